@@ -1,0 +1,175 @@
+// What goes into a stream (Message) and what comes out (Entry, Batch).
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <utility>
+
+#include <shmq/id.hpp>
+
+namespace shmq {
+
+namespace detail {
+class BatchBuffer;
+}
+
+/// A name and a value, both arbitrary bytes.
+struct Field {
+  std::string_view name;
+  std::string_view value;
+
+  friend bool operator==(const Field&, const Field&) = default;
+};
+
+/// The field name under which a raw payload appears to those who read fields.
+inline constexpr std::string_view payload_field = "payload";
+
+/// The content of an entry to add: fields, or one raw payload. It only views the caller's bytes.
+class Message {
+ public:
+  /// From one or more fields in contiguous memory. They keep their order, and names may repeat.
+  template <class Fields>
+  requires std::convertible_to<const Fields&, std::span<const Field>>
+  // NOLINTNEXTLINE(google-explicit-constructor): a view, as std::span is.
+  Message(const Fields& fields) noexcept : fields_(fields) {}
+
+  static Message raw(std::span<const std::byte> payload) noexcept { return {payload, true}; }
+  static Message raw(std::string_view payload) noexcept {
+    return raw(std::as_bytes(std::span(payload.data(), payload.size())));
+  }
+
+  [[nodiscard]] bool is_raw() const noexcept { return raw_; }
+  [[nodiscard]] std::span<const Field> fields() const noexcept { return fields_; }
+  [[nodiscard]] std::span<const std::byte> payload() const noexcept { return payload_; }
+
+ private:
+  Message(std::span<const std::byte> payload, bool raw) noexcept : payload_(payload), raw_(raw) {}
+
+  std::span<const Field> fields_;
+  std::span<const std::byte> payload_;
+  bool raw_ = false;
+};
+
+/// A view of one entry in shared memory, valid as long as the Batch it came from. Iterating over it
+/// gives its fields in order; a raw entry has the one field `payload_field`.
+class Entry {
+ public:
+  enum class Kind : std::uint8_t { fields, raw, trimmed };
+
+  class Iterator {
+   public:
+    using value_type = Field;
+    using difference_type = std::ptrdiff_t;
+
+    Iterator() = default;
+    const Field& operator*() const noexcept { return field_; }
+    const Field* operator->() const noexcept { return &field_; }
+    Iterator& operator++();
+    Iterator operator++(int) {
+      Iterator before = *this;
+      ++*this;
+      return before;
+    }
+    bool operator==(const Iterator& other) const noexcept { return end_of() == other.end_of(); }
+
+   private:
+    friend class Entry;
+    [[nodiscard]] const char* end_of() const noexcept { return done_ ? nullptr : rest_.data(); }
+
+    Field field_;
+    std::string_view rest_;
+    bool done_ = true;
+  };
+
+  Entry() = default;
+  Entry(Id id, Kind kind, std::span<const std::byte> body, std::uint32_t deliveries) noexcept
+      : id_(id),
+        body_(body.data()),
+        size_(static_cast<std::uint32_t>(body.size())),
+        deliveries_(deliveries & max_deliveries),
+        kind_(static_cast<std::uint8_t>(kind)) {}
+
+  /// Delivery counts stop rising here.
+  static constexpr std::uint32_t max_deliveries = (1U << 20) - 1;
+
+  [[nodiscard]] Id id() const noexcept { return id_; }
+  [[nodiscard]] bool is_raw() const noexcept { return kind() == Kind::raw; }
+  /// Whether this is a pending entry that a trim has since removed. It then has no fields.
+  [[nodiscard]] bool is_trimmed() const noexcept { return kind() == Kind::trimmed; }
+  /// How often the group has delivered it, this time included. Zero outside a group.
+  [[nodiscard]] std::uint32_t deliveries() const noexcept { return deliveries_; }
+
+  /// The raw payload, aligned to 8 bytes. For an entry of fields, `(*this)[payload_field]`.
+  [[nodiscard]] std::span<const std::byte> payload() const {
+    if (is_raw()) return {body_, size_};
+    const std::string_view value = (*this)[payload_field];
+    return std::as_bytes(std::span(value.data(), value.size()));
+  }
+
+  /// The value of the first field with this name. Throws Errc::no_such_field.
+  std::string_view operator[](std::string_view name) const;
+  [[nodiscard]] std::optional<std::string_view> find(std::string_view name) const;
+
+  [[nodiscard]] Iterator begin() const;
+  [[nodiscard]] static Iterator end() noexcept { return {}; }
+
+ private:
+  [[nodiscard]] Kind kind() const noexcept { return static_cast<Kind>(kind_); }
+
+  Id id_;
+  const std::byte* body_ = nullptr;
+  std::uint32_t size_ = 0;
+  std::uint32_t deliveries_ : 24 = 0;
+  std::uint32_t kind_ : 8 = 0;
+};
+
+/// The entries that one read returned. While it lives their memory is not reused, whatever is
+/// trimmed or overwritten meanwhile, and writers use spare memory instead; so do not hoard batches.
+/// It may be moved to another thread.
+class Batch {
+ public:
+  Batch() = default;
+  Batch(Batch&& other) noexcept { swap(other); }
+  Batch& operator=(Batch&& other) noexcept {
+    Batch(std::move(other)).swap(*this);
+    return *this;
+  }
+  Batch(const Batch&) = delete;
+  Batch& operator=(const Batch&) = delete;
+  ~Batch() {
+    if (buffer_ != nullptr) give_back();
+  }
+
+  [[nodiscard]] const Entry* begin() const noexcept { return entries_.data(); }
+  [[nodiscard]] const Entry* end() const noexcept { return entries_.data() + entries_.size(); }
+  [[nodiscard]] std::size_t size() const noexcept { return entries_.size(); }
+  [[nodiscard]] bool empty() const noexcept { return entries_.empty(); }
+  const Entry& operator[](std::size_t index) const noexcept { return entries_[index]; }
+  [[nodiscard]] const Entry& front() const noexcept { return entries_.front(); }
+  [[nodiscard]] const Entry& back() const noexcept { return entries_.back(); }
+
+  /// How many entries this read passed over because they were overwritten or trimmed before it came
+  /// to them. An empty batch can have missed some. In a group, each is reported to one consumer.
+  [[nodiscard]] std::uint64_t missed() const noexcept { return missed_; }
+
+ private:
+  friend class detail::BatchBuffer;
+
+  void give_back() noexcept;
+  void swap(Batch& other) noexcept {
+    std::swap(buffer_, other.buffer_);
+    std::swap(entries_, other.entries_);
+    std::swap(missed_, other.missed_);
+  }
+
+  detail::BatchBuffer* buffer_ = nullptr;
+  std::span<const Entry> entries_;
+  std::uint64_t missed_ = 0;
+};
+
+}  // namespace shmq

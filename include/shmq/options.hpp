@@ -1,0 +1,120 @@
+// Limits, and the option structs that calls take. All are meant for designated initialisers.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <stop_token>
+#include <string>
+
+#include <shmq/id.hpp>
+
+namespace shmq {
+
+namespace limits {
+inline constexpr std::size_t stream_name_bytes = 2048;
+inline constexpr std::size_t group_name_bytes = 255;
+inline constexpr std::size_t consumer_name_bytes = 255;
+inline constexpr std::size_t groups_per_stream = 64;
+inline constexpr std::size_t consumers_per_group = 2048;
+/// Threads asleep in one store at one time.
+inline constexpr std::size_t sleepers_per_store = 8192;
+/// Live batches, live reservations and calls in progress on one stream.
+inline constexpr std::size_t pins_per_stream = 16384;
+/// One entry, or one batch of entries. Half the stream's capacity is a limit too.
+inline constexpr std::size_t entry_bytes = std::size_t{32} << 20;
+inline constexpr std::uint64_t min_capacity = std::uint64_t{16} << 10;
+inline constexpr std::uint64_t max_capacity = std::uint64_t{128} << 30;
+}  // namespace limits
+
+/// Waits are measured on the monotonic clock, and signals do not shorten them.
+using Duration = std::chrono::nanoseconds;
+inline constexpr Duration forever = Duration::max();
+inline constexpr Duration default_spin = std::chrono::microseconds(20);
+/// A count with no limit.
+inline constexpr std::size_t all = SIZE_MAX;
+
+struct StoreOptions {
+  /// Permission bits for the files of a new store; the umask does not apply. Bits for the group or
+  /// for others also declare the store shared, without which another user's store is refused.
+  unsigned mode = 0600;
+  /// The Unix group, by name or number, that owns a new store's files.
+  std::optional<std::string> group{};
+};
+
+/// What a stream does when an add finds it at its capacity.
+enum class Policy : std::uint8_t {
+  recycle_consumed,  ///< Reuse entries that every group has acknowledged; else the add is "full".
+  drop_oldest,       ///< Reuse the oldest entries. Overrun readers are told how many they missed.
+  keep_all,          ///< Only a trim makes room.
+};
+
+/// Settings take effect whichever process opens the stream first: each replaces a default. Once one
+/// has been chosen, a larger capacity raises it, a smaller one is ignored, and another policy is
+/// refused.
+struct StreamOptions {
+  /// Bytes for entries. By default 256 MiB, or a quarter of the file system if that is less.
+  std::optional<std::uint64_t> capacity{};
+  /// By default Policy::recycle_consumed.
+  std::optional<Policy> policy{};
+};
+
+struct AddOptions {
+  /// The entry's ID, in place of the clock's. In a batch, the first entry's; the rest count up.
+  std::optional<Id> id{};
+  /// The ID's first part alone, like Redis's `<ms>-*`.
+  std::optional<std::uint64_t> ms{};
+  /// After adding, trim to this many entries, consumed or not.
+  std::optional<std::uint64_t> max_length{};
+  /// After adding, trim the entries below this ID, consumed or not.
+  std::optional<Id> min_id{};
+  /// How long to wait for room before failing with Errc::full.
+  Duration block{};
+  /// Ends the wait early.
+  std::stop_token stop{};
+};
+
+struct WaitOptions {
+  Duration block{};
+  std::stop_token stop{};
+  /// How much of `block` to spend polling before going to sleep, from zero to `forever`.
+  Duration spin = default_spin;
+};
+
+struct ReadOptions {
+  /// The most entries to return; at least 1.
+  std::size_t count = 64;
+  /// How long to wait for the first entry. Zero polls once.
+  Duration block{};
+  /// Ends the wait early.
+  std::stop_token stop{};
+  /// How much of `block` to spend polling before going to sleep, from zero to `forever`.
+  Duration spin = default_spin;
+};
+
+/// The entries from `first` to `last`, both included, and at most `count` of them.
+struct Range {
+  Id first = Id::min();
+  Id last = Id::max();
+  std::size_t count = all;
+};
+
+/// Where a reader or a group begins.
+struct Start {
+  enum class Kind : std::uint8_t { after, now, newest };
+
+  /// With the oldest entry that the stream still holds.
+  static constexpr Start oldest() noexcept { return {}; }
+  /// With the first entry above `id`, which may lie in the future.
+  static constexpr Start after(Id id) noexcept { return {Kind::after, id}; }
+  /// With the next entry to be added.
+  static constexpr Start now() noexcept { return {Kind::now, {}}; }
+  /// With the newest entry, or the next one if the stream is empty.
+  static constexpr Start newest() noexcept { return {Kind::newest, {}}; }
+
+  Kind kind = Kind::after;
+  Id id{};
+};
+
+}  // namespace shmq

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+
+#include <shmq/group.hpp>
+#include <shmq/options.hpp>
+#include <shmq/reader.hpp>
+
+namespace shmq {
+
+/// Waits on many readers and consumers of one store at once. One thread at a time, and no other
+/// thread may use its members during wait().
+class Selector {
+ public:
+  Selector();
+  Selector(Selector&& other) noexcept;
+  Selector& operator=(Selector&& other) noexcept;
+  Selector(const Selector&) = delete;
+  Selector& operator=(const Selector&) = delete;
+  ~Selector();
+
+  /// Returns the member's number, counting from 0. The handle may be moved afterwards. Throws
+  /// Errc::invalid_argument if it belongs to another store than the earlier members.
+  std::size_t add(Reader& reader);
+  std::size_t add(Consumer& consumer);
+
+  /// Blocks up to `options.block` until a member has something to read, and returns the numbers of
+  /// all that do, valid until the next call. A consumer's read can still come back empty, when
+  /// another consumer was quicker. A member whose stream or group is gone counts as ready, and its
+  /// read throws.
+  std::span<const std::size_t> wait(const WaitOptions& options);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace shmq

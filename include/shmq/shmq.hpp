@@ -1,0 +1,20 @@
+// shmq: streams and consumer groups in shared memory, with no server. Start at Store::open.
+//
+// Holds for every call unless its own comment says otherwise:
+//  - It never waits for another process, living, paused or dead.
+//  - It throws shmq::Error when it fails (see error.hpp), and has then changed nothing.
+//  - Handles keep what they need alive, so a Consumer may outlive the Store it came from.
+//  - After fork() the child may go on using Store, Stream, Group, Reader and Consumer handles: it
+//    is attached afresh on first use. A Batch or Reservation stays the parent's; the child may only
+//    destroy its copy.
+#pragma once
+
+#include <shmq/entry.hpp>
+#include <shmq/error.hpp>
+#include <shmq/group.hpp>
+#include <shmq/id.hpp>
+#include <shmq/options.hpp>
+#include <shmq/reader.hpp>
+#include <shmq/selector.hpp>
+#include <shmq/store.hpp>
+#include <shmq/stream.hpp>

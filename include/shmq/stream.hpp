@@ -1,0 +1,143 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <shmq/entry.hpp>
+#include <shmq/error.hpp>
+#include <shmq/group.hpp>
+#include <shmq/options.hpp>
+#include <shmq/reader.hpp>
+
+namespace shmq {
+
+namespace detail {
+struct StreamState;
+}
+
+/// Room in a stream for one raw payload, to fill in place. It delays nobody: entries take their
+/// order when they are committed. Destroying it uncommitted adds nothing. One thread at a time.
+class Reservation {
+ public:
+  Reservation() noexcept;
+  Reservation(Reservation&& other) noexcept;
+  Reservation& operator=(Reservation&& other) noexcept;
+  Reservation(const Reservation&) = delete;
+  Reservation& operator=(const Reservation&) = delete;
+  ~Reservation();
+
+  /// The bytes to fill, aligned to 8, with whatever they held before. Empty once committed. A
+  /// commit that fails keeps their content but may move them, so ask again.
+  [[nodiscard]] std::span<std::byte> bytes() const noexcept;
+
+  /// Keeps only the first `size` bytes. Throws Errc::invalid_argument if that is more than now.
+  void shrink(std::size_t size);
+
+  /// Adds the entry; blocks and fails as Stream::add() does, and can be called again after failing.
+  /// It can be "full" only if other writers have used up the stream since reserve().
+  Id commit(const AddOptions& options = {});
+  Result<Id> try_commit(const AddOptions& options = {}) noexcept;
+
+ private:
+  friend class Stream;
+  struct State;
+  [[nodiscard]] State& state() noexcept;
+  [[nodiscard]] const State& state() const noexcept;
+
+  alignas(8) std::byte storage_[192]{};  // The State, kept here so that nothing is allocated.
+};
+
+struct StreamInfo {
+  std::uint64_t length = 0;
+  std::uint64_t entries_added = 0;  ///< Ever, trimmed ones included.
+  Id last_id;                       ///< Of the last entry added, trimmed or not.
+  std::uint64_t capacity = 0;
+  Policy policy = Policy::recycle_consumed;
+  std::uint64_t used_bytes = 0;    ///< The part of the capacity that entries now occupy.
+  std::uint64_t memory_bytes = 0;  ///< All that the stream's file takes, groups and spares too.
+};
+
+/// An ordered log of entries. Thread-safe and cheap to copy.
+///
+/// Calls throw Errc::stream_deleted after destroy(), and Errc::removed within a second of the
+/// store's files being removed.
+///
+/// Calls marked "administration" take a file lock that the kernel frees on death. They wait for one
+/// another on the same stream, and nothing else waits for them.
+class Stream {
+ public:
+  [[nodiscard]] const std::string& name() const noexcept;
+
+  /// Adds an entry, which every reader can see once this returns. Blocks up to `options.block` for
+  /// room. Throws Errc::full, too_large, id_too_small, ids_exhausted, no_space or pinned.
+  Id add(const Message& message, const AddOptions& options = {}) const;
+  Id add(std::initializer_list<Field> fields, const AddOptions& options = {}) const {
+    return add(Message(fields), options);
+  }
+  /// Adds all of the messages, one after another with nothing between them, or none. Returns the
+  /// last one's ID. Otherwise as add().
+  Id add_batch(std::span<const Message> messages, const AddOptions& options = {}) const;
+  /// Room for a raw payload of `size` bytes. Blocks and fails as add() does.
+  [[nodiscard]] Reservation reserve(std::size_t size, const AddOptions& options = {}) const;
+
+  /// The same, returning the error's code. "Full" costs no exception and no allocation.
+  Result<Id> try_add(const Message& message, const AddOptions& options = {}) const noexcept;
+  Result<Id> try_add(std::initializer_list<Field> fields,
+                     const AddOptions& options = {}) const noexcept {
+    return try_add(Message(fields), options);
+  }
+  Result<Id> try_add_batch(std::span<const Message> messages,
+                           const AddOptions& options = {}) const noexcept;
+  Result<Reservation> try_reserve(std::size_t size, const AddOptions& options = {}) const noexcept;
+
+  [[nodiscard]] std::uint64_t length() const;
+  [[nodiscard]] StreamInfo info() const;
+
+  /// Oldest first.
+  [[nodiscard]] Batch range(const Range& range = {}) const;
+  /// Newest first; `range.count` counts from `range.last`.
+  [[nodiscard]] Batch reverse_range(const Range& range = {}) const;
+  [[nodiscard]] Reader reader(Start start = Start::oldest()) const;
+
+  /// Remove the oldest entries, consumed or not, and return how many went.
+  std::uint64_t trim_to_length(std::uint64_t max_length) const;
+  std::uint64_t trim_before(Id min_id) const;
+
+  /// The group of this name. If it is absent, creates it at `start`, which is administration.
+  Group group(std::string_view name, Start start = Start::oldest()) const;
+  /// Throws Errc::group_exists. Administration.
+  Group create_group(std::string_view name, Start start = Start::oldest()) const;
+  [[nodiscard]] std::optional<Group> find_group(std::string_view name) const;
+  /// Wakes its blocked consumers, which throw. False if there was none. Administration.
+  bool destroy_group(std::string_view name) const;
+  /// Ordered by name.
+  [[nodiscard]] std::vector<std::string> group_names() const;
+
+  /// Takes effect at once for all processes. A lower capacity removes nothing by itself: the policy
+  /// applies at the next add that needs room.
+  void set_capacity(std::uint64_t bytes) const;
+  void set_policy(Policy policy) const;
+
+  /// Takes the memory for the whole capacity now, keeps it, and maps it into this process, so that
+  /// the first lap is as fast as the later ones. Call it in each process, after creating the groups.
+  void prefault() const;
+
+  /// Deletes the stream with its groups, and wakes all who wait on it. Live batches stay readable.
+  /// Administration.
+  void destroy() const;
+
+ private:
+  friend class Store;
+  explicit Stream(std::shared_ptr<detail::StreamState> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<detail::StreamState> state_;
+};
+
+}  // namespace shmq

@@ -1,0 +1,32 @@
+find_package(Boost 1.74 REQUIRED)
+find_package(Threads REQUIRED)
+
+# Defines a build of the library. Tests make further ones with other flags.
+function(shmq_add_library target)
+  set(root ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
+  file(GLOB sources CONFIGURE_DEPENDS ${root}/*/*.cpp)
+  add_library(${target} ${ARGN} ${sources})
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  target_include_directories(${target} PRIVATE ${root}
+    PUBLIC $<BUILD_INTERFACE:${root}/../include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  target_link_libraries(${target} PRIVATE $<BUILD_INTERFACE:Boost::headers> Threads::Threads)
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    # Without -mcx16 a 16-byte compare-and-swap is not one instruction.
+    target_compile_options(${target} PRIVATE -mcx16 -mprfchw)
+  endif()
+endfunction()
+
+shmq_add_library(shmq)
+add_library(shmq::shmq ALIAS shmq)
+set_target_properties(shmq PROPERTIES POSITION_INDEPENDENT_CODE ON
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+target_compile_options(shmq PRIVATE -fno-semantic-interposition)
+
+include(CMakePackageConfigHelpers)
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/shmq)
+write_basic_package_version_file(shmq-config-version.cmake COMPATIBILITY SameMinorVersion)
+install(TARGETS shmq EXPORT shmq-targets)
+install(DIRECTORY ../include/shmq TYPE INCLUDE)
+install(EXPORT shmq-targets NAMESPACE shmq:: DESTINATION ${package_dir})
+install(FILES shmq-config.cmake ${CMAKE_CURRENT_BINARY_DIR}/shmq-config-version.cmake
+        DESTINATION ${package_dir})
