@@ -1,0 +1,217 @@
+#include "measures/plan.hpp"
+
+#include <algorithm>
+#include <array>
+#include <string>
+
+#include "measures/trials.hpp"
+#include "peers/peers.hpp"
+
+namespace bench {
+namespace {
+
+using peers::aeron_exclusive, peers::aeron_shared, peers::iceoryx, peers::lockfree_queue,
+    peers::message_queue, peers::redis, peers::shmq_group, peers::shmq_plain, peers::spsc_queue,
+    peers::unix_socket;
+using Peers = std::vector<Peer>;
+using Entrants = std::vector<Entrant>;
+
+/// Small enough for a level 3 cache.
+constexpr std::size_t small_ring = 3 * mib;
+constexpr const char* latency = "ns";
+constexpr const char* rate = "million/s";
+
+template <class T>
+std::vector<T> operator+(std::vector<T> left, const std::vector<T>& right) {
+  left.insert(left.end(), right.begin(), right.end());
+  return left;
+}
+
+Peers pollers() {
+  return {shmq_plain,      shmq_group,     spsc_queue,    aeron_shared,
+          aeron_exclusive, lockfree_queue, message_queue, iceoryx};
+}
+
+Peers sleepers() { return {shmq_plain, shmq_group, message_queue, unix_socket, redis}; }
+
+class Planner {
+ public:
+  explicit Planner(const Effort& effort) : effort_(effort) {}
+
+  std::vector<Measure> all() && {
+    round_trips();
+    fixed_rates();
+    streams();
+    first_laps();
+    frames();
+    crowds();
+    histories();
+    overheads();
+    return std::move(measures_);
+  }
+
+ private:
+  [[nodiscard]] Entrants enter(const Peers& field, Setup setup,
+                               const std::string& suffix = "") const {
+    if (setup.ring_bytes == 0) setup.ring_bytes = effort_.ring_bytes;
+    setup.ring_bytes = std::max(setup.ring_bytes, 8 * setup.payload_bytes);
+    setup.lap_limit = effort_.lap_limit;
+    Entrants entrants;
+    for (const Peer& peer : field) {
+      const std::string name(peer.name);
+      entrants.push_back(
+          {name + suffix, name, std::bind_front(peer.trial, setup), setup.ring != Ring::lapped});
+    }
+    return entrants;
+  }
+
+  [[nodiscard]] Setup lapped_ring() const {
+    return {.ring_bytes = effort_.ring_bytes, .lap_limit = effort_.lap_limit};
+  }
+
+  /// Rounds that are `stretch` times as long are half as many.
+  void add(const std::string& name, const std::string& title, const char* unit, Entrants entrants,
+           int stretch = 1) {
+    const std::size_t rounds = stretch == 1 ? effort_.rounds : (effort_.rounds + 1) / 2;
+    measures_.push_back(
+        {name, title, unit, rounds, effort_.round_length * stretch, std::move(entrants)});
+  }
+
+  /// For counts, which need neither a warm-up nor a second round.
+  void add_once(const std::string& name, const std::string& title, const char* unit,
+                Entrants entrants, int stretch) {
+    for (Entrant& entrant : entrants) entrant.fresh_each_round = true;
+    add(name, title, unit, std::move(entrants), stretch);
+    measures_.back().rounds = 1;
+  }
+
+  void round_trips() {
+    add("round_trip", "Round trip, polling, 64 B", latency,
+        enter(Peers{peers::floor} + pollers(), {}));
+    add("round_trip_small_ring", "Round trip, polling, 64 B, 3 MiB rings", latency,
+        enter({peers::floor, shmq_plain, shmq_group, spsc_queue}, {.ring_bytes = small_ring}));
+    add("round_trip_sleeping", "Round trip, sleeping, 64 B", latency,
+        enter(Peers{peers::floor} + sleepers(), {.wait = Wait::sleep}));
+  }
+
+  void fixed_rates() {
+    for (const int kilohertz : {1, 100}) {
+      const std::string name = "rate_" + std::to_string(kilohertz) + "khz";
+      const std::string title = "One way at " + std::to_string(kilohertz) + " kHz, ";
+      const int stretch = kilohertz == 1 ? 10 : 2;
+      Setup setup{.pattern = Pattern::paced, .period = Duration(1ms) / kilohertz};
+      add(name, title + "polling, 64 B", latency, enter(pollers(), setup), stretch);
+      setup.wait = Wait::sleep;
+      add(name + "_sleeping", title + "sleeping, 64 B", latency, enter(sleepers(), setup), stretch);
+    }
+  }
+
+  void streams() {
+    const auto of = [](std::size_t payload_bytes, std::size_t batch = 1, std::size_t ring = 0) {
+      return Setup{Pattern::stream, Wait::poll, payload_bytes, batch, {}, ring};
+    };
+    const Peers everyone = pollers() + Peers{unix_socket, redis};
+    const Peers large = {shmq_plain, shmq_group, message_queue, iceoryx, unix_socket};
+    add("stream_64b", "One add at a time, 64 B", rate, enter(everyone, of(small_bytes)));
+    add("stream_batches", "Batches of 64, 64 B; '_single' sends one at a time", rate,
+        enter({shmq_group, shmq_plain, spsc_queue, unix_socket, redis}, of(small_bytes, 64)) +
+            enter({spsc_queue, aeron_shared}, of(small_bytes), "_single"));
+    add("stream_4kib", "One add at a time, 4 KiB", rate, enter(everyone, of(4 * kib)));
+    add("stream_4kib_small_ring", "One add at a time, 4 KiB, 3 MiB rings", rate,
+        enter({shmq_plain, shmq_group, spsc_queue}, of(4 * kib, 1, small_ring)));
+    add("stream_64kib", "One add at a time, 64 KiB", rate,
+        enter(large + Peers{aeron_shared}, of(64 * kib)), 2);
+    add("stream_1mib", "One add at a time, 1 MiB", rate,
+        enter(large + Peers{aeron_shared}, of(mib)), 2);
+    add("stream_16mib", "One add at a time, 16 MiB", rate, enter(large, of(16 * mib)), 5);
+  }
+
+  void first_laps() {
+    const auto laps = [this](Setup setup) {
+      Entrants entrants = enter({shmq_plain, shmq_group}, setup, "_steady");
+      setup.ring = Ring::prefaulted;
+      entrants = entrants + enter({shmq_plain, shmq_group}, setup, "_prefaulted");
+      setup.ring = Ring::untouched;
+      return entrants + enter({shmq_plain, shmq_group, spsc_queue}, setup);
+    };
+    add("first_lap_100khz", "A new ring, one way at 100 kHz, polling, 64 B", latency,
+        laps({.pattern = Pattern::paced, .period = 10us}), 2);
+    add("first_lap_stream", "A new ring, one add at a time, 64 B", rate,
+        laps({.pattern = Pattern::stream}), 2);
+  }
+
+  void frames() {
+    const auto of = [](std::size_t bytes) { return Setup{Pattern::frame, Wait::poll, bytes}; };
+    add("frame", "Commit to read of a frame filled in place, polling", latency,
+        enter({shmq_plain}, of(small_bytes), "_64b") + enter({shmq_plain}, of(64 * kib), "_64kib") +
+            enter({shmq_plain}, of(mib), "_1mib") +
+            enter({shmq_plain, iceoryx}, of(16 * mib), "_16mib"),
+        5);
+  }
+
+  void crowds() {
+    constexpr std::array<Crowd, 9> crowds{{{1, 1, 1},
+                                           {2, 2, 1},
+                                           {4, 4, 1},
+                                           {8, 8, 1},
+                                           {8, 1, 1},
+                                           {1, 8, 1},
+                                           {1, 1, 2},
+                                           {1, 1, 4},
+                                           {1, 1, 8}}};
+    Entrants entrants;
+    for (const Crowd& crowd : crowds) {
+      const std::string name = std::to_string(crowd.writers) + "w_" +
+                               std::to_string(crowd.consumers) + "c_" +
+                               std::to_string(crowd.groups) + "g";
+      entrants.push_back({name, "shmq_group", std::bind_front(crowd_trial, crowd, lapped_ring())});
+    }
+    add("crowd", "Writers, consumers a group and groups on two cores, 64 B", rate, entrants, 8);
+    add("wake", "Processes woken by one add with 64 consumers asleep", "processes",
+        {{"shmq_group", "shmq_group", [] { return wake_trial(64); }}});
+    add_once("idle", "CPU used by 50 idle readers in all", "% of a core",
+             {{"shmq", "shmq", [] { return idle_trial(50); }}}, 400);
+  }
+
+  void histories() {
+    const std::size_t entries = effort_.history_entries;
+    const auto short_history = make_history(entries / 10);
+    const auto long_history = make_history(entries);
+    const std::string lengths = " in " + std::to_string(entries / 10) + " entries (short) and " +
+                                std::to_string(entries) + " (long)";
+    const auto compare = [&](const char* name, const char* title, Trial (*trial)(History&)) {
+      add(name, title + lengths, latency,
+          {{"short", "shmq", [=] { return trial(*short_history); }},
+           {"long", "shmq", [=] { return trial(*long_history); }}});
+    };
+    compare("scale_seek", "Seek to a random ID and read", seek_trial);
+    compare("scale_ack", "Ack of a random pending ID", ack_trial);
+    compare("scale_pending", "Summary of 100 scattered pending entries", pending_summary_trial);
+    compare("scale_open", "Open and close store, stream, group and consumer", open_trial);
+  }
+
+  void overheads() {
+    add_once("memory", "Shared memory for each 64 B entry beyond its bytes", "B",
+             {{"entry", "shmq", std::bind_front(entry_memory_trial, effort_.ring_bytes)},
+              {"group", "shmq_group", std::bind_front(group_memory_trial, effort_.ring_bytes)}},
+             1);
+    const auto count = [this](const char* name, const std::string& what, Cost cost) {
+      add_once(
+          name, what + " on one side of a polling round trip", "per million",
+          {{"shmq", "shmq", std::bind_front(plain_cost_trial, cost, lapped_ring())},
+           {"shmq_group", "shmq_group", std::bind_front(group_cost_trial, cost, lapped_ring())}},
+          100);
+    };
+    count("hot_path_syscalls", "System calls", Cost::system_calls);
+    count("hot_path_allocations", "Allocations", Cost::allocations);
+  }
+
+  Effort effort_;
+  std::vector<Measure> measures_;
+};
+
+}  // namespace
+
+std::vector<Measure> plan(const Effort& effort) { return Planner(effort).all(); }
+
+}  // namespace bench

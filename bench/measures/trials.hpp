@@ -1,0 +1,47 @@
+// The trials that concern shmq alone.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "core/transport.hpp"
+#include "core/trial.hpp"
+
+namespace bench {
+
+struct Crowd {
+  std::size_t writers = 1;
+  std::size_t consumers = 1;  ///< In each group.
+  std::size_t groups = 1;
+};
+
+/// Millions of entries a second that every group reads and acknowledges, with default waiting.
+Trial crowd_trial(const Crowd& crowd, const Setup& setup);
+
+/// How many of `consumers` sleeping processes run after one add.
+Trial wake_trial(std::size_t consumers);
+/// The percentage of a core that `readers` blocked processes use in all.
+Trial idle_trial(std::size_t readers);
+
+enum class Cost : std::uint8_t { system_calls, allocations };
+/// How many of these one side of a polling round trip makes, per million round trips.
+Trial plain_cost_trial(Cost cost, const Setup& setup);
+Trial group_cost_trial(Cost cost, const Setup& setup);
+
+/// A long stream, built on first use and shared by the trials below.
+class History;
+std::shared_ptr<History> make_history(std::size_t entries);
+
+/// Each gives the nanoseconds of one operation.
+Trial seek_trial(History& history);
+Trial ack_trial(History& history);
+Trial pending_summary_trial(History& history);
+Trial open_trial(History& history);
+
+/// The bytes that each entry of a full stream takes beyond its payload.
+Trial entry_memory_trial(std::size_t capacity);
+/// The bytes for each entry that one group adds to that.
+Trial group_memory_trial(std::size_t capacity);
+
+}  // namespace bench

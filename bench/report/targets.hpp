@@ -1,0 +1,68 @@
+// The figures that shmq should reach.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+namespace bench {
+
+enum class Bound : std::uint8_t { at_most, at_least };
+enum class Statistic : std::uint8_t { median, p99 };
+
+/// Bounds `entrant`'s figure, or its ratio to that of `against` in the same state of the machine.
+struct Target {
+  std::string_view title;
+  std::string_view measure;
+  std::string_view entrant;
+  std::string_view against;
+  Bound bound;
+  double limit;
+  Statistic statistic = Statistic::median;
+};
+
+inline constexpr auto targets = std::to_array<Target>({
+    {"Round trip / floor", "round_trip", "shmq", "floor", Bound::at_most, 1.5},
+    {"Round trip / spsc_queue", "round_trip", "shmq", "spsc_queue", Bound::at_most, 1},
+    {"Round trip / spsc_queue, small rings", "round_trip_small_ring", "shmq", "spsc_queue",
+     Bound::at_most, 1},
+    {"Round trip / Aeron shared (aim)", "round_trip", "shmq", "aeron_shared", Bound::at_most, 1},
+    {"Group round trip / floor", "round_trip", "shmq_group", "floor", Bound::at_most, 1.8},
+    {"Round trip p99 / floor's", "round_trip", "shmq", "floor", Bound::at_most, 2, Statistic::p99},
+    {"Group round trip p99 / floor's", "round_trip", "shmq_group", "floor", Bound::at_most, 2,
+     Statistic::p99},
+    {"Sleeping round trip / futex", "round_trip_sleeping", "shmq", "floor", Bound::at_most, 1.1},
+    {"Sleeping group round trip / futex", "round_trip_sleeping", "shmq_group", "floor",
+     Bound::at_most, 1.1},
+    {"Single adds / Lockfree queue", "stream_64b", "shmq", "lockfree_queue", Bound::at_least, 2},
+    {"Single adds / Aeron shared (aim)", "stream_64b", "shmq", "aeron_shared", Bound::at_least, 1},
+    {"Group batches / spsc_queue, single pushes", "stream_batches", "shmq_group",
+     "spsc_queue_single", Bound::at_least, 1},
+    {"Group batches / spsc_queue, bulk pushes", "stream_batches", "shmq_group", "spsc_queue",
+     Bound::at_least, 1},
+    {"Group batches / Aeron shared", "stream_batches", "shmq_group", "aeron_shared_single",
+     Bound::at_least, 1},
+    {"Group batches / pipelined Redis", "stream_batches", "shmq_group", "redis", Bound::at_least,
+     100},
+    {"4 KiB / spsc_queue", "stream_4kib", "shmq", "spsc_queue", Bound::at_least, 0.9},
+    {"4 KiB / spsc_queue, small rings", "stream_4kib_small_ring", "shmq", "spsc_queue",
+     Bound::at_least, 0.9},
+    {"Commit to read, 16 MiB / 64 B", "frame", "shmq_16mib", "shmq_64b", Bound::at_most, 2},
+    {"8 writers and 8 consumers / one to one", "crowd", "8w_8c_1g", "1w_1c_1g", Bound::at_least,
+     0.5},
+    {"Woken by one add, of 64 consumers", "wake", "shmq_group", "", Bound::at_most, 1},
+    {"50 idle readers, % of a core", "idle", "shmq", "", Bound::at_most, 0.1},
+    {"Seek, ten times the entries", "scale_seek", "long", "short", Bound::at_most, 1.5},
+    {"Ack, ten times the entries", "scale_ack", "long", "short", Bound::at_most, 1.5},
+    {"Pending summary, ten times the entries", "scale_pending", "long", "short", Bound::at_most,
+     1.5},
+    {"Open, ten times the entries", "scale_open", "long", "short", Bound::at_most, 1.5},
+    {"Bytes for each entry beyond its own", "memory", "entry", "", Bound::at_most, 48},
+    {"Bytes for each entry and group", "memory", "group", "", Bound::at_most, 16},
+    {"System calls, plain reader", "hot_path_syscalls", "shmq", "", Bound::at_most, 0},
+    {"System calls, group", "hot_path_syscalls", "shmq_group", "", Bound::at_most, 0},
+    {"Allocations, plain reader", "hot_path_allocations", "shmq", "", Bound::at_most, 0},
+    {"Allocations, group", "hot_path_allocations", "shmq_group", "", Bound::at_most, 0},
+});
+
+}  // namespace bench
