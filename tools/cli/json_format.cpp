@@ -1,0 +1,51 @@
+#include <variant>
+
+#include <boost/algorithm/hex.hpp>
+#include <boost/locale/utf.hpp>
+#include <nlohmann/json.hpp>
+
+#include "cli/output.hpp"
+
+namespace shmq::cli {
+namespace {
+
+using Json = nlohmann::json;
+
+bool is_utf8(std::string_view bytes) {
+  namespace utf = boost::locale::utf;
+  for (const auto* at = bytes.begin(); at != bytes.end();) {
+    if (!utf::is_valid_codepoint(utf::utf_traits<char>::decode(at, bytes.end()))) return false;
+  }
+  return true;
+}
+
+struct ToJson {
+  Json operator()(commands::NullBulk /*null*/) const { return nullptr; }
+  Json operator()(commands::NullArray /*null*/) const { return nullptr; }
+  Json operator()(commands::Status status) const { return status.text; }
+  Json operator()(commands::Integer number) const { return number; }
+  Json operator()(const commands::Failure& failure) const { return {{"error", failure.text}}; }
+
+  // No other reply is an object with this member, so no string can be mistaken for it.
+  Json operator()(const commands::Bulk& bytes) const {
+    if (is_utf8(bytes)) return bytes;
+    return {{"hex", boost::algorithm::hex_lower(bytes)}};
+  }
+
+  Json operator()(const commands::Array& items) const {
+    Json array = Json::array();
+    for (const commands::Reply& item : items) array.push_back(std::visit(*this, item.shape()));
+    return array;
+  }
+};
+
+}  // namespace
+
+std::string format_json(const commands::Reply& reply) {
+  // Escaping all but ASCII also covers the C1 controls and Unicode's own line breaks. Only an
+  // error's text can still hold bytes that need replacing.
+  const Json json = std::visit(ToJson{}, reply.shape());
+  return json.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + '\n';
+}
+
+}  // namespace shmq::cli

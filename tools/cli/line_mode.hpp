@@ -1,0 +1,12 @@
+#pragma once
+
+#include "cli/options.hpp"
+#include "commands/session.hpp"
+
+namespace shmq::cli {
+
+/// Runs each line of standard input as a command, and prints one reply for each, errors too, to
+/// standard output. Fails at the end if a command failed, unless a person was typing them.
+ExitStatus run_lines(commands::Session& session, Format format);
+
+}  // namespace shmq::cli

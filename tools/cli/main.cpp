@@ -1,0 +1,61 @@
+// The shmq command. docs/command.md describes it.
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <exception>
+#include <system_error>
+
+#include "cli/line_mode.hpp"
+#include "cli/options.hpp"
+#include "cli/output.hpp"
+#include "commands/session.hpp"
+
+namespace shmq::cli {
+namespace {
+
+// A store's file must not take the place of a closed standard descriptor, or replies would be
+// written into it. The stand-in is opened the wrong way round, so that using it still fails.
+void fill_closed_descriptors() {
+  for (const int descriptor : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(descriptor, F_GETFD) != -1) continue;
+    if (open("/dev/null", descriptor == STDIN_FILENO ? O_WRONLY : O_RDONLY) == -1) {
+      throw std::system_error(errno, std::generic_category(), "cannot open /dev/null");
+    }
+  }
+}
+
+ExitStatus run(const Options& options) {
+  commands::Session session(options.store, options.store_options);
+  if (options.command.empty()) return run_lines(session, options.format);
+  const std::vector<std::string_view> words(options.command.begin(), options.command.end());
+  const commands::Reply reply = session.execute(words);
+  print(reply.failed() ? stderr : stdout, reply, options.format);
+  return reply.failed() ? ExitStatus::failure : ExitStatus::success;
+}
+
+ExitStatus run_command_line(int argc, const char* const* argv) {
+  Format format = Format::text;
+  try {
+    fill_closed_descriptors();
+    const std::variant<Options, ExitStatus> parsed = parse_options(argc, argv);
+    if (const auto* status = std::get_if<ExitStatus>(&parsed)) return *status;
+    format = std::get<Options>(parsed).format;
+    return run(std::get<Options>(parsed));
+  } catch (const std::exception& error) {
+    print(stderr, commands::Failure{std::string("ERR ") + error.what()}, format);
+    return ExitStatus::failure;
+  }
+}
+
+}  // namespace
+}  // namespace shmq::cli
+
+int main(int argc, char** argv) {
+  try {
+    return static_cast<int>(shmq::cli::run_command_line(argc, argv));
+  } catch (const std::exception&) {
+    // Not even standard error can be written.
+    return static_cast<int>(shmq::cli::ExitStatus::failure);
+  }
+}

@@ -1,0 +1,67 @@
+#include <cstddef>
+#include <variant>
+
+#include "cli/output.hpp"
+
+namespace shmq::cli {
+namespace {
+
+void append_printable(std::string& out, char byte) {
+  constexpr std::string_view digits = "0123456789abcdef";
+  const auto value = static_cast<unsigned char>(byte);
+  if (value >= ' ' && value <= '~') {
+    out += byte;
+  } else if (const std::size_t control = std::string_view("\n\r\t\b\a").find(byte);
+             control != std::string_view::npos) {
+    out += {'\\', std::string_view("nrtba")[control]};
+  } else {
+    out += {'\\', 'x', digits[value / 16], digits[value % 16]};
+  }
+}
+
+/// Writes a reply whose first line is already indented, without the last newline.
+struct TextWriter {
+  std::string& out;
+  std::size_t indent;
+
+  void operator()(commands::NullBulk /*null*/) const { out += "(nil)"; }
+  void operator()(commands::NullArray /*null*/) const { out += "(nil)"; }
+  void operator()(commands::Status status) const { out += status.text; }
+  void operator()(commands::Integer number) const { out += "(integer) " + std::to_string(number); }
+
+  void operator()(const commands::Failure& failure) const {
+    out += "(error) ";
+    for (const char byte : failure.text) append_printable(out, byte);
+  }
+
+  void operator()(const commands::Bulk& bytes) const {
+    out += '"';
+    for (const char byte : bytes) {
+      if (byte == '"' || byte == '\\') out += '\\';
+      append_printable(out, byte);
+    }
+    out += '"';
+  }
+
+  void operator()(const commands::Array& items) const {
+    if (items.empty()) out += "(empty array)";
+    const std::size_t width = std::to_string(items.size()).size();
+    for (std::size_t i = 0; i < items.size(); ++i) {
+      if (i != 0) out.append("\n").append(indent, ' ');
+      const std::string number = std::to_string(i + 1);
+      out.append(width - number.size(), ' ').append(number).append(") ");
+      std::visit(TextWriter{out, indent + width + 2}, items[i].shape());
+    }
+  }
+};
+
+}  // namespace
+
+std::string format_text(const commands::Reply& reply) {
+  std::string out;
+  std::visit(TextWriter{out, 0}, reply.shape());
+  out += '\n';
+  return out;
+}
+
+}  // namespace shmq::cli

@@ -1,0 +1,99 @@
+#include "commands/arguments.hpp"
+
+#include <strings.h>
+
+#include <algorithm>
+#include <charconv>
+#include <optional>
+
+namespace shmq::commands {
+namespace {
+
+std::string join(std::initializer_list<std::string_view> parts) {
+  std::string text;
+  for (const std::string_view part : parts) text += part;
+  return text;
+}
+
+}  // namespace
+
+Refusal::Refusal(std::initializer_list<std::string_view> parts)
+    : text_(std::make_shared<const std::string>(join(parts))) {}
+
+void refuse_syntax() { throw Refusal{"ERR syntax error"}; }
+
+void refuse_arity(std::string_view command) {
+  throw Refusal{"ERR wrong number of arguments for '", command, "' command"};
+}
+
+void refuse_unsupported(std::string_view what) {
+  throw Refusal{"ERR ", what, " is not supported by shmq"};
+}
+
+bool is_keyword(std::string_view word, std::string_view keyword) {
+  return word.size() == keyword.size() &&
+         (word.empty() || strncasecmp(word.data(), keyword.data(), word.size()) == 0);
+}
+
+std::string_view Arguments::peek() const {
+  if (rest_.empty()) refuse_syntax();
+  return rest_.front();
+}
+
+std::string_view Arguments::take() {
+  const std::string_view word = peek();
+  rest_ = rest_.subspan(1);
+  return word;
+}
+
+bool Arguments::take_keyword(std::string_view keyword, std::size_t values) {
+  if (size() <= values || !is_keyword(peek(), keyword)) return false;
+  take();
+  return true;
+}
+
+void Arguments::reject_unsupported(std::initializer_list<std::string_view> options) const {
+  for (const std::string_view option : options) {
+    if (!empty() && is_keyword(peek(), option)) refuse_unsupported(join({"option ", option}));
+  }
+}
+
+std::int64_t parse_integer(std::string_view text, std::string_view complaint) {
+  std::int64_t number = 0;
+  std::from_chars(text.data(), text.data() + text.size(), number);
+  // Redis takes one spelling of each number, so this one test covers every way to fail.
+  if (std::to_string(number) != text) throw Refusal{complaint};
+  return number;
+}
+
+std::uint64_t parse_count(std::string_view text) {
+  return static_cast<std::uint64_t>(std::max<std::int64_t>(parse_integer(text), 0));
+}
+
+Id parse_id(std::string_view text, std::uint64_t missing_seq) {
+  const std::optional<Id> id = Id::parse(text, missing_seq);
+  if (!id) throw Refusal{"ERR Invalid stream ID specified as stream command argument"};
+  return *id;
+}
+
+Id parse_bound(std::string_view text, std::uint64_t missing_seq) {
+  if (text == "-") return Id::min();
+  if (text == "+") return Id::max();
+  return parse_id(text, missing_seq);
+}
+
+Id parse_range_start(std::string_view text) {
+  if (!text.starts_with('(')) return parse_bound(text);
+  const std::optional<Id> first = parse_id(text.substr(1)).next();
+  if (!first) throw Refusal{"ERR invalid start ID for the interval"};
+  return *first;
+}
+
+Id parse_range_end(std::string_view text) {
+  if (!text.starts_with('(')) return parse_bound(text, UINT64_MAX);
+  const std::optional<Id> last = parse_id(text.substr(1), UINT64_MAX).previous();
+  if (!last) throw Refusal{"ERR invalid end ID for the interval"};
+  return *last;
+}
+
+}  // namespace shmq::commands

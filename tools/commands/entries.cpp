@@ -1,0 +1,44 @@
+#include "commands/entries.hpp"
+
+#include <algorithm>
+#include <optional>
+
+namespace shmq::commands {
+namespace {
+
+Reply fields_reply(const Entry& entry) {
+  if (entry.is_trimmed()) return NullArray{};
+  Array fields;
+  for (const Field& field : entry) {
+    fields.emplace_back(Bulk(field.name));
+    fields.emplace_back(Bulk(field.value));
+  }
+  return fields;
+}
+
+}  // namespace
+
+void append_entries(Array& entries, const Batch& batch) {
+  for (const Entry& entry : batch) {
+    entries.push_back(array_of(id_reply(entry.id()), fields_reply(entry)));
+  }
+}
+
+Array range_entries(const Stream& stream, Range range, Order order) {
+  const bool forward = order == Order::oldest_first;
+  range.last = std::min(range.last, stream.info().last_id);
+  Array entries;
+  while (entries.size() < range.count && range.first <= range.last) {
+    const Range page{range.first, range.last, std::min(range.count - entries.size(), page_entries)};
+    const Batch batch = forward ? stream.range(page) : stream.reverse_range(page);
+    if (batch.empty()) break;
+    append_entries(entries, batch);
+    const Id reached = batch.back().id();
+    const std::optional<Id> resume = forward ? reached.next() : reached.previous();
+    if (!resume) break;
+    (forward ? range.first : range.last) = *resume;
+  }
+  return entries;
+}
+
+}  // namespace shmq::commands

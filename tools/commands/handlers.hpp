@@ -1,0 +1,35 @@
+// The functions that the command table points to, by source file.
+#pragma once
+
+#include "commands/table.hpp"
+
+namespace shmq::commands {
+
+// keys.cpp
+Reply del(Call& call);
+Reply exists(Call& call);
+Reply ping(Call& call);
+Reply type(Call& call);
+
+// streams.cpp
+Reply xadd(Call& call);
+Reply xlen(Call& call);
+Reply xrange(Call& call);
+Reply xrevrange(Call& call);
+Reply xtrim(Call& call);
+
+// reads.cpp
+Reply xread(Call& call);
+Reply xreadgroup(Call& call);
+
+// groups.cpp
+Reply xack(Call& call);
+Reply xclaim(Call& call);
+Reply xgroup_create(Call& call);
+Reply xgroup_createconsumer(Call& call);
+Reply xgroup_delconsumer(Call& call);
+Reply xgroup_destroy(Call& call);
+Reply xgroup_setid(Call& call);
+Reply xpending(Call& call);
+
+}  // namespace shmq::commands

@@ -1,0 +1,263 @@
+// XREAD and XREADGROUP: reading several streams at once, and blocking on them.
+#include <algorithm>
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "commands/entries.hpp"
+#include "commands/handlers.hpp"
+#include "commands/keyspace.hpp"
+
+namespace shmq::commands {
+namespace {
+
+using std::chrono::milliseconds;
+
+// Nothing announces a new stream, so a reader that waits for one looks this often.
+constexpr Duration appearance_poll = milliseconds(10);
+
+class Deadline {
+ public:
+  explicit Deadline(Duration block) : block_(block) {}
+
+  [[nodiscard]] Duration left() const {
+    if (block_ == forever) return forever;
+    return std::max(block_ - (std::chrono::steady_clock::now() - start_), Duration::zero());
+  }
+  [[nodiscard]] bool passed() const { return left() == Duration::zero(); }
+
+ private:
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  Duration block_;
+};
+
+enum class Via : std::uint8_t { reader, group };
+
+struct ReadRequest {
+  std::size_t count = all;  ///< For each stream.
+  Duration block{};
+  std::optional<std::string_view> group;
+  std::string_view consumer;
+  bool no_ack = false;
+  Words keys;
+  Words ids;  ///< One for each key.
+};
+
+Duration parse_block(std::string_view text) {
+  const milliseconds block(parse_integer(text, "ERR timeout is not an integer or out of range"));
+  if (block < milliseconds::zero()) throw Refusal{"ERR timeout is negative"};
+  const auto now = std::chrono::system_clock::now().time_since_epoch();
+  if (block > milliseconds::max() - std::chrono::floor<milliseconds>(now)) {
+    throw Refusal{"ERR timeout is out of range"};
+  }
+  const bool endless = block.count() == 0 || block > std::chrono::floor<milliseconds>(forever);
+  return endless ? forever : Duration(block);
+}
+
+bool take_group_option(Arguments& args, Via via, std::string_view option, std::size_t values) {
+  if (!args.take_keyword(option, values)) return false;
+  if (via == Via::group) return true;
+  throw Refusal{"ERR The ", option,
+                " option is only supported by XREADGROUP. You called XREAD instead."};
+}
+
+ReadRequest parse_request(Arguments& args, Via via) {
+  ReadRequest request;
+  while (!args.take_keyword("STREAMS", 1)) {
+    if (args.take_keyword("COUNT", 1)) {
+      const std::uint64_t count = parse_count(args.take());
+      request.count = count == 0 ? all : count;
+    } else if (args.take_keyword("BLOCK", 1)) {
+      request.block = parse_block(args.take());
+    } else if (take_group_option(args, via, "GROUP", 2)) {
+      request.group = args.take();
+      request.consumer = args.take();
+    } else if (take_group_option(args, via, "NOACK", 0)) {
+      request.no_ack = true;
+    } else if (take_group_option(args, via, "CLAIM", 1)) {
+      refuse_unsupported("option CLAIM");
+    } else {
+      refuse_syntax();
+    }
+  }
+  if (args.size() % 2 != 0) {
+    throw Refusal{"ERR Unbalanced '", via == Via::group ? "xreadgroup" : "xread",
+                  "' list of streams: for each stream key an ID",
+                  via == Via::group ? " or '>'" : ", '+', or '$'", " must be specified."};
+  }
+  request.keys = args.rest().first(args.size() / 2);
+  request.ids = args.rest().last(args.size() / 2);
+  return request;
+}
+
+/// One stream of an XREAD.
+struct Cursor {
+  std::string_view key;
+  Id after;
+  std::size_t count = all;
+  /// The stream's last ID when it was last read. No entry between `after` and this is left.
+  Id seen{};
+  /// Empty while the key is missing.
+  std::optional<Stream> stream{};
+};
+
+Cursor resolve(Keyspace& keys, std::string_view key, std::string_view id, std::size_t count) {
+  if (id == ">") {
+    throw Refusal{
+        "ERR The > ID can be specified only when calling XREADGROUP using the GROUP <group> "
+        "<consumer> option."};
+  }
+  if (id != "$" && id != "+") return {key, parse_id(id), count};
+  const std::optional<Stream> stream = keys.find_stream(key);
+  if (!stream) return {key, Id::min(), count};
+  if (id == "$") return {key, stream->info().last_id, count};
+  const Batch newest = stream->reverse_range({.count = 1});
+  if (newest.empty()) return {key, Id::min(), count};
+  return {key, newest.front().id().previous().value_or(Id::min()), 1};
+}
+
+Array read_cursor(Keyspace& keys, Cursor& cursor) {
+  Array entries;
+  cursor.stream = keys.find_stream(cursor.key);
+  const bool alive = unless_gone([&] {
+    const std::optional<Id> first = cursor.after.next();
+    if (!cursor.stream || !first) return;
+    cursor.seen = cursor.stream->info().last_id;
+    entries =
+        range_entries(*cursor.stream, {*first, cursor.seen, cursor.count}, Order::oldest_first);
+  });
+  if (!alive) cursor.stream.reset();
+  return entries;
+}
+
+// Returns when a stream has grown, gone or appeared, or when the wait is over.
+void await_change(Call& call, const std::vector<Cursor>& cursors, const Deadline& deadline) {
+  Selector selector;
+  std::vector<Reader> readers;
+  std::vector<std::string_view> missing;
+  for (const Cursor& cursor : cursors) {
+    if (cursor.stream) {
+      const Start start = Start::after(std::max(cursor.after, cursor.seen));
+      selector.add(readers.emplace_back(cursor.stream->reader(start)));
+    } else {
+      missing.push_back(cursor.key);
+    }
+  }
+  const Duration slice = missing.empty() ? forever : appearance_poll;
+  const auto appeared = [&](std::string_view key) {
+    return call.keys.find_stream(key).has_value();
+  };
+  while (!deadline.passed() && !call.stop.stop_requested()) {
+    const Duration block = std::min(slice, deadline.left());
+    if (!selector.wait({.block = block, .stop = call.stop, .spin = {}}).empty()) return;
+    if (std::any_of(missing.begin(), missing.end(), appeared)) return;
+  }
+}
+
+/// One stream of an XREADGROUP.
+struct Source {
+  std::string_view key;
+  std::shared_ptr<OpenGroup> open;
+  /// Where to begin among the consumer's pending entries. Empty to read new ones.
+  std::optional<Id> history;
+};
+
+[[noreturn]] void refuse_no_group(std::string_view key, std::string_view group) {
+  throw Refusal{"NOGROUP No such key '", key, "' or consumer group '", group,
+                "' in XREADGROUP with GROUP option"};
+}
+
+Source open_source(Keyspace& keys, std::string_view key, std::string_view group,
+                   std::string_view id) {
+  Source source{key, keys.find_group(key, group), {}};
+  if (!source.open) refuse_no_group(key, group);
+  if (id == "$" || id == "+") {
+    constexpr std::string_view reason =
+        " ID is meaningless in the context of XREADGROUP: you want to read the history of this "
+        "consumer by specifying a proper ID, or use the > ID to get new messages. The ";
+    throw Refusal{"ERR The ", id, reason, id, " ID would just return an empty result set."};
+  }
+  // To Redis the largest ID is another spelling of `>`.
+  if (id != ">" && parse_id(id) != Id::max()) source.history = parse_id(id);
+  return source;
+}
+
+// Appends as it goes, so that the caller has what was delivered even if a later read throws.
+void deliver(const Source& source, const ReadRequest& request, Array& entries) {
+  Consumer& consumer = source.open->consumer(request.consumer);
+  const Id last = source.open->stream().info().last_id;
+  Id reached = source.history.value_or(Id::min());
+  do {
+    const ReadOptions page{.count = std::min(request.count - entries.size(), page_entries)};
+    const Batch batch = source.history   ? consumer.read_pending(reached, page.count)
+                        : request.no_ack ? consumer.read_no_ack(page)
+                                         : consumer.read(page);
+    if (batch.empty() && batch.missed() == 0) return;
+    append_entries(entries, batch);
+    if (!batch.empty()) reached = batch.back().id();
+  } while (entries.size() < request.count && reached < last);
+}
+
+Array deliver_all(const std::vector<Source>& sources, const ReadRequest& request) {
+  Array streams;
+  for (const Source& source : sources) {
+    Array entries;
+    try {
+      deliver(source, request, entries);
+    } catch (const Error& error) {
+      // What was delivered must reach the caller. The next command meets the error again.
+      if (streams.empty() && entries.empty()) {
+        if (is_gone(error)) refuse_no_group(source.key, source.open->group().name());
+        throw;
+      }
+    }
+    if (source.history || !entries.empty()) {
+      streams.push_back(array_of(Bulk(source.key), std::move(entries)));
+    }
+  }
+  return streams;
+}
+
+}  // namespace
+
+Reply xread(Call& call) {
+  const ReadRequest request = parse_request(call.args, Via::reader);
+  std::vector<Cursor> cursors;
+  for (std::size_t i = 0; i < request.keys.size(); ++i) {
+    cursors.push_back(resolve(call.keys, request.keys[i], request.ids[i], request.count));
+  }
+  const Deadline deadline(request.block);
+  while (true) {
+    Array streams;
+    for (Cursor& cursor : cursors) {
+      Array entries = read_cursor(call.keys, cursor);
+      if (!entries.empty()) streams.push_back(array_of(Bulk(cursor.key), std::move(entries)));
+    }
+    if (!streams.empty()) return streams;
+    if (deadline.passed() || call.stop.stop_requested()) return NullArray{};
+    unless_gone([&] { await_change(call, cursors, deadline); });
+  }
+}
+
+Reply xreadgroup(Call& call) {
+  const ReadRequest request = parse_request(call.args, Via::group);
+  if (!request.group) throw Refusal{"ERR Missing GROUP option for XREADGROUP"};
+  std::vector<Source> sources;
+  for (std::size_t i = 0; i < request.keys.size(); ++i) {
+    sources.push_back(open_source(call.keys, request.keys[i], *request.group, request.ids[i]));
+  }
+  const Deadline deadline(request.block);
+  while (true) {
+    Array streams = deliver_all(sources, request);
+    if (!streams.empty()) return streams;
+    if (deadline.passed() || call.stop.stop_requested()) return NullArray{};
+    unless_gone([&] {
+      Selector selector;
+      for (const Source& source : sources) selector.add(source.open->consumer(request.consumer));
+      selector.wait({.block = deadline.left(), .stop = call.stop});
+    });
+  }
+}
+
+}  // namespace shmq::commands

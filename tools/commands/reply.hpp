@@ -1,0 +1,54 @@
+// The answer to a command, in the shapes of Redis's protocol (RESP2).
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include <shmq/id.hpp>
+
+namespace shmq::commands {
+
+struct Reply;
+
+/// A short fixed word, such as `OK`.
+struct Status {
+  std::string_view text;
+};
+/// `CODE text`, on one line. It may quote the caller's bytes.
+struct Failure {
+  std::string text;
+};
+using Integer = std::int64_t;
+/// Arbitrary bytes.
+using Bulk = std::string;
+struct NullBulk {};
+using Array = std::vector<Reply>;
+struct NullArray {};
+
+struct Reply : std::variant<NullBulk, NullArray, Status, Failure, Integer, Bulk, Array> {
+  using variant::variant;
+
+  /// For std::visit, which in some standard libraries refuses a derived class.
+  [[nodiscard]] const variant& shape() const noexcept { return *this; }
+  [[nodiscard]] bool failed() const noexcept { return std::holds_alternative<Failure>(*this); }
+};
+
+inline constexpr Status ok{"OK"};
+
+inline Reply count_reply(std::uint64_t count) { return static_cast<Integer>(count); }
+inline Reply id_reply(Id id) { return to_string(id); }
+
+/// Moves its items in, where a braced list would copy them.
+template <class... Items>
+Reply array_of(Items&&... items) {
+  Array array;
+  array.reserve(sizeof...(items));
+  (array.emplace_back(std::forward<Items>(items)), ...);
+  return array;
+}
+
+}  // namespace shmq::commands

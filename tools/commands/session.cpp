@@ -1,0 +1,64 @@
+#include "commands/session.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "commands/table.hpp"
+
+namespace shmq::commands {
+namespace {
+
+// Each further attempt takes another process deleting the key in the middle of this command.
+constexpr int max_attempts = 100;
+
+std::string redis_text(const Error& error) {
+  if (error.code() == Errc::id_too_small) {
+    return "ERR The ID specified in XADD is equal or smaller than the target stream top item";
+  }
+  if (error.code() == Errc::ids_exhausted) {
+    return "ERR The stream has exhausted the last possible ID, unable to add more items";
+  }
+  if (error.code() == Errc::group_exists) return "BUSYGROUP Consumer Group name already exists";
+  return std::string(error.code() == Errc::no_such_group ? "NOGROUP " : "ERR ") + error.what();
+}
+
+// The protocol ends an error at the first line break.
+Failure one_line(std::string text) {
+  std::replace(text.begin(), text.end(), '\r', ' ');
+  std::replace(text.begin(), text.end(), '\n', ' ');
+  return {std::move(text)};
+}
+
+}  // namespace
+
+Session::Session(std::string store, StoreOptions options)
+    : store_(std::move(store)),
+      options_(std::move(options)),
+      keys_(Store::open(store_, options_)) {}
+
+Reply Session::execute(Words words, const std::stop_token& stop) {
+  try {
+    return run(words, stop);
+  } catch (const Refusal& refusal) {
+    return one_line(refusal.text());
+  } catch (const Error& error) {
+    return one_line(redis_text(error));
+  }
+}
+
+Reply Session::run(Words words, const std::stop_token& stop) {
+  Arguments arguments(words);
+  const Command& command = take_command(arguments);
+  for (int attempt = 1;; ++attempt) {
+    try {
+      Call call{keys_, arguments, stop};
+      return command.run(call);
+    } catch (const Error& error) {
+      const bool store_removed = error.code() == Errc::removed;
+      if (attempt == max_attempts || !(store_removed || is_gone(error))) throw;
+      if (store_removed) keys_ = Keyspace(Store::open(store_, options_));
+    }
+  }
+}
+
+}  // namespace shmq::commands

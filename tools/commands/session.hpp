@@ -1,0 +1,33 @@
+// Runs Redis commands on a store. A front end supplies the words and presents the replies.
+#pragma once
+
+#include <stop_token>
+#include <string>
+
+#include <shmq/options.hpp>
+
+#include "commands/arguments.hpp"
+#include "commands/keyspace.hpp"
+#include "commands/reply.hpp"
+
+namespace shmq::commands {
+
+/// One thread at a time.
+class Session {
+ public:
+  /// Opens the store, and throws as Store::open() does.
+  Session(std::string store, StoreOptions options);
+
+  /// Runs one command, whose name is the first word. An error is a reply like any other. `stop`
+  /// ends a blocking command as its timeout would.
+  Reply execute(Words words, const std::stop_token& stop = {});
+
+ private:
+  Reply run(Words words, const std::stop_token& stop);
+
+  std::string store_;
+  StoreOptions options_;
+  Keyspace keys_;
+};
+
+}  // namespace shmq::commands

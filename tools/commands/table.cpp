@@ -1,0 +1,111 @@
+#include "commands/table.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <cstdint>
+
+#include "commands/handlers.hpp"
+
+namespace shmq::commands {
+namespace {
+
+constexpr std::size_t many = SIZE_MAX;
+
+Reply xgroup_help(Call& /*call*/) {
+  Array lines;
+  for (const Command& command : command_table()) {
+    if (command.name == "XGROUP") lines.emplace_back(command.usage());
+  }
+  return lines;
+}
+
+constexpr auto table = std::to_array<Command>({
+    {"XADD", "", 4, many, xadd,
+     "key [NOMKSTREAM] [MAXLEN|MINID [=|~] threshold [LIMIT count]] *|id field value..."},
+    {"XLEN", "", 1, 1, xlen, "key"},
+    {"XRANGE", "", 3, many, xrange, "key start end [COUNT count]"},
+    {"XREVRANGE", "", 3, many, xrevrange, "key end start [COUNT count]"},
+    {"XREAD", "", 3, many, xread, "[COUNT count] [BLOCK ms] STREAMS key... id|$|+..."},
+    {"XTRIM", "", 3, many, xtrim, "key MAXLEN|MINID [=|~] threshold [LIMIT count]"},
+    {"XGROUP", "CREATE", 3, many, xgroup_create, "key group id|$ [MKSTREAM]"},
+    {"XGROUP", "SETID", 3, many, xgroup_setid, "key group id|$"},
+    {"XGROUP", "DESTROY", 2, 2, xgroup_destroy, "key group"},
+    {"XGROUP", "CREATECONSUMER", 3, 3, xgroup_createconsumer, "key group consumer"},
+    {"XGROUP", "DELCONSUMER", 3, 3, xgroup_delconsumer, "key group consumer"},
+    {"XGROUP", "HELP", 0, 0, xgroup_help, ""},
+    {"XREADGROUP", "", 6, many, xreadgroup,
+     "GROUP group consumer [COUNT count] [BLOCK ms] [NOACK] STREAMS key... id|>..."},
+    {"XACK", "", 3, many, xack, "key group id..."},
+    {"XPENDING", "", 2, many, xpending, "key group [[IDLE ms] start end count [consumer]]"},
+    {"XCLAIM", "", 5, many, xclaim, "key group consumer min-idle-ms id..."},
+    {"DEL", "", 1, many, del, "key..."},
+    {"EXISTS", "", 1, many, exists, "key..."},
+    {"TYPE", "", 1, 1, type, "key"},
+    {"PING", "", 0, 1, ping, "[message]"},
+});
+
+// Redis's other stream commands.
+constexpr auto unsupported = std::to_array<std::string_view>(
+    {"XACKDEL", "XAUTOCLAIM", "XCFGSET", "XDEL", "XDELEX", "XINFO", "XNACK", "XSETID"});
+
+// How much of the caller's words an error repeats.
+constexpr std::size_t quoted_bytes = 128;
+
+// As Redis's errors spell it: `xgroup|create`.
+std::string error_name(std::string_view name, std::string_view subcommand = {}) {
+  std::string text(name);
+  if (!subcommand.empty()) text.append("|").append(subcommand);
+  for (char& letter : text) letter = static_cast<char>(std::tolower(letter));
+  return text;
+}
+
+[[noreturn]] void refuse_unknown(std::string_view name, Words arguments) {
+  for (const std::string_view known : unsupported) {
+    if (is_keyword(name, known)) refuse_unsupported(known);
+  }
+  std::string quoted;
+  for (const std::string_view argument : arguments) {
+    if (quoted.size() >= quoted_bytes) break;
+    const std::string_view shown = argument.substr(0, quoted_bytes - quoted.size());
+    quoted.append("'").append(shown).append("' ");
+  }
+  throw Refusal{"ERR unknown command '", name.substr(0, quoted_bytes),
+                arguments.empty() ? "'" : "', with args beginning with: ", quoted};
+}
+
+const Command& take_subcommand(std::string_view name, Arguments& words) {
+  if (words.empty()) refuse_arity(error_name(name));
+  for (const Command& command : table) {
+    if (command.name == name && words.take_keyword(command.subcommand)) return command;
+  }
+  throw Refusal{"ERR unknown subcommand '", words.peek().substr(0, quoted_bytes), "'. Try ", name,
+                " HELP."};
+}
+
+}  // namespace
+
+std::string Command::usage() const {
+  std::string text(name);
+  for (const std::string_view part : {subcommand, syntax}) {
+    if (!part.empty()) text.append(" ").append(part);
+  }
+  return text;
+}
+
+std::span<const Command> command_table() noexcept { return table; }
+
+const Command& take_command(Arguments& words) {
+  const std::string_view name = words.take();
+  const auto* const first = std::find_if(table.begin(), table.end(), [&](const Command& command) {
+    return is_keyword(name, command.name);
+  });
+  if (first == table.end()) refuse_unknown(name, words.rest());
+  const Command& command = first->subcommand.empty() ? *first : take_subcommand(first->name, words);
+  if (words.size() < command.min_arguments || words.size() > command.max_arguments) {
+    refuse_arity(error_name(command.name, command.subcommand));
+  }
+  return command;
+}
+
+}  // namespace shmq::commands
