@@ -36,7 +36,8 @@ class Message {
   template <class Fields>
   requires std::convertible_to<const Fields&, std::span<const Field>>
   // NOLINTNEXTLINE(google-explicit-constructor): a view, as std::span is.
-  Message(const Fields& fields) noexcept : fields_(fields) {}
+  Message(const Fields& fields)
+  noexcept : fields_(fields) {}
 
   static Message raw(std::span<const std::byte> payload) noexcept { return {payload, true}; }
   static Message raw(std::string_view payload) noexcept {

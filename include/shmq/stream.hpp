@@ -51,7 +51,7 @@ class Reservation {
   [[nodiscard]] State& state() noexcept;
   [[nodiscard]] const State& state() const noexcept;
 
-  alignas(8) std::byte storage_[192]{};  // The State, kept here so that nothing is allocated.
+  alignas(8) std::byte storage_[224];  // The State, kept here so that nothing is allocated.
 };
 
 struct StreamInfo {
@@ -126,8 +126,9 @@ class Stream {
   void set_policy(Policy policy) const;
 
   /// Takes the memory for the whole capacity now, keeps it, and maps it into this process, so that
-  /// the first lap is as fast as the later ones. Call it in each process, after creating the groups.
-  void prefault() const;
+  /// the first lap is as fast as the later ones. Call it in each process, after creating the
+  /// groups, with the size of a typical entry.
+  void prefault(std::size_t entry_bytes = 64) const;
 
   /// Deletes the stream with its groups, and wakes all who wait on it. Live batches stay readable.
   /// Administration.
@@ -136,6 +137,7 @@ class Stream {
  private:
   friend class Store;
   explicit Stream(std::shared_ptr<detail::StreamState> state) : state_(std::move(state)) {}
+  bool reserve_into(Reservation& reservation, std::size_t size, const AddOptions& options) const;
 
   std::shared_ptr<detail::StreamState> state_;
 };

@@ -1,0 +1,87 @@
+// The storage behind a Batch. A reader keeps its buffers and lends them out, so that a read
+// allocates nothing.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <memory>
+#include <vector>
+
+#include <shmq/entry.hpp>
+
+#include "api/state.hpp"
+#include "log/pin.hpp"
+
+namespace shmq::detail {
+
+class BatchBuffer {
+ public:
+  struct Release {
+    void operator()(BatchBuffer* buffer) const noexcept { buffer->release(); }
+  };
+  using Owned = std::unique_ptr<BatchBuffer, Release>;
+
+  static Owned make(std::shared_ptr<StreamState> stream) {
+    return Owned(new BatchBuffer(std::move(stream)));
+  }
+
+  [[nodiscard]] log::Pin& pin() noexcept { return pin_; }
+  [[nodiscard]] std::vector<Entry>& entries() noexcept { return entries_; }
+
+  [[nodiscard]] bool is_lent() const noexcept {
+    return holders_.load(format::acquire) != 1;  // SYNC(buffer)
+  }
+
+  /// Runs `fill`, which returns how many entries were missed, and lends out the result.
+  template <class Fill>
+  Batch lend(Fill fill) {
+    entries_.clear();
+    Batch batch;
+    try {
+      batch.missed_ = fill();
+    } catch (...) {
+      pin_.drop();
+      throw;
+    }
+    if (entries_.empty()) {
+      pin_.drop();
+    } else {
+      holders_.store(2, format::relaxed);  // Nobody else knows of the buffer yet.
+      batch.buffer_ = this;
+      batch.entries_ = entries_;
+    }
+    return batch;
+  }
+
+  void release() noexcept {
+    if (holders_.fetch_sub(1, format::acq_rel) == 1) delete this;  // SYNC(buffer)
+  }
+
+ private:
+  explicit BatchBuffer(std::shared_ptr<StreamState> stream) noexcept
+      : stream_(std::move(stream)), pin_(*stream_->log) {}
+
+  std::shared_ptr<StreamState> stream_;  // Keeps the mapping.
+  log::Pin pin_;
+  std::vector<Entry> entries_;
+  std::atomic<unsigned> holders_{1};  // Its owner, and the Batch if it is lent.
+};
+
+class BufferPool {
+ public:
+  /// One that is not lent.
+  BatchBuffer& take(const std::shared_ptr<StreamState>& stream) {
+    for (BatchBuffer::Owned& buffer : buffers_) {
+      if (!buffer) buffer = BatchBuffer::make(stream);
+      if (!buffer->is_lent()) return *buffer;
+    }
+    // The batch that has the last one becomes its only holder.
+    buffers_.back() = BatchBuffer::make(stream);
+    return *buffers_.back();
+  }
+
+ private:
+  std::array<BatchBuffer::Owned, 16> buffers_;
+};
+
+}  // namespace shmq::detail

@@ -1,0 +1,65 @@
+#include <shmq/group.hpp>
+
+#include "api/source.hpp"
+#include "group/acknowledger.hpp"
+#include "group/pending.hpp"
+
+namespace shmq {
+namespace {
+
+Batch read_new(detail::ConsumerState& state, const ReadOptions& options, bool needs_ack) {
+  group::Request request{options.count, needs_ack, os::wall_ms()};
+  state.log().check_usable(request.now_ms);
+  const auto step = [&](log::Walker& walker, std::vector<Entry>& entries, bool later) {
+    if (later) request.now_ms = os::wall_ms();
+    return group::deliver(state.view, state.member, request, walker, entries);
+  };
+  return detail::BlockingRead(state, state.free_buffer(), step).run(options);
+}
+
+template <class Fill>
+Batch read_old(detail::ConsumerState& state, Fill fill) {
+  state.log().check_usable();
+  detail::BatchBuffer& buffer = state.free_buffer();
+  return buffer.lend([&] {
+    fill(buffer.pin(), buffer.entries());
+    return std::uint64_t{0};
+  });
+}
+
+}  // namespace
+
+const std::string& Consumer::name() const noexcept { return state_->member.name; }
+
+Batch Consumer::read(const ReadOptions& options) { return read_new(*state_, options, true); }
+
+Batch Consumer::read_no_ack(const ReadOptions& options) {
+  return read_new(*state_, options, false);
+}
+
+Batch Consumer::read_pending(Id after, std::size_t count) {
+  return read_old(*state_, [&](log::Pin& pin, std::vector<Entry>& entries) {
+    group::redeliver(state_->view, state_->member, after, count, pin, entries);
+  });
+}
+
+Batch Consumer::claim(std::span<const Id> ids, std::chrono::milliseconds min_idle) {
+  return read_old(*state_, [&](log::Pin& pin, std::vector<Entry>& entries) {
+    group::claim(state_->view, state_->member, ids, min_idle, pin, entries);
+  });
+}
+
+bool Consumer::ack(Id id) {
+  state_->log().check_usable();
+  return group::Acknowledger(state_->view, state_->member.to_acknowledge).acknowledge(id);
+}
+
+std::size_t Consumer::ack(const Batch& batch) {
+  state_->log().check_usable();
+  group::Acknowledger acknowledger(state_->view, state_->member.to_acknowledge);
+  std::size_t count = 0;
+  for (const Entry& entry : batch) count += acknowledger.acknowledge(entry.id()) ? 1U : 0U;
+  return count;
+}
+
+}  // namespace shmq

@@ -1,0 +1,109 @@
+#include <shmq/stream.hpp>
+
+#include <memory>
+
+#include "api/result.hpp"
+#include "api/state.hpp"
+#include "os/failure.hpp"
+
+namespace shmq {
+
+struct Reservation::State {
+  log::Draft& open_draft() {
+    if (!draft || !draft->is_ours()) {
+      os::fail(Errc::invalid_argument,
+               "this reservation is committed, moved from, or a parent process's; reserve again");
+    }
+    return *draft;
+  }
+
+  log::Outcome commit(const AddOptions& options) {
+    const log::Outcome outcome = log::commit(open_draft(), options);
+    if (outcome.ok()) draft.reset();
+    return outcome;
+  }
+
+  std::shared_ptr<detail::StreamState> stream;
+  std::optional<log::Draft> draft;
+  std::size_t size = 0;
+};
+
+Reservation::State& Reservation::state() noexcept {
+  static_assert(sizeof(State) <= sizeof storage_ && alignof(State) <= 8);
+  return *std::launder(reinterpret_cast<State*>(storage_));
+}
+
+const Reservation::State& Reservation::state() const noexcept {
+  return *std::launder(reinterpret_cast<const State*>(storage_));
+}
+
+Reservation::Reservation() noexcept { new (storage_) State; }
+
+Reservation::Reservation(Reservation&& other) noexcept {
+  new (storage_) State(std::move(other.state()));
+  other.state().draft.reset();
+}
+
+Reservation& Reservation::operator=(Reservation&& other) noexcept {
+  if (this != &other) {
+    std::destroy_at(&state());
+    new (storage_) State(std::move(other.state()));
+    other.state().draft.reset();
+  }
+  return *this;
+}
+
+Reservation::~Reservation() { std::destroy_at(&state()); }
+
+std::span<std::byte> Reservation::bytes() const noexcept {
+  if (!state().draft) return {};
+  return {state().draft->body(0), state().size};
+}
+
+void Reservation::shrink(std::size_t size) {
+  log::Draft& draft = state().open_draft();
+  if (size > state().size) {
+    os::fail(Errc::invalid_argument, "a reservation of " + std::to_string(state().size) +
+                                         " bytes cannot grow to " + std::to_string(size) +
+                                         "; reserve the most that you may need");
+  }
+  draft.shrink(static_cast<std::uint32_t>(size));
+  state().size = size;
+}
+
+Id Reservation::commit(const AddOptions& options) {
+  const log::Outcome outcome = state().commit(options);
+  return detail::value_or_throw(*state().stream->log, outcome);
+}
+
+Result<Id> Reservation::try_commit(const AddOptions& options) noexcept {
+  return detail::without_throwing([&] { return detail::to_result(state().commit(options)); });
+}
+
+bool Stream::reserve_into(Reservation& reservation, std::size_t size,
+                          const AddOptions& options) const {
+  auto draft = log::reserve(*state_->log, size, options);
+  if (!draft) return false;
+  Reservation::State& state = reservation.state();
+  state.stream = state_;
+  state.draft.emplace(std::move(*draft));
+  state.size = size;
+  return true;
+}
+
+Reservation Stream::reserve(std::size_t size, const AddOptions& options) const {
+  Reservation reservation;
+  if (!reserve_into(reservation, size, options)) log::fail_add(*state_->log, {{}, Errc::full});
+  return reservation;
+}
+
+Result<Reservation> Stream::try_reserve(std::size_t size,
+                                        const AddOptions& options) const noexcept {
+  return detail::without_throwing([&] {
+    Result<Reservation> result;
+    if (!reserve_into(result.value, size, options)) result.error = Errc::full;
+    return result;
+  });
+}
+
+}  // namespace shmq

@@ -1,0 +1,35 @@
+// From the log's outcomes to the throwing and the `try_` forms of a call.
+#pragma once
+
+#include <new>
+
+#include <shmq/error.hpp>
+
+#include "log/append.hpp"
+
+namespace shmq::detail {
+
+inline Id value_or_throw(log::Log& log, const log::Outcome& outcome) {
+  if (!outcome.ok()) [[unlikely]]
+    log::fail_add(log, outcome);
+  return outcome.id;
+}
+
+inline Result<Id> to_result(const log::Outcome& outcome) noexcept {
+  if (!outcome.ok()) [[unlikely]]
+    return {{}, outcome.error};
+  return {outcome.id, {}};
+}
+
+template <class Call>
+auto without_throwing(Call call) noexcept -> decltype(call()) {
+  try {
+    return call();
+  } catch (const std::system_error& error) {
+    return {{}, error.code()};
+  } catch (const std::bad_alloc&) {
+    return {{}, std::make_error_code(std::errc::not_enough_memory)};
+  }
+}
+
+}  // namespace shmq::detail

@@ -1,0 +1,128 @@
+// What readers and consumers have in common: they can be waited on, alone or in a Selector.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "api/batch_buffer.hpp"
+#include "group/delivery.hpp"
+#include "log/follower.hpp"
+#include "log/wait.hpp"
+#include "log/wait_list.hpp"
+
+namespace shmq::detail {
+
+class Source {
+ public:
+  Source(const Source&) = delete;
+  Source& operator=(const Source&) = delete;
+
+  [[nodiscard]] log::Log& log() const noexcept { return *stream_->log; }
+  [[nodiscard]] BatchBuffer& free_buffer() { return buffers_.take(stream_); }
+
+  /// Whether a read would return something.
+  virtual bool is_ready() = 0;
+  virtual void enlist(peers::Ticket ticket) = 0;
+
+  /// Hands on the wake-up that it owes, if work is left for another consumer.
+  void pass_on() noexcept {
+    if (std::exchange(owes_wake, false)) [[unlikely]]
+      wake_next();
+  }
+  /// Set after a sleep, which may have used up the one wake-up that its group got.
+  bool owes_wake = false;
+
+ protected:
+  explicit Source(std::shared_ptr<StreamState> stream) noexcept : stream_(std::move(stream)) {}
+  ~Source() = default;
+
+ private:
+  virtual void wake_next() noexcept {}
+
+  std::shared_ptr<StreamState> stream_;
+  BufferPool buffers_;
+};
+
+class ReaderState final : public Source {
+ public:
+  ReaderState(std::shared_ptr<StreamState> stream, Start start)
+      : Source(std::move(stream)), bookmark(log::resolve(log(), start)) {}
+
+  bool is_ready() override { return log::has_news(log(), bookmark); }
+  void enlist(peers::Ticket ticket) override {
+    log::enlist(log(), log().front().for_entries, ticket);
+  }
+
+  log::Bookmark bookmark;
+};
+
+class ConsumerState final : public Source {
+ public:
+  ConsumerState(const GroupState& of, group::Member as)
+      : Source(of.stream), view(of.view), member(std::move(as)) {}
+
+  bool is_ready() override { return group::has_work(view, member); }
+  void enlist(peers::Ticket ticket) override {
+    log::enlist(log(), log().front().for_entries, ticket, view.index());
+  }
+  void wake_next() noexcept override { group::pass_on_wake(view, member); }
+
+  group::View view;
+  group::Member member;
+};
+
+[[noreturn]] void fail_zero_count();
+
+/// One read call. `Step` fills the entries from a walker and returns how many were missed; it is
+/// told whether time has passed since it last ran.
+template <class Step>
+class BlockingRead final : public log::Awaited {
+ public:
+  BlockingRead(Source& source, BatchBuffer& buffer, Step step) noexcept
+      : source_(source), buffer_(buffer), walker_(buffer.pin()), step_(step) {}
+
+  Batch run(const ReadOptions& options) {
+    if (options.count == 0) [[unlikely]]
+      fail_zero_count();
+    return buffer_.lend([&] {
+      if (!attempt()) {
+        log::await(source_.log().peer(), *this, options.block, options.spin, options.stop);
+      }
+      source_.pass_on();
+      return missed_;
+    });
+  }
+
+ private:
+  bool attempt() override {
+    source_.log().check_not_deleted();
+    missed_ = step_(walker_, buffer_.entries(), std::exchange(time_has_passed_, false));
+    return !buffer_.entries().empty() || missed_ != 0;
+  }
+  [[nodiscard]] const format::Shared<format::Link>* watch() const noexcept override {
+    return &walker_.next_link();
+  }
+  os::Instant tick() override {
+    time_has_passed_ = true;
+    source_.log().check_usable();
+    return source_.log().next_tick();
+  }
+  void enlist(peers::Ticket ticket) override { source_.enlist(ticket); }
+  void rest() noexcept override {
+    time_has_passed_ = true;
+    buffer_.pin().drop();
+  }
+  void pass_on() noexcept override {
+    source_.owes_wake = true;
+    source_.pass_on();
+  }
+
+  Source& source_;
+  BatchBuffer& buffer_;
+  log::Walker walker_;
+  Step step_;
+  std::uint64_t missed_ = 0;
+  bool time_has_passed_ = false;
+};
+
+}  // namespace shmq::detail

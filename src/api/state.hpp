@@ -1,0 +1,37 @@
+// What the public handles point to.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "group/view.hpp"
+#include "log/log.hpp"
+#include "peers/peer.hpp"
+
+namespace shmq::detail {
+
+struct StreamState;
+
+struct StoreState {
+  StoreState(std::filesystem::path path, const os::Access& access)
+      : peer(std::move(path), access) {}
+
+  peers::Peer peer;
+  /// So that handles to one stream share one mapping. Under os::exclude_fork().
+  std::map<std::string, std::weak_ptr<StreamState>, std::less<>> streams;
+  std::size_t prune_at = 0;
+};
+
+struct StreamState {
+  std::shared_ptr<StoreState> store;
+  std::unique_ptr<log::Log> log;
+};
+
+struct GroupState {
+  std::shared_ptr<StreamState> stream;
+  group::View view;
+  std::string name;
+};
+
+}  // namespace shmq::detail

@@ -1,0 +1,151 @@
+// A group's block (cursor, name, consumers), and its column of cells beside each segment.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include <shmq/options.hpp>
+
+#include "format/shared.hpp"
+#include "format/stream_file.hpp"
+
+namespace shmq::format {
+
+/// One life of one consumer: its index in the group's table, and that entry's generation.
+using Owner = std::uint64_t;
+using OwnerIndex = Bits<0, 11>;
+using OwnerGeneration = Bits<11, 25>;
+static_assert(OwnerIndex::max + 1 == limits::consumers_per_group);
+
+/// Changes whenever the cursor is set rather than advanced. Never zero.
+using Epoch = std::uint32_t;
+
+using OwnerBits = Bits<0, 36>;
+using EpochBits = Bits<36, 25>;
+
+/// A group's commit word. It says that the `granted` entries just below `next` went to `owner`.
+struct Cursor {
+  using NextBits = Bits<0, 56>;
+  using GrantedBits = Bits<56, 8>;
+  static constexpr std::uint32_t max_granted = GrantedBits::max;
+
+  Position next = 0;
+  std::uint32_t granted = 0;
+  Owner owner = 0;
+  Epoch epoch = 0;
+
+  static constexpr Cursor decode(Pair pair) noexcept {
+    return {NextBits::get(pair.low), GrantedBits::get32(pair.low), OwnerBits::get(pair.high),
+            EpochBits::get32(pair.high)};
+  }
+  [[nodiscard]] constexpr Pair encode() const noexcept {
+    return {NextBits::put(next) | GrantedBits::put(granted),
+            OwnerBits::put(owner) | EpochBits::put(epoch)};
+  }
+  [[nodiscard]] constexpr bool grants(Position position) const noexcept {
+    return position < next && next - position <= granted;
+  }
+};
+
+/// Values from 3 up are free.
+enum class CellState : std::uint8_t { blank = 0, pending = 1, acknowledged = 2 };
+
+/// What one group has done with one entry. All zeroes is blank.
+struct Cell {
+  using StateBits = Bits<61, 3>;
+  using TimeBits = Bits<0, 44>;
+  using DeliveriesBits = Bits<44, 20>;
+
+  CellState state = CellState::blank;
+  Owner owner = 0;
+  Epoch epoch = 0;  // Of the grant that it records.
+  std::uint64_t delivered_ms = 0;
+  std::uint32_t deliveries = 0;
+
+  static constexpr Cell decode(Pair pair) noexcept {
+    return {static_cast<CellState>(StateBits::get(pair.low)), OwnerBits::get(pair.low),
+            EpochBits::get32(pair.low), TimeBits::get(pair.high), DeliveriesBits::get32(pair.high)};
+  }
+  [[nodiscard]] constexpr Pair encode() const noexcept {
+    return {StateBits::put(static_cast<std::uint8_t>(state)) | OwnerBits::put(owner) |
+                EpochBits::put(epoch),
+            TimeBits::put(delivered_ms) | DeliveriesBits::put(deliveries)};
+  }
+};
+
+/// A column is this header, then its marks, then one SharedPair per entry holding a Cell.
+struct ColumnHeader {
+  /// A position and an epoch: nothing from this segment's end up to there is pending. A hint.
+  SharedPair clear_until;
+};
+static_assert(sizeof(ColumnHeader) == 16);
+
+/// A mark word holds an epoch and a bit for each of 32 blocks of cells: in that epoch the block is
+/// behind the cursor and nothing in it is pending. A hint, which anyone may overwrite.
+using MarkBits = Bits<0, 32>;
+using MarkEpoch = Bits<32, 25>;
+inline constexpr std::uint32_t cells_per_block = 64;
+inline constexpr std::uint32_t cells_per_mark_word = 32 * cells_per_block;
+
+/// No segment in an extent of this size has more entries.
+constexpr std::uint32_t max_cells(std::uint32_t extent_bytes) noexcept { return extent_bytes / 32; }
+
+/// The size of a column up to and including its first `cells` cells.
+constexpr std::uint64_t column_bytes(std::uint32_t extent_bytes, std::uint32_t cells) noexcept {
+  const std::uint64_t mark_words = max_cells(extent_bytes) / cells_per_mark_word + 1;
+  return round_up(sizeof(ColumnHeader) + 8 * mark_words, 64) + sizeof(SharedPair) * cells;
+}
+
+/// A name that can be read while its entry is being reused; check the entry's state afterwards.
+struct SharedName {
+  Shared<std::uint64_t> size;
+  Shared<std::uint64_t> words[32];
+};
+static_assert(sizeof(SharedName) == 264 && offsetof(SharedName, words) == 8);
+static_assert(limits::group_name_bytes <= 256 && limits::consumer_name_bytes <= 256);
+
+enum class ConsumerState : std::uint8_t { free = 0, claimed = 1, live = 2 };
+using ConsumerStateBits = Bits<0, 2>;
+using ConsumerGenerationBits = Bits<2, 25>;
+using ConsumerIncarnationBits = Bits<27, 37>;  // The group's. Another's entry counts as free.
+
+struct alignas(64) ConsumerEntry {
+  SharedPair word;  // State, generation and incarnation; the claiming peer. Anyone, by CAS.
+  Shared<std::uint64_t> granted_ms;  // When it last took a grant. The consumer.
+  std::byte reserved[32];
+  SharedName name;  // The claimer.
+};
+static_assert(sizeof(ConsumerEntry) == 320 && offsetof(ConsumerEntry, granted_ms) == 16);
+static_assert(offsetof(ConsumerEntry, name) == 56);
+
+inline constexpr std::uint32_t first_consumers = 8;
+
+using RosterVersion = Bits<36, 28>;
+
+struct SharedId {
+  Shared<std::uint64_t> ms;
+  Shared<std::uint64_t> seq;
+};
+static_assert(sizeof(SharedId) == 16 && offsetof(SharedId, seq) == 8);
+
+struct GroupBlock {
+  alignas(128) SharedPair cursor;  // A Cursor. Anyone, by CAS.
+
+  alignas(128) SharedId after[2];  // By the epoch's parity: IDs to skip. Administration.
+  Shared<Position> reach;          // The furthest the cursor was in past epochs. Administration.
+  Shared<Epoch> fenced;            // The epoch that recyclers are sure to know of. Anyone, by CAS.
+  Shared<std::uint32_t> consumer_limit;  // Anyone raises.
+
+  alignas(64) SharedPair clear_until;  // As in a ColumnHeader, from the stream's start.
+  Shared<std::uint64_t> roster;        // The Owner last admitted, and a version. Anyone, by CAS.
+
+  alignas(64) SharedName name;  // Administration.
+
+  ConsumerEntry consumers[limits::consumers_per_group];
+};
+static_assert(offsetof(GroupBlock, after) == 128 && offsetof(GroupBlock, reach) == 160);
+static_assert(offsetof(GroupBlock, fenced) == 168 && offsetof(GroupBlock, consumer_limit) == 172);
+static_assert(offsetof(GroupBlock, clear_until) == 192 && offsetof(GroupBlock, roster) == 208);
+static_assert(offsetof(GroupBlock, name) == 256 && offsetof(GroupBlock, consumers) == 576);
+
+}  // namespace shmq::format

@@ -1,0 +1,36 @@
+// The first bytes of every file, and the check that they are ours.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "os/file.hpp"
+
+namespace shmq::format {
+
+/// Any change to a struct in this folder, or to what its words mean, raises this.
+inline constexpr std::uint32_t version = 1;
+
+enum class FileKind : std::uint32_t { store = 1, stream = 2 };
+
+/// Written before the file has a name, and never again.
+struct Identity {
+  std::array<char, 8> magic;
+  std::uint32_t version;
+  FileKind kind;
+  std::uint64_t store;  // Random. Peer IDs and doorbells mean something only within one store.
+  std::uint64_t file;   // Random.
+};
+static_assert(sizeof(Identity) == 32);
+static_assert(offsetof(Identity, version) == 8 && offsetof(Identity, kind) == 12);
+static_assert(offsetof(Identity, store) == 16 && offsetof(Identity, file) == 24);
+
+Identity make_identity(FileKind kind, std::uint64_t store);
+
+/// Throws unless the file is of this kind and version, and at least `min_size` long.
+Identity check_identity(const os::File& file, FileKind kind, std::uint64_t min_size);
+
+[[noreturn]] void fail_corrupt(const std::string& path, FileKind kind, const char* fault);
+
+}  // namespace shmq::format

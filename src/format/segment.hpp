@@ -1,0 +1,85 @@
+// A segment: a header, records growing up from it, and an index growing down from its end.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include <shmq/id.hpp>
+
+#include "format/shared.hpp"
+
+namespace shmq::format {
+
+inline constexpr std::uint32_t min_segment_bytes = 4096;
+inline constexpr std::uint32_t max_segment_bytes = 64U << 20;
+
+/// A count of records and an offset in the segment, in one word.
+struct Progress {
+  std::uint32_t count = 0;
+  std::uint32_t offset = 0;
+
+  static constexpr Progress decode(std::uint64_t word) noexcept {
+    return {Bits<32, 32>::get32(word), Bits<0, 32>::get32(word)};
+  }
+  [[nodiscard]] constexpr std::uint64_t encode() const noexcept {
+    return std::uint64_t{count} << 32 | offset;
+  }
+};
+
+struct alignas(64) SegmentHeader {
+  Shared<std::uint64_t> taken;    // Progress: records reserved; where the next goes. Writers, CAS.
+  Shared<std::uint64_t> indexed;  // Progress: records indexed; the last one. Anyone; only a hint.
+  Id base;                        // The stream's last ID before this segment. The claimer.
+  std::byte reserved[96];
+};
+static_assert(sizeof(SegmentHeader) == 128 && offsetof(SegmentHeader, indexed) == 8);
+static_assert(offsetof(SegmentHeader, base) == 16);
+
+/// The word behind each record, and behind the segment's header, that says what follows. It changes
+/// once, from empty, by CAS: that is the commit of an add, a seal or a deletion.
+using Link = std::uint32_t;
+inline constexpr Link link_empty = 0;
+inline constexpr Link link_destroyed = 2;
+constexpr Link link_sealed(std::uint32_t next_slot) noexcept { return next_slot << 3 | 1; }
+constexpr bool is_sealed(Link link) noexcept { return (link & 7) == 1; }
+constexpr std::uint32_t sealed_slot(Link link) noexcept { return link >> 3; }
+/// Any other link is a record's offset.
+constexpr bool is_record(Link link) noexcept { return link != link_empty && (link & 7) == 0; }
+
+inline constexpr std::uint32_t first_link = sizeof(SegmentHeader);
+
+using RecordSize = Bits<0, 26>;
+inline constexpr std::uint32_t record_is_raw = 1U << 31;
+/// Marks each record of a batch but the first. Its `id.ms` is the offset of that first record, and
+/// its `index` is how far it comes after it; its true index and ID follow from those. A writer that
+/// loses the race to commit thus rewrites one header, and a long batch cannot be starved.
+inline constexpr std::uint32_t record_follows = 1U << 30;
+
+/// Followed by the body, padded to 8 bytes, and then by the record's link. That link is the first
+/// word of the next RecordHeader in memory, so a waiting reader gets both in one cache line. Its
+/// writer sets the other fields before the commit, and nobody changes them after.
+struct RecordHeader {
+  Shared<Link> neighbours_link;
+  std::uint32_t size;      // RecordSize, and flags.
+  std::uint32_t index;     // Its position less the segment's first.
+  std::uint32_t checksum;  // Zero: reserved for stores that outlive a power loss.
+  Id id;
+};
+static_assert(sizeof(RecordHeader) == 32 && offsetof(RecordHeader, size) == 4);
+static_assert(offsetof(RecordHeader, index) == 8 && offsetof(RecordHeader, checksum) == 12);
+static_assert(offsetof(RecordHeader, id) == 16);
+
+/// From a record's offset to its link.
+constexpr std::uint32_t record_bytes(std::uint32_t body_size) noexcept {
+  return static_cast<std::uint32_t>(sizeof(RecordHeader) + round_up(body_size, 8));
+}
+
+/// The offset of the record with index i is the (i + 1)th of these from the segment's end.
+using IndexEntry = Shared<std::uint32_t>;
+
+/// What a segment must have for records that end at `taken.offset`.
+constexpr std::uint64_t bytes_needed(Progress taken) noexcept {
+  return std::uint64_t{taken.offset} + sizeof(Link) + sizeof(IndexEntry) * taken.count;
+}
+
+}  // namespace shmq::format

@@ -1,0 +1,45 @@
+// The file that every store has one of: peer IDs, and the doorbells that sleepers wait on.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include <shmq/options.hpp>
+
+#include "format/identity.hpp"
+#include "format/shared.hpp"
+
+namespace shmq::format {
+
+/// One attachment of one process, never used twice; zero is nobody. The peer lives exactly as long
+/// as the byte at this offset of the store file is locked.
+using PeerId = std::uint64_t;
+using PeerPid = Bits<0, 22>;  // As the peer sees it. Only for messages.
+using PeerNumber = Bits<22, 40>;
+
+/// One sleeping thread.
+struct alignas(64) Doorbell {
+  Shared<PeerId> owner;        // Taken by CAS; freed by its owner, or by anyone once that is dead.
+  Shared<std::uint32_t> word;  // The futex: ticket << 1 | rung. Owner arms; anyone rings, by CAS.
+  std::byte reserved[52];
+};
+static_assert(sizeof(Doorbell) == 64 && offsetof(Doorbell, word) == 8);
+
+inline constexpr std::uint32_t rung = 1;
+inline constexpr std::uint32_t first_doorbells = 16;
+
+struct StoreFile {
+  Identity identity;
+  std::byte reserved[32];
+
+  alignas(64) Shared<std::uint64_t> peers;  // How many have attached. Anyone adds.
+  Shared<std::uint32_t> doorbell_limit;     // How many are backed. Anyone raises.
+
+  alignas(64) Shared<std::uint32_t> tickets;  // Orders sleepers. Anyone adds; wraps.
+
+  alignas(page_bytes) Doorbell doorbells[limits::sleepers_per_store];
+};
+static_assert(offsetof(StoreFile, peers) == 64 && offsetof(StoreFile, doorbell_limit) == 72);
+static_assert(offsetof(StoreFile, tickets) == 128 && offsetof(StoreFile, doorbells) == 4096);
+
+}  // namespace shmq::format

@@ -1,0 +1,188 @@
+// The fixed front of a stream's file. Segments, columns and group blocks lie behind it, in extents.
+// Each table is sparse: only the entries below its limit have pages.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include <shmq/options.hpp>
+
+#include "format/identity.hpp"
+#include "format/shared.hpp"
+#include "format/store_file.hpp"
+
+namespace shmq::format {
+
+/// Counts a stream's entries from 0, for ever.
+using Position = std::uint64_t;
+/// Counts a stream's segments from 1, for ever.
+using Sequence = std::uint64_t;
+
+inline constexpr std::uint32_t max_slots = 8192;
+inline constexpr std::uint32_t first_slots = 8;
+inline constexpr std::uint32_t first_seats = 64;
+inline constexpr std::uint32_t first_waiters = 6;
+
+/// Names a segment for good, although its slot is reused.
+struct SegmentRef {
+  using SlotBits = Bits<0, 13>;
+  using SequenceBits = Bits<13, 51>;
+
+  Sequence sequence = 0;
+  std::uint32_t slot = 0;
+
+  static constexpr SegmentRef decode(std::uint64_t word) noexcept {
+    return {SequenceBits::get(word), SlotBits::get32(word)};
+  }
+  [[nodiscard]] constexpr std::uint64_t encode() const noexcept {
+    return SequenceBits::put(sequence) | SlotBits::put(slot);
+  }
+  friend bool operator==(const SegmentRef&, const SegmentRef&) = default;
+};
+static_assert(SegmentRef::SlotBits::max + 1 == max_slots);
+
+enum class SlotState : std::uint8_t {
+  idle = 0,     // Reusable once no pin covers its sequence.
+  claimed = 1,  // Private to the peer in the high word.
+  live = 2,     // Part of the stream. The high word is a version: see log::fence_recyclers.
+};
+using SlotStateBits = Bits<0, 2>;
+using SlotSequenceBits = Bits<2, 51>;
+
+constexpr std::uint64_t slot_word(SlotState state, Sequence sequence) noexcept {
+  return SlotStateBits::put(static_cast<std::uint8_t>(state)) | SlotSequenceBits::put(sequence);
+}
+constexpr SlotState slot_state(std::uint64_t word) noexcept {
+  return static_cast<SlotState>(SlotStateBits::get(word));
+}
+
+using ExtentLog2 = Bits<0, 6>;
+using ExtentPage = Bits<12, 52>;
+
+/// The home of one segment after another. All zeroes is idle with no extent.
+struct alignas(64) Slot {
+  SharedPair word;                   // State and sequence; owner or version. Anyone, by CAS.
+  Shared<Position> first;            // Of its first entry. The claimer.
+  Shared<std::uint64_t> last_ms;     // Its last ID, once sealed. Whoever finishes the seal.
+  Shared<std::uint64_t> last_seq;    //
+  Shared<std::uint64_t> extent;      // Place and size in the file. The first claimer, once.
+  Shared<std::uint32_t> room;        // Backed bytes of the extent. The claimer.
+  Shared<std::uint32_t> count;       // Entries, once sealed. Whoever finishes the seal.
+  Shared<std::uint32_t> cell_limit;  // Entries that its columns are backed for. Writers raise.
+  std::byte reserved[4];
+};
+static_assert(sizeof(Slot) == 64 && offsetof(Slot, first) == 16 && offsetof(Slot, last_ms) == 24);
+static_assert(offsetof(Slot, last_seq) == 32 && offsetof(Slot, extent) == 40);
+static_assert(offsetof(Slot, room) == 48 && offsetof(Slot, count) == 52);
+static_assert(offsetof(Slot, cell_limit) == 56);
+
+using ColumnPage = Bits<0, 32>;
+using ColumnCells = Bits<32, 32>;
+
+/// Where a slot keeps each group's cells, and how many are backed. Those who pin the segment raise
+/// a word by CAS; only the slot's claimer lowers it.
+struct SlotColumns {
+  Shared<std::uint64_t> of_group[limits::groups_per_stream];
+};
+static_assert(sizeof(SlotColumns) == 512);
+
+/// One pin: it keeps the memory of the segments from `lowest` to `highest` from being reused.
+struct alignas(64) Seat {
+  SharedPair word;           // Owner, zero if free; the sequence pinned. Taken by CAS.
+  Shared<Sequence> lowest;   // Zero unless the pin reaches below that sequence. The owner.
+  Shared<Sequence> highest;  // Zero unless it reaches above. The owner.
+  std::byte reserved[32];
+};
+static_assert(sizeof(Seat) == 64 && offsetof(Seat, lowest) == 16 && offsetof(Seat, highest) == 24);
+
+using WaiterTicket = Bits<0, 31>;
+using WaiterDoorbell = Bits<32, 13>;
+using WaiterAudience = Bits<48, 8>;  // 0: always rung. Else 1 + a group's index: one is rung.
+static_assert(WaiterDoorbell::max + 1 == limits::sleepers_per_store);
+
+inline constexpr std::uint64_t someone_waits = 1;
+
+/// The sleepers to ring when something happens.
+struct alignas(page_bytes) WaitList {
+  Shared<std::uint64_t> state;  // version << 1 | someone_waits. Anyone, by CAS.
+  Shared<std::uint32_t> limit;  // How many waiters are backed. Anyone raises.
+  std::byte reserved[4];
+  Shared<std::uint64_t> waiters[limits::sleepers_per_store];  // Zero if free. Anyone, by CAS.
+};
+static_assert(offsetof(WaitList, limit) == 8 && offsetof(WaitList, waiters) == 16);
+
+inline constexpr std::uint64_t group_is_live = 1;
+
+/// Changed only under the administration lock.
+struct GroupEntry {
+  Shared<std::uint64_t> state;  // incarnation << 1 | group_is_live.
+  Shared<std::uint64_t> block;  // Offset of its GroupBlock, kept from one incarnation to the next.
+};
+static_assert(sizeof(GroupEntry) == 16 && offsetof(GroupEntry, block) == 8);
+
+using SettingValue = Bits<0, 63>;
+/// Set in `capacity` and `policy` once a caller has chosen the value.
+inline constexpr std::uint64_t setting_chosen = std::uint64_t{1} << 63;
+
+struct alignas(page_bytes) StreamHeader {
+  Identity identity;
+  std::uint32_t name_size;  // Like the name, written before the file is linked.
+  std::byte reserved[28];
+
+  alignas(64) Shared<std::uint64_t> tail;  // SegmentRef; may lag by one seal. Anyone, by CAS.
+  Shared<std::uint64_t> capacity;          // Anyone.
+  Shared<std::uint64_t> policy;            // Anyone.
+  Shared<Position> holes_end;              // No gap lies above it. Recyclers raise.
+  Shared<std::uint32_t> deleted;           // Echoes a "destroyed" link. Anyone sets.
+  Shared<std::uint32_t> prefaulted;        // Whether idle segments keep their pages. Anyone sets.
+  Shared<std::uint32_t> slot_limit;        // Anyone raises.
+  Shared<std::uint32_t> seat_limit;        // Anyone raises.
+
+  alignas(64) Shared<Position> head;  // Entries below it are trimmed. Anyone raises.
+
+  alignas(64) Shared<std::uint64_t> extents_end;  // Where the next extent goes. Anyone, by CAS.
+  Shared<std::uint64_t> file_size;                // A shorter file has been cut. Anyone raises.
+
+  alignas(1024) GroupEntry groups[limits::groups_per_stream];
+  char name[limits::stream_name_bytes];
+};
+static_assert(offsetof(StreamHeader, name_size) == 32 && offsetof(StreamHeader, tail) == 64);
+static_assert(offsetof(StreamHeader, capacity) == 72 && offsetof(StreamHeader, policy) == 80);
+static_assert(offsetof(StreamHeader, holes_end) == 88 && offsetof(StreamHeader, deleted) == 96);
+static_assert(offsetof(StreamHeader, prefaulted) == 100);
+static_assert(offsetof(StreamHeader, slot_limit) == 104);
+static_assert(offsetof(StreamHeader, seat_limit) == 108 && offsetof(StreamHeader, head) == 128);
+static_assert(offsetof(StreamHeader, extents_end) == 192);
+static_assert(offsetof(StreamHeader, file_size) == 200 && offsetof(StreamHeader, groups) == 1024);
+static_assert(offsetof(StreamHeader, name) == 2048 && sizeof(StreamHeader) == 4096);
+
+struct StreamFront {
+  StreamHeader header;
+  Slot slots[max_slots];
+  SlotColumns columns[max_slots];
+  // The rest means nothing once every peer has gone, and shares no page with what does.
+  Seat seats[limits::pins_per_stream];
+  WaitList for_entries;
+  WaitList for_room;
+};
+static_assert(offsetof(StreamFront, slots) == 0x1000 && offsetof(StreamFront, columns) == 0x81000);
+static_assert(offsetof(StreamFront, seats) == 0x481000);
+static_assert(offsetof(StreamFront, for_entries) == 0x581000);
+static_assert(offsetof(StreamFront, for_room) == 0x592000 && sizeof(StreamFront) == 0x5a3000);
+
+/// The file is mapped in zones, each ending at four times the end of the last, so that mappings
+/// stay few and address space follows use. No extent straddles two.
+inline constexpr unsigned zone_count = 10;
+constexpr std::uint64_t zone_end(unsigned zone) noexcept {
+  return std::uint64_t{16} << 20 << (2 * zone);
+}
+constexpr std::uint64_t zone_start(unsigned zone) noexcept {
+  return zone == 0 ? 0 : zone_end(zone - 1);
+}
+constexpr unsigned zone_of(std::uint64_t offset) noexcept {
+  return static_cast<unsigned>(std::bit_width(offset / zone_end(0)) + 1) / 2;
+}
+static_assert(zone_of(zone_end(0) - 1) == 0 && zone_of(zone_end(0)) == 1);
+static_assert(zone_of(zone_end(3) - 1) == 3 && zone_of(zone_end(3)) == 4);
+
+}  // namespace shmq::format

@@ -1,0 +1,171 @@
+#include "group/administration.hpp"
+
+#include <algorithm>
+
+#include "group/ledger.hpp"
+#include "group/pending.hpp"
+#include "group/roster.hpp"
+#include "log/follower.hpp"
+#include "log/wait_list.hpp"
+#include "os/failure.hpp"
+
+namespace shmq::group {
+namespace {
+
+using format::GroupBlock;
+using format::page_bytes;
+
+// Skips zero, and always changes parity.
+format::Epoch next_epoch(format::Epoch epoch) {
+  return epoch == format::EpochBits::max ? 2 : epoch + 1;
+}
+
+GroupIndex free_index(const log::Log& log) {
+  for (GroupIndex index = 0; index < limits::groups_per_stream; ++index) {
+    const std::uint64_t state = log.header().groups[index].state.load(seq_cst);  // SYNC(group)
+    if ((state & format::group_is_live) == 0) return index;
+  }
+  os::fail(Errc::limit_reached, log.title() + " has " + std::to_string(limits::groups_per_stream) +
+                                    " groups, which is the limit; destroy one");
+}
+
+GroupBlock& prepare_block(log::Log& log, format::GroupEntry& entry) {
+  // SYNC(group) publishes the offset. Its last page makes the file long enough for all of it.
+  constexpr std::uint64_t size = format::round_up(sizeof(GroupBlock), page_bytes);
+  static_assert(offsetof(GroupBlock, consumers) +
+                    format::first_consumers * sizeof(format::ConsumerEntry) <=
+                page_bytes);
+  if (entry.block.load(relaxed) == 0) entry.block.store(log.allocate_extent(size), relaxed);
+  const std::uint64_t offset = entry.block.load(relaxed);
+  log.back(offset, page_bytes);
+  log.back(offset + size - page_bytes, page_bytes);
+  GroupBlock& block = block_at(log, offset);
+  block.consumer_limit.raise(format::first_consumers);  // SYNC(limit)
+  return block;
+}
+
+// Writers back the cells of the groups that they know. This does it for the entries before.
+void back_cells_from(log::Log& log, GroupIndex index, Position position) {
+  log::Pin pin(log);
+  const auto back = [&](log::SegmentRef ref) {
+    if (const auto segment = log::try_pin(pin, ref)) {
+      log::back_column(*segment, index, segment->slot().cell_limit.load(seq_cst));  // SYNC(column)
+    }
+  };
+  const log::SegmentRef tail = log::tail_ref(log);
+  back(tail);
+  log::for_each_sealed(log, tail.sequence, [&](const log::Sealed& sealed) {
+    if (sealed.end() > position) back(sealed.ref);
+  });
+}
+
+// Begins a new epoch at the bookmark. False if the cursor has changed since it was read.
+bool set_cursor(GroupBlock& block, const Cursor& cursor, const log::Bookmark& bookmark) {
+  const format::Epoch epoch = next_epoch(cursor.epoch);
+  block.after[epoch & 1].ms.store(bookmark.after.ms, release);  // SYNC(cursor): all three.
+  block.after[epoch & 1].seq.store(bookmark.after.seq, release);
+  return block.cursor.replace(cursor.encode(),
+                              Cursor{bookmark.place.position, 0, 0, epoch}.encode());
+}
+
+}  // namespace
+
+std::optional<View> find_group(log::Log& log, std::string_view name) {
+  for (GroupIndex index = 0; index < limits::groups_per_stream; ++index) {
+    const auto group = View::at(log, index);
+    if (!group || !has_name(group->block().name, name)) continue;
+    try {
+      static_cast<void>(group->cursor());  // Its creator may have died before the fence.
+      return group;
+    } catch (const Error& error) {
+      if (error.code() != Errc::no_such_group) throw;
+    }
+  }
+  return std::nullopt;
+}
+
+std::vector<std::string> group_names(log::Log& log) {
+  std::vector<std::string> names;
+  for (GroupIndex index = 0; index < limits::groups_per_stream; ++index) {
+    if (const auto group = View::at(log, index)) {
+      std::string name = group->name();
+      if (group->exists()) names.push_back(std::move(name));
+    }
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+Creation create_group(log::Log& log, std::string_view name, Start start) {
+  check_name("group", name, limits::group_name_bytes);
+  const auto lock = log.lock();
+  if (const auto existing = find_group(log, name)) return {*existing, false};
+
+  const GroupIndex index = free_index(log);
+  format::GroupEntry& entry = log.header().groups[index];
+  GroupBlock& block = prepare_block(log, entry);
+  const log::Bookmark bookmark = log::resolve(log, start);
+  back_cells_from(log, index, bookmark.place.position);
+  write_name(block.name, name);
+  block.reach.store(0, release);  // SYNC(cursor)
+  // Only a consumer that was paused across the last group's destruction can make this repeat.
+  while (!set_cursor(block, read_cursor(log, block), bookmark)) {
+  }
+  const std::uint64_t state = entry.state.load(seq_cst);
+  entry.state.store((state + 2) | format::group_is_live, seq_cst);  // The commit. SYNC(group).
+
+  const View group = View::at(log, index).value();
+  static_cast<void>(group.cursor());
+  try {
+    back_cells_from(log, index, bookmark.place.position);  // For what was added meanwhile.
+  } catch (const Error& error) {
+    if (error.code() != Errc::no_space) throw;  // Else the group stands, and its reads try again.
+  }
+  return {group, true};
+}
+
+void move_group(const View& group, Start start) {
+  log::Log& log = group.log();
+  const auto lock = log.lock();
+  group.check();
+  const log::Bookmark bookmark = log::resolve(log, start);
+  back_cells_from(log, group.index(), bookmark.place.position);
+  for (;;) {
+    const Cursor cursor = group.cursor();
+    record_grant(group, cursor);
+    group.block().reach.raise(cursor.next);  // SYNC(cursor)
+    if (set_cursor(group.block(), cursor, bookmark)) break;
+  }
+  static_cast<void>(group.cursor());
+  log::wake_one_of_group(log, group.index());
+  log::announce_room(log);
+}
+
+bool destroy_group(log::Log& log, std::string_view name) {
+  const auto lock = log.lock();
+  const auto group = find_group(log, name);
+  if (!group) return false;
+  // The commit. SYNC(group), SYNC(wake).
+  log.header().groups[group->index()].state.store(group->incarnation() << 1, seq_cst);
+  log::wake_everyone(log);
+  return true;
+}
+
+std::uint64_t delete_consumer(const View& group, std::string_view name) {
+  const auto owner = find_consumer(group, name);
+  if (!owner) return 0;
+  const std::uint64_t pending = count_pending(group, *owner);
+  if (!dismiss_consumer(group, *owner)) return 0;
+
+  // The consumer may be paused just short of its CAS on the cursor. Changing the cursor makes that
+  // fail. Only here does a cursor name an owner without a grant, so the value is a new one.
+  for (;;) {
+    const Cursor cursor = group.cursor();
+    record_grant(group, cursor);
+    if (group.replace_cursor(cursor, {cursor.next, 0, *owner, cursor.epoch})) break;
+  }
+  log::announce_room(group.log());
+  return pending;
+}
+
+}  // namespace shmq::group

@@ -1,0 +1,40 @@
+// Creating, moving and destroying groups, under the stream's administration lock, and deleting
+// consumers, which needs none. Finding a group takes no lock, and nobody who adds, reads,
+// acknowledges or claims ever waits for one.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <shmq/options.hpp>
+
+#include "group/view.hpp"
+
+namespace shmq::group {
+
+std::optional<View> find_group(log::Log& log, std::string_view name);
+
+/// Ordered.
+std::vector<std::string> group_names(log::Log& log);
+
+struct Creation {
+  View group;
+  bool is_new = false;
+};
+
+/// Commits with the store to the group's entry. Dying before it leaves pages that the next group
+/// uses; dying after it leaves a fence for the group's first user to finish.
+Creation create_group(log::Log& log, std::string_view name, Start start);
+
+/// Commits with the CAS on the cursor. Dying after it leaves the fence likewise.
+void move_group(const View& group, Start start);
+
+/// Commits with the store to the group's entry. Dying after it leaves sleepers to their tick.
+bool destroy_group(log::Log& log, std::string_view name);
+
+/// Commits in dismiss_consumer(). Returns how many entries it had pending.
+std::uint64_t delete_consumer(const View& group, std::string_view name);
+
+}  // namespace shmq::group

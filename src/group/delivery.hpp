@@ -1,0 +1,44 @@
+// Handing new entries to a consumer.
+//
+// The consumer reads the cursor, gathers the entries behind it, and swaps the cursor past them with
+// its own name in it. That CAS is the commit. Dying before it leaves them undelivered; dying after
+// it leaves them pending with that consumer.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "group/view.hpp"
+#include "log/walker.hpp"
+
+namespace shmq::group {
+
+/// What a consumer remembers between calls. The places only save searching.
+struct Member {
+  std::string name;
+  Owner owner = 0;
+  log::Place to_read;
+  log::Place to_acknowledge;
+};
+
+/// Makes the consumer anew if it has been deleted. False if it had to.
+bool keep_admitted(const View& group, Member& member);
+
+struct Request {
+  std::size_t count = 0;
+  bool needs_ack = true;
+  std::uint64_t now_ms = 0;
+};
+
+/// Appends to `entries`, which is empty, and returns how many the group found gone. The walker then
+/// pins them, or is left at the stream's end if there were none.
+std::uint64_t deliver(const View& group, Member& member, const Request& request,
+                      log::Walker& walker, std::vector<Entry>& entries);
+
+/// Whether deliver() would find an entry or a gap.
+bool has_work(const View& group, const Member& member);
+
+/// For a consumer that has slept: wakes the next one if work is left.
+void pass_on_wake(const View& group, const Member& member) noexcept;
+
+}  // namespace shmq::group

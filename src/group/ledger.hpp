@@ -1,0 +1,114 @@
+// What one group has done with the entries of one segment.
+//
+// Delivery writes no cell. It commits on the cursor, which then says "the last n entries went to
+// this consumer": the open grant. An entry's state is therefore its cell, unless the open grant
+// covers it and the cell does not yet carry the cursor's epoch. Acknowledging and claiming commit
+// with one CAS on the cell, which stamps it with that epoch.
+//
+// Invariants:
+//  G1. Every cell of a grant is stamped before the cursor changes again. Anyone may do it.
+//  G2. Within an epoch, an entry behind the cursor that is not pending never becomes so. That makes
+//      marks and `clear_until` true for ever once written, so they need no CAS against anything.
+#pragma once
+
+#include <algorithm>
+#include <optional>
+
+#include "group/view.hpp"
+#include "log/ring.hpp"
+
+namespace shmq::group {
+
+using format::Cell;
+using format::CellState;
+
+/// A pending entry as it was read.
+struct Pending {
+  std::uint32_t index = 0;
+  Cell cell;
+  format::Pair raw;  // What the cell really held, which differs under the open grant.
+};
+
+class Ledger {
+ public:
+  /// The segment stays pinned. The cursor was read first, so that its grant's cells are backed.
+  Ledger(const View& group, const log::Segment& segment, const Cursor& cursor)
+      : group_(group), segment_(segment), cursor_(cursor), column_(segment, group.index()) {}
+
+  [[nodiscard]] const log::Segment& segment() const noexcept { return segment_; }
+  [[nodiscard]] const log::Column& column() const noexcept { return column_; }
+
+  std::optional<Pending> pending(std::uint32_t index) {
+    for (;;) {
+      if (index >= column_.size()) return std::nullopt;
+      const format::Pair raw = column_.cell(index).glance();  // SYNC(cell)
+      Pending found{index, Cell::decode(raw), raw};
+      if (is_unrecorded(index, found.cell.epoch)) {
+        found.cell = granted_cell();
+        // In a later epoch, the stamp that we took for an older one may be a newer.
+        if (!group_.is_in_epoch(cursor_.epoch)) [[unlikely]] {
+          refresh();
+          continue;
+        }
+      }
+      if (found.cell.state != CellState::pending) return std::nullopt;
+      if (group_.has_consumer(found.cell.owner)) [[likely]]
+        return found;
+      if (bury(found)) return std::nullopt;
+    }
+  }
+
+  /// The commit of an ack, a claim or a redelivery. False if the cell has changed since.
+  [[nodiscard]] bool replace(const Pending& found, const Cell& desired) const noexcept {
+    return column_.cell(found.index).replace(found.raw, desired.encode());  // SYNC(cell)
+  }
+  [[nodiscard]] bool settle(const Pending& found) const noexcept {
+    return replace(found, {.state = CellState::acknowledged, .epoch = found.cell.epoch});
+  }
+
+  /// False if the entry was not pending.
+  bool acknowledge(std::uint32_t index) {
+    for (;;) {
+      const auto found = pending(index);
+      if (!found) return false;
+      if (settle(*found)) break;
+    }
+    if ((index + 1) % format::cells_per_block == 0) [[unlikely]]
+      mark_blocks_up_to(index + 1);
+    return true;
+  }
+
+  /// Upholds G1 for the open grant, which lies in this segment.
+  void record_grant() const;
+
+  /// The first pending entry from this index up. Marks the blocks that it finds settled.
+  std::optional<Pending> next_pending(std::uint32_t from);
+
+ private:
+  [[nodiscard]] bool is_unrecorded(std::uint32_t index, format::Epoch stamp) const noexcept {
+    return stamp != cursor_.epoch && cursor_.grants(segment_.first() + index);
+  }
+  [[nodiscard]] Cell granted_cell() const noexcept {
+    // SYNC(cursor): stored before the grant, and not again until the grant has been recorded.
+    return {CellState::pending, cursor_.owner, cursor_.epoch,
+            group_.entry_of(cursor_.owner).granted_ms.load(acquire), 1};
+  }
+  void refresh();
+  [[nodiscard]] bool bury(const Pending& found) const;
+  [[nodiscard]] std::uint64_t marks(std::uint32_t index) const noexcept;
+  std::optional<Pending> scan(std::uint32_t from, std::uint32_t to, std::uint32_t count);
+  void mark_blocks_up_to(std::uint32_t end);
+
+  const View& group_;
+  log::Segment segment_;
+  Cursor cursor_;
+  log::Column column_;
+};
+
+/// Upholds G1 wherever the cursor's open grant lies.
+void record_grant(const View& group, const Cursor& cursor);
+
+/// Whether the group has delivered all of this sealed segment and has none of it pending.
+bool has_consumed(const View& group, const log::Segment& segment);
+
+}  // namespace shmq::group

@@ -1,0 +1,153 @@
+#include "group/pending.hpp"
+
+#include <map>
+
+#include "group/pending_scan.hpp"
+#include "group/roster.hpp"
+#include "log/wait_list.hpp"
+
+namespace shmq::group {
+namespace {
+
+using std::chrono::milliseconds;
+
+// Never negative, although the wall clock may have stepped back.
+milliseconds idle_time(const Cell& cell, std::uint64_t now_ms) {
+  return milliseconds(now_ms - std::min(now_ms, cell.delivered_ms));
+}
+
+Cell delivered_again(Cell cell, Owner owner, std::uint64_t now_ms) {
+  cell.owner = owner;
+  cell.delivered_ms = now_ms;
+  cell.deliveries = std::min(cell.deliveries + 1, Entry::max_deliveries);
+  return cell;
+}
+
+bool is_trimmed(const log::Segment& segment, std::uint32_t index) {
+  return segment.first() + index < segment.log().header().head.load(seq_cst);  // SYNC(head)
+}
+
+// Returns the new delivery count.
+std::optional<std::uint32_t> claim_one(const View& group, Member& member, Ledger& ledger,
+                                       std::uint32_t index, milliseconds min_idle) {
+  while (const auto found = ledger.pending(index)) {
+    if (is_trimmed(ledger.segment(), index)) {
+      static_cast<void>(ledger.settle(*found));
+      continue;
+    }
+    const std::uint64_t now_ms = os::wall_ms();
+    if (idle_time(found->cell, now_ms) < min_idle) break;
+    keep_admitted(group, member);
+    const Cell ours = delivered_again(found->cell, member.owner, now_ms);
+    if (!ledger.replace(*found, ours)) continue;
+    // If we were deleted just before the CAS, the entry would be given up with us. Hand it back
+    // and claim it as a new consumer. If that is too late, the claim came before the deletion.
+    if (group.has_consumer(member.owner) ||
+        !ledger.replace({index, ours, ours.encode()}, found->cell)) {
+      return ours.deliveries;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::vector<PendingEntry> list_pending(const View& group, const PendingQuery& query) {
+  std::vector<PendingEntry> listed;
+  const auto only = query.consumer ? find_consumer(group, *query.consumer) : std::nullopt;
+  if (query.consumer && !only) return listed;
+
+  const std::uint64_t now_ms = os::wall_ms();
+  log::Pin pin(group.log());
+  PendingScan scan(group, pin, query.first);
+  while (listed.size() < query.count) {
+    const auto found = scan.next();
+    if (!found) break;
+    const Id id = scan.record(*found).id;
+    if (id > query.last) break;
+    const milliseconds idle = idle_time(found->cell, now_ms);
+    if ((only && found->cell.owner != *only) || idle < query.min_idle) continue;
+    if (auto name = consumer_name(group, found->cell.owner)) {
+      listed.push_back({id, std::move(*name), idle, found->cell.deliveries});
+    }
+  }
+  return listed;
+}
+
+PendingSummary summarise_pending(const View& group) {
+  PendingSummary summary;
+  std::map<Owner, std::uint64_t> counts;
+  log::Pin pin(group.log());
+  PendingScan scan(group, pin, Id::min());
+  while (const auto found = scan.next()) {
+    summary.last = scan.record(*found).id;
+    if (counts.empty()) summary.first = summary.last;
+    ++counts[found->cell.owner];
+  }
+  for (const auto& [owner, count] : counts) {
+    if (auto name = consumer_name(group, owner)) {
+      summary.consumers.push_back({std::move(*name), count});
+      summary.count += count;
+    }
+  }
+  if (summary.count == 0) return {};
+  std::ranges::sort(summary.consumers, {}, &PendingSummary::Share::consumer);
+  return summary;
+}
+
+std::uint64_t count_pending(const View& group, Owner owner) {
+  std::uint64_t count = 0;
+  log::Pin pin(group.log());
+  PendingScan scan(group, pin, Id::min());
+  while (const auto found = scan.next()) count += found->cell.owner == owner ? 1U : 0U;
+  return count;
+}
+
+void redeliver(const View& group, Member& member, Id after, std::size_t count, log::Pin& pin,
+               std::vector<Entry>& entries) {
+  group.check();
+  keep_admitted(group, member);
+  const auto first = after.next();
+  if (!first) return;
+  const std::uint64_t now_ms = os::wall_ms();
+  PendingScan scan(group, pin, *first);
+  while (entries.size() < count) {
+    auto found = scan.next();
+    if (!found) break;
+    Ledger& ledger = scan.ledger();
+    for (; found && found->cell.owner == member.owner; found = ledger.pending(found->index)) {
+      const log::Record record = scan.record(*found);
+      if (is_trimmed(ledger.segment(), found->index)) {
+        entries.emplace_back(record.id, Entry::Kind::trimmed, std::span<const std::byte>(),
+                             found->cell.deliveries);
+        break;
+      }
+      const Cell again = delivered_again(found->cell, member.owner, now_ms);
+      if (ledger.replace(*found, again)) {
+        scan.keep();
+        entries.push_back(ledger.segment().entry(record, again.deliveries));
+        break;
+      }
+    }
+  }
+}
+
+void claim(const View& group, Member& member, std::span<const Id> ids, milliseconds min_idle,
+           log::Pin& pin, std::vector<Entry>& entries) {
+  group.check();
+  log::Walker keeper(pin);
+  log::Pin search_pin(group.log());
+  log::Walker searcher(search_pin);
+  for (const Id id : ids) {
+    searcher.seek(id);
+    const auto record = searcher.next();
+    if (!record || record->id != id || !keeper.try_resume(searcher.place())) continue;
+    Ledger ledger(group, keeper.segment(), group.cursor());
+    if (const auto deliveries = claim_one(group, member, ledger, keeper.index() - 1, min_idle)) {
+      keeper.keep_pins();
+      entries.push_back(keeper.segment().entry(*record, *deliveries));
+    }
+  }
+}
+
+}  // namespace shmq::group

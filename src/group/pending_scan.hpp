@@ -1,0 +1,51 @@
+// Walking a group's pending entries in time that does not grow with the acknowledged history.
+// Within a segment, marks skip settled blocks. Between segments, each scan leaves `clear_until`
+// hints across the gaps that it has walked, so the next one jumps them.
+#pragma once
+
+#include <optional>
+
+#include "group/ledger.hpp"
+#include "log/walker.hpp"
+
+namespace shmq::group {
+
+class PendingScan {
+ public:
+  /// From the first entry with at least this ID. Trimmed entries that are pending are included.
+  PendingScan(const View& group, log::Pin& pin, Id first);
+
+  /// In the stream's order.
+  std::optional<Pending> next();
+
+  // These describe what next() has just returned.
+  [[nodiscard]] Ledger& ledger() noexcept { return *ledger_; }
+  [[nodiscard]] log::Record record(const Pending& found) const {
+    return walker_.segment().record_at(found.index);
+  }
+  /// Keeps it pinned as the scan moves on.
+  void keep() noexcept { walker_.keep_pins(); }
+
+ private:
+  // A stretch with nothing pending, which began at the stream's start or at a segment's end.
+  struct Gap {
+    std::optional<log::SegmentRef> after;
+    Position known_end = 0;
+  };
+
+  bool enter(Position position);
+  bool leave_segment();
+  [[nodiscard]] Position read_hint(const format::SharedPair& hint) const noexcept;
+  void close_gap(Position end);
+
+  const View& group_;
+  Cursor cursor_;
+  Position reach_;
+  log::Walker walker_;
+  std::optional<Ledger> ledger_;
+  std::uint32_t index_ = 0;
+  std::optional<Gap> gap_;
+  bool found_in_segment_ = false;
+};
+
+}  // namespace shmq::group

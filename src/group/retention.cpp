@@ -1,0 +1,77 @@
+#include "group/retention.hpp"
+
+#include "group/ledger.hpp"
+#include "group/roster.hpp"
+#include "log/trim.hpp"
+#include "os/failure.hpp"
+
+namespace shmq::group {
+namespace {
+
+// A group that is destroyed while it is being asked does not count.
+template <class Test>
+bool any_group(log::Log& log, Test test) {
+  for (GroupIndex index = 0; index < limits::groups_per_stream; ++index) {
+    try {
+      if (const auto group = View::at(log, index); group && test(*group)) return true;
+    } catch (const Error& error) {
+      if (error.code() != Errc::no_such_group) throw;
+    }
+  }
+  return false;
+}
+
+std::optional<Pending> first_pending(const View& group, const log::Segment& segment) {
+  return Ledger(group, segment, group.raw_cursor()).next_pending(0);
+}
+
+std::string explain_hold(const View& group, const log::Segment& segment) {
+  const std::string title = "group " + os::quote(group.name());
+  const std::uint64_t unread = log::length_from(group.log(), group.raw_cursor().next);
+  if (const auto found = first_pending(group, segment)) {
+    return "consumer " + os::quote(consumer_name(group, found->cell.owner).value_or("")) + " of " +
+           title + " has not acknowledged " + to_string(segment.record_at(found->index).id) +
+           ", and the group has " + std::to_string(unread) +
+           " entries still to read; acknowledge or claim what is pending";
+  }
+  return title + " has " + std::to_string(unread) +
+         " entries still to read; run its consumers, destroy it";
+}
+
+class Groups final : public log::Holders {
+ public:
+  [[nodiscard]] bool have_consumed(const log::Segment& segment) const override {
+    bool someone_has = false;
+    const bool held = any_group(segment.log(), [&](const View& group) {
+      if (!has_consumed(group, segment)) return true;
+      someone_has = true;
+      return false;
+    });
+    return someone_has && !held;
+  }
+
+  [[nodiscard]] bool have_pending(const log::Segment& segment) const override {
+    return any_group(segment.log(),
+                     [&](const View& group) { return first_pending(group, segment).has_value(); });
+  }
+
+  [[nodiscard]] std::string explain(const log::Segment& segment) const override {
+    std::string text = "it has no consumer group, so nothing counts as consumed; create one";
+    any_group(segment.log(), [&](const View& group) {
+      const bool holds = !has_consumed(group, segment);
+      text =
+          holds ? explain_hold(group, segment) : "its groups have only just caught up; try again";
+      return holds;
+    });
+    return text;
+  }
+};
+
+}  // namespace
+
+const log::Holders& groups_as_holders() noexcept {
+  static constexpr Groups groups;
+  return groups;
+}
+
+}  // namespace shmq::group

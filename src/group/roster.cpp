@@ -1,0 +1,192 @@
+#include "group/roster.hpp"
+
+#include <algorithm>
+#include <span>
+
+#include "os/failure.hpp"
+
+namespace shmq::group {
+namespace {
+
+using format::ConsumerEntry;
+using format::ConsumerGenerationBits;
+using format::ConsumerState;
+using format::ConsumerStateBits;
+using format::Pair;
+
+std::span<ConsumerEntry> entries(const View& group) {
+  return {group.block().consumers,
+          group.log().limit(group.block().consumer_limit, limits::consumers_per_group)};
+}
+
+ConsumerState state_of(std::uint64_t word) {
+  return static_cast<ConsumerState>(ConsumerStateBits::get(word));
+}
+
+std::uint64_t with_state(std::uint64_t word, ConsumerState state) {
+  return (word & ~ConsumerStateBits::max) | static_cast<std::uint8_t>(state);
+}
+
+Owner owner_of(std::size_t index, std::uint64_t generation) {
+  return format::OwnerIndex::put(index) | format::OwnerGeneration::put(generation);
+}
+
+// Finishes the latest admission, and returns the roster word.
+std::uint64_t settle_roster(const View& group) {
+  const std::uint64_t roster = group.block().roster.load(seq_cst);  // SYNC(roster)
+  const Owner owner = format::OwnerBits::get(roster);
+  format::SharedPair& word = group.entry_of(owner).word;
+  const Pair seen = word.glance();
+  if (state_of(seen.low) == ConsumerState::claimed &&
+      ConsumerGenerationBits::get(seen.low) == format::OwnerGeneration::get(owner)) {
+    word.replace(seen, {with_state(seen.low, ConsumerState::live), 0});  // SYNC(consumer)
+  }
+  return roster;
+}
+
+template <class Visit>
+void for_each_consumer(const View& group, Visit visit) {
+  const std::span<ConsumerEntry> table = entries(group);
+  for (std::size_t index = 0; index < table.size(); ++index) {
+    const std::uint64_t word = table[index].word.low.load(seq_cst);  // SYNC(consumer)
+    const Owner owner = owner_of(index, ConsumerGenerationBits::get(word));
+    if (word == group.entry_word(ConsumerState::live, owner)) visit(owner);
+  }
+  group.check();
+}
+
+std::optional<Owner> search(const View& group, std::string_view name) {
+  std::optional<Owner> found;
+  for_each_consumer(group, [&](Owner owner) {
+    if (has_name(group.entry_of(owner).name, name) && group.has_consumer(owner)) found = owner;
+  });
+  return found;
+}
+
+std::optional<Owner> claim_free_entry(const View& group, std::span<ConsumerEntry> table) {
+  for (std::size_t index = 0; index < table.size(); ++index) {
+    const Pair seen = table[index].word.glance();
+    // An older group's consumer is gone. A newer one's is not ours to take.
+    const bool outlived = state_of(seen.low) == ConsumerState::live &&
+                          format::ConsumerIncarnationBits::get(seen.low) < group.incarnation();
+    if (state_of(seen.low) != ConsumerState::free && !outlived) continue;
+    // Generation zero is skipped, so that no owner is all zeroes like a new group's roster.
+    const Owner owner =
+        owner_of(index, ConsumerGenerationBits::get(seen.low) % ConsumerGenerationBits::max + 1);
+    const Pair ours{group.entry_word(ConsumerState::claimed, owner), group.log().peer().id()};
+    if (table[index].word.replace(seen, ours)) return owner;  // SYNC(consumer)
+  }
+  return std::nullopt;
+}
+
+bool free_dead_claims(const View& group, std::span<ConsumerEntry> table) {
+  bool changed = false;
+  for (ConsumerEntry& entry : table) {
+    const Pair seen = entry.word.load();
+    if (state_of(seen.low) != ConsumerState::claimed || group.log().peer().is_alive(seen.high)) {
+      continue;
+    }
+    settle_roster(group);  // If it died after its commit, this makes the CAS below fail.
+    entry.word.replace(seen, {with_state(seen.low, ConsumerState::free), 0});  // SYNC(consumer)
+    changed = true;
+  }
+  return changed;
+}
+
+// False if the table is at its limit.
+bool add_entries(const View& group, std::size_t seen) {
+  if (seen == limits::consumers_per_group) return false;
+  const std::size_t limit = std::min(2 * seen, limits::consumers_per_group);
+  group.log().back(group.log().header().groups[group.index()].block.load(relaxed),  // Set once.
+                   offsetof(format::GroupBlock, consumers) + limit * sizeof(ConsumerEntry));
+  group.block().consumer_limit.raise(static_cast<std::uint32_t>(limit));  // SYNC(limit)
+  return true;
+}
+
+// An entry with a name in it, which is freed again unless it has been admitted.
+class Candidate {
+ public:
+  Candidate(const View& group, Owner owner, std::string_view name) noexcept
+      : entry_(group.entry_of(owner)), owner_(owner), word_(entry_.word.glance()) {
+    write_name(entry_.name, name);
+  }
+  Candidate(const Candidate&) = delete;
+  Candidate& operator=(const Candidate&) = delete;
+  ~Candidate() {
+    entry_.word.replace(word_, {with_state(word_.low, ConsumerState::free), 0});  // SYNC(consumer)
+  }
+
+  [[nodiscard]] Owner owner() const noexcept { return owner_; }
+
+ private:
+  ConsumerEntry& entry_;
+  Owner owner_;
+  Pair word_;
+};
+
+std::optional<Owner> claim_entry(const View& group) {
+  for (;;) {
+    const std::span<ConsumerEntry> table = entries(group);
+    if (const auto owner = claim_free_entry(group, table)) return owner;
+    group.check();
+    if (!free_dead_claims(group, table) && !add_entries(group, table.size())) return std::nullopt;
+  }
+}
+
+}  // namespace
+
+std::optional<Owner> find_consumer(const View& group, std::string_view name) {
+  settle_roster(group);
+  return search(group, name);
+}
+
+Admission admit_consumer(const View& group, std::string_view name) {
+  check_name("consumer", name, limits::consumer_name_bytes);
+  std::optional<Candidate> candidate;
+  for (bool table_full = false;;) {
+    const std::uint64_t roster = settle_roster(group);
+    if (const auto owner = search(group, name)) return {*owner, false};
+    if (table_full) {
+      os::fail(Errc::limit_reached,
+               "group " + os::quote(group.name()) + " of " + group.log().title() + " has " +
+                   std::to_string(limits::consumers_per_group) +
+                   " consumers, which is the limit; delete those that have left");
+    }
+    if (!candidate) {
+      const auto owner = claim_entry(group);
+      table_full = !owner;
+      if (table_full) continue;
+      candidate.emplace(group, *owner, name);
+    }
+    const std::uint64_t admitted =
+        format::RosterVersion::put(format::RosterVersion::get(roster) + 1) | candidate->owner();
+    if (group.block().roster.replace(roster, admitted, seq_cst)) {  // The commit. SYNC(roster).
+      settle_roster(group);
+      return {candidate->owner(), true};
+    }
+  }
+}
+
+bool dismiss_consumer(const View& group, Owner owner) {
+  return group.entry_of(owner).word.replace(  // SYNC(consumer)
+      {group.entry_word(ConsumerState::live, owner), 0},
+      {group.entry_word(ConsumerState::free, owner), 0});
+}
+
+std::optional<std::string> consumer_name(const View& group, Owner owner) {
+  std::string name = read_name(group.entry_of(owner).name);
+  if (!group.has_consumer(owner)) return std::nullopt;
+  return name;
+}
+
+std::vector<std::string> consumer_names(const View& group) {
+  settle_roster(group);
+  std::vector<std::string> names;
+  for_each_consumer(group, [&](Owner owner) {
+    if (auto name = consumer_name(group, owner)) names.push_back(std::move(*name));
+  });
+  std::ranges::sort(names);
+  return names;
+}
+
+}  // namespace shmq::group

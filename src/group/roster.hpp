@@ -1,0 +1,37 @@
+// A group's consumers. A read can create one, so this takes no lock.
+//
+// To be admitted, a process claims an entry and writes the name there in private, checks that no
+// live entry has that name, and swaps the group's roster word to point at its own. That CAS is the
+// commit: it fails if anyone else was admitted since the check. Dying before it leaves a claimed
+// entry, taken back when the table runs out; dying after it leaves an entry that the next to read
+// the roster makes live.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "group/view.hpp"
+
+namespace shmq::group {
+
+std::optional<Owner> find_consumer(const View& group, std::string_view name);
+
+struct Admission {
+  Owner owner = 0;
+  bool is_new = false;
+};
+Admission admit_consumer(const View& group, std::string_view name);
+
+/// One CAS, after which every cell that names this owner counts as acknowledged. False if someone
+/// else was first.
+bool dismiss_consumer(const View& group, Owner owner);
+
+/// Empty if it has been dismissed.
+std::optional<std::string> consumer_name(const View& group, Owner owner);
+
+/// Ordered.
+std::vector<std::string> consumer_names(const View& group);
+
+}  // namespace shmq::group

@@ -1,0 +1,129 @@
+// One incarnation of one group, as this process sees it.
+//
+// A group's block is reused by the next group that takes its index, and nothing is cleared: the
+// cursor's epoch and the consumers' generations only ever rise, so all that an old incarnation left
+// behind is recognisably dead. Hence a group needs no pin, and a process that was paused across its
+// destruction can do no harm.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "format/group.hpp"
+#include "log/column.hpp"
+
+namespace shmq::group {
+
+using format::acquire;
+using format::Cursor;
+using format::Owner;
+using format::Position;
+using format::relaxed;
+using format::release;
+using format::seq_cst;
+using log::GroupIndex;
+
+inline Cursor read_cursor(const log::Log& log, const format::GroupBlock& block) {
+  const format::Pair word = block.cursor.load();  // SYNC(cursor)
+  const Cursor cursor = Cursor::decode(word);
+  // Stray bits would make every CAS fail.
+  if (cursor.encode() != word || cursor.granted > cursor.next) [[unlikely]] {
+    log.fail_corrupt("a group's cursor is impossible");
+  }
+  return cursor;
+}
+
+class View {
+ public:
+  /// Empty if no group has this index.
+  static std::optional<View> at(log::Log& log, GroupIndex index);
+
+  [[nodiscard]] log::Log& log() const noexcept { return *log_; }
+  [[nodiscard]] GroupIndex index() const noexcept { return index_; }
+  [[nodiscard]] format::GroupBlock& block() const noexcept { return *block_; }
+  [[nodiscard]] std::uint64_t incarnation() const noexcept { return state_ >> 1; }
+  /// Possibly another's, unless exists() is true afterwards.
+  [[nodiscard]] std::string name() const;
+
+  [[nodiscard]] bool exists() const noexcept {
+    return log_->header().groups[index_].state.load(seq_cst) == state_;  // SYNC(group)
+  }
+  /// Throws Errc::no_such_group. Whatever was read before a check that passes is this group's.
+  void check() const {
+    if (!exists()) [[unlikely]]
+      fail_destroyed();
+  }
+
+  /// The cursor, without helping a creation or a move that is under way. For recyclers.
+  [[nodiscard]] Cursor raw_cursor() const {
+    const Cursor cursor = read_cursor(*log_, *block_);
+    check();
+    return cursor;
+  }
+  /// The cursor, at a place that recyclers respect.
+  [[nodiscard]] Cursor cursor() const {
+    for (;;) {
+      const format::Epoch fenced = block_->fenced.load(seq_cst);  // SYNC(fence)
+      const Cursor cursor = raw_cursor();
+      if (cursor.epoch == fenced) [[likely]]
+        return cursor;
+      fence(cursor, fenced);
+    }
+  }
+  [[nodiscard]] bool is_in_epoch(format::Epoch epoch) const noexcept {
+    return format::EpochBits::get(block_->cursor.high.load(seq_cst)) == epoch;  // SYNC(cursor)
+  }
+  [[nodiscard]] bool replace_cursor(const Cursor& expected, const Cursor& desired) const noexcept {
+    return block_->cursor.replace(expected.encode(), desired.encode());  // SYNC(cursor)
+  }
+
+  /// Entries up to this ID are not delivered. Good if the cursor is then swapped in this epoch.
+  [[nodiscard]] Id after(format::Epoch epoch) const noexcept {
+    const format::SharedId& id = block_->after[epoch & 1];
+    return {id.ms.load(acquire), id.seq.load(acquire)};  // SYNC(cursor)
+  }
+  /// Nothing from here up has ever been delivered.
+  [[nodiscard]] Position reach(const Cursor& cursor) const noexcept {
+    return std::max(cursor.next, block_->reach.load(acquire));  // SYNC(cursor)
+  }
+
+  [[nodiscard]] format::ConsumerEntry& entry_of(Owner owner) const noexcept {
+    return block_->consumers[format::OwnerIndex::get(owner)];
+  }
+  /// The low word of a consumer's entry in this state.
+  [[nodiscard]] std::uint64_t entry_word(format::ConsumerState state, Owner owner) const noexcept {
+    return format::ConsumerStateBits::put(static_cast<std::uint8_t>(state)) |
+           format::ConsumerGenerationBits::put(format::OwnerGeneration::get(owner)) |
+           format::ConsumerIncarnationBits::put(incarnation());
+  }
+  /// Once false, false for good.
+  [[nodiscard]] bool has_consumer(Owner owner) const noexcept {
+    return entry_of(owner).word.low.load(seq_cst) ==  // SYNC(consumer)
+           entry_word(format::ConsumerState::live, owner);
+  }
+
+ private:
+  View(log::Log& log, GroupIndex index, std::uint64_t state, format::GroupBlock& block) noexcept
+      : log_(&log), block_(&block), state_(state), index_(index) {}
+
+  void fence(const Cursor& cursor, format::Epoch fenced) const;
+  [[noreturn]] void fail_destroyed() const;
+
+  log::Log* log_;
+  format::GroupBlock* block_;
+  std::uint64_t state_;
+  GroupIndex index_;
+};
+
+format::GroupBlock& block_at(log::Log& log, std::uint64_t offset);
+
+/// SYNC(name): a reader that sees any word of a newer name also sees that the entry has changed.
+void write_name(format::SharedName& shared, std::string_view name) noexcept;
+std::string read_name(const format::SharedName& shared);
+bool has_name(const format::SharedName& shared, std::string_view name) noexcept;
+
+/// Throws Errc::too_large.
+void check_name(const char* kind, std::string_view name, std::size_t limit);
+
+}  // namespace shmq::group

@@ -1,0 +1,164 @@
+#include "log/append.hpp"
+
+#include "format/fields.hpp"
+#include "log/settings.hpp"
+#include "log/trim.hpp"
+#include "log/wait.hpp"
+#include "log/wait_list.hpp"
+#include "os/failure.hpp"
+
+namespace shmq::log {
+namespace {
+
+// What each further entry of a batch counts for, on top of its bytes.
+constexpr std::uint64_t entry_overhead = 48;
+
+[[noreturn]] void fail_too_large(const Log& log, std::uint64_t size, std::size_t count) {
+  os::fail(Errc::too_large, std::string(count == 1 ? "an entry" : "a batch") + " of " +
+                                std::to_string(size) + " bytes is too large for " + log.title() +
+                                ", which takes " + std::to_string(entry_limit(log)) +
+                                " (half its capacity, and 32 MiB at most); split it" +
+                                (size <= limits::entry_bytes ? ", or raise the capacity" : ""));
+}
+
+[[noreturn]] void fail_argument(const char* message) { os::fail(Errc::invalid_argument, message); }
+
+std::uint32_t measure(const Log& log, std::span<const Message> messages) {
+  if (messages.empty()) [[unlikely]]
+    fail_argument("a batch needs at least one entry");
+  std::uint64_t size = entry_overhead * (messages.size() - 1);
+  std::uint64_t bytes = 0;
+  for (const Message& message : messages) {
+    if (!message.is_raw() && message.fields().empty()) [[unlikely]] {
+      fail_argument("an entry needs at least one field, or a raw payload");
+    }
+    const std::uint64_t body = format::encoded_size(message);
+    size += body;
+    bytes += format::record_bytes(static_cast<std::uint32_t>(body));
+  }
+  if (size > entry_limit(log)) [[unlikely]]
+    fail_too_large(log, size, messages.size());
+  return static_cast<std::uint32_t>(bytes);
+}
+
+void fill(const Draft& draft, std::span<const Message> messages) noexcept {
+  std::uint32_t at = 0;
+  for (const Message& message : messages) {
+    const auto size = static_cast<std::uint32_t>(format::encoded_size(message));
+    format::encode(message, draft.begin_record(at, size, message.is_raw()));
+    at += format::record_bytes(size);
+  }
+}
+
+// An add that is bound to fail must not first make room by dropping entries.
+Outcome check_chosen_id(Log& log, std::uint32_t count, const AddOptions& options) {
+  if (options.id && options.ms) fail_argument("choose an entry's `id` or its `ms`, not both");
+  Pin pin(log);
+  return choose_id(find_tail(pin).end.id, count, options, 0);
+}
+
+bool has_cap(const AddOptions& options) noexcept { return options.max_length || options.min_id; }
+
+void apply_cap(Log& log, const AddOptions& options) {
+  if (options.max_length) raise_head(log, head_for_length(log, *options.max_length));
+  if (options.min_id) raise_head(log, head_for_id(log, *options.min_id));
+}
+
+// The entry is in, so nothing may fail the call now. The next capped add trims again.
+void cap_after_commit(Log& log, const AddOptions& options) noexcept {
+  try {
+    apply_cap(log, options);
+  } catch (const Error&) {
+    // The stream has just been deleted or is damaged, which the next call reports.
+  }
+}
+
+// For use once `attempt` has found the stream full.
+template <class Attempt>
+[[gnu::noinline]] Outcome retry_for_room(Log& log, const AddOptions& options, Attempt attempt) {
+  class Room final : public Awaited {
+   public:
+    Room(Log& log, Attempt& try_again) : log_(log), try_again_(try_again) {}
+
+    bool attempt() override {
+      log_.check_not_deleted();
+      outcome = try_again_(os::wall_ms());
+      return outcome.error != Errc::full;
+    }
+    os::Instant tick() override {
+      log_.check_usable();
+      return log_.next_tick();
+    }
+    void enlist(peers::Ticket ticket) override { log::enlist(log_, log_.front().for_room, ticket); }
+
+    Outcome outcome{{}, Errc::full};
+
+   private:
+    Log& log_;
+    Attempt& try_again_;
+  } room(log, attempt);
+
+  if (has_cap(options)) {
+    apply_cap(log, options);
+    if (room.attempt()) return room.outcome;
+  }
+  await(log.peer(), room, options.block, default_spin, options.stop);
+  return room.outcome;
+}
+
+template <class Attempt>
+Outcome add_with(Log& log, std::uint32_t count, const AddOptions& options, Attempt attempt) {
+  const std::uint64_t now_ms = os::wall_ms();
+  log.check_usable(now_ms);
+  if (options.id || options.ms) [[unlikely]] {
+    if (const Outcome chosen = check_chosen_id(log, count, options); !chosen.ok()) return chosen;
+  }
+  Outcome outcome = attempt(now_ms);
+  if (outcome.error == Errc::full) [[unlikely]]
+    outcome = retry_for_room(log, options, attempt);
+  if (outcome.ok() && has_cap(options)) cap_after_commit(log, options);
+  return outcome;
+}
+
+}  // namespace
+
+Outcome append(Log& log, std::span<const Message> messages, const AddOptions& options) {
+  const std::uint32_t bytes = measure(log, messages);
+  const auto count = static_cast<std::uint32_t>(messages.size());
+  return add_with(log, count, options, [&](std::uint64_t now_ms) {
+    Draft draft(log, count, bytes);
+    if (!draft.place()) return Outcome{{}, Errc::full};
+    fill(draft, messages);
+    return draft.commit(options, now_ms);
+  });
+}
+
+std::optional<Draft> reserve(Log& log, std::size_t size, const AddOptions& options) {
+  log.check_usable();
+  if (size > entry_limit(log)) fail_too_large(log, size, 1);
+  const auto body = static_cast<std::uint32_t>(size);
+  Draft draft(log, 1, format::record_bytes(body));
+  const auto attempt = [&](std::uint64_t /*now_ms*/) {
+    return draft.place() ? Outcome{} : Outcome{{}, Errc::full};
+  };
+  if (!attempt(0).ok() && !retry_for_room(log, options, attempt).ok()) return std::nullopt;
+  static_cast<void>(draft.begin_record(0, body, true));
+  return draft;
+}
+
+Outcome commit(Draft& draft, const AddOptions& options) {
+  return add_with(draft.log(), 1, options,
+                  [&](std::uint64_t now_ms) { return draft.commit(options, now_ms); });
+}
+
+void fail_add(Log& log, const Outcome& outcome) {
+  if (outcome.error == Errc::full) os::fail(Errc::full, explain_full(log));
+  if (outcome.error == Errc::id_too_small) {
+    os::fail(Errc::id_too_small, "the ID must be above " + to_string(outcome.id) +
+                                     ", the last of " + log.title() +
+                                     "; choose a higher one, or none");
+  }
+  os::fail(outcome.error, log.title() + " has no IDs left; delete it, or go on in another stream");
+}
+
+}  // namespace shmq::log

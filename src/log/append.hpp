@@ -1,0 +1,24 @@
+// Adding entries as callers ask for it: size limits, waiting for room, and trimming afterwards.
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include <shmq/entry.hpp>
+
+#include "log/draft.hpp"
+
+namespace shmq::log {
+
+Outcome append(Log& log, std::span<const Message> messages, const AddOptions& options);
+
+/// A placed draft of one raw record, or nothing if the stream is full.
+std::optional<Draft> reserve(Log& log, std::size_t size, const AddOptions& options);
+
+/// Commits a draft from reserve().
+Outcome commit(Draft& draft, const AddOptions& options);
+
+/// Throws the Error for a failed outcome.
+[[noreturn]] void fail_add(Log& log, const Outcome& outcome);
+
+}  // namespace shmq::log

@@ -1,0 +1,206 @@
+#include "log/catalogue.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <boost/algorithm/hex.hpp>
+#include <boost/uuid/name_generator_sha1.hpp>
+
+#include "log/claim.hpp"
+#include "log/settings.hpp"
+#include "log/wait_list.hpp"
+#include "os/failure.hpp"
+
+namespace shmq::log {
+namespace {
+
+using format::FileKind;
+using format::page_bytes;
+using format::StreamFront;
+
+constexpr std::string_view suffix = ".stream";
+constexpr std::uint32_t first_segment_bytes = format::min_segment_bytes;
+constexpr std::uint64_t first_file_bytes = sizeof(StreamFront) + first_segment_bytes;
+constexpr std::uint64_t default_capacity = std::uint64_t{256} << 20;
+
+bool is_plain(char byte) {
+  return (byte >= 'a' && byte <= 'z') || (byte >= 'A' && byte <= 'Z') ||
+         (byte >= '0' && byte <= '9') || byte == '_' || byte == '-' || byte == ':' || byte == '.';
+}
+
+// Percent-encoded, and shortened with a hash if need be; the header holds the true name.
+std::string file_name_for(std::string_view name) {
+  if (name.size() > limits::stream_name_bytes) {
+    os::fail(Errc::too_large, "a stream's name may have " +
+                                  std::to_string(limits::stream_name_bytes) + " bytes, not " +
+                                  std::to_string(name.size()) + "; shorten it");
+  }
+  std::string encoded;
+  for (const char& byte : name) {
+    const bool misleads = encoded.empty() && (byte == '.' || byte == '-');
+    if (is_plain(byte) && !misleads) {
+      encoded += byte;
+    } else {
+      boost::algorithm::hex(&byte, &byte + 1, std::back_inserter(encoded += '%'));
+    }
+  }
+  constexpr std::size_t longest = 200;
+  if (encoded.empty() || encoded.size() > longest) {
+    const auto hash =
+        boost::uuids::name_generator_sha1(boost::uuids::uuid{})(name.data(), name.size());
+    encoded.resize(std::min(encoded.size(), longest));
+    boost::algorithm::hex(hash.begin(), hash.end(), std::back_inserter(encoded += '='));
+  }
+  return encoded += suffix;
+}
+
+// Under the lock, or a slow remover could unlink the next stream of the same name.
+bool unlink_file(const os::Directory& directory, const std::string& file_name, os::Inode inode) {
+  const auto lock = os::ByteLock::take(directory, file_name, inode, administration_byte);
+  if (lock) directory.unlink(file_name);
+  return lock != nullptr;
+}
+
+void finish_destruction(Log& log) {
+  log.header().deleted.store(1, seq_cst);  // SYNC(wake)
+  wake_everyone(log);
+  try {
+    // Idle handles keep the file mapped, and should not keep its memory.
+    log.header().prefaulted.store(0, relaxed);  // Only a preference.
+    retire_all(log);
+    free_idle_slots(log, 0);
+  } catch (const Error&) {
+    // It is unlinked already, or damaged; either way its memory goes with its last mapping.
+  }
+  unlink_file(log.peer().directory(), log.file_name(), log.inode());
+}
+
+std::unique_ptr<Log> open_file(peers::Peer& peer, const Holders& holders,
+                               const std::string& file_name) {
+  const auto file = peer.directory().open(file_name);
+  if (!file) return nullptr;
+  if (format::check_identity(*file, FileKind::stream, first_file_bytes).store != peer.store_id()) {
+    peer.check_present();
+    os::fail(Errc::foreign_file,
+             os::quote(file->path()) +
+                 " was made in another store, or the file \"store\" beside it has been replaced; "
+                 "move it back to its own store, or delete the stream");
+  }
+  auto log = std::make_unique<Log>(peer, holders, *file, file_name);
+  if (file_name_for(log->name()) != file_name) {
+    os::fail(Errc::foreign_file, os::quote(file->path()) + " holds " + log->title() +
+                                     ", so it has been renamed or copied; undo that");
+  }
+  if (!is_destroyed(*log)) return log;
+  finish_destruction(*log);
+  return nullptr;
+}
+
+// Nobody else can see the file yet, so every store is relaxed.
+void initialise(StreamFront& front, std::uint64_t capacity, std::uint64_t policy) {
+  constexpr SegmentRef first{1, 0};
+  format::StreamHeader& header = front.header;
+  header.tail.store(first.encode(), relaxed);
+  header.capacity.store(capacity, relaxed);
+  header.policy.store(policy, relaxed);
+  header.slot_limit.store(format::first_slots, relaxed);
+  header.seat_limit.store(format::first_seats, relaxed);
+  header.extents_end.store(first_file_bytes, relaxed);
+  header.file_size.store(first_file_bytes, relaxed);
+  front.for_entries.limit.store(format::first_waiters, relaxed);
+  front.for_room.limit.store(format::first_waiters, relaxed);
+
+  format::Slot& slot = front.slots[first.slot];
+  slot.word.low.store(format::slot_word(format::SlotState::live, first.sequence), relaxed);
+  slot.extent.store(format::ExtentPage::put(sizeof(StreamFront) / page_bytes) |
+                        format::ExtentLog2::put(std::countr_zero(first_segment_bytes)),
+                    relaxed);
+  slot.room.store(first_segment_bytes, relaxed);
+  reinterpret_cast<format::SegmentHeader*>(&front + 1)
+      ->taken.store(format::Progress{0, format::first_link}.encode(), relaxed);
+}
+
+}  // namespace
+
+std::unique_ptr<Log> open_log(peers::Peer& peer, const Holders& holders, std::string_view name) {
+  auto log = open_file(peer, holders, file_name_for(name));
+  if (log && log->name() != name) {
+    os::fail(Errc::invalid_argument, "the name " + os::quote(name) + " has the same hash as " +
+                                         log->title() + "; change it");
+  }
+  return log;
+}
+
+void create_log(peers::Peer& peer, std::string_view name, const StreamOptions& options) {
+  const os::Directory& directory = peer.directory();
+  const std::string file_name = file_name_for(name);
+  const os::File file = directory.create_unnamed(peer.access());
+  static_assert(format::first_slots * sizeof(format::SlotColumns) <= page_bytes &&
+                format::first_seats * sizeof(format::Seat) <= page_bytes &&
+                first_segment_bytes == page_bytes);
+  for (const std::uint64_t offset :
+       {offsetof(StreamFront, header), offsetof(StreamFront, slots), offsetof(StreamFront, columns),
+        offsetof(StreamFront, seats), offsetof(StreamFront, for_entries),
+        offsetof(StreamFront, for_room), sizeof(StreamFront)}) {
+    file.back(offset, page_bytes);
+  }
+
+  const os::Mapping mapping(file, 0, first_file_bytes);
+  auto& front = *reinterpret_cast<StreamFront*>(mapping.data());
+  front.header.identity = format::make_identity(FileKind::stream, peer.store_id());
+  front.header.name_size = static_cast<std::uint32_t>(name.size());
+  std::ranges::copy(name, front.header.name);
+  initialise(
+      front,
+      options.capacity
+          ? format::setting_chosen | *options.capacity
+          : std::clamp(directory.file_system_bytes() / 4, limits::min_capacity, default_capacity),
+      options.policy ? format::setting_chosen | static_cast<std::uint8_t>(*options.policy) : 0);
+  directory.link(file, file_name);
+}
+
+std::vector<std::string> log_names(peers::Peer& peer, const Holders& holders) {
+  std::vector<std::string> names;
+  for (const std::string& file_name : peer.directory().names()) {
+    if (!file_name.ends_with(suffix)) continue;
+    if (const auto log = open_file(peer, holders, file_name)) names.push_back(log->name());
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+bool is_destroyed(Log& log) {
+  try {
+    log.check_not_deleted();
+    Pin pin(log);
+    find_tail(pin);
+    return false;
+  } catch (const Error& error) {
+    if (error.code() != Errc::stream_deleted) throw;
+    return true;
+  }
+}
+
+bool destroy_log(Log& log) {
+  bool committed = false;
+  try {
+    Pin pin(log);
+    while (!committed) {
+      const Tail tail = find_tail(pin);
+      committed = tail.segment
+                      .link(tail.end.link_offset)  // The commit. SYNC(commit).
+                      .replace(format::link_empty, format::link_destroyed, seq_cst);
+    }
+  } catch (const Error& error) {
+    if (error.code() != Errc::stream_deleted) throw;
+  }
+  finish_destruction(log);
+  return committed;
+}
+
+bool remove_log_file(peers::Peer& peer, std::string_view name) {
+  const std::string file_name = file_name_for(name);
+  const auto file = peer.directory().open(file_name);
+  return file && unlink_file(peer.directory(), file_name, file->status().inode);
+}
+
+}  // namespace shmq::log

@@ -1,0 +1,261 @@
+#include "log/claim.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "log/column.hpp"
+#include "log/settings.hpp"
+#include "os/failure.hpp"
+
+namespace shmq::log {
+namespace {
+
+using format::Pair;
+using format::Slot;
+using format::slot_state;
+using format::slot_word;
+using format::SlotState;
+
+// Outside a claim, a slot's sizes are only hints for choosing among slots.
+std::uint32_t room_of(const Slot& slot) { return slot.room.load(relaxed); }
+SlotState state_of(const Slot& slot) { return slot_state(slot.word.low.load(relaxed)); }
+
+struct Extent {
+  std::uint64_t offset = 0;
+  std::uint32_t size = 0;  // Zero if the slot has none yet.
+};
+
+Extent extent_of(const Log& log, const Slot& slot) {
+  const std::uint64_t word = slot.extent.load(relaxed);  // Set once; SYNC(claim) orders it.
+  if (word == 0) return {};
+  const std::uint64_t size = std::uint64_t{1} << format::ExtentLog2::get(word);
+  if (size < format::min_segment_bytes || size > format::max_segment_bytes) {
+    log.fail_corrupt("a segment has an impossible size");
+  }
+  return {format::ExtentPage::get(word) * format::page_bytes, static_cast<std::uint32_t>(size)};
+}
+
+std::optional<peers::PeerId> pinner_of(Log& log, Pair idle) {
+  const Sequence last = format::SlotSequenceBits::get(idle.low);
+  return last == 0 ? std::nullopt : find_pinner(log, last);
+}
+
+void take_back(Log& log, std::uint32_t index, Pair claimed) {
+  // Now that the owner is dead its seal either has happened or never will. If it has, following it
+  // makes the slot live, and our CAS fails.
+  Pin pin(log);
+  const Segment tail = pin_tail(pin);
+  if (const End end = tail.find_end(); format::is_sealed(end.link)) follow_seal(tail, end.link);
+  if (const auto claim = Claim::take(log, index, claimed)) claim->free_pages();
+}
+
+// What living peers keep from being reused.
+struct Held {
+  std::uint64_t bytes = 0;
+  peers::PeerId by = 0;  // One of them.
+};
+
+// Keeps up to `budget` bytes of idle slots for which `worth_keeping` holds.
+template <class WorthKeeping>
+Held sweep(Log& log, std::uint64_t budget, WorthKeeping worth_keeping) {
+  Held held;
+  const std::span<Slot> table = slots(log);
+  for (std::uint32_t index = 0; index < table.size(); ++index) {
+    if (state_of(table[index]) == SlotState::live) continue;
+    const Pair word = table[index].word.load();  // SYNC(claim)
+    const std::uint32_t room = room_of(table[index]);
+    if (slot_state(word.low) == SlotState::claimed) {
+      if (log.peer().is_alive(word.high)) {
+        held = {held.bytes + room, held.by != 0 ? held.by : word.high};
+      } else {
+        take_back(log, index, word);
+      }
+    } else if (slot_state(word.low) == SlotState::idle && room != 0) {
+      if (room <= budget && worth_keeping(room)) {
+        budget -= room;
+      } else if (const auto pinner = pinner_of(log, word)) {
+        held = {held.bytes + room, *pinner};
+      } else if (const auto claim = Claim::take(log, index, word)) {
+        claim->free_pages();
+      }
+    }
+  }
+  return held;
+}
+
+// A couple of idle segments stay, so that a pin or a lost race costs no system call.
+std::uint64_t idle_budget(const Log& log, std::uint64_t in_use, std::uint64_t unless_prefaulted) {
+  const std::uint64_t ceiling =
+      capacity(log) + std::uint64_t{2} * full_segment_bytes(capacity(log));
+  const std::uint64_t left = ceiling - std::min(ceiling, in_use);
+  const bool prefaulted = log.header().prefaulted.load(relaxed) != 0;  // Only a preference.
+  return prefaulted ? left : std::min(left, unless_prefaulted);
+}
+
+[[noreturn]] void fail_pinned(const Log& log, const Held& held) {
+  os::fail(Errc::pinned, log.title() +
+                             " has no spare segment: live batches and reservations hold " +
+                             std::to_string(held.bytes) + " bytes beyond its entries, some in " +
+                             peers::describe(held.by) +
+                             "; destroy those that are finished with, or end that process");
+}
+
+void add_slots(Log& log, std::size_t seen) {
+  if (seen == format::max_slots) {
+    const Held held = sweep(log, 0, [](std::uint32_t) { return false; });
+    if (held.by != 0) fail_pinned(log, held);
+    os::fail(Errc::limit_reached,
+             log.title() + " has used all of its segment slots; copy its entries to a new stream");
+  }
+  const std::size_t limit = std::min<std::size_t>(2 * seen, format::max_slots);
+  log.back(log.front().slots, limit * sizeof(Slot));
+  log.back(log.front().columns, limit * sizeof(format::SlotColumns));
+  log.header().slot_limit.raise(static_cast<std::uint32_t>(limit));  // SYNC(limit)
+}
+
+// The idle slot without pages whose extent fits `bytes` best; else one that has no extent.
+std::optional<std::uint32_t> find_empty(const Log& log, std::span<Slot> table,
+                                        std::uint32_t bytes) {
+  std::optional<std::uint32_t> best;
+  std::uint64_t best_size = UINT64_MAX;
+  for (std::uint32_t index = 0; index < table.size(); ++index) {
+    const Slot& slot = table[index];
+    if (slot.word.low.load(relaxed) != slot_word(SlotState::idle, 0) || room_of(slot) != 0)
+      continue;
+    const std::uint32_t extent = extent_of(log, slot).size;
+    const std::uint64_t size = extent == 0 ? UINT32_MAX : extent;
+    if (size >= bytes && size < best_size) {
+      best = index;
+      best_size = size;
+    }
+  }
+  return best;
+}
+
+template <class Suits>
+std::optional<Claim> claim_backed(Log& log, Suits suits, std::uint32_t& passed_over) {
+  const std::span<Slot> table = slots(log);
+  // Slots tend to come round in order, so start behind the tail's.
+  const std::uint32_t start = tail_ref(log).slot + 1;
+  for (std::uint32_t step = 0; step < table.size(); ++step) {
+    const auto index = static_cast<std::uint32_t>((start + step) & (table.size() - 1));
+    if (state_of(table[index]) != SlotState::idle || !suits(room_of(table[index]))) continue;
+    auto claim = claim_idle(log, index);
+    if (claim && suits(room_of(table[index]))) return claim;
+    ++passed_over;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Claim> Claim::take(Log& log, std::uint32_t slot, Pair seen) {
+  const Pair ours{slot_word(SlotState::claimed, 0), log.peer().id()};
+  // SYNC(claim): follows everything that the last claimer did.
+  if (!log.front().slots[slot].word.replace(seen, ours)) return std::nullopt;
+  return Claim(log, slot, ours);
+}
+
+Claim::~Claim() {
+  if (log_ == nullptr || !is_ours()) return;
+  log_->front().slots[slot_].word.replace(word_,
+                                          {slot_word(SlotState::idle, 0), 0});  // SYNC(claim)
+}
+
+void Claim::offer_as(Sequence sequence) {
+  const Pair offered{slot_word(SlotState::claimed, sequence), word_.high};
+  if (!log_->front().slots[slot_].word.replace(word_, offered)) {
+    log_->fail_corrupt("a segment was taken from its living owner");
+  }
+  word_ = offered;
+}
+
+// The claim makes the slot's fields ours. `room` never says more than is backed; it may say less
+// when the owner dies, and then free_pages() takes the whole extent.
+void Claim::back(std::uint32_t bytes) const {
+  Slot& slot = log_->front().slots[slot_];
+  if (extent_of(*log_, slot).size == 0) {
+    const std::uint32_t size = std::bit_ceil(bytes);
+    const std::uint64_t page = log_->allocate_extent(size) / format::page_bytes;
+    slot.extent.store(format::ExtentPage::put(page) |
+                          format::ExtentLog2::put(static_cast<unsigned>(std::countr_zero(size))),
+                      relaxed);
+  }
+  if (room_of(slot) >= bytes) return;
+  try {
+    log_->back(extent_of(*log_, slot).offset, bytes);
+  } catch (const Error& error) {
+    if (error.code() == Errc::no_space) free_pages();  // Some file systems keep what they got.
+    throw;
+  }
+  slot.room.store(bytes, relaxed);
+  os::populate({segment().data(), bytes});
+}
+
+void Claim::free_pages() const {
+  Slot& slot = log_->front().slots[slot_];
+  slot.room.store(0, relaxed);
+  const Extent extent = extent_of(*log_, slot);
+  if (extent.size == 0) return;
+  free_columns(*log_, slot_, extent.size);
+  log_->punch(extent.offset, extent.size);
+}
+
+std::optional<Claim> claim_idle(Log& log, std::uint32_t slot) {
+  // A pin taken after the retirement finds the segment gone, so none can appear before the CAS.
+  const Pair word = log.front().slots[slot].word.glance();  // SYNC(pin)
+  if (slot_state(word.low) != SlotState::idle || pinner_of(log, word)) return std::nullopt;
+  return Claim::take(log, slot, word);
+}
+
+Claim claim_fresh(Log& log, std::uint32_t bytes) {
+  for (;;) {
+    const std::span<Slot> table = slots(log);
+    const auto index = find_empty(log, table, bytes);
+    if (!index) {
+      add_slots(log, table.size());
+    } else if (auto claim = claim_idle(log, *index)) {
+      const std::uint32_t extent = extent_of(log, table[*index]).size;
+      if (room_of(table[*index]) != 0 || (extent != 0 && extent < bytes)) continue;  // Overtaken.
+      claim->back(bytes);
+      return std::move(*claim);
+    }
+  }
+}
+
+Claim claim_segment(const Tail& tail, const Usage& usage, std::uint32_t planned,
+                    std::uint32_t needed) {
+  Log& log = tail.segment.log();
+  const std::uint64_t left = capacity(log) - std::min(capacity(log), usage.live_bytes);
+  const std::uint64_t least = std::max(needed, planned / 2);
+  const std::uint64_t most = std::clamp<std::uint64_t>(left, planned, std::uint64_t{4} * planned);
+  const auto suits = [&](std::uint32_t room) { return room >= least && room <= most; };
+  const auto worth_keeping = [&](std::uint32_t room) {
+    return room >= planned / 2 && room <= std::uint64_t{4} * planned;
+  };
+  for (;;) {
+    std::uint32_t passed_over = 0;
+    if (auto claim = claim_backed(log, suits, passed_over)) {
+      // A sweep probes every pinner, so it comes less often when there are many.
+      if (tail.segment.ref().sequence % (1 + passed_over / 4) == 0) {
+        sweep(log, idle_budget(log, usage.live_bytes + planned, std::uint64_t{2} * planned),
+              worth_keeping);
+      }
+      blank_columns(claim->segment());
+      return std::move(*claim);
+    }
+    const Held held = sweep(log, idle_budget(log, usage.live_bytes + planned, 0), worth_keeping);
+    if (held.bytes + planned > spare_limit(capacity(log))) fail_pinned(log, held);
+    try {
+      return claim_fresh(log, planned);
+    } catch (const Error& error) {
+      if (error.code() != Errc::no_space || !retire_unwanted(tail)) throw;
+    }
+  }
+}
+
+void free_idle_slots(Log& log, std::uint64_t live_bytes) {
+  sweep(log, idle_budget(log, live_bytes, 0), [](std::uint32_t) { return true; });
+}
+
+}  // namespace shmq::log

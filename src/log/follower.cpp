@@ -1,0 +1,95 @@
+#include "log/follower.hpp"
+
+namespace shmq::log {
+namespace {
+
+void seek_after(Walker& walker, Id id) {
+  if (const auto next = id.next()) {
+    walker.seek(*next);
+  } else {
+    walker.seek_end();
+  }
+}
+
+}  // namespace
+
+Bookmark resolve(Log& log, Start start) {
+  Pin pin(log);
+  Walker walker(pin);
+  if (start.kind == Start::Kind::after) {
+    seek_after(walker, start.id);
+    walker.skip_trimmed();
+    return {walker.place(), start.id};
+  }
+  const Position head = log.header().head.load(seq_cst);  // SYNC(head)
+  const Id last = walker.seek_end();
+  const Bookmark end{walker.place(), last};
+  if (start.kind == Start::Kind::now) return end;
+  const auto newest = walker.previous();
+  if (!newest || walker.position() < head) return end;
+  return {walker.place(), newest->id.previous().value_or(Id::min())};
+}
+
+std::uint64_t read_on(Walker& walker, Bookmark& bookmark, std::size_t count,
+                      std::vector<Entry>& entries) {
+  walker.resume(bookmark.place);
+  walker.skip_trimmed();
+  std::uint64_t seen = 0;
+  while (entries.size() < count) {
+    const auto record = walker.next();
+    if (!record) break;
+    ++seen;
+    if (record->id <= bookmark.after) [[unlikely]]
+      continue;
+    walker.keep_pins();
+    entries.push_back(walker.segment().entry(*record));
+  }
+  const std::uint64_t missed = walker.position() - bookmark.place.position - seen;
+  bookmark.place = walker.place();
+  if (!entries.empty()) bookmark.after = entries.back().id();
+  return missed;
+}
+
+bool has_news(Log& log, Bookmark& bookmark) {
+  Pin pin(log);
+  Walker walker(pin);
+  walker.resume(bookmark.place);
+  walker.skip_trimmed();
+  while (walker.position() == bookmark.place.position) {
+    bookmark.place = walker.place();
+    if (const auto record = walker.step()) {
+      if (record->id > bookmark.after) return true;
+      bookmark.place = walker.place();
+    } else if (!walker.cross()) {
+      return false;
+    }
+  }
+  return true;
+}
+
+void read_range(Pin& pin, const Range& range, std::vector<Entry>& entries) {
+  Walker walker(pin);
+  walker.seek(range.first);
+  walker.skip_trimmed();
+  while (entries.size() < range.count) {
+    const auto record = walker.next();
+    if (!record || record->id > range.last) break;
+    if (record->id < range.first) continue;  // Added since the seek.
+    walker.keep_pins();
+    entries.push_back(walker.segment().entry(*record));
+  }
+}
+
+void read_reverse_range(Pin& pin, const Range& range, std::vector<Entry>& entries) {
+  Walker walker(pin);
+  const Position head = pin.log().header().head.load(seq_cst);  // SYNC(head)
+  seek_after(walker, range.last);
+  while (entries.size() < range.count) {
+    const auto record = walker.previous();
+    if (!record || walker.position() < head || record->id < range.first) break;
+    walker.keep_pins();
+    entries.push_back(walker.segment().entry(*record));
+  }
+}
+
+}  // namespace shmq::log

@@ -1,0 +1,32 @@
+// Reading without a group. Nothing here writes to shared memory but the pin, so a reader that dies
+// leaves a seat to free and no more.
+#pragma once
+
+#include <vector>
+
+#include <shmq/options.hpp>
+
+#include "log/walker.hpp"
+
+namespace shmq::log {
+
+/// Where to go on: at `place`, passing over entries up to `after`, which may lie in the future.
+struct Bookmark {
+  Place place;
+  Id after;
+};
+
+Bookmark resolve(Log& log, Start start);
+
+/// Appends up to `count` entries to `entries`, which is empty, and returns how many it found gone.
+/// The walker then pins them, or is left at the stream's end if there were none.
+std::uint64_t read_on(Walker& walker, Bookmark& bookmark, std::size_t count,
+                      std::vector<Entry>& entries);
+
+/// Whether read_on() would return an entry or report a gap.
+bool has_news(Log& log, Bookmark& bookmark);
+
+void read_range(Pin& pin, const Range& range, std::vector<Entry>& entries);
+void read_reverse_range(Pin& pin, const Range& range, std::vector<Entry>& entries);
+
+}  // namespace shmq::log

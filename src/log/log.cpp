@@ -1,0 +1,147 @@
+#include "log/log.hpp"
+
+#include <algorithm>
+
+#include "os/failure.hpp"
+
+namespace shmq::log {
+namespace {
+
+// Removal must show within a second, and idle sleepers should wake as seldom as that allows.
+constexpr std::chrono::milliseconds check_interval{920};
+
+constexpr std::uint64_t max_file_bytes = format::zone_end(format::zone_count - 1);
+
+}  // namespace
+
+Log::Log(peers::Peer& peer, const Holders& holders, const os::File& file, std::string file_name)
+    : peer_(peer),
+      holders_(holders),
+      first_zone_(file, 0, format::zone_end(0)),
+      front_(reinterpret_cast<format::StreamFront*>(first_zone_.data())),
+      next_check_(os::coarse_now() + check_interval),
+      file_name_(std::move(file_name)) {
+  const std::uint64_t promised = header().file_size.load(seq_cst);  // SYNC(file size)
+  const os::FileStatus status = file.status();
+  if (status.size < promised) fail_corrupt("it is cut short");
+  inode_ = status.inode;
+  // Private until the constructor returns.
+  known_size_.store(std::min(status.size, max_file_bytes), relaxed);
+  zones_[0].store(&first_zone_, relaxed);
+
+  const std::size_t name_size = header().name_size;
+  if (name_size > limits::stream_name_bytes) fail_corrupt("its name is too long");
+  name_.assign(header().name, name_size);
+}
+
+Log::~Log() {
+  for (unsigned zone = 1; zone < format::zone_count; ++zone) delete zones_[zone].load(relaxed);
+}
+
+std::string Log::title() const { return "stream " + os::quote(name_); }
+
+std::byte* Log::map(std::uint64_t offset, std::uint64_t size) {
+  const os::File file = reopen();
+  const std::uint64_t file_size = std::min(file.status().size, max_file_bytes);
+  known_size_.store(file_size, relaxed);  // SYNC(file size)
+  const unsigned zone = format::zone_of(offset);
+  if (offset < sizeof(format::StreamFront) || offset >= file_size || size > file_size - offset ||
+      offset + size > format::zone_end(zone)) {
+    fail_corrupt("an extent lies outside the file");
+  }
+
+  const std::uint64_t start = format::zone_start(zone);
+  const os::Mapping* mapping = zones_[zone].load(acquire);  // SYNC(zone)
+  if (mapping == nullptr) {
+    auto fresh = std::make_unique<os::Mapping>(file, start, format::zone_end(zone) - start);
+    // SYNC(zone): publishes the Mapping to this process's other threads.
+    if (zones_[zone].compare_exchange_strong(mapping, fresh.get(), acq_rel)) {
+      mapping = fresh.release();
+    }
+  }
+  return mapping->data() + (offset - start);
+}
+
+std::uint64_t Log::allocate_extent(std::uint64_t size) {
+  std::uint64_t end = header().extents_end.load(relaxed);  // The CAS alone makes it unique.
+  for (;;) {
+    if (end < sizeof(format::StreamFront) || end % format::page_bytes != 0 ||
+        end > max_file_bytes) {
+      fail_corrupt("its extents end at an impossible place");
+    }
+    std::uint64_t offset = end;
+    while (offset + size > format::zone_end(format::zone_of(offset))) {
+      offset = format::zone_end(format::zone_of(offset));
+    }
+    if (offset + size > max_file_bytes) {
+      os::fail(Errc::limit_reached,
+               title() + " has used all 4 TiB of its file's offsets; use fewer groups on it");
+    }
+    const std::uint64_t new_end = format::round_up(offset + size, format::page_bytes);
+    if (header().extents_end.compare_exchange(end, new_end, relaxed)) return offset;
+  }
+}
+
+void Log::back(std::uint64_t offset, std::uint64_t size) {
+  if (offset > max_file_bytes) fail_corrupt("an extent lies outside the file");
+  reopen().back(offset, size);
+  header().file_size.raise(offset + size);  // SYNC(file size): only once the file is that long.
+}
+
+void Log::back(const void* in_front, std::uint64_t size) {
+  back(static_cast<std::uint64_t>(static_cast<const std::byte*>(in_front) - first_zone_.data()),
+       size);
+}
+
+void Log::punch(std::uint64_t offset, std::uint64_t size) {
+  if (offset < sizeof(format::StreamFront) || offset > max_file_bytes) {
+    fail_corrupt("an extent lies outside the file");
+  }
+  reopen().punch(offset, size);
+}
+
+std::uint64_t Log::memory_bytes() const { return reopen().status().memory; }
+
+void Log::check_present() {
+  const os::Instant now = os::coarse_now();
+  if (!is_linked()) fail_gone();
+  next_check_.store(now + check_interval, relaxed);
+}
+
+os::Instant Log::next_shared_tick() {
+  const os::Instant now = os::coarse_now();
+  if (now + check_interval / 2 >= next_check_.load(relaxed) && is_linked()) {
+    next_check_.store(now + check_interval, relaxed);
+  }
+  return next_tick();
+}
+
+std::unique_ptr<os::ByteLock> Log::lock() const {
+  auto lock = os::ByteLock::take(peer_.directory(), file_name_, inode_, administration_byte);
+  if (!lock) fail_gone();
+  return lock;
+}
+
+os::File Log::reopen() const {
+  auto file = peer_.directory().reopen(file_name_, inode_);
+  if (!file) fail_gone();
+  return std::move(*file);
+}
+
+void Log::fail_gone() const {
+  check_not_deleted();  // A deletion sets the flag before it unlinks the file.
+  os::fail(Errc::removed, "the file of " + title() + " was removed from " +
+                              os::quote(peer_.directory().path().native()) +
+                              " while in use; open the store again. If this follows a logout, set "
+                              "RemoveIPC=no in systemd's logind.conf");
+}
+
+void Log::fail_corrupt(const char* fault) const {
+  format::fail_corrupt(peer_.directory().path() / file_name_, format::FileKind::stream, fault);
+}
+
+void Log::fail_deleted() const {
+  os::fail(Errc::stream_deleted, title() + " was deleted; ask the store for it again");
+}
+
+}  // namespace shmq::log

@@ -1,0 +1,155 @@
+// One open stream file: its mappings, its pages, and whether it is still there.
+//
+// No descriptor is kept, since a process may hold 10,000 streams open. The rare calls that need one
+// reopen the file by name.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <memory>
+#include <string>
+
+#include <shmq/error.hpp>
+#include <shmq/id.hpp>
+
+#include "format/stream_file.hpp"
+#include "os/clock.hpp"
+#include "peers/peer.hpp"
+
+namespace shmq::log {
+
+using format::acq_rel;
+using format::acquire;
+using format::Position;
+using format::relaxed;
+using format::release;
+using format::SegmentRef;
+using format::seq_cst;
+using format::Sequence;
+
+class Log;
+class Segment;
+
+/// Those whose unfinished work keeps a segment from being recycled: the consumer groups.
+class Holders {
+ public:
+  /// Whether there is a group, and every group has finished with this sealed segment.
+  [[nodiscard]] virtual bool have_consumed(const Segment& segment) const = 0;
+  /// Whether any entry of it is delivered and not acknowledged.
+  [[nodiscard]] virtual bool have_pending(const Segment& segment) const = 0;
+  /// Who holds it and what would free it, for the "full" error.
+  [[nodiscard]] virtual std::string explain(const Segment& segment) const = 0;
+
+ protected:
+  Holders() = default;
+  Holders(const Holders&) = default;
+  Holders& operator=(const Holders&) = default;
+  ~Holders() = default;
+};
+
+class Log {
+ public:
+  Log(peers::Peer& peer, const Holders& holders, const os::File& file, std::string file_name);
+  Log(const Log&) = delete;
+  Log& operator=(const Log&) = delete;
+  ~Log();
+
+  [[nodiscard]] peers::Peer& peer() const noexcept { return peer_; }
+  [[nodiscard]] const Holders& holders() const noexcept { return holders_; }
+  [[nodiscard]] const std::string& name() const noexcept { return name_; }
+  /// For messages: `stream "orders"`.
+  [[nodiscard]] std::string title() const;
+  [[nodiscard]] format::StreamFront& front() const noexcept { return *front_; }
+  [[nodiscard]] format::StreamHeader& header() const noexcept { return front_->header; }
+
+  /// The mapped address of an extent that shared bytes claim to exist. Throws Errc::corrupt unless
+  /// it lies in the file.
+  [[nodiscard]] std::byte* at(std::uint64_t offset, std::uint64_t size) {
+    // SYNC(file size): only caches what fstat said, so no order is needed.
+    const std::uint64_t file_size = known_size_.load(relaxed);
+    if (offset >= sizeof(format::StreamFront) && offset < file_size && size <= file_size - offset) {
+      const unsigned zone = format::zone_of(offset);
+      const os::Mapping* mapping = zones_[zone].load(acquire);  // SYNC(zone)
+      if (mapping != nullptr && offset + size <= format::zone_end(zone)) [[likely]] {
+        return mapping->data() + (offset - format::zone_start(zone));
+      }
+    }
+    return map(offset, size);
+  }
+
+  /// A range of the file that nobody else has. Dying before it is recorded somewhere skips those
+  /// offsets, which take no memory.
+  [[nodiscard]] std::uint64_t allocate_extent(std::uint64_t size);
+  void back(std::uint64_t offset, std::uint64_t size);
+  void back(const void* in_front, std::uint64_t size);
+  void punch(std::uint64_t offset, std::uint64_t size);
+  [[nodiscard]] std::uint64_t memory_bytes() const;
+
+  /// The value of a table's limit word, checked.
+  [[nodiscard]] std::uint32_t limit(const format::Shared<std::uint32_t>& word,
+                                    std::size_t most) const {
+    const std::uint32_t limit = word.load(seq_cst);  // SYNC(limit)
+    if (limit == 0 || limit > most) [[unlikely]]
+      fail_corrupt("a table has an impossible size");
+    return limit;
+  }
+
+  /// Throws Errc::stream_deleted. Costs one load.
+  void check_not_deleted() const {
+    if (header().deleted.load(seq_cst) != 0) [[unlikely]]
+      fail_deleted();  // SYNC(wake)
+  }
+  /// Also throws Errc::removed, for which it asks the kernel about once a second.
+  void check_usable() {
+    check_not_deleted();
+    if (os::coarse_now() >= next_check_.load(relaxed)) [[unlikely]]
+      check_present();
+  }
+  /// The same for a caller that has just read the wall clock, and so can spare another reading.
+  void check_usable(std::uint64_t wall_ms) {
+    check_not_deleted();
+    if (wall_ms != checked_ms_.load(relaxed)) [[unlikely]] {  // Like next_check_, only a timer.
+      check_usable();
+      checked_ms_.store(wall_ms, relaxed);
+    }
+  }
+  /// When a sleeper must wake to call check_usable().
+  [[nodiscard]] os::Instant next_tick() const noexcept {
+    return next_check_.load(relaxed) + os::coarse_lag;
+  }
+  /// The same for one who sleeps on many streams. It asks the kernel now if the time is more than
+  /// half up, so that the streams fall into step and share a wake-up.
+  [[nodiscard]] os::Instant next_shared_tick();
+  [[nodiscard]] bool is_linked() const { return peer_.directory().holds(file_name_, inode_); }
+
+  /// Waits for the administration lock.
+  [[nodiscard]] std::unique_ptr<os::ByteLock> lock() const;
+  [[nodiscard]] const std::string& file_name() const noexcept { return file_name_; }
+  [[nodiscard]] os::Inode inode() const noexcept { return inode_; }
+
+  [[noreturn]] void fail_corrupt(const char* fault) const;
+  [[noreturn]] void fail_deleted() const;
+
+ private:
+  std::byte* map(std::uint64_t offset, std::uint64_t size);
+  void check_present();
+  [[nodiscard]] os::File reopen() const;
+  [[noreturn]] void fail_gone() const;
+
+  peers::Peer& peer_;
+  const Holders& holders_;
+  os::Mapping first_zone_;
+  format::StreamFront* front_;
+  std::array<std::atomic<const os::Mapping*>, format::zone_count> zones_{};
+  std::atomic<std::uint64_t> known_size_{0};
+  std::atomic<os::Instant> next_check_;
+  std::atomic<std::uint64_t> checked_ms_{0};
+  os::Inode inode_;
+  std::string file_name_;
+  std::string name_;
+};
+
+/// The byte of a stream's file that administration locks.
+inline constexpr std::uint64_t administration_byte = 0;
+
+}  // namespace shmq::log

@@ -1,0 +1,156 @@
+#include "log/recycler.hpp"
+
+#include "log/settings.hpp"
+
+namespace shmq::log {
+namespace {
+
+using format::slot_word;
+using format::SlotState;
+
+enum class Reason : std::uint8_t {
+  tidying,   // Only what is trimmed and has nothing pending.
+  no_space,  // Also what is consumed, if the policy allows.
+  capacity,  // Whatever the policy allows.
+};
+
+Position head(const Log& log) { return log.header().head.load(seq_cst); }  // SYNC(head)
+
+bool may_retire(const Segment& segment, Position end, Reason reason) {
+  const Log& log = segment.log();
+  if (end == segment.first()) return true;
+  if (end <= head(log)) return reason == Reason::capacity || !log.holders().have_pending(segment);
+  if (reason == Reason::tidying) return false;
+  const Policy rule = policy(log);
+  if (rule == Policy::drop_oldest && reason == Reason::capacity) return true;
+  return rule != Policy::keep_all && log.holders().have_consumed(segment);
+}
+
+struct Verdict {
+  SegmentRef ref;
+  format::Pair word;  // As it was before the reasons were read.
+  Position gap_end;   // Where the gap that it leaves among the entries ends; zero for none.
+};
+
+// Empty if the segment must stay. For one that has gone already, the verdict's CAS will fail.
+std::optional<Verdict> judge(Log& log, SegmentRef ref, Reason reason) {
+  Pin pin(log);
+  const auto segment = try_pin(pin, ref);
+  const format::Pair word{slot_word(SlotState::live, ref.sequence),
+                          log.front().slots[ref.slot].word.high.load(seq_cst)};  // SYNC(fence)
+  if (!segment) return Verdict{ref, word, 0};
+  const Position end = Sealed{ref, &segment->slot()}.end();
+  if (!may_retire(*segment, end, reason)) return std::nullopt;
+  return Verdict{ref, word, end == segment->first() ? 0 : end};
+}
+
+bool retire(Log& log, const Verdict& verdict) {
+  // The commit. SYNC(pin): precedes the look through the seats. SYNC(fence).
+  return log.front().slots[verdict.ref.slot].word.replace(
+      verdict.word, {slot_word(SlotState::idle, verdict.ref.sequence), 0});
+}
+
+// True if the set of segments or the reasons for keeping them have changed, by our hand or not.
+bool retire_one(const Tail& tail, SegmentRef oldest, Reason reason) {
+  Log& log = tail.segment.log();
+  std::optional<Verdict> verdict = judge(log, oldest, reason);
+  if (!verdict) {
+    for_each_sealed(log, tail.segment.ref().sequence, [&](const Sealed& sealed) {
+      if (sealed.ref == oldest || (verdict && verdict->ref.sequence < sealed.ref.sequence)) return;
+      if (const auto older = judge(log, sealed.ref, reason)) verdict = older;
+    });
+    if (!verdict) return false;
+    // Consumers may have finished the oldest during the search; a gap would then be needless.
+    if (const auto first = judge(log, oldest, reason)) {
+      verdict = first;
+    } else {
+      log.header().holes_end.raise(verdict->gap_end);  // SYNC(hole): announced before it exists.
+    }
+  }
+  retire(log, *verdict);
+  return true;
+}
+
+Usage survey(const Tail& tail, bool tidy) {
+  Log& log = tail.segment.log();
+  const Position trimmed = head(log);
+  Usage usage;
+  const auto count = [&](Position first, Position end, std::uint32_t room) {
+    usage.live_bytes += room;
+    if (trimmed <= first) {
+      usage.kept_bytes += room;
+    } else if (trimmed < end) {
+      usage.kept_bytes += room * (end - trimmed) / (end - first);
+    }
+  };
+  count(tail.segment.first(), tail.position(), tail.segment.room());
+  for_each_sealed(log, tail.segment.ref().sequence, [&](const Sealed& sealed) {
+    const Position first = sealed.first();
+    const Position end = first + sealed.count();
+    if (tidy && (end <= trimmed || end == first)) {
+      if (const auto verdict = judge(log, sealed.ref, Reason::tidying)) retire(log, *verdict);
+      if (!is_live(log, sealed.ref)) return;
+    }
+    count(first, end, sealed.room());
+    if (!usage.oldest || sealed.ref.sequence < usage.oldest->sequence) usage.oldest = sealed.ref;
+  });
+  return usage;
+}
+
+}  // namespace
+
+Usage measure(const Tail& tail) { return survey(tail, false); }
+
+Usage retire_trimmed(const Tail& tail) { return survey(tail, true); }
+
+bool make_room(const Tail& tail, std::uint32_t bytes, Usage& usage) {
+  const Log& log = tail.segment.log();
+  while (tail_ref(log) == tail.segment.ref()) {
+    if (!usage.oldest || usage.live_bytes + bytes <= capacity(log)) return true;
+    if (!retire_one(tail, *usage.oldest, Reason::capacity)) return false;
+    usage = measure(tail);
+  }
+  return false;
+}
+
+bool retire_unwanted(const Tail& tail) {
+  const Usage usage = measure(tail);
+  return usage.oldest && retire_one(tail, *usage.oldest, Reason::no_space);
+}
+
+void retire_all(Log& log) {
+  for_each_sealed(log, tail_ref(log).sequence, [&](const Sealed& sealed) {
+    const format::Pair word{slot_word(SlotState::live, sealed.ref.sequence),
+                            sealed.slot->word.high.load(seq_cst)};  // SYNC(fence)
+    retire(log, {sealed.ref, word, 0});
+  });
+}
+
+void fence_recyclers(Log& log) {
+  for (format::Slot& slot : slots(log)) {
+    // A failed CAS means that the slot has retired or been fenced since the read, which will do.
+    const format::Pair word = slot.word.load();
+    if (format::slot_state(word.low) == SlotState::live) {
+      slot.word.replace(word, {word.low, word.high + 1});  // SYNC(fence)
+    }
+  }
+}
+
+std::string explain_full(Log& log) {
+  std::string text =
+      log.title() + " is full at its capacity of " + std::to_string(capacity(log)) + " bytes: ";
+  if (policy(log) == Policy::keep_all) {
+    return text + "its policy is keep_all; trim it, or raise its capacity";
+  }
+  Pin pin(log);
+  for (;;) {
+    const SegmentRef oldest = oldest_segment(log, [](const Sealed&) { return true; });
+    if (const auto segment = try_pin(pin, oldest)) {
+      return text + log.holders().explain(*segment) +
+             ", let the add block, trim the stream, raise its capacity, or choose the policy "
+             "drop_oldest";
+    }
+  }
+}
+
+}  // namespace shmq::log

@@ -1,0 +1,44 @@
+// Retiring segments: the policy's decision of what may go. A retirement commits with one CAS of the
+// slot's word from live to idle. Dying before it changes nothing; dying after it leaves an idle
+// slot, which any writer may take. Segments retire in any order, so one entry that stays pending
+// holds one segment and not the whole ring.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "log/ring.hpp"
+
+namespace shmq::log {
+
+struct Usage {
+  std::uint64_t live_bytes = 0;      // What counts against the capacity.
+  std::uint64_t kept_bytes = 0;      // Roughly the part of it that is not trimmed.
+  std::optional<SegmentRef> oldest;  // Empty if the tail is the only segment.
+};
+
+Usage measure(const Tail& tail);
+
+/// Retires the segments that are wholly trimmed and have nothing pending, and measures the rest.
+Usage retire_trimmed(const Tail& tail);
+
+/// Retires what the policy allows until a segment of `bytes` fits after `tail`, and updates
+/// `usage`. False if the stream is full, or if `tail` is no longer the tail.
+bool make_room(const Tail& tail, std::uint32_t bytes, Usage& usage);
+
+/// Retires one segment that is trimmed or consumed, for when the file system is full before the
+/// stream is. False if there is none.
+bool retire_unwanted(const Tail& tail);
+
+/// For a deleted stream.
+void retire_all(Log& log);
+
+/// Makes every recycler that has already judged a segment judge it again. Call it after giving
+/// entries a new reason to stay. SYNC(fence): a recycler reads the slot's version, then the
+/// reasons, then swaps that same version; this raises the version of each live slot.
+void fence_recyclers(Log& log);
+
+/// The message for Errc::full: who holds the room, and the ways out.
+std::string explain_full(Log& log);
+
+}  // namespace shmq::log

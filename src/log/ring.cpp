@@ -1,0 +1,78 @@
+#include "log/ring.hpp"
+
+#include <algorithm>
+
+namespace shmq::log {
+
+using format::slot_word;
+using format::SlotState;
+
+void check_was_retired(const Log& log, SegmentRef ref) {
+  if (tail_ref(log).sequence <= ref.sequence) log.fail_corrupt("its newest segment is missing");
+}
+
+// The seal was committed by the link. Every step here is one that all helpers take alike, so the
+// sealer may die or pause anywhere after its CAS.
+SegmentRef follow_seal(const Segment& segment, format::Link link) {
+  Log& log = segment.log();
+  if (link == format::link_destroyed) {
+    log.header().deleted.store(1, seq_cst);  // SYNC(wake)
+    log.fail_deleted();
+  }
+  const SegmentRef next{segment.ref().sequence + 1, format::sealed_slot(link)};
+  if (!format::is_sealed(link) || next.slot >= slots(log).size() ||
+      next.sequence > SegmentRef::SequenceBits::max) {
+    log.fail_corrupt("a link has an impossible value");
+  }
+  if (tail_ref(log).sequence >= next.sequence) return next;
+
+  const End end = segment.find_end();
+  // SYNC(tail) publishes all three.
+  segment.slot().count.store(end.count, release);  // SYNC(reuse)
+  segment.slot().last_ms.store(end.id.ms, relaxed);
+  segment.slot().last_seq.store(end.id.seq, relaxed);
+
+  // By R3 a helper that was paused cannot mistake a later claim for this one.
+  format::SharedPair& word = log.front().slots[next.slot].word;
+  const format::Pair claimed = word.glance();
+  if (claimed.low == slot_word(SlotState::claimed, next.sequence)) {
+    word.replace(claimed, {slot_word(SlotState::live, next.sequence), 0});  // SYNC(segment)
+  }
+  log.header().tail.replace(segment.ref().encode(), next.encode(), seq_cst);  // SYNC(tail)
+  if (tail_ref(log).sequence < next.sequence) log.fail_corrupt("its segments are out of order");
+  return next;
+}
+
+Tail find_tail(Pin& pin) {
+  for (;;) {
+    const Segment segment = pin_tail(pin);
+    const End end = segment.find_end();
+    if (end.link == format::link_empty) return {segment, end};
+    follow_seal(segment, end.link);
+  }
+}
+
+std::optional<SegmentRef> segment_before(const Log& log, Sequence sequence) {
+  std::optional<SegmentRef> best;
+  for_each_sealed(log, sequence, [&](const Sealed& sealed) {
+    if (!best || sealed.ref.sequence > best->sequence) best = sealed.ref;
+  });
+  return best;
+}
+
+std::uint64_t count_from(const Tail& tail, Position from) {
+  const auto overlap = [from](Position first, Position end) {
+    return end - std::min(end, std::max(first, from));
+  };
+  const Log& log = tail.segment.log();
+  std::uint64_t count = overlap(tail.segment.first(), tail.position());
+  for_each_sealed(log, tail.segment.ref().sequence, [&](const Sealed& sealed) {
+    // SYNC(reuse): if either value is the slot's next segment's, the check below fails.
+    const Position first = sealed.slot->first.load(acquire);
+    const Position end = first + sealed.slot->count.load(acquire);
+    if (is_live(log, sealed.ref)) count += overlap(first, end);
+  });
+  return count;
+}
+
+}  // namespace shmq::log

@@ -1,0 +1,64 @@
+#include "log/wait.hpp"
+
+#include <algorithm>
+
+namespace shmq::log {
+namespace {
+
+os::Instant later(os::Instant start, Duration duration) {
+  return duration >= os::Instant::max() - start ? os::Instant::max() : start + duration;
+}
+
+// Polls for a microsecond or two, the time between looks at the clock.
+bool poll_briefly(Awaited& awaited) {
+  constexpr int beats = 64;
+  const auto* link = awaited.watch();
+  for (int beat = 0; beat < beats; ++beat) {
+    if (link == nullptr) {
+      if (beat % 8 == 0 && awaited.attempt()) return true;
+    } else if (link->load(format::relaxed) != format::link_empty) {  // attempt() reads it again.
+      break;
+    }
+    os::relax();
+  }
+  return awaited.attempt();
+}
+
+bool sleep(peers::Peer& peer, Awaited& awaited, os::Instant deadline, const std::stop_token& stop) {
+  peers::Sleeper sleeper(peer);
+  const std::stop_callback on_stop(stop, [&sleeper] { sleeper.interrupt(); });
+  for (;;) {
+    const os::Instant tick = awaited.tick();
+    awaited.enlist(sleeper.arm());
+    if (awaited.attempt()) return true;
+    if (stop.stop_requested()) return false;
+    awaited.rest();
+    sleeper.sleep_until(std::min(tick, deadline));
+    if (awaited.attempt()) return true;
+    if (stop.stop_requested() || os::now() >= deadline) return false;
+  }
+}
+
+}  // namespace
+
+bool await(peers::Peer& peer, Awaited& awaited, Duration block, Duration spin,
+           const std::stop_token& stop) {
+  if (block <= Duration::zero()) return false;
+  os::Instant now = os::now();
+  const os::Instant deadline = later(now, block);
+  const os::Instant spin_end = later(now, std::clamp(spin, Duration::zero(), block));
+  for (; now < spin_end && !stop.stop_requested(); now = os::now()) {
+    if (poll_briefly(awaited)) return true;
+    awaited.tick();
+  }
+  if (now >= deadline || stop.stop_requested()) return false;
+
+  // Outlives the Sleeper in sleep(): it must see everything that a counted ring stood for.
+  struct PassOn {
+    Awaited& awaited;
+    ~PassOn() { awaited.pass_on(); }
+  } const pass_on{awaited};
+  return sleep(peer, awaited, deadline, stop);
+}
+
+}  // namespace shmq::log

@@ -1,0 +1,142 @@
+#include "log/wait_list.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <span>
+
+#include "os/failure.hpp"
+
+namespace shmq::log {
+namespace {
+
+using format::WaiterAudience;
+using format::WaitList;
+using Waiter = format::Shared<std::uint64_t>;
+
+std::span<Waiter> waiters(const Log& log, WaitList& list) {
+  return {list.waiters, log.limit(list.limit, limits::sleepers_per_store)};
+}
+
+peers::Ticket ticket_of(std::uint64_t word) {
+  return {format::WaiterDoorbell::get32(word), format::WaiterTicket::get32(word)};
+}
+
+template <class IsFree>
+bool take_place(std::span<Waiter> table, std::uint64_t mine, IsFree is_free) {
+  return std::ranges::any_of(table, [&](Waiter& waiter) {
+    const std::uint64_t word = waiter.load(seq_cst);              // SYNC(wake)
+    return is_free(word) && waiter.replace(word, mine, seq_cst);  // SYNC(wake)
+  });
+}
+
+void add_places(Log& log, WaitList& list, std::size_t seen) {
+  if (seen == limits::sleepers_per_store) {
+    os::fail(Errc::limit_reached, std::to_string(seen) + " readers or writers are asleep on " +
+                                      log.title() + ", which is the limit; use fewer");
+  }
+  const std::size_t limit = std::min(2 * seen, limits::sleepers_per_store);
+  log.back(list.waiters, limit * sizeof(Waiter));
+  list.limit.raise(static_cast<std::uint32_t>(limit));  // SYNC(limit)
+}
+
+bool ring_and_strike(Log& log, Waiter& waiter, std::uint64_t word) {
+  const bool woke = peers::ring(log.peer(), ticket_of(word));
+  waiter.replace(word, 0, seq_cst);  // SYNC(wake)
+  return woke;
+}
+
+// Goes on past sleepers that have left, died or been stopped, until one really wakes.
+void wake_longest(Log& log, std::span<Waiter> table, GroupIndex group) {
+  for (std::size_t tries = table.size(); tries > 0; --tries) {
+    Waiter* longest = nullptr;
+    std::uint64_t longest_word = 0;
+    for (Waiter& waiter : table) {
+      const std::uint64_t word = waiter.load(seq_cst);  // SYNC(wake)
+      if (WaiterAudience::get(word) == group + 1 &&
+          (longest == nullptr || ticket_of(word).is_older_than(ticket_of(longest_word)))) {
+        longest = &waiter;
+        longest_word = word;
+      }
+    }
+    if (longest == nullptr || ring_and_strike(log, *longest, longest_word)) return;
+  }
+}
+
+// Runs `ring_some` on the list, then clears its bit if that has emptied it.
+template <class RingSome>
+void serve(Log& log, WaitList& list, RingSome ring_some) noexcept {
+  try {
+    const std::uint64_t state = list.state.load(seq_cst);  // SYNC(wake)
+    const std::span<Waiter> table = waiters(log, list);
+    ring_some(table);
+    if (std::ranges::all_of(table, [](const Waiter& one) { return one.load(seq_cst) == 0; })) {
+      // Fails if anyone has enlisted since the state was read.
+      list.state.replace(state, state & ~format::someone_waits, seq_cst);  // SYNC(wake)
+    }
+  } catch (const Error&) {
+    // Only a damaged limit throws, and the sleepers will report it themselves.
+  }
+}
+
+}  // namespace
+
+// Dying here leaves a ticket that the next waker strikes off, or that a later sleeper overwrites.
+void enlist(Log& log, WaitList& list, peers::Ticket ticket, std::optional<GroupIndex> group) {
+  const std::uint64_t mine = format::WaiterTicket::put(ticket.number) |
+                             format::WaiterDoorbell::put(ticket.doorbell) |
+                             WaiterAudience::put(group ? *group + 1 : 0);
+  // The first test needs no look at other sleepers' doorbells.
+  const auto is_free_or_ours = [&](std::uint64_t word) {
+    const peers::Ticket other = ticket_of(word);
+    return word == 0 || word == mine ||
+           (other.doorbell == ticket.doorbell && other.number != ticket.number);
+  };
+  const auto is_void = [&](std::uint64_t word) {
+    return word == 0 || peers::is_void(log.peer(), ticket_of(word));
+  };
+  for (;;) {
+    const std::span<Waiter> table = waiters(log, list);
+    if (take_place(table, mine, is_free_or_ours) || take_place(table, mine, is_void)) break;
+    if (!peers::free_dead_doorbells(log.peer())) add_places(log, list, table.size());
+  }
+  std::uint64_t state = list.state.load(relaxed);  // Only the CAS counts.
+  while (!list.state.compare_exchange(state, (state + 2) | format::someone_waits, seq_cst)) {
+  }  // SYNC(wake)
+}
+
+void wake(Log& log, WaitList& list) noexcept {
+  serve(log, list, [&](std::span<Waiter> table) {
+    std::uint64_t groups = 0;
+    for (Waiter& waiter : table) {
+      const std::uint64_t word = waiter.load(seq_cst);  // SYNC(wake)
+      if (word == 0) continue;
+      const std::uint64_t audience = WaiterAudience::get(word);
+      if (audience == 0 || audience > limits::groups_per_stream) {
+        ring_and_strike(log, waiter, word);
+      } else {
+        groups |= std::uint64_t{1} << (audience - 1);
+      }
+    }
+    for (; groups != 0; groups &= groups - 1) {
+      wake_longest(log, table, static_cast<GroupIndex>(std::countr_zero(groups)));
+    }
+  });
+}
+
+void wake_one_of_group(Log& log, GroupIndex group) noexcept {
+  serve(log, log.front().for_entries,
+        [&](std::span<Waiter> table) { wake_longest(log, table, group); });
+}
+
+void wake_everyone(Log& log) noexcept {
+  for (WaitList* list : {&log.front().for_entries, &log.front().for_room}) {
+    serve(log, *list, [&](std::span<Waiter> table) {
+      for (Waiter& waiter : table) {
+        const std::uint64_t word = waiter.load(seq_cst);  // SYNC(wake)
+        if (word != 0) ring_and_strike(log, waiter, word);
+      }
+    });
+  }
+}
+
+}  // namespace shmq::log

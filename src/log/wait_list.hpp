@@ -1,0 +1,43 @@
+// Who to wake.
+//
+// SYNC(wake): a waker commits and then reads the list's state; a sleeper changes that state and
+// then looks for work. All four steps are sequentially consistent, so one sees the other.
+//
+// A waiter is struck off only after it has been rung, and the "someone waits" bit is cleared only
+// when the list is seen empty. So a waker that dies or pauses hides nobody from the next one, and a
+// dead sleeper costs one system call.
+#pragma once
+
+#include <optional>
+
+#include "log/column.hpp"
+#include "peers/sleeper.hpp"
+
+namespace shmq::log {
+
+/// Asks to be rung. Of the sleepers that name the same group, one is rung at a time.
+void enlist(Log& log, format::WaitList& list, peers::Ticket ticket,
+            std::optional<GroupIndex> group = std::nullopt);
+
+inline bool has_waiters(const format::WaitList& list) noexcept {
+  return (list.state.load(seq_cst) & format::someone_waits) != 0;  // SYNC(wake)
+}
+
+// These follow a commit, so they do not throw: on a damaged list, sleepers are left to their tick.
+
+/// Wakes those that named no group, and each group's longest sleeper.
+void wake(Log& log, format::WaitList& list) noexcept;
+void wake_one_of_group(Log& log, GroupIndex group) noexcept;
+void wake_everyone(Log& log) noexcept;
+
+inline void announce_entries(Log& log) noexcept {
+  if (has_waiters(log.front().for_entries)) [[unlikely]]
+    wake(log, log.front().for_entries);
+}
+
+inline void announce_room(Log& log) noexcept {
+  if (has_waiters(log.front().for_room)) [[unlikely]]
+    wake(log, log.front().for_room);
+}
+
+}  // namespace shmq::log

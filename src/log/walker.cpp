@@ -1,0 +1,94 @@
+#include "log/walker.hpp"
+
+#include <algorithm>
+
+namespace shmq::log {
+
+bool Walker::miss(SegmentRef ref) {
+  segment_ = {};
+  check_was_retired(log(), ref);
+  return false;
+}
+
+void Walker::seek_index(std::uint32_t index) {
+  link_ = index == 0 ? format::first_link : segment_.record_at(index - 1).link();
+  position_ = segment_.first() + index;
+}
+
+void Walker::seek(Position position) {
+  for (;;) {
+    SegmentRef ref = tail_ref(log());
+    // These reads only spare the scan: enter() finds out if they were another segment's.
+    const format::Slot* const table = log().front().slots;
+    if (position < table[ref.slot].first.load(relaxed)) {
+      const bool here = is_somewhere() && segment_.ref().sequence < ref.sequence &&
+                        position >= segment_.first() &&
+                        position < Sealed{segment_.ref(), &segment_.slot()}.end();
+      ref = here ? segment_.ref() : oldest_segment(log(), [position](const Sealed& sealed) {
+        return sealed.end() > position;
+      });
+    }
+    if (!enter(ref)) continue;
+    const Position index = position - std::min(position, segment_.first());
+    seek_index(static_cast<std::uint32_t>(std::min<Position>(index, UINT32_MAX)));
+    return;
+  }
+}
+
+void Walker::seek(Id id) {
+  // The stream's end at one moment settles whether the ID lies ahead; the rest cannot change.
+  if (seek_end() < id) return;
+  if (id <= segment_.header().base) {
+    const auto reaches = [id](const Sealed& sealed) { return sealed.last_id() >= id; };
+    while (!enter(oldest_segment(log(), reaches))) {
+    }
+  }
+  seek_index(segment_.lower_bound(id));
+}
+
+Id Walker::seek_end() {
+  for (;;) {
+    if (!enter(tail_ref(log()))) continue;
+    const End end = segment_.find_end();
+    if (end.link == format::link_empty) {
+      link_ = end.link_offset;
+      position_ = segment_.first() + end.count;
+      return end.id;
+    }
+    follow_seal(segment_, end.link);
+  }
+}
+
+bool Walker::cross_seal() {
+  const Sequence from = segment_.ref().sequence;
+  // What has been read stays good; the next call reports the deletion.
+  if (keeping_ && last_link_ == format::link_destroyed) return false;
+  const SegmentRef next = follow_seal(segment_, last_link_);
+  if (keeping_ && horizon_ == 0) horizon_ = tail_ref(log()).sequence;
+  if (keeping_ && from >= horizon_) return false;
+
+  const Position position = position_;
+  if (enter(next)) {
+    seek_index(0);
+  } else {
+    seek(position);
+  }
+  if (position_ < position || segment_.ref().sequence <= from) {
+    log().fail_corrupt("its segments are out of order");
+  }
+  return true;
+}
+
+std::optional<Record> Walker::previous() {
+  for (Sequence below = segment_.ref().sequence; !is_somewhere() || index() == 0;) {
+    const auto before = segment_before(log(), below);
+    if (!before) return std::nullopt;
+    below = before->sequence;
+    if (enter(*before)) seek_index(segment_.find_end().count);
+  }
+  const Record record = segment_.record_at(index() - 1);
+  seek_index(index() - 1);
+  return record;
+}
+
+}  // namespace shmq::log

@@ -1,0 +1,122 @@
+// Moving through a stream's records, across seals and gaps, with the pin following along.
+#pragma once
+
+#include <optional>
+
+#include "log/ring.hpp"
+
+namespace shmq::log {
+
+/// The spot between two entries. It can be kept without a pin.
+struct Place {
+  SegmentRef ref;
+  std::uint32_t link = 0;  // The offset of the link to the entry at `position`.
+  Position position = 0;
+};
+
+/// Knows nothing of trimming except in skip_trimmed().
+class Walker {
+ public:
+  explicit Walker(Pin& pin) noexcept : pin_(pin) {}
+
+  [[nodiscard]] Log& log() const noexcept { return pin_.log(); }
+  [[nodiscard]] const Segment& segment() const noexcept { return segment_; }
+  [[nodiscard]] Position position() const noexcept { return position_; }
+  [[nodiscard]] std::uint32_t index() const noexcept {
+    return static_cast<std::uint32_t>(position_ - segment_.first());
+  }
+  [[nodiscard]] Place place() const noexcept { return {segment_.ref(), link_, position_}; }
+  [[nodiscard]] const format::Shared<format::Link>& next_link() const noexcept {
+    return segment_.link(link_);
+  }
+
+  /// From now on, segments stay pinned when the walker leaves them.
+  void keep_pins() noexcept { keeping_ = true; }
+
+  /// False if the place's segment has been retired, and the walker is then nowhere.
+  bool try_resume(const Place& place) {
+    if (!enter(place.ref)) return false;
+    if (place.link > segment_.room() - sizeof(format::Link)) [[unlikely]] {
+      log().fail_corrupt("a segment has shrunk");
+    }
+    link_ = place.link;
+    position_ = place.position;
+    return true;
+  }
+  /// Goes to the place, or to the first entry after it that is left.
+  void resume(const Place& place) {
+    if (!try_resume(place)) [[unlikely]]
+      seek(place.position);
+  }
+  /// To the first entry at or after this position, which is not past the stream's end.
+  void seek(Position position);
+  /// To the first entry with at least this ID, or the end.
+  void seek(Id id);
+  /// Returns the stream's last ID.
+  Id seek_end();
+  /// To the entry with this index in the present segment, or to its end.
+  void seek_index(std::uint32_t index);
+
+  /// Returns the head.
+  Position skip_trimmed() {
+    const Position head = log().header().head.load(seq_cst);  // SYNC(head)
+    if (position_ < head) [[unlikely]]
+      seek(head);
+    return head;
+  }
+
+  /// The next record of this segment.
+  std::optional<Record> step() {
+    const format::Link link = next_link().load(seq_cst);  // SYNC(commit), SYNC(wake)
+    last_link_ = link;
+    if (!format::is_record(link)) return std::nullopt;
+    const Record record = segment_.record(link, index());
+    link_ = record.link();
+    ++position_;
+    return record;
+  }
+
+  /// After step() has returned nothing: whether the segment has ended for good.
+  [[nodiscard]] bool is_at_seal() const noexcept { return last_link_ != format::link_empty; }
+
+  /// After step() has returned nothing: moves on if the segment is sealed. While keeping pins, it
+  /// stops in the segment that was the tail when it first crossed, so that writers cannot keep one
+  /// batch growing for ever.
+  bool cross() { return is_at_seal() && cross_seal(); }
+
+  std::optional<Record> next() {
+    for (;;) {
+      if (auto record = step()) return record;
+      if (!cross()) return std::nullopt;
+    }
+  }
+
+  /// The record before the walker, which moves back over it.
+  std::optional<Record> previous();
+
+ private:
+  bool enter(SegmentRef ref) {
+    if (keeping_) {
+      pin_.widen_to(ref.sequence);
+    } else {
+      pin_.move_to(ref.sequence);
+    }
+    if (!is_live(log(), ref)) [[unlikely]]
+      return miss(ref);
+    segment_ = Segment(log(), ref);
+    return true;
+  }
+  bool miss(SegmentRef ref);
+  bool cross_seal();
+  [[nodiscard]] bool is_somewhere() const noexcept { return segment_.data() != nullptr; }
+
+  Pin& pin_;
+  Segment segment_;
+  std::uint32_t link_ = 0;
+  format::Link last_link_ = format::link_empty;
+  Position position_ = 0;
+  Sequence horizon_ = 0;
+  bool keeping_ = false;
+};
+
+}  // namespace shmq::log

@@ -1,0 +1,57 @@
+#include "os/clock.hpp"
+
+#include <ctime>
+
+namespace shmq::os {
+namespace {
+
+using std::chrono::nanoseconds;
+
+nanoseconds read_clock(clockid_t clock) noexcept {
+  timespec time{};
+  ::clock_gettime(clock, &time);
+  return std::chrono::seconds(time.tv_sec) + nanoseconds(time.tv_nsec);
+}
+
+constexpr std::uint64_t ns_per_ms = 1'000'000;
+
+std::uint64_t wall_ns() noexcept {
+  return static_cast<std::uint64_t>(read_clock(CLOCK_REALTIME).count());
+}
+
+}  // namespace
+
+#if defined(__x86_64__)
+// The cycle counter costs less than half of clock_gettime, and can prove that the millisecond has
+// not changed. No calibration is needed: every counter ticks at least once in 2 ns, so half the
+// nanoseconds left is a safe number of ticks, and a few dozen real readings cover a millisecond.
+std::uint64_t wall_ms() noexcept {
+  struct Reading {
+    std::uint64_t tick;
+    std::uint64_t good_for;
+    std::uint64_t ms;
+  };
+  [[gnu::tls_model("initial-exec")]] static thread_local Reading last{};
+
+  const std::uint64_t tick = __builtin_ia32_rdtsc();
+  if (tick - last.tick >= last.good_for) [[unlikely]] {
+    const std::uint64_t ns = wall_ns();
+    last = {tick, (ns_per_ms - ns % ns_per_ms) / 2, ns / ns_per_ms};
+  }
+  return last.ms;
+}
+#else
+std::uint64_t wall_ms() noexcept { return wall_ns() / ns_per_ms; }
+#endif
+
+Instant now() noexcept { return Instant(read_clock(CLOCK_MONOTONIC)); }
+
+Instant coarse_now() noexcept { return Instant(read_clock(CLOCK_MONOTONIC_COARSE)); }
+
+void sleep_for(std::chrono::microseconds duration) noexcept {
+  const auto whole = std::chrono::floor<std::chrono::seconds>(duration);
+  const timespec time{whole.count(), nanoseconds(duration - whole).count()};
+  ::nanosleep(&time, nullptr);
+}
+
+}  // namespace shmq::os

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+
+namespace shmq::os {
+
+using Instant = std::chrono::steady_clock::time_point;
+
+/// The true wall-clock millisecond since the Unix epoch.
+std::uint64_t wall_ms() noexcept;
+
+/// The monotonic clock, which all waits use.
+Instant now() noexcept;
+
+/// The same clock, several times cheaper and up to `coarse_lag` behind.
+Instant coarse_now() noexcept;
+inline constexpr std::chrono::milliseconds coarse_lag{20};
+
+/// May return early.
+void sleep_for(std::chrono::microseconds duration) noexcept;
+
+/// One beat of a polling loop.
+inline void relax() noexcept {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+}  // namespace shmq::os

@@ -1,0 +1,219 @@
+#include "os/directory.hpp"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <charconv>
+#include <sstream>
+
+#include "os/failure.hpp"
+
+namespace shmq::os {
+namespace {
+
+constexpr unsigned group_access = S_IRGRP | S_IWGRP;
+constexpr unsigned other_access = S_IROTH | S_IWOTH;
+
+std::string describe(unsigned owner, unsigned group, unsigned mode) {
+  std::ostringstream out;
+  out << "owner uid " << owner << ", group gid " << group << ", mode 0" << std::oct
+      << (mode & ALLPERMS);
+  return out.str();
+}
+
+std::string descriptor_path(const File& file) {
+  return "/proc/self/fd/" + std::to_string(file.descriptor());
+}
+
+// Explains why `name` under the directory `base` could not be opened or changed.
+[[noreturn]] void fail_on(int error, const char* action, int base, const char* name,
+                          const std::string& path) {
+  struct stat status {};
+  if (::fstatat(base, name, &status, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) == 0) {
+    if (S_ISLNK(status.st_mode)) {
+      fail(Errc::untrusted, quote(path) +
+                                " is a symbolic link, which anyone might have planted; remove it, "
+                                "or name its target instead");
+    }
+    if (error == EACCES || error == EPERM) {
+      fail(Errc::permission_denied,
+           "permission denied: uid " + std::to_string(::geteuid()) + " may not " + action + " " +
+               quote(path) + " (" + describe(status.st_uid, status.st_gid, status.st_mode) +
+               "); run as its owner, or create the store with mode 0660 and a group of both users");
+    }
+    if (error == ENOTDIR || error == EISDIR || error == ENXIO) {
+      fail(Errc::foreign_file,
+           quote(path) + " is in the way and is not shmq's; move it, or choose another name");
+    }
+  }
+  fail_system(error, action, path);
+}
+
+void apply(const File& file, unsigned mode, std::optional<unsigned> group) {
+  if (group && file.status().group != *group &&
+      ::fchown(file.descriptor(), static_cast<uid_t>(-1), *group) != 0) {
+    fail(Errc::permission_denied, "cannot give " + quote(file.path()) + " to group gid " +
+                                      std::to_string(*group) + "; join that group first");
+  }
+  if (::fchmod(file.descriptor(), mode) != 0) fail_system(errno, "set the mode of", file.path());
+}
+
+unsigned directory_mode(unsigned file_mode) {
+  const unsigned searchable = (file_mode & (S_IRUSR | S_IRGRP | S_IROTH)) >> 2;
+  return file_mode | searchable | ((file_mode & group_access) != 0 ? S_ISGID : 0U);
+}
+
+File open_directory(const std::filesystem::path& path) {
+  if (::mkdir(path.c_str(), S_IRWXU) != 0 && errno != EEXIST) {
+    if (errno == ENOENT) {
+      throw Error(std::make_error_code(std::errc::no_such_file_or_directory),
+                  "cannot create the store " + quote(path.native()) +
+                      ": its parent directory does not exist; create that first");
+    }
+    const std::filesystem::path parent = path.parent_path() / "";
+    fail_on(errno, "create a store in", AT_FDCWD, parent.c_str(), parent);
+  }
+  const int descriptor = ::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+  if (descriptor < 0) fail_on(errno, "open", AT_FDCWD, path.c_str(), path);
+  return {descriptor, path};
+}
+
+unsigned look_up_group(const std::string& name) {
+  unsigned number = 0;
+  const char* const end = name.data() + name.size();
+  const auto [stop, error] = std::from_chars(name.data(), end, number);
+  if (error == std::errc{} && stop == end) return number;
+
+  std::vector<char> members(std::size_t{1} << 20);
+  struct group entry {};
+  struct group* found = nullptr;
+  ::getgrnam_r(name.c_str(), &entry, members.data(), members.size(), &found);
+  if (found == nullptr) fail(Errc::invalid_argument, "there is no Unix group " + quote(name));
+  return found->gr_gid;
+}
+
+}  // namespace
+
+Access access_for(const StoreOptions& options) {
+  constexpr unsigned owner_access = S_IRUSR | S_IWUSR;
+  if ((options.mode & ~unsigned{ACCESSPERMS}) != 0 ||
+      (options.mode & owner_access) != owner_access) {
+    fail(Errc::invalid_argument,
+         "a store's mode must be octal permission bits that let its owner read and write, such as "
+         "0600 or 0660");
+  }
+  Access access{options.mode & DEFFILEMODE, std::nullopt};
+  if (options.group) access.group = look_up_group(*options.group);
+  return access;
+}
+
+Directory::Directory(std::filesystem::path path, const Access& access)
+    : path_(std::move(path)), mode_(access.mode), file_(open_directory(path_)) {
+  check_owner(file_);
+  // Done while the directory is empty and not just after mkdir, so that the next opener finishes
+  // for a creator that died in between.
+  const bool shared = access.group || (access.mode & (group_access | other_access)) != 0;
+  if (shared && file_.status().owner == ::geteuid() && names().empty()) {
+    apply(file_, directory_mode(access.mode), access.group);
+  }
+}
+
+// Whoever owns a store's files can read and forge its entries, so another user's count only if the
+// caller declared the store shared with a group that really links the two.
+void Directory::check_owner(const File& file) const {
+  const FileStatus status = file.status();
+  if (status.owner == ::geteuid() || status.owner == 0) return;
+  if ((mode_ & other_access) != 0) return;
+  const bool in_group =
+      ::geteuid() == 0 || status.group == ::getegid() || ::group_member(status.group) != 0;
+  if ((mode_ & group_access) != 0 && in_group) return;
+  // One's own store, which one has opened to a group, may hold that group's files.
+  if (&file != &file_ && (file_.status().mode & S_IWOTH) == 0) return;
+  fail(Errc::untrusted,
+       quote(file.path()) + " belongs to another user (" +
+           describe(status.owner, status.group, status.mode) +
+           "); to share it on purpose, be in its group and open the store with mode 0660");
+}
+
+std::uint64_t Directory::file_system_bytes() const {
+  struct statvfs status {};
+  if (::fstatvfs(file_.descriptor(), &status) != 0) fail_system(errno, "examine", path_.native());
+  // A tmpfs with no size limit reports none.
+  return status.f_blocks == 0 ? UINT64_MAX : status.f_blocks * status.f_frsize;
+}
+
+std::optional<File> Directory::open(const std::string& name) const {
+  const std::string path = path_ / name;
+  const int descriptor = ::openat(file_.descriptor(), name.c_str(),
+                                  O_RDWR | O_NOFOLLOW | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+  if (descriptor < 0) {
+    if (errno == ENOENT) return std::nullopt;
+    fail_on(errno, "open", file_.descriptor(), name.c_str(), path);
+  }
+  File file(descriptor, path);
+  check_owner(file);
+  if (!S_ISREG(file.status().mode)) fail_on(ENXIO, "open", descriptor, "", path);
+  return file;
+}
+
+std::optional<File> Directory::reopen(const std::string& name, Inode inode) const {
+  auto file = open(name);
+  if (file && file->status().inode != inode) return std::nullopt;
+  return file;
+}
+
+bool Directory::holds(const std::string& name, Inode inode) const {
+  struct stat status {};
+  if (::fstatat(file_.descriptor(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0) {
+    return Inode{status.st_dev, status.st_ino} == inode;
+  }
+  // Any other failure, such as a permission since withdrawn, is no proof of removal.
+  return errno != ENOENT;
+}
+
+std::vector<std::string> Directory::names() const {
+  std::vector<std::string> names;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(descriptor_path(file_), error), end;
+       !error && entry != end; entry.increment(error)) {
+    names.push_back(entry->path().filename());
+  }
+  if (error) fail_change(error.value(), "list");
+  return names;
+}
+
+File Directory::create_unnamed(const Access& access) const {
+  const int descriptor =
+      ::openat(file_.descriptor(), ".", O_TMPFILE | O_RDWR | O_CLOEXEC, S_IRUSR | S_IWUSR);
+  if (descriptor < 0) fail_change(errno, "create a file in");
+  File file(descriptor, path_);
+  apply(file, access.mode, access.group);
+  return file;
+}
+
+void Directory::link(const File& file, const std::string& name) const {
+  if (::linkat(AT_FDCWD, descriptor_path(file).c_str(), file_.descriptor(), name.c_str(),
+               AT_SYMLINK_FOLLOW) != 0 &&
+      errno != EEXIST) {
+    fail_change(errno, "create a file in");
+  }
+}
+
+void Directory::unlink(const std::string& name) const {
+  if (::unlinkat(file_.descriptor(), name.c_str(), 0) != 0 && errno != ENOENT) {
+    fail_change(errno, "remove a file from");
+  }
+}
+
+void Directory::fail_change(int error, const char* action) const {
+  if (file_.status().links == 0) {
+    fail(Errc::removed, "the store " + quote(path_.native()) + " was removed; open it again");
+  }
+  fail_on(error, action, file_.descriptor(), "", path_);
+}
+
+}  // namespace shmq::os

@@ -1,0 +1,56 @@
+// A store's directory: who may be trusted with it, and how files appear in it whole.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <shmq/options.hpp>
+
+#include "os/file.hpp"
+
+namespace shmq::os {
+
+/// The permission bits and group that a new file gets.
+struct Access {
+  unsigned mode = 0;
+  std::optional<unsigned> group;
+};
+
+/// Checks the options and looks the group up.
+Access access_for(const StoreOptions& options);
+
+/// Names are resolved against the open directory, and symbolic links are never followed.
+class Directory {
+ public:
+  /// Opens it, creating it if absent. Refuses another user's unless `access` is a shared one.
+  Directory(std::filesystem::path path, const Access& access);
+
+  [[nodiscard]] const std::filesystem::path& path() const noexcept { return path_; }
+  [[nodiscard]] std::uint64_t file_system_bytes() const;
+
+  /// For reading and writing. Empty if there is no such name.
+  [[nodiscard]] std::optional<File> open(const std::string& name) const;
+  /// Empty unless the name still leads to this inode.
+  [[nodiscard]] std::optional<File> reopen(const std::string& name, Inode inode) const;
+  [[nodiscard]] bool holds(const std::string& name, Inode inode) const;
+  [[nodiscard]] std::vector<std::string> names() const;
+
+  /// A file with no name, which vanishes if this process dies before link().
+  [[nodiscard]] File create_unnamed(const Access& access) const;
+  /// Gives it a name, unless the name is taken.
+  void link(const File& file, const std::string& name) const;
+  void unlink(const std::string& name) const;
+
+ private:
+  void check_owner(const File& file) const;
+  [[noreturn]] void fail_change(int error, const char* action) const;
+
+  std::filesystem::path path_;
+  unsigned mode_;
+  File file_;
+};
+
+}  // namespace shmq::os

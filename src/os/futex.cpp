@@ -1,0 +1,24 @@
+#include "os/futex.hpp"
+
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <ctime>
+
+namespace shmq::os {
+
+void futex_wait(const std::atomic<std::uint32_t>& word, std::uint32_t expected,
+                Instant deadline) noexcept {
+  const std::chrono::nanoseconds time = deadline.time_since_epoch();
+  const auto whole = std::chrono::floor<std::chrono::seconds>(time);
+  const timespec absolute{whole.count(), (time - whole).count()};
+  ::syscall(SYS_futex, &word, FUTEX_WAIT_BITSET, expected, &absolute, nullptr,
+            FUTEX_BITSET_MATCH_ANY);
+}
+
+bool futex_wake(const std::atomic<std::uint32_t>& word) noexcept {
+  return ::syscall(SYS_futex, &word, FUTEX_WAKE, 1, nullptr, nullptr, 0) > 0;
+}
+
+}  // namespace shmq::os

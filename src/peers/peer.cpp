@@ -1,0 +1,113 @@
+#include "peers/peer.hpp"
+
+#include <sys/stat.h>
+
+#include "os/failure.hpp"
+
+namespace shmq::peers {
+namespace {
+
+using format::FileKind;
+using format::StoreFile;
+
+constexpr const char* file_name = "store";
+
+constexpr std::uint64_t size_with(std::uint32_t doorbells) {
+  return offsetof(StoreFile, doorbells) + doorbells * sizeof(format::Doorbell);
+}
+
+os::File open_or_create(const os::Directory& directory, const os::Access& access) {
+  for (;;) {
+    if (auto file = directory.open(file_name)) return std::move(*file);
+    const os::File fresh = directory.create_unnamed(access);
+    fresh.back(0, size_with(format::first_doorbells));
+    const os::Mapping mapping(fresh, 0, sizeof(StoreFile));
+    auto& shared = *reinterpret_cast<StoreFile*>(mapping.data());
+    shared.identity = format::make_identity(FileKind::store, os::random_word());
+    shared.doorbell_limit.store(format::first_doorbells, format::relaxed);  // Nobody sees it yet.
+    directory.link(fresh, file_name);
+  }
+}
+
+}  // namespace
+
+Peer::Peer(std::filesystem::path path, const os::Access& access)
+    : directory_(std::move(path), access),
+      file_(open_or_create(directory_, access)),
+      store_id_(
+          format::check_identity(file_, FileKind::store, size_with(format::first_doorbells)).store),
+      mapping_(file_, 0, sizeof(StoreFile)) {
+  static_cast<void>(doorbell_limit());
+  attach();
+}
+
+// Dying anywhere here wastes a number and nothing else.
+void Peer::attach() {
+  const std::uint64_t number = shared().peers.fetch_add(1, format::relaxed) + 1;  // Only unique.
+  if (number == 0 || number > format::PeerNumber::max) {
+    format::fail_corrupt(file_.path(), FileKind::store, "its count of peers is impossible");
+  }
+  const PeerId id = format::PeerNumber::put(number) | format::PeerPid::put(os::process_id());
+  auto attempt = os::ByteLock::try_take(directory_, file_name, file_.status().inode, id);
+  if (attempt.failure == os::ByteLock::Failure::file_gone) fail_removed();
+  if (!attempt.lock) {
+    os::fail(Errc::permission_denied,
+             "another program holds a lock on " + os::quote(file_.path()) + "; stop it");
+  }
+
+  const auto one_thread = os::exclude_fork();
+  if (incarnation_.load(format::relaxed) == os::incarnation()) return;
+  lock_ = std::move(attempt.lock);
+  id_.store(id, format::relaxed);
+  incarnation_.store(os::incarnation(), format::release);  // SYNC(attach): publishes id_.
+}
+
+bool Peer::is_alive(PeerId id) const {
+  const bool possible = format::PeerNumber::get(id) == id >> 22;
+  return is(id) || (possible && file_.is_locked(id));
+}
+
+os::Access Peer::access() const {
+  const os::FileStatus status = file_.status();
+  const unsigned mode = status.mode & DEFFILEMODE;
+  return {mode, (mode & S_IRWXG) != 0 ? std::optional(status.group) : std::nullopt};
+}
+
+void Peer::check_present() const {
+  if (file_.status().links == 0) fail_removed();
+}
+
+void Peer::fail_removed() const {
+  os::fail(Errc::removed, "the store " + os::quote(directory_.path().native()) +
+                              " was removed while in use; open it again. If this follows a "
+                              "logout, set RemoveIPC=no in systemd's logind.conf");
+}
+
+std::uint32_t Peer::doorbell_limit() {
+  // SYNC(limit): pairs with the raise in add_doorbells().
+  const std::uint32_t limit = shared().doorbell_limit.load(format::seq_cst);
+  if (limit != checked_doorbells_.load(format::relaxed)) {  // Caches a fact about the file.
+    if (limit < format::first_doorbells || limit > limits::sleepers_per_store ||
+        file_.status().size < size_with(limit)) {
+      format::fail_corrupt(file_.path(), FileKind::store, "it is shorter than its doorbells");
+    }
+    checked_doorbells_.store(limit, format::relaxed);
+  }
+  return limit;
+}
+
+void Peer::add_doorbells(std::uint32_t seen) {
+  if (seen == limits::sleepers_per_store) {
+    os::fail(Errc::limit_reached, std::to_string(seen) + " threads are asleep in the store " +
+                                      os::quote(directory_.path().native()) +
+                                      ", which is the limit; let one thread wait on several "
+                                      "streams with a Selector");
+  }
+  const auto limit = std::min<std::uint32_t>(2 * seen, limits::sleepers_per_store);
+  file_.back(0, size_with(limit));
+  shared().doorbell_limit.raise(limit);  // SYNC(limit): the pages exist before anyone looks.
+}
+
+std::string describe(PeerId id) { return "process " + std::to_string(format::PeerPid::get(id)); }
+
+}  // namespace shmq::peers

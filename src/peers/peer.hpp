@@ -1,0 +1,80 @@
+// This process's attachment to a store, and the only judge of whether another peer is dead.
+//
+// There is no table of peers to fill up or clean. Each attachment draws an ID that is never drawn
+// again and locks the byte at that offset of the store file. Whatever it owns in shared memory
+// carries the ID, so anyone can ask the kernel whether the owner still exists. The answer holds
+// across PID namespaces, and "dead" never turns back into "alive".
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <string>
+
+#include "format/store_file.hpp"
+#include "os/byte_lock.hpp"
+#include "os/directory.hpp"
+#include "os/mapping.hpp"
+#include "os/process.hpp"
+
+namespace shmq::peers {
+
+using format::PeerId;
+
+class Peer {
+ public:
+  /// Opens the store, creating it if absent. The commit point of creation is the link of the store
+  /// file; dying before it leaves at most an empty directory.
+  Peer(std::filesystem::path path, const os::Access& access);
+
+  /// In a forked child, the first call attaches afresh.
+  PeerId id() {
+    // SYNC(attach): pairs with the store in attach().
+    if (incarnation_.load(format::acquire) != os::incarnation()) [[unlikely]]
+      attach();
+    return id_.load(format::relaxed);
+  }
+
+  /// False in a child for an ID that its parent drew.
+  [[nodiscard]] bool is(PeerId id) const noexcept {
+    return incarnation_.load(format::acquire) == os::incarnation() &&  // SYNC(attach)
+           id_.load(format::relaxed) == id;
+  }
+
+  /// A system call, unless the ID is ours. A stopped process is alive.
+  [[nodiscard]] bool is_alive(PeerId id) const;
+
+  [[nodiscard]] const os::Directory& directory() const noexcept { return directory_; }
+  [[nodiscard]] format::StoreFile& shared() const noexcept {
+    return *reinterpret_cast<format::StoreFile*>(mapping_.data());
+  }
+  [[nodiscard]] std::uint64_t store_id() const noexcept { return store_id_; }
+  /// What new files get: the same as the store file.
+  [[nodiscard]] os::Access access() const;
+
+  /// Throws Errc::removed if the store file has lost its name.
+  void check_present() const;
+
+  /// How many doorbells may be touched.
+  [[nodiscard]] std::uint32_t doorbell_limit();
+  /// Doubles that number from `seen`.
+  void add_doorbells(std::uint32_t seen);
+
+ private:
+  void attach();
+  [[noreturn]] void fail_removed() const;
+
+  os::Directory directory_;
+  os::File file_;  // Never locked, so that it sees this process's own lock too.
+  std::uint64_t store_id_;
+  os::Mapping mapping_;
+  std::atomic<std::uint32_t> checked_doorbells_{format::first_doorbells};
+
+  std::unique_ptr<os::ByteLock> lock_;  // Under os::exclude_fork().
+  std::atomic<PeerId> id_{0};
+  std::atomic<std::uint32_t> incarnation_{0};
+};
+
+/// For messages: "process 1234".
+std::string describe(PeerId id);
+
+}  // namespace shmq::peers

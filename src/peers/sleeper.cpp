@@ -1,0 +1,100 @@
+#include "peers/sleeper.hpp"
+
+#include "os/futex.hpp"
+
+namespace shmq::peers {
+
+using format::Doorbell;
+using format::relaxed;
+using format::release;
+using format::rung;
+using format::seq_cst;
+
+Sleeper::Sleeper(Peer& peer) : peer_(peer) {
+  for (;;) {
+    const std::uint32_t limit = peer.doorbell_limit();
+    if (take_doorbell(limit)) return;
+    if (!free_dead_doorbells(peer)) peer.add_doorbells(limit);
+  }
+}
+
+bool Sleeper::take_doorbell(std::uint32_t limit) {
+  const PeerId me = peer_.id();
+  // Peers start at different places, so that each keeps its doorbell's cache line.
+  const std::uint64_t home = format::PeerNumber::get(me);
+  for (std::uint32_t step = 0; step < limit; ++step) {
+    const auto index = static_cast<std::uint32_t>((home + step) % limit);
+    Doorbell& doorbell = peer_.shared().doorbells[index];
+    // SYNC(doorbell owner): follows the last owner's stores.
+    if (doorbell.owner.load(relaxed) == 0 && doorbell.owner.replace(0, me, format::acquire)) {
+      ticket_.doorbell = index;
+      doorbell_ = &doorbell;
+      return true;
+    }
+  }
+  return false;
+}
+
+Sleeper::~Sleeper() {
+  // SYNC(ring): either we see the ring here, or this store comes after it or makes it fail.
+  if ((doorbell_->word.load(seq_cst) & rung) == 0) doorbell_->word.store(0, seq_cst);
+  doorbell_->owner.store(0, release);  // SYNC(doorbell owner)
+}
+
+Ticket Sleeper::arm() noexcept {
+  do {
+    ticket_.number = peer_.shared().tickets.fetch_add(1, relaxed) & INT32_MAX;  // Only unique.
+  } while (ticket_.number == 0);
+  // SYNC(ring): precedes the look for work, and the check of the stop token.
+  doorbell_->word.store(ticket_.number << 1, seq_cst);
+  return ticket_;
+}
+
+void Sleeper::sleep_until(os::Instant deadline) const noexcept {
+  os::futex_wait(doorbell_->word.atomic(), ticket_.number << 1, deadline);
+}
+
+void Sleeper::interrupt() const noexcept {
+  std::uint32_t word = doorbell_->word.load(seq_cst);
+  while (!doorbell_->word.compare_exchange(word, word | rung, seq_cst)) {  // SYNC(ring)
+  }
+  os::futex_wake(doorbell_->word.atomic());
+}
+
+bool ring(Peer& peer, Ticket ticket) {
+  if (ticket.doorbell >= peer.doorbell_limit()) return false;
+  Doorbell& doorbell = peer.shared().doorbells[ticket.doorbell];
+  const std::uint32_t armed = ticket.number << 1;
+  std::uint32_t word = armed;
+  // SYNC(ring): publishes the caller's commit to the sleeper.
+  if (doorbell.word.compare_exchange(word, armed | rung, seq_cst)) {
+    return os::futex_wake(doorbell.word.atomic());
+  }
+  // The first ringer may have been stopped short of its system call.
+  if (word == (armed | rung)) os::futex_wake(doorbell.word.atomic());
+  return false;
+}
+
+bool is_void(Peer& peer, Ticket ticket) {
+  if (ticket.doorbell >= peer.doorbell_limit()) return true;
+  const Doorbell& doorbell = peer.shared().doorbells[ticket.doorbell];
+  // SYNC(ring): the ticket was armed before it was left anywhere, so any other value is later.
+  return doorbell.word.load(seq_cst) >> 1 != ticket.number || doorbell.owner.load(seq_cst) == 0;
+}
+
+bool free_dead_doorbells(Peer& peer) {
+  bool freed = false;
+  for (Doorbell& doorbell : std::span(peer.shared().doorbells, peer.doorbell_limit())) {
+    const PeerId owner = doorbell.owner.load(relaxed);  // An ID never returns: the CAS decides.
+    if (owner == 0 || peer.is_alive(owner)) continue;
+    // Own it while voiding the ticket. Dying here leaves it to the next sweep.
+    if (doorbell.owner.replace(owner, peer.id(), format::acquire)) {  // SYNC(doorbell owner)
+      doorbell.word.store(0, relaxed);
+      doorbell.owner.store(0, release);  // SYNC(doorbell owner)
+    }
+    freed = true;
+  }
+  return freed;
+}
+
+}  // namespace shmq::peers

@@ -1,0 +1,60 @@
+// Doorbells: a futex word for each sleeping thread, in the store file, so that one thread can wait
+// on any number of streams and be woken alone.
+//
+// A sleeper arms its doorbell with a fresh ticket and leaves the ticket in wait lists. A ring must
+// quote the ticket, so a ticket left behind is harmless and nobody has to take it back.
+#pragma once
+
+#include <cstdint>
+
+#include "os/clock.hpp"
+#include "peers/peer.hpp"
+
+namespace shmq::peers {
+
+struct Ticket {
+  std::uint32_t doorbell = 0;
+  std::uint32_t number = 0;  // 31 bits; never zero.
+
+  [[nodiscard]] bool is_older_than(const Ticket& other) const noexcept {
+    return static_cast<std::int32_t>((number - other.number) << 1) < 0;
+  }
+};
+
+/// Owns a doorbell for the length of one blocking call. If the process dies, the doorbell is taken
+/// back when the table next runs out.
+class Sleeper {
+ public:
+  explicit Sleeper(Peer& peer);
+  Sleeper(const Sleeper&) = delete;
+  Sleeper& operator=(const Sleeper&) = delete;
+  /// Afterwards this thread sees whatever a ringer did before a ring that counted.
+  ~Sleeper();
+
+  /// Voids the last ticket.
+  Ticket arm() noexcept;
+  /// Returns at once if rung since arm(). May return early.
+  void sleep_until(os::Instant deadline) const noexcept;
+  /// For another thread of this process: ends the sleep for the current ticket.
+  void interrupt() const noexcept;
+
+ private:
+  bool take_doorbell(std::uint32_t limit);
+
+  Peer& peer_;
+  Ticket ticket_;
+  format::Doorbell* doorbell_ = nullptr;
+};
+
+/// Wakes the ticket's holder. True only if this call is what woke a sleeping thread, which is then
+/// sure to look for work. Dying between the store and the system call leaves the doorbell rung and
+/// the thread asleep, until the next ringer or its own tick wakes it.
+bool ring(Peer& peer, Ticket ticket);
+
+/// Whether the ticket's holder has stopped waiting on it.
+bool is_void(Peer& peer, Ticket ticket);
+
+/// Frees the doorbells of dead peers, which voids their tickets. Returns whether there were any.
+bool free_dead_doorbells(Peer& peer);
+
+}  // namespace shmq::peers
