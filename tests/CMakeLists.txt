@@ -1,1 +1,10 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
 
+add_subdirectory(support)
+add_subdirectory(library)
+if(SHMQ_TOOLS)
+  add_subdirectory(cli)
+  add_subdirectory(demo)
+  add_subdirectory(install)
+endif()

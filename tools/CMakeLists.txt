@@ -1,1 +1,4 @@
 
+add_subdirectory(commands)
+add_subdirectory(cli)
+add_subdirectory(demo)
