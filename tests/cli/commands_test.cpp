@@ -315,10 +315,19 @@ TEST_F(Commands, ASessionFollowsWhatOthersDeleteAndRecreate) {
   expect({read});
   expect_apart({{"XGROUP DELCONSUMER s g c", "1"}, {"XGROUP SETID s g 0", ok}});
   expect({read});
+  expect_apart({{"XGROUP DELCONSUMER s g c", "1"}});
+  expect({{"XCLAIM s g c 0 9", "[]"}, {"XGROUP CREATECONSUMER s g c", "0"}});
   expect_apart({{"DEL s", "1"}, add("s", 1), create});
   expect({read});
   expect_apart({{"DEL s", "1"}});
   expect({{"EXISTS s", "0"}, {read.command, error("NOGROUP *")}, add("s", 1)});
+}
+
+TEST_F(Commands, ASessionFollowsAStoreThatIsRemovedAndMadeAgain) {
+  expect({add("s", 1), {"XLEN s", "1"}});
+  std::filesystem::remove_all(sandbox.store());
+  expect_apart({add("t", 2)});
+  expect({{"XREAD BLOCK 30000 STREAMS s t 1 0", from("t", {2})}});
 }
 
 TEST_F(Commands, ASessionUsesMoreStreamsThanItMayHaveFilesOpen) {

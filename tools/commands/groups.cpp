@@ -157,6 +157,8 @@ Reply xclaim(Call& call) {
     if (!id) throw Refusal{"ERR Unrecognized XCLAIM option '", word, "'"};
     ids.push_back(*id);
   }
+  // As in Redis, claiming nothing also makes the consumer, which a cached handle would not do.
+  open->group().create_consumer(consumer);
   Array entries;
   append_entries(entries, open->consumer(consumer).claim(ids, min_idle));
   return entries;

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <memory>
 #include <optional>
+#include <thread>
 #include <vector>
 
 #include "commands/entries.hpp"
@@ -150,7 +151,11 @@ void await_change(Call& call, const std::vector<Cursor>& cursors, const Deadline
   };
   while (!deadline.passed() && !call.stop.stop_requested()) {
     const Duration block = std::min(slice, deadline.left());
-    if (!selector.wait({.block = block, .stop = call.stop, .spin = {}}).empty()) return;
+    if (readers.empty()) {
+      std::this_thread::sleep_for(block);
+    } else if (!selector.wait({.block = block, .stop = call.stop, .spin = {}}).empty()) {
+      return;
+    }
     if (std::any_of(missing.begin(), missing.end(), appeared)) return;
   }
 }
