@@ -45,6 +45,7 @@ void round_trip(benchmark::State& state, const char* measure, const char* peer) 
       state.counters[prefix + "ratio"] = own.value / floor->value;
       state.counters[prefix + "p99_ratio"] = own.tail->p99 / floor->tail->p99;
     }
+    if (commonest.rounds == 0) return state.SkipWithError("the machine is too busy to measure");
     state.SetIterationTime(commonest.value / 1e9);
   }
 }

@@ -11,6 +11,8 @@ namespace {
 
 /// The probes of one state lie within this factor of its level.
 constexpr double state_spread = 1.4;
+/// A slower probe, in nanoseconds, shows that another program had the CPU, and not a state.
+constexpr double slowest_probe = 20'000;
 
 void play(const Entrant& entrant, Duration length, Trial& trial, Outcome& outcome) {
   if (outcome.status != Status::measured) return;
@@ -45,6 +47,7 @@ std::pair<double, std::size_t> densest(const std::vector<double>& probes) {
 }
 
 std::vector<Level> find_levels(std::vector<double> probes) {
+  std::erase_if(probes, [](double ns) { return ns > slowest_probe; });
   if (probes.empty()) return {};
   std::ranges::sort(probes);
   const std::size_t total = probes.size();
