@@ -1,0 +1,191 @@
+// Consumer groups.
+#include <thread>
+
+#include "support/support.hpp"
+
+namespace shmq::test {
+namespace {
+
+class GroupTest : public StoreTest {
+ protected:
+  GroupTest() {
+    for (std::uint64_t key = 0; key < 10; ++key) add_keyed(stream, key, 64, {.id = Id{key + 1}});
+  }
+
+  Stream stream = store.stream("s");
+  Group group = stream.group("g");
+  Consumer alice = group.consumer("alice");
+  Consumer bob = group.consumer("bob");
+};
+
+TEST_F(GroupTest, ConsumersShareEntriesAndGroupsEachGetAll) {
+  EXPECT_EQ(keys(alice.read({.count = 3})), run_of(0, 3));
+  EXPECT_EQ(keys(bob.read({.count = 2})), run_of(3, 2));
+  EXPECT_EQ(group.lag(), 5U);
+  EXPECT_EQ(keys(stream.group("other").consumer("alice").read()), run_of(0, 10));
+
+  const PendingSummary summary = group.pending_summary();
+  EXPECT_EQ(std::tie(summary.count, summary.first, summary.last), std::tuple(5U, Id{1}, Id{5}));
+  ASSERT_EQ(summary.consumers.size(), 2U);
+  EXPECT_EQ(summary.consumers[1].consumer, "bob");
+  EXPECT_EQ(summary.consumers[1].count, 2U);
+  EXPECT_EQ(group.pending({.consumer = "alice"}).size(), 3U);
+  EXPECT_EQ(group.pending({.first = Id{2}, .last = Id{4}}).size(), 3U);
+  EXPECT_EQ(group.pending({.count = 1}).size(), 1U);
+  EXPECT_TRUE(group.pending({.consumer = "nobody"}).empty());
+}
+
+TEST_F(GroupTest, AGroupStartsWhereItIsToldAndOnlyAtCreation) {
+  Consumer now = stream.group("now", Start::now()).consumer("c");
+  Consumer middle = stream.group("middle", Start::after(Id{8})).consumer("c");
+  Consumer future = stream.group("future", Start::after(Id{11})).consumer("c");
+  add_keyed(stream, 10, 64, {.id = Id{11}});
+  EXPECT_TRUE(future.read().empty());
+  add_keyed(stream, 11, 64, {.id = Id{12}});
+  stream.group("now", Start::oldest());
+
+  EXPECT_EQ(keys(now.read()), run_of(10, 2));
+  EXPECT_EQ(keys(middle.read()), run_of(8, 4));
+  const Batch batch = future.read();
+  EXPECT_EQ(keys(batch), run_of(11, 1));
+  EXPECT_EQ(batch.missed(), 0U);
+  EXPECT_TRUE(fails_with(Errc::group_exists, [&] { stream.create_group("now"); }, {"\"now\""}));
+}
+
+TEST_F(GroupTest, AnEntryIsAcknowledgedOnceByAnyone) {
+  alice.read({.count = 4});
+  EXPECT_TRUE(bob.ack(Id{3}));
+  EXPECT_FALSE(alice.ack(Id{3}));
+  EXPECT_FALSE(alice.ack(Id{5})) << "undelivered";
+  EXPECT_FALSE(alice.ack(Id{1, 1})) << "no such entry";
+  EXPECT_EQ(group.ack(std::vector<Id>{{4}, {1}, {1}, Id::max(), Id::min()}), 2U);
+  EXPECT_EQ(keys(alice.read_pending()), run_of(1, 1));
+  EXPECT_EQ(keys(bob.read()), run_of(4, 6));
+  EXPECT_EQ(stream.length(), 10U);
+}
+
+TEST_F(GroupTest, AKilledConsumerFindsItsEntriesAfterARestart) {
+  Child worker([&] {
+    Consumer me = attach().stream("s").group("g").consumer("worker");
+    const Batch batch = me.read({.count = 4});
+    me.ack(batch[1].id());
+    stop_here();
+  });
+  worker.await_pause();
+  worker.kill();
+
+  Consumer again = attach().stream("s").group("g").consumer("worker");
+  const Batch batch = again.read_pending();
+  ASSERT_EQ(keys(batch), (std::vector<std::uint64_t>{0, 2, 3}));
+  EXPECT_EQ(batch[0].deliveries(), 2U);
+  EXPECT_EQ(keys(again.read_pending(Id{1}, 1)), run_of(2, 1));
+  EXPECT_EQ(again.ack(batch), 3U);
+  EXPECT_EQ(keys(again.read()), run_of(4, 6));
+}
+
+TEST_F(GroupTest, NoAckLeavesNothingPending) {
+  alice.read({.count = 1});
+  EXPECT_EQ(keys(bob.read_no_ack()), run_of(1, 9));
+  EXPECT_EQ(group.pending_summary().count, 1U);
+  EXPECT_EQ(group.lag(), 0U);
+}
+
+TEST_F(GroupTest, AClaimMovesOnlyIdleEntriesAndResetsTheirIdleTime) {
+  alice.read({.count = 2});
+  const std::vector<Id> wanted{{2}, {1}, {7}};
+  EXPECT_TRUE(bob.claim(wanted, 1h).empty());
+  std::this_thread::sleep_for(30ms);
+  const std::chrono::milliseconds idle = group.pending()[0].idle;
+  EXPECT_GE(idle, 29ms);
+
+  const auto start = std::chrono::system_clock::now();
+  EXPECT_EQ(keys(bob.claim(wanted, 25ms)), (std::vector<std::uint64_t>{1, 0}));
+  const PendingEntry entry = group.pending()[0];
+  EXPECT_LE(entry.idle, std::chrono::system_clock::now() - start + 1ms);
+  EXPECT_EQ(std::tie(entry.consumer, entry.deliveries), std::tuple("bob", 2U));
+  EXPECT_TRUE(alice.read_pending().empty());
+  EXPECT_TRUE(group.pending({.min_idle = 1h}).empty());
+}
+
+TEST_F(GroupTest, TrimmedEntriesStayPendingWithoutTheirBodies) {
+  alice.read({.count = 2});
+  for (std::uint64_t key = 0; key < 5000; ++key) add_keyed(stream, key, 64, {.max_length = 1});
+  const Batch batch = alice.read_pending();
+  ASSERT_EQ(ids(batch), (std::vector<Id>{{1}, {2}}));
+  EXPECT_TRUE(batch[0].is_trimmed());
+  EXPECT_EQ(batch[0].begin(), batch[0].end());
+  EXPECT_TRUE(alice.ack(Id{1}));
+  EXPECT_TRUE(bob.claim(std::vector<Id>{{2}}).empty());
+  EXPECT_EQ(group.pending_summary().count, 0U);
+  EXPECT_EQ(bob.read().missed(), 5007U);
+}
+
+TEST_F(GroupTest, SeekingBackKeepsPendingEntriesUntilTheyAreRedelivered) {
+  alice.read({.count = 4});
+  alice.ack(Id{1});
+  alice.read_pending();
+  group.seek(Start::oldest());
+  EXPECT_EQ(group.pending_summary().count, 3U);
+  EXPECT_EQ(keys(bob.read({.count = 2})), run_of(0, 2));
+  const auto pending = group.pending();
+  ASSERT_EQ(pending.size(), 4U);
+  EXPECT_EQ(std::tie(pending[1].consumer, pending[1].deliveries), std::tuple("bob", 1U));
+  EXPECT_EQ(std::tie(pending[2].consumer, pending[2].deliveries), std::tuple("alice", 2U));
+}
+
+TEST_F(GroupTest, ADeletedConsumersEntriesDoNotPassToItsSuccessor) {
+  alice.read({.count = 3});
+  EXPECT_EQ(group.delete_consumer("alice"), 3U);
+  EXPECT_EQ(group.delete_consumer("alice"), 0U);
+  EXPECT_TRUE(group.create_consumer("carol"));
+  EXPECT_FALSE(group.create_consumer("carol"));
+  EXPECT_EQ(group.consumer_names(), (std::vector<std::string>{"bob", "carol"}));
+  EXPECT_EQ(group.pending_summary().count, 0U);
+  EXPECT_EQ(keys(alice.read({.count = 1})), run_of(3, 1));
+  EXPECT_EQ(group.pending().at(0).consumer, "alice");
+}
+
+TEST_F(GroupTest, ADestroyedGroupLeavesNothingToTheNextOfItsName) {
+  alice.read();
+  EXPECT_TRUE(stream.destroy_group("g"));
+  EXPECT_FALSE(stream.destroy_group("g"));
+  EXPECT_FALSE(stream.find_group("g"));
+
+  const Group next = stream.group("g");
+  EXPECT_TRUE(next.consumer_names().empty());
+  EXPECT_EQ(keys(next.consumer("alice").read({.count = 1})), run_of(0, 1));
+  EXPECT_TRUE(fails_with(Errc::no_such_group, [&] { alice.read(); }));
+  EXPECT_TRUE(fails_with(Errc::no_such_group, [&] { alice.ack(Id{1}); }));
+  EXPECT_TRUE(fails_with(Errc::no_such_group, [&] { group.create_consumer("x"); }));
+  EXPECT_EQ(next.pending_summary().count, 1U);
+}
+
+TEST_F(GroupTest, GroupsAndConsumersReachTheirLimitsAndThenSaySo) {
+  for (std::size_t number = 1; number < limits::groups_per_stream; ++number) {
+    ASSERT_EQ(stream.group(std::to_string(number)).consumer("c").read().size(), 10U);
+  }
+  EXPECT_TRUE(fails_with(Errc::limit_reached, [&] { stream.group("more"); }, {"64", "destroy"}));
+  for (std::size_t number = 2; number < limits::consumers_per_group; ++number) {
+    add_keyed(stream, number);
+    ASSERT_EQ(group.consumer(std::to_string(number)).read({.count = 1}).size(), 1U);
+  }
+  EXPECT_TRUE(fails_with(Errc::limit_reached, [&] { group.create_consumer("more"); }, {"delete"}));
+  EXPECT_FALSE(group.create_consumer("alice"));
+  EXPECT_EQ(group.pending_summary().consumers.size(), limits::consumers_per_group - 2);
+  group.delete_consumer("alice");
+  EXPECT_TRUE(group.create_consumer("more"));
+}
+
+TEST_F(GroupTest, NamesAreAnyBytesUpToTheLimit) {
+  const std::string longest(limits::group_name_bytes, '\0');
+  for (const std::string& name : {std::string(), std::string(1, '\0'), longest}) {
+    EXPECT_TRUE(stream.create_group(name).create_consumer(name));
+    EXPECT_EQ(stream.group(name).consumer_names(), std::vector{name});
+  }
+  EXPECT_TRUE(fails_with(Errc::too_large, [&] { stream.group(longest + 'x'); }, {"255"}));
+  EXPECT_TRUE(fails_with(Errc::too_large, [&] { group.create_consumer(longest + 'x'); }));
+  EXPECT_EQ(stream.group_names().size(), 4U);
+}
+
+}  // namespace
+}  // namespace shmq::test
