@@ -1,8 +1,7 @@
-find_package(Boost 1.74 REQUIRED)
-find_package(Threads REQUIRED)
-
 # Defines a build of the library. Tests make further ones with other flags.
 function(shmq_add_library target)
+  find_package(Boost 1.74 REQUIRED)
+  find_package(Threads REQUIRED)
   set(root ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
   file(GLOB sources CONFIGURE_DEPENDS ${root}/*/*.cpp)
   add_library(${target} ${ARGN} ${sources})

@@ -46,7 +46,7 @@ struct StoreOptions {
 /// What a stream does when an add finds it at its capacity.
 enum class Policy : std::uint8_t {
   recycle_consumed,  ///< Reuse entries that every group has acknowledged; else the add is "full".
-  drop_oldest,       ///< Reuse the oldest entries. Overrun readers are told how many they missed.
+  drop_oldest,       ///< Reuse the oldest entries, pending or not. Overrun readers are told.
   keep_all,          ///< Only a trim makes room.
 };
 
@@ -65,7 +65,8 @@ struct AddOptions {
   std::optional<Id> id{};
   /// The ID's first part alone, like Redis's `<ms>-*`.
   std::optional<std::uint64_t> ms{};
-  /// After adding, trim to this many entries, consumed or not.
+  /// After adding, trim to this many entries, consumed or not. On a full stream this trim and the
+  /// next come first, and stand even if the add then fails.
   std::optional<std::uint64_t> max_length{};
   /// After adding, trim the entries below this ID, consumed or not.
   std::optional<Id> min_id{};

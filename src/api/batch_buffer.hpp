@@ -36,6 +36,7 @@ class BatchBuffer {
   template <class Fill>
   Batch lend(Fill fill) {
     entries_.clear();
+    pin_.drop();  // A forked child must not go on with a seat that its parent was using.
     Batch batch;
     try {
       batch.missed_ = fill();

@@ -22,7 +22,12 @@ Batch read_old(detail::ConsumerState& state, Fill fill) {
   state.log().check_usable();
   detail::BatchBuffer& buffer = state.free_buffer();
   return buffer.lend([&] {
-    fill(buffer.pin(), buffer.entries());
+    try {
+      fill(buffer.pin(), buffer.entries());
+    } catch (...) {
+      // What is committed must reach the caller, who can ask again for the rest.
+      if (buffer.entries().empty()) throw;
+    }
     return std::uint64_t{0};
   });
 }

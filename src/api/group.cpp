@@ -21,13 +21,13 @@ const group::View& usable(const detail::GroupState& state) {
 const std::string& Group::name() const noexcept { return state_->name; }
 
 Consumer Group::consumer(std::string_view name) const {
-  const group::Owner owner = group::admit_consumer(usable(*state_), name).owner;
+  const group::Owner owner = group::join(usable(*state_), name).owner;
   return Consumer(std::make_shared<detail::ConsumerState>(
       *state_, group::Member{std::string(name), owner, {}, {}}));
 }
 
 bool Group::create_consumer(std::string_view name) const {
-  return group::admit_consumer(usable(*state_), name).is_new;
+  return group::join(usable(*state_), name).is_new;
 }
 
 std::uint64_t Group::delete_consumer(std::string_view name) const {

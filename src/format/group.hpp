@@ -47,8 +47,13 @@ struct Cursor {
   }
 };
 
-/// Values from 3 up are free.
-enum class CellState : std::uint8_t { blank = 0, pending = 1, acknowledged = 2 };
+/// Values from 4 up are free.
+enum class CellState : std::uint8_t {
+  blank = 0,
+  pending = 1,
+  acknowledged = 2,
+  wanted = 3,  // Pending all the same. A claim may be under way: see group/membership.hpp.
+};
 
 /// What one group has done with one entry. All zeroes is blank.
 struct Cell {
@@ -62,6 +67,9 @@ struct Cell {
   std::uint64_t delivered_ms = 0;
   std::uint32_t deliveries = 0;
 
+  [[nodiscard]] constexpr bool is_pending() const noexcept {
+    return state == CellState::pending || state == CellState::wanted;
+  }
   static constexpr Cell decode(Pair pair) noexcept {
     return {static_cast<CellState>(StateBits::get(pair.low)), OwnerBits::get(pair.low),
             EpochBits::get32(pair.low), TimeBits::get(pair.high), DeliveriesBits::get32(pair.high)};
@@ -104,19 +112,23 @@ struct SharedName {
 static_assert(sizeof(SharedName) == 264 && offsetof(SharedName, words) == 8);
 static_assert(limits::group_name_bytes <= 256 && limits::consumer_name_bytes <= 256);
 
-enum class ConsumerState : std::uint8_t { free = 0, claimed = 1, live = 2 };
+enum class ConsumerState : std::uint8_t { free = 0, claimed = 1, live = 2, leaving = 3 };
 using ConsumerStateBits = Bits<0, 2>;
 using ConsumerGenerationBits = Bits<2, 25>;
 using ConsumerIncarnationBits = Bits<27, 37>;  // The group's. Another's entry counts as free.
 
+using FarewellGeneration = Bits<0, 25>;
+using FarewellCount = Bits<25, 39>;
+
 struct alignas(64) ConsumerEntry {
   SharedPair word;  // State, generation and incarnation; the claiming peer. Anyone, by CAS.
   Shared<std::uint64_t> granted_ms;  // When it last took a grant. The consumer.
-  std::byte reserved[32];
+  Shared<std::uint64_t> farewell;    // What the last to leave had pending. Anyone, by CAS.
+  std::byte reserved[24];
   SharedName name;  // The claimer.
 };
 static_assert(sizeof(ConsumerEntry) == 320 && offsetof(ConsumerEntry, granted_ms) == 16);
-static_assert(offsetof(ConsumerEntry, name) == 56);
+static_assert(offsetof(ConsumerEntry, farewell) == 24 && offsetof(ConsumerEntry, name) == 56);
 
 inline constexpr std::uint32_t first_consumers = 8;
 

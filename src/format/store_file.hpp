@@ -17,6 +17,9 @@ using PeerId = std::uint64_t;
 using PeerPid = Bits<0, 22>;  // As the peer sees it. Only for messages.
 using PeerNumber = Bits<22, 40>;
 
+/// Numbers start at 1, so this one is never alive.
+inline constexpr PeerId dead_peer = 1;
+
 /// One sleeping thread.
 struct alignas(64) Doorbell {
   Shared<PeerId> owner;        // Taken by CAS; freed by its owner, or by anyone once that is dead.

@@ -3,8 +3,6 @@
 #include <algorithm>
 
 #include "group/ledger.hpp"
-#include "group/pending.hpp"
-#include "group/roster.hpp"
 #include "log/follower.hpp"
 #include "log/wait_list.hpp"
 #include "os/failure.hpp"
@@ -115,12 +113,11 @@ Creation create_group(log::Log& log, std::string_view name, Start start) {
   entry.state.store((state + 2) | format::group_is_live, seq_cst);  // The commit. SYNC(group).
 
   const View group = View::at(log, index).value();
-  static_cast<void>(group.cursor());
-  try {
+  log::announce_room(log);
+  os::after_commit([&] {
+    static_cast<void>(group.cursor());
     back_cells_from(log, index, bookmark.place.position);  // For what was added meanwhile.
-  } catch (const Error& error) {
-    if (error.code() != Errc::no_space) throw;  // Else the group stands, and its reads try again.
-  }
+  });
   return {group, true};
 }
 
@@ -128,15 +125,17 @@ void move_group(const View& group, Start start) {
   log::Log& log = group.log();
   const auto lock = log.lock();
   group.check();
-  const log::Bookmark bookmark = log::resolve(log, start);
+  log::Bookmark bookmark = log::resolve(log, start);
   back_cells_from(log, group.index(), bookmark.place.position);
   for (;;) {
     const Cursor cursor = group.cursor();
     record_grant(group, cursor);
+    // An end of the stream from before the cursor was read could lie behind it.
+    if (start.kind != Start::Kind::after) bookmark = log::resolve(log, start);
     group.block().reach.raise(cursor.next);  // SYNC(cursor)
     if (set_cursor(group.block(), cursor, bookmark)) break;
   }
-  static_cast<void>(group.cursor());
+  os::after_commit([&] { static_cast<void>(group.cursor()); });
   log::wake_one_of_group(log, group.index());
   log::announce_room(log);
 }
@@ -149,23 +148,6 @@ bool destroy_group(log::Log& log, std::string_view name) {
   log.header().groups[group->index()].state.store(group->incarnation() << 1, seq_cst);
   log::wake_everyone(log);
   return true;
-}
-
-std::uint64_t delete_consumer(const View& group, std::string_view name) {
-  const auto owner = find_consumer(group, name);
-  if (!owner) return 0;
-  const std::uint64_t pending = count_pending(group, *owner);
-  if (!dismiss_consumer(group, *owner)) return 0;
-
-  // The consumer may be paused just short of its CAS on the cursor. Changing the cursor makes that
-  // fail. Only here does a cursor name an owner without a grant, so the value is a new one.
-  for (;;) {
-    const Cursor cursor = group.cursor();
-    record_grant(group, cursor);
-    if (group.replace_cursor(cursor, {cursor.next, 0, *owner, cursor.epoch})) break;
-  }
-  log::announce_room(group.log());
-  return pending;
 }
 
 }  // namespace shmq::group

@@ -1,6 +1,5 @@
-// Creating, moving and destroying groups, under the stream's administration lock, and deleting
-// consumers, which needs none. Finding a group takes no lock, and nobody who adds, reads,
-// acknowledges or claims ever waits for one.
+// Creating, moving and destroying groups, under the stream's administration lock. Finding a group
+// takes no lock, and nobody who adds, reads, acknowledges or claims ever waits for one.
 #pragma once
 
 #include <optional>
@@ -33,8 +32,5 @@ void move_group(const View& group, Start start);
 
 /// Commits with the store to the group's entry. Dying after it leaves sleepers to their tick.
 bool destroy_group(log::Log& log, std::string_view name);
-
-/// Commits in dismiss_consumer(). Returns how many entries it had pending.
-std::uint64_t delete_consumer(const View& group, std::string_view name);
 
 }  // namespace shmq::group

@@ -1,8 +1,8 @@
 #include "group/delivery.hpp"
 
 #include "group/ledger.hpp"
-#include "group/roster.hpp"
 #include "log/wait_list.hpp"
+#include "os/failure.hpp"
 
 namespace shmq::group {
 namespace {
@@ -58,8 +58,11 @@ bool commit(const View& group, const Member& member, const Request& request,
                        std::max(walker.index(), segment.slot().cell_limit.load(relaxed)));
     }
     auto& granted_ms = group.entry_of(member.owner).granted_ms;
-    // SYNC(cursor). Stored only when it changes, since others read this cache line.
-    if (granted_ms.load(relaxed) != request.now_ms) granted_ms.store(request.now_ms, release);
+    // SYNC(cursor). Written only when it changes, since others read this cache line; and so that a
+    // paused thread of the same consumer cannot set it back.
+    if (const std::uint64_t old = granted_ms.load(acquire); old != request.now_ms) {
+      granted_ms.replace(old, old < request.now_ms ? request.now_ms : os::wall_ms(), seq_cst);
+    }
   }
   const Owner owner = granted != 0 ? member.owner : 0;
   return group.replace_cursor(cursor, {walker.position(), granted, owner, cursor.epoch});
@@ -76,7 +79,7 @@ bool deliver_some(const View& group, Member& member, const Request& request, log
   member.to_read = walker.place();
 
   // Checked after the cursor was read: a deletion that this misses will make the CAS fail.
-  const bool admitted = group.has_consumer(member.owner) || keep_admitted(group, member);
+  const bool admitted = stay_joined(group, member);
   if (walker.position() == cursor.next) return false;
   const std::uint32_t granted = request.needs_ack ? gathered.taken : 0;
   if (!admitted || !commit(group, member, request, walker, cursor, granted)) {
@@ -99,12 +102,6 @@ bool deliver_some(const View& group, Member& member, const Request& request, log
 }
 
 }  // namespace
-
-bool keep_admitted(const View& group, Member& member) {
-  if (group.has_consumer(member.owner)) return true;
-  member.owner = admit_consumer(group, member.name).owner;
-  return false;
-}
 
 std::uint64_t deliver(const View& group, Member& member, const Request& request,
                       log::Walker& walker, std::vector<Entry>& entries) {
@@ -131,13 +128,11 @@ bool has_work(const View& group, const Member& member) {
 }
 
 void pass_on_wake(const View& group, const Member& member) noexcept {
-  try {
+  os::after_commit([&] {
     if (log::has_waiters(group.log().front().for_entries) && has_work(group, member)) {
       log::wake_one_of_group(group.log(), group.index());
     }
-  } catch (const std::exception&) {
-    // The group or stream is gone or damaged, which the others find out for themselves.
-  }
+  });
 }
 
 }  // namespace shmq::group

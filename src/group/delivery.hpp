@@ -5,24 +5,11 @@
 // it leaves them pending with that consumer.
 #pragma once
 
-#include <string>
 #include <vector>
 
-#include "group/view.hpp"
-#include "log/walker.hpp"
+#include "group/membership.hpp"
 
 namespace shmq::group {
-
-/// What a consumer remembers between calls. The places only save searching.
-struct Member {
-  std::string name;
-  Owner owner = 0;
-  log::Place to_read;
-  log::Place to_acknowledge;
-};
-
-/// Makes the consumer anew if it has been deleted. False if it had to.
-bool keep_admitted(const View& group, Member& member);
 
 struct Request {
   std::size_t count = 0;

@@ -23,7 +23,7 @@ void Ledger::refresh() {
   column_ = log::Column(segment_, group_.index());
 }
 
-// The owner has been dismissed. Writing that down makes a claim that is in flight fail, or G2 would
+// The owner has been deleted. Writing that down makes a claim that is in flight fail, or G2 would
 // not hold.
 bool Ledger::bury(const Pending& found) const {
   group_.check();  // Else it may be a living consumer of a newer group.
@@ -66,7 +66,7 @@ std::optional<Pending> Ledger::scan(std::uint32_t from, std::uint32_t to, std::u
       for (std::uint32_t index = from; index < std::min(end, to); ++index) {
         const Cell glimpse =
             Cell::decode({column_.cell(index).low.load(seq_cst), 0});  // SYNC(cell)
-        if (glimpse.state != CellState::pending && !is_unrecorded(index, glimpse.epoch)) continue;
+        if (!glimpse.is_pending() && !is_unrecorded(index, glimpse.epoch)) continue;
         if (auto found = pending(index)) return found;
       }
       if (from == start && end <= to && segment_.first() + end <= cursor.next &&

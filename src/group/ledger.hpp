@@ -41,7 +41,7 @@ class Ledger {
   std::optional<Pending> pending(std::uint32_t index) {
     for (;;) {
       if (index >= column_.size()) return std::nullopt;
-      const format::Pair raw = column_.cell(index).glance();  // SYNC(cell)
+      const format::Pair raw = column_.cell(index).load();  // SYNC(cell)
       Pending found{index, Cell::decode(raw), raw};
       if (is_unrecorded(index, found.cell.epoch)) {
         found.cell = granted_cell();
@@ -51,7 +51,7 @@ class Ledger {
           continue;
         }
       }
-      if (found.cell.state != CellState::pending) return std::nullopt;
+      if (!found.cell.is_pending()) return std::nullopt;
       if (group_.has_consumer(found.cell.owner)) [[likely]]
         return found;
       if (bury(found)) return std::nullopt;

@@ -17,6 +17,7 @@ milliseconds idle_time(const Cell& cell, std::uint64_t now_ms) {
 }
 
 Cell delivered_again(Cell cell, Owner owner, std::uint64_t now_ms) {
+  cell.state = CellState::pending;
   cell.owner = owner;
   cell.delivered_ms = now_ms;
   cell.deliveries = std::min(cell.deliveries + 1, Entry::max_deliveries);
@@ -37,14 +38,14 @@ std::optional<std::uint32_t> claim_one(const View& group, Member& member, Ledger
     }
     const std::uint64_t now_ms = os::wall_ms();
     if (idle_time(found->cell, now_ms) < min_idle) break;
-    keep_admitted(group, member);
-    const Cell ours = delivered_again(found->cell, member.owner, now_ms);
-    if (!ledger.replace(*found, ours)) continue;
-    // If we were deleted just before the CAS, the entry would be given up with us. Hand it back
-    // and claim it as a new consumer. If that is too late, the claim came before the deletion.
-    if (group.has_consumer(member.owner) ||
-        !ledger.replace({index, ours, ours.encode()}, found->cell)) {
-      return ours.deliveries;
+    if (found->cell.state != CellState::wanted) {
+      // Announced before the check below, so that a deletion of this consumer can stop the claim.
+      Cell wanted = found->cell;
+      wanted.state = CellState::wanted;
+      static_cast<void>(ledger.replace(*found, wanted));
+    } else if (stay_joined(group, member)) {
+      const Cell ours = delivered_again(found->cell, member.owner, now_ms);
+      if (ledger.replace(*found, ours)) return ours.deliveries;
     }
   }
   return std::nullopt;
@@ -95,18 +96,10 @@ PendingSummary summarise_pending(const View& group) {
   return summary;
 }
 
-std::uint64_t count_pending(const View& group, Owner owner) {
-  std::uint64_t count = 0;
-  log::Pin pin(group.log());
-  PendingScan scan(group, pin, Id::min());
-  while (const auto found = scan.next()) count += found->cell.owner == owner ? 1U : 0U;
-  return count;
-}
-
 void redeliver(const View& group, Member& member, Id after, std::size_t count, log::Pin& pin,
                std::vector<Entry>& entries) {
   group.check();
-  keep_admitted(group, member);
+  stay_joined(group, member);
   const auto first = after.next();
   if (!first) return;
   const std::uint64_t now_ms = os::wall_ms();

@@ -9,13 +9,12 @@
 
 #include <shmq/group.hpp>
 
-#include "group/delivery.hpp"
+#include "group/membership.hpp"
 
 namespace shmq::group {
 
 std::vector<PendingEntry> list_pending(const View& group, const PendingQuery& query);
 PendingSummary summarise_pending(const View& group);
-std::uint64_t count_pending(const View& group, Owner owner);
 
 // These two append to `entries`, which `pin` then covers.
 void redeliver(const View& group, Member& member, Id after, std::size_t count, log::Pin& pin,

@@ -50,7 +50,7 @@ void for_each_consumer(const View& group, Visit visit) {
   for (std::size_t index = 0; index < table.size(); ++index) {
     const std::uint64_t word = table[index].word.low.load(seq_cst);  // SYNC(consumer)
     const Owner owner = owner_of(index, ConsumerGenerationBits::get(word));
-    if (word == group.entry_word(ConsumerState::live, owner)) visit(owner);
+    if (group.has_consumer(owner)) visit(owner);
   }
   group.check();
 }
@@ -67,7 +67,7 @@ std::optional<Owner> claim_free_entry(const View& group, std::span<ConsumerEntry
   for (std::size_t index = 0; index < table.size(); ++index) {
     const Pair seen = table[index].word.glance();
     // An older group's consumer is gone. A newer one's is not ours to take.
-    const bool outlived = state_of(seen.low) == ConsumerState::live &&
+    const bool outlived = state_of(seen.low) >= ConsumerState::live &&
                           format::ConsumerIncarnationBits::get(seen.low) < group.incarnation();
     if (state_of(seen.low) != ConsumerState::free && !outlived) continue;
     // Generation zero is skipped, so that no owner is all zeroes like a new group's roster.
@@ -165,12 +165,6 @@ Admission admit_consumer(const View& group, std::string_view name) {
       return {candidate->owner(), true};
     }
   }
-}
-
-bool dismiss_consumer(const View& group, Owner owner) {
-  return group.entry_of(owner).word.replace(  // SYNC(consumer)
-      {group.entry_word(ConsumerState::live, owner), 0},
-      {group.entry_word(ConsumerState::free, owner), 0});
 }
 
 std::optional<std::string> consumer_name(const View& group, Owner owner) {

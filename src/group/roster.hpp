@@ -22,13 +22,10 @@ struct Admission {
   Owner owner = 0;
   bool is_new = false;
 };
+/// The consumer that it finds may be leaving.
 Admission admit_consumer(const View& group, std::string_view name);
 
-/// One CAS, after which every cell that names this owner counts as acknowledged. False if someone
-/// else was first.
-bool dismiss_consumer(const View& group, Owner owner);
-
-/// Empty if it has been dismissed.
+/// Empty if it has been deleted.
 std::optional<std::string> consumer_name(const View& group, Owner owner);
 
 /// Ordered.

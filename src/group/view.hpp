@@ -97,8 +97,13 @@ class View {
            format::ConsumerGenerationBits::put(format::OwnerGeneration::get(owner)) |
            format::ConsumerIncarnationBits::put(incarnation());
   }
-  /// Once false, false for good.
+  /// Whether it is live or leaving. Once false, false for good.
   [[nodiscard]] bool has_consumer(Owner owner) const noexcept {
+    return (entry_of(owner).word.low.load(seq_cst) | 1) ==  // SYNC(consumer)
+           entry_word(format::ConsumerState::leaving, owner);
+  }
+  /// Whether it is live. Likewise.
+  [[nodiscard]] bool may_receive(Owner owner) const noexcept {
     return entry_of(owner).word.low.load(seq_cst) ==  // SYNC(consumer)
            entry_word(format::ConsumerState::live, owner);
   }

@@ -64,13 +64,31 @@ void apply_cap(Log& log, const AddOptions& options) {
   if (options.min_id) raise_head(log, head_for_id(log, *options.min_id));
 }
 
-// The entry is in, so nothing may fail the call now. The next capped add trims again.
-void cap_after_commit(Log& log, const AddOptions& options) noexcept {
-  try {
-    apply_cap(log, options);
-  } catch (const Error&) {
-    // The stream has just been deleted or is damaged, which the next call reports.
+// When the file system is full before the stream is, spare pages and consumed history give way.
+template <class Attempt>
+[[gnu::noinline]] Outcome retry_for_space(Log& log, Attempt attempt) {
+  for (bool first = true;; first = false) {
+    Pin pin(log);
+    const bool retired = retire_unwanted(find_tail(pin));
+    pin.drop();
+    if (!retired && !first) return attempt(os::wall_ms());
+    free_all_idle_slots(log);
+    try {
+      return attempt(os::wall_ms());
+    } catch (const Error& error) {
+      if (error.code() != Errc::no_space) throw;
+    }
   }
+}
+
+template <class Attempt>
+Outcome attempt_with_space(Log& log, Attempt attempt, std::uint64_t now_ms) {
+  try {
+    return attempt(now_ms);
+  } catch (const Error& error) {
+    if (error.code() != Errc::no_space) throw;
+  }
+  return retry_for_space(log, attempt);
 }
 
 // For use once `attempt` has found the stream full.
@@ -82,7 +100,7 @@ template <class Attempt>
 
     bool attempt() override {
       log_.check_not_deleted();
-      outcome = try_again_(os::wall_ms());
+      outcome = attempt_with_space(log_, try_again_, os::wall_ms());
       return outcome.error != Errc::full;
     }
     os::Instant tick() override {
@@ -113,10 +131,10 @@ Outcome add_with(Log& log, std::uint32_t count, const AddOptions& options, Attem
   if (options.id || options.ms) [[unlikely]] {
     if (const Outcome chosen = check_chosen_id(log, count, options); !chosen.ok()) return chosen;
   }
-  Outcome outcome = attempt(now_ms);
+  Outcome outcome = attempt_with_space(log, attempt, now_ms);
   if (outcome.error == Errc::full) [[unlikely]]
     outcome = retry_for_room(log, options, attempt);
-  if (outcome.ok() && has_cap(options)) cap_after_commit(log, options);
+  if (outcome.ok() && has_cap(options)) os::after_commit([&] { apply_cap(log, options); });
   return outcome;
 }
 
@@ -141,7 +159,8 @@ std::optional<Draft> reserve(Log& log, std::size_t size, const AddOptions& optio
   const auto attempt = [&](std::uint64_t /*now_ms*/) {
     return draft.place() ? Outcome{} : Outcome{{}, Errc::full};
   };
-  if (!attempt(0).ok() && !retry_for_room(log, options, attempt).ok()) return std::nullopt;
+  if (!attempt_with_space(log, attempt, 0).ok() && !retry_for_room(log, options, attempt).ok())
+    return std::nullopt;
   static_cast<void>(draft.begin_record(0, body, true));
   return draft;
 }

@@ -63,14 +63,11 @@ bool unlink_file(const os::Directory& directory, const std::string& file_name, o
 void finish_destruction(Log& log) {
   log.header().deleted.store(1, seq_cst);  // SYNC(wake)
   wake_everyone(log);
-  try {
+  os::after_commit([&] {
     // Idle handles keep the file mapped, and should not keep its memory.
-    log.header().prefaulted.store(0, relaxed);  // Only a preference.
     retire_all(log);
-    free_idle_slots(log, 0);
-  } catch (const Error&) {
-    // It is unlinked already, or damaged; either way its memory goes with its last mapping.
-  }
+    free_all_idle_slots(log);
+  });
   unlink_file(log.peer().directory(), log.file_name(), log.inode());
 }
 

@@ -46,7 +46,7 @@ void take_back(Log& log, std::uint32_t index, Pair claimed) {
   Pin pin(log);
   const Segment tail = pin_tail(pin);
   if (const End end = tail.find_end(); format::is_sealed(end.link)) follow_seal(tail, end.link);
-  if (const auto claim = Claim::take(log, index, claimed)) claim->free_pages();
+  if (auto claim = Claim::take(log, index, claimed)) claim->free_pages();
 }
 
 // What living peers keep from being reused.
@@ -75,7 +75,7 @@ Held sweep(Log& log, std::uint64_t budget, WorthKeeping worth_keeping) {
         budget -= room;
       } else if (const auto pinner = pinner_of(log, word)) {
         held = {held.bytes + room, *pinner};
-      } else if (const auto claim = Claim::take(log, index, word)) {
+      } else if (auto claim = Claim::take(log, index, word)) {
         claim->free_pages();
       }
     }
@@ -172,7 +172,7 @@ void Claim::offer_as(Sequence sequence) {
 
 // The claim makes the slot's fields ours. `room` never says more than is backed; it may say less
 // when the owner dies, and then free_pages() takes the whole extent.
-void Claim::back(std::uint32_t bytes) const {
+void Claim::back(std::uint32_t bytes) {
   Slot& slot = log_->front().slots[slot_];
   if (extent_of(*log_, slot).size == 0) {
     const std::uint32_t size = std::bit_ceil(bytes);
@@ -192,13 +192,21 @@ void Claim::back(std::uint32_t bytes) const {
   os::populate({segment().data(), bytes});
 }
 
-void Claim::free_pages() const {
+void Claim::free_pages() {
   Slot& slot = log_->front().slots[slot_];
-  slot.room.store(0, relaxed);
-  const Extent extent = extent_of(*log_, slot);
-  if (extent.size == 0) return;
-  free_columns(*log_, slot_, extent.size);
-  log_->punch(extent.offset, extent.size);
+  try {
+    const Extent extent = extent_of(*log_, slot);
+    if (extent.size != 0) {
+      free_columns(*log_, slot_, extent.size);
+      log_->punch(extent.offset, extent.size);
+    }
+    slot.room.store(0, relaxed);
+  } catch (...) {
+    // Half freed, it must not be reused. The next sweep starts it again.
+    slot.word.replace(word_, {word_.low, format::dead_peer});  // SYNC(claim)
+    log_ = nullptr;
+    throw;
+  }
 }
 
 std::optional<Claim> claim_idle(Log& log, std::uint32_t slot) {
@@ -233,25 +241,23 @@ Claim claim_segment(const Tail& tail, const Usage& usage, std::uint32_t planned,
   const auto worth_keeping = [&](std::uint32_t room) {
     return room >= planned / 2 && room <= std::uint64_t{4} * planned;
   };
-  for (;;) {
-    std::uint32_t passed_over = 0;
-    if (auto claim = claim_backed(log, suits, passed_over)) {
-      // A sweep probes every pinner, so it comes less often when there are many.
-      if (tail.segment.ref().sequence % (1 + passed_over / 4) == 0) {
-        sweep(log, idle_budget(log, usage.live_bytes + planned, std::uint64_t{2} * planned),
-              worth_keeping);
-      }
-      blank_columns(claim->segment());
-      return std::move(*claim);
+  std::uint32_t passed_over = 0;
+  if (auto claim = claim_backed(log, suits, passed_over)) {
+    // A sweep probes every pinner, so it comes less often when there are many.
+    if (tail.segment.ref().sequence % (1 + passed_over / 4) == 0) {
+      sweep(log, idle_budget(log, usage.live_bytes + planned, std::uint64_t{2} * planned),
+            worth_keeping);
     }
-    const Held held = sweep(log, idle_budget(log, usage.live_bytes + planned, 0), worth_keeping);
-    if (held.bytes + planned > spare_limit(capacity(log))) fail_pinned(log, held);
-    try {
-      return claim_fresh(log, planned);
-    } catch (const Error& error) {
-      if (error.code() != Errc::no_space || !retire_unwanted(tail)) throw;
-    }
+    blank_columns(claim->segment());
+    return std::move(*claim);
   }
+  const Held held = sweep(log, idle_budget(log, usage.live_bytes + planned, 0), worth_keeping);
+  if (held.bytes + planned > spare_limit(capacity(log))) fail_pinned(log, held);
+  return claim_fresh(log, planned);
+}
+
+void free_all_idle_slots(Log& log) {
+  sweep(log, 0, [](std::uint32_t) { return false; });
 }
 
 void free_idle_slots(Log& log, std::uint64_t live_bytes) {

@@ -41,9 +41,9 @@ class Claim {
   void surrender() noexcept { log_ = nullptr; }
 
   /// Backs at least `bytes` of its extent, which it gets here if it has none.
-  void back(std::uint32_t bytes) const;
-  /// Returns all of its pages.
-  void free_pages() const;
+  void back(std::uint32_t bytes);
+  /// Returns all of its pages. If that fails, the slot is left as a dead peer's claim.
+  void free_pages();
 
  private:
   Claim(Log& log, std::uint32_t slot, format::Pair word) noexcept
@@ -67,6 +67,9 @@ Claim claim_segment(const Tail& tail, const Usage& usage, std::uint32_t planned,
 /// Takes back dead peers' claims, and frees the pages of unpinned idle slots that the stream is not
 /// to keep.
 void free_idle_slots(Log& log, std::uint64_t live_bytes);
+
+/// The same, keeping none.
+void free_all_idle_slots(Log& log);
 
 /// A slot with no pages yet, backed with `bytes`.
 Claim claim_fresh(Log& log, std::uint32_t bytes);

@@ -24,8 +24,8 @@ std::uint64_t column_extent(std::uint32_t extent_bytes) {
 void free_column(Log& log, format::Shared<std::uint64_t>& word, std::uint32_t extent_bytes) {
   const std::uint64_t page = ColumnPage::get(word.load(relaxed));  // The claim makes it ours.
   if (page == 0) return;
-  word.store(ColumnPage::put(page), relaxed);
   log.punch(page * page_bytes, column_extent(extent_bytes));
+  word.store(ColumnPage::put(page), relaxed);  // Only now: cells past the count must be blank.
 }
 
 }  // namespace

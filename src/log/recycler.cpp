@@ -77,13 +77,10 @@ Usage survey(const Tail& tail, bool tidy) {
   Usage usage;
   const auto count = [&](Position first, Position end, std::uint32_t room) {
     usage.live_bytes += room;
-    if (trimmed <= first) {
-      usage.kept_bytes += room;
-    } else if (trimmed < end) {
-      usage.kept_bytes += room * (end - trimmed) / (end - first);
-    }
+    const bool partly_trimmed = first < trimmed && trimmed < end;
+    usage.kept_bytes += partly_trimmed ? room * (end - trimmed) / (end - first) : room;
   };
-  count(tail.segment.first(), tail.position(), tail.segment.room());
+  count(tail.segment.first(), tail.position() + 1, tail.segment.room());  // With the one to come.
   for_each_sealed(log, tail.segment.ref().sequence, [&](const Sealed& sealed) {
     const Position first = sealed.first();
     const Position end = first + sealed.count();
@@ -107,8 +104,10 @@ bool make_room(const Tail& tail, std::uint32_t bytes, Usage& usage) {
   const Log& log = tail.segment.log();
   while (tail_ref(log) == tail.segment.ref()) {
     if (!usage.oldest || usage.live_bytes + bytes <= capacity(log)) return true;
-    if (!retire_one(tail, *usage.oldest, Reason::capacity)) return false;
-    usage = measure(tail);
+    const bool changed = retire_one(tail, *usage.oldest, Reason::capacity);
+    const std::uint64_t before = usage.live_bytes;
+    usage = measure(tail);  // Another writer may have retired what we were looking for.
+    if (!changed && usage.live_bytes >= before) return false;
   }
   return false;
 }

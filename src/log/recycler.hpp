@@ -13,7 +13,7 @@ namespace shmq::log {
 
 struct Usage {
   std::uint64_t live_bytes = 0;      // What counts against the capacity.
-  std::uint64_t kept_bytes = 0;      // Roughly the part of it that is not trimmed.
+  std::uint64_t kept_bytes = 0;      // The same, less the trimmed part of the head's segment.
   std::optional<SegmentRef> oldest;  // Empty if the tail is the only segment.
 };
 

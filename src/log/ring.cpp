@@ -60,8 +60,9 @@ std::optional<SegmentRef> segment_before(const Log& log, Sequence sequence) {
   return best;
 }
 
-std::uint64_t count_from(const Tail& tail, Position from) {
-  const auto overlap = [from](Position first, Position end) {
+std::uint64_t count_between(const Tail& tail, Position from, Position to) {
+  const auto overlap = [from, to](Position first, Position end) {
+    end = std::min(end, to);
     return end - std::min(end, std::max(first, from));
   };
   const Log& log = tail.segment.log();

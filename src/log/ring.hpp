@@ -90,10 +90,13 @@ void for_each_sealed(const Log& log, Sequence limit, Visit visit) {
   const std::span<format::Slot> table = slots(log);
   for (std::uint32_t index = 0; index < table.size(); ++index) {
     const std::uint64_t word = table[index].word.low.load(seq_cst);  // SYNC(segment)
+    if (format::slot_state(word) != format::SlotState::live) continue;
     const Sequence sequence = format::SlotSequenceBits::get(word);
-    if (format::slot_state(word) == format::SlotState::live && sequence < limit) {
-      visit(Sealed{{sequence, index}, &table[index]});
+    // Such a segment could be found for ever and never pinned.
+    if (word != format::slot_word(format::SlotState::live, sequence)) [[unlikely]] {
+      log.fail_corrupt("a slot has stray bits");
     }
+    if (sequence < limit) visit(Sealed{{sequence, index}, &table[index]});
   }
 }
 
@@ -109,7 +112,10 @@ SegmentRef oldest_segment(const Log& log, Wanted wanted) {
 
 std::optional<SegmentRef> segment_before(const Log& log, Sequence sequence);
 
-/// How many entries from `from` up to `tail` are in live segments.
-std::uint64_t count_from(const Tail& tail, Position from);
+/// How many of the entries from `from` up to `to` are in live segments, as far as `tail`.
+std::uint64_t count_between(const Tail& tail, Position from, Position to);
+inline std::uint64_t count_from(const Tail& tail, Position from) {
+  return count_between(tail, from, tail.position());
+}
 
 }  // namespace shmq::log

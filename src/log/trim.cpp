@@ -5,6 +5,7 @@
 #include "log/claim.hpp"
 #include "log/wait_list.hpp"
 #include "log/walker.hpp"
+#include "os/failure.hpp"
 
 namespace shmq::log {
 
@@ -48,19 +49,14 @@ std::uint64_t trim(Log& log, Position head) {
   std::uint64_t removed = 0;
   Position before = log.header().head.load(seq_cst);  // SYNC(head)
   while (before < head) {
-    const std::uint64_t staying = count_from(tail, head);
-    const std::uint64_t present = count_from(tail, before);
+    const std::uint64_t going = count_between(tail, before, head);
     if (log.header().head.compare_exchange(before, head, seq_cst)) {  // The commit. SYNC(head).
-      removed = present - std::min(present, staying);
+      removed = going;
       announce_room(log);
       break;
     }
   }
-  try {
-    free_idle_slots(log, retire_trimmed(tail).live_bytes);
-  } catch (const Error&) {
-    // The trim stands; the next writer to open a segment frees the pages or reports why not.
-  }
+  os::after_commit([&] { free_idle_slots(log, retire_trimmed(tail).live_bytes); });
   return removed;
 }
 

@@ -65,7 +65,7 @@ void wake_longest(Log& log, std::span<Waiter> table, GroupIndex group) {
 // Runs `ring_some` on the list, then clears its bit if that has emptied it.
 template <class RingSome>
 void serve(Log& log, WaitList& list, RingSome ring_some) noexcept {
-  try {
+  os::after_commit([&] {
     const std::uint64_t state = list.state.load(seq_cst);  // SYNC(wake)
     const std::span<Waiter> table = waiters(log, list);
     ring_some(table);
@@ -73,9 +73,7 @@ void serve(Log& log, WaitList& list, RingSome ring_some) noexcept {
       // Fails if anyone has enlisted since the state was read.
       list.state.replace(state, state & ~format::someone_waits, seq_cst);  // SYNC(wake)
     }
-  } catch (const Error&) {
-    // Only a damaged limit throws, and the sleepers will report it themselves.
-  }
+  });
 }
 
 }  // namespace

@@ -13,6 +13,16 @@ namespace shmq::os {
 /// Reports a failed system call as "cannot <action> <path>: <cause and remedy>".
 [[noreturn]] void fail_system(int error, std::string_view action, std::string_view path);
 
+/// For work that follows a commit, and so must not fail the call. Someone else repeats whatever it
+/// leaves undone, and the cause is reported by the next call that cannot do without.
+template <class Work>
+void after_commit(Work work) noexcept {
+  try {
+    work();
+  } catch (const std::exception&) {
+  }
+}
+
 /// Users' bytes in double quotes, safe to show on a terminal.
 std::string quote(std::string_view bytes);
 

@@ -151,6 +151,26 @@ TEST_F(ConcurrencyTest, RacingProcessesAgreeOnOneGroupAndOneConsumerOfEachName) 
   EXPECT_EQ(store.stream("new").group("g").consumer_names().size(), names);
 }
 
+TEST_F(ConcurrencyTest, SeekingToNowNeverRepeatsAnEntryAndListingsAreWhole) {
+  const Stream busy = store.stream("busy", {.capacity = capacity});
+  const Group group = busy.group("g");
+  std::jthread worker([&](std::stop_token stop) {
+    Consumer me = group.consumer("c");
+    Id last;
+    while (!stop.stop_requested()) {
+      static_cast<void>(busy.try_add({{"k", "v"}}));
+      for (const Entry& entry : me.read()) {
+        ASSERT_GT(entry.id(), std::exchange(last, entry.id()));
+        me.ack(entry.id());
+      }
+    }
+  });
+  for (int round = 0; round < 10'000; ++round) {
+    group.seek(Start::now());
+    for (const PendingEntry& entry : group.pending()) ASSERT_EQ(entry.deliveries, 1U);
+  }
+}
+
 TEST_F(ConcurrencyTest, ALongBatchCommitsBesideABusyWriter) {
   const Stream busy = store.stream("busy", {.policy = Policy::drop_oldest});
   const Child writer([&] {

@@ -1,4 +1,5 @@
 // Capacity, the three policies, and how much memory a stream takes.
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <random>
@@ -159,6 +160,35 @@ TEST_F(RoomTest, MemoryFollowsWhatIsKept) {
   for (std::uint64_t key = 0; key < 200'000; ++key) add_keyed(stream, key);
   stream.trim_to_length(0);
   EXPECT_LE(stream.info().memory_bytes, 2 * mib);
+}
+
+TEST_F(RoomTest, TrimmedEntriesThatStayPendingCannotUseUpTheSlots) {
+  const Stream stream = store.stream("s", {.policy = Policy::drop_oldest});
+  Consumer consumer = stream.group("g").consumer("never acknowledges");
+  const std::string payload(1900, 'x');
+  for (int round = 0; round < 150'000; ++round) {
+    stream.add(Message::raw(payload), {.max_length = 10});
+    ASSERT_EQ(consumer.read().size(), 1U);
+  }
+  EXPECT_LE(stream.info().used_bytes, stream.info().capacity);
+}
+
+TEST_F(RoomTest, ASegmentThatCouldNotBeFreedIsNotReusedWithItsOldCells) {
+  const Stream stream = ring(Policy::keep_all, 1 * mib);
+  Consumer consumer = stream.group("g").consumer("c");
+  Child user([&] {
+    rlimit limit{};
+    ASSERT_EQ(::getrlimit(RLIMIT_NOFILE, &limit), 0);
+    const rlimit none{0, limit.rlim_max};
+    for (int round = 0; round < 6; ++round) {
+      const std::uint64_t count = fill(stream);
+      ASSERT_EQ(drain(consumer), count);
+      ASSERT_EQ(::setrlimit(RLIMIT_NOFILE, &none), 0);
+      ASSERT_EQ(stream.trim_to_length(0), count);
+      ASSERT_EQ(::setrlimit(RLIMIT_NOFILE, &limit), 0);
+    }
+  });
+  EXPECT_TRUE(user.succeeds());
 }
 
 TEST_F(RoomTest, MixedSizesStayWithinTheCapacity) {

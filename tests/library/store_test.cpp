@@ -93,6 +93,12 @@ TEST_F(StoreTest, ACutFileIsRefusedAndCanBeDeleted) {
   EXPECT_TRUE(fails_with(Errc::corrupt, [&] { static_cast<void>(attach()); }, {"cut short"}));
 }
 
+TEST_F(StoreTest, AStrayBitInASlotIsReportedAndNotRetriedForEver) {
+  fill(store.stream("s", {.capacity = 64 * kib}));
+  overwrite(path / "s.stream", 0x1007, "\x80");
+  EXPECT_TRUE(fails_with(Errc::corrupt, [&] { static_cast<void>(store.stream("s").range()); }));
+}
+
 TEST_F(StoreTest, AnotherFormatVersionIsRefusedAndKept) {
   store.stream("s");
   overwrite(path / "s.stream", 8, "c");

@@ -71,6 +71,13 @@ TEST_F(WaitTest, DestroyingAGroupOrAStreamWakesItsSleepers) {
       [&] { stream.destroy(); });
 }
 
+TEST_F(WaitTest, AFirstGroupThatWantsNoHistoryWakesAWriter) {
+  stream.destroy_group("g");
+  fill(stream);
+  expect_woken_by([&] { add_keyed(stream, 0, 64, {.block = forever}); },
+                  [&] { stream.group("g", Start::now()); });
+}
+
 TEST_F(WaitTest, EachWayOfMakingRoomWakesAWriter) {
   const std::vector<std::function<void()>> ways{
       [&] { consumer.ack(consumer.read({.count = all})); },
