@@ -1,0 +1,78 @@
+// What the stepper and the storm share: the seed, how much to run, checks, and the stall detector.
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
+#include <fstream>
+#include <future>
+#include <iostream>
+#include <random>
+#include <sstream>
+
+#include "support/support.hpp"
+
+namespace shmq::test {
+
+inline bool is_soak() {
+  const char* const value = std::getenv("SHMQ_SOAK");
+  return value != nullptr && std::string_view(value) == "1";
+}
+
+/// SHMQ_SEED, or else a fresh one. Printed either way.
+inline std::uint64_t choose_seed() {
+  const char* const value = std::getenv("SHMQ_SEED");
+  const std::uint64_t seed = value != nullptr ? std::stoull(value) : std::random_device()();
+  std::cout << "SHMQ_SEED=" << seed << std::endl;
+  return seed;
+}
+
+/// Prints what the current test has tried, and leaves it in the file SHMQ_TALLY for tally.sh.
+inline void tally(const char* unit, std::uint64_t tried, std::uint64_t of) {
+  const auto& test = *::testing::UnitTest::GetInstance()->current_test_info();
+  std::ostringstream line;
+  line << test.test_suite_name() << '.' << test.name() << ": " << tried << " of " << of << ' '
+       << unit << '\n';
+  std::cout << line.str();
+  if (const char* const path = std::getenv("SHMQ_TALLY")) {
+    std::ofstream(path, std::ios::app) << line.str();
+  }
+}
+
+/// Throws the words, strung together, unless `condition` holds. Unlike a GoogleTest assertion it
+/// ends a trial from any depth.
+template <class... Words>
+void require(bool condition, const Words&... words) {
+  if (condition) return;
+  std::ostringstream message;
+  (message << ... << words);
+  throw std::runtime_error(message.str());
+}
+
+/// Raise it to show that work is going on.
+inline std::atomic<std::uint64_t> heartbeat{0};
+
+/// Runs `work` in a new thread, whose thread-local state is therefore always the same at first.
+/// Fails the test if it throws, and returns false. If there is no heartbeat for `patience` the
+/// thread is beyond help, so this removes `scratch` and ends the process.
+inline bool run_watched(const std::string& title, const ScratchDirectory& scratch,
+                        const std::function<void()>& work) {
+  std::future<void> result = std::async(std::launch::async, work);
+  for (std::uint64_t last = heartbeat; result.wait_for(patience / 2) != std::future_status::ready;
+       last = heartbeat) {
+    if (heartbeat != last || result.wait_for(patience / 2) == std::future_status::ready) continue;
+    if (heartbeat != last) continue;
+    ADD_FAILURE() << title << ": stalled";
+    std::filesystem::remove_all(scratch.path());
+    std::_Exit(1);
+  }
+  try {
+    result.get();
+    return true;
+  } catch (const std::exception& error) {
+    ADD_FAILURE() << title << ": " << error.what();
+    return false;
+  }
+}
+
+}  // namespace shmq::test

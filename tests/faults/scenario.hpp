@@ -1,0 +1,43 @@
+// Kills and pauses a process at every instruction of one operation; tracer.hpp defines the points.
+//
+// At each point there are three trials, each in a new store:
+//  - the victim is killed, and the survivors lap the ring three times;
+//  - it stays paused while they do so, and then goes on;
+//  - it stays paused while they add and consume one entry, so it loses a race and goes on.
+// Then the survivors drain the group, lap once more, close the World's account of every entry, and
+// audit the files. A scenario need only say what is particular to its operation.
+#pragma once
+
+#include "faults/tracer.hpp"
+#include "faults/world.hpp"
+
+namespace shmq::test {
+
+using Act = std::function<void(Actor&)>;
+using Work = std::function<void(World&)>;
+
+/// The parts in the order in which they run. Only `operation` is required. All up to and including
+/// it must take the same path every time.
+struct Scenario {
+  /// A process that is killed at the first point of its operation at which `until` holds.
+  struct Casualty {
+    Act operation{};
+    bool (Audit::*until)() const = nullptr;
+  };
+
+  Policy policy = Policy::recycle_consumed;
+  Work set_up{};
+  Act prepare{};  ///< In the victim, untraced.
+  Casualty casualty{};
+  Act operation{};   ///< In the victim, traced.
+  Work wake{};       ///< When the operation is about to sleep.
+  Work meanwhile{};  ///< The survivors' first deed once the victim is dead or paused.
+  Act afterwards{};  ///< In a victim that was resumed, untraced.
+  Work holds{};      ///< Checks, once the victim has ended either way and the group is drained.
+};
+
+/// Tries a seeded sample of the points, or all with SHMQ_SOAK=1, or only number SHMQ_POINT. Stops
+/// at the first failure.
+void try_every_point(const Scenario& scenario);
+
+}  // namespace shmq::test
