@@ -1,10 +1,3 @@
-if(NOT TARGET shmq_cli)
-  return()
-endif()
-
-find_package(GTest REQUIRED)
-include(GoogleTest)
-
 add_executable(shmq_cli_test child.cpp commands_test.cpp front_end_test.cpp)
 add_dependencies(shmq_cli_test shmq_cli)
 target_compile_definitions(shmq_cli_test PRIVATE SHMQ_CLI_DIR="$<TARGET_FILE_DIR:shmq_cli>")

@@ -46,6 +46,8 @@ class Child {
   Child& operator=(const Child&) = delete;
   ~Child();
 
+  [[nodiscard]] pid_t pid() const noexcept { return pid_; }
+
   /// Writes a line to its input and returns the next line of its output, without the newline.
   std::string ask(const std::string& line);
   /// Returns once it sleeps, which a single command does only when it blocks. Throws if it exits.

@@ -3,7 +3,9 @@
 #include <fnmatch.h>
 
 #include <array>
+#include <fstream>
 #include <initializer_list>
+#include <set>
 #include <stop_token>
 #include <string>
 #include <thread>
@@ -330,15 +332,23 @@ TEST_F(Commands, ASessionFollowsAStoreThatIsRemovedAndMadeAgain) {
   expect({{"XREAD BLOCK 30000 STREAMS s t 1 0", from("t", {2})}});
 }
 
-TEST_F(Commands, ASessionUsesMoreStreamsThanItMayHaveFilesOpen) {
-  std::string script;
-  for (int i = 0; i < 600; ++i) {
+TEST_F(Commands, ASessionKeepsOnlySomeStreamsMapped) {
+  for (int i = 0; i < 400; ++i) {
     const std::string key = "s" + std::to_string(i);
-    script +=
-        "XGROUP CREATE " + key + " g 0 MKSTREAM\nXREADGROUP GROUP g c STREAMS " + key + " >\n";
+    expect({add(key, 1),
+            {"XGROUP CREATE " + key + " g 0", ok},
+            {"XREADGROUP GROUP g c STREAMS " + key + " >", from(key, {1})}});
   }
-  const Outcome outcome = run(sandbox, "sh -c 'ulimit -n 512; exec shmq'", script);
-  EXPECT_EQ(outcome.status, 0) << outcome.out;
+  expect({{"XACK s0 g 1", "1"}});
+
+  std::set<std::string> files;
+  std::ifstream maps("/proc/" + std::to_string(session.pid()) + "/maps");
+  for (std::string line; std::getline(maps, line);) {
+    const std::size_t path = line.find(sandbox.store());
+    if (path != std::string::npos) files.insert(line.substr(path));
+  }
+  EXPECT_FALSE(files.empty());
+  EXPECT_LT(files.size(), 300U);
 }
 
 TEST_F(Commands, AStopTokenEndsABlockedCommand) {

@@ -1,5 +1,6 @@
 // Options, output formats, line mode and exit statuses.
 #include <fcntl.h>
+#include <termios.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -177,14 +178,18 @@ TEST_F(FrontEnd, ATerminalGetsAPrompt) {
   const int master = fileno(terminal.get());
   ASSERT_EQ(unlockpt(master), 0);
   const std::string device = ptsname(master);
+  // The echo could land anywhere among the command's own output.
+  termios settings{};
+  ASSERT_EQ(tcgetattr(master, &settings), 0);
+  settings.c_lflag &= ~tcflag_t{ECHO};
+  ASSERT_EQ(tcsetattr(master, TCSANOW, &settings), 0);
   const std::string typed = "nope\nexit\n";
   ASSERT_EQ(write(master, typed.data(), typed.size()), std::ssize(typed));
 
   EXPECT_EQ(output("shmq < " + device + " > " + device), "");
   std::string screen(256, '\0');
   screen.resize(std::fread(screen.data(), 1, screen.size(), terminal.get()));
-  EXPECT_NE(screen.find("shmq> (error) ERR unknown command 'nope'\r\nshmq> "), std::string::npos)
-      << screen;
+  EXPECT_EQ(screen, "shmq> (error) ERR unknown command 'nope'\r\nshmq> ");
 }
 
 }  // namespace

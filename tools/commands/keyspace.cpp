@@ -5,8 +5,7 @@
 namespace shmq::commands {
 namespace {
 
-// Each cached stream or group keeps a file open, so together they stay well below the usual limit
-// of 1,024 descriptors.
+// Each cached stream or group keeps a file mapped, even after another process has deleted it.
 constexpr std::size_t cache_size = 128;
 
 // A full cache starts again. That costs one reopening per name in use, once in `cache_size` misses.
