@@ -1,0 +1,46 @@
+# Each target becomes shmq_NAME_replay, which ctest runs, and with SHMQ_FUZZ also shmq_NAME_fuzzer.
+# The files in inputs/NAME once found a fault.
+option(SHMQ_FUZZ "Link with libFuzzer; needs clang and -fsanitize=fuzzer-no-link" OFF)
+
+find_package(Boost 1.74 REQUIRED)
+
+add_library(shmq_fuzz_replay OBJECT replay.cpp)
+target_include_directories(shmq_fuzz_replay PUBLIC ..)
+
+# Takes the number of random inputs for ctest, then the libraries.
+function(shmq_add_fuzz_target name count)
+  add_library(shmq_${name}_target OBJECT ${name}_target.cpp)
+  target_include_directories(shmq_${name}_target PUBLIC ..)
+  target_link_libraries(shmq_${name}_target PUBLIC ${ARGN})
+
+  add_executable(shmq_${name}_replay)
+  target_link_libraries(shmq_${name}_replay PRIVATE shmq_${name}_target shmq_fuzz_replay)
+  file(GLOB inputs CONFIGURE_DEPENDS inputs/${name}/*)
+  add_test(NAME fuzz.${name} COMMAND shmq_${name}_replay ${count} ${inputs})
+  set_tests_properties(fuzz.${name} PROPERTIES TIMEOUT 300)
+
+  if(SHMQ_FUZZ)
+    add_executable(shmq_${name}_fuzzer)
+    target_link_libraries(shmq_${name}_fuzzer PRIVATE shmq_${name}_target -fsanitize=fuzzer)
+  endif()
+endfunction()
+
+if(SHMQ_FUZZ)
+  set(checked_library shmq)
+else()
+  set(checked_library shmq_asan)
+  shmq_add_library(shmq_asan STATIC)
+  set_target_properties(shmq_asan PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  target_compile_options(shmq_asan PUBLIC
+    -Og -g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
+  target_link_options(shmq_asan PUBLIC -fsanitize=address,undefined)
+endif()
+shmq_add_fuzz_target(store 1500 ${checked_library} -Wl,--wrap=mmap,--wrap=munmap)
+
+if(TARGET shmq_cli)
+  shmq_add_fuzz_target(command 1500 shmq_commands shmq_split_line)
+  # The command's own objects, since its option parser takes long to compile.
+  target_sources(shmq_command_target INTERFACE
+    $<FILTER:$<TARGET_OBJECTS:shmq_cli>,EXCLUDE,/main\\.cpp>)
+  add_dependencies(shmq_command_target shmq_cli)
+endif()

@@ -1,0 +1,31 @@
+add_executable(shmq_surroundings_tests disturbance_test.cpp isolation_test.cpp process_test.cpp)
+target_include_directories(shmq_surroundings_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(shmq_surroundings_tests PRIVATE
+  shmq shmq_test_support GTest::gtest_main ${CMAKE_DL_LIBS})
+# Their time goes in the library and the kernel, and this halves the time to compile them.
+target_compile_options(shmq_surroundings_tests PRIVATE -O0)
+if(TARGET shmq_demo)
+  add_dependencies(shmq_surroundings_tests shmq_demo)
+  target_compile_definitions(shmq_surroundings_tests PRIVATE SHMQ_DEMO="$<TARGET_FILE:shmq_demo>")
+endif()
+gtest_discover_tests(shmq_surroundings_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
+                     PROPERTIES LABELS soak TIMEOUT 180)
+
+# For the sanitizer builds of tests/soak.sh, which it makes several times cheaper.
+option(SHMQ_UNITY "Compile the library as one source file" OFF)
+set_target_properties(shmq PROPERTIES UNITY_BUILD ${SHMQ_UNITY} UNITY_BUILD_BATCH_SIZE 0)
+
+# ThreadSanitizer sees only one process, and takes two mappings of a file for different memory. So
+# it gets the tests in which threads share one Store.
+find_package(Boost 1.74 REQUIRED)
+shmq_add_library(shmq_tsan STATIC)
+set_target_properties(shmq_tsan PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+target_compile_options(shmq_tsan PUBLIC -Og -g1 -fsanitize=thread)
+target_link_options(shmq_tsan PUBLIC -fsanitize=thread)
+
+add_executable(shmq_tsan_tests ../library/concurrency_test.cpp ../library/wait_test.cpp)
+target_include_directories(shmq_tsan_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(shmq_tsan_tests PRIVATE shmq_tsan shmq_test_support GTest::gtest_main)
+add_test(NAME tsan.threads COMMAND shmq_tsan_tests --gtest_filter=*Threads*:*StopToken*)
+set_tests_properties(tsan.threads PROPERTIES TIMEOUT 300
+                     FAIL_REGULAR_EXPRESSION "Running 0 tests")
