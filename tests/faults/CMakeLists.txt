@@ -1,5 +1,5 @@
-add_executable(shmq_fault_tests
-  audit.cpp every_point_test.cpp scenario.cpp storm_test.cpp tracer.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(shmq_fault_tests ${sources})
 target_include_directories(shmq_fault_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(shmq_fault_tests
   PRIVATE shmq shmq_test_support GTest::gtest_main ${CMAKE_DL_LIBS})

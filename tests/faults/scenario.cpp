@@ -7,7 +7,7 @@
 namespace shmq::test {
 namespace {
 
-constexpr std::size_t sampled_points = 60;
+constexpr std::size_t sampled_points = 70;
 
 enum class Fault : std::uint8_t { kill, long_pause, short_pause };
 constexpr std::array fault_names{"killed", "paused for laps", "paused briefly"};
@@ -92,6 +92,8 @@ class Trials {
   }
 
   void kill_casualty(World& world) {
+    if (scenario_.casualty.until == nullptr)
+      return world.leave_corpse(scenario_.casualty.operation);
     const auto play = [&, &journal = world.new_journal()] {
       Actor actor = world.enter("corpse", journal);
       traced([&] { scenario_.casualty.operation(actor); });

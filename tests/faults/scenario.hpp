@@ -19,7 +19,8 @@ using Work = std::function<void(World&)>;
 /// The parts in the order in which they run. Only `operation` is required. All up to and including
 /// it must take the same path every time.
 struct Scenario {
-  /// A process that is killed at the first point of its operation at which `until` holds.
+  /// A process that is killed at the first point of its operation at which `until` holds;
+  /// without `until`, when it calls stop_here().
   struct Casualty {
     Act operation{};
     bool (Audit::*until)() const = nullptr;
@@ -39,5 +40,22 @@ struct Scenario {
 /// Tries a seeded sample of the points, or all with SHMQ_SOAK=1, or only number SHMQ_POINT. Stops
 /// at the first failure.
 void try_every_point(const Scenario& scenario);
+
+// Parts that many scenarios use.
+
+inline constexpr std::size_t segment = entries_per_segment;
+
+inline void add_five(World& world) { world.add(5); }
+inline void add_staged(Actor& actor) { actor.add(); }
+
+// The tail is full, and the next segment needs the room of the oldest.
+inline void fill_ring(World& world) {
+  world.add(4 * segment);
+  require(world.audit.tail_sequence() == 4, "segments have another size now");
+}
+
+inline void require_victim_got_some(World& world) {
+  require(!world.victim_finished || world.victim_journal().receipts.size > 0, "a read was empty");
+}
 
 }  // namespace shmq::test

@@ -1,5 +1,5 @@
-// The storm: writers, readers and consumers on a small ring, each killed or paused within about a
-// millisecond of starting or resuming, over and over.
+// The storm: writers, readers and consumers on a small ring, each killed or paused within a few
+// dozen calls of starting or resuming, over and over.
 //
 // It comes in rounds. At the end of each, the faults run their course until every worker is dead or
 // paused, and this process must lap the ring alone. Then the paused must finish, the evidence must
@@ -67,7 +67,11 @@ class Storm {
 
   void work(const Post& post, std::uint64_t seed) const {
     Fuse fuse(seed);
-    fuse.light();
+    if (seed % 8 == 0) {
+      fuse.light(300us);  // While it attaches.
+    } else {
+      fuse.lay();
+    }
     Worker worker(board_, Store::open(store_.path().native()).stream("main"), seed + 1);
     if (post.role == Role::consumer) {
       worker.join(post.group, "worker " + std::to_string(&post - posts_.data()));
@@ -82,7 +86,8 @@ class Storm {
       // Read in this order, because a pause can fall in between and `calm` is set first.
       const bool was_paused = resumed(post).exchange(false);
       if (board_.state().calm) return;
-      if (was_paused) fuse.light();
+      if (was_paused) fuse.lay();
+      fuse.count_turn();
     }
   }
 

@@ -193,9 +193,16 @@ class Fuse {
   explicit Fuse(std::uint64_t seed)
       : random_(seed), kill_(make_timer(SIGKILL)), pause_(make_timer(SIGSTOP)) {}
 
-  void light() {
-    const auto longest = random_() % 2 == 0 ? 150'000U : 1'200'000U;
-    const itimerspec once{{}, {0, static_cast<long>(1 + random_() % longest)}};
+  /// It is lit a random number of turns from now, so that the process gets up to speed first.
+  void lay() { turns_left_ = 1 + random_() % 24; }
+
+  void count_turn() {
+    if (turns_left_ != 0 && --turns_left_ == 0) light(random_() % 4 == 0 ? 300us : 20us);
+  }
+
+  void light(Duration longest) {
+    const auto delay = 1 + random_() % static_cast<std::uint64_t>(longest.count());
+    const itimerspec once{{}, {0, static_cast<long>(delay)}};
     require(::timer_settime(random_() % 2 == 0 ? kill_ : pause_, 0, &once, nullptr) == 0,
             "timer_settime failed");
   }
@@ -213,6 +220,7 @@ class Fuse {
   std::mt19937_64 random_;
   timer_t kill_;
   timer_t pause_;
+  std::uint64_t turns_left_ = 0;
 };
 
 }  // namespace shmq::test

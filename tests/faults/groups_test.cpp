@@ -1,0 +1,297 @@
+// Groups and waiting at every point. scenario.hpp says what is checked for all.
+#include "faults/scenario.hpp"
+
+namespace shmq::test {
+namespace {
+
+TEST(EveryPoint, CreateGroup) {
+  try_every_point({
+      .set_up = [](World& w) { w.add(segment + 3), w.consume(); },
+      .operation = [](Actor& a) { a.stream.create_group("newcomer"); },
+      .holds =
+          [](World& w) {
+            require(!w.victim_finished || w.stream.find_group("newcomer"), "the group is lost");
+            w.stream.group("newcomer");
+          },
+  });
+}
+
+TEST(EveryPoint, DestroyGroup) {
+  try_every_point({
+      .policy = Policy::drop_oldest,
+      .set_up = [](World& w) { w.add(5), w.stream.group("doomed").consumer("old").read(); },
+      .operation = [](Actor& a) { a.stream.destroy_group("doomed"); },
+      .holds =
+          [](World& w) {
+            const bool destroyed_now = w.stream.destroy_group("doomed");
+            require(!destroyed_now || !w.victim_finished, "the group is still there");
+            const Group next = w.stream.create_group("doomed");
+            require(next.pending().empty() && next.consumer_names().empty() &&
+                        next.lag() == w.stream.length(),
+                    "a new group inherits from the old");
+          },
+  });
+}
+
+TEST(EveryPoint, SeekGroup) {
+  try_every_point({
+      .set_up = [](World& w) { w.add(segment + 3), w.consume(), w.most_reads = 2; },
+      .operation = [](Actor& a) { a.group.seek(Start::oldest()); },
+      .holds =
+          [](World& w) {
+            std::vector<unsigned> reads;
+            for (const World::Fate& fate : w.history()) reads.push_back(fate.reads);
+            reads.erase(std::unique(reads.begin(), reads.end()), reads.end());
+            const auto replays = std::ranges::count(reads, 2U);
+            require(replays == 1 || (replays == 0 && !w.victim_finished),
+                    "a rewind did not replay one unbroken run of entries");
+          },
+  });
+}
+
+void create_twin(Actor& actor) {
+  actor.journal.answer = actor.group.create_consumer("twin") ? 1 : 0;
+}
+void create_twin_too(World& world) { world.answer = world.group.create_consumer("twin") ? 1 : 0; }
+void require_one_twin(World& world) {
+  require(std::ranges::count(world.group.consumer_names(), "twin") == 1, "a name is not unique");
+  require(!world.victim_finished || world.answer + world.victim_journal().answer == 1,
+          "two creators, or none, were told that they were first");
+}
+
+TEST(EveryPoint, CreateConsumer) {
+  try_every_point(
+      {.operation = create_twin, .meanwhile = create_twin_too, .holds = require_one_twin});
+}
+
+TEST(EveryPoint, DeleteConsumer) {
+  try_every_point({
+      .set_up = [](World& w) { w.add(5), w.waive(w.deliver("other", 3)); },
+      .operation = [](Actor& a) { a.group.delete_consumer("other"); },
+      .meanwhile =
+          [](World& w) {
+            const bool exists = std::ranges::count(w.group.consumer_names(), "other") != 0;
+            require(w.group.pending().size() == (exists ? 3U : 0U), "a deletion is half done");
+          },
+      .holds =
+          [](World& w) {
+            require(!w.victim_finished || w.group.create_consumer("other"), "it is still there");
+          },
+  });
+}
+
+// The read records another consumer's grant, and takes two of its own either side of a seal.
+TEST(EveryPoint, GroupRead) {
+  try_every_point({
+      .set_up = [](World& w) { w.add(segment + 4), w.consume(segment - 4), w.deliver("other", 2); },
+      .operation = [](Actor& a) { a.batch = a.consumer.read({.count = 4}); },
+      .holds = require_victim_got_some,
+  });
+}
+
+TEST(EveryPoint, Ack) {
+  std::vector<Id> pending;
+  try_every_point({
+      .set_up = [&](World& w) { w.add(5), w.waive(pending = w.deliver("victim", 2)); },
+      .operation = [&](Actor& a) { a.ack(pending[0]), a.ack(pending[1]); },
+      .holds =
+          [&](World& w) {
+            for (const Id id : pending) {
+              require(!w.victim_finished || w.fate_of(id).acks == 1, "no ack of ", id, " counted");
+            }
+          },
+  });
+}
+
+// Whoever claims an entry first makes it too fresh for the other.
+TEST(EveryPoint, Claim) {
+  std::vector<Id> pending;
+  try_every_point({
+      .set_up =
+          [&](World& w) { w.add(5), pending = w.deliver("other", 2), advance_wall_clock(2h); },
+      .operation = [&](Actor& a) { a.batch = a.consumer.claim(pending, 1h); },
+      .meanwhile =
+          [&](World& w) {
+            w.answer = w.consumer.claim(pending, 1h).size();
+            for (const PendingEntry& entry : w.group.pending()) {
+              require(entry.deliveries == 2 && entry.consumer != "other", "a claim is half done");
+            }
+          },
+      .holds =
+          [](World& w) {
+            require(!w.victim_finished || w.answer + w.victim_journal().receipts.size == 2,
+                    "an entry went to both claimers or to neither");
+          },
+  });
+}
+
+TEST(EveryPoint, ReadPending) {
+  try_every_point({
+      .set_up = [](World& w) { w.add(5), w.deliver("victim", 3); },
+      .operation = [](Actor& a) { a.batch = a.consumer.read_pending(); },
+  });
+}
+
+// What is the victim's at its deletion is given up. Nothing else may be, then or later.
+void delete_victim(World& world) {
+  for (const PendingEntry& entry : world.group.pending({.consumer = "victim"})) {
+    World::Fate& fate = world.fate_of(entry.id);
+    fate.waived = true;
+    fate.found_with_victim = fate.reads == 0;
+  }
+  world.group.delete_consumer("victim");
+}
+
+TEST(EveryPoint, GroupReadWhileDeleted) {
+  try_every_point({
+      .set_up = add_five,
+      .operation = [](Actor& a) { a.batch = a.consumer.read({.count = 2}); },
+      .meanwhile = delete_victim,
+      .holds = require_victim_got_some,
+  });
+}
+
+TEST(EveryPoint, ClaimWhileDeleted) {
+  std::vector<Id> pending;
+  try_every_point({
+      .set_up = [&](World& w) { w.add(5), pending = w.deliver("other", 1); },
+      .operation = [&](Actor& a) { a.batch = a.consumer.claim(pending); },
+      .meanwhile = delete_victim,
+  });
+}
+
+TEST(EveryPoint, DeleteConsumerThatReads) {
+  try_every_point({
+      .set_up = [](World& w) { w.add(5), w.waive(w.deliver("other", 1)); },
+      .operation = [](Actor& a) { a.group.delete_consumer("other"); },
+      .meanwhile =
+          [](World& w) {
+            w.waive(w.deliver("other", 2));
+            require(w.group.pending({.consumer = "other"}).size() >= 2,
+                    "a read is given up at once");
+          },
+  });
+}
+
+// Sleeping and waking. No sleep times out here, so a lost wake-up is a stall.
+
+void await_as_reader(Actor& actor) {
+  actor.batch = actor.reader.read({.count = 1, .block = forever, .spin = 0s});
+}
+void await_as_consumer(Actor& actor) {
+  actor.batch = actor.consumer.read({.count = 1, .block = forever, .spin = 0s});
+}
+void await_room(Actor& actor) { actor.add({.block = forever}); }
+void add_one(World& world) { world.add(1); }
+
+TEST(EveryPoint, SleepAsReader) {
+  try_every_point(
+      {.operation = await_as_reader, .wake = add_one, .holds = require_victim_got_some});
+}
+
+// The victim has slept longest, and must not swallow the wake-up that the other needs.
+void serve_another_sleeper(World& world) {
+  world.consume();
+  world.start_sleeper(await_as_consumer);
+  world.add(1);
+  world.join_sleepers();
+}
+
+TEST(EveryPoint, SleepAsConsumer) {
+  try_every_point({.operation = await_as_consumer,
+                   .wake = add_one,
+                   .meanwhile = serve_another_sleeper,
+                   .holds = require_victim_got_some});
+}
+
+TEST(EveryPoint, WakeReader) {
+  try_every_point({
+      .set_up = [](World& w) { w.start_sleeper(await_as_reader); },
+      .operation = add_staged,
+      .meanwhile = [](World& w) { w.add(1), w.join_sleepers(); },
+  });
+}
+
+TEST(EveryPoint, WakeConsumer) {
+  try_every_point({
+      .set_up = [](World& w) { w.start_sleeper(await_as_consumer); },
+      .operation = add_staged,
+      .meanwhile = [](World& w) { w.add(1), w.join_sleepers(); },
+  });
+}
+
+TEST(EveryPoint, WakeWriter) {
+  std::vector<Id> last;
+  try_every_point({
+      .set_up =
+          [&](World& w) {
+            fill_ring(w), w.consume(segment - 1), w.waive(last = w.deliver("victim", 1));
+            w.start_sleeper(await_room);
+          },
+      .operation = [&](Actor& a) { a.ack(last[0]); },
+      .meanwhile = [](World& w) { w.consume(), w.join_sleepers(); },
+  });
+}
+
+// Recovery: the victim is itself clearing up after a dead peer.
+
+TEST(EveryPoint, TakeBackDoorbells) {
+  try_every_point({
+      .set_up =
+          [](World& w) {
+            w.leave_corpse([](Actor& a) { with_all_doorbells(a.store.path(), stop_here); });
+            require(w.audit.taken_doorbells() == format::first_doorbells, "a doorbell is free");
+          },
+      .operation = await_as_reader,
+      .wake = add_one,
+      .holds = require_victim_got_some,
+  });
+}
+
+TEST(EveryPoint, FinishFence) {
+  try_every_point({
+      .set_up = [](World& w) { w.add(segment + 3), w.consume(), w.most_reads = 2; },
+      .casualty = {[](Actor& a) { a.group.seek(Start::oldest()); }, &Audit::has_unfinished_fence},
+      .operation = [](Actor& a) { a.journal.answer = a.group.lag(); },
+      .holds =
+          [](World& w) {
+            for (const World::Fate& fate : std::span(w.history()).first(segment + 3)) {
+              require(fate.reads == 2, "the rewind lost ", fate.id);
+            }
+          },
+  });
+}
+
+TEST(EveryPoint, FinishAdmission) {
+  try_every_point({
+      .casualty = {create_twin, &Audit::has_unfinished_admission},
+      .operation = create_twin,
+      .meanwhile = create_twin_too,
+      .holds =
+          [](World& w) {
+            require(std::ranges::count(w.group.consumer_names(), "twin") == 1 && w.answer == 0 &&
+                        w.victim_journal().answer == 0,
+                    "a consumer was created twice");
+          },
+  });
+}
+
+// With the survivor, the victim and the corpse, these leave one entry for the corpse to claim.
+void crowd_group(World& world) {
+  for (unsigned made = 4; made < format::first_consumers; ++made) {
+    world.group.create_consumer("idle " + std::to_string(made));
+  }
+}
+
+TEST(EveryPoint, TakeBackConsumerEntry) {
+  try_every_point({
+      .set_up = crowd_group,
+      .casualty = {create_twin, &Audit::has_claimed_consumer},
+      .operation = create_twin,
+      .meanwhile = create_twin_too,
+      .holds = require_one_twin,
+  });
+}
+
+}  // namespace
+}  // namespace shmq::test
