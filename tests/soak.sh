@@ -22,7 +22,9 @@ soak_asan() {
   build asan shmq_library_tests shmq_cli_test
   # The command's tests expect a status of 1 for an error, which must not pass for a report.
   export ASAN_OPTIONS=abort_on_error=1 UBSAN_OPTIONS=abort_on_error=1:print_stacktrace=1
-  "$root/.build/asan/tests/library/shmq_library_tests" --gtest_brief=1
+  # A thousand processes, each with its shadow memory, could use up the machine's.
+  "$root/.build/asan/tests/library/shmq_library_tests" --gtest_brief=1 \
+    --gtest_filter=-LimitTest.OverAThousandProcessesAreAttachedAndAsleepAtOnce
   "$root/.build/asan/tests/cli/shmq_cli_test" --gtest_brief=1
 }
 
@@ -35,14 +37,20 @@ soak_tsan() {
 }
 
 soak_arm() {
-  local folder=$root/.build/arm excluded=()
+  local folder=$root/.build/arm
+  local excluded=(
+    # qemu keeps its own record of each mapped page, which for these streams is a gigabyte.
+    LimitTest.TenThousandStreamsAreOpenAtOnceWithFewDescriptors
+    # That many emulators can use up the machine's memory.
+    LimitTest.OverAThousandProcessesAreAttachedAndAsleepAtOnce
+  )
   install_missing cmake ninja-build libboost-dev googletest g++-aarch64-linux-gnu qemu-user
   cmake -S "$root/tests/surroundings/arm" -B "$folder" -G Ninja --log-level=WARNING \
     -DSHMQ_WERROR="${SHMQ_WERROR:-OFF}" -DCMAKE_SYSTEM_NAME=Linux \
     -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ \
     -DCMAKE_CXX_FLAGS=-O1
   build arm shmq_library_tests
-  qemu-aarch64 -L /usr/aarch64-linux-gnu "$folder/shmq_library_tests" --gtest_brief=1 \
+  qemu-aarch64 -L /usr/aarch64-linux-gnu "$folder/shmq_library_tests" \
     --gtest_filter="-$(IFS=: && echo "${excluded[*]}")"
 }
 
