@@ -1,0 +1,90 @@
+#!/usr/bin/env bash
+# mutate.sh BUILD_SETTINGS LIST [NAME...]: breaks the library on purpose, and requires that a check
+# notices. Tries the mutants named; else all of LIST with SHMQ_SOAK=1; else a seeded sample.
+#
+# A mutant is a copy of one source file with one replacement. It is linked ahead of the library, so
+# its definitions win. It counts as caught only if its test passes on the unbroken build, and fails
+# on the broken one for the stated reason.
+set -euo pipefail
+
+src=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../../src")
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+# Set by the two files that are read below.
+declare -a compiler compile_options link_options link_inputs check_environment
+declare unbroken sample_size
+
+names=()
+declare -A files units tests reasons mutated has_passed
+
+fail() {
+  echo "FAILED: $*"
+  exit 1
+}
+
+# mutant NAME FILE TEST REASON OLD NEW [UNIT]: REASON is a regular expression for the test's output.
+# If FILE is a header, UNIT is the source file that is compiled with it.
+mutant() {
+  local text
+  text=$(<"$src/$2")
+  [[ $text == *"$5"* && $text != *"$5"*"$5"* ]] ||
+    fail "$1: this must occur exactly once in src/$2; update the mutant: $5"
+  names+=("$1")
+  files[$1]=$2 tests[$1]=$3 reasons[$1]=$4 units[$1]=${7:-$2}
+  mutated[$1]=${text%%"$5"*}$6${text#*"$5"}
+}
+
+# build NAME
+build() {
+  local copy=$work/$1
+  mkdir -p "$(dirname "$copy/${files[$1]}")" "$(dirname "$copy/${units[$1]}")"
+  cp "$src/${units[$1]}" "$copy/${units[$1]}"
+  printf '%s\n' "${mutated[$1]}" >"$copy/${files[$1]}"
+  "${compiler[@]}" "-I$copy" "${compile_options[@]}" -w -c "$copy/${units[$1]}" -o "$work/mutant.o"
+  "${compiler[@]}" "${link_options[@]/#LINKER:/-Wl,}" -Wl,--allow-multiple-definition \
+    "$work/mutant.o" "${link_inputs[@]}" -o "$work/broken"
+}
+
+# check PROGRAM TEST: sets `output`.
+check() { output=$(env "${check_environment[@]}" "$1" "--gtest_filter=$2" 2>&1); }
+
+# try NAME
+try() {
+  local test=${tests[$1]} output
+  if [[ ! -v has_passed[$test] ]]; then
+    check "$unbroken" "$test" || fail "$output"$'\n'"$test fails on the unbroken library"
+    if [[ $output == *'[  SKIPPED ]'* ]]; then
+      echo "$output"
+      exit 77
+    fi
+    [[ $output == *'[  PASSED  ] 1 test.'* ]] || fail "$1: there is no test $test"
+    has_passed[$test]=1
+  fi
+  build "$1"
+  if check "$work/broken" "$test"; then fail "$1 survives $test"; fi
+  grep -qE -- "${reasons[$1]}" <<<"$output" || fail "$output"$'\n'"$1 fails for another reason"
+  echo "$1 is caught by $test: $(grep -m1 -E -- "${reasons[$1]}" <<<"$output")"
+}
+
+# shellcheck source=/dev/null
+source "$1"
+# shellcheck source=/dev/null
+source "$2"
+shift 2
+
+export SHMQ_SEED=${SHMQ_SEED:-$RANDOM}
+echo "SHMQ_SEED=$SHMQ_SEED"
+chosen=("$@")
+if (($# == 0)); then
+  [[ ${SHMQ_SOAK:-} != 1 ]] || sample_size=${#names[@]}
+  first=$((SHMQ_SEED & 0xffffff))
+  for ((index = first; index < first + sample_size; ++index)); do
+    chosen+=("${names[index % ${#names[@]}]}")
+  done
+fi
+for name in "${chosen[@]}"; do
+  [[ -v tests[$name] ]] || fail "there is no mutant $name"
+  try "$name"
+done
+echo "${#chosen[@]} of ${#names[@]} mutants tried and caught; all still apply"

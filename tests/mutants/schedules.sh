@@ -1,0 +1,60 @@
+# The mutants that the scheduler has to catch: see mutant() in mutate.sh.
+# shellcheck shell=bash disable=SC2034
+sample_size=2
+check_environment=(SHMQ_SOAK=0)
+
+torn='is torn or overwritten|has two IDs'
+unexplained='no order of the calls explains'
+lost_wake='a lost wake-up'
+
+# Appending.
+mutant publish_before_writing log/append.cpp Races.ReadersSeeWholeEntriesInOneOrder "$torn" \
+  'fill(tail, plot, messages);' \
+  'fill(tail, plot, messages);
+   struct Late { std::byte& at; ~Late() { at = ~at; } } late{tail.data()[plot.offset + 41]};
+   late.at = ~late.at;'
+mutant commit_by_plain_store log/tail.hpp Races.ReadersSeeWholeEntriesInOneOrder "$unexplained" \
+  '.replace(format::link_empty, plot.offset, seq_cst)' '.store(plot.offset, seq_cst), true' \
+  log/append.cpp
+mutant wait_for_the_sealer log/ring.cpp Races.RivalWritersBothOpenASegment 'no progress' \
+  '    follow_seal(segment, end.link);' ''
+
+# Recycling.
+mutant skip_the_pin_check log/claim.cpp Races.LappedReaderKeepsItsBatch "$torn" \
+  'last == 0 ? std::nullopt : find_pinner(log, last)' 'std::nullopt'
+mutant take_the_living_for_dead peers/peer.cpp Races.LappedReaderKeepsItsBatch "$torn" \
+  '(possible && file_.is_locked(id))' 'false'
+mutant skip_the_fence group/view.cpp Races.RecyclerSparesANewGroup "$unexplained" \
+  'log::fence_recyclers(*log_);' ''
+mutant change_policy_unfenced log/settings.cpp Races.RecyclerObeysANewPolicy "$unexplained" \
+  'fence_recyclers(log);' ''
+mutant recycle_what_is_pending group/ledger.cpp Histories.GroupThatFreesRoom "$unexplained" \
+  '!Ledger(group, segment, cursor).next_pending(0)' 'true'
+mutant recycle_only_in_order log/recycler.cpp Races.OnePendingEntryHoldsOneSegment \
+  "$unexplained.*full" \
+  'if (const auto older = judge(log, sealed.ref, reason)) verdict = older;' ''
+mutant count_a_trim_in_two_scans log/trim.cpp Races.TrimCountsAroundAGap "$unexplained.*trim" \
+  'going = count_between(tail, before, head);' \
+  'staying = count_from(tail, head), present = count_from(tail, before),
+   going = present - std::min(present, staying);'
+
+# Groups.
+mutant do_not_record_the_grant group/delivery.cpp Races.RivalConsumersShareNoEntry "$unexplained" \
+  'cursor.granted != 0 && !stamped_by_us' 'false'
+mutant delete_past_a_read group/membership.cpp Races.DeliveryToADeletedConsumerHasNoOtherOwner \
+  "$unexplained" '  fail_reads_under_way(group);' ''
+mutant delete_past_a_claim group/membership.cpp Races.ClaimByADeletedConsumerLosesNothing \
+  "$unexplained" 'found && found->cell.state == CellState::wanted' 'false'
+mutant list_half_a_cell group/ledger.hpp Races.ListingShowsNoHalfOfAClaim "$unexplained" \
+  'column_.cell(index).load();' 'column_.cell(index).glance();' group/ledger.cpp
+
+# Waking.
+mutant sleep_without_a_last_look log/wait.cpp Races.ReaderFallingAsleepIsWoken "$lost_wake" \
+  $'(sleeper.arm());\n    if (awaited.attempt()) return true;' '(sleeper.arm());'
+mutant do_not_pass_the_wake_on group/delivery.cpp Races.OneBatchWakesEveryConsumerThatItFeeds \
+  "$lost_wake" 'log::wake_one_of_group(group.log(), group.index());' ''
+mutant clear_the_bit_blindly log/wait_list.cpp Races.WakerStrandsNoSleeper "$lost_wake" \
+  'list.state.replace(state, state & ~format::someone_waits, seq_cst);' \
+  'list.state.store(state & ~format::someone_waits, seq_cst);'
+mutant ack_without_a_wake group/acknowledger.cpp Races.LastAckOfASegmentWakesTheWriter \
+  "$lost_wake" 'log::announce_room(group.log());' ''

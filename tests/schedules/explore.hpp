@@ -1,0 +1,31 @@
+// Runs a scenario under many schedules, and fails the current test at the first that goes wrong.
+//
+// Each run has a new store and a process of its own. It prepares the stream, runs the scripts as
+// separate peers, audits what is left, and searches for an order that explains all of the results.
+// SHMQ_SEED chooses the random schedules, and SHMQ_SOAK=1 runs many more of them.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "schedules/actor.hpp"
+
+namespace shmq::test {
+
+using Script = std::function<void(Actor&)>;
+
+struct Scenario {
+  Policy policy = Policy::recycle_consumed;
+  Script prepare = [](Actor&) {};
+  std::vector<Script> scripts{};
+};
+
+/// Pauses script number `racer` before each of its shared accesses in turn. The scripts before it
+/// have by then finished or gone to sleep, and those after it run during the pause. Then kills it
+/// at those accesses (a sample of them, outside a soak), and then tries random schedules.
+void explore_race(const Scenario& scenario, std::size_t racer = 0);
+
+/// Random schedules, each of a scenario made for it; `runs` of them outside a soak.
+void explore_randomly(unsigned runs, const std::function<Scenario(Random&)>& make);
+
+}  // namespace shmq::test
