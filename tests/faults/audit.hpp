@@ -84,7 +84,7 @@ class Audit {
 
   [[nodiscard]] std::size_t taken_seats() const {
     return count(std::span(front().seats, front().header.seat_limit.load(seq_cst)),
-                 [](const format::Seat& seat) { return seat.word.low.load(seq_cst) != 0; });
+                 [](const format::Seat& seat) { return seat.owner.load(seq_cst) != 0; });
   }
 
   [[nodiscard]] std::size_t taken_doorbells() const {

@@ -58,10 +58,11 @@ inline std::atomic<std::uint64_t> heartbeat{0};
 inline bool run_watched(const std::string& title, const ScratchDirectory& scratch,
                         const std::function<void()>& work) {
   std::future<void> result = std::async(std::launch::async, work);
-  for (std::uint64_t last = heartbeat; result.wait_for(patience / 2) != std::future_status::ready;
-       last = heartbeat) {
-    if (heartbeat != last || result.wait_for(patience / 2) == std::future_status::ready) continue;
-    if (heartbeat != last) continue;
+  std::uint64_t last = heartbeat;
+  for (Duration silence{}; result.wait_for(1s) != std::future_status::ready;) {
+    const std::uint64_t now = heartbeat;
+    silence = now == std::exchange(last, now) ? silence + 1s : Duration{};
+    if (silence < patience) continue;
     ADD_FAILURE() << title << ": stalled";
     std::filesystem::remove_all(scratch.path());
     std::_Exit(1);

@@ -71,7 +71,7 @@ class World {
   std::vector<PendingEntry> take_census() {
     const std::size_t known = history().size();
     consume();
-    const std::vector<PendingEntry> pending = group.pending();
+    std::vector<PendingEntry> pending = group.pending();
     auto listed = pending.begin();
     for (Fate& fate : std::span(history_).first(known)) {
       if (listed == pending.end() || listed->id != fate.id) {
