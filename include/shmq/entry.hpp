@@ -92,8 +92,7 @@ class Entry {
       : id_(id),
         body_(body.data()),
         size_(static_cast<std::uint32_t>(body.size())),
-        deliveries_(deliveries & max_deliveries),
-        kind_(static_cast<std::uint8_t>(kind)) {}
+        details_(deliveries << 8 | static_cast<std::uint8_t>(kind)) {}
 
   /// Delivery counts stop rising here.
   static constexpr std::uint32_t max_deliveries = (1U << 20) - 1;
@@ -103,7 +102,7 @@ class Entry {
   /// Whether this is a pending entry that a trim has since removed. It then has no fields.
   [[nodiscard]] bool is_trimmed() const noexcept { return kind() == Kind::trimmed; }
   /// How often the group has delivered it, this time included. Zero outside a group.
-  [[nodiscard]] std::uint32_t deliveries() const noexcept { return deliveries_; }
+  [[nodiscard]] std::uint32_t deliveries() const noexcept { return details_ >> 8; }
 
   /// The raw payload, aligned to 8 bytes. For an entry of fields, `(*this)[payload_field]`.
   [[nodiscard]] std::span<const std::byte> payload() const {
@@ -120,13 +119,12 @@ class Entry {
   [[nodiscard]] static Iterator end() noexcept { return {}; }
 
  private:
-  [[nodiscard]] Kind kind() const noexcept { return static_cast<Kind>(kind_); }
+  [[nodiscard]] Kind kind() const noexcept { return static_cast<Kind>(details_ & 0xff); }
 
   Id id_;
   const std::byte* body_ = nullptr;
   std::uint32_t size_ = 0;
-  std::uint32_t deliveries_ : 24 = 0;
-  std::uint32_t kind_ : 8 = 0;
+  std::uint32_t details_ = 0;  // Deliveries, and the Kind in the low byte.
 };
 
 /// The entries that one read returned. While it lives their memory is not reused, whatever is

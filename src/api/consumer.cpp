@@ -8,6 +8,7 @@ namespace shmq {
 namespace {
 
 Batch read_new(detail::ConsumerState& state, const ReadOptions& options, bool needs_ack) {
+  state.member.grant.entries = {};  // Their buffer is about to be reused.
   group::Request request{options.count, needs_ack, os::wall_ms()};
   state.log().check_usable(request.now_ms);
   const auto step = [&](log::Walker& walker, std::vector<Entry>& entries, bool later) {
@@ -20,6 +21,7 @@ Batch read_new(detail::ConsumerState& state, const ReadOptions& options, bool ne
 template <class Fill>
 Batch read_old(detail::ConsumerState& state, Fill fill) {
   state.log().check_usable();
+  state.member.grant.entries = {};  // Their buffer is about to be reused.
   detail::BatchBuffer& buffer = state.free_buffer();
   return buffer.lend([&] {
     try {
@@ -56,15 +58,12 @@ Batch Consumer::claim(std::span<const Id> ids, std::chrono::milliseconds min_idl
 
 bool Consumer::ack(Id id) {
   state_->log().check_usable();
-  return group::Acknowledger(state_->view, state_->member.to_acknowledge).acknowledge(id);
+  return group::acknowledge(state_->view, state_->member, id);
 }
 
 std::size_t Consumer::ack(const Batch& batch) {
   state_->log().check_usable();
-  group::Acknowledger acknowledger(state_->view, state_->member.to_acknowledge);
-  std::size_t count = 0;
-  for (const Entry& entry : batch) count += acknowledger.acknowledge(entry.id()) ? 1U : 0U;
-  return count;
+  return group::acknowledge(state_->view, state_->member, {batch.begin(), batch.end()});
 }
 
 }  // namespace shmq

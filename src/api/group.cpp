@@ -23,7 +23,7 @@ const std::string& Group::name() const noexcept { return state_->name; }
 Consumer Group::consumer(std::string_view name) const {
   const group::Owner owner = group::join(usable(*state_), name).owner;
   return Consumer(std::make_shared<detail::ConsumerState>(
-      *state_, group::Member{std::string(name), owner, {}, {}}));
+      *state_, group::Member{std::string(name), owner, {}, {}, {}}));
 }
 
 bool Group::create_consumer(std::string_view name) const {
@@ -41,11 +41,7 @@ std::vector<std::string> Group::consumer_names() const {
 bool Group::ack(Id id) const { return ack(std::span(&id, 1)) == 1; }
 
 std::size_t Group::ack(std::span<const Id> ids) const {
-  log::Place place;
-  group::Acknowledger acknowledger(usable(*state_), place);
-  std::size_t count = 0;
-  for (const Id id : ids) count += acknowledger.acknowledge(id) ? 1U : 0U;
-  return count;
+  return group::acknowledge(usable(*state_), ids);
 }
 
 std::vector<PendingEntry> Group::pending(const PendingQuery& query) const {

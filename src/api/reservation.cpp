@@ -56,8 +56,8 @@ Reservation& Reservation::operator=(Reservation&& other) noexcept {
 Reservation::~Reservation() { std::destroy_at(&state()); }
 
 std::span<std::byte> Reservation::bytes() const noexcept {
-  if (!state().draft) return {};
-  return {state().draft->body(0), state().size};
+  if (!state().draft || !state().draft->is_ours()) return {};
+  return {state().draft->payload(), state().size};
 }
 
 void Reservation::shrink(std::size_t size) {
@@ -67,7 +67,7 @@ void Reservation::shrink(std::size_t size) {
                                          " bytes cannot grow to " + std::to_string(size) +
                                          "; reserve the most that you may need");
   }
-  draft.shrink(static_cast<std::uint32_t>(size));
+  draft.size_payload(static_cast<std::uint32_t>(size));
   state().size = size;
 }
 

@@ -39,7 +39,7 @@ std::shared_ptr<const detail::GroupState> group_state(std::shared_ptr<detail::St
 const std::string& Stream::name() const noexcept { return state_->log->name(); }
 
 Id Stream::add(const Message& message, const AddOptions& options) const {
-  return add_batch({&message, 1}, options);
+  return detail::value_or_throw(*state_->log, log::append(*state_->log, message, options));
 }
 
 Id Stream::add_batch(std::span<const Message> messages, const AddOptions& options) const {
@@ -47,7 +47,8 @@ Id Stream::add_batch(std::span<const Message> messages, const AddOptions& option
 }
 
 Result<Id> Stream::try_add(const Message& message, const AddOptions& options) const noexcept {
-  return try_add_batch({&message, 1}, options);
+  return detail::without_throwing(
+      [&] { return detail::to_result(log::append(*state_->log, message, options)); });
 }
 
 Result<Id> Stream::try_add_batch(std::span<const Message> messages,

@@ -8,6 +8,14 @@
 #include <bit>
 #include <cstdint>
 
+#if defined(__SANITIZE_THREAD__)
+#define SHMQ_THREAD_SANITIZER
+#elif defined(__has_feature)
+#if __has_feature(thread_sanitizer)
+#define SHMQ_THREAD_SANITIZER
+#endif
+#endif
+
 namespace shmq::format {
 
 static_assert(std::endian::native == std::endian::little && sizeof(void*) == 8,
@@ -86,7 +94,7 @@ struct alignas(16) SharedPair {
   /// A value that the pair really had, provided that `low` never returns to an earlier value unless
   /// `high` has changed for good. Otherwise only a successful replace() proves it. Sequentially
   /// consistent.
-  [[nodiscard]] Pair load() const noexcept {
+  [[nodiscard, gnu::always_inline]] Pair load() const noexcept {
     for (;;) {
       Pair seen;
       seen.high = high.load(seq_cst);
@@ -112,6 +120,19 @@ struct alignas(16) SharedPair {
     return __sync_bool_compare_and_swap(reinterpret_cast<Wide*>(this),
                                         Wide{expected.high} << 64 | expected.low,
                                         Wide{desired.high} << 64 | desired.low);
+  }
+
+  /// The same on `low` alone, at a quarter of the cost. On x86-64 and ARMv8 the two widths exclude
+  /// each other; ThreadSanitizer imitates the wide one with a lock, so there they would not.
+  bool replace_low(std::uint64_t expected, std::uint64_t desired) noexcept {
+#ifdef SHMQ_THREAD_SANITIZER
+    for (Pair seen = glance(); seen.low == expected; seen = glance()) {
+      if (replace(seen, {desired, seen.high})) return true;
+    }
+    return false;
+#else
+    return low.replace(expected, desired, seq_cst);
+#endif
   }
 };
 static_assert(sizeof(SharedPair) == 16);

@@ -88,12 +88,14 @@ static_assert(sizeof(SlotColumns) == 512);
 
 /// One pin: it keeps the memory of the segments from `lowest` to `highest` from being reused.
 struct alignas(64) Seat {
-  SharedPair word;           // Owner, zero if free; the sequence pinned. Taken by CAS.
+  Shared<PeerId> owner;      // Zero if free. Taken by CAS.
+  Shared<Sequence> anchor;   // The sequence pinned. The owner.
   Shared<Sequence> lowest;   // Zero unless the pin reaches below that sequence. The owner.
   Shared<Sequence> highest;  // Zero unless it reaches above. The owner.
   std::byte reserved[32];
 };
-static_assert(sizeof(Seat) == 64 && offsetof(Seat, lowest) == 16 && offsetof(Seat, highest) == 24);
+static_assert(sizeof(Seat) == 64 && offsetof(Seat, anchor) == 8);
+static_assert(offsetof(Seat, lowest) == 16 && offsetof(Seat, highest) == 24);
 
 using WaiterTicket = Bits<0, 31>;
 using WaiterDoorbell = Bits<32, 13>;

@@ -1,20 +1,106 @@
 #include "group/acknowledger.hpp"
 
-namespace shmq::group {
+#include <functional>
 
-bool Acknowledger::find(Id id) {
-  walker_.seek(id);
-  placed_ = true;
-  return steps_over(id);
+#include "group/ledger.hpp"
+#include "log/wait_list.hpp"
+#include "os/failure.hpp"
+
+namespace shmq::group {
+namespace {
+
+[[gnu::noinline]] void tidy(const View& group, const log::Segment& segment, std::uint32_t from,
+                            std::uint32_t to) noexcept {
+  os::after_commit([&] {
+    Ledger(group, segment, group.raw_cursor()).mark_blocks(from, to);
+    // SYNC(wake): of two consumers that finish a segment together, at least one sees it finished.
+    if (log::has_waiters(group.log().front().for_room) &&
+        segment.ref().sequence < log::tail_ref(group.log()).sequence &&
+        has_consumed(group, segment)) {
+      log::announce_room(group.log());
+    }
+  });
 }
 
-// SYNC(wake): of two consumers that finish a segment together, at least one sees it finished.
-void Acknowledger::announce_if_consumed() const {
-  const log::Segment& segment = walker_.segment();
-  if (segment.ref().sequence < log::tail_ref(group_.log()).sequence && group_.exists() &&
-      has_consumed(group_, segment)) {
-    log::announce_room(group_.log());
+// Follows the acknowledgement of the indexes from `from` up to `to`.
+inline void after_acks(const View& group, const log::Segment& segment, std::uint32_t from,
+                       std::uint32_t to) noexcept {
+  if (from / format::cells_per_block != to / format::cells_per_block ||
+      log::has_waiters(group.log().front().for_room)) [[unlikely]] {
+    tidy(group, segment, from, to);
   }
+}
+
+// The long way, for any IDs. Those that come in the stream's order need no search. `expected` is
+// where the first probably is, and is moved along.
+template <class Item, class IdOf>
+[[gnu::noinline]] std::size_t acknowledge_each(const View& group, log::Place& expected,
+                                               std::span<const Item> items, IdOf id_of) {
+  const Cursor cursor = group.cursor();
+  log::Pin pin(group.log());
+  log::Walker walker(pin);
+  std::optional<Ledger> ledger;
+  const auto steps_over = [&walker](Id id) {
+    const auto record = walker.next();
+    return record && record->id == id;
+  };
+
+  bool placed = expected.link != 0 && walker.try_resume(expected);
+  std::size_t count = 0;
+  for (const Item& item : items) {
+    const Id id = std::invoke(id_of, item);
+    if (!std::exchange(placed, true) || !steps_over(id)) {
+      walker.seek(id);
+      if (!steps_over(id)) continue;
+    }
+    walker.save(expected);
+    if (!ledger || ledger->segment().ref() != walker.segment().ref()) {
+      ledger.emplace(group, walker.segment(), cursor);
+    }
+    if (ledger->acknowledge(walker.index() - 1)) {
+      ++count;
+      after_acks(group, walker.segment(), walker.index() - 1, walker.index());
+    }
+  }
+  return count;
+}
+
+}  // namespace
+
+bool acknowledge(const View& group, Member& member, Id id) {
+  OpenGrant& grant = member.grant;
+  if (const auto entry = grant.find(id)) [[likely]] {
+    group.check();
+    log::Pin pin(group.log());
+    pin.move_to(grant.segment.ref().sequence);
+    if (log::is_live(group.log(), grant.segment.ref()) &&
+        grant.acknowledge(*entry, *entry + 1) != *entry) [[likely]] {
+      after_acks(group, grant.segment, grant.index_of(*entry), grant.index_of(*entry + 1));
+      return true;
+    }
+  }
+  const Id only = id;
+  return acknowledge_each(group, member.to_acknowledge, std::span(&only, 1), std::identity()) == 1;
+}
+
+std::size_t acknowledge(const View& group, Member& member, std::span<const Entry> entries) {
+  OpenGrant& grant = member.grant;
+  std::uint32_t done = 0;
+  group.check();
+  // If the batch is the grant, its own pin will do.
+  if (!entries.empty() && entries.data() == grant.entries.data() &&
+      entries.size() == grant.entries.size() && log::is_live(group.log(), grant.segment.ref())) {
+    done = grant.acknowledge(0, grant.cursor.granted);
+    after_acks(group, grant.segment, grant.index_of(0), grant.index_of(done));
+  }
+  if (done == entries.size()) [[likely]]
+    return done;
+  return done + acknowledge_each(group, member.to_acknowledge, entries.subspan(done), &Entry::id);
+}
+
+std::size_t acknowledge(const View& group, std::span<const Id> ids) {
+  log::Place expected;
+  return acknowledge_each(group, expected, ids, std::identity());
 }
 
 }  // namespace shmq::group

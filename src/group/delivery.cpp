@@ -7,98 +7,102 @@
 namespace shmq::group {
 namespace {
 
-void go_to_cursor(log::Walker& walker, const Member& member, const Cursor& cursor) {
+[[gnu::always_inline]] inline void go_to_cursor(log::Walker& walker, const Member& member,
+                                                Position next) {
   const bool resumed = member.to_read.link != 0 && walker.try_resume(member.to_read);
-  if (!resumed || walker.position() != cursor.next) walker.seek(cursor.next);
+  if (!resumed || walker.position() != next) walker.seek(next);
   walker.skip_trimmed();
 }
 
-struct Gathered {
-  log::Place start;           // Of the first entry taken.
-  std::uint32_t taken = 0;    // All in the walker's segment.
-  std::uint64_t skipped = 0;  // Below the group's starting ID.
-  bool more = false;          // Whether it stopped short of the stream's end.
-};
-
-Gathered gather(log::Walker& walker, Id after, std::size_t most, std::vector<Entry>& entries) {
-  Gathered gathered;
-  while (gathered.taken < most) {
-    if (gathered.taken == 0) gathered.start = walker.place();
-    const auto record = walker.step();
-    if (!record) {
-      if (gathered.taken == 0 && walker.cross()) continue;
-      gathered.more = gathered.taken != 0 && walker.is_at_seal();
-      return gathered;
-    }
-    if (gathered.taken == 0 && record->id <= after) [[unlikely]] {
-      ++gathered.skipped;
-    } else {
-      entries.push_back(walker.segment().entry(*record, 1));
-      ++gathered.taken;
-    }
+[[gnu::noinline]] void record_last_grant(const View& group, const log::Segment& segment,
+                                         Cursor cursor) {
+  if (segment.first() < cursor.next) {
+    Ledger(group, segment, cursor).record_grant();
+  } else {
+    record_grant(group, cursor);
   }
-  gathered.more = true;
-  return gathered;
 }
 
-bool commit(const View& group, const Member& member, const Request& request,
-            const log::Walker& walker, const Cursor& cursor, std::uint32_t granted) {
+[[gnu::noinline]] void find_cells(const View& group, const log::Walker& walker, OpenGrant& grant) {
+  // They are backed already, unless the group was created just as a writer was backing the others'.
   const log::Segment& segment = walker.segment();
-  if (cursor.granted != 0) {
-    if (segment.first() < cursor.next) [[likely]] {
-      Ledger(group, segment, cursor).record_grant();
-    } else {
-      record_grant(group, cursor);
-    }
+  grant.column = log::back_column(segment, group.index(), walker.index());
+  grant.segment = segment;
+}
+
+// SYNC(cursor). Written only when it changes, since others read this cache line; and so that a
+// paused thread of the same consumer cannot set it back.
+inline void note_time(const View& group, Owner owner, std::uint64_t now_ms) {
+  auto& granted_ms = group.entry_of(owner).granted_ms;
+  if (const std::uint64_t old = granted_ms.load(acquire); old != now_ms) [[unlikely]] {
+    granted_ms.replace(old, old < now_ms ? now_ms : os::wall_ms(), seq_cst);
   }
+}
+
+[[gnu::always_inline]] inline bool commit(const View& group, Member& member, std::uint64_t now_ms,
+                                          const log::Walker& walker, const Cursor& cursor,
+                                          std::uint32_t granted) {
+  OpenGrant& grant = member.grant;
+  grant.entries = {};
+  const bool stamped_by_us =
+      grant.blank == 0 && cursor.next == grant.cursor.next && cursor.epoch == grant.cursor.epoch;
+  if (cursor.granted != 0 && !stamped_by_us) record_last_grant(group, walker.segment(), cursor);
   if (granted != 0) {
-    if (log::Column(segment, group.index()).size() < walker.index()) [[unlikely]] {
-      // The group was created just as a writer was backing the others' cells.
-      log::back_column(segment, group.index(),
-                       std::max(walker.index(), segment.slot().cell_limit.load(relaxed)));
+    if (grant.segment.ref() != walker.segment().ref() || grant.column.size() < walker.index())
+        [[unlikely]] {
+      find_cells(group, walker, grant);
     }
-    auto& granted_ms = group.entry_of(member.owner).granted_ms;
-    // SYNC(cursor). Written only when it changes, since others read this cache line; and so that a
-    // paused thread of the same consumer cannot set it back.
-    if (const std::uint64_t old = granted_ms.load(acquire); old != request.now_ms) {
-      granted_ms.replace(old, old < request.now_ms ? request.now_ms : os::wall_ms(), seq_cst);
-    }
+    // The writer blanked these cells, so they are in its cache. The acks will want them.
+    __builtin_prefetch(&grant.column.cell(walker.index() - granted), 1);
+    __builtin_prefetch(&grant.column.cell(walker.index()) + 4, 1);
+    note_time(group, member.owner, now_ms);
   }
-  const Owner owner = granted != 0 ? member.owner : 0;
-  return group.replace_cursor(cursor, {walker.position(), granted, owner, cursor.epoch});
+  const Cursor ours{walker.position(), granted, granted != 0 ? member.owner : 0, cursor.epoch};
+  if (!group.replace_cursor(cursor, ours)) return false;
+  grant.cursor = ours;
+  grant.blank = granted;
+  grant.next = 0;
+  return true;
 }
 
 // Takes at most one grant. False if there is no point in asking for another.
-bool deliver_some(const View& group, Member& member, const Request& request, log::Walker& walker,
-                  std::vector<Entry>& entries, std::uint64_t& missed) {
+[[gnu::always_inline]] inline bool deliver_some(const View& group, Member& member,
+                                                const Request& request, log::Walker& walker,
+                                                std::vector<Entry>& entries,
+                                                std::uint64_t& missed) {
   const Cursor cursor = group.cursor();
-  go_to_cursor(walker, member, cursor);
+  go_to_cursor(walker, member, cursor.next);
   const std::size_t had = entries.size();
   const std::size_t most = std::min<std::size_t>(request.count - had, Cursor::max_granted);
-  const Gathered gathered = gather(walker, group.after(cursor.epoch), most, entries);
-  member.to_read = walker.place();
+  const Id after = group.after(cursor.epoch);
+  std::uint64_t passed = 0;
+  do {
+    passed += walker.collect(after, most, 1, entries);
+  } while (entries.size() == had && walker.cross());
+  const auto taken = static_cast<std::uint32_t>(entries.size() - had);
+  walker.save(member.to_read);
 
   // Checked after the cursor was read: a deletion that this misses will make the CAS fail.
-  const bool admitted = stay_joined(group, member);
+  const bool joined = stay_joined(group, member);
   if (walker.position() == cursor.next) return false;
-  const std::uint32_t granted = request.needs_ack ? gathered.taken : 0;
-  if (!admitted || !commit(group, member, request, walker, cursor, granted)) {
+  const std::uint32_t granted = request.needs_ack ? taken : 0;
+  if (!joined || !commit(group, member, request.now_ms, walker, cursor, granted)) [[unlikely]] {
     entries.resize(had);
-    if (gathered.taken != 0) member.to_read = gathered.start;
     return had == 0;
   }
 
-  missed += walker.position() - cursor.next - gathered.taken - gathered.skipped;
-  if (gathered.taken != 0) {
-    walker.keep_pins();
-    if (had == 0) member.to_acknowledge = gathered.start;
-  }
+  missed += walker.position() - cursor.next - passed;
+  if (taken != 0) walker.keep_pins();
   // Segments can be finished with no ack to announce it.
   if (walker.segment().first() > cursor.next ||
       (granted == 0 && format::is_sealed(walker.next_link().load(seq_cst)))) {  // SYNC(wake)
     log::announce_room(group.log());
   }
-  return gathered.more && entries.size() < request.count;
+  if (entries.size() < request.count && taken != 0 && (taken == most || walker.is_at_seal())) {
+    return true;  // The entries may move, so this grant is left to the long way of acknowledging.
+  }
+  member.grant.entries = {entries.data() + had, granted};
+  return false;
 }
 
 }  // namespace
@@ -123,7 +127,7 @@ bool has_work(const View& group, const Member& member) {
   const Cursor cursor = group.cursor();
   log::Pin pin(group.log());
   log::Walker walker(pin);
-  go_to_cursor(walker, member, cursor);
+  go_to_cursor(walker, member, cursor.next);
   return walker.next() || walker.position() != cursor.next;
 }
 

@@ -81,10 +81,13 @@ std::optional<Pending> Ledger::scan(std::uint32_t from, std::uint32_t to, std::u
 }
 
 // The block before is tried again, since another consumer may have been finishing it last time.
-void Ledger::mark_blocks_up_to(std::uint32_t end) {
-  const std::uint32_t last = end - cells_per_block;
-  if (last != 0) scan(last - cells_per_block, last, still_open);
-  scan(last, end, still_open);
+void Ledger::mark_blocks(std::uint32_t from, std::uint32_t to) {
+  const std::uint32_t first = from / cells_per_block;
+  const std::uint32_t end = std::min(to, column_.size()) / cells_per_block;
+  if (first >= end) return;
+  for (std::uint32_t block = first == 0 ? 0 : first - 1; block < end; ++block) {
+    scan(block * cells_per_block, (block + 1) * cells_per_block, still_open);
+  }
 }
 
 std::optional<Pending> Ledger::next_pending(std::uint32_t from) {

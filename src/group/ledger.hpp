@@ -68,15 +68,14 @@ class Ledger {
 
   /// False if the entry was not pending.
   bool acknowledge(std::uint32_t index) {
-    for (;;) {
-      const auto found = pending(index);
-      if (!found) return false;
-      if (settle(*found)) break;
+    while (const auto found = pending(index)) {
+      if (settle(*found)) return true;
     }
-    if ((index + 1) % format::cells_per_block == 0) [[unlikely]]
-      mark_blocks_up_to(index + 1);
-    return true;
+    return false;
   }
+
+  /// After acks from `from` up to `to`: marks the blocks that end among them, if they are settled.
+  void mark_blocks(std::uint32_t from, std::uint32_t to);
 
   /// Upholds G1 for the open grant, which lies in this segment.
   void record_grant() const;
@@ -97,7 +96,6 @@ class Ledger {
   [[nodiscard]] bool bury(const Pending& found) const;
   [[nodiscard]] std::uint64_t marks(std::uint32_t index) const noexcept;
   std::optional<Pending> scan(std::uint32_t from, std::uint32_t to, std::uint32_t count);
-  void mark_blocks_up_to(std::uint32_t end);
 
   const View& group_;
   log::Segment segment_;

@@ -12,17 +12,19 @@
 #include <string>
 #include <string_view>
 
+#include "group/open_grant.hpp"
 #include "group/roster.hpp"
 #include "log/walker.hpp"
 
 namespace shmq::group {
 
-/// What a consumer remembers between calls. The places only save searching.
+/// What a consumer remembers between calls. All but the first two only save work.
 struct Member {
   std::string name;
   Owner owner = 0;
   log::Place to_read;
   log::Place to_acknowledge;
+  OpenGrant grant;
 };
 
 /// The consumer of this name, made if absent.

@@ -118,7 +118,7 @@ void redeliver(const View& group, Member& member, Id after, std::size_t count, l
       const Cell again = delivered_again(found->cell, member.owner, now_ms);
       if (ledger.replace(*found, again)) {
         scan.keep();
-        entries.push_back(ledger.segment().entry(record, again.deliveries));
+        ledger.segment().append_to(entries, record, again.deliveries);
         break;
       }
     }
@@ -138,7 +138,7 @@ void claim(const View& group, Member& member, std::span<const Id> ids, milliseco
     Ledger ledger(group, keeper.segment(), group.cursor());
     if (const auto deliveries = claim_one(group, member, ledger, keeper.index() - 1, min_idle)) {
       keeper.keep_pins();
-      entries.push_back(keeper.segment().entry(*record, *deliveries));
+      keeper.segment().append_to(entries, *record, *deliveries);
     }
   }
 }

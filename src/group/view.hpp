@@ -24,7 +24,8 @@ using format::release;
 using format::seq_cst;
 using log::GroupIndex;
 
-inline Cursor read_cursor(const log::Log& log, const format::GroupBlock& block) {
+[[gnu::always_inline]] inline Cursor read_cursor(const log::Log& log,
+                                                 const format::GroupBlock& block) {
   const format::Pair word = block.cursor.load();  // SYNC(cursor)
   const Cursor cursor = Cursor::decode(word);
   // Stray bits would make every CAS fail.
@@ -56,13 +57,13 @@ class View {
   }
 
   /// The cursor, without helping a creation or a move that is under way. For recyclers.
-  [[nodiscard]] Cursor raw_cursor() const {
+  [[nodiscard, gnu::always_inline]] Cursor raw_cursor() const {
     const Cursor cursor = read_cursor(*log_, *block_);
     check();
     return cursor;
   }
   /// The cursor, at a place that recyclers respect.
-  [[nodiscard]] Cursor cursor() const {
+  [[nodiscard, gnu::always_inline]] Cursor cursor() const {
     for (;;) {
       const format::Epoch fenced = block_->fenced.load(seq_cst);  // SYNC(fence)
       const Cursor cursor = raw_cursor();
@@ -112,7 +113,7 @@ class View {
   View(log::Log& log, GroupIndex index, std::uint64_t state, format::GroupBlock& block) noexcept
       : log_(&log), block_(&block), state_(state), index_(index) {}
 
-  void fence(const Cursor& cursor, format::Epoch fenced) const;
+  void fence(Cursor cursor, format::Epoch fenced) const;
   [[noreturn]] void fail_destroyed() const;
 
   log::Log* log_;

@@ -23,7 +23,10 @@ constexpr std::uint64_t entry_overhead = 48;
 
 [[noreturn]] void fail_argument(const char* message) { os::fail(Errc::invalid_argument, message); }
 
-std::uint32_t measure(const Log& log, std::span<const Message> messages) {
+[[noreturn]] void fail_two_ids() { fail_argument("choose an entry's `id` or its `ms`, not both"); }
+
+template <class Messages>
+[[gnu::always_inline]] inline std::uint32_t measure(const Log& log, Messages messages) {
   if (messages.empty()) [[unlikely]]
     fail_argument("a batch needs at least one entry");
   std::uint64_t size = entry_overhead * (messages.size() - 1);
@@ -41,18 +44,22 @@ std::uint32_t measure(const Log& log, std::span<const Message> messages) {
   return static_cast<std::uint32_t>(bytes);
 }
 
-void fill(const Draft& draft, std::span<const Message> messages) noexcept {
-  std::uint32_t at = 0;
-  for (const Message& message : messages) {
+template <class Messages>
+[[gnu::always_inline]] inline void fill(const Segment& segment, const Plot& plot,
+                                        Messages messages) noexcept {
+  std::uint32_t offset = plot.offset;
+  for (std::uint32_t ordinal = 0; ordinal < messages.size(); ++ordinal) {
+    const Message& message = messages[ordinal];
     const auto size = static_cast<std::uint32_t>(format::encoded_size(message));
-    format::encode(message, draft.begin_record(at, size, message.is_raw()));
-    at += format::record_bytes(size);
+    const std::uint32_t flags = message.is_raw() ? format::record_is_raw : 0;
+    format::encode(message, begin_record(segment, plot, offset, ordinal, size | flags));
+    offset += format::record_bytes(size);
   }
 }
 
 // An add that is bound to fail must not first make room by dropping entries.
 Outcome check_chosen_id(Log& log, std::uint32_t count, const AddOptions& options) {
-  if (options.id && options.ms) fail_argument("choose an entry's `id` or its `ms`, not both");
+  if (options.id && options.ms) fail_two_ids();
   Pin pin(log);
   return choose_id(find_tail(pin).end.id, count, options, 0);
 }
@@ -62,6 +69,10 @@ bool has_cap(const AddOptions& options) noexcept { return options.max_length || 
 void apply_cap(Log& log, const AddOptions& options) {
   if (options.max_length) raise_head(log, head_for_length(log, *options.max_length));
   if (options.min_id) raise_head(log, head_for_id(log, *options.min_id));
+}
+
+[[gnu::noinline]] void cap_after_commit(Log& log, const AddOptions& options) noexcept {
+  os::after_commit([&] { apply_cap(log, options); });
 }
 
 // When the file system is full before the stream is, spare pages and consumed history give way.
@@ -134,21 +145,64 @@ Outcome add_with(Log& log, std::uint32_t count, const AddOptions& options, Attem
   Outcome outcome = attempt_with_space(log, attempt, now_ms);
   if (outcome.error == Errc::full) [[unlikely]]
     outcome = retry_for_room(log, options, attempt);
-  if (outcome.ok() && has_cap(options)) os::after_commit([&] { apply_cap(log, options); });
+  if (outcome.ok() && has_cap(options)) cap_after_commit(log, options);
+  return outcome;
+}
+
+[[gnu::noinline]] Outcome append_by_draft(Log& log, std::span<const Message> messages,
+                                          std::uint32_t bytes, const AddOptions& options) {
+  const auto count = static_cast<std::uint32_t>(messages.size());
+  return add_with(log, count, options, [&](std::uint64_t now_ms) {
+    Draft draft(log, count, bytes);
+    if (!draft.place()) return Outcome{{}, Errc::full};
+    fill(draft.segment(), draft.plot(), messages);
+    return draft.commit(options, now_ms);
+  });
+}
+
+// The common case: the tail has room, and cells for the entries.
+template <class Messages>
+[[gnu::always_inline]] inline Outcome append_in_tail(Log& log, Messages messages,
+                                                     std::uint32_t bytes,
+                                                     const AddOptions& options) {
+  Pin pin(log);
+  const Segment tail = pin_tail(pin);
+  Plot plot{static_cast<std::uint32_t>(messages.size()), bytes};
+  if (!take_plot(tail, plot)) [[unlikely]]
+    return {{}, segment_ended};
+  fill(tail, plot, messages);
+  // Read here, the clock costs nothing: the stores above are still waiting for their cache lines.
+  const std::uint64_t now_ms = os::wall_ms();
+  log.check_usable(now_ms);
+  const Outcome outcome = link_plot(tail, plot, options, now_ms);
+  if (!outcome.ok()) [[unlikely]]
+    give_back(tail, plot, 0);
+  tail.prefetch_for_writing(plot.offset + plot.bytes, plot.bytes);
+  return outcome;
+}
+
+template <class Messages>
+[[gnu::always_inline]] inline Outcome append_any(Log& log, Messages messages,
+                                                 const AddOptions& options) {
+  if (options.id && options.ms) [[unlikely]]
+    fail_two_ids();
+  const std::uint32_t bytes = measure(log, messages);
+  const Outcome outcome = append_in_tail(log, messages, bytes, options);
+  if (outcome.error == segment_ended) [[unlikely]] {
+    return append_by_draft(log, messages, bytes, options);
+  }
+  if (outcome.ok() && has_cap(options)) cap_after_commit(log, options);
   return outcome;
 }
 
 }  // namespace
 
+Outcome append(Log& log, const Message& message, const AddOptions& options) {
+  return append_any(log, std::span<const Message, 1>(&message, 1), options);
+}
+
 Outcome append(Log& log, std::span<const Message> messages, const AddOptions& options) {
-  const std::uint32_t bytes = measure(log, messages);
-  const auto count = static_cast<std::uint32_t>(messages.size());
-  return add_with(log, count, options, [&](std::uint64_t now_ms) {
-    Draft draft(log, count, bytes);
-    if (!draft.place()) return Outcome{{}, Errc::full};
-    fill(draft, messages);
-    return draft.commit(options, now_ms);
-  });
+  return append_any(log, messages, options);
 }
 
 std::optional<Draft> reserve(Log& log, std::size_t size, const AddOptions& options) {
@@ -161,7 +215,7 @@ std::optional<Draft> reserve(Log& log, std::size_t size, const AddOptions& optio
   };
   if (!attempt_with_space(log, attempt, 0).ok() && !retry_for_room(log, options, attempt).ok())
     return std::nullopt;
-  static_cast<void>(draft.begin_record(0, body, true));
+  draft.size_payload(body);
   return draft;
 }
 

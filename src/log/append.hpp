@@ -10,6 +10,7 @@
 
 namespace shmq::log {
 
+Outcome append(Log& log, const Message& message, const AddOptions& options);
 Outcome append(Log& log, std::span<const Message> messages, const AddOptions& options);
 
 /// A placed draft of one raw record, or nothing if the stream is full.

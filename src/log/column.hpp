@@ -15,6 +15,7 @@ using GroupIndex = std::uint32_t;
 /// One group's cells for a pinned segment. Cells from size() up are blank and must not be touched.
 class Column {
  public:
+  Column() = default;
   Column(const Segment& segment, GroupIndex group) {
     Log& log = segment.log();
     const auto& word = log.front().columns[segment.ref().slot].of_group[group];

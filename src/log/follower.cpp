@@ -34,18 +34,13 @@ std::uint64_t read_on(Walker& walker, Bookmark& bookmark, std::size_t count,
                       std::vector<Entry>& entries) {
   walker.resume(bookmark.place);
   walker.skip_trimmed();
-  std::uint64_t seen = 0;
-  while (entries.size() < count) {
-    const auto record = walker.next();
-    if (!record) break;
-    ++seen;
-    if (record->id <= bookmark.after) [[unlikely]]
-      continue;
-    walker.keep_pins();
-    entries.push_back(walker.segment().entry(*record));
-  }
-  const std::uint64_t missed = walker.position() - bookmark.place.position - seen;
-  bookmark.place = walker.place();
+  std::uint64_t passed = 0;
+  do {
+    passed += walker.collect(bookmark.after, count - entries.size(), 0, entries);
+    if (!entries.empty()) walker.keep_pins();
+  } while (entries.size() < count && walker.cross());
+  const std::uint64_t missed = walker.position() - bookmark.place.position - passed;
+  walker.save(bookmark.place);
   if (!entries.empty()) bookmark.after = entries.back().id();
   return missed;
 }
@@ -76,7 +71,7 @@ void read_range(Pin& pin, const Range& range, std::vector<Entry>& entries) {
     if (!record || record->id > range.last) break;
     if (record->id < range.first) continue;  // Added since the seek.
     walker.keep_pins();
-    entries.push_back(walker.segment().entry(*record));
+    walker.segment().append_to(entries, *record);
   }
 }
 
@@ -88,7 +83,7 @@ void read_reverse_range(Pin& pin, const Range& range, std::vector<Entry>& entrie
     const auto record = walker.previous();
     if (!record || walker.position() < head || record->id < range.first) break;
     walker.keep_pins();
-    entries.push_back(walker.segment().entry(*record));
+    walker.segment().append_to(entries, *record);
   }
 }
 

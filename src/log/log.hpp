@@ -64,7 +64,7 @@ class Log {
 
   /// The mapped address of an extent that shared bytes claim to exist. Throws Errc::corrupt unless
   /// it lies in the file.
-  [[nodiscard]] std::byte* at(std::uint64_t offset, std::uint64_t size) {
+  [[nodiscard, gnu::always_inline]] std::byte* at(std::uint64_t offset, std::uint64_t size) {
     // SYNC(file size): only caches what fstat said, so no order is needed.
     const std::uint64_t file_size = known_size_.load(relaxed);
     if (offset >= sizeof(format::StreamFront) && offset < file_size && size <= file_size - offset) {

@@ -29,19 +29,24 @@ class Pin {
   }
   Pin(const Pin&) = delete;
   Pin& operator=(const Pin&) = delete;
-  ~Pin() { drop(); }
+  [[gnu::always_inline]] ~Pin() { drop(); }
 
   [[nodiscard]] Log& log() const noexcept { return *log_; }
 
   /// Covers this sequence, and no longer any other. Check afterwards that the segment is live.
-  void move_to(Sequence sequence) {
+  [[gnu::always_inline]] void move_to(Sequence sequence) {
     if (seat_ == nullptr) {
-      take_seat(sequence);
-    } else if (held_.anchor != sequence) {
+      seat_ = take_seat(*log_);
+      held_.incarnation = os::incarnation();
+    } else if (held_.anchor == sequence) {
+      return;
+    } else {
       narrow();
-      seat_->word.high.store(sequence, seq_cst);  // SYNC(pin)
-      held_ = {held_.owner, sequence, sequence, sequence};
     }
+    // SYNC(pin). If the seat's last owner left the same sequence, taking the seat was the pin.
+    if (seat_->anchor.load(relaxed) != sequence) [[unlikely]]
+      seat_->anchor.store(sequence, seq_cst);
+    held_.anchor = held_.lowest = held_.highest = sequence;
   }
 
   /// Covers this sequence, those covered so far, and all between.
@@ -53,26 +58,48 @@ class Pin {
     }
   }
 
-  void drop() noexcept {
+  [[gnu::always_inline]] void drop() noexcept {
     if (seat_ != nullptr && is_ours()) {
       narrow();
-      seat_->word.low.store(0, release);  // SYNC(unpin): our accesses precede the reuse.
+      seat_->owner.store(0, release);  // SYNC(unpin): our accesses precede the reuse.
     }
     seat_ = nullptr;
   }
 
   /// False for the copy that a forked child inherits.
-  [[nodiscard]] bool is_ours() const noexcept { return log_->peer().is(held_.owner); }
+  [[nodiscard]] bool is_ours() const noexcept { return held_.incarnation == os::incarnation(); }
 
  private:
-  void take_seat(Sequence sequence);
-  void narrow() noexcept {
+  // Each thread looks for a seat from a place of its own, so that the seat's cache line stays with
+  // it. It moves on when it finds another peer there, or when its own batches have filled the
+  // place.
+  static constexpr std::uint32_t seats_per_thread = 4;
+  [[gnu::tls_model(
+      "initial-exec")]] static inline constinit thread_local std::uint32_t thread_home = 0;
+
+  static std::uint32_t home_of(peers::PeerId peer) noexcept {
+    return static_cast<std::uint32_t>(format::PeerNumber::get(peer)) * seats_per_thread +
+           thread_home;
+  }
+  static bool try_seat(format::Seat& seat, peers::PeerId peer) noexcept {
+    // SYNC(pin); SYNC(unpin) with the last owner.
+    return seat.owner.load(relaxed) == 0 && seat.owner.replace(0, peer, seq_cst);
+  }
+  [[gnu::always_inline]] static format::Seat* take_seat(Log& log) {
+    const peers::PeerId me = log.peer().id();
+    const std::uint32_t mask = log.limit(log.header().seat_limit, limits::pins_per_stream) - 1;
+    format::Seat& seat = log.front().seats[home_of(me) & mask];  // The limit is a power of two.
+    return try_seat(seat, me) ? &seat : find_seat(log, me);
+  }
+  static format::Seat* find_seat(Log& log, peers::PeerId me);
+
+  [[gnu::always_inline]] void narrow() noexcept {
     if (held_.lowest != held_.anchor) seat_->lowest.store(0, release);    // SYNC(unpin)
     if (held_.highest != held_.anchor) seat_->highest.store(0, release);  // SYNC(unpin)
   }
 
   struct Held {
-    peers::PeerId owner = 0;
+    std::uint32_t incarnation = 0;
     Sequence anchor = 0;
     Sequence lowest = 0;
     Sequence highest = 0;

@@ -43,7 +43,7 @@ inline std::optional<Segment> try_pin(Pin& pin, SegmentRef ref) {
 }
 
 /// The newest segment, or the one before it if that has just been sealed.
-inline Segment pin_tail(Pin& pin) {
+[[gnu::always_inline]] inline Segment pin_tail(Pin& pin) {
   for (;;) {
     const SegmentRef ref = tail_ref(pin.log());
     pin.move_to(ref.sequence);

@@ -2,7 +2,7 @@
 
 namespace shmq::log {
 
-void Segment::follow_links(End& end) const {
+End Segment::follow_links(End end) const {
   std::uint32_t last = 0;
   while (format::is_record(end.link)) {
     const Record next = record(end.link, end.count);
@@ -17,6 +17,7 @@ void Segment::follow_links(End& end) const {
       !format::is_sealed(end.link)) {
     log_->fail_corrupt("a link has an impossible value");
   }
+  return end;
 }
 
 Record Segment::indexed_record(std::uint32_t index) const {

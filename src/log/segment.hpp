@@ -2,8 +2,10 @@
 // here, and each record must carry the index that the walk expects, so no walk can loop.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
+#include <vector>
 
 #include <shmq/entry.hpp>
 
@@ -41,7 +43,7 @@ struct End {
 class Segment {
  public:
   Segment() = default;
-  Segment(Log& log, SegmentRef ref) : log_(&log), ref_(ref) {
+  [[gnu::always_inline]] Segment(Log& log, SegmentRef ref) : log_(&log), ref_(ref) {
     // SYNC(segment): the claimer wrote these before the slot went live, or is the caller.
     const std::uint64_t extent = slot().extent.load(relaxed);
     room_ = slot().room.load(relaxed);
@@ -78,7 +80,7 @@ class Segment {
   }
 
   /// The committed record at `offset`, which must be the one with this index.
-  [[nodiscard]] Record record(std::uint32_t offset, std::uint32_t index) const {
+  [[nodiscard, gnu::always_inline]] Record record(std::uint32_t offset, std::uint32_t index) const {
     const format::RecordHeader& header = checked_header(offset);
     const std::uint32_t size = header.size;
     Record record{header.id, offset, format::RecordSize::get32(size),
@@ -96,17 +98,17 @@ class Segment {
     return record;
   }
 
-  [[nodiscard]] Entry entry(const Record& record, std::uint32_t deliveries = 0) const noexcept {
-    return {record.id,
-            record.raw ? Entry::Kind::raw : Entry::Kind::fields,
-            {data_ + record.offset + sizeof(format::RecordHeader), record.size},
-            deliveries};
+  [[gnu::always_inline]] void append_to(std::vector<Entry>& entries, const Record& record,
+                                        std::uint32_t deliveries = 0) const {
+    const Entry::Kind kind = record.raw ? Entry::Kind::raw : Entry::Kind::fields;
+    const std::byte* const body = data_ + record.offset + sizeof(format::RecordHeader);
+    entries.emplace_back() = Entry(record.id, kind, {body, record.size}, deliveries);
   }
 
   /// Starts from the `indexed` hint and follows the links, completing the index on the way. All
   /// who do so write the same values, so a writer that died after its commit is repaired for free,
   /// and one that was paused can only set the hint back to something still true.
-  [[nodiscard]] End find_end() const {
+  [[nodiscard, gnu::always_inline]] End find_end() const {
     const auto indexed = format::Progress::decode(header().indexed.load(acquire));  // SYNC(index)
     End end;
     if (indexed.count == 0) {
@@ -117,8 +119,29 @@ class Segment {
     }
     end.link = link(end.link_offset).load(seq_cst);  // SYNC(commit)
     if (end.link != format::link_empty) [[unlikely]]
-      follow_links(end);
+      return Segment(*this).follow_links(end);
     return end;
+  }
+
+  /// For the writer of `count` records from `offset`, just committed from this index up: spares the
+  /// next one the walk in find_end().
+  [[gnu::always_inline]] void extend_index(std::uint32_t index, std::uint32_t offset,
+                                           std::uint32_t count) const noexcept {
+    index_entry(index).store(offset, relaxed);  // Published by the last store here.
+    for (; count > 1; --count) {
+      offset += format::record_bytes(format::RecordSize::get32(record_header(offset).size));
+      if (offset > room_ - sizeof(format::RecordHeader)) return;  // Damaged, as readers will find.
+      index_entry(++index).store(offset, relaxed);
+    }
+    header().indexed.store(format::Progress{index + 1, offset}.encode(), release);  // SYNC(index)
+  }
+
+  /// Fetches the cache lines that the next add of about `bytes` will write from `offset` up, but
+  /// for the first, which readers are polling.
+  [[gnu::always_inline]] void prefetch_for_writing(std::uint32_t offset,
+                                                   std::uint32_t bytes) const noexcept {
+    const std::uint32_t end = offset + std::min(bytes, 1024U) + 128;
+    for (offset += 64; offset < end; offset += 64) __builtin_prefetch(data_ + offset, 1);
   }
 
   /// The record with this index, which must have been committed.
@@ -137,7 +160,7 @@ class Segment {
     }
     return record_header(static_cast<std::uint32_t>(offset));
   }
-  void follow_links(End& end) const;
+  [[nodiscard]] End follow_links(End end) const;
   [[nodiscard]] Record indexed_record(std::uint32_t index) const;
 
   Log* log_ = nullptr;

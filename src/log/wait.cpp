@@ -1,6 +1,7 @@
 #include "log/wait.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace shmq::log {
 namespace {
@@ -9,19 +10,28 @@ os::Instant later(os::Instant start, Duration duration) {
   return duration >= os::Instant::max() - start ? os::Instant::max() : start + duration;
 }
 
-// Polls for a microsecond or two, the time between looks at the clock.
-bool poll_briefly(Awaited& awaited) {
-  constexpr int beats = 64;
-  const auto* link = awaited.watch();
-  for (int beat = 0; beat < beats; ++beat) {
-    if (link == nullptr) {
-      if (beat % 8 == 0 && awaited.attempt()) return true;
-    } else if (link->load(format::relaxed) != format::link_empty) {  // attempt() reads it again.
-      break;
-    }
+// Each of these lasts a microsecond or two, the time between looks at the clock.
+
+bool keep_trying(Awaited& awaited) {
+  for (int beat = 0; beat < 64; ++beat) {
     os::relax();
+    if (beat % 8 == 7 && awaited.attempt()) return true;
   }
-  return awaited.attempt();
+  return false;
+}
+
+// A pause instruction spares the core's other thread but delays the answer by half its length, so
+// the first stretch, in which a busy peer answers, does without.
+void poll(const format::Shared<format::Link>& link, bool gently) {
+  for (int beats = gently ? 64 : 4096; beats > 0; --beats) {
+    if (link.load(format::relaxed) != format::link_empty) {  // attempt() reads it again.
+      // The record most likely follows the link. Its next line can come while it is being checked.
+      __builtin_prefetch(reinterpret_cast<const std::byte*>(&link) + 64);
+      __builtin_prefetch(reinterpret_cast<const std::byte*>(&link) + 96);
+      return;
+    }
+    if (gently) os::relax();
+  }
 }
 
 bool sleep(peers::Peer& peer, Awaited& awaited, os::Instant deadline, const std::stop_token& stop) {
@@ -47,8 +57,10 @@ bool await(peers::Peer& peer, Awaited& awaited, Duration block, Duration spin,
   os::Instant now = os::now();
   const os::Instant deadline = later(now, block);
   const os::Instant spin_end = later(now, std::clamp(spin, Duration::zero(), block));
-  for (; now < spin_end && !stop.stop_requested(); now = os::now()) {
-    if (poll_briefly(awaited)) return true;
+  for (bool first = true; now < spin_end && !stop.stop_requested(); now = os::now()) {
+    const auto* const link = awaited.watch();
+    if (link != nullptr) poll(*link, !std::exchange(first, false));
+    if (link != nullptr ? awaited.attempt() : keep_trying(awaited)) return true;
     awaited.tick();
   }
   if (now >= deadline || stop.stop_requested()) return false;

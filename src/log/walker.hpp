@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "log/ring.hpp"
 
@@ -9,7 +10,7 @@ namespace shmq::log {
 
 /// The spot between two entries. It can be kept without a pin.
 struct Place {
-  SegmentRef ref;
+  Segment segment;         // Good again whenever it is pinned and found live.
   std::uint32_t link = 0;  // The offset of the link to the entry at `position`.
   Position position = 0;
 };
@@ -25,7 +26,13 @@ class Walker {
   [[nodiscard]] std::uint32_t index() const noexcept {
     return static_cast<std::uint32_t>(position_ - segment_.first());
   }
-  [[nodiscard]] Place place() const noexcept { return {segment_.ref(), link_, position_}; }
+  [[nodiscard]] Place place() const noexcept { return {segment_, link_, position_}; }
+  void save(Place& place) const noexcept {
+    if (place.segment.ref() != segment_.ref()) [[unlikely]]
+      place.segment = segment_;
+    place.link = link_;
+    place.position = position_;
+  }
   [[nodiscard]] const format::Shared<format::Link>& next_link() const noexcept {
     return segment_.link(link_);
   }
@@ -34,11 +41,10 @@ class Walker {
   void keep_pins() noexcept { keeping_ = true; }
 
   /// False if the place's segment has been retired, and the walker is then nowhere.
-  bool try_resume(const Place& place) {
-    if (!enter(place.ref)) return false;
-    if (place.link > segment_.room() - sizeof(format::Link)) [[unlikely]] {
-      log().fail_corrupt("a segment has shrunk");
-    }
+  [[gnu::always_inline]] bool try_resume(const Place& place) {
+    if (!pin(place.segment.ref())) [[unlikely]]
+      return false;
+    if (segment_.ref() != place.segment.ref()) segment_ = place.segment;
     link_ = place.link;
     position_ = place.position;
     return true;
@@ -66,7 +72,7 @@ class Walker {
   }
 
   /// The next record of this segment.
-  std::optional<Record> step() {
+  [[gnu::always_inline]] std::optional<Record> step() {
     const format::Link link = next_link().load(seq_cst);  // SYNC(commit), SYNC(wake)
     last_link_ = link;
     if (!format::is_record(link)) return std::nullopt;
@@ -74,6 +80,34 @@ class Walker {
     link_ = record.link();
     ++position_;
     return record;
+  }
+
+  /// Appends up to `most` of this segment's next entries, leaving out those up to `after`. Returns
+  /// how many it has passed in all. If it appends fewer, it is as if step() had returned nothing.
+  [[gnu::always_inline]] std::uint32_t collect(Id after, std::size_t most, std::uint32_t deliveries,
+                                               std::vector<Entry>& entries) {
+    const Segment segment = segment_;  // Locals, so that the loop runs in registers.
+    const std::uint32_t first = index();
+    std::uint32_t at = first;
+    std::uint32_t offset = link_;
+    format::Link link = format::link_empty;
+    while (most != 0) {
+      link = segment.link(offset).load(seq_cst);  // SYNC(commit), SYNC(wake)
+      if (!format::is_record(link)) break;
+      const Record record = segment.record(link, at++);
+      offset = record.link();
+      // Each link leads to the next miss. Only a reader that is behind looks ahead, since one that
+      // is not would take lines from under the writer.
+      if (at - first > 4) __builtin_prefetch(segment.data() + offset + 512);
+      if (record.id <= after) [[unlikely]]
+        continue;
+      segment.append_to(entries, record, deliveries);
+      --most;
+    }
+    link_ = offset;
+    last_link_ = most == 0 ? format::link_empty : link;
+    position_ += at - first;
+    return at - first;
   }
 
   /// After step() has returned nothing: whether the segment has ended for good.
@@ -95,15 +129,17 @@ class Walker {
   std::optional<Record> previous();
 
  private:
-  bool enter(SegmentRef ref) {
+  [[gnu::always_inline]] bool pin(SegmentRef ref) {
     if (keeping_) {
       pin_.widen_to(ref.sequence);
     } else {
       pin_.move_to(ref.sequence);
     }
-    if (!is_live(log(), ref)) [[unlikely]]
-      return miss(ref);
-    segment_ = Segment(log(), ref);
+    return is_live(log(), ref) || miss(ref);
+  }
+  bool enter(SegmentRef ref) {
+    if (!pin(ref)) return false;
+    if (segment_.ref() != ref) segment_ = Segment(log(), ref);
     return true;
   }
   bool miss(SegmentRef ref);

@@ -1,0 +1,54 @@
+// The short way to acknowledge what a consumer has just read.
+//
+// By G1 a blank cell among those of a grant means that the grant is still open and the entry
+// pending. So one 8-byte CAS from blank acknowledges it, with no look at the cursor or the record.
+// If the CAS fails, the long way in acknowledger.cpp decides.
+#pragma once
+
+#include <algorithm>
+#include <optional>
+#include <span>
+
+#include "group/view.hpp"
+#include "log/ring.hpp"
+
+namespace shmq::group {
+
+/// A consumer's memory of its latest grant.
+struct OpenGrant {
+  /// In the buffer of the last read, where they stay until the next. Empty if there is no grant.
+  std::span<const Entry> entries;
+  Cursor cursor;            // As the grant left it.
+  std::uint32_t blank = 0;  // How many of its cells we have not stamped ourselves.
+  std::uint32_t next = 0;   // The entry that the next ack is probably for.
+  log::Segment segment;
+  log::Column column;
+
+  [[nodiscard]] std::optional<std::uint32_t> find(Id id) const noexcept {
+    if (next < entries.size() && entries[next].id() == id) [[likely]]
+      return next;
+    const auto found = std::ranges::lower_bound(entries, id, {}, &Entry::id);
+    if (found == entries.end() || found->id() != id) return std::nullopt;
+    return static_cast<std::uint32_t>(found - entries.begin());
+  }
+
+  /// Its index in the segment.
+  [[nodiscard]] std::uint32_t index_of(std::uint32_t entry) const noexcept {
+    return static_cast<std::uint32_t>(cursor.next - segment.first()) - cursor.granted + entry;
+  }
+
+  /// Acknowledges from entry `from` up to `to`, and returns the first for which that fails. The
+  /// caller has pinned the segment.
+  std::uint32_t acknowledge(std::uint32_t from, std::uint32_t to) noexcept {
+    const std::uint64_t done =
+        format::Cell{.state = format::CellState::acknowledged, .epoch = cursor.epoch}.encode().low;
+    format::SharedPair* const cells = &column.cell(index_of(0));
+    std::uint32_t entry = from;
+    while (entry < to && cells[entry].replace_low(0, done)) ++entry;  // The commit. SYNC(cell).
+    blank -= entry - from;
+    next = entry;
+    return entry;
+  }
+};
+
+}  // namespace shmq::group

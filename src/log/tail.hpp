@@ -1,0 +1,128 @@
+// The steps of an add within one segment. They are inline because they are the hot path: an add
+// that fits the tail is these three and little else.
+#pragma once
+
+#include <cstdint>
+
+#include <shmq/options.hpp>
+
+#include "log/segment.hpp"
+#include "log/wait_list.hpp"
+
+namespace shmq::log {
+
+/// The last ID added, or an error that a busy producer expects. All others are thrown.
+struct Outcome {
+  Id id;
+  Errc error{};
+
+  [[nodiscard]] bool ok() const noexcept { return error == Errc{}; }
+};
+
+/// The ID for the first of `count` entries after `last`. An error carries `last`.
+Outcome choose_id(Id last, std::uint32_t count, const AddOptions& options,
+                  std::uint64_t now_ms) noexcept;
+
+/// Bytes of a segment that one writer has to itself.
+struct Plot {
+  std::uint32_t count = 0;   // Records.
+  std::uint32_t bytes = 0;   // As format::record_bytes counts them.
+  std::uint32_t offset = 0;  // Zero until it is taken.
+  std::uint32_t count_before = 0;
+};
+
+/// Backs the cells that one more plot like this one needs. False if it does not fit.
+bool extend_columns(const Segment& segment, const Plot& plot);
+
+/// False if it does not fit, or has no cells.
+[[gnu::always_inline]] inline bool take_plot(const Segment& segment, Plot& plot) {
+  using format::Progress;
+  auto& taken = segment.header().taken;
+  std::uint64_t word = taken.load(relaxed);  // Only the CAS counts.
+  for (;;) {
+    const Progress before = Progress::decode(word);
+    if (before.offset < format::first_link || before.offset % 8 != 0 ||
+        before.count > before.offset / sizeof(format::RecordHeader) ||
+        before.offset > segment.room()) [[unlikely]] {
+      segment.log().fail_corrupt("a segment is overfull");
+    }
+    const Progress after{before.count + plot.count, before.offset + plot.bytes};
+    if (format::bytes_needed(after) > segment.room() ||
+        after.count > segment.slot().cell_limit.load(acquire)) [[unlikely]] {  // SYNC(column)
+      return false;
+    }
+    // SYNC(taken): follows the writes of whoever gave these bytes back.
+    if (taken.compare_exchange(word, after.encode(), acquire)) [[likely]] {
+      plot.offset = before.offset;
+      plot.count_before = before.count;
+      return true;
+    }
+  }
+}
+
+/// Keeps the first `keep` bytes, or nothing. It works only if nobody has taken a plot since;
+/// otherwise the bytes lie unused until the segment retires.
+void give_back(Segment segment, Plot plot, std::uint32_t keep) noexcept;
+
+/// Writes the header of the record at `offset`, the `ordinal`th of its plot, and the link that ends
+/// it. Returns where its body goes. All of it is private until SYNC(commit).
+[[gnu::always_inline]] inline std::byte* begin_record(const Segment& segment, const Plot& plot,
+                                                      std::uint32_t offset, std::uint32_t ordinal,
+                                                      std::uint32_t size_and_flags) noexcept {
+  format::RecordHeader& header = segment.record_header(offset);
+  header.size = size_and_flags | (ordinal == 0 ? 0 : format::record_follows);
+  header.index = ordinal;
+  header.checksum = 0;
+  header.id.ms = plot.offset;
+  header.id.seq = 0;
+  const std::uint32_t next =
+      offset + format::record_bytes(format::RecordSize::get32(size_and_flags));
+  segment.link(next).store(ordinal + 1 == plot.count ? format::link_empty : next, relaxed);
+  return reinterpret_cast<std::byte*>(&header + 1);
+}
+
+/// Gives a plot's records their place in the order, after `end`. Returns their last ID.
+[[gnu::always_inline]] inline Outcome stamp(const Segment& segment, const Plot& plot,
+                                            std::uint32_t index, Id last, const AddOptions& options,
+                                            std::uint64_t now_ms) noexcept {
+  const bool later = now_ms > last.ms;
+  Id id{later ? now_ms : last.ms, later ? 0 : last.seq + 1};
+  if (options.id || options.ms || last.seq >= UINT64_MAX - UINT32_MAX) [[unlikely]] {
+    const Outcome chosen = choose_id(last, plot.count, options, now_ms);
+    if (!chosen.ok()) return chosen;
+    id = chosen.id;
+  }
+  format::RecordHeader& header = segment.record_header(plot.offset);
+  header.index = index;
+  header.id.ms = id.ms;
+  header.id.seq = id.seq;
+  return {advance(id, plot.count - 1)};
+}
+
+/// Stands in an Outcome for "this segment has ended; try the next". It never reaches a caller.
+inline constexpr auto segment_ended = static_cast<Errc>(-1);
+
+/// Commits a filled plot of the tail. The CAS on the last record's link is the commit.
+[[gnu::always_inline]] inline Outcome link_plot(const Segment& segment, const Plot& plot,
+                                                const AddOptions& options, std::uint64_t now_ms) {
+  for (;;) {
+    const End end = segment.find_end();
+    if (end.link != format::link_empty) [[unlikely]]
+      return {{}, segment_ended};
+    if (end.count + plot.count > segment.room() / sizeof(format::RecordHeader)) [[unlikely]] {
+      segment.log().fail_corrupt("a segment is overfull");
+    }
+    const Outcome outcome = stamp(segment, plot, end.count, end.id, options, now_ms);
+    if (!outcome.ok()) [[unlikely]]
+      return outcome;
+    // SYNC(commit): publishes the records. SYNC(wake).
+    if (segment.link(end.link_offset).replace(format::link_empty, plot.offset, seq_cst))
+        [[likely]] {
+      announce_entries(segment.log());
+      segment.extend_index(end.count, plot.offset, plot.count);
+      return outcome;
+    }
+  }
+}
+
+}  // namespace shmq::log
