@@ -128,6 +128,7 @@ void redeliver(const View& group, Member& member, Id after, std::size_t count, l
 void claim(const View& group, Member& member, std::span<const Id> ids, milliseconds min_idle,
            log::Pin& pin, std::vector<Entry>& entries) {
   group.check();
+  stay_joined(group, member);
   log::Walker keeper(pin);
   log::Pin search_pin(group.log());
   log::Walker searcher(search_pin);

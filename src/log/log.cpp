@@ -12,6 +12,8 @@ constexpr std::chrono::milliseconds check_interval{920};
 
 constexpr std::uint64_t max_file_bytes = format::zone_end(format::zone_count - 1);
 
+constinit std::atomic<std::uint64_t> logs_opened{0};
+
 }  // namespace
 
 Log::Log(peers::Peer& peer, const Holders& holders, const os::File& file, std::string file_name)
@@ -19,6 +21,7 @@ Log::Log(peers::Peer& peer, const Holders& holders, const os::File& file, std::s
       holders_(holders),
       first_zone_(file, 0, format::zone_end(0)),
       front_(reinterpret_cast<format::StreamFront*>(first_zone_.data())),
+      serial_(logs_opened.fetch_add(1, relaxed) + 1),  // Only unique.
       next_check_(os::coarse_now() + check_interval),
       file_name_(std::move(file_name)) {
   const std::uint64_t promised = header().file_size.load(seq_cst);  // SYNC(file size)

@@ -57,6 +57,8 @@ class Log {
   [[nodiscard]] peers::Peer& peer() const noexcept { return peer_; }
   [[nodiscard]] const Holders& holders() const noexcept { return holders_; }
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
+  /// Differs from that of every other Log that this process has had. Never zero.
+  [[nodiscard]] std::uint64_t serial() const noexcept { return serial_; }
   /// For messages: `stream "orders"`.
   [[nodiscard]] std::string title() const;
   [[nodiscard]] format::StreamFront& front() const noexcept { return *front_; }
@@ -140,6 +142,7 @@ class Log {
   const Holders& holders_;
   os::Mapping first_zone_;
   format::StreamFront* front_;
+  std::uint64_t serial_;
   std::array<std::atomic<const os::Mapping*>, format::zone_count> zones_{};
   std::atomic<std::uint64_t> known_size_{0};
   std::atomic<os::Instant> next_check_;

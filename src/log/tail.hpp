@@ -2,6 +2,7 @@
 // that fits the tail is these three and little else.
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include <shmq/options.hpp>
@@ -46,6 +47,8 @@ bool extend_columns(const Segment& segment, const Plot& plot);
         before.offset > segment.room()) [[unlikely]] {
       segment.log().fail_corrupt("a segment is overfull");
     }
+    // The commit will need this line. It can be on its way while the record is written.
+    __builtin_prefetch(segment.data() + before.offset, 1);
     const Progress after{before.count + plot.count, before.offset + plot.bytes};
     if (format::bytes_needed(after) > segment.room() ||
         after.count > segment.slot().cell_limit.load(acquire)) [[unlikely]] {  // SYNC(column)
@@ -102,24 +105,47 @@ void give_back(Segment segment, Plot plot, std::uint32_t keep) noexcept;
 /// Stands in an Outcome for "this segment has ended; try the next". It never reaches a caller.
 inline constexpr auto segment_ended = static_cast<Errc>(-1);
 
+/// Where this thread's last add to a stream ended. Reading that from the segment would fetch cache
+/// lines back from the readers, which doubles the latency; and the CAS checks the guess anyway.
+struct LastAdd {
+  std::uint64_t log_serial;
+  Sequence sequence;
+  std::uint32_t count;
+  std::uint32_t link_offset;
+  std::uint64_t ms;
+  std::uint64_t seq;
+};
+[[gnu::tls_model("initial-exec")]] inline constinit thread_local std::array<LastAdd, 4> last_adds{};
+
 /// Commits a filled plot of the tail. The CAS on the last record's link is the commit.
 [[gnu::always_inline]] inline Outcome link_plot(const Segment& segment, const Plot& plot,
                                                 const AddOptions& options, std::uint64_t now_ms) {
-  for (;;) {
-    const End end = segment.find_end();
+  const std::uint64_t serial = segment.log().serial();
+  LastAdd& last = last_adds[serial % last_adds.size()];
+  bool guess = last.log_serial == serial && last.sequence == segment.ref().sequence &&
+               last.link_offset == plot.offset;
+  for (;; guess = false) {
+    const End end = guess
+                        ? End{last.count, last.link_offset, format::link_empty, {last.ms, last.seq}}
+                        : segment.find_end();
     if (end.link != format::link_empty) [[unlikely]]
       return {{}, segment_ended};
     if (end.count + plot.count > segment.room() / sizeof(format::RecordHeader)) [[unlikely]] {
       segment.log().fail_corrupt("a segment is overfull");
     }
     const Outcome outcome = stamp(segment, plot, end.count, end.id, options, now_ms);
-    if (!outcome.ok()) [[unlikely]]
+    if (!outcome.ok()) [[unlikely]] {
+      if (guess) continue;
       return outcome;
+    }
     // SYNC(commit): publishes the records. SYNC(wake).
     if (segment.link(end.link_offset).replace(format::link_empty, plot.offset, seq_cst))
         [[likely]] {
       announce_entries(segment.log());
       segment.extend_index(end.count, plot.offset, plot.count);
+      last = {
+          serial,        segment.ref().sequence, end.count + plot.count, plot.offset + plot.bytes,
+          outcome.id.ms, outcome.id.seq};
       return outcome;
     }
   }

@@ -1,7 +1,6 @@
 #include "log/wait.hpp"
 
 #include <algorithm>
-#include <utility>
 
 namespace shmq::log {
 namespace {
@@ -20,17 +19,16 @@ bool keep_trying(Awaited& awaited) {
   return false;
 }
 
-// A pause instruction spares the core's other thread but delays the answer by half its length, so
-// the first stretch, in which a busy peer answers, does without.
-void poll(const format::Shared<format::Link>& link, bool gently) {
-  for (int beats = gently ? 64 : 4096; beats > 0; --beats) {
+// Polling without a pause is slower: it takes the line back before the writer has finished with it.
+void poll(const format::Shared<format::Link>& link) {
+  for (int beat = 0; beat < 64; ++beat) {
     if (link.load(format::relaxed) != format::link_empty) {  // attempt() reads it again.
       // The record most likely follows the link. Its next line can come while it is being checked.
       __builtin_prefetch(reinterpret_cast<const std::byte*>(&link) + 64);
       __builtin_prefetch(reinterpret_cast<const std::byte*>(&link) + 96);
       return;
     }
-    if (gently) os::relax();
+    os::relax();
   }
 }
 
@@ -57,9 +55,9 @@ bool await(peers::Peer& peer, Awaited& awaited, Duration block, Duration spin,
   os::Instant now = os::now();
   const os::Instant deadline = later(now, block);
   const os::Instant spin_end = later(now, std::clamp(spin, Duration::zero(), block));
-  for (bool first = true; now < spin_end && !stop.stop_requested(); now = os::now()) {
+  for (; now < spin_end && !stop.stop_requested(); now = os::now()) {
     const auto* const link = awaited.watch();
-    if (link != nullptr) poll(*link, !std::exchange(first, false));
+    if (link != nullptr) poll(*link);
     if (link != nullptr ? awaited.attempt() : keep_trying(awaited)) return true;
     awaited.tick();
   }
