@@ -1,13 +1,15 @@
-# The mutants that the instruction stepper has to catch: see mutant() in mutate.sh. They show at few
-# points, so all points are tried, and only in a soak.
+# The mutants that the instruction stepper has to catch: see mutant() in mutate.sh. Outside a soak it
+# is only checked that they still apply.
 # shellcheck shell=bash disable=SC2034
 sample_size=0
-check_environment=(SHMQ_SOAK=1 SHMQ_TALLY=/dev/null)
 
+mutant keep_the_claims_of_the_dead log/claim.cpp EveryPoint.TakeBackClaim 'claimed' \
+  'take_back(log, index, word);' ''
+
+# This shows at few points, so all are tried.
+thorough=1
 mutant publish_before_writing log/append.cpp EveryPoint.Add 'torn|damaged' \
   'fill(tail, plot, messages);' \
   'fill(tail, plot, messages);
    struct Late { std::byte& at; ~Late() { at = ~at; } } late{tail.data()[plot.offset + 41]};
    late.at = ~late.at;'
-mutant keep_the_claims_of_the_dead log/claim.cpp EveryPoint.Seal 'claim' \
-  'take_back(log, index, word);' ''

@@ -12,11 +12,12 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
 # Set by the two files that are read below.
-declare -a compiler compile_options link_options link_inputs check_environment
+declare -a compiler compile_options link_options link_inputs
 declare unbroken sample_size
+thorough=0 # SHMQ_SOAK for the tests of the mutants that follow.
 
 names=()
-declare -A files units tests reasons mutated has_passed
+declare -A files units tests reasons mutated soaks has_passed
 
 fail() {
   echo "FAILED: $*"
@@ -31,7 +32,7 @@ mutant() {
   [[ $text == *"$5"* && $text != *"$5"*"$5"* ]] ||
     fail "$1: this must occur exactly once in src/$2; update the mutant: $5"
   names+=("$1")
-  files[$1]=$2 tests[$1]=$3 reasons[$1]=$4 units[$1]=${7:-$2}
+  files[$1]=$2 tests[$1]=$3 reasons[$1]=$4 units[$1]=${7:-$2} soaks[$1]=$thorough
   mutated[$1]=${text%%"$5"*}$6${text#*"$5"}
 }
 
@@ -46,14 +47,14 @@ build() {
     "$work/mutant.o" "${link_inputs[@]}" -o "$work/broken"
 }
 
-# check PROGRAM TEST: sets `output`.
-check() { output=$(env "${check_environment[@]}" "$1" "--gtest_filter=$2" 2>&1); }
+# check PROGRAM NAME: sets `output`.
+check() { output=$(SHMQ_SOAK=${soaks[$2]} "$1" "--gtest_filter=${tests[$2]}" 2>&1); }
 
 # try NAME
 try() {
   local test=${tests[$1]} output
   if [[ ! -v has_passed[$test] ]]; then
-    check "$unbroken" "$test" || fail "$output"$'\n'"$test fails on the unbroken library"
+    check "$unbroken" "$1" || fail "$output"$'\n'"$test fails on the unbroken library"
     if [[ $output == *'[  SKIPPED ]'* ]]; then
       echo "$output"
       exit 77
@@ -62,7 +63,7 @@ try() {
     has_passed[$test]=1
   fi
   build "$1"
-  if check "$work/broken" "$test"; then fail "$1 survives $test"; fi
+  if check "$work/broken" "$1"; then fail "$1 survives $test"; fi
   grep -qE -- "${reasons[$1]}" <<<"$output" || fail "$output"$'\n'"$1 fails for another reason"
   echo "$1 is caught by $test: $(grep -m1 -E -- "${reasons[$1]}" <<<"$output")"
 }

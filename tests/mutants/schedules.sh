@@ -1,10 +1,10 @@
 # The mutants that the scheduler has to catch: see mutant() in mutate.sh.
 # shellcheck shell=bash disable=SC2034
 sample_size=2
-check_environment=(SHMQ_SOAK=0)
 
-torn='is torn or overwritten|has two IDs'
+torn='is torn or overwritten'
 unexplained='no order of the calls explains'
+overwritten="$torn|$unexplained.*read"
 lost_wake='a lost wake-up'
 
 # Appending.
@@ -20,9 +20,9 @@ mutant wait_for_the_sealer log/ring.cpp Races.RivalWritersBothOpenASegment 'no p
   '    follow_seal(segment, end.link);' ''
 
 # Recycling.
-mutant skip_the_pin_check log/claim.cpp Races.LappedReaderKeepsItsBatch "$torn" \
+mutant skip_the_pin_check log/claim.cpp Races.LappedReaderKeepsItsBatch "$overwritten" \
   'last == 0 ? std::nullopt : find_pinner(log, last)' 'std::nullopt'
-mutant take_the_living_for_dead peers/peer.cpp Races.LappedReaderKeepsItsBatch "$torn" \
+mutant take_the_living_for_dead peers/peer.cpp Races.LappedReaderKeepsItsBatch "$overwritten" \
   '(possible && file_.is_locked(id))' 'false'
 mutant skip_the_fence group/view.cpp Races.RecyclerSparesANewGroup "$unexplained" \
   'log::fence_recyclers(*log_);' ''
@@ -53,7 +53,7 @@ mutant sleep_without_a_last_look log/wait.cpp Races.ReaderFallingAsleepIsWoken "
   $'(sleeper.arm());\n    if (awaited.attempt()) return true;' '(sleeper.arm());'
 mutant do_not_pass_the_wake_on group/delivery.cpp Races.OneBatchWakesEveryConsumerThatItFeeds \
   "$lost_wake" 'log::wake_one_of_group(group.log(), group.index());' ''
-mutant clear_the_bit_blindly log/wait_list.cpp Races.WakerStrandsNoSleeper "$lost_wake" \
+mutant clear_the_bit_blindly log/wait_list.cpp Races.WakerHidesNoNewSleeper "$lost_wake" \
   'list.state.replace(state, state & ~format::someone_waits, seq_cst);' \
   'list.state.store(state & ~format::someone_waits, seq_cst);'
 mutant ack_without_a_wake group/acknowledger.cpp Races.LastAckOfASegmentWakesTheWriter \

@@ -9,9 +9,11 @@ set_target_properties(shmq_scheduled PROPERTIES SOURCES "${sources}" UNITY_BUILD
 target_compile_definitions(shmq_scheduled PUBLIC SHMQ_SCHEDULED)
 target_compile_options(shmq_scheduled PUBLIC -O1 PRIVATE -fsemantic-interposition)
 
-add_executable(shmq_schedule_tests actor.cpp explore.cpp history.cpp scheduler.cpp schedules_test.cpp)
+add_executable(shmq_schedule_tests
+  actor.cpp explore.cpp history.cpp scheduler.cpp schedules_test.cpp)
 target_include_directories(shmq_schedule_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(shmq_schedule_tests PRIVATE shmq_scheduled shmq_test_support GTest::gtest_main)
+target_link_libraries(shmq_schedule_tests
+  PRIVATE shmq_scheduled shmq_test_support GTest::gtest_main)
 # The scheduler follows the library's mappings. Lazy binding would be repeated in every run.
 target_link_options(shmq_schedule_tests PRIVATE LINKER:--wrap=mmap,--wrap=munmap,-z,now)
 gtest_discover_tests(shmq_schedule_tests DISCOVERY_MODE PRE_TEST

@@ -66,7 +66,7 @@ class Actor {
   /// Three steps: finds the place, creates the group there if it is absent, and passes over what
   /// has gone meanwhile.
   void open_group(unsigned group = 0, From from = From::oldest);
-  void seek(From from, unsigned group = 0);
+  void seek(From from, unsigned index = 0);
   /// Entry by entry: each is the group's next, save gone ones that are counted as missed, and
   /// becomes pending with `who`. An empty result needs a moment with nothing to deliver. It may
   /// return fewer entries than exist only if another process ran during the call.
@@ -74,15 +74,15 @@ class Actor {
   /// Waits on a Selector, and takes one entry if it says that there is one.
   void select(Who who);
   /// One step for each entry, in any order; the count returned is the number that were pending.
-  void ack(const std::vector<Key>& keys, Who who = {});
+  void ack(const std::vector<Key>& wanted, Who who = {});
   /// take(), then ack().
   void consume(Who who, unsigned count, Wait wait = Wait::no);
   /// One step for each entry: it is returned, with the right count of deliveries, if and only if it
   /// was pending (for read_pending(), with `who`) and not gone.
-  void claim(Who who, const std::vector<Key>& keys);
+  void claim(Who who, const std::vector<Key>& wanted);
   void read_pending(Who who);
   /// One step for each entry, in any order: at some moment it was as listed, or not pending.
-  std::vector<Key> pending(unsigned group = 0);
+  std::vector<Key> pending(unsigned index = 0);
   /// One step: its entries stop being pending. The count is exact if no other call is under way;
   /// else it may be higher, by entries that such a call acknowledges or claims away.
   void delete_consumer(Who who);

@@ -13,7 +13,7 @@
 namespace shmq::test {
 namespace {
 
-constexpr unsigned soak_factor = 10;
+constexpr unsigned soak_factor = 20;
 constexpr unsigned random_runs_per_race = 40;
 constexpr unsigned kill_stride = 8;
 

@@ -84,6 +84,12 @@ TEST(Races, WakerStrandsNoSleeper) {
                1);
 }
 
+TEST(Races, WakerHidesNoNewSleeper) {
+  const Script add_twice = [](Actor& actor) { actor.add_each(2); };
+  explore_race(
+      {.prepare = with_group, .scripts = {take_waiting(alice), add_twice, take_waiting(bob)}}, 1);
+}
+
 TEST(Races, ConsumerFallingAsleepIsWoken) {
   explore_race({.prepare = with_group,
                 .scripts = {take_waiting(alice), take_waiting(bob),

@@ -1,7 +1,7 @@
 /* Delivery by an open grant on the cursor, acknowledging, claiming, and deleting a consumer
- * (src/group/delivery.cpp, ledger.hpp, membership.cpp), within one epoch. Two consumers share
- * three entries; the second also claims, and the first is deleted. Nothing here asks who is alive,
- * so a process that dies is one that takes no further step, and the monitor sees every such state. */
+ * (src/group/delivery.cpp, ledger.hpp, membership.cpp), within one epoch. Two consumers share three
+ * entries; the second also claims, and the first is deleted. Nothing here asks who is alive, so a
+ * process that dies is one that takes no further step, and the monitor sees every such state. */
 #include "common.pml"
 
 #define BREAK_do_not_record_the_grant 1  /* entries_have_one_state */

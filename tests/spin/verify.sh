@@ -29,11 +29,13 @@ fail() {
 
 search 0
 [[ $report == *'errors: 0'* ]] || fail "the model breaks a promise"
-[[ $report != *'not completed'* && $report != *'depth too small'* ]] || fail "the search was cut short"
+[[ $report != *'not completed'* && $report != *'depth too small'* ]] ||
+  fail "the search was cut short"
 echo "no violation in $(awk '/states, stored/ { print $1 }' <<<"$report") states"
 
 faults=$(sed -nE 's|^#define BREAK_(\w+) +([0-9]+) +/\* (\w+) \*/$|\1 \2 \3|p' "$model")
-[[ $(wc -l <<<"$faults") == $(grep -c '^#define BREAK_' "$model") ]] || fail "a fault names no promise"
+[[ $(wc -l <<<"$faults") == $(grep -c '^#define BREAK_' "$model") ]] ||
+  fail "a fault names no promise"
 while read -r name number promise; do
   search "$number"
   grep -q "assertion violated.*$promise" <<<"$report" || fail "$name does not violate $promise"
