@@ -226,9 +226,9 @@ class Audit {
 
   void require_seats_return() const {
     if (taken_seats() != 0) {
-      // Each reservation sits on a seat, and all fit in one segment.
-      std::vector<Reservation> held;
-      while (held.size() < format::first_seats) held.push_back(stream_.reserve(0));
+      require(stream_.length() != 0, "the audit needs an entry, since an empty batch has no seat");
+      std::vector<Batch> held;
+      while (held.size() < format::first_seats) held.push_back(stream_.range({.count = 1}));
     }
     require(taken_seats() == 0, taken_seats(), " seats stay taken");
     require(front().header.seat_limit.load(seq_cst) == format::first_seats, "the seats have grown");

@@ -108,7 +108,7 @@ class World {
       fill();
       take_census();
       consume_for_newcomer();
-      if (policy_ == Policy::keep_all) stream.trim_to_length(0);
+      if (policy_ == Policy::keep_all) stream.trim_to_length(1);
       idle_rounds = next_key_ == before ? idle_rounds + 1 : 0;
       require(idle_rounds < 2, "the stream stays full although it is consumed");
     }
