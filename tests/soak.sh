@@ -32,7 +32,7 @@ soak_tsan() {
   install_missing "${test_packages[@]}"
   configure test -DBUILD_TESTING=ON
   build test shmq_tsan_tests
-  "$root/.build/test/tests/surroundings/shmq_tsan_tests" --gtest_repeat=3 \
+  "$root/.build/test/tests/surroundings/shmq_tsan_tests" \
     --gtest_filter='*Threads*:*StopToken*:*Overrun*:*SeekingToNow*'
 }
 

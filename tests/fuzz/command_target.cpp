@@ -48,7 +48,9 @@ void check_reply(const commands::Reply& reply) {
           "JSON is one line of ASCII");
   if (const auto* failure = std::get_if<commands::Failure>(&reply)) {
     require(failure->text.find_first_of("\r\n") == std::string::npos, "an error is one line");
-    require(failure->text.find(" is corrupt: ") == std::string::npos, "no command does damage");
+    // Only errors about a file begin with its path. Others may quote any words of the input.
+    require(!failure->text.starts_with(std::string("ERR \"").append(scratch())),
+            "no command damages a file");
   }
 }
 
