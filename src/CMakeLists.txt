@@ -1,14 +1,18 @@
-# Defines a build of the library. Tests make further ones with other flags.
+#Defines a build of the library.Tests make further ones with other flags.
 function(shmq_add_library target)
   find_package(Boost 1.74 REQUIRED)
   find_package(Threads REQUIRED)
   set(root ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
-  file(GLOB sources CONFIGURE_DEPENDS ${root}/*/*.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS ${
+  root}/*/*.cpp)
   add_library(${target} ${ARGN} ${sources})
   target_compile_features(${target} PUBLIC cxx_std_20)
   target_include_directories(${target} PRIVATE ${root}
     PUBLIC $<BUILD_INTERFACE:${root}/../include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
   target_link_libraries(${target} PRIVATE $<BUILD_INTERFACE:Boost::headers> Threads::Threads)
+  # Pairing 8-byte moves into 16-byte ones defeats store forwarding, and a load that cannot be
+  # forwarded waits for every earlier store, those to lines that a reader holds included.
+  target_compile_options(${target} PRIVATE -fno-tree-slp-vectorize)
   if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     # Without -mcx16 a 16-byte compare-and-swap is not one instruction.
     target_compile_options(${target} PRIVATE -mcx16 -mprfchw)

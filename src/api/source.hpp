@@ -31,6 +31,7 @@ class Source {
   }
   /// Set after a sleep, which may have used up the one wake-up that its group got.
   bool owes_wake = false;
+  log::Pacer pacer;
 
  protected:
   explicit Source(std::shared_ptr<StreamState> stream) noexcept : stream_(std::move(stream)) {}
@@ -84,11 +85,15 @@ class BlockingRead final : public log::Awaited {
   Batch run(const ReadOptions& options) {
     if (options.count == 0) [[unlikely]]
       fail_zero_count();
+    if (options.block > Duration::zero() && options.spin > Duration::zero()) {
+      source_.pacer.keep_distance();
+    }
     return buffer_.lend([&] {
       if (!attempt()) {
         log::await(source_.log().peer(), *this, options.block, options.spin, options.stop);
       }
       source_.pass_on();
+      if (buffer_.entries().size() < options.count) source_.pacer.found(buffer_.entries().size());
       return missed_;
     });
   }

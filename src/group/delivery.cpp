@@ -15,7 +15,8 @@ namespace {
 }
 
 [[gnu::noinline]] void record_last_grant(const View& group, const log::Segment& segment,
-                                         Cursor cursor) {
+                                         format::Pair word) {
+  const Cursor cursor = Cursor::decode(word);
   if (segment.first() < cursor.next) {
     Ledger(group, segment, cursor).record_grant();
   } else {
@@ -46,15 +47,18 @@ inline void note_time(const View& group, Owner owner, std::uint64_t now_ms) {
   grant.entries = {};
   const bool stamped_by_us =
       grant.blank == 0 && cursor.next == grant.cursor.next && cursor.epoch == grant.cursor.epoch;
-  if (cursor.granted != 0 && !stamped_by_us) record_last_grant(group, walker.segment(), cursor);
+  if (cursor.granted != 0 && !stamped_by_us) {
+    record_last_grant(group, walker.segment(), cursor.encode());
+  }
   if (granted != 0) {
     if (grant.segment.ref() != walker.segment().ref() || grant.column.size() < walker.index())
         [[unlikely]] {
       find_cells(group, walker, grant);
     }
     // The writer blanked these cells, so they are in its cache. The acks will want them.
-    __builtin_prefetch(&grant.column.cell(walker.index() - granted), 1);
-    __builtin_prefetch(&grant.column.cell(walker.index()) + 4, 1);
+    for (std::uint32_t index = walker.index() - granted; index < walker.index() + 8; index += 4) {
+      __builtin_prefetch(&grant.column.cell(0) + index, 1);
+    }
     note_time(group, member.owner, now_ms);
   }
   const Cursor ours{walker.position(), granted, granted != 0 ? member.owner : 0, cursor.epoch};

@@ -69,7 +69,7 @@ class View {
       const Cursor cursor = raw_cursor();
       if (cursor.epoch == fenced) [[likely]]
         return cursor;
-      fence(cursor, fenced);
+      fence(cursor.encode(), fenced);
     }
   }
   [[nodiscard]] bool is_in_epoch(format::Epoch epoch) const noexcept {
@@ -113,7 +113,7 @@ class View {
   View(log::Log& log, GroupIndex index, std::uint64_t state, format::GroupBlock& block) noexcept
       : log_(&log), block_(&block), state_(state), index_(index) {}
 
-  void fence(Cursor cursor, format::Epoch fenced) const;
+  void fence(format::Pair word, format::Epoch fenced) const;
   [[noreturn]] void fail_destroyed() const;
 
   log::Log* log_;

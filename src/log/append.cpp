@@ -162,23 +162,21 @@ Outcome add_with(Log& log, std::uint32_t count, const AddOptions& options, Attem
 
 // The common case: the tail has room, and cells for the entries.
 template <class Messages>
-[[gnu::always_inline]] inline Outcome append_in_tail(Log& log, Messages messages,
-                                                     std::uint32_t bytes,
-                                                     const AddOptions& options) {
+[[gnu::always_inline]] inline Errc append_in_tail(Log& log, Messages messages, std::uint32_t bytes,
+                                                  Id& id, const AddOptions& options) {
+  const std::uint64_t now_ms = os::wall_ms();
+  log.check_usable(now_ms);
   Pin pin(log);
   const Segment tail = pin_tail(pin);
   Plot plot{static_cast<std::uint32_t>(messages.size()), bytes};
   if (!take_plot(tail, plot)) [[unlikely]]
-    return {{}, segment_ended};
+    return segment_ended;
   fill(tail, plot, messages);
-  // Read here, the clock costs nothing: the stores above are still waiting for their cache lines.
-  const std::uint64_t now_ms = os::wall_ms();
-  log.check_usable(now_ms);
-  const Outcome outcome = link_plot(tail, plot, options, now_ms);
-  if (!outcome.ok()) [[unlikely]]
+  const Errc error = link_plot(tail, plot, id, options, now_ms);
+  if (error != Errc{}) [[unlikely]]
     give_back(tail, plot, 0);
   tail.prefetch_for_writing(plot.offset + plot.bytes, plot.bytes);
-  return outcome;
+  return error;
 }
 
 template <class Messages>
@@ -187,12 +185,12 @@ template <class Messages>
   if (options.id && options.ms) [[unlikely]]
     fail_two_ids();
   const std::uint32_t bytes = measure(log, messages);
-  const Outcome outcome = append_in_tail(log, messages, bytes, options);
-  if (outcome.error == segment_ended) [[unlikely]] {
+  Id id;
+  const Errc error = append_in_tail(log, messages, bytes, id, options);
+  if (error == segment_ended) [[unlikely]]
     return append_by_draft(log, messages, bytes, options);
-  }
-  if (outcome.ok() && has_cap(options)) cap_after_commit(log, options);
-  return outcome;
+  if (error == Errc{} && has_cap(options)) cap_after_commit(log, options);
+  return {{id.ms, id.seq}, error};
 }
 
 }  // namespace

@@ -98,7 +98,8 @@ bool Draft::move_to_tail(const Tail& tail) {
 }
 
 Outcome Draft::commit_by_link(const AddOptions& options, std::uint64_t now_ms) {
-  const Outcome outcome = link_plot(segment_, plot_, options, now_ms);
+  Outcome outcome;
+  outcome.error = link_plot(segment_, plot_, outcome.id, options, now_ms);
   if (outcome.error != segment_ended) return outcome;
   Draft fresh(log(), plot_.count, plot_.bytes);
   if (!fresh.place()) return {{}, Errc::full};
@@ -127,7 +128,8 @@ Outcome Draft::commit_by_seal(const AddOptions& options, std::uint64_t now_ms) {
   // From here to the CAS is short, so that busy writers in the tail cannot starve this one.
   const End end = tail.segment.find_end();
   if (end.link != format::link_empty) return try_again;
-  const Outcome outcome = stamp(segment_, plot_, 0, end.id, options, now_ms);
+  Outcome outcome{end.id};
+  outcome.error = stamp(segment_, plot_, 0, outcome.id, options, now_ms);
   if (!outcome.ok()) return outcome;
   segment_.slot().first.store(tail.segment.first() + end.count, release);  // SYNC(reuse)
   segment_.header().base = end.id;

@@ -136,12 +136,15 @@ class Segment {
     header().indexed.store(format::Progress{index + 1, offset}.encode(), release);  // SYNC(index)
   }
 
-  /// Fetches the cache lines that the next add of about `bytes` will write from `offset` up, but
-  /// for the first, which readers are polling.
+  /// Fetches cache lines for the next adds of about `bytes` from `offset` up: not the first, which
+  /// readers are polling; the next few, which they may have taken; and some further on, from
+  /// memory.
   [[gnu::always_inline]] void prefetch_for_writing(std::uint32_t offset,
                                                    std::uint32_t bytes) const noexcept {
-    const std::uint32_t end = offset + std::min(bytes, 1024U) + 128;
-    for (offset += 64; offset < end; offset += 64) __builtin_prefetch(data_ + offset, 1);
+    for (std::uint32_t ahead = 64; ahead < std::min(bytes, 1024U) + 128; ahead += 64) {
+      __builtin_prefetch(data_ + offset + ahead, 1);
+      __builtin_prefetch(data_ + offset + ahead + 1024, 1);
+    }
   }
 
   /// The record with this index, which must have been committed.

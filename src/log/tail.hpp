@@ -84,22 +84,24 @@ void give_back(Segment segment, Plot plot, std::uint32_t keep) noexcept;
   return reinterpret_cast<std::byte*>(&header + 1);
 }
 
-/// Gives a plot's records their place in the order, after `end`. Returns their last ID.
-[[gnu::always_inline]] inline Outcome stamp(const Segment& segment, const Plot& plot,
-                                            std::uint32_t index, Id last, const AddOptions& options,
-                                            std::uint64_t now_ms) noexcept {
-  const bool later = now_ms > last.ms;
-  Id id{later ? now_ms : last.ms, later ? 0 : last.seq + 1};
-  if (options.id || options.ms || last.seq >= UINT64_MAX - UINT32_MAX) [[unlikely]] {
-    const Outcome chosen = choose_id(last, plot.count, options, now_ms);
-    if (!chosen.ok()) return chosen;
-    id = chosen.id;
+/// Gives a plot's records their place in the order, from `index` up. Turns `id` from the stream's
+/// last ID into theirs.
+[[gnu::always_inline]] inline Errc stamp(const Segment& segment, const Plot& plot,
+                                         std::uint32_t index, Id& id, const AddOptions& options,
+                                         std::uint64_t now_ms) noexcept {
+  const bool later = now_ms > id.ms;
+  Id first{later ? now_ms : id.ms, later ? 0 : id.seq + 1};
+  if (options.id || options.ms || id.seq >= UINT64_MAX - UINT32_MAX) [[unlikely]] {
+    const Outcome chosen = choose_id(id, plot.count, options, now_ms);
+    if (!chosen.ok()) return chosen.error;
+    first = chosen.id;
   }
   format::RecordHeader& header = segment.record_header(plot.offset);
   header.index = index;
-  header.id.ms = id.ms;
-  header.id.seq = id.seq;
-  return {advance(id, plot.count - 1)};
+  header.id.ms = first.ms;
+  header.id.seq = first.seq;
+  id = advance(first, plot.count - 1);
+  return {};
 }
 
 /// Stands in an Outcome for "this segment has ended; try the next". It never reaches a caller.
@@ -117,9 +119,10 @@ struct LastAdd {
 };
 [[gnu::tls_model("initial-exec")]] inline constinit thread_local std::array<LastAdd, 4> last_adds{};
 
-/// Commits a filled plot of the tail. The CAS on the last record's link is the commit.
-[[gnu::always_inline]] inline Outcome link_plot(const Segment& segment, const Plot& plot,
-                                                const AddOptions& options, std::uint64_t now_ms) {
+/// Commits a filled plot of the tail. The CAS on the last record's link is the commit. The result
+/// and `id` make an Outcome; apart, they stay in registers.
+[[gnu::always_inline]] inline Errc link_plot(const Segment& segment, const Plot& plot, Id& id,
+                                             const AddOptions& options, std::uint64_t now_ms) {
   const std::uint64_t serial = segment.log().serial();
   LastAdd& last = last_adds[serial % last_adds.size()];
   bool guess = last.log_serial == serial && last.sequence == segment.ref().sequence &&
@@ -129,14 +132,15 @@ struct LastAdd {
                         ? End{last.count, last.link_offset, format::link_empty, {last.ms, last.seq}}
                         : segment.find_end();
     if (end.link != format::link_empty) [[unlikely]]
-      return {{}, segment_ended};
+      return segment_ended;
     if (end.count + plot.count > segment.room() / sizeof(format::RecordHeader)) [[unlikely]] {
       segment.log().fail_corrupt("a segment is overfull");
     }
-    const Outcome outcome = stamp(segment, plot, end.count, end.id, options, now_ms);
-    if (!outcome.ok()) [[unlikely]] {
+    id = end.id;
+    if (const Errc error = stamp(segment, plot, end.count, id, options, now_ms); error != Errc{})
+        [[unlikely]] {
       if (guess) continue;
-      return outcome;
+      return error;
     }
     // SYNC(commit): publishes the records. SYNC(wake).
     if (segment.link(end.link_offset).replace(format::link_empty, plot.offset, seq_cst))
@@ -144,9 +148,9 @@ struct LastAdd {
       announce_entries(segment.log());
       segment.extend_index(end.count, plot.offset, plot.count);
       last = {
-          serial,        segment.ref().sequence, end.count + plot.count, plot.offset + plot.bytes,
-          outcome.id.ms, outcome.id.seq};
-      return outcome;
+          serial, segment.ref().sequence, end.count + plot.count, plot.offset + plot.bytes, id.ms,
+          id.seq};
+      return {};
     }
   }
 }

@@ -21,11 +21,12 @@ bool keep_trying(Awaited& awaited) {
 
 // Polling without a pause is slower: it takes the line back before the writer has finished with it.
 void poll(const format::Shared<format::Link>& link) {
+  const auto* const here = reinterpret_cast<const std::byte*>(&link);
   for (int beat = 0; beat < 64; ++beat) {
     if (link.load(format::relaxed) != format::link_empty) {  // attempt() reads it again.
       // The record most likely follows the link. Its next line can come while it is being checked.
-      __builtin_prefetch(reinterpret_cast<const std::byte*>(&link) + 64);
-      __builtin_prefetch(reinterpret_cast<const std::byte*>(&link) + 96);
+      __builtin_prefetch(here + 64);
+      __builtin_prefetch(here + 96);
       return;
     }
     os::relax();
@@ -48,6 +49,11 @@ bool sleep(peers::Peer& peer, Awaited& awaited, os::Instant deadline, const std:
 }
 
 }  // namespace
+
+void Pacer::wait() noexcept {
+  for (int beat = 0; beat < 128 && os::now() < not_before_; ++beat) os::relax();
+  not_before_ = {};
+}
 
 bool await(peers::Peer& peer, Awaited& awaited, Duration block, Duration spin,
            const std::stop_token& stop) {

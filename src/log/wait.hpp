@@ -2,6 +2,7 @@
 // removed files, and covers a peer that died between its commit and its wake-up call.
 #pragma once
 
+#include <algorithm>
 #include <stop_token>
 
 #include <shmq/options.hpp>
@@ -33,6 +34,32 @@ class Awaited {
   Awaited(const Awaited&) = default;
   Awaited& operator=(const Awaited&) = default;
   ~Awaited() = default;
+};
+
+/// Keeps a reader off the heels of a writer that is adding as fast as it can. Each look at the end
+/// of the stream takes a cache line from under the writer, so a reader that looks after every entry
+/// slows both severalfold. One that finds entries coming faster than it reads them therefore leaves
+/// a short gap before it looks again. Entries that come singly are never delayed.
+class Pacer {
+ public:
+  /// After a read that reached the end of the stream.
+  void found(std::size_t entries) noexcept {
+    if (entries > 1) [[unlikely]]
+      not_before_ = os::now() + gap_per_entry * std::min(entries, most);
+  }
+  /// Before a read that is allowed to spin.
+  void keep_distance() noexcept {
+    if (not_before_ != os::Instant()) [[unlikely]]
+      wait();
+  }
+
+ private:
+  static constexpr Duration gap_per_entry{128};
+  static constexpr std::size_t most = 16;
+
+  void wait() noexcept;
+
+  os::Instant not_before_;
 };
 
 /// For use after a first attempt has failed. False if the time ran out or a stop was requested.

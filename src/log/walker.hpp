@@ -98,7 +98,10 @@ class Walker {
       offset = record.link();
       // Each link leads to the next miss. Only a reader that is behind looks ahead, since one that
       // is not would take lines from under the writer.
-      if (at - first > 4) __builtin_prefetch(segment.data() + offset + 512);
+      if (at - first > 2) {
+        __builtin_prefetch(segment.data() + offset + 768);
+        __builtin_prefetch(segment.data() + offset + 768 + 64);
+      }
       if (record.id <= after) [[unlikely]]
         continue;
       segment.append_to(entries, record, deliveries);
