@@ -1,10 +1,9 @@
-#Defines a build of the library.Tests make further ones with other flags.
+# Defines a build of the library. Tests make further ones with other flags.
 function(shmq_add_library target)
   find_package(Boost 1.74 REQUIRED)
   find_package(Threads REQUIRED)
   set(root ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
-  file(GLOB sources CONFIGURE_DEPENDS ${
-  root}/*/*.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS ${root}/*/*.cpp)
   add_library(${target} ${ARGN} ${sources})
   target_compile_features(${target} PUBLIC cxx_std_20)
   target_include_directories(${target} PRIVATE ${root}
