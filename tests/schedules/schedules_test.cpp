@@ -138,6 +138,15 @@ TEST(Races, AckOutlastsTheDeletionOfItsOwner) {
                             [](Actor& actor) { actor.delete_consumer(alice); }}});
 }
 
+TEST(Races, PausedDeleterCountsWhatWasGivenUp) {
+  const Script delete_alice = [](Actor& actor) { actor.delete_consumer(alice); };
+  const Script rejoin_and_leave = [](Actor& actor) {
+    actor.take(alice, 1);
+    actor.delete_consumer(alice);
+  };
+  explore_race({.prepare = one_taken, .scripts = {delete_alice, rejoin_and_leave}});
+}
+
 TEST(Races, RivalConsumersShareNoEntry) {
   explore_race({.prepare = one_taken,
                 .scripts = {[](Actor& actor) { actor.take(bob, 1); },
