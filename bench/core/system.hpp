@@ -52,6 +52,16 @@ long checked(long result, const char* call);
 /// Naps until `ready`, and throws once patience runs out.
 void await(const std::string& what, const std::function<bool()>& ready);
 
+/// What every poller does after finding nothing, as shmq does. Polling flat out is slower: it takes
+/// the cache line back before the writer has finished with it.
+inline void relax() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
 void futex_wait(const std::atomic<std::uint32_t>& word, std::uint32_t expected);
 void futex_wake(const std::atomic<std::uint32_t>& word, int waiters);
 

@@ -1,6 +1,7 @@
 // Counts what the hot path asks of the system: system calls by tracing the process, and allocations
 // by replacing operator new.
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -66,23 +67,30 @@ void lead_counted(Duplex<T>& duplex, Duration length, Meter& meter) {
   meter.allocations = allocations - before;
 }
 
-/// Follows `child` to its end, and returns the system calls that it made while counting.
+/// Follows `child` to its end, and returns the system calls that it made while counting. Each of
+/// its two streams may check once a second that its file is still there; only further checks count.
 std::uint64_t trace(Process& child, const Meter& meter) {
   constexpr int syscall_stop = SIGTRAP | 0x80;
   int status = child.wait();
   if (!meter.traced) throw Unavailable("this system forbids ptrace");
   checked(ptrace(PTRACE_SETOPTIONS, child.pid(), nullptr, long{PTRACE_O_TRACESYSGOOD}), "ptrace");
 
-  std::uint64_t stops = 0;
+  std::uint64_t calls = 0;
+  std::uint64_t checks = 0;
+  const Time start = Clock::now();
   for (long signal = 0; WIFSTOPPED(status);) {
     checked(ptrace(PTRACE_SYSCALL, child.pid(), nullptr, signal), "ptrace");
     status = child.wait();
     throw_if_interrupted();
     signal = WSTOPSIG(status) == syscall_stop ? 0 : WSTOPSIG(status);
-    if (WIFSTOPPED(status) && signal == 0 && meter.counting) ++stops;
+    if (!WIFSTOPPED(status) || signal != 0 || !meter.counting) continue;
+    __ptrace_syscall_info call{};
+    checked(ptrace(PTRACE_GET_SYSCALL_INFO, child.pid(), sizeof call, &call), "ptrace");
+    if (call.op == PTRACE_SYSCALL_INFO_ENTRY) ++(call.entry.nr == SYS_newfstatat ? checks : calls);
   }
   if (status != 0) throw std::runtime_error("the traced process failed");
-  return stops / 2;  // One on entry and one on return.
+  const auto timed_checks = static_cast<std::uint64_t>(2 * ((Clock::now() - start) / 900ms + 1));
+  return calls + checks - std::min(checks, timed_checks);
 }
 
 /// Either side of a round trip both adds and reads, so tracing one covers the whole path.

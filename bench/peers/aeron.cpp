@@ -152,6 +152,7 @@ class Aeron {
                     ? aeron_image_poll(image_, handler_, this, read_count)
                     : aeron_image_poll(image_, aeron_image_fragment_assembler_handler, assembler_,
                                        read_count));
+        if (!delivered_) relax();
       }
       visitor_ = nullptr;
       if (failure_) std::rethrow_exception(failure_);

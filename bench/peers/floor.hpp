@@ -49,7 +49,11 @@ class Floor {
     void receive(const Visitor& visit) {
       const Slot& slot = (*slots_)[seen_++ % slot_count];
       for (std::uint32_t flag = 0; (flag = slot.sent.load(std::memory_order_acquire)) != seen_;) {
-        if (wait_ == Wait::sleep) futex_wait(slot.sent, flag);
+        if (wait_ == Wait::sleep) {
+          futex_wait(slot.sent, flag);
+        } else {
+          relax();
+        }
       }
       visit(slot.payload);
     }

@@ -105,8 +105,7 @@ class Iceoryx {
     template <class Visitor>
     void receive(const Visitor& visit) {
       const void* chunk = nullptr;
-      while (iox_sub_take_chunk(subscriber_, &chunk) != ChunkReceiveResult_SUCCESS) {
-      }
+      while (iox_sub_take_chunk(subscriber_, &chunk) != ChunkReceiveResult_SUCCESS) relax();
       visit(as_words(chunk, size_));
       iox_sub_release_chunk(subscriber_, chunk);
     }

@@ -38,8 +38,7 @@ class SpscQueue {
     void send(Words payloads) {
       auto rest = as_elements<bytes>(payloads);
       if (rest.size() == 1) {
-        while (!queue_->push(rest.front())) {
-        }
+        while (!queue_->push(rest.front())) relax();
       } else {
         while (!rest.empty()) rest = rest.subspan(queue_->push(rest.data(), rest.size()));
       }
@@ -57,11 +56,9 @@ class SpscQueue {
     void receive(const Visitor& visit) {
       // Taking all there is spares the shared index, but frees no room until the end.
       if constexpr (bytes == small_bytes) {
-        while (queue_->consume_all(visit) == 0) {
-        }
+        while (queue_->consume_all(visit) == 0) relax();
       } else {
-        while (!queue_->consume_one(visit)) {
-        }
+        while (!queue_->consume_one(visit)) relax();
       }
     }
 
@@ -92,8 +89,7 @@ class LockfreeQueue {
 
     void send(Words payloads) {
       for (const Element<bytes>& element : as_elements<bytes>(payloads)) {
-        while (!queue_->bounded_push(element)) {
-        }
+        while (!queue_->bounded_push(element)) relax();
       }
     }
 
@@ -107,8 +103,7 @@ class LockfreeQueue {
 
     template <class Visitor>
     void receive(const Visitor& visit) {
-      while (!queue_->pop(element_)) {
-      }
+      while (!queue_->pop(element_)) relax();
       visit(element_);
     }
 

@@ -31,8 +31,7 @@ class MessageQueue {
 
     void send(Words payload) {
       if (wait_ == Wait::sleep) return queue_->send(payload.data(), payload.size_bytes(), 0);
-      while (!queue_->try_send(payload.data(), payload.size_bytes(), 0)) {
-      }
+      while (!queue_->try_send(payload.data(), payload.size_bytes(), 0)) relax();
     }
 
    private:
@@ -53,8 +52,7 @@ class MessageQueue {
       if (wait_ == Wait::sleep) {
         queue_->receive(buffer_.data(), room, size, priority);
       } else {
-        while (!queue_->try_receive(buffer_.data(), room, size, priority)) {
-        }
+        while (!queue_->try_receive(buffer_.data(), room, size, priority)) relax();
       }
       visit(as_words(buffer_.data(), size));
     }
