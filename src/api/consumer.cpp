@@ -11,7 +11,9 @@ Batch read_new(detail::ConsumerState& state, const ReadOptions& options, bool ne
   state.member.grant.entries = {};  // Their buffer is about to be reused.
   group::Request request{options.count, needs_ack, os::wall_ms()};
   state.log().check_usable(request.now_ms);
-  const auto step = [&](log::Walker& walker, std::vector<Entry>& entries, bool later) {
+  const auto step = [&](log::Walker& walker, std::vector<Entry>& entries, bool lingers,
+                        bool later) {
+    request.lingers = lingers;
     if (later) request.now_ms = os::wall_ms();
     return group::deliver(state.view, state.member, request, walker, entries);
   };

@@ -12,8 +12,9 @@ void detail::fail_zero_count() {
 Batch Reader::read(const ReadOptions& options) {
   detail::ReaderState& state = *state_;
   state.log().check_usable();
-  const auto step = [&](log::Walker& walker, std::vector<Entry>& entries, bool /*later*/) {
-    return log::read_on(walker, state.bookmark, options.count, entries);
+  const auto step = [&](log::Walker& walker, std::vector<Entry>& entries, bool lingers,
+                        bool /*later*/) {
+    return log::read_on(walker, state.bookmark, options.count, lingers, entries);
   };
   return detail::BlockingRead(state, state.free_buffer(), step).run(options);
 }

@@ -75,7 +75,7 @@ class ConsumerState final : public Source {
 [[noreturn]] void fail_zero_count();
 
 /// One read call. `Step` fills the entries from a walker and returns how many were missed; it is
-/// told whether time has passed since it last ran.
+/// told whether to poll for a stretch first, and whether time has passed since it last ran.
 template <class Step>
 class BlockingRead final : public log::Awaited {
  public:
@@ -85,11 +85,11 @@ class BlockingRead final : public log::Awaited {
   Batch run(const ReadOptions& options) {
     if (options.count == 0) [[unlikely]]
       fail_zero_count();
-    if (options.block > Duration::zero() && options.spin > Duration::zero()) {
-      source_.pacer.keep_distance();
-    }
+    const bool spins = options.block > Duration::zero() && options.spin > Duration::zero();
+    if (spins) source_.pacer.keep_distance();
     return buffer_.lend([&] {
-      if (!attempt()) {
+      if (!step(spins)) {
+        time_has_passed_ = true;
         log::await(source_.log().peer(), *this, options.block, options.spin, options.stop);
       }
       source_.pass_on();
@@ -99,14 +99,13 @@ class BlockingRead final : public log::Awaited {
   }
 
  private:
-  bool attempt() override {
+  [[gnu::always_inline]] bool step(bool lingers) {
     source_.log().check_not_deleted();
-    missed_ = step_(walker_, buffer_.entries(), std::exchange(time_has_passed_, false));
+    missed_ = step_(walker_, buffer_.entries(), lingers, std::exchange(time_has_passed_, false));
     return !buffer_.entries().empty() || missed_ != 0;
   }
-  [[nodiscard]] const format::Shared<format::Link>* watch() const noexcept override {
-    return &walker_.next_link();
-  }
+  bool attempt() override { return step(false); }
+  bool keep_trying() override { return step(true); }
   os::Instant tick() override {
     time_has_passed_ = true;
     source_.log().check_usable();

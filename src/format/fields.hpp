@@ -1,7 +1,6 @@
 // The body of an entry of fields: names and values in turn, each behind its LEB128 length.
 #pragma once
 
-#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -13,11 +12,14 @@
 namespace shmq::format {
 
 inline std::uint64_t encoded_size(std::string_view text) noexcept {
-  return (static_cast<std::uint64_t>(std::bit_width(text.size() | 1)) + 6) / 7 + text.size();
+  std::uint64_t size = 1 + text.size();
+  for (std::size_t rest = text.size(); rest >= 0x80; rest >>= 7) ++size;
+  return size;
 }
 
 inline std::uint64_t encoded_size(const Message& message) noexcept {
-  std::uint64_t size = message.payload().size();
+  if (message.is_raw()) return message.payload().size();
+  std::uint64_t size = 0;
   for (const Field& field : message.fields()) {
     size += encoded_size(field.name) + encoded_size(field.value);
   }
@@ -35,7 +37,10 @@ inline std::byte* encode(std::string_view text, std::byte* out) noexcept {
 /// Writes encoded_size(message) bytes.
 inline void encode(const Message& message, std::byte* out) noexcept {
   const auto payload = message.payload();
-  if (!payload.empty()) std::memcpy(out, payload.data(), payload.size());
+  if (!payload.empty()) {
+    std::memcpy(out, payload.data(), payload.size());
+    return;
+  }
   for (const Field& field : message.fields()) out = encode(field.value, encode(field.name, out));
 }
 

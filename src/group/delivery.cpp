@@ -1,6 +1,7 @@
 #include "group/delivery.hpp"
 
 #include "group/ledger.hpp"
+#include "log/wait.hpp"
 #include "log/wait_list.hpp"
 #include "os/failure.hpp"
 
@@ -79,6 +80,8 @@ inline void note_time(const View& group, Owner owner, std::uint64_t now_ms) {
   const std::size_t had = entries.size();
   const std::size_t most = std::min<std::size_t>(request.count - had, Cursor::max_granted);
   const Id after = group.after(cursor.epoch);
+  // Here, so that all the work above is done before the entry comes. The CAS checks it.
+  if (request.lingers && had == 0) log::linger(walker.next_link());
   std::uint64_t passed = 0;
   do {
     passed += walker.collect(after, most, 1, entries);

@@ -15,10 +15,11 @@ struct Request {
   std::size_t count = 0;
   bool needs_ack = true;
   std::uint64_t now_ms = 0;
+  bool lingers = false;  // Whether to poll briefly for the first entry.
 };
 
 /// Appends to `entries`, which is empty, and returns how many the group found gone. The walker then
-/// pins them, or is left at the stream's end if there were none.
+/// pins them.
 std::uint64_t deliver(const View& group, Member& member, const Request& request,
                       log::Walker& walker, std::vector<Entry>& entries);
 

@@ -164,10 +164,10 @@ Outcome add_with(Log& log, std::uint32_t count, const AddOptions& options, Attem
 template <class Messages>
 [[gnu::always_inline]] inline Errc append_in_tail(Log& log, Messages messages, std::uint32_t bytes,
                                                   Id& id, const AddOptions& options) {
+  Pin pin(log);
+  const Segment tail = pin_tail_to_add(pin);
   const std::uint64_t now_ms = os::wall_ms();
   log.check_usable(now_ms);
-  Pin pin(log);
-  const Segment tail = pin_tail(pin);
   Plot plot{static_cast<std::uint32_t>(messages.size()), bytes};
   if (!take_plot(tail, plot)) [[unlikely]]
     return segment_ended;

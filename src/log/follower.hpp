@@ -19,8 +19,8 @@ struct Bookmark {
 Bookmark resolve(Log& log, Start start);
 
 /// Appends up to `count` entries to `entries`, which is empty, and returns how many it found gone.
-/// The walker then pins them, or is left at the stream's end if there were none.
-std::uint64_t read_on(Walker& walker, Bookmark& bookmark, std::size_t count,
+/// The walker then pins them. If it `lingers`, it polls briefly for the first.
+std::uint64_t read_on(Walker& walker, Bookmark& bookmark, std::size_t count, bool lingers,
                       std::vector<Entry>& entries);
 
 /// Whether read_on() would return an entry or report a gap.

@@ -7,7 +7,7 @@
 
 #include <shmq/options.hpp>
 
-#include "log/segment.hpp"
+#include "log/ring.hpp"
 #include "log/wait_list.hpp"
 
 namespace shmq::log {
@@ -47,8 +47,6 @@ bool extend_columns(const Segment& segment, const Plot& plot);
         before.offset > segment.room()) [[unlikely]] {
       segment.log().fail_corrupt("a segment is overfull");
     }
-    // The commit will need this line. It can be on its way while the record is written.
-    __builtin_prefetch(segment.data() + before.offset, 1);
     const Progress after{before.count + plot.count, before.offset + plot.bytes};
     if (format::bytes_needed(after) > segment.room() ||
         after.count > segment.slot().cell_limit.load(acquire)) [[unlikely]] {  // SYNC(column)
@@ -74,10 +72,12 @@ void give_back(Segment segment, Plot plot, std::uint32_t keep) noexcept;
                                                       std::uint32_t size_and_flags) noexcept {
   format::RecordHeader& header = segment.record_header(offset);
   header.size = size_and_flags | (ordinal == 0 ? 0 : format::record_follows);
-  header.index = ordinal;
   header.checksum = 0;
-  header.id.ms = plot.offset;
-  header.id.seq = 0;
+  if (ordinal != 0) {
+    header.index = ordinal;
+    header.id.ms = plot.offset;
+    header.id.seq = 0;
+  }
   const std::uint32_t next =
       offset + format::record_bytes(format::RecordSize::get32(size_and_flags));
   segment.link(next).store(ordinal + 1 == plot.count ? format::link_empty : next, relaxed);
@@ -110,27 +110,50 @@ inline constexpr auto segment_ended = static_cast<Errc>(-1);
 /// Where this thread's last add to a stream ended. Reading that from the segment would fetch cache
 /// lines back from the readers, which doubles the latency; and the CAS checks the guess anyway.
 struct LastAdd {
-  std::uint64_t log_serial;
-  Sequence sequence;
-  std::uint32_t count;
-  std::uint32_t link_offset;
-  std::uint64_t ms;
-  std::uint64_t seq;
+  std::uint64_t log_serial = 0;
+  Segment segment;  // Good again whenever it is pinned and found live.
+  std::uint32_t count = 0;
+  std::uint32_t link_offset = 0;
+  Id id;
 };
-[[gnu::tls_model("initial-exec")]] inline constinit thread_local std::array<LastAdd, 4> last_adds{};
+
+[[gnu::always_inline]] inline LastAdd& last_add(const Log& log) noexcept {
+  [[gnu::tls_model("initial-exec")]] static constinit thread_local std::array<LastAdd, 4> adds{};
+  return adds[log.serial() % adds.size()];
+}
+
+/// pin_tail() for a thread that has probably added there before.
+[[gnu::always_inline]] inline Segment pin_tail_to_add(Pin& pin) {
+  const Log& log = pin.log();
+  if (const LastAdd& last = last_add(log); last.log_serial == log.serial()) [[likely]] {
+    const Segment segment = last.segment;
+    // The lines that the record probably goes in can be on their way while the rest is done.
+    for (const std::uint32_t ahead : {0U, 64U, 96U}) {
+      __builtin_prefetch(segment.data() + last.link_offset + ahead, 1);
+    }
+    if (log.header().tail.load(seq_cst) == segment.ref().encode()) [[likely]] {  // SYNC(tail)
+      pin.move_to(segment.ref().sequence);
+      if (is_live(log, segment.ref())) [[likely]]
+        return segment;
+    }
+  }
+  return pin_tail(pin);
+}
 
 /// Commits a filled plot of the tail. The CAS on the last record's link is the commit. The result
 /// and `id` make an Outcome; apart, they stay in registers.
 [[gnu::always_inline]] inline Errc link_plot(const Segment& segment, const Plot& plot, Id& id,
                                              const AddOptions& options, std::uint64_t now_ms) {
-  const std::uint64_t serial = segment.log().serial();
-  LastAdd& last = last_adds[serial % last_adds.size()];
-  bool guess = last.log_serial == serial && last.sequence == segment.ref().sequence &&
-               last.link_offset == plot.offset;
+  LastAdd& last = last_add(segment.log());
+  const auto is_last_segment = [&] {
+    return last.log_serial == segment.log().serial() &&
+           last.segment.ref().sequence == segment.ref().sequence;
+  };
+  bool guess = is_last_segment() && last.link_offset == plot.offset;
   for (;; guess = false) {
-    const End end = guess
-                        ? End{last.count, last.link_offset, format::link_empty, {last.ms, last.seq}}
-                        : segment.find_end();
+    const End end =
+        guess ? End{last.count, last.link_offset, format::link_empty, {last.id.ms, last.id.seq}}
+              : segment.find_end();
     if (end.link != format::link_empty) [[unlikely]]
       return segment_ended;
     if (end.count + plot.count > segment.room() / sizeof(format::RecordHeader)) [[unlikely]] {
@@ -147,9 +170,13 @@ struct LastAdd {
         [[likely]] {
       announce_entries(segment.log());
       segment.extend_index(end.count, plot.offset, plot.count);
-      last = {
-          serial, segment.ref().sequence, end.count + plot.count, plot.offset + plot.bytes, id.ms,
-          id.seq};
+      if (!is_last_segment()) [[unlikely]] {
+        last.log_serial = segment.log().serial();
+        last.segment = segment;
+      }
+      last.count = end.count + plot.count;
+      last.link_offset = plot.offset + plot.bytes;
+      last.id = {id.ms, id.seq};
       return {};
     }
   }

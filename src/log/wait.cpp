@@ -9,30 +9,6 @@ os::Instant later(os::Instant start, Duration duration) {
   return duration >= os::Instant::max() - start ? os::Instant::max() : start + duration;
 }
 
-// Each of these lasts a microsecond or two, the time between looks at the clock.
-
-bool keep_trying(Awaited& awaited) {
-  for (int beat = 0; beat < 64; ++beat) {
-    os::relax();
-    if (beat % 8 == 7 && awaited.attempt()) return true;
-  }
-  return false;
-}
-
-// Polling without a pause is slower: it takes the line back before the writer has finished with it.
-void poll(const format::Shared<format::Link>& link) {
-  const auto* const here = reinterpret_cast<const std::byte*>(&link);
-  for (int beat = 0; beat < 64; ++beat) {
-    if (link.load(format::relaxed) != format::link_empty) {  // attempt() reads it again.
-      // The record most likely follows the link. Its next line can come while it is being checked.
-      __builtin_prefetch(here + 64);
-      __builtin_prefetch(here + 96);
-      return;
-    }
-    os::relax();
-  }
-}
-
 bool sleep(peers::Peer& peer, Awaited& awaited, os::Instant deadline, const std::stop_token& stop) {
   peers::Sleeper sleeper(peer);
   const std::stop_callback on_stop(stop, [&sleeper] { sleeper.interrupt(); });
@@ -50,6 +26,14 @@ bool sleep(peers::Peer& peer, Awaited& awaited, os::Instant deadline, const std:
 
 }  // namespace
 
+bool Awaited::keep_trying() {
+  for (int beat = 0; beat < beats_per_stretch; ++beat) {
+    os::relax();
+    if (beat % 8 == 7 && attempt()) return true;
+  }
+  return false;
+}
+
 void Pacer::wait() noexcept {
   for (int beat = 0; beat < 128 && os::now() < not_before_; ++beat) os::relax();
   not_before_ = {};
@@ -62,9 +46,7 @@ bool await(peers::Peer& peer, Awaited& awaited, Duration block, Duration spin,
   const os::Instant deadline = later(now, block);
   const os::Instant spin_end = later(now, std::clamp(spin, Duration::zero(), block));
   for (; now < spin_end && !stop.stop_requested(); now = os::now()) {
-    const auto* const link = awaited.watch();
-    if (link != nullptr) poll(*link);
-    if (link != nullptr ? awaited.attempt() : keep_trying(awaited)) return true;
+    if (awaited.keep_trying()) return true;
     awaited.tick();
   }
   if (now >= deadline || stop.stop_requested()) return false;

@@ -12,15 +12,30 @@
 
 namespace shmq::log {
 
+/// Polling goes in stretches of a microsecond or two, between looks at the clock.
+inline constexpr int beats_per_stretch = 64;
+
+/// Polls a link for one stretch, or until it is no longer empty. Polling without a pause would be
+/// slower: it takes the cache line back before the writer has finished with it.
+inline void linger(const format::Shared<format::Link>& link) noexcept {
+  for (int beat = 0; beat < beats_per_stretch; ++beat) {
+    if (link.load(format::relaxed) != format::link_empty) {  // The caller reads it again.
+      // The record most likely follows the link. Its next lines can come while it is checked.
+      __builtin_prefetch(reinterpret_cast<const std::byte*>(&link) + 64);
+      __builtin_prefetch(reinterpret_cast<const std::byte*>(&link) + 96);
+      return;
+    }
+    os::relax();
+  }
+}
+
 /// Something to wait for.
 class Awaited {
  public:
   /// Tries once. True ends the wait.
   virtual bool attempt() = 0;
-  /// A link that the last attempt found empty and still has pinned, if polling it is enough.
-  [[nodiscard]] virtual const format::Shared<format::Link>* watch() const noexcept {
-    return nullptr;
-  }
+  /// Polls for one stretch.
+  virtual bool keep_trying();
   /// Throws if the stream is gone. Returns when to call it again.
   virtual os::Instant tick() = 0;
   virtual void enlist(peers::Ticket ticket) = 0;
