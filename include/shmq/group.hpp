@@ -99,7 +99,8 @@ class Group {
   /// False if it existed already.
   bool create_consumer(std::string_view name) const;
   /// Removes a consumer and, as Redis does, gives up its pending entries for good; claim them first
-  /// to keep them. Returns how many there were, exactly if no other call changes them meanwhile.
+  /// to keep them. Returns how many there were, which may include any that are acknowledged or
+  /// claimed during the call.
   std::uint64_t delete_consumer(std::string_view name) const;
   /// Ordered by name.
   [[nodiscard]] std::vector<std::string> consumer_names() const;

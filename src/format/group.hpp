@@ -121,7 +121,7 @@ using FarewellGeneration = Bits<0, 25>;
 using FarewellCount = Bits<25, 39>;
 
 struct alignas(64) ConsumerEntry {
-  SharedPair word;  // State, generation and incarnation; the claiming peer. Anyone, by CAS.
+  SharedPair word;  // State, generation and incarnation; claimer or deleter. Anyone, by CAS.
   Shared<std::uint64_t> granted_ms;  // When it last took a grant. The consumer.
   Shared<std::uint64_t> farewell;    // What the last to leave had pending. Anyone, by CAS.
   std::byte reserved[24];

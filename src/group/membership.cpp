@@ -10,10 +10,9 @@ using format::ConsumerState;
 using format::FarewellCount;
 using format::FarewellGeneration;
 
-bool change_state(const View& group, Owner owner, ConsumerState from, ConsumerState to) {
-  format::SharedPair& word = group.entry_of(owner).word;
-  return word.replace({group.entry_word(from, owner), word.high.load(seq_cst)},  // SYNC(consumer)
-                      {group.entry_word(to, owner), 0});
+// The entry's word once the owner has gone. The new generation keeps the roster from reviving it.
+std::uint64_t word_after(const View& group, Owner owner, ConsumerState state) {
+  return group.entry_word(state, next_generation(owner));
 }
 
 void fail_reads_under_way(const View& group) {
@@ -45,25 +44,47 @@ std::uint64_t fail_claims_under_way(const View& group, Owner owner) {
   return count;
 }
 
-std::uint64_t finish_leaving(const View& group, Owner owner) {
+void finish_leaving(const View& group, Owner owner) {
   fail_reads_under_way(group);
-  std::uint64_t count = fail_claims_under_way(group, owner);
+  const std::uint64_t count = fail_claims_under_way(group, owner);
 
   // The first to finish leaves its count for the deleter, whose own may be cut short by the commit.
+  format::ConsumerEntry& entry = group.entry_of(owner);
   const std::uint64_t generation = format::OwnerGeneration::get(owner);
-  auto& farewell = group.entry_of(owner).farewell;
-  std::uint64_t word = farewell.load(seq_cst);  // SYNC(consumer)
-  if (FarewellGeneration::get(word) != generation && group.has_consumer(owner)) {
-    farewell.replace(word, FarewellGeneration::put(generation) | FarewellCount::put(count),
-                     seq_cst);
+  const std::uint64_t old = entry.farewell.load(seq_cst);  // SYNC(consumer)
+  if (FarewellGeneration::get(old) != generation && group.has_consumer(owner)) {
+    entry.farewell.replace(old, FarewellGeneration::put(generation) | FarewellCount::put(count),
+                           seq_cst);
   }
-  word = farewell.load(seq_cst);
-  if (FarewellGeneration::get(word) == generation) count = FarewellCount::get(word);
-
-  change_state(group, owner, ConsumerState::leaving, ConsumerState::free);  // The commit.
+  // The commit. SYNC(consumer). The entry stays the deleter's until it has read the count.
+  const std::uint64_t leaving = group.entry_word(ConsumerState::leaving, owner);
+  for (format::Pair seen = entry.word.glance(); seen.low == leaving; seen = entry.word.glance()) {
+    entry.word.replace(seen, {word_after(group, owner, ConsumerState::claimed), seen.high});
+  }
   log::announce_room(group.log());
-  return count;
 }
+
+// The deleter's hold on an entry that it has marked as leaving.
+class Deletion {
+ public:
+  Deletion(const View& group, Owner owner, format::PeerId peer) noexcept
+      : group_(group), owner_(owner), peer_(peer) {}
+  Deletion(const Deletion&) = delete;
+  Deletion& operator=(const Deletion&) = delete;
+  ~Deletion() {
+    format::SharedPair& word = group_.entry_of(owner_).word;  // SYNC(consumer)
+    const std::uint64_t leaving = group_.entry_word(ConsumerState::leaving, owner_);
+    // After an error it is left unfinished, as if we had died.
+    if (word.replace({leaving, peer_}, {leaving, format::dead_peer})) return;
+    word.replace({word_after(group_, owner_, ConsumerState::claimed), peer_},
+                 {word_after(group_, owner_, ConsumerState::free), 0});
+  }
+
+ private:
+  const View& group_;
+  Owner owner_;
+  format::PeerId peer_;
+};
 
 }  // namespace
 
@@ -78,9 +99,19 @@ Admission join(const View& group, std::string_view name) {
 std::uint64_t delete_consumer(const View& group, std::string_view name) {
   const auto owner = find_consumer(group, name);
   if (!owner) return 0;
-  const bool first = change_state(group, *owner, ConsumerState::live, ConsumerState::leaving);
-  const std::uint64_t count = finish_leaving(group, *owner);
-  return first ? count : 0;
+  format::ConsumerEntry& entry = group.entry_of(*owner);
+  const format::PeerId me = group.log().peer().id();
+  if (!entry.word.replace(  // SYNC(consumer)
+          {group.entry_word(ConsumerState::live, *owner), entry.word.high.load(seq_cst)},
+          {group.entry_word(ConsumerState::leaving, *owner), me})) {
+    finish_leaving(group, *owner);
+    return 0;
+  }
+  const Deletion deletion(group, *owner, me);
+  finish_leaving(group, *owner);
+  const std::uint64_t count = FarewellCount::get(entry.farewell.load(seq_cst));  // SYNC(consumer)
+  group.check();
+  return count;
 }
 
 }  // namespace shmq::group

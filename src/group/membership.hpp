@@ -4,7 +4,7 @@
 // paused just short of the CAS of a read or a claim. A deletion therefore takes three steps:
 //  1. The entry goes from live to leaving. From here on the consumer starts no read or claim.
 //  2. The cursor and every wanted cell are changed, so that those under way fail.
-//  3. The entry becomes free: the commit, after which its cells count as acknowledged.
+//  3. The entry stops being the consumer's: the commit. Its cells now count as acknowledged.
 // If the deleter dies after step 1, the entries stay pending until the next use of the name, which
 // does the other two.
 #pragma once

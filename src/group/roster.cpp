@@ -70,9 +70,7 @@ std::optional<Owner> claim_free_entry(const View& group, std::span<ConsumerEntry
     const bool outlived = state_of(seen.low) >= ConsumerState::live &&
                           format::ConsumerIncarnationBits::get(seen.low) < group.incarnation();
     if (state_of(seen.low) != ConsumerState::free && !outlived) continue;
-    // Generation zero is skipped, so that no owner is all zeroes like a new group's roster.
-    const Owner owner =
-        owner_of(index, ConsumerGenerationBits::get(seen.low) % ConsumerGenerationBits::max + 1);
+    const Owner owner = next_generation(owner_of(index, ConsumerGenerationBits::get(seen.low)));
     const Pair ours{group.entry_word(ConsumerState::claimed, owner), group.log().peer().id()};
     if (table[index].word.replace(seen, ours)) return owner;  // SYNC(consumer)
   }

@@ -18,6 +18,14 @@ namespace shmq::group {
 
 std::optional<Owner> find_consumer(const View& group, std::string_view name);
 
+/// The entry's next owner. Generation zero is skipped, so that none looks like a new group's
+/// roster.
+constexpr Owner next_generation(Owner owner) noexcept {
+  using format::OwnerGeneration;
+  return format::OwnerIndex::get(owner) |
+         OwnerGeneration::put(OwnerGeneration::get(owner) % OwnerGeneration::max + 1);
+}
+
 struct Admission {
   Owner owner = 0;
   bool is_new = false;

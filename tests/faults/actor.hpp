@@ -74,7 +74,10 @@ class Actor {
   }
 
   // These add what is staged, and note the ID.
-  void add(const AddOptions& options = {}) { added(stream.add_batch(staged_, options)); }
+  void add(const AddOptions& options = {}) {
+    added(staged_.size() == 1 ? stream.add(staged_[0], options)
+                              : stream.add_batch(staged_, options));
+  }
   void reserve() {
     const std::span<const std::byte> payload = staged_.front().payload();
     reservation = stream.reserve(payload.size());

@@ -103,6 +103,24 @@ TEST(EveryPoint, Ack) {
   });
 }
 
+// The short way, which acknowledges the open grant without recording it first.
+TEST(EveryPoint, AckWhatWasJustRead) {
+  const auto read_two = [](Actor& a) { a.batch = a.consumer.read({.count = 2}); };
+  const auto waive_two = [](World& w) {
+    w.add(5), w.waive({w.history()[0].id, w.history()[1].id});
+  };
+  const auto were_read = [](World& w) {
+    for (std::size_t index = 0; index < 2 && !w.victim_finished; ++index) {
+      World::Fate& fate = w.fate_of(w.history()[index].id);
+      fate.found_with_victim = fate.reads == 0;
+    }
+  };
+  try_every_point({.set_up = waive_two,
+                   .prepare = read_two,
+                   .operation = [](Actor& a) { a.ack(a.batch[0].id()), a.consumer.ack(a.batch); },
+                   .holds = were_read});
+}
+
 // Whoever claims an entry first makes it too fresh for the other.
 TEST(EveryPoint, Claim) {
   std::vector<Id> pending;
@@ -202,6 +220,13 @@ TEST(EveryPoint, SleepAsConsumer) {
                    .wake = add_one,
                    .meanwhile = serve_another_sleeper,
                    .holds = require_victim_got_some});
+}
+
+TEST(EveryPoint, SleepAsWriter) {
+  try_every_point({.set_up = fill_ring,
+                   .operation = await_room,
+                   .wake = [](World& w) { w.consume(); },
+                   .meanwhile = [](World& w) { w.consume(); }});
 }
 
 TEST(EveryPoint, WakeReader) {

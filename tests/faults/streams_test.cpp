@@ -1,5 +1,8 @@
 // Stores, streams and segments at every point. scenario.hpp says what is checked for all.
 #include "faults/scenario.hpp"
+#include "group/retention.hpp"
+#include "log/catalogue.hpp"
+#include "log/claim.hpp"
 
 namespace shmq::test {
 namespace {
@@ -120,6 +123,13 @@ TEST(EveryPoint, DeleteStream) {
 
 TEST(EveryPoint, Add) { try_every_point({.set_up = add_five, .operation = add_staged}); }
 
+// The writer now remembers where its last add ended, and survivors make that memory stale.
+TEST(EveryPoint, AddAgain) {
+  try_every_point({.set_up = add_five,
+                   .prepare = [](Actor& a) { a.add(), a.stage(1); },
+                   .operation = add_staged});
+}
+
 TEST(EveryPoint, AddBatch) {
   try_every_point(
       {.set_up = add_five, .prepare = [](Actor& a) { a.stage(4); }, .operation = add_staged});
@@ -228,6 +238,23 @@ TEST(EveryPoint, TakeBackClaim) {
             require(w.audit.claimed_slots() == 1, "the corpse has no claim");
           },
       .operation = add_staged,
+  });
+}
+
+// A writer can die just after its seal while another is already looking for dead claims. The public
+// calls would finish the seal on their way in, so this one starts the sweep directly.
+TEST(EveryPoint, TakeBackAClaimThatWasCommitted) {
+  static std::optional<peers::Peer> peer;
+  static std::unique_ptr<log::Log> opened;
+  try_every_point({
+      .set_up = [](World& w) { w.add(segment); },
+      .prepare =
+          [](Actor& a) {
+            peer.emplace(a.store.path(), os::access_for({}));
+            opened = log::open_log(*peer, group::groups_as_holders(), "main");
+          },
+      .casualty = {add_staged, &Audit::has_unfinished_seal},
+      .operation = [](Actor&) { log::free_all_idle_slots(*opened); },
   });
 }
 

@@ -6,6 +6,9 @@ sample_size=0
 mutant keep_the_claims_of_the_dead log/claim.cpp EveryPoint.TakeBackClaim 'claimed' \
   'take_back(log, index, word);' ''
 
+mutant take_back_a_committed_claim log/claim.cpp EveryPoint.TakeBackAClaimThatWasCommitted \
+  'corrupt' 'follow_seal(tail, end.link);' '{}'
+
 # This shows at few points, so all are tried.
 thorough=1
 mutant publish_before_writing log/append.cpp EveryPoint.Add 'torn|damaged' \
