@@ -100,7 +100,7 @@ class Group {
   bool create_consumer(std::string_view name) const;
   /// Removes a consumer and, as Redis does, gives up its pending entries for good; claim them first
   /// to keep them. Returns how many there were, which may include any that are acknowledged or
-  /// claimed during the call.
+  /// claimed during the call. If it fails, the next use of the name may still complete it.
   std::uint64_t delete_consumer(std::string_view name) const;
   /// Ordered by name.
   [[nodiscard]] std::vector<std::string> consumer_names() const;

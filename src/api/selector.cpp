@@ -39,7 +39,7 @@ struct Selector::State final : log::Awaited {
   os::Instant tick() override {
     // Nothing to throw here: attempt() reports a stream that is gone as ready.
     os::Instant next = os::Instant::max();
-    for (const auto& source : sources) next = std::min(next, source->log().next_shared_tick());
+    for (const auto& source : sources) next = std::min(next, source->log().next_tick());
     return next;
   }
 

@@ -24,6 +24,7 @@ using OwnerBits = Bits<0, 36>;
 using EpochBits = Bits<36, 25>;
 
 /// A group's commit word. It says that the `granted` entries just below `next` went to `owner`.
+/// With none granted, `owner` only counts changes.
 struct Cursor {
   using NextBits = Bits<0, 56>;
   using GrantedBits = Bits<56, 8>;

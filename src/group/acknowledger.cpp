@@ -89,7 +89,8 @@ std::size_t acknowledge(const View& group, Member& member, std::span<const Entry
   group.check();
   // If the batch is the grant, its own pin will do.
   if (!entries.empty() && entries.data() == grant.entries.data() &&
-      entries.size() == grant.entries.size() && log::is_live(group.log(), grant.segment.ref())) {
+      entries.size() == grant.entries.size() && grant.incarnation == os::incarnation() &&
+      log::is_live(group.log(), grant.segment.ref())) {
     done = grant.acknowledge(0, grant.cursor.granted);
     after_acks(group, grant.segment, grant.index_of(0), grant.index_of(done));
   }

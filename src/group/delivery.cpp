@@ -67,6 +67,7 @@ inline void note_time(const View& group, Owner owner, std::uint64_t now_ms) {
   grant.cursor = ours;
   grant.blank = granted;
   grant.next = 0;
+  grant.incarnation = os::incarnation();
   return true;
 }
 

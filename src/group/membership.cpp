@@ -101,9 +101,12 @@ std::uint64_t delete_consumer(const View& group, std::string_view name) {
   if (!owner) return 0;
   format::ConsumerEntry& entry = group.entry_of(*owner);
   const format::PeerId me = group.log().peer().id();
-  if (!entry.word.replace(  // SYNC(consumer)
-          {group.entry_word(ConsumerState::live, *owner), entry.word.high.load(seq_cst)},
-          {group.entry_word(ConsumerState::leaving, *owner), me})) {
+  // The deletion is ours if we begin it, or if whoever began it has died.
+  const format::Pair seen = entry.word.load();  // SYNC(consumer)
+  const std::uint64_t leaving = group.entry_word(ConsumerState::leaving, *owner);
+  const bool unowned = seen.low == group.entry_word(ConsumerState::live, *owner) ||
+                       (seen.low == leaving && !group.log().peer().is_alive(seen.high));
+  if (!unowned || !entry.word.replace(seen, {leaving, me})) {
     finish_leaving(group, *owner);
     return 0;
   }

@@ -18,9 +18,10 @@ namespace shmq::group {
 struct OpenGrant {
   /// In the buffer of the last read, where they stay until the next. Empty if there is no grant.
   std::span<const Entry> entries;
-  Cursor cursor;            // As the grant left it.
-  std::uint32_t blank = 0;  // How many of its cells we have not stamped ourselves.
-  std::uint32_t next = 0;   // The entry that the next ack is probably for.
+  Cursor cursor;                  // As the grant left it.
+  std::uint32_t blank = 0;        // How many of its cells we have not stamped ourselves.
+  std::uint32_t incarnation = 0;  // Of the process whose batch pins the segment.
+  std::uint32_t next = 0;         // The entry that the next ack is probably for.
   log::Segment segment;
   log::Column column;
 

@@ -75,21 +75,29 @@ void apply_cap(Log& log, const AddOptions& options) {
   os::after_commit([&] { apply_cap(log, options); });
 }
 
-// When the file system is full before the stream is, spare pages and consumed history give way.
+// When the file system is full before the stream is, consumed history gives way. Its pages are
+// reused as they are if possible, since pages that are given back may go to someone else.
 template <class Attempt>
 [[gnu::noinline]] Outcome retry_for_space(Log& log, Attempt attempt) {
-  for (bool first = true;; first = false) {
-    Pin pin(log);
-    const bool retired = retire_unwanted(find_tail(pin));
-    pin.drop();
-    if (!retired && !first) return attempt(os::wall_ms());
-    free_all_idle_slots(log);
+  const auto try_again = [&]() -> std::optional<Outcome> {
     try {
       return attempt(os::wall_ms());
     } catch (const Error& error) {
       if (error.code() != Errc::no_space) throw;
+      return std::nullopt;
     }
+  };
+  const auto retire = [&] {
+    Pin pin(log);
+    return retire_unwanted(find_tail(pin));
+  };
+  while (retire()) {
+    if (const auto outcome = try_again()) return *outcome;
+    free_all_idle_slots(log);
+    if (const auto outcome = try_again()) return *outcome;
   }
+  free_all_idle_slots(log);
+  return attempt(os::wall_ms());
 }
 
 template <class Attempt>

@@ -201,11 +201,9 @@ void Claim::free_pages() {
       log_->punch(extent.offset, extent.size);
     }
     slot.room.store(0, relaxed);
-  } catch (...) {
-    // Half freed, it must not be reused. The next sweep starts it again.
-    slot.word.replace(word_, {word_.low, format::dead_peer});  // SYNC(claim)
+  } catch (const std::exception&) {
+    slot.word.replace(word_, {word_.low, format::dead_peer});  // SYNC(claim). Not fit for reuse.
     log_ = nullptr;
-    throw;
   }
 }
 

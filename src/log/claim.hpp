@@ -42,7 +42,9 @@ class Claim {
 
   /// Backs at least `bytes` of its extent, which it gets here if it has none.
   void back(std::uint32_t bytes);
-  /// Returns all of its pages. If that fails, the slot is left as a dead peer's claim.
+  /// Returns all of its pages; the claim is of no more use. If the system refuses, the slot is left
+  /// as a
+  /// dead peer's claim, for a later sweep.
   void free_pages();
 
  private:

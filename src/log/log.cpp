@@ -10,6 +10,12 @@ namespace {
 // Removal must show within a second, and idle sleepers should wake as seldom as that allows.
 constexpr std::chrono::milliseconds check_interval{920};
 
+// All streams of all processes check at the same moments. So a thread that sleeps on many wakes
+// once, and sleepers share the timer interrupt and the warmed caches.
+os::Instant next_check_time() noexcept {
+  return os::Instant((os::coarse_now().time_since_epoch() / check_interval + 1) * check_interval);
+}
+
 constexpr std::uint64_t max_file_bytes = format::zone_end(format::zone_count - 1);
 
 constinit std::atomic<std::uint64_t> logs_opened{0};
@@ -22,7 +28,7 @@ Log::Log(peers::Peer& peer, const Holders& holders, const os::File& file, std::s
       first_zone_(file, 0, format::zone_end(0)),
       front_(reinterpret_cast<format::StreamFront*>(first_zone_.data())),
       serial_(logs_opened.fetch_add(1, relaxed) + 1),  // Only unique.
-      next_check_(os::coarse_now() + check_interval),
+      next_check_(next_check_time()),
       file_name_(std::move(file_name)) {
   const std::uint64_t promised = header().file_size.load(seq_cst);  // SYNC(file size)
   const os::FileStatus status = file.status();
@@ -106,17 +112,9 @@ void Log::punch(std::uint64_t offset, std::uint64_t size) {
 std::uint64_t Log::memory_bytes() const { return reopen().status().memory; }
 
 void Log::check_present() {
-  const os::Instant now = os::coarse_now();
-  if (!is_linked()) fail_gone();
-  next_check_.store(now + check_interval, relaxed);
-}
-
-os::Instant Log::next_shared_tick() {
-  const os::Instant now = os::coarse_now();
-  if (now + check_interval / 2 >= next_check_.load(relaxed) && is_linked()) {
-    next_check_.store(now + check_interval, relaxed);
-  }
-  return next_tick();
+  const os::Instant next = next_check_time();
+ if (!is_linked()) fail_gone();
+ next_check_.store(next, relaxed);
 }
 
 std::unique_ptr<os::ByteLock> Log::lock() const {

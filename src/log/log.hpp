@@ -119,9 +119,6 @@ class Log {
   [[nodiscard]] os::Instant next_tick() const noexcept {
     return next_check_.load(relaxed) + os::coarse_lag;
   }
-  /// The same for one who sleeps on many streams. It asks the kernel now if the time is more than
-  /// half up, so that the streams fall into step and share a wake-up.
-  [[nodiscard]] os::Instant next_shared_tick();
   [[nodiscard]] bool is_linked() const { return peer_.directory().holds(file_name_, inode_); }
 
   /// Waits for the administration lock.

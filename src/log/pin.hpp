@@ -5,8 +5,8 @@
 // consistent, so one of the two sees the other. A pin never stops a segment from being retired; it
 // only keeps the memory from being reused.
 //
-// Taking the seat is the pin, so no handle owns anything between calls, and an idle process holds
-// no memory. A seat whose owner has died is freed by whoever finds it in the way.
+// A seat is held only while it pins, so no handle owns anything between calls, and an idle process
+// holds no memory. A seat whose owner has died is freed by whoever finds it in the way.
 #pragma once
 
 #include <optional>
@@ -33,7 +33,8 @@ class Pin {
 
   [[nodiscard]] Log& log() const noexcept { return *log_; }
 
-  /// Covers this sequence, and no longer any other. Check afterwards that the segment is live.
+  /// Covers this sequence, and need no longer cover any other. Check afterwards that the segment is
+  /// live.
   [[gnu::always_inline]] void move_to(Sequence sequence) {
     if (seat_ == nullptr) {
       seat_ = take_seat(*log_);

@@ -38,8 +38,9 @@ void File::back(std::uint64_t offset, std::uint64_t size) const {
   // Past this limit the kernel would answer with SIGXFSZ, which kills.
   rlimit limit{};
   if (::getrlimit(RLIMIT_FSIZE, &limit) == 0 && offset + size > limit.rlim_cur) {
-    fail(Errc::no_space, "cannot grow " + quote(path_) +
-                             " past this process's file size limit; raise it with ulimit -f");
+    throw Error(std::make_error_code(std::errc::file_too_large),
+                "cannot grow " + quote(path_) +
+                    " past this process's file size limit; raise it with ulimit -f");
   }
   allocate(0, offset, size);
 }

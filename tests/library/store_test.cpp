@@ -113,7 +113,7 @@ TEST_F(StoreTest, AFileSizeLimitIsAnErrorAndNotASignal) {
   Child writer([&] {
     const rlimit limit{8 * mib, 8 * mib};
     ASSERT_EQ(::setrlimit(RLIMIT_FSIZE, &limit), 0);
-    EXPECT_TRUE(fails_with(Errc::no_space, [&] { add_keyed(stream, 0, 4 * mib); }, {"ulimit -f"}));
+    EXPECT_EQ(stream.try_reserve(4 * mib).error, std::errc::file_too_large);
   });
   EXPECT_TRUE(writer.succeeds());
   EXPECT_EQ(stream.length(), 0U);
