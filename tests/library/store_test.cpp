@@ -110,13 +110,15 @@ TEST_F(StoreTest, AnotherFormatVersionIsRefusedAndKept) {
 
 TEST_F(StoreTest, AFileSizeLimitIsAnErrorAndNotASignal) {
   const Stream stream = store.stream("s");
+  for (std::uint64_t key = 0; key < 1000; ++key) add_keyed(stream, key);
+  stream.group("has consumed it all", Start::now());
   Child writer([&] {
     const rlimit limit{8 * mib, 8 * mib};
     ASSERT_EQ(::setrlimit(RLIMIT_FSIZE, &limit), 0);
     EXPECT_EQ(stream.try_reserve(4 * mib).error, std::errc::file_too_large);
   });
   EXPECT_TRUE(writer.succeeds());
-  EXPECT_EQ(stream.length(), 0U);
+  EXPECT_EQ(stream.length(), 1000U) << "history was given up for an add that could not succeed";
 }
 
 class LimitTest : public StoreTest {};
