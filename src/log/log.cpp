@@ -113,8 +113,8 @@ std::uint64_t Log::memory_bytes() const { return reopen().status().memory; }
 
 void Log::check_present() {
   const os::Instant next = next_check_time();
- if (!is_linked()) fail_gone();
- next_check_.store(next, relaxed);
+  if (!is_linked()) fail_gone();
+  next_check_.store(next, relaxed);
 }
 
 std::unique_ptr<os::ByteLock> Log::lock() const {

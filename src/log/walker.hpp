@@ -142,7 +142,10 @@ class Walker {
   }
   bool enter(SegmentRef ref) {
     if (!pin(ref)) return false;
-    if (segment_.ref() != ref) segment_ = Segment(log(), ref);
+    // A blank Segment has that sequence, and must never pass for a real one.
+    if (ref.sequence == 0) [[unlikely]]
+      log().fail_corrupt("a segment has no sequence");
+    if (!is_somewhere() || segment_.ref() != ref) segment_ = Segment(log(), ref);
     return true;
   }
   bool miss(SegmentRef ref);

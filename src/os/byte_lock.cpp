@@ -26,7 +26,9 @@ ByteLock::Attempt ByteLock::try_take(const Directory& directory, const std::stri
     if (errno == EAGAIN || errno == EACCES) return {nullptr, Failure::busy};
     fail_system(errno, "lock", file->path());
   }
-  return {std::make_unique<ByteLock>(*file), Failure::none};
+  Attempt taken;
+  taken.lock = std::make_unique<ByteLock>(*file);
+  return taken;
 }
 
 // Polls, because waiting in the kernel would leave the descriptor open to a fork for that long.

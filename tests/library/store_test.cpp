@@ -99,6 +99,13 @@ TEST_F(StoreTest, AStrayBitInASlotIsReportedAndNotRetriedForEver) {
   EXPECT_TRUE(fails_with(Errc::corrupt, [&] { static_cast<void>(store.stream("s").range()); }));
 }
 
+TEST_F(StoreTest, ATailWithSequenceZeroIsReported) {
+  store.stream("s");
+  overwrite(path / "s.stream", 64, std::string(8, '\0'));
+  overwrite(path / "s.stream", 0x1000, "\x02");
+  EXPECT_TRUE(fails_with(Errc::corrupt, [&] { store.stream("s").reader().read(); }));
+}
+
 TEST_F(StoreTest, AnotherFormatVersionIsRefusedAndKept) {
   store.stream("s");
   overwrite(path / "s.stream", 8, "c");
