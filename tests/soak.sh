@@ -13,7 +13,8 @@ soak_tests() {
   install_missing "${test_packages[@]}"
   configure test -DBUILD_TESTING=ON
   build test
-  SHMQ_SOAK=1 ctest --test-dir "$root/.build/test" -L soak --verbose --no-tests=error
+  SHMQ_SOAK=1 ctest --test-dir "$root/.build/test" -L soak --parallel "$cores" --verbose \
+    --no-tests=error
 }
 
 soak_asan() {
