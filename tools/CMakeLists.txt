@@ -2,3 +2,6 @@
 add_subdirectory(commands)
 add_subdirectory(cli)
 add_subdirectory(demo)
+if(BUILD_TESTING)
+  add_subdirectory(examples)
+endif()

@@ -32,6 +32,12 @@ class Selector {
   /// read throws.
   std::span<const std::size_t> wait(const WaitOptions& options);
 
+  /// For epoll, poll or Boost.Asio: a descriptor that is readable whenever a member has something
+  /// to read. When it is, call `wait({})` and read the members that it returns, which may be none:
+  /// it is also readable at first, and about once a second. Never read or close it; a forked child
+  /// asks for its own. Throws Errc::invalid_argument if there are no members yet.
+  [[nodiscard]] int descriptor();
+
  private:
   struct State;
   std::unique_ptr<State> state_;

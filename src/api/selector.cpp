@@ -1,14 +1,48 @@
 #include <shmq/selector.hpp>
 
 #include <algorithm>
+#include <optional>
 #include <vector>
 
 #include "api/source.hpp"
 #include "os/failure.hpp"
 
 namespace shmq {
+namespace {
+
+// A doorbell that stays armed between calls, and rings a descriptor.
+struct Watch {
+  explicit Watch(peers::Peer& peer) : sleeper(peer), beacon(sleeper.make_beacon()) {
+    beacon.light();  // It is not armed until the first wait.
+  }
+
+  peers::Sleeper sleeper;
+  os::Beacon beacon;
+};
+
+}  // namespace
 
 struct Selector::State final : log::Awaited {
+  [[nodiscard]] peers::Peer& peer() const {
+    if (sources.empty()) {
+      os::fail(Errc::invalid_argument, "this selector has no members; add a reader or a consumer");
+    }
+    return sources.front()->log().peer();
+  }
+
+  [[nodiscard]] bool is_watched() const noexcept { return watch && watch->sleeper.is_ours(); }
+
+  // Comes before the look for work, like a sleeper's enlisting. If it throws, the descriptor is
+  // readable, so that the event loop comes back.
+  void rearm() {
+    try {
+      watch->beacon.put_out_until(tick());
+      enlist(watch->sleeper.arm());
+    } catch (...) {
+      watch->beacon.light();
+      throw;
+    }
+  }
   std::size_t add(std::shared_ptr<detail::Source> source) {
     if (!sources.empty() &&
         sources.front()->log().peer().store_id() != source->log().peer().store_id()) {
@@ -19,6 +53,7 @@ struct Selector::State final : log::Awaited {
     }
     ready.reserve(sources.size() + 1);
     sources.push_back(std::move(source));
+    if (is_watched()) watch->beacon.light();
     return sources.size() - 1;
   }
 
@@ -64,6 +99,7 @@ struct Selector::State final : log::Awaited {
 
   std::vector<std::shared_ptr<detail::Source>> sources;
   std::vector<std::size_t> ready;
+  std::optional<Watch> watch;  // After `sources`, which keep its store open.
 };
 
 Selector::Selector() : state_(std::make_unique<State>()) {}
@@ -76,15 +112,17 @@ std::size_t Selector::add(Reader& reader) { return state_->add(reader.state_); }
 std::size_t Selector::add(Consumer& consumer) { return state_->add(consumer.state_); }
 
 std::span<const std::size_t> Selector::wait(const WaitOptions& options) {
-  if (state_->sources.empty()) {
-    os::fail(Errc::invalid_argument, "this selector has no members; add a reader or a consumer");
-  }
+  peers::Peer& peer = state_->peer();
   state_->settle_debts();
-  if (!state_->attempt()) {
-    log::await(state_->sources.front()->log().peer(), *state_, options.block, options.spin,
-               options.stop);
-  }
+  if (state_->is_watched()) state_->rearm();
+  if (!state_->attempt()) log::await(peer, *state_, options.block, options.spin, options.stop);
+  if (state_->is_watched() && !state_->ready.empty()) state_->watch->beacon.light();
   return state_->ready;
+}
+
+int Selector::descriptor() {
+  if (!state_->is_watched()) state_->watch.emplace(state_->peer());
+  return state_->watch->beacon.descriptor();
 }
 
 }  // namespace shmq

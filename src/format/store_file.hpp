@@ -20,12 +20,14 @@ using PeerNumber = Bits<22, 40>;
 /// Numbers start at 1, so this one is never alive.
 inline constexpr PeerId dead_peer = 1;
 
-/// One sleeping thread.
+/// One sleeping thread, or one event loop.
 struct alignas(64) Doorbell {
   Shared<PeerId> owner;        // Taken by CAS; freed by its owner, or by anyone once that is dead.
   Shared<std::uint32_t> word;  // The futex: ticket << 1 | rung. Owner arms; anyone rings, by CAS.
-  std::byte reserved[52];
+  Shared<std::uint32_t> has_beacon;  // Whether a ring goes to a FIFO instead. The owner.
+  std::byte reserved[48];
 };
+static_assert(offsetof(Doorbell, has_beacon) == 12);
 static_assert(sizeof(Doorbell) == 64 && offsetof(Doorbell, word) == 8);
 
 inline constexpr std::uint32_t rung = 1;

@@ -49,8 +49,7 @@ Instant now() noexcept { return Instant(read_clock(CLOCK_MONOTONIC)); }
 Instant coarse_now() noexcept { return Instant(read_clock(CLOCK_MONOTONIC_COARSE)); }
 
 void sleep_for(std::chrono::microseconds duration) noexcept {
-  const auto whole = std::chrono::floor<std::chrono::seconds>(duration);
-  const timespec time{whole.count(), nanoseconds(duration - whole).count()};
+  const timespec time = to_timespec(duration);
   ::nanosleep(&time, nullptr);
 }
 

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <ctime>
 
 namespace shmq::os {
 
@@ -16,6 +17,11 @@ Instant now() noexcept;
 /// The same clock, several times cheaper and up to `coarse_lag` behind.
 Instant coarse_now() noexcept;
 inline constexpr std::chrono::milliseconds coarse_lag{20};
+
+inline timespec to_timespec(std::chrono::nanoseconds time) noexcept {
+  const auto whole = std::chrono::floor<std::chrono::seconds>(time);
+  return {whole.count(), (time - whole).count()};
+}
 
 /// May return early.
 void sleep_for(std::chrono::microseconds duration) noexcept;

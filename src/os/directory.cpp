@@ -53,15 +53,6 @@ std::string descriptor_path(const File& file) {
   fail_system(error, action, path);
 }
 
-void apply(const File& file, unsigned mode, std::optional<unsigned> group) {
-  if (group && file.status().group != *group &&
-      ::fchown(file.descriptor(), static_cast<uid_t>(-1), *group) != 0) {
-    fail(Errc::permission_denied, "cannot give " + quote(file.path()) + " to group gid " +
-                                      std::to_string(*group) + "; join that group first");
-  }
-  if (::fchmod(file.descriptor(), mode) != 0) fail_system(errno, "set the mode of", file.path());
-}
-
 unsigned directory_mode(unsigned file_mode) {
   const unsigned searchable = (file_mode & (S_IRUSR | S_IRGRP | S_IROTH)) >> 2;
   return file_mode | searchable | ((file_mode & group_access) != 0 ? S_ISGID : 0U);
@@ -111,6 +102,16 @@ Access access_for(const StoreOptions& options) {
   return access;
 }
 
+void apply_access(const File& file, const Access& access) {
+  if (access.group && file.status().group != *access.group &&
+      ::fchown(file.descriptor(), static_cast<uid_t>(-1), *access.group) != 0) {
+    fail(Errc::permission_denied, "cannot give " + quote(file.path()) + " to group gid " +
+                                      std::to_string(*access.group) + "; join that group first");
+  }
+  if (::fchmod(file.descriptor(), access.mode) != 0)
+    fail_system(errno, "set the mode of", file.path());
+}
+
 Directory::Directory(std::filesystem::path path, const Access& access)
     : path_(std::move(path)), mode_(access.mode), file_(open_directory(path_)) {
   check_owner(file_);
@@ -118,7 +119,7 @@ Directory::Directory(std::filesystem::path path, const Access& access)
   // for a creator that died in between.
   const bool shared = access.group || (access.mode & (group_access | other_access)) != 0;
   if (shared && file_.status().owner == ::geteuid() && names().empty()) {
-    apply(file_, directory_mode(access.mode), access.group);
+    apply_access(file_, {directory_mode(access.mode), access.group});
   }
 }
 
@@ -191,7 +192,7 @@ File Directory::create_unnamed(const Access& access) const {
       ::openat(file_.descriptor(), ".", O_TMPFILE | O_RDWR | O_CLOEXEC, S_IRUSR | S_IWUSR);
   if (descriptor < 0) fail_change(errno, "create a file in");
   File file(descriptor, path_);
-  apply(file, access.mode, access.group);
+  apply_access(file, access);
   return file;
 }
 

@@ -22,6 +22,9 @@ struct Access {
 /// Checks the options and looks the group up.
 Access access_for(const StoreOptions& options);
 
+/// Gives a new file its permission bits and group.
+void apply_access(const File& file, const Access& access);
+
 /// Names are resolved against the open directory, and symbolic links are never followed.
 class Directory {
  public:
@@ -29,6 +32,7 @@ class Directory {
   Directory(std::filesystem::path path, const Access& access);
 
   [[nodiscard]] const std::filesystem::path& path() const noexcept { return path_; }
+  [[nodiscard]] int descriptor() const noexcept { return file_.descriptor(); }
   [[nodiscard]] std::uint64_t file_system_bytes() const;
 
   /// For reading and writing. Empty if there is no such name.
@@ -44,9 +48,11 @@ class Directory {
   void link(const File& file, const std::string& name) const;
   void unlink(const std::string& name) const;
 
+  /// Reports a system call on the directory that has failed.
+  [[noreturn]] void fail_change(int error, const char* action) const;
+
  private:
   void check_owner(const File& file) const;
-  [[noreturn]] void fail_change(int error, const char* action) const;
 
   std::filesystem::path path_;
   unsigned mode_;

@@ -10,9 +10,7 @@ namespace shmq::os {
 
 void futex_wait(const std::atomic<std::uint32_t>& word, std::uint32_t expected,
                 Instant deadline) noexcept {
-  const std::chrono::nanoseconds time = deadline.time_since_epoch();
-  const auto whole = std::chrono::floor<std::chrono::seconds>(time);
-  const timespec absolute{whole.count(), (time - whole).count()};
+  const timespec absolute = to_timespec(deadline.time_since_epoch());
   ::syscall(SYS_futex, &word, FUTEX_WAIT_BITSET, expected, &absolute, nullptr,
             FUTEX_BITSET_MATCH_ANY);
 }

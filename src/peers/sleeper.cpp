@@ -10,6 +10,20 @@ using format::release;
 using format::rung;
 using format::seq_cst;
 
+namespace {
+
+// For a doorbell that the caller owns. Dying before the last store leaves it to a sweep.
+void give_up(Peer& peer, std::uint32_t index) noexcept {
+  Doorbell& doorbell = peer.shared().doorbells[index];
+  if (doorbell.has_beacon.load(relaxed) != 0) {
+    os::Beacon::remove(peer.directory(), index);
+    doorbell.has_beacon.store(0, relaxed);
+  }
+  doorbell.owner.store(0, release);  // SYNC(doorbell owner)
+}
+
+}  // namespace
+
 Sleeper::Sleeper(Peer& peer) : peer_(peer) {
   for (;;) {
     const std::uint32_t limit = peer.doorbell_limit();
@@ -36,9 +50,16 @@ bool Sleeper::take_doorbell(std::uint32_t limit) {
 }
 
 Sleeper::~Sleeper() {
+  if (!is_ours()) return;
   // SYNC(ring): either we see the ring here, or this store comes after it or makes it fail.
   if ((doorbell_->word.load(seq_cst) & rung) == 0) doorbell_->word.store(0, seq_cst);
-  doorbell_->owner.store(0, release);  // SYNC(doorbell owner)
+  give_up(peer_, ticket_.doorbell);
+}
+
+os::Beacon Sleeper::make_beacon() {
+  // First, so that whoever frees the doorbell removes the FIFO. SYNC(ring) publishes it.
+  doorbell_->has_beacon.store(1, relaxed);
+  return {peer_.directory(), ticket_.doorbell, peer_.access()};
 }
 
 Ticket Sleeper::arm() noexcept {
@@ -67,12 +88,14 @@ bool ring(Peer& peer, Ticket ticket) {
   const std::uint32_t armed = ticket.number << 1;
   std::uint32_t word = armed;
   // SYNC(ring): publishes the caller's commit to the sleeper.
-  if (doorbell.word.compare_exchange(word, armed | rung, seq_cst)) {
-    return os::futex_wake(doorbell.word.atomic());
+  const bool first = doorbell.word.compare_exchange(word, armed | rung, seq_cst);
+  // If it has been rung already, that ringer may have been stopped short of its system call.
+  if (!first && word != (armed | rung)) return false;
+  if (doorbell.has_beacon.load(relaxed) != 0) {  // SYNC(ring): set before the ticket was armed.
+    os::Beacon::light(peer.directory(), ticket.doorbell);
+    return false;
   }
-  // The first ringer may have been stopped short of its system call.
-  if (word == (armed | rung)) os::futex_wake(doorbell.word.atomic());
-  return false;
+  return os::futex_wake(doorbell.word.atomic()) && first;
 }
 
 bool is_void(Peer& peer, Ticket ticket) {
@@ -84,13 +107,15 @@ bool is_void(Peer& peer, Ticket ticket) {
 
 bool free_dead_doorbells(Peer& peer) {
   bool freed = false;
-  for (Doorbell& doorbell : std::span(peer.shared().doorbells, peer.doorbell_limit())) {
+  const std::uint32_t limit = peer.doorbell_limit();
+  for (std::uint32_t index = 0; index < limit; ++index) {
+    Doorbell& doorbell = peer.shared().doorbells[index];
     const PeerId owner = doorbell.owner.load(relaxed);  // An ID never returns: the CAS decides.
     if (owner == 0 || peer.is_alive(owner)) continue;
     // Own it while voiding the ticket. Dying here leaves it to the next sweep.
     if (doorbell.owner.replace(owner, peer.id(), format::acquire)) {  // SYNC(doorbell owner)
       doorbell.word.store(0, relaxed);
-      doorbell.owner.store(0, release);  // SYNC(doorbell owner)
+      give_up(peer, index);
     }
     freed = true;
   }

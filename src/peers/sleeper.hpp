@@ -7,6 +7,7 @@
 
 #include <cstdint>
 
+#include "os/beacon.hpp"
 #include "os/clock.hpp"
 #include "peers/peer.hpp"
 
@@ -21,8 +22,8 @@ struct Ticket {
   }
 };
 
-/// Owns a doorbell for the length of one blocking call. If the process dies, the doorbell is taken
-/// back when the table next runs out.
+/// Owns a doorbell for one blocking call, or for an event loop. If the process dies, the doorbell
+/// is taken back when the table next runs out.
 class Sleeper {
  public:
   explicit Sleeper(Peer& peer);
@@ -38,17 +39,24 @@ class Sleeper {
   /// For another thread of this process: ends the sleep for the current ticket.
   void interrupt() const noexcept;
 
+  /// Sends rings to a descriptor from now on. Call it before arm().
+  [[nodiscard]] os::Beacon make_beacon();
+  /// False for the copy that a forked child inherits.
+  [[nodiscard]] bool is_ours() const noexcept { return incarnation_ == os::incarnation(); }
+
  private:
   bool take_doorbell(std::uint32_t limit);
 
   Peer& peer_;
+  std::uint32_t incarnation_ = os::incarnation();
   Ticket ticket_;
   format::Doorbell* doorbell_ = nullptr;
 };
 
 /// Wakes the ticket's holder. True only if this call is what woke a sleeping thread, which is then
-/// sure to look for work. Dying between the store and the system call leaves the doorbell rung and
-/// the thread asleep, until the next ringer or its own tick wakes it.
+/// sure to look for work; an event loop may be stopped or busy, and so never counts. Dying between
+/// the store and the system call leaves the doorbell rung and the thread asleep, until the next
+/// ringer or its own tick wakes it.
 bool ring(Peer& peer, Ticket ticket);
 
 /// Whether the ticket's holder has stopped waiting on it.

@@ -1,5 +1,9 @@
 // Groups and waiting at every point. scenario.hpp says what is checked for all.
+#include <fcntl.h>
+#include <poll.h>
+
 #include "faults/scenario.hpp"
+#include "os/file.hpp"
 
 namespace shmq::test {
 namespace {
@@ -242,6 +246,51 @@ TEST(EveryPoint, WakeConsumer) {
       .set_up = [](World& w) { w.start_sleeper(await_as_consumer); },
       .operation = add_staged,
       .meanwhile = [](World& w) { w.add(1), w.join_sleepers(); },
+  });
+}
+
+// Looks at the FIFO itself, since the selector's descriptor is also readable at its tick.
+bool has_lit_fifo(const std::filesystem::path& store) {
+  const std::filesystem::directory_iterator files(store);
+  return std::any_of(begin(files), end(files), [](const std::filesystem::directory_entry& file) {
+    if (!file.is_fifo()) return false;
+    const os::File fifo(::open(file.path().c_str(), O_RDWR | O_NONBLOCK), file.path());
+    pollfd watched{fifo.descriptor(), POLLIN, 0};
+    return ::poll(&watched, 1, 0) == 1;
+  });
+}
+
+// A loop that has been killed leaves a FIFO, which must go with its doorbell.
+TEST(EveryPoint, WatchFromAnEventLoop) {
+  static std::optional<Selector> selector;
+  try_every_point({
+      .prepare = [](Actor& a) { selector.emplace().add(a.consumer); },
+      .operation =
+          [](Actor&) {
+            static_cast<void>(selector->descriptor());
+            selector->wait({});
+            selector.reset();
+          },
+      .meanwhile = serve_another_sleeper,
+  });
+}
+
+TEST(EveryPoint, WakeAnEventLoop) {
+  std::optional<Selector> selector;
+  try_every_point({
+      .set_up =
+          [&](World& w) {
+            selector.emplace().add(w.consumer);
+            static_cast<void>(selector->descriptor());
+            require(selector->wait({}).empty(), "there is work already");
+          },
+      .operation = add_staged,
+      .meanwhile =
+          [&](World& w) {
+            w.add(1);
+            require(has_lit_fifo(w.store.path()), "the event loop was not woken");
+            selector.reset();
+          },
   });
 }
 

@@ -1,0 +1,34 @@
+// A descriptor that an event loop can watch, which another process can make readable.
+#pragma once
+
+#include <cstdint>
+
+#include "os/clock.hpp"
+#include "os/directory.hpp"
+
+namespace shmq::os {
+
+/// An epoll instance over a FIFO in the store's directory and a timer. Whoever owns the number owns
+/// the FIFO's name.
+class Beacon {
+ public:
+  /// Replaces any FIFO of this number.
+  Beacon(const Directory& directory, std::uint32_t number, const Access& access);
+
+  [[nodiscard]] int descriptor() const noexcept { return epoll_.descriptor(); }
+
+  /// Makes it unreadable until it is lit, or until `deadline`.
+  void put_out_until(Instant deadline) const;
+  void light() const noexcept;
+
+  /// For other processes. If it fails, the beacon's owner is left to its deadline.
+  static void light(const Directory& directory, std::uint32_t number) noexcept;
+  static void remove(const Directory& directory, std::uint32_t number) noexcept;
+
+ private:
+  File fifo_;
+  File timer_;
+  File epoll_;
+};
+
+}  // namespace shmq::os

@@ -1,0 +1,6 @@
+find_package(Boost 1.74 REQUIRED)
+
+add_executable(shmq_asio_example asio_workers.cpp)
+target_link_libraries(shmq_asio_example PRIVATE shmq::shmq Boost::headers)
+# Boost 1.74's coroutine support does not compile as C++20 with g++ 12, and is not needed here.
+target_compile_definitions(shmq_asio_example PRIVATE BOOST_ASIO_DISABLE_CO_AWAIT)
