@@ -284,6 +284,7 @@ TEST_F(Commands, WhatIsMissingIsRefusedByName) {
       {"nope a b", error("ERR unknown command 'nope', with args beginning with: 'a' 'b' ")},
       {"XGROUP nope", error("ERR unknown subcommand 'nope'. Try XGROUP HELP.")},
       {"XGROUP DESTROY s", error("ERR wrong number of arguments for 'xgroup|destroy' command")},
+      {"XGROUP setid s g 0 x", error("ERR unknown subcommand or * for 'setid'. Try XGROUP HELP.")},
       {"XGROUP HELP", R"(["XGROUP CREATE key *"])"},
       {"xdel s 1", error("ERR XDEL is not supported by shmq")},
       {"XADD s IDMPAUTO p * f v", error("ERR option IDMPAUTO is not supported by shmq")},

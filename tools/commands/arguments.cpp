@@ -41,9 +41,9 @@ std::string_view Arguments::peek() const {
 }
 
 std::string_view Arguments::take() {
-  const std::string_view word = peek();
+  taken_ = peek();
   rest_ = rest_.subspan(1);
-  return word;
+  return taken_;
 }
 
 bool Arguments::take_keyword(std::string_view keyword, std::size_t values) {

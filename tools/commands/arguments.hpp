@@ -50,6 +50,8 @@ class Arguments {
   /// The next argument. Running out is a syntax error.
   [[nodiscard]] std::string_view peek() const;
   std::string_view take();
+  /// The word taken last, as the caller spelt it.
+  [[nodiscard]] std::string_view taken() const noexcept { return taken_; }
   /// Takes the next argument if it is `keyword` and at least `values` more follow it.
   bool take_keyword(std::string_view keyword, std::size_t values = 0);
   /// Refuses the command if the next argument is one of these options of Redis's.
@@ -57,6 +59,7 @@ class Arguments {
 
  private:
   Words rest_;
+  std::string_view taken_;
 };
 
 /// A decimal number with no plus sign and no leading zero.

@@ -74,12 +74,13 @@ PendingQuery parse_pending_query(Arguments& args) {
 }  // namespace
 
 Reply xgroup_create(Call& call) {
+  const std::string_view subcommand = call.args.taken();
   const std::string_view key = call.args.take();
   const std::string_view name = call.args.take();
   const std::string_view id = call.args.take();
   bool create = false;
   while (call.args.take_keyword("MKSTREAM")) create = true;
-  if (!call.args.empty()) refuse_options(call.args, "CREATE");
+  if (!call.args.empty()) refuse_options(call.args, subcommand);
 
   // Whatever can be refused is refused before the stream is created.
   std::optional<Stream> stream;
@@ -94,10 +95,11 @@ Reply xgroup_create(Call& call) {
 }
 
 Reply xgroup_setid(Call& call) {
+  const std::string_view subcommand = call.args.taken();
   const std::string_view key = call.args.take();
   const std::string_view name = call.args.take();
   const std::string_view id = call.args.take();
-  if (!call.args.empty()) refuse_options(call.args, "SETID");
+  if (!call.args.empty()) refuse_options(call.args, subcommand);
   const Group group = existing_group(call.keys, key, name);
   group.seek(id == "$" ? Start::now() : Start::after(parse_bound(id)));
   return ok;
