@@ -1,0 +1,242 @@
+// Sends the same random commands to shmq and to a real Redis, and compares every reply.
+//
+// SHMQ_SEED chooses the commands, and SHMQ_SOAK=1 sends them for a minute.
+#include <algorithm>
+#include <chrono>
+#include <iostream>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "commands/session.hpp"
+#include "commands/table.hpp"
+#include "differential/generator.hpp"
+#include "differential/redis_server.hpp"
+#include "faults/campaign.hpp"
+#include "support/support.hpp"
+
+namespace shmq::test::differential {
+namespace {
+
+using commands::Array;
+using commands::Bulk;
+using commands::Integer;
+using commands::is_keyword;
+using commands::Reply;
+
+// Short enough that no stream gets 100 entries, the most that this server's `~` trims at once.
+constexpr int commands_per_sequence = 400;
+// However slow the machine, so that the tally means something.
+constexpr std::uint64_t least_sequences = 100;
+constexpr std::uint64_t often = 10;
+
+/// As the line mode of `shmq` and redis-cli take it.
+std::string quote(std::string_view bytes) {
+  constexpr std::string_view digits = "0123456789abcdef";
+  std::string text = "\"";
+  for (const char byte : bytes) {
+    const auto code = static_cast<unsigned char>(byte);
+    if (code >= ' ' && code <= '~' && byte != '"' && byte != '\\') {
+      text += byte;
+    } else {
+      text += {'\\', 'x', digits[code / 16U], digits[code % 16U]};
+    }
+  }
+  return text + '"';
+}
+
+/// Different replies give different texts.
+struct Describe {
+  std::string operator()(commands::NullBulk) const { return "null string"; }
+  std::string operator()(commands::NullArray) const { return "null array"; }
+  std::string operator()(commands::Status status) const { return "status " + quote(status.text); }
+  std::string operator()(const commands::Failure& error) const {
+    return "error " + quote(error.text);
+  }
+  std::string operator()(Integer number) const { return std::to_string(number); }
+  std::string operator()(const Bulk& bytes) const { return quote(bytes); }
+  std::string operator()(const Array& items) const {
+    std::string text;
+    for (const Reply& item : items) {
+      text += (text.empty() ? "" : ", ") + std::visit(*this, item.shape());
+    }
+    return '[' + text + ']';
+  }
+};
+
+std::string describe(const Reply& reply) { return std::visit(Describe{}, reply.shape()); }
+
+std::uint64_t clock_ms() {
+  return static_cast<std::uint64_t>(std::chrono::system_clock::now().time_since_epoch() / 1ms);
+}
+
+std::optional<Id> id_in(const Reply& reply) {
+  const auto* const text = std::get_if<Bulk>(&reply);
+  if (text == nullptr || text->find('-') == std::string::npos) return std::nullopt;
+  return Id::parse(*text);
+}
+
+/// A new store and an emptied Redis, kept in step.
+class Pair {
+ public:
+  explicit Pair(RedisServer& redis) : redis_(redis) { redis_.execute({"FLUSHALL"}); }
+
+  /// Leaves shmq's reply in `ours`.
+  ::testing::AssertionResult agrees_on(Line words, Reply& ours) {
+    ours = session_.execute(std::vector<std::string_view>(words.begin(), words.end()));
+    if (is_keyword(words[0], "XADD")) pin_clock_id(words, ours);
+    for (const std::string& word : words) history_ += quote(word) + ' ';
+    history_.back() = '\n';
+
+    Reply theirs = redis_.execute(words);
+    if (is_keyword(words[0], "XPENDING")) {
+      mask_idle_times(ours);
+      mask_idle_times(theirs);
+    }
+    if (describe(ours) == describe(theirs)) return ::testing::AssertionSuccess();
+    return ::testing::AssertionFailure()
+           << "the replies differ on the last of these commands:\n"
+           << history_ << "shmq:  " << describe(ours) << "\nRedis: " << describe(theirs) << '\n';
+  }
+
+  [[nodiscard]] bool is_from_clock(Id id) const {
+    return id.ms >= start_ms_ - slack_ms && id.ms <= clock_ms() + slack_ms;
+  }
+
+ private:
+  // Redis would read the clock a moment later, so it is given the ID that shmq took from it. An ID
+  // that is not of the present stays `*`, and Redis must arrive at the same.
+  void pin_clock_id(Line& words, const Reply& ours) const {
+    const std::optional<Id> id = id_in(ours);
+    if (!id || !is_from_clock(*id)) return;
+    const auto star = std::find(words.begin() + 2, words.end(), "*");
+    if (star != words.end()) *star = to_string(*id);
+  }
+
+  // An idle time that is negative, or longer than the sequence has run, stays and so differs.
+  void mask_idle_times(Reply& reply) const {
+    auto* const rows = std::get_if<Array>(&reply);
+    if (rows == nullptr) return;
+    const auto longest = static_cast<Integer>(clock_ms() - start_ms_ + slack_ms);
+    for (Reply& row : *rows) {
+      auto* const cells = std::get_if<Array>(&row);
+      if (cells == nullptr || cells->size() != 4) continue;
+      auto* const idle = std::get_if<Integer>(&(*cells)[2]);
+      if (idle != nullptr && *idle >= 0 && *idle <= longest) *idle = 0;
+    }
+  }
+
+  static constexpr std::uint64_t slack_ms = 1000;  // For coarse clocks.
+
+  RedisServer& redis_;
+  std::uint64_t start_ms_ = clock_ms();
+  ScratchDirectory scratch_;
+  commands::Session session_{scratch_.path() / "store", {}};
+  std::string history_;
+};
+
+/// How one command's replies turned out.
+struct Outcomes {
+  std::uint64_t errors = 0;
+  std::uint64_t empty = 0;  ///< Null, zero or an empty array.
+  std::uint64_t results = 0;
+  std::map<std::string, std::uint64_t> results_with;  ///< By each word of the command.
+
+  void count(const Line& words, const Reply& reply) {
+    const std::string text = describe(reply);
+    if (reply.failed()) {
+      ++errors;
+    } else if (text.starts_with("null") || text == "0" || text == "[]") {
+      ++empty;
+    } else {
+      ++results;
+      for (const std::string& word : words) ++results_with[word];
+    }
+  }
+};
+
+// Leaves out the clock's IDs, so that the seed alone decides the commands.
+void note_ids(const Reply& reply, const Pair& pair, Generator& generator) {
+  if (const auto* const items = std::get_if<Array>(&reply)) {
+    for (const Reply& item : *items) note_ids(item, pair, generator);
+  } else if (const std::optional<Id> id = id_in(reply); id && !pair.is_from_clock(*id)) {
+    generator.note_id(to_string(*id));
+  }
+}
+
+bool is_set(const char* variable, std::string_view value) {
+  const char* const found = std::getenv(variable);
+  return found != nullptr && found == value;
+}
+
+class DifferentialTest : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    const std::string lack = start_redis();
+    if (lack.empty()) return;
+    const std::string reason = lack + "; point SHMQ_REDIS_SERVER at Redis 8.8 or later";
+    if (is_set("CI", "true") && !is_set("SHMQ_REDIS_OPTIONAL", "1")) FAIL() << reason;
+    GTEST_SKIP() << reason;
+  }
+
+  ::testing::AssertionResult sequence_agrees(std::uint64_t seed) {
+    Pair pair(*redis_);
+    Generator generator(seed);
+    for (int i = 0; i < commands_per_sequence; ++i) {
+      const Generated command = generator.next();
+      Reply reply;
+      if (auto result = pair.agrees_on(command.words, reply); !result) return result;
+      outcomes_[std::string(command.name)].count(command.words, reply);
+      if (command.name == "XADD" || command.name == "XREADGROUP") note_ids(reply, pair, generator);
+    }
+    return ::testing::AssertionSuccess();
+  }
+
+  /// Goes by shmq's own table, so a command that the grammar lacks fails here.
+  void expect_every_command_was_exercised() {
+    for (const commands::Command& command : commands::command_table()) {
+      if (command.subcommand == "HELP") continue;  // It describes shmq.
+      std::string name(command.name);
+      if (!command.subcommand.empty()) name.append(" ").append(command.subcommand);
+      Outcomes& seen = outcomes_[name];
+      std::cout << name << ": " << seen.results << " results, " << seen.empty << " empty, "
+                << seen.errors << " errors\n";
+      EXPECT_GE(seen.results, often) << name;
+      EXPECT_GE(seen.errors, often) << name;
+      for (const std::string& option : options_of(name)) {
+        EXPECT_GE(seen.results_with[option], often) << name << " with " << option;
+      }
+    }
+  }
+
+ private:
+  /// What is lacking, or nothing.
+  std::string start_redis() {
+    const std::optional<std::string> program = find_redis_server();
+    if (!program) return "found no redis-server";
+    const std::pair<int, int> version = redis_.emplace(*program).version();
+    const std::string title = *program + " is Redis " + std::to_string(version.first) + '.' +
+                              std::to_string(version.second);
+    if (version < std::pair(8, 8)) return title + ", which is too old";
+    std::cout << title << '\n';
+    return {};
+  }
+
+  std::optional<RedisServer> redis_;
+  std::map<std::string, Outcomes> outcomes_;
+};
+
+TEST_F(DifferentialTest, RandomCommandsGetTheRepliesThatRedisGives) {
+  const std::uint64_t seed = choose_seed();
+  const auto end = std::chrono::steady_clock::now() + (is_soak() ? 60s : 5s);
+  std::uint64_t done = 0;
+  for (; done < least_sequences || std::chrono::steady_clock::now() < end; ++done) {
+    ASSERT_TRUE(sequence_agrees(seed + done))
+        << "to run this sequence first, set SHMQ_SEED=" << seed + done;
+  }
+  std::cout << done * commands_per_sequence << " commands in " << done << " sequences\n";
+  expect_every_command_was_exercised();
+}
+
+}  // namespace
+}  // namespace shmq::test::differential
