@@ -8,21 +8,18 @@
 #include "os/failure.hpp"
 
 namespace shmq {
-namespace {
-
-// A doorbell that stays armed between calls, and rings a descriptor.
-struct Watch {
-  explicit Watch(peers::Peer& peer) : sleeper(peer), beacon(sleeper.make_beacon()) {
-    beacon.light();  // It is not armed until the first wait.
-  }
-
-  peers::Sleeper sleeper;
-  os::Beacon beacon;
-};
-
-}  // namespace
 
 struct Selector::State final : log::Awaited {
+  // A doorbell that stays armed between calls, and rings a descriptor.
+  struct Watch {
+    explicit Watch(peers::Peer& peer) : sleeper(peer), beacon(sleeper.make_beacon()) {
+      beacon.light();  // It is not armed until the first wait.
+    }
+
+    peers::Sleeper sleeper;
+    os::Beacon beacon;
+  };
+
   [[nodiscard]] peers::Peer& peer() const {
     if (sources.empty()) {
       os::fail(Errc::invalid_argument, "this selector has no members; add a reader or a consumer");

@@ -28,6 +28,24 @@ bool is_trimmed(const log::Segment& segment, std::uint32_t index) {
   return segment.first() + index < segment.log().header().head.load(seq_cst);  // SYNC(head)
 }
 
+using Names = std::map<Owner, std::string>;
+
+// The next pending entry, with its owner's name put in `names`.
+std::optional<Pending> next_named(const View& group, PendingScan& scan, Names& names) {
+  while (auto found = scan.next()) {
+    while (found) {
+      if (names.contains(found->cell.owner)) return found;
+      if (auto name = consumer_name(group, found->cell.owner)) {
+        names.emplace(found->cell.owner, std::move(*name));
+      } else {
+        // The owner has just been deleted, but the entry may have been claimed from it first.
+        found = scan.ledger().pending(found->index);
+      }
+    }
+  }
+  return std::nullopt;
+}
+
 // Returns the new delivery count.
 std::optional<std::uint32_t> claim_one(const View& group, Member& member, Ledger& ledger,
                                        std::uint32_t index, milliseconds min_idle) {
@@ -61,38 +79,31 @@ std::vector<PendingEntry> list_pending(const View& group, const PendingQuery& qu
   const std::uint64_t now_ms = os::wall_ms();
   log::Pin pin(group.log());
   PendingScan scan(group, pin, query.first);
+  Names names;
   while (listed.size() < query.count) {
-    const auto found = scan.next();
+    const auto found = next_named(group, scan, names);
     if (!found) break;
     const Id id = scan.record(*found).id;
     if (id > query.last) break;
     const milliseconds idle = idle_time(found->cell, now_ms);
     if ((only && found->cell.owner != *only) || idle < query.min_idle) continue;
-    if (auto name = consumer_name(group, found->cell.owner)) {
-      listed.push_back({id, std::move(*name), idle, found->cell.deliveries});
-    }
+    listed.push_back({id, names[found->cell.owner], idle, found->cell.deliveries});
   }
   return listed;
 }
 
 PendingSummary summarise_pending(const View& group) {
   PendingSummary summary;
-  std::map<Owner, std::uint64_t> counts;
+  Names names;
+  std::map<std::string_view, std::uint64_t> counts;
   log::Pin pin(group.log());
   PendingScan scan(group, pin, Id::min());
-  while (const auto found = scan.next()) {
+  while (const auto found = next_named(group, scan, names)) {
     summary.last = scan.record(*found).id;
-    if (counts.empty()) summary.first = summary.last;
-    ++counts[found->cell.owner];
+    if (summary.count++ == 0) summary.first = summary.last;
+    ++counts[names[found->cell.owner]];
   }
-  for (const auto& [owner, count] : counts) {
-    if (auto name = consumer_name(group, owner)) {
-      summary.consumers.push_back({std::move(*name), count});
-      summary.count += count;
-    }
-  }
-  if (summary.count == 0) return {};
-  std::ranges::sort(summary.consumers, {}, &PendingSummary::Share::consumer);
+  for (const auto& [name, count] : counts) summary.consumers.push_back({std::string(name), count});
   return summary;
 }
 

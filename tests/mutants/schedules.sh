@@ -47,6 +47,9 @@ mutant delete_past_a_claim group/membership.cpp Races.ClaimByADeletedConsumerLos
   "$unexplained" 'found && found->cell.state == CellState::wanted' 'false'
 mutant list_half_a_cell group/ledger.hpp Races.ListingShowsNoHalfOfAClaim "$unexplained" \
   'column_.cell(index).load();' 'column_.cell(index).glance();' group/ledger.cpp
+mutant list_without_a_second_look group/pending.cpp \
+  Races.ListingKeepsAnEntryWhoseLastOwnerIsDeleted "$unexplained" \
+  'found = scan.ledger().pending(found->index);' 'found.reset();'
 
 # Waking.
 mutant sleep_without_a_last_look log/wait.cpp Races.ReaderFallingAsleepIsWoken "$lost_wake" \

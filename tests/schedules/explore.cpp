@@ -20,7 +20,7 @@ constexpr unsigned kill_stride = 8;
 const format::StreamFront& map_stream(const std::filesystem::path& store) {
   for (const auto& file : std::filesystem::directory_iterator(store)) {
     if (file.path().stem() != scenario_stream) continue;
-    const void* const front = ::mmap(nullptr, sizeof(format::StreamFront), PROT_READ, MAP_SHARED,
+    const void* const front = ::mmap(nullptr, format::zone_end(0), PROT_READ, MAP_SHARED,
                                      ::open(file.path().c_str(), O_RDONLY | O_CLOEXEC), 0);
     if (front != MAP_FAILED) return *static_cast<const format::StreamFront*>(front);
   }

@@ -166,6 +166,15 @@ TEST(Races, ListingShowsNoHalfOfAClaim) {
                             [](Actor& actor) { actor.claim(bob, {0}); }}});
 }
 
+TEST(Races, ListingKeepsAnEntryWhoseLastOwnerIsDeleted) {
+  explore_race({.prepare = one_taken,
+                .scripts = {[](Actor& actor) { actor.pending(); },
+                            [](Actor& actor) {
+                              actor.claim(bob, {0});
+                              actor.delete_consumer(alice);
+                            }}});
+}
+
 void all_consumed_but_the_first(Actor& actor) {
   full_and_taken(actor);
   actor.ack({1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11});

@@ -4,6 +4,7 @@
 // retirement enters the history at its exact moment, where the policy has to allow it.
 #pragma once
 
+#include <cstring>
 #include <map>
 #include <span>
 #include <stdexcept>
@@ -36,7 +37,7 @@ class World {
     friend bool operator==(const Span&, const Span&) = default;
   };
 
-  /// `front` is the stream's file, mapped.
+  /// `front` is the stream's file, mapped with its segments.
   explicit World(const format::StreamFront& front) : front_(front) {}
 
   void note_id(Key key, Id id) {
@@ -61,6 +62,7 @@ class World {
         ++live;
         continue;
       }
+      note_ids_in(*slot);
       record_recycling(span_of(*slot));
       live = live_.erase(live);
     }
@@ -95,6 +97,30 @@ class World {
   static Span span_of(const format::Slot& slot) {
     const auto first = static_cast<Position>(peek(slot.first));
     return {first, first + peek(slot.count)};
+  }
+
+  // A pending list can name an entry that no call has returned, and that none will once it is gone.
+  void note_ids_in(const format::Slot& slot) {
+    const std::byte* const segment =
+        reinterpret_cast<const std::byte*>(&front_) +
+        format::ExtentPage::get(peek(slot.extent)) * format::page_bytes;
+    const auto header_at = [segment](std::uint64_t offset) {
+      return reinterpret_cast<const format::RecordHeader*>(segment + offset);
+    };
+    for (format::Link link = peek(header_at(format::first_link)->neighbours_link);
+         format::is_record(link);) {
+      const format::RecordHeader* const record = header_at(link);
+      Id id = record->id;
+      if ((record->size & format::record_follows) != 0) {
+        id = header_at(id.ms)->id;
+        id.seq += record->index;
+      }
+      std::uint64_t key = 0;
+      std::memcpy(&key, record + 1, sizeof key);
+      note_id(static_cast<Key>(key), id);
+      link = peek(header_at(link + format::record_bytes(format::RecordSize::get32(record->size)))
+                      ->neighbours_link);
+    }
   }
 
   void record_recycling(Span span) {
