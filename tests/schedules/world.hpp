@@ -78,6 +78,11 @@ class World {
     if (bytes + format::min_segment_bytes > scenario_capacity) last_at_capacity = writes;
   }
 
+  /// For the end of a run: see note_ids_in().
+  void note_remaining_ids() {
+    for (const auto& [sequence, slot] : live_) note_ids_in(*slot);
+  }
+
   History history;
   std::map<Key, Id> ids;
   Key next_key = 0;
@@ -99,7 +104,7 @@ class World {
     return {first, first + peek(slot.count)};
   }
 
-  // A pending list can name an entry that no call has returned, and that none will once it is gone.
+  // A pending list can name an entry whose ID no other call ever returns, so the segments are read.
   void note_ids_in(const format::Slot& slot) {
     const std::byte* const segment =
         reinterpret_cast<const std::byte*>(&front_) +
