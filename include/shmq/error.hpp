@@ -27,6 +27,9 @@ enum class Errc {
   version_mismatch,   ///< The file has another format version.
   corrupt,            ///< The file is cut short or damaged.
   removed,            ///< The store's files were removed under this handle.
+  wrong_type,         ///< The key holds another type of value.
+  not_an_integer,     ///< The string to increment is not a 64-bit decimal integer.
+  overflow,           ///< The increment would leave the range of a 64-bit integer.
 };
 
 const std::error_category& error_category() noexcept;

@@ -23,6 +23,7 @@ struct StoreState {
   std::size_t prune_at = 0;
 };
 
+/// A key's log, be it a stream or a list.
 struct StreamState {
   std::shared_ptr<StoreState> store;
   std::unique_ptr<log::Log> log;

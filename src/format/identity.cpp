@@ -10,7 +10,26 @@ namespace {
 
 constexpr std::array<char, 8> magic = {'\x89', 's', 'h', 'm', 'q', '\r', '\n', '\x1a'};
 
+const char* remedy(FileKind kind) noexcept {
+  if (kind == FileKind::strings) return "delete all keys";
+  if (kind == FileKind::list) return "delete the list";
+  return kind == FileKind::stream ? "delete the stream" : "remove the store";
+}
+
 }  // namespace
+
+const char* noun(FileKind kind) noexcept {
+  // clang-format off
+  switch (kind) {
+    case FileKind::store: return "store";
+    case FileKind::stream: return "stream";
+    case FileKind::list: return "list";
+    case FileKind::inbox: return "inbox";
+    case FileKind::strings: return "string";
+  }
+  // clang-format on
+  return "log";
+}
 
 Identity make_identity(FileKind kind, std::uint64_t store) {
   return {magic, version, kind, store, os::random_word()};
@@ -28,9 +47,9 @@ Identity check_identity(const os::File& file, FileKind kind, std::uint64_t min_s
                  " and this build of shmq reads version " + std::to_string(version) +
                  "; use the build that made it, or another store");
   }
-  if (!magic_so_far || (whole && identity.kind != kind)) {
-    os::fail(Errc::foreign_file, os::quote(file.path()) + " is not a shmq " +
-                                     (kind == FileKind::store ? "store" : "stream") +
+  const bool kind_fits = is_key(kind) ? is_key(identity.kind) : identity.kind == kind;
+  if (!magic_so_far || (whole && !kind_fits)) {
+    os::fail(Errc::foreign_file, os::quote(file.path()) + " is not a shmq " + noun(kind) +
                                      " file; move it away, or use another store");
   }
   if (file.status().size < min_size) fail_corrupt(file.path(), kind, "it is cut short");
@@ -39,8 +58,7 @@ Identity check_identity(const os::File& file, FileKind kind, std::uint64_t min_s
 
 void fail_corrupt(const std::string& path, FileKind kind, const char* fault) {
   os::fail(Errc::corrupt, os::quote(path) + " is corrupt: " + fault +
-                              "; restore it from a copy, or " +
-                              (kind == FileKind::store ? "remove the store" : "delete the stream"));
+                              "; restore it from a copy, or " + remedy(kind));
 }
 
 }  // namespace shmq::format

@@ -12,7 +12,15 @@ namespace shmq::format {
 /// Any change to a struct in this folder, or to what its words mean, raises this.
 inline constexpr std::uint32_t version = 1;
 
-enum class FileKind : std::uint32_t { store = 1, stream = 2 };
+enum class FileKind : std::uint32_t { store = 1, stream = 2, list = 3, inbox = 4, strings = 5 };
+
+/// Whether it is the log of a key. All such kinds share one set of file names.
+constexpr bool is_key(FileKind kind) noexcept {
+  return kind == FileKind::stream || kind == FileKind::list;
+}
+
+/// For messages: "stream".
+const char* noun(FileKind kind) noexcept;
 
 /// Written before the file has a name, and never again.
 struct Identity {
@@ -28,7 +36,8 @@ static_assert(offsetof(Identity, store) == 16 && offsetof(Identity, file) == 24)
 
 Identity make_identity(FileKind kind, std::uint64_t store);
 
-/// Throws unless the file is of this kind and version, and at least `min_size` long.
+/// Throws unless the file is of this kind and version, and at least `min_size` long. One kind of
+/// key passes for another.
 Identity check_identity(const os::File& file, FileKind kind, std::uint64_t min_size);
 
 [[noreturn]] void fail_corrupt(const std::string& path, FileKind kind, const char* fault);

@@ -13,14 +13,14 @@
 namespace shmq::log {
 namespace {
 
-using format::FileKind;
 using format::page_bytes;
 using format::StreamFront;
 
-constexpr std::string_view suffix = ".stream";
 constexpr std::uint32_t first_segment_bytes = format::min_segment_bytes;
 constexpr std::uint64_t first_file_bytes = sizeof(StreamFront) + first_segment_bytes;
 constexpr std::uint64_t default_capacity = std::uint64_t{256} << 20;
+
+std::string_view suffix(FileKind kind) { return format::is_key(kind) ? ".stream" : ".inbox"; }
 
 bool is_plain(char byte) {
   return (byte >= 'a' && byte <= 'z') || (byte >= 'A' && byte <= 'Z') ||
@@ -28,11 +28,10 @@ bool is_plain(char byte) {
 }
 
 // Percent-encoded, and shortened with a hash if need be; the header holds the true name.
-std::string file_name_for(std::string_view name) {
+std::string file_name_for(FileKind kind, std::string_view name) {
   if (name.size() > limits::stream_name_bytes) {
-    os::fail(Errc::too_large, "a stream's name may have " +
-                                  std::to_string(limits::stream_name_bytes) + " bytes, not " +
-                                  std::to_string(name.size()) + "; shorten it");
+    os::fail(Errc::too_large, "a key's name may have " + std::to_string(limits::stream_name_bytes) +
+                                  " bytes, not " + std::to_string(name.size()) + "; shorten it");
   }
   std::string encoded;
   for (const char& byte : name) {
@@ -50,7 +49,7 @@ std::string file_name_for(std::string_view name) {
     encoded.resize(std::min(encoded.size(), longest));
     boost::algorithm::hex(hash.begin(), hash.end(), std::back_inserter(encoded += '='));
   }
-  return encoded += suffix;
+  return encoded += suffix(kind);
 }
 
 // Under the lock, or a slow remover could unlink the next stream of the same name.
@@ -71,19 +70,20 @@ void finish_destruction(Log& log) {
   unlink_file(log.peer().directory(), log.file_name(), log.inode());
 }
 
-std::unique_ptr<Log> open_file(peers::Peer& peer, const Holders& holders,
+std::unique_ptr<Log> open_file(peers::Peer& peer, const Family& family,
                                const std::string& file_name) {
   const auto file = peer.directory().open(file_name);
   if (!file) return nullptr;
-  if (format::check_identity(*file, FileKind::stream, first_file_bytes).store != peer.store_id()) {
+  const format::Identity identity = format::check_identity(*file, family.kind, first_file_bytes);
+  if (identity.store != peer.store_id()) {
     peer.check_present();
     os::fail(Errc::foreign_file,
              os::quote(file->path()) +
                  " was made in another store, or the file \"store\" beside it has been replaced; "
                  "move it back to its own store, or delete the stream");
   }
-  auto log = std::make_unique<Log>(peer, holders, *file, file_name);
-  if (file_name_for(log->name()) != file_name) {
+  auto log = std::make_unique<Log>(peer, family.holders(identity.kind), *file, file_name);
+  if (file_name_for(family.kind, log->name()) != file_name) {
     os::fail(Errc::foreign_file, os::quote(file->path()) + " holds " + log->title() +
                                      ", so it has been renamed or copied; undo that");
   }
@@ -118,8 +118,8 @@ void initialise(StreamFront& front, std::uint64_t capacity, std::uint64_t policy
 
 }  // namespace
 
-std::unique_ptr<Log> open_log(peers::Peer& peer, const Holders& holders, std::string_view name) {
-  auto log = open_file(peer, holders, file_name_for(name));
+std::unique_ptr<Log> open_log(peers::Peer& peer, const Family& family, std::string_view name) {
+  auto log = open_file(peer, family, file_name_for(family.kind, name));
   if (log && log->name() != name) {
     os::fail(Errc::invalid_argument, "the name " + os::quote(name) + " has the same hash as " +
                                          log->title() + "; change it");
@@ -127,9 +127,10 @@ std::unique_ptr<Log> open_log(peers::Peer& peer, const Holders& holders, std::st
   return log;
 }
 
-void create_log(peers::Peer& peer, std::string_view name, const StreamOptions& options) {
+void create_log(peers::Peer& peer, FileKind kind, std::string_view name,
+                const StreamOptions& options) {
   const os::Directory& directory = peer.directory();
-  const std::string file_name = file_name_for(name);
+  const std::string file_name = file_name_for(kind, name);
   const os::File file = directory.create_unnamed(peer.access());
   static_assert(format::first_slots * sizeof(format::SlotColumns) <= page_bytes &&
                 format::first_seats * sizeof(format::Seat) <= page_bytes &&
@@ -143,7 +144,7 @@ void create_log(peers::Peer& peer, std::string_view name, const StreamOptions& o
 
   const os::Mapping mapping(file, 0, first_file_bytes);
   auto& front = *reinterpret_cast<StreamFront*>(mapping.data());
-  front.header.identity = format::make_identity(FileKind::stream, peer.store_id());
+  front.header.identity = format::make_identity(kind, peer.store_id());
   front.header.name_size = static_cast<std::uint32_t>(name.size());
   std::ranges::copy(name, front.header.name);
   initialise(
@@ -155,14 +156,11 @@ void create_log(peers::Peer& peer, std::string_view name, const StreamOptions& o
   directory.link(file, file_name);
 }
 
-std::vector<std::string> log_names(peers::Peer& peer, const Holders& holders) {
-  std::vector<std::string> names;
+void for_each_log(peers::Peer& peer, const Family& family, const std::function<void(Log&)>& visit) {
   for (const std::string& file_name : peer.directory().names()) {
-    if (!file_name.ends_with(suffix)) continue;
-    if (const auto log = open_file(peer, holders, file_name)) names.push_back(log->name());
+    if (!file_name.ends_with(suffix(family.kind))) continue;
+    if (const auto log = open_file(peer, family, file_name)) visit(*log);
   }
-  std::ranges::sort(names);
-  return names;
 }
 
 bool is_destroyed(Log& log) {
@@ -178,11 +176,16 @@ bool is_destroyed(Log& log) {
 }
 
 bool destroy_log(Log& log) {
+  return destroy_log_if(log, [] { return true; });
+}
+
+bool destroy_log_if(Log& log, const std::function<bool()>& unwanted) {
   bool committed = false;
   try {
     Pin pin(log);
     while (!committed) {
       const Tail tail = find_tail(pin);
+      if (!unwanted()) return false;
       committed = tail.segment
                       .link(tail.end.link_offset)  // The commit. SYNC(commit).
                       .replace(format::link_empty, format::link_destroyed, seq_cst);
@@ -194,8 +197,8 @@ bool destroy_log(Log& log) {
   return committed;
 }
 
-bool remove_log_file(peers::Peer& peer, std::string_view name) {
-  const std::string file_name = file_name_for(name);
+bool remove_log_file(peers::Peer& peer, FileKind kind, std::string_view name) {
+  const std::string file_name = file_name_for(kind, name);
   const auto file = peer.directory().open(file_name);
   return file && unlink_file(peer.directory(), file_name, file->status().inode);
 }

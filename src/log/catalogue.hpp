@@ -1,10 +1,12 @@
-// Streams by name: one file each in the store's directory.
+// Logs by name: one file each in the store's directory. A key has the same file name whether it is
+// a stream or a list, so linking decides between them. Inboxes have names of their own.
 //
 // Creation commits when the finished file is linked; dying before that leaves nothing. Deletion
 // commits with a "destroyed" link, so that no add can succeed unseen; if the deleter then dies, the
 // next to open or list the name unlinks the file.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -16,22 +18,35 @@
 
 namespace shmq::log {
 
-/// Null if there is no such stream.
-std::unique_ptr<Log> open_log(peers::Peer& peer, const Holders& holders, std::string_view name);
+using format::FileKind;
+
+/// A set of names, and the holders for each kind of log in it.
+struct Family {
+  FileKind kind;  // Any kind of key stands for all of them.
+  const Holders& (*holders)(FileKind);
+};
+
+inline FileKind kind_of(const Log& log) noexcept { return log.header().identity.kind; }
+
+/// Null if there is no such log.
+std::unique_ptr<Log> open_log(peers::Peer& peer, const Family& family, std::string_view name);
 
 /// Does nothing if the name is taken.
-void create_log(peers::Peer& peer, std::string_view name, const StreamOptions& options);
+void create_log(peers::Peer& peer, FileKind kind, std::string_view name,
+                const StreamOptions& options);
 
-/// Ordered.
-std::vector<std::string> log_names(peers::Peer& peer, const Holders& holders);
+/// Opens each log in turn, in no order.
+void for_each_log(peers::Peer& peer, const Family& family, const std::function<void(Log&)>& visit);
 
-/// Whether the stream's deletion has been committed.
+/// Whether the log's deletion has been committed.
 bool is_destroyed(Log& log);
 
 /// False if someone else was first.
 bool destroy_log(Log& log);
+/// Only if `unwanted` says so, and nothing is added between that call and the commit.
+bool destroy_log_if(Log& log, const std::function<bool()>& unwanted);
 
-/// Unlinks a stream's file without looking inside. False if there was none.
-bool remove_log_file(peers::Peer& peer, std::string_view name);
+/// Unlinks a log's file without looking inside. False if there was none.
+bool remove_log_file(peers::Peer& peer, FileKind kind, std::string_view name);
 
 }  // namespace shmq::log

@@ -32,6 +32,9 @@ class Category final : public std::error_category {
       case Errc::version_mismatch: return "another format version";
       case Errc::corrupt: return "the file is corrupt";
       case Errc::removed: return "the store's files were removed";
+      case Errc::wrong_type: return "the key holds another type of value";
+      case Errc::not_an_integer: return "the value is not an integer";
+      case Errc::overflow: return "the increment would overflow";
     }
     // clang-format on
     return "unknown error";

@@ -1,6 +1,6 @@
 // Stores, streams and segments at every point. scenario.hpp says what is checked for all.
 #include "faults/scenario.hpp"
-#include "group/retention.hpp"
+#include "keys/kinds.hpp"
 #include "log/catalogue.hpp"
 #include "log/claim.hpp"
 
@@ -251,7 +251,7 @@ TEST(EveryPoint, TakeBackAClaimThatWasCommitted) {
       .prepare =
           [](Actor& a) {
             peer.emplace(a.store.path(), os::access_for({}));
-            opened = log::open_log(*peer, group::groups_as_holders(), "main");
+            opened = log::open_log(*peer, keys::key_logs, "main");
           },
       .casualty = {add_staged, &Audit::has_unfinished_seal},
       .operation = [](Actor&) { log::free_all_idle_slots(*opened); },

@@ -1,0 +1,71 @@
+#include "api/key_logs.hpp"
+
+#include "keys/kinds.hpp"
+#include "log/settings.hpp"
+#include "os/failure.hpp"
+
+namespace shmq::detail {
+namespace {
+
+std::shared_ptr<StreamState> recall(StoreState& store, std::string_view name) {
+  const auto one_thread = os::exclude_fork();
+  const auto found = store.streams.find(name);
+  return found == store.streams.end() ? nullptr : found->second.lock();
+}
+
+// Returns the state to use, which is another thread's if that has opened the same file meanwhile.
+std::shared_ptr<StreamState> remember(StoreState& store,
+                                      const std::shared_ptr<StreamState>& fresh) {
+  std::shared_ptr<StreamState> known;  // May be the last reference, so it outlives the lock.
+  const auto one_thread = os::exclude_fork();
+  if (store.streams.size() >= store.prune_at) {
+    std::erase_if(store.streams, [](const auto& entry) { return entry.second.expired(); });
+    store.prune_at = 2 * store.streams.size() + 16;
+  }
+  std::weak_ptr<StreamState>& entry = store.streams[fresh->log->name()];
+  known = entry.lock();
+  if (known && known->log->inode() == fresh->log->inode()) return known;
+  entry = fresh;
+  return fresh;
+}
+
+}  // namespace
+
+std::shared_ptr<StreamState> open_any_log(const std::shared_ptr<StoreState>& store,
+                                          std::string_view name) {
+  store->peer.check_present();
+  if (auto known = recall(*store, name);
+      known && known->log->is_linked() && !log::is_destroyed(*known->log)) {
+    return known;
+  }
+  auto log = log::open_log(store->peer, keys::key_logs, name);
+  if (!log) return nullptr;
+  return remember(*store, std::make_shared<StreamState>(StreamState{store, std::move(log)}));
+}
+
+std::shared_ptr<StreamState> find_log(const std::shared_ptr<StoreState>& store, log::FileKind kind,
+                                      std::string_view name) {
+  auto found = open_any_log(store, name);
+  if (!found || log::kind_of(*found->log) == kind) return found;
+  if (keys::exists(*found->log)) keys::fail_wrong_type(name, log::kind_of(*found->log), kind);
+  return nullptr;
+}
+
+std::shared_ptr<StreamState> ensure_log(const std::shared_ptr<StoreState>& store,
+                                        log::FileKind kind, std::string_view name,
+                                        const StreamOptions& options) {
+  log::check_options(options);
+  for (;;) {
+    auto found = open_any_log(store, name);
+    if (!found) {
+      log::create_log(store->peer, kind, name, options);
+    } else if (log::kind_of(*found->log) == kind) {
+      log::adopt_options(*found->log, options);
+      return found;
+    } else if (!keys::give_way(*found->log)) {
+      keys::fail_wrong_type(name, log::kind_of(*found->log), kind);
+    }
+  }
+}
+
+}  // namespace shmq::detail

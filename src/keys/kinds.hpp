@@ -1,0 +1,24 @@
+// What differs between the kinds of key that are logs.
+#pragma once
+
+#include <string_view>
+
+#include "log/catalogue.hpp"
+
+namespace shmq::keys {
+
+using format::FileKind;
+
+const log::Holders& holders_for(FileKind kind);
+
+inline constexpr log::Family key_logs{FileKind::stream, holders_for};
+
+/// Whether the log counts as a key. An empty list's file lingers, and does not.
+bool exists(log::Log& log);
+
+/// Destroys a log that is no key, so that its name can be used. False if it is one.
+bool give_way(log::Log& log);
+
+[[noreturn]] void fail_wrong_type(std::string_view name, FileKind found, FileKind wanted);
+
+}  // namespace shmq::keys
