@@ -2,12 +2,14 @@
 function(shmq_add_library target)
   find_package(Boost 1.74 REQUIRED)
   find_package(Threads REQUIRED)
+  find_path(SHMQ_XXHASH_DIR xxhash.h REQUIRED)
   set(root ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
   file(GLOB sources CONFIGURE_DEPENDS ${root}/*/*.cpp)
   add_library(${target} ${ARGN} ${sources})
   target_compile_features(${target} PUBLIC cxx_std_20)
   target_include_directories(${target} PRIVATE ${root}
     PUBLIC $<BUILD_INTERFACE:${root}/../include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  target_include_directories(${target} SYSTEM PRIVATE ${SHMQ_XXHASH_DIR})
   target_link_libraries(${target} PRIVATE $<BUILD_INTERFACE:Boost::headers> Threads::Threads)
   # Pairing 8-byte moves into 16-byte ones defeats store forwarding, and a load that cannot be
   # forwarded waits for every earlier store, those to lines that a reader holds included.
