@@ -7,11 +7,12 @@
 #include <shmq/group.hpp>
 #include <shmq/options.hpp>
 #include <shmq/reader.hpp>
+#include <shmq/subscriber.hpp>
 
 namespace shmq {
 
-/// Waits on many readers and consumers of one store at once. One thread at a time, and no other
-/// thread may use its members during wait().
+/// Waits on many readers, consumers and subscribers of one store at once. One thread at a time, and
+/// no other thread may use its members during wait().
 class Selector {
  public:
   Selector();
@@ -25,6 +26,10 @@ class Selector {
   /// Errc::invalid_argument if it belongs to another store than the earlier members.
   std::size_t add(Reader& reader);
   std::size_t add(Consumer& consumer);
+  /// Once it is destroyed it is never ready again.
+  std::size_t add(Subscriber& subscriber);
+  /// A later add() may return the same number. Throws Errc::invalid_argument if there is none.
+  void remove(std::size_t member);
 
   /// Blocks up to `options.block` until a member has something to read, and returns the numbers of
   /// all that do, valid until the next call. A consumer's read can still come back empty, when

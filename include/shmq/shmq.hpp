@@ -5,8 +5,8 @@
 //  - It throws shmq::Error when it fails (see error.hpp), and has then changed nothing.
 //  - Handles keep what they need alive, so a Consumer may outlive the Store it came from.
 //  - After fork() the child may go on using Store, Stream, Group, Reader and Consumer handles: it
-//    is attached afresh on first use. A Batch or Reservation stays the parent's; the child may only
-//    destroy its copy.
+//    is attached afresh on first use. A Batch, Reservation or Subscriber stays the parent's; the
+//    child may only destroy its copy.
 #pragma once
 
 #include <shmq/entry.hpp>
@@ -18,3 +18,4 @@
 #include <shmq/selector.hpp>
 #include <shmq/store.hpp>
 #include <shmq/stream.hpp>
+#include <shmq/subscriber.hpp>

@@ -9,6 +9,7 @@
 
 #include <shmq/options.hpp>
 #include <shmq/stream.hpp>
+#include <shmq/subscriber.hpp>
 
 namespace shmq {
 
@@ -36,6 +37,23 @@ class Store {
   /// As Stream::destroy(), but also removes a stream whose file is damaged. False if there was
   /// none.
   bool destroy_stream(std::string_view name) const;
+
+  /// Puts the message in the buffer of every subscriber of the channel, whose name may be any
+  /// bytes, and returns the number of deliveries. With none, the message is gone. A buffer that
+  /// cannot take it is left out of that number, and its subscriber is told of a miss. A subscriber
+  /// that has died may be counted for another quarter of a second. Throws Errc::too_large for a
+  /// name past limits::channel_bytes.
+  std::size_t publish(std::string_view channel, std::string_view payload) const;
+  /// A new subscriber, with no subscriptions yet. Throws Errc::limit_reached or no_space.
+  [[nodiscard]] Subscriber subscriber(const SubscriberOptions& options = {}) const;
+
+  /// The channels that a living subscriber has by name, or those of them that match. Ordered.
+  [[nodiscard]] std::vector<std::string> channels(
+      std::optional<std::string_view> pattern = std::nullopt) const;
+  /// How many living subscribers have this channel by name.
+  [[nodiscard]] std::size_t subscriber_count(std::string_view channel) const;
+  /// How many different patterns they have.
+  [[nodiscard]] std::size_t pattern_count() const;
 
  private:
   explicit Store(std::shared_ptr<detail::StoreState> state) : state_(std::move(state)) {}

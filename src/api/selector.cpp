@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "api/source.hpp"
+#include "api/subscriber_state.hpp"
 #include "os/failure.hpp"
 
 namespace shmq {
@@ -21,10 +21,10 @@ struct Selector::State final : log::Awaited {
   };
 
   [[nodiscard]] peers::Peer& peer() const {
-    if (sources.empty()) {
+    if (!store) {
       os::fail(Errc::invalid_argument, "this selector has no members; add a reader or a consumer");
     }
-    return sources.front()->log().peer();
+    return store->peer;
   }
 
   [[nodiscard]] bool is_watched() const noexcept { return watch && watch->sleeper.is_ours(); }
@@ -41,62 +41,89 @@ struct Selector::State final : log::Awaited {
     }
   }
   std::size_t add(std::shared_ptr<detail::Source> source) {
-    if (!sources.empty() &&
-        sources.front()->log().peer().store_id() != source->log().peer().store_id()) {
+    if (store && store->peer.store_id() != source->log().peer().store_id()) {
       os::fail(Errc::invalid_argument,
                source->log().title() +
                    " is in another store than this selector's other members; "
                    "use one selector, and one thread, for each store");
     }
     ready.reserve(sources.size() + 1);
-    sources.push_back(std::move(source));
+    vacant.reserve(sources.size() + 1);
+    if (vacant.empty()) {
+      sources.emplace_back();
+      vacant.push_back(sources.size() - 1);
+    }
+    const std::size_t number = vacant.back();
+    vacant.pop_back();
+    if (!store) store = source->store();
+    sources[number] = std::move(source);
     if (is_watched()) watch->beacon.light();
-    return sources.size() - 1;
+    return number;
+  }
+
+  void remove(std::size_t number) {
+    if (number >= sources.size() || std::ranges::find(vacant, number) != vacant.end()) {
+      os::fail(Errc::invalid_argument, "this selector has no member " + std::to_string(number));
+    }
+    if (const auto source = std::move(sources[number])) source->pass_on();
+    vacant.push_back(number);
+  }
+
+  template <class Visit>
+  void for_each_member(Visit visit) const {
+    for (std::size_t index = 0; index < sources.size(); ++index) {
+      if (sources[index]) visit(*sources[index], index);
+    }
   }
 
   bool attempt() override {
     ready.clear();
-    for (std::size_t index = 0; index < sources.size(); ++index) {
+    for_each_member([&](detail::Source& source, std::size_t index) {
       try {
-        sources[index]->log().check_usable();
-        if (!sources[index]->is_ready()) continue;
+        source.log().check_usable();
+        if (!source.is_ready()) return;
       } catch (const Error&) {
         // Its read will throw the same, which tells the caller which member it was.
       }
       ready.push_back(index);
-    }
+    });
     return !ready.empty();
   }
 
   os::Instant tick() override {
     // Nothing to throw here: attempt() reports a stream that is gone as ready.
     os::Instant next = os::Instant::max();
-    for (const auto& source : sources) next = std::min(next, source->log().next_tick());
+    for_each_member([&](auto& source, std::size_t) { next = std::min(next, source.tick()); });
     return next;
   }
 
   void enlist(peers::Ticket ticket) override {
-    for (const auto& source : sources) source->enlist(ticket);
+    for_each_member([&](auto& source, std::size_t) { source.enlist(ticket); });
   }
 
   // Waking another consumer now would wake two for each entry. So a ready member hands the
   // wake-up on after its read, or, if the caller does not read it, at the next wait.
   void pass_on() noexcept override {
-    for (std::size_t index = 0; index < sources.size(); ++index) {
-      sources[index]->owes_wake = true;
-      if (!std::ranges::binary_search(ready, index)) sources[index]->pass_on();
-    }
+    for_each_member([&](detail::Source& source, std::size_t index) {
+      source.owes_wake = true;
+      if (!std::ranges::binary_search(ready, index)) source.pass_on();
+    });
   }
 
-  void settle_debts() const noexcept {
-    for (const auto& source : sources) source->pass_on();
+  void settle_debts() noexcept {
+    for (auto& source : sources) {
+      if (source && source->has_left) source.reset();
+      if (source) source->pass_on();
+    }
   }
 
   ~State() { settle_debts(); }
 
-  std::vector<std::shared_ptr<detail::Source>> sources;
+  std::shared_ptr<detail::StoreState> store;             // Of the first member.
+  std::vector<std::shared_ptr<detail::Source>> sources;  // Null for those that have gone.
+  std::vector<std::size_t> vacant;                       // The numbers that remove() has freed.
   std::vector<std::size_t> ready;
-  std::optional<Watch> watch;  // After `sources`, which keep its store open.
+  std::optional<Watch> watch;  // After `store`, which it needs.
 };
 
 Selector::Selector() : state_(std::make_unique<State>()) {}
@@ -107,6 +134,10 @@ Selector::~Selector() = default;
 std::size_t Selector::add(Reader& reader) { return state_->add(reader.state_); }
 
 std::size_t Selector::add(Consumer& consumer) { return state_->add(consumer.state_); }
+
+std::size_t Selector::add(Subscriber& subscriber) { return state_->add(subscriber.state_); }
+
+void Selector::remove(std::size_t member) { state_->remove(member); }
 
 std::span<const std::size_t> Selector::wait(const WaitOptions& options) {
   peers::Peer& peer = state_->peer();

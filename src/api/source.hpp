@@ -1,4 +1,5 @@
-// What readers and consumers have in common: they can be waited on, alone or in a Selector.
+// What readers, consumers and subscribers have in common: they can be waited on, alone or in a
+// Selector.
 #pragma once
 
 #include <memory>
@@ -18,11 +19,14 @@ class Source {
   Source& operator=(const Source&) = delete;
 
   [[nodiscard]] log::Log& log() const noexcept { return *stream_->log; }
+  [[nodiscard]] const std::shared_ptr<StoreState>& store() const noexcept { return stream_->store; }
   [[nodiscard]] BatchBuffer& free_buffer() { return buffers_.take(stream_); }
 
   /// Whether a read would return something.
   virtual bool is_ready() = 0;
   virtual void enlist(peers::Ticket ticket) = 0;
+  /// Called while it is waited on, and returns when to call it again. Throws nothing.
+  virtual os::Instant tick() { return log().next_tick(); }
 
   /// Hands on the wake-up that it owes, if work is left for another consumer.
   void pass_on() noexcept {
@@ -31,6 +35,8 @@ class Source {
   }
   /// Set after a sleep, which may have used up the one wake-up that its group got.
   bool owes_wake = false;
+  /// Set when its handle has gone and a Selector should let go of it too.
+  bool has_left = false;
   log::Pacer pacer;
 
  protected:
@@ -109,7 +115,7 @@ class BlockingRead final : public log::Awaited {
   os::Instant tick() override {
     time_has_passed_ = true;
     source_.log().check_usable();
-    return source_.log().next_tick();
+    return source_.tick();
   }
   void enlist(peers::Ticket ticket) override { source_.enlist(ticket); }
   void rest() noexcept override {

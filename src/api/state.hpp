@@ -8,6 +8,7 @@
 #include "group/view.hpp"
 #include "log/log.hpp"
 #include "peers/peer.hpp"
+#include "pubsub/broker.hpp"
 
 namespace shmq::detail {
 
@@ -18,12 +19,13 @@ struct StoreState {
       : peer(std::move(path), access) {}
 
   peers::Peer peer;
+  pubsub::Broker broker{peer};
   /// So that handles to one stream share one mapping. Under os::exclude_fork().
   std::map<std::string, std::weak_ptr<StreamState>, std::less<>> streams;
   std::size_t prune_at = 0;
 };
 
-/// A key's log, be it a stream or a list.
+/// An open log: a stream, a list or an inbox.
 struct StreamState {
   std::shared_ptr<StoreState> store;
   std::unique_ptr<log::Log> log;

@@ -12,6 +12,8 @@ constexpr std::array<char, 8> magic = {'\x89', 's', 'h', 'm', 'q', '\r', '\n', '
 
 const char* remedy(FileKind kind) noexcept {
   if (kind == FileKind::strings) return "delete all keys";
+  if (kind == FileKind::subscribers) return "stop all subscribers and remove it";
+  if (kind == FileKind::inbox || kind == FileKind::journal) return "make a new subscriber";
   if (kind == FileKind::list) return "delete the list";
   return kind == FileKind::stream ? "delete the stream" : "remove the store";
 }
@@ -26,6 +28,8 @@ const char* noun(FileKind kind) noexcept {
     case FileKind::list: return "list";
     case FileKind::inbox: return "inbox";
     case FileKind::strings: return "string";
+    case FileKind::subscribers: return "subscribers";
+    case FileKind::journal: return "journal";
   }
   // clang-format on
   return "log";

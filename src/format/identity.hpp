@@ -12,7 +12,15 @@ namespace shmq::format {
 /// Any change to a struct in this folder, or to what its words mean, raises this.
 inline constexpr std::uint32_t version = 1;
 
-enum class FileKind : std::uint32_t { store = 1, stream = 2, list = 3, inbox = 4, strings = 5 };
+enum class FileKind : std::uint32_t {
+  store = 1,
+  stream = 2,
+  list = 3,
+  inbox = 4,
+  strings = 5,
+  subscribers = 6,
+  journal = 7,
+};
 
 /// Whether it is the log of a key. All such kinds share one set of file names.
 constexpr bool is_key(FileKind kind) noexcept {

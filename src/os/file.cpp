@@ -28,10 +28,21 @@ FileStatus File::status() const {
           .group = status.st_gid};
 }
 
-std::size_t File::read_start(std::span<std::byte> into) const {
-  const ssize_t size = ::pread(descriptor_, into.data(), into.size(), 0);
+std::size_t File::read_at(std::uint64_t offset, std::span<std::byte> into) const {
+  const ssize_t size = ::pread(descriptor_, into.data(), into.size(), static_cast<off_t>(offset));
   if (size < 0) fail_system(errno, "read", path_);
   return static_cast<std::size_t>(size);
+}
+
+void File::write_at(std::uint64_t offset, std::span<const std::byte> bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t size =
+        ::pwrite(descriptor_, bytes.data(), bytes.size(), static_cast<off_t>(offset));
+    if (size < 0 && errno == EINTR) continue;
+    if (size < 0) fail_system(errno, "write", path_);
+    offset += static_cast<std::uint64_t>(size);
+    bytes = bytes.subspan(static_cast<std::size_t>(size));
+  }
 }
 
 void File::back(std::uint64_t offset, std::uint64_t size) const {

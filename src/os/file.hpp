@@ -43,7 +43,10 @@ class File {
   [[nodiscard]] FileStatus status() const;
 
   /// Reads from the start of the file; returns how many bytes it had.
-  std::size_t read_start(std::span<std::byte> into) const;
+  std::size_t read_start(std::span<std::byte> into) const { return read_at(0, into); }
+  std::size_t read_at(std::uint64_t offset, std::span<std::byte> into) const;
+  /// For a range that has been backed.
+  void write_at(std::uint64_t offset, std::span<const std::byte> bytes) const;
 
   /// Gives a range real pages, so that touching it can never raise SIGBUS. Keeps its content.
   void back(std::uint64_t offset, std::uint64_t size) const;

@@ -1,0 +1,41 @@
+// What a Subscriber points to.
+#pragma once
+
+#include <memory>
+
+#include "api/source.hpp"
+#include "pubsub/journal.hpp"
+#include "pubsub/membership.hpp"
+
+namespace shmq::detail {
+
+class SubscriberState final : public Source {
+ public:
+  SubscriberState(const std::shared_ptr<StoreState>& store,
+                  std::unique_ptr<pubsub::Membership>& membership,
+                  const SubscriberOptions& options);
+
+  bool is_ready() override;
+  void enlist(peers::Ticket ticket) override;
+  os::Instant tick() override;
+
+  /// Throws in a forked child.
+  void check_ours() const {
+    if (!membership_->is_ours()) [[unlikely]]
+      fail_inherited();
+  }
+  [[nodiscard]] pubsub::Journal& journal() noexcept { return journal_; }
+  Batch receive(const ReadOptions& options);
+  /// Ends the subscriptions now, although a Selector may keep this object a while.
+  void leave() noexcept;
+
+ private:
+  [[noreturn]] static void fail_inherited();
+
+  pubsub::Journal journal_;
+  log::Bookmark bookmark_;
+  pubsub::Tidier tidier_;
+  std::unique_ptr<pubsub::Membership> membership_;  // Null once it has left.
+};
+
+}  // namespace shmq::detail

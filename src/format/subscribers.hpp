@@ -1,0 +1,68 @@
+// The table of a store's subscribers, and the journal in which each lists its subscriptions. These
+// files and the inboxes mean nothing once every peer has gone.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include <shmq/subscriber.hpp>
+
+#include "format/identity.hpp"
+#include "format/shared.hpp"
+
+namespace shmq::format {
+
+enum class SubscriberState : std::uint8_t {
+  free = 0,
+  live = 1,     // The peer in the high word subscribes.
+  closing = 2,  // The peer in the high word is removing its files.
+};
+using SubscriberStateBits = Bits<0, 2>;
+using SubscriberGeneration = Bits<2, 62>;
+
+using MissCount = Bits<0, 40>;  // Wraps.
+using MissGeneration = Bits<40, 24>;
+
+/// All zeroes is free. Whoever closes it zeroes the three offsets.
+struct alignas(64) SubscriberSlot {
+  SharedPair word;                  // State and generation; owner. Anyone, by CAS.
+  Shared<std::uint64_t> start;      // Of the part of the journal that counts. The owner.
+  Shared<std::uint64_t> end;        // The owner.
+  Shared<std::uint64_t> announced;  // An `end` for which the versions have been raised. The owner.
+  Shared<std::uint64_t> misses;     // Messages that its inbox did not take. Publishers, by CAS.
+  std::byte reserved[16];
+};
+static_assert(sizeof(SubscriberSlot) == 64 && offsetof(SubscriberSlot, start) == 16);
+static_assert(offsetof(SubscriberSlot, end) == 24 && offsetof(SubscriberSlot, announced) == 32);
+static_assert(offsetof(SubscriberSlot, misses) == 40);
+
+/// The slots on one page share a version.
+inline constexpr std::uint32_t subscribers_per_page = page_bytes / sizeof(SubscriberSlot);
+inline constexpr std::uint32_t subscriber_pages =
+    limits::subscribers_per_store / subscribers_per_page;
+
+struct SubscribersFile {
+  Identity identity;
+  std::byte reserved[32];
+
+  alignas(64) Shared<std::uint64_t> version;  // Follows each page's version. Anyone adds.
+  Shared<std::uint32_t> limit;                // How many slots are backed. Anyone raises.
+
+  alignas(64) Shared<std::uint32_t> sweep_from;  // Where to look for the dead next. A hint.
+
+  // Each follows every change of a slot on its page. Anyone adds.
+  alignas(1024) Shared<std::uint64_t> page_versions[subscriber_pages];
+
+  alignas(page_bytes) SubscriberSlot slots[limits::subscribers_per_store];
+};
+static_assert(offsetof(SubscribersFile, version) == 64 && offsetof(SubscribersFile, limit) == 72);
+static_assert(offsetof(SubscribersFile, sweep_from) == 128);
+static_assert(offsetof(SubscribersFile, page_versions) == 1024);
+static_assert(offsetof(SubscribersFile, slots) == 4096);
+
+/// A journal is an Identity and then records: one byte of these flags, and a name behind its LEB128
+/// length. A slot's offsets count from the end of the Identity.
+inline constexpr unsigned journal_pattern = 1;
+inline constexpr unsigned journal_removal = 2;
+
+}  // namespace shmq::format

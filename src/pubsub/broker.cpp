@@ -1,0 +1,105 @@
+#include "pubsub/broker.hpp"
+
+#include "pubsub/router.hpp"
+
+namespace shmq::pubsub {
+namespace {
+
+constinit std::atomic<std::uint64_t> brokers_made{0};
+
+}  // namespace
+
+struct Broker::Open {
+  explicit Open(peers::Peer& peer) : registry(peer) {}
+
+  Registry registry;
+  OpenInboxes inboxes;
+};
+
+struct alignas(64) Broker::Desk {
+  // SYNC(desk): one user of the router before the next.
+  bool take() noexcept {
+    return !busy.load(format::relaxed) && !busy.exchange(true, format::acquire);
+  }
+  void leave() noexcept { busy.store(false, format::release); }
+
+  std::atomic<bool> busy{true};
+  std::optional<Router> router;
+  Desk* next = nullptr;
+};
+
+Broker::Broker(peers::Peer& peer) noexcept
+    : peer_(peer), serial_(brokers_made.fetch_add(1, format::relaxed) + 1) {}  // Only unique.
+
+Broker::~Broker() {
+  for (Desk* next = desks_.load(format::relaxed); next != nullptr;) {  // No other thread is left.
+    Desk* const desk = std::exchange(next, next->next);
+    // One that is busy was in the middle of a change when another thread forked this process.
+    if (desk->take()) delete desk;
+  }
+  delete open_.load(format::relaxed);
+}
+
+Broker::Open& Broker::open() {
+  Open* known = open_.load(format::acquire);  // SYNC(desk)
+  if (known != nullptr) return *known;
+  auto fresh = std::make_unique<Open>(peer_);
+  if (!open_.compare_exchange_strong(known, fresh.get(), format::acq_rel)) return *known;
+  return *fresh.release();
+}
+
+Registry& Broker::registry() { return open().registry; }
+
+Broker::Desk& Broker::take_desk() {
+  for (Desk* desk = desks_.load(format::acquire); desk != nullptr; desk = desk->next) {
+    if (desk->take()) return *desk;
+  }
+  auto* const fresh = new Desk;
+  while (!desks_.compare_exchange_weak(fresh->next, fresh, format::acq_rel)) {  // SYNC(desk)
+  }
+  return *fresh;
+}
+
+template <class Use>
+[[gnu::always_inline]] inline auto Broker::with_router(Use use) {
+  struct Last {
+    std::uint64_t serial = 0;
+    Desk* desk = nullptr;
+  };
+  [[gnu::tls_model("initial-exec")]] static constinit thread_local Last last;
+  if (last.serial != serial_ || !last.desk->take()) [[unlikely]]
+    last = {serial_, &take_desk()};
+  Desk& desk = *last.desk;
+  try {
+    if (!desk.router) [[unlikely]]
+      desk.router.emplace(open().registry, open().inboxes);
+    auto result = use(*desk.router);
+    desk.leave();
+    return result;
+  } catch (...) {
+    desk.router.reset();
+    desk.leave();
+    throw;
+  }
+}
+
+std::size_t Broker::publish(std::string_view channel, std::string_view payload) {
+  if (channel.size() > limits::channel_bytes) [[unlikely]]
+    check_name_size(channel);
+  return with_router([&](Router& router) { return router.publish(channel, payload); });
+}
+
+std::vector<std::string> Broker::channels(std::optional<std::string_view> pattern) {
+  if (pattern) check_name_size(*pattern);
+  return with_router([&](Router& router) { return router.channels(pattern); });
+}
+
+std::size_t Broker::subscriber_count(std::string_view channel) {
+  return with_router([&](Router& router) { return router.subscriber_count(channel); });
+}
+
+std::size_t Broker::pattern_count() {
+  return with_router([](Router& router) { return router.pattern_count(); });
+}
+
+}  // namespace shmq::pubsub

@@ -1,0 +1,27 @@
+// A subscriber's buffer: a log with the policy drop_oldest, to which publishers append. An entry's
+// first field is the channel and the payload; a second field's name is the pattern that matched.
+//
+// An inbox is unlinked and never "destroyed", since finishing a destruction takes a lock for which
+// a publisher would have to wait. Its name is not used again, and a late append harms nobody.
+#pragma once
+
+#include <memory>
+
+#include "log/log.hpp"
+#include "pubsub/registry.hpp"
+
+namespace shmq::pubsub {
+
+std::unique_ptr<log::Log> create_inbox(const Registry& registry, SubscriberRef ref,
+                                       const SubscriberOptions& options);
+/// Null if it is gone.
+std::unique_ptr<log::Log> open_inbox(const Registry& registry, SubscriberRef ref);
+void remove_inbox(const Registry& registry, SubscriberRef ref);
+
+/// Never waits. Throws whatever keeps the message out.
+void deliver(log::Log& inbox, const Publication& message);
+
+/// Throws Errc::corrupt.
+Publication decode(const Entry& entry);
+
+}  // namespace shmq::pubsub

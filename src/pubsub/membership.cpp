@@ -1,0 +1,31 @@
+#include "pubsub/membership.hpp"
+
+#include "log/recycler.hpp"
+#include "log/trim.hpp"
+#include "os/failure.hpp"
+
+namespace shmq::pubsub {
+namespace {
+
+constexpr std::uint64_t worth_freeing_bytes = std::uint64_t{256} << 10;
+
+}  // namespace
+
+void Tidier::trim_to(log::Log& inbox, const log::Place& place) {
+  log::raise_head(inbox, place.position);
+  sequence_ = place.segment.ref().sequence;
+  has_trimmed_ = true;
+}
+
+void Tidier::rest(log::Log& inbox) noexcept {
+  if (!std::exchange(has_trimmed_, false)) return;
+  os::after_commit([&] {
+    log::Pin pin(inbox);
+    const log::Tail tail = log::find_tail(pin);
+    if (log::measure(tail).live_bytes - tail.segment.room() > worth_freeing_bytes) {
+      log::trim(inbox, 0);  // The head stays; what lies below it goes.
+    }
+  });
+}
+
+}  // namespace shmq::pubsub

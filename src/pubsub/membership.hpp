@@ -1,0 +1,64 @@
+// A subscriber's own side: its slot, and what it does for its inbox besides reading it.
+#pragma once
+
+#include <cstdint>
+
+#include "log/follower.hpp"
+#include "pubsub/registry.hpp"
+
+namespace shmq::pubsub {
+
+/// Holds a slot, and on destruction closes it with whatever files it has by then.
+class Membership {
+ public:
+  explicit Membership(Registry& registry) : registry_(registry), occupant_(registry.join()) {}
+  Membership(const Membership&) = delete;
+  Membership& operator=(const Membership&) = delete;
+  ~Membership() {
+    if (is_ours()) registry_.close(occupant_);
+  }
+
+  [[nodiscard]] Registry& registry() const noexcept { return registry_; }
+  [[nodiscard]] SubscriberRef ref() const noexcept { return occupant_.ref; }
+  /// False for the copy that a forked child inherits.
+  [[nodiscard]] bool is_ours() const noexcept { return incarnation_ == os::incarnation(); }
+
+  /// How many messages publishers could not put in the inbox since the last take_misses().
+  [[nodiscard]] std::uint64_t misses() const noexcept {
+    // SYNC(miss), SYNC(wake)
+    return format::MissCount::get(registry_.slot(ref()).misses.load(format::seq_cst) - reported_);
+  }
+  std::uint64_t take_misses() noexcept {
+    const std::uint64_t news = misses();
+    reported_ += news;
+    return news;
+  }
+
+ private:
+  Registry& registry_;
+  Occupant occupant_;
+  std::uint32_t incarnation_ = os::incarnation();
+  std::uint64_t reported_ = 0;
+};
+
+/// Trims what has been received, so that a subscriber that keeps up goes round a few small segments
+/// and does not grow to its capacity.
+class Tidier {
+ public:
+  /// After a read that ended at `place`.
+  void passed(log::Log& inbox, const log::Place& place) {
+    if (place.segment.ref().sequence != sequence_) [[unlikely]]
+      trim_to(inbox, place);
+  }
+  /// Before a sleep. Publishers free trimmed segments as they go; this is for when they have
+  /// stopped, and left a backlog's worth.
+  void rest(log::Log& inbox) noexcept;
+
+ private:
+  void trim_to(log::Log& inbox, const log::Place& place);
+
+  log::Sequence sequence_ = 1;
+  bool has_trimmed_ = false;
+};
+
+}  // namespace shmq::pubsub

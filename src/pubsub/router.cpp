@@ -1,0 +1,165 @@
+#include "pubsub/router.hpp"
+
+#include <algorithm>
+
+#include "log/wait_list.hpp"
+#include "pubsub/glob.hpp"
+#include "pubsub/inbox.hpp"
+
+namespace shmq::pubsub {
+namespace {
+
+constexpr std::chrono::milliseconds round_length{250};
+// Besides those that it sends to, for the dead whose channels nobody publishes on.
+constexpr std::uint32_t probes_per_round = 16;
+
+}  // namespace
+
+std::shared_ptr<log::Log> OpenInboxes::open(const Registry& registry, SubscriberRef ref) {
+  {
+    const auto one_thread = os::exclude_fork();
+    if (const Known& known = by_slot_[ref.slot]; known.generation == ref.generation) {
+      if (auto inbox = known.inbox.lock()) return inbox;
+    }
+  }
+  std::shared_ptr<log::Log> inbox = open_inbox(registry, ref);
+  const auto one_thread = os::exclude_fork();
+  by_slot_[ref.slot] = {ref.generation, inbox};
+  return inbox;
+}
+
+[[gnu::always_inline]] inline void Router::prepare() {
+  if (const os::Instant now = os::coarse_now(); now >= round_end_) [[unlikely]]
+    begin_round(now);
+  if (registry_.shared().version.load(format::seq_cst) != version_) [[unlikely]]
+    catch_up();  // SYNC(subscribers)
+}
+
+void Router::prepare_query() {
+  ++round_;
+  prepare();
+}
+
+void Router::begin_round(os::Instant now) {
+  registry_.check_present();
+  if (version_) registry_.sweep(probes_per_round);  // The first catch_up() probes them all.
+  ++round_;
+  round_end_ = now + round_length;
+}
+
+void Router::catch_up() {
+  using format::subscribers_per_page;
+  version_ = registry_.shared().version.load(format::seq_cst);  // SYNC(subscribers)
+  const std::size_t limit = std::max<std::size_t>(registry_.limit(), recipients_.size());
+  recipients_.resize(limit);
+  page_versions_.resize(limit / subscribers_per_page);
+  for (std::uint32_t page = 0; page < page_versions_.size(); ++page) {
+    // SYNC(subscribers)
+    const std::uint64_t version = registry_.shared().page_versions[page].load(format::seq_cst);
+    if (std::exchange(page_versions_[page], version) == version) continue;
+    for (std::uint32_t slot = page * subscribers_per_page, end = slot + subscribers_per_page;
+         slot < end; ++slot) {
+      // SYNC(subscribers). Most are free, and zero is the state "free".
+      const std::uint64_t word = registry_.shared().slots[slot].word.low.load(format::seq_cst);
+      if (format::SubscriberStateBits::get(word) != 0 || recipients_[slot]) follow(slot);
+    }
+  }
+}
+
+// A change that comes during this is announced after the versions were read, and so is not lost.
+void Router::follow(std::uint32_t slot) {
+  std::unique_ptr<Recipient>& recipient = recipients_[slot];
+  const Occupant occupant = registry_.occupant(slot);
+  if (recipient && recipient->occupant != occupant) {
+    index_.forget(*recipient);
+    recipient.reset();
+  }
+  if (!recipient) {
+    if (occupant.state == format::SubscriberState::free || !registry_.probe(occupant) ||
+        occupant.state != format::SubscriberState::live) {
+      return;
+    }
+    recipient = std::make_unique<Recipient>();
+    recipient->occupant = occupant;
+    recipient->probed_in = round_;
+  }
+
+  const auto changes = read_journal(registry_, occupant, recipient->journal_end);
+  if (!changes || changes->from_scratch) index_.forget(*recipient);
+  if (!changes) return;
+  for (const Change& change : changes->list) index_.apply(*recipient, change);
+  // What it will miss cannot be counted, but it can be told that something is wrong.
+  if (changes->damaged && changes->end != recipient->journal_end)
+    registry_.count_miss(occupant.ref);
+  recipient->journal_end = changes->end;
+}
+
+inline bool Router::is_alive(Recipient& recipient) {
+  if (recipient.probed_in != round_) [[unlikely]] {
+    recipient.is_alive = registry_.probe(recipient.occupant);
+    recipient.probed_in = round_;
+  }
+  return recipient.is_alive;
+}
+
+// Whatever goes wrong with one subscriber is its loss alone.
+inline bool Router::send(Recipient& recipient, const Publication& message) noexcept {
+  try {
+    if (!is_alive(recipient)) return false;
+    if (!recipient.inbox) [[unlikely]]
+      recipient.inbox = inboxes_.open(registry_, recipient.occupant.ref);
+    if (recipient.inbox) {
+      deliver(*recipient.inbox, message);
+      return true;
+    }
+  } catch (const std::exception&) {
+  }
+  registry_.count_miss(recipient.occupant.ref);
+  if (recipient.inbox) log::announce_entries(*recipient.inbox);
+  return false;
+}
+
+std::size_t Router::publish(std::string_view channel, std::string_view payload) {
+  prepare();
+  std::size_t deliveries = 0;
+  for (const Topic* topic : index_.match(channel)) {
+    Publication message{channel, payload};
+    if (topic->by == By::pattern) message.pattern = topic->name;
+    for (Recipient* recipient : topic->recipients)
+      deliveries += send(*recipient, message) ? 1U : 0U;
+  }
+  return deliveries;
+}
+
+bool Router::has_listener(const Topic& topic) {
+  return std::ranges::any_of(topic.recipients, [&](Recipient* one) { return is_alive(*one); });
+}
+
+std::vector<std::string> Router::channels(std::optional<std::string_view> pattern) {
+  prepare_query();
+  std::vector<std::string> names;
+  index_.for_each_channel([&](const Topic& topic) {
+    if ((!pattern || glob_matches(*pattern, topic.name)) && has_listener(topic)) {
+      names.emplace_back(topic.name);
+    }
+  });
+  std::ranges::sort(names);
+  return names;
+}
+
+std::size_t Router::subscriber_count(std::string_view channel) {
+  prepare_query();
+  const Topic* topic = index_.find_channel(channel);
+  if (topic == nullptr) return 0;
+  return static_cast<std::size_t>(
+      std::ranges::count_if(topic->recipients, [&](Recipient* one) { return is_alive(*one); }));
+}
+
+std::size_t Router::pattern_count() {
+  prepare_query();
+  std::size_t count = 0;
+  index_.for_each_pattern([&](const Topic& topic) { count += has_listener(topic) ? 1U : 0U; });
+  return count;
+}
+
+}  // namespace shmq::pubsub

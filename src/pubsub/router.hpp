@@ -1,0 +1,68 @@
+// Publishing. A router follows the subscribers' journals into an index of its own, and appends a
+// message to the inbox of each that matches. Each append is a commit: a publisher that dies has
+// reached some subscribers and not the rest, and leaves nothing else behind.
+//
+// Asking whether a subscriber lives is a system call, so the answer stands for one round, a quarter
+// of a second. Whoever finds one dead clears it away.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "pubsub/index.hpp"
+
+namespace shmq::pubsub {
+
+/// The inboxes that a process has open, so that its routers share one mapping of each. Thread-safe.
+class OpenInboxes {
+ public:
+  /// Null if it is gone.
+  std::shared_ptr<log::Log> open(const Registry& registry, SubscriberRef ref);
+
+ private:
+  struct Known {
+    std::uint64_t generation = 0;
+    std::weak_ptr<log::Log> inbox;
+  };
+  std::unordered_map<std::uint32_t, Known> by_slot_;  // Under os::exclude_fork().
+};
+
+/// One thread at a time. Once a call has thrown, it is fit only for destruction.
+class Router {
+ public:
+  Router(Registry& registry, OpenInboxes& inboxes) noexcept
+      : registry_(registry), inboxes_(inboxes) {}
+
+  /// Returns the number of deliveries.
+  std::size_t publish(std::string_view channel, std::string_view payload);
+
+  // These count only subscribers that are alive during the call.
+  std::vector<std::string> channels(std::optional<std::string_view> pattern);
+  std::size_t subscriber_count(std::string_view channel);
+  std::size_t pattern_count();
+
+ private:
+  void prepare();
+  void prepare_query();
+  void begin_round(os::Instant now);
+  void catch_up();
+  void follow(std::uint32_t slot);
+  bool is_alive(Recipient& recipient);
+  bool has_listener(const Topic& topic);
+  bool send(Recipient& recipient, const Publication& message) noexcept;
+
+  Registry& registry_;
+  OpenInboxes& inboxes_;
+  std::optional<std::uint64_t> version_;
+  std::uint64_t round_ = 1;
+  os::Instant round_end_;
+  Index index_;
+  std::vector<std::optional<std::uint64_t>> page_versions_;
+  std::vector<std::unique_ptr<Recipient>> recipients_;  // By slot.
+};
+
+}  // namespace shmq::pubsub
