@@ -99,7 +99,7 @@ class Entry {
 
   [[nodiscard]] Id id() const noexcept { return id_; }
   [[nodiscard]] bool is_raw() const noexcept { return kind() == Kind::raw; }
-  /// Whether this is a pending entry that a trim has since removed. It then has no fields.
+  /// Whether this is a pending entry that has since been trimmed or removed. It has no fields.
   [[nodiscard]] bool is_trimmed() const noexcept { return kind() == Kind::trimmed; }
   /// How often the group has delivered it, this time included. Zero outside a group.
   [[nodiscard]] std::uint32_t deliveries() const noexcept { return details_ >> 8; }
@@ -152,8 +152,8 @@ class Batch {
   [[nodiscard]] const Entry& front() const noexcept { return entries_.front(); }
   [[nodiscard]] const Entry& back() const noexcept { return entries_.back(); }
 
-  /// How many entries this read passed over because they were overwritten or trimmed before it came
-  /// to them. An empty batch can have missed some. In a group, each is reported to one consumer.
+  /// How many entries this read passed over because they were overwritten, trimmed or removed
+  /// first. An empty batch can have missed some. In a group, each is reported to one consumer.
   [[nodiscard]] std::uint64_t missed() const noexcept { return missed_; }
 
  private:

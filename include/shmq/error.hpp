@@ -30,6 +30,7 @@ enum class Errc {
   wrong_type,         ///< The key holds another type of value.
   not_an_integer,     ///< The string to increment is not a 64-bit decimal integer.
   overflow,           ///< The increment would leave the range of a 64-bit integer.
+  name_in_use,        ///< Another running Worker has this name.
 };
 
 const std::error_category& error_category() noexcept;

@@ -25,6 +25,9 @@ struct PendingEntry {
   std::string consumer;
   std::chrono::milliseconds idle{};  ///< Since it was last delivered or claimed.
   std::uint32_t deliveries = 0;
+  Time delivered_at{};
+  /// It has no consumer, and waits to be claimed. Then `idle` is the largest there is.
+  bool released = false;
 };
 
 struct PendingQuery {
@@ -45,6 +48,66 @@ struct PendingSummary {
   Id first;                      ///< `0-0` if nothing is pending.
   Id last;                       ///< Likewise.
   std::vector<Share> consumers;  ///< Those with something pending, ordered by name.
+};
+
+struct GroupInfo {
+  Id last_delivered_id;  ///< Or where the group was put, if it has delivered nothing since.
+  /// How many entries were added before the group's place, unless a starting figure was given.
+  std::uint64_t entries_read = 0;
+  std::uint64_t lag = 0;
+};
+
+struct ConsumerInfo {
+  std::string name;
+  std::uint64_t pending = 0;
+  Time seen{};                   ///< When it last tried to read or claim.
+  std::optional<Time> active{};  ///< When it last got an entry to acknowledge.
+};
+
+struct ClaimOptions {
+  /// In place of now, which it cannot be later than.
+  std::optional<Time> delivered_at{};
+  /// In place of one more than before.
+  std::optional<std::uint32_t> deliveries{};
+  /// Whether the claim counts as a delivery.
+  bool counts = true;
+  /// Also takes entries that are not pending, as if they had been delivered once.
+  bool force = false;
+};
+
+struct AutoClaimOptions {
+  std::chrono::milliseconds min_idle{};
+  Id first = Id::min();
+  /// The most entries to claim or find gone; at least 1. It looks at ten times as many.
+  std::size_t count = 100;
+  /// Whether the claims count as deliveries.
+  bool counts = true;
+};
+
+struct AutoClaim {
+  Batch entries;
+  std::vector<Id> gone;    ///< Trimmed or removed, and now no longer pending.
+  std::optional<Id> next;  ///< The first pending entry that it did not look at.
+};
+
+struct IdleClaim {
+  Batch entries;
+  std::vector<PendingEntry> before;  ///< How each of them stood.
+};
+
+/// What a release does to an entry's count of deliveries.
+enum class Blame : std::uint8_t {
+  none,    ///< Takes the last one back. Redis's SILENT.
+  failed,  ///< Keeps it. FAIL.
+  fatal,   ///< Sets it to Entry::max_deliveries. FATAL.
+};
+
+struct ReleaseOptions {
+  Blame blame = Blame::failed;
+  /// Overrides `blame`.
+  std::optional<std::uint32_t> deliveries{};
+  /// Also takes entries that are not pending, as if they had never been delivered.
+  bool force = false;
 };
 
 /// One named member of a group. Its pending entries belong to the name, so a restarted process that
@@ -70,9 +133,15 @@ class Consumer {
   /// This consumer's pending entries above `after`, oldest first, each delivered once more.
   Batch read_pending(Id after = Id::min(), std::size_t count = all);
 
-  /// Takes over those of `ids` that are pending and have been idle for `min_idle`. One that a trim
-  /// has removed stops being pending and is not returned.
-  Batch claim(std::span<const Id> ids, std::chrono::milliseconds min_idle = {});
+  /// Takes over those of `ids` that are pending and have been idle for `min_idle`. One that has
+  /// been trimmed or removed stops being pending and is not returned.
+  Batch claim(std::span<const Id> ids, std::chrono::milliseconds min_idle = {},
+              const ClaimOptions& options = {});
+  /// Claims as it goes through the pending entries in the stream's order.
+  AutoClaim auto_claim(const AutoClaimOptions& options = {});
+  /// Claims up to `count` entries that have been idle for `min_idle`: released ones first, and then
+  /// the longest idle. With read(), it makes Redis's XREADGROUP CLAIM.
+  IdleClaim claim_idle(std::chrono::milliseconds min_idle, std::size_t count = all);
 
   /// Acknowledges an entry, whichever consumer has it. False if it was not pending.
   bool ack(Id id);
@@ -82,6 +151,7 @@ class Consumer {
  private:
   friend class Group;
   friend class Selector;
+  friend class Worker;
   explicit Consumer(std::shared_ptr<detail::ConsumerState> state) : state_(std::move(state)) {}
 
   std::shared_ptr<detail::ConsumerState> state_;
@@ -104,23 +174,36 @@ class Group {
   std::uint64_t delete_consumer(std::string_view name) const;
   /// Ordered by name.
   [[nodiscard]] std::vector<std::string> consumer_names() const;
+  /// Likewise.
+  [[nodiscard]] std::vector<ConsumerInfo> consumers() const;
 
   /// False if the entry was not pending.
   bool ack(Id id) const;
   /// Returns how many were pending.
   std::size_t ack(std::span<const Id> ids) const;
+  /// Acknowledges each entry and then removes it from the stream. One that was not pending is left
+  /// alone, and counts as missing.
+  std::vector<Removal> ack_and_remove(std::span<const Id> ids,
+                                      References references = References::keep) const;
+  /// Takes pending entries from their consumers, for any claim or Worker to have at once; read()
+  /// does not return them. Returns how many it took. Redis's XNACK.
+  std::size_t release(std::span<const Id> ids, const ReleaseOptions& options = {}) const;
 
   /// Oldest first.
   [[nodiscard]] std::vector<PendingEntry> pending(const PendingQuery& query = {}) const;
   [[nodiscard]] PendingSummary pending_summary() const;
   /// How many of the stream's entries the group has yet to deliver.
   [[nodiscard]] std::uint64_t lag() const;
+  [[nodiscard]] GroupInfo info() const;
 
   /// Moves the point from which entries are delivered, back or forward. Pending entries stay
   /// pending. Administration: see Stream.
-  void seek(Start start) const;
+  void seek(Start start, std::optional<std::uint64_t> entries_read = {}) const;
+  /// Seeks to just after `id`, unless the group is there or further already. Administration.
+  void advance_to(Id id) const;
 
  private:
+  friend class Worker;
   friend class Stream;
   explicit Group(std::shared_ptr<const detail::GroupState> state) : state_(std::move(state)) {}
 

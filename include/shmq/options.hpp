@@ -7,6 +7,7 @@
 #include <optional>
 #include <stop_token>
 #include <string>
+#include <string_view>
 
 #include <shmq/id.hpp>
 
@@ -26,6 +27,8 @@ inline constexpr std::size_t pins_per_stream = 16384;
 inline constexpr std::size_t entry_bytes = std::size_t{32} << 20;
 inline constexpr std::uint64_t min_capacity = std::uint64_t{16} << 10;
 inline constexpr std::uint64_t max_capacity = std::uint64_t{128} << 30;
+inline constexpr std::chrono::seconds token_lifetime{86'400};
+inline constexpr std::uint32_t tokens_per_producer = 10'000;
 }  // namespace limits
 
 /// Waits are measured on the monotonic clock, and signals do not shorten them.
@@ -60,16 +63,60 @@ struct StreamOptions {
   std::optional<Policy> policy{};
 };
 
+/// A moment on the wall clock.
+using Time = std::chrono::sys_time<std::chrono::milliseconds>;
+
+/// What removing an entry does about the groups that have not finished with it.
+enum class References : std::uint8_t {
+  keep,     ///< Where it is pending it stays so, without its fields. Redis's KEEPREF.
+  remove,   ///< It stops being pending. DELREF.
+  respect,  ///< It is not removed until every group has read and acknowledged it. ACKED.
+};
+
+/// What became of an entry that was to be removed.
+enum class Removal : std::uint8_t { missing, removed, retained };
+
+/// Removes the oldest entries until both bounds hold.
+struct TrimOptions {
+  std::optional<std::uint64_t> max_length{};
+  std::optional<Id> min_id{};
+  /// With References::respect, entries that are pending are passed over for newer ones.
+  References references = References::keep;
+  /// The most entries to remove.
+  std::uint64_t limit = all;
+};
+
+/// Makes an add safe to repeat: while the stream remembers the token, another add with it adds
+/// nothing and returns the first one's ID, even if that entry has since been removed.
+struct Token {
+  /// The same each time the producer restarts. Empty for no token.
+  std::string_view producer{};
+  /// Tells this message from the producer's others. If empty, the content does, whatever the order
+  /// of its fields.
+  std::string_view message{};
+};
+
+/// A stream remembers each producer's newest `per_producer` tokens, for `lifetime` each.
+struct TokenWindow {
+  std::chrono::seconds lifetime{100};
+  std::uint32_t per_producer = 100;
+  friend bool operator==(const TokenWindow&, const TokenWindow&) = default;
+};
+
 struct AddOptions {
   /// The entry's ID, in place of the clock's. In a batch, the first entry's; the rest count up.
   std::optional<Id> id{};
   /// The ID's first part alone, like Redis's `<ms>-*`.
   std::optional<std::uint64_t> ms{};
+  /// Not for reservations.
+  Token token{};
   /// After adding, trim to this many entries, consumed or not. On a full stream this trim and the
   /// next come first, and stand even if the add then fails.
   std::optional<std::uint64_t> max_length{};
   /// After adding, trim the entries below this ID, consumed or not.
   std::optional<Id> min_id{};
+  /// For those two trims.
+  References references = References::keep;
   /// How long to wait for room before failing with Errc::full.
   Duration block{};
   /// Ends the wait early.

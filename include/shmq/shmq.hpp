@@ -19,3 +19,4 @@
 #include <shmq/store.hpp>
 #include <shmq/stream.hpp>
 #include <shmq/subscriber.hpp>
+#include <shmq/worker.hpp>

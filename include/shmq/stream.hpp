@@ -62,6 +62,21 @@ struct StreamInfo {
   Policy policy = Policy::recycle_consumed;
   std::uint64_t used_bytes = 0;    ///< The part of the capacity that entries now occupy.
   std::uint64_t memory_bytes = 0;  ///< All that the stream's file takes, groups and spares too.
+  Id max_removed_id;               ///< The highest that remove() has taken; trims do not count.
+};
+
+/// Figures in StreamInfo to overwrite, as when a stream is copied. Nothing else depends on them.
+struct StreamCounters {
+  std::optional<std::uint64_t> entries_added{};
+  std::optional<Id> max_removed_id{};
+};
+
+struct TokenInfo {
+  TokenWindow window;
+  std::uint64_t producers = 0;  ///< Those with a token that is remembered.
+  std::uint64_t tokens = 0;     ///< Remembered now.
+  std::uint64_t added = 0;      ///< Adds with a new token, ever. One cut short may not count.
+  std::uint64_t repeated = 0;   ///< Adds whose token was known, ever.
 };
 
 /// An ordered log of entries. Thread-safe and cheap to copy.
@@ -98,7 +113,10 @@ class Stream {
   Result<Reservation> try_reserve(std::size_t size, const AddOptions& options = {}) const noexcept;
 
   [[nodiscard]] std::uint64_t length() const;
+  /// Of the last entry added, removed or not; or as set_last_id() left it.
+  [[nodiscard]] Id last_id() const;
   [[nodiscard]] StreamInfo info() const;
+  [[nodiscard]] TokenInfo token_info() const;
 
   /// Oldest first.
   [[nodiscard]] Batch range(const Range& range = {}) const;
@@ -109,11 +127,26 @@ class Stream {
   /// Remove the oldest entries, consumed or not, and return how many went.
   std::uint64_t trim_to_length(std::uint64_t max_length) const;
   std::uint64_t trim_before(Id min_id) const;
+  std::uint64_t trim(const TrimOptions& options) const;
+
+  /// Removes entries from anywhere in the stream, one by one, and answers for each. Their room
+  /// returns once their neighbours have gone too.
+  std::vector<Removal> remove(std::span<const Id> ids,
+                              References references = References::keep) const;
+  /// False if there was no such entry.
+  bool remove(Id id) const { return remove(std::span(&id, 1)).front() == Removal::removed; }
+
+  /// Sets the ID that the next entry must exceed. Throws Errc::id_too_small if it is below the
+  /// newest entry's, and Errc::full. An empty stream takes any ID, and forgets what was pending.
+  void set_last_id(Id id, const StreamCounters& counters = {}) const;
+  /// A change makes the stream forget all tokens. Throws Errc::invalid_argument past the limits.
+  void set_token_window(const TokenWindow& window) const;
 
   /// The group of this name. If it is absent, creates it at `start`, which is administration.
   Group group(std::string_view name, Start start = Start::oldest()) const;
-  /// Throws Errc::group_exists. Administration.
-  Group create_group(std::string_view name, Start start = Start::oldest()) const;
+  /// Throws Errc::group_exists. For `entries_read`, see GroupInfo. Administration.
+  Group create_group(std::string_view name, Start start = Start::oldest(),
+                     std::optional<std::uint64_t> entries_read = {}) const;
   [[nodiscard]] std::optional<Group> find_group(std::string_view name) const;
   /// Wakes its blocked consumers, which throw. False if there was none. Administration.
   bool destroy_group(std::string_view name) const;

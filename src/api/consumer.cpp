@@ -2,7 +2,7 @@
 
 #include "api/source.hpp"
 #include "group/acknowledger.hpp"
-#include "group/pending.hpp"
+#include "group/claims.hpp"
 
 namespace shmq {
 namespace {
@@ -52,10 +52,28 @@ Batch Consumer::read_pending(Id after, std::size_t count) {
   });
 }
 
-Batch Consumer::claim(std::span<const Id> ids, std::chrono::milliseconds min_idle) {
+Batch Consumer::claim(std::span<const Id> ids, std::chrono::milliseconds min_idle,
+                      const ClaimOptions& options) {
   return read_old(*state_, [&](log::Pin& pin, std::vector<Entry>& entries) {
-    group::claim(state_->view, state_->member, ids, min_idle, pin, entries);
+    group::claim(state_->view, state_->member, ids, min_idle, options, pin, entries);
   });
+}
+
+AutoClaim Consumer::auto_claim(const AutoClaimOptions& options) {
+  if (options.count == 0) detail::fail_zero_count();
+  AutoClaim result{.entries = {}, .gone = {}, .next = options.first};
+  result.entries = read_old(*state_, [&](log::Pin& pin, std::vector<Entry>& entries) {
+    group::auto_claim(state_->view, state_->member, options, pin, entries, result);
+  });
+  return result;
+}
+
+IdleClaim Consumer::claim_idle(std::chrono::milliseconds min_idle, std::size_t count) {
+  IdleClaim result;
+  result.entries = read_old(*state_, [&](log::Pin& pin, std::vector<Entry>& entries) {
+    group::claim_idle(state_->view, state_->member, min_idle, count, pin, entries, result.before);
+  });
+  return result;
 }
 
 bool Consumer::ack(Id id) {

@@ -3,8 +3,10 @@
 #include "api/result.hpp"
 #include "api/source.hpp"
 #include "group/administration.hpp"
+#include "group/removal.hpp"
 #include "log/catalogue.hpp"
 #include "log/prefault.hpp"
+#include "log/seal.hpp"
 #include "log/settings.hpp"
 #include "log/trim.hpp"
 #include "os/failure.hpp"
@@ -59,18 +61,26 @@ Result<Id> Stream::try_add_batch(std::span<const Message> messages,
 
 std::uint64_t Stream::length() const { return log::length_from(usable(*state_), 0); }
 
+Id Stream::last_id() const {
+  log::Pin pin(usable(*state_));
+  return log::find_tail(pin).end.id;
+}
+
+TokenInfo Stream::token_info() const { return log::token_info(usable(*state_)); }
+
 StreamInfo Stream::info() const {
   log::Log& log = usable(*state_);
   const std::uint64_t length = log::length_from(log, 0);
   log::Pin pin(log);
   const log::Tail tail = log::find_tail(pin);
   return {.length = length,
-          .entries_added = tail.position(),
+          .entries_added = tail.position() + log.header().added_offset.load(format::relaxed),
           .last_id = tail.end.id,
           .capacity = log::capacity(log),
           .policy = log::policy(log),
           .used_bytes = log::measure(tail).live_bytes,
-          .memory_bytes = log.memory_bytes()};
+          .memory_bytes = log.memory_bytes(),
+          .max_removed_id = format::to_id(log.header().max_deleted.load())};
 }
 
 Batch Stream::range(const Range& range) const { return read_once(state_, range, log::read_range); }
@@ -85,22 +95,38 @@ Reader Stream::reader(Start start) const {
 }
 
 std::uint64_t Stream::trim_to_length(std::uint64_t max_length) const {
-  log::Log& log = usable(*state_);
-  return log::trim(log, log::head_for_length(log, max_length));
+  return trim({.max_length = max_length});
 }
 
-std::uint64_t Stream::trim_before(Id min_id) const {
-  log::Log& log = usable(*state_);
-  return log::trim(log, log::head_for_id(log, min_id));
+std::uint64_t Stream::trim_before(Id min_id) const { return trim({.min_id = min_id}); }
+
+std::uint64_t Stream::trim(const TrimOptions& options) const {
+  const std::uint64_t removed = group::trim(usable(*state_), options);
+  log::free_emptied(*state_->log);
+  return removed;
+}
+
+std::vector<Removal> Stream::remove(std::span<const Id> ids, References references) const {
+  return group::remove_entries(usable(*state_), ids, references);
+}
+
+void Stream::set_last_id(Id id, const StreamCounters& counters) const {
+  log::set_last_id(usable(*state_), id, counters);
+}
+
+void Stream::set_token_window(const TokenWindow& window) const {
+  log::set_token_window(usable(*state_), window);
 }
 
 Group Stream::group(std::string_view name, Start start) const {
   if (auto found = find_group(name)) return std::move(*found);
-  return Group(group_state(state_, group::create_group(*state_->log, name, start).group, name));
+  return Group(group_state(state_, group::create_group(*state_->log, name, {start}).group, name));
 }
 
-Group Stream::create_group(std::string_view name, Start start) const {
-  const group::Creation creation = group::create_group(usable(*state_), name, start);
+Group Stream::create_group(std::string_view name, Start start,
+                           std::optional<std::uint64_t> entries_read) const {
+  const group::Creation creation =
+      group::create_group(usable(*state_), name, {start, entries_read});
   if (!creation.is_new) {
     os::fail(Errc::group_exists, state_->log->title() + " has a group " + os::quote(name) +
                                      " already; use group() to open it");

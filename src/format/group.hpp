@@ -17,7 +17,14 @@ using OwnerIndex = Bits<0, 11>;
 using OwnerGeneration = Bits<11, 25>;
 static_assert(OwnerIndex::max + 1 == limits::consumers_per_group);
 
-/// Changes whenever the cursor is set rather than advanced. Never zero.
+/// No consumer has generation zero. Such an owner says why a pending entry has no consumer.
+constexpr bool is_nobody(Owner owner) noexcept { return OwnerGeneration::get(owner) == 0; }
+inline constexpr Owner nobody_released = 0;   // By Group::release().
+inline constexpr Owner nobody_abandoned = 1;  // Its consumer died or left.
+inline constexpr Owner nobody_failed = 2;     // A worker's handler threw.
+
+/// Changes whenever the cursor is set rather than advanced, which flips its parity, and whenever an
+/// entry is forced to be pending, which does not. Never zero.
 using Epoch = std::uint32_t;
 
 using OwnerBits = Bits<0, 36>;
@@ -48,12 +55,13 @@ struct Cursor {
   }
 };
 
-/// Values from 4 up are free.
+/// Values from 5 up are free.
 enum class CellState : std::uint8_t {
   blank = 0,
   pending = 1,
   acknowledged = 2,
-  wanted = 3,  // Pending all the same. A claim may be under way: see group/membership.hpp.
+  wanted = 3,    // Pending all the same. A claim may be under way: see group/membership.hpp.
+  reviving = 4,  // Not pending, but about to be: see group/revival.hpp. The high word is random.
 };
 
 /// What one group has done with one entry. All zeroes is blank.
@@ -64,8 +72,8 @@ struct Cell {
 
   CellState state = CellState::blank;
   Owner owner = 0;
-  Epoch epoch = 0;  // Of the grant that it records.
-  std::uint64_t delivered_ms = 0;
+  Epoch epoch = 0;                 // Of the grant that it records.
+  std::uint64_t delivered_ms = 0;  // If it is nobody's: from when workers take it.
   std::uint32_t deliveries = 0;
 
   [[nodiscard]] constexpr bool is_pending() const noexcept {
@@ -118,18 +126,29 @@ using ConsumerStateBits = Bits<0, 2>;
 using ConsumerGenerationBits = Bits<2, 25>;
 using ConsumerIncarnationBits = Bits<27, 37>;  // The group's. Another's entry counts as free.
 
+/// The high word of an entry has a peer: its claimer; while live its holder, if any, which is the
+/// last to read or claim under the name; and then its deleter. The flag's meaning follows suit.
+using ConsumerPeer = Bits<0, 62>;
+inline constexpr std::uint64_t claimed_for_nobody = std::uint64_t{1} << 62;
+inline constexpr std::uint64_t held_by_worker = std::uint64_t{1} << 62;
+inline constexpr std::uint64_t leaving_releases = std::uint64_t{1} << 62;
+
 using FarewellGeneration = Bits<0, 25>;
 using FarewellCount = Bits<25, 39>;
 
 struct alignas(64) ConsumerEntry {
-  SharedPair word;  // State, generation and incarnation; claimer or deleter. Anyone, by CAS.
+  SharedPair word;  // State, generation and incarnation; a peer and a flag. Anyone, by CAS.
   Shared<std::uint64_t> granted_ms;  // When it last took a grant. The consumer.
   Shared<std::uint64_t> farewell;    // What the last to leave had pending. Anyone, by CAS.
-  std::byte reserved[24];
+  Shared<std::uint64_t> seen_ms;     // When it last tried to read or claim. The consumer.
+  Shared<std::uint64_t> claimed_ms;  // When it last claimed an entry. The consumer.
+  std::byte reserved[8];
   SharedName name;  // The claimer.
 };
 static_assert(sizeof(ConsumerEntry) == 320 && offsetof(ConsumerEntry, granted_ms) == 16);
 static_assert(offsetof(ConsumerEntry, farewell) == 24 && offsetof(ConsumerEntry, name) == 56);
+
+static_assert(offsetof(ConsumerEntry, seen_ms) == 32 && offsetof(ConsumerEntry, claimed_ms) == 40);
 
 inline constexpr std::uint32_t first_consumers = 8;
 
@@ -141,8 +160,14 @@ struct SharedId {
 };
 static_assert(sizeof(SharedId) == 16 && offsetof(SharedId, seq) == 8);
 
+inline constexpr std::uint64_t no_read_offset = std::uint64_t{1} << 63;
+
 struct GroupBlock {
   alignas(128) SharedPair cursor;  // A Cursor. Anyone, by CAS.
+
+  // Both only for show, and by the epoch's parity.
+  alignas(64) SharedPair delivered[2];   // The last ID, leaving the open grant out. Anyone raises.
+  Shared<std::uint64_t> read_offset[2];  // From positions to "entries read". Administration.
 
   alignas(128) SharedId after[2];  // By the epoch's parity: IDs to skip. Administration.
   Shared<Position> reach;          // The furthest the cursor was in past epochs. Administration.
@@ -151,6 +176,8 @@ struct GroupBlock {
 
   alignas(64) SharedPair clear_until;  // As in a ColumnHeader, from the stream's start.
   Shared<std::uint64_t> roster;        // The Owner last admitted, and a version. Anyone, by CAS.
+  Shared<std::uint64_t> patrolled_ms;  // When workers last looked for the dead. Workers, by CAS.
+  Shared<std::uint64_t> releases;      // Rises after entries have become nobody's. Anyone adds.
 
   alignas(64) SharedName name;  // Administration.
 
@@ -159,6 +186,8 @@ struct GroupBlock {
 static_assert(offsetof(GroupBlock, after) == 128 && offsetof(GroupBlock, reach) == 160);
 static_assert(offsetof(GroupBlock, fenced) == 168 && offsetof(GroupBlock, consumer_limit) == 172);
 static_assert(offsetof(GroupBlock, clear_until) == 192 && offsetof(GroupBlock, roster) == 208);
+static_assert(offsetof(GroupBlock, delivered) == 64 && offsetof(GroupBlock, read_offset) == 96);
+static_assert(offsetof(GroupBlock, patrolled_ms) == 216 && offsetof(GroupBlock, releases) == 224);
 static_assert(offsetof(GroupBlock, name) == 256 && offsetof(GroupBlock, consumers) == 576);
 
 }  // namespace shmq::format

@@ -1,4 +1,4 @@
-// A segment: a header, records growing up from it, and an index growing down from its end.
+// A segment: a header, records growing up from it, an index growing down, and a bitmap at the end.
 #pragma once
 
 #include <cstddef>
@@ -54,6 +54,8 @@ inline constexpr std::uint32_t record_is_raw = 1U << 31;
 /// its `index` is how far it comes after it; its true index and ID follow from those. A writer that
 /// loses the race to commit thus rewrites one header, and a long batch cannot be starved.
 inline constexpr std::uint32_t record_follows = 1U << 30;
+/// The body begins with a TokenNote.
+inline constexpr std::uint32_t record_has_token = 1U << 29;
 
 /// Followed by the body, padded to 8 bytes, and then by the record's link. That link is the first
 /// word of the next RecordHeader in memory, so a waiting reader gets both in one cache line. Its
@@ -74,12 +76,23 @@ constexpr std::uint32_t record_bytes(std::uint32_t body_size) noexcept {
   return static_cast<std::uint32_t>(sizeof(RecordHeader) + round_up(body_size, 8));
 }
 
-/// The offset of the record with index i is the (i + 1)th of these from the segment's end.
+/// Bit i is set once the record with index i has been deleted. Anyone sets.
+using BitmapWord = Shared<std::uint64_t>;
+
+/// Where the bitmap begins in a segment of `room` bytes. It has a bit for each 32.
+constexpr std::uint32_t bitmap_offset(std::uint32_t room) noexcept { return room - room / 256; }
+
+/// The offset of the record with index i is the (i + 1)th of these below the bitmap.
 using IndexEntry = Shared<std::uint32_t>;
 
-/// What a segment must have for records that end at `taken.offset`.
+/// What must lie below the bitmap for records that end at `taken.offset`.
 constexpr std::uint64_t bytes_needed(Progress taken) noexcept {
   return std::uint64_t{taken.offset} + sizeof(Link) + sizeof(IndexEntry) * taken.count;
 }
+constexpr bool fits(Progress taken, std::uint32_t room) noexcept {
+  return bytes_needed(taken) <= bitmap_offset(room);
+}
+/// The least room that leaves `bytes` below the bitmap.
+constexpr std::uint64_t room_for(std::uint64_t bytes) noexcept { return (bytes * 256 + 254) / 255; }
 
 }  // namespace shmq::format

@@ -63,6 +63,10 @@ class Shared {
     before_access(this, Touch::write);
     return value_.fetch_add(amount, order);
   }
+  [[gnu::always_inline]] T fetch_or(T bits, std::memory_order order) noexcept {
+    before_access(this, Touch::write);
+    return value_.fetch_or(bits, order);
+  }
   /// Makes the value at least `floor`, and returns what it was. Sequentially consistent.
   T raise(T floor) noexcept {
     T seen = load(seq_cst);
@@ -122,7 +126,12 @@ struct alignas(16) SharedPair {
                                         Wide{desired.high} << 64 | desired.low);
   }
 
-  /// The same on `low` alone, at a quarter of the cost. On x86-64 and ARMv8 the two widths exclude
+  void store(Pair desired) noexcept {
+    while (!replace(glance(), desired)) {
+    }
+  }
+
+  /// replace() on `low` alone, at a quarter of the cost. On x86-64 and ARMv8 the two widths exclude
   /// each other; ThreadSanitizer imitates the wide one with a lock, so there they would not.
   bool replace_low(std::uint64_t expected, std::uint64_t desired) noexcept {
 #ifdef SHMQ_THREAD_SANITIZER

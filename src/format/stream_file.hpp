@@ -10,6 +10,7 @@
 #include "format/identity.hpp"
 #include "format/shared.hpp"
 #include "format/store_file.hpp"
+#include "format/tokens.hpp"
 
 namespace shmq::format {
 
@@ -22,6 +23,14 @@ inline constexpr std::uint32_t max_slots = 8192;
 inline constexpr std::uint32_t first_slots = 8;
 inline constexpr std::uint32_t first_seats = 64;
 inline constexpr std::uint32_t first_waiters = 6;
+
+/// An ID in a SharedPair. Its load() is sound for one that only rises.
+constexpr Pair to_pair(Id id) noexcept { return {id.seq, id.ms}; }
+constexpr Id to_id(Pair pair) noexcept { return {pair.high, pair.low}; }
+inline void raise_id(SharedPair& word, Id floor) noexcept {
+  Pair seen = word.load();
+  while (to_id(seen) < floor && !word.replace(seen, to_pair(floor))) seen = word.load();
+}
 
 /// Names a segment for good, although its slot is reused.
 struct SegmentRef {
@@ -59,6 +68,11 @@ constexpr SlotState slot_state(std::uint64_t word) noexcept {
 using ExtentLog2 = Bits<0, 6>;
 using ExtentPage = Bits<12, 52>;
 
+/// A summary of a segment's bitmap, exact while no deletion is under way. One whose deleter dies
+/// stays under way for good, and so do all once their count is at its maximum.
+using DeletionsDone = Bits<0, 22>;
+using DeletionsUnderWay = Bits<22, 10>;
+
 /// The home of one segment after another. All zeroes is idle with no extent.
 struct alignas(64) Slot {
   SharedPair word;                   // State and sequence; owner or version. Anyone, by CAS.
@@ -69,12 +83,12 @@ struct alignas(64) Slot {
   Shared<std::uint32_t> room;        // Backed bytes of the extent. The claimer.
   Shared<std::uint32_t> count;       // Entries, once sealed. Whoever finishes the seal.
   Shared<std::uint32_t> cell_limit;  // Entries that its columns are backed for. Writers raise.
-  std::byte reserved[4];
+  Shared<std::uint32_t> deletions;   // Zero if the bitmap is blank. Deleters, by CAS.
 };
 static_assert(sizeof(Slot) == 64 && offsetof(Slot, first) == 16 && offsetof(Slot, last_ms) == 24);
 static_assert(offsetof(Slot, last_seq) == 32 && offsetof(Slot, extent) == 40);
 static_assert(offsetof(Slot, room) == 48 && offsetof(Slot, count) == 52);
-static_assert(offsetof(Slot, cell_limit) == 56);
+static_assert(offsetof(Slot, cell_limit) == 56 && offsetof(Slot, deletions) == 60);
 
 using ColumnPage = Bits<0, 32>;
 using ColumnCells = Bits<32, 32>;
@@ -134,7 +148,7 @@ struct alignas(page_bytes) StreamHeader {
   alignas(64) Shared<std::uint64_t> tail;  // SegmentRef; may lag by one seal. Anyone, by CAS.
   Shared<std::uint64_t> capacity;          // Anyone.
   Shared<std::uint64_t> policy;            // Anyone.
-  Shared<Position> holes_end;              // No gap lies above it. Recyclers raise.
+  Shared<Position> holes_end;              // No gap or deletion lies above it. Anyone raises.
   Shared<std::uint32_t> deleted;           // Echoes a "destroyed" link. Anyone sets.
   Shared<std::uint32_t> prefaulted;        // Whether idle segments keep their pages. Anyone sets.
   Shared<std::uint32_t> slot_limit;        // Anyone raises.
@@ -144,6 +158,11 @@ struct alignas(page_bytes) StreamHeader {
 
   alignas(64) Shared<std::uint64_t> extents_end;  // Where the next extent goes. Anyone, by CAS.
   Shared<std::uint64_t> file_size;                // A shorter file has been cut. Anyone raises.
+
+  SharedPair max_deleted;              // An ID, only for show. Anyone, by CAS.
+  Shared<std::uint64_t> added_offset;  // From positions to "entries added". Likewise; anyone.
+
+  TokenDirectory tokens;
 
   alignas(1024) GroupEntry groups[limits::groups_per_stream];
   char name[limits::stream_name_bytes];
@@ -156,6 +175,8 @@ static_assert(offsetof(StreamHeader, slot_limit) == 104);
 static_assert(offsetof(StreamHeader, seat_limit) == 108 && offsetof(StreamHeader, head) == 128);
 static_assert(offsetof(StreamHeader, extents_end) == 192);
 static_assert(offsetof(StreamHeader, file_size) == 200 && offsetof(StreamHeader, groups) == 1024);
+static_assert(offsetof(StreamHeader, max_deleted) == 208);
+static_assert(offsetof(StreamHeader, added_offset) == 224 && offsetof(StreamHeader, tokens) == 256);
 static_assert(offsetof(StreamHeader, name) == 2048 && sizeof(StreamHeader) == 4096);
 
 struct StreamFront {

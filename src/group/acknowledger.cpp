@@ -35,7 +35,8 @@ inline void after_acks(const View& group, const log::Segment& segment, std::uint
 // where the first probably is, and is moved along.
 template <class Item, class IdOf>
 [[gnu::noinline]] std::size_t acknowledge_each(const View& group, log::Place& expected,
-                                               std::span<const Item> items, IdOf id_of) {
+                                               std::span<const Item> items, IdOf id_of,
+                                               std::optional<Owner> only = {}) {
   const Cursor cursor = group.cursor();
   log::Pin pin(group.log());
   log::Walker walker(pin);
@@ -57,7 +58,7 @@ template <class Item, class IdOf>
     if (!ledger || ledger->segment().ref() != walker.segment().ref()) {
       ledger.emplace(group, walker.segment(), cursor);
     }
-    if (ledger->acknowledge(walker.index() - 1)) {
+    if (ledger->acknowledge(walker.index() - 1, only)) {
       ++count;
       after_acks(group, walker.segment(), walker.index() - 1, walker.index());
     }
@@ -79,8 +80,10 @@ bool acknowledge(const View& group, Member& member, Id id) {
       return true;
     }
   }
-  const Id only = id;
-  return acknowledge_each(group, member.to_acknowledge, std::span(&only, 1), std::identity()) == 1;
+  const Id copy = id;
+  const auto only = member.is_worker ? std::optional(member.owner) : std::nullopt;
+  return acknowledge_each(group, member.to_acknowledge, std::span(&copy, 1), std::identity(),
+                          only) == 1;
 }
 
 std::size_t acknowledge(const View& group, Member& member, std::span<const Entry> entries) {
@@ -102,6 +105,10 @@ std::size_t acknowledge(const View& group, Member& member, std::span<const Entry
 std::size_t acknowledge(const View& group, std::span<const Id> ids) {
   log::Place expected;
   return acknowledge_each(group, expected, ids, std::identity());
+}
+
+void after_settling(const View& group, const log::Segment& segment, std::uint32_t index) noexcept {
+  after_acks(group, segment, index, index + 1);
 }
 
 }  // namespace shmq::group

@@ -10,9 +10,13 @@
 namespace shmq::group {
 
 // Each returns how many entries were pending.
+/// A worker acknowledges only what is its own.
 bool acknowledge(const View& group, Member& member, Id id);
 /// The entries are those of a live batch.
 std::size_t acknowledge(const View& group, Member& member, std::span<const Entry> entries);
 std::size_t acknowledge(const View& group, std::span<const Id> ids);
+
+/// For one who has settled a cell of this segment in another way: tells writers of the room.
+void after_settling(const View& group, const log::Segment& segment, std::uint32_t index) noexcept;
 
 }  // namespace shmq::group

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "group/ledger.hpp"
+#include "group/progress.hpp"
 #include "log/follower.hpp"
 #include "log/wait_list.hpp"
 #include "os/failure.hpp"
@@ -58,8 +59,12 @@ void back_cells_from(log::Log& log, GroupIndex index, Position position) {
 }
 
 // Begins a new epoch at the bookmark. False if the cursor has changed since it was read.
-bool set_cursor(GroupBlock& block, const Cursor& cursor, const log::Bookmark& bookmark) {
+bool set_cursor(GroupBlock& block, const Cursor& cursor, const log::Bookmark& bookmark,
+                std::optional<std::uint64_t> entries_read) {
   const format::Epoch epoch = next_epoch(cursor.epoch);
+  block.delivered[epoch & 1].store(format::to_pair(bookmark.after));
+  block.read_offset[epoch & 1].store(
+      entries_read ? *entries_read - bookmark.place.position : format::no_read_offset, relaxed);
   block.after[epoch & 1].ms.store(bookmark.after.ms, release);  // SYNC(cursor): all three.
   block.after[epoch & 1].seq.store(bookmark.after.seq, release);
   return block.cursor.replace(cursor.encode(),
@@ -94,7 +99,7 @@ std::vector<std::string> group_names(log::Log& log) {
   return names;
 }
 
-Creation create_group(log::Log& log, std::string_view name, Start start) {
+Creation create_group(log::Log& log, std::string_view name, const Placement& placement) {
   check_name("group", name, limits::group_name_bytes);
   const auto lock = log.lock();
   if (const auto existing = find_group(log, name)) return {*existing, false};
@@ -102,12 +107,12 @@ Creation create_group(log::Log& log, std::string_view name, Start start) {
   const GroupIndex index = free_index(log);
   format::GroupEntry& entry = log.header().groups[index];
   GroupBlock& block = prepare_block(log, entry);
-  const log::Bookmark bookmark = log::resolve(log, start);
+  const log::Bookmark bookmark = log::resolve(log, placement.start);
   back_cells_from(log, index, bookmark.place.position);
   write_name(block.name, name);
   block.reach.store(0, release);  // SYNC(cursor)
   // Only a consumer that was paused across the last group's destruction can make this repeat.
-  while (!set_cursor(block, read_cursor(log, block), bookmark)) {
+  while (!set_cursor(block, read_cursor(log, block), bookmark, placement.entries_read)) {
   }
   const std::uint64_t state = entry.state.load(seq_cst);
   entry.state.store((state + 2) | format::group_is_live, seq_cst);  // The commit. SYNC(group).
@@ -121,7 +126,8 @@ Creation create_group(log::Log& log, std::string_view name, Start start) {
   return {group, true};
 }
 
-void move_group(const View& group, Start start) {
+void move_group(const View& group, const Placement& placement) {
+  const Start start = placement.start;
   log::Log& log = group.log();
   const auto lock = log.lock();
   group.check();
@@ -129,11 +135,12 @@ void move_group(const View& group, Start start) {
   back_cells_from(log, group.index(), bookmark.place.position);
   for (;;) {
     const Cursor cursor = group.cursor();
+    if (placement.only_forward && start.id <= last_delivered(group)) return;
     record_grant(group, cursor);
     // An end of the stream from before the cursor was read could lie behind it.
     if (start.kind != Start::Kind::after) bookmark = log::resolve(log, start);
     group.block().reach.raise(cursor.next);  // SYNC(cursor)
-    if (set_cursor(group.block(), cursor, bookmark)) break;
+    if (set_cursor(group.block(), cursor, bookmark, placement.entries_read)) break;
   }
   os::after_commit([&] { static_cast<void>(group.cursor()); });
   log::wake_one_of_group(log, group.index());

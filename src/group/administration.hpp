@@ -18,6 +18,12 @@ std::optional<View> find_group(log::Log& log, std::string_view name);
 /// Ordered.
 std::vector<std::string> group_names(log::Log& log);
 
+struct Placement {
+  Start start;
+  std::optional<std::uint64_t> entries_read{};
+  bool only_forward = false;  // Whether to stay put unless `start.id` lies ahead.
+};
+
 struct Creation {
   View group;
   bool is_new = false;
@@ -25,10 +31,10 @@ struct Creation {
 
 /// Commits with the store to the group's entry. Dying before it leaves pages that the next group
 /// uses; dying after it leaves a fence for the group's first user to finish.
-Creation create_group(log::Log& log, std::string_view name, Start start);
+Creation create_group(log::Log& log, std::string_view name, const Placement& placement);
 
 /// Commits with the CAS on the cursor. Dying after it leaves the fence likewise.
-void move_group(const View& group, Start start);
+void move_group(const View& group, const Placement& placement);
 
 /// Commits with the store to the group's entry. Dying after it leaves sleepers to their tick.
 bool destroy_group(log::Log& log, std::string_view name);

@@ -1,6 +1,7 @@
 #include "group/delivery.hpp"
 
 #include "group/ledger.hpp"
+#include "group/progress.hpp"
 #include "log/wait.hpp"
 #include "log/wait_list.hpp"
 #include "os/failure.hpp"
@@ -61,6 +62,8 @@ inline void note_time(const View& group, Owner owner, std::uint64_t now_ms) {
       __builtin_prefetch(&grant.column.cell(0) + index, 1);
     }
     note_time(group, member.owner, now_ms);
+  } else if (cursor.granted != 0) {
+    note_grant(group, cursor.encode());
   }
   const Cursor ours{walker.position(), granted, granted != 0 ? member.owner : 0, cursor.epoch};
   if (!group.replace_cursor(cursor, ours)) return false;
@@ -91,7 +94,8 @@ inline void note_time(const View& group, Owner owner, std::uint64_t now_ms) {
   walker.save(member.to_read);
 
   // Checked after the cursor was read: a deletion that this misses will make the CAS fail.
-  const bool joined = stay_joined(group, member);
+  const bool joined = stay_joined(group, member, Displace::anyone);
+  note_seen(group, member, request.now_ms);
   if (walker.position() == cursor.next) return false;
   const std::uint32_t granted = request.needs_ack ? taken : 0;
   if (!joined || !commit(group, member, request.now_ms, walker, cursor, granted)) [[unlikely]] {
@@ -101,12 +105,13 @@ inline void note_time(const View& group, Owner owner, std::uint64_t now_ms) {
 
   missed += walker.position() - cursor.next - passed;
   if (taken != 0) walker.keep_pins();
+  if (taken != granted) note_delivered(group, cursor.epoch, entries.back().id());
   // Segments can be finished with no ack to announce it.
   if (walker.segment().first() > cursor.next ||
       (granted == 0 && format::is_sealed(walker.next_link().load(seq_cst)))) {  // SYNC(wake)
     log::announce_room(group.log());
   }
-  if (entries.size() < request.count && taken != 0 && (taken == most || walker.is_at_seal())) {
+  if (entries.size() < request.count && taken != 0 && (taken == most || walker.has_more())) {
     return true;  // The entries may move, so this grant is left to the long way of acknowledging.
   }
   member.grant.entries = {entries.data() + had, granted};

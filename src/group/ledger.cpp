@@ -30,6 +30,13 @@ bool Ledger::bury(const Pending& found) const {
   return settle(found);
 }
 
+// A scan cannot wait for a revival, whose maker may be dead, and must not pass over one.
+void Ledger::stop_revival(std::uint32_t index) const noexcept {
+  const format::Pair raw = column_.cell(index).load();  // SYNC(cell)
+  const Cell cell = Cell::decode(raw);
+  if (cell.state == CellState::reviving) static_cast<void>(settle({index, cell, raw}));
+}
+
 void Ledger::record_grant() const {
   const Position end = cursor_.next - segment_.first();
   if (end > column_.size() || end < cursor_.granted) {
@@ -66,7 +73,11 @@ std::optional<Pending> Ledger::scan(std::uint32_t from, std::uint32_t to, std::u
       for (std::uint32_t index = from; index < std::min(end, to); ++index) {
         const Cell glimpse =
             Cell::decode({column_.cell(index).low.load(seq_cst), 0});  // SYNC(cell)
-        if (!glimpse.is_pending() && !is_unrecorded(index, glimpse.epoch)) continue;
+        if (glimpse.state == CellState::reviving) {
+          stop_revival(index);
+        } else if (!glimpse.is_pending() && !is_unrecorded(index, glimpse.epoch)) {
+          continue;
+        }
         if (auto found = pending(index)) return found;
       }
       if (from == start && end <= to && segment_.first() + end <= cursor.next &&

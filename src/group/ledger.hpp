@@ -9,6 +9,7 @@
 //  G1. Every cell of a grant is stamped before the cursor changes again. Anyone may do it.
 //  G2. Within an epoch, an entry behind the cursor that is not pending never becomes so. That makes
 //      marks and `clear_until` true for ever once written, so they need no CAS against anything.
+//      Forcing an entry to be pending therefore begins a new epoch: see revival.hpp.
 #pragma once
 
 #include <algorithm>
@@ -52,7 +53,7 @@ class Ledger {
         }
       }
       if (!found.cell.is_pending()) return std::nullopt;
-      if (group_.has_consumer(found.cell.owner)) [[likely]]
+      if (group_.has_consumer(found.cell.owner) || format::is_nobody(found.cell.owner)) [[likely]]
         return found;
       if (bury(found)) return std::nullopt;
     }
@@ -66,9 +67,10 @@ class Ledger {
     return replace(found, {.state = CellState::acknowledged, .epoch = found.cell.epoch});
   }
 
-  /// False if the entry was not pending.
-  bool acknowledge(std::uint32_t index) {
+  /// False if the entry was not pending, or not with the `only` owner.
+  bool acknowledge(std::uint32_t index, std::optional<Owner> only = {}) {
     while (const auto found = pending(index)) {
+      if (only && found->cell.owner != *only) break;
       if (settle(*found)) return true;
     }
     return false;
@@ -94,6 +96,7 @@ class Ledger {
   }
   void refresh();
   [[nodiscard]] bool bury(const Pending& found) const;
+  void stop_revival(std::uint32_t index) const noexcept;
   [[nodiscard]] std::uint64_t marks(std::uint32_t index) const noexcept;
   std::optional<Pending> scan(std::uint32_t from, std::uint32_t to, std::uint32_t count);
 

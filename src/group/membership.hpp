@@ -7,6 +7,10 @@
 //  3. The entry stops being the consumer's: the commit. Its cells now count as acknowledged.
 // If the deleter dies after step 1, the entries stay pending until the next use of the name, which
 // does the other two.
+//
+// A live entry names its holder, and a peer makes itself that before it receives anything. Workers
+// dismiss a consumer whose holder has died: the same three steps, but step 2 also makes its entries
+// nobody's. Step 1 swaps the word that names the holder, so it fails if the name is back in use.
 #pragma once
 
 #include <string>
@@ -18,25 +22,48 @@
 
 namespace shmq::group {
 
-/// What a consumer remembers between calls. All but the first two only save work.
+/// What a consumer remembers between calls. All but the first three only save work.
 struct Member {
   std::string name;
   Owner owner = 0;
-  log::Place to_read;
-  log::Place to_acknowledge;
-  OpenGrant grant;
+  bool is_worker = false;
+  log::Place to_read{};
+  log::Place to_acknowledge{};
+  OpenGrant grant{};
 };
 
 /// The consumer of this name, made if absent.
-Admission join(const View& group, std::string_view name);
+Admission join(const View& group, std::string_view name, bool held);
 
-/// Makes the consumer anew if it has been deleted. False if it had to.
-inline bool stay_joined(const View& group, Member& member) {
-  if (group.may_receive(member.owner)) [[likely]]
+/// Whom a peer displaces as a consumer's holder. A living worker is never displaced.
+enum class Displace : std::uint8_t { the_dead, anyone };
+
+/// Makes the consumer anew if it has been deleted, and holds it. False if it had to make it.
+bool rejoin(const View& group, Member& member, Displace displace);
+[[gnu::always_inline]] inline bool stay_joined(const View& group, Member& member,
+                                               Displace displace) {
+  const std::uint64_t ours =
+      group.log().peer().id() | (member.is_worker ? format::held_by_worker : 0);
+  if (group.entry_of(member.owner).word.high.load(seq_cst) == ours &&  // SYNC(consumer)
+      group.may_receive(member.owner)) [[likely]] {
     return true;
-  member.owner = join(group, member.name).owner;
-  return false;
+  }
+  return rejoin(group, member, displace);
 }
+
+/// Only for show, and written only when it changes, since others read this cache line.
+inline void note_seen(const View& group, const Member& member, std::uint64_t now_ms) noexcept {
+  auto& seen_ms = group.entry_of(member.owner).seen_ms;
+  if (seen_ms.load(relaxed) != now_ms) [[unlikely]]
+    seen_ms.store(now_ms, relaxed);
+}
+
+/// Joins and holds as a worker. Throws Errc::name_in_use if a living worker has the name.
+Owner join_as_worker(const View& group, std::string_view name);
+/// For a worker that stops: dismisses its own consumer.
+void leave(const View& group, Owner owner);
+/// Dismisses the consumers whose holders have died, and finishes the deletions of others.
+void dismiss_departed(const View& group);
 
 /// Returns how many entries it had pending.
 std::uint64_t delete_consumer(const View& group, std::string_view name);

@@ -1,6 +1,4 @@
-// Listing pending entries, reading one's own again, and claiming others'. The last two commit entry
-// by entry, each with the CAS on its cell; dying part-way leaves every entry pending with one
-// owner.
+// Listing pending entries and their consumers. It changes nothing.
 #pragma once
 
 #include <chrono>
@@ -9,17 +7,17 @@
 
 #include <shmq/group.hpp>
 
-#include "group/membership.hpp"
+#include "group/ledger.hpp"
 
 namespace shmq::group {
 
 std::vector<PendingEntry> list_pending(const View& group, const PendingQuery& query);
 PendingSummary summarise_pending(const View& group);
 
-// These two append to `entries`, which `pin` then covers.
-void redeliver(const View& group, Member& member, Id after, std::size_t count, log::Pin& pin,
-               std::vector<Entry>& entries);
-void claim(const View& group, Member& member, std::span<const Id> ids,
-           std::chrono::milliseconds min_idle, log::Pin& pin, std::vector<Entry>& entries);
+std::vector<ConsumerInfo> describe_consumers(const View& group);
+
+/// Never negative, although the wall clock may have stepped back. Endless if it is nobody's.
+std::chrono::milliseconds idle_time(const Cell& cell, std::uint64_t now_ms) noexcept;
+PendingEntry describe_pending(Id id, const Cell& cell, std::string consumer, std::uint64_t now_ms);
 
 }  // namespace shmq::group

@@ -1,25 +1,15 @@
 #include "group/retention.hpp"
 
 #include "group/ledger.hpp"
+#include "group/progress.hpp"
+#include "group/removal.hpp"
 #include "group/roster.hpp"
+#include "log/length.hpp"
 #include "log/trim.hpp"
 #include "os/failure.hpp"
 
 namespace shmq::group {
 namespace {
-
-// A group that is destroyed while it is being asked does not count.
-template <class Test>
-bool any_group(log::Log& log, Test test) {
-  for (GroupIndex index = 0; index < limits::groups_per_stream; ++index) {
-    try {
-      if (const auto group = View::at(log, index); group && test(*group)) return true;
-    } catch (const Error& error) {
-      if (error.code() != Errc::no_such_group) throw;
-    }
-  }
-  return false;
-}
 
 std::optional<Pending> first_pending(const View& group, const log::Segment& segment) {
   return Ledger(group, segment, group.raw_cursor()).next_pending(0);
@@ -29,8 +19,9 @@ std::string explain_hold(const View& group, const log::Segment& segment) {
   const std::string title = "group " + os::quote(group.name());
   const std::uint64_t unread = log::length_from(group.log(), group.raw_cursor().next);
   if (const auto found = first_pending(group, segment)) {
-    return "consumer " + os::quote(consumer_name(group, found->cell.owner).value_or("")) + " of " +
-           title + " has not acknowledged " + to_string(segment.record_at(found->index).id) +
+    const auto name = consumer_name(group, found->cell.owner);
+    return (name ? "consumer " + os::quote(*name) + " of " : "") + title +
+           " has not acknowledged " + to_string(segment.record_at(found->index).id) +
            ", and the group has " + std::to_string(unread) +
            " entries still to read; acknowledge or claim what is pending";
   }
@@ -65,6 +56,12 @@ class Groups final : public log::Holders {
     });
     return text;
   }
+
+  void before_retiring(const log::Segment& segment) const override {
+    for_each_group(segment.log(), [&](const View& group) { note_grant_in(group, segment); });
+  }
+
+  void trim(log::Log& log, const TrimOptions& options) const override { group::trim(log, options); }
 };
 
 }  // namespace

@@ -39,7 +39,8 @@ std::uint64_t settle_roster(const View& group) {
   const Pair seen = word.glance();
   if (state_of(seen.low) == ConsumerState::claimed &&
       ConsumerGenerationBits::get(seen.low) == format::OwnerGeneration::get(owner)) {
-    word.replace(seen, {with_state(seen.low, ConsumerState::live), 0});  // SYNC(consumer)
+    const std::uint64_t holder = (seen.high & format::claimed_for_nobody) != 0 ? 0 : seen.high;
+    word.replace(seen, {with_state(seen.low, ConsumerState::live), holder});  // SYNC(consumer)
   }
   return roster;
 }
@@ -63,7 +64,8 @@ std::optional<Owner> search(const View& group, std::string_view name) {
   return found;
 }
 
-std::optional<Owner> claim_free_entry(const View& group, std::span<ConsumerEntry> table) {
+std::optional<Owner> claim_free_entry(const View& group, std::span<ConsumerEntry> table,
+                                      bool held) {
   for (std::size_t index = 0; index < table.size(); ++index) {
     const Pair seen = table[index].word.glance();
     // An older group's consumer is gone. A newer one's is not ours to take.
@@ -71,7 +73,8 @@ std::optional<Owner> claim_free_entry(const View& group, std::span<ConsumerEntry
                           format::ConsumerIncarnationBits::get(seen.low) < group.incarnation();
     if (state_of(seen.low) != ConsumerState::free && !outlived) continue;
     const Owner owner = next_generation(owner_of(index, ConsumerGenerationBits::get(seen.low)));
-    const Pair ours{group.entry_word(ConsumerState::claimed, owner), group.log().peer().id()};
+    const Pair ours{group.entry_word(ConsumerState::claimed, owner),
+                    group.log().peer().id() | (held ? 0 : format::claimed_for_nobody)};
     if (table[index].word.replace(seen, ours)) return owner;  // SYNC(consumer)
   }
   return std::nullopt;
@@ -81,7 +84,8 @@ bool free_dead_claims(const View& group, std::span<ConsumerEntry> table) {
   bool changed = false;
   for (ConsumerEntry& entry : table) {
     const Pair seen = entry.word.load();
-    if (state_of(seen.low) != ConsumerState::claimed || group.log().peer().is_alive(seen.high)) {
+    if (state_of(seen.low) != ConsumerState::claimed ||
+        group.log().peer().is_alive(format::ConsumerPeer::get(seen.high))) {
       continue;
     }
     settle_roster(group);  // If it died after its commit, this makes the CAS below fail.
@@ -107,6 +111,10 @@ class Candidate {
   Candidate(const View& group, Owner owner, std::string_view name) noexcept
       : entry_(group.entry_of(owner)), owner_(owner), word_(entry_.word.glance()) {
     write_name(entry_.name, name);
+    // SYNC(roster) publishes these.
+    entry_.seen_ms.store(os::wall_ms(), relaxed);
+    entry_.granted_ms.store(0, relaxed);
+    entry_.claimed_ms.store(0, relaxed);
   }
   Candidate(const Candidate&) = delete;
   Candidate& operator=(const Candidate&) = delete;
@@ -122,10 +130,10 @@ class Candidate {
   Pair word_;
 };
 
-std::optional<Owner> claim_entry(const View& group) {
+std::optional<Owner> claim_entry(const View& group, bool held) {
   for (;;) {
     const std::span<ConsumerEntry> table = entries(group);
-    if (const auto owner = claim_free_entry(group, table)) return owner;
+    if (const auto owner = claim_free_entry(group, table, held)) return owner;
     group.check();
     if (!free_dead_claims(group, table) && !add_entries(group, table.size())) return std::nullopt;
   }
@@ -138,7 +146,7 @@ std::optional<Owner> find_consumer(const View& group, std::string_view name) {
   return search(group, name);
 }
 
-Admission admit_consumer(const View& group, std::string_view name) {
+Admission admit_consumer(const View& group, std::string_view name, bool held) {
   check_name("consumer", name, limits::consumer_name_bytes);
   std::optional<Candidate> candidate;
   for (bool table_full = false;;) {
@@ -151,7 +159,7 @@ Admission admit_consumer(const View& group, std::string_view name) {
                    " consumers, which is the limit; delete those that have left");
     }
     if (!candidate) {
-      const auto owner = claim_entry(group);
+      const auto owner = claim_entry(group, held);
       table_full = !owner;
       if (table_full) continue;
       candidate.emplace(group, *owner, name);
@@ -165,6 +173,13 @@ Admission admit_consumer(const View& group, std::string_view name) {
   }
 }
 
+std::vector<Owner> all_consumers(const View& group) {
+  settle_roster(group);
+  std::vector<Owner> owners;
+  for_each_consumer(group, [&](Owner owner) { owners.push_back(owner); });
+  return owners;
+}
+
 std::optional<std::string> consumer_name(const View& group, Owner owner) {
   std::string name = read_name(group.entry_of(owner).name);
   if (!group.has_consumer(owner)) return std::nullopt;
@@ -172,11 +187,10 @@ std::optional<std::string> consumer_name(const View& group, Owner owner) {
 }
 
 std::vector<std::string> consumer_names(const View& group) {
-  settle_roster(group);
   std::vector<std::string> names;
-  for_each_consumer(group, [&](Owner owner) {
+  for (const Owner owner : all_consumers(group)) {
     if (auto name = consumer_name(group, owner)) names.push_back(std::move(*name));
-  });
+  }
   std::ranges::sort(names);
   return names;
 }

@@ -30,8 +30,11 @@ struct Admission {
   Owner owner = 0;
   bool is_new = false;
 };
-/// The consumer that it finds may be leaving.
-Admission admit_consumer(const View& group, std::string_view name);
+/// The consumer that it finds may be leaving. One that it makes is `held` by this peer, or by none.
+Admission admit_consumer(const View& group, std::string_view name, bool held);
+
+/// Those that are live or leaving.
+std::vector<Owner> all_consumers(const View& group);
 
 /// Empty if it has been deleted.
 std::optional<std::string> consumer_name(const View& group, Owner owner);

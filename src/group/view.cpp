@@ -37,6 +37,7 @@ std::string View::name() const { return read_name(block_->name); }
 // The cursor has been set, and a recycler may have judged a segment before it was. Nobody uses the
 // new cursor until such verdicts are void, and anyone can void them. A segment that went meanwhile
 // went before the group was there, so the cursor moves past it without counting it as missed.
+// A revival begins an epoch too, but moves nothing; it leaves a count in the owner's bits.
 void View::fence(format::Pair word, format::Epoch fenced) const {
   const Cursor cursor = Cursor::decode(word);
   log::fence_recyclers(*log_);
@@ -45,7 +46,7 @@ void View::fence(format::Pair word, format::Epoch fenced) const {
   walker.seek(cursor.next);
   walker.skip_trimmed();
   if (block_->fenced.load(seq_cst) != fenced) return;  // SYNC(fence)
-  if (walker.position() != cursor.next) {
+  if (cursor.owner == 0 && walker.position() != cursor.next) {
     static_cast<void>(replace_cursor(cursor, {walker.position(), 0, 0, cursor.epoch}));
   }
   block_->fenced.replace(fenced, cursor.epoch, seq_cst);  // SYNC(fence)

@@ -122,6 +122,28 @@ class View {
   GroupIndex index_;
 };
 
+/// Whether `test` holds for any of the stream's groups. One that is destroyed while it is being
+/// asked does not count.
+template <class Test>
+bool any_group(log::Log& log, Test test) {
+  for (GroupIndex index = 0; index < limits::groups_per_stream; ++index) {
+    try {
+      if (const auto group = View::at(log, index); group && test(*group)) return true;
+    } catch (const Error& error) {
+      if (error.code() != Errc::no_such_group) throw;
+    }
+  }
+  return false;
+}
+
+template <class Visit>
+void for_each_group(log::Log& log, Visit visit) {
+  any_group(log, [&](const View& group) {
+    visit(group);
+    return false;
+  });
+}
+
 format::GroupBlock& block_at(log::Log& log, std::uint64_t offset);
 
 /// SYNC(name): a reader that sees any word of a newer name also sees that the entry has changed.

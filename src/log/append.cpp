@@ -1,5 +1,7 @@
 #include "log/append.hpp"
 
+#include <cstring>
+
 #include "format/fields.hpp"
 #include "log/settings.hpp"
 #include "log/trim.hpp"
@@ -44,21 +46,25 @@ template <class Messages>
   return static_cast<std::uint32_t>(bytes);
 }
 
+// Leaves `note` bytes for a token at the start of the first.
 template <class Messages>
-[[gnu::always_inline]] inline void fill(const Segment& segment, const Plot& plot,
-                                        Messages messages) noexcept {
+[[gnu::always_inline]] inline void fill(const Segment& segment, const Plot& plot, Messages messages,
+                                        std::uint32_t note = 0) noexcept {
   std::uint32_t offset = plot.offset;
   for (std::uint32_t ordinal = 0; ordinal < messages.size(); ++ordinal) {
     const Message& message = messages[ordinal];
-    const auto size = static_cast<std::uint32_t>(format::encoded_size(message));
-    const std::uint32_t flags = message.is_raw() ? format::record_is_raw : 0;
-    format::encode(message, begin_record(segment, plot, offset, ordinal, size | flags));
+    const auto size = static_cast<std::uint32_t>(format::encoded_size(message)) + note;
+    const std::uint32_t flags =
+        (message.is_raw() ? format::record_is_raw : 0) | (note != 0 ? format::record_has_token : 0);
+    format::encode(message, begin_record(segment, plot, offset, ordinal, size | flags) + note);
     offset += format::record_bytes(size);
+    note = 0;
   }
 }
 
 // An add that is bound to fail must not first make room by dropping entries.
 Outcome check_chosen_id(Log& log, std::uint32_t count, const AddOptions& options) {
+  if (!options.id && !options.ms) return {};
   if (options.id && options.ms) fail_two_ids();
   Pin pin(log);
   return choose_id(find_tail(pin).end.id, count, options, 0);
@@ -67,6 +73,9 @@ Outcome check_chosen_id(Log& log, std::uint32_t count, const AddOptions& options
 bool has_cap(const AddOptions& options) noexcept { return options.max_length || options.min_id; }
 
 void apply_cap(Log& log, const AddOptions& options) {
+  if (options.references != References::keep) {
+    return log.holders().trim(log, {options.max_length, options.min_id, options.references});
+  }
   if (options.max_length) raise_head(log, head_for_length(log, *options.max_length));
   if (options.min_id) raise_head(log, head_for_id(log, *options.min_id));
 }
@@ -144,12 +153,9 @@ template <class Attempt>
 }
 
 template <class Attempt>
-Outcome add_with(Log& log, std::uint32_t count, const AddOptions& options, Attempt attempt) {
+Outcome add_with(Log& log, const AddOptions& options, Attempt attempt) {
   const std::uint64_t now_ms = os::wall_ms();
   log.check_usable(now_ms);
-  if (options.id || options.ms) [[unlikely]] {
-    if (const Outcome chosen = check_chosen_id(log, count, options); !chosen.ok()) return chosen;
-  }
   Outcome outcome = attempt_with_space(log, attempt, now_ms);
   if (outcome.error == Errc::full) [[unlikely]]
     outcome = retry_for_room(log, options, attempt);
@@ -160,12 +166,68 @@ Outcome add_with(Log& log, std::uint32_t count, const AddOptions& options, Attem
 [[gnu::noinline]] Outcome append_by_draft(Log& log, std::span<const Message> messages,
                                           std::uint32_t bytes, const AddOptions& options) {
   const auto count = static_cast<std::uint32_t>(messages.size());
-  return add_with(log, count, options, [&](std::uint64_t now_ms) {
+  if (const Outcome chosen = check_chosen_id(log, count, options); !chosen.ok()) return chosen;
+  return add_with(log, options, [&](std::uint64_t now_ms) {
     Draft draft(log, count, bytes);
     if (!draft.place()) return Outcome{{}, Errc::full};
     fill(draft.segment(), draft.plot(), messages);
     return draft.commit(options, now_ms);
   });
+}
+
+// Stands in an Outcome for an add that had no need to be made.
+constexpr auto needless = static_cast<Errc>(-3);
+
+// `decide` fills in the note, or returns the ID to answer with instead of adding.
+template <class Decide>
+Outcome append_with_note(Log& log, std::span<const Message> messages, const AddOptions& options,
+                         Decide decide) {
+  const auto count = static_cast<std::uint32_t>(messages.size());
+  const std::uint32_t bytes = measure(log, messages) + sizeof(format::TokenNote);
+  return add_with(log, options, [&](std::uint64_t now_ms) -> Outcome {
+    Draft draft(log, count, bytes);
+    for (;;) {
+      TokenTurn turn(log, now_ms);
+      format::TokenNote note{.entries = count};
+      if (const std::optional<Id> earlier = decide(turn, note)) {
+        if (turn.is_current()) return {*earlier, needless};
+        continue;
+      }
+      if (draft.plot().offset == 0) {
+        if (const Outcome chosen = check_chosen_id(log, count, options); !chosen.ok()) {
+          if (turn.is_current()) return chosen;
+          continue;
+        }
+        if (!draft.place()) return {{}, Errc::full};
+        fill(draft.segment(), draft.plot(), messages, sizeof note);
+      }
+      std::memcpy(draft.payload(), &note, sizeof note);
+      const Outcome outcome = draft.commit(options, now_ms, &turn);
+      if (outcome.ok()) os::after_commit([&] { apply_tokens(log); });
+      if (outcome.error != gate_closed) return outcome;
+    }
+  });
+}
+
+[[gnu::noinline]] Outcome append_with_token(Log& log, std::span<const Message> messages,
+                                            const AddOptions& options) {
+  const format::Digest producer = format::digest(options.token.producer);
+  const format::Digest token = digest_token(producer, options.token.message, messages);
+  const Outcome outcome =
+      append_with_note(log, messages, options, [&](TokenTurn& turn, format::TokenNote& note) {
+        return turn.plan_add(producer, token, note);
+      });
+  format::TokenDirectory& tokens = log.header().tokens;  // Its counts are only for show.
+  if (outcome.ok()) tokens.added.fetch_add(1, relaxed);
+  if (outcome.error != needless) return outcome;
+  tokens.repeated.fetch_add(1, relaxed);
+  return {outcome.id};
+}
+
+void refuse_token(const AddOptions& options) {
+  if (!options.token.producer.empty() || !options.token.message.empty()) {
+    fail_argument("a reservation cannot have a token; use add()");
+  }
 }
 
 // The common case: the tail has room, and cells for the entries.
@@ -192,6 +254,10 @@ template <class Messages>
                                                  const AddOptions& options) {
   if (options.id && options.ms) [[unlikely]]
     fail_two_ids();
+  if ((options.token.producer.size() | options.token.message.size()) != 0) [[unlikely]] {
+    if (options.token.producer.empty()) fail_argument("a token needs its producer's name");
+    return append_with_token(log, messages, options);
+  }
   const std::uint32_t bytes = measure(log, messages);
   Id id;
   const Errc error = append_in_tail(log, messages, bytes, id, options);
@@ -211,7 +277,20 @@ Outcome append(Log& log, std::span<const Message> messages, const AddOptions& op
   return append_any(log, messages, options);
 }
 
+Outcome append_once(Log& log, const Message& message, const AddOptions& options, Move& move) {
+  const auto decide = [&](TokenTurn& turn, format::TokenNote& note) -> std::optional<Id> {
+    const std::optional<format::Digest> last = turn.plan_move(move.origin, move.token, note);
+    if (last == move.token || !turn.is_current()) return Id();
+    if (last) move.finish(*last);
+    if (!move.is_wanted()) return Id();
+    return std::nullopt;
+  };
+  const Outcome outcome = append_with_note(log, std::span(&message, 1), options, decide);
+  return outcome.error == needless ? Outcome{} : outcome;
+}
+
 std::optional<Draft> reserve(Log& log, std::size_t size, const AddOptions& options) {
+  refuse_token(options);
   log.check_usable();
   if (size > entry_limit(log)) fail_too_large(log, size, 1);
   const auto body = static_cast<std::uint32_t>(size);
@@ -226,7 +305,9 @@ std::optional<Draft> reserve(Log& log, std::size_t size, const AddOptions& optio
 }
 
 Outcome commit(Draft& draft, const AddOptions& options) {
-  return add_with(draft.log(), 1, options,
+  refuse_token(options);
+  if (const Outcome chosen = check_chosen_id(draft.log(), 1, options); !chosen.ok()) return chosen;
+  return add_with(draft.log(), options,
                   [&](std::uint64_t now_ms) { return draft.commit(options, now_ms); });
 }
 

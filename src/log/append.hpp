@@ -7,11 +7,16 @@
 #include <shmq/entry.hpp>
 
 #include "log/draft.hpp"
+#include "log/tokens.hpp"
 
 namespace shmq::log {
 
 Outcome append(Log& log, const Message& message, const AddOptions& options);
 Outcome append(Log& log, std::span<const Message> messages, const AddOptions& options);
+
+/// Adds the message unless the move has been made already or is no longer wanted; the ID is then
+/// 0-0. Unless it fails, the caller goes on to finish the move at its origin.
+Outcome append_once(Log& log, const Message& message, const AddOptions& options, Move& move);
 
 /// A placed draft of one raw record, or nothing if the stream is full.
 std::optional<Draft> reserve(Log& log, std::size_t size, const AddOptions& options);

@@ -100,17 +100,18 @@ std::uint64_t idle_budget(const Log& log, std::uint64_t in_use, std::uint64_t un
                              "; destroy those that are finished with, or end that process");
 }
 
-void add_slots(Log& log, std::size_t seen) {
-  if (seen == format::max_slots) {
-    const Held held = sweep(log, 0, [](std::uint32_t) { return false; });
-    if (held.by != 0) fail_pinned(log, held);
-    os::fail(Errc::limit_reached,
-             log.title() + " has used all of its segment slots; copy its entries to a new stream");
-  }
+Held sweep_all(Log& log) {
+  return sweep(log, 0, [](std::uint32_t) { return false; });
+}
+
+// False if the table is at its limit.
+bool add_slots(Log& log, std::size_t seen) {
+  if (seen == format::max_slots) return false;
   const std::size_t limit = std::min<std::size_t>(2 * seen, format::max_slots);
   log.back(log.front().slots, limit * sizeof(Slot));
   log.back(log.front().columns, limit * sizeof(format::SlotColumns));
   log.header().slot_limit.raise(static_cast<std::uint32_t>(limit));  // SYNC(limit)
+  return true;
 }
 
 // The idle slot without pages whose extent fits `bytes` best; else one that has no extent.
@@ -194,8 +195,8 @@ void Claim::back(std::uint32_t bytes) {
 
 void Claim::free_pages() {
   Slot& slot = log_->front().slots[slot_];
+  const Extent extent = extent_of(*log_, slot);
   try {
-    const Extent extent = extent_of(*log_, slot);
     if (extent.size != 0) {
       free_columns(*log_, slot_, extent.size);
       log_->punch(extent.offset, extent.size);
@@ -219,7 +220,13 @@ Claim claim_fresh(Log& log, std::uint32_t bytes) {
     const std::span<Slot> table = slots(log);
     const auto index = find_empty(log, table, bytes);
     if (!index) {
-      add_slots(log, table.size());
+      if (add_slots(log, table.size())) continue;
+      const Held held = sweep_all(log);
+      if (find_empty(log, table, bytes)) continue;
+      if (held.by != 0) fail_pinned(log, held);
+      os::fail(
+          Errc::limit_reached,
+          log.title() + " has used all of its segment slots; copy its entries to a new stream");
     } else if (auto claim = claim_idle(log, *index)) {
       const std::uint32_t extent = extent_of(log, table[*index]).size;
       if (room_of(table[*index]) != 0 || (extent != 0 && extent < bytes)) continue;  // Overtaken.
@@ -254,9 +261,7 @@ Claim claim_segment(const Tail& tail, const Usage& usage, std::uint32_t planned,
   return claim_fresh(log, planned);
 }
 
-void free_all_idle_slots(Log& log) {
-  sweep(log, 0, [](std::uint32_t) { return false; });
-}
+void free_all_idle_slots(Log& log) { sweep_all(log); }
 
 void free_idle_slots(Log& log, std::uint64_t live_bytes) {
   sweep(log, idle_budget(log, live_bytes, 0), [](std::uint32_t) { return true; });

@@ -43,8 +43,7 @@ class Claim {
   /// Backs at least `bytes` of its extent, which it gets here if it has none.
   void back(std::uint32_t bytes);
   /// Returns all of its pages; the claim is of no more use. If the system refuses, the slot is left
-  /// as a
-  /// dead peer's claim, for a later sweep.
+  /// as a dead peer's claim, for a later sweep.
   void free_pages();
 
  private:

@@ -1,5 +1,7 @@
 #include "log/draft.hpp"
 
+#include "log/seal.hpp"
+
 #include <cstring>
 
 #include "log/column.hpp"
@@ -44,7 +46,7 @@ bool Draft::place() {
     const std::uint64_t limit = capacity(log());
     const bool prefaulted = log().header().prefaulted.load(relaxed) != 0;  // Only a preference.
     const auto needed = static_cast<std::uint32_t>(
-        format::bytes_needed({plot_.count, format::first_link + plot_.bytes}));
+        format::room_for(format::bytes_needed({plot_.count, format::first_link + plot_.bytes})));
     const std::uint32_t planned =
         plan_segment_bytes(limit, prefaulted ? limit : usage.kept_bytes,
                            plot_.bytes + plot_.count * std::uint32_t{sizeof(format::IndexEntry)});
@@ -61,11 +63,7 @@ bool Draft::place() {
 }
 
 void Draft::open(Claim claim, Sequence after) {
-  const Segment segment = claim.segment();
-  // Private until SYNC(commit).
-  segment.header().taken.store(format::Progress{0, format::first_link}.encode(), relaxed);
-  segment.header().indexed.store(0, relaxed);
-  segment.link(format::first_link).store(format::first_link, relaxed);
+  const Segment segment = begin_segment(claim, format::first_link);
   if (!take(segment)) log().fail_corrupt("a segment has shrunk");
   claim_ = std::move(claim);
   room_after_ = after;
@@ -97,9 +95,9 @@ bool Draft::move_to_tail(const Tail& tail) {
   return true;
 }
 
-Outcome Draft::commit_by_link(const AddOptions& options, std::uint64_t now_ms) {
+Outcome Draft::commit_by_link(const AddOptions& options, std::uint64_t now_ms, Gate* gate) {
   Outcome outcome;
-  outcome.error = link_plot(segment_, plot_, outcome.id, options, now_ms);
+  outcome.error = link_plot(segment_, plot_, outcome.id, options, now_ms, gate);
   if (outcome.error != segment_ended) return outcome;
   Draft fresh(log(), plot_.count, plot_.bytes);
   if (!fresh.place()) return {{}, Errc::full};
@@ -107,7 +105,7 @@ Outcome Draft::commit_by_link(const AddOptions& options, std::uint64_t now_ms) {
   return try_again;
 }
 
-Outcome Draft::commit_by_seal(const AddOptions& options, std::uint64_t now_ms) {
+Outcome Draft::commit_by_seal(const AddOptions& options, std::uint64_t now_ms, Gate* gate) {
   Pin pin(log());
   const Tail tail = find_tail(pin);
   const Sequence sequence = tail.segment.ref().sequence;
@@ -128,28 +126,19 @@ Outcome Draft::commit_by_seal(const AddOptions& options, std::uint64_t now_ms) {
   // From here to the CAS is short, so that busy writers in the tail cannot starve this one.
   const End end = tail.segment.find_end();
   if (end.link != format::link_empty) return try_again;
+  if (gate != nullptr && !gate->admits(tail.segment, end.count)) return {{}, gate_closed};
   Outcome outcome{end.id};
   outcome.error = stamp(segment_, plot_, 0, outcome.id, options, now_ms);
   if (!outcome.ok()) return outcome;
-  segment_.slot().first.store(tail.segment.first() + end.count, release);  // SYNC(reuse)
-  segment_.header().base = end.id;
-  const format::Link seal = format::link_sealed(claim_->slot());
-  // The commit. SYNC(commit): publishes the segment and its records. SYNC(wake).
-  if (!tail.segment.link(end.link_offset).replace(format::link_empty, seal, seq_cst)) {
-    return try_again;
-  }
-  claim_->surrender();
+  if (!seal({tail.segment, end}, *claim_, segment_, end.id)) return try_again;
   plot_.offset = 0;
-  follow_seal(tail.segment, seal);
-  announce_entries(log());
-  announce_room(log());  // The old tail can be retired from now on.
   return outcome;
 }
 
-Outcome Draft::commit(const AddOptions& options, std::uint64_t now_ms) {
+Outcome Draft::commit(const AddOptions& options, std::uint64_t now_ms, Gate* gate) {
   for (;;) {
     const Outcome outcome =
-        claim_ ? commit_by_seal(options, now_ms) : commit_by_link(options, now_ms);
+        claim_ ? commit_by_seal(options, now_ms, gate) : commit_by_link(options, now_ms, gate);
     if (outcome.ok()) plot_.offset = 0;
     if (outcome.error != segment_ended) return outcome;
   }

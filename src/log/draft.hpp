@@ -52,7 +52,7 @@ class Draft {
   }
 
   /// After an error the records are intact, though perhaps elsewhere, and it can be called again.
-  Outcome commit(const AddOptions& options, std::uint64_t now_ms);
+  Outcome commit(const AddOptions& options, std::uint64_t now_ms, Gate* gate = nullptr);
 
  private:
   void swap(Draft& other) noexcept;
@@ -60,8 +60,8 @@ class Draft {
   void open(Claim claim, Sequence after);
   void move_into(Draft& fresh);
   bool move_to_tail(const Tail& tail);
-  Outcome commit_by_link(const AddOptions& options, std::uint64_t now_ms);
-  Outcome commit_by_seal(const AddOptions& options, std::uint64_t now_ms);
+  Outcome commit_by_link(const AddOptions& options, std::uint64_t now_ms, Gate* gate);
+  Outcome commit_by_seal(const AddOptions& options, std::uint64_t now_ms, Gate* gate);
 
   Pin pin_;  // On `segment_`, unless that is claimed.
   std::optional<Claim> claim_;

@@ -27,7 +27,7 @@ Bookmark resolve(Log& log, Start start) {
   const Id last = walker.seek_end();
   const Bookmark end{walker.place(), last};
   if (start.kind == Start::Kind::now) return end;
-  const auto newest = walker.previous();
+  const auto newest = walker.previous_undeleted();
   if (!newest || walker.position() < head) return end;
   return {walker.place(), newest->id.previous().value_or(Id::min())};
 }
@@ -71,7 +71,7 @@ void read_range(Pin& pin, const Range& range, std::vector<Entry>& entries) {
   walker.seek(range.first);
   walker.skip_trimmed();
   while (entries.size() < range.count) {
-    const auto record = walker.next();
+    const auto record = walker.next_undeleted();
     if (!record || record->id > range.last) break;
     if (record->id < range.first) continue;  // Added since the seek.
     walker.keep_pins();
@@ -84,7 +84,7 @@ void read_reverse_range(Pin& pin, const Range& range, std::vector<Entry>& entrie
   const Position head = pin.log().header().head.load(seq_cst);  // SYNC(head)
   seek_after(walker, range.last);
   while (entries.size() < range.count) {
-    const auto record = walker.previous();
+    const auto record = walker.previous_undeleted();
     if (!record || walker.position() < head || record->id < range.first) break;
     walker.keep_pins();
     walker.segment().append_to(entries, *record);

@@ -39,6 +39,10 @@ class Holders {
   [[nodiscard]] virtual bool have_pending(const Segment& segment) const = 0;
   /// Who holds it and what would free it, for the "full" error.
   [[nodiscard]] virtual std::string explain(const Segment& segment) const = 0;
+  /// The last chance to read a sealed segment, which may yet stay.
+  virtual void before_retiring(const Segment& /*segment*/) const {}
+  /// The trim after an add, if its References are not `keep`.
+  virtual void trim(Log& /*log*/, const TrimOptions& /*options*/) const {}
 
  protected:
   Holders() = default;

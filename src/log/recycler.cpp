@@ -1,5 +1,8 @@
 #include "log/recycler.hpp"
 
+#include "log/length.hpp"
+#include "log/tokens.hpp"
+
 #include "log/settings.hpp"
 
 namespace shmq::log {
@@ -9,7 +12,8 @@ using format::slot_word;
 using format::SlotState;
 
 enum class Reason : std::uint8_t {
-  tidying,   // Only what is trimmed and has nothing pending.
+  tidying,   // Only what is trimmed or deleted, and has nothing pending.
+  emptied,   // The same, pending or not.
   no_space,  // Also what is consumed, if the policy allows.
   capacity,  // Whatever the policy allows.
 };
@@ -19,8 +23,11 @@ Position head(const Log& log) { return log.header().head.load(seq_cst); }  // SY
 bool may_retire(const Segment& segment, Position end, Reason reason) {
   const Log& log = segment.log();
   if (end == segment.first()) return true;
-  if (end <= head(log)) return reason == Reason::capacity || !log.holders().have_pending(segment);
-  if (reason == Reason::tidying) return false;
+  if (count_in(segment, head(log), end) == 0) {
+    return reason == Reason::capacity || reason == Reason::emptied ||
+           !log.holders().have_pending(segment);
+  }
+  if (reason == Reason::tidying || reason == Reason::emptied) return false;
   const Policy rule = policy(log);
   if (rule == Policy::drop_oldest && reason == Reason::capacity) return true;
   return rule != Policy::keep_all && log.holders().have_consumed(segment);
@@ -41,6 +48,8 @@ std::optional<Verdict> judge(Log& log, SegmentRef ref, Reason reason) {
   if (!segment) return Verdict{ref, word, 0};
   const Position end = Sealed{ref, &segment->slot()}.end();
   if (!may_retire(*segment, end, reason)) return std::nullopt;
+  save_tokens(*segment, end);
+  log.holders().before_retiring(*segment);
   return Verdict{ref, word, end == segment->first() ? 0 : end};
 }
 
@@ -77,6 +86,7 @@ Usage survey(const Tail& tail, bool tidy) {
   Usage usage;
   const auto count = [&](Position first, Position end, std::uint32_t room) {
     usage.live_bytes += room;
+    ++usage.segments;
     const bool partly_trimmed = first < trimmed && trimmed < end;
     usage.kept_bytes += partly_trimmed ? room * (end - trimmed) / (end - first) : room;
   };
@@ -84,7 +94,7 @@ Usage survey(const Tail& tail, bool tidy) {
   for_each_sealed(log, tail.segment.ref().sequence, [&](const Sealed& sealed) {
     const Position first = sealed.first();
     const Position end = first + sealed.count();
-    if (tidy && (end <= trimmed || end == first)) {
+    if (tidy && may_be_emptied(sealed, trimmed)) {
       if (const auto verdict = judge(log, sealed.ref, Reason::tidying)) retire(log, *verdict);
       if (!is_live(log, sealed.ref)) return;
     }
@@ -103,7 +113,9 @@ Usage retire_trimmed(const Tail& tail) { return survey(tail, true); }
 bool make_room(const Tail& tail, std::uint32_t bytes, Usage& usage) {
   const Log& log = tail.segment.log();
   while (tail_ref(log) == tail.segment.ref()) {
-    if (!usage.oldest || usage.live_bytes + bytes <= capacity(log)) return true;
+    // Only segments that were sealed early can be so many. The other slots are spares.
+    const bool has_slots = usage.segments < format::max_slots / 2;
+    if (!usage.oldest || (has_slots && usage.live_bytes + bytes <= capacity(log))) return true;
     const bool changed = retire_one(tail, *usage.oldest, Reason::capacity);
     const std::uint64_t before = usage.live_bytes;
     usage = measure(tail);  // Another writer may have retired what we were looking for.
@@ -115,6 +127,13 @@ bool make_room(const Tail& tail, std::uint32_t bytes, Usage& usage) {
 bool retire_unwanted(const Tail& tail) {
   const Usage usage = measure(tail);
   return usage.oldest && retire_one(tail, *usage.oldest, Reason::no_space);
+}
+
+void retire_emptied(const Tail& tail) {
+  Log& log = tail.segment.log();
+  for_each_sealed(log, tail.segment.ref().sequence, [&](const Sealed& sealed) {
+    if (const auto verdict = judge(log, sealed.ref, Reason::emptied)) retire(log, *verdict);
+  });
 }
 
 void retire_all(Log& log) {

@@ -12,14 +12,15 @@
 namespace shmq::log {
 
 struct Usage {
-  std::uint64_t live_bytes = 0;      // What counts against the capacity.
-  std::uint64_t kept_bytes = 0;      // The same, less the trimmed part of the head's segment.
+  std::uint64_t live_bytes = 0;  // What counts against the capacity.
+  std::uint64_t kept_bytes = 0;  // The same, less the trimmed part of the head's segment.
+  std::uint32_t segments = 0;
   std::optional<SegmentRef> oldest;  // Empty if the tail is the only segment.
 };
 
 Usage measure(const Tail& tail);
 
-/// Retires the segments that are wholly trimmed and have nothing pending, and measures the rest.
+/// Retires the segments that have no entry left and nothing pending, and measures the rest.
 Usage retire_trimmed(const Tail& tail);
 
 /// Retires what the policy allows until a segment of `bytes` fits after `tail`, and updates
@@ -30,6 +31,8 @@ bool make_room(const Tail& tail, std::uint32_t bytes, Usage& usage);
 /// stream is. False if there is none.
 bool retire_unwanted(const Tail& tail);
 
+/// Retires the segments that have no entry left, pending or not.
+void retire_emptied(const Tail& tail);
 /// For a deleted stream.
 void retire_all(Log& log);
 

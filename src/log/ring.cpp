@@ -60,20 +60,4 @@ std::optional<SegmentRef> segment_before(const Log& log, Sequence sequence) {
   return best;
 }
 
-std::uint64_t count_between(const Tail& tail, Position from, Position to) {
-  const auto overlap = [from, to](Position first, Position end) {
-    end = std::min(end, to);
-    return end - std::min(end, std::max(first, from));
-  };
-  const Log& log = tail.segment.log();
-  std::uint64_t count = overlap(tail.segment.first(), tail.position());
-  for_each_sealed(log, tail.segment.ref().sequence, [&](const Sealed& sealed) {
-    // SYNC(reuse): if either value is the slot's next segment's, the check below fails.
-    const Position first = sealed.slot->first.load(acquire);
-    const Position end = first + sealed.slot->count.load(acquire);
-    if (is_live(log, sealed.ref)) count += overlap(first, end);
-  });
-  return count;
-}
-
 }  // namespace shmq::log

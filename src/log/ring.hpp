@@ -112,10 +112,4 @@ SegmentRef oldest_segment(const Log& log, Wanted wanted) {
 
 std::optional<SegmentRef> segment_before(const Log& log, Sequence sequence);
 
-/// How many of the entries from `from` up to `to` are in live segments, as far as `tail`.
-std::uint64_t count_between(const Tail& tail, Position from, Position to);
-inline std::uint64_t count_from(const Tail& tail, Position from) {
-  return count_between(tail, from, tail.position());
-}
-
 }  // namespace shmq::log

@@ -25,7 +25,7 @@ struct Record {
   Id id;
   std::uint32_t offset = 0;
   std::uint32_t size = 0;
-  bool raw = false;
+  std::uint32_t flags = 0;
 
   /// The offset of its link.
   [[nodiscard]] std::uint32_t link() const noexcept { return offset + format::record_bytes(size); }
@@ -76,15 +76,25 @@ class Segment {
     return record_header(offset).neighbours_link;
   }
   [[nodiscard]] format::IndexEntry& index_entry(std::uint32_t index) const noexcept {
-    return reinterpret_cast<format::IndexEntry*>(data_ + room_)[-1 - std::int64_t{index}];
+    return reinterpret_cast<format::IndexEntry*>(bitmap())[-1 - std::int64_t{index}];
+  }
+
+  [[nodiscard]] format::BitmapWord* bitmap() const noexcept {
+    return reinterpret_cast<format::BitmapWord*>(data_ + format::bitmap_offset(room_));
+  }
+  [[nodiscard]] bool may_have_deletions() const noexcept {
+    return slot().deletions.load(seq_cst) != 0;  // SYNC(deletion)
+  }
+  /// For a record that has been read, or the one after it.
+  [[nodiscard]] bool is_deleted(std::uint32_t index) const noexcept {
+    return (bitmap()[index / 64].load(seq_cst) >> (index % 64) & 1) != 0;  // SYNC(deletion)
   }
 
   /// The committed record at `offset`, which must be the one with this index.
   [[nodiscard, gnu::always_inline]] Record record(std::uint32_t offset, std::uint32_t index) const {
     const format::RecordHeader& header = checked_header(offset);
     const std::uint32_t size = header.size;
-    Record record{header.id, offset, format::RecordSize::get32(size),
-                  (size & format::record_is_raw) != 0};
+    Record record{header.id, offset, format::RecordSize::get32(size), size};
     std::uint32_t found = header.index;
     if ((size & format::record_follows) != 0) {
       const format::RecordHeader& leader = checked_header(record.id.ms);
@@ -92,17 +102,26 @@ class Segment {
       found += leader.index;
     }
     if (found != index || index >= room_ / sizeof(format::RecordHeader) ||
-        format::bytes_needed({index + 1, record.link()}) > room_) [[unlikely]] {
+        !format::fits({index + 1, record.link()}, room_)) [[unlikely]] {
       log_->fail_corrupt("a record is out of place");
     }
     return record;
   }
 
+  /// With its token note, if it has one.
+  [[nodiscard]] std::span<const std::byte> body(const Record& record) const noexcept {
+    return {data_ + record.offset + sizeof(format::RecordHeader), record.size};
+  }
+
   [[gnu::always_inline]] void append_to(std::vector<Entry>& entries, const Record& record,
                                         std::uint32_t deliveries = 0) const {
-    const Entry::Kind kind = record.raw ? Entry::Kind::raw : Entry::Kind::fields;
-    const std::byte* const body = data_ + record.offset + sizeof(format::RecordHeader);
-    entries.emplace_back() = Entry(record.id, kind, {body, record.size}, deliveries);
+    const bool raw = (record.flags & format::record_is_raw) != 0;
+    std::span<const std::byte> content = body(record);
+    if ((record.flags & format::record_has_token) != 0) [[unlikely]] {
+      content = content.subspan(std::min(content.size(), sizeof(format::TokenNote)));
+    }
+    entries.emplace_back() =
+        Entry(record.id, raw ? Entry::Kind::raw : Entry::Kind::fields, content, deliveries);
   }
 
   /// Starts from the `indexed` hint and follows the links, completing the index on the way. All

@@ -100,8 +100,9 @@ std::uint32_t plan_segment_bytes(std::uint64_t capacity, std::uint64_t kept,
 
   // Room for a whole number of such entries, rounded so that similar ones can reuse the slot.
   const std::uint64_t overhead = format::bytes_needed({0, format::first_link});
+  const std::uint64_t usable = format::bitmap_offset(static_cast<std::uint32_t>(target)) - overhead;
   const std::uint64_t bytes =
-      overhead + std::max<std::uint64_t>(1, (target - overhead) / need) * need;
+      format::room_for(overhead + std::max<std::uint64_t>(1, usable / need) * need);
   return static_cast<std::uint32_t>(
       format::round_up(bytes, std::max(format::page_bytes, std::bit_floor(bytes) / 64)));
 }

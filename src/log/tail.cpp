@@ -25,11 +25,12 @@ bool extend_columns(const Segment& segment, const Plot& plot) {
   const Progress before = Progress::decode(segment.header().taken.load(relaxed));  // An estimate.
   const Progress taken{before.count + plot.count, before.offset + plot.bytes};
   if (before.offset < format::first_link || before.offset > segment.room() ||
-      format::bytes_needed(taken) > segment.room()) {
+      !format::fits(taken, segment.room())) {
     return false;
   }
   if (taken.count <= segment.slot().cell_limit.load(acquire)) return true;  // SYNC(column)
-  const std::uint64_t expected = std::uint64_t{taken.count} * segment.room() /
+  const std::uint64_t expected = std::uint64_t{taken.count} *
+                                 format::bitmap_offset(segment.room()) /
                                  (format::bytes_needed(taken) - format::first_link);
   const std::uint64_t step = std::max<std::uint64_t>(std::uint64_t{4} * taken.count, 200);
   back_columns(segment, static_cast<std::uint32_t>(std::min(expected, step)));

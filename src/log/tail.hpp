@@ -48,7 +48,7 @@ bool extend_columns(const Segment& segment, const Plot& plot);
       segment.log().fail_corrupt("a segment is overfull");
     }
     const Progress after{before.count + plot.count, before.offset + plot.bytes};
-    if (format::bytes_needed(after) > segment.room() ||
+    if (!format::fits(after, segment.room()) ||
         after.count > segment.slot().cell_limit.load(acquire)) [[unlikely]] {  // SYNC(column)
       return false;
     }
@@ -106,6 +106,21 @@ void give_back(Segment segment, Plot plot, std::uint32_t keep) noexcept;
 
 /// Stands in an Outcome for "this segment has ended; try the next". It never reaches a caller.
 inline constexpr auto segment_ended = static_cast<Errc>(-1);
+/// Likewise, for a commit that its Gate has refused.
+inline constexpr auto gate_closed = static_cast<Errc>(-2);
+
+/// A condition on a commit, asked just before each CAS, which then proves that it still holds.
+class Gate {
+ public:
+  /// Whether the records may follow the first `count` of this segment, the tail.
+  virtual bool admits(const Segment& tail, std::uint32_t count) = 0;
+
+ protected:
+  Gate() = default;
+  Gate(const Gate&) = default;
+  Gate& operator=(const Gate&) = default;
+  ~Gate() = default;
+};
 
 /// Where this thread's last add to a stream ended. Reading that from the segment would fetch cache
 /// lines back from the readers, which doubles the latency; and the CAS checks the guess anyway.
@@ -143,13 +158,14 @@ struct LastAdd {
 /// Commits a filled plot of the tail. The CAS on the last record's link is the commit. The result
 /// and `id` make an Outcome; apart, they stay in registers.
 [[gnu::always_inline]] inline Errc link_plot(const Segment& segment, const Plot& plot, Id& id,
-                                             const AddOptions& options, std::uint64_t now_ms) {
+                                             const AddOptions& options, std::uint64_t now_ms,
+                                             Gate* gate = nullptr) {
   LastAdd& last = last_add(segment.log());
   const auto is_last_segment = [&] {
     return last.log_serial == segment.log().serial() &&
            last.segment.ref().sequence == segment.ref().sequence;
   };
-  bool guess = is_last_segment() && last.link_offset == plot.offset;
+  bool guess = gate == nullptr && is_last_segment() && last.link_offset == plot.offset;
   for (;; guess = false) {
     const End end =
         guess ? End{last.count, last.link_offset, format::link_empty, {last.id.ms, last.id.seq}}
@@ -159,6 +175,7 @@ struct LastAdd {
     if (end.count + plot.count > segment.room() / sizeof(format::RecordHeader)) [[unlikely]] {
       segment.log().fail_corrupt("a segment is overfull");
     }
+    if (gate != nullptr && !gate->admits(segment, end.count)) return gate_closed;
     id = end.id;
     if (const Errc error = stamp(segment, plot, end.count, id, options, now_ms); error != Errc{})
         [[unlikely]] {

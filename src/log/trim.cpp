@@ -12,21 +12,19 @@ namespace shmq::log {
 Position head_for_length(Log& log, std::uint64_t max_length) {
   Pin pin(log);
   const Tail tail = find_tail(pin);
-  Position high = tail.position() - std::min(tail.position(), max_length);
+  const Position high = tail.position() - std::min(tail.position(), max_length);
   if (high >= log.header().holes_end.load(seq_cst)) return high;  // SYNC(hole)
 
   // There may be gaps above `high`, and they do not count towards the length.
-  Position low = log.header().head.load(seq_cst);  // SYNC(head)
-  if (count_from(tail, low) <= max_length) return low;
-  while (low < high) {
-    const Position middle = low + (high - low) / 2;
-    if (count_from(tail, middle) <= max_length) {
-      high = middle;
-    } else {
-      low = middle + 1;
-    }
+  for (;;) {
+    const Position low = log.header().head.load(seq_cst);  // SYNC(head)
+    const std::uint64_t length = count_from(tail, low);
+    if (length <= max_length) return low;
+    const Position head = std::min(position_after(log, low, length - max_length), tail.position());
+    // Less is left only if others have removed entries since the count.
+    if (count_from(tail, head) >= max_length) return head;
+    if (count_from(tail, low) == length) log.fail_corrupt("its deletions are miscounted");
   }
-  return high;
 }
 
 Position head_for_id(Log& log, Id min_id) {
@@ -34,6 +32,15 @@ Position head_for_id(Log& log, Id min_id) {
   Walker walker(pin);
   walker.seek(min_id);
   return walker.position();
+}
+
+Position head_for(Log& log, const TrimOptions& options) {
+  const Position before = log.header().head.load(seq_cst);  // SYNC(head)
+  Position head = before;
+  if (options.max_length) head = std::max(head, head_for_length(log, *options.max_length));
+  if (options.min_id) head = std::max(head, head_for_id(log, *options.min_id));
+  if (head - before <= options.limit) return head;
+  return std::min(head, position_after(log, before, options.limit));
 }
 
 Position raise_head(Log& log, Position head) {
@@ -56,21 +63,14 @@ std::uint64_t trim(Log& log, Position head) {
       break;
     }
   }
-  os::after_commit([&] { free_idle_slots(log, retire_trimmed(tail).live_bytes); });
   return removed;
 }
 
-std::uint64_t length_from(Log& log, Position position) {
-  Pin pin(log);
-  for (;;) {
-    const Position head = log.header().head.load(seq_cst);  // SYNC(head)
-    const Tail tail = find_tail(pin);
-    const std::uint64_t length = count_from(tail, std::max(position, head));
-    // The count must belong to one moment, or a capped stream could seem longer than its cap.
-    if (log.header().head.load(seq_cst) == head && tail_ref(log) == tail.segment.ref()) {
-      return length;
-    }
-  }
+void free_emptied(Log& log) noexcept {
+  os::after_commit([&] {
+    Pin pin(log);
+    free_idle_slots(log, retire_trimmed(find_tail(pin)).live_bytes);
+  });
 }
 
 }  // namespace shmq::log

@@ -6,7 +6,7 @@
 
 #include <shmq/id.hpp>
 
-#include "log/log.hpp"
+#include "log/length.hpp"
 
 namespace shmq::log {
 
@@ -15,13 +15,16 @@ Position head_for_length(Log& log, std::uint64_t max_length);
 /// A head that leaves the entries from `min_id` up.
 Position head_for_id(Log& log, Id min_id);
 
+/// The head that these options ask for, whatever their References.
+Position head_for(Log& log, const TrimOptions& options);
+
 /// Returns the head before.
 Position raise_head(Log& log, Position head);
 
-/// Raises the head, frees what that allows, and returns how many entries went.
+/// Raises the head, and returns how many entries went.
 std::uint64_t trim(Log& log, Position head);
 
-/// How many entries the stream holds from this position up.
-std::uint64_t length_from(Log& log, Position position);
+/// After a commit: gives back the memory of segments that have no entries left.
+void free_emptied(Log& log) noexcept;
 
 }  // namespace shmq::log

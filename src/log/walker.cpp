@@ -1,5 +1,7 @@
 #include "log/walker.hpp"
 
+#include "log/deletion.hpp"
+
 #include <algorithm>
 
 namespace shmq::log {
@@ -39,7 +41,9 @@ void Walker::seek(Id id) {
   // The stream's end at one moment settles whether the ID lies ahead; the rest cannot change.
   if (seek_end() < id) return;
   if (id <= segment_.header().base) {
-    const auto reaches = [id](const Sealed& sealed) { return sealed.last_id() >= id; };
+    const auto reaches = [id](const Sealed& sealed) {
+      return sealed.count() != 0 && sealed.last_id() >= id;
+    };
     while (!enter(oldest_segment(log(), reaches))) {
     }
   }
@@ -60,6 +64,7 @@ Id Walker::seek_end() {
 }
 
 bool Walker::cross_seal() {
+  if (format::is_record(last_link_)) return true;  // Only a deletion was in the way.
   const Sequence from = segment_.ref().sequence;
   // What has been read stays good; the next call reports the deletion.
   if (keeping_ && last_link_ == format::link_destroyed) return false;
@@ -89,6 +94,52 @@ std::optional<Record> Walker::previous() {
   const Record record = segment_.record_at(index() - 1);
   seek_index(index() - 1);
   return record;
+}
+
+std::optional<Record> Walker::next_undeleted() {
+  for (;;) {
+    const auto record = next();
+    if (!record || !segment_.is_deleted(index() - 1)) return record;
+    seek_index(skip_deleted(segment_, index()));
+  }
+}
+
+std::optional<Record> Walker::previous_undeleted() {
+  for (;;) {
+    const auto record = previous();
+    if (!record || !segment_.is_deleted(index())) return record;
+    seek_index(skip_deleted_back(segment_, index()));
+  }
+}
+
+std::optional<Record> Walker::find(Id id) {
+  seek(id);
+  const auto record = next();
+  return record && record->id == id ? record : std::nullopt;
+}
+
+std::uint32_t Walker::collect_between_deletions(Id after, std::size_t most,
+                                                std::uint32_t deliveries,
+                                                std::vector<Entry>& entries) {
+  std::uint32_t passed = 0;
+  for (std::size_t taken = 0; taken < most;) {
+    const bool deleted = segment_.is_deleted(index());
+    if (deleted && taken != 0) {
+      last_link_ = format::first_link;  // Any record's offset will do.
+      return passed;
+    }
+    const auto record = step();
+    if (!record) return passed;
+    if (record->id <= after) {
+      ++passed;
+    } else if (!deleted) {
+      segment_.append_to(entries, *record, deliveries);
+      ++passed;
+      ++taken;
+    }
+  }
+  last_link_ = format::link_empty;
+  return passed;
 }
 
 }  // namespace shmq::log

@@ -15,7 +15,7 @@ struct Place {
   Position position = 0;
 };
 
-/// Knows nothing of trimming except in skip_trimmed().
+/// Sees trimmed and deleted entries like any others, except where it says so.
 class Walker {
  public:
   explicit Walker(Pin& pin) noexcept : pin_(pin) {}
@@ -63,12 +63,10 @@ class Walker {
   /// To the entry with this index in the present segment, or to its end.
   void seek_index(std::uint32_t index);
 
-  /// Returns the head.
-  Position skip_trimmed() {
+  void skip_trimmed() {
     const Position head = log().header().head.load(seq_cst);  // SYNC(head)
     if (position_ < head) [[unlikely]]
       seek(head);
-    return head;
   }
 
   /// The next record of this segment.
@@ -82,10 +80,14 @@ class Walker {
     return record;
   }
 
-  /// Appends up to `most` of this segment's next entries, leaving out those up to `after`. Returns
-  /// how many it has passed in all. If it appends fewer, it is as if step() had returned nothing.
+  /// Appends up to `most` of this segment's next entries, leaving out those up to `after` and those
+  /// that are deleted. What it appends is one unbroken run. Returns how many it has appended or
+  /// left out for `after`. If it appends fewer than `most`, cross() says whether to go on.
   [[gnu::always_inline]] std::uint32_t collect(Id after, std::size_t most, std::uint32_t deliveries,
                                                std::vector<Entry>& entries) {
+    if (segment_.may_have_deletions()) [[unlikely]] {
+      return collect_between_deletions(after, most, deliveries, entries);
+    }
     const Segment segment = segment_;  // Locals, so that the loop runs in registers.
     const std::uint32_t first = index();
     std::uint32_t at = first;
@@ -113,13 +115,13 @@ class Walker {
     return at - first;
   }
 
-  /// After step() has returned nothing: whether the segment has ended for good.
-  [[nodiscard]] bool is_at_seal() const noexcept { return last_link_ != format::link_empty; }
+  /// After step() or collect() has stopped short: whether that was not at the stream's end.
+  [[nodiscard]] bool has_more() const noexcept { return last_link_ != format::link_empty; }
 
-  /// After step() has returned nothing: moves on if the segment is sealed. While keeping pins, it
+  /// After either has stopped short: moves on if the segment is sealed. While keeping pins, it
   /// stops in the segment that was the tail when it first crossed, so that writers cannot keep one
   /// batch growing for ever.
-  bool cross() { return is_at_seal() && cross_seal(); }
+  bool cross() { return has_more() && cross_seal(); }
 
   std::optional<Record> next() {
     for (;;) {
@@ -130,6 +132,11 @@ class Walker {
 
   /// The record before the walker, which moves back over it.
   std::optional<Record> previous();
+  /// The same two, passing over deleted entries.
+  std::optional<Record> next_undeleted();
+  std::optional<Record> previous_undeleted();
+  /// Goes to just after the record with this ID, if a live segment has one.
+  std::optional<Record> find(Id id);
 
  private:
   [[gnu::always_inline]] bool pin(SegmentRef ref) {
@@ -150,6 +157,8 @@ class Walker {
   }
   bool miss(SegmentRef ref);
   bool cross_seal();
+  std::uint32_t collect_between_deletions(Id after, std::size_t most, std::uint32_t deliveries,
+                                          std::vector<Entry>& entries);
   [[nodiscard]] bool is_somewhere() const noexcept { return segment_.data() != nullptr; }
 
   Pin& pin_;

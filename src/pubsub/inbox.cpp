@@ -42,6 +42,7 @@ void remove_inbox(const Registry& registry, SubscriberRef ref) {
     // Idle publishers keep the file mapped, and should not keep its backlog.
     if (const auto inbox = open_inbox(registry, ref)) {
       log::trim(*inbox, log::head_for_length(*inbox, 0));
+      log::free_emptied(*inbox);
     }
   });
   registry.peer().directory().unlink(registry.stem(ref) + ".inbox");

@@ -23,7 +23,7 @@ void Tidier::rest(log::Log& inbox) noexcept {
     log::Pin pin(inbox);
     const log::Tail tail = log::find_tail(pin);
     if (log::measure(tail).live_bytes - tail.segment.room() > worth_freeing_bytes) {
-      log::trim(inbox, 0);  // The head stays; what lies below it goes.
+      log::free_emptied(inbox);
     }
   });
 }

@@ -1,0 +1,76 @@
+// The tokens of idempotent adds and of moves: the note in a record, and the table made from notes.
+#pragma once
+
+#include <cstddef>
+
+#include "format/hash.hpp"
+#include "format/shared.hpp"
+
+namespace shmq::format {
+
+/// Zero stands for the default window.
+using WindowSeconds = Bits<0, 20>;
+using WindowTokens = Bits<20, 20>;
+using WindowGeneration = Bits<40, 18>;
+
+enum class RowKind : std::uint8_t { blank = 0, token = 1, producer = 2, origin = 3 };
+/// A row's life: it is free from this wall-clock millisecond, or once the window's generation is
+/// another. An origin's row is never free.
+using LifeEnd = Bits<0, 44>;
+using LifeGeneration = Bits<44, 18>;
+using LifeKind = Bits<62, 2>;
+
+/// The table is a series of levels, each four times the last. A key lies within a few rows of its
+/// place in one of them.
+inline constexpr std::uint32_t token_levels = 8;
+inline constexpr std::uint32_t token_probes = 8;
+constexpr std::uint32_t level_rows(std::uint32_t level) noexcept { return 256U << (2 * level); }
+using RowInLevel = Bits<0, 22>;
+using RowLevel = Bits<22, 3>;
+
+using TallyCount = Bits<0, 39>;      // How many tokens the producer had used, with this one. Wraps.
+using TallyProducer = Bits<39, 25>;  // In a token's row: the producer's row.
+
+/// Each field is a value, and 1 + the position of the record that wrote it. Anyone, by CAS.
+struct TokenRow {
+  SharedPair key_low;
+  SharedPair key_high;
+  SharedPair life;
+  SharedPair tally;
+  SharedPair first;   // A token's ID, or an origin's last token.
+  SharedPair second;  //
+};
+static_assert(sizeof(TokenRow) == 96 && offsetof(TokenRow, life) == 32);
+static_assert(offsetof(TokenRow, tally) == 48 && offsetof(TokenRow, first) == 64);
+
+/// What a record's commit does to the table. Its writer.
+struct TokenNote {
+  Digest source{};  // The producer or the origin.
+  Digest token{};
+  std::uint64_t life = 0;  // Of the source's row.
+  std::uint64_t count = 0;
+  std::uint32_t source_row = 0;
+  std::uint32_t token_row = 0;  // Unused by a move.
+  std::uint32_t entries = 0;    // In the batch.
+  std::uint32_t reserved = 0;
+};
+static_assert(sizeof(TokenNote) == 64 && offsetof(TokenNote, token) == 16);
+static_assert(offsetof(TokenNote, life) == 32 && offsetof(TokenNote, count) == 40);
+static_assert(offsetof(TokenNote, source_row) == 48 && offsetof(TokenNote, entries) == 56);
+
+inline constexpr std::uint64_t level_is_backed = 1;
+
+struct alignas(64) TokenDirectory {
+  Shared<std::uint64_t> window;        // Anyone, by CAS.
+  Shared<std::uint64_t> applied;       // A position: the table has the notes below. Anyone raises.
+  Shared<std::uint64_t> last_segment;  // A sequence: no note lies above it. Writers raise.
+  Shared<std::uint64_t> added;         // Only for show. Anyone adds.
+  Shared<std::uint64_t> repeated;      // Likewise.
+  alignas(64) Shared<std::uint64_t> levels[token_levels];  // Offset | level_is_backed. By CAS.
+};
+static_assert(sizeof(TokenDirectory) == 128 && offsetof(TokenDirectory, applied) == 8);
+static_assert(offsetof(TokenDirectory, last_segment) == 16 &&
+              offsetof(TokenDirectory, added) == 24);
+static_assert(offsetof(TokenDirectory, repeated) == 32 && offsetof(TokenDirectory, levels) == 64);
+
+}  // namespace shmq::format

@@ -1,0 +1,219 @@
+#include "group/claims.hpp"
+
+#include <tuple>
+
+#include "group/pending.hpp"
+#include "group/pending_scan.hpp"
+#include "group/revival.hpp"
+
+namespace shmq::group {
+namespace {
+
+using std::chrono::milliseconds;
+
+void begin_claims(const View& group, Member& member) {
+  group.check();
+  stay_joined(group, member, Displace::the_dead);
+  note_seen(group, member, os::wall_ms());
+}
+
+bool can_revive(const log::Segment& segment, std::uint32_t index) {
+  return log::is_present(segment, index) && log::is_live(segment.log(), segment.ref());
+}
+
+Cell claimed_cell(Cell cell, const ClaimOptions& options, std::uint64_t now_ms) {
+  if (options.counts) cell = delivered_again(cell, now_ms);
+  if (options.deliveries) cell.deliveries = std::min(*options.deliveries, Entry::max_deliveries);
+  // A time before 1970 wraps to a large one, and so counts as now, as in Redis.
+  const auto asked = static_cast<std::uint64_t>(
+      options.delivered_at.value_or(Time::max()).time_since_epoch().count());
+  cell.delivered_ms = std::min(asked, now_ms);
+  return cell;
+}
+
+auto if_idle_for(milliseconds min_idle, const ClaimOptions& options) {
+  return [min_idle, options](const Cell& cell) -> std::optional<Cell> {
+    const std::uint64_t now_ms = os::wall_ms();
+    if (idle_time(cell, now_ms) < min_idle) return std::nullopt;
+    return claimed_cell(cell, options, now_ms);
+  };
+}
+
+// Claims entries in any order. Only the segments of those that it takes stay pinned.
+class ClaimsById {
+ public:
+  ClaimsById(const View& group, Member& member, log::Pin& pin, std::vector<Entry>& entries)
+      : group_(group), member_(member), entries_(entries), keeper_(pin), pin_(group.log()) {}
+
+  Take claim(Id id, milliseconds min_idle, const ClaimOptions& options) {
+    const auto record = searcher_.find(id);
+    if (!record || !keeper_.try_resume(searcher_.place())) return {};
+    const Take take = claim_at(keeper_.segment(), keeper_.index() - 1, min_idle, options);
+    if (take.result == Take::Result::taken) {
+      keeper_.keep_pins();
+      keeper_.segment().append_to(entries_, *record, take.after.deliveries);
+    }
+    return take;
+  }
+
+ private:
+  Take claim_at(const log::Segment& segment, std::uint32_t index, milliseconds min_idle,
+                const ClaimOptions& options) {
+    for (;;) {
+      Ledger ledger(group_, segment, group_.cursor());
+      const Take take =
+          take_pending(group_, member_, ledger, index, if_idle_for(min_idle, options));
+      if (take.result != Take::Result::not_pending || !options.force ||
+          !can_revive(segment, index)) {
+        return take;
+      }
+      const Cell forced = claimed_cell({.deliveries = 1}, options, os::wall_ms());
+      if (revive(group_, segment, index, forced, &member_)) {
+        group_.entry_of(member_.owner).claimed_ms.store(os::wall_ms(), relaxed);  // Only for show.
+        return {Take::Result::taken, {}, forced};
+      }
+    }
+  }
+
+  const View& group_;
+  Member& member_;
+  std::vector<Entry>& entries_;
+  log::Walker keeper_;
+  log::Pin pin_;
+  log::Walker searcher_{pin_};
+};
+
+// Released first, then the longest idle.
+std::vector<Id> find_idle(const View& group, milliseconds min_idle, std::size_t count) {
+  std::vector<std::tuple<bool, std::uint64_t, Id>> heap;
+  const std::uint64_t now_ms = os::wall_ms();
+  log::Pin pin(group.log());
+  PendingScan scan(group, pin, Id::min());
+  while (const auto found = scan.next()) {
+    if (idle_time(found->cell, now_ms) < min_idle ||
+        !log::is_present(scan.ledger().segment(), found->index)) {
+      continue;
+    }
+    heap.emplace_back(!format::is_nobody(found->cell.owner), found->cell.delivered_ms,
+                      scan.record(*found).id);
+    std::ranges::push_heap(heap);
+    if (heap.size() > count) {
+      std::ranges::pop_heap(heap);
+      heap.pop_back();
+    }
+  }
+  std::ranges::sort_heap(heap);
+  std::vector<Id> ids(heap.size());
+  std::ranges::transform(heap, ids.begin(), [](const auto& one) { return std::get<Id>(one); });
+  return ids;
+}
+
+Cell released_cell(Cell cell, const ReleaseOptions& options) {
+  if (options.blame == Blame::none) cell.deliveries -= std::min(cell.deliveries, 1U);
+  if (options.blame == Blame::fatal) cell.deliveries = Entry::max_deliveries;
+  if (options.deliveries) cell.deliveries = std::min(*options.deliveries, Entry::max_deliveries);
+  return {CellState::pending, format::nobody_released, cell.epoch, os::wall_ms(), cell.deliveries};
+}
+
+bool release_at(const View& group, const log::Segment& segment, std::uint32_t index,
+                const ReleaseOptions& options) {
+  for (;;) {
+    Ledger ledger(group, segment, group.cursor());
+    if (const auto found = ledger.pending(index)) {
+      if (ledger.replace(*found, released_cell(found->cell, options))) return true;
+    } else if (!options.force || !can_revive(segment, index)) {
+      return false;
+    } else if (revive(group, segment, index, released_cell({}, options), nullptr)) {
+      return true;
+    }
+  }
+}
+
+}  // namespace
+
+void redeliver(const View& group, Member& member, Id after, std::size_t count, log::Pin& pin,
+               std::vector<Entry>& entries) {
+  begin_claims(group, member);
+  const auto first = after.next();
+  if (!first) return;
+  const std::uint64_t now_ms = os::wall_ms();
+  PendingScan scan(group, pin, *first);
+  while (entries.size() < count) {
+    auto found = scan.next();
+    if (!found) break;
+    Ledger& ledger = scan.ledger();
+    for (; found && found->cell.owner == member.owner; found = ledger.pending(found->index)) {
+      const log::Record record = scan.record(*found);
+      if (!log::is_present(ledger.segment(), found->index)) {
+        entries.emplace_back(record.id, Entry::Kind::trimmed, std::span<const std::byte>(),
+                             found->cell.deliveries);
+        break;
+      }
+      Cell again = delivered_again(found->cell, now_ms);
+      again.state = CellState::pending;
+      if (ledger.replace(*found, again)) {
+        scan.keep();
+        ledger.segment().append_to(entries, record, again.deliveries);
+        break;
+      }
+    }
+  }
+}
+
+void claim(const View& group, Member& member, std::span<const Id> ids, milliseconds min_idle,
+           const ClaimOptions& options, log::Pin& pin, std::vector<Entry>& entries) {
+  begin_claims(group, member);
+  ClaimsById claims(group, member, pin, entries);
+  for (const Id id : ids) claims.claim(id, min_idle, options);
+}
+
+void auto_claim(const View& group, Member& member, const AutoClaimOptions& options, log::Pin& pin,
+                std::vector<Entry>& entries, AutoClaim& result) {
+  constexpr std::size_t looks_per_claim = 10;
+  begin_claims(group, member);
+  const auto decide = if_idle_for(options.min_idle, {.counts = options.counts});
+  PendingScan scan(group, pin, options.first);
+  for (std::size_t looks = 0; const auto found = scan.next(); ++looks) {
+    const log::Record record = scan.record(*found);
+    result.next = record.id;
+    if (looks / looks_per_claim >= options.count ||
+        entries.size() + result.gone.size() >= options.count) {
+      return;
+    }
+    const Take take = take_pending(group, member, scan.ledger(), found->index, decide);
+    if (take.result == Take::Result::gone) result.gone.push_back(record.id);
+    if (take.result == Take::Result::taken) {
+      scan.keep();
+      scan.ledger().segment().append_to(entries, record, take.after.deliveries);
+    }
+  }
+  result.next.reset();
+}
+
+void claim_idle(const View& group, Member& member, milliseconds min_idle, std::size_t count,
+                log::Pin& pin, std::vector<Entry>& entries, std::vector<PendingEntry>& before) {
+  begin_claims(group, member);
+  ClaimsById claims(group, member, pin, entries);
+  for (const Id id : find_idle(group, min_idle, count)) {
+    const Take take = claims.claim(id, min_idle, {});
+    if (take.result != Take::Result::taken) continue;
+    before.push_back(describe_pending(id, take.before,
+                                      consumer_name(group, take.before.owner).value_or(""),
+                                      take.after.delivered_ms));
+  }
+}
+
+std::size_t release_entries(const View& group, std::span<const Id> ids,
+                            const ReleaseOptions& options) {
+  log::Pin pin(group.log());
+  log::Walker walker(pin);
+  std::size_t count = 0;
+  for (const Id id : ids) {
+    if (walker.find(id) && release_at(group, walker.segment(), walker.index() - 1, options))
+      ++count;
+  }
+  if (count != 0) group.block().releases.fetch_add(1, seq_cst);  // SYNC(release)
+  return count;
+}
+
+}  // namespace shmq::group

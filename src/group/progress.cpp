@@ -1,0 +1,60 @@
+#include "group/progress.hpp"
+
+#include "group/ledger.hpp"
+#include "log/walker.hpp"
+
+namespace shmq::group {
+namespace {
+
+// 0-0 if there is no grant, or its segment has retired.
+Id last_granted(const View& group, const Cursor& cursor) {
+  if (cursor.granted == 0) return {};
+  log::Pin pin(group.log());
+  log::Walker walker(pin);
+  walker.seek(cursor.next - 1);
+  if (walker.position() >= cursor.next) return {};
+  return walker.segment().record_at(walker.index()).id;
+}
+
+}  // namespace
+
+Id last_delivered(const View& group) {
+  const Cursor cursor = group.cursor();
+  const Id granted = last_granted(group, cursor);
+  return std::max(granted, format::to_id(group.block().delivered[cursor.epoch & 1].load()));
+}
+
+std::uint64_t entries_read(const View& group) {
+  const Cursor cursor = group.cursor();
+  // SYNC(cursor): stored before the epoch began.
+  const std::uint64_t offset = group.block().read_offset[cursor.epoch & 1].load(relaxed);
+  return cursor.next + (offset != format::no_read_offset
+                            ? offset
+                            : group.log().header().added_offset.load(relaxed));
+}
+
+void note_delivered(const View& group, format::Epoch epoch, Id id) noexcept {
+  if (group.is_in_epoch(epoch)) format::raise_id(group.block().delivered[epoch & 1], id);
+}
+
+void note_grant(const View& group, format::Pair cursor) {
+  const Cursor decoded = Cursor::decode(cursor);
+  note_delivered(group, decoded.epoch, last_granted(group, decoded));
+}
+
+void close_grant(const View& group, const Cursor& cursor) {
+  record_grant(group, cursor);
+  note_grant(group, cursor.encode());
+}
+
+void note_grant_in(const View& group, const log::Segment& segment) {
+  const Cursor cursor = group.raw_cursor();
+  if (cursor.granted == 0 || cursor.next <= segment.first() ||
+      cursor.next > log::Sealed{segment.ref(), &segment.slot()}.end()) {
+    return;
+  }
+  const auto index = static_cast<std::uint32_t>(cursor.next - 1 - segment.first());
+  note_delivered(group, cursor.epoch, segment.record_at(index).id);
+}
+
+}  // namespace shmq::group

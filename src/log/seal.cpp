@@ -1,0 +1,99 @@
+#include "log/seal.hpp"
+
+#include "log/deletion.hpp"
+#include "log/length.hpp"
+#include "log/wait_list.hpp"
+#include "log/walker.hpp"
+#include "os/failure.hpp"
+
+namespace shmq::log {
+namespace {
+
+Claim claim_small_segment(Log& log) {
+  constexpr std::uint32_t bytes = format::min_segment_bytes;
+  Pin pin(log);
+  for (;;) {
+    const Tail tail = find_tail(pin);
+    Usage usage = retire_trimmed(tail);
+    if (make_room(tail, bytes, usage)) return claim_segment(tail, usage, bytes, bytes);
+    if (tail_ref(log) == tail.segment.ref()) os::fail(Errc::full, explain_full(log));
+  }
+}
+
+bool has_record_above(Log& log, Id id) {
+  Pin pin(log);
+  Walker walker(pin);
+  walker.seek_end();
+  const auto newest = walker.previous();
+  return newest && newest->id > id;
+}
+
+}  // namespace
+
+Segment begin_segment(const Claim& claim, format::Link first) {
+  const Segment segment = claim.segment();
+  // Private until SYNC(commit).
+  segment.header().taken.store(format::Progress{0, format::first_link}.encode(), relaxed);
+  segment.header().indexed.store(0, relaxed);
+  segment.link(format::first_link).store(first, relaxed);
+  blank_bitmap(segment);
+  return segment;
+}
+
+bool seal(const Tail& tail, Claim& claim, const Segment& next, Id base) {
+  next.slot().first.store(tail.position(), release);  // SYNC(reuse)
+  next.header().base = base;
+  const format::Link link = format::link_sealed(claim.slot());
+  // The commit. SYNC(commit): publishes the segment and its records. SYNC(wake).
+  if (!tail.segment.link(tail.end.link_offset).replace(format::link_empty, link, seq_cst)) {
+    return false;
+  }
+  claim.surrender();
+  follow_seal(tail.segment, link);
+  announce_entries(next.log());
+  announce_room(next.log());  // The old tail can be retired from now on.
+  return true;
+}
+
+namespace {
+
+// Returns the position at which it took effect.
+Position rebase(Log& log, Id id) {
+  std::optional<Claim> claim;
+  Pin pin(log);
+  for (;;) {
+    const Tail tail = find_tail(pin);
+    if (tail.end.id == id) return tail.position();
+    const bool blocked = id < tail.end.id && has_record_above(log, id);
+    if (blocked && length_from(log, 0) != 0) {
+      os::fail(Errc::id_too_small,
+               "the last ID of " + log.title() +
+                   " cannot go below its newest entry; trim it to nothing first");
+    }
+    if (blocked && tail.end.count == 0) {
+      retire_emptied(tail);
+    } else if (!claim) {
+      claim = claim_small_segment(log);  // By R3 the tail is then read again.
+    } else {
+      const Segment next = begin_segment(*claim, format::link_empty);
+      claim->offer_as(tail.segment.ref().sequence + 1);
+      if (!seal(tail, *claim, next, blocked ? tail.end.id : id)) continue;
+      if (!blocked) return tail.position();
+      claim.reset();
+    }
+  }
+}
+
+}  // namespace
+
+void set_last_id(Log& log, Id id, const StreamCounters& counters) {
+  const Position position = rebase(log, id);
+  if (counters.entries_added) {
+    log.header().added_offset.store(*counters.entries_added - position, relaxed);
+  }
+  if (counters.max_removed_id) {
+    log.header().max_deleted.store(format::to_pair(*counters.max_removed_id));
+  }
+}
+
+}  // namespace shmq::log

@@ -1,0 +1,79 @@
+// Adds that happen once, however often they are repeated.
+//
+// Such a record begins with a note of what its commit does to the stream's token table. The commit
+// is the usual CAS, and the table is only ever derived from notes:
+//  T1. A writer applies all earlier notes, then reads the table to make its own, and commits only
+//      if no other note has been committed meanwhile. So the table changes as if in one thread.
+//  T2. Each field carries the position of the note that wrote it, and takes only later ones. So
+//      anyone may apply a note, any number of times, however late.
+//  T3. A segment's notes are applied before it retires.
+// Dying before the commit leaves no trace in the table. Dying after it leaves a note that the next
+// such writer applies before it looks for its own token.
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include <shmq/stream.hpp>
+
+#include "log/tail.hpp"
+
+namespace shmq::log {
+
+/// The middle step of moving an entry here from elsewhere. The destination keeps each origin's last
+/// token for good, and forgets it only after finish() has been called for it.
+class Move {
+ public:
+  format::Digest origin;
+  /// Never used for two moves of one origin.
+  format::Digest token;
+
+  /// An earlier move has arrived: make sure that its is_wanted() is false from now on.
+  virtual void finish(format::Digest earlier) = 0;
+  /// Whether the origin still has the entry to give.
+  virtual bool is_wanted() = 0;
+
+ protected:
+  Move() = default;
+  Move(const Move&) = default;
+  Move& operator=(const Move&) = default;
+  ~Move() = default;
+};
+
+/// One look at the table, which upholds T1 as the gate of a commit.
+class TokenTurn final : public Gate {
+ public:
+  TokenTurn(Log& log, std::uint64_t now_ms);
+
+  // Both fill in the note, and back the rows that it names.
+  /// The ID that the token was given, if it is remembered.
+  std::optional<Id> plan_add(format::Digest producer, format::Digest token,
+                             format::TokenNote& note);
+  /// The origin's last token.
+  std::optional<format::Digest> plan_move(format::Digest origin, format::Digest token,
+                                          format::TokenNote& note);
+
+  /// Whether the table has stood still so far. If not, what was read from it may be torn.
+  bool is_current();
+  bool admits(const Segment& tail, std::uint32_t count) override;
+
+ private:
+  Log& log_;
+  std::uint64_t now_ms_;
+  Sequence sequence_ = 0;
+  std::uint32_t checked_ = 0;  // The records of that segment below it are accounted for.
+};
+
+/// Of the message's name or, if that is empty, of the content.
+format::Digest digest_token(format::Digest producer, std::string_view name,
+                            std::span<const Message> messages);
+
+/// Brings the table up to date.
+void apply_tokens(Log& log);
+/// Upholds T3 for a sealed segment that ends at `end`.
+void save_tokens(const Segment& segment, Position end);
+
+void set_token_window(Log& log, const TokenWindow& window);
+TokenInfo token_info(Log& log);
+
+}  // namespace shmq::log
