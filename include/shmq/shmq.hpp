@@ -13,6 +13,7 @@
 #include <shmq/error.hpp>
 #include <shmq/group.hpp>
 #include <shmq/id.hpp>
+#include <shmq/keys.hpp>
 #include <shmq/options.hpp>
 #include <shmq/reader.hpp>
 #include <shmq/selector.hpp>

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include <shmq/keys.hpp>
 #include <shmq/options.hpp>
 #include <shmq/stream.hpp>
 #include <shmq/subscriber.hpp>
@@ -27,8 +28,11 @@ class Store {
 
   [[nodiscard]] const std::filesystem::path& path() const noexcept;
 
-  /// The stream of this name, which may be any bytes; created if absent. Waits only if another
-  /// process is in the middle of deleting a stream of that name.
+  /// Strings, expiry, key events, and the calls that take a key of any type.
+  [[nodiscard]] Keys keys() const;
+
+  /// The stream of this name, which may be any bytes; created if absent. Throws Errc::wrong_type
+  /// if the name is a string's or a list's, as do find_stream() and destroy_stream().
   Stream stream(std::string_view name, const StreamOptions& options = {}) const;
   [[nodiscard]] std::optional<Stream> find_stream(std::string_view name) const;
   /// Ordered by name.

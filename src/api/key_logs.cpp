@@ -1,6 +1,5 @@
 #include "api/key_logs.hpp"
 
-#include "keys/kinds.hpp"
 #include "log/settings.hpp"
 #include "os/failure.hpp"
 
@@ -29,16 +28,23 @@ std::shared_ptr<StreamState> remember(StoreState& store,
   return fresh;
 }
 
+void check_is_no_string(StoreState& store, log::FileKind wanted, std::string_view name) {
+  if (keys::FoundString(store.space, name)) {
+    keys::fail_wrong_type(name, log::FileKind::strings, wanted);
+  }
+}
+
 }  // namespace
 
 std::shared_ptr<StreamState> open_any_log(const std::shared_ptr<StoreState>& store,
                                           std::string_view name) {
   store->peer.check_present();
+  store->space.tend();
   if (auto known = recall(*store, name);
       known && known->log->is_linked() && !log::is_destroyed(*known->log)) {
-    return known;
+    return keys::vet(store->space, *known->log) ? known : nullptr;
   }
-  auto log = log::open_log(store->peer, keys::key_logs, name);
+  auto log = keys::open_key_log(store->space, name);
   if (!log) return nullptr;
   return remember(*store, std::make_shared<StreamState>(StreamState{store, std::move(log)}));
 }
@@ -46,6 +52,7 @@ std::shared_ptr<StreamState> open_any_log(const std::shared_ptr<StoreState>& sto
 std::shared_ptr<StreamState> find_log(const std::shared_ptr<StoreState>& store, log::FileKind kind,
                                       std::string_view name) {
   auto found = open_any_log(store, name);
+  if (!found) check_is_no_string(*store, kind, name);
   if (!found || log::kind_of(*found->log) == kind) return found;
   if (keys::exists(*found->log)) keys::fail_wrong_type(name, log::kind_of(*found->log), kind);
   return nullptr;
@@ -58,6 +65,7 @@ std::shared_ptr<StreamState> ensure_log(const std::shared_ptr<StoreState>& store
   for (;;) {
     auto found = open_any_log(store, name);
     if (!found) {
+      check_is_no_string(*store, kind, name);
       log::create_log(store->peer, kind, name, options);
     } else if (log::kind_of(*found->log) == kind) {
       log::adopt_options(*found->log, options);

@@ -33,8 +33,9 @@ struct Selector::State final : log::Awaited {
   // readable, so that the event loop comes back.
   void rearm() {
     try {
-      watch->beacon.put_out_until(tick());
+      watch->beacon.put_out();
       enlist(watch->sleeper.arm());
+      watch->beacon.light_at(tick());
     } catch (...) {
       watch->beacon.light();
       throw;

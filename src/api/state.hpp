@@ -6,6 +6,7 @@
 #include <string>
 
 #include "group/view.hpp"
+#include "keys/space.hpp"
 #include "log/log.hpp"
 #include "peers/peer.hpp"
 #include "pubsub/broker.hpp"
@@ -20,6 +21,7 @@ struct StoreState {
 
   peers::Peer peer;
   pubsub::Broker broker{peer};
+  keys::Space space{peer, broker};
   /// So that handles to one stream share one mapping. Under os::exclude_fork().
   std::map<std::string, std::weak_ptr<StreamState>, std::less<>> streams;
   std::size_t prune_at = 0;

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "api/key_logs.hpp"
-#include "keys/kinds.hpp"
+#include "keys/listing.hpp"
 #include "log/catalogue.hpp"
 #include "os/failure.hpp"
 
@@ -30,8 +30,12 @@ std::filesystem::path path_for(std::string_view name) {
 }  // namespace
 
 Store Store::open(std::string_view name, const StoreOptions& options) {
-  return Store(std::make_shared<StoreState>(path_for(name), os::access_for(options)));
+  auto state = std::make_shared<StoreState>(path_for(name), os::access_for(options));
+  state->space.reap_all();  // Some stores are only ever used by processes that run one command.
+  return Store(std::move(state));
 }
+
+Keys Store::keys() const { return Keys(state_); }
 
 const std::filesystem::path& Store::path() const noexcept {
   return state_->peer.directory().path();
@@ -48,9 +52,8 @@ std::optional<Stream> Store::find_stream(std::string_view name) const {
 }
 
 std::vector<std::string> Store::stream_names() const {
-  state_->peer.check_present();
   std::vector<std::string> names;
-  log::for_each_log(state_->peer, keys::key_logs, [&](const log::Log& log) {
+  keys::for_each_key_log(state_->space, [&](const log::Log& log) {
     if (log::kind_of(log) == FileKind::stream) names.push_back(log.name());
   });
   std::ranges::sort(names);
@@ -60,9 +63,9 @@ std::vector<std::string> Store::stream_names() const {
 bool Store::destroy_stream(std::string_view name) const {
   try {
     const auto stream = detail::find_log(state_, FileKind::stream, name);
-    return stream && log::destroy_log(*stream->log);
+    return stream && keys::remove_log(state_->space, *stream->log);
   } catch (const Error& error) {
-    if (error.code() != Errc::corrupt && error.code() != Errc::foreign_file) throw;
+    if (!keys::is_damage(error)) throw;
     return log::remove_log_file(state_->peer, FileKind::stream, name);
   }
 }

@@ -21,19 +21,51 @@ SubscriberState::SubscriberState(const std::shared_ptr<StoreState>& store,
 
 bool SubscriberState::is_ready() {
   check_ours();
+  if (may_reap()) store()->space.tend();
   return log::has_news(log(), bookmark_) || membership_->misses() != 0;
 }
 
 void SubscriberState::enlist(peers::Ticket ticket) {
   tidier_.rest(log());
   log::enlist(log(), log().front().for_entries, ticket);
+  if (expiry_subscriptions_ != 0) store()->space.strings.enlist(ticket);
 }
 
-os::Instant SubscriberState::tick() { return log().next_tick(); }
+// Not while it has messages to read, or the events would overrun its own inbox.
+bool SubscriberState::may_reap() noexcept {
+  bool idle = false;
+  if (store()->space.has_expired_keys()) {
+    os::after_commit([&] { idle = !log::has_news(log(), bookmark_); });
+  }
+  return idle;
+}
+
+os::Instant SubscriberState::tick() {
+  keys::Space& space = store()->space;
+  if (expiry_subscriptions_ == 0) return log().next_tick();
+  return std::min(log().next_tick(), may_reap() ? space.keep_time() : space.next_expiry());
+}
+
+bool SubscriberState::add(pubsub::By by, std::string_view name) {
+  check_ours();
+  if (!journal_.add(by, name)) return false;
+  if (keys::may_hear_of_expiry(name, by == pubsub::By::pattern) && ++expiry_subscriptions_ == 1) {
+    log::wake_everyone(log());  // An event loop has its timer to set.
+  }
+  return true;
+}
+
+bool SubscriberState::remove(pubsub::By by, std::string_view name) {
+  check_ours();
+  if (!journal_.remove(by, name)) return false;
+  if (keys::may_hear_of_expiry(name, by == pubsub::By::pattern)) --expiry_subscriptions_;
+  return true;
+}
 
 Batch SubscriberState::receive(const ReadOptions& options) {
   check_ours();
   log().check_usable();
+  if (may_reap()) store()->space.tend();
   const auto step = [&](log::Walker& walker, std::vector<Entry>& entries, bool lingers,
                         bool /*later*/) {
     const std::uint64_t overrun = log::read_on(walker, bookmark_, options.count, lingers, entries);
@@ -57,11 +89,6 @@ void SubscriberState::fail_inherited() {
 
 namespace {
 
-pubsub::Journal& own_journal(detail::SubscriberState& state) {
-  state.check_ours();
-  return state.journal();
-}
-
 std::vector<std::string> copy_of(const pubsub::Journal::Names& names) {
   return {names.begin(), names.end()};
 }
@@ -77,6 +104,7 @@ Subscriber Store::subscriber(const SubscriberOptions& options) const {
 }
 
 std::size_t Store::publish(std::string_view channel, std::string_view payload) const {
+  if (state_->space.has_expired_keys()) state_->space.tend();
   return state_->broker.publish(channel, payload);
 }
 
@@ -97,19 +125,19 @@ Subscriber::~Subscriber() {
 }
 
 bool Subscriber::subscribe(std::string_view channel) {
-  return own_journal(*state_).add(pubsub::By::channel, channel);
+  return state_->add(pubsub::By::channel, channel);
 }
 
 bool Subscriber::subscribe_pattern(std::string_view pattern) {
-  return own_journal(*state_).add(pubsub::By::pattern, pattern);
+  return state_->add(pubsub::By::pattern, pattern);
 }
 
 bool Subscriber::unsubscribe(std::string_view channel) {
-  return own_journal(*state_).remove(pubsub::By::channel, channel);
+  return state_->remove(pubsub::By::channel, channel);
 }
 
 bool Subscriber::unsubscribe_pattern(std::string_view pattern) {
-  return own_journal(*state_).remove(pubsub::By::pattern, pattern);
+  return state_->remove(pubsub::By::pattern, pattern);
 }
 
 std::vector<std::string> Subscriber::channels() const {

@@ -11,7 +11,7 @@ namespace {
 constexpr std::array<char, 8> magic = {'\x89', 's', 'h', 'm', 'q', '\r', '\n', '\x1a'};
 
 const char* remedy(FileKind kind) noexcept {
-  if (kind == FileKind::strings) return "delete all keys";
+  if (kind == FileKind::strings) return "remove it, and with it all strings";
   if (kind == FileKind::subscribers) return "stop all subscribers and remove it";
   if (kind == FileKind::inbox || kind == FileKind::journal) return "make a new subscriber";
   if (kind == FileKind::list) return "delete the list";

@@ -25,9 +25,10 @@ struct alignas(64) Doorbell {
   Shared<PeerId> owner;        // Taken by CAS; freed by its owner, or by anyone once that is dead.
   Shared<std::uint32_t> word;  // The futex: ticket << 1 | rung. Owner arms; anyone rings, by CAS.
   Shared<std::uint32_t> has_beacon;  // Whether a ring goes to a FIFO instead. The owner.
-  std::byte reserved[48];
+  Shared<std::uint32_t> keeps_time;  // The ticket to ring for a nearer deadline. The owner.
+  std::byte reserved[44];
 };
-static_assert(offsetof(Doorbell, has_beacon) == 12);
+static_assert(offsetof(Doorbell, has_beacon) == 12 && offsetof(Doorbell, keeps_time) == 16);
 static_assert(sizeof(Doorbell) == 64 && offsetof(Doorbell, word) == 8);
 
 inline constexpr std::uint32_t rung = 1;
@@ -42,9 +43,15 @@ struct StoreFile {
 
   alignas(64) Shared<std::uint32_t> tickets;  // Orders sleepers. Anyone adds; wraps.
 
+  alignas(256) Shared<std::uint32_t> key_events;  // See key_events.hpp. Anyone.
+  Shared<std::uint64_t> next_deadline;        // No key's is nearer; or zero. The strings' writer.
+  alignas(64) Shared<PeerId> strings_writer;  // A lock; zero if free. Taken by CAS.
+
   alignas(page_bytes) Doorbell doorbells[limits::sleepers_per_store];
 };
 static_assert(offsetof(StoreFile, peers) == 64 && offsetof(StoreFile, doorbell_limit) == 72);
 static_assert(offsetof(StoreFile, tickets) == 128 && offsetof(StoreFile, doorbells) == 4096);
+static_assert(offsetof(StoreFile, key_events) == 256 && offsetof(StoreFile, next_deadline) == 264);
+static_assert(offsetof(StoreFile, strings_writer) == 320);
 
 }  // namespace shmq::format

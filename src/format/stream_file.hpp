@@ -140,6 +140,12 @@ using SettingValue = Bits<0, 63>;
 /// Set in `capacity` and `policy` once a caller has chosen the value.
 inline constexpr std::uint64_t setting_chosen = std::uint64_t{1} << 63;
 
+/// Whether a key's log has been checked against the strings. It is decided once.
+enum class Admission : std::uint32_t { undecided = 0, admitted = 1, refused = 2 };
+
+/// Replaces a deadline that someone has seen pass, so that it can no longer be put off.
+inline constexpr std::uint64_t deadline_passed = 1;
+
 struct alignas(page_bytes) StreamHeader {
   Identity identity;
   std::uint32_t name_size;  // Like the name, written before the file is linked.
@@ -153,6 +159,8 @@ struct alignas(page_bytes) StreamHeader {
   Shared<std::uint32_t> prefaulted;        // Whether idle segments keep their pages. Anyone sets.
   Shared<std::uint32_t> slot_limit;        // Anyone raises.
   Shared<std::uint32_t> seat_limit;        // Anyone raises.
+  Shared<std::uint64_t> deadline;          // Wall-clock millisecond, or zero. Anyone, by CAS.
+  Shared<Admission> admission;             // Anyone, by CAS.
 
   alignas(64) Shared<Position> head;  // Entries below it are trimmed. Anyone raises.
 
@@ -173,6 +181,7 @@ static_assert(offsetof(StreamHeader, holes_end) == 88 && offsetof(StreamHeader, 
 static_assert(offsetof(StreamHeader, prefaulted) == 100);
 static_assert(offsetof(StreamHeader, slot_limit) == 104);
 static_assert(offsetof(StreamHeader, seat_limit) == 108 && offsetof(StreamHeader, head) == 128);
+static_assert(offsetof(StreamHeader, deadline) == 112 && offsetof(StreamHeader, admission) == 120);
 static_assert(offsetof(StreamHeader, extents_end) == 192);
 static_assert(offsetof(StreamHeader, file_size) == 200 && offsetof(StreamHeader, groups) == 1024);
 static_assert(offsetof(StreamHeader, max_deleted) == 208);

@@ -19,6 +19,10 @@ bool exists(log::Log& log);
 /// Destroys a log that is no key, so that its name can be used. False if it is one.
 bool give_way(log::Log& log);
 
+inline bool is_damage(const Error& error) noexcept {
+  return error.code() == Errc::corrupt || error.code() == Errc::foreign_file;
+}
+
 [[noreturn]] void fail_wrong_type(std::string_view name, FileKind found, FileKind wanted);
 
 }  // namespace shmq::keys

@@ -19,6 +19,8 @@ using format::StreamFront;
 constexpr std::uint32_t first_segment_bytes = format::min_segment_bytes;
 constexpr std::uint64_t first_file_bytes = sizeof(StreamFront) + first_segment_bytes;
 constexpr std::uint64_t default_capacity = std::uint64_t{256} << 20;
+constexpr std::string_view grave_suffix = ".deleted";
+constexpr std::uint64_t removal_byte = administration_byte + 1;
 
 std::string_view suffix(FileKind kind) { return format::is_key(kind) ? ".stream" : ".inbox"; }
 
@@ -52,11 +54,30 @@ std::string file_name_for(FileKind kind, std::string_view name) {
   return encoded += suffix(kind);
 }
 
-// Under the lock, or a slow remover could unlink the next stream of the same name.
+// Once no remover has its lock, none can still be about to rename something to this name.
+void bury(const os::Directory& directory, const std::string& grave) {
+  const auto file = directory.open(grave);
+  if (file && !file->has_any_lock(removal_byte)) directory.unlink(grave);
+}
+
+// A slow remover that simply unlinked the name could take the next log of that name. So each
+// renames it to a name that only this file gets, which works for the first and fails for the rest.
+// Dying after that leaves the grave to the next listing.
 bool unlink_file(const os::Directory& directory, const std::string& file_name, os::Inode inode) {
-  const auto lock = os::ByteLock::take(directory, file_name, inode, administration_byte);
-  if (lock) directory.unlink(file_name);
-  return lock != nullptr;
+  const std::string grave = std::to_string(inode.number).append(grave_suffix);
+  auto attempt =
+      os::ByteLock::try_take(directory, file_name, inode, removal_byte, os::ByteLock::Mode::shared);
+  if (attempt.failure == os::ByteLock::Failure::busy) {
+    os::fail(Errc::permission_denied, "another program holds a lock on " +
+                                          os::quote((directory.path() / file_name).native()) +
+                                          "; stop it");
+  }
+  if (!attempt.lock) return false;
+  const bool moved =
+      directory.holds(file_name, inode) && directory.rename_if_free(file_name, grave);
+  attempt.lock.reset();
+  bury(directory, grave);
+  return moved;
 }
 
 void finish_destruction(Log& log) {
@@ -68,28 +89,6 @@ void finish_destruction(Log& log) {
     free_all_idle_slots(log);
   });
   unlink_file(log.peer().directory(), log.file_name(), log.inode());
-}
-
-std::unique_ptr<Log> open_file(peers::Peer& peer, const Family& family,
-                               const std::string& file_name) {
-  const auto file = peer.directory().open(file_name);
-  if (!file) return nullptr;
-  const format::Identity identity = format::check_identity(*file, family.kind, first_file_bytes);
-  if (identity.store != peer.store_id()) {
-    peer.check_present();
-    os::fail(Errc::foreign_file,
-             os::quote(file->path()) +
-                 " was made in another store, or the file \"store\" beside it has been replaced; "
-                 "move it back to its own store, or delete the stream");
-  }
-  auto log = std::make_unique<Log>(peer, family.holders(identity.kind), *file, file_name);
-  if (file_name_for(family.kind, log->name()) != file_name) {
-    os::fail(Errc::foreign_file, os::quote(file->path()) + " holds " + log->title() +
-                                     ", so it has been renamed or copied; undo that");
-  }
-  if (!is_destroyed(*log)) return log;
-  finish_destruction(*log);
-  return nullptr;
 }
 
 // Nobody else can see the file yet, so every store is relaxed.
@@ -118,8 +117,30 @@ void initialise(StreamFront& front, std::uint64_t capacity, std::uint64_t policy
 
 }  // namespace
 
+std::unique_ptr<Log> open_log_file(peers::Peer& peer, const Family& family,
+                                   const std::string& file_name) {
+  const auto file = peer.directory().open(file_name);
+  if (!file) return nullptr;
+  const format::Identity identity = format::check_identity(*file, family.kind, first_file_bytes);
+  if (identity.store != peer.store_id()) {
+    peer.check_present();
+    os::fail(Errc::foreign_file,
+             os::quote(file->path()) +
+                 " was made in another store, or the file \"store\" beside it has been replaced; "
+                 "move it back to its own store, or delete the stream");
+  }
+  auto log = std::make_unique<Log>(peer, family.holders(identity.kind), *file, file_name);
+  if (file_name_for(family.kind, log->name()) != file_name) {
+    os::fail(Errc::foreign_file, os::quote(file->path()) + " holds " + log->title() +
+                                     ", so it has been renamed or copied; undo that");
+  }
+  if (!is_destroyed(*log)) return log;
+  finish_destruction(*log);
+  return nullptr;
+}
+
 std::unique_ptr<Log> open_log(peers::Peer& peer, const Family& family, std::string_view name) {
-  auto log = open_file(peer, family, file_name_for(family.kind, name));
+  auto log = open_log_file(peer, family, file_name_for(family.kind, name));
   if (log && log->name() != name) {
     os::fail(Errc::invalid_argument, "the name " + os::quote(name) + " has the same hash as " +
                                          log->title() + "; change it");
@@ -156,10 +177,22 @@ void create_log(peers::Peer& peer, FileKind kind, std::string_view name,
   directory.link(file, file_name);
 }
 
+std::vector<std::string> log_files(peers::Peer& peer, FileKind kind) {
+  std::vector<std::string> files;
+  for (std::string& name : peer.directory().names()) {
+    if (name.ends_with(suffix(kind))) {
+      files.push_back(std::move(name));
+    } else if (name.ends_with(grave_suffix) &&
+               name.find_first_not_of("0123456789") == name.size() - grave_suffix.size()) {
+      os::after_commit([&] { bury(peer.directory(), name); });
+    }
+  }
+  return files;
+}
+
 void for_each_log(peers::Peer& peer, const Family& family, const std::function<void(Log&)>& visit) {
-  for (const std::string& file_name : peer.directory().names()) {
-    if (!file_name.ends_with(suffix(family.kind))) continue;
-    if (const auto log = open_file(peer, family, file_name)) visit(*log);
+  for (const std::string& file_name : log_files(peer, family.kind)) {
+    if (const auto log = open_log_file(peer, family, file_name)) visit(*log);
   }
 }
 
@@ -198,7 +231,10 @@ bool destroy_log_if(Log& log, const std::function<bool()>& unwanted) {
 }
 
 bool remove_log_file(peers::Peer& peer, FileKind kind, std::string_view name) {
-  const std::string file_name = file_name_for(kind, name);
+  return unlink_log_file(peer, file_name_for(kind, name));
+}
+
+bool unlink_log_file(peers::Peer& peer, const std::string& file_name) {
   const auto file = peer.directory().open(file_name);
   return file && unlink_file(peer.directory(), file_name, file->status().inode);
 }

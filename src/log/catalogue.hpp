@@ -3,7 +3,7 @@
 //
 // Creation commits when the finished file is linked; dying before that leaves nothing. Deletion
 // commits with a "destroyed" link, so that no add can succeed unseen; if the deleter then dies, the
-// next to open or list the name unlinks the file.
+// next to open or list the name unlinks the file. Nobody waits for a deleter that is paused.
 #pragma once
 
 #include <functional>
@@ -35,6 +35,11 @@ std::unique_ptr<Log> open_log(peers::Peer& peer, const Family& family, std::stri
 void create_log(peers::Peer& peer, FileKind kind, std::string_view name,
                 const StreamOptions& options);
 
+/// The names of the files of a family, in no order. Finishes dead peers' unlinking on its way.
+std::vector<std::string> log_files(peers::Peer& peer, FileKind kind);
+/// For one of those. Null if it has gone.
+std::unique_ptr<Log> open_log_file(peers::Peer& peer, const Family& family,
+                                   const std::string& file_name);
 /// Opens each log in turn, in no order.
 void for_each_log(peers::Peer& peer, const Family& family, const std::function<void(Log&)>& visit);
 
@@ -48,5 +53,6 @@ bool destroy_log_if(Log& log, const std::function<bool()>& unwanted);
 
 /// Unlinks a log's file without looking inside. False if there was none.
 bool remove_log_file(peers::Peer& peer, FileKind kind, std::string_view name);
+bool unlink_log_file(peers::Peer& peer, const std::string& file_name);
 
 }  // namespace shmq::log

@@ -9,6 +9,7 @@ namespace {
 
 // Removal must show within a second, and idle sleepers should wake as seldom as that allows.
 constexpr std::chrono::milliseconds check_interval{920};
+constexpr std::chrono::milliseconds chore_interval{2};
 
 // All streams of all processes check at the same moments. So a thread that sleeps on many wakes
 // once, and sleepers share the timer interrupt and the warmed caches.
@@ -47,7 +48,9 @@ Log::~Log() {
   for (unsigned zone = 1; zone < format::zone_count; ++zone) delete zones_[zone].load(relaxed);
 }
 
-std::string Log::title() const { return "stream " + os::quote(name_); }
+std::string Log::title() const {
+  return format::noun(header().identity.kind) + (" " + os::quote(name_));
+}
 
 std::byte* Log::map(std::uint64_t offset, std::uint64_t size) {
   const os::File file = reopen();
@@ -111,10 +114,32 @@ void Log::punch(std::uint64_t offset, std::uint64_t size) {
 
 std::uint64_t Log::memory_bytes() const { return reopen().status().memory; }
 
+bool Log::settle_deadline() const noexcept {
+  const std::uint64_t now_ms = os::wall_ms();
+  // SYNC(expiry): either this CAS or one that puts the deadline off fails.
+  for (std::uint64_t seen = header().deadline.load(seq_cst); seen != 0 && seen < now_ms;) {
+    if (seen == format::deadline_passed ||
+        header().deadline.compare_exchange(seen, format::deadline_passed, seq_cst)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+os::Instant Log::next_tick() const noexcept {
+  const os::Instant next = next_check_.load(relaxed) + os::coarse_lag;
+  const std::uint64_t deadline = header().deadline.load(seq_cst);  // SYNC(wake)
+  return deadline == 0 ? next : std::min(next, os::instant_after(deadline));
+}
+
 void Log::check_present() {
   const os::Instant next = next_check_time();
   if (!is_linked()) fail_gone();
   next_check_.store(next, relaxed);
+  // Not for an inbox: chores publish, and the caller may be in the middle of that.
+  if (format::is_key(header().identity.kind) && peer_.do_chores()) {
+    next_check_.store(os::coarse_now() + chore_interval, relaxed);
+  }
 }
 
 std::unique_ptr<os::ByteLock> Log::lock() const {
@@ -138,11 +163,12 @@ void Log::fail_gone() const {
 }
 
 void Log::fail_corrupt(const char* fault) const {
-  format::fail_corrupt(peer_.directory().path() / file_name_, format::FileKind::stream, fault);
+  format::fail_corrupt(peer_.directory().path() / file_name_, header().identity.kind, fault);
 }
 
 void Log::fail_deleted() const {
-  os::fail(Errc::stream_deleted, title() + " was deleted; ask the store for it again");
+  os::fail(Errc::stream_deleted, title() + (has_expired() ? " has expired" : " was deleted") +
+                                     "; ask the store for it again");
 }
 
 }  // namespace shmq::log

@@ -105,9 +105,16 @@ class Log {
     if (header().deleted.load(seq_cst) != 0) [[unlikely]]
       fail_deleted();  // SYNC(wake)
   }
-  /// Also throws Errc::removed, for which it asks the kernel about once a second.
+  /// Whether the key's deadline has passed. Once true, it stays so.
+  [[nodiscard]] bool has_expired() const noexcept {
+    return header().deadline.load(seq_cst) != 0 && settle_deadline();  // SYNC(expiry)
+  }
+  /// Throws the same if it has expired. About once a second it also does the store's chores, and
+  /// asks the kernel whether to throw Errc::removed.
   void check_usable() {
     check_not_deleted();
+    if (has_expired()) [[unlikely]]
+      fail_deleted();
     if (os::coarse_now() >= next_check_.load(relaxed)) [[unlikely]]
       check_present();
   }
@@ -119,10 +126,9 @@ class Log {
       checked_ms_.store(wall_ms, relaxed);
     }
   }
-  /// When a sleeper must wake to call check_usable().
-  [[nodiscard]] os::Instant next_tick() const noexcept {
-    return next_check_.load(relaxed) + os::coarse_lag;
-  }
+  /// When a sleeper must wake to call check_usable(). Ask after enlisting, since a nearer deadline
+  /// rings those that have.
+  [[nodiscard]] os::Instant next_tick() const noexcept;
   [[nodiscard]] bool is_linked() const { return peer_.directory().holds(file_name_, inode_); }
 
   /// Waits for the administration lock.
@@ -135,6 +141,7 @@ class Log {
 
  private:
   std::byte* map(std::uint64_t offset, std::uint64_t size);
+  [[nodiscard]] bool settle_deadline() const noexcept;
   void check_present();
   [[nodiscard]] os::File reopen() const;
   [[noreturn]] void fail_gone() const;

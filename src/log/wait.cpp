@@ -13,8 +13,8 @@ bool sleep(peers::Peer& peer, Awaited& awaited, os::Instant deadline, const std:
   peers::Sleeper sleeper(peer);
   const std::stop_callback on_stop(stop, [&sleeper] { sleeper.interrupt(); });
   for (;;) {
-    const os::Instant tick = awaited.tick();
     awaited.enlist(sleeper.arm());
+    const os::Instant tick = awaited.tick();
     if (awaited.attempt()) return true;
     if (stop.stop_requested()) return false;
     awaited.rest();

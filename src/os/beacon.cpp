@@ -68,10 +68,13 @@ Beacon::Beacon(const Directory& directory, std::uint32_t number, const Access& a
   }
 }
 
-void Beacon::put_out_until(Instant deadline) const {
+void Beacon::put_out() const {
   std::array<char, 256> bytes{};
   while (::read(fifo_.descriptor(), bytes.data(), bytes.size()) == std::ssize(bytes)) {
   }
+}
+
+void Beacon::light_at(Instant deadline) const {
   const itimerspec once{{}, to_timespec(deadline.time_since_epoch())};
   if (::timerfd_settime(timer_.descriptor(), TFD_TIMER_ABSTIME, &once, nullptr) != 0) {
     fail_system(errno, "set a timer for", timer_.path());

@@ -17,8 +17,10 @@ class Beacon {
 
   [[nodiscard]] int descriptor() const noexcept { return epoll_.descriptor(); }
 
-  /// Makes it unreadable until it is lit, or until `deadline`.
-  void put_out_until(Instant deadline) const;
+  /// Makes it unreadable until it is lit. Follow it with light_at().
+  void put_out() const;
+  /// Replaces the last such deadline.
+  void light_at(Instant deadline) const;
   void light() const noexcept;
 
   /// For other processes. If it fails, the beacon's owner is left to its deadline.

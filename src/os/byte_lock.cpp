@@ -13,13 +13,13 @@
 namespace shmq::os {
 
 ByteLock::Attempt ByteLock::try_take(const Directory& directory, const std::string& name,
-                                     Inode inode, std::uint64_t byte) {
+                                     Inode inode, std::uint64_t byte, Mode mode) {
   const auto no_fork = exclude_fork();
   const auto file = directory.reopen(name, inode);
   if (!file) return {nullptr, Failure::file_gone};
 
   struct flock lock {};
-  lock.l_type = F_WRLCK;
+  lock.l_type = mode == Mode::sole ? F_WRLCK : F_RDLCK;
   lock.l_start = static_cast<off_t>(byte);
   lock.l_len = 1;
   if (::fcntl(file->descriptor(), F_OFD_SETLK, &lock) != 0) {

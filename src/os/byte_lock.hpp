@@ -16,6 +16,7 @@ namespace shmq::os {
 class ByteLock {
  public:
   enum class Failure : std::uint8_t { none, busy, file_gone };
+  enum class Mode : std::uint8_t { sole, shared };
   struct Attempt {
     std::unique_ptr<ByteLock> lock;
     Failure failure = Failure::none;
@@ -23,7 +24,7 @@ class ByteLock {
 
   /// Never waits.
   static Attempt try_take(const Directory& directory, const std::string& name, Inode inode,
-                          std::uint64_t byte);
+                          std::uint64_t byte, Mode mode = Mode::sole);
   /// Waits for the lock. Null if the name no longer leads to this inode.
   static std::unique_ptr<ByteLock> take(const Directory& directory, const std::string& name,
                                         Inode inode, std::uint64_t byte);

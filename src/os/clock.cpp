@@ -1,5 +1,6 @@
 #include "os/clock.hpp"
 
+#include <algorithm>
 #include <ctime>
 
 namespace shmq::os {
@@ -45,6 +46,12 @@ std::uint64_t wall_ms() noexcept { return wall_ns() / ns_per_ms; }
 #endif
 
 Instant now() noexcept { return Instant(read_clock(CLOCK_MONOTONIC)); }
+
+Instant instant_after(std::uint64_t ms) noexcept {
+  constexpr std::uint64_t hour = 3'600'000;
+  const std::uint64_t wall = wall_ms();
+  return now() + std::chrono::milliseconds(wall > ms ? 0 : std::min(ms - wall, hour) + 1);
+}
 
 Instant coarse_now() noexcept { return Instant(read_clock(CLOCK_MONOTONIC_COARSE)); }
 

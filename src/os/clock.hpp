@@ -14,7 +14,10 @@ std::uint64_t wall_ms() noexcept;
 /// The monotonic clock, which all waits use.
 Instant now() noexcept;
 
-/// The same clock, several times cheaper and up to `coarse_lag` behind.
+/// When the wall clock will have passed this millisecond, unless it is set. An hour on at most.
+Instant instant_after(std::uint64_t ms) noexcept;
+
+/// The monotonic clock, several times cheaper and up to `coarse_lag` behind.
 Instant coarse_now() noexcept;
 inline constexpr std::chrono::milliseconds coarse_lag{20};
 

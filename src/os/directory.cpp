@@ -8,6 +8,7 @@
 
 #include <cerrno>
 #include <charconv>
+#include <cstdio>
 #include <sstream>
 
 #include "os/failure.hpp"
@@ -202,6 +203,20 @@ void Directory::link(const File& file, const std::string& name) const {
       errno != EEXIST) {
     fail_change(errno, "create a file in");
   }
+}
+
+void Directory::rename(const std::string& from, const std::string& to) const {
+  if (::renameat(descriptor(), from.c_str(), descriptor(), to.c_str()) != 0) {
+    fail_change(errno, "rename a file in");
+  }
+}
+
+bool Directory::rename_if_free(const std::string& from, const std::string& to) const {
+  if (::renameat2(descriptor(), from.c_str(), descriptor(), to.c_str(), RENAME_NOREPLACE) == 0) {
+    return true;
+  }
+  if (errno != ENOENT && errno != EEXIST) fail_change(errno, "rename a file in");
+  return false;
 }
 
 void Directory::unlink(const std::string& name) const {

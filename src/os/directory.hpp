@@ -46,6 +46,10 @@ class Directory {
   [[nodiscard]] File create_unnamed(const Access& access) const;
   /// Gives it a name, unless the name is taken.
   void link(const File& file, const std::string& name) const;
+  /// Replaces whatever has the name `to`.
+  void rename(const std::string& from, const std::string& to) const;
+  /// False if `from` is missing or `to` is taken.
+  bool rename_if_free(const std::string& from, const std::string& to) const;
   void unlink(const std::string& name) const;
 
   /// Reports a system call on the directory that has failed.

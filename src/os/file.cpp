@@ -68,9 +68,13 @@ void File::allocate(int mode, std::uint64_t offset, std::uint64_t size) const {
   }
 }
 
-bool File::is_locked(std::uint64_t byte) const {
+bool File::is_locked(std::uint64_t byte) const { return blocks(F_RDLCK, byte); }
+
+bool File::has_any_lock(std::uint64_t byte) const { return blocks(F_WRLCK, byte); }
+
+bool File::blocks(short lock_type, std::uint64_t byte) const {
   struct flock lock {};
-  lock.l_type = F_RDLCK;
+  lock.l_type = lock_type;
   lock.l_start = static_cast<off_t>(byte);
   lock.l_len = 1;
   if (::fcntl(descriptor_, F_OFD_GETLK, &lock) != 0) fail_system(errno, "test a lock on", path_);

@@ -53,10 +53,13 @@ class File {
   /// Returns a range's pages to the file system. It then reads as zeroes.
   void punch(std::uint64_t offset, std::uint64_t size) const;
 
-  /// Whether a ByteLock on this byte is held, by this process or another.
+  /// Whether a sole ByteLock on this byte is held, by this process or another.
   [[nodiscard]] bool is_locked(std::uint64_t byte) const;
+  /// The same for shared ones too.
+  [[nodiscard]] bool has_any_lock(std::uint64_t byte) const;
 
  private:
+  [[nodiscard]] bool blocks(short lock_type, std::uint64_t byte) const;
   void allocate(int mode, std::uint64_t offset, std::uint64_t size) const;
 
   int descriptor_;

@@ -20,6 +20,19 @@ namespace shmq::peers {
 
 using format::PeerId;
 
+/// Work for the whole store, which with no daemon falls to whoever is using it.
+class Chores {
+ public:
+  /// Does a little, without waiting. True if more is left.
+  virtual bool tend() noexcept = 0;
+
+ protected:
+  Chores() = default;
+  Chores(const Chores&) = default;
+  Chores& operator=(const Chores&) = default;
+  ~Chores() = default;
+};
+
 class Peer {
  public:
   /// Opens the store, creating it if absent. The commit point of creation is the link of the store
@@ -54,6 +67,10 @@ class Peer {
   /// Throws Errc::removed if the store file has lost its name.
   void check_present() const;
 
+  /// Before the peer is shared between threads.
+  void set_chores(Chores& chores) noexcept { chores_ = &chores; }
+  bool do_chores() const noexcept { return chores_ != nullptr && chores_->tend(); }
+
   /// How many doorbells may be touched.
   [[nodiscard]] std::uint32_t doorbell_limit();
   /// Doubles that number from `seen`.
@@ -67,6 +84,7 @@ class Peer {
   os::File file_;  // Never locked, so that it sees this process's own lock too.
   std::uint64_t store_id_;
   os::Mapping mapping_;
+  Chores* chores_ = nullptr;
   std::atomic<std::uint32_t> checked_doorbells_{format::first_doorbells};
 
   std::unique_ptr<os::ByteLock> lock_;  // Under os::exclude_fork().

@@ -1,0 +1,136 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace shmq {
+
+namespace detail {
+struct StoreState;
+}
+
+namespace limits {
+inline constexpr std::size_t string_bytes = std::size_t{32} << 20;
+}
+
+enum class KeyType : std::uint8_t { none, string, stream, list };
+
+/// A key expires when the wall clock has passed this millisecond.
+using Deadline = std::chrono::sys_time<std::chrono::milliseconds>;
+
+enum class SetIf : std::uint8_t { always, absent, present };
+
+/// Choose at most one of the last three. With none, the key does not expire.
+struct SetOptions {
+  SetIf only_if = SetIf::always;
+  /// Above zero.
+  std::optional<std::chrono::milliseconds> ttl{};
+  /// One that is not in the future deletes the key.
+  std::optional<Deadline> deadline{};
+  bool keep_deadline = false;
+};
+
+struct Exchange {
+  bool stored = false;
+  std::optional<std::string> previous{};
+};
+
+/// All that are set must hold. Having no deadline counts as having the latest possible.
+struct ExpireIf {
+  bool has_none = false;
+  bool has_one = false;
+  bool extends = false;
+  bool shortens = false;
+};
+
+struct Expiry {
+  bool exists = false;
+  std::optional<Deadline> deadline{};
+
+  /// The time left, if there is a deadline. Never negative.
+  [[nodiscard]] std::optional<std::chrono::milliseconds> ttl() const noexcept;
+};
+
+struct ScanOptions {
+  /// One of Redis's globs.
+  std::string_view pattern = "*";
+  std::optional<KeyType> type{};
+  /// About how many keys to look at; at least 1.
+  std::size_t count = 10;
+};
+
+struct ScanPage {
+  std::vector<std::string> names;
+  /// For the next call. Zero after the last page.
+  std::uint64_t cursor = 0;
+};
+
+/// A store's one namespace of strings, streams and lists. Thread-safe and cheap to copy.
+///
+/// Names are any bytes, up to limits::stream_name_bytes. Calls marked "takes a turn" run one at a
+/// time in the whole store: each waits for a process that is paused in another, but not for one
+/// that has died there. No other call waits for them.
+class Keys {
+ public:
+  // Strings. Only set() takes a stream's or a list's name without throwing Errc::wrong_type.
+
+  [[nodiscard]] std::optional<std::string> get(std::string_view name) const;
+  /// False if `only_if` does not hold. A stream or list of that name is deleted first, as a step of
+  /// its own. Takes a turn. Throws Errc::too_large or no_space.
+  bool set(std::string_view name, std::string_view value, const SetOptions& options = {}) const;
+  /// As set(), and also returns the value that the key had.
+  Exchange exchange(std::string_view name, std::string_view value,
+                    const SetOptions& options = {}) const;
+  /// Deletes it and returns its value. Takes a turn.
+  std::optional<std::string> take(std::string_view name) const;
+  /// Returns the sum. A missing key counts as 0, and a deadline stays. Takes a turn. Throws
+  /// Errc::not_an_integer or overflow.
+  std::int64_t increment(std::string_view name, std::int64_t by = 1) const;
+
+  // Keys of any type.
+
+  [[nodiscard]] KeyType type(std::string_view name) const;
+  [[nodiscard]] bool exists(std::string_view name) const { return type(name) != KeyType::none; }
+  /// False if there was none. Also removes a stream or list whose file is damaged. Takes a turn for
+  /// a string.
+  bool remove(std::string_view name) const;
+
+  /// False if there is no such key, or `only_if` does not hold. A time that is not in the future
+  /// deletes the key. Takes a turn, except to put off a stream's or a list's deadline.
+  bool expire(std::string_view name, std::chrono::milliseconds ttl, ExpireIf only_if = {}) const;
+  bool expire_at(std::string_view name, Deadline deadline, ExpireIf only_if = {}) const;
+  /// Takes the deadline off. False if there was none. Takes a turn for a string.
+  bool persist(std::string_view name) const;
+  [[nodiscard]] Expiry expiry(std::string_view name) const;
+
+  // The whole store.
+
+  /// Ordered.
+  [[nodiscard]] std::vector<std::string> names(std::string_view pattern = "*") const;
+  /// One page of an iteration that begins at cursor 0. A key that exists throughout is returned
+  /// once; others may or may not be. A page may be empty without being the last.
+  [[nodiscard]] ScanPage scan(std::uint64_t cursor, const ScanOptions& options = {}) const;
+  /// Opens every stream and list, but takes no longer for more strings.
+  [[nodiscard]] std::uint64_t size() const;
+  /// Deletes the streams and lists one by one, and then all strings at once. Takes a turn.
+  void clear() const;
+
+  /// Chooses the key events that every process publishes, by the letters of Redis's
+  /// notify-keyspace-events, such as "KEA". Throws Errc::invalid_argument.
+  void set_events(std::string_view letters) const;
+  [[nodiscard]] std::string events() const;
+
+ private:
+  friend class Store;
+  explicit Keys(std::shared_ptr<detail::StoreState> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<detail::StoreState> state_;
+};
+
+}  // namespace shmq

@@ -1,0 +1,192 @@
+#include <shmq/keys.hpp>
+
+#include <algorithm>
+
+#include "api/key_logs.hpp"
+#include "keys/changes.hpp"
+#include "keys/listing.hpp"
+#include "os/failure.hpp"
+
+namespace shmq {
+namespace {
+
+using keys::DeadlineMs;
+using keys::EventClass;
+using keys::FoundString;
+using std::chrono::milliseconds;
+
+// Reads reap as writes do, so that memory returns whatever the store is used for.
+keys::Space& tended(detail::StoreState& store) noexcept {
+  store.space.tend();
+  return store.space;
+}
+
+// A name that is too long to be written is simply missing when it is read.
+bool can_exist(std::string_view name) noexcept { return name.size() <= limits::stream_name_bytes; }
+
+void check_size(const char* what, std::size_t size, std::size_t limit) {
+  if (size <= limit) return;
+  os::fail(Errc::too_large, std::string(what) + " may have " + std::to_string(limit) +
+                                " bytes, not " + std::to_string(size) + "; shorten it");
+}
+
+Deadline wall_now() noexcept { return Deadline(milliseconds(os::wall_ms())); }
+
+DeadlineMs deadline_in(milliseconds ttl) {
+  if (ttl <= milliseconds::zero()) return format::deadline_passed;
+  const Deadline now = wall_now();
+  if (ttl > Deadline::max() - now) {
+    os::fail(Errc::invalid_argument, "that time to live ends beyond the clock's range; shorten it");
+  }
+  return static_cast<DeadlineMs>((now + ttl).time_since_epoch().count());
+}
+
+DeadlineMs deadline_at(Deadline deadline) noexcept {
+  if (deadline <= wall_now()) return format::deadline_passed;
+  return static_cast<DeadlineMs>(deadline.time_since_epoch().count());
+}
+
+Expiry expiry_of(DeadlineMs deadline) noexcept {
+  if (deadline == 0) return {.exists = true};
+  return {true, Deadline(milliseconds(std::min<DeadlineMs>(deadline, INT64_MAX)))};
+}
+
+keys::Assignment assignment(std::string_view name, std::string_view value,
+                            const SetOptions& options) {
+  check_size("a key's name", name.size(), limits::stream_name_bytes);
+  check_size("a string", value.size(), limits::string_bytes);
+  if (options.keep_deadline ? options.ttl || options.deadline : options.ttl && options.deadline) {
+    os::fail(Errc::invalid_argument, "choose one of `ttl`, `deadline` and `keep_deadline`");
+  }
+  if (options.ttl && *options.ttl <= milliseconds::zero()) {
+    os::fail(Errc::invalid_argument, "a string's `ttl` must be above zero");
+  }
+  keys::Assignment request{.name = name, .value = value, .only_if = options.only_if};
+  if (options.ttl) {
+    request.deadline = deadline_in(*options.ttl);
+  } else if (options.deadline) {
+    request.deadline = deadline_at(*options.deadline);
+  } else if (!options.keep_deadline) {
+    request.deadline = 0;
+  }
+  return request;
+}
+
+struct Facts {
+  KeyType type = KeyType::none;
+  DeadlineMs deadline = 0;
+};
+
+Facts facts_of(const std::shared_ptr<detail::StoreState>& store, std::string_view name) {
+  if (!can_exist(name)) return {};
+  keys::Space& space = tended(*store);
+  if (const FoundString found(space, name); found) return {KeyType::string, found->deadline};
+  if (const auto found = detail::open_any_log(store, name)) {
+    const DeadlineMs deadline =
+        found->log->header().deadline.load(format::seq_cst);  // SYNC(expiry)
+    if (deadline != format::deadline_passed && keys::exists(*found->log)) {
+      return {keys::type_of(*found->log), deadline};
+    }
+  }
+  space.events.emit(EventClass::key_miss, "keymiss", name);
+  return {};
+}
+
+}  // namespace
+
+std::optional<milliseconds> Expiry::ttl() const noexcept {
+  if (!deadline) return std::nullopt;
+  const Deadline now = wall_now();
+  return std::max(*deadline, now) - now;
+}
+
+std::optional<std::string> Keys::get(std::string_view name) const {
+  if (!can_exist(name)) return std::nullopt;
+  keys::Space& space = tended(*state_);
+  if (const FoundString found(space, name); found) return std::string(found->value);
+  keys::check_is_no_log(space, name);
+  space.events.emit(EventClass::key_miss, "keymiss", name);
+  return std::nullopt;
+}
+
+bool Keys::set(std::string_view name, std::string_view value, const SetOptions& options) const {
+  return keys::assign(state_->space, assignment(name, value, options)).stored;
+}
+
+Exchange Keys::exchange(std::string_view name, std::string_view value,
+                        const SetOptions& options) const {
+  keys::Assignment request = assignment(name, value, options);
+  request.wants_previous = true;
+  return keys::assign(state_->space, request);
+}
+
+std::optional<std::string> Keys::take(std::string_view name) const {
+  return can_exist(name) ? keys::take(state_->space, name) : std::nullopt;
+}
+
+std::int64_t Keys::increment(std::string_view name, std::int64_t by) const {
+  check_size("a key's name", name.size(), limits::stream_name_bytes);
+  return keys::increment(state_->space, name, by);
+}
+
+KeyType Keys::type(std::string_view name) const { return facts_of(state_, name).type; }
+
+bool Keys::remove(std::string_view name) const {
+  return can_exist(name) && keys::remove(tended(*state_), name);
+}
+
+bool Keys::expire(std::string_view name, milliseconds ttl, ExpireIf only_if) const {
+  return can_exist(name) && keys::set_deadline(tended(*state_), name, deadline_in(ttl), only_if);
+}
+
+bool Keys::expire_at(std::string_view name, Deadline deadline, ExpireIf only_if) const {
+  return can_exist(name) &&
+         keys::set_deadline(tended(*state_), name, deadline_at(deadline), only_if);
+}
+
+bool Keys::persist(std::string_view name) const {
+  return can_exist(name) && keys::set_deadline(tended(*state_), name, 0, {.has_one = true});
+}
+
+Expiry Keys::expiry(std::string_view name) const {
+  const Facts facts = facts_of(state_, name);
+  return facts.type == KeyType::none ? Expiry{} : expiry_of(facts.deadline);
+}
+
+std::vector<std::string> Keys::names(std::string_view pattern) const {
+  state_->space.reap_all();
+  std::vector<std::string> names;
+  ScanPage page;
+  do {
+    page = scan(page.cursor, {.pattern = pattern, .count = 4096});
+    std::ranges::move(page.names, std::back_inserter(names));
+  } while (page.cursor != 0);
+  std::ranges::sort(names);
+  names.erase(std::unique(names.begin(), names.end()), names.end());  // One that changed its type.
+  return names;
+}
+
+ScanPage Keys::scan(std::uint64_t cursor, const ScanOptions& options) const {
+  if (options.count == 0) os::fail(Errc::invalid_argument, "a scan's `count` must be at least 1");
+  state_->peer.check_present();
+  return keys::scan(tended(*state_), cursor, options);
+}
+
+std::uint64_t Keys::size() const {
+  state_->space.reap_all();
+  return keys::count_keys(state_->space);
+}
+
+void Keys::clear() const { keys::remove_all(state_->space); }
+
+void Keys::set_events(std::string_view letters) const {
+  state_->peer.check_present();
+  state_->space.events.choose(letters);
+}
+
+std::string Keys::events() const {
+  state_->peer.check_present();
+  return state_->space.events.letters();
+}
+
+}  // namespace shmq

@@ -1,0 +1,112 @@
+// The one file that holds a store's strings, and the timers of its streams and lists.
+//
+// A header, an index, the records and a heap of deadlines follow each other. The records are the
+// truth, and are only ever appended to. The index, the heap and the counts derive from them.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "format/identity.hpp"
+#include "format/shared.hpp"
+#include "format/store_file.hpp"
+
+namespace shmq::format {
+
+enum class KeyRecordKind : std::uint8_t {
+  string = 1,
+  timer = 2,    // The log of this name expires no sooner than the deadline.
+  removal = 3,  // Ends an earlier record. It has no name and no value.
+};
+
+/// Followed by the name and the value, padded to 8 bytes.
+struct KeyRecord {
+  std::uint64_t
+      checksum;  // Of all that follows it, seeded with the file's identity and the offset.
+  std::uint32_t value_size;
+  std::uint16_t name_size;
+  KeyRecordKind kind;
+  std::byte reserved;
+  std::uint64_t operand;  // The deadline, or zero. In a removal, the offset of the record it ends.
+};
+static_assert(sizeof(KeyRecord) == 24 && offsetof(KeyRecord, value_size) == 8);
+static_assert(offsetof(KeyRecord, name_size) == 12 && offsetof(KeyRecord, kind) == 14);
+static_assert(offsetof(KeyRecord, operand) == 16);
+
+constexpr std::uint64_t key_record_bytes(std::uint64_t name_and_value) noexcept {
+  return sizeof(KeyRecord) + round_up(name_and_value, 8);
+}
+
+/// The halves of an index cell and of the commit word: a file offset, and bits of a name's hash.
+using KeyOffset = Bits<0, 40>;
+using KeyTag = Bits<40, 24>;
+inline constexpr std::uint64_t cell_unused = 0;
+inline constexpr std::uint64_t cell_vacated = 1;
+
+/// An item of the heap. It is stale once the index no longer leads to the record.
+struct Due {
+  std::uint64_t deadline;
+  std::uint64_t record;
+};
+static_assert(sizeof(Due) == 16 && offsetof(Due, record) == 8);
+
+/// Only the holder of the writers' lock touches these.
+struct KeyTotals {
+  std::uint64_t live_records;
+  std::uint64_t live_bytes;
+  std::uint64_t used_cells;  // Vacated ones too.
+  std::uint64_t dues;
+  std::uint64_t backed_record_bytes;
+  std::uint64_t backed_due_bytes;
+};
+static_assert(sizeof(KeyTotals) == 48 && offsetof(KeyTotals, dues) == 24);
+
+struct alignas(page_bytes) StringsHeader {
+  Identity identity;
+  std::uint64_t seed;      // Of the names' hashes. These three are set before the file has a name.
+  std::uint64_t cells;     // A power of two.
+  std::uint64_t capacity;  // Bytes for records.
+
+  // The records' end, and the tag of the name that the writer is deciding about. The writer; anyone
+  // may clear the tag, by CAS.
+  alignas(64) Shared<std::uint64_t> commit;
+  Shared<std::uint64_t> indexed;   // The index covers the records below it. The writer.
+  Shared<std::uint64_t> rebuilds;  // Raised before the index is cleared. The writer.
+  Shared<std::uint64_t> strings;   // How many are in the index. The writer.
+  Shared<std::uint32_t> retired;   // The file has lost its name. Anyone sets.
+  Shared<std::uint32_t> crowded;   // A reader found no seat, so the pages must stay. Anyone sets.
+
+  alignas(64) KeyTotals totals;
+
+  alignas(256) Shared<PeerId> seats[480];  // Of the reads in progress. Taken by CAS.
+};
+static_assert(offsetof(StringsHeader, seed) == 32 && offsetof(StringsHeader, cells) == 40);
+static_assert(offsetof(StringsHeader, capacity) == 48 && offsetof(StringsHeader, commit) == 64);
+static_assert(offsetof(StringsHeader, indexed) == 72 && offsetof(StringsHeader, rebuilds) == 80);
+static_assert(offsetof(StringsHeader, strings) == 88 && offsetof(StringsHeader, retired) == 96);
+static_assert(offsetof(StringsHeader, crowded) == 100 && offsetof(StringsHeader, totals) == 128);
+static_assert(offsetof(StringsHeader, seats) == 256 && sizeof(StringsHeader) == 4096);
+
+/// Where the parts of a strings file lie. Each begins on a page.
+struct StringsLayout {
+  static constexpr std::uint64_t min_cells = page_bytes / 8;
+  static constexpr std::uint64_t max_cells = std::uint64_t{1} << 34;
+  static constexpr std::uint64_t max_capacity = std::uint64_t{1} << 39;
+
+  std::uint64_t cells = 0;
+  std::uint64_t capacity = 0;
+
+  [[nodiscard]] constexpr bool is_possible() const noexcept {
+    return std::has_single_bit(cells) && cells >= min_cells && cells <= max_cells &&
+           capacity != 0 && capacity % page_bytes == 0 && capacity <= max_capacity;
+  }
+  [[nodiscard]] constexpr std::uint64_t records() const noexcept {
+    return sizeof(StringsHeader) + 8 * cells;
+  }
+  [[nodiscard]] constexpr std::uint64_t heap() const noexcept { return records() + capacity; }
+  [[nodiscard]] constexpr std::uint64_t size() const noexcept {
+    return heap() + round_up(capacity / sizeof(KeyRecord) * sizeof(Due), page_bytes);
+  }
+};
+
+}  // namespace shmq::format

@@ -1,0 +1,244 @@
+#include "keys/changes.hpp"
+
+#include <charconv>
+
+#include "log/wait_list.hpp"
+#include "os/failure.hpp"
+
+namespace shmq::keys {
+namespace {
+
+// A writer's turn. It reaps first, so that writers who keep the lock busy do not hold up expiry.
+class Turn : public Writing {
+ public:
+  explicit Turn(Space& space) : Writing(space.strings), space_(space) {
+    os::after_commit([&] { space.reap(*this); });
+  }
+
+  /// Begins a decision about the name, and returns its string unless that has expired.
+  std::optional<Record> consider(std::string_view name) {
+    announce(name);
+    const std::optional<Record> found = find(RecordKind::string, name);
+    if (!found || !is_past(found->deadline, os::wall_ms())) return found;
+    erase(*found);
+    space_.events.emit(EventClass::expired, "expired", name);
+    announce(name);
+    return std::nullopt;
+  }
+
+  void remove(const Record& record) {
+    erase(record);
+    space_.events.emit(EventClass::generic, "del", record.name);
+  }
+
+ private:
+  Space& space_;
+};
+
+// What a string is about to replace.
+struct Former {
+  std::optional<FileKind> kind;
+  DeadlineMs deadline = 0;
+};
+
+DeadlineMs deadline_of(const log::Log& log) noexcept {
+  return log.header().deadline.load(seq_cst);  // SYNC(expiry)
+}
+
+// A key whose deadline has come is never stored.
+void assign_nothing(Space& space, Turn& turn, const std::optional<Record>& old, log::Log* log) {
+  if (old) turn.remove(*old);
+  if (log == nullptr) return;
+  remove_log(space, *log);
+  review_timer(space, turn, log->name());
+}
+
+void tell_of_assignment(const Events& events, const Assignment& request, const Former& former) {
+  const std::string_view name = request.name;
+  if (former.kind) {
+    events.emit(EventClass::overwritten, "overwritten", name);
+    if (former.kind != FileKind::strings)
+      events.emit(EventClass::type_changed, "type_changed", name);
+  } else {
+    events.emit(EventClass::new_key, "new", name);
+  }
+  events.emit(EventClass::string, "set", name);
+  if (request.deadline.value_or(0) != 0) events.emit(EventClass::generic, "expire", name);
+}
+
+std::int64_t integer_in(const Record& record) {
+  std::int64_t value = 0;
+  std::from_chars(record.value.data(), record.value.data() + record.value.size(), value);
+  // As in Redis: no spaces, plus sign or leading zeroes.
+  if (std::to_string(value) != record.value) {
+    os::fail(Errc::not_an_integer, "the string " + os::quote(record.name) +
+                                       " is not a 64-bit decimal integer; set it to one");
+  }
+  return value;
+}
+
+bool permits(ExpireIf only_if, DeadlineMs old, DeadlineMs next) noexcept {
+  if (old == 0) return !only_if.has_one && !only_if.extends;
+  return !only_if.has_none && !(only_if.extends && next <= old) &&
+         !(only_if.shortens && next >= old);
+}
+
+void tell_of_deadline(const Events& events, std::string_view name, DeadlineMs deadline) {
+  events.emit(EventClass::generic, deadline == 0 ? "persist" : "expire", name);
+}
+
+// Empty if the name is no string.
+std::optional<bool> set_string_deadline(Space& space, std::string_view name, DeadlineMs deadline,
+                                        ExpireIf only_if) {
+  if (!FoundString(space, name)) return std::nullopt;
+  Turn turn(space);
+  for (;;) {
+    std::optional<Record> record = turn.consider(name);
+    if (!record) return std::nullopt;
+    if (!permits(only_if, record->deadline, deadline)) return false;
+    if (deadline == format::deadline_passed) {
+      turn.remove(*record);
+      return true;
+    }
+    record->deadline = deadline;
+    if (turn.put(*record)) break;
+  }
+  tell_of_deadline(space.events, name, deadline);
+  return true;
+}
+
+// A nearer deadline is set within a turn, or a reaper could drop its timer as unfounded.
+bool replace_deadline(Space& space, log::Log& log, DeadlineMs old, DeadlineMs deadline) {
+  std::optional<Turn> turn;
+  if (deadline != 0 && (old == 0 || deadline < old)) {
+    turn.emplace(space);
+    const std::optional<Record> timer = turn->find(RecordKind::timer, log.name());
+    if ((!timer || timer->deadline > deadline) &&
+        !turn->put({.kind = RecordKind::timer, .name = log.name(), .deadline = deadline})) {
+      return false;
+    }
+  }
+  // The commit. SYNC(expiry). SYNC(wake).
+  if (log.has_expired() || log::is_destroyed(log) ||
+      !log.header().deadline.replace(old, deadline, seq_cst)) {
+    return false;
+  }
+  if (turn) log::wake_everyone(log);  // To sleep no longer than the key lasts.
+  return true;
+}
+
+}  // namespace
+
+void check_is_no_log(Space& space, std::string_view name) {
+  const auto log = open_key_log(space, name);
+  if (log && exists(*log)) fail_wrong_type(name, log::kind_of(*log), FileKind::strings);
+}
+
+Exchange assign(Space& space, const Assignment& request) {
+  const std::string_view name = request.name;
+  Turn turn(space);
+  Exchange result;
+  for (Former deleted;;) {
+    const std::optional<Record> old = turn.consider(name);
+    const auto log = old ? nullptr : open_key_log(space, name);
+    const bool is_log = log && exists(*log);
+    if (is_log && request.wants_previous)
+      fail_wrong_type(name, log::kind_of(*log), FileKind::strings);
+    if (request.wants_previous) result.previous = old ? std::optional(old->value) : std::nullopt;
+
+    Former former = deleted;
+    if (old) former = {FileKind::strings, old->deadline};
+    if (is_log) former = {log::kind_of(*log), deadline_of(*log)};
+    if (request.only_if == (former.kind ? SetIf::absent : SetIf::present)) return result;
+    if (request.deadline == format::deadline_passed) {
+      assign_nothing(space, turn, old, is_log ? log.get() : nullptr);
+      break;
+    }
+
+    const Record record{.name = name,
+                        .value = request.value,
+                        .deadline = request.deadline.value_or(former.deadline)};
+    if (!turn.make_room(record)) continue;  // First, so that a lack of memory deletes nothing.
+    if (is_log) {
+      if (!log::destroy_log(*log)) continue;
+      deleted = former;
+    } else if (log && !give_way(*log)) {
+      continue;
+    }
+    if (!turn.put(record)) continue;
+    tell_of_assignment(space.events, request, former);
+    if (deleted.deadline != 0) os::after_commit([&] { review_timer(space, turn, name); });
+    break;
+  }
+  result.stored = true;
+  return result;
+}
+
+std::optional<std::string> take(Space& space, std::string_view name) {
+  Turn turn(space);
+  const std::optional<Record> record = turn.consider(name);
+  if (!record) {
+    check_is_no_log(space, name);
+    return std::nullopt;
+  }
+  std::string value(record->value);
+  turn.remove(*record);
+  return value;
+}
+
+std::int64_t increment(Space& space, std::string_view name, std::int64_t by) {
+  Turn turn(space);
+  for (;;) {
+    const std::optional<Record> old = turn.consider(name);
+    if (const auto log = old ? nullptr : open_key_log(space, name); log && !give_way(*log)) {
+      fail_wrong_type(name, log::kind_of(*log), FileKind::strings);
+    }
+    std::int64_t sum = 0;
+    if (__builtin_add_overflow(old ? integer_in(*old) : 0, by, &sum)) {
+      os::fail(Errc::overflow, "adding " + std::to_string(by) + " to " + os::quote(name) +
+                                   " would overflow 64 bits");
+    }
+    const std::string digits = std::to_string(sum);
+    if (turn.put({.name = name, .value = digits, .deadline = old ? old->deadline : 0})) {
+      if (!old) space.events.emit(EventClass::new_key, "new", name);
+      space.events.emit(EventClass::string, "incrby", name);
+      return sum;
+    }
+  }
+}
+
+bool remove(Space& space, std::string_view name) {
+  std::unique_ptr<log::Log> log;
+  try {
+    log = log::open_log(space.peer, key_logs, name);
+    if (log && remove_log(space, *log)) return true;
+  } catch (const Error& error) {
+    if (!is_damage(error)) throw;
+    // It may be the strings file that is damaged, and then this throws again.
+    static_cast<void>(FoundString(space, name));
+    if (log::remove_log_file(space.peer, key_logs.kind, name)) return true;
+  }
+  if (!FoundString(space, name)) return false;
+  Turn turn(space);
+  const std::optional<Record> record = turn.consider(name);
+  if (record) turn.remove(*record);
+  return record.has_value();
+}
+
+bool set_deadline(Space& space, std::string_view name, DeadlineMs deadline, ExpireIf only_if) {
+  for (;;) {
+    if (const auto done = set_string_deadline(space, name, deadline, only_if)) return *done;
+    const auto log = open_key_log(space, name);
+    if (!log || !exists(*log)) return false;
+    const DeadlineMs old = deadline_of(*log);
+    if (old == format::deadline_passed) continue;
+    if (!permits(only_if, old, deadline)) return false;
+    if (deadline == format::deadline_passed) return remove_log(space, *log);
+    if (!replace_deadline(space, *log, old, deadline)) continue;
+    tell_of_deadline(space.events, name, deadline);
+    if (deadline == 0) drop_timer(space, name);
+    return true;
+  }
+}
+
+}  // namespace shmq::keys

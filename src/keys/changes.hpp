@@ -1,0 +1,34 @@
+// The calls that change one key. Those of Keys say what they mean; arguments have been checked.
+//
+// A string's change commits with its record. A log's deadline commits with a CAS in its header,
+// after its timer: dying between the two leaves a timer that finds nothing to do.
+//
+// A deadline of zero means none, and format::deadline_passed deletes the key.
+#pragma once
+
+#include <shmq/keys.hpp>
+
+#include "keys/space.hpp"
+
+namespace shmq::keys {
+
+struct Assignment {
+  std::string_view name;
+  std::string_view value;
+  SetIf only_if = SetIf::always;
+  std::optional<DeadlineMs> deadline{};  // Empty keeps the key's own.
+  bool wants_previous = false;
+};
+
+/// Over a stream or list it has two commits, and dying between them leaves no key.
+Exchange assign(Space& space, const Assignment& request);
+std::optional<std::string> take(Space& space, std::string_view name);
+std::int64_t increment(Space& space, std::string_view name, std::int64_t by);
+bool remove(Space& space, std::string_view name);
+
+bool set_deadline(Space& space, std::string_view name, DeadlineMs deadline, ExpireIf only_if);
+
+/// Throws Errc::wrong_type if the name is a stream or a list.
+void check_is_no_log(Space& space, std::string_view name);
+
+}  // namespace shmq::keys

@@ -1,0 +1,207 @@
+#include "keys/editor.hpp"
+
+#include <algorithm>
+
+#include "os/failure.hpp"
+
+namespace shmq::keys {
+namespace {
+
+using format::Due;
+using format::KeyOffset;
+using format::KeyRecord;
+using format::release;
+using format::StringsLayout;
+
+// Below this, waste is cheaper than a new file.
+constexpr std::uint64_t tolerated_bytes = std::uint64_t{64} << 10;
+
+bool is_due_later(const Due& one, const Due& other) noexcept {
+  return one.deadline != other.deadline ? one.deadline > other.deadline : one.record > other.record;
+}
+
+template <class Visit>
+void for_each_indexed(const Table& table, Visit visit) {
+  for (const Table::Cell& cell : table.index()) {
+    const std::uint64_t word = cell.load(relaxed);  // SYNC(writer): only lock holders store.
+    if (word > format::cell_vacated) visit(table.record(KeyOffset::get(word)));
+  }
+}
+
+}  // namespace
+
+StringsLayout Editor::plan(std::uint64_t records, std::uint64_t bytes) {
+  const std::uint64_t need = bytes + records * sizeof(KeyRecord);
+  if (records > StringsLayout::max_cells / 2 || need > StringsLayout::max_capacity / 2) {
+    os::fail(Errc::limit_reached, "the store holds 256 GiB of strings, which is the limit");
+  }
+  return {std::max(StringsLayout::min_cells, std::bit_ceil(2 * records)),
+          format::round_up(2 * std::max(need, tolerated_bytes), format::page_bytes)};
+}
+
+void Editor::fill_from(const Table* old) {
+  std::uint64_t end = table_.layout().records();
+  if (old != nullptr) {
+    const format::KeyTotals promised = old->header().totals;
+    const std::uint64_t limit = end + std::min(promised.live_bytes, table_.layout().capacity);
+    back_records(limit, promised.live_records);
+    for_each_indexed(*old, [&](const Record& record) {
+      old->verify(record);
+      if (record.bytes() > limit - end) old->fail_corrupt("its totals are wrong");
+      end += write(record, end).bytes();
+    });
+  }
+  rebuild(end);
+}
+
+void Editor::back(std::uint64_t& backed, std::uint64_t start, std::uint64_t need,
+                  std::uint64_t end) {
+  if (need <= backed) return;
+  const std::uint64_t goal =
+      std::min(end - start, format::round_up(need + need / 16, format::page_bytes));
+  if (goal < need) table_.fail_corrupt("its totals are wrong");
+  table_.file().back(start + backed, goal - backed);
+  backed = goal;
+}
+
+void Editor::back_records(std::uint64_t end, std::uint64_t live_records) {
+  const StringsLayout& layout = table_.layout();
+  back(totals_.backed_record_bytes, layout.records(),
+       end - layout.records() + live_records * sizeof(KeyRecord), layout.heap());
+}
+
+void Editor::back_next_due() {
+  back(totals_.backed_due_bytes, table_.layout().heap(), heap().size_bytes() + sizeof(Due),
+       table_.layout().size());
+}
+
+std::span<Due> Editor::heap() const {
+  if (totals_.dues > table_.layout().capacity / sizeof(KeyRecord)) {
+    table_.fail_corrupt("it has too many deadlines");
+  }
+  return {reinterpret_cast<Due*>(table_.at(table_.layout().heap())), totals_.dues};
+}
+
+bool Editor::make_room(const Record& record) {
+  const StringsLayout& layout = table_.layout();
+  if (totals_.live_records > layout.cells || totals_.live_bytes > layout.capacity) {
+    table_.fail_corrupt("its totals are wrong");
+  }
+  const std::uint64_t end = table_.end() + record.bytes();
+  if (end + (totals_.live_records + 1) * sizeof(KeyRecord) > layout.heap() ||
+      totals_.used_cells >= layout.cells / 4 * 3) {
+    return false;
+  }
+  back_records(end, totals_.live_records + 1);
+  if (record.deadline != 0) back_next_due();
+  return true;
+}
+
+bool Editor::is_wasteful() const {
+  const std::uint64_t used = table_.end() - table_.layout().records();
+  return used > tolerated_bytes && totals_.live_bytes < used / 4;
+}
+
+void Editor::announce(std::string_view name) {
+  table_.header().commit.store(table_.end() | table_.intent(name), seq_cst);  // SYNC(veto)
+}
+
+Record Editor::write(Record record, std::uint64_t offset) {
+  if (record.bytes() > table_.layout().heap() - offset) table_.fail_corrupt("it is overfull");
+  record.offset = offset;
+  auto& front = *reinterpret_cast<KeyRecord*>(table_.at(offset));
+  front = {.checksum = 0,
+           .value_size = static_cast<std::uint32_t>(record.value.size()),
+           .name_size = static_cast<std::uint16_t>(record.name.size()),
+           .kind = record.kind,
+           .reserved = {},
+           .operand = record.kind == RecordKind::removal ? record.ends : record.deadline};
+  char* const name = reinterpret_cast<char*>(&front + 1);
+  std::copy(record.value.begin(), record.value.end(),
+            std::copy(record.name.begin(), record.name.end(), name));
+  front.checksum = table_.checksum(record);
+  return record;
+}
+
+bool Editor::append(const Record& record) {
+  const Record written = write(record, table_.end());
+  const std::uint64_t end = written.offset + written.bytes();
+  auto& commit = table_.header().commit;
+  // The commit. SYNC(record): publishes its bytes. SYNC(veto).
+  if (record.kind != RecordKind::string) {
+    commit.store(end, seq_cst);
+  } else if (!commit.replace(written.offset | table_.intent(record.name), end, seq_cst)) {
+    *reinterpret_cast<KeyRecord*>(table_.at(written.offset)) = {};  // Not part of a valid prefix.
+    return false;
+  }
+  enter(written);
+  schedule(written);
+  return true;
+}
+
+void Editor::erase(const Record& record) {
+  static_cast<void>(append({.kind = RecordKind::removal, .ends = record.offset}));
+}
+
+void Editor::enter(const Record& record) {
+  const bool removes = record.kind == RecordKind::removal;
+  const Record subject = removes ? table_.record(record.ends) : record;
+  const Table::Probe found = table_.probe(subject.kind, subject.name);
+  if (removes && !found.record) table_.fail_corrupt("a removal has no record");
+
+  const std::uint64_t gain = std::uint64_t{!removes} - std::uint64_t{found.record.has_value()};
+  totals_.live_records += gain;
+  totals_.live_bytes += (removes ? 0 : record.bytes()) - (found.record ? found.record->bytes() : 0);
+  if (found.cell->load(relaxed) == format::cell_unused) ++totals_.used_cells;  // SYNC(writer)
+  // SYNC(record)
+  found.cell->store(removes ? format::cell_vacated : found.tag | record.offset, release);
+  format::StringsHeader& header = table_.header();
+  if (subject.kind == RecordKind::string) {
+    header.strings.store(header.strings.load(relaxed) + gain, release);  // SYNC(rebuild)
+  }
+  header.indexed.store(record.offset + record.bytes(), release);  // SYNC(rebuild)
+}
+
+void Editor::schedule(const Record& record) {
+  if (record.deadline == 0) return;
+  back_next_due();
+  ++totals_.dues;
+  heap().back() = {record.deadline, record.offset};
+  std::ranges::push_heap(heap(), is_due_later);
+}
+
+std::optional<Record> Editor::earliest() {
+  for (; totals_.dues != 0; --totals_.dues) {
+    const Record top = table_.record(heap().front().record);
+    const std::optional<Record> live = table_.probe(top.kind, top.name).record;
+    if (live && live->offset == top.offset) {
+      table_.verify(top);
+      return top;
+    }
+    std::ranges::pop_heap(heap(), is_due_later);
+  }
+  return std::nullopt;
+}
+
+void Editor::rebuild(std::uint64_t end) {
+  format::StringsHeader& header = table_.header();
+  const std::uint64_t first = table_.layout().records();
+  // SYNC(rebuild): readers that begin now leave the index alone, and the others begin again.
+  header.indexed.store(first, seq_cst);
+  header.rebuilds.fetch_add(1, seq_cst);
+  header.commit.store(end, seq_cst);  // SYNC(record)
+  for (Table::Cell& cell : table_.index()) {
+    if (cell.load(relaxed) != format::cell_unused) cell.store(format::cell_unused, release);
+  }
+  header.strings.store(0, release);  // SYNC(rebuild)
+  totals_.live_records = totals_.live_bytes = totals_.used_cells = totals_.dues = 0;
+
+  for (std::uint64_t offset = first; offset < end;) {
+    const Record record = table_.record(offset);
+    enter(record);
+    offset += record.bytes();
+  }
+  for_each_indexed(table_, [&](const Record& record) { schedule(record); });
+}
+
+}  // namespace shmq::keys

@@ -1,0 +1,53 @@
+// Changes to one strings file, by the holder of the writers' lock.
+//
+// An append commits in the commit word. Dying before that leaves bytes for the next append to
+// overwrite; dying after it leaves the index, the heap and the totals for rebuild().
+//
+// Every live record has pages set aside for its removal, so deleting and expiring need no memory.
+#pragma once
+
+#include "keys/table.hpp"
+
+namespace shmq::keys {
+
+class Editor {
+ public:
+  explicit Editor(const Table& table) noexcept : table_(table), totals_(table.header().totals) {}
+
+  /// A layout with room for twice these records.
+  static format::StringsLayout plan(std::uint64_t records, std::uint64_t bytes);
+  /// For a file that nobody sees yet, whose header and index are backed. `old` may be null.
+  void fill_from(const Table* old);
+
+  /// Backs all that appending it needs. False if that takes a new file.
+  [[nodiscard]] bool make_room(const Record& record);
+  /// Whether most of the file is records that no longer count.
+  [[nodiscard]] bool is_wasteful() const;
+
+  /// Begins to decide about a string: see SYNC(veto).
+  void announce(std::string_view name);
+  /// After make_room(), and for a string after announce(). False if vetoed.
+  [[nodiscard]] bool append(const Record& record);
+  void erase(const Record& record);
+
+  /// The live record with the nearest deadline.
+  [[nodiscard]] std::optional<Record> earliest();
+
+  /// Makes the records below `end` the committed ones, and derives all else from them. Readers go
+  /// on meanwhile. It may be cut short at any point and run again.
+  void rebuild(std::uint64_t end);
+
+ private:
+  Record write(Record record, std::uint64_t offset);
+  void enter(const Record& record);
+  void schedule(const Record& record);
+  void back(std::uint64_t& backed, std::uint64_t start, std::uint64_t need, std::uint64_t end);
+  void back_records(std::uint64_t end, std::uint64_t live_records);
+  void back_next_due();
+  [[nodiscard]] std::span<format::Due> heap() const;
+
+  const Table& table_;
+  format::KeyTotals& totals_;
+};
+
+}  // namespace shmq::keys

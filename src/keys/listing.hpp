@@ -1,0 +1,26 @@
+// The calls that go through all keys. Those of Keys say what they mean.
+//
+// A scan goes through the logs and then the strings, so that it meets a log that is overwritten
+// meanwhile as one or the other. Its cursor is a place in the order of hashes, plus `places` among
+// the strings.
+#pragma once
+
+#include <shmq/keys.hpp>
+
+#include "keys/space.hpp"
+
+namespace shmq::keys {
+
+/// Visits the logs that are keys, in no order.
+void for_each_key_log(Space& space, const std::function<void(log::Log&)>& visit);
+
+ScanPage scan(Space& space, std::uint64_t cursor, const ScanOptions& options);
+std::uint64_t count_keys(Space& space);
+/// Dying in it leaves some of the logs, and all of the strings or none.
+void remove_all(Space& space);
+
+inline KeyType type_of(const log::Log& log) noexcept {
+  return log::kind_of(log) == FileKind::list ? KeyType::list : KeyType::stream;
+}
+
+}  // namespace shmq::keys

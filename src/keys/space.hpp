@@ -1,0 +1,84 @@
+// The one namespace: what a name means now, and the removal of keys that have expired.
+//
+// A name is a string if the strings file says so, and else a stream or list if it has a log. The
+// two never both hold. A writer makes a string only after finding no log; a new log is used only
+// once it has been admitted, by anyone who has seen its file and then found no string. SYNC(veto)
+// makes one of them notice the other.
+//
+// A log's deadline is in its header, where its users check it. A timer in the strings file, never
+// later than that deadline, brings a reaper to the log.
+#pragma once
+
+#include <memory>
+
+#include "keys/events.hpp"
+#include "keys/kinds.hpp"
+#include "keys/strings.hpp"
+
+namespace shmq::keys {
+
+class Space final : public peers::Chores {
+ public:
+  Space(peers::Peer& of, pubsub::Broker& broker) noexcept
+      : peer(of), strings(of), events(of, broker) {
+    peer.set_chores(*this);
+  }
+
+  /// It may say so when the key has since been deleted, or its deadline put off.
+  [[nodiscard]] bool has_expired_keys() const noexcept {
+    const DeadlineMs next = strings.next_deadline();
+    return next != 0 && is_past(next, os::wall_ms());
+  }
+  /// When that may become true. A sleeper asks after Strings::enlist().
+  [[nodiscard]] os::Instant next_expiry() const noexcept;
+
+  /// Reaps a batch of expired keys, unless a writer has the turn. True if some are left.
+  bool tend() noexcept override;
+  /// The same until none are left, or a writer is in the way.
+  void reap_all() noexcept;
+  /// Reaps a batch, and returns when to try again.
+  [[nodiscard]] os::Instant keep_time() noexcept;
+  /// Reaps a batch within a turn that has announced nothing. True if some are left.
+  bool reap(Writing& writing);
+
+  peers::Peer& peer;
+  Strings strings;
+  Events events;
+
+ private:
+  enum class Backlog : std::uint8_t { none, more, stuck };
+  Backlog try_reap() noexcept;
+};
+
+/// A string that existed, unexpired, at some moment during the call.
+class FoundString {
+ public:
+  /// With `vetoes`, a writer that is about to create it starts again.
+  FoundString(Space& space, std::string_view name, bool vetoes = false);
+
+  explicit operator bool() const noexcept { return record_.has_value(); }
+  const Record* operator->() const noexcept { return &*record_; }
+
+ private:
+  std::uint64_t now_ms_ = os::wall_ms();  // First: a later reading may postdate the file.
+  Reading reading_;
+  std::optional<Record> record_;
+};
+
+/// Whether a log that has been opened by name may be used. If not, because it has expired or a
+/// string has its name, it is destroyed.
+bool vet(Space& space, log::Log& log);
+
+/// Vetted. It may be an empty list.
+std::unique_ptr<log::Log> open_key_log(Space& space, std::string_view name);
+
+/// Destroys a log, and emits `del` if that was a key and this call was first.
+bool remove_log(Space& space, log::Log& log);
+
+/// Makes the name's timer agree with its log, which is destroyed if it has expired.
+void review_timer(Space& space, Writing& writing, std::string_view name);
+/// The same for a log that no longer has a deadline, unless a writer has the turn. The timer then
+/// stays until it is due.
+void drop_timer(Space& space, std::string_view name) noexcept;
+
+}  // namespace shmq::keys

@@ -1,0 +1,241 @@
+#include "keys/strings.hpp"
+
+#include <algorithm>
+
+#include "os/failure.hpp"
+
+namespace shmq::keys {
+namespace {
+
+using format::FileKind;
+using format::StringsHeader;
+using peers::PeerId;
+
+constexpr const char* strings_name = "strings";
+constexpr const char* successor_name = "strings.new";
+
+std::shared_ptr<const Table> open_table(peers::Peer& peer) {
+  auto file = peer.directory().open(strings_name);
+  if (!file) {
+    peer.check_present();
+    return nullptr;
+  }
+  if (format::check_identity(*file, FileKind::strings, sizeof(StringsHeader)).store !=
+      peer.store_id()) {
+    peer.check_present();
+    os::fail(Errc::foreign_file,
+             os::quote(file->path()) + " was made in another store; move it back, or remove it");
+  }
+  std::array<std::uint64_t, offsetof(StringsHeader, commit) / 8> front{};
+  file->read_start(std::as_writable_bytes(std::span(front)));
+  const format::StringsLayout layout{front[offsetof(StringsHeader, cells) / 8],
+                                     front[offsetof(StringsHeader, capacity) / 8]};
+  if (!layout.is_possible() || file->status().size < layout.size()) {
+    format::fail_corrupt(file->path(), FileKind::strings, "it is shorter than its header says");
+  }
+  return std::make_shared<const Table>(std::move(*file), layout);
+}
+
+bool has_name(const peers::Peer& peer, const Table& table) {
+  return peer.directory().holds(strings_name, table.inode());
+}
+
+// For a file that has lost its name. If this fails, the pages go with the last mapping.
+void retire(const peers::Peer& peer, const Table& table) noexcept {
+  os::after_commit([&] {
+    if (table.file().status().links != 0) return;  // Moved or linked elsewhere: somebody's copy.
+    StringsHeader& header = table.header();
+    header.retired.store(1, seq_cst);  // SYNC(seat), as are the loads.
+    const bool in_use = std::ranges::any_of(header.seats, [&](const auto& seat) {
+      const PeerId reader = seat.load(seq_cst);
+      return reader != 0 && peer.is_alive(reader);
+    });
+    if (in_use || header.crowded.load(seq_cst) != 0) return;
+    table.file().punch(sizeof header, table.layout().size() - sizeof header);
+  });
+}
+
+void ring_timekeepers(peers::Peer& peer) {
+  const std::uint32_t limit = peer.doorbell_limit();
+  for (std::uint32_t index = 0; index < limit; ++index) {
+    auto& word = peer.shared().doorbells[index].keeps_time;
+    const std::uint32_t ticket = word.load(seq_cst);  // SYNC(deadline)
+    if (ticket != 0) peers::ring(peer, {index, ticket});
+  }
+}
+
+}  // namespace
+
+std::shared_ptr<const Table> Strings::current() {
+  std::shared_ptr<const Table> old;  // May be the last reference, so it outlives the locks.
+  {
+    const auto one_thread = os::exclude_fork();
+    old = known_;
+  }
+  if (old && has_name(peer_, *old)) return old;
+  if (old) retire(peer_, *old);
+  std::shared_ptr<const Table> fresh = open_table(peer_);
+  const auto one_thread = os::exclude_fork();
+  if (known_ == old) known_ = fresh;
+  return fresh;
+}
+
+void Strings::enlist(peers::Ticket ticket) const noexcept {
+  // SYNC(deadline): either the caller sees a nearer deadline, or its setter sees this.
+  peer_.shared().doorbells[ticket.doorbell].keeps_time.store(ticket.number, seq_cst);
+}
+
+Reading::Reading(Strings& strings) : peer_(strings.peer()) {
+  while ((table_ = strings.current())) {
+    take_seat();
+    if (table_->header().retired.load(seq_cst) == 0) return;  // SYNC(seat)
+    leave();
+    if (has_name(peer_, *table_)) table_->fail_corrupt("it is marked as replaced");
+  }
+}
+
+void Reading::take_seat() {
+  const PeerId me = peer_.id();
+  const std::span seats(table_->header().seats);
+  for (const bool evicts : {false, true}) {
+    for (std::size_t step = 0; step < seats.size(); ++step) {
+      auto& seat = seats[(format::PeerNumber::get(me) * 8 + step) % seats.size()];
+      const PeerId sitter = seat.load(relaxed);  // Only the CAS counts.
+      if ((sitter == 0 || (evicts && !peer_.is_alive(sitter))) &&
+          seat.replace(sitter, me, seq_cst)) {  // SYNC(seat)
+        seat_ = &seat;
+        return;
+      }
+    }
+  }
+  table_->header().crowded.store(1, seq_cst);  // SYNC(seat)
+}
+
+void Reading::leave() noexcept {
+  if (seat_ == nullptr) return;
+  std::exchange(seat_, nullptr)->store(0, seq_cst);                         // SYNC(seat)
+  if (table_->header().retired.load(seq_cst) != 0) retire(peer_, *table_);  // SYNC(seat)
+}
+
+// Polls, because a holder that dies wakes nobody.
+Writing::Writing(Strings& strings, Wait wait) : strings_(strings), peer_(strings.peer()) {
+  using std::chrono::microseconds;
+  constexpr unsigned spins = 200;
+  const PeerId me = peer_.id();
+  auto& lock = peer_.shared().strings_writer;
+  microseconds pause(20);
+  for (unsigned tries = wait == Wait::yes ? 0 : spins;; tries = std::min(tries + 1, spins)) {
+    const PeerId holder = lock.load(relaxed);  // Only the CAS counts.
+    if (holder == 0 || (tries == spins && !peer_.is_alive(holder))) {
+      holds_lock_ = lock.replace(holder, me, format::acquire);  // SYNC(writer)
+      needs_repair_ = holder != 0;
+    }
+    if (holds_lock_ || wait == Wait::no) return;
+    if (tries < spins) {
+      os::relax();
+    } else {
+      os::sleep_for(std::exchange(pause, std::min(2 * pause, microseconds(1000))));
+    }
+  }
+}
+
+Writing::~Writing() {
+  if (!holds_lock_) return;
+  os::after_commit([&] {
+    if (needs_repair_ || !table_ || !Editor(*table_).is_wasteful()) return;
+    if (table_->header().totals.live_records == 0) return clear();
+    replace(0);
+  });
+  // SYNC(writer)
+  peer_.shared().strings_writer.store(needs_repair_ ? format::dead_peer : 0, format::release);
+}
+
+const Table* Writing::table() {
+  if (!has_looked_) table_ = strings_.current();
+  has_looked_ = true;
+  if (needs_repair_) {
+    peer_.directory().unlink(successor_name);
+    if (table_) {
+      const std::uint64_t end = table_->end();
+      if (table_->valid_end(end) != end) table_->fail_corrupt("a record fails its checksum");
+      Editor(*table_).rebuild(end);
+    }
+    ring_timekeepers(peer_);
+    needs_repair_ = false;
+  }
+  return table_.get();
+}
+
+std::optional<Record> Writing::find(RecordKind kind, std::string_view name) {
+  return table() != nullptr ? table_->find(kind, name) : std::nullopt;
+}
+
+void Writing::announce(std::string_view name) {
+  if (table() != nullptr) Editor(*table_).announce(name);
+}
+
+bool Writing::make_room(const Record& record) {
+  if (table() != nullptr && Editor(*table_).make_room(record)) return true;
+  replace(record.bytes());
+  return false;
+}
+
+bool Writing::put(const Record& record) {
+  if (!make_room(record)) return false;
+  const DeadlineMs next = strings_.next_deadline();
+  // Before the commit, so that dying costs the sleepers a look and not a deadline.
+  if (record.deadline != 0 && (next == 0 || record.deadline < next)) {
+    peer_.shared().next_deadline.store(record.deadline, seq_cst);  // SYNC(deadline)
+    ring_timekeepers(peer_);
+  }
+  return Editor(*table_).append(record);
+}
+
+void Writing::erase(const Record& record) { Editor(*table_).erase(record); }
+
+std::optional<Record> Writing::next_due(std::uint64_t now_ms) {
+  const std::optional<Record> earliest =
+      table() != nullptr ? Editor(*table_).earliest() : std::nullopt;
+  if (earliest && is_past(earliest->deadline, now_ms)) return earliest;
+  peer_.shared().next_deadline.store(earliest ? earliest->deadline : 0, seq_cst);  // SYNC(deadline)
+  return std::nullopt;
+}
+
+// Dying before the rename leaves at most the successor's name, for the next writer to remove.
+void Writing::replace(std::uint64_t more_bytes) {
+  const format::KeyTotals totals = table_ ? table_->header().totals : format::KeyTotals{};
+  const auto layout = Editor::plan(totals.live_records + 1, totals.live_bytes + more_bytes);
+  const os::Directory& directory = peer_.directory();
+  os::File file = directory.create_unnamed(peer_.access());
+  file.back(0, layout.records());
+  file.back(layout.size() - 1, 1);
+
+  const Table fresh(std::move(file), layout);
+  StringsHeader& header = fresh.header();
+  header.identity = format::make_identity(FileKind::strings, peer_.store_id());
+  // Whoever picks the names should not be able to foresee their cells.
+  header.seed = table_ ? table_->header().seed
+                       : static_cast<std::uint64_t>(os::now().time_since_epoch().count());
+  header.cells = layout.cells;
+  header.capacity = layout.capacity;
+  Editor(fresh).fill_from(table_.get());
+
+  directory.unlink(successor_name);
+  directory.link(fresh.file(), successor_name);
+  directory.rename(successor_name, strings_name);  // The commit.
+  has_looked_ = false;
+  if (const auto old = std::exchange(table_, nullptr)) retire(peer_, *old);
+  table();
+}
+
+void Writing::clear() {
+  os::after_commit([&] { static_cast<void>(strings_.current()); });  // So that it can be retired.
+  peer_.directory().unlink(successor_name);
+  peer_.directory().unlink(strings_name);          // The commit.
+  peer_.shared().next_deadline.store(0, seq_cst);  // SYNC(deadline)
+  needs_repair_ = false;
+  has_looked_ = true;
+  table_ = strings_.current();
+}
+
+}  // namespace shmq::keys

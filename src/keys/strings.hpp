@@ -1,0 +1,98 @@
+// The store's strings file as it comes and goes: who may write it, and when its memory returns.
+//
+// Writers take turns, by a lock word in the store file that holds a peer ID. Whoever finds its
+// holder dead takes it over and rebuilds. The file grows and shrinks by being replaced, which
+// commits with rename(); with no strings there need be no file.
+//
+// Idle processes keep a replaced file mapped, so its pages are punched out. SYNC(seat): a reader
+// takes a seat and then checks that the file has its name; the last to leave a file that has lost
+// its name does the punching.
+#pragma once
+
+#include <memory>
+
+#include "keys/editor.hpp"
+#include "peers/sleeper.hpp"
+
+namespace shmq::keys {
+
+class Strings {
+ public:
+  explicit Strings(peers::Peer& peer) noexcept : peer_(peer) {}
+
+  [[nodiscard]] peers::Peer& peer() const noexcept { return peer_; }
+  /// The file that had the name at some moment during the call, or null.
+  [[nodiscard]] std::shared_ptr<const Table> current();
+
+  /// No record's deadline is nearer. Zero if there is none.
+  [[nodiscard]] DeadlineMs next_deadline() const noexcept {
+    return peer_.shared().next_deadline.load(seq_cst);  // SYNC(deadline)
+  }
+  /// Asks for a ring if that comes nearer. Call it before next_deadline().
+  void enlist(peers::Ticket ticket) const noexcept;
+
+ private:
+  peers::Peer& peer_;
+  std::shared_ptr<const Table> known_;  // Under os::exclude_fork().
+};
+
+/// Keeps the pages of the current file for one read. Dying leaves a seat that counts for nothing.
+class Reading {
+ public:
+  explicit Reading(Strings& strings);
+  Reading(const Reading&) = delete;
+  Reading& operator=(const Reading&) = delete;
+  ~Reading() { leave(); }
+
+  /// Null if there is no file.
+  [[nodiscard]] const Table* table() const noexcept { return table_.get(); }
+
+ private:
+  void take_seat();
+  void leave() noexcept;
+
+  peers::Peer& peer_;
+  std::shared_ptr<const Table> table_;
+  format::Shared<peers::PeerId>* seat_ = nullptr;
+};
+
+/// One turn of a writer. Records that it returns are good until make_room() fails.
+class Writing {
+ public:
+  enum class Wait : bool { no, yes };
+
+  explicit Writing(Strings& strings, Wait wait = Wait::yes);
+  Writing(const Writing&) = delete;
+  Writing& operator=(const Writing&) = delete;
+  /// Shrinks the file first, if that is due.
+  ~Writing();
+
+  /// False if it was not to wait, and someone else has the turn.
+  explicit operator bool() const noexcept { return holds_lock_; }
+
+  [[nodiscard]] std::optional<Record> find(RecordKind kind, std::string_view name);
+  /// Begins to decide about a string: see SYNC(veto).
+  void announce(std::string_view name);
+  /// False if the file had to be replaced; the caller then decides again.
+  [[nodiscard]] bool make_room(const Record& record);
+  /// The same, and also false if vetoed.
+  [[nodiscard]] bool put(const Record& record);
+  void erase(const Record& record);
+  /// The earliest record if it is past its deadline. If not, brings next_deadline() up to date.
+  [[nodiscard]] std::optional<Record> next_due(std::uint64_t now_ms);
+  /// Removes the file, damaged or not. Commits with unlink().
+  void clear();
+
+ private:
+  const Table* table();
+  void replace(std::uint64_t more_bytes);
+
+  Strings& strings_;
+  peers::Peer& peer_;
+  std::shared_ptr<const Table> table_;
+  bool holds_lock_ = false;
+  bool needs_repair_ = false;
+  bool has_looked_ = false;
+};
+
+}  // namespace shmq::keys

@@ -1,0 +1,199 @@
+#include "keys/table.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <unordered_map>
+
+#include "format/hash.hpp"
+#include "os/clock.hpp"
+
+namespace shmq::keys {
+
+using format::KeyOffset;
+using format::KeyRecord;
+using format::KeyTag;
+
+Table::Table(os::File file, format::StringsLayout layout)
+    : file_(std::move(file)),
+      inode_(file_.status().inode),
+      layout_(layout),
+      shift_(static_cast<unsigned>(std::countl_zero(layout.cells - 1))),
+      mapping_(file_, 0, layout.size()) {}
+
+std::uint64_t Table::hash(RecordKind kind, std::string_view name) const noexcept {
+  return format::hash(name, header().seed + static_cast<std::uint8_t>(kind));
+}
+
+std::uint64_t Table::intent(std::string_view name) const noexcept {
+  return KeyTag::put(hash(RecordKind::string, name) | 1);
+}
+
+std::uint64_t Table::end() const {
+  const std::uint64_t end = KeyOffset::get(header().commit.load(seq_cst));  // SYNC(record)
+  if (end < layout_.records() || end > layout_.heap() || end % 8 != 0) {
+    fail_corrupt("its records end at an impossible place");
+  }
+  return end;
+}
+
+std::optional<Record> Table::parse(std::uint64_t offset) const noexcept {
+  if (offset < layout_.records() || offset > layout_.heap() - sizeof(KeyRecord) ||
+      offset % 8 != 0) {
+    return std::nullopt;
+  }
+  KeyRecord front{};
+  std::memcpy(&front, at(offset), sizeof front);
+  if (front.kind < RecordKind::string || front.kind > RecordKind::removal ||
+      format::key_record_bytes(std::uint64_t{front.name_size} + front.value_size) >
+          layout_.heap() - offset) {
+    return std::nullopt;
+  }
+  const auto* const name = reinterpret_cast<const char*>(at(offset + sizeof front));
+  Record record{.kind = front.kind,
+                .name = {name, front.name_size},
+                .value = {name + front.name_size, front.value_size},
+                .offset = offset};
+  (front.kind == RecordKind::removal ? record.ends : record.deadline) = front.operand;
+  return record;
+}
+
+Record Table::record(std::uint64_t offset) const {
+  const std::optional<Record> found = parse(offset);
+  if (!found) fail_corrupt("a record is malformed");
+  return *found;
+}
+
+std::uint64_t Table::checksum(const Record& record) const noexcept {
+  constexpr std::size_t skipped = sizeof(KeyRecord::checksum);
+  const std::string_view bytes(
+      reinterpret_cast<const char*>(at(record.offset + skipped)),
+      sizeof(KeyRecord) - skipped + record.name.size() + record.value.size());
+  return format::hash(bytes, header().identity.file + record.offset);
+}
+
+void Table::verify(const Record& record) const {
+  if (reinterpret_cast<const KeyRecord*>(at(record.offset))->checksum != checksum(record)) {
+    fail_corrupt("a record fails its checksum");
+  }
+}
+
+std::uint64_t Table::valid_end(std::uint64_t limit) const noexcept {
+  std::uint64_t offset = layout_.records();
+  while (offset < limit) {
+    const std::optional<Record> next = parse(offset);
+    if (!next || reinterpret_cast<const KeyRecord*>(at(offset))->checksum != checksum(*next)) break;
+    offset += next->bytes();
+  }
+  return offset;
+}
+
+Table::Probe Table::probe(RecordKind kind, std::string_view name) const {
+  const std::uint64_t hashed = hash(kind, name);
+  Probe result{.record = std::nullopt, .tag = KeyTag::put(hashed)};
+  for (std::uint64_t step = 0; step < layout_.cells; ++step) {
+    Cell& cell = index()[(home(hashed) + step) & (layout_.cells - 1)];
+    const std::uint64_t word = cell.load(seq_cst);  // SYNC(record)
+    if (word == format::cell_unused || word == format::cell_vacated) {
+      if (result.cell == nullptr) result.cell = &cell;
+      if (word == format::cell_unused) return result;
+    } else if (word - KeyOffset::get(word) == result.tag) {
+      const Record found = record(KeyOffset::get(word));
+      if (found.kind == kind && found.name == name) return {found, &cell, result.tag};
+    }
+  }
+  fail_corrupt("its index is overfull");
+}
+
+// `ask_index` starts afresh, and is told whether the index may be used. `amend` gets each later
+// record, and whether it has been removed.
+template <class AskIndex, class Amend>
+void Table::read(AskIndex ask_index, Amend amend) const {
+  for (;;) {
+    const std::uint64_t rebuilds = header().rebuilds.load(seq_cst);  // SYNC(rebuild)
+    std::uint64_t offset = header().indexed.load(seq_cst);           // SYNC(rebuild)
+    const std::uint64_t last = end();
+    ask_index(offset != layout_.records());
+    while (offset < last) {
+      const Record next = record(offset);
+      const bool removes = next.kind == RecordKind::removal;
+      amend(removes ? record(next.ends) : next, removes);
+      offset += next.bytes();
+    }
+    if (header().rebuilds.load(seq_cst) == rebuilds) return;  // SYNC(rebuild)
+  }
+}
+
+std::optional<Record> Table::find(RecordKind kind, std::string_view name) const {
+  std::optional<Record> found;
+  read([&](bool usable) { found = usable ? probe(kind, name).record : std::nullopt; },
+       [&](const Record& later, bool removed) {
+         if (later.kind != kind || later.name != name) return;
+         found = removed ? std::nullopt : std::optional(later);
+       });
+  if (found) verify(*found);
+  return found;
+}
+
+// A name keeps its cell while it exists, and no unused cell lies between that and its home.
+std::uint64_t Table::scan(std::uint64_t from, std::size_t count, std::vector<Record>& into) const {
+  const std::uint64_t strings = header().strings.load(relaxed);  // Only sizes the step.
+  const std::uint64_t to =
+      strings <= count ? places : std::min(places, from + (places / strings + 1) * count);
+  std::unordered_map<std::string_view, Record> found;
+  const auto amend = [&](const Record& next, bool removed) {
+    if (next.kind != RecordKind::string) return;
+    const std::uint64_t place = Place::get(hash(next.kind, next.name));
+    if (place < from || place >= to) return;
+    if (removed) {
+      found.erase(next.name);
+    } else {
+      found[next.name] = next;
+    }
+  };
+  const auto ask_index = [&](bool usable) {
+    found.clear();
+    const std::uint64_t first = home(Place::put(from));
+    for (std::uint64_t cell = first; usable && cell < first + layout_.cells; ++cell) {
+      const std::uint64_t word = index()[cell & (layout_.cells - 1)].load(seq_cst);  // SYNC(record)
+      if (word == format::cell_unused && cell >= home(Place::put(to - 1))) break;
+      if (word > format::cell_vacated) amend(record(KeyOffset::get(word)), false);
+    }
+  };
+  read(ask_index, amend);
+  for (const auto& entry : found) into.push_back(entry.second);
+  return to;
+}
+
+std::uint64_t Table::count_strings() const {
+  // The header's count is good if the index covered every record while it was read. It soon does
+  // again, unless the writer is rebuilding, paused or dead.
+  for (int tries = 0; tries < 64; ++tries) {
+    const std::uint64_t rebuilds = header().rebuilds.load(seq_cst);  // SYNC(rebuild)
+    const std::uint64_t indexed = header().indexed.load(seq_cst);    // SYNC(rebuild)
+    const std::uint64_t strings = header().strings.load(seq_cst);    // SYNC(rebuild)
+    if (indexed == end() && header().rebuilds.load(seq_cst) == rebuilds) return strings;
+    os::relax();
+  }
+  std::vector<Record> all;
+  std::uint64_t count = 0;
+  for (std::uint64_t from = 0; from < places; count += all.size()) {
+    all.clear();
+    from = scan(from, 1U << 16, all);
+  }
+  return count;
+}
+
+void Table::veto(std::string_view name) const noexcept {
+  // SYNC(veto): a write, so that it also follows what the caller did to the directory.
+  const std::uint64_t word = header().commit.fetch_add(0, seq_cst);
+  // If this fails, that writer has committed or moved on.
+  if (word - KeyOffset::get(word) == intent(name)) {
+    header().commit.replace(word, KeyOffset::get(word), seq_cst);
+  }
+}
+
+void Table::fail_corrupt(const char* fault) const {
+  format::fail_corrupt(file_.path(), format::FileKind::strings, fault);
+}
+
+}  // namespace shmq::keys
