@@ -3,6 +3,7 @@
 #include <termios.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <cstdlib>
 #include <filesystem>
 #include <string>
@@ -190,6 +191,72 @@ TEST_F(FrontEnd, ATerminalGetsAPrompt) {
   std::string screen(256, '\0');
   screen.resize(std::fread(screen.data(), 1, screen.size(), terminal.get()));
   EXPECT_EQ(screen, "shmq> (error) ERR unknown command 'nope'\r\nshmq> ");
+}
+
+// Here, ask("") only reads: a blank line gets no reply.
+TEST_F(FrontEnd, SubscribersPrintTheConfirmationAndThenEachMessage) {
+  EXPECT_EQ(output("shmq PUBLISH order.q early"), "(integer) 0\n");
+  Child by_name(sandbox, "shmq SUBSCRIBE order.q");
+  Child by_pattern(sandbox, "shmq --json PSUBSCRIBE 'order.*' 'h[ae]llo'");
+  for (const char* line : {R"(1) "subscribe")", R"(2) "order.q")", "3) (integer) 1"}) {
+    EXPECT_EQ(by_name.ask(""), line);
+  }
+  EXPECT_EQ(by_pattern.ask(""), R"(["psubscribe","order.*",1])");
+  EXPECT_EQ(by_pattern.ask(""), R"(["psubscribe","h[ae]llo",2])");
+
+  EXPECT_EQ(output("shmq PUBLISH order.q hello"), "(integer) 2\n");
+  EXPECT_EQ(output("shmq --json", "PUBLISH hillo 1\nPUBLISH hallo 2\nPUBSUB CHANNELS\n"),
+            "0\n1\n[\"order.q\"]\n");
+  for (const char* line : {R"(1) "message")", R"(2) "order.q")", R"(3) "hello")"}) {
+    EXPECT_EQ(by_name.ask(""), line);
+  }
+  EXPECT_EQ(by_pattern.ask(""), R"(["pmessage","order.*","order.q","hello"])");
+  EXPECT_EQ(by_pattern.ask(""), R"(["pmessage","h[ae]llo","hallo","2"])");
+
+  kill(by_name.pid(), SIGKILL);
+  by_name.finish();
+  EXPECT_EQ(output("shmq PUBLISH order.q again"), "(integer) 1\n");
+  std::filesystem::remove_all(sandbox.store());
+  const Outcome end = by_pattern.finish();
+  EXPECT_EQ(end.status, 1);
+  EXPECT_NE(end.out.find("ERR the subscriptions have ended"), std::string::npos) << end.out;
+}
+
+TEST_F(FrontEnd, LineModePrintsMessagesWhileItWaitsForCommands) {
+  Child session(sandbox, "shmq --json");
+  EXPECT_EQ(session.ask("PSUBSCRIBE a*"), R"(["psubscribe","a*",1])");
+  EXPECT_EQ(session.ask("SUBSCRIBE a"), R"(["subscribe","a",2])");
+  EXPECT_EQ(output("shmq PUBLISH a hi"), "(integer) 2\n");
+  EXPECT_EQ(session.ask(""), R"(["message","a","hi"])");
+  EXPECT_EQ(session.ask(""), R"(["pmessage","a*","a","hi"])");
+  EXPECT_TRUE(session.ask("XLEN s").starts_with(R"({"error":"ERR Can't execute 'xlen')"));
+  EXPECT_EQ(session.ask("PING"), R"(["pong",""])");
+  EXPECT_EQ(session.ask("UNSUBSCRIBE"), R"(["unsubscribe","a",1])");
+  EXPECT_EQ(session.ask("UNSUBSCRIBE"), R"(["unsubscribe",null,1])");
+  EXPECT_EQ(session.ask("PUNSUBSCRIBE"), R"(["punsubscribe","a*",0])");
+  EXPECT_EQ(session.ask("XLEN s"), "0");
+  EXPECT_EQ(session.finish().out, "");
+}
+
+TEST_F(FrontEnd, AStoppedSubscriberSaysHowManyMessagesItMissed) {
+  Child subscriber(sandbox, "shmq --json SUBSCRIBE a");
+  EXPECT_EQ(subscriber.ask(""), R"(["subscribe","a",1])");
+  subscriber.await_sleep();
+  kill(subscriber.pid(), SIGSTOP);
+  const Store store = Store::open(sandbox.store());
+  const std::string payload(100'000, 'x');
+  for (int message = 0; message < 200; ++message) store.publish("a", payload);
+  store.publish("a", "last");
+  kill(subscriber.pid(), SIGCONT);
+
+  int received = 0;
+  int missed = 0;
+  for (std::string line; (line = subscriber.ask("")) != R"(["message","a","last"])";) {
+    const std::string_view notice = R"(["missed",)";
+    line.starts_with(notice) ? missed += std::stoi(line.substr(notice.size())) : ++received;
+  }
+  EXPECT_GT(missed, 100);
+  EXPECT_EQ(missed + received, 200);
 }
 
 }  // namespace

@@ -196,6 +196,8 @@ class DifferentialTest : public ::testing::Test {
   void expect_every_command_was_exercised() {
     for (const commands::Command& command : commands::command_table()) {
       if (command.subcommand == "HELP") continue;  // It describes shmq.
+      // These take several clients: see pubsub_test.cpp.
+      if (command.name.starts_with("PUB") || command.name.ends_with("SUBSCRIBE")) continue;
       std::string name(command.name);
       if (!command.subcommand.empty()) name.append(" ").append(command.subcommand);
       Outcomes& seen = outcomes_[name];

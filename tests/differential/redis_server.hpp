@@ -51,6 +51,8 @@ class RedisServer {
     redisSetTimeout(context_.get(), {patience / 1s, 0});
   }
 
+  [[nodiscard]] const std::string& socket() const noexcept { return socket_; }
+
   /// The major and minor number.
   std::pair<int, int> version() {
     const std::string info = std::get<commands::Bulk>(execute({"INFO", "server"}));

@@ -7,6 +7,7 @@
 #include <system_error>
 
 #include "cli/line_mode.hpp"
+#include "cli/listening.hpp"
 #include "cli/options.hpp"
 #include "cli/output.hpp"
 #include "commands/session.hpp"
@@ -31,7 +32,10 @@ ExitStatus run(const Options& options) {
   const std::vector<std::string_view> words(options.command.begin(), options.command.end());
   const commands::Reply reply = session.execute(words);
   print(reply.failed() ? stderr : stdout, reply, options.format);
-  return reply.failed() ? ExitStatus::failure : ExitStatus::success;
+  if (reply.failed()) return ExitStatus::failure;
+  Listening listening(session.subscriptions(), options.format);
+  listening.for_ever();
+  return listening.failed() ? ExitStatus::failure : ExitStatus::success;
 }
 
 ExitStatus run_command_line(int argc, const char* const* argv) {

@@ -32,4 +32,14 @@ Reply xgroup_destroy(Call& call);
 Reply xgroup_setid(Call& call);
 Reply xpending(Call& call);
 
+// pubsub.cpp
+Reply psubscribe(Call& call);
+Reply publish(Call& call);
+Reply pubsub_channels(Call& call);
+Reply pubsub_numpat(Call& call);
+Reply pubsub_numsub(Call& call);
+Reply punsubscribe(Call& call);
+Reply subscribe(Call& call);
+Reply unsubscribe(Call& call);
+
 }  // namespace shmq::commands

@@ -52,6 +52,7 @@ class Keyspace {
  public:
   explicit Keyspace(Store store) : store_(std::move(store)) {}
 
+  [[nodiscard]] const Store& store() const noexcept { return store_; }
   [[nodiscard]] std::optional<Stream> find_stream(std::string_view key);
   /// Created if absent.
   Stream stream(std::string_view key);

@@ -49,14 +49,22 @@ Reply Session::execute(Words words, const std::stop_token& stop) {
 Reply Session::run(Words words, const std::stop_token& stop) {
   Arguments arguments(words);
   const Command& command = take_command(arguments);
+  if (subscriptions_.restricts_commands()) {
+    command.check_allowed_while_subscribed();
+    if (command.name == "PING") {
+      return array_of(Bulk("pong"), Bulk(arguments.empty() ? "" : arguments.take()));
+    }
+  }
   for (int attempt = 1;; ++attempt) {
     try {
-      Call call{keys_, arguments, stop};
+      Call call{keys_, arguments, stop, subscriptions_};
       return command.run(call);
     } catch (const Error& error) {
       const bool store_removed = error.code() == Errc::removed;
       if (attempt == max_attempts || !(store_removed || is_gone(error))) throw;
-      if (store_removed) keys_ = Keyspace(Store::open(store_, options_));
+      if (!store_removed) continue;
+      keys_ = Keyspace(Store::open(store_, options_));
+      if (auto failure = subscriptions_.end(error)) return std::move(*failure);
     }
   }
 }

@@ -9,6 +9,7 @@
 #include "commands/arguments.hpp"
 #include "commands/keyspace.hpp"
 #include "commands/reply.hpp"
+#include "commands/subscriptions.hpp"
 
 namespace shmq::commands {
 
@@ -22,12 +23,16 @@ class Session {
   /// ends a blocking command as its timeout would.
   Reply execute(Words words, const std::stop_token& stop = {});
 
+  /// Holds the further replies of a command that has several, and the messages that have come.
+  [[nodiscard]] Subscriptions& subscriptions() noexcept { return subscriptions_; }
+
  private:
   Reply run(Words words, const std::stop_token& stop);
 
   std::string store_;
   StoreOptions options_;
   Keyspace keys_;
+  Subscriptions subscriptions_;
 };
 
 }  // namespace shmq::commands

@@ -12,13 +12,16 @@ namespace {
 
 constexpr std::size_t many = SIZE_MAX;
 
-Reply xgroup_help(Call& /*call*/) {
+Reply help_for(std::string_view name) {
   Array lines;
   for (const Command& command : command_table()) {
-    if (command.name == "XGROUP") lines.emplace_back(command.usage());
+    if (command.name == name) lines.emplace_back(command.usage());
   }
   return lines;
 }
+
+Reply xgroup_help(Call& /*call*/) { return help_for("XGROUP"); }
+Reply pubsub_help(Call& /*call*/) { return help_for("PUBSUB"); }
 
 constexpr auto table = std::to_array<Command>({
     {"XADD", "", 4, many, xadd,
@@ -39,15 +42,25 @@ constexpr auto table = std::to_array<Command>({
     {"XACK", "", 3, many, xack, "key group id..."},
     {"XPENDING", "", 2, many, xpending, "key group [[IDLE ms] start end count [consumer]]"},
     {"XCLAIM", "", 5, many, xclaim, "key group consumer min-idle-ms id..."},
+    {"PUBLISH", "", 2, 2, publish, "channel message"},
+    {"SUBSCRIBE", "", 1, many, subscribe, "channel..."},
+    {"PSUBSCRIBE", "", 1, many, psubscribe, "pattern..."},
+    {"UNSUBSCRIBE", "", 0, many, unsubscribe, "[channel...]"},
+    {"PUNSUBSCRIBE", "", 0, many, punsubscribe, "[pattern...]"},
+    {"PUBSUB", "CHANNELS", 0, many, pubsub_channels, "[pattern]"},
+    {"PUBSUB", "NUMSUB", 0, many, pubsub_numsub, "[channel...]"},
+    {"PUBSUB", "NUMPAT", 0, 0, pubsub_numpat, ""},
+    {"PUBSUB", "HELP", 0, 0, pubsub_help, ""},
     {"DEL", "", 1, many, del, "key..."},
     {"EXISTS", "", 1, many, exists, "key..."},
     {"TYPE", "", 1, 1, type, "key"},
     {"PING", "", 0, 1, ping, "[message]"},
 });
 
-// Redis's other stream commands.
-constexpr auto unsupported = std::to_array<std::string_view>(
-    {"XACKDEL", "XAUTOCLAIM", "XCFGSET", "XDEL", "XDELEX", "XINFO", "XNACK", "XSETID"});
+// Redis's other stream and pub/sub commands.
+constexpr auto unsupported =
+    std::to_array<std::string_view>({"XACKDEL", "XAUTOCLAIM", "XCFGSET", "XDEL", "XDELEX", "XINFO",
+                                     "XNACK", "XSETID", "SPUBLISH", "SSUBSCRIBE", "SUNSUBSCRIBE"});
 
 // How much of the caller's words an error repeats.
 constexpr std::size_t quoted_bytes = 128;
@@ -91,6 +104,13 @@ std::string Command::usage() const {
     if (!part.empty()) text.append(" ").append(part);
   }
   return text;
+}
+
+void Command::check_allowed_while_subscribed() const {
+  if (name.ends_with("SUBSCRIBE") || name == "PING") return;
+  throw Refusal{"ERR Can't execute '", error_name(name, subcommand),
+                "': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in "
+                "this context"};
 }
 
 std::span<const Command> command_table() noexcept { return table; }

@@ -13,12 +13,14 @@
 namespace shmq::commands {
 
 class Keyspace;
+class Subscriptions;
 
 /// What a command runs with.
 struct Call {
   Keyspace& keys;
   Arguments args;  ///< Those after the command's name. Their number fits the table.
   std::stop_token stop;
+  Subscriptions& subscriptions;
 };
 
 struct Command {
@@ -33,6 +35,8 @@ struct Command {
 
   /// The name and syntax, for help texts.
   [[nodiscard]] std::string usage() const;
+  /// Throws Refusal unless a RESP2 client may run it while it has subscriptions.
+  void check_allowed_while_subscribed() const;
 };
 
 std::span<const Command> command_table() noexcept;
