@@ -14,6 +14,7 @@
 #include <shmq/group.hpp>
 #include <shmq/id.hpp>
 #include <shmq/keys.hpp>
+#include <shmq/listener.hpp>
 #include <shmq/options.hpp>
 #include <shmq/reader.hpp>
 #include <shmq/selector.hpp>

@@ -41,7 +41,8 @@ void remove_inbox(const Registry& registry, SubscriberRef ref) {
   os::after_commit([&] {
     // Idle publishers keep the file mapped, and should not keep its backlog.
     if (const auto inbox = open_inbox(registry, ref)) {
-      log::trim(*inbox, log::head_for_length(*inbox, 0));
+      log::raise_head(*inbox, log::head_for_length(*inbox, 0));
+      log::free_emptied(*inbox);
       log::free_emptied(*inbox);
     }
   });

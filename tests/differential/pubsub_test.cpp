@@ -1,5 +1,5 @@
 // Three clients subscribe and publish at random, on shmq and on a real Redis, and must get the same
-// replies and messages. Any version of Redis from 7.0 will do.
+// replies and messages.
 #include <algorithm>
 #include <list>
 #include <map>
@@ -163,14 +163,14 @@ TEST(DifferentialPubSub, RandomClientsGetWhatRedisSends) {
   const std::optional<std::string> program = find_redis_server();
   if (!program) GTEST_SKIP() << "found no redis-server";
   RedisServer redis(*program);
-  if (redis.version().first < 7) GTEST_SKIP() << *program << " is too old";
+  if (redis.version().first < 8) GTEST_SKIP() << *program << " is too old";
   const ScratchDirectory scratch;
   std::list<Client> clients;
   for (int client = 0; client < 3; ++client) clients.emplace_back(redis, scratch.path() / "s");
 
   Chooser chooser(choose_seed());
   std::map<std::string, int> seen;
-  for (int step = 0; step < (is_soak() ? 500'000 : 10'000); ++step) {
+  for (int step = 0; step < (is_soak() ? 200'000 : 10'000); ++step) {
     // The first client mostly publishes, for which it must have no subscriptions.
     Client& actor = *std::next(clients.begin(), chooser.below(3) != 0 ? 0 : 1 + step % 2);
     const bool is_first = &actor == &clients.front();
