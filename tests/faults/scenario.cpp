@@ -17,13 +17,6 @@ void run(const Hook& hook, Argument& argument) {
   if (hook) hook(argument);
 }
 
-// A tracer and its children take turns, which is several times faster on one processor.
-void stay_on_this_processor() {
-  cpu_set_t only{};
-  CPU_SET(static_cast<std::size_t>(::sched_getcpu()), &only);
-  ::sched_setaffinity(0, sizeof only, &only);
-}
-
 void survive(World& world, Fault fault) {
   if (fault == Fault::short_pause) {
     world.take_census();
@@ -134,6 +127,14 @@ class Trials {
   Trace casualty_trace_;
 };
 
+}  // namespace
+
+void stay_on_this_processor() {
+  cpu_set_t only{};
+  CPU_SET(static_cast<std::size_t>(::sched_getcpu()), &only);
+  ::sched_setaffinity(0, sizeof only, &only);
+}
+
 std::vector<std::size_t> choose_points(std::size_t count) {
   if (const char* const only = std::getenv("SHMQ_POINT")) {
     return {std::min<std::size_t>(std::stoull(only), count - 1)};
@@ -148,8 +149,6 @@ std::vector<std::size_t> choose_points(std::size_t count) {
   for (std::size_t& point : points) point = (point * count + random() % count) / sampled_points;
   return points;
 }
-
-}  // namespace
 
 void try_every_point(const Scenario& scenario) {
   if (const auto reason = why_tracing_is_impossible()) GTEST_SKIP() << *reason;

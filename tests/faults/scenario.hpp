@@ -41,6 +41,13 @@ struct Scenario {
 /// at the first failure.
 void try_every_point(const Scenario& scenario);
 
+// For trials that have another world.
+
+/// Which of `count` points to try, as above.
+std::vector<std::size_t> choose_points(std::size_t count);
+/// A tracer and its children take turns, which is several times faster on one processor.
+void stay_on_this_processor();
+
 // Parts that many scenarios use.
 
 inline constexpr std::size_t segment = entries_per_segment;
