@@ -77,6 +77,7 @@ GroupInfo Group::info() const {
 
 void Group::seek(Start start, std::optional<std::uint64_t> entries_read) const {
   group::move_group(usable(*state_), {start, entries_read});
+  state_->view.log().emit("xgroup-setid");
 }
 
 void Group::advance_to(Id id) const {

@@ -4,7 +4,6 @@
 #include "api/source.hpp"
 #include "group/administration.hpp"
 #include "group/removal.hpp"
-#include "log/catalogue.hpp"
 #include "log/prefault.hpp"
 #include "log/seal.hpp"
 #include "log/settings.hpp"
@@ -112,6 +111,7 @@ std::vector<Removal> Stream::remove(std::span<const Id> ids, References referenc
 
 void Stream::set_last_id(Id id, const StreamCounters& counters) const {
   log::set_last_id(usable(*state_), id, counters);
+  state_->log->emit("xsetid");
 }
 
 void Stream::set_token_window(const TokenWindow& window) const {
@@ -120,7 +120,9 @@ void Stream::set_token_window(const TokenWindow& window) const {
 
 Group Stream::group(std::string_view name, Start start) const {
   if (auto found = find_group(name)) return std::move(*found);
-  return Group(group_state(state_, group::create_group(*state_->log, name, {start}).group, name));
+  const group::Creation creation = group::create_group(*state_->log, name, {start});
+  if (creation.is_new) state_->log->emit("xgroup-create");
+  return Group(group_state(state_, creation.group, name));
 }
 
 Group Stream::create_group(std::string_view name, Start start,
@@ -131,6 +133,7 @@ Group Stream::create_group(std::string_view name, Start start,
     os::fail(Errc::group_exists, state_->log->title() + " has a group " + os::quote(name) +
                                      " already; use group() to open it");
   }
+  state_->log->emit("xgroup-create");
   return Group(group_state(state_, creation.group, name));
 }
 
@@ -141,7 +144,9 @@ std::optional<Group> Stream::find_group(std::string_view name) const {
 }
 
 bool Stream::destroy_group(std::string_view name) const {
-  return group::destroy_group(usable(*state_), name);
+  const bool destroyed = group::destroy_group(usable(*state_), name);
+  if (destroyed) state_->log->emit("xgroup-destroy");
+  return destroyed;
 }
 
 std::vector<std::string> Stream::group_names() const { return group::group_names(usable(*state_)); }
@@ -154,6 +159,6 @@ void Stream::prefault(std::size_t entry_bytes) const {
   log::prefault(usable(*state_), entry_bytes);
 }
 
-void Stream::destroy() const { log::destroy_log(*state_->log); }
+void Stream::destroy() const { keys::remove_log(state_->store->space, *state_->log); }
 
 }  // namespace shmq

@@ -146,6 +146,7 @@ std::vector<Removal> remove_entries(log::Log& log, std::span<const Id> ids, Refe
     }
     results.push_back(result);
   }
+  if (std::ranges::count(results, Removal::removed) != 0) log.emit("xdel");
   return results;
 }
 
@@ -155,23 +156,31 @@ std::vector<Removal> acknowledge_and_remove(const View& group, std::span<const I
   results.reserve(ids.size());
   Remover remover(group.log());
   log::Walker& walker = remover.walker();
+  bool removed_any = false;
   for (const Id id : ids) {
     if (!walker.find(id) || !settle_at(group, walker.segment(), walker.index() - 1)) {
       results.push_back(Removal::missing);
     } else {
-      const bool retained = remover.remove_last(id, references) == Removal::retained;
-      results.push_back(retained ? Removal::retained : Removal::removed);
+      const Removal result = remover.remove_last(id, references);
+      removed_any = removed_any || result == Removal::removed;
+      results.push_back(result == Removal::retained ? result : Removal::removed);
     }
   }
+  if (removed_any) group.log().emit("xdel");
   return results;
 }
 
 std::uint64_t trim(log::Log& log, const TrimOptions& options) {
-  if (options.references == References::respect) return trim_acknowledged(log, options);
-  const auto first = options.references == References::remove ? first_id(log) : std::nullopt;
-  const Position head = log::head_for(log, options);
-  const std::uint64_t removed = log::trim(log, head);
-  if (first) for_each_group(log, [&](const View& group) { settle_trimmed(group, *first, head); });
+  std::uint64_t removed = 0;
+  if (options.references == References::respect) {
+    removed = trim_acknowledged(log, options);
+  } else {
+    const auto first = options.references == References::remove ? first_id(log) : std::nullopt;
+    const Position head = log::head_for(log, options);
+    removed = log::trim(log, head);
+    if (first) for_each_group(log, [&](const View& group) { settle_trimmed(group, *first, head); });
+  }
+  if (removed != 0) log.emit("xtrim");
   return removed;
 }
 

@@ -168,6 +168,7 @@ Admission admit_consumer(const View& group, std::string_view name, bool held) {
         format::RosterVersion::put(format::RosterVersion::get(roster) + 1) | candidate->owner();
     if (group.block().roster.replace(roster, admitted, seq_cst)) {  // The commit. SYNC(roster).
       settle_roster(group);
+      group.log().emit("xgroup-createconsumer");
       return {candidate->owner(), true};
     }
   }

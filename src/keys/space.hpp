@@ -34,7 +34,10 @@ class Space final : public peers::Chores {
 
   /// Reaps a batch of expired keys, unless a writer has the turn. True if some are left.
   bool tend() noexcept override;
-  /// The same until none are left, or a writer is in the way.
+  void publish_event(const char* event, std::string_view key) noexcept override {
+    events.emit(EventClass::stream, event, key);
+  }
+  /// Reaps until none are left, or a writer is in the way.
   void reap_all() noexcept;
   /// Reaps a batch, and returns when to try again.
   [[nodiscard]] os::Instant keep_time() noexcept;

@@ -73,7 +73,8 @@ Outcome check_chosen_id(Log& log, std::uint32_t count, const AddOptions& options
 bool has_cap(const AddOptions& options) noexcept { return options.max_length || options.min_id; }
 
 void apply_cap(Log& log, const AddOptions& options) {
-  if (options.references != References::keep) {
+  // Only the full trim finds out whether it has removed anything.
+  if (options.references != References::keep || log.has_events()) {
     return log.holders().trim(log, {options.max_length, options.min_id, options.references});
   }
   if (options.max_length) raise_head(log, head_for_length(log, *options.max_length));
@@ -159,6 +160,7 @@ Outcome add_with(Log& log, const AddOptions& options, Attempt attempt) {
   Outcome outcome = attempt_with_space(log, attempt, now_ms);
   if (outcome.error == Errc::full) [[unlikely]]
     outcome = retry_for_room(log, options, attempt);
+  if (outcome.ok()) log.emit("xadd");
   if (outcome.ok() && has_cap(options)) cap_after_commit(log, options);
   return outcome;
 }
@@ -263,7 +265,10 @@ template <class Messages>
   const Errc error = append_in_tail(log, messages, bytes, id, options);
   if (error == segment_ended) [[unlikely]]
     return append_by_draft(log, messages, bytes, options);
-  if (error == Errc{} && has_cap(options)) cap_after_commit(log, options);
+  if (error == Errc{}) [[likely]] {
+    log.emit("xadd");
+    if (has_cap(options)) cap_after_commit(log, options);
+  }
   return {{id.ms, id.seq}, error};
 }
 

@@ -20,6 +20,7 @@ os::Instant next_check_time() noexcept {
 constexpr std::uint64_t max_file_bytes = format::zone_end(format::zone_count - 1);
 
 constinit std::atomic<std::uint64_t> logs_opened{0};
+constinit const format::Shared<std::uint32_t> no_events{};
 
 }  // namespace
 
@@ -28,6 +29,8 @@ Log::Log(peers::Peer& peer, const Holders& holders, const os::File& file, std::s
       holders_(holders),
       first_zone_(file, 0, format::zone_end(0)),
       front_(reinterpret_cast<format::StreamFront*>(first_zone_.data())),
+      events_(header().identity.kind == format::FileKind::stream ? peer.shared().key_events
+                                                                 : no_events),
       serial_(logs_opened.fetch_add(1, relaxed) + 1),  // Only unique.
       next_check_(next_check_time()),
       file_name_(std::move(file_name)) {
@@ -132,12 +135,17 @@ os::Instant Log::next_tick() const noexcept {
   return deadline == 0 ? next : std::min(next, os::instant_after(deadline));
 }
 
+void Log::publish_event(const char* event) const noexcept {
+  if (peer_.chores() != nullptr) peer_.chores()->publish_event(event, name_);
+}
+
 void Log::check_present() {
   const os::Instant next = next_check_time();
   if (!is_linked()) fail_gone();
   next_check_.store(next, relaxed);
   // Not for an inbox: chores publish, and the caller may be in the middle of that.
-  if (format::is_key(header().identity.kind) && peer_.do_chores()) {
+  if (format::is_key(header().identity.kind) && peer_.chores() != nullptr &&
+      peer_.chores()->tend()) {
     next_check_.store(os::coarse_now() + chore_interval, relaxed);
   }
 }

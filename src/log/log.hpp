@@ -12,6 +12,7 @@
 #include <shmq/error.hpp>
 #include <shmq/id.hpp>
 
+#include "format/key_events.hpp"
 #include "format/stream_file.hpp"
 #include "os/clock.hpp"
 #include "peers/peer.hpp"
@@ -131,6 +132,17 @@ class Log {
   [[nodiscard]] os::Instant next_tick() const noexcept;
   [[nodiscard]] bool is_linked() const { return peer_.directory().holds(file_name_, inode_); }
 
+  /// Whether this is a stream, and the store has chosen the key events of streams.
+  [[nodiscard, gnu::always_inline]] bool has_events() const noexcept {
+    constexpr auto wanted = static_cast<std::uint32_t>(format::EventClass::stream);
+    return (events_.load(relaxed) & wanted) != 0;  // A setting that guards no other data.
+  }
+  /// After a commit: publishes such an event.
+  [[gnu::always_inline]] void emit(const char* event) const noexcept {
+    if (has_events()) [[unlikely]]
+      publish_event(event);
+  }
+
   /// Waits for the administration lock.
   [[nodiscard]] std::unique_ptr<os::ByteLock> lock() const;
   [[nodiscard]] const std::string& file_name() const noexcept { return file_name_; }
@@ -142,6 +154,7 @@ class Log {
  private:
   std::byte* map(std::uint64_t offset, std::uint64_t size);
   [[nodiscard]] bool settle_deadline() const noexcept;
+  [[gnu::cold]] void publish_event(const char* event) const noexcept;
   void check_present();
   [[nodiscard]] os::File reopen() const;
   [[noreturn]] void fail_gone() const;
@@ -150,6 +163,7 @@ class Log {
   const Holders& holders_;
   os::Mapping first_zone_;
   format::StreamFront* front_;
+  const format::Shared<std::uint32_t>& events_;
   std::uint64_t serial_;
   std::array<std::atomic<const os::Mapping*>, format::zone_count> zones_{};
   std::atomic<std::uint64_t> known_size_{0};

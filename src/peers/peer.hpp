@@ -9,6 +9,7 @@
 #include <atomic>
 #include <memory>
 #include <string>
+#include <string_view>
 
 #include "format/store_file.hpp"
 #include "os/byte_lock.hpp"
@@ -20,11 +21,12 @@ namespace shmq::peers {
 
 using format::PeerId;
 
-/// Work for the whole store, which with no daemon falls to whoever is using it.
+/// A server's work for the whole store, which with no daemon falls to whoever is using it.
 class Chores {
  public:
   /// Does a little, without waiting. True if more is left.
   virtual bool tend() noexcept = 0;
+  virtual void publish_event(const char* event, std::string_view key) noexcept = 0;
 
  protected:
   Chores() = default;
@@ -69,7 +71,8 @@ class Peer {
 
   /// Before the peer is shared between threads.
   void set_chores(Chores& chores) noexcept { chores_ = &chores; }
-  bool do_chores() const noexcept { return chores_ != nullptr && chores_->tend(); }
+  /// Null for a peer that is no Store's.
+  [[nodiscard]] Chores* chores() const noexcept { return chores_; }
 
   /// How many doorbells may be touched.
   [[nodiscard]] std::uint32_t doorbell_limit();
