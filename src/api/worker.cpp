@@ -34,10 +34,10 @@ std::optional<std::string> try_handler(const Worker::Handler& handler, const Ent
   }
 }
 
-const char* why_unfinished(group::Owner last, group::Owner ours) {
-  if (last == format::nobody_released) return "its last consumer released it";
-  if (last == format::nobody_failed) return "its last handler threw";
-  if (last == format::nobody_abandoned || last == ours) return "its last consumer died or left";
+const char* why_unfinished(const group::View& view, group::Owner last, group::Owner ours) {
+  if (last == view.nobody(format::Why::released)) return "its last consumer released it";
+  if (last == view.nobody(format::Why::failed)) return "its last handler threw";
+  if (format::is_nobody(last) || last == ours) return "its last consumer died or left";
   return "its last consumer's lease ran out";
 }
 
@@ -95,7 +95,7 @@ class Shift {
       handle(batch.front());
     } else {
       give_up(batch.front(),
-              stuck ? stuck.mapped() : why_unfinished(before.owner, state_.member.owner));
+              stuck ? stuck.mapped() : why_unfinished(of_.view, before.owner, state_.member.owner));
     }
     return true;
   }

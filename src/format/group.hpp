@@ -17,11 +17,19 @@ using OwnerIndex = Bits<0, 11>;
 using OwnerGeneration = Bits<11, 25>;
 static_assert(OwnerIndex::max + 1 == limits::consumers_per_group);
 
-/// No consumer has generation zero. Such an owner says why a pending entry has no consumer.
-constexpr bool is_nobody(Owner owner) noexcept { return OwnerGeneration::get(owner) == 0; }
-inline constexpr Owner nobody_released = 0;   // By Group::release().
-inline constexpr Owner nobody_abandoned = 1;  // Its consumer died or left.
-inline constexpr Owner nobody_failed = 2;     // A worker's handler threw.
+/// The generation's top bit marks a pending entry that has no consumer. The other bits then say
+/// why, and in which incarnation of the group, since the next one inherits the cells.
+using NobodyWhy = Bits<0, 2>;
+using NobodyIncarnation = Bits<2, 33>;
+using NobodyFlag = Bits<35, 1>;
+inline constexpr std::uint64_t max_generation = OwnerGeneration::max / 2;
+
+enum class Why : std::uint8_t {
+  released = 0,   // By Group::release().
+  abandoned = 1,  // Its consumer died or left.
+  failed = 2,     // A worker's handler threw.
+};
+constexpr bool is_nobody(Owner owner) noexcept { return NobodyFlag::get(owner) != 0; }
 
 /// Changes whenever the cursor is set rather than advanced, which flips its parity, and whenever an
 /// entry is forced to be pending, which does not. Never zero.

@@ -108,11 +108,12 @@ std::vector<Id> find_idle(const View& group, milliseconds min_idle, std::size_t 
   return ids;
 }
 
-Cell released_cell(Cell cell, const ReleaseOptions& options) {
+Cell released_cell(const View& group, Cell cell, const ReleaseOptions& options) {
   if (options.blame == Blame::none) cell.deliveries -= std::min(cell.deliveries, 1U);
   if (options.blame == Blame::fatal) cell.deliveries = Entry::max_deliveries;
   if (options.deliveries) cell.deliveries = std::min(*options.deliveries, Entry::max_deliveries);
-  return {CellState::pending, format::nobody_released, cell.epoch, os::wall_ms(), cell.deliveries};
+  return {CellState::pending, group.nobody(format::Why::released), cell.epoch, os::wall_ms(),
+          cell.deliveries};
 }
 
 bool release_at(const View& group, const log::Segment& segment, std::uint32_t index,
@@ -120,10 +121,10 @@ bool release_at(const View& group, const log::Segment& segment, std::uint32_t in
   for (;;) {
     Ledger ledger(group, segment, group.cursor());
     if (const auto found = ledger.pending(index)) {
-      if (ledger.replace(*found, released_cell(found->cell, options))) return true;
+      if (ledger.replace(*found, released_cell(group, found->cell, options))) return true;
     } else if (!options.force || !can_revive(segment, index)) {
       return false;
-    } else if (revive(group, segment, index, released_cell({}, options), nullptr)) {
+    } else if (revive(group, segment, index, released_cell(group, {}, options), nullptr)) {
       return true;
     }
   }

@@ -53,7 +53,7 @@ class Ledger {
         }
       }
       if (!found.cell.is_pending()) return std::nullopt;
-      if (group_.has_consumer(found.cell.owner) || format::is_nobody(found.cell.owner)) [[likely]]
+      if (group_.honours(found.cell.owner)) [[likely]]
         return found;
       if (bury(found)) return std::nullopt;
     }

@@ -37,7 +37,7 @@ std::uint64_t fail_claims_under_way(const View& group, Owner owner, bool release
       Cell plain = found->cell;
       plain.state = CellState::pending;
       if (releases && plain.owner == owner) {
-        plain.owner = format::nobody_abandoned;
+        plain.owner = group.nobody(format::Why::abandoned);
         plain.delivered_ms = std::min(plain.delivered_ms, os::wall_ms());
       } else if (found->cell.state == CellState::wanted) {
         ++plain.delivered_ms;  // So the cell is never what the claimer saw, even if wanted again.

@@ -39,7 +39,7 @@ bool revive(const View& group, const log::Segment& segment, std::uint32_t index,
   // As in a claim: a deletion of the consumer that this misses will set the cell back.
   if (member != nullptr && !stay_joined(group, *member, Displace::the_dead)) return false;
   desired.state = CellState::pending;
-  desired.owner = member != nullptr ? member->owner : format::nobody_released;
+  desired.owner = member != nullptr ? member->owner : group.nobody(format::Why::released);
   return cell.replace(raw, desired.encode());  // The commit. SYNC(cell).
 }
 

@@ -23,7 +23,7 @@ std::optional<Owner> find_consumer(const View& group, std::string_view name);
 constexpr Owner next_generation(Owner owner) noexcept {
   using format::OwnerGeneration;
   return format::OwnerIndex::get(owner) |
-         OwnerGeneration::put(OwnerGeneration::get(owner) % OwnerGeneration::max + 1);
+         OwnerGeneration::put(OwnerGeneration::get(owner) % format::max_generation + 1);
 }
 
 struct Admission {

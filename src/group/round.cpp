@@ -92,8 +92,8 @@ bool Round::put_back(Id id, std::uint64_t due_ms) {
   for (;;) {
     const auto found = ledger.pending(walker.index() - 1);
     if (!found || found->cell.owner != member_.owner) return false;
-    const Cell waiting{CellState::pending, format::nobody_failed, found->cell.epoch, due_ms,
-                       found->cell.deliveries};
+    const Cell waiting{CellState::pending, group_.nobody(format::Why::failed), found->cell.epoch,
+                       due_ms, found->cell.deliveries};
     if (ledger.replace(*found, waiting)) break;
   }
   group_.block().releases.fetch_add(1, seq_cst);  // SYNC(release)

@@ -108,6 +108,15 @@ class View {
     return entry_of(owner).word.low.load(seq_cst) ==  // SYNC(consumer)
            entry_word(format::ConsumerState::live, owner);
   }
+  /// The owner of this group's pending entries that have no consumer.
+  [[nodiscard]] Owner nobody(format::Why why) const noexcept {
+    return format::NobodyFlag::put(1) | format::NobodyIncarnation::put(incarnation()) |
+           format::NobodyWhy::put(static_cast<std::uint8_t>(why));
+  }
+  /// Whether a pending cell with this owner counts. Once false, false for good.
+  [[nodiscard]] bool honours(Owner owner) const noexcept {
+    return has_consumer(owner) || (owner & ~format::NobodyWhy::max) == nobody({});
+  }
 
  private:
   View(log::Log& log, GroupIndex index, std::uint64_t state, format::GroupBlock& block) noexcept

@@ -1,9 +1,8 @@
 #include "log/recycler.hpp"
 
 #include "log/length.hpp"
-#include "log/tokens.hpp"
-
 #include "log/settings.hpp"
+#include "log/tokens.hpp"
 
 namespace shmq::log {
 namespace {
@@ -129,11 +128,15 @@ bool retire_unwanted(const Tail& tail) {
   return usage.oldest && retire_one(tail, *usage.oldest, Reason::no_space);
 }
 
-void retire_emptied(const Tail& tail) {
+bool retire_emptied(const Tail& tail) {
   Log& log = tail.segment.log();
+  bool all_empty = true;
   for_each_sealed(log, tail.segment.ref().sequence, [&](const Sealed& sealed) {
-    if (const auto verdict = judge(log, sealed.ref, Reason::emptied)) retire(log, *verdict);
+    const auto verdict = judge(log, sealed.ref, Reason::emptied);
+    if (verdict) retire(log, *verdict);
+    all_empty = all_empty && verdict;
   });
+  return all_empty;
 }
 
 void retire_all(Log& log) {

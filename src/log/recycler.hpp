@@ -31,8 +31,8 @@ bool make_room(const Tail& tail, std::uint32_t bytes, Usage& usage);
 /// stream is. False if there is none.
 bool retire_unwanted(const Tail& tail);
 
-/// Retires the segments that have no entry left, pending or not.
-void retire_emptied(const Tail& tail);
+/// Retires the segments that have no entry left, pending or not. False if any has one.
+bool retire_emptied(const Tail& tail);
 /// For a deleted stream.
 void retire_all(Log& log);
 

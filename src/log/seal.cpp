@@ -71,7 +71,7 @@ Position rebase(Log& log, Id id) {
                    " cannot go below its newest entry; trim it to nothing first");
     }
     if (blocked && tail.end.count == 0) {
-      retire_emptied(tail);
+      if (!retire_emptied(tail)) log.fail_corrupt("its deletions are miscounted");
     } else if (!claim) {
       claim = claim_small_segment(log);  // By R3 the tail is then read again.
     } else {

@@ -101,7 +101,8 @@ class Segment {
       record.id = advance(leader.id, found);
       found += leader.index;
     }
-    if (found != index || index >= room_ / sizeof(format::RecordHeader) ||
+    // The bitmap must have a bit for the next record too.
+    if (found != index || index >= room_ / sizeof(format::RecordHeader) - 1 ||
         !format::fits({index + 1, record.link()}, room_)) [[unlikely]] {
       log_->fail_corrupt("a record is out of place");
     }
