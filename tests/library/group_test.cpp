@@ -187,5 +187,134 @@ TEST_F(GroupTest, NamesAreAnyBytesUpToTheLimit) {
   EXPECT_EQ(stream.group_names().size(), 4U);
 }
 
+class ClaimTest : public StoreTest {
+ protected:
+  using Keys = std::vector<std::uint64_t>;
+
+  ClaimTest() {
+    for (const std::uint64_t key : run_of(0, 300)) added.push_back(add_keyed(stream, key));
+  }
+  [[nodiscard]] std::span<const Id> entry(std::size_t key) const { return {&added.at(key), 1}; }
+  [[nodiscard]] PendingEntry standing(std::size_t key) const {
+    return group.pending({added[key], added[key]}).at(0);
+  }
+  static Time ago(std::chrono::milliseconds time) {
+    return std::chrono::floor<std::chrono::milliseconds>(std::chrono::system_clock::now()) - time;
+  }
+
+  Stream stream = store.stream("s");
+  Group group = stream.group("g");
+  Consumer first = group.consumer("first");
+  Consumer second = group.consumer("second");
+  std::vector<Id> added;
+};
+
+TEST_F(ClaimTest, OptionsSetTheTimeAndTheCount) {
+  first.read({.count = 2});
+  const Time then = ago(2h);
+  EXPECT_EQ(second.claim(entry(0), {}, {.delivered_at = then, .counts = false})[0].deliveries(),
+            1U);
+  EXPECT_EQ(standing(0).delivered_at, then);
+  EXPECT_EQ(keys(first.claim(added, 1h, {.deliveries = 9})), Keys{0});
+  EXPECT_EQ(standing(0).deliveries, 9U);
+  EXPECT_LT(standing(0).idle, 1h);
+}
+
+TEST_F(ClaimTest, ForceRevivesAnEntryThatScansHavePassedAndKeepsItsRoom) {
+  first.ack(first.read({.count = 290}));
+  ASSERT_TRUE(group.pending().empty());
+  EXPECT_TRUE(second.claim(entry(5)).empty());
+  EXPECT_EQ(keys(second.claim(entry(5), 1h, {.force = true})), Keys{5});
+  EXPECT_EQ(group.release(entry(295), {.force = true}), 1U);
+  EXPECT_EQ(group.pending_summary().count, 2U);
+  EXPECT_EQ(standing(295).deliveries, 0U);
+
+  EXPECT_EQ(first.ack(first.read({.count = all})), 10U);
+  stream.set_capacity(64 * kib);
+  for (const std::uint64_t key : run_of(300, 3000)) add_keyed(stream, key), first.ack(first.read());
+  EXPECT_EQ(keys(second.read_pending()), Keys{5});
+  EXPECT_EQ(group.pending_summary().count, 1U);
+}
+
+TEST_F(ClaimTest, AReleasedEntryIsAnyonesAtOnce) {
+  first.read({.count = 4});
+  EXPECT_EQ(group.release(entry(0), {.blame = Blame::none}), 1U);
+  group.release(entry(1));
+  group.release(entry(2), {.blame = Blame::fatal});
+  EXPECT_EQ(group.release(entry(9)), 0U);
+  EXPECT_EQ(group.delete_consumer("first"), 1U);
+  EXPECT_EQ(std::tuple(standing(0).deliveries, standing(1).deliveries, standing(2).deliveries),
+            std::tuple(0U, 1U, Entry::max_deliveries));
+  EXPECT_TRUE(standing(1).released && standing(1).consumer.empty());
+  EXPECT_TRUE(group.pending_summary().consumers.empty());
+  EXPECT_EQ(keys(second.read({.count = 1})), Keys{4});
+  EXPECT_EQ(keys(second.claim(added, 1h)), run_of(0, 3));
+}
+
+TEST_F(ClaimTest, ANewGroupInheritsNoReleasedEntry) {
+  first.read({.count = 2});
+  ASSERT_EQ(group.release(added), 2U);
+  stream.destroy_group("g");
+  const Group next = stream.create_group("next", Start::now());
+  EXPECT_TRUE(next.pending().empty());
+  EXPECT_TRUE(next.consumer("c").claim(added).empty());
+}
+
+TEST_F(ClaimTest, AutoClaimPagesAndDropsWhatIsGone) {
+  first.read({.count = 30});
+  stream.remove(added[1]);
+  const AutoClaim page = second.auto_claim({.count = 3});
+  EXPECT_EQ(keys(page.entries), (Keys{0, 2}));
+  EXPECT_EQ(page.gone, std::vector{added[1]});
+  ASSERT_EQ(page.next, added[3]);
+  const AutoClaim none = second.auto_claim({.min_idle = 1h, .first = added[3], .count = 2});
+  EXPECT_TRUE(none.entries.empty());
+  EXPECT_EQ(none.next, added[23]);
+  const AutoClaim rest = second.auto_claim({.first = added[23], .counts = false});
+  EXPECT_EQ(keys(rest.entries), run_of(23, 7));
+  EXPECT_EQ(rest.entries[0].deliveries(), 1U);
+  EXPECT_FALSE(rest.next);
+  EXPECT_TRUE(fails_with(Errc::invalid_argument, [&] { second.auto_claim({.count = 0}); }));
+}
+
+TEST_F(ClaimTest, ClaimIdleTakesTheReleasedAndThenTheLongestIdle) {
+  first.read({.count = all});
+  first.claim(entry(0), {}, {.delivered_at = ago(2h)});
+  first.claim(entry(1), {}, {.delivered_at = ago(3h)});
+  first.claim(entry(150), {}, {.delivered_at = ago(4h)});
+  group.release(entry(299));
+  const IdleClaim claimed = second.claim_idle(1h, 3);
+  EXPECT_EQ(keys(claimed.entries), (Keys{299, 150, 1}));
+  ASSERT_EQ(claimed.before.size(), 3U);
+  EXPECT_TRUE(claimed.before[0].released);
+  EXPECT_EQ(claimed.before[1].consumer, "first");
+  EXPECT_GE(claimed.before[1].idle, 4h);
+  EXPECT_EQ(keys(second.claim_idle(1h).entries), Keys{0});
+}
+
+TEST_F(ClaimTest, InfoFollowsReadsAndMoves) {
+  const auto info = [&] {
+    const GroupInfo now = group.info();
+    return std::tuple(now.last_delivered_id, now.entries_read, now.lag);
+  };
+  EXPECT_EQ(info(), std::tuple(Id{}, 0U, 300U));
+  first.read({.count = 3});
+  EXPECT_EQ(info(), std::tuple(added[2], 3U, 297U));
+  first.read_no_ack({.count = 2});
+  group.advance_to(added[1]);
+  EXPECT_EQ(info(), std::tuple(added[4], 5U, 295U));
+  group.advance_to(added[9]);
+  EXPECT_EQ(info(), std::tuple(added[9], 10U, 290U));
+  group.seek(Start::after(added[0]), 40);
+  EXPECT_EQ(info(), std::tuple(added[0], 40U, 299U));
+
+  const std::vector<ConsumerInfo> consumers = group.consumers();
+  ASSERT_EQ(consumers.size(), 2U);
+  EXPECT_EQ(std::pair(consumers[0].name, consumers[0].pending), std::pair(first.name(), 3UL));
+  EXPECT_GT(consumers[0].active, ago(1h));
+  EXPECT_FALSE(consumers[1].active);
+  EXPECT_GT(consumers[1].seen, ago(1h));
+}
+
 }  // namespace
 }  // namespace shmq::test

@@ -99,6 +99,22 @@ class ModelTest : public StoreTest, public ::testing::WithParamInterface<unsigne
     ASSERT_EQ(removed, before - entries.size());
   }
 
+  // A run of neighbours, so that whole segments are emptied now and then.
+  void remove() {
+    const bool settles = below(2) == 0;
+    std::vector<Id> going;
+    auto at = entries.lower_bound(some_id());
+    for (auto left = 1 + below(below(8) == 0 ? 300 : 3); left > 0 && at != entries.end(); --left) {
+      going.push_back(at->first);
+      at = entries.erase(at);
+      for (auto& [name, group] : groups) {
+        if (settles) group.pending.erase(going.back());
+      }
+    }
+    ASSERT_EQ(stream.remove(going, settles ? References::remove : References::keep),
+              std::vector(going.size(), Removal::removed));
+  }
+
   void look() {
     ASSERT_EQ(stream.length(), entries.size());
     const Range range{some_id(), below(2) == 0 ? Id::max() : some_id(), 1 + below(500)};
@@ -166,6 +182,14 @@ class ModelTest : public StoreTest, public ::testing::WithParamInterface<unsigne
     ASSERT_EQ(keys(batch), run_of(entries[id], 1));
   }
 
+  void release(const Group& real, GroupModel& group) {
+    const Id id = some_pending(group);
+    const bool force = below(2) == 0;
+    if (force && entries.contains(id)) group.pending.try_emplace(id, Delivery{"", 0});
+    ASSERT_EQ(real.release({&id, 1}, {.force = force}), group.pending.count(id));
+    if (group.pending.contains(id)) group.pending[id].consumer.clear();
+  }
+
   void read_again(const Group& real, GroupModel& group) {
     const std::string name = some_consumer();
     const Id after = below(2) == 0 ? Id::min() : some_id();
@@ -224,6 +248,7 @@ class ModelTest : public StoreTest, public ::testing::WithParamInterface<unsigne
     const Group real = stream.group(name);
     if (choice < 550) return add();
     if (choice < 553) return trim();
+    if (choice < 570) return remove();
     if (choice < 600) return look();
     if (choice < 640) return follow();
     if (choice < 750) return deliver(real, group);
@@ -232,6 +257,7 @@ class ModelTest : public StoreTest, public ::testing::WithParamInterface<unsigne
     if (choice < 830) return read_again(real, group);
     if (choice < 900) return compare_pending(real, group);
     if (choice < 908) return administer(real, group);
+    if (choice < 928) return release(real, group);
     const Id id = some_pending(group);
     ASSERT_EQ(real.ack(id), group.pending.erase(id) == 1);
   }

@@ -239,5 +239,129 @@ TEST_F(StreamTest, DeletionFailsOldHandlesAndFreesTheName) {
   EXPECT_TRUE(store.find_stream("s")) << "an old handle deleted the new stream";
 }
 
+class TokenTest : public StoreTest {
+ protected:
+  Id send(std::uint64_t key, std::string_view producer = "p") const {
+    return add_keyed(stream, key, 64, {.token = {producer, std::to_string(key)}});
+  }
+
+  Stream stream = store.stream("s");
+};
+
+TEST_F(TokenTest, AProducerKilledAfterItsCommitGetsTheFirstIdBack) {
+  Child producer([&] { send(0), stop_here(); });
+  producer.await_pause();
+  producer.kill();
+  const Id first = stream.last_id();
+  add_keyed(stream, 1);
+  EXPECT_EQ(send(0), first);
+  EXPECT_GT(send(0, "another"), first);
+  EXPECT_EQ(keys(stream.range()), (std::vector<std::uint64_t>{0, 1, 0}));
+  const TokenInfo info = stream.token_info();
+  EXPECT_EQ(std::tuple(info.producers, info.tokens, info.added, info.repeated),
+            std::tuple(2U, 2U, 2U, 1U));
+}
+
+TEST_F(TokenTest, WithoutANameTheContentIsTheToken) {
+  const AddOptions options{.token = {"p"}};
+  const Id first = stream.add({{"a", "1"}, {"b", "2"}}, options);
+  EXPECT_EQ(stream.add({{"b", "2"}, {"a", "1"}}, options), first);
+  stream.add({{"a", "2"}, {"b", "1"}}, options);
+  stream.add({{"a1", ""}, {"b", "2"}}, options);
+  stream.add({{"a", "1"}, {"b", "2"}, {"c", ""}, {"c", ""}}, options);
+  EXPECT_EQ(stream.length(), 4U);
+  EXPECT_EQ(stream.range().front()["b"], "2");
+}
+
+TEST_F(TokenTest, ABatchHasOneTokenAndARepeatNeedsNoValidId) {
+  const std::array batch{Message::raw("one"), Message::raw("two"), Message::raw("three")};
+  const AddOptions options{.id = Id{5, 0}, .token = {"p", "m"}};
+  EXPECT_EQ(stream.add_batch(batch, options), (Id{5, 2}));
+  EXPECT_EQ(stream.add_batch(batch, options), (Id{5, 2}));
+  const Batch entries = stream.range();
+  ASSERT_EQ(entries.size(), 3U);
+  EXPECT_EQ(entries[0]["payload"], "one");
+  EXPECT_EQ(entries[2]["payload"], "three");
+}
+
+TEST_F(TokenTest, ATokenOutlivesItsEntryAndWorksOnAFullStream) {
+  stream.set_capacity(limits::min_capacity);
+  stream.set_policy(Policy::drop_oldest);
+  const Id first = send(0);
+  for (const std::uint64_t key : run_of(1, 1000)) add_keyed(stream, key);
+  stream.set_policy(Policy::keep_all);
+  fill(stream);
+  EXPECT_EQ(send(0), first);
+  EXPECT_TRUE(fails_with(Errc::full, [&] { send(1); }));
+  stream.trim_to_length(0);
+  send(1);
+  add_keyed(stream, 2, limits::min_capacity / 2, {.token = {"p", "largest"}});
+  EXPECT_EQ(keys(stream.range()), run_of(1, 2));
+}
+
+TEST_F(TokenTest, TheWindowBoundsCountAndAge) {
+  stream.set_token_window({.per_producer = 3});
+  const Id quiet = send(0, "quiet");
+  std::vector<Id> sent;
+  for (const std::uint64_t key : run_of(0, 2000)) sent.push_back(send(key));
+  const std::uint64_t memory = stream.info().memory_bytes;
+  EXPECT_EQ(stream.token_info().tokens, 4U);
+  stream.set_token_window({.per_producer = 3});
+  EXPECT_EQ(send(0, "quiet"), quiet);
+  EXPECT_EQ(send(1997), sent[1997]);
+  EXPECT_GT(send(1996), sent.back());
+  EXPECT_LT(memory, mib / 2);
+
+  stream.set_token_window({.lifetime = 1s});
+  const auto start = std::chrono::system_clock::now();
+  const Id again = send(0, "quiet");
+  EXPECT_GT(again, quiet);
+  EXPECT_TRUE(eventually([&] { return send(0, "quiet") != again; }));
+  EXPECT_GE(std::chrono::system_clock::now() - start, 999ms);
+}
+
+TEST_F(TokenTest, ManyProducersAreAllRemembered) {
+  stream.set_token_window({limits::token_lifetime, limits::tokens_per_producer});
+  const auto send_all = [&] {
+    std::vector<Id> sent;
+    for (const std::uint64_t key : run_of(0, 10'000)) {
+      sent.push_back(send(key, "busy"));
+      sent.push_back(send(key, std::to_string(key)));
+    }
+    return sent;
+  };
+  const std::vector<Id> first = send_all();
+  EXPECT_EQ(send_all(), first);
+  EXPECT_EQ(stream.token_info().producers, 10'001U);
+  EXPECT_EQ(stream.token_info().tokens, 20'000U);
+}
+
+TEST_F(TokenTest, RacingProducersAgreeOnOneEntryForEachToken) {
+  constexpr std::size_t count = 5000;
+  stream.set_token_window({limits::token_lifetime, limits::tokens_per_producer});
+  const SharedArray<Id> answers(3 * count);
+  std::vector<Child> rivals;
+  for (std::size_t rival = 0; rival < 3; ++rival) {
+    rivals.emplace_back([&] {
+      for (std::size_t key = 0; key < count; ++key) answers[rival * count + key] = send(key);
+    });
+  }
+  for (Child& rival : rivals) EXPECT_TRUE(rival.succeeds());
+  const Batch entries = stream.range();
+  ASSERT_EQ(keys(entries), run_of(0, count));
+  for (std::size_t at = 0; at < 3 * count; ++at) ASSERT_EQ(answers[at], entries[at % count].id());
+}
+
+TEST_F(TokenTest, BadTokensAndWindowsAreRefused) {
+  const auto refused = [](const auto& call) { return fails_with(Errc::invalid_argument, call); };
+  EXPECT_TRUE(refused([&] { send(0, ""); }));
+  EXPECT_TRUE(refused([&] { stream.reserve(8).commit({.token = {"p"}}); }));
+  for (const TokenWindow window : {TokenWindow{0s}, {86'401s}, {1s, 0}, {1s, 10'001}}) {
+    EXPECT_TRUE(refused([&] { stream.set_token_window(window); }));
+  }
+  EXPECT_EQ(stream.length(), 0U);
+  EXPECT_EQ(stream.token_info().window, TokenWindow());
+}
+
 }  // namespace
 }  // namespace shmq::test

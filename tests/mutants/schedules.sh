@@ -44,7 +44,7 @@ mutant do_not_record_the_grant group/delivery.cpp Races.RivalConsumersShareNoEnt
 mutant delete_past_a_read group/membership.cpp Races.DeliveryToADeletedConsumerHasNoOtherOwner \
   "$unexplained" '  fail_reads_under_way(group);' ''
 mutant delete_past_a_claim group/membership.cpp Races.ClaimByADeletedConsumerLosesNothing \
-  "$unexplained" 'found && found->cell.state == CellState::wanted' 'false'
+  "$unexplained" 'found->cell.state == CellState::wanted' 'false'
 mutant list_half_a_cell group/ledger.hpp Races.ListingShowsNoHalfOfAClaim "$unexplained" \
   'column_.cell(index).load();' 'column_.cell(index).glance();' group/ledger.cpp
 mutant list_without_a_second_look group/pending.cpp \
