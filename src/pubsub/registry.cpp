@@ -88,8 +88,15 @@ Occupant Registry::occupant(std::uint32_t slot) const noexcept {
           word.high};
 }
 
+// The table's own random number keeps the names apart from those of an earlier table. They have a
+// fixed width, so that the work of handling them does not depend on that number.
 std::string Registry::stem(SubscriberRef ref) const {
-  return std::to_string(ref.slot) + "-" + std::to_string(file_id_ + ref.generation);
+  std::string digits(20, '0');
+  std::uint64_t rest = file_id_ + ref.generation;
+  for (auto digit = digits.rbegin(); digit != digits.rend(); ++digit, rest /= 10) {
+    *digit = static_cast<char>('0' + rest % 10);
+  }
+  return std::to_string(ref.slot) + "-" + digits;
 }
 
 Occupant Registry::join() {
