@@ -10,6 +10,7 @@
 
 #include "core/loops.hpp"
 #include "measures/trials.hpp"
+#include "peers/pubsub.hpp"
 #include "peers/shmq.hpp"
 
 namespace {
@@ -69,7 +70,8 @@ void lead_counted(Duplex<T>& duplex, Duration length, Meter& meter) {
 
 /// Follows `child` to its end, and returns the system calls that it made while counting. Each of
 /// its two streams may check once a second that its file is still there; only further checks count.
-std::uint64_t trace(Process& child, const Meter& meter) {
+/// A publisher may also, four times a second, check its table and twice that its subscriber lives.
+std::uint64_t trace(Process& child, const Meter& meter, bool publishes) {
   constexpr int syscall_stop = SIGTRAP | 0x80;
   int status = child.wait();
   if (!meter.traced) throw Unavailable("this system forbids ptrace");
@@ -86,10 +88,14 @@ std::uint64_t trace(Process& child, const Meter& meter) {
     if (!WIFSTOPPED(status) || signal != 0 || !meter.counting) continue;
     __ptrace_syscall_info call{};
     checked(ptrace(PTRACE_GET_SYSCALL_INFO, child.pid(), sizeof call, &call), "ptrace");
-    if (call.op == PTRACE_SYSCALL_INFO_ENTRY) ++(call.entry.nr == SYS_newfstatat ? checks : calls);
+    if (call.op != PTRACE_SYSCALL_INFO_ENTRY) continue;
+    ++(call.entry.nr == SYS_newfstatat || (publishes && call.entry.nr == SYS_fcntl) ? checks
+                                                                                    : calls);
   }
   if (status != 0) throw std::runtime_error("the traced process failed");
-  const auto timed_checks = static_cast<std::uint64_t>(2 * ((Clock::now() - start) / 900ms + 1));
+  const Duration time = Clock::now() - start;
+  const auto timed_checks =
+      static_cast<std::uint64_t>(2 * (time / 900ms + 1) + (publishes ? 3 * (time / 250ms + 1) : 0));
   return calls + checks - std::min(checks, timed_checks);
 }
 
@@ -115,7 +121,7 @@ Round count_costs(Cost cost, const Setup& setup, Duration length) {
     _exit(EXIT_SUCCESS);
   });
 
-  const std::uint64_t system_calls = trace(leader, *meter);
+  const std::uint64_t system_calls = trace(leader, *meter, std::is_same_v<T, PubSub>);
   const std::uint64_t count = cost == Cost::system_calls ? system_calls : meter->allocations;
   if (count == 0) throw std::runtime_error("the counter missed a deliberate call");
   return {1e6 * static_cast<double>(count - 1) / static_cast<double>(meter->round_trips)};
@@ -129,6 +135,10 @@ Trial plain_cost_trial(Cost cost, const Setup& setup) {
 
 Trial group_cost_trial(Cost cost, const Setup& setup) {
   return std::bind_front(count_costs<Shmq<Reading::group>>, cost, setup);
+}
+
+Trial pubsub_cost_trial(Cost cost, const Setup& setup) {
+  return std::bind_front(count_costs<PubSub>, cost, setup);
 }
 
 }  // namespace bench

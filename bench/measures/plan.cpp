@@ -88,6 +88,8 @@ class Planner {
   void round_trips() {
     add("round_trip", "Round trip, polling, 64 B", latency,
         enter(Peers{peers::floor} + pollers(), {}));
+    add("round_trip_pubsub", "Round trip by pub/sub, polling, 64 B", latency,
+        enter({peers::floor, peers::shmq_pubsub}, {}));
     add("round_trip_small_ring", "Round trip, polling, 64 B, 3 MiB rings", latency,
         enter({peers::floor, shmq_plain, shmq_group, spsc_queue}, {.ring_bytes = small_ring}));
     add("round_trip_sleeping", "Round trip, sleeping, 64 B", latency,
@@ -199,7 +201,8 @@ class Planner {
       add_once(
           name, what + " on one side of a polling round trip", "per million",
           {{"shmq", "shmq", std::bind_front(plain_cost_trial, cost, lapped_ring())},
-           {"shmq_group", "shmq_group", std::bind_front(group_cost_trial, cost, lapped_ring())}},
+           {"shmq_group", "shmq_group", std::bind_front(group_cost_trial, cost, lapped_ring())},
+           {"shmq_pubsub", "shmq_pubsub", std::bind_front(pubsub_cost_trial, cost, lapped_ring())}},
           100);
     };
     count("hot_path_syscalls", "System calls", Cost::system_calls);

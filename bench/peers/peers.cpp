@@ -4,6 +4,7 @@
 #include "peers/floor.hpp"
 #include "peers/lockfree.hpp"
 #include "peers/message_queue.hpp"
+#include "peers/pubsub.hpp"
 #include "peers/shmq.hpp"
 #include "peers/unix_socket.hpp"
 
@@ -28,6 +29,7 @@ namespace peers {
 constexpr Peer floor{"floor", pair_trial<Floor>};
 constexpr Peer shmq_plain{"shmq", pair_trial<Shmq<Reading::plain>>};
 constexpr Peer shmq_group{"shmq_group", pair_trial<Shmq<Reading::group>>};
+constexpr Peer shmq_pubsub{"shmq_pubsub", pair_trial<PubSub>};
 constexpr Peer spsc_queue{"spsc_queue", sized_trial<SpscQueue>};
 constexpr Peer lockfree_queue{"lockfree_queue", sized_trial<LockfreeQueue>};
 constexpr Peer message_queue{"message_queue", pair_trial<MessageQueue>};

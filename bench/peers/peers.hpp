@@ -18,6 +18,7 @@ namespace peers {
 extern const Peer floor;
 extern const Peer shmq_plain;
 extern const Peer shmq_group;
+extern const Peer shmq_pubsub;
 extern const Peer spsc_queue;
 extern const Peer lockfree_queue;
 extern const Peer message_queue;

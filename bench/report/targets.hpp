@@ -28,6 +28,8 @@ inline constexpr auto targets = std::to_array<Target>({
      Bound::at_most, 1},
     {"Round trip / Aeron shared (aim)", "round_trip", "shmq", "aeron_shared", Bound::at_most, 1},
     {"Group round trip / floor", "round_trip", "shmq_group", "floor", Bound::at_most, 1.8},
+    {"Pub/sub round trip / floor", "round_trip_pubsub", "shmq_pubsub", "floor", Bound::at_most,
+     2.5},
     {"Round trip p99 / floor's", "round_trip", "shmq", "floor", Bound::at_most, 2, Statistic::p99},
     {"Group round trip p99 / floor's", "round_trip", "shmq_group", "floor", Bound::at_most, 2,
      Statistic::p99},
@@ -61,6 +63,8 @@ inline constexpr auto targets = std::to_array<Target>({
     {"Bytes for each entry and group", "memory", "group", "", Bound::at_most, 16},
     {"System calls, plain reader", "hot_path_syscalls", "shmq", "", Bound::at_most, 0},
     {"System calls, group", "hot_path_syscalls", "shmq_group", "", Bound::at_most, 0},
+    {"System calls, pub/sub", "hot_path_syscalls", "shmq_pubsub", "", Bound::at_most, 0},
+    {"Allocations, pub/sub", "hot_path_allocations", "shmq_pubsub", "", Bound::at_most, 0},
     {"Allocations, plain reader", "hot_path_allocations", "shmq", "", Bound::at_most, 0},
     {"Allocations, group", "hot_path_allocations", "shmq_group", "", Bound::at_most, 0},
 });
