@@ -65,10 +65,7 @@ std::vector<PendingEntry> Group::pending(const PendingQuery& query) const {
 
 PendingSummary Group::pending_summary() const { return group::summarise_pending(usable(*state_)); }
 
-std::uint64_t Group::lag() const {
-  const group::View& view = usable(*state_);
-  return log::length_from(view.log(), view.cursor().next);
-}
+std::uint64_t Group::lag() const { return group::lag(usable(*state_)); }
 
 GroupInfo Group::info() const {
   const group::View& view = usable(*state_);

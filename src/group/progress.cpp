@@ -1,6 +1,8 @@
 #include "group/progress.hpp"
 
 #include "group/ledger.hpp"
+#include "log/follower.hpp"
+#include "log/length.hpp"
 #include "log/walker.hpp"
 
 namespace shmq::group {
@@ -16,6 +18,18 @@ Id last_granted(const View& group, const Cursor& cursor) {
   return walker.segment().record_at(walker.index()).id;
 }
 
+// A group that was put ahead of the stream passes over the entries up to there when it next reads.
+Position next_to_deliver(const View& group, const Cursor& cursor) {
+  const Id after = group.after(cursor.epoch);
+  if (cursor.granted != 0 || after == Id::min()) return cursor.next;
+  log::Pin pin(group.log());
+  log::Walker walker(pin);
+  walker.seek(cursor.next);
+  const auto record = walker.next();
+  if (!record || record->id > after) return cursor.next;
+  return std::max(cursor.next, log::resolve(group.log(), Start::after(after)).place.position);
+}
+
 }  // namespace
 
 Id last_delivered(const View& group) {
@@ -28,9 +42,13 @@ std::uint64_t entries_read(const View& group) {
   const Cursor cursor = group.cursor();
   // SYNC(cursor): stored before the epoch began.
   const std::uint64_t offset = group.block().read_offset[cursor.epoch & 1].load(relaxed);
-  return cursor.next + (offset != format::no_read_offset
-                            ? offset
-                            : group.log().header().added_offset.load(relaxed));
+  return next_to_deliver(group, cursor) + (offset != format::no_read_offset
+                                               ? offset
+                                               : group.log().header().added_offset.load(relaxed));
+}
+
+std::uint64_t lag(const View& group) {
+  return log::length_from(group.log(), next_to_deliver(group, group.cursor()));
 }
 
 void note_delivered(const View& group, format::Epoch epoch, Id id) noexcept {

@@ -10,6 +10,7 @@ namespace shmq::group {
 
 Id last_delivered(const View& group);
 std::uint64_t entries_read(const View& group);
+std::uint64_t lag(const View& group);
 
 void note_delivered(const View& group, format::Epoch epoch, Id id) noexcept;
 /// Before replacing this cursor by one with no grant.

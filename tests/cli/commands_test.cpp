@@ -286,12 +286,8 @@ TEST_F(Commands, WhatIsMissingIsRefusedByName) {
       {"XGROUP DESTROY s", error("ERR wrong number of arguments for 'xgroup|destroy' command")},
       {"XGROUP setid s g 0 x", error("ERR unknown subcommand or * for 'setid'. Try XGROUP HELP.")},
       {"XGROUP HELP", R"(["XGROUP CREATE key *"])"},
-      {"xdel s 1", error("ERR XDEL is not supported by shmq")},
-      {"XADD s IDMPAUTO p * f v", error("ERR option IDMPAUTO is not supported by shmq")},
-      {"XTRIM s MAXLEN 0 ACKED", error("ERR option ACKED is not supported by shmq")},
-      {"XCLAIM s g c 0 1 JUSTID", error("ERR option JUSTID is not supported by shmq")},
-      {"XGROUP SETID s g 0 ENTRIESREAD 1", error("ERR option ENTRIESREAD is not supported*")},
-      {"XREADGROUP GROUP g c CLAIM 1 STREAMS s >", error("ERR option CLAIM is not supported*")},
+      {"XINFO HELP", R"(["XINFO STREAM key *"])"},
+      {"spublish c m", error("ERR SPUBLISH is not supported by shmq")},
   });
 }
 

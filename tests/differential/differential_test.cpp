@@ -7,9 +7,11 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "commands/session.hpp"
 #include "commands/table.hpp"
+#include "differential/allowances.hpp"
 #include "differential/generator.hpp"
 #include "differential/redis_server.hpp"
 #include "faults/campaign.hpp"
@@ -55,6 +57,8 @@ struct Describe {
   }
   std::string operator()(Integer number) const { return std::to_string(number); }
   std::string operator()(const Bulk& bytes) const { return quote(bytes); }
+  std::string operator()(const commands::Map& map) const { return (*this)(map.items); }
+  std::string operator()(const commands::PairMap& map) const { return (*this)(map.pairs); }
   std::string operator()(const Array& items) const {
     std::string text;
     for (const Reply& item : items) {
@@ -66,33 +70,28 @@ struct Describe {
 
 std::string describe(const Reply& reply) { return std::visit(Describe{}, reply.shape()); }
 
-std::uint64_t clock_ms() {
-  return static_cast<std::uint64_t>(std::chrono::system_clock::now().time_since_epoch() / 1ms);
-}
-
-std::optional<Id> id_in(const Reply& reply) {
-  const auto* const text = std::get_if<Bulk>(&reply);
-  if (text == nullptr || text->find('-') == std::string::npos) return std::nullopt;
-  return Id::parse(*text);
-}
-
 /// A new store and an emptied Redis, kept in step.
 class Pair {
  public:
-  explicit Pair(RedisServer& redis) : redis_(redis) { redis_.execute({"FLUSHALL"}); }
+  Pair(RedisServer& redis, std::uint64_t seed) : redis_(redis), allowances_(redis, seed) {
+    redis_.execute({"FLUSHALL"});
+  }
+
+  [[nodiscard]] bool can_compare(const Line& words) { return allowances_.admits(words); }
 
   /// Leaves shmq's reply in `ours`.
   ::testing::AssertionResult agrees_on(Line words, Reply& ours) {
-    ours = session_.execute(std::vector<std::string_view>(words.begin(), words.end()));
+    for (const Line& line : allowances_.preparation(words)) {
+      if (auto result = agrees_on(line, ours); !result) return result;
+    }
+    const std::int64_t began_ms = clock_ms();
+    ours = as_resp2(session_.execute(std::vector<std::string_view>(words.begin(), words.end())));
     if (is_keyword(words[0], "XADD")) pin_clock_id(words, ours);
     for (const std::string& word : words) history_ += quote(word) + ' ';
     history_.back() = '\n';
 
     Reply theirs = redis_.execute(words);
-    if (is_keyword(words[0], "XPENDING")) {
-      mask_idle_times(ours);
-      mask_idle_times(theirs);
-    }
+    allowances_.even_out(words, began_ms, ours, theirs);
     if (describe(ours) == describe(theirs)) return ::testing::AssertionSuccess();
     return ::testing::AssertionFailure()
            << "the replies differ on the last of these commands:\n"
@@ -100,7 +99,8 @@ class Pair {
   }
 
   [[nodiscard]] bool is_from_clock(Id id) const {
-    return id.ms >= start_ms_ - slack_ms && id.ms <= clock_ms() + slack_ms;
+    return std::cmp_greater_equal(id.ms, start_ms_ - slack_ms) &&
+           std::cmp_less_equal(id.ms, clock_ms() + slack_ms);
   }
 
  private:
@@ -113,23 +113,11 @@ class Pair {
     if (star != words.end()) *star = to_string(*id);
   }
 
-  // An idle time that is negative, or longer than the sequence has run, stays and so differs.
-  void mask_idle_times(Reply& reply) const {
-    auto* const rows = std::get_if<Array>(&reply);
-    if (rows == nullptr) return;
-    const auto longest = static_cast<Integer>(clock_ms() - start_ms_ + slack_ms);
-    for (Reply& row : *rows) {
-      auto* const cells = std::get_if<Array>(&row);
-      if (cells == nullptr || cells->size() != 4) continue;
-      auto* const idle = std::get_if<Integer>(&(*cells)[2]);
-      if (idle != nullptr && *idle >= 0 && *idle <= longest) *idle = 0;
-    }
-  }
-
-  static constexpr std::uint64_t slack_ms = 1000;  // For coarse clocks.
+  static constexpr std::int64_t slack_ms = 1000;  // For coarse clocks.
 
   RedisServer& redis_;
-  std::uint64_t start_ms_ = clock_ms();
+  Allowances allowances_;
+  std::int64_t start_ms_ = clock_ms();
   ScratchDirectory scratch_;
   commands::Session session_{scratch_.path() / "store", {}};
   std::string history_;
@@ -180,10 +168,11 @@ class DifferentialTest : public ::testing::Test {
   }
 
   ::testing::AssertionResult sequence_agrees(std::uint64_t seed) {
-    Pair pair(*redis_);
+    Pair pair(*redis_, seed);
     Generator generator(seed);
     for (int i = 0; i < commands_per_sequence; ++i) {
       const Generated command = generator.next();
+      if (!pair.can_compare(command.words)) continue;
       Reply reply;
       if (auto result = pair.agrees_on(command.words, reply); !result) return result;
       outcomes_[std::string(command.name)].count(command.words, reply);

@@ -69,18 +69,26 @@ bool depends_on_timing(const Line& words) {
     const bool is_long = words[i] == "0" || is_number_in(words[i], 4, INT64_MAX - 1);
     if (is_keyword(words[i - 1], "BLOCK") && is_long) return true;
     if (is_keyword(words[i - 1], "IDLE") && is_short(words[i])) return true;
+    if (is_keyword(words[i - 1], "CLAIM") && is_short(words[i])) return true;
+    if (is_keyword(words[i - 1], "IDMP-DURATION") && is_number_in(words[i], 1, 99)) return true;
   }
-  return is_keyword(words[0], "XCLAIM") && words.size() > 4 && is_short(words[4]);
+  const bool claims = is_keyword(words[0], "XCLAIM") || is_keyword(words[0], "XAUTOCLAIM");
+  return claims && words.size() > 4 && is_short(words[4]);
 }
 
 // Each of these is in docs/redis.md.
 bool differs_on_purpose(const Line& words) {
-  const auto count = [&](std::string_view keyword) {
-    return std::ranges::count_if(words,
-                                 [&](const auto& word) { return is_keyword(word, keyword); });
+  const auto is = [](std::string_view keyword) {
+    return [keyword](const std::string& word) { return is_keyword(word, keyword); };
   };
-  if (count("KEEPREF") > 1 || count("MKSTREAM") > 3) return true;
-  if (is_keyword(words[0], "XCLAIM")) return count("IDLE") > 0;
+  const auto count = [&](std::string_view word) { return std::ranges::count_if(words, is(word)); };
+  if (count("KEEPREF") > 1 || count("MKSTREAM") > 1) return true;
+  // Naming a stream twice claims entries that were delivered in the same millisecond.
+  if (count("CLAIM") > 0 && count("STREAMS") > 0) {
+    const auto keys = std::ranges::find_if(words, is("STREAMS")) + 1;
+    const auto size = (words.end() - keys) / 2;
+    if (std::ssize(std::set(keys, keys + size)) < size) return true;
+  }
   return is_keyword(words[0], "XPENDING") && words.size() >= 8 && !is_keyword(words[3], "IDLE");
 }
 

@@ -9,7 +9,7 @@
 namespace shmq::cli {
 namespace {
 
-using Json = nlohmann::json;
+using Json = nlohmann::ordered_json;
 
 bool is_utf8(std::string_view bytes) {
   namespace utf = boost::locale::utf;
@@ -37,6 +37,17 @@ struct ToJson {
     for (const commands::Reply& item : items) array.push_back(std::visit(*this, item.shape()));
     return array;
   }
+
+  Json operator()(const commands::Map& map) const {
+    Json object = Json::object();
+    for (std::size_t i = 0; i < map.items.size(); i += 2) {
+      object[std::get<commands::Bulk>(map.items[i])] = std::visit(*this, map.items[i + 1].shape());
+    }
+    return object;
+  }
+
+  // Not an object, whose names could not hold every key.
+  Json operator()(const commands::PairMap& map) const { return (*this)(map.pairs); }
 };
 
 }  // namespace

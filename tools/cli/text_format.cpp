@@ -43,6 +43,9 @@ struct TextWriter {
     out += '"';
   }
 
+  void operator()(const commands::Map& map) const { (*this)(map.items); }
+  void operator()(const commands::PairMap& map) const { (*this)(map.pairs); }
+
   void operator()(const commands::Array& items) const {
     if (items.empty()) out += "(empty array)";
     const std::size_t width = std::to_string(items.size()).size();

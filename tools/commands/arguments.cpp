@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 #include <optional>
+#include <utility>
 
 namespace shmq::commands {
 namespace {
@@ -24,6 +25,11 @@ void refuse_syntax() { throw Refusal{"ERR syntax error"}; }
 
 void refuse_arity(std::string_view command) {
   throw Refusal{"ERR wrong number of arguments for '", command, "' command"};
+}
+
+void refuse_subcommand(std::string_view command, std::string_view subcommand) {
+  throw Refusal{"ERR unknown subcommand or wrong number of arguments for '", subcommand, "'. Try ",
+                command, " HELP."};
 }
 
 void refuse_unsupported(std::string_view what) {
@@ -52,6 +58,14 @@ bool Arguments::take_keyword(std::string_view keyword, std::size_t values) {
   return true;
 }
 
+Words Arguments::take_counted(std::string_view bad_number, std::string_view too_few) {
+  const std::int64_t number = parse_integer(take(), bad_number);
+  if (number < 1) throw Refusal{bad_number};
+  const auto count = static_cast<std::size_t>(number);
+  if (count > size()) throw Refusal{too_few};
+  return std::exchange(rest_, rest_.subspan(count)).first(count);
+}
+
 void Arguments::reject_unsupported(std::initializer_list<std::string_view> options) const {
   for (const std::string_view option : options) {
     if (!empty() && is_keyword(peek(), option)) refuse_unsupported(join({"option ", option}));
@@ -74,6 +88,13 @@ Id parse_id(std::string_view text, std::uint64_t missing_seq) {
   const std::optional<Id> id = Id::parse(text, missing_seq);
   if (!id) throw Refusal{"ERR Invalid stream ID specified as stream command argument"};
   return *id;
+}
+
+std::vector<Id> parse_ids(Words words) {
+  std::vector<Id> ids;
+  ids.reserve(words.size());
+  for (const std::string_view word : words) ids.push_back(parse_id(word));
+  return ids;
 }
 
 Id parse_bound(std::string_view text, std::uint64_t missing_seq) {

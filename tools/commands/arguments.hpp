@@ -9,6 +9,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <shmq/id.hpp>
 
@@ -32,6 +33,8 @@ class Refusal : public std::exception {
 
 [[noreturn]] void refuse_syntax();
 [[noreturn]] void refuse_arity(std::string_view command);
+/// For wrong words after a subcommand, which is given as the caller spelt it.
+[[noreturn]] void refuse_subcommand(std::string_view command, std::string_view subcommand);
 /// For what Redis has and shmq lacks.
 [[noreturn]] void refuse_unsupported(std::string_view what);
 
@@ -54,6 +57,8 @@ class Arguments {
   [[nodiscard]] std::string_view taken() const noexcept { return taken_; }
   /// Takes the next argument if it is `keyword` and at least `values` more follow it.
   bool take_keyword(std::string_view keyword, std::size_t values = 0);
+  /// Takes a positive number, and then that many arguments.
+  Words take_counted(std::string_view bad_number, std::string_view too_few);
   /// Refuses the command if the next argument is one of these options of Redis's.
   void reject_unsupported(std::initializer_list<std::string_view> options) const;
 
@@ -71,6 +76,7 @@ std::uint64_t parse_count(std::string_view text);
 
 /// `<ms>-<seq>`, or a bare `<ms>` with `missing_seq`.
 Id parse_id(std::string_view text, std::uint64_t missing_seq = 0);
+std::vector<Id> parse_ids(Words words);
 /// As parse_id(), and also `-` and `+`.
 Id parse_bound(std::string_view text, std::uint64_t missing_seq = 0);
 /// The first and the last ID that a range includes; a leading `(` excludes the one written.

@@ -18,15 +18,17 @@ Reply fields_reply(const Entry& entry) {
 
 }  // namespace
 
+Array entry_reply(const Entry& entry) {
+  return std::get<Array>(array_of(id_reply(entry.id()), fields_reply(entry)));
+}
+
 void append_entries(Array& entries, const Batch& batch) {
-  for (const Entry& entry : batch) {
-    entries.push_back(array_of(id_reply(entry.id()), fields_reply(entry)));
-  }
+  for (const Entry& entry : batch) entries.emplace_back(entry_reply(entry));
 }
 
 Array range_entries(const Stream& stream, Range range, Order order) {
   const bool forward = order == Order::oldest_first;
-  range.last = std::min(range.last, stream.info().last_id);
+  range.last = std::min(range.last, stream.last_id());
   Array entries;
   while (entries.size() < range.count && range.first <= range.last) {
     const Range page{range.first, range.last, std::min(range.count - entries.size(), page_entries)};

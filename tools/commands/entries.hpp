@@ -1,6 +1,7 @@
 // Copying entries out of a stream into replies.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 
@@ -15,8 +16,18 @@ inline constexpr std::size_t page_entries = 1024;
 
 enum class Order : std::uint8_t { oldest_first, newest_first };
 
-/// Appends `[id, [field, value, ...]]` for each entry, or `[id, null]` for one that was trimmed.
+/// `[id, [field, value, ...]]`, or `[id, null]` for an entry that was trimmed or deleted.
+Array entry_reply(const Entry& entry);
 void append_entries(Array& entries, const Batch& batch);
+
+/// A count that has stopped rising shows as the one at which Redis's stop.
+inline Integer deliveries_reply(std::uint32_t deliveries) {
+  return deliveries == Entry::max_deliveries ? INT64_MAX : deliveries;
+}
+
+inline Time time_now() {
+  return std::chrono::floor<std::chrono::milliseconds>(std::chrono::system_clock::now());
+}
 
 /// The entries of a range. It leaves out those added meanwhile, so writers cannot keep it going.
 Array range_entries(const Stream& stream, Range range, Order order);

@@ -18,6 +18,13 @@ using std::chrono::milliseconds;
 // Nothing announces a new stream, so a reader that waits for one looks this often.
 constexpr Duration appearance_poll = milliseconds(10);
 
+// Nor does anything announce that an entry has become idle or been released. Each look walks the
+// pending entries, so a long list is looked at less often.
+Duration claim_poll(Duration last_look) {
+  constexpr int rest_per_look = 20;
+  return std::clamp<Duration>(rest_per_look * last_look, milliseconds(10), milliseconds(1000));
+}
+
 class Deadline {
  public:
   explicit Deadline(Duration block) : block_(block) {}
@@ -41,6 +48,7 @@ struct ReadRequest {
   std::optional<std::string_view> group;
   std::string_view consumer;
   bool no_ack = false;
+  std::optional<milliseconds> claim;  ///< The idle time from which pending entries come first.
   Words keys;
   Words ids;  ///< One for each key.
 };
@@ -77,7 +85,9 @@ ReadRequest parse_request(Arguments& args, Via via) {
     } else if (take_group_option(args, via, "NOACK", 0)) {
       request.no_ack = true;
     } else if (take_group_option(args, via, "CLAIM", 1)) {
-      refuse_unsupported("option CLAIM");
+      request.claim = milliseconds(
+          parse_integer(args.take(), "ERR min-idle-time is not an integer or out of range"));
+      if (request.claim->count() < 0) throw Refusal{"ERR min-idle-time must be a positive integer"};
     } else {
       refuse_syntax();
     }
@@ -112,7 +122,7 @@ Cursor resolve(Keyspace& keys, std::string_view key, std::string_view id, std::s
   if (id != "$" && id != "+") return {key, parse_id(id), count};
   const std::optional<Stream> stream = keys.find_stream(key);
   if (!stream) return {key, Id::min(), count};
-  if (id == "$") return {key, stream->info().last_id, count};
+  if (id == "$") return {key, stream->last_id(), count};
   const Batch newest = stream->reverse_range({.count = 1});
   if (newest.empty()) return {key, Id::min(), count};
   return {key, newest.front().id().previous().value_or(Id::min()), 1};
@@ -124,7 +134,7 @@ Array read_cursor(Keyspace& keys, Cursor& cursor) {
   const bool alive = unless_gone([&] {
     const std::optional<Id> first = cursor.after.next();
     if (!cursor.stream || !first) return;
-    cursor.seen = cursor.stream->info().last_id;
+    cursor.seen = cursor.stream->last_id();
     entries =
         range_entries(*cursor.stream, {*first, cursor.seen, cursor.count}, Order::oldest_first);
   });
@@ -166,6 +176,7 @@ struct Source {
   std::shared_ptr<OpenGroup> open;
   /// Where to begin among the consumer's pending entries. Empty to read new ones.
   std::optional<Id> history;
+  bool claims = false;
 };
 
 [[noreturn]] void refuse_no_group(std::string_view key, std::string_view group) {
@@ -188,20 +199,43 @@ Source open_source(Keyspace& keys, std::string_view key, std::string_view group,
   return source;
 }
 
+// With CLAIM, each entry is followed by its idle time and its deliveries, as they stood before.
+Reply with_past(const Entry& entry, milliseconds idle, std::uint32_t deliveries) {
+  Array reply = entry_reply(entry);
+  reply.emplace_back(Integer{idle.count()});
+  reply.emplace_back(deliveries_reply(deliveries));
+  return reply;
+}
+
+void claim_idle(Consumer& consumer, const ReadRequest& request, Array& entries) {
+  const milliseconds since_1970 = time_now().time_since_epoch();  // A released entry's idle time.
+  if (*request.claim > since_1970) return;
+  const IdleClaim claim = consumer.claim_idle(*request.claim, request.count);
+  for (std::size_t i = 0; i < claim.before.size(); ++i) {
+    const PendingEntry& before = claim.before[i];
+    entries.push_back(
+        with_past(claim.entries[i], std::min(before.idle, since_1970), before.deliveries));
+  }
+}
+
 // Appends as it goes, so that the caller has what was delivered even if a later read throws.
 void deliver(const Source& source, const ReadRequest& request, Array& entries) {
   Consumer& consumer = source.open->consumer(request.consumer);
-  const Id last = source.open->stream().info().last_id;
+  if (source.claims) claim_idle(consumer, request, entries);
+  const Id last = source.open->stream().last_id();
   Id reached = source.history.value_or(Id::min());
-  do {
+  while (entries.size() < request.count) {
     const ReadOptions page{.count = std::min(request.count - entries.size(), page_entries)};
     const Batch batch = source.history   ? consumer.read_pending(reached, page.count)
                         : request.no_ack ? consumer.read_no_ack(page)
                                          : consumer.read(page);
     if (batch.empty() && batch.missed() == 0) return;
-    append_entries(entries, batch);
-    if (!batch.empty()) reached = batch.back().id();
-  } while (entries.size() < request.count && reached < last);
+    for (const Entry& entry : batch) {
+      entries.push_back(source.claims ? with_past(entry, {}, 0) : entry_reply(entry));
+      reached = entry.id();
+    }
+    if (!batch.empty() && reached >= last) return;
+  }
 }
 
 Array deliver_all(const std::vector<Source>& sources, const ReadRequest& request) {
@@ -239,7 +273,7 @@ Reply xread(Call& call) {
       Array entries = read_cursor(call.keys, cursor);
       if (!entries.empty()) streams.push_back(array_of(Bulk(cursor.key), std::move(entries)));
     }
-    if (!streams.empty()) return streams;
+    if (!streams.empty()) return PairMap{std::move(streams)};
     if (deadline.passed() || call.stop.stop_requested()) return NullArray{};
     unless_gone([&] { await_change(call, cursors, deadline); });
   }
@@ -249,18 +283,25 @@ Reply xreadgroup(Call& call) {
   const ReadRequest request = parse_request(call.args, Via::group);
   if (!request.group) throw Refusal{"ERR Missing GROUP option for XREADGROUP"};
   std::vector<Source> sources;
+  bool claims = request.claim.has_value();
   for (std::size_t i = 0; i < request.keys.size(); ++i) {
     sources.push_back(open_source(call.keys, request.keys[i], *request.group, request.ids[i]));
+    // As in Redis, an explicit ID turns CLAIM off for the streams that follow as well.
+    claims = claims && !sources.back().history;
+    sources.back().claims = claims;
   }
   const Deadline deadline(request.block);
   while (true) {
+    const auto began = std::chrono::steady_clock::now();
     Array streams = deliver_all(sources, request);
-    if (!streams.empty()) return streams;
+    if (!streams.empty()) return PairMap{std::move(streams)};
     if (deadline.passed() || call.stop.stop_requested()) return NullArray{};
     unless_gone([&] {
       Selector selector;
       for (const Source& source : sources) selector.add(source.open->consumer(request.consumer));
-      selector.wait({.block = deadline.left(), .stop = call.stop});
+      const Duration slice =
+          request.claim ? claim_poll(std::chrono::steady_clock::now() - began) : forever;
+      selector.wait({.block = std::min(slice, deadline.left()), .stop = call.stop});
     });
   }
 }

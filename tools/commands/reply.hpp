@@ -1,4 +1,4 @@
-// The answer to a command, in the shapes of Redis's protocol (RESP2).
+// The answer to a command, in the shapes of Redis's protocol.
 #pragma once
 
 #include <cstdint>
@@ -29,13 +29,30 @@ struct NullBulk {};
 using Array = std::vector<Reply>;
 struct NullArray {};
 
-struct Reply : std::variant<NullBulk, NullArray, Status, Failure, Integer, Bulk, Array> {
+/// Values under names of shmq's own. A map in RESP3; in RESP2, `items` as one flat array.
+struct Map {
+  Array items;  ///< A Bulk with the name, then its value, and so on.
+
+  void add(std::string_view name, Reply value);
+};
+/// Values under the caller's keys. A map in RESP3; in RESP2, `pairs` as it is.
+struct PairMap {
+  Array pairs;  ///< Each is an Array of the key and its value.
+};
+
+struct Reply
+    : std::variant<NullBulk, NullArray, Status, Failure, Integer, Bulk, Array, Map, PairMap> {
   using variant::variant;
 
   /// For std::visit, which in some standard libraries refuses a derived class.
   [[nodiscard]] const variant& shape() const noexcept { return *this; }
   [[nodiscard]] bool failed() const noexcept { return std::holds_alternative<Failure>(*this); }
 };
+
+inline void Map::add(std::string_view name, Reply value) {
+  items.emplace_back(Bulk(name));
+  items.push_back(std::move(value));
+}
 
 inline constexpr Status ok{"OK"};
 

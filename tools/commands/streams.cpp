@@ -1,4 +1,4 @@
-// Adding to a stream, trimming it and looking at it.
+// Adding to a stream, removing from it and looking at it.
 #include <algorithm>
 #include <optional>
 #include <string>
@@ -6,10 +6,23 @@
 
 #include "commands/entries.hpp"
 #include "commands/handlers.hpp"
-#include "commands/keyspace.hpp"
+#include "commands/lookups.hpp"
 
 namespace shmq::commands {
 namespace {
+
+/// Takes KEEPREF, DELREF or ACKED, unless one has been chosen already.
+bool take_references(Arguments& args, std::optional<References>& chosen) {
+  if (chosen) return false;
+  if (args.take_keyword("KEEPREF")) {
+    chosen = References::keep;
+  } else if (args.take_keyword("DELREF")) {
+    chosen = References::remove;
+  } else if (args.take_keyword("ACKED")) {
+    chosen = References::respect;
+  }
+  return chosen.has_value();
+}
 
 /// The trimming options that XADD and XTRIM share.
 struct Trim {
@@ -17,6 +30,7 @@ struct Trim {
   std::optional<Id> min_id;
   bool approximate = false;
   std::optional<std::uint64_t> limit;
+  std::optional<References> references;
 
   [[nodiscard]] bool has_threshold() const noexcept { return max_length || min_id; }
   /// The most entries to remove. Zero for no limit.
@@ -40,7 +54,6 @@ std::string_view take_threshold(Arguments& args, Trim& trim) {
 
 // False if the next argument is not a trimming option.
 bool take_trim_option(Arguments& args, Trim& trim) {
-  args.reject_unsupported({"DELREF", "ACKED"});
   if (args.take_keyword("MAXLEN", 1)) {
     trim.max_length = parse_not_negative(take_threshold(args, trim), "MAXLEN");
   } else if (args.take_keyword("MINID", 1)) {
@@ -48,7 +61,8 @@ bool take_trim_option(Arguments& args, Trim& trim) {
   } else if (args.take_keyword("LIMIT", 1)) {
     trim.limit = parse_not_negative(args.take(), "LIMIT");
   } else {
-    return args.take_keyword("KEEPREF");  // Names the default: trimmed entries stay pending.
+    return take_references(args, trim.references) ||
+           (trim.references == References::keep && args.take_keyword("KEEPREF"));
   }
   return true;
 }
@@ -63,17 +77,26 @@ void check_limit(const Trim& trim) {
 }
 
 std::uint64_t apply(const Trim& trim, const Stream& stream) {
-  const std::uint64_t length = stream.length();
-  const bool limited = trim.most() != 0 && trim.most() < length;
-  if (trim.max_length) {
-    return stream.trim_to_length(std::max(*trim.max_length, limited ? length - trim.most() : 0));
+  return stream.trim({trim.max_length, trim.min_id, trim.references.value_or(References::keep),
+                      trim.most() == 0 ? all : trim.most()});
+}
+
+// False if the next argument is neither IDMP nor IDMPAUTO.
+bool take_token(Arguments& args, Token& token) {
+  const bool named = args.take_keyword("IDMP", 2);
+  if (!named && !args.take_keyword("IDMPAUTO", 1)) return false;
+  if (!token.producer.empty()) {
+    throw Refusal{"ERR syntax error, IDMP/IDMPAUTO specified multiple times"};
   }
-  Id min_id = trim.min_id.value_or(Id::min());
-  if (limited) {
-    const Batch oldest = stream.range({.last = min_id, .count = trim.most() + 1});
-    if (oldest.size() > trim.most()) min_id = oldest.back().id();
+  token = {args.take(), named ? args.take() : ""};
+  if (token.producer.empty()) {
+    throw Refusal{"ERR syntax error, ", named ? "IDMP" : "IDMPAUTO",
+                  " requires a non-empty producer ID"};
   }
-  return stream.trim_before(min_id);
+  if (named && token.message.empty()) {
+    throw Refusal{"ERR syntax error, IDMP requires a non-empty idempotent ID"};
+  }
+  return true;
 }
 
 AddOptions parse_new_id(std::string_view text) {
@@ -103,6 +126,35 @@ void check_size(const std::vector<Field>& fields) {
   }
 }
 
+/// What follows the key of XDELEX and the group of XACKDEL.
+struct Deletion {
+  Words ids;  ///< Unread, since they are not checked when the key is missing.
+  References references;
+};
+
+Deletion parse_deletion(Arguments& args) {
+  Words ids;
+  std::optional<References> references;
+  while (!args.empty()) {
+    if (take_references(args, references)) continue;
+    if (!args.take_keyword("IDS", 1)) refuse_syntax();
+    ids = args.take_counted("ERR Number of IDs must be a positive integer",
+                            "ERR The `numids` parameter must match the number of arguments");
+  }
+  if (ids.empty()) throw Refusal{"ERR IDS option is required"};
+  return {ids, references.value_or(References::keep)};
+}
+
+Reply removals_reply(const std::vector<Removal>& removals) {
+  Array codes;
+  for (const Removal removal : removals) {
+    codes.emplace_back(Integer{removal == Removal::missing   ? -1
+                               : removal == Removal::removed ? 1
+                                                             : 2});
+  }
+  return codes;
+}
+
 Reply range_command(Call& call, Order order) {
   const std::string_view key = call.args.take();
   std::string_view start = call.args.take();
@@ -124,16 +176,20 @@ Reply xadd(Call& call) {
   Arguments& args = call.args;
   const std::string_view key = args.take();
   Trim trim;
+  Token token;
   bool create = true;
   while (true) {
-    args.reject_unsupported({"IDMP", "IDMPAUTO"});
     if (args.take_keyword("NOMKSTREAM")) {
       create = false;
-    } else if (!take_trim_option(args, trim)) {
+    } else if (!take_token(args, token) && !take_trim_option(args, trim)) {
       break;
     }
   }
   AddOptions options = args.empty() ? AddOptions{} : parse_new_id(args.take());
+  if (!token.producer.empty() && (options.id || options.ms)) {
+    throw Refusal{"ERR syntax error, IDMP/IDMPAUTO can be used only with auto-generated IDs"};
+  }
+  options.token = token;
   check_limit(trim);
   const std::vector<Field> fields = take_fields(args);
   if (options.id == Id::min()) {
@@ -149,10 +205,14 @@ Reply xadd(Call& call) {
   if (trim.most() == 0) {
     options.max_length = trim.max_length;
     options.min_id = trim.min_id;
+    options.references = trim.references.value_or(References::keep);
+    return id_reply(stream->add(fields, options));
   }
+  const Id before = stream->last_id();
   const Id id = stream->add(fields, options);
-  // The entry is in, so a deletion from here on must not make the command run again.
-  if (trim.most() != 0) unless_gone([&] { apply(trim, *stream); });
+  // A repeated token trims nothing. The entry is in, so a deletion from here on must not make the
+  // command run again.
+  if (id > before) unless_gone([&] { apply(trim, *stream); });
   return id_reply(id);
 }
 
@@ -168,6 +228,27 @@ Reply xtrim(Call& call) {
   check_limit(trim);
   const std::optional<Stream> stream = call.keys.find_stream(key);
   return count_reply(stream ? apply(trim, *stream) : 0);
+}
+
+Reply xdel(Call& call) {
+  const std::optional<Stream> stream = call.keys.find_stream(call.args.take());
+  if (!stream) return Integer{0};
+  return Integer{std::ranges::count(stream->remove(parse_ids(call.args.rest())), Removal::removed)};
+}
+
+Reply xdelex(Call& call) {
+  const std::optional<Stream> stream = call.keys.find_stream(call.args.take());
+  const auto [ids, references] = parse_deletion(call.args);
+  if (!stream) return removals_reply(std::vector(ids.size(), Removal::missing));
+  return removals_reply(stream->remove(parse_ids(ids), references));
+}
+
+Reply xackdel(Call& call) {
+  const std::string_view key = call.args.take();
+  const std::shared_ptr<OpenGroup> open = call.keys.find_group(key, call.args.take());
+  const auto [ids, references] = parse_deletion(call.args);
+  if (!open) return removals_reply(std::vector(ids.size(), Removal::missing));
+  return removals_reply(open->group().ack_and_remove(parse_ids(ids), references));
 }
 
 Reply xlen(Call& call) {

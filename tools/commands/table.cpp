@@ -21,27 +21,46 @@ Reply help_for(std::string_view name) {
 }
 
 Reply xgroup_help(Call& /*call*/) { return help_for("XGROUP"); }
+Reply xinfo_help(Call& /*call*/) { return help_for("XINFO"); }
 Reply pubsub_help(Call& /*call*/) { return help_for("PUBSUB"); }
 
 constexpr auto table = std::to_array<Command>({
     {"XADD", "", 4, many, xadd,
-     "key [NOMKSTREAM] [MAXLEN|MINID [=|~] threshold [LIMIT count]] *|id field value..."},
+     "key [NOMKSTREAM] [KEEPREF|DELREF|ACKED] [IDMP producer message|IDMPAUTO producer] "
+     "[MAXLEN|MINID [=|~] threshold [LIMIT count]] *|id field value..."},
     {"XLEN", "", 1, 1, xlen, "key"},
     {"XRANGE", "", 3, many, xrange, "key start end [COUNT count]"},
     {"XREVRANGE", "", 3, many, xrevrange, "key end start [COUNT count]"},
     {"XREAD", "", 3, many, xread, "[COUNT count] [BLOCK ms] STREAMS key... id|$|+..."},
-    {"XTRIM", "", 3, many, xtrim, "key MAXLEN|MINID [=|~] threshold [LIMIT count]"},
-    {"XGROUP", "CREATE", 3, many, xgroup_create, "key group id|$ [MKSTREAM]"},
-    {"XGROUP", "SETID", 3, many, xgroup_setid, "key group id|$"},
+    {"XTRIM", "", 3, many, xtrim,
+     "key MAXLEN|MINID [=|~] threshold [LIMIT count] [KEEPREF|DELREF|ACKED]"},
+    {"XDEL", "", 2, many, xdel, "key id..."},
+    {"XDELEX", "", 4, many, xdelex, "key [KEEPREF|DELREF|ACKED] IDS count id..."},
+    {"XSETID", "", 2, many, xsetid, "key id [ENTRIESADDED count] [MAXDELETEDID id]"},
+    {"XCFGSET", "", 1, many, xcfgset, "key [IDMP-DURATION seconds] [IDMP-MAXSIZE count]"},
+    {"XINFO", "STREAM", 1, many, xinfo_stream, "key [FULL [COUNT count]]"},
+    {"XINFO", "GROUPS", 1, 1, xinfo_groups, "key"},
+    {"XINFO", "CONSUMERS", 2, 2, xinfo_consumers, "key group"},
+    {"XINFO", "HELP", 0, 0, xinfo_help, ""},
+    {"XGROUP", "CREATE", 3, many, xgroup_create, "key group id|$ [MKSTREAM] [ENTRIESREAD count]"},
+    {"XGROUP", "SETID", 3, many, xgroup_setid, "key group id|$ [ENTRIESREAD count]"},
     {"XGROUP", "DESTROY", 2, 2, xgroup_destroy, "key group"},
     {"XGROUP", "CREATECONSUMER", 3, 3, xgroup_createconsumer, "key group consumer"},
     {"XGROUP", "DELCONSUMER", 3, 3, xgroup_delconsumer, "key group consumer"},
     {"XGROUP", "HELP", 0, 0, xgroup_help, ""},
     {"XREADGROUP", "", 6, many, xreadgroup,
-     "GROUP group consumer [COUNT count] [BLOCK ms] [NOACK] STREAMS key... id|>..."},
+     "GROUP group consumer [COUNT count] [BLOCK ms] [CLAIM min-idle-ms] [NOACK] "
+     "STREAMS key... id|>..."},
     {"XACK", "", 3, many, xack, "key group id..."},
+    {"XACKDEL", "", 5, many, xackdel, "key group [KEEPREF|DELREF|ACKED] IDS count id..."},
+    {"XNACK", "", 6, many, xnack,
+     "key group SILENT|FAIL|FATAL IDS count id... [RETRYCOUNT count] [FORCE]"},
     {"XPENDING", "", 2, many, xpending, "key group [[IDLE ms] start end count [consumer]]"},
-    {"XCLAIM", "", 5, many, xclaim, "key group consumer min-idle-ms id..."},
+    {"XCLAIM", "", 5, many, xclaim,
+     "key group consumer min-idle-ms id... [IDLE ms] [TIME unix-ms] [RETRYCOUNT count] [FORCE] "
+     "[JUSTID] [LASTID id]"},
+    {"XAUTOCLAIM", "", 5, many, xautoclaim,
+     "key group consumer min-idle-ms start [COUNT count] [JUSTID]"},
     {"PUBLISH", "", 2, 2, publish, "channel message"},
     {"SUBSCRIBE", "", 1, many, subscribe, "channel..."},
     {"PSUBSCRIBE", "", 1, many, psubscribe, "pattern..."},
@@ -57,10 +76,9 @@ constexpr auto table = std::to_array<Command>({
     {"PING", "", 0, 1, ping, "[message]"},
 });
 
-// Redis's other stream and pub/sub commands.
+// Redis's other pub/sub commands.
 constexpr auto unsupported =
-    std::to_array<std::string_view>({"XACKDEL", "XAUTOCLAIM", "XCFGSET", "XDEL", "XDELEX", "XINFO",
-                                     "XNACK", "XSETID", "SPUBLISH", "SSUBSCRIBE", "SUNSUBSCRIBE"});
+    std::to_array<std::string_view>({"SPUBLISH", "SSUBSCRIBE", "SUNSUBSCRIBE"});
 
 // How much of the caller's words an error repeats.
 constexpr std::size_t quoted_bytes = 128;
