@@ -4,3 +4,7 @@ add_executable(shmq_asio_example asio_workers.cpp)
 target_link_libraries(shmq_asio_example PRIVATE shmq::shmq Boost::headers)
 # Boost 1.74's coroutine support does not compile as C++20 with g++ 12, and is not needed here.
 target_compile_definitions(shmq_asio_example PRIVATE BOOST_ASIO_DISABLE_CO_AWAIT)
+
+find_package(SQLite3 3.35 REQUIRED)
+add_executable(shmq_flash_sale flash_sale/main.cpp)
+target_link_libraries(shmq_flash_sale PRIVATE shmq::shmq SQLite::SQLite3)
