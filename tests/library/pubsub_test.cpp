@@ -227,6 +227,35 @@ TEST_F(PubSubTest, ADamagedJournalStopsNoPublisher) {
   EXPECT_EQ(damaged.receive().missed(), 1U);
 }
 
+TEST_F(PubSubTest, ADamagedTableGivesAnErrorAtWorst) {
+  std::mt19937_64 random(1);
+  int refusals = 0;
+  for (int round = 0; round < 300; ++round) {
+    const std::string own = scratch.path() / "damaged";
+    fs::remove_all(own);
+    Subscriber old = Store::open(own).subscriber();
+    old.subscribe("a");
+    // The words of the header, or of the first two slots.
+    const auto offset = random() % 3 == 0 ? random() % 18 * 8 : 4096 + random() % 16 * 8;
+    const std::uint64_t word = random() >> random() % 64;
+    std::ofstream(own + "/subscribers", std::ios::in)
+        .seekp(std::streamoff(offset))
+        .write(reinterpret_cast<const char*>(&word), sizeof word);
+    try {
+      const Store again = Store::open(own);
+      Subscriber fresh = again.subscriber();
+      fresh.subscribe_pattern("*");
+      EXPECT_LE(again.publish("a", "x"), 2U);
+      EXPECT_LE(fresh.receive().size() + old.receive().size(), 2U);
+      EXPECT_LE(again.channels().size(), 1U);
+    } catch (const Error&) {
+      ++refusals;
+    }
+  }
+  EXPECT_GT(refusals, 0);
+  EXPECT_LT(refusals, 100);
+}
+
 TEST_F(PubSubTest, MemoryFollowsTheBacklog) {
   Subscriber subscriber = subscribed("a");
   const std::string payload(1000, 'x');

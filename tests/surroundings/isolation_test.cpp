@@ -222,6 +222,42 @@ TEST_F(SmallShmTest, RunningOutAtAnyPageIsAnErrorThatLosesNothing) {
   });
 }
 
+TEST_F(SmallShmTest, ASubscriberWithNoRoomMissesMessagesAloneAndCanStillLeave) {
+  in_64_mib([] {
+    const Store store = Store::open("shop");
+    const std::string payload(1000, 'x');
+    const std::string long_name(8000, 'n');
+    Subscriber running = store.subscriber();
+    running.subscribe("a");
+    const auto send = [&] {
+      const std::size_t deliveries = store.publish("a", payload);
+      EXPECT_EQ(running.receive().size(), 1U);
+      return deliveries;
+    };
+    for (int message = 0; message < 200; ++message) send();
+
+    std::optional<Subscriber> idle;
+    for (std::uint64_t pages = 0; !idle; ++pages) {
+      leave_pages(pages);
+      if (!fails_with(Errc::no_space, [&] { idle = store.subscriber(); })) break;
+      EXPECT_EQ(std::distance(fs::directory_iterator("/dev/shm/shop"), {}), 4);
+    }
+    leave_pages(10);
+    idle.value().subscribe("a");
+    idle->subscribe(long_name);
+    leave_pages(0);
+    std::size_t taken = 0;
+    for (int message = 0; message < 100; ++message) taken += send() - 1;
+    const Publications messages = idle->receive({.count = all});
+    EXPECT_LT(taken, 10U);
+    EXPECT_EQ(messages.size(), taken);
+    EXPECT_EQ(messages.missed(), 100 - taken);
+    EXPECT_TRUE(fails_with(Errc::no_space, [&] { idle->subscribe_pattern(long_name); }));
+    EXPECT_TRUE(idle->unsubscribe(long_name));
+    EXPECT_EQ(store.channels(), std::vector<std::string>{"a"});
+  });
+}
+
 TEST_F(SmallShmTest, TheDemoFits) {
 #ifdef SHMQ_DEMO
   in_64_mib([] {
