@@ -199,6 +199,7 @@ std::uint64_t delete_consumer(const View& group, std::string_view name) {
   finish_leaving(group, *owner);
   const std::uint64_t count = FarewellCount::get(entry.farewell.load(seq_cst));  // SYNC(consumer)
   group.check();
+  group.log().emit("xgroup-delconsumer");
   return count;
 }
 

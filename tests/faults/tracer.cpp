@@ -182,6 +182,13 @@ void Tracee::run_to(const Trace& trace, std::size_t goal) {
   }
 }
 
+// The child was forked from this thread, so its script has the same address.
+void Tracee::catch_up_wall_clock() const {
+  const std::uintptr_t address = address_of(&script.wall_us);
+  control(PTRACE_POKEDATA, child_.pid(), address,
+          std::max(peek(address), static_cast<std::uint64_t>(script.wall_us)));
+}
+
 bool Tracee::finishes() {
   control(PTRACE_DETACH, child_.pid());
   return child_.succeeds();

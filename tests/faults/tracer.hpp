@@ -53,6 +53,9 @@ class Tracee {
   Trace record(const std::function<bool()>& enough = {});
   void run_to(const Trace& trace, std::size_t goal);
 
+  /// Sets its wall clock to this thread's, as if that much time had passed while it was stopped.
+  void catch_up_wall_clock() const;
+
   void kill() noexcept { child_.kill(); }
   /// Lets it run free, and waits for its end.
   [[nodiscard]] bool finishes();

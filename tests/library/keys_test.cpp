@@ -367,6 +367,35 @@ TEST_F(KeysTest, CallsOnKeysEmitRedissEvents) {
                    "new k", "overwritten k", "type_changed k", "set k"}));
 }
 
+TEST_F(KeysTest, CallsOnStreamsEmitRedissEventsAndOnlyForWhatChanged) {
+  Subscriber subscriber = listen("Etg");
+  const Stream stream = store.stream("s");
+  const Group group = stream.group("g");
+  stream.add({{"a", "1"}}, {.max_length = 1});
+  const Id id = stream.add({{"a", "2"}}, {.max_length = 1});
+  Consumer consumer = group.consumer("c");
+  EXPECT_EQ(heard(subscriber),
+            (Texts{"xgroup-create s", "xadd s", "xadd s", "xtrim s", "xgroup-createconsumer s"}));
+
+  consumer.ack(consumer.read());
+  stream.group("g").create_consumer("c");
+  stream.trim_to_length(1);
+  group.delete_consumer("nobody");
+  stream.destroy_group("none");
+  EXPECT_FALSE(stream.try_add({{"a", "3"}}, {.id = id}));
+  EXPECT_EQ(heard(subscriber), Texts{});
+
+  for (int twice = 0; twice < 2; ++twice) stream.remove({&id, 1});
+  stream.reserve(8).commit();
+  stream.set_last_id(Id::max());
+  group.seek(Start::oldest());
+  group.delete_consumer("c");
+  stream.destroy_group("g");
+  for (int twice = 0; twice < 2; ++twice) stream.destroy();
+  EXPECT_EQ(heard(subscriber), (Texts{"xdel s", "xadd s", "xsetid s", "xgroup-setid s",
+                                      "xgroup-delconsumer s", "xgroup-destroy s", "del s"}));
+}
+
 TEST_F(KeysTest, WaitingSubscribersAloneHearOfEachExpiryOnce) {
   constexpr std::size_t count = 3000;
   keys.set_events("Ex");

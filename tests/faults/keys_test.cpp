@@ -1,0 +1,387 @@
+// Kills and pauses a process at every instruction of a call on keys.
+//
+// At each point the survivors must find one of the states that the call passes through, without
+// waiting, and must be able to create, fill and delete a stream. Then the victim is resumed, or its
+// turn is taken over, which must change nothing. Last, every deadline must strike, no `expired`
+// may come twice, and no file may be left.
+#include <sys/stat.h>
+
+#include <set>
+
+#include "faults/scenario.hpp"
+#include "keys/strings.hpp"
+
+namespace shmq::test {
+namespace {
+
+using Names = std::vector<std::string>;
+
+constexpr int bystanders = 3;
+
+struct Scene {
+  explicit Scene(const std::filesystem::path& directory)
+      : store(Store::open((directory / "store").native())) {}
+
+  /// Such as `k=v! s=stream(2)`, where `!` is a deadline. Bystanders are checked and left out.
+  [[nodiscard]] std::string state() const {
+    std::string text;
+    int others = 0;
+    const Names names = keys.names();
+    for (const std::string& name : names) {
+      if (name.starts_with("by:")) {
+        others += keys.get(name) == name ? 1 : 0;
+        continue;
+      }
+      text += (text.empty() ? "" : " ") + name + "=" + content(name);
+      if (keys.expiry(name).deadline) text += "!";
+    }
+    require(others == (has_bystanders ? bystanders : 0), "a bystander is harmed");
+    require(keys.size() >= names.size(), "keys are missing from the count");
+    return text;
+  }
+
+  [[nodiscard]] std::string content(const std::string& name) const {
+    if (keys.type(name) == KeyType::string) return keys.get(name).value().substr(0, 8);
+    return "stream(" + std::to_string(store.find_stream(name).value().length()) + ")";
+  }
+
+  [[nodiscard]] std::uint64_t strings_inode() const {
+    struct stat status {};
+    ::stat((store.path() / "strings").c_str(), &status);
+    return status.st_ino;
+  }
+
+  Store store;
+  Keys keys = store.keys();
+  bool has_bystanders = true;
+  std::uint64_t first_inode = 0;
+  std::optional<bool> victim_won;  ///< What its call returned, if it finished.
+  bool rival_won = false;
+};
+
+using Step = std::function<void(Scene&)>;
+
+struct KeyScenario {
+  bool has_bystanders = true;
+  Step set_up{};
+  std::chrono::milliseconds time_passes{};  ///< After the victim has attached.
+  std::function<bool(const Store&)> operation{};
+  Names states{};  ///< From the one before the call to the one after.
+  Step rival{};    ///< With the victim dead or paused. It voids the last of those states.
+  Step holds{};
+};
+
+class KeyTrials {
+ public:
+  explicit KeyTrials(const KeyScenario& scenario) : scenario_(scenario) {}
+
+  Trace record() {
+    Trace trace;
+    return stage("recording", [&](Scene& /*scene*/, Tracee& victim) { trace = victim.record(); })
+               ? trace
+               : Trace{};
+  }
+
+  bool try_point(const Trace& trace, std::size_t point, bool kills) {
+    const std::string title = std::string(kills ? "killed" : "paused") +
+                              " at SHMQ_POINT=" + std::to_string(point) + " (" +
+                              describe(trace[point]) + ")";
+    return stage(title, [&](Scene& scene, Tracee& victim) {
+      victim.run_to(trace, point);
+      if (kills) victim.kill();
+      const std::string met = scene.state();
+      require(std::ranges::count(scenario_.states, met) != 0, "the keys are: ", met);
+      require(point + 1 < trace.size() || met == scenario_.states.back(), "it left: ", met);
+      scene.store.stream("passing").add({{"a", "b"}});
+      require(scene.store.destroy_stream("passing"), "a stream was lost");
+      if (scenario_.rival) scenario_.rival(scene);
+
+      const std::string expected =
+          kills || scenario_.rival ? scene.state() : scenario_.states.back();
+      if (!kills) {
+        victim.catch_up_wall_clock();
+        require(victim.finishes(), "the victim failed after it was resumed");
+        scene.victim_won = result_[0];
+      }
+      require(scene.keys.increment("probe") == 1 && scene.keys.remove("probe"), "writes fail");
+      const std::string left = scene.state();
+      require(left == expected || (scenario_.rival && !kills), expected, " became ", left);
+      if (scenario_.holds) scenario_.holds(scene);
+      conclude(scene);
+    });
+  }
+
+ private:
+  bool stage(const std::string& title, const std::function<void(Scene&, Tracee&)>& act) {
+    const ScratchDirectory scratch;
+    return run_watched(title, scratch, [&] {
+      stay_on_this_processor();
+      script_clocks();
+      Scene scene(scratch.path());
+      scene.has_bystanders = scenario_.has_bystanders;
+      for (int number = 0; scene.has_bystanders && number < bystanders; ++number) {
+        const std::string name = "by:" + std::to_string(number);
+        scene.keys.set(name, name, {.ttl = 24h});
+      }
+      if (scenario_.set_up) scenario_.set_up(scene);
+      scene.first_inode = scene.strings_inode();
+      Tracee victim(
+          [&] {
+            const Store own = Store::open(scene.store.path().native());
+            advance_wall_clock(scenario_.time_passes);
+            traced([&] { result_[0] = scenario_.operation(own); });
+          },
+          {});
+      advance_wall_clock(scenario_.time_passes);
+      act(scene, victim);
+    });
+  }
+
+  static void conclude(Scene& scene) {
+    std::multiset<std::string> mortal;
+    std::vector<std::string> files{"store"};
+    for (const std::string& name : scene.keys.names()) {
+      if (scene.keys.expiry(name).deadline) {
+        mortal.insert(name);
+      } else if (scene.keys.type(name) != KeyType::string) {
+        files.push_back(name + ".stream");
+      }
+    }
+    {
+      scene.keys.set_events("Ex");
+      Subscriber subscriber = scene.store.subscriber();
+      subscriber.subscribe("__keyevent@0__:expired");
+      advance_wall_clock(48h);
+      std::multiset<std::string> expired;
+      for (const Publication event : subscriber.receive()) expired.emplace(event.payload);
+      require(expired == mortal, expired.size(), " keys expired, not ", mortal.size());
+    }
+    files.emplace_back("subscribers");
+    if (scene.strings_inode() != 0) files.emplace_back("strings");
+    require(std::ranges::is_permutation(files, files_in(scene.store.path())), "a file is left");
+    require(scene.keys.size() == scene.keys.names().size(), "the keys are miscounted");
+  }
+
+  const KeyScenario& scenario_;
+  SharedArray<bool> result_{1};
+};
+
+void try_every_key_point(const KeyScenario& scenario) {
+  if (const auto reason = why_tracing_is_impossible()) GTEST_SKIP() << *reason;
+  KeyTrials trials(scenario);
+  const Trace trace = trials.record();
+  if (trace.empty()) return;
+  const std::vector<std::size_t> points = choose_points(trace.size());
+  for (const std::size_t point : points) {
+    if (!trials.try_point(trace, point, true) || !trials.try_point(trace, point, false)) return;
+  }
+  tally("points", points.size(), trace.size());
+}
+
+void set_k(Scene& scene) { scene.keys.set("k", "1"); }
+void set_mortal_k(Scene& scene) { scene.keys.set("k", "1", {.ttl = 1min}); }
+void make_stream(Scene& scene) { scene.store.stream("k").add({{"a", "b"}}); }
+void make_mortal_stream(Scene& scene) { make_stream(scene), scene.keys.expire("k", 1min); }
+
+bool adds_to_stream(const Store& store) {
+  try {
+    store.stream("k").add({{"a", "b"}});
+    return true;
+  } catch (const Error& error) {
+    if (error.code() != Errc::wrong_type) throw;
+    return false;
+  }
+}
+
+bool sets_if_absent(const Store& store) {
+  return store.keys().set("k", "1", {.only_if = SetIf::absent});
+}
+
+// Strings.
+
+TEST(EveryPoint, SetTheFirstString) {
+  try_every_key_point(
+      {.has_bystanders = false, .operation = sets_if_absent, .states = {"", "k=1"}});
+}
+
+TEST(EveryPoint, SetWithANearerDeadline) {
+  try_every_key_point({
+      .set_up = set_k,
+      .operation = [](const Store& s) { return s.keys().set("k", "2", {.ttl = 1min}); },
+      .states = {"k=1", "k=2!"},
+  });
+}
+
+TEST(EveryPoint, Increment) {
+  try_every_key_point({
+      .set_up = set_mortal_k,
+      .operation = [](const Store& s) { return s.keys().increment("k") == 2; },
+      .states = {"k=1!", "k=2!"},
+  });
+}
+
+TEST(EveryPoint, RemoveString) {
+  try_every_key_point({
+      .set_up = set_mortal_k,
+      .operation = [](const Store& s) { return s.keys().remove("k"); },
+      .states = {"k=1!", ""},
+  });
+}
+
+// One more record of this size makes the file wasteful.
+void waste(Scene& scene) {
+  for (int times = 0; times < 63; ++times) scene.keys.set("k", std::string(999, '1'));
+}
+
+TEST(EveryPoint, CompactStrings) {
+  try_every_key_point({
+      .set_up = waste,
+      .operation = [](const Store& s) { return s.keys().set("k", std::string(999, '2')); },
+      .states = {"k=11111111", "k=22222222"},
+      .holds =
+          [](Scene& s) {
+            require(!s.victim_won || s.strings_inode() != s.first_inode, "no new file");
+          },
+  });
+}
+
+TEST(EveryPoint, GetWhileTheFileIsReplaced) {
+  try_every_key_point({
+      .set_up = waste,
+      .operation = [](const Store& s) { return s.keys().get("by:1") == "by:1"; },
+      .states = {"k=11111111"},
+      .rival = [](Scene& s) { s.keys.set("k", std::string(999, '2')); },
+      .holds = [](Scene& s) { require(s.victim_won != false, "the read was wrong"); },
+  });
+}
+
+void leave_dead_writer(Scene& scene) {
+  Child writer([&] {
+    peers::Peer peer(scene.store.path(), os::access_for({}));
+    keys::Strings strings(peer);
+    const keys::Writing turn(strings);
+    stop_here();
+  });
+  writer.await_pause();
+}
+
+TEST(EveryPoint, TakeOverFromADeadWriter) {
+  try_every_key_point({
+      .set_up =
+          [](Scene& s) { set_k(s), s.keys.remove("k"), set_mortal_k(s), leave_dead_writer(s); },
+      .operation = [](const Store& s) { return s.keys().increment("k") == 2; },
+      .states = {"k=1!", "k=2!"},
+  });
+}
+
+TEST(EveryPoint, GetWhileTheIndexIsRebuilt) {
+  try_every_key_point({
+      .set_up = leave_dead_writer,
+      .operation = [](const Store& s) { return s.keys().get("by:1") == "by:1"; },
+      .states = {""},
+      .rival = set_k,
+      .holds = [](Scene& s) { require(s.victim_won != false, "the read was wrong"); },
+  });
+}
+
+// The namespace.
+
+TEST(EveryPoint, SetIfAbsentAgainstAFirstAdd) {
+  try_every_key_point({
+      .operation = sets_if_absent,
+      .states = {"", "k=1"},
+      .rival = [](Scene& s) { s.rival_won = adds_to_stream(s.store); },
+      .holds =
+          [](Scene& s) {
+            require(s.victim_won != s.rival_won, "both won, or neither");
+            require(s.state() == (s.rival_won ? "k=stream(1)" : "k=1"), "the winner's key is lost");
+          },
+  });
+}
+
+TEST(EveryPoint, FirstAddAgainstSetIfAbsent) {
+  try_every_key_point({
+      .operation = adds_to_stream,
+      .states = {"", "k=stream(0)", "k=stream(1)"},
+      .rival = [](Scene& s) { s.rival_won = sets_if_absent(s.store); },
+      .holds =
+          [](Scene& s) {
+            require(s.victim_won != s.rival_won, "both won, or neither");
+            require(!s.rival_won || s.state() == "k=1", "the string is lost");
+            require(s.victim_won != true || s.state() == "k=stream(1)", "the entry is lost");
+          },
+  });
+}
+
+TEST(EveryPoint, SetOverAStream) {
+  try_every_key_point({
+      .set_up = make_mortal_stream,
+      .operation = [](const Store& s) { return s.keys().set("k", "1"); },
+      .states = {"k=stream(1)!", "", "k=1"},
+  });
+}
+
+TEST(EveryPoint, RemoveAStreamThatIsMadeAgain) {
+  try_every_key_point({
+      .set_up = make_mortal_stream,
+      .operation = [](const Store& s) { return s.keys().remove("k"); },
+      .states = {"k=stream(1)!", ""},
+      .rival = [](Scene& s) { s.rival_won = !s.keys.exists("k"), make_stream(s); },
+      .holds =
+          [](Scene& s) {
+            require(!s.rival_won || s.state() == "k=stream(1)", "the new one is lost");
+          },
+  });
+}
+
+TEST(EveryPoint, ClearKeys) {
+  try_every_key_point({
+      .has_bystanders = false,
+      .set_up = [](Scene& s) { make_mortal_stream(s), s.keys.set("n", "1"); },
+      .operation = [](const Store& s) { return s.keys().clear(), true; },
+      .states = {"k=stream(1)! n=1", "n=1", ""},
+  });
+}
+
+// Expiry.
+
+TEST(EveryPoint, ExpireStream) {
+  try_every_key_point({
+      .set_up = make_stream,
+      .operation = [](const Store& s) { return s.keys().expire("k", 1min); },
+      .states = {"k=stream(1)", "k=stream(1)!"},
+  });
+}
+
+void persist_against_the_deadline(const Step& set_up, const std::string& state) {
+  try_every_key_point({
+      .set_up = set_up,
+      .operation = [](const Store& s) { return s.keys().persist("k"); },
+      .states = {state + "!", state},
+      .rival = [](Scene& s) { advance_wall_clock(2min), s.rival_won = !s.keys.exists("k"); },
+      .holds =
+          [](Scene& s) {
+            require(s.victim_won != s.rival_won, "it both expired and persisted, or neither");
+            require(s.keys.exists("k") != s.rival_won, "the key came back, or was lost");
+          },
+  });
+}
+
+TEST(EveryPoint, PersistString) { persist_against_the_deadline(set_mortal_k, "k=1"); }
+
+TEST(EveryPoint, PersistStream) { persist_against_the_deadline(make_mortal_stream, "k=stream(1)"); }
+
+TEST(EveryPoint, ReapWhileTheNamesAreReused) {
+  try_every_key_point({
+      .set_up = [](Scene& s) { make_mortal_stream(s), s.keys.set("n", "1", {.ttl = 1min}); },
+      .time_passes = 2min,
+      .operation = [](const Store& s) { return s.keys().exists("other"); },
+      .states = {""},
+      .rival = [](Scene& s) { make_stream(s), s.store.stream("n"); },
+      .holds =
+          [](Scene& s) { require(s.state() == "k=stream(1) n=stream(0)", "a new key is lost"); },
+  });
+}
+
+}  // namespace
+}  // namespace shmq::test
