@@ -67,7 +67,7 @@ template <class Use>
     Desk* desk = nullptr;
   };
   [[gnu::tls_model("initial-exec")]] static constinit thread_local Last last;
-  if (last.serial != serial_ || !last.desk->take()) [[unlikely]]
+  if (last.desk == nullptr || last.serial != serial_ || !last.desk->take()) [[unlikely]]
     last = {serial_, &take_desk()};
   Desk& desk = *last.desk;
   try {
