@@ -20,13 +20,6 @@ constexpr std::size_t most_threads = 1024;
 constexpr std::size_t most_count = 1024;
 constexpr std::chrono::milliseconds pause_after_error{100};
 
-struct Task {
-  static constexpr std::size_t next_batch = SIZE_MAX;
-
-  Inlet* inlet;
-  std::size_t part;
-};
-
 // Whether another try at a read could end differently.
 bool may_pass(const std::error_code& code) {
   return code == Errc::limit_reached || code == Errc::no_space || code == Errc::pinned ||
@@ -36,6 +29,13 @@ bool may_pass(const std::error_code& code) {
 constinit thread_local const void* pool_of_this_thread = nullptr;
 
 }  // namespace
+
+struct Task {
+  static constexpr std::size_t next_batch = SIZE_MAX;
+
+  Inlet* inlet;
+  std::size_t part;
+};
 
 class Pool {
  public:
