@@ -33,6 +33,13 @@ Need need_for(const log::Segment& segment, std::uint32_t index, Id id) {
   return need;
 }
 
+// Redis retains any ID that a group has yet to reach, entry or not.
+Removal without_entry(log::Log& log, Id id, References references) {
+  const auto is_behind = [id](const View& group) { return last_delivered(group) < id; };
+  return references == References::respect && any_group(log, is_behind) ? Removal::retained
+                                                                        : Removal::missing;
+}
+
 // Deletes entries, and afterwards frees the segments that this has emptied.
 class Remover {
  public:
@@ -71,7 +78,7 @@ class Remover {
     if (references == References::remove) {
       for_each_group(pin_.log(), [&](const View& group) { settle_at(group, segment, index); });
     }
-    return removed ? Removal::removed : Removal::missing;
+    return removed ? Removal::removed : without_entry(pin_.log(), id, references);
   }
 
  private:
@@ -137,14 +144,8 @@ std::vector<Removal> remove_entries(log::Log& log, std::span<const Id> ids, Refe
   results.reserve(ids.size());
   Remover remover(log);
   for (const Id id : ids) {
-    Removal result =
-        remover.walker().find(id) ? remover.remove_last(id, references) : Removal::missing;
-    // Redis answers so for any ID that a group has yet to reach, entry or not.
-    if (result == Removal::missing && references == References::respect &&
-        any_group(log, [id](const View& group) { return last_delivered(group) < id; })) {
-      result = Removal::retained;
-    }
-    results.push_back(result);
+    results.push_back(remover.walker().find(id) ? remover.remove_last(id, references)
+                                                : without_entry(log, id, references));
   }
   if (std::ranges::count(results, Removal::removed) != 0) log.emit("xdel");
   return results;

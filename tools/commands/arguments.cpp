@@ -58,9 +58,10 @@ bool Arguments::take_keyword(std::string_view keyword, std::size_t values) {
   return true;
 }
 
-Words Arguments::take_counted(std::string_view bad_number, std::string_view too_few) {
+Words Arguments::take_counted(std::string_view bad_number, std::string_view too_few,
+                              std::int64_t most) {
   const std::int64_t number = parse_integer(take(), bad_number);
-  if (number < 1) throw Refusal{bad_number};
+  if (number < 1 || number > most) throw Refusal{bad_number};
   const auto count = static_cast<std::size_t>(number);
   if (count > size()) throw Refusal{too_few};
   return std::exchange(rest_, rest_.subspan(count)).first(count);

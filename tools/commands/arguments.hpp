@@ -57,8 +57,9 @@ class Arguments {
   [[nodiscard]] std::string_view taken() const noexcept { return taken_; }
   /// Takes the next argument if it is `keyword` and at least `values` more follow it.
   bool take_keyword(std::string_view keyword, std::size_t values = 0);
-  /// Takes a positive number, and then that many arguments.
-  Words take_counted(std::string_view bad_number, std::string_view too_few);
+  /// Takes a number from 1 to `most`, and then that many arguments.
+  Words take_counted(std::string_view bad_number, std::string_view too_few,
+                     std::int64_t most = INT64_MAX);
   /// Refuses the command if the next argument is one of these options of Redis's.
   void reject_unsupported(std::initializer_list<std::string_view> options) const;
 

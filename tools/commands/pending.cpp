@@ -176,7 +176,7 @@ Reply xnack(Call& call) {
   while (!args.empty()) {
     if (args.take_keyword("IDS", 1)) {
       ids = args.take_counted("ERR numids must be a positive integer",
-                              "ERR number of IDs doesn't match numids");
+                              "ERR number of IDs doesn't match numids", INT32_MAX);
     } else if (args.take_keyword("FORCE")) {
       options.force = true;
     } else if (args.take_keyword("RETRYCOUNT", 1)) {
