@@ -36,6 +36,13 @@ std::string read_until(std::FILE* file, int end) {
   return text;
 }
 
+std::pair<std::string, char> name_and_state(pid_t pid) {
+  std::string name;
+  char state = 'Z';
+  std::ifstream("/proc/" + std::to_string(pid) + "/stat") >> pid >> name >> state;
+  return {name, state};
+}
+
 }  // namespace
 
 Sandbox::Sandbox() {
@@ -85,15 +92,18 @@ std::string Child::ask(const std::string& line) {
 
 void Child::await_sleep() const {
   while (true) {
-    std::string pid;
-    std::string name;
-    char state = 'Z';
-    std::ifstream("/proc/" + std::to_string(pid_) + "/stat") >> pid >> name >> state;
+    const auto [name, state] = name_and_state(pid_);
     if (name == "(shmq)" && state == 'S') return;
     if (state == 'Z') throw std::runtime_error("the command ended without blocking");
     usleep(1000);
   }
 }
+
+void Child::pause() const {
+  check(kill(pid_, SIGSTOP) == 0 && waitpid(pid_, nullptr, WUNTRACED) == pid_, "pause");
+}
+
+char Child::state() const { return name_and_state(pid_).second; }
 
 Outcome Child::finish() {
   in_.reset();

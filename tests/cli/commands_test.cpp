@@ -1,10 +1,7 @@
-// What each command answers. The expected replies are those of Redis 8.8, except where shmq trims
-// exactly or says that it lacks something.
-#include <fnmatch.h>
-
+// What commands answer, and what a session keeps from one to the next. The expected replies are
+// those of Redis 8.8, except where docs/redis.md says otherwise.
 #include <array>
 #include <fstream>
-#include <initializer_list>
 #include <set>
 #include <stop_token>
 #include <string>
@@ -13,85 +10,11 @@
 #include <gtest/gtest.h>
 #include <shmq/shmq.hpp>
 
-#include "child.hpp"
 #include "commands/session.hpp"
+#include "commands_fixture.hpp"
 
 namespace shmq::cli_test {
 namespace {
-
-struct Step {
-  std::string command;
-  std::string reply;  ///< As JSON, where `*` stands for any text.
-};
-
-class Commands : public testing::Test {
- protected:
-  static void expect_reply(const Step& step, const std::string& reply) {
-    std::string pattern;
-    for (const char byte : step.reply) {
-      if (byte == '[' || byte == '\\') pattern += '\\';
-      pattern += byte;
-    }
-    EXPECT_EQ(fnmatch(pattern.c_str(), reply.c_str(), 0), 0)
-        << step.command << "\n  gave " << reply << "\n  not  " << step.reply;
-  }
-
-  /// Runs the steps in one long-lived process.
-  void expect(std::initializer_list<Step> steps) {
-    for (const Step& step : steps) expect_reply(step, session.ask(step.command));
-  }
-
-  /// Runs each step in a process of its own, through the shell.
-  void expect_apart(std::initializer_list<Step> steps) const {
-    for (const Step& step : steps) {
-      Child child(sandbox, "shmq --json " + step.command);
-      expect_end(child, step);
-    }
-  }
-
-  /// Lets `blocked` fall asleep, runs `steps` elsewhere, and checks what it wakes up with.
-  void expect_woken(const Step& blocked, std::initializer_list<Step> steps) const {
-    Child child(sandbox, "shmq --json " + blocked.command);
-    child.await_sleep();
-    expect_apart(steps);
-    expect_end(child, blocked);
-  }
-
-  static void expect_end(Child& child, const Step& step) {
-    const Outcome outcome = child.finish();
-    const bool fails = step.reply.starts_with(R"({"error")");
-    EXPECT_EQ(outcome.status, fails ? 1 : 0) << step.command;
-    expect_reply({step.command, step.reply + "\n"}, fails ? outcome.err : outcome.out);
-  }
-
-  Sandbox sandbox;
-  Child session{sandbox, "shmq --json"};
-};
-
-std::string error(const std::string& text) { return R"({"error":")" + text + R"("})"; }
-
-/// An entry as the tests below add them: `XADD key <ms> f v`.
-std::string entry(int ms) { return R"([")" + std::to_string(ms) + R"(-0",["f","v"]])"; }
-
-std::string entries(std::initializer_list<int> all) {
-  std::string text;
-  for (const int ms : all) text += (text.empty() ? "" : ",") + entry(ms);
-  return "[" + text + "]";
-}
-
-/// What XREAD and XREADGROUP answer for one stream.
-std::string from(const std::string& key, std::initializer_list<int> all) {
-  return R"([[")" + key + R"(",)" + entries(all) + "]]";
-}
-
-Step add(const std::string& key, int ms) {
-  return {"XADD " + key + " " + std::to_string(ms) + " f v", '"' + std::to_string(ms) + R"(-0")"};
-}
-
-constexpr const char* ok = R"("OK")";
-constexpr const char* too_small = R"({"error":"ERR The ID specified in XADD is equal or smaller*)";
-constexpr const char* invalid_id =
-    R"({"error":"ERR Invalid stream ID specified as stream command argument"})";
 
 TEST_F(Commands, WalkThroughALogWithHistory) {
   const std::string adam = R"(["*-0",["name","Adam","age","18"]])";
@@ -140,23 +63,6 @@ TEST_F(Commands, WalkThroughSharingWork) {
   });
 }
 
-TEST_F(Commands, AddChoosesIds) {
-  expect({
-      {"XADD s 0-* f v", R"("0-1")"},
-      {"xadd s 5 b 1 a 2 b 3", R"("5-0")"},
-      {"XRANGE s 5 5", R"([["5-0",["b","1","a","2","b","3"]]])"},
-      {"XADD s 5-* f v", R"("5-1")"},
-      {"XADD s 4-* f v", too_small},
-      {"XADD s 6-1-* f v", invalid_id},
-      {"XADD s 99999999999999-18446744073709551615 f v", R"("99999999999999-1844*")"},
-      {"XADD s 99999999999999-* f v", too_small},
-      {"XADD s * f v", R"("100000000000000-0")"},
-      {"XADD s 18446744073709551615-18446744073709551615 f v", R"("1844*-1844*")"},
-      {"XADD s * f v", error("ERR The stream has exhausted the last possible ID*")},
-      {"XREVRANGE s + - COUNT 1", R"([["1844*",["f","v"]]])"},
-  });
-}
-
 TEST_F(Commands, NothingButASuccessfulWriteCreatesAKey) {
   expect({
       {"XADD s 0-0 f v", error("ERR The ID specified in XADD must be greater than 0-0")},
@@ -178,31 +84,6 @@ TEST_F(Commands, NothingButASuccessfulWriteCreatesAKey) {
       {"XPENDING s g", error("NOGROUP No such key 's' or consumer group 'g'")},
       {"TYPE s", R"("none")"},
       {"DEL s", "0"},
-  });
-}
-
-TEST_F(Commands, RangesAndReads) {
-  expect({
-      add("s", 1),
-      add("s", 2),
-      add("s", 3),
-      add("t", 7),
-      {"XRANGE s (1 (3-0", entries({2})},
-      {"XRANGE s - (2", entries({1, 2})},
-      {"XREVRANGE s 3 2 COUNT 5", entries({3, 2})},
-      {"XRANGE s + -", "[]"},
-      {"XRANGE s - + COUNT 0", "null"},
-      {"XRANGE s (- +", invalid_id},
-      {"XRANGE s - (0-0", error("ERR invalid end ID for the interval")},
-      {"XRANGE s - + COUNT", error("ERR syntax error")},
-      {"XREAD COUNT 0 STREAMS s 1", from("s", {2, 3})},
-      {"XREAD STREAMS s t + 7", from("s", {3})},
-      {"XREAD COUNT 1 STREAMS s t 0 0",
-       R"([["s",[)" + entry(1) + R"(]],["t",[)" + entry(7) + "]]]"},
-      {"XREAD STREAMS s t 0", error("ERR Unbalanced 'xread' list of streams*")},
-      {"XREAD BLOCK -1 STREAMS s 0", error("ERR timeout is negative")},
-      {"XREAD STREAMS s >", error("ERR The > ID can be specified only*")},
-      {"XREAD NOACK STREAMS s 0", error("ERR The NOACK option is only supported by XREADGROUP*")},
   });
 }
 
@@ -248,34 +129,59 @@ TEST_F(Commands, Trimming) {
   });
 }
 
-TEST_F(Commands, PendingEntries) {
+TEST_F(Commands, ATokenAddsOnceEvenFromAnotherProcess) {
+  const std::string first = session.ask("XADD s IDMP p m * f v");
+  expect_apart({{"XADD s IDMP p m MAXLEN '~' 0 LIMIT 5 '*' f other", first}});
+  const std::string second = session.ask("XADD s IDMPAUTO p * a 1 b 2");
+  expect({
+      {"XADD s IDMPAUTO p MAXLEN 0 * b 2 a 1", second},
+      {"XLEN s", "2"},
+      {"XADD s IDMP p m 5 f v", error("ERR syntax error, IDMP/IDMPAUTO can be used only with *")},
+      {"XINFO STREAM s",
+       R"(*"pids-tracked":1,"iids-tracked":2,"iids-added":2,"iids-duplicates":2*)"},
+      {"XCFGSET s IDMP-MAXSIZE 0", error("ERR IDMP-MAXSIZE must be between 1 and 10000 entries")},
+      {"XCFGSET s IDMP-DURATION 7", ok},
+      {"XINFO STREAM s", R"(*"idmp-duration":7,"idmp-maxsize":100,"pids-tracked":0,*)"},
+  });
+  EXPECT_NE(session.ask("XADD s IDMP p m * f v"), first);
+}
+
+TEST_F(Commands, SettingTheLastId) {
+  expect({
+      {"XSETID s 1", error("ERR no such key")},
+      add("s", 5),
+      add("s", 6),
+      {"XSETID s 4", error("ERR The ID specified in XSETID is smaller than the target *")},
+      {"XSETID s 9 ENTRIESADDED 1", error("ERR The entries_added specified in XSETID *")},
+      {"XDEL s 6", "1"},
+      {"XSETID s 9 ENTRIESADDED 40 MAXDELETEDID 2", ok},
+      {"XINFO STREAM s", R"(*-id":"9-0","max-deleted-entry-id":"2-0","entries-added":40,*)"},
+      {"XADD s 8 f v", too_small},
+      // From here on Redis differs.
+      {"XSETID s 5", error("ERR The ID specified in XSETID is smaller than the target *")},
+      {"XGROUP CREATE s g 0", ok},
+      {"XREADGROUP GROUP g c STREAMS s >", from("s", {5})},
+      {"XTRIM s MAXLEN 0", "1"},
+      {"XSETID s 2", ok},
+      {"XPENDING s g", "[0,null,null,null]"},
+      add("s", 3),
+      {"XREADGROUP GROUP g c STREAMS s >", from("s", {3})},
+  });
+}
+
+TEST_F(Commands, InfoIsAnObjectInJsonAndAListInText) {
   expect({
       add("s", 1),
-      add("s", 2),
-      add("s", 3),
       {"XGROUP CREATE s g 0", ok},
-      {"XGROUP CREATE s g 0", error("BUSYGROUP Consumer Group name already exists")},
-      {"XREADGROUP GROUP g a STREAMS s t > >", error("NOGROUP No such key 't' or consumer *")},
-      {"XPENDING s g", "[0,null,null,null]"},
-      {"XREADGROUP GROUP g a STREAMS s >", from("s", {1, 2, 3})},
-      {"XREADGROUP GROUP g a COUNT 1 BLOCK 0 STREAMS s 1", from("s", {2})},
-      {"XCLAIM s g b 3600000 3", "[]"},
-      {"XCLAIM s g b 0 3 4", entries({3})},
-      {"XPENDING s g", R"([3,"1-0","3-0",[["a","2"],["b","1"]]])"},
-      {"XPENDING s g (1 + 9", R"([["2-0","a",*,2],["3-0","b",*,2]])"},
-      {"XPENDING s g IDLE 0 - + 9 b", R"([["3-0","b",*,2]])"},
-      {"XPENDING s g IDLE 3600000 - + 9", "[]"},
-      {"XPENDING s g - + 0", "[]"},
-      {"XACK s g 2 bad", invalid_id},
-      {"XACK s g 2 2", "1"},
-      {"XTRIM s MINID 2", "1"},
-      {"XREADGROUP GROUP g a STREAMS s 0", R"([["s",[["1-0",null]]]])"},
-      {"XCLAIM s g b 0 1", "[]"},
-      {"XGROUP SETID s g 2", ok},
-      {"XREADGROUP GROUP g a STREAMS s >", from("s", {3})},
-      {"XPENDING s g - + 9", R"([["3-0","a",*,1]])"},
-      {"XGROUP SETID s h $", error("NOGROUP No such consumer group 'h' for key name 's'")},
+      {"XREADGROUP GROUP g c STREAMS s >", from("s", {1})},
+      {"XINFO CONSUMERS s g", R"([{"name":"c","pending":1,"idle":*,"inactive":*}])"},
+      {"XINFO STREAM s FULL",
+       R"({"length":1,*,"entries":)" + entries({1}) +
+           R"(,"groups":[{"name":"g","last-delivered-id":"1-0","entries-read":1,"lag":0,)"
+           R"("pel-count":1,"nacked-count":0,"pending":[["1-0","c",*,1]],"consumers":[{"name":"c",)"
+           R"("seen-time":*,"active-time":*,"pel-count":1,"pending":[["1-0",*,1]]}]}]})"},
   });
+  EXPECT_TRUE(run(sandbox, "shmq XINFO GROUPS s").out.starts_with("1)  1) \"name\"\n    2) \"g\""));
 }
 
 TEST_F(Commands, WhatIsMissingIsRefusedByName) {
@@ -289,21 +195,6 @@ TEST_F(Commands, WhatIsMissingIsRefusedByName) {
       {"XINFO HELP", R"(["XINFO STREAM key *"])"},
       {"spublish c m", error("ERR SPUBLISH is not supported by shmq")},
   });
-}
-
-TEST_F(Commands, BlockedReadOutlastsDeletionAndKeepsItsId) {
-  expect_apart({add("s", 5)});
-  expect_woken({"XREAD BLOCK 0 STREAMS s '$'", from("s", {6})},
-               {{"DEL s", "1"}, {"EXISTS s", "0"}, add("s", 1), add("s", 6)});
-}
-
-TEST_F(Commands, BlockedGroupReadWatchesEveryStreamAndFailsWithItsGroup) {
-  expect_apart({{"XGROUP CREATE s g 0 MKSTREAM", ok}, {"XGROUP CREATE t g 0 MKSTREAM", ok}});
-  const std::string both = "XREADGROUP GROUP g c BLOCK 0 STREAMS s t '>' '>'";
-  expect_woken({both, from("t", {1})}, {add("t", 1)});
-  expect_woken({both, error("NOGROUP No such key 't' *")}, {{"XGROUP DESTROY t g", "1"}});
-  expect_woken({"XREADGROUP GROUP g c BLOCK 0 STREAMS s '>'", error("NOGROUP No such key 's' *")},
-               {{"DEL s", "1"}});
 }
 
 TEST_F(Commands, ASessionFollowsWhatOthersDeleteAndRecreate) {

@@ -10,6 +10,7 @@
 #include "cli/listening.hpp"
 #include "cli/options.hpp"
 #include "cli/output.hpp"
+#include "cli/subcommands.hpp"
 #include "commands/session.hpp"
 
 namespace shmq::cli {
@@ -26,7 +27,12 @@ void fill_closed_descriptors() {
   }
 }
 
-ExitStatus run(const Options& options) {
+ExitStatus run(Options& options) {
+  for (const Subcommand& subcommand : subcommands) {
+    if (!options.command.empty() && options.command.front() == subcommand.name) {
+      return subcommand.run(options);
+    }
+  }
   commands::Session session(options.store, options.store_options);
   if (options.command.empty()) return run_lines(session, options.format);
   const std::vector<std::string_view> words(options.command.begin(), options.command.end());
@@ -39,15 +45,15 @@ ExitStatus run(const Options& options) {
 }
 
 ExitStatus run_command_line(int argc, const char* const* argv) {
-  Format format = Format::text;
+  Options options;
   try {
     fill_closed_descriptors();
-    const std::variant<Options, ExitStatus> parsed = parse_options(argc, argv);
+    std::variant<Options, ExitStatus> parsed = parse_options(argc, argv);
     if (const auto* status = std::get_if<ExitStatus>(&parsed)) return *status;
-    format = std::get<Options>(parsed).format;
-    return run(std::get<Options>(parsed));
+    options = std::get<Options>(std::move(parsed));
+    return run(options);
   } catch (const std::exception& error) {
-    print(stderr, commands::Failure{std::string("ERR ") + error.what()}, format);
+    print(stderr, commands::Failure{std::string("ERR ") + error.what()}, options.format);
     return ExitStatus::failure;
   }
 }

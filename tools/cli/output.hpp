@@ -12,6 +12,8 @@ namespace shmq::cli {
 
 enum class Format : std::uint8_t { text, json };
 
+/// With escapes for the bytes outside printable ASCII.
+std::string printable(std::string_view bytes);
 /// As redis-cli prints on a terminal. Printable ASCII only, in lines that each end in a newline.
 std::string format_text(const commands::Reply& reply);
 /// One line of ASCII, with its newline.

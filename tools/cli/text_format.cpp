@@ -30,8 +30,7 @@ struct TextWriter {
   void operator()(commands::Integer number) const { out += "(integer) " + std::to_string(number); }
 
   void operator()(const commands::Failure& failure) const {
-    out += "(error) ";
-    for (const char byte : failure.text) append_printable(out, byte);
+    out += "(error) " + printable(failure.text);
   }
 
   void operator()(const commands::Bulk& bytes) const {
@@ -59,6 +58,12 @@ struct TextWriter {
 };
 
 }  // namespace
+
+std::string printable(std::string_view bytes) {
+  std::string out;
+  for (const char byte : bytes) append_printable(out, byte);
+  return out;
+}
 
 std::string format_text(const commands::Reply& reply) {
   std::string out;

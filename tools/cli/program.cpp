@@ -1,0 +1,162 @@
+#include "cli/program.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <filesystem>
+#include <memory>
+#include <new>
+#include <sstream>
+#include <system_error>
+
+namespace shmq::cli {
+namespace {
+
+void check(bool succeeded, const std::string& what) {
+  if (!succeeded) throw std::system_error(errno, std::generic_category(), what);
+}
+
+[[noreturn]] void refuse_program(const std::string& name, int error, std::string_view hint = {}) {
+  throw std::system_error(error, std::generic_category(),
+                          "cannot start '" + name + "'" + std::string(hint));
+}
+
+// Zero if the file can be run.
+int obstacle(const std::string& path) {
+  if (faccessat(AT_FDCWD, path.c_str(), X_OK, AT_EACCESS) != 0) return errno;
+  std::error_code ignored;
+  return std::filesystem::is_directory(path, ignored) ? EISDIR : 0;
+}
+
+// Not left to execvp(), which hands a file that it cannot run to the shell.
+std::string find_program(const std::string& name) {
+  if (name.find('/') != std::string::npos) {
+    if (const int error = obstacle(name); error != 0) refuse_program(name, error);
+    return name;
+  }
+  const char* const variable = std::getenv("PATH");
+  std::istringstream folders(std::string(variable != nullptr ? variable : "/usr/bin:/bin") + ':');
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    std::string path = (folder.empty() ? "." : folder) + '/' + name;
+    if (obstacle(path) == 0) return path;
+  }
+  refuse_program(name, ENOENT, " from PATH (for a file in this folder, write ./ before it)");
+}
+
+struct CloseFile {
+  void operator()(std::FILE* file) const noexcept { std::fclose(file); }
+};
+
+// Unlike a pipe, a file in memory lets the program read as much or as little as it likes.
+std::unique_ptr<std::FILE, CloseFile> file_with(std::string_view bytes) {
+  const std::string what = "cannot make a file for the program's input";
+  const int descriptor = memfd_create("shmq-entry", MFD_CLOEXEC);
+  check(descriptor != -1, what);
+  std::unique_ptr<std::FILE, CloseFile> file(fdopen(descriptor, "w"));
+  check(file != nullptr, what);
+  check(std::fwrite(bytes.data(), 1, bytes.size(), file.get()) == bytes.size() &&
+            std::fflush(file.get()) == 0 && lseek(descriptor, 0, SEEK_SET) == 0,
+        what);
+  return file;
+}
+
+siginfo_t await_end(pid_t pid, int flags) noexcept {
+  siginfo_t end{};
+  while (waitid(P_PID, static_cast<id_t>(pid), &end, WEXITED | flags) != 0 && errno == EINTR) {
+  }
+  return end;
+}
+
+}  // namespace
+
+Program::Program(std::vector<std::string> words)
+    : words_(std::move(words)), path_(find_program(words_.front())) {
+  for (std::string& word : words_) argv_.push_back(word.data());
+  argv_.push_back(nullptr);
+  std::signal(SIGCHLD, SIG_DFL);  // If it came ignored, exit statuses would be lost.
+
+  const std::string what = "cannot start the program's guard";
+  void* const page =
+      mmap(nullptr, sizeof(Shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  check(page != MAP_FAILED, what);
+  shared_ = new (page) Shared{};
+  std::array<int, 2> ends{};
+  check(pipe2(ends.data(), O_CLOEXEC) == 0, what);
+  lifeline_ = ends[1];
+  guard_ = fork();
+  check(guard_ != -1, what);
+  if (guard_ == 0) guard(ends[0]);
+  setpgid(guard_, guard_);  // A signal to our whole group must spare it.
+  close(ends[0]);
+}
+
+Program::~Program() {
+  close(lifeline_);
+  await_end(guard_, 0);
+  munmap(shared_, sizeof(Shared));
+}
+
+void Program::guard(int lifeline) const noexcept {
+  sigset_t signals{};
+  sigfillset(&signals);
+  sigprocmask(SIG_SETMASK, &signals, nullptr);
+  prctl(PR_SET_NAME, "shmq-guard");
+  for (const int unused : {lifeline_, STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) close(unused);
+  char byte = 0;
+  while (read(lifeline, &byte, 1) == -1 && errno == EINTR) {
+  }
+  if (const pid_t group = shared_->group; group != 0) kill(-group, SIGKILL);
+  _exit(0);
+}
+
+// It holds the lifeline open until the exec, so the guard cannot miss it.
+void Program::become_program(int input, pid_t parent) const noexcept {
+  sigset_t none{};
+  sigemptyset(&none);
+  if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent && setpgid(0, 0) == 0 &&
+      dup2(input, STDIN_FILENO) != -1) {
+    shared_->group = getpid();
+    // Drops a signal that was meant for the group that it has just left.
+    for (const int stop : {SIGINT, SIGTERM}) std::signal(stop, std::signal(stop, SIG_IGN));
+    sigprocmask(SIG_SETMASK, &none, nullptr);
+    execv(path_.c_str(), argv_.data());
+  }
+  shared_->error = errno;
+  _exit(127);
+}
+
+std::optional<std::string> Program::run(std::string_view input) {
+  const auto file = file_with(input);
+  const pid_t parent = getpid();
+  const pid_t child = fork();
+  if (child == -1) refuse_program(words_.front(), errno);
+  if (child == 0) become_program(fileno(file.get()), parent);
+  // The guard forgets the group's number before another process can be given it.
+  await_end(child, WNOWAIT);
+  shared_->group = 0;
+  const siginfo_t end = await_end(child, 0);
+  if (const int error = shared_->error.exchange(0); error != 0) {
+    const bool is_script = error == ENOEXEC || (error == ENOENT && obstacle(path_) == 0);
+    refuse_program(words_.front(), error,
+                   is_script ? " (a script must begin with #! and its interpreter's path, on a "
+                               "line that ends in LF)"
+                             : "");
+  }
+  const std::string number = std::to_string(end.si_status);
+  if (end.si_code != CLD_EXITED) {
+    return "the program was killed by signal " + number + " (" + strsignal(end.si_status) + ")";
+  }
+  if (end.si_status != 0) return "the program exited with status " + number;
+  return std::nullopt;
+}
+
+}  // namespace shmq::cli
