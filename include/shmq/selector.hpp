@@ -5,14 +5,15 @@
 #include <span>
 
 #include <shmq/group.hpp>
+#include <shmq/list.hpp>
 #include <shmq/options.hpp>
 #include <shmq/reader.hpp>
 #include <shmq/subscriber.hpp>
 
 namespace shmq {
 
-/// Waits on many readers, consumers and subscribers of one store at once. One thread at a time, and
-/// no other thread may use its members during wait().
+/// Waits on many readers, consumers, subscribers and lists of one store at once. One thread at a
+/// time, and no other thread may use its members during wait().
 class Selector {
  public:
   Selector();
@@ -28,6 +29,9 @@ class Selector {
   std::size_t add(Consumer& consumer);
   /// Once it is destroyed it is never ready again.
   std::size_t add(Subscriber& subscriber);
+  /// Ready while it has elements, and after its deletion until it is next used. Also throws
+  /// Errc::wrong_type.
+  std::size_t add(List& list);
   /// A later add() may return the same number. Throws Errc::invalid_argument if there is none.
   void remove(std::size_t member);
 

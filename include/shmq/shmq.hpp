@@ -4,9 +4,9 @@
 //  - It never waits for another process, living, paused or dead.
 //  - It throws shmq::Error when it fails (see error.hpp), and has then changed nothing.
 //  - Handles keep what they need alive, so a Consumer may outlive the Store it came from.
-//  - After fork() the child may go on using Store, Stream, Group, Reader and Consumer handles: it
-//    is attached afresh on first use. A Batch, Reservation or Subscriber stays the parent's; the
-//    child may only destroy its copy.
+//  - After fork() the child may go on using Store, Stream, Group, Reader, Consumer and List
+//    handles: it is attached afresh on first use. A Batch, Reservation or Subscriber stays the
+//    parent's; the child may only destroy its copy.
 #pragma once
 
 #include <shmq/entry.hpp>
@@ -14,6 +14,7 @@
 #include <shmq/group.hpp>
 #include <shmq/id.hpp>
 #include <shmq/keys.hpp>
+#include <shmq/list.hpp>
 #include <shmq/listener.hpp>
 #include <shmq/options.hpp>
 #include <shmq/reader.hpp>

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include <shmq/keys.hpp>
+#include <shmq/list.hpp>
 #include <shmq/options.hpp>
 #include <shmq/stream.hpp>
 #include <shmq/subscriber.hpp>
@@ -41,6 +42,10 @@ class Store {
   /// As Stream::destroy(), but also removes a stream whose file is damaged. False if there was
   /// none.
   bool destroy_stream(std::string_view name) const;
+
+  /// A handle for the list of this name, which need not exist. It throws only if a capacity is
+  /// chosen, and then as List's calls do.
+  [[nodiscard]] List list(std::string_view name, const ListOptions& options = {}) const;
 
   /// Puts the message in the buffer of every subscriber of the channel, whose name may be any
   /// bytes, and returns the number of deliveries. With none, the message is gone. A buffer that

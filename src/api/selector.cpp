@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "api/list_state.hpp"
 #include "api/subscriber_state.hpp"
 #include "os/failure.hpp"
 
@@ -137,6 +138,11 @@ std::size_t Selector::add(Reader& reader) { return state_->add(reader.state_); }
 std::size_t Selector::add(Consumer& consumer) { return state_->add(consumer.state_); }
 
 std::size_t Selector::add(Subscriber& subscriber) { return state_->add(subscriber.state_); }
+
+std::size_t Selector::add(List& list) {
+  list.state_->attach(detail::ListState::IfAbsent::create);
+  return state_->add(list.state_);
+}
 
 void Selector::remove(std::size_t member) { state_->remove(member); }
 

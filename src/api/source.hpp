@@ -1,5 +1,5 @@
-// What readers, consumers and subscribers have in common: they can be waited on, alone or in a
-// Selector.
+// What readers, consumers, subscribers and lists have in common: they can be waited on, alone or in
+// a Selector.
 #pragma once
 
 #include <memory>
@@ -42,6 +42,12 @@ class Source {
  protected:
   explicit Source(std::shared_ptr<StreamState> stream) noexcept : stream_(std::move(stream)) {}
   ~Source() = default;
+
+  /// Goes on with another log, or none. Returns the last, which its idle buffers no longer hold.
+  std::shared_ptr<StreamState> rebind(std::shared_ptr<StreamState> stream) noexcept {
+    buffers_ = {};
+    return std::exchange(stream_, std::move(stream));
+  }
 
  private:
   virtual void wake_next() noexcept {}

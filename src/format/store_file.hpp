@@ -43,6 +43,9 @@ struct StoreFile {
 
   alignas(64) Shared<std::uint32_t> tickets;  // Orders sleepers. Anyone adds; wraps.
 
+  alignas(64) Shared<std::uint64_t> lists_made;  // Files for lists, ever. Anyone adds.
+  Shared<std::uint64_t> next_list_sweep;         // In those terms. Anyone raises.
+
   alignas(256) Shared<std::uint32_t> key_events;  // See key_events.hpp. Anyone.
   Shared<std::uint64_t> next_deadline;        // No key's is nearer; or zero. The strings' writer.
   alignas(64) Shared<PeerId> strings_writer;  // A lock; zero if free. Taken by CAS.
@@ -51,6 +54,8 @@ struct StoreFile {
 };
 static_assert(offsetof(StoreFile, peers) == 64 && offsetof(StoreFile, doorbell_limit) == 72);
 static_assert(offsetof(StoreFile, tickets) == 128 && offsetof(StoreFile, doorbells) == 4096);
+static_assert(offsetof(StoreFile, lists_made) == 192 &&
+              offsetof(StoreFile, next_list_sweep) == 200);
 static_assert(offsetof(StoreFile, key_events) == 256 && offsetof(StoreFile, next_deadline) == 264);
 static_assert(offsetof(StoreFile, strings_writer) == 320);
 

@@ -8,6 +8,7 @@
 #include <shmq/options.hpp>
 
 #include "format/identity.hpp"
+#include "format/list.hpp"
 #include "format/shared.hpp"
 #include "format/store_file.hpp"
 #include "format/tokens.hpp"
@@ -102,13 +103,13 @@ static_assert(sizeof(SlotColumns) == 512);
 
 /// One pin: it keeps the memory of the segments from `lowest` to `highest` from being reused.
 struct alignas(64) Seat {
-  Shared<PeerId> owner;      // Zero if free. Taken by CAS.
-  Shared<Sequence> anchor;   // The sequence pinned. The owner.
-  Shared<Sequence> lowest;   // Zero unless the pin reaches below that sequence. The owner.
-  Shared<Sequence> highest;  // Zero unless it reaches above. The owner.
-  std::byte reserved[32];
+  Shared<PeerId> owner;             // Zero if free. Taken by CAS.
+  Shared<Sequence> anchor;          // The sequence pinned. The owner.
+  Shared<Sequence> lowest;          // Zero unless the pin reaches below that sequence. The owner.
+  Shared<Sequence> highest;         // Zero unless it reaches above. The owner.
+  Shared<std::uint64_t> intent[4];  // Of an operation on a list: see ListPhase. The owner.
 };
-static_assert(sizeof(Seat) == 64 && offsetof(Seat, anchor) == 8);
+static_assert(sizeof(Seat) == 64 && offsetof(Seat, anchor) == 8 && offsetof(Seat, intent) == 32);
 static_assert(offsetof(Seat, lowest) == 16 && offsetof(Seat, highest) == 24);
 
 using WaiterTicket = Bits<0, 31>;
@@ -172,6 +173,8 @@ struct alignas(page_bytes) StreamHeader {
 
   TokenDirectory tokens;
 
+  alignas(512) ListHeader list;
+
   alignas(1024) GroupEntry groups[limits::groups_per_stream];
   char name[limits::stream_name_bytes];
 };
@@ -186,6 +189,7 @@ static_assert(offsetof(StreamHeader, extents_end) == 192);
 static_assert(offsetof(StreamHeader, file_size) == 200 && offsetof(StreamHeader, groups) == 1024);
 static_assert(offsetof(StreamHeader, max_deleted) == 208);
 static_assert(offsetof(StreamHeader, added_offset) == 224 && offsetof(StreamHeader, tokens) == 256);
+static_assert(offsetof(StreamHeader, list) == 512);
 static_assert(offsetof(StreamHeader, name) == 2048 && sizeof(StreamHeader) == 4096);
 
 struct StreamFront {

@@ -235,6 +235,8 @@ bool set_deadline(Space& space, std::string_view name, DeadlineMs deadline, Expi
     if (!permits(only_if, old, deadline)) return false;
     if (deadline == format::deadline_passed) return remove_log(space, *log);
     if (!replace_deadline(space, *log, old, deadline)) continue;
+    // A list that was emptied just before has had no deadline to drop. SYNC(expiry)
+    if (!exists(*log)) log->header().deadline.replace(deadline, 0, seq_cst);
     tell_of_deadline(space.events, name, deadline);
     if (deadline == 0) drop_timer(space, name);
     return true;

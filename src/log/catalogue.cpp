@@ -219,6 +219,7 @@ bool destroy_log_if(Log& log, const std::function<bool()>& unwanted) {
     while (!committed) {
       const Tail tail = find_tail(pin);
       if (!unwanted()) return false;
+      log.holders().before_destruction(log);
       committed = tail.segment
                       .link(tail.end.link_offset)  // The commit. SYNC(commit).
                       .replace(format::link_empty, format::link_destroyed, seq_cst);

@@ -105,23 +105,48 @@ Outcome Draft::commit_by_link(const AddOptions& options, std::uint64_t now_ms, G
   return try_again;
 }
 
-Outcome Draft::commit_by_seal(const AddOptions& options, std::uint64_t now_ms, Gate* gate) {
-  Pin pin(log());
-  const Tail tail = find_tail(pin);
+// Offers the claimed segment as the next after `tail`, unless the records move or have no room.
+Errc Draft::prepare_seal(const Tail& tail) {
   const Sequence sequence = tail.segment.ref().sequence;
   if (sequence != room_after_) {
     // Another writer has opened a segment since. Sealing it nearly empty would waste its room, and
     // is better than a copy only for large records.
-    if (plot_.bytes <= tail.segment.room() / 8 && move_to_tail(tail)) return try_again;
+    if (plot_.bytes <= tail.segment.room() / 8 && move_to_tail(tail)) return segment_ended;
     Usage usage = retire_trimmed(tail);
     if (!make_room(tail, segment_.room(), usage)) {
-      if (move_to_tail(tail) || tail_ref(log()) != tail.segment.ref()) return try_again;
-      return {{}, Errc::full};
+      if (move_to_tail(tail) || tail_ref(log()) != tail.segment.ref()) return segment_ended;
+      return Errc::full;
     }
     room_after_ = sequence;
   }
   back_columns(segment_, segment_.slot().cell_limit.load(relaxed));  // For groups that are new.
   claim_->offer_as(sequence + 1);
+  return {};
+}
+
+bool Draft::enter_tail() {
+  while (claim_) {
+    Pin pin(log());
+    const Tail tail = find_tail(pin);
+    const Errc error = prepare_seal(tail);
+    if (error == Errc::full) return false;
+    if (error != Errc{}) continue;
+    const SegmentRef next{tail.segment.ref().sequence + 1, claim_->slot()};
+    pin_.move_to(next.sequence);  // Before it is live, so before it can retire.
+    segment_.link(format::first_link).store(format::link_empty, relaxed);  // SYNC(commit)
+    const End end = tail.segment.find_end();
+    if (end.link == format::link_empty && seal({tail.segment, end}, *claim_, segment_, end.id)) {
+      claim_.reset();
+      segment_ = Segment(log(), next);
+    }
+  }
+  return true;
+}
+
+Outcome Draft::commit_by_seal(const AddOptions& options, std::uint64_t now_ms, Gate* gate) {
+  Pin pin(log());
+  const Tail tail = find_tail(pin);
+  if (const Errc error = prepare_seal(tail); error != Errc{}) return {{}, error};
 
   // From here to the CAS is short, so that busy writers in the tail cannot starve this one.
   const End end = tail.segment.find_end();

@@ -54,12 +54,21 @@ class Draft {
   /// After an error the records are intact, though perhaps elsewhere, and it can be called again.
   Outcome commit(const AddOptions& options, std::uint64_t now_ms, Gate* gate = nullptr);
 
+  // For a caller that commits by its own CAS on the tail's last link.
+  /// Whether the records are in a segment that is not yet the stream's.
+  [[nodiscard]] bool opens_segment() const noexcept { return claim_.has_value(); }
+  /// Makes such a segment the tail, with the records still unlinked. False if the stream is full.
+  bool enter_tail();
+  /// They are linked.
+  void surrender() noexcept { plot_.offset = 0; }
+
  private:
   void swap(Draft& other) noexcept;
   bool take(const Segment& segment);
   void open(Claim claim, Sequence after);
   void move_into(Draft& fresh);
   bool move_to_tail(const Tail& tail);
+  Errc prepare_seal(const Tail& tail);
   Outcome commit_by_link(const AddOptions& options, std::uint64_t now_ms, Gate* gate);
   Outcome commit_by_seal(const AddOptions& options, std::uint64_t now_ms, Gate* gate);
 

@@ -42,6 +42,8 @@ class Holders {
   [[nodiscard]] virtual std::string explain(const Segment& segment) const = 0;
   /// The last chance to read a sealed segment, which may yet stay.
   virtual void before_retiring(const Segment& /*segment*/) const {}
+  /// The last chance to read the log, which may yet stay.
+  virtual void before_destruction(Log& /*log*/) const {}
   /// The trim after an add, if its References are not `keep`.
   virtual void trim(Log& /*log*/, const TrimOptions& /*options*/) const {}
 

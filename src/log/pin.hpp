@@ -32,6 +32,8 @@ class Pin {
   [[gnu::always_inline]] ~Pin() { drop(); }
 
   [[nodiscard]] Log& log() const noexcept { return *log_; }
+  /// Only while it pins something.
+  [[nodiscard]] format::Seat& seat() const noexcept { return *seat_; }
 
   /// Covers this sequence, and need no longer cover any other. Check afterwards that the segment is
   /// live.

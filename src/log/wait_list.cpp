@@ -83,23 +83,35 @@ void enlist(Log& log, WaitList& list, peers::Ticket ticket, std::optional<GroupI
   const std::uint64_t mine = format::WaiterTicket::put(ticket.number) |
                              format::WaiterDoorbell::put(ticket.doorbell) |
                              WaiterAudience::put(group ? *group + 1 : 0);
-  // The first test needs no look at other sleepers' doorbells.
+  const auto is_mine = [&](const Waiter& one) { return one.load(seq_cst) == mine; };  // SYNC(wake)
+  // This test needs no look at other sleepers' doorbells.
   const auto is_free_or_ours = [&](std::uint64_t word) {
     const peers::Ticket other = ticket_of(word);
-    return word == 0 || word == mine ||
-           (other.doorbell == ticket.doorbell && other.number != ticket.number);
+    return word == 0 || (other.doorbell == ticket.doorbell && other.number != ticket.number);
   };
   const auto is_void = [&](std::uint64_t word) {
     return word == 0 || peers::is_void(log.peer(), ticket_of(word));
   };
   for (;;) {
     const std::span<Waiter> table = waiters(log, list);
-    if (take_place(table, mine, is_free_or_ours) || take_place(table, mine, is_void)) break;
+    if (std::ranges::any_of(table, is_mine) || take_place(table, mine, is_free_or_ours) ||
+        take_place(table, mine, is_void)) {
+      break;
+    }
     if (!peers::free_dead_doorbells(log.peer())) add_places(log, list, table.size());
   }
   std::uint64_t state = list.state.load(relaxed);  // Only the CAS counts.
   while (!list.state.compare_exchange(state, (state + 2) | format::someone_waits, seq_cst)) {
   }  // SYNC(wake)
+}
+
+bool has_sleepers(Log& log) {
+  const auto sleeps = [&](const Waiter& waiter) {
+    const std::uint64_t word = waiter.load(seq_cst);  // SYNC(wake)
+    return word != 0 && !peers::is_void(log.peer(), ticket_of(word));
+  };
+  return std::ranges::any_of(waiters(log, log.front().for_entries), sleeps) ||
+         std::ranges::any_of(waiters(log, log.front().for_room), sleeps);
 }
 
 void wake(Log& log, WaitList& list) noexcept {

@@ -63,6 +63,8 @@ os::Beacon Sleeper::make_beacon() {
 }
 
 Ticket Sleeper::arm() noexcept {
+  // SYNC(ring): a ring after this load ends the coming sleep at once.
+  if (ticket_.number != 0 && doorbell_->word.load(seq_cst) == ticket_.number << 1) return ticket_;
   do {
     ticket_.number = peer_.shared().tickets.fetch_add(1, relaxed) & INT32_MAX;  // Only unique.
   } while (ticket_.number == 0);

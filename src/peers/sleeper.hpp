@@ -1,7 +1,7 @@
 // Doorbells: a futex word for each sleeping thread, in the store file, so that one thread can wait
 // on any number of streams and be woken alone.
 //
-// A sleeper arms its doorbell with a fresh ticket and leaves the ticket in wait lists. A ring must
+// A sleeper arms its doorbell with a ticket and leaves the ticket in wait lists. A ring must
 // quote the ticket, so a ticket left behind is harmless and nobody has to take it back.
 #pragma once
 
@@ -32,7 +32,7 @@ class Sleeper {
   /// Afterwards this thread sees whatever a ringer did before a ring that counted.
   ~Sleeper();
 
-  /// Voids the last ticket.
+  /// A ticket that has not been rung stays, so that a tick costs no sleeper its place in line.
   Ticket arm() noexcept;
   /// Returns at once if rung since arm(). May return early.
   void sleep_until(os::Instant deadline) const noexcept;

@@ -1,0 +1,326 @@
+#include <shmq/list.hpp>
+
+#include <shmq/store.hpp>
+
+#include "api/list_state.hpp"
+#include "api/result.hpp"
+#include "list/push.hpp"
+#include "list/read.hpp"
+#include "log/prefault.hpp"
+#include "os/failure.hpp"
+
+namespace shmq {
+namespace {
+
+using detail::ListState;
+using format::EventClass;
+using IfAbsent = ListState::IfAbsent;
+
+const keys::Events& events_of(const ListState& state) noexcept { return state.home().space.events; }
+
+// Every change passes through one of these two, after its commit.
+
+[[gnu::always_inline]] inline void after_push(const ListState& state, Side side,
+                                              bool is_new) noexcept {
+  if (is_new) events_of(state).emit(EventClass::new_key, "new", state.name());
+  events_of(state).emit(EventClass::list, side == Side::left ? "lpush" : "rpush", state.name());
+}
+
+[[gnu::always_inline]] inline void after_removal(const ListState& state, const char* event,
+                                                 const list::Removal& removal) noexcept {
+  if (removal.is_event) events_of(state).emit(EventClass::list, event, state.name());
+  if (removal.emptied) events_of(state).emit(EventClass::generic, "del", state.name());
+}
+
+const char* pop_event(Side side) noexcept { return side == Side::left ? "lpop" : "rpop"; }
+
+// One call's time to wait, which may be spent on several logs in turn. It runs from the first
+// question, so that a call that need not wait reads no clock.
+class Patience {
+ public:
+  explicit Patience(Duration block) noexcept : block_(block) {}
+
+  Duration left() noexcept {
+    if (block_ <= Duration::zero() || block_ == forever) return block_;
+    const os::Instant now = os::now();
+    if (!began_) began_ = now;
+    return block_ - (now - *began_);
+  }
+
+ private:
+  Duration block_;
+  std::optional<os::Instant> began_;
+};
+
+template <class Attempt, class Enlist>
+class ListWait final : public log::Awaited {
+ public:
+  ListWait(log::Log& log, Attempt attempt, Enlist enlist)
+      : log_(log), attempt_(attempt), enlist_(enlist) {}
+
+  bool run(Duration block, Duration spin, const std::stop_token& stop) {
+    return log::await(log_.peer(), *this, block, spin, stop);
+  }
+
+ private:
+  bool attempt() override {
+    log_.check_not_deleted();
+    return attempt_();
+  }
+  os::Instant tick() override {
+    log_.check_usable();
+    return log_.next_tick();
+  }
+  void enlist(peers::Ticket ticket) override { enlist_(ticket); }
+
+  log::Log& log_;
+  Attempt attempt_;
+  Enlist enlist_;
+};
+
+template <class Attempt>
+[[gnu::noinline]] bool await_room(log::Log& log, Patience& patience, const std::stop_token& stop,
+                                  Attempt attempt) {
+  const auto enlist = [&](peers::Ticket ticket) { log::enlist(log, log.front().for_room, ticket); };
+  return ListWait(log, attempt, enlist).run(patience.left(), default_spin, stop);
+}
+
+// The length afterwards, or nothing if the list stayed full.
+std::optional<std::uint64_t> push_counting(ListState& state, Side side, list::Values values,
+                                           list::Needs needs, const PushOptions& options) {
+  Patience patience(options.block);
+  std::optional<std::uint64_t> length = 0;
+  state.with_log(needs == list::Needs::elements ? IfAbsent::skip : IfAbsent::create,
+                 [&](log::Log& log) {
+                   const auto attempt = [&] {
+                     length = list::push_and_count(log, side, values, needs);
+                     return length.has_value();
+                   };
+                   return attempt() || await_room(log, patience, options.stop, attempt);
+                 });
+  if (!state.is_attached()) return 0;
+  if (length.value_or(0) != 0) after_push(state, side, *length == values.size());
+  return length;
+}
+
+std::uint64_t unless_full(const ListState& state, std::optional<std::uint64_t> length) {
+  if (!length) list::fail_full(state.log());
+  return *length;
+}
+
+list::Values as_values(const std::string_view& value) noexcept { return {&value, 1}; }
+list::Values as_values(list::Values values) noexcept { return values; }
+
+// False if the list stayed full.
+template <class Values>
+[[gnu::always_inline]] inline bool push_plainly(ListState& state, Side side, Values values,
+                                                const PushOptions& options) {
+  if (events_of(state).wants(EventClass::new_key)) [[unlikely]] {
+    return push_counting(state, side, as_values(values), list::Needs::nothing, options).has_value();
+  }
+  Patience patience(options.block);
+  const bool pushed = state.with_log(IfAbsent::create, [&](log::Log& log) {
+    const auto attempt = [&] { return list::push(log, side, values); };
+    return attempt() || await_room(log, patience, options.stop, attempt);
+  });
+  if (pushed) after_push(state, side, false);
+  return pushed;
+}
+
+Batch pop_from(ListState& state, Side side, const ReadOptions& options, Patience& patience,
+               bool& has_failed) {
+  detail::BatchBuffer& buffer = state.free_buffer();
+  list::Removal removal;
+  const auto step = [&](log::Walker& walker, std::vector<Entry>& entries, bool lingers,
+                        bool /*later*/) {
+    // Unless the list is known to be empty, elements of this side could be waiting further down.
+    if (lingers && (has_failed || !list::may_hold(state.log(), side))) {
+      list::linger(walker, state.popper.trail, side);
+    }
+    removal = list::pop(buffer.pin(), state.popper, side, options.count, entries);
+    if (removal.count == 0 && !std::exchange(has_failed, true)) patience.left();
+    return std::uint64_t{0};
+  };
+  Batch batch = detail::BlockingRead(state, buffer, step).run(options);
+  after_removal(state, pop_event(side), removal);
+  return batch;
+}
+
+// Empty if it should be tried again.
+std::optional<list::Move> try_move(ListState& source, ListState& target, Side from, Side to,
+                                   const WaitOptions& options, Patience& patience) {
+  if (!source.attach(options.block > Duration::zero() ? IfAbsent::create : IfAbsent::skip)) {
+    return list::Move{};
+  }
+  // As in Redis, the target is not looked at until there is something to move.
+  source.log().check_usable();
+  const auto is_ready = [&] { return source.is_ready(); };
+  const auto enlist = [&](peers::Ticket ticket) {
+    source.owes_wake = true;
+    source.enlist(ticket);
+  };
+  if (!is_ready() &&
+      !ListWait(source.log(), is_ready, enlist).run(patience.left(), options.spin, options.stop)) {
+    return list::Move{};
+  }
+
+  target.attach(IfAbsent::create);
+  list::Move move;
+  bool is_new = false;
+  const auto attempt = [&] {
+    is_new = events_of(target).wants(EventClass::new_key) && list::length(target.log()) == 0;
+    move = list::move(source.log(), source.popper.trail, from, target.log(), to);
+    return !move.target_is_full;
+  };
+  if (!attempt()) {
+    source.pass_on();
+    if (!await_room(target.log(), patience, options.stop, attempt)) list::fail_full(target.log());
+  }
+  if (!move.value) return std::nullopt;
+  after_push(target, to, is_new);
+  after_removal(source, pop_event(from), {1, move.emptied});
+  return move;
+}
+
+template <class Remove>
+std::uint64_t remove_with(ListState& state, const char* event, Remove remove) {
+  const list::Removal removal = state.with_log(IfAbsent::skip, [&](log::Log& log) {
+    log.check_usable();
+    return remove(log);
+  });
+  after_removal(state, event, removal);
+  return removal.count;
+}
+
+std::optional<std::string> only_element(const Batch& batch) {
+  if (batch.empty()) return std::nullopt;
+  const std::span<const std::byte> bytes = batch.front().payload();
+  return std::string(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+}
+
+}  // namespace
+
+List Store::list(std::string_view name, const ListOptions& options) const {
+  auto state = std::make_shared<ListState>(state_, name, options);
+  if (options.capacity) state->attach(IfAbsent::create);
+  return List(std::move(state));
+}
+
+List::List(const List& other) : state_(other.state_->clone()) {}
+
+List& List::operator=(const List& other) { return *this = List(other); }
+
+const std::string& List::name() const noexcept { return state_->name(); }
+
+void List::push(Side side, std::string_view element, const PushOptions& options) {
+  if (!push_plainly(*state_, side, element, options)) list::fail_full(state_->log());
+}
+
+void List::push_batch(Side side, std::span<const std::string_view> elements,
+                      const PushOptions& options) {
+  if (!push_plainly(*state_, side, elements, options)) list::fail_full(state_->log());
+}
+
+std::error_code List::try_push(Side side, std::string_view element,
+                               const PushOptions& options) noexcept {
+  const Result<bool> pushed = detail::without_throwing(
+      [&] { return Result<bool>{push_plainly(*state_, side, element, options)}; });
+  return pushed.value || pushed.error ? pushed.error : make_error_code(Errc::full);
+}
+
+std::uint64_t List::push_and_count(Side side, std::span<const std::string_view> elements,
+                                   const PushOptions& options) {
+  return unless_full(*state_,
+                     push_counting(*state_, side, elements, list::Needs::nothing, options));
+}
+
+std::uint64_t List::push_if_exists(Side side, std::span<const std::string_view> elements,
+                                   const PushOptions& options) {
+  return unless_full(*state_,
+                     push_counting(*state_, side, elements, list::Needs::elements, options));
+}
+
+std::optional<std::string> List::pop(Side side, const WaitOptions& options) {
+  return only_element(pop_batch(side, {1, options.block, options.stop, options.spin}));
+}
+
+Batch List::pop_batch(Side side, const ReadOptions& options) {
+  if (options.count == 0) [[unlikely]]
+    detail::fail_zero_count();
+  Patience patience(options.block);
+  bool has_failed = false;
+  const IfAbsent if_absent = options.block > Duration::zero() ? IfAbsent::create : IfAbsent::skip;
+  return state_->with_log(if_absent, [&](log::Log& log) {
+    log.check_usable();
+    if (!has_failed) [[likely]]
+      return pop_from(*state_, side, options, patience, has_failed);
+    const ReadOptions rest{options.count, patience.left(), options.stop, options.spin};
+    return pop_from(*state_, side, rest, patience, has_failed);
+  });
+}
+
+std::optional<std::string> List::move_to(List& target, Side from, Side to,
+                                         const WaitOptions& options) {
+  ListState& source = *state_;
+  if (source.home().peer.store_id() != target.state_->home().peer.store_id()) {
+    os::fail(Errc::invalid_argument, "the list " + os::quote(target.name()) +
+                                         " is in another store; pop the element and push it");
+  }
+  // Whatever happens, the next sleeper must hear of an element that is left.
+  struct PassOn {
+    ListState& state;
+    ~PassOn() { state.pass_on(); }
+  } const pass_on{source};
+  Patience patience(options.block);
+  for (;;) {
+    try {
+      auto move = try_move(source, *target.state_, from, to, options, patience);
+      if (move) return std::move(move->value);
+    } catch (const Error& error) {
+      source.let_go(error);
+      target.state_->let_go(error);
+      source.pass_on();
+    }
+  }
+}
+
+std::uint64_t List::length() {
+  return state_->with_log(IfAbsent::skip, [](log::Log& log) {
+    log.check_usable();
+    return list::length(log);
+  });
+}
+
+std::optional<std::string> List::at(std::int64_t index) {
+  return only_element(range(index, index));
+}
+
+Batch List::range(std::int64_t first, std::int64_t last) {
+  return state_->with_log(IfAbsent::skip, [&](log::Log& log) {
+    log.check_usable();
+    detail::BatchBuffer& buffer = state_->free_buffer();
+    return buffer.lend([&] {
+      list::read_range(buffer.pin(), state_->popper.trail, first, last, buffer.entries());
+      return std::uint64_t{0};
+    });
+  });
+}
+
+std::uint64_t List::trim(std::int64_t first, std::int64_t last) {
+  return remove_with(*state_, "ltrim", [&](log::Log& log) { return list::trim(log, first, last); });
+}
+
+std::uint64_t List::remove(std::string_view element, std::size_t count, Side from) {
+  return remove_with(*state_, "lrem",
+                     [&](log::Log& log) { return list::remove(log, element, count, from); });
+}
+
+void List::prefault(std::size_t element_bytes) {
+  state_->with_log(IfAbsent::create, [&](log::Log& log) {
+    log.check_usable();
+    log::prefault(log, element_bytes);
+    return true;
+  });
+}
+
+}  // namespace shmq

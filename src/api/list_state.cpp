@@ -1,0 +1,70 @@
+#include "api/list_state.hpp"
+
+#include "api/key_logs.hpp"
+#include "list/upkeep.hpp"
+#include "os/failure.hpp"
+
+namespace shmq::detail {
+namespace {
+
+// Sleeping poppers are one audience, so a push wakes the one that has slept longest.
+constexpr log::GroupIndex poppers = 0;
+
+}  // namespace
+
+ListState::ListState(std::shared_ptr<StoreState> store, std::string_view name,
+                     const ListOptions& options)
+    : Source(nullptr), store_(std::move(store)), name_(name), options_(options) {}
+
+ListState::~ListState() {
+  if (attached_) pass_on();
+  const std::shared_ptr<StreamState> last = rebind(nullptr);
+  if (last.use_count() == 1) list::reclaim(*last->log);
+}
+
+void ListState::let_go(const Error& error) {
+  if (error.code() != Errc::stream_deleted) throw;
+  attached_ = false;
+}
+
+// If it throws, the last log stays, and tells a Selector that this member needs attention.
+bool ListState::look_up(IfAbsent if_absent) {
+  // A Selector needs a file to sleep on.
+  const bool creates = if_absent == IfAbsent::create || weak_from_this().use_count() > 1;
+  for (;;) {
+    try {
+      auto found = find_log(store_, format::FileKind::list, name_);
+      if (!found && creates) list::sweep(store_->peer);
+      if (found ? options_.capacity.has_value() : creates) {
+        found = ensure_log(store_, format::FileKind::list, name_, {.capacity = options_.capacity});
+      }
+      if (found) list::adopt(*found->log);
+      attached_ = found != nullptr;
+      owes_wake = false;
+      popper.trail = {};
+      rebind(std::move(found));
+      return attached_;
+    } catch (const Error& error) {
+      let_go(error);
+    }
+  }
+}
+
+bool ListState::is_ready() {
+  const list::State state = list::settle(log());
+  return list::tail_position(log()) != state.removed();
+}
+
+void ListState::enlist(peers::Ticket ticket) {
+  log::enlist(log(), log().front().for_entries, ticket, poppers);
+}
+
+void ListState::wake_next() noexcept {
+  os::after_commit([&] {
+    if (log::has_waiters(log().front().for_entries) && is_ready()) {
+      log::wake_one_of_group(log(), poppers);
+    }
+  });
+}
+
+}  // namespace shmq::detail

@@ -1,0 +1,87 @@
+// A list is one log. Its elements are the entries whose cells are not taken, in the order of their
+// ranks: the left pushes from newest to oldest, then the right pushes from oldest to newest.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include <shmq/list.hpp>
+
+#include "format/list.hpp"
+#include "log/column.hpp"
+#include "log/ring.hpp"
+
+namespace shmq::list {
+
+using format::acquire;
+using format::Position;
+using format::relaxed;
+using format::release;
+using format::seq_cst;
+using log::Log;
+
+using Rank = std::int64_t;
+
+constexpr Side opposite(Side side) noexcept {
+  return side == Side::left ? Side::right : Side::left;
+}
+constexpr std::size_t index_of(Side side) noexcept { return side == Side::left ? 0 : 1; }
+
+inline format::ListHeader& header_of(const Log& log) noexcept { return log.header().list; }
+
+/// The position after the newest entry, at some moment during the call.
+inline Position tail_position(Log& log) {
+  log::Pin pin(log);
+  return log::find_tail(pin).position();
+}
+
+/// An entry of a pinned segment.
+struct Element {
+  Position position = 0;
+  Side side = Side::left;
+  std::string_view bytes;
+  format::ListCell* cell = nullptr;
+
+  [[nodiscard]] Rank rank() const noexcept {
+    const auto number = static_cast<Rank>(position);
+    return side == Side::left ? -1 - number : number;
+  }
+  [[nodiscard]] bool is_taken() const noexcept {
+    return cell->taken.load(acquire) != 0;  // SYNC(removal)
+  }
+  [[nodiscard]] Entry entry() const noexcept {
+    return {{}, Entry::Kind::raw, std::as_bytes(std::span(bytes.data(), bytes.size())), 0};
+  }
+};
+
+/// Finds the cells of committed entries, in one pinned segment after another.
+class Cells {
+ public:
+  [[gnu::always_inline]] format::ListCell& at(const log::Segment& segment, std::uint32_t index) {
+    if (segment.ref().sequence != sequence_ || index >= column_.size()) {
+      column_ = log::Column(segment, format::list_column);
+      if (index >= column_.size()) [[unlikely]]
+        column_ = log::back_column(segment, format::list_column, index + 1);
+      sequence_ = segment.ref().sequence;
+    }
+    return reinterpret_cast<format::ListCell&>(column_.cell(index));
+  }
+
+  [[gnu::always_inline]] Element element(const log::Segment& segment, std::uint32_t index,
+                                         const log::Record& record) {
+    const format::RecordHeader& header = segment.record_header(record.offset);
+    return {segment.first() + index,
+            (header.size & format::record_is_left) != 0 ? Side::left : Side::right,
+            {reinterpret_cast<const char*>(&header + 1), record.size},
+            &at(segment, index)};
+  }
+  Element element(const log::Segment& segment, std::uint32_t index) {
+    return element(segment, index, segment.record_at(index));
+  }
+
+ private:
+  log::Column column_;
+  format::Sequence sequence_ = 0;
+};
+
+}  // namespace shmq::list

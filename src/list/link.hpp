@@ -1,0 +1,60 @@
+// A push that depends on a list's state: one that reports the length, or the second half of a move.
+//
+// The pusher writes its records into the target's tail and then opens the state, naming one link
+// and the value that it is to get. The CAS on that link is the commit. Whoever finds the state open
+// tries the same CAS, and the link's value then tells everyone alike whether the push has landed or
+// another took its place. So finishing a dead peer's move needs no room and cannot fail for want of
+// it, and a full or wrong target stops the move before anything has changed.
+//
+// The verdict must stay readable until the source's state is closed. So a move leaves a note in
+// each list that names the other, and the target finishes the moves that it has notes of before it
+// gives up a segment or its file. A link that is gone has therefore not landed.
+//
+// An attempt fails only because another call has taken effect, with one exception: two pushers
+// whose records each need a segment of their own can seal each other's before it is linked.
+#pragma once
+
+#include <optional>
+
+#include "list/state.hpp"
+#include "log/draft.hpp"
+
+namespace shmq::list {
+
+/// A note in `home` about `other`, for the length of one move. A dead peer's is taken over when no
+/// other is free.
+class Note {
+ public:
+  Note(Log& home, const Log& other);
+  Note(const Note&) = delete;
+  Note& operator=(const Note&) = delete;
+  ~Note();
+
+  [[nodiscard]] std::uint32_t index() const noexcept { return index_; }
+  /// In the target, before each attempt.
+  void aim_at(format::Sequence segment) noexcept;
+
+ private:
+  format::MoveNote* note_ = nullptr;
+  std::uint32_t index_ = 0;
+};
+
+/// What leaves the source if the push lands.
+struct Departure {
+  Element element;
+  bool empties = false;
+  const Note* note = nullptr;  // The source's, unless that is the target too.
+};
+
+/// Links the draft's records at `end` of its segment, provided that the pin's list is still in the
+/// state `seen`. False if that has changed, or the link was taken.
+bool link_if(log::Pin& pin, State seen, log::Draft& draft, const log::End& end,
+             const std::optional<Departure>& departure);
+
+/// Decides and closes an open link, whoever began it.
+void finish_link(Log& log, State open, const Intent& intent);
+
+/// Finishes the moves into one segment of this list, or into any.
+void settle_arrivals(Log& log, std::optional<format::Sequence> segment = std::nullopt);
+
+}  // namespace shmq::list

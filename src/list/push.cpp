@@ -1,0 +1,239 @@
+#include "list/push.hpp"
+
+#include <cstring>
+
+#include "list/link.hpp"
+#include "list/upkeep.hpp"
+#include "log/settings.hpp"
+#include "os/failure.hpp"
+
+namespace shmq::list {
+namespace {
+
+const AddOptions no_options;
+
+// What each further element of a batch counts for, on top of its bytes.
+constexpr std::uint64_t element_overhead = 48;
+
+[[noreturn]] void fail_size(const Log& log, std::uint64_t size, std::size_t count) {
+  if (count == 0) os::fail(Errc::invalid_argument, "a batch needs at least one element");
+  os::fail(Errc::too_large, "a push of " + std::to_string(size) + " bytes is too large for " +
+                                log.title() + ", which takes " +
+                                std::to_string(log::entry_limit(log)) +
+                                " (half its capacity, and 32 MiB at most); split it");
+}
+
+template <class Views>
+[[gnu::always_inline]] inline log::Plot plot_for(const Log& log, Views values) {
+  std::uint64_t size = element_overhead * (values.size() - 1);
+  std::uint32_t bytes = 0;
+  for (const std::string_view value : values) {
+    size += value.size();
+    bytes += format::record_bytes(static_cast<std::uint32_t>(value.size()));
+  }
+  if (values.empty() || size > log::entry_limit(log)) [[unlikely]]
+    fail_size(log, size, values.size());
+  return {static_cast<std::uint32_t>(values.size()), bytes};
+}
+
+template <class Views>
+[[gnu::always_inline]] inline void write_values(const log::Segment& segment, const log::Plot& plot,
+                                                Side side, Views values) noexcept {
+  const std::uint32_t flags =
+      format::record_is_raw | (side == Side::left ? format::record_is_left : 0);
+  std::uint32_t offset = plot.offset;
+  for (std::uint32_t ordinal = 0; ordinal < values.size(); ++ordinal) {
+    const std::string_view value = values[ordinal];
+    const auto size = static_cast<std::uint32_t>(value.size());
+    std::byte* const body = log::begin_record(segment, plot, offset, ordinal, size | flags);
+    if (size != 0) std::memcpy(body, value.data(), size);
+    offset += format::record_bytes(size);
+  }
+}
+
+[[gnu::always_inline]] inline void herald(Log& log, Side side, format::Sequence segment) noexcept {
+  header_of(log).herald[index_of(side)].raise(segment);  // SYNC(herald)
+}
+
+// The records, written and not yet linked. Empty if the list is full.
+std::optional<log::Draft> write_draft(Log& log, Side side, Values values) {
+  const log::Plot plot = plot_for(log, values);
+  log::Draft draft(log, plot.count, plot.bytes);
+  bool placed = false;
+  try {
+    placed = draft.place();
+  } catch (const Error& error) {
+    if (error.code() != Errc::no_space) throw;
+    tidy(log);
+    log::free_all_idle_slots(log);
+  }
+  if (!placed) {
+    settle(log);  // A dead peer's removal may be all that holds the room.
+    if (!draft.place()) return std::nullopt;
+  }
+  if (draft.opens_segment()) tidy(log);
+  write_values(draft.segment(), draft.plot(), side, values);
+  return draft;
+}
+
+// The same, and heralded, in what was the tail a moment ago.
+std::optional<log::Draft> stage(Log& log, Side side, Values values) {
+  auto draft = write_draft(log, side, values);
+  if (!draft || !draft->enter_tail()) return std::nullopt;
+  herald(log, side, draft->segment().ref().sequence);
+  return draft;
+}
+
+[[gnu::noinline]] bool push_by_draft(Log& log, Side side, Values values) {
+  class Herald final : public log::Gate {
+   public:
+    explicit Herald(Side side) noexcept : side_(side) {}
+    bool admits(const log::Segment& tail, std::uint32_t /*count*/) override {
+      herald(tail.log(), side_, tail.ref().sequence + 1);  // The commit may open the next.
+      return true;
+    }
+
+   private:
+    Side side_;
+  } gate(side);
+
+  auto draft = write_draft(log, side, values);
+  const Errc error = draft ? draft->commit(no_options, 0, &gate).error : Errc::full;
+  if (error != Errc{} && error != Errc::full) log.fail_corrupt("an entry has an impossible ID");
+  return error == Errc{};
+}
+
+// The common case: the tail has room, and cells for the entries.
+template <class Views>
+[[gnu::always_inline]] inline bool push_in_tail(Log& log, Side side, Views values) {
+  log::Plot plot = plot_for(log, values);
+  log::Pin pin(log);
+  const log::Segment tail = log::pin_tail_to_add(pin);
+  log.check_usable();
+  if (!log::take_plot(tail, plot)) [[unlikely]]
+    return false;
+  write_values(tail, plot, side, values);
+  herald(log, side, tail.ref().sequence);
+  Id id;
+  if (log::link_plot(tail, plot, id, no_options, 0) != Errc{}) [[unlikely]]
+    return false;
+  tail.prefetch_for_writing(plot.offset + plot.bytes, plot.bytes);
+  return true;
+}
+
+// One move, through as many attempts as it takes.
+class Mover {
+ public:
+  Mover(Log& source, Side from, Log& target, Side to) noexcept
+      : pin_(source),
+        target_(target),
+        from_(from),
+        to_(to),
+        rotates_(source.header().identity.file == target.header().identity.file) {}
+
+  // Empty if it must be tried again.
+  std::optional<Move> attempt(Trail& trail) {
+    Log& source = pin_.log();
+    const State state = settle(source);
+    const Position tail_before = rotates_ ? tail_position(source) : 0;
+    Scan scan(pin_, trail, from_);
+    const auto element = scan.next();
+    const bool empties = element && !rotates_ && scan.has_drained(state.removed() + 1);
+    if (!scan.is_current()) return std::nullopt;
+    if (!element) return still_holds(source, state) ? std::optional(Move{}) : std::nullopt;
+    if (!copy(*element)) {
+      return still_holds(source, state) ? std::optional(Move{{}, false, true}) : std::nullopt;
+    }
+
+    const log::Segment& segment = draft_->segment();
+    const log::End end = segment.find_end();
+    if (end.link != format::link_empty) {
+      draft_.reset();
+      return std::nullopt;
+    }
+    // Within one list, the pop and the push must agree on the moment.
+    if (rotates_ && segment.first() + end.count != tail_before) return std::nullopt;
+    const Departure departure{*element, empties, leaving_ ? &*leaving_ : nullptr};
+    if (!link_if(pin_, state, *draft_, end, departure)) return std::nullopt;
+    scan.leave_behind();
+    tidy_if_drained(scan.segment());
+    return Move{std::move(value_), empties};
+  }
+
+ private:
+  // False if the target is full.
+  bool copy(const Element& element) {
+    if (draft_ && copied_ == element.position) return true;
+    draft_.reset();
+    auto fresh = stage(target_, to_, {&element.bytes, 1});
+    if (!fresh) return false;
+    draft_.emplace(std::move(*fresh));
+    copied_ = element.position;
+    value_ = element.bytes;
+    if (rotates_) return true;
+    if (!leaving_) leaving_.emplace(pin_.log(), target_);
+    if (!arriving_) arriving_.emplace(target_, pin_.log());
+    arriving_->aim_at(draft_->segment().ref().sequence);
+    return true;
+  }
+
+  log::Pin pin_;
+  Log& target_;
+  Side from_;
+  Side to_;
+  bool rotates_;
+  std::optional<log::Draft> draft_;
+  Position copied_ = 0;
+  std::string value_;
+  std::optional<Note> leaving_;
+  std::optional<Note> arriving_;
+};
+
+}  // namespace
+
+bool push(Log& log, Side side, std::string_view value) {
+  return push_in_tail(log, side, std::span<const std::string_view, 1>(&value, 1)) ||
+         push_by_draft(log, side, {&value, 1});
+}
+
+bool push(Log& log, Side side, Values values) {
+  return push_in_tail(log, side, values) || push_by_draft(log, side, values);
+}
+
+std::optional<std::uint64_t> push_and_count(Log& log, Side side, Values values, Needs needs) {
+  log.check_usable();
+  log::Pin pin(log);
+  for (;;) {
+    auto draft = stage(log, side, values);
+    if (!draft)
+      return needs == Needs::elements && length(log) == 0 ? std::optional(0) : std::nullopt;
+    const log::Segment& segment = draft->segment();
+    pin.move_to(segment.ref().sequence);
+    for (;;) {
+      const State state = settle(log);
+      const log::End end = segment.find_end();
+      if (end.link != format::link_empty) break;
+      const std::uint64_t before = segment.first() + end.count - state.removed();
+      if (before == 0 && needs == Needs::elements) return 0;
+      if (link_if(pin, state, *draft, end, std::nullopt)) return before + values.size();
+    }
+  }
+}
+
+Move move(Log& source, Trail& trail, Side from, Log& target, Side to) {
+  source.check_usable();
+  target.check_usable();
+  Mover mover(source, from, target, to);
+  for (;;) {
+    if (auto outcome = mover.attempt(trail)) return std::move(*outcome);
+  }
+}
+
+void fail_full(const Log& log) {
+  os::fail(Errc::full, log.title() + " is full at its capacity of " +
+                           std::to_string(log::capacity(log)) +
+                           " bytes; pop from it, let the push block, or open it with a higher "
+                           "capacity");
+}
+
+}  // namespace shmq::list

@@ -1,0 +1,148 @@
+// Going through a list's elements from one end: down the log for those pushed on that side, then up
+// it for those pushed on the other.
+//
+// What a scan passes over it records, so that each entry is passed over about once: below the first
+// element in the side's `floor`, and above an element in the `skip` of the cell where the search
+// began. Entries never return to the list, so such hints stay true however late they are written.
+// SYNC(list hint): a hint follows the cells that it was made from.
+//
+// A scan is right only if no removal commits during it. The caller finds that out from the state.
+#pragma once
+
+#include <optional>
+
+#include "list/element.hpp"
+#include "log/walker.hpp"
+
+namespace shmq::list {
+
+/// Where one handle's scans have been. It spares them the search for a segment.
+struct Trail {
+  log::Place floor[2];  // As the header's.
+  log::Place deep;      // The sealed segment last entered on the way down.
+};
+
+/// False if no element is of this side. It reads nothing that pushes keep changing, which is what
+/// lets a queue's poppers keep away from its tail.
+inline bool may_hold(const Log& log, Side side) noexcept {
+  const format::ListHeader& header = header_of(log);
+  const format::Sequence herald = header.herald[index_of(side)].load(seq_cst);  // SYNC(herald)
+  return herald != 0 && herald >= header.spent[index_of(side)].load(acquire);   // SYNC(list hint)
+}
+
+class Scan {
+ public:
+  /// Over the entries below `limit`, which the tail has reached. From the first element on, all
+  /// that the scan returns stay pinned.
+  Scan(log::Pin& pin, Trail& trail, Side from, Position limit) noexcept
+      : walker_(pin), trail_(trail), from_(from), limit_(limit), top_(limit) {}
+
+  /// Over the list as it is now. See is_current().
+  [[gnu::always_inline]] Scan(log::Pin& pin, Trail& trail, Side from)
+      : Scan(pin, trail, from, endless) {
+    if (may_hold(pin.log(), from)) {
+      walker_.seek_end();
+      top_ = limit_ = walker_.position();
+    } else {
+      top_ = 0;
+    }
+  }
+
+  [[gnu::always_inline]] std::optional<Element> next() {
+    if (top_ != 0) {
+      if (auto element = next_down()) return element;
+    }
+    if (!rising_) turn();
+    for (;;) {
+      if (walker_.position() >= limit_) return end_up();
+      const auto record = walker_.step();
+      if (!record) {
+        if (walker_.cross()) continue;
+        return end_up();
+      }
+      const Element element = cells_.element(walker_.segment(), walker_.index() - 1, *record);
+      if (element.side == from_ || element.is_taken()) continue;
+      raise_floor(element.position);
+      walker_.keep_pins();
+      return element;
+    }
+  }
+
+  /// Whether the list has nothing but what next() has returned, if `removed` counts those too.
+  [[nodiscard, gnu::always_inline]] bool has_drained(std::uint64_t removed) const {
+    if (limit_ != endless) return removed == limit_;
+    if (ended_) return true;
+    if (removed == walker_.position()) [[likely]] {
+      const format::Link link = walker_.next_link().load(seq_cst);  // SYNC(commit)
+      if (link == format::link_empty || format::is_record(link)) [[likely]]
+        return link == format::link_empty;
+    }
+    return removed == tail_position(walker_.log());
+  }
+
+  /// Ask last. False if a push on the scan's own side may have come before what it returned.
+  [[nodiscard]] bool is_current() const noexcept {
+    return limit_ != endless || !may_hold(walker_.log(), from_);
+  }
+
+  /// All that it has returned lies below this.
+  [[nodiscard]] Position limit() const noexcept {
+    return limit_ != endless ? limit_ : walker_.position();
+  }
+  /// That of the element last returned, unless next() has been called since.
+  [[nodiscard]] const log::Segment& segment() const noexcept { return walker_.segment(); }
+
+  /// Call it when all that next() has returned is taken.
+  [[gnu::always_inline]] void leave_behind() noexcept {
+    if (!rising_) return;
+    walker_.save(trail_.floor[far()]);
+    floor_is_known_ = false;
+    raise_floor(walker_.position());
+  }
+
+ private:
+  static constexpr Position endless = UINT64_MAX;
+
+  [[nodiscard]] std::size_t far() const noexcept { return index_of(opposite(from_)); }
+
+  std::optional<Element> next_down();
+  Position descend(Position top);
+
+  [[gnu::always_inline]] void turn() {
+    rising_ = true;
+    floor_ = header_of(walker_.log()).floor[far()].load(acquire);  // SYNC(list hint)
+    const log::Place& place = trail_.floor[far()];
+    const bool resumed = place.segment.data() != nullptr && walker_.try_resume(place);
+    if (!resumed || place.position < floor_) [[unlikely]]
+      seek_floor();
+  }
+  void seek_floor();
+
+  [[gnu::always_inline]] void raise_floor(Position position) noexcept {
+    if (!std::exchange(floor_is_known_, true) && position > floor_) {
+      header_of(walker_.log()).floor[far()].store(floor_ = position, release);  // SYNC(list hint)
+    }
+  }
+  std::nullopt_t end_up() noexcept {
+    ended_ = true;
+    raise_floor(walker_.position());
+    return std::nullopt;
+  }
+
+  log::Walker walker_;
+  Cells cells_;
+  Trail& trail_;
+  Side from_;
+  Position limit_;
+  Position top_;  // The way down goes on below this.
+  Position floor_ = 0;
+  bool descending_ = false;
+  bool rising_ = false;
+  bool floor_is_known_ = false;
+  bool ended_ = false;
+};
+
+/// The entry at this position, taken or not. Empty if its segment has been retired.
+std::optional<Element> element_at(log::Pin& pin, Position position);
+
+}  // namespace shmq::list

@@ -1,0 +1,123 @@
+// The state word, which puts a list's removals in one order.
+//
+// A push commits by its link and never looks here. Everything else reads a closed state, works out
+// what to do, writes that into its seat, and swaps the state for an open one. That CAS commits a
+// removal, whatever its size. Marking the cells and closing the state follow, and whoever finds the
+// state open does both. So dying before the CAS changes nothing, and dying after it leaves nothing
+// but that work. SYNC(removal): the intent precedes the open state, and the cells the closed one.
+//
+// The length is the tail's position less the state's count.
+//
+// A removal does not fail when a push overtakes it; it counts as having come just before that push.
+// This holds as long as nobody has seen the push without the removal. So a reader that finds new
+// pushes moves the state's horizon up to them, which fails the removals that are under way.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+
+#include "list/element.hpp"
+
+namespace shmq::list {
+
+using format::ListPhase;
+using Intent = std::array<std::uint64_t, 4>;
+
+struct State {
+  format::Pair word;
+
+  [[nodiscard]] ListPhase phase() const noexcept {
+    return static_cast<ListPhase>(format::ListPhaseBits::get(word.low));
+  }
+  [[nodiscard]] std::uint64_t removed() const noexcept { return word.high; }
+  [[nodiscard]] bool empties() const noexcept { return format::ListEmpties::get(word.low) != 0; }
+};
+
+constexpr std::uint64_t closed_at(Position horizon) noexcept {
+  return format::ListPhaseBits::put(static_cast<std::uint8_t>(ListPhase::closed)) |
+         format::ListHorizon::put(horizon);
+}
+
+/// Takes a state that is not closed one step on, unless someone else does.
+void advance(Log& log, State state);
+
+/// A closed state. Finishes what others have left open.
+[[gnu::always_inline]] inline State settle(Log& log) {
+  for (;;) {
+    const State state{header_of(log).state.load()};  // SYNC(removal)
+    if (state.phase() == ListPhase::closed) [[likely]]
+      return state;
+    advance(log, state);
+  }
+}
+
+/// Whether the cells are as they were in this closed state.
+inline bool still_holds(const Log& log, State state) noexcept {
+  const State now{header_of(log).state.load()};  // SYNC(removal)
+  return now.phase() == ListPhase::closed && now.removed() == state.removed();
+}
+
+struct Proposal {
+  ListPhase phase;
+  Intent intent;
+  std::uint64_t removed;  // The state's new count.
+  bool empties;
+};
+
+/// The commit. Returns the open state, unless the state was no longer `seen`. The pin has a seat,
+/// other than one that `seen` names.
+[[gnu::always_inline]] inline std::optional<State> propose(log::Pin& pin, State seen,
+                                                           const Proposal& proposal) noexcept {
+  format::ListHeader& header = header_of(pin.log());
+  // The seat's last owner may have left an operation open, whose intent is still needed.
+  if (header.state.low.load(seq_cst) != seen.word.low) return std::nullopt;
+  format::Seat& seat = pin.seat();
+  for (std::size_t word = 0; word < proposal.intent.size(); ++word) {
+    seat.intent[word].store(proposal.intent[word], release);  // SYNC(removal)
+  }
+  const std::uint64_t serial = proposal.phase == ListPhase::link
+                                   ? header.links.fetch_add(1, relaxed)  // Only unique.
+                                   : proposal.removed;
+  const State open{
+      {format::ListPhaseBits::put(static_cast<std::uint8_t>(proposal.phase)) |
+           format::ListEmpties::put(proposal.empties ? 1 : 0) |
+           format::ListSeat::put(static_cast<std::uint64_t>(&seat - pin.log().front().seats)) |
+           format::ListSerial::put(serial),
+       proposal.removed}};
+  if (!header.state.replace(seen.word, open.word)) return std::nullopt;  // SYNC(removal)
+  return open;
+}
+
+/// For a committed removal, whose count this is.
+inline void take(format::ListCell& cell, std::uint64_t removed) noexcept {
+  cell.taken.store(removed, release);  // SYNC(removal)
+}
+
+/// For an open state whose removal leaves the list empty, before it is closed: the key is gone, and
+/// later pushes must not inherit its expiry.
+void drop_deadline(Log& log, State open) noexcept;
+
+/// Once its cells are taken.
+[[gnu::always_inline]] inline void close_removal(Log& log, State open) noexcept {
+  if (open.empties()) drop_deadline(log, open);
+  header_of(log).state.replace_low(open.word.low, closed_at(0));  // SYNC(removal)
+}
+
+/// The list at one moment.
+struct Census {
+  State state;
+  Position limit = 0;  // The tail's position.
+
+  [[nodiscard]] std::uint64_t length() const noexcept { return limit - state.removed(); }
+};
+
+Census take_census(Log& log);
+
+/// Zero means that the key does not exist.
+inline std::uint64_t length(Log& log) { return take_census(log).length(); }
+
+/// Readies a list's log for pushes. Call it after opening one; it may be repeated.
+void adopt(Log& log);
+
+}  // namespace shmq::list
