@@ -1,4 +1,5 @@
 
+add_subdirectory(bridge)
 add_subdirectory(commands)
 add_subdirectory(cli)
 add_subdirectory(demo)

@@ -6,11 +6,12 @@ find_package(nlohmann_json 3.10 REQUIRED)
 add_library(shmq_split_line STATIC split_line.cpp)
 target_include_directories(shmq_split_line PUBLIC ..)
 
-add_executable(shmq_cli json_format.cpp line_mode.cpp listening.cpp main.cpp options.cpp
+add_executable(shmq_cli bridge.cpp json_format.cpp line_mode.cpp listening.cpp main.cpp options.cpp
                output.cpp program.cpp text_format.cpp work.cpp)
 target_compile_definitions(shmq_cli PRIVATE SHMQ_VERSION="${PROJECT_VERSION}")
 target_link_libraries(shmq_cli PRIVATE
-  shmq_commands shmq_split_line Boost::headers CLI11::CLI11 nlohmann_json::nlohmann_json)
+  shmq_bridge shmq_commands shmq_split_line Boost::headers CLI11::CLI11
+  nlohmann_json::nlohmann_json)
 set_target_properties(shmq_cli PROPERTIES OUTPUT_NAME shmq)
 
 if(BUILD_SHARED_LIBS)

@@ -125,10 +125,13 @@ void parse_words(CLI::App& app, const Syntax& syntax, const std::vector<std::str
   const auto usage_error = [&](const std::string& problem) {
     return CLI::ValidationError(problem + "; expected " + syntax.usage);
   };
+  const auto unexpected = [&](const std::string& word) {
+    return usage_error("unexpected " + (syntax.may_hold_secrets ? "argument" : "'" + word + "'"));
+  };
   const auto dashes = std::find(words.begin(), words.end(), "--");
   app.allow_extras();
   app.parse(std::vector<std::string>(std::make_reverse_iterator(dashes), words.rend() - 1));
-  if (app.remaining_size() != 0) throw usage_error("unexpected '" + app.remaining().front() + "'");
+  if (app.remaining_size() != 0) throw unexpected(app.remaining().front());
 
   // Operands that begin with a dash follow a `--` of their own, all together.
   auto rest = dashes == words.end() ? dashes : dashes + 1;
@@ -139,7 +142,7 @@ void parse_words(CLI::App& app, const Syntax& syntax, const std::vector<std::str
     take(operand, *rest++);
   }
   if (syntax.program == nullptr) {
-    if (rest != words.end()) throw usage_error("unexpected '" + *rest + "'");
+    if (rest != words.end()) throw unexpected(*rest);
     return;
   }
   if (late && (rest == words.end() || *rest++ != "--")) throw usage_error("too few operands");

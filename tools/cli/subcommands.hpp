@@ -21,9 +21,11 @@ struct Subcommand {
   ExitStatus (*run)(Options& options);
 };
 
+ExitStatus run_bridge(Options& options);
 ExitStatus run_work(Options& options);
 
 inline constexpr auto subcommands = std::to_array<Subcommand>({
+    {"bridge", "Copy a stream to or from Redis or Valkey", run_bridge},
     {"work", "Run a program for each entry that a group delivers", run_work},
 });
 
@@ -43,6 +45,8 @@ struct Syntax {
   std::vector<Parameter> options{};
   /// If set, a program and its arguments must follow `--`, and go here untouched.
   std::vector<std::string>* program = nullptr;
+  /// If set, an unexpected word is not repeated, since it could be a password.
+  bool may_hold_secrets = false;
 };
 
 /// Reads `options.command`, in which `--store` and the other common options may stand too. After

@@ -1,0 +1,530 @@
+// The real command against real servers. One file, since each costs much to build and lint.
+#include <thread>
+
+#include "bridge/fixture.hpp"
+
+namespace shmq::test::bridging {
+namespace {
+
+using namespace std::string_literals;
+
+void nap(int round) { std::this_thread::sleep_for(round % 10 * 300us); }
+
+TEST_F(BridgeTest, CarriesEveryKindOfEntryThereAndBack) {
+  stream.add({{"a", "1"}, {"", ""}, {"a", "\r\n\0$*"s}});
+  stream.add(Message::raw(make_payload(1, 3 * mib)));
+  stream.add(Message::raw(""));
+  stream.add(std::vector<Field>(10'000, {"name", "value"}));
+  const Bridge pusher(store, {"push", "s", server->port.url() + "/3", "--key", "far away"});
+  const Bridge puller(store, {"pull", server->port.url() + "/3", "back", "--key", "far away"});
+  const Bridge second(store, {"push", "s", "unix://" + server->socket});
+  stream.add({{"last", "one"}}, {.id = Id::max()});
+
+  const Stream back = store.stream("back");
+  ASSERT_TRUE(eventually([&] { return back.last_id() == Id::max(); })) << puller.output();
+  EXPECT_TRUE(same(content_of(back), content_of(stream)));
+  EXPECT_TRUE(back.range()[1].is_raw());
+  ASSERT_TRUE(remote_reaches(5));
+  EXPECT_TRUE(is_copied());
+  EXPECT_TRUE(pusher.stops_cleanly(SIGINT));
+  EXPECT_TRUE(puller.stops_cleanly(SIGTERM));
+  EXPECT_EQ(puller.output(), "");
+}
+
+TEST_F(BridgeTest, KilledBridgesLeaveNoGapOrDuplicate) {
+  const Stream back = store.stream("back");
+  for (int round = 0; round < rounds; ++round) {
+    add(2000);
+    const Id before = back.last_id();
+    const Bridge pusher(store, push());
+    const Bridge puller(store, {"pull", server->port.url(), "back", "--key", "s"});
+    ASSERT_TRUE(eventually([&] { return back.last_id() > before; }))
+        << pusher.output() << puller.output();
+    nap(round);
+  }
+  const Bridge pusher(store, push());
+  const Bridge puller(store, {"pull", server->port.url(), "back", "--key", "s"});
+  ASSERT_TRUE(eventually([&] { return back.last_id() == stream.last_id(); }));
+  EXPECT_TRUE(is_copied());
+  EXPECT_TRUE(same(content_of(back), content_of(stream)));
+}
+
+TEST_F(BridgeTest, CommandsOfAKilledBridgeMayArriveLate) {
+  for (const Strings& mode : {Strings{}, Strings{"--origin", "here"}}) {
+    for (const bool successor_is_first : {true, false}) {
+      server->call({"FLUSHALL"});
+      stream.destroy();
+      stream = store.stream("s");
+      add(20);
+      Relay relay(*server);
+      Bridge first(store, Strings{"push", "s", relay.port.url(), "--name", "out"} + mode);
+      ASSERT_TRUE(eventually([&] { return relay.has_caught("XADD"); }));
+      first.kill();
+      add(20);
+
+      // The successor has looked at the server, and is about to send the same entries.
+      Relay other(*server);
+      Bridge second(store, Strings{"push", "s", other.port.url(), "--name", "out"} + mode);
+      ASSERT_TRUE(eventually([&] { return other.has_caught("XADD"); }));
+      second.kill();
+      (successor_is_first ? other : relay).deliver_late();
+      (successor_is_first ? relay : other).deliver_late();
+      EXPECT_EQ(remote_length(), successor_is_first ? 40 : 20);
+
+      const Bridge third(store, push(mode));
+      ASSERT_TRUE(gets_sent()) << third.output();
+      const Content remote = content_of(*server);
+      EXPECT_TRUE(same(mode.empty() ? remote : from_origin(remote, "here"), content_of(stream)));
+    }
+  }
+}
+
+TEST_F(BridgeTest, UnsentEntriesHoldTheirRoomWhileTheServerIsAway) {
+  stream.set_capacity(64 * kib);
+  Consumer local = stream.group("local").consumer("c");
+  server->kill();
+  const Bridge pusher(store, push());
+  ASSERT_TRUE(pusher.says("trying again"));
+  added = fill(stream);
+  local.read_no_ack({.count = all});
+  EXPECT_EQ(fill(stream, added), 0);
+  stream.destroy_group("local");
+
+  server->start();
+  for (const std::uint64_t end = added + 3000; added < end; ++added) {
+    add_keyed(stream, added, 64, {.block = patience});
+  }
+  ASSERT_TRUE(gets_sent());
+  const Content remote = content_of(*server);
+  ASSERT_EQ(remote.size(), added);
+  for (std::uint64_t key = 0; key < added; ++key) ASSERT_EQ(remote[key][2], make_payload(key, 64));
+  EXPECT_TRUE(pusher.says("working again"));
+  EXPECT_TRUE(pusher.stops_cleanly());
+  EXPECT_LE(std::ranges::count(pusher.output(), '\n'), 5) << pusher.output();
+}
+
+TEST_F(BridgeTest, WhatARestartedServerHasLostIsSentAgain) {
+  const Stream back = store.stream("back");
+  const Bridge pusher(store, push());
+  const Bridge shared(store, {"push", "s", server->port.url(), "--key", "all", "--origin", "a"});
+  const Bridge puller(store, {"pull", server->port.url(), "back", "--key", "s"});
+  for (int round = 0; round < rounds / 4; ++round) {
+    if (round % 2 == 1) server->call({"SAVE"});
+    add(3000);
+    ASSERT_TRUE(remote_reaches(added - 2500)) << pusher.output();
+    nap(round);
+    server->restart();
+  }
+  ASSERT_TRUE(remote_reaches(added));
+  EXPECT_TRUE(is_copied());
+  ASSERT_TRUE(eventually([&] { return bridge::number(*server->call({"XLEN", "all"})) >= added; }));
+  EXPECT_TRUE(same(from_origin(content_of(*server, "all"), "a"), content_of(stream)));
+  ASSERT_TRUE(eventually([&] { return back.last_id() == stream.last_id(); })) << puller.output();
+  EXPECT_TRUE(same(content_of(back), content_of(stream)));
+}
+
+TEST_F(BridgeTest, ALossThatCannotBeMadeGoodStopsThePushEveryTime) {
+  add(10);
+  const Bridge pusher(store, push());
+  ASSERT_TRUE(gets_sent());
+  server->call({"SAVE"});
+  add(10);
+  ASSERT_TRUE(gets_sent());
+  stream.trim_to_length(5);
+  server->restart();
+  EXPECT_TRUE(pusher.ends_with(1, "gap: the server has lost the entries after 10-0, up to 20-0"));
+  EXPECT_TRUE(Bridge(store, push()).ends_with(1, "gap: "));
+  EXPECT_EQ(remote_length(), 10);
+
+  const Bridge lenient(store, push({"--allow-gaps"}));
+  ASSERT_TRUE(gets_sent());
+  EXPECT_EQ(remote_length(), 15);
+  EXPECT_TRUE(lenient.says("gap: "));
+  EXPECT_TRUE(lenient.stops_cleanly());
+  add(1);
+  const Bridge strict(store, push());
+  EXPECT_TRUE(remote_reaches(16)) << strict.output();
+}
+
+TEST_F(BridgeTest, ADeletedKeyIsRebuilt) {
+  add(10);
+  const Bridge pusher(store, push());
+  ASSERT_TRUE(gets_sent());
+  server->call({"DEL", "s"});
+  add(10);
+  ASSERT_TRUE(remote_reaches(20));
+  EXPECT_TRUE(is_copied());
+  EXPECT_TRUE(pusher.says("sending them again"));
+}
+
+TEST_F(BridgeTest, EntriesTrimmedBeforeTheyAreSentStopThePush) {
+  add(10);
+  const Bridge pusher(store, push());
+  ASSERT_TRUE(gets_sent());
+  pusher.process().pause();
+  add(10);
+  stream.trim_to_length(3);
+  pusher.process().resume();
+  EXPECT_TRUE(pusher.ends_with(1, "gap: 's' lost 7 entries after 10-0"));
+  EXPECT_TRUE(Bridge(store, push()).ends_with(1, "gap: 's' lost 7 entries after 10-0"));
+  EXPECT_EQ(remote_length(), 10);
+}
+
+TEST_F(BridgeTest, EntriesRemovedLocallyOrTrimmedOnceSentAreNoGap) {
+  add(10);
+  stream.remove(Id{5, 0});
+  {
+    const Bridge pusher(store, push());
+    ASSERT_TRUE(gets_sent()) << pusher.output();
+    EXPECT_TRUE(is_copied());
+    EXPECT_TRUE(pusher.says("to XDEL"));
+  }
+  add(5);
+  stream.trim_to_length(5);
+  const Bridge pusher(store, push());
+  ASSERT_TRUE(gets_sent()) << pusher.output();
+  EXPECT_EQ(remote_length(), 14);
+}
+
+TEST_F(BridgeTest, AServerThatRefusesWritesForAWhileGetsNoGap) {
+  const Bridge pusher(store, push());
+  for (int round = 0; round < rounds / 4; ++round) {
+    const std::string memory = server->text({"INFO", "memory"});
+    const auto used = std::stoull(memory.substr(memory.find("used_memory:") + 12));
+    // It runs out in the middle of a parcel.
+    server->call({"CONFIG", "SET", "maxmemory", std::to_string(used + 50 * kib)});
+    server->call({"CONFIG", "RESETSTAT"});
+    add(5000);
+    ASSERT_TRUE(eventually([&] { return server->says({"INFO", "errorstats"}, "OOM"); }));
+    server->call({"CONFIG", "SET", "maxmemory", "0"});
+  }
+  EXPECT_TRUE(pusher.says("OOM"));
+  server->call({"CONFIG", "SET", "min-replicas-to-write", "1"});
+  add(10);
+  ASSERT_TRUE(eventually([&] { return server->says({"INFO", "errorstats"}, "NOREPLICAS"); }));
+  server->call({"CONFIG", "SET", "min-replicas-to-write", "0"});
+  ASSERT_TRUE(gets_sent());
+  EXPECT_TRUE(is_copied());
+}
+
+TEST_F(BridgeTest, RemoteConsumersMayTrimAllTheWhile) {
+  const Bridge pusher(store, push());
+  Content seen;
+  for (int round = 0; round < 10 * rounds || seen.size() < added; ++round) {
+    if (round < 10 * rounds) add(50);
+    ASSERT_TRUE(remote_reaches(1)) << pusher.output();
+    for (const Strings& entry : content_of(*server)) seen.push_back(entry);
+    server->call({"XTRIM", "s", "MINID", std::to_string(std::stoull(seen.back()[0]) + 1)});
+    if (round % 50 == 0) server->call({"CLIENT", "KILL", "TYPE", "normal"});
+  }
+  EXPECT_TRUE(same(seen, content_of(stream)));
+}
+
+TEST_F(BridgeTest, AForeignWriterStopsThePushOnlyByTakingItsIds) {
+  server->call({"XADD", "s", "0-1", "earlier", "history"});
+  add(5);
+  const Bridge pusher(store, push());
+  ASSERT_TRUE(gets_sent());
+  server->call({"XADD", "s", "5-1", "in", "nobody's way"});
+  add(5);
+  ASSERT_TRUE(gets_sent());
+  server->call({"XADD", "s", "12-1", "in", "the way"});
+  add(5);
+  EXPECT_TRUE(pusher.ends_with(1, "so entry 11-0 cannot keep its ID"));
+  EXPECT_EQ(remote_length(), 13);
+  server->call({"XTRIM", "s", "MAXLEN", "0"});
+  EXPECT_TRUE(Bridge(store, push()).ends_with(1, "ID conflict"));
+  EXPECT_EQ(stream.group("out").lag(), 5);
+}
+
+TEST_F(BridgeTest, AForeignEntryIsNotTakenForOursByItsId) {
+  add(2);
+  server->call({"XADD", "s", "1-0", "payload", "another"});
+  EXPECT_TRUE(Bridge(store, push()).ends_with(1, "ID conflict"));
+  EXPECT_TRUE(Bridge(store, pull()).ends_with(1, "ID conflict"));
+  server->call({"SET", "s", "a string"});
+  for (const Strings& job : {push(), push({"--origin", "a"}), pull()}) {
+    EXPECT_TRUE(Bridge(store, job).ends_with(1, "WRONGTYPE"));
+  }
+}
+
+TEST_F(BridgeTest, ALossIsFoundEvenIfAnotherWriterHasGoneOn) {
+  add(5);
+  const Bridge pusher(store, push());
+  ASSERT_TRUE(gets_sent());
+  pusher.process().pause();
+  server->restart();
+  server->call({"XADD", "s", "5-1", "after", "the restart"});
+  pusher.process().resume();
+  EXPECT_TRUE(pusher.ends_with(1, "ID conflict"));
+}
+
+TEST_F(BridgeTest, ASecondBridgeForTheSameJobIsRefused) {
+  add(1);
+  const Strings pulling{"pull", server->port.url(), "back", "--key", "s"};
+  const Bridge pusher(store, push());
+  const Bridge puller(store, pulling);
+  ASSERT_TRUE(eventually([&] { return store.stream("back").length() == 1; }));
+  const Bridge second_puller(store, pulling);
+  EXPECT_TRUE(Bridge(store, push()).ends_with(1, "another bridge is pushing 's'"));
+  EXPECT_TRUE(second_puller.ends_with(1, "another bridge is pulling into 'back'"));
+  stream.group("workers").create_consumer("w");
+  EXPECT_TRUE(Bridge(store, {"push", "s", server->port.url(), "--name", "workers"})
+                  .ends_with(1, "has consumers of its own"));
+}
+
+TEST_F(BridgeTest, SeveralOriginsShareAStreamThroughKills) {
+  const Store other_host = Store::open((scratch.path() / "other").native());
+  const Stream other = other_host.stream("s");
+  for (int round = 0; round <= rounds; ++round) {
+    const std::uint64_t before = remote_length();
+    add(1000);
+    for (std::uint64_t key = 0; key < 1000; ++key) add_keyed(other, key);
+    const Bridge first(store, push({"--origin", "a"}));
+    const Bridge second(other_host, push({"--origin", "b"}));
+    ASSERT_TRUE(remote_reaches(before + 1));
+    nap(round);
+    ASSERT_TRUE(round < rounds || eventually([&] { return is_sent(stream) && is_sent(other); }));
+  }
+  const Content shared = content_of(*server);
+  EXPECT_TRUE(same(from_origin(shared, "a"), content_of(stream)));
+  EXPECT_TRUE(same(from_origin(shared, "b"), content_of(other)));
+}
+
+TEST_F(BridgeTest, ANewJobTakesAnOriginOverAndTheOldOneStops) {
+  add(10);
+  const Bridge old(store, push({"--origin", "a"}));
+  ASSERT_TRUE(gets_sent());
+  const Store rebooted = Store::open((scratch.path() / "other").native());
+  rebooted.stream("s").add({{"low", "ID"}}, {.id = Id{1, 0}});
+  const Bridge young(rebooted, push({"--origin", "a"}));
+  EXPECT_TRUE(old.ends_with(1, "give each its own --origin"));
+  EXPECT_EQ(remote_length(), 11);
+}
+
+TEST_F(BridgeTest, EntriesThatFailInsideATransactionAreNotCountedAsSent) {
+  add(5);
+  const Bridge pusher(store, push({"--origin", "a"}));
+  ASSERT_TRUE(gets_sent());
+  server->call({"RENAME", "s", "aside"});
+  server->call({"SET", "s", "a string"});
+  add(5);
+  EXPECT_TRUE(pusher.ends_with(1, "WRONGTYPE"));
+  server->call({"RENAME", "aside", "s"});
+  const Bridge again(store, push({"--origin", "a"}));
+  ASSERT_TRUE(gets_sent());
+  EXPECT_TRUE(same(from_origin(content_of(*server), "a"), content_of(stream)));
+}
+
+TEST_F(BridgeTest, AnEntryThatIsTooLargeStopsTheBridge) {
+  server->call({"XADD", "large", "7-0", "n", std::string(64 * kib, 'x')});
+  store.stream("small", {.capacity = 64 * kib});
+  EXPECT_TRUE(Bridge(store, {"pull", server->port.url(), "small", "--key", "large"})
+                  .ends_with(1, "cannot copy entry 7-0"));
+  add(3);
+  add_keyed(stream, 0, 3 * mib, {.id = Id{4, 0}});
+  for (const char* const limit : {"proto-max-bulk-len", "client-query-buffer-limit"}) {
+    server->call({"CONFIG", "SET", limit, "1mb"});
+    EXPECT_TRUE(Bridge(store, push()).ends_with(1, "each time it is sent entry 4-0"));
+    EXPECT_EQ(remote_length(), 3);
+    server->call({"CONFIG", "SET", limit, "512mb"});
+  }
+}
+
+TEST_F(BridgeTest, APullerThatIsOverrunSaysByHowMuch) {
+  add_remote(10);
+  server->call({"XTRIM", "s", "MAXLEN", "6"});
+  server->call({"XDEL", "s", "7-0"});
+  {
+    const Bridge puller(store, pull());
+    ASSERT_TRUE(gets_pulled());
+    EXPECT_TRUE(is_copied());
+  }
+  add_remote(5);
+  server->call({"XTRIM", "s", "MAXLEN", "5"});  // Up to the last that was copied.
+  const Bridge puller(store, pull());
+  ASSERT_TRUE(gets_pulled()) << puller.output();
+  server->call({"MULTI"});
+  add_remote(10);
+  server->call({"XTRIM", "s", "MAXLEN", "3"});
+  puller.process().pause();
+  server->call({"CLIENT", "KILL", "TYPE", "normal"});
+  server->call({"EXEC"});
+  puller.process().resume();
+  EXPECT_TRUE(puller.ends_with(1, "dropped 7 entries after 15-0"));
+  EXPECT_TRUE(Bridge(store, pull()).ends_with(1, "dropped 7 entries after 15-0"));
+
+  const Bridge lenient(store, pull({"--allow-gaps"}));
+  ASSERT_TRUE(gets_pulled());
+  EXPECT_EQ(stream.length(), 13);
+  server->call({"MULTI"});
+  add_remote(4);
+  server->call({"XTRIM", "s", "MAXLEN", "2"});
+  server->call({"EXEC"});
+  ASSERT_TRUE(gets_pulled());
+  EXPECT_EQ(stream.info().entries_added, added);
+}
+
+TEST_F(BridgeTest, APullerWaitsForRoom) {
+  stream.set_capacity(32 * kib);
+  Consumer consumer = stream.group("g").consumer("c");
+  add_remote(1000);
+  {
+    const Bridge puller(store, pull());
+    EXPECT_TRUE(puller.says("'s' is full; waiting for room"));
+    EXPECT_TRUE(puller.stops_cleanly());
+  }
+  const Bridge puller(store, pull());
+  for (std::uint64_t next = 1; next <= added;) {
+    const Batch batch = consumer.read_no_ack({.block = patience});
+    ASSERT_FALSE(batch.empty());
+    for (const Entry& entry : batch) ASSERT_EQ(entry.id(), (Id{next++, 0}));
+  }
+}
+
+TEST_F(BridgeTest, APullerFollowsARecreatedKeyUnlessIdsAreReused) {
+  add_remote(5);
+  const Bridge puller(store, pull());
+  ASSERT_TRUE(gets_pulled());
+  server->call({"DEL", "s"});
+  add_remote(2);
+  ASSERT_TRUE(gets_pulled()) << puller.output();
+  EXPECT_EQ(stream.length(), 7);
+  server->call({"DEL", "s"});
+  server->call({"XADD", "s", "1-0", "once", "more"});
+  EXPECT_TRUE(puller.ends_with(1, "ID conflict: entry 1-0"));
+}
+
+TEST_F(BridgeTest, ALocalWriterInTheWayStopsThePull) {
+  add_remote(5);
+  const Bridge puller(store, pull());
+  ASSERT_TRUE(gets_pulled());
+  stream.add({{"in", "the way"}}, {.id = Id{7, 1}});
+  add_remote(5);
+  EXPECT_TRUE(puller.ends_with(1, "ID conflict: entry 6-0"));
+  EXPECT_TRUE(Bridge(store, pull()).ends_with(1, "ID conflict"));
+  EXPECT_EQ(stream.length(), 6);
+}
+
+TEST_F(BridgeTest, StopsCleanlyWhileTheServerIsSilent) {
+  add(1);
+  const Bridge pusher(store, push());
+  const Bridge puller(store, {"pull", server->port.url(), "back", "--key", "s"});
+  ASSERT_TRUE(eventually([&] { return store.stream("back").length() == 1; }));
+  server->process().pause();
+  add_keyed(stream, 0, 16 * mib);
+  EXPECT_TRUE(pusher.stops_cleanly());
+  EXPECT_TRUE(puller.stops_cleanly(SIGINT));
+  EXPECT_GE(stream.group("out").lag(), 1);
+}
+
+TEST_F(BridgeTest, PasswordsComeFromTheEnvironmentOrAFileAndAreNeverShown) {
+  const std::string file = scratch.path() / "password";
+  const std::string at = "@127.0.0.1:" + server->port.number();
+  server->call({"CONFIG", "SET", "requirepass", "open sesame"});
+  server->call(
+      {"ACL", "SETUSER", "ann", "on", ">sesame", "~s", "+@stream", "+@transaction", "+exists"});
+  const auto works = [&](const Strings& arguments, const std::string& password) {
+    add(1);
+    const Bridge pusher(store, arguments, password);
+    EXPECT_TRUE(gets_sent()) << pusher.output();
+    EXPECT_EQ(pusher.output().find("sesame"), std::string::npos);
+  };
+  works(push(), "open sesame");
+  works({"push", "s", "redis://ann" + at, "--name", "out"}, "sesame");
+  for (const char* const saved :
+       {"open sesame", "open sesame\n", "open sesame\r\n", "\xef\xbb\xbfopen sesame\r\n\r\n"}) {
+    std::ofstream(file) << saved;
+    works(push({"--password-file", file}), "not this");
+  }
+
+  const auto fails = [&](const Strings& arguments, const std::string& password, int status,
+                         const std::string& words) {
+    const Bridge refused(store, arguments, password);
+    EXPECT_TRUE(refused.ends_with(status, words));
+    EXPECT_EQ(refused.output().find("sesame"), std::string::npos) << refused.output();
+  };
+  fails(push(), "", 1, "needs a password");
+  fails(push(), "shut sesame", 1, "refused the user name or the password");
+  fails({"pull", "redis://ann" + at, "other"}, "sesame", 1, "NOPERM");
+  fails({"push", "s", "redis://:sesame" + at}, "", 2, "SHMQ_BRIDGE_PASSWORD");
+  fails({"push", "s", "redis://ann:open sesame/" + at}, "", 2, "SHMQ_BRIDGE_PASSWORD");
+  fails({"push", "s", "redis://sesame" + at}, "", 2, "SHMQ_BRIDGE_PASSWORD");
+  fails({"push", "s", server->port.url() + "?password=sesame"}, "", 2, "SHMQ_BRIDGE_PASSWORD");
+  fails({"push", "redis://:sesame" + at, "s"}, "", 2, "push STREAM URL");
+  fails(push({"--password", "sesame"}), "", 2, "unexpected argument");
+  fails(push({"--password=sesame"}), "", 2, "unexpected argument");
+  fails(push({"--password-file", "sesame"}), "", 2, "cannot read the password file");
+  fails({"sesame"}, "", 2, "push STREAM URL");
+}
+
+TEST_F(BridgeTest, BadArgumentsAreRefusedBeforeAnythingIsMade) {
+  const std::string at = "127.0.0.1:" + server->port.number();
+  for (const auto& [arguments, words] : std::vector<std::pair<Strings, std::string>>{
+           {{"push", "new"}, "push STREAM URL"},
+           {{"push", "new", "rediss://" + at}, "no TLS"},
+           {{"push", "new", "http://" + at}, "the URL must be"},
+           {{"push", "new", at}, "the URL must be"},
+           {{"push", "new", "redis://"}, "the URL must be"},
+           {{"push", "new", "redis://127.0.0.1:65536"}, "port"},
+           {{"pull", "redis://" + at + "/orders", "new"}, "--key"},
+           {{"pull", "redis://" + at, "new", "--origin", "a"}, "only for push"},
+           {{"push", "new", "redis://" + at, "--origin", ""}, "cannot be empty"}}) {
+    EXPECT_TRUE(Bridge(store, arguments).ends_with(2, words));
+  }
+  EXPECT_EQ(store.stream_names(), Strings{"s"});
+  EXPECT_EQ(bridge::parse_url("REDIS://a%40b@[::1]/2").address, (bridge::Address{"::1", 6379}));
+  EXPECT_EQ(bridge::parse_url("redis://a%40b@localhost/").user, "a@b");
+}
+
+TEST_F(BridgeTest, FollowsASlotThroughAClusterAndOutlivesANode) {
+  Cluster cluster(program);
+  auto& [first, second, third, replica] = cluster.nodes;
+  const std::string seed = third.port.url();
+  const Strings keys{"{b}kept", "{b}shared:origin:a", "{b}shared"};  // Slot 3300, on the first.
+  const Stream back = store.stream("back");
+  const Stream mixed = store.stream("mixed");
+  const Bridge pusher(store, {"push", "s", seed, "--key", keys[0]});
+  const Bridge puller(store, {"pull", seed, "back", "--key", keys[0]});
+  const Bridge sharer(store, {"push", "s", seed, "--key", keys[2], "--origin", "a"});
+  const Bridge gatherer(store, {"pull", seed, "mixed", "--key", keys[2]});
+  const auto flows = [&](bool shared_too) {
+    add(1000);
+    const bool has_arrived = eventually(
+        [&] { return back.length() == added && (!shared_too || mixed.length() >= added); });
+    EXPECT_TRUE(has_arrived) << pusher.output() << puller.output() << sharer.output()
+                             << gatherer.output();
+    add(3000);  // In flight during the next step.
+    return has_arrived;
+  };
+  const auto move = [&](Server& from, Server& to, const Strings& order) {
+    cluster.begin_move(keys[0], from, to);
+    for (const std::string& key : order) {
+      ASSERT_TRUE(flows(false));
+      Cluster::move_key(key, from, to);
+    }
+    ASSERT_TRUE(flows(true));  // By ASK alone.
+    cluster.finish_move(to);
+    ASSERT_TRUE(flows(true));
+  };
+  ASSERT_TRUE(flows(true));
+  ASSERT_NO_FATAL_FAILURE(move(first, second, {keys[1], keys[0], keys[2]}));
+  ASSERT_NO_FATAL_FAILURE(move(second, third, {keys[2], keys[0], keys[1]}));
+  EXPECT_TRUE(first.says({"INFO", "errorstats"}, "errorstat_ASK"));
+  EXPECT_TRUE(second.says({"INFO", "errorstats"}, "errorstat_TRYAGAIN"));
+
+  // The node that dies is the only one that the bridges were told of.
+  ASSERT_TRUE(eventually([&] { return replica.says({"CLUSTER", "NODES"}, " 3300 10923-"); }));
+  third.kill();
+  replica.call({"CLUSTER", "FAILOVER", "TAKEOVER"});
+  ASSERT_TRUE(flows(true));
+  ASSERT_TRUE(eventually([&] {
+    return back.length() == added && bridge::number(*replica.call({"XLEN", keys[2]})) >= added;
+  }));
+  EXPECT_TRUE(same(content_of(replica, keys[0]), content_of(stream)));
+  EXPECT_TRUE(same(content_of(back), content_of(stream)));
+  EXPECT_TRUE(same(from_origin(content_of(replica, keys[2]), "a"), content_of(stream)));
+}
+
+}  // namespace
+}  // namespace shmq::test::bridging

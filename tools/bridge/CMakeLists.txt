@@ -1,0 +1,15 @@
+find_package(Threads REQUIRED)
+find_package(uriparser 0.9 CONFIG REQUIRED char)
+find_path(SHMQ_HIREDIS_INCLUDE hiredis/hiredis.h REQUIRED)
+find_library(SHMQ_HIREDIS_LIBRARY hiredis REQUIRED)
+
+add_library(shmq_bridge STATIC
+  connection.cpp job.cpp landing.cpp link.cpp outbox.cpp pull.cpp push.cpp remote_stream.cpp
+  server.cpp)
+target_include_directories(shmq_bridge PUBLIC ..)
+target_include_directories(shmq_bridge SYSTEM PUBLIC ${SHMQ_HIREDIS_INCLUDE}
+                           PRIVATE ${SHMQ_XXHASH_DIR})
+target_link_libraries(shmq_bridge
+  PUBLIC shmq::shmq ${SHMQ_HIREDIS_LIBRARY} PRIVATE uriparser::uriparser Threads::Threads)
+# GCC 12 wrongly reports an overlap in `"literal" + std::string`.
+target_compile_options(shmq_bridge PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)

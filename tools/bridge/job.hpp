@@ -1,0 +1,62 @@
+// What push and pull share: being the only one at a job, trying again, and telling the operator.
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "bridge/bridge.hpp"
+#include "bridge/link.hpp"
+
+namespace shmq::bridge {
+
+using Clock = std::chrono::steady_clock;
+
+/// "1 entry", "2 entries".
+std::string count_entries(std::uint64_t count);
+
+/// The right to do one job in one store, which the kernel takes back from a process that dies.
+class JobLock {
+ public:
+  /// Throws `refusal` if another process keeps the lock of this name.
+  JobLock(const Store& store, std::string_view name, const std::string& refusal);
+
+ private:
+  Descriptor directory_;
+};
+
+enum class Topic : std::uint8_t { start, outage, gap, removal, rollback, full, count };
+
+/// Passes on one line about each topic every half minute at most.
+class Notices {
+ public:
+  explicit Notices(const Job& job) : job_(job) {}
+
+  /// False if the line was dropped.
+  bool say(Topic topic, const std::string& line);
+  /// Throws, unless the job allows gaps.
+  void gap(const std::string& what);
+
+  void outage(const std::string& what);
+  void recovery(const std::string& node);
+
+ private:
+  struct Record {
+    Clock::time_point quiet_until;
+    std::uint64_t dropped = 0;
+  };
+
+  const Job& job_;
+  std::array<Record, static_cast<std::size_t>(Topic::count)> records_{};
+  bool owes_recovery_ = false;
+};
+
+/// Until a stop is requested: connects, calls `begin`, and then calls `step` over and over. After
+/// an outage it does all of that again.
+void keep_going(Link& link, const Waiter& waiter, Notices& notices,
+                const std::function<void()>& begin, const std::function<void()>& step);
+
+}  // namespace shmq::bridge

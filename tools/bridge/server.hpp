@@ -1,0 +1,36 @@
+// Where a server is, and how to log in. No error from here repeats its input, which may be secret.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace shmq::bridge {
+
+inline constexpr const char* password_variable = "SHMQ_BRIDGE_PASSWORD";
+
+struct Address {
+  std::string host;        ///< Or the path of a Unix socket.
+  std::uint16_t port = 0;  ///< Zero for a Unix socket.
+
+  friend bool operator==(const Address&, const Address&) = default;
+};
+
+std::string to_string(const Address& address);
+std::optional<std::uint16_t> parse_port(std::string_view text);
+
+struct Server {
+  Address address;
+  unsigned database = 0;
+  std::string user{};
+  std::string password{};
+};
+
+/// Reads `redis://[USER@]HOST[:PORT][/DB]` or `unix://[USER@]/PATH`. Throws std::invalid_argument.
+Server parse_url(const std::string& url);
+
+/// From the file if there is one, and else from the environment. Empty if there is none.
+std::string read_password(const std::optional<std::string>& file);
+
+}  // namespace shmq::bridge

@@ -1,0 +1,95 @@
+// shmq bridge. docs/bridge.md describes it.
+#include "bridge/bridge.hpp"
+
+#include <cstdio>
+#include <stdexcept>
+
+#include "cli/stop_signals.hpp"
+#include "cli/subcommands.hpp"
+
+namespace shmq::cli {
+namespace {
+
+constexpr const char* usage = "push STREAM URL | pull URL STREAM";
+
+struct Request {
+  std::string direction;
+  std::string from;
+  std::string to;
+  std::optional<std::string> key;
+  std::optional<std::string> password_file;
+  bridge::Job job;
+};
+
+Syntax syntax_for(Request& request) {
+  const auto into = [](auto& place) { return [&place](const std::string& word) { place = word; }; };
+  bridge::Job& job = request.job;
+  return {
+      .usage = usage,
+      .description =
+          "Copies a stream to or from Redis or Valkey, continuously.\n"
+          "URL is redis://[USER@]HOST[:PORT][/DB] or unix://[USER@]/PATH.",
+      .operands = {{"DIRECTION", "", "push or pull", into(request.direction)},
+                   {"FROM", "", "The STREAM to push, or the URL to pull from", into(request.from)},
+                   {"TO", "", "The URL to push to, or the STREAM to pull into", into(request.to)}},
+      .options = {{"--key", "NAME", "The remote stream (the local one's name)", into(request.key)},
+                  {"--password-file", "PATH", "In place of $SHMQ_BRIDGE_PASSWORD",
+                   into(request.password_file)},
+                  {"--allow-gaps", "", "Report lost entries and go on",
+                   [&job](const std::string& /*word*/) { job.allow_gaps = true; }},
+                  {"--origin", "NAME", "push: the server assigns IDs, and entries carry this name",
+                   into(job.origin)},
+                  {"--name", "GROUP", "push: the group that holds unsent entries",
+                   into(job.group)}},
+      .may_hold_secrets = true};
+}
+
+// No message repeats an argument, since it could be a misplaced password.
+void complete(Request& request) {
+  bridge::Job& job = request.job;
+  const bool is_push = request.direction == "push";
+  job.stream = is_push ? request.from : request.to;
+  if ((!is_push && request.direction != "pull") || job.stream.starts_with("redis://") ||
+      job.stream.starts_with("unix://")) {
+    throw std::invalid_argument(std::string("expected ") + usage);
+  }
+  if (!is_push && (job.origin || job.group)) {
+    throw std::invalid_argument("--origin and --name are only for push");
+  }
+  if (job.origin == "" || job.group == "") {
+    throw std::invalid_argument("--origin and --name cannot be empty");
+  }
+  job.key = request.key.value_or(job.stream);
+  job.server = bridge::parse_url(is_push ? request.to : request.from);
+  job.server.password = bridge::read_password(request.password_file);
+  if (!job.server.user.empty() && job.server.password.empty()) {
+    throw std::invalid_argument(
+        "the URL names a user, whose password must be in SHMQ_BRIDGE_PASSWORD or --password-file");
+  }
+}
+
+}  // namespace
+
+ExitStatus run_bridge(Options& options) {
+  Request request;
+  if (const auto status = parse_subcommand(syntax_for(request), options)) return *status;
+  // The copying goes on even if nobody reads these.
+  request.job.notify = [&](const std::string& line) {
+    const std::string text = options.format == Format::json ? format_json(commands::Bulk(line))
+                                                            : "shmq bridge: " + line + '\n';
+    std::fputs(text.c_str(), stderr);
+  };
+  try {
+    complete(request);
+  } catch (const std::exception& refusal) {
+    request.job.notify(refusal.what());
+    return ExitStatus::usage;
+  }
+  StopSignals signals;
+  const Store store = Store::open(options.store, options.store_options);
+  const auto copy = request.direction == "push" ? bridge::push : bridge::pull;
+  copy(store, request.job, signals.source().get_token());
+  return ExitStatus::success;
+}
+
+}  // namespace shmq::cli
