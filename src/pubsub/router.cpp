@@ -16,16 +16,16 @@ constexpr std::uint32_t probes_per_round = 16;
 }  // namespace
 
 std::shared_ptr<log::Log> OpenInboxes::open(const Registry& registry, SubscriberRef ref) {
-  {
+  const auto known_or = [&](const std::shared_ptr<log::Log>& fresh) {
     const auto one_thread = os::exclude_fork();
-    if (const Known& known = by_slot_[ref.slot]; known.generation == ref.generation) {
-      if (auto inbox = known.inbox.lock()) return inbox;
-    }
-  }
-  std::shared_ptr<log::Log> inbox = open_inbox(registry, ref);
-  const auto one_thread = os::exclude_fork();
-  by_slot_[ref.slot] = {ref.generation, inbox};
-  return inbox;
+    Known& known = by_slot_[ref.slot];
+    if (auto inbox = known.generation == ref.generation ? known.inbox.lock() : nullptr)
+      return inbox;
+    if (fresh) known = {ref.generation, fresh};
+    return fresh;
+  };
+  if (auto inbox = known_or(nullptr)) return inbox;
+  return known_or(open_inbox(registry, ref));  // Another thread may have opened it meanwhile.
 }
 
 [[gnu::always_inline]] inline void Router::prepare() {

@@ -11,7 +11,7 @@
 // Boost.Lockfree's queue reads a node that may just have been reused, and then discards what it
 // read.
 extern "C" const char* suppressions() __asm__("__tsan_default_suppressions");
-const char* suppressions() { return "race:boost/lockfree/"; }
+const char* suppressions() { return "race:boost/lockfree/\nrace:boost::lockfree::"; }
 
 namespace shmq::test {
 namespace {
