@@ -1,4 +1,5 @@
-// Sends the same random commands to shmq and to a real Redis, and compares every reply.
+// Sends the same random commands to shmq and to a real Redis, and compares every reply. Every
+// other sequence has commands on strings and expiry too, and compares the key events as well.
 //
 // SHMQ_SEED chooses the commands, and SHMQ_SOAK=1 sends them for a minute.
 #include <algorithm>
@@ -13,6 +14,7 @@
 #include "commands/table.hpp"
 #include "differential/allowances.hpp"
 #include "differential/generator.hpp"
+#include "differential/keys.hpp"
 #include "differential/redis_server.hpp"
 #include "faults/campaign.hpp"
 #include "support/support.hpp"
@@ -29,7 +31,7 @@ using commands::Reply;
 // Short enough that no stream gets 100 entries, the most that this server's `~` trims at once.
 constexpr int commands_per_sequence = 400;
 // However slow the machine, so that the tally means something.
-constexpr std::uint64_t least_sequences = 100;
+constexpr std::uint64_t least_sequences = 300;
 constexpr std::uint64_t often = 10;
 
 /// As the line mode of `shmq` and redis-cli take it.
@@ -73,11 +75,16 @@ std::string describe(const Reply& reply) { return std::visit(Describe{}, reply.s
 /// A new store and an emptied Redis, kept in step.
 class Pair {
  public:
-  Pair(RedisServer& redis, std::uint64_t seed) : redis_(redis), allowances_(redis, seed) {
+  Pair(RedisServer& redis, std::uint64_t seed, bool with_events)
+      : redis_(redis), allowances_(redis, seed) {
     redis_.execute({"FLUSHALL"});
+    redis_.execute({"CONFIG", "SET", "notify-keyspace-events", ""});
+    if (with_events) events_.emplace(redis, store_);
   }
 
-  [[nodiscard]] bool can_compare(const Line& words) { return allowances_.admits(words); }
+  [[nodiscard]] bool can_compare(const Line& words) {
+    return allowances_.admits(words) && key_allowances_.admits(words);
+  }
 
   /// Leaves shmq's reply in `ours`.
   ::testing::AssertionResult agrees_on(Line words, Reply& ours) {
@@ -92,10 +99,17 @@ class Pair {
 
     Reply theirs = redis_.execute(words);
     allowances_.even_out(words, began_ms, ours, theirs);
-    if (describe(ours) == describe(theirs)) return ::testing::AssertionSuccess();
+    key_allowances_.even_out(words, began_ms, ours, theirs);
+    std::string our_text = describe(ours);
+    std::string their_text = describe(theirs);
+    if (events_) {
+      our_text += ", with the events " + describe(events_->ours());
+      their_text += ", with the events " + describe(events_->theirs());
+    }
+    if (our_text == their_text) return ::testing::AssertionSuccess();
     return ::testing::AssertionFailure()
            << "the replies differ on the last of these commands:\n"
-           << history_ << "shmq:  " << describe(ours) << "\nRedis: " << describe(theirs) << '\n';
+           << history_ << "shmq:  " << our_text << "\nRedis: " << their_text << '\n';
   }
 
   [[nodiscard]] bool is_from_clock(Id id) const {
@@ -120,6 +134,9 @@ class Pair {
   std::int64_t start_ms_ = clock_ms();
   ScratchDirectory scratch_;
   commands::Session session_{scratch_.path() / "store", {}};
+  Store store_ = Store::open((scratch_.path() / "store").native());
+  KeyAllowances key_allowances_{redis_, session_, store_};
+  std::optional<EventWatch> events_;
   std::string history_;
 };
 
@@ -168,10 +185,11 @@ class DifferentialTest : public ::testing::Test {
   }
 
   ::testing::AssertionResult sequence_agrees(std::uint64_t seed) {
-    Pair pair(*redis_, seed);
+    const bool with_keys = seed % 2 == 1;
+    Pair pair(*redis_, seed, with_keys);
     Generator generator(seed);
     for (int i = 0; i < commands_per_sequence; ++i) {
-      const Generated command = generator.next();
+      const Generated command = generator.next(with_keys);
       if (!pair.can_compare(command.words)) continue;
       Reply reply;
       if (auto result = pair.agrees_on(command.words, reply); !result) return result;

@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <cctype>
 #include <charconv>
+#include <span>
 #include <stdexcept>
 
 #include "commands/arguments.hpp"
-#include "differential/grammar.hpp"
+#include "differential/key_grammar.hpp"
 
 namespace shmq::test::differential {
 namespace {
@@ -28,6 +29,9 @@ std::string_view alternatives_of(std::string_view name) {
   for (const Rule& rule : rules) {
     if (rule.name == name) return rule.alternatives;
   }
+  for (const Rule& rule : key_rules) {
+    if (rule.name == name) return rule.alternatives;
+  }
   throw std::logic_error("the grammar has no rule " + std::string(name));
 }
 
@@ -43,15 +47,15 @@ void collect_options(std::string_view pattern, std::set<std::string>& options) {
   }
 }
 
-const Form& form_at(std::size_t ticket) {
+const Form& form_at(std::span<const Form> table, std::size_t ticket) {
   std::size_t index = 0;
-  while (ticket >= forms.at(index).weight) ticket -= forms.at(index++).weight;
-  return forms.at(index);
+  while (ticket >= table[index].weight) ticket -= table[index++].weight;
+  return table[index];
 }
 
-constexpr std::size_t total_weight() {
+constexpr std::size_t total_weight(std::span<const Form> table) {
   std::size_t total = 0;
-  for (const Form& form : forms) total += form.weight;
+  for (const Form& form : table) total += form.weight;
   return total;
 }
 
@@ -96,16 +100,20 @@ bool differs_on_purpose(const Line& words) {
 
 std::set<std::string> options_of(std::string_view name) {
   std::set<std::string> options;
-  for (const Form& form : forms) {
-    if (form.name == name) collect_options(form.pattern, options);
+  for (const std::span<const Form> table : {std::span<const Form>(forms), {key_forms}}) {
+    for (const Form& form : table) {
+      if (form.name == name) collect_options(form.pattern, options);
+    }
   }
   return options;
 }
 
-Generated Generator::next() {
+Generated Generator::next(bool with_keys) {
   ++made_;
   for (;;) {
-    const Form& form = form_at(below(total_weight()));
+    std::span<const Form> table = forms;
+    if (with_keys && below(2) == 0) table = key_forms;
+    const Form& form = form_at(table, below(total_weight(table)));
     Line words;
     expand(form.name, words);
     expand(form.pattern, words);

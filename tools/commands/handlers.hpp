@@ -6,10 +6,42 @@
 namespace shmq::commands {
 
 // keys.cpp
+Reply config_get(Call& call);
+Reply config_set(Call& call);
+Reply dbsize(Call& call);
 Reply del(Call& call);
 Reply exists(Call& call);
+Reply flushall(Call& call);
+Reply matching_keys(Call& call);
 Reply ping(Call& call);
+Reply scan(Call& call);
 Reply type(Call& call);
+
+// deadlines.cpp
+Reply expire(Call& call);
+Reply expireat(Call& call);
+Reply expiretime(Call& call);
+Reply persist(Call& call);
+Reply pexpire(Call& call);
+Reply pexpireat(Call& call);
+Reply pexpiretime(Call& call);
+Reply pttl(Call& call);
+Reply ttl(Call& call);
+
+// strings.cpp
+Reply decr(Call& call);
+Reply decrby(Call& call);
+Reply get(Call& call);
+Reply getdel(Call& call);
+Reply getset(Call& call);
+Reply incr(Call& call);
+Reply incrby(Call& call);
+Reply mget(Call& call);
+Reply psetex(Call& call);
+Reply set(Call& call);
+Reply setex(Call& call);
+Reply setnx(Call& call);
+Reply string_length(Call& call);
 
 // streams.cpp
 Reply xackdel(Call& call);

@@ -1,8 +1,47 @@
 // Commands that are not about one type of key.
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+
 #include "commands/handlers.hpp"
 #include "commands/keyspace.hpp"
 
 namespace shmq::commands {
+namespace {
+
+// In the order of KeyType.
+constexpr auto type_names = std::to_array<std::string_view>({"none", "string", "stream", "list"});
+
+constexpr std::string_view events_setting = "notify-keyspace-events";
+
+// A type that shmq lacks is that of no key.
+KeyType parse_type(std::string_view word) {
+  const auto* const found = std::ranges::find_if(
+      type_names, [&](std::string_view name) { return is_keyword(word, name); });
+  return found == type_names.end() ? KeyType::none
+                                   : static_cast<KeyType>(found - type_names.begin());
+}
+
+std::uint64_t parse_cursor(std::string_view text) {
+  if (text.starts_with('+')) text.remove_prefix(1);
+  if (text == "-0") return 0;
+  std::uint64_t cursor = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), cursor);
+  if (error != std::errc{} || end != text.data() + text.size()) throw Refusal{"ERR invalid cursor"};
+  return cursor;
+}
+
+Array bulks(std::vector<std::string> names) {
+  return {std::make_move_iterator(names.begin()), std::make_move_iterator(names.end())};
+}
+
+[[noreturn]] void refuse_setting(std::string_view name, std::string_view why) {
+  throw Refusal{"ERR CONFIG SET failed (possibly related to argument '", name, "') - ", why};
+}
+
+}  // namespace
 
 Reply del(Call& call) {
   Integer removed = 0;
@@ -11,9 +50,9 @@ Reply del(Call& call) {
 }
 
 Reply exists(Call& call) {
-  Integer found = 0;
-  for (const std::string_view key : call.args.rest()) found += call.keys.find_stream(key) ? 1 : 0;
-  return found;
+  const Keys keys = call.keys.store().keys();
+  return Integer{std::ranges::count_if(call.args.rest(),
+                                       [&](std::string_view key) { return keys.exists(key); })};
 }
 
 Reply ping(Call& call) {
@@ -22,7 +61,79 @@ Reply ping(Call& call) {
 }
 
 Reply type(Call& call) {
-  return Status{call.keys.find_stream(call.args.take()) ? "stream" : "none"};
+  const KeyType found = call.keys.store().keys().type(call.args.take());
+  return Status{type_names.at(static_cast<std::size_t>(found))};
+}
+
+Reply matching_keys(Call& call) { return bulks(call.keys.store().keys().names(call.args.take())); }
+
+Reply scan(Call& call) {
+  const std::uint64_t cursor = parse_cursor(call.args.take());
+  ScanOptions options;
+  while (!call.args.empty()) {
+    if (call.args.take_keyword("MATCH", 1)) {
+      options.pattern = call.args.take();
+    } else if (call.args.take_keyword("TYPE", 1)) {
+      options.type = parse_type(call.args.take());
+    } else if (call.args.take_keyword("COUNT", 1)) {
+      options.count = parse_count(call.args.take());
+      if (options.count == 0) refuse_syntax();
+    } else {
+      refuse_syntax();
+    }
+  }
+  ScanPage page = call.keys.store().keys().scan(cursor, options);
+  return array_of(std::to_string(page.cursor), bulks(std::move(page.names)));
+}
+
+Reply dbsize(Call& call) { return count_reply(call.keys.store().keys().size()); }
+
+Reply flushall(Call& call) {
+  if (!call.args.take_keyword("SYNC")) call.args.take_keyword("ASYNC");
+  if (!call.args.empty()) refuse_syntax();
+  const Store store = call.keys.store();
+  store.keys().clear();
+  call.keys = Keyspace(store);  // Its handles keep the deleted files mapped.
+  return ok;
+}
+
+Reply config_get(Call& call) {
+  Map settings;
+  for (const std::string_view word : call.args.rest()) {
+    const bool is_name = is_keyword(word, events_setting);
+    if (is_name ||
+        (word.find('\0') == std::string_view::npos &&
+         ::fnmatch(std::string(word).c_str(), events_setting.data(), FNM_CASEFOLD) == 0)) {
+      std::string letters = call.keys.store().keys().events();
+      // Redis leaves these out after an A, although they are in force.
+      if (letters.starts_with('A')) {
+        std::erase_if(letters, [](char one) { return one == 'n' || one == 'o' || one == 'c'; });
+      }
+      settings.add(is_name ? word : events_setting, letters);
+      break;
+    }
+  }
+  return settings;
+}
+
+Reply config_set(Call& call) {
+  if (call.args.size() % 2 != 0) refuse_syntax();
+  std::optional<std::string_view> letters;
+  while (!call.args.empty()) {
+    const std::string_view name = call.args.take();
+    if (!is_keyword(name, events_setting)) {
+      throw Refusal{"ERR Unknown option or number of arguments for CONFIG SET - '", name, "'"};
+    }
+    if (letters) refuse_setting(name, "duplicate parameter");
+    letters = call.args.take();
+  }
+  try {
+    call.keys.store().keys().set_events(*letters);
+  } catch (const Error& error) {
+    if (error.code() != Errc::invalid_argument) throw;
+    refuse_setting(events_setting, "Invalid event class character. Use 'Ag$lshzxeKEtmdnocaSTIV'.");
+  }
+  return ok;
 }
 
 }  // namespace shmq::commands

@@ -58,7 +58,7 @@ std::shared_ptr<OpenGroup> Keyspace::find_group(std::string_view key, std::strin
 
 bool Keyspace::remove(std::string_view key) {
   forget(key);
-  return key.size() <= limits::stream_name_bytes && store_.destroy_stream(key);
+  return store_.keys().remove(key);
 }
 
 // A handle keeps even a deleted stream's file mapped.

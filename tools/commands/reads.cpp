@@ -114,13 +114,13 @@ struct Cursor {
 };
 
 Cursor resolve(Keyspace& keys, std::string_view key, std::string_view id, std::size_t count) {
+  const std::optional<Stream> stream = keys.find_stream(key);
   if (id == ">") {
     throw Refusal{
         "ERR The > ID can be specified only when calling XREADGROUP using the GROUP <group> "
         "<consumer> option."};
   }
   if (id != "$" && id != "+") return {key, parse_id(id), count};
-  const std::optional<Stream> stream = keys.find_stream(key);
   if (!stream) return {key, Id::min(), count};
   if (id == "$") return {key, stream->last_id(), count};
   const Batch newest = stream->reverse_range({.count = 1});
@@ -128,9 +128,19 @@ Cursor resolve(Keyspace& keys, std::string_view key, std::string_view id, std::s
   return {key, newest.front().id().previous().value_or(Id::min()), 1};
 }
 
+// A read that is under way outwaits a key of another type.
+std::optional<Stream> stream_if_any(Keyspace& keys, std::string_view key) {
+  try {
+    return keys.find_stream(key);
+  } catch (const Error& error) {
+    if (error.code() != Errc::wrong_type) throw;
+    return std::nullopt;
+  }
+}
+
 Array read_cursor(Keyspace& keys, Cursor& cursor) {
   Array entries;
-  cursor.stream = keys.find_stream(cursor.key);
+  cursor.stream = stream_if_any(keys, cursor.key);
   const bool alive = unless_gone([&] {
     const std::optional<Id> first = cursor.after.next();
     if (!cursor.stream || !first) return;
@@ -157,7 +167,7 @@ void await_change(Call& call, const std::vector<Cursor>& cursors, const Deadline
   }
   const Duration slice = missing.empty() ? forever : appearance_poll;
   const auto appeared = [&](std::string_view key) {
-    return call.keys.find_stream(key).has_value();
+    return stream_if_any(call.keys, key).has_value();
   };
   while (!deadline.passed() && !call.stop.stop_requested()) {
     const Duration block = std::min(slice, deadline.left());

@@ -18,6 +18,11 @@ std::string redis_text(const Error& error) {
   if (error.code() == Errc::ids_exhausted) {
     return "ERR The stream has exhausted the last possible ID, unable to add more items";
   }
+  if (error.code() == Errc::not_an_integer) return "ERR value is not an integer or out of range";
+  if (error.code() == Errc::overflow) return "ERR increment or decrement would overflow";
+  if (error.code() == Errc::wrong_type) {
+    return "WRONGTYPE Operation against a key holding the wrong kind of value";
+  }
   if (error.code() == Errc::group_exists) return "BUSYGROUP Consumer Group name already exists";
   return std::string(error.code() == Errc::no_such_group ? "NOGROUP " : "ERR ") + error.what();
 }

@@ -22,6 +22,7 @@ Reply help_for(std::string_view name) {
 
 Reply xgroup_help(Call& /*call*/) { return help_for("XGROUP"); }
 Reply xinfo_help(Call& /*call*/) { return help_for("XINFO"); }
+Reply config_help(Call& /*call*/) { return help_for("CONFIG"); }
 Reply pubsub_help(Call& /*call*/) { return help_for("PUBSUB"); }
 
 constexpr auto table = std::to_array<Command>({
@@ -70,15 +71,48 @@ constexpr auto table = std::to_array<Command>({
     {"PUBSUB", "NUMSUB", 0, many, pubsub_numsub, "[channel...]"},
     {"PUBSUB", "NUMPAT", 0, 0, pubsub_numpat, ""},
     {"PUBSUB", "HELP", 0, 0, pubsub_help, ""},
+    {"SET", "", 2, many, set, "key value [NX|XX] [GET] [EX|PX|EXAT|PXAT time | KEEPTTL]"},
+    {"SETNX", "", 2, 2, setnx, "key value"},
+    {"SETEX", "", 3, 3, setex, "key seconds value"},
+    {"PSETEX", "", 3, 3, psetex, "key ms value"},
+    {"GET", "", 1, 1, get, "key"},
+    {"MGET", "", 1, many, mget, "key..."},
+    {"GETSET", "", 2, 2, getset, "key value"},
+    {"GETDEL", "", 1, 1, getdel, "key"},
+    {"STRLEN", "", 1, 1, string_length, "key"},
+    {"INCR", "", 1, 1, incr, "key"},
+    {"DECR", "", 1, 1, decr, "key"},
+    {"INCRBY", "", 2, 2, incrby, "key amount"},
+    {"DECRBY", "", 2, 2, decrby, "key amount"},
+    {"EXPIRE", "", 2, many, expire, "key seconds [NX|XX|GT|LT]"},
+    {"PEXPIRE", "", 2, many, pexpire, "key ms [NX|XX|GT|LT]"},
+    {"EXPIREAT", "", 2, many, expireat, "key unix-seconds [NX|XX|GT|LT]"},
+    {"PEXPIREAT", "", 2, many, pexpireat, "key unix-ms [NX|XX|GT|LT]"},
+    {"TTL", "", 1, 1, ttl, "key"},
+    {"PTTL", "", 1, 1, pttl, "key"},
+    {"EXPIRETIME", "", 1, 1, expiretime, "key"},
+    {"PEXPIRETIME", "", 1, 1, pexpiretime, "key"},
+    {"PERSIST", "", 1, 1, persist, "key"},
+    {"UNLINK", "", 1, many, del, "key..."},
     {"DEL", "", 1, many, del, "key..."},
     {"EXISTS", "", 1, many, exists, "key..."},
     {"TYPE", "", 1, 1, type, "key"},
+    {"KEYS", "", 1, 1, matching_keys, "pattern"},
+    {"SCAN", "", 1, many, scan, "cursor [MATCH pattern] [COUNT count] [TYPE type]"},
+    {"DBSIZE", "", 0, 0, dbsize, ""},
+    {"FLUSHALL", "", 0, many, flushall, "[SYNC|ASYNC]"},
+    {"FLUSHDB", "", 0, many, flushall, "[SYNC|ASYNC]"},
+    {"CONFIG", "GET", 1, many, config_get, "pattern..."},
+    {"CONFIG", "SET", 2, many, config_set, "notify-keyspace-events letters"},
+    {"CONFIG", "HELP", 0, 0, config_help, ""},
     {"PING", "", 0, 1, ping, "[message]"},
 });
 
 // Redis's other pub/sub commands.
-constexpr auto unsupported =
-    std::to_array<std::string_view>({"SPUBLISH", "SSUBSCRIBE", "SUNSUBSCRIBE"});
+constexpr auto unsupported = std::to_array<std::string_view>(
+    {"SPUBLISH", "SSUBSCRIBE", "SUNSUBSCRIBE", "APPEND", "GETEX", "GETRANGE", "SETRANGE",
+     "INCRBYFLOAT", "MSET", "MSETNX", "COPY", "DUMP", "RESTORE", "MOVE", "RENAME", "RENAMENX",
+     "RANDOMKEY", "TOUCH"});
 
 // How much of the caller's words an error repeats.
 constexpr std::size_t quoted_bytes = 128;
