@@ -81,6 +81,7 @@ rush() {
 
 unpaid() {
   "${sale[@]}" open 2
+  touch canceller.log
   "${sale[@]}" canceller >canceller.log &
   local canceller=$!
   eventually grep -q watching canceller.log
@@ -97,15 +98,14 @@ unpaid() {
   eventually grep -q 'expired bob' canceller.log
   if "${sale[@]}" pay bob 2>/dev/null; then fail "a cancelled order was paid"; fi
 
-  # Its event is published to nobody.
+  # This order runs out while no canceller is there to hear of it.
   end $canceller
   expect 'the returned item' "$(try bob cat dan)" 'duplicate bob accepted cat sold-out dan'
   eventually has_orders 3
   eventually is_drained
   sleep 0.2
-  expect 'timers left' "$("$shmq" --store ./store --json KEYS 'unpaid:*')" '[]'
   "${sale[@]}" canceller >canceller.log &
-  eventually grep -q 'cat$' canceller.log
+  eventually grep -q 'swept cat' canceller.log
   expect orders "$(orders | sort | xargs)" 'cancelled bob cancelled cat paid ann'
   expect 'the item returned again' "$(try dan)" 'accepted dan'
 }
