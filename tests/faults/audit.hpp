@@ -56,6 +56,12 @@ class Audit {
     }
   }
 
+  [[nodiscard]] bool has_entry_in_tail() const {
+    const auto tail = format::SegmentRef::decode(front().header.tail.load(seq_cst));
+    const std::uint64_t link = extent_offset(slots()[tail.slot]) + format::first_link;
+    return format::is_record(stream_file_.at<format::Shared<format::Link>>(link).load(seq_cst));
+  }
+
   [[nodiscard]] bool has_unfinished_fence() const {
     return std::ranges::any_of(groups(), [](const format::GroupBlock* block) {
       return format::Cursor::decode(block->cursor.load()).epoch != block->fenced.load(seq_cst);
@@ -147,6 +153,10 @@ class Audit {
     for (const format::GroupEntry& entry : front().header.groups) {
       const std::uint64_t block = entry.block.load(seq_cst);
       if (block != 0) free(block, sizeof(format::GroupBlock));
+    }
+    for (std::uint32_t level = 0; level < format::token_levels; ++level) {
+      const std::uint64_t page = front().header.tokens.levels[level].load(seq_cst) / page_bytes;
+      if (page != 0) free(page * page_bytes, format::level_rows(level) * sizeof(format::TokenRow));
     }
     free(0, sizeof(format::StreamFront));
     const auto blocks = status_of(stream_file_.descriptor()).st_blocks;

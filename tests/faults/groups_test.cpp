@@ -93,6 +93,30 @@ TEST(EveryPoint, GroupRead) {
   });
 }
 
+// Such a read may lose its entries, so it has a group of its own.
+TEST(EveryPoint, GroupReadWithoutAck) {
+  static std::optional<Consumer> lossy;
+  try_every_point({
+      .policy = Policy::drop_oldest,
+      .set_up = add_five,
+      .prepare = [](Actor& a) { lossy = a.stream.group("lossy").consumer("victim"); },
+      .operation =
+          [](Actor& a) { a.journal.answer = keys(lossy->read_no_ack({.count = 2})).at(0); },
+      .meanwhile =
+          [](World& w) {
+            w.answer =
+                keys(w.stream.group("lossy").consumer("rival").read_no_ack({.count = 1})).at(0);
+            require(w.answer == 0 || w.answer == 2, "a read is half done");
+          },
+      .holds =
+          [](World& w) {
+            require(w.stream.group("lossy").pending().empty(), "an entry is pending");
+            require(!w.victim_finished || w.answer != w.victim_journal().answer,
+                    "an entry went to both readers");
+          },
+  });
+}
+
 TEST(EveryPoint, Ack) {
   std::vector<Id> pending;
   try_every_point({
@@ -224,6 +248,22 @@ TEST(EveryPoint, SleepAsConsumer) {
                    .wake = add_one,
                    .meanwhile = serve_another_sleeper,
                    .holds = require_victim_got_some});
+}
+
+TEST(EveryPoint, SleepInASelector) {
+  static std::optional<Selector> selector;
+  try_every_point({
+      .prepare = [](Actor& a) { selector.emplace().add(a.consumer); },
+      .operation =
+          [](Actor& a) {
+            require(selector->wait({.block = forever, .spin = 0s}).size() == 1, "nothing is ready");
+            a.batch = a.consumer.read({.count = 1});
+            selector.reset();
+          },
+      .wake = add_one,
+      .meanwhile = serve_another_sleeper,
+      .holds = require_victim_got_some,
+  });
 }
 
 TEST(EveryPoint, SleepAsWriter) {

@@ -208,6 +208,38 @@ TEST(EveryPoint, Trim) {
   });
 }
 
+// Settings.
+
+TEST(EveryPoint, SetCapacity) {
+  static constexpr std::uint64_t wanted = limits::min_capacity + 4 * kib;
+  try_every_point({
+      .set_up = fill_ring,
+      .operation = [](Actor& a) { a.stream.set_capacity(wanted); },
+      .holds =
+          [](World& w) {
+            require(!w.victim_finished || w.stream.info().capacity == wanted, "it was not set");
+          },
+  });
+}
+
+TEST(EveryPoint, SetPolicy) {
+  try_every_point({
+      .policy = Policy::keep_all,
+      .set_up = [](World& w) { w.add(3 * segment); },
+      .operation = [](Actor& a) { a.stream.set_policy(Policy::recycle_consumed); },
+      .holds =
+          [](World& w) {
+            require(!w.victim_finished || w.stream.info().policy == Policy::recycle_consumed,
+                    "it was not set");
+          },
+  });
+}
+
+TEST(EveryPoint, Prefault) {
+  try_every_point(
+      {.set_up = add_five, .operation = [](Actor& a) { a.stream.prefault(usual_bytes); }});
+}
+
 // Plain reads.
 
 TEST(EveryPoint, ReadAndHoldBatch) {

@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include <optional>
+#include <thread>
 
 #include <shmq/shmq.hpp>
 
@@ -75,6 +76,17 @@ void prepare_full(const Stream& stream) {
   while (stream.try_add(blank(900), {.ms = 1, .block = instant})) consumer.read({.count = 1});
 }
 
+void prepare_tokens_and_removals(const Stream& stream) {
+  for (const char* message : {"one", "two", "three"}) {
+    stream.add(blank(kib), {.ms = stream.info().entries_added / 4 + 1, .token = {"p", message}});
+    add_some(stream, 3, kib);
+  }
+  const Batch held = stream.group("g").consumer("c").read({.count = 9});
+  stream.remove(std::array{held[1].id(), held[2].id(), held[7].id(), stream.last_id()});
+  stream.group("g").release(std::array{held[0].id(), held[1].id()}, {.blame = Blame::fatal});
+  stream.set_last_id({9, 0});
+}
+
 struct Prepared {
   Image store;
   Image stream;
@@ -88,8 +100,9 @@ std::vector<Prepared> prepare_stores() {
 
   std::vector<Prepared> all;
   const fs::path path = scratch() / "prepared";
-  for (const auto prepare : {prepare_one_segment, prepare_lapped_with_a_gap,
-                             prepare_overrun_and_trimmed, prepare_full}) {
+  for (const auto prepare :
+       {prepare_one_segment, prepare_lapped_with_a_gap, prepare_overrun_and_trimmed, prepare_full,
+        prepare_tokens_and_removals}) {
     const Store store = Store::open(path.native());
     const Stream stream = store.stream("s", {.capacity = 64 * kib});
     prepare(stream);
@@ -164,6 +177,26 @@ void lap(const Stream& stream) {
   }
 }
 
+// Damage may leave it nothing to do, so a timer stops it.
+void work(const Stream& stream) {
+  const std::stop_source stop;
+  const std::jthread timer([&stop] {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    stop.request_stop();
+  });
+  const auto fail = [](const Entry&) { throw std::runtime_error("no good"); };
+  Worker(group(stream), fail, {.max_deliveries = 2, .dead_letter_stream = "b"})
+      .run(stop.get_token());
+}
+
+void remove_in_each_way(const Stream& stream) {
+  const std::vector<Id> ids = pending_ids(stream);
+  stream.remove(ids, References::respect);
+  stream.remove(std::span(ids).first(2));
+  stream.remove(std::span(ids).last(1), References::remove);
+  group(stream).ack_and_remove(std::span(ids).last(3));
+}
+
 using Call = void (*)(const Stream&);
 constexpr auto calls = std::to_array<Call>({
     [](const Stream& s) { static_cast<void>(s.info()); },
@@ -194,6 +227,28 @@ constexpr auto calls = std::to_array<Call>({
       s.add_batch(std::array{blank(9), blank(3 * kib), blank(0)});
     },
     fill_in_place,
+    [](const Stream& s) { static_cast<void>(s.token_info()); },
+    [](const Stream& s) {
+      s.add(blank(8), {.token = {"p", "two"}}), s.add(blank(8), {.token = {"q"}});
+    },
+    [](const Stream& s) { s.set_token_window({.per_producer = 2}); },
+    [](const Stream& s) {
+      static_cast<void>(group(s).info()), static_cast<void>(group(s).consumers());
+    },
+    work,
+    [](const Stream& s) { look_at(consumer(s).claim(pending_ids(s), {}, {.force = true})); },
+    [](const Stream& s) { look_at(consumer(s).auto_claim({.count = 3}).entries); },
+    [](const Stream& s) { group(s).release(pending_ids(s), {.force = true}); },
+    [](const Stream& s) { look_at(consumer(s).claim_idle({}, 3).entries); },
+    remove_in_each_way,
+    [](const Stream& s) { s.trim({.max_length = 9, .references = References::respect}); },
+    [](const Stream& s) {
+      s.trim({.max_length = 5, .references = References::remove, .limit = 3});
+    },
+    [](const Stream& s) {
+      group(s).advance_to({3, 0});
+    },
+    [](const Stream& s) { s.set_last_id(s.last_id().next().value_or(Id::max())); },
     [](const Stream& s) { group(s).ack(pending_ids(s)); },
     [](const Stream& s) { group(s).delete_consumer("c"); },
     [](const Stream& s) {
@@ -207,7 +262,7 @@ constexpr auto calls = std::to_array<Call>({
       s.trim_before({3, 0});
     },
     [](const Stream& s) { s.add(blank(8), {.max_length = 2}); },
-    [](const Stream& s) { s.trim_to_length(0); },
+    [](const Stream& s) { s.trim_to_length(0), s.set_last_id({}); },
     [](const Stream& s) { s.set_policy(Policy::drop_oldest); },
     [](const Stream& s) {
       s.set_capacity(32 * kib);

@@ -9,6 +9,15 @@ mutant keep_the_claims_of_the_dead log/claim.cpp EveryPoint.TakeBackClaim 'claim
 mutant take_back_a_committed_claim log/claim.cpp EveryPoint.TakeBackAClaimThatWasCommitted \
   'corrupt' 'follow_seal(tail, end.link);' '{}'
 
+mutant recycle_an_unapplied_token log/recycler.cpp EveryPoint.AddWithTokenThatIsRecycled \
+  'repeats an entry' 'save_tokens(*segment, end);' ''
+
+mutant dismiss_without_releasing group/membership.cpp EveryPoint.WorkerLeaves \
+  'neither pending nor' 'releases && plain.owner == owner' 'false'
+
+mutant lower_the_last_id_over_old_records log/seal.cpp EveryPoint.LowerLastId \
+  'below an entry' 'has_record_above(log, id);' 'false;'
+
 # This shows at few points, so all are tried.
 thorough=1
 mutant publish_before_writing log/append.cpp EveryPoint.Add 'torn|damaged' \

@@ -51,6 +51,21 @@ mutant list_without_a_second_look group/pending.cpp \
   Races.ListingKeepsAnEntryWhoseLastOwnerIsDeleted "$unexplained" \
   'found = scan.ledger().pending(found->index);' 'found.reset();'
 
+# Removals, tokens and workers.
+mutant delete_unannounced log/deletion.cpp Races.RemovalAgreesWithLengthAndDelivery 'miscounted' \
+  'adjust_deletions(segment, one_under_way);' ''
+mutant commit_past_a_rival_token log/tokens.cpp Races.RivalProducersOfOneTokenAddOneEntry \
+  'a token has two' 'if (has_token(tail.record_at(checked_))) return false;' ''
+mutant scan_past_a_revival group/ledger.cpp Races.RevivedEntryEscapesScanAndRecycler \
+  'a revived entry is lost' '          stop_revival(index);' ''
+mutant revive_in_the_same_epoch group/revival.cpp Races.RevivedEntryEscapesScanAndRecycler \
+  'a revived entry is lost' 'begin_epoch(group) - 1' 'before.epoch'
+mutant dismiss_a_new_holder group/membership.cpp Races.DismissalSparesANameThatIsBackInUse \
+  'a living consumer' 'dismiss(group, owner, seen);' \
+  'dismiss(group, owner, group.entry_of(owner).word.load());'
+mutant move_a_letter_again log/append.cpp Races.RivalMoversMakeOneDeadLetterOfEach \
+  'lost or repeated' 'if (last) move.finish(*last);' ''
+
 # Waking.
 mutant sleep_without_a_last_look log/wait.cpp Races.ReaderFallingAsleepIsWoken "$lost_wake" \
   $'(sleeper.arm());\n    if (awaited.attempt()) return true;' '(sleeper.arm());'

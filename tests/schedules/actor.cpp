@@ -44,7 +44,10 @@ struct Actor::Context {
 };
 
 Actor::Actor(World& world, unsigned number, const std::string& store_path)
-    : world_(world), number_(number), stream_(Store::open(store_path).stream(scenario_stream)) {}
+    : world_(world),
+      number_(number),
+      store_(Store::open(store_path)),
+      stream_(store_.stream(scenario_stream)) {}
 
 template <class Body>
 void Actor::call(const std::string& text, std::vector<Chain> if_killed, Body body) {

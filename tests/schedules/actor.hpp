@@ -90,6 +90,8 @@ class Actor {
   /// Reads and acknowledges all that is left, trims it, and fills the stream again.
   void audit();
 
+  /// For calls that the model does not know, which must leave the scenario's stream alone.
+  [[nodiscard]] const Store& store() const { return store_; }
   /// How many keys have been given out.
   [[nodiscard]] Key keys_so_far() const { return world_.next_key; }
 
@@ -110,6 +112,7 @@ class Actor {
 
   World& world_;
   unsigned number_;
+  Store store_;
   Stream stream_;
   std::optional<Reader> reader_;
   std::array<std::optional<Group>, max_groups> groups_;

@@ -52,7 +52,8 @@ const format::StreamFront& map_stream(const std::filesystem::path& store) {
 
   scheduler::run({[&] { scenario.prepare(outsider); }}, {}, hooks);
   totals = scheduler::run(processes, plan, hooks);
-  scheduler::run({[&] { outsider.audit(), world.note_remaining_ids(); }}, {}, hooks);
+  scheduler::run({[&] { scenario.holds(outsider), outsider.audit(), world.note_remaining_ids(); }},
+                 {}, hooks);
 
   Model initial;
   initial.policy = scenario.policy;

@@ -18,6 +18,7 @@ struct Scenario {
   Policy policy = Policy::recycle_consumed;
   Script prepare = [](Actor&) {};
   std::vector<Script> scripts{};
+  Script holds = [](Actor&) {};  ///< Further checks, once the scripts have ended.
 };
 
 /// Pauses script number `racer` before each of its shared accesses in turn. The scripts before it

@@ -1,0 +1,146 @@
+// Races of the calls that the model does not know: tokens, removals, revivals and workers. They use
+// a second stream of the same shape, and say for themselves what must hold. Each run is a process
+// of its own, so what the scripts note starts afresh.
+#include "faults/campaign.hpp"
+#include "os/clock.hpp"
+#include "schedules/explore.hpp"
+
+namespace shmq::test {
+namespace {
+
+Stream side(const Actor& actor) { return actor.store().stream("side", {scenario_capacity}); }
+Group side_group(const Actor& actor) { return side(actor).group("g"); }
+
+Id id_of(std::uint64_t key) { return {1, key + 1}; }
+
+Script add_keys(std::uint64_t count) {
+  return [count](Actor& actor) {
+    side_group(actor);
+    for (const std::uint64_t key : run_of(0, count)) {
+      add_keyed(side(actor), key, usual_bytes, {.id = id_of(key)});
+    }
+  };
+}
+
+// With each of two scripts as the one that is paused and killed.
+void explore_both_ways(Scenario scenario) {
+  explore_race(scenario);
+  std::swap(scenario.scripts[0], scenario.scripts[1]);
+  if (!::testing::Test::HasFailure()) explore_race(scenario);
+}
+
+// The second of the adds needs a new segment.
+TEST(Races, RivalProducersOfOneTokenAddOneEntry) {
+  std::map<std::uint64_t, Id> answers;
+  const auto send = [&](const Actor& actor, std::uint64_t key) {
+    const std::string name = std::to_string(key);
+    const Id id = add_keyed(side(actor), key, usual_bytes, {.token = {"p", name}});
+    require(answers.try_emplace(key, id).first->second == id, "a token has two IDs");
+  };
+  const Script in_order = [&](Actor& actor) { send(actor, 2), send(actor, 3); };
+  explore_race({.prepare = add_keys(2),
+                .scripts = {in_order, [&](Actor& actor) { send(actor, 3), send(actor, 2); }},
+                .holds = [&](Actor& actor) {
+                  in_order(actor);
+                  require(side(actor).length() == 4, "a token has two entries");
+                }});
+}
+
+TEST(Races, RemovalAgreesWithLengthAndDelivery) {
+  std::optional<std::vector<std::uint64_t>> delivered;
+  const Script remove = [](Actor& actor) { side(actor).remove(std::array{id_of(1), id_of(4)}); };
+  const Script look = [&](Actor& actor) {
+    const std::uint64_t length = side(actor).length();
+    delivered = keys(side_group(actor).consumer("c").read());
+    require(delivered->size() >= 3 && delivered->size() <= length && length <= 5,
+            "the length is miscounted");
+  };
+  const Script holds = [&](Actor& actor) {
+    require(side(actor).length() == side(actor).range().size(), "the length is miscounted");
+    require(!delivered || side_group(actor).pending().size() == delivered->size(),
+            "a removed entry is pending although never delivered");
+  };
+  explore_both_ways({.prepare = add_keys(5), .scripts = {remove, look}, .holds = holds});
+}
+
+TEST(Races, TrimToLengthOvershootsOnlyByWhatOthersRemove) {
+  const Script prepare = [](Actor& actor) { add_keys(8)(actor), side(actor).remove(id_of(6)); };
+  const Script trim = [](Actor& actor) {
+    side(actor).trim_to_length(3);
+    require(side(actor).length() <= 3, "the trim fell short");
+  };
+  const Script remove = [](Actor& actor) { side(actor).remove(std::array{id_of(1), id_of(2)}); };
+  explore_race({.prepare = prepare, .scripts = {trim, remove}, .holds = [](Actor& actor) {
+                  require(side(actor).length() >= 3, "the trim went too far");
+                }});
+}
+
+TEST(Races, RevivedEntryEscapesScanAndRecycler) {
+  bool revived = false;
+  const Script prepare = [](Actor& actor) {
+    add_keys(12)(actor);
+    side_group(actor).consumer("c").read_no_ack();
+    require(side_group(actor).pending().empty(), "an entry is pending");
+  };
+  const Script revive = [&](Actor& actor) {
+    revived = side_group(actor).release(std::array{id_of(0)}, {.force = true}) == 1;
+  };
+  const Script scan_and_recycle = [](Actor& actor) {
+    static_cast<void>(side_group(actor).pending());
+    add_keyed(side(actor), 12, usual_bytes);
+  };
+  const Script holds = [&](Actor& actor) {
+    require(!revived || keys(side_group(actor).consumer("c").auto_claim().entries) == run_of(0, 1),
+            "a revived entry is lost");
+  };
+  explore_both_ways({.prepare = prepare, .scripts = {revive, scan_and_recycle}, .holds = holds});
+}
+
+TEST(Races, DismissalSparesANameThatIsBackInUse) {
+  bool has_read = false;
+  const Script prepare = [](Actor& actor) {
+    add_keys(2)(actor);
+    Store::open(actor.store().path().native()).stream("side").group("g").consumer("c").read({1});
+  };
+  const Script dismiss = [](Actor& actor) {
+    const std::stop_source stop;
+    stop.request_stop();
+    Worker(side_group(actor), [](const Entry&) {}, {.name = "w"}).run(stop.get_token());
+  };
+  const Script come_back = [&](Actor& actor) {
+    has_read = !side_group(actor).consumer("c").read().empty();
+  };
+  const Script holds = [&](Actor& actor) {
+    const std::vector<PendingEntry> pending = side_group(actor).pending();
+    require(pending.size() + side_group(actor).lag() == 2, "an entry is lost");
+    require(!has_read || pending[1].consumer == "c", "a living consumer has lost its entry");
+  };
+  explore_both_ways({.prepare = prepare, .scripts = {dismiss, come_back}, .holds = holds});
+}
+
+// The first two entries have had all their deliveries. A worker stops at any other.
+TEST(Races, RivalMoversMakeOneDeadLetterOfEach) {
+  const Script prepare = [](Actor& actor) {
+    add_keys(5)(actor);
+    side_group(actor).release(ids(side_group(actor).consumer("c").read({2})), {Blame::fatal});
+    actor.store().stream("dead");
+  };
+  const auto work = [](const char* name) -> Script {
+    return [name](Actor& actor) {
+      const std::stop_source stop;
+      for (int reading = 0; reading < 30; ++reading) os::wall_ms();  // So leases run out.
+      Worker(side_group(actor), [&](const Entry&) { stop.request_stop(); },
+             {.name = name, .lease = 1ms, .dead_letter_stream = "dead"})
+          .run(stop.get_token());
+    };
+  };
+  const Script holds = [&](Actor& actor) {
+    work("last")(actor);
+    require(std::ranges::is_permutation(keys(actor.store().stream("dead").range()), run_of(0, 2)),
+            "a dead letter is lost or repeated");
+  };
+  explore_race({.prepare = prepare, .scripts = {work("a"), work("b")}, .holds = holds});
+}
+
+}  // namespace
+}  // namespace shmq::test
