@@ -51,5 +51,5 @@ set_property(SOURCE report/report.cpp PROPERTY COMPILE_DEFINITIONS
 add_test(NAME bench.smoke
   COMMAND shmq_bench --quick --rounds 1 --without iceoryx --out ${CMAKE_CURRENT_BINARY_DIR}/smoke
           --measure round_trip,round_trip_sleeping,rate_100khz,stream_batches,first_lap_stream
-          --measure crowd,wake,scale_*,memory,hot_path_syscalls)
+          --measure crowd,wake,takeover,scale_*,memory,hot_path_syscalls)
 set_tests_properties(bench.smoke PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 120 PROCESSORS 2)

@@ -1,6 +1,10 @@
 // Many processes on one stream: all at work, or all asleep.
+#include <unistd.h>
+
 #include <array>
+#include <csignal>
 #include <list>
+#include <random>
 #include <string>
 #include <thread>
 
@@ -220,6 +224,51 @@ class Sleepers : Immovable {
   std::list<Process> processes_;
 };
 
+/// A worker that waits, and one after another that take an entry and are killed over it.
+class Takeovers : Immovable {
+ public:
+  double longest_in(Duration length) {
+    const Time end = Clock::now() + length;
+    Duration longest{};
+    do {
+      longest = std::max(longest, take_over());
+    } while (Clock::now() < end);
+    return 1000 * seconds(longest);
+  }
+
+ private:
+  struct Board {
+    std::atomic<bool> held{false};
+    std::atomic<Time> taken{};
+  };
+
+  Duration take_over() {
+    board_->held = false;
+    board_->taken = Time();
+    open_stream(scratch_).add({{"job", "1"}});
+    const Process doomed([&] { work([&] { board_->held = true, ::pause(); }); });
+    await("a worker to take the entry", [&] { return board_->held.load(); });
+    const Process heir([&] { work([&] { board_->taken = Clock::now(); }); });
+    const shmq::Group group = open_stream(scratch_).group("bench");
+    await("the heir to join", [&] { return group.consumer_names().size() == 2; });
+    // Deaths fall anywhere between two patrols.
+    std::this_thread::sleep_for(std::chrono::microseconds(5000 + random_() % 50'000));
+
+    const Time death = Clock::now();
+    doomed.signal(SIGKILL);
+    await("the takeover", [&] { return group.pending().empty(); });
+    return board_->taken.load() - death;
+  }
+
+  void work(const std::function<void()>& handle) const {
+    shmq::Worker(open_stream(scratch_).group("bench"), [&](const shmq::Entry&) { handle(); }).run();
+  }
+
+  Scratch scratch_;
+  std::shared_ptr<Board> board_ = share<Board>();
+  std::minstd_rand random_;
+};
+
 }  // namespace
 
 Trial crowd_trial(const Crowd& crowd, const Setup& setup) {
@@ -236,6 +285,12 @@ Trial wake_trial(std::size_t consumers) {
 Trial idle_trial(std::size_t readers) {
   return [sleepers = std::make_shared<Sleepers>(readers, Reading::plain)](Duration length) {
     return Round{sleepers->percent_of_a_core(length)};
+  };
+}
+
+Trial takeover_trial() {
+  return [takeovers = std::make_shared<Takeovers>()](Duration length) {
+    return Round{takeovers->longest_in(length)};
   };
 }
 

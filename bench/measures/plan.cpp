@@ -173,6 +173,8 @@ class Planner {
         {{"shmq_group", "shmq_group", [] { return wake_trial(64); }}});
     add_once("idle", "CPU used by 50 idle readers in all", "% of a core",
              {{"shmq", "shmq", [] { return idle_trial(50); }}}, 400);
+    add_once("takeover", "From a worker's kill until another has its entry, at worst", "ms",
+             {{"shmq_group", "shmq_group", takeover_trial}}, 400);
   }
 
   void histories() {

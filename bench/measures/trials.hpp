@@ -24,6 +24,9 @@ Trial wake_trial(std::size_t consumers);
 /// The percentage of a core that `readers` blocked processes use in all.
 Trial idle_trial(std::size_t readers);
 
+/// Milliseconds from the kill of a worker until an idle one has its entry: the worst of a round.
+Trial takeover_trial();
+
 enum class Cost : std::uint8_t { system_calls, allocations };
 /// How many of these one side of a polling round trip makes, per million round trips.
 Trial plain_cost_trial(Cost cost, const Setup& setup);

@@ -54,6 +54,7 @@ inline constexpr auto targets = std::to_array<Target>({
      0.5},
     {"Woken by one add, of 64 consumers", "wake", "shmq_group", "", Bound::at_most, 1},
     {"50 idle readers, % of a core", "idle", "shmq", "", Bound::at_most, 0.1},
+    {"Takeover from a killed worker, ms", "takeover", "shmq_group", "", Bound::at_most, 100},
     {"Seek, ten times the entries", "scale_seek", "long", "short", Bound::at_most, 1.5},
     {"Ack, ten times the entries", "scale_ack", "long", "short", Bound::at_most, 1.5},
     {"Pending summary, ten times the entries", "scale_pending", "long", "short", Bound::at_most,
