@@ -31,7 +31,8 @@ struct Journal {
   struct Offer {
     std::uint64_t first_key;
     std::size_t count;
-    Id last_id;  ///< Once the call has returned.
+    Id last_id{};
+    bool has_returned = false;  ///< Until then, `last_id` may be half written.
   };
   struct Receipt {
     Id id;
@@ -65,7 +66,7 @@ class Actor {
     // At a fixed address, because memcpy's path depends on it.
     static std::array<char, 8 * kib> bytes;
     require(count * size <= bytes.size(), "too much is staged");
-    journal.offers.add({next_key_, count, {}});
+    journal.offers.add({next_key_, count});
     staged_.clear();
     for (std::size_t at = 0; at < count * size; at += size) {
       make_payload(next_key_++, size).copy(&bytes[at], size);
@@ -112,7 +113,12 @@ class Actor {
   std::optional<Stream> other_stream;
 
  private:
-  void added(Id id) { journal.offers.items[journal.offers.size - 1].last_id = id; }
+  void added(Id id) {
+    Journal::Offer& offer = journal.offers.items[journal.offers.size - 1];
+    offer.last_id = id;
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    offer.has_returned = true;
+  }
 
   std::uint64_t next_key_;
   std::vector<Message> staged_;

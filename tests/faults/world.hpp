@@ -266,7 +266,7 @@ class World {
   std::size_t count_present(const Journal::Offer& offer) {
     const auto first = places_.find(offer.first_key);
     if (first == places_.end()) {
-      require(offer.last_id == Id{}, offer.last_id, " was added and is lost");
+      require(!offer.has_returned, offer.last_id, " was added and is lost");
       return 0;
     }
     for (std::size_t step = 0; step < offer.count; ++step) {
@@ -274,7 +274,7 @@ class World {
       require(place < history_.size() && history_[place].key == offer.first_key + step,
               "a batch is split");
     }
-    require(offer.last_id == Id{} || history_[first->second + offer.count - 1].id == offer.last_id,
+    require(!offer.has_returned || history_[first->second + offer.count - 1].id == offer.last_id,
             "an add returned the wrong ID");
     return offer.count;
   }

@@ -319,6 +319,11 @@ os::Instant os::now() noexcept {
   return test::scheduler::monotonic += std::chrono::microseconds(25);
 }
 
+// The wall clock passes only by being read, so the sleeper must come back and look.
+os::Instant os::instant_after(std::uint64_t /*ms*/) noexcept {
+  return now() + std::chrono::milliseconds(1);
+}
+
 os::Instant os::coarse_now() noexcept { return test::scheduler::monotonic; }
 
 void os::sleep_for(std::chrono::microseconds /*duration*/) noexcept {
