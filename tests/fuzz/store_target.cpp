@@ -3,6 +3,7 @@
 // list of Patches.
 #include <sys/resource.h>
 
+#include <future>
 #include <optional>
 #include <thread>
 
@@ -177,16 +178,16 @@ void lap(const Stream& stream) {
   }
 }
 
-// Damage may leave it nothing to do, so a timer stops it.
+// Damage may leave it nothing to do, so it is stopped after a while.
 void work(const Stream& stream) {
-  const std::stop_source stop;
-  const std::jthread timer([&stop] {
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
-    stop.request_stop();
-  });
   const auto fail = [](const Entry&) { throw std::runtime_error("no good"); };
-  Worker(group(stream), fail, {.max_deliveries = 2, .dead_letter_stream = "b"})
-      .run(stop.get_token());
+  const Worker worker(group(stream), fail, {.max_deliveries = 2, .dead_letter_stream = "b"});
+  std::packaged_task task([&](const std::stop_token& stop) { worker.run(stop); });
+  std::future<void> result = task.get_future();
+  std::jthread thread(std::move(task));
+  result.wait_for(std::chrono::milliseconds(2));
+  thread.request_stop();
+  result.get();
 }
 
 void remove_in_each_way(const Stream& stream) {
