@@ -186,6 +186,46 @@ TEST_F(BridgeTest, EntriesRemovedLocallyOrTrimmedOnceSentAreNoGap) {
   EXPECT_EQ(remote_length(), 14);
 }
 
+TEST_F(BridgeTest, EntriesTrimmedInFlightAreNoGapAndHideNone) {
+  for (const std::uint64_t kept : {5U, 2U}) {
+    server->call({"CLIENT", "PAUSE", "600000", "WRITE"});
+    add(5);
+    const Bridge pusher(store, push());
+    ASSERT_TRUE(eventually([&] { return server->says({"INFO", "clients"}, "blocked_clients:1"); }));
+    add(5);
+    stream.trim_to_length(kept);
+    server->call({"CLIENT", "UNPAUSE"});
+    if (kept == 5) {
+      ASSERT_TRUE(remote_reaches(10) && gets_sent()) << pusher.output();
+      EXPECT_TRUE(pusher.stops_cleanly());
+    } else {
+      EXPECT_TRUE(pusher.ends_with(1, "gap: 's' lost 3 entries after 15-0"));
+    }
+  }
+  EXPECT_TRUE(Bridge(store, push()).ends_with(1, "gap: 's' lost 3 entries after 15-0"));
+  EXPECT_EQ(remote_length(), 15);
+}
+
+TEST_F(BridgeTest, AServerThatIsLoadingIsWaitedFor) {
+  for (std::uint64_t key = 0; key < 600; ++key) {
+    server->call({"SET", std::to_string(key), make_payload(key, 2 * kib)});
+  }
+  server->call({"CONFIG", "SET", "rdbcompression", "no", "key-load-delay", "100000",
+                "loading-process-events-interval-bytes", "1024"});
+  const Bridge pusher(store, push());
+  const Bridge puller(store, {"pull", server->port.url(), "back", "--key", "s"});
+  add(100);
+  ASSERT_TRUE(gets_sent());
+  server->post("DEBUG RELOAD");
+  ASSERT_TRUE(eventually([&] { return server->says({"INFO", "persistence"}, "\nloading:1"); }));
+  add(100);
+  EXPECT_TRUE(pusher.says("LOADING"));
+  server->call({"CONFIG", "SET", "key-load-delay", "0"});
+  const Stream back = store.stream("back");
+  ASSERT_TRUE(eventually([&] { return back.length() == added; })) << puller.output();
+  EXPECT_TRUE(same(content_of(back), content_of(stream)));
+}
+
 TEST_F(BridgeTest, AServerThatRefusesWritesForAWhileGetsNoGap) {
   const Bridge pusher(store, push());
   for (int round = 0; round < rounds / 4; ++round) {
@@ -194,8 +234,10 @@ TEST_F(BridgeTest, AServerThatRefusesWritesForAWhileGetsNoGap) {
     // It runs out in the middle of a parcel.
     server->call({"CONFIG", "SET", "maxmemory", std::to_string(used + 50 * kib)});
     server->call({"CONFIG", "RESETSTAT"});
-    add(5000);
-    ASSERT_TRUE(eventually([&] { return server->says({"INFO", "errorstats"}, "OOM"); }));
+    ASSERT_TRUE(eventually([&] {
+      if (stream.group("out").lag() < 5000) add(5000);
+      return server->says({"INFO", "errorstats"}, "OOM");
+    }));
     server->call({"CONFIG", "SET", "maxmemory", "0"});
   }
   EXPECT_TRUE(pusher.says("OOM"));
@@ -363,6 +405,9 @@ TEST_F(BridgeTest, APullerThatIsOverrunSaysByHowMuch) {
   server->call({"EXEC"});
   ASSERT_TRUE(gets_pulled());
   EXPECT_EQ(stream.info().entries_added, added);
+  EXPECT_TRUE(lenient.stops_cleanly());
+  EXPECT_TRUE(lenient.says("dropped 7 entries after 15-0"));
+  EXPECT_TRUE(lenient.says("dropped 2 entries after 25-0"));
 }
 
 TEST_F(BridgeTest, APullerWaitsForRoom) {
@@ -502,6 +547,8 @@ TEST_F(BridgeTest, FollowsASlotThroughAClusterAndOutlivesANode) {
     for (const std::string& key : order) {
       ASSERT_TRUE(flows(false));
       Cluster::move_key(key, from, to);
+      // The shared stream and its bookmark are now apart, or have been.
+      ASSERT_TRUE(eventually([&] { return to.says({"INFO", "errorstats"}, "TRYAGAIN"); }));
     }
     ASSERT_TRUE(flows(true));  // By ASK alone.
     cluster.finish_move(to);
@@ -511,7 +558,6 @@ TEST_F(BridgeTest, FollowsASlotThroughAClusterAndOutlivesANode) {
   ASSERT_NO_FATAL_FAILURE(move(first, second, {keys[1], keys[0], keys[2]}));
   ASSERT_NO_FATAL_FAILURE(move(second, third, {keys[2], keys[0], keys[1]}));
   EXPECT_TRUE(first.says({"INFO", "errorstats"}, "errorstat_ASK"));
-  EXPECT_TRUE(second.says({"INFO", "errorstats"}, "errorstat_TRYAGAIN"));
 
   // The node that dies is the only one that the bridges were told of.
   ASSERT_TRUE(eventually([&] { return replica.says({"CLUSTER", "NODES"}, " 3300 10923-"); }));

@@ -72,11 +72,16 @@ class Server {
  public:
   explicit Server(const std::string& program, bool in_cluster = false)
       : command_{program, "--bind", "127.0.0.1", "--port", port.number(), "--unixsocket", socket} {
-    command_ =
-        command_ +
-        Strings{
-            "--dir", folder_.path(), "--logfile", "log", "--save", "", "--repl-diskless-sync-delay",
-            "0"};
+    command_ = command_ + Strings{"--dir",
+                                  folder_.path(),
+                                  "--logfile",
+                                  "log",
+                                  "--save",
+                                  "",
+                                  "--enable-debug-command",
+                                  "local",
+                                  "--repl-diskless-sync-delay",
+                                  "0"};
     if (in_cluster) {
       command_ =
           command_ + Strings{"--cluster-enabled",      "yes",   "--cluster-port", bus.number(),
@@ -113,6 +118,13 @@ class Server {
     return reply;
   }
 
+  /// Sends a command on a connection of its own, and does not wait for the answer.
+  void post(const std::string& line) {
+    aside_.reset(redisConnectUnix(socket.c_str()));
+    const std::string bytes = line + "\r\n";
+    EXPECT_EQ(::write(aside_->fd, bytes.data(), bytes.size()), std::ssize(bytes));
+  }
+
   /// Throws for an error.
   Reply call(const Strings& command) {
     Reply reply = send(command);
@@ -136,6 +148,7 @@ class Server {
   Strings command_;
   std::optional<Child> process_;
   std::unique_ptr<redisContext, decltype(&redisFree)> context_{nullptr, redisFree};
+  std::unique_ptr<redisContext, decltype(&redisFree)> aside_{nullptr, redisFree};
 };
 
 /// Three masters, and a replica of the last.

@@ -57,14 +57,25 @@ JobLock::JobLock(const Store& store, std::string_view name, const std::string& r
   throw std::runtime_error(refusal);
 }
 
-bool Notices::say(Topic topic, const std::string& line) {
-  Record& record = records_.at(static_cast<std::size_t>(topic));
-  if (Clock::now() < record.quiet_until) {
-    ++record.dropped;
-    return false;
+bool Notices::say(Topic topic, std::string line) {
+  Record& record = record_of(topic);
+  record.line = std::move(line);
+  ++record.waiting;
+  return pass_on(record, Clock::now());
+}
+
+void Notices::catch_up(Clock::time_point now) {
+  for (const Topic topic : {Topic::gap, Topic::removal, Topic::rollback}) {
+    pass_on(record_of(topic), now);
   }
-  const std::uint64_t dropped = std::exchange(record, {Clock::now() + notice_interval}).dropped;
-  job_.notify(dropped == 0 ? line : line + " (and " + std::to_string(dropped) + " more like it)");
+}
+
+bool Notices::pass_on(Record& record, Clock::time_point now) {
+  if (record.waiting == 0 || now < record.quiet_until) return false;
+  const std::uint64_t others = std::exchange(record.waiting, 0) - 1;
+  if (others > 0) record.line += " (and " + std::to_string(others) + " more like it)";
+  record.quiet_until = Clock::now() + notice_interval;
+  job_.notify(record.line);
   return true;
 }
 
@@ -93,6 +104,7 @@ void keep_going(Link& link, const Waiter& waiter, Notices& notices,
       for (;;) {
         step();
         notices.recovery(link.node());
+        notices.catch_up(Clock::now());
         pause = 0ms;
         redirections = 0;
       }
@@ -104,6 +116,7 @@ void keep_going(Link& link, const Waiter& waiter, Notices& notices,
       redirections = 0;
       pause = std::clamp(pause * 2, first_pause, longest_pause);
     } catch (const Stopped&) {
+      notices.catch_up(Clock::time_point::max());
       return;
     }
   }

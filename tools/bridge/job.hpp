@@ -35,8 +35,10 @@ class Notices {
  public:
   explicit Notices(const Job& job) : job_(job) {}
 
-  /// False if the line was dropped.
-  bool say(Topic topic, const std::string& line);
+  /// False if the line must wait. The newest of those that wait then stands for them all.
+  bool say(Topic topic, std::string line);
+  /// Passes on the lines about losses that have waited until `now`.
+  void catch_up(Clock::time_point now);
   /// Throws, unless the job allows gaps.
   void gap(const std::string& what);
 
@@ -46,8 +48,12 @@ class Notices {
  private:
   struct Record {
     Clock::time_point quiet_until;
-    std::uint64_t dropped = 0;
+    std::string line;
+    std::uint64_t waiting = 0;
   };
+
+  Record& record_of(Topic topic) { return records_.at(static_cast<std::size_t>(topic)); }
+  bool pass_on(Record& record, Clock::time_point now);
 
   const Job& job_;
   std::array<Record, static_cast<std::size_t>(Topic::count)> records_{};
