@@ -10,6 +10,12 @@ add_library(shmq_bench_core STATIC
 target_include_directories(shmq_bench_core PUBLIC .)
 target_link_libraries(shmq_bench_core PUBLIC shmq::shmq PRIVATE Boost::headers)
 
+if(SHMQ_TOOLS)
+  target_sources(shmq_bench_core PRIVATE measures/bridge.cpp)
+  target_link_libraries(shmq_bench_core PRIVATE shmq_bridge)
+  set_property(SOURCE measures/plan.cpp PROPERTY COMPILE_DEFINITIONS SHMQ_BENCH_BRIDGE)
+endif()
+
 # Defines SHMQ_BENCH_<NAME> for peers/<name>.cpp if the peer's header and library are installed.
 # Further arguments go to find_path().
 function(shmq_bench_peer name header library)

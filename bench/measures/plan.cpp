@@ -47,6 +47,7 @@ class Planner {
     crowds();
     histories();
     overheads();
+    bridges();
     return std::move(measures_);
   }
 
@@ -209,6 +210,16 @@ class Planner {
     };
     count("hot_path_syscalls", "System calls", Cost::system_calls);
     count("hot_path_allocations", "Allocations", Cost::allocations);
+  }
+
+  void bridges() {
+#ifdef SHMQ_BENCH_BRIDGE
+    add("bridge", "The bridge with a backlog, and its server's own pipelined XADD, 64 B", rate,
+        {{"redis", "redis", pipelined_xadd_trial},
+         {"push", "redis", push_trial},
+         {"pull", "redis", pull_trial}},
+        20);
+#endif
   }
 
   Effort effort_;

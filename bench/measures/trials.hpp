@@ -48,4 +48,9 @@ Trial entry_memory_trial(std::size_t capacity);
 /// The bytes for each entry that one group adds to that.
 Trial group_memory_trial(std::size_t capacity);
 
+/// Each gives millions of entries a second, to or from one private Redis server.
+Trial pipelined_xadd_trial();
+Trial push_trial();
+Trial pull_trial();
+
 }  // namespace bench

@@ -68,6 +68,7 @@ inline constexpr auto targets = std::to_array<Target>({
     {"Allocations, pub/sub", "hot_path_allocations", "shmq_pubsub", "", Bound::at_most, 0},
     {"Allocations, plain reader", "hot_path_allocations", "shmq", "", Bound::at_most, 0},
     {"Allocations, group", "hot_path_allocations", "shmq_group", "", Bound::at_most, 0},
+    {"Bridge push / pipelined XADD", "bridge", "push", "redis", Bound::at_least, 0.8},
 });
 
 }  // namespace bench
