@@ -68,7 +68,7 @@ mutant move_a_letter_again log/append.cpp Races.RivalMoversMakeOneDeadLetterOfEa
 
 # Waking.
 mutant sleep_without_a_last_look log/wait.cpp Races.ReaderFallingAsleepIsWoken "$lost_wake" \
-  $'(sleeper.arm());\n    if (awaited.attempt()) return true;' '(sleeper.arm());'
+  $'tick();\n    if (awaited.attempt()) return true;' 'tick();'
 mutant do_not_pass_the_wake_on group/delivery.cpp Races.OneBatchWakesEveryConsumerThatItFeeds \
   "$lost_wake" 'log::wake_one_of_group(group.log(), group.index());' ''
 mutant clear_the_bit_blindly log/wait_list.cpp Races.WakerHidesNoNewSleeper "$lost_wake" \
