@@ -3,8 +3,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <chrono>
 #include <csignal>
 #include <string>
+
+#include <shmq/shmq.hpp>
 
 #include "commands_fixture.hpp"
 
@@ -117,6 +120,21 @@ TEST_F(Behaviour, BlockedGroupReadWatchesEveryStreamAndFailsWithItsGroup) {
   expect_woken({both, error("NOGROUP No such key 't' *")}, {{"XGROUP DESTROY t g", "1"}});
   expect_woken({"XREADGROUP GROUP g c BLOCK 0 STREAMS s '>'", error("NOGROUP No such key 's' *")},
                {{"DEL s", "1"}});
+}
+
+TEST_F(Behaviour, BlockedGroupReadFailsWhenItsKeyExpiresOrIsFlushed) {
+  const Keys keys = Store::open(sandbox.store()).keys();
+  for (const bool expires : {true, false}) {
+    prepare(0, 0);
+    Child child(sandbox, "shmq --json " + waiting);
+    child.await_sleep();
+    if (expires) {
+      EXPECT_TRUE(keys.expire("s", std::chrono::milliseconds(20)));
+    } else {
+      keys.clear();
+    }
+    expect_end(child, {waiting, error("NOGROUP No such key 's' *")});
+  }
 }
 
 TEST_F(Behaviour, BlockedGroupReadOutlastsItsConsumerAndAMove) {
