@@ -30,8 +30,8 @@ using commands::Reply;
 
 // Short enough that no stream gets 100 entries, the most that this server's `~` trims at once.
 constexpr int commands_per_sequence = 400;
-// However slow the machine, so that the tally means something.
-constexpr std::uint64_t least_sequences = 300;
+// However slow the machine, the run goes on until all has been exercised often, or this many.
+constexpr std::uint64_t most_sequences = 1000;
 constexpr std::uint64_t often = 10;
 
 /// As the line mode of `shmq` and redis-cli take it.
@@ -199,8 +199,9 @@ class DifferentialTest : public ::testing::Test {
     return ::testing::AssertionSuccess();
   }
 
-  /// Goes by shmq's own table, so a command that the grammar lacks fails here.
-  void expect_every_command_was_exercised() {
+  /// Goes by shmq's own table, so a command that the grammar lacks is among them.
+  std::vector<std::string> seldom_exercised() {
+    std::vector<std::string> seldom;
     for (const commands::Command& command : commands::command_table()) {
       if (command.subcommand == "HELP") continue;  // It describes shmq.
       // These take several clients: see pubsub_test.cpp.
@@ -208,13 +209,19 @@ class DifferentialTest : public ::testing::Test {
       std::string name(command.name);
       if (!command.subcommand.empty()) name.append(" ").append(command.subcommand);
       Outcomes& seen = outcomes_[name];
+      if (seen.results < often) seldom.push_back(name);
+      if (seen.errors < often) seldom.push_back(name + " failing");
+      for (const std::string& option : options_of(name)) {
+        if (seen.results_with[option] < often) seldom.push_back(name + " with " + option);
+      }
+    }
+    return seldom;
+  }
+
+  void print_tally() const {
+    for (const auto& [name, seen] : outcomes_) {
       std::cout << name << ": " << seen.results << " results, " << seen.empty << " empty, "
                 << seen.errors << " errors\n";
-      EXPECT_GE(seen.results, often) << name;
-      EXPECT_GE(seen.errors, often) << name;
-      for (const std::string& option : options_of(name)) {
-        EXPECT_GE(seen.results_with[option], often) << name << " with " << option;
-      }
     }
   }
 
@@ -239,12 +246,15 @@ TEST_F(DifferentialTest, RandomCommandsGetTheRepliesThatRedisGives) {
   const std::uint64_t seed = choose_seed();
   const auto end = std::chrono::steady_clock::now() + (is_soak() ? 60s : 5s);
   std::uint64_t done = 0;
-  for (; done < least_sequences || std::chrono::steady_clock::now() < end; ++done) {
+  for (; std::chrono::steady_clock::now() < end ||
+         (done < most_sequences && !seldom_exercised().empty());
+       ++done) {
     ASSERT_TRUE(sequence_agrees(seed + done))
         << "to run this sequence first, set SHMQ_SEED=" << seed + done;
   }
   std::cout << done * commands_per_sequence << " commands in " << done << " sequences\n";
-  expect_every_command_was_exercised();
+  print_tally();
+  EXPECT_EQ(seldom_exercised(), std::vector<std::string>());
 }
 
 }  // namespace
