@@ -16,7 +16,7 @@ mutant dismiss_without_releasing group/membership.cpp EveryPoint.WorkerLeaves \
   'neither pending nor' 'releases && plain.owner == owner' 'false'
 
 mutant lower_the_last_id_over_old_records log/seal.cpp EveryPoint.LowerLastId \
-  'below an entry' 'has_record_above(log, id);' 'false;'
+  'below an entry|is not pending' 'has_record_above(log, id);' 'false;'
 
 # This shows at few points, so all are tried.
 thorough=1

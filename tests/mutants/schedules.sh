@@ -53,7 +53,7 @@ mutant list_without_a_second_look group/pending.cpp \
 
 # Removals, tokens and workers.
 mutant delete_unannounced log/deletion.cpp Races.RemovalAgreesWithLengthAndDelivery 'miscounted' \
-  'adjust_deletions(segment, one_under_way);' ''
+  'DeletionsUnderWay::put(1)' '0'
 mutant commit_past_a_rival_token log/tokens.cpp Races.RivalProducersOfOneTokenAddOneEntry \
   'a token has two' 'if (has_token(tail.record_at(checked_))) return false;' ''
 mutant scan_past_a_revival group/ledger.cpp Races.RevivedEntryEscapesScanAndRecycler \

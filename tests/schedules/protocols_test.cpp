@@ -29,30 +29,33 @@ void explore_both_ways(Scenario scenario) {
   if (!::testing::Test::HasFailure()) explore_race(scenario);
 }
 
-// The second of the adds needs a new segment.
+// The rival's entry fits the tail. The racer's does too, and then it needs a new segment.
 TEST(Races, RivalProducersOfOneTokenAddOneEntry) {
-  std::map<std::uint64_t, Id> answers;
-  const auto send = [&](const Actor& actor, std::uint64_t key) {
-    const std::string name = std::to_string(key);
-    const Id id = add_keyed(side(actor), key, usual_bytes, {.token = {"p", name}});
-    require(answers.try_emplace(key, id).first->second == id, "a token has two IDs");
+  std::optional<Id> answer;
+  const auto send = [&](std::size_t bytes) -> Script {
+    return [&, bytes](Actor& actor) {
+      const Id id = add_keyed(side(actor), 2, bytes, {.token = {"p", "m"}});
+      require(std::exchange(answer, id).value_or(id) == id, "a token has two IDs");
+    };
   };
-  const Script in_order = [&](Actor& actor) { send(actor, 2), send(actor, 3); };
-  explore_race({.prepare = add_keys(2),
-                .scripts = {in_order, [&](Actor& actor) { send(actor, 3), send(actor, 2); }},
-                .holds = [&](Actor& actor) {
-                  in_order(actor);
-                  require(side(actor).length() == 4, "a token has two entries");
-                }});
+  const Script holds = [&](Actor& actor) {
+    send(16)(actor);
+    require(side(actor).length() == 3, "a token has two entries");
+  };
+  for (const std::size_t bytes : {std::size_t{16}, 2 * usual_bytes}) {
+    explore_race({.prepare = add_keys(2), .scripts = {send(bytes), send(16)}, .holds = holds});
+  }
 }
 
 TEST(Races, RemovalAgreesWithLengthAndDelivery) {
   std::optional<std::vector<std::uint64_t>> delivered;
-  const Script remove = [](Actor& actor) { side(actor).remove(std::array{id_of(1), id_of(4)}); };
+  const Script remove = [](Actor& actor) {
+    side(actor).remove(std::array{id_of(1), id_of(2), id_of(4)});
+  };
   const Script look = [&](Actor& actor) {
     const std::uint64_t length = side(actor).length();
     delivered = keys(side_group(actor).consumer("c").read());
-    require(delivered->size() >= 3 && delivered->size() <= length && length <= 5,
+    require(side(actor).length() <= delivered->size() && delivered->size() <= length,
             "the length is miscounted");
   };
   const Script holds = [&](Actor& actor) {
@@ -108,7 +111,8 @@ TEST(Races, DismissalSparesANameThatIsBackInUse) {
     Worker(side_group(actor), [](const Entry&) {}, {.name = "w"}).run(stop.get_token());
   };
   const Script come_back = [&](Actor& actor) {
-    has_read = !side_group(actor).consumer("c").read().empty();
+    side_group(actor).consumer("c").read();
+    has_read = true;  // Only now can it no longer be killed.
   };
   const Script holds = [&](Actor& actor) {
     const std::vector<PendingEntry> pending = side_group(actor).pending();
