@@ -119,6 +119,7 @@ class Entry {
   [[nodiscard]] static Iterator end() noexcept { return {}; }
 
  private:
+  friend class Publications;
   [[nodiscard]] Kind kind() const noexcept { return static_cast<Kind>(details_ & 0xff); }
 
   Id id_;

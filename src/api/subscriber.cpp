@@ -118,7 +118,9 @@ std::size_t Store::subscriber_count(std::string_view channel) const {
 
 std::size_t Store::pattern_count() const { return state_->broker.pattern_count(); }
 
-Publication Publications::decode(const Entry& entry) { return pubsub::decode(entry); }
+Publication Publications::decode(const Entry& entry) {
+  return pubsub::decode({reinterpret_cast<const char*>(entry.body_), entry.size_});
+}
 
 Subscriber::~Subscriber() {
   if (state_) state_->leave();

@@ -59,13 +59,8 @@ void deliver(log::Log& inbox, const Publication& message) {
     log::fail_add(inbox, outcome);
 }
 
-Publication decode(const Entry& entry) {
-  Entry::Iterator field = entry.begin();
-  if (field == Entry::end()) [[unlikely]]
-    os::fail(Errc::corrupt, "a message in a subscriber's buffer is corrupt; make a new subscriber");
-  Publication message{field->name, field->value};
-  if (++field != Entry::end()) message.pattern = field->name;
-  return message;
+void fail_corrupt_message() {
+  os::fail(Errc::corrupt, "a message in a subscriber's buffer is corrupt; make a new subscriber");
 }
 
 }  // namespace shmq::pubsub

@@ -7,6 +7,7 @@
 
 #include <memory>
 
+#include "format/fields.hpp"
 #include "log/log.hpp"
 #include "pubsub/registry.hpp"
 
@@ -21,7 +22,20 @@ void remove_inbox(const Registry& registry, SubscriberRef ref);
 /// Never waits. Throws whatever keeps the message out.
 void deliver(log::Log& inbox, const Publication& message);
 
-/// Throws Errc::corrupt.
-Publication decode(const Entry& entry);
+[[noreturn]] void fail_corrupt_message();
+
+/// Takes an entry's body. Going through Entry's iterator would cost a seventh of a message's trip.
+[[gnu::always_inline]] inline Publication decode(std::string_view body) {
+  const auto take = [&] {
+    const auto text = format::decode(body);
+    if (!text) [[unlikely]]
+      fail_corrupt_message();
+    return *text;
+  };
+  const std::string_view channel = take();
+  const std::string_view payload = take();
+  if (body.empty()) return {channel, payload};
+  return {channel, payload, take()};
+}
 
 }  // namespace shmq::pubsub
