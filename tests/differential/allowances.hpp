@@ -43,15 +43,19 @@ class Allowances {
   using Reply = commands::Reply;
 
  public:
-  Allowances(RedisServer& redis, std::uint64_t seed) : redis_(redis), random_(seed) {}
+  Allowances(RedisServer& redis, std::uint64_t seed)
+      : redis_(redis), random_(seed), spares_counters_(seed % 4 == 0) {}
 
   /// Whether the two must agree on this command, as things stand.
   bool admits(const Line& words) {
     if (words.size() < 3) return true;
+    if (spares_counters_ && sets_counters(words)) return false;
     if (is(words, "XADD") && (has(words, "IDMP") || has(words, "IDMPAUTO"))) {
       // It takes only `*`, which has one right answer only on a stream that is ahead of the clock.
       const auto last = id_in(figure(redis_.execute({"XINFO", "STREAM", words[1]}), last_id));
-      return !has(words, "*") || (last && last->ms > std::uint64_t(clock_ms() + hour_ms));
+      // Past the largest ID it fails, and Redis counts its producer all the same.
+      return !has(words, "*") ||
+             (last && last->ms > std::uint64_t(clock_ms() + hour_ms) && last != Id::max());
     }
     return !is(words, "XSETID") || !goes_below_removed_entries(words);
   }
@@ -161,9 +165,8 @@ class Allowances {
         even_time((*our)[at], (*their)[at]);
       } else if (name->starts_with("radix-tree-")) {
         (*their)[at] = Integer{0};
-      } else if (*name == "entries-read" &&
-                 (counters_were_set_ || !std::holds_alternative<Integer>((*their)[at]))) {
-        (*their)[at] = (*our)[at];
+      } else if (*name == "entries-read") {
+        if (!can_compare_entries_read(words[2], ours, theirs)) (*their)[at] = (*our)[at];
       } else if (*name == "lag") {
         (*their)[at] = true_lag(words[2], figure(theirs, "last-delivered-id"));
       }
@@ -186,6 +189,17 @@ class Allowances {
     if (is_huge(ours) && is_huge(theirs)) theirs = ours;
   }
 
+  // shmq's also counts the removed entries that the group has passed over since its last delivery.
+  bool can_compare_entries_read(const std::string& key, const Reply& ours, const Reply& theirs) {
+    const Reply figure_read = figure(theirs, "entries-read");
+    const auto* const their = std::get_if<Integer>(&figure_read);
+    if (counters_were_set_ || their == nullptr) return false;
+    const auto our = std::get<Integer>(figure(ours, "entries-read"));
+    const auto added =
+        std::get<Integer>(figure(redis_.execute({"XINFO", "STREAM", key}), "entries-added"));
+    return our < *their || our + true_lag(key, figure(theirs, "last-delivered-id")) > added;
+  }
+
   // What Redis has yet to deliver, whatever it estimates.
   Integer true_lag(const std::string& key, const Reply& last_delivered) {
     const std::optional<Id> next = id_in(last_delivered).value().next();
@@ -195,6 +209,7 @@ class Allowances {
 
   RedisServer& redis_;
   std::mt19937_64 random_;
+  bool spares_counters_;  // So that some sequences compare entries-read to their end.
   std::int64_t slowest_ms_ = 0;
   std::map<std::string, Id> highest_;  // Of all that were ever added under each key.
   bool counters_were_set_ = false;
