@@ -15,6 +15,9 @@ mutant recycle_an_unapplied_token log/recycler.cpp EveryPoint.AddWithTokenThatIs
 mutant dismiss_without_releasing group/membership.cpp EveryPoint.WorkerLeaves \
   'neither pending nor' 'releases && plain.owner == owner' 'false'
 
+mutant forget_an_unfinished_move log/append.cpp EveryPoint.WorkerMovesADeadLetterAndIsOvertaken \
+  '3 dead letters' 'if (last) move.finish(*last);' ''
+
 mutant lower_the_last_id_over_old_records log/seal.cpp EveryPoint.LowerLastId \
   'below an entry|is not pending' 'has_record_above(log, id);' 'false;'
 

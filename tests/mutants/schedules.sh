@@ -63,8 +63,8 @@ mutant revive_in_the_same_epoch group/revival.cpp Races.RevivedEntryEscapesScanA
 mutant dismiss_a_new_holder group/membership.cpp Races.DismissalSparesANameThatIsBackInUse \
   'a living consumer' 'dismiss(group, owner, seen);' \
   'dismiss(group, owner, group.entry_of(owner).word.load());'
-mutant move_a_letter_again log/append.cpp Races.RivalMoversMakeOneDeadLetterOfEach \
-  'lost or repeated' 'if (last) move.finish(*last);' ''
+mutant move_a_letter_too_late log/append.cpp Races.RivalMoversMakeOneDeadLetterOfEach \
+  'lost or repeated' 'if (!move.is_wanted()) return Id();' ''
 
 # Waking.
 mutant sleep_without_a_last_look log/wait.cpp Races.ReaderFallingAsleepIsWoken "$lost_wake" \
