@@ -299,6 +299,8 @@ TEST_F(BridgeTest, ALossIsFoundEvenIfAnotherWriterHasGoneOn) {
   server->call({"XADD", "s", "5-1", "after", "the restart"});
   pusher.process().resume();
   EXPECT_TRUE(pusher.ends_with(1, "ID conflict"));
+  stream.trim_to_length(0);
+  EXPECT_TRUE(Bridge(store, push()).ends_with(1, "ID conflict"));
 }
 
 TEST_F(BridgeTest, ASecondBridgeForTheSameJobIsRefused) {
@@ -524,7 +526,10 @@ TEST_F(BridgeTest, BadArgumentsAreRefusedBeforeAnythingIsMade) {
 
 TEST_F(BridgeTest, FollowsASlotThroughAClusterAndOutlivesANode) {
   Cluster cluster(program);
-  auto& [first, second, third, replica] = cluster.nodes;
+  Server& first = cluster.nodes[0];
+  Server& second = cluster.nodes[1];
+  Server& third = cluster.nodes[2];
+  Server& replica = cluster.nodes[3];
   const std::string seed = third.port.url();
   const Strings keys{"{b}kept", "{b}shared:origin:a", "{b}shared"};  // Slot 3300, on the first.
   const Stream back = store.stream("back");

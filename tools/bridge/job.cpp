@@ -44,10 +44,10 @@ std::string count_entries(std::uint64_t count) {
 // A lock on the directory leaves no file behind, but can only be a shared one. So each takes it and
 // then looks for another holder. Two that meet both step back, for different times; the attempts
 // also outlast a predecessor that has been killed and is not quite gone.
-JobLock::JobLock(const Store& store, std::string_view name, const std::string& refusal)
+JobLock::JobLock(const Store& store, const std::string& name, const std::string& refusal)
     : directory_(::open(store.path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC),
                  "cannot open the store's directory") {
-  const auto byte = static_cast<off_t>(XXH64(name.data(), name.size(), 0) >> 2);
+  const auto byte = static_cast<off_t>(XXH3_64bits(name.data(), name.size()) >> 2);
   for (const auto deadline = Clock::now() + 1s; Clock::now() < deadline;) {
     lock_byte(directory_.get(), F_OFD_SETLK, F_RDLCK, byte);
     if (lock_byte(directory_.get(), F_OFD_GETLK, F_WRLCK, byte) == F_UNLCK) return;

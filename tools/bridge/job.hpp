@@ -22,7 +22,7 @@ std::string count_entries(std::uint64_t count);
 class JobLock {
  public:
   /// Throws `refusal` if another process keeps the lock of this name.
-  JobLock(const Store& store, std::string_view name, const std::string& refusal);
+  JobLock(const Store& store, const std::string& name, const std::string& refusal);
 
  private:
   Descriptor directory_;

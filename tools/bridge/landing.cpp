@@ -94,8 +94,15 @@ class KeptIds final : public Landing {
   void compare() {
     const Id confirmed = outbox_.confirmed();
     const Id start = std::min(confirmed, top_);
+    const std::optional<Id> held = outbox_.newest_up_to(start);
+    if (confirmed != Id::min() && confirmed < top_ && held != confirmed) {
+      const std::string id = to_string(confirmed);
+      link_.ask({"XRANGE", key_, id, id});
+      const Reply copy = link_.reply();
+      if (items(*copy).empty() && !describe().may_have_dropped(confirmed)) conflict(confirmed);
+    }
     std::optional<Id> unproven;
-    for (std::optional<Id> next = outbox_.newest_up_to(start).value_or(start); next;) {
+    for (std::optional<Id> next = held.value_or(start); next;) {
       const Batch page = outbox_.stream().range({.first = *next, .last = top_, .count = 256});
       if (page.empty()) break;
       const std::vector<Reply> copies = fetch(page);

@@ -54,9 +54,12 @@ void Link::connect() {
 
 void Link::move_on() {
   connection_.reset();
-  if (nodes_.front() == node_) std::ranges::rotate(nodes_, nodes_.begin() + 1);
-  node_ = nodes_.front();
-  std::ranges::rotate(nodes_, nodes_.begin() + 1);
+  const auto take_turn = [this] {
+    std::rotate(nodes_.begin(), nodes_.begin() + 1, nodes_.end());
+    return nodes_.back();
+  };
+  if (nodes_.front() == node_) take_turn();
+  node_ = take_turn();
   detour_.reset();
 }
 
