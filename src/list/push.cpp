@@ -59,16 +59,13 @@ template <class Views>
 std::optional<log::Draft> write_draft(Log& log, Side side, Values values) {
   const log::Plot plot = plot_for(log, values);
   log::Draft draft(log, plot.count, plot.bytes);
-  bool placed = false;
+  settle(log);  // A dead peer's removal may be all that holds the room.
   try {
-    placed = draft.place();
+    if (!draft.place()) return std::nullopt;
   } catch (const Error& error) {
     if (error.code() != Errc::no_space) throw;
     tidy(log);
     log::free_all_idle_slots(log);
-  }
-  if (!placed) {
-    settle(log);  // A dead peer's removal may be all that holds the room.
     if (!draft.place()) return std::nullopt;
   }
   if (draft.opens_segment()) tidy(log);

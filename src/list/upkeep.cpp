@@ -93,7 +93,6 @@ void sweep(peers::Peer& peer) noexcept {
         !store.next_list_sweep.replace(due, made + least_sweep_interval, relaxed)) {
       return;
     }
-    peers::free_dead_doorbells(peer);
     const std::vector<std::string> files = log::log_files(peer, format::FileKind::list);
     // Listing the directory must not cost more for each new list as the store grows.
     store.next_list_sweep.raise(made + files.size() / least_sweep_interval);

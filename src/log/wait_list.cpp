@@ -108,7 +108,9 @@ void enlist(Log& log, WaitList& list, peers::Ticket ticket, std::optional<GroupI
 bool has_sleepers(Log& log) {
   const auto sleeps = [&](const Waiter& waiter) {
     const std::uint64_t word = waiter.load(seq_cst);  // SYNC(wake)
-    return word != 0 && !peers::is_void(log.peer(), ticket_of(word));
+    if (word == 0 || peers::is_void(log.peer(), ticket_of(word))) return false;
+    const auto& owner = log.peer().shared().doorbells[ticket_of(word).doorbell].owner;
+    return log.peer().is_alive(owner.load(relaxed));  // If it is a later one, the ticket is void.
   };
   return std::ranges::any_of(waiters(log, log.front().for_entries), sleeps) ||
          std::ranges::any_of(waiters(log, log.front().for_room), sleeps);

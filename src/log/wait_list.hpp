@@ -23,8 +23,7 @@ inline bool has_waiters(const format::WaitList& list) noexcept {
   return (list.state.load(seq_cst) & format::someone_waits) != 0;  // SYNC(wake)
 }
 
-/// Whether anyone on either list may still be waiting. Dead peers count until their doorbells are
-/// freed.
+/// Whether a living peer may still be waiting on either list.
 bool has_sleepers(Log& log);
 
 // These follow a commit, so they do not throw: on a damaged list, sleepers are left to their tick.
