@@ -8,6 +8,7 @@
 
 #include "commands/arguments.hpp"
 #include "differential/key_grammar.hpp"
+#include "differential/list_grammar.hpp"
 
 namespace shmq::test::differential {
 namespace {
@@ -26,11 +27,11 @@ std::vector<std::string_view> split(std::string_view text, std::string_view sepa
 }
 
 std::string_view alternatives_of(std::string_view name) {
-  for (const Rule& rule : rules) {
-    if (rule.name == name) return rule.alternatives;
-  }
-  for (const Rule& rule : key_rules) {
-    if (rule.name == name) return rule.alternatives;
+  for (const std::span<const Rule> table :
+       {std::span<const Rule>(rules), {key_rules}, {list_rules}}) {
+    for (const Rule& rule : table) {
+      if (rule.name == name) return rule.alternatives;
+    }
   }
   throw std::logic_error("the grammar has no rule " + std::string(name));
 }
@@ -76,6 +77,11 @@ bool depends_on_timing(const Line& words) {
     if (is_keyword(words[i - 1], "CLAIM") && is_short(words[i])) return true;
     if (is_keyword(words[i - 1], "IDMP-DURATION") && is_number_in(words[i], 1, 99)) return true;
   }
+  if (words[0].starts_with('B') || words[0].starts_with('b')) {  // A list's, in seconds.
+    const double seconds = std::strtod(words.back().c_str(), nullptr);
+    const bool is_number = words.back().find_first_of("0123456789") != std::string::npos;
+    if (is_number && (seconds == 0 || (seconds > 0.001 && seconds < 1e16))) return true;
+  }
   const bool claims = is_keyword(words[0], "XCLAIM") || is_keyword(words[0], "XAUTOCLAIM");
   return claims && words.size() > 4 && is_short(words[4]);
 }
@@ -100,7 +106,8 @@ bool differs_on_purpose(const Line& words) {
 
 std::set<std::string> options_of(std::string_view name) {
   std::set<std::string> options;
-  for (const std::span<const Form> table : {std::span<const Form>(forms), {key_forms}}) {
+  for (const std::span<const Form> table :
+       {std::span<const Form>(forms), {key_forms}, {list_forms}}) {
     for (const Form& form : table) {
       if (form.name == name) collect_options(form.pattern, options);
     }
@@ -113,6 +120,7 @@ Generated Generator::next(bool with_keys) {
   for (;;) {
     std::span<const Form> table = forms;
     if (with_keys && below(2) == 0) table = key_forms;
+    if (with_keys && with_lists_ && below(3) != 0) table = list_forms;
     const Form& form = form_at(table, below(total_weight(table)));
     Line words;
     expand(form.name, words);

@@ -24,7 +24,7 @@ std::set<std::string> options_of(std::string_view name);
 /// Makes one sequence, for a store that starts empty.
 class Generator {
  public:
-  explicit Generator(std::uint64_t seed) : random_(seed) {}
+  explicit Generator(std::uint64_t seed) : random_(seed), with_lists_(seed % 3 == 0) {}
 
   /// Never one on which shmq means to differ from Redis, or whose reply depends on timing.
   /// `with_keys` mixes in the commands of key_grammar.hpp.
@@ -39,6 +39,7 @@ class Generator {
   void damage(Line& words);
 
   std::mt19937_64 random_;
+  bool with_lists_;
   std::size_t made_ = 0;
   std::vector<std::string> seen_{"1-0"};
 };

@@ -78,6 +78,25 @@ Reply xclaim(Call& call);
 Reply xnack(Call& call);
 Reply xpending(Call& call);
 
+// lists.cpp
+Reply blmove(Call& call);
+Reply blpop(Call& call);
+Reply brpop(Call& call);
+Reply brpoplpush(Call& call);
+Reply lindex(Call& call);
+Reply llen(Call& call);
+Reply lmove(Call& call);
+Reply lpop(Call& call);
+Reply lpush(Call& call);
+Reply lpushx(Call& call);
+Reply lrange(Call& call);
+Reply lrem(Call& call);
+Reply ltrim(Call& call);
+Reply rpop(Call& call);
+Reply rpoplpush(Call& call);
+Reply rpush(Call& call);
+Reply rpushx(Call& call);
+
 // pubsub.cpp
 Reply psubscribe(Call& call);
 Reply publish(Call& call);

@@ -56,6 +56,12 @@ std::shared_ptr<OpenGroup> Keyspace::find_group(std::string_view key, std::strin
   return groups_[std::move(names)] = std::make_shared<OpenGroup>(*stream, *group);
 }
 
+std::shared_ptr<List> Keyspace::list(std::string_view key) {
+  if (const auto cached = lists_.find(key); cached != lists_.end()) return cached->second;
+  make_room(lists_);
+  return lists_.emplace(key, std::make_shared<List>(store_.list(key))).first->second;
+}
+
 bool Keyspace::remove(std::string_view key) {
   forget(key);
   return store_.keys().remove(key);
@@ -64,6 +70,7 @@ bool Keyspace::remove(std::string_view key) {
 // A handle keeps even a deleted stream's file mapped.
 void Keyspace::forget(std::string_view key) {
   streams_.erase(std::string(key));
+  lists_.erase(std::string(key));
   std::erase_if(groups_, [&](const auto& cached) { return cached.first.first == key; });
 }
 

@@ -58,6 +58,8 @@ class Keyspace {
   Stream stream(std::string_view key);
   /// Null if the key or the group is missing.
   [[nodiscard]] std::shared_ptr<OpenGroup> find_group(std::string_view key, std::string_view name);
+  /// For the name, whatever it holds now.
+  [[nodiscard]] std::shared_ptr<List> list(std::string_view key);
   /// False if there was no such key.
   bool remove(std::string_view key);
 
@@ -66,6 +68,7 @@ class Keyspace {
 
   Store store_;
   std::map<std::string, Stream, std::less<>> streams_;
+  std::map<std::string, std::shared_ptr<List>, std::less<>> lists_;
   std::map<std::pair<std::string, std::string>, std::shared_ptr<OpenGroup>> groups_;
 };
 

@@ -62,6 +62,23 @@ constexpr auto table = std::to_array<Command>({
      "[JUSTID] [LASTID id]"},
     {"XAUTOCLAIM", "", 5, many, xautoclaim,
      "key group consumer min-idle-ms start [COUNT count] [JUSTID]"},
+    {"LPUSH", "", 2, many, lpush, "key element..."},
+    {"RPUSH", "", 2, many, rpush, "key element..."},
+    {"LPUSHX", "", 2, many, lpushx, "key element..."},
+    {"RPUSHX", "", 2, many, rpushx, "key element..."},
+    {"LPOP", "", 1, 2, lpop, "key [count]"},
+    {"RPOP", "", 1, 2, rpop, "key [count]"},
+    {"BLPOP", "", 2, many, blpop, "key... seconds"},
+    {"BRPOP", "", 2, many, brpop, "key... seconds"},
+    {"LMOVE", "", 4, 4, lmove, "source target LEFT|RIGHT LEFT|RIGHT"},
+    {"BLMOVE", "", 5, 5, blmove, "source target LEFT|RIGHT LEFT|RIGHT seconds"},
+    {"RPOPLPUSH", "", 2, 2, rpoplpush, "source target"},
+    {"BRPOPLPUSH", "", 3, 3, brpoplpush, "source target seconds"},
+    {"LLEN", "", 1, 1, llen, "key"},
+    {"LINDEX", "", 2, 2, lindex, "key index"},
+    {"LRANGE", "", 3, 3, lrange, "key first last"},
+    {"LTRIM", "", 3, 3, ltrim, "key first last"},
+    {"LREM", "", 3, 3, lrem, "key count element"},
     {"PUBLISH", "", 2, 2, publish, "channel message"},
     {"SUBSCRIBE", "", 1, many, subscribe, "channel..."},
     {"PSUBSCRIBE", "", 1, many, psubscribe, "pattern..."},
@@ -110,9 +127,10 @@ constexpr auto table = std::to_array<Command>({
 
 // Redis's other pub/sub commands.
 constexpr auto unsupported = std::to_array<std::string_view>(
-    {"SPUBLISH", "SSUBSCRIBE", "SUNSUBSCRIBE", "APPEND", "GETEX", "GETRANGE", "SETRANGE",
-     "INCRBYFLOAT", "MSET", "MSETNX", "COPY", "DUMP", "RESTORE", "MOVE", "RENAME", "RENAMENX",
-     "RANDOMKEY", "TOUCH"});
+    {"SPUBLISH", "SSUBSCRIBE",  "SUNSUBSCRIBE", "APPEND",   "GETEX",     "GETRANGE",
+     "SETRANGE", "INCRBYFLOAT", "MSET",         "MSETNX",   "COPY",      "DUMP",
+     "RESTORE",  "MOVE",        "RENAME",       "RENAMENX", "RANDOMKEY", "TOUCH",
+     "LINSERT",  "LSET",        "LPOS",         "LMPOP",    "BLMPOP"});
 
 // How much of the caller's words an error repeats.
 constexpr std::size_t quoted_bytes = 128;
