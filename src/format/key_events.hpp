@@ -7,7 +7,7 @@
 namespace shmq::format {
 
 /// Bit 0 first, in the order in which Redis writes them.
-inline constexpr std::string_view event_letters = "g$lshzxetdnocaKEmSTIV";
+inline constexpr std::string_view event_letters = "g$lshzxetdanocKEmSTIV";
 
 constexpr std::uint32_t event_bit(char letter) noexcept {
   return std::uint32_t{1} << event_letters.find(letter);

@@ -142,7 +142,7 @@ Writing::Writing(Strings& strings, Wait wait) : strings_(strings), peer_(strings
 Writing::~Writing() {
   if (!holds_lock_) return;
   os::after_commit([&] {
-    if (needs_repair_ || !table_ || !Editor(*table_).is_wasteful()) return;
+    if (needs_repair_ || !has_looked_ || !table_ || !Editor(*table_).is_wasteful()) return;
     if (table_->header().totals.live_records == 0) return clear();
     replace(0);
   });
@@ -151,8 +151,16 @@ Writing::~Writing() {
 }
 
 const Table* Writing::table() {
-  if (!has_looked_) table_ = strings_.current();
-  has_looked_ = true;
+  if (!has_looked_) {
+    table_ = strings_.current();
+    // Appending at a damaged end would overwrite records.
+    const std::uint64_t indexed =
+        table_ ? table_->header().indexed.load(relaxed) : 0;  // SYNC(writer)
+    if (table_ && indexed > table_->end())
+      table_->fail_corrupt("its index is ahead of its records");
+    if (table_ && indexed < table_->end()) needs_repair_ = true;
+    has_looked_ = true;
+  }
   if (needs_repair_) {
     peer_.directory().unlink(successor_name);
     if (table_) {

@@ -137,6 +137,7 @@ std::optional<Record> Table::find(RecordKind kind, std::string_view name) const 
 // A name keeps its cell while it exists, and no unused cell lies between that and its home.
 std::uint64_t Table::scan(std::uint64_t from, std::size_t count, std::vector<Record>& into) const {
   const std::uint64_t strings = header().strings.load(relaxed);  // Only sizes the step.
+  if (strings > layout_.cells) fail_corrupt("its totals are wrong");
   const std::uint64_t to =
       strings <= count ? places : std::min(places, from + (places / strings + 1) * count);
   std::unordered_map<std::string_view, Record> found;
@@ -171,6 +172,7 @@ std::uint64_t Table::count_strings() const {
     const std::uint64_t rebuilds = header().rebuilds.load(seq_cst);  // SYNC(rebuild)
     const std::uint64_t indexed = header().indexed.load(seq_cst);    // SYNC(rebuild)
     const std::uint64_t strings = header().strings.load(seq_cst);    // SYNC(rebuild)
+    if (strings > layout_.cells) fail_corrupt("its totals are wrong");
     if (indexed == end() && header().rebuilds.load(seq_cst) == rebuilds) return strings;
     os::relax();
   }

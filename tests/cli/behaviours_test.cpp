@@ -366,5 +366,41 @@ TEST_F(Behaviour, ReleasedEntriesStayPendingWithNoOwner) {
   });
 }
 
+TEST_F(Behaviour, ASubscriberAloneMakesKeyEventsCome) {
+  expect_apart({{"CONFIG SET notify-keyspace-events KEA", ok},
+                {"CONFIG GET 'notify*'", R"({"notify-keyspace-events":"AKE"})"}});
+  Child subscriber(sandbox,
+                   "shmq --json PSUBSCRIBE '__keyevent@*__:expired' '__keyevent@*__:del' "
+                   "'__keyspace@0__:order:*'");
+  for (int pattern = 0; pattern < 3; ++pattern) subscriber.ask("");
+  const auto expect_event = [&](const std::string& channel, const std::string& payload) {
+    const std::string line = subscriber.ask("");
+    EXPECT_TRUE(line.ends_with(channel + R"(",")" + payload + R"("])")) << line;
+  };
+
+  expect_apart({{"SET order:1234 a", ok}, {"DEL order:1234", "1"}});
+  expect_event("__keyspace@0__:order:1234", "set");
+  expect_event("__keyspace@0__:order:1234", "del");
+  expect_event("__keyevent@0__:del", "order:1234");
+  const auto before = std::chrono::system_clock::now();
+  expect_apart({{"SET name x", ok}, {"EXPIRE name 1", "1"}});
+  expect_event("__keyevent@0__:expired", "name");
+  EXPECT_GE(std::chrono::system_clock::now() - before, std::chrono::seconds(1));
+  expect_apart({{"TTL name", "-2"}});
+}
+
+TEST_F(Behaviour, ExpiryAndFlushingFailABlockedGroupRead) {
+  for (const Step& ending : {Step{"PEXPIRE s 20", "1"}, Step{"FLUSHALL", ok}}) {
+    expect({{"XGROUP CREATE s g $ MKSTREAM", ok}});
+    expect_woken({"XREADGROUP GROUP g c BLOCK 0 STREAMS s '>'", error("NOGROUP *")}, {ending});
+  }
+}
+
+TEST_F(Behaviour, ABlockedReadOutwaitsAString) {
+  expect({add("s", 1)});
+  expect_woken({"XREAD BLOCK 0 STREAMS s 1", from("s", {2})},
+               {{"SET s v", ok}, {"XLEN s", error("WRONGTYPE *")}, {"DEL s", "1"}, add("s", 2)});
+}
+
 }  // namespace
 }  // namespace shmq::cli_test

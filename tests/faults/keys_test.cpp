@@ -42,6 +42,9 @@ struct Scene {
 
   [[nodiscard]] std::string content(const std::string& name) const {
     if (keys.type(name) == KeyType::string) return keys.get(name).value().substr(0, 8);
+    if (keys.type(name) == KeyType::list) {
+      return "list(" + std::to_string(store.list(name).length()) + ")";
+    }
     return "stream(" + std::to_string(store.find_stream(name).value().length()) + ")";
   }
 
@@ -183,14 +186,18 @@ void set_mortal_k(Scene& scene) { scene.keys.set("k", "1", {.ttl = 1min}); }
 void make_stream(Scene& scene) { scene.store.stream("k").add({{"a", "b"}}); }
 void make_mortal_stream(Scene& scene) { make_stream(scene), scene.keys.expire("k", 1min); }
 
-bool adds_to_stream(const Store& store) {
+bool unless_wrong_type(const std::function<void()>& call) {
   try {
-    store.stream("k").add({{"a", "b"}});
+    call();
     return true;
   } catch (const Error& error) {
     if (error.code() != Errc::wrong_type) throw;
     return false;
   }
+}
+
+bool adds_to_stream(const Store& store) {
+  return unless_wrong_type([&] { store.stream("k").add({{"a", "b"}}); });
 }
 
 bool sets_if_absent(const Store& store) {
@@ -311,6 +318,29 @@ TEST(EveryPoint, FirstAddAgainstSetIfAbsent) {
             require(s.victim_won != true || s.state() == "k=stream(1)", "the entry is lost");
           },
   });
+}
+
+TEST(EveryPoint, IncrementAgainstAPushToAnEmptiedList) {
+  static std::optional<List> list;  // Keeps the empty list's file.
+  try_every_key_point({
+      .set_up =
+          [](Scene& s) {
+            list = s.store.list("k", {.capacity = mib});
+            list->push(Side::left, "a");
+            list->pop(Side::left);
+          },
+      .operation =
+          [](const Store& s) { return unless_wrong_type([&] { s.keys().increment("k"); }); },
+      .states = {"", "k=1"},
+      .rival =
+          [](Scene& s) { s.rival_won = unless_wrong_type([] { list->push(Side::left, "b"); }); },
+      .holds =
+          [](Scene& s) {
+            require(s.victim_won != s.rival_won, "both won, or neither");
+            require(s.state() == (s.rival_won ? "k=list(1)" : "k=1"), "the winner's key is lost");
+          },
+  });
+  list.reset();
 }
 
 TEST(EveryPoint, SetOverAStream) {

@@ -1,14 +1,17 @@
 // Strings, the one namespace, expiry and key events.
+#include <poll.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 #include <atomic>
 #include <fstream>
 #include <map>
+#include <random>
 #include <set>
 #include <thread>
 
-#include "support/support.hpp"
+#include "faults/campaign.hpp"
+#include "keys/strings.hpp"
 
 namespace shmq::test {
 namespace {
@@ -16,11 +19,6 @@ namespace {
 namespace fs = std::filesystem;
 using std::chrono::milliseconds;
 using Texts = std::vector<std::string>;
-
-bool is_soak() {
-  const char* const value = std::getenv("SHMQ_SOAK");
-  return value != nullptr && std::string_view(value) == "1";
-}
 
 std::string numbered(std::size_t number) { return "key:" + std::to_string(number); }
 
@@ -216,8 +214,13 @@ TEST_F(KeysTest, OfAStringAndALogThatRaceForANameExactlyOneWins) {
       }
     });
   };
-  Child adder = race([&](const std::string& name) {
-    return store.stream(name).add({{"a", "b"}}), true;
+  Child adder = race([&, pushes = false](const std::string& name) mutable {
+    if (std::exchange(pushes, !pushes)) {
+      store.list(name).push(Side::left, "a");
+    } else {
+      store.stream(name).add({{"a", "b"}});
+    }
+    return true;
   });
   Child setter = race([&, delay = 0us](const std::string& name) mutable {
     // Sweeps across the time that creating a file takes.
@@ -225,14 +228,15 @@ TEST_F(KeysTest, OfAStringAndALogThatRaceForANameExactlyOneWins) {
     for (const auto end = std::chrono::steady_clock::now() + delay;
          std::chrono::steady_clock::now() < end;) {
     }
-    return delay % 2 == 0us ? keys.set(name, "1", {.only_if = SetIf::absent})
-                            : keys.increment(name) == 1;
+    return delay.count() % 3 == 0 ? keys.set(name, "1", {.only_if = SetIf::absent})
+                                  : keys.increment(name) == 1;
   });
   ASSERT_TRUE(adder.succeeds() && setter.succeeds());
   for (std::size_t round = 0; round < rounds; ++round) {
     const std::string name = numbered(round);
     ASSERT_EQ(winners[round], 1) << name;
-    ASSERT_TRUE(keys.type(name) == KeyType::string || store.stream(name).length() == 1);
+    if (keys.type(name) == KeyType::string) continue;
+    ASSERT_EQ(round % 2 == 1 ? store.list(name).length() : store.stream(name).length(), 1U) << name;
   }
   EXPECT_EQ(keys.size(), rounds);
 }
@@ -240,7 +244,8 @@ TEST_F(KeysTest, OfAStringAndALogThatRaceForANameExactlyOneWins) {
 TEST_F(KeysTest, DeadlinesAreSetReadAndTakenOffForEachType) {
   keys.set("string", "v");
   store.stream("stream");
-  for (const char* const name : {"string", "stream"}) {
+  store.list("list").push(Side::left, "v");
+  for (const char* const name : {"string", "stream", "list"}) {
     SCOPED_TRACE(name);
     EXPECT_TRUE(keys.expiry(name).exists);
     EXPECT_FALSE(keys.persist(name));
@@ -264,8 +269,12 @@ TEST_F(KeysTest, AnExpiredKeyIsUnreadableThroughEveryHandle) {
   Reader reader = stream.reader();
   Consumer consumer = stream.group("g").consumer("c");
   keys.set("k", "v", {.ttl = 20ms});
+  List list = store.list("l");
+  list.push(Side::left, "v");
   keys.expire("s", 20ms);
+  keys.expire("l", 20ms);
   outlast(wall_now() + 20ms);
+  EXPECT_EQ(list.pop(Side::left), std::nullopt);
   EXPECT_TRUE(fails_with(Errc::stream_deleted, [&] { stream.add({{"a", "b"}}); }, {"expired"}));
   EXPECT_TRUE(fails_with(Errc::stream_deleted, [&] { static_cast<void>(stream.range()); }));
   EXPECT_TRUE(fails_with(Errc::stream_deleted, [&] { reader.read(); }));
@@ -274,6 +283,67 @@ TEST_F(KeysTest, AnExpiredKeyIsUnreadableThroughEveryHandle) {
   EXPECT_EQ(keys.get("k"), std::nullopt);
   EXPECT_EQ(store.stream("s").length(), 0U);
   EXPECT_EQ(keys.expiry("s").deadline, std::nullopt);
+}
+
+TEST_F(KeysTest, AddsAndPushesKeepADeadlineAndAnEmptiedListLosesIt) {
+  List list = store.list("l");
+  list.push(Side::left, "a");
+  const Stream stream = store.stream("s");
+  keys.expire("l", 1h);
+  keys.expire("s", 1h);
+  list.push(Side::left, "b");
+  stream.add({{"a", "b"}}, {.max_length = 0});
+  EXPECT_TRUE(keys.expiry("l").deadline && keys.expiry("s").deadline);
+
+  Subscriber subscriber = listen("Elg");
+  list.pop(Side::left);
+  list.pop(Side::right);
+  EXPECT_FALSE(keys.expiry("l").exists);
+  list.push(Side::right, "c");
+  EXPECT_EQ(keys.expiry("l").deadline, std::nullopt);
+  EXPECT_EQ(heard(subscriber), (Texts{"lpop l", "rpop l", "del l", "rpush l"}));
+}
+
+TEST_F(KeysTest, APausedWriterOfStringsHoldsUpOnlyOtherSuchWrites) {
+  keys.set("k", "v");
+  keys.set("old", "v", {.ttl = 1ms});
+  Subscriber subscriber = listen("Etlg");
+  Child writer([&] {
+    peers::Peer peer(path, os::access_for({}));
+    keys::Strings strings(peer);
+    keys::Writing turn(strings);
+    turn.announce("s");
+    stop_here();
+  });
+  writer.await_pause();
+  outlast(wall_now() + 1ms);
+  store.stream("s").add({{"a", "b"}});
+  store.list("old").push(Side::left, "v");
+  EXPECT_TRUE(keys.remove("s"));
+  EXPECT_EQ(keys.get("k"), "v");
+  EXPECT_EQ(attach().keys().names(), (Texts{"k", "old"}));
+  EXPECT_EQ(heard(subscriber), (Texts{"xadd s", "lpush old", "del s"}));
+
+  Child next([&] { keys.set("k", "w"); });
+  std::this_thread::sleep_for(20ms);
+  EXPECT_EQ(keys.get("k"), "v");
+  writer.kill();
+  EXPECT_TRUE(next.succeeds());
+  EXPECT_EQ(keys.get("k"), "w");
+  EXPECT_EQ(keys.type("old"), KeyType::list);
+}
+
+TEST_F(KeysTest, ANearerDeadlineWakesAnEventLoopWhichThenHearsOfIt) {
+  keys.set("far", "v", {.ttl = 1h});
+  Subscriber subscriber = listen("Ex");
+  Selector selector;
+  selector.add(subscriber);
+  pollfd watched{selector.descriptor(), POLLIN, 0};
+  EXPECT_TRUE(selector.wait({}).empty());
+  keys.set("near", "v", {.ttl = 10ms});
+  EXPECT_EQ(::poll(&watched, 1, 0), 1);
+  while (selector.wait({}).empty()) ASSERT_EQ(::poll(&watched, 1, patience / 1ms), 1);
+  EXPECT_EQ(heard(subscriber), Texts{"expired near"});
 }
 
 TEST_F(KeysTest, ADeadlineThatIsPutOffDoesNotStrike) {
@@ -325,6 +395,33 @@ TEST_F(KeysTest, DamageToTheStringsIsReportedAndClearingMendsIt) {
   EXPECT_TRUE(fails_with(Errc::corrupt, [&] { attach().keys().set("other", ""); }));
   keys.clear();
   EXPECT_TRUE(keys.set("name", "v", {.only_if = SetIf::absent}));
+}
+
+TEST_F(KeysTest, RandomDamageGivesAnErrorAndNeverAWrongValue) {
+  std::mt19937_64 random(choose_seed());
+  // The header's fields, the index, the records and the heap.
+  const std::array<std::pair<std::size_t, std::size_t>, 4> parts{
+      {{32, 144}, {4096, 4096}, {8192, 1600}, {8192 + 128 * kib, 640}}};
+  for (int round = 0; round < (is_soak() ? 20'000 : 400); ++round) {
+    keys.clear();
+    set_many(40, {.ttl = 1h});
+    const auto [start, size] = parts.at(random() % parts.size());
+    std::fstream(path / "strings")
+        .seekp(static_cast<std::streamoff>(start + random() % size))
+        .put(static_cast<char>(random()));
+    const Keys damaged = attach().keys();
+    for (std::size_t number = 0; number < 40; ++number) {
+      try {
+        const std::string right = std::to_string(number);
+        ASSERT_EQ(damaged.get(numbered(number)).value_or(right), right);
+        if (number % 2 == 0) damaged.remove(numbered(number));
+        if (number % 8 == 1) damaged.set("large", std::string(40 * kib, 'x'), {.ttl = 1ms});
+        if (number % 16 == 3) static_cast<void>(damaged.names().size() + damaged.size());
+      } catch (const Error& error) {
+        ASSERT_EQ(error.code(), Errc::corrupt) << error.what();
+      }
+    }
+  }
 }
 
 TEST_F(KeysTest, ClearingLeavesAStrangersFileAndSaysSo) {

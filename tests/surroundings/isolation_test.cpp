@@ -173,6 +173,23 @@ TEST_F(SmallShmTest, FillingItIsAClearErrorAndGroupsStillGetEverything) {
   }
 }
 
+TEST_F(SmallShmTest, StringsThatFillItCanStillBeReadAndDeleted) {
+  in_64_mib([] {
+    const Keys keys = Store::open("shop").keys();
+    const std::string value(1000, 'v');
+    leave_pages(1000);
+    int count = 0;
+    const auto set_for_ever = [&] {
+      for (;; ++count) keys.set(std::to_string(count), value, {.ttl = 1h});
+    };
+    ASSERT_TRUE(fails_with(Errc::no_space, set_for_ever));
+    EXPECT_GT(count, 1000);
+    leave_pages(0);
+    for (int name = 0; name < count; ++name) ASSERT_EQ(keys.take(std::to_string(name)), value);
+    EXPECT_GT(fs::space("/dev/shm").available, mib);
+  });
+}
+
 // Grows each table and each kind of extent. Counts the entries that went in.
 void grow_everything(std::uint64_t& added, const std::function<void(std::function<void()>)>& step) {
   const Stream stream = Store::open("shop").stream("s", {.capacity = 64 * kib});
