@@ -30,6 +30,24 @@ void encode_header(std::string& bytes, char kind, std::size_t size) {
   bytes.append(header.data(), static_cast<std::size_t>(end - header.data()));
 }
 
+// The server is idle while we read a transaction's IDs, and allocating them is most of that time.
+redisReplyObjectFunctions* builders(Strings strings) {
+  static redisReplyObjectFunctions usual =
+      *std::unique_ptr<redisReader, decltype(&redisReaderFree)>(redisReaderCreate(),
+                                                                redisReaderFree)
+           ->fn;
+  static redisReplyObjectFunctions skipping = [] {
+    redisReplyObjectFunctions functions = usual;
+    functions.createString = [](const redisReadTask* task, char* bytes, std::size_t size) {
+      const bool is_skipped = task->parent != nullptr && task->type == REDIS_REPLY_STRING;
+      // Any pointer means success, and only the usual builder would link it to the array.
+      return is_skipped ? task->parent->obj : usual.createString(task, bytes, size);
+    };
+    return functions;
+  }();
+  return strings == Strings::keep ? &usual : &skipping;
+}
+
 }  // namespace
 
 Descriptor::Descriptor(int number, const char* what) : number_(number) {
@@ -114,7 +132,8 @@ void Connection::send(std::string_view bytes) {
   }
 }
 
-Reply Connection::receive() {
+Reply Connection::receive(Strings strings) {
+  context_->reader->fn = builders(strings);
   for (;;) {
     void* reply = nullptr;
     if (redisReaderGetReply(context_->reader, &reply) != REDIS_OK) refuse_reply();

@@ -79,6 +79,9 @@ void encode_count(std::string& bytes, std::size_t words);
 void encode_word(std::string& bytes, std::string_view word);
 void encode(std::string& bytes, Words words);
 
+/// Whether to keep the strings inside an array. Those that are not kept leave null pointers.
+enum class Strings : bool { skip, keep };
+
 /// Calls throw Outage or Stopped, after which it is of no more use.
 class Connection {
  public:
@@ -86,7 +89,7 @@ class Connection {
 
   /// Takes in replies meanwhile. If the server hangs up, receive() says so after the last of them.
   void send(std::string_view bytes);
-  [[nodiscard]] Reply receive();
+  [[nodiscard]] Reply receive(Strings strings = Strings::keep);
 
  private:
   [[nodiscard]] int await(short events) const;

@@ -70,11 +70,11 @@ class KeptIds final : public Landing {
   }
 
   bool confirm(const Parcel& parcel) override {
-    const Reply results = link_.reply();
+    const Reply results = link_.reply(Strings::skip);
     was_aborted_ = results->type == REDIS_REPLY_NIL;
     bool has_all = !was_aborted_;
     for (const redisReply* result : items(*results)) {
-      if (result->type == REDIS_REPLY_STRING) continue;
+      if (result == nullptr) continue;
       has_all = false;
       if (text(*result).starts_with("ERR The ID specified")) {
         was_refused_ = true;
@@ -203,9 +203,9 @@ class AssignedIds final : public Landing {
   }
 
   bool confirm(const Parcel& parcel) override {
-    const Reply results = link_.reply();
+    const Reply results = link_.reply(Strings::skip);
     for (const redisReply* result : items(*results)) {
-      if (result->type != REDIS_REPLY_ERROR) continue;
+      if (result == nullptr || result->type != REDIS_REPLY_ERROR) continue;
       // The key has changed its type or run out of IDs, and the bookmark has moved all the same.
       link_.connect();
       link_.ask({"SET", bookmark_key_, bookmark_});

@@ -101,11 +101,11 @@ void Link::flush() {
   pipeline_.clear();
 }
 
-Reply Link::reply() {
+Reply Link::reply(Strings strings) {
   flush();
   for (std::size_t left = asked_.front(); left > 0; --left) check(*connection_->receive());
   asked_.pop_front();
-  Reply reply = connection_->receive();
+  Reply reply = connection_->receive(strings);
   check(*reply);
   return reply;
 }

@@ -42,7 +42,7 @@ class Link {
   void tell_encoded(std::string_view bytes, std::size_t commands);
   void flush();
   /// The answer to the oldest command that was asked. Of errors, only "no such key" is returned.
-  [[nodiscard]] Reply reply();
+  [[nodiscard]] Reply reply(Strings strings = Strings::keep);
   /// Throws for an error, as reply() does. For the parts of a transaction's answer.
   void check(const redisReply& reply);
 

@@ -8,7 +8,7 @@ namespace shmq::bridge {
 namespace {
 
 /// A parcel ends once it is this large. The server does nothing else while it executes one.
-constexpr std::size_t parcel_bytes = 384 << 10;
+constexpr std::size_t parcel_bytes = 192 << 10;
 constexpr std::size_t read_count = 256;
 
 std::string group_name(const Job& job) {
