@@ -194,6 +194,7 @@ Removal pop(log::Pin& pin, Popper& popper, Side side, std::size_t count,
     }
     if (entries.empty()) {
       if (!scan.is_current() || !still_holds(log, state)) continue;
+      scan.check_all_are_counted(state.removed());
       scan.leave_behind();
       return {};
     }

@@ -137,7 +137,11 @@ class Mover {
     const auto element = scan.next();
     const bool empties = element && !rotates_ && scan.has_drained(state.removed() + 1);
     if (!scan.is_current()) return std::nullopt;
-    if (!element) return still_holds(source, state) ? std::optional(Move{}) : std::nullopt;
+    if (!element) {
+      if (!still_holds(source, state)) return std::nullopt;
+      scan.check_all_are_counted(state.removed());
+      return Move{};
+    }
     if (!copy(*element)) {
       return still_holds(source, state) ? std::optional(Move{{}, false, true}) : std::nullopt;
     }

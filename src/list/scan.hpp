@@ -85,6 +85,12 @@ class Scan {
     return limit_ != endless || !may_hold(walker_.log(), from_);
   }
 
+  /// For a current scan that found nothing. Otherwise waiters would find the list ready for ever.
+  void check_all_are_counted(std::uint64_t removed) const {
+    if (removed != limit()) [[unlikely]]
+      walker_.log().fail_corrupt("it has fewer elements than it counts");
+  }
+
   /// All that it has returned lies below this.
   [[nodiscard]] Position limit() const noexcept {
     return limit_ != endless ? limit_ : walker_.position();

@@ -252,6 +252,38 @@ TEST_F(ListTest, RecordsAndCellsAloneAreTheTruth) {
   EXPECT_EQ(keys(list.pop_batch(left, {.count = all})), model[0]);
 }
 
+TEST_F(ListTest, DamageToTheStateOrTheCellsIsAnErrorAndNeverAHang) {
+  std::mt19937_64 random(1);
+  const auto below = [&](unsigned bound) { return static_cast<unsigned>(random() % bound); };
+  int noticed = 0;
+  for (int round = 0; round < 600; ++round) {
+    std::vector<List> lists{store.list("q", {limits::min_capacity}), store.list("other")};
+    lists[0].push(left, make_payload(0, 16));
+    for (int step = 0; step < 20; ++step) make_call(lists, random_list_call(below, 4), 16);
+    const int file = ::open((path / "q.stream").c_str(), O_WRONLY | O_CLOEXEC);
+    const std::uint64_t word = random() >> (round % 2 == 0 ? below(64) : 60);
+    const std::size_t first_cell = sizeof(format::StreamFront) + format::page_bytes + 64;
+    const std::size_t offset = round % 3 == 0
+                                   ? first_cell + 8 * below(20)
+                                   : offsetof(format::StreamHeader, list) + 8 * below(6) +
+                                         (below(4) == 0 ? offsetof(format::ListHeader, herald) : 0);
+    EXPECT_EQ(::pwrite(file, &word, sizeof word, static_cast<off_t>(offset)), 8);
+    ::close(file);
+    try {
+      for (int step = 0; step < 20; ++step) make_call(lists, random_list_call(below, 4), 16);
+      while (lists[0].move_to(lists[1], left, left)) {
+      }
+    } catch (const Error& error) {
+      ASSERT_EQ(error.code(), Errc::corrupt) << error.what();
+      ++noticed;
+    }
+    store.keys().remove("q");
+    store.keys().remove("other");
+    ASSERT_EQ(files(), 0U) << "round " << round;
+  }
+  EXPECT_GT(noticed, 100);
+}
+
 TEST_F(ListTest, LongCallsFinishAmongBusyPoppers) {
   constexpr std::uint64_t size = 200'000;
   for (std::uint64_t key = 0; key < size; ++key) list.push(right, make_payload(key, 16));
