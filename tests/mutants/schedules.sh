@@ -76,3 +76,20 @@ mutant clear_the_bit_blindly log/wait_list.cpp Races.WakerHidesNoNewSleeper "$lo
   'list.state.store(state & ~format::someone_waits, seq_cst);'
 mutant ack_without_a_wake group/acknowledger.cpp Races.LastAckOfASegmentWakesTheWriter \
   "$lost_wake" 'log::announce_room(group.log());' ''
+
+# Lists.
+doubled="$unexplained|fewer elements than it counts"
+mutant pop_without_a_second_look list/scan.hpp \
+  ListRaces.PopThatSawNoLeftPushNeverTakesALaterRightOne "$doubled" \
+  'limit_ != endless || !may_hold(walker_.log(), from_)' 'true' list/edit.cpp
+mutant read_without_moving_the_horizon list/state.cpp \
+  ListRaces.PopThatAPushOvertakesIsNotSeenAfterIt "$unexplained" \
+  'limit == format::ListHorizon::get(state.word.low)' 'true'
+mutant recycle_a_moves_verdict list/link.cpp ListRaces.MoveSurvivesTheReuseOfItsTarget \
+  "$doubled" 'aim == segment.value_or(aim)' '!segment'
+mutant destroy_a_moves_verdict list/link.cpp ListRaces.MoveSurvivesTheRemovalOfItsTarget \
+  "$doubled" 'aim == segment.value_or(aim)' 'aim == segment'
+mutant rotate_across_a_push list/push.cpp ListRaces.RotationHappensAtOneMoment "$unexplained" \
+  'segment.first() + end.count != tail_before' 'false'
+mutant drain_without_a_wake list/upkeep.cpp ListRaces.PopThatDrainsASegmentWakesAPusher \
+  "$lost_wake" 'log::announce_room(log);' ''

@@ -10,7 +10,8 @@ target_compile_definitions(shmq_scheduled PUBLIC SHMQ_SCHEDULED)
 target_compile_options(shmq_scheduled PUBLIC -O1 PRIVATE -fsemantic-interposition)
 
 add_executable(shmq_schedule_tests
-  actor.cpp explore.cpp history.cpp protocols_test.cpp scheduler.cpp schedules_test.cpp)
+  actor.cpp explore.cpp history.cpp lists_test.cpp protocols_test.cpp scheduler.cpp
+  schedules_test.cpp)
 target_include_directories(shmq_schedule_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(shmq_schedule_tests
   PRIVATE shmq_scheduled shmq_test_support GTest::gtest_main)

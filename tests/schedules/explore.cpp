@@ -63,6 +63,11 @@ const format::StreamFront& map_stream(const std::filesystem::path& store) {
   ::_exit(0);
 }
 
+Run run_of_stream(const Scenario& scenario) {
+  return [scenario](const std::filesystem::path& store, const Plan& plan,
+                    scheduler::Totals& totals) { run_once(store, scenario, plan, totals); };
+}
+
 class Explorer {
  public:
   Explorer() = default;
@@ -76,9 +81,9 @@ class Explorer {
   [[nodiscard]] std::uint64_t seed() const { return seed_; }
 
   /// From `stop.point` on, until the process ends before it. False on a failure.
-  bool stop_everywhere(const Scenario& scenario, Plan::Stop stop, unsigned stride) {
+  bool stop_everywhere(const Run& run, Plan::Stop stop, unsigned stride) {
     for (;; stop.point += stride) {
-      if (!passes(scenario, {.stop = stop})) {
+      if (!passes(run, {.stop = stop})) {
         ADD_FAILURE() << "with process " << stop.process << (stop.kills ? " killed" : " paused")
                       << " before its access " << stop.point;
         return false;
@@ -88,11 +93,11 @@ class Explorer {
     }
   }
 
-  void try_seeds(unsigned runs, const std::function<Scenario(Random&)>& make) {
+  void try_seeds(unsigned runs, const std::function<Run(Random&)>& make) {
     for (runs *= is_soak() ? soak_factor : 1; seeded_ < runs; ++seeded_) {
       Random random(seed_ + seeded_);
-      const Scenario scenario = make(random);
-      ASSERT_TRUE(passes(scenario, {.seed = random.next()}))
+      const Run run = make(random);
+      ASSERT_TRUE(passes(run, {.seed = random.next()}))
           << "to run this schedule first, set SHMQ_SEED=" << seed_ + seeded_;
     }
   }
@@ -100,11 +105,11 @@ class Explorer {
   [[nodiscard]] std::uint64_t pauses() const { return pauses_; }
 
  private:
-  bool passes(const Scenario& scenario, const Plan& plan) {
+  bool passes(const Run& run, const Plan& plan) {
     const std::filesystem::path store = scratch_.path() / "store";
     std::filesystem::remove_all(store);
     totals_[0] = {};
-    const bool passed = Child([&] { run_once(store, scenario, plan, totals_[0]); }).succeeds();
+    const bool passed = Child([&] { run(store, plan, totals_[0]); }).succeeds();
     accesses_ += totals_[0].accesses;
     return passed;
   }
@@ -120,17 +125,25 @@ class Explorer {
 
 }  // namespace
 
-void explore_race(const Scenario& scenario, std::size_t racer) {
+void explore_race(const Run& run, std::size_t racer) {
   Explorer explorer;
-  if (!explorer.stop_everywhere(scenario, {.process = racer}, 1)) return;
+  if (!explorer.stop_everywhere(run, {.process = racer}, 1)) return;
   ASSERT_GT(explorer.pauses(), 0U) << "the racing script touches no shared word";
   const unsigned stride = is_soak() ? 1 : kill_stride;
-  if (!explorer.stop_everywhere(scenario, {racer, explorer.seed() % stride, true}, stride)) return;
-  explorer.try_seeds(random_runs_per_race, [&](Random&) { return scenario; });
+  if (!explorer.stop_everywhere(run, {racer, explorer.seed() % stride, true}, stride)) return;
+  explorer.try_seeds(random_runs_per_race, [&](Random&) { return run; });
+}
+
+void explore_runs(unsigned runs, const std::function<Run(Random&)>& make) {
+  Explorer().try_seeds(runs, make);
+}
+
+void explore_race(const Scenario& scenario, std::size_t racer) {
+  explore_race(run_of_stream(scenario), racer);
 }
 
 void explore_randomly(unsigned runs, const std::function<Scenario(Random&)>& make) {
-  Explorer().try_seeds(runs, make);
+  explore_runs(runs, [&](Random& random) { return run_of_stream(make(random)); });
 }
 
 }  // namespace shmq::test

@@ -5,6 +5,7 @@
 // SHMQ_SEED chooses the random schedules, and SHMQ_SOAK=1 runs many more of them.
 #pragma once
 
+#include <filesystem>
 #include <functional>
 #include <vector>
 
@@ -28,5 +29,10 @@ void explore_race(const Scenario& scenario, std::size_t racer = 0);
 
 /// Random schedules, each of a scenario made for it; `runs` of them outside a soak.
 void explore_randomly(unsigned runs, const std::function<Scenario(Random&)>& make);
+
+/// For scenarios that have another world: one run in a new store, which ends its process.
+using Run = std::function<void(const std::filesystem::path&, const Plan&, scheduler::Totals&)>;
+void explore_race(const Run& run, std::size_t racer);
+void explore_runs(unsigned runs, const std::function<Run(Random&)>& make);
 
 }  // namespace shmq::test

@@ -44,6 +44,9 @@ struct Model {
   bool destroyed = false;
   std::array<Cursor, max_groups> groups{};
   std::array<Private, max_actors> actors{};
+  // For the scenarios of lists: two of them, and what is on its way out of each.
+  std::array<std::vector<std::uint64_t>, 2> lists{};
+  std::array<std::vector<std::uint64_t>, 2> leaving{};
 
   [[nodiscard]] Position end() const { return static_cast<Position>(items.size()); }
 
@@ -118,6 +121,12 @@ struct Model {
     }
     for (const Cursor& group : groups) mix(group.exists, group.next);
     for (const Private& actor : actors) mix(actor.reader, actor.noted, actor.finished);
+    for (const auto* pair : {&lists, &leaving}) {
+      for (const auto& list : *pair) {
+        mix(list.size());
+        for (const std::uint64_t key : list) mix(key);
+      }
+    }
     return sum;
   }
 };
