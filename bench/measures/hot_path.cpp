@@ -10,6 +10,7 @@
 
 #include "core/loops.hpp"
 #include "measures/trials.hpp"
+#include "peers/list.hpp"
 #include "peers/pubsub.hpp"
 #include "peers/shmq.hpp"
 
@@ -135,6 +136,10 @@ Trial plain_cost_trial(Cost cost, const Setup& setup) {
 
 Trial group_cost_trial(Cost cost, const Setup& setup) {
   return std::bind_front(count_costs<Shmq<Reading::group>>, cost, setup);
+}
+
+Trial list_cost_trial(Cost cost, const Setup& setup) {
+  return std::bind_front(count_costs<ListQueue<1>>, cost, setup);
 }
 
 Trial pubsub_cost_trial(Cost cost, const Setup& setup) {

@@ -89,6 +89,8 @@ class Planner {
   void round_trips() {
     add("round_trip", "Round trip, polling, 64 B", latency,
         enter(Peers{peers::floor} + pollers(), {}));
+    add("round_trip_list", "Round trip by lists, polling, 64 B", latency,
+        enter({peers::floor, peers::shmq_list}, {}));
     add("round_trip_pubsub", "Round trip by pub/sub, polling, 64 B", latency,
         enter({peers::floor, peers::shmq_pubsub}, {}));
     add("round_trip_small_ring", "Round trip, polling, 64 B, 3 MiB rings", latency,
@@ -116,6 +118,8 @@ class Planner {
     const Peers everyone = pollers() + Peers{unix_socket, redis};
     const Peers large = {shmq_plain, shmq_group, message_queue, iceoryx, unix_socket};
     add("stream_64b", "One add at a time, 64 B", rate, enter(everyone, of(small_bytes)));
+    add("stream_list", "One push at a time, 64 B; '_batch' pops up to 64", rate,
+        enter({peers::shmq_list, peers::shmq_list_batch, message_queue}, of(small_bytes)));
     add("stream_batches", "Batches of 64, 64 B; '_single' sends one at a time", rate,
         enter({shmq_group, shmq_plain, spsc_queue, unix_socket, redis}, of(small_bytes, 64)) +
             enter({spsc_queue, aeron_shared}, of(small_bytes), "_single"));
@@ -205,6 +209,7 @@ class Planner {
           name, what + " on one side of a polling round trip", "per million",
           {{"shmq", "shmq", std::bind_front(plain_cost_trial, cost, lapped_ring())},
            {"shmq_group", "shmq_group", std::bind_front(group_cost_trial, cost, lapped_ring())},
+           {"shmq_list", "shmq_list", std::bind_front(list_cost_trial, cost, lapped_ring())},
            {"shmq_pubsub", "shmq_pubsub", std::bind_front(pubsub_cost_trial, cost, lapped_ring())}},
           100);
     };

@@ -31,6 +31,7 @@ enum class Cost : std::uint8_t { system_calls, allocations };
 /// How many of these one side of a polling round trip makes, per million round trips.
 Trial plain_cost_trial(Cost cost, const Setup& setup);
 Trial group_cost_trial(Cost cost, const Setup& setup);
+Trial list_cost_trial(Cost cost, const Setup& setup);
 Trial pubsub_cost_trial(Cost cost, const Setup& setup);
 
 /// A long stream, built on first use and shared by the trials below.

@@ -2,6 +2,7 @@
 
 #include "core/pair_trial.hpp"
 #include "peers/floor.hpp"
+#include "peers/list.hpp"
 #include "peers/lockfree.hpp"
 #include "peers/message_queue.hpp"
 #include "peers/pubsub.hpp"
@@ -30,6 +31,8 @@ constexpr Peer floor{"floor", pair_trial<Floor>};
 constexpr Peer shmq_plain{"shmq", pair_trial<Shmq<Reading::plain>>};
 constexpr Peer shmq_group{"shmq_group", pair_trial<Shmq<Reading::group>>};
 constexpr Peer shmq_pubsub{"shmq_pubsub", pair_trial<PubSub>};
+constexpr Peer shmq_list{"shmq_list", pair_trial<ListQueue<1>>};
+constexpr Peer shmq_list_batch{"shmq_list_batch", pair_trial<ListQueue<read_count>>};
 constexpr Peer spsc_queue{"spsc_queue", sized_trial<SpscQueue>};
 constexpr Peer lockfree_queue{"lockfree_queue", sized_trial<LockfreeQueue>};
 constexpr Peer message_queue{"message_queue", pair_trial<MessageQueue>};

@@ -19,6 +19,8 @@ extern const Peer floor;
 extern const Peer shmq_plain;
 extern const Peer shmq_group;
 extern const Peer shmq_pubsub;
+extern const Peer shmq_list;
+extern const Peer shmq_list_batch;
 extern const Peer spsc_queue;
 extern const Peer lockfree_queue;
 extern const Peer message_queue;
