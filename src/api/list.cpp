@@ -5,6 +5,7 @@
 #include "api/list_state.hpp"
 #include "api/result.hpp"
 #include "list/push.hpp"
+#include "list/queue.hpp"
 #include "list/read.hpp"
 #include "log/prefault.hpp"
 #include "os/failure.hpp"
@@ -127,8 +128,30 @@ template <class Values>
   return pushed;
 }
 
-Batch pop_from(ListState& state, Side side, const ReadOptions& options, Patience& patience,
-               bool& has_failed) {
+[[gnu::always_inline]] inline void after_pop(ListState& state, Side side,
+                                             const list::Removal& removal) noexcept {
+  // Pops of one element each keep the distance that one pop of them all would.
+  state.popper.run += removal.count;
+  if (removal.emptied || removal.count == 0) state.pacer.found(std::exchange(state.popper.run, 0));
+  after_removal(state, pop_event(side), removal);
+}
+
+// For when the last pop left elements, so that there is probably no wait to prepare.
+[[gnu::always_inline]] inline Batch pop_backlog(ListState& state, Side side) {
+  detail::BatchBuffer& buffer = state.free_buffer();
+  return buffer.lend([&] {
+    const list::Removal removal =
+        list::pop_next_in_queue(buffer.pin(), state.popper, side, buffer.entries());
+    if (removal.count != 0) {
+      state.pass_on();
+      after_pop(state, side, removal);
+    }
+    return std::uint64_t{0};
+  });
+}
+
+[[gnu::noinline]] Batch pop_from(ListState& state, Side side, const ReadOptions& options,
+                                 Patience& patience, bool& has_failed) {
   detail::BatchBuffer& buffer = state.free_buffer();
   list::Removal removal;
   const auto step = [&](log::Walker& walker, std::vector<Entry>& entries, bool lingers,
@@ -142,7 +165,7 @@ Batch pop_from(ListState& state, Side side, const ReadOptions& options, Patience
     return std::uint64_t{0};
   };
   Batch batch = detail::BlockingRead(state, buffer, step).run(options);
-  after_removal(state, pop_event(side), removal);
+  after_pop(state, side, removal);
   return batch;
 }
 
@@ -252,6 +275,9 @@ Batch List::pop_batch(Side side, const ReadOptions& options) {
   const IfAbsent if_absent = options.block > Duration::zero() ? IfAbsent::create : IfAbsent::skip;
   return state_->with_log(if_absent, [&](log::Log& log) {
     log.check_usable();
+    if (options.count == 1 && state_->popper.run != 0) {
+      if (Batch batch = pop_backlog(*state_, side); !batch.empty()) return batch;
+    }
     if (!has_failed) [[likely]]
       return pop_from(*state_, side, options, patience, has_failed);
     const ReadOptions rest{options.count, patience.left(), options.stop, options.spin};

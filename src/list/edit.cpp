@@ -2,16 +2,13 @@
 
 #include <deque>
 
+#include "list/queue.hpp"
 #include "list/read.hpp"
 #include "list/upkeep.hpp"
 #include "os/failure.hpp"
 
 namespace shmq::list {
 namespace {
-
-Intent keep_intent(Rank lowest, Rank highest, Position limit) noexcept {
-  return {static_cast<std::uint64_t>(lowest), static_cast<std::uint64_t>(highest), limit, 0};
-}
 
 // Takes the elements from one side for as long as they are `wanted`.
 template <class Wanted>
@@ -176,6 +173,11 @@ Removal remove_under_contention(log::Pin& pin, std::string_view bytes, std::size
 Removal pop(log::Pin& pin, Popper& popper, Side side, std::size_t count,
             std::vector<Entry>& entries) {
   Log& log = pin.log();
+  if (count == 1) {
+    entries.clear();
+    if (const Removal one = pop_next_in_queue(pin, popper, side, entries); one.count != 0)
+      return one;
+  }
   for (;;) {
     entries.clear();
     popper.cells.clear();
@@ -191,6 +193,7 @@ Removal pop(log::Pin& pin, Popper& popper, Side side, std::size_t count,
       entries.emplace_back() = element->entry();
       popper.cells.push_back(element->cell);
       last = element->rank();
+      if (element->side != side) look_ahead(*element, popper.run + entries.size());
     }
     if (entries.empty()) {
       if (!scan.is_current() || !still_holds(log, state)) continue;
@@ -202,17 +205,16 @@ Removal pop(log::Pin& pin, Popper& popper, Side side, std::size_t count,
     const std::uint64_t removed = state.removed() + entries.size();
     const bool empties = scan.has_drained(removed);
     if (!scan.is_current()) continue;
-    const Intent intent = side == Side::left ? keep_intent(last + 1, INT64_MAX, scan.limit())
-                                             : keep_intent(INT64_MIN, last - 1, scan.limit());
+    const Intent intent = pop_intent(side, last, scan.limit());
     const auto open = propose(pin, state, {ListPhase::keep, intent, removed, empties});
     if (!open) continue;
     for (format::ListCell* cell : popper.cells) take(*cell, removed);
     close_removal(log, *open);
     scan.leave_behind();
-    if (scan.segment().ref().sequence == only_segment) [[likely]] {
-      tidy_if_drained(scan.segment());
-    } else {
+    if (scan.segment().ref().sequence != only_segment) [[unlikely]] {
       tidy(log);
+    } else if (!scan.is_before_an_element()) {
+      tidy_if_drained(scan.segment());
     }
     return {entries.size(), empties};
   }

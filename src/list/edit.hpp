@@ -17,10 +17,21 @@ struct Removal {
   bool is_event = count != 0;
 };
 
+constexpr Intent keep_intent(Rank lowest, Rank highest, Position limit) noexcept {
+  return {static_cast<std::uint64_t>(lowest), static_cast<std::uint64_t>(highest), limit, 0};
+}
+
+/// For taking all from one side as far as the element of rank `last`.
+constexpr Intent pop_intent(Side side, Rank last, Position limit) noexcept {
+  return side == Side::left ? keep_intent(last + 1, INT64_MAX, limit)
+                            : keep_intent(INT64_MIN, last - 1, limit);
+}
+
 /// What one handle keeps from call to call.
 struct Popper {
   Trail trail;
   std::vector<format::ListCell*> cells;
+  std::size_t run = 0;  // Elements popped since it last left or found the list empty.
 };
 
 /// Polls for one stretch, if the last pop from this side left off at the end of the log.

@@ -67,13 +67,26 @@ class Cells {
     return reinterpret_cast<format::ListCell&>(column_.cell(index));
   }
 
-  [[gnu::always_inline]] Element element(const log::Segment& segment, std::uint32_t index,
-                                         const log::Record& record) {
-    const format::RecordHeader& header = segment.record_header(record.offset);
-    return {segment.first() + index,
-            (header.size & format::record_is_left) != 0 ? Side::left : Side::right,
-            {reinterpret_cast<const char*>(&header + 1), record.size},
-            &at(segment, index)};
+  /// Null unless it lies among those that at() has last looked up.
+  [[nodiscard]] const format::ListCell* find(const log::Segment& segment,
+                                             std::uint32_t index) const noexcept {
+    if (segment.ref().sequence != sequence_ || index >= column_.size()) return nullptr;
+    return reinterpret_cast<const format::ListCell*>(&column_.cell(index));
+  }
+
+  /// From the offset and size of a checked record.
+  [[gnu::always_inline]] void fill(Element& element, const log::Segment& segment,
+                                   std::uint32_t index, std::uint32_t offset, std::uint32_t size) {
+    const format::RecordHeader& header = segment.record_header(offset);
+    element.position = segment.first() + index;
+    element.side = (header.size & format::record_is_left) != 0 ? Side::left : Side::right;
+    element.bytes = {reinterpret_cast<const char*>(&header + 1), size};
+    element.cell = &at(segment, index);
+  }
+  Element element(const log::Segment& segment, std::uint32_t index, const log::Record& record) {
+    Element found;
+    fill(found, segment, index, record.offset, record.size);
+    return found;
   }
   Element element(const log::Segment& segment, std::uint32_t index) {
     return element(segment, index, segment.record_at(index));

@@ -22,11 +22,11 @@ Position Scan::descend(Position top) {
   return walker_.position() + 1;
 }
 
-std::optional<Element> Scan::next_down() {
+bool Scan::next_down() {
   format::ListHeader& header = header_of(walker_.log());
   const std::size_t side = index_of(from_);
   const Position began = std::exchange(top_, 0);
-  if (!may_hold(walker_.log(), from_)) return std::nullopt;
+  if (!may_hold(walker_.log(), from_)) return false;
   const Position floor = header.floor[side].load(acquire);  // SYNC(list hint)
 
   format::ListCell* first_cell = nullptr;
@@ -43,20 +43,21 @@ std::optional<Element> Scan::next_down() {
     }
     const std::uint32_t skip = cell.skip[side].load(acquire);  // SYNC(list hint)
     if (skip == 0 && cell.taken.load(acquire) == 0) {          // SYNC(removal)
-      if (const Element element = cells_.element(segment, index); element.side == from_) {
+      element_ = cells_.element(segment, index);
+      if (element_.side == from_) {
         if (top != first_top) {
           const Position passed = std::min<Position>(first_top - top, UINT32_MAX);
           first_cell->skip[side].store(static_cast<std::uint32_t>(passed), release);
         }
-        top_ = element.position;
-        return element;
+        top_ = element_.position;
+        return true;
       }
     }
     top -= std::clamp<Position>(skip, 1, top);
   }
   if (began > floor) header.floor[side].store(began, release);               // SYNC(list hint)
   if (first_segment != 0) header.spent[side].store(first_segment, release);  // SYNC(list hint)
-  return std::nullopt;
+  return false;
 }
 
 void Scan::seek_floor() {

@@ -48,24 +48,32 @@ class Scan {
     }
   }
 
-  [[gnu::always_inline]] std::optional<Element> next() {
-    if (top_ != 0) {
-      if (auto element = next_down()) return element;
-    }
+  /// Null at the end, and else good until the next call. Copying it out would defeat the forwarding
+  /// of the stores that made it.
+  [[gnu::always_inline]] const Element* next() {
+    if (top_ != 0 && next_down()) return &element_;
     if (!rising_) turn();
     for (;;) {
       if (walker_.position() >= limit_) return end_up();
+      const std::uint32_t index = walker_.index();
       const auto record = walker_.step();
       if (!record) {
         if (walker_.cross()) continue;
         return end_up();
       }
-      const Element element = cells_.element(walker_.segment(), walker_.index() - 1, *record);
-      if (element.side == from_ || element.is_taken()) continue;
-      raise_floor(element.position);
+      cells_.fill(element_, walker_.segment(), index, record->offset, record->size);
+      if (element_.side == from_ || element_.is_taken()) continue;
+      raise_floor(element_.position);
       walker_.keep_pins();
-      return element;
+      return &element_;
     }
+  }
+
+  /// Whether the entry after the scan's place is an element, so that its segment must stay.
+  [[nodiscard, gnu::always_inline]] bool is_before_an_element() noexcept {
+    const format::ListCell* const cell = cells_.find(walker_.segment(), walker_.index());
+    return rising_ && cell != nullptr && cell->taken.load(acquire) == 0 &&  // SYNC(removal)
+           format::is_record(walker_.next_link().load(seq_cst));            // SYNC(commit)
   }
 
   /// Whether the list has nothing but what next() has returned, if `removed` counts those too.
@@ -111,7 +119,7 @@ class Scan {
 
   [[nodiscard]] std::size_t far() const noexcept { return index_of(opposite(from_)); }
 
-  std::optional<Element> next_down();
+  bool next_down();
   Position descend(Position top);
 
   [[gnu::always_inline]] void turn() {
@@ -129,14 +137,15 @@ class Scan {
       header_of(walker_.log()).floor[far()].store(floor_ = position, release);  // SYNC(list hint)
     }
   }
-  std::nullopt_t end_up() noexcept {
+  const Element* end_up() noexcept {
     ended_ = true;
     raise_floor(walker_.position());
-    return std::nullopt;
+    return nullptr;
   }
 
   log::Walker walker_;
   Cells cells_;
+  Element element_;
   Trail& trail_;
   Side from_;
   Position limit_;

@@ -26,6 +26,7 @@ std::vector<List> open_lists(const Store& store) {
 
 struct ListScenario {
   std::vector<ListCall> set_up{};
+  std::optional<ListCall> prepare{};  ///< In the victim, untraced.
   /// Killed as soon as it has opened the source's state.
   std::optional<ListCall> casualty{};
   ListCall operation{};
@@ -101,6 +102,7 @@ class Survivors {
     const ListCall& call = scenario.operation;
     ListModel model;
     for (std::size_t step = 0; step < history_.size(); ++step) {
+      if (step == victim_start_ && scenario.prepare) apply_to(model, *scenario.prepare);
       if (step == casualty_place && scenario.casualty) apply_to(model, *scenario.casualty);
       if (step == place && answer == nullptr) apply_to(model, call);
       if (step == place && answer != nullptr && !explains(model, call, *answer)) return false;
@@ -196,6 +198,7 @@ class ListTrials {
 
   void play(const std::filesystem::path& path, const ListCall& call) const {
     std::vector<List> lists = open_lists(Store::open(path.native()));
+    if (scenario_.prepare) make_call(lists, *scenario_.prepare, usual_bytes);
     RealCall real(call, usual_bytes);
     traced([&] {
       real.run(lists);
@@ -269,7 +272,7 @@ TEST(EveryListPoint, PushThatWaitsForRoom) {
 }
 
 TEST(EveryListPoint, PopFromAQueue) {
-  try_list_call({.set_up = {push(right, {1, 2, 3})}, .operation = pop(left)});
+  try_list_call({.set_up = {push(right, {1, 2, 3})}, .prepare = pop(left), .operation = pop(left)});
 }
 
 TEST(EveryListPoint, PopSeveralOfBothSides) {

@@ -132,6 +132,12 @@ TEST(ListRaces, PopThatAPushOvertakesIsNotSeenAfterIt) {
   race({push(right, {1, 2})}, {{pop(left)}, {push(left, {3}), range(), push(left, {4}), length()}});
 }
 
+TEST(ListRaces, PopsInARowFromAQueueNoticeAllThatComesBetween) {
+  race({push(right, {1, 2, 3}), push(right, {4, 5})},
+       {{pop(left), pop(left), pop(left), pop(left), pop(left)},
+        {push(left, {6}), length(), pop(right), pop(left, 2)}});
+}
+
 TEST(ListRaces, TheLastElementGoesToOneEnd) {
   race({push(left, {1})}, {{pop(left), pop(left)}, {pop(right), push(right, {2}), pop(right)}});
 }
@@ -180,6 +186,13 @@ TEST(ListRaces, PopThatDrainsASegmentWakesAPusher) {
   Calls fill;
   for (std::uint64_t key = 0; key < 12; key += 3) fill.push_back(push(right, run_of(key, 3)));
   race(fill, {{waiting(push(right, {20}))}, {pop(left, 2), pop(left)}}, 1);
+}
+
+TEST(ListRaces, PopOfWhatWasTheLastElementWakesAPusher) {
+  Calls fill;
+  for (std::uint64_t key = 10; key < 22; key += 3)
+    fill.push_back(waiting(push(right, run_of(key, 3))));
+  race({push(right, {1, 2})}, {{pop(left), pop(left)}, fill});
 }
 
 TEST(ListRaces, RandomCallsAreLinearizable) {

@@ -1,0 +1,60 @@
+// The hot path of a queue: one element, straight after the last that this handle took, and nothing
+// pushed on the popper's side. It takes the steps of pop() in the same order, without a Scan.
+#pragma once
+
+#include "list/edit.hpp"
+#include "list/upkeep.hpp"
+
+namespace shmq::list {
+
+/// Only a popper that is behind looks ahead; one that is not would take the pusher's cache lines.
+[[gnu::always_inline]] inline void look_ahead(const Element& element, std::size_t run) noexcept {
+  if (run <= 2) return;
+  __builtin_prefetch(element.bytes.data() + 768);
+  __builtin_prefetch(element.bytes.data() + 768 + 64);
+  __builtin_prefetch(element.cell + 16, 1);
+}
+
+/// Appends the element to `entries`, which is empty. In any other case it takes nothing.
+[[gnu::always_inline]] inline Removal pop_next_in_queue(log::Pin& pin, Popper& popper, Side side,
+                                                        std::vector<Entry>& entries) {
+  Log& log = pin.log();
+  log::Place& place = popper.trail.floor[index_of(opposite(side))];
+  const log::Segment& segment = place.segment;
+  if (segment.data() == nullptr || entries.capacity() == 0) return {};
+  const State state = settle(log);
+  if (state.removed() != place.position) return {};
+  pin.move_to(segment.ref().sequence);
+  if (!log::is_live(log, segment.ref())) return {};
+  const format::Link link = segment.link(place.link).load(seq_cst);  // SYNC(commit)
+  if (!format::is_record(link)) return {};
+
+  const auto index = static_cast<std::uint32_t>(place.position - segment.first());
+  const std::uint32_t size = segment.record(link, index).size;
+  const std::uint32_t after = link + format::record_bytes(size);
+  Element element;
+  Cells().fill(element, segment, index, link, size);
+  look_ahead(element, popper.run);
+  const format::Link next = segment.link(after).load(seq_cst);  // SYNC(commit)
+  const bool empties = next == format::link_empty;
+  if (!(empties || format::is_record(next)) || element.side == side || element.is_taken() ||
+      may_hold(log, side)) {
+    return {};
+  }
+
+  const Position end = place.position + 1;
+  const auto open =
+      propose(pin, state, {ListPhase::keep, pop_intent(side, element.rank(), end), end, empties});
+  if (!open) return {};
+  take(*element.cell, end);
+  close_removal(log, *open);
+  entries.emplace_back() = element.entry();
+  place.link = after;
+  place.position = end;
+  header_of(log).floor[index_of(opposite(side))].store(end, release);  // SYNC(list hint)
+  // Otherwise the next entry is an element, since all the removals that the state counts lie below.
+  if (empties) tidy_if_drained(segment);
+  return {1, empties};
+}
+
+}  // namespace shmq::list
