@@ -34,10 +34,11 @@ class Snapshot {
   /// Visits the elements from one side until `visit` returns false.
   template <class Visit>
   void for_each(Side from, Visit visit) {
-    for (auto segment = segments_.rbegin(); segment != segments_.rend(); ++segment) {
-      const auto [low, high] = indexes(*segment, from);
+    for (std::size_t left = segments_.size(); left > 0; --left) {
+      const log::Segment& segment = segments_[left - 1];
+      const auto [low, high] = indexes(segment, from);
       for (std::uint32_t index = high; index > low; --index) {
-        if (!offer(*segment, index - 1, from, visit)) return;
+        if (!offer(segment, index - 1, from, visit)) return;
       }
     }
     for (const log::Segment& segment : segments_) {
