@@ -31,6 +31,7 @@ enum class Errc {
   not_an_integer,     ///< The string to increment is not a 64-bit decimal integer.
   overflow,           ///< The increment would leave the range of a 64-bit integer.
   name_in_use,        ///< Another running Worker has this name.
+  sync_failed,        ///< The disk has failed. The call may have taken effect, but not safely.
 };
 
 const std::error_category& error_category() noexcept;

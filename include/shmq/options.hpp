@@ -38,12 +38,33 @@ inline constexpr Duration default_spin = std::chrono::microseconds(20);
 /// A count with no limit.
 inline constexpr std::size_t all = SIZE_MAX;
 
+/// When a store on a disk syncs, beyond Store::sync(). One in memory never does.
+struct SyncPolicy {
+  enum class Mode : std::uint8_t { always, interval, never };
+
+  /// A write returns only once it is on the disk.
+  static constexpr SyncPolicy always() noexcept { return {}; }
+  /// A write syncs its key if that has not been done for this long: a millisecond to a day.
+  static constexpr SyncPolicy every(std::chrono::milliseconds time) noexcept {
+    return {Mode::interval, time};
+  }
+  /// Left to the kernel.
+  static constexpr SyncPolicy never() noexcept { return {Mode::never, {}}; }
+
+  Mode mode = Mode::always;
+  std::chrono::milliseconds interval{};
+  friend bool operator==(const SyncPolicy&, const SyncPolicy&) = default;
+};
+
 struct StoreOptions {
   /// Permission bits for the files of a new store; the umask does not apply. Bits for the group or
   /// for others also declare the store shared, without which another user's store is refused.
   unsigned mode = 0600;
   /// The Unix group, by name or number, that owns a new store's files.
   std::optional<std::string> group{};
+  /// Replaces the default, SyncPolicy::always(), for all processes. Once one has been chosen,
+  /// another is refused.
+  std::optional<SyncPolicy> sync{};
 };
 
 /// What a stream does when an add finds it at its capacity.

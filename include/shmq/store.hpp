@@ -29,6 +29,14 @@ class Store {
 
   [[nodiscard]] const std::filesystem::path& path() const noexcept;
 
+  /// Whether it is on a disk, and so outlives a reboot. If not, the next three do nothing.
+  [[nodiscard]] bool is_durable() const noexcept;
+  /// Blocks until all that any process had written is on the disk. Throws Errc::sync_failed.
+  void sync() const;
+  /// For all processes, and kept in the store. Syncs as sync() does.
+  void set_sync_policy(const SyncPolicy& policy) const;
+  [[nodiscard]] SyncPolicy sync_policy() const;
+
   /// Strings, expiry, key events, and the calls that take a key of any type.
   [[nodiscard]] Keys keys() const;
 

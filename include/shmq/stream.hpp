@@ -163,6 +163,9 @@ class Stream {
   /// groups, with the size of a typical entry.
   void prefault(std::size_t entry_bytes = 64) const;
 
+  /// Store::sync() for this stream and its groups alone.
+  void sync() const;
+
   /// Deletes the stream with its groups, and wakes all who wait on it. Live batches stay readable.
   /// Administration.
   void destroy() const;

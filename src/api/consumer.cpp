@@ -3,6 +3,8 @@
 #include "api/source.hpp"
 #include "group/acknowledger.hpp"
 #include "group/claims.hpp"
+#include "log/sync.hpp"
+#include "os/failure.hpp"
 
 namespace shmq {
 namespace {
@@ -20,6 +22,26 @@ Batch read_new(detail::ConsumerState& state, const ReadOptions& options, bool ne
   return detail::BlockingRead(state, state.free_buffer(), step).run(options);
 }
 
+// Every entry that the cursor passes gets a stamp: see group/recovery.hpp. A failed sync must not
+// keep the entries from the caller, and is reported by the next write.
+[[gnu::noinline]] Batch read_durably(detail::ConsumerState& state, const ReadOptions& options,
+                                     bool needs_ack) {
+  log::check_syncs(state.log());
+  Batch batch = read_new(state, options, true);
+  if (batch.empty()) return batch;
+  os::after_commit([&] {
+    group::record_grant(state.view, state.view.cursor());
+    if (!needs_ack) group::acknowledge(state.view, state.member, {batch.begin(), batch.end()});
+    log::make_durable(state.log());
+  });
+  return batch;
+}
+
+Batch read_any(detail::ConsumerState& state, const ReadOptions& options, bool needs_ack) {
+  return state.log().is_durable() ? read_durably(state, options, needs_ack)
+                                  : read_new(state, options, needs_ack);
+}
+
 template <class Fill>
 Batch read_old(detail::ConsumerState& state, Fill fill) {
   state.log().check_usable();
@@ -27,7 +49,9 @@ Batch read_old(detail::ConsumerState& state, Fill fill) {
   detail::BatchBuffer& buffer = state.free_buffer();
   return buffer.lend([&] {
     try {
+      log::check_syncs(state.log());
       fill(buffer.pin(), buffer.entries());
+      if (!buffer.entries().empty()) log::make_durable(state.log());
     } catch (...) {
       // What is committed must reach the caller, who can ask again for the rest.
       if (buffer.entries().empty()) throw;
@@ -40,10 +64,10 @@ Batch read_old(detail::ConsumerState& state, Fill fill) {
 
 const std::string& Consumer::name() const noexcept { return state_->member.name; }
 
-Batch Consumer::read(const ReadOptions& options) { return read_new(*state_, options, true); }
+Batch Consumer::read(const ReadOptions& options) { return read_any(*state_, options, true); }
 
 Batch Consumer::read_no_ack(const ReadOptions& options) {
-  return read_new(*state_, options, false);
+  return read_any(*state_, options, false);
 }
 
 Batch Consumer::read_pending(Id after, std::size_t count) {
@@ -78,12 +102,17 @@ IdleClaim Consumer::claim_idle(std::chrono::milliseconds min_idle, std::size_t c
 
 bool Consumer::ack(Id id) {
   state_->log().check_usable();
-  return group::acknowledge(state_->view, state_->member, id);
+  const bool was_pending = group::acknowledge(state_->view, state_->member, id);
+  log::make_durable(state_->log());
+  return was_pending;
 }
 
 std::size_t Consumer::ack(const Batch& batch) {
   state_->log().check_usable();
-  return group::acknowledge(state_->view, state_->member, {batch.begin(), batch.end()});
+  const std::size_t count =
+      group::acknowledge(state_->view, state_->member, {batch.begin(), batch.end()});
+  if (!batch.empty()) log::make_durable(state_->log());
+  return count;
 }
 
 }  // namespace shmq

@@ -8,6 +8,7 @@
 #include "group/progress.hpp"
 #include "group/removal.hpp"
 #include "group/roster.hpp"
+#include "log/sync.hpp"
 #include "log/trim.hpp"
 
 namespace shmq {
@@ -19,22 +20,35 @@ const group::View& usable(const detail::GroupState& state) {
   return state.view;
 }
 
+template <class Write>
+auto change_group(const detail::GroupState& state, Write write) {
+  const group::View& view = usable(state);
+  return log::durably(view.log(), [&] { return write(view); });
+}
+
+group::Admission join_group(const detail::GroupState& state, std::string_view name, bool held) {
+  const group::Admission admission = group::join(usable(state), name, held);
+  if (admission.is_new) log::make_durable(state.view.log());
+  return admission;
+}
+
 }  // namespace
 
 const std::string& Group::name() const noexcept { return state_->name; }
 
 Consumer Group::consumer(std::string_view name) const {
-  group::Member member{std::string(name), group::join(usable(*state_), name, true).owner};
+  group::Member member{std::string(name), join_group(*state_, name, true).owner};
   group::stay_joined(state_->view, member, group::Displace::the_dead);
   return Consumer(std::make_shared<detail::ConsumerState>(*state_, std::move(member)));
 }
 
 bool Group::create_consumer(std::string_view name) const {
-  return group::join(usable(*state_), name, false).is_new;
+  return join_group(*state_, name, false).is_new;
 }
 
 std::uint64_t Group::delete_consumer(std::string_view name) const {
-  return group::delete_consumer(usable(*state_), name);
+  return change_group(*state_,
+                      [&](const group::View& view) { return group::delete_consumer(view, name); });
 }
 
 std::vector<std::string> Group::consumer_names() const {
@@ -48,15 +62,19 @@ std::vector<ConsumerInfo> Group::consumers() const {
 bool Group::ack(Id id) const { return ack(std::span(&id, 1)) == 1; }
 
 std::size_t Group::ack(std::span<const Id> ids) const {
-  return group::acknowledge(usable(*state_), ids);
+  return change_group(*state_,
+                      [&](const group::View& view) { return group::acknowledge(view, ids); });
 }
 
 std::vector<Removal> Group::ack_and_remove(std::span<const Id> ids, References references) const {
-  return group::acknowledge_and_remove(usable(*state_), ids, references);
+  return change_group(*state_, [&](const group::View& view) {
+    return group::acknowledge_and_remove(view, ids, references);
+  });
 }
 
 std::size_t Group::release(std::span<const Id> ids, const ReleaseOptions& options) const {
-  return group::release_entries(usable(*state_), ids, options);
+  return change_group(
+      *state_, [&](const group::View& view) { return group::release_entries(view, ids, options); });
 }
 
 std::vector<PendingEntry> Group::pending(const PendingQuery& query) const {
@@ -73,13 +91,17 @@ GroupInfo Group::info() const {
 }
 
 void Group::seek(Start start, std::optional<std::uint64_t> entries_read) const {
-  group::move_group(usable(*state_), {start, entries_read});
+  change_group(*state_, [&](const group::View& view) {
+    group::move_group(view, {start, entries_read});
+  });
   state_->view.log().emit("xgroup-setid");
 }
 
 void Group::advance_to(Id id) const {
   if (id <= group::last_delivered(usable(*state_))) return;
-  group::move_group(state_->view, {.start = Start::after(id), .only_forward = true});
+  change_group(*state_, [&](const group::View& view) {
+    group::move_group(view, {.start = Start::after(id), .only_forward = true});
+  });
 }
 
 }  // namespace shmq

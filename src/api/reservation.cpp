@@ -19,7 +19,9 @@ struct Reservation::State {
 
   log::Outcome commit(const AddOptions& options) {
     const log::Outcome outcome = log::commit(open_draft(), options);
-    if (outcome.ok()) draft.reset();
+    if (!outcome.ok()) return outcome;
+    draft.reset();
+    log::make_add_durable(*stream->log, options);
     return outcome;
   }
 

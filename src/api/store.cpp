@@ -5,7 +5,10 @@
 #include "api/key_logs.hpp"
 #include "keys/listing.hpp"
 #include "log/catalogue.hpp"
+#include "log/sync.hpp"
+#include "os/disk.hpp"
 #include "os/failure.hpp"
+#include "peers/syncing.hpp"
 
 namespace shmq {
 namespace {
@@ -30,10 +33,38 @@ std::filesystem::path path_for(std::string_view name) {
 }  // namespace
 
 Store Store::open(std::string_view name, const StoreOptions& options) {
+  if (options.sync) peers::check_sync_policy(*options.sync);
   auto state = std::make_shared<StoreState>(path_for(name), os::access_for(options));
+  if (options.sync) peers::adopt_sync_policy(state->peer, *options.sync);
   state->space.reap_all();  // Some stores are only ever used by processes that run one command.
   return Store(std::move(state));
 }
+
+bool Store::is_durable() const noexcept { return state_->peer.is_durable(); }
+
+void Store::sync() const {
+  if (!is_durable()) return;
+  state_->peer.check_present();
+  std::exception_ptr failure;  // One key's trouble is no reason to leave the others unsafe.
+  for (const std::string& file : log::log_files(state_->peer, FileKind::stream)) {
+    try {
+      if (const auto log = log::open_log_file(state_->peer, keys::key_logs, file))
+        log::sync_all(*log);
+    } catch (const Error& error) {
+      if (error.code() != Errc::stream_deleted) failure = std::current_exception();
+    }
+  }
+  state_->peer.sync();
+  os::sync(state_->peer.directory());
+  if (failure) std::rethrow_exception(failure);
+}
+
+void Store::set_sync_policy(const SyncPolicy& policy) const {
+  peers::set_sync_policy(state_->peer, policy);
+  sync();
+}
+
+SyncPolicy Store::sync_policy() const { return peers::sync_policy(state_->peer); }
 
 Keys Store::keys() const { return Keys(state_); }
 

@@ -7,6 +7,7 @@
 #include "log/prefault.hpp"
 #include "log/seal.hpp"
 #include "log/settings.hpp"
+#include "log/sync.hpp"
 #include "log/trim.hpp"
 #include "os/failure.hpp"
 
@@ -16,6 +17,12 @@ namespace {
 log::Log& usable(const detail::StreamState& state) {
   state.log->check_usable();
   return *state.log;
+}
+
+template <class Write>
+auto write_to(const detail::StreamState& state, Write write) {
+  log::Log& log = usable(state);
+  return log::durably(log, [&] { return write(log); });
 }
 
 template <class Read>
@@ -100,35 +107,39 @@ std::uint64_t Stream::trim_to_length(std::uint64_t max_length) const {
 std::uint64_t Stream::trim_before(Id min_id) const { return trim({.min_id = min_id}); }
 
 std::uint64_t Stream::trim(const TrimOptions& options) const {
-  const std::uint64_t removed = group::trim(usable(*state_), options);
+  const std::uint64_t removed =
+      write_to(*state_, [&](log::Log& log) { return group::trim(log, options); });
   log::free_emptied(*state_->log);
   return removed;
 }
 
 std::vector<Removal> Stream::remove(std::span<const Id> ids, References references) const {
-  return group::remove_entries(usable(*state_), ids, references);
+  return write_to(*state_,
+                  [&](log::Log& log) { return group::remove_entries(log, ids, references); });
 }
 
 void Stream::set_last_id(Id id, const StreamCounters& counters) const {
-  log::set_last_id(usable(*state_), id, counters);
+  write_to(*state_, [&](log::Log& log) { log::set_last_id(log, id, counters); });
   state_->log->emit("xsetid");
 }
 
 void Stream::set_token_window(const TokenWindow& window) const {
-  log::set_token_window(usable(*state_), window);
+  write_to(*state_, [&](log::Log& log) { log::set_token_window(log, window); });
 }
 
 Group Stream::group(std::string_view name, Start start) const {
   if (auto found = find_group(name)) return std::move(*found);
-  const group::Creation creation = group::create_group(*state_->log, name, {start});
+  const group::Creation creation =
+      write_to(*state_, [&](log::Log& log) { return group::create_group(log, name, {start}); });
   if (creation.is_new) state_->log->emit("xgroup-create");
   return Group(group_state(state_, creation.group, name));
 }
 
 Group Stream::create_group(std::string_view name, Start start,
                            std::optional<std::uint64_t> entries_read) const {
-  const group::Creation creation =
-      group::create_group(usable(*state_), name, {start, entries_read});
+  const group::Creation creation = write_to(*state_, [&](log::Log& log) {
+    return group::create_group(log, name, {start, entries_read});
+  });
   if (!creation.is_new) {
     os::fail(Errc::group_exists, state_->log->title() + " has a group " + os::quote(name) +
                                      " already; use group() to open it");
@@ -144,20 +155,27 @@ std::optional<Group> Stream::find_group(std::string_view name) const {
 }
 
 bool Stream::destroy_group(std::string_view name) const {
-  const bool destroyed = group::destroy_group(usable(*state_), name);
+  const bool destroyed =
+      write_to(*state_, [&](log::Log& log) { return group::destroy_group(log, name); });
   if (destroyed) state_->log->emit("xgroup-destroy");
   return destroyed;
 }
 
 std::vector<std::string> Stream::group_names() const { return group::group_names(usable(*state_)); }
 
-void Stream::set_capacity(std::uint64_t bytes) const { log::set_capacity(usable(*state_), bytes); }
+void Stream::set_capacity(std::uint64_t bytes) const {
+  write_to(*state_, [&](log::Log& log) { log::set_capacity(log, bytes); });
+}
 
-void Stream::set_policy(Policy policy) const { log::set_policy(usable(*state_), policy); }
+void Stream::set_policy(Policy policy) const {
+  write_to(*state_, [&](log::Log& log) { log::set_policy(log, policy); });
+}
 
 void Stream::prefault(std::size_t entry_bytes) const {
   log::prefault(usable(*state_), entry_bytes);
 }
+
+void Stream::sync() const { log::sync_all(usable(*state_)); }
 
 void Stream::destroy() const { keys::remove_log(state_->store->space, *state_->log); }
 

@@ -6,6 +6,7 @@
 #include "api/source.hpp"
 #include "group/dead_letter.hpp"
 #include "group/round.hpp"
+#include "log/sync.hpp"
 #include "os/failure.hpp"
 #include "os/process.hpp"
 
@@ -87,6 +88,7 @@ class Shift {
       return std::uint64_t{0};
     });
     if (!errand) return false;
+    log::make_durable(state_.log());
     const group::Cell& before = errand->take.before;
     const auto stuck = stuck_.extract(errand->id);
     if (batch.empty()) {
@@ -106,6 +108,7 @@ class Shift {
     if (!error && consumer_.ack(entry.id())) {
       ++stats_.acknowledged;
     } else if (error && round_.put_back(entry.id(), retry_time(entry.deliveries()))) {
+      log::make_durable(state_.log());
       report(stats_.failed, {Kind::failed, entry.id(), entry.deliveries(), *error});
     } else {
       report(stats_.moved, {Kind::moved, entry.id(), entry.deliveries(), error.value_or("")});

@@ -172,6 +172,8 @@ inline constexpr std::uint64_t no_read_offset = std::uint64_t{1} << 63;
 
 struct GroupBlock {
   alignas(128) SharedPair cursor;  // A Cursor. Anyone, by CAS.
+  // By the epoch's parity: the position and the epoch that it was last set to. Administration.
+  SharedPair origin[2];
 
   // Both only for show, and by the epoch's parity.
   alignas(64) SharedPair delivered[2];   // The last ID, leaving the open grant out. Anyone raises.
@@ -194,6 +196,7 @@ struct GroupBlock {
 static_assert(offsetof(GroupBlock, after) == 128 && offsetof(GroupBlock, reach) == 160);
 static_assert(offsetof(GroupBlock, fenced) == 168 && offsetof(GroupBlock, consumer_limit) == 172);
 static_assert(offsetof(GroupBlock, clear_until) == 192 && offsetof(GroupBlock, roster) == 208);
+static_assert(offsetof(GroupBlock, origin) == 16);
 static_assert(offsetof(GroupBlock, delivered) == 64 && offsetof(GroupBlock, read_offset) == 96);
 static_assert(offsetof(GroupBlock, patrolled_ms) == 216 && offsetof(GroupBlock, releases) == 224);
 static_assert(offsetof(GroupBlock, name) == 256 && offsetof(GroupBlock, consumers) == 576);

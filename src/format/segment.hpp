@@ -30,10 +30,11 @@ struct alignas(64) SegmentHeader {
   Shared<std::uint64_t> taken;    // Progress: records reserved; where the next goes. Writers, CAS.
   Shared<std::uint64_t> indexed;  // Progress: records indexed; the last one. Anyone; only a hint.
   Id base;                        // The stream's last ID before this segment. The claimer.
-  std::byte reserved[96];
+  std::uint32_t checksum;         // On a disk: of the base, and the segment's place. The claimer.
+  std::byte reserved[92];
 };
 static_assert(sizeof(SegmentHeader) == 128 && offsetof(SegmentHeader, indexed) == 8);
-static_assert(offsetof(SegmentHeader, base) == 16);
+static_assert(offsetof(SegmentHeader, base) == 16 && offsetof(SegmentHeader, checksum) == 32);
 
 /// The word behind each record, and behind the segment's header, that says what follows. It changes
 /// once, from empty, by CAS: that is the commit of an add, a seal or a deletion.
@@ -64,7 +65,7 @@ struct RecordHeader {
   Shared<Link> neighbours_link;
   std::uint32_t size;      // RecordSize, and flags.
   std::uint32_t index;     // Its position less the segment's first.
-  std::uint32_t checksum;  // Zero: reserved for stores that outlive a power loss.
+  std::uint32_t checksum;  // On a disk, in the first record of a batch: of all of it. Else zero.
   Id id;
 };
 static_assert(sizeof(RecordHeader) == 32 && offsetof(RecordHeader, size) == 4);

@@ -6,6 +6,7 @@
 
 #include <shmq/options.hpp>
 
+#include "format/durability.hpp"
 #include "format/identity.hpp"
 #include "format/shared.hpp"
 
@@ -50,6 +51,8 @@ struct StoreFile {
   Shared<std::uint64_t> next_deadline;        // No key's is nearer; or zero. The strings' writer.
   alignas(64) Shared<PeerId> strings_writer;  // A lock; zero if free. Taken by CAS.
 
+  StoreDurability durability;
+
   alignas(page_bytes) Doorbell doorbells[limits::sleepers_per_store];
 };
 static_assert(offsetof(StoreFile, peers) == 64 && offsetof(StoreFile, doorbell_limit) == 72);
@@ -57,6 +60,6 @@ static_assert(offsetof(StoreFile, tickets) == 128 && offsetof(StoreFile, doorbel
 static_assert(offsetof(StoreFile, lists_made) == 192 &&
               offsetof(StoreFile, next_list_sweep) == 200);
 static_assert(offsetof(StoreFile, key_events) == 256 && offsetof(StoreFile, next_deadline) == 264);
-static_assert(offsetof(StoreFile, strings_writer) == 320);
+static_assert(offsetof(StoreFile, strings_writer) == 320 && offsetof(StoreFile, durability) == 384);
 
 }  // namespace shmq::format

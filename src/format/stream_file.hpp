@@ -172,6 +172,7 @@ struct alignas(page_bytes) StreamHeader {
   Shared<std::uint64_t> added_offset;  // From positions to "entries added". Likewise; anyone.
 
   TokenDirectory tokens;
+  LogDurability durability;
 
   alignas(512) ListHeader list;
 
@@ -187,7 +188,8 @@ static_assert(offsetof(StreamHeader, seat_limit) == 108 && offsetof(StreamHeader
 static_assert(offsetof(StreamHeader, deadline) == 112 && offsetof(StreamHeader, admission) == 120);
 static_assert(offsetof(StreamHeader, extents_end) == 192);
 static_assert(offsetof(StreamHeader, file_size) == 200 && offsetof(StreamHeader, groups) == 1024);
-static_assert(offsetof(StreamHeader, max_deleted) == 208);
+static_assert(offsetof(StreamHeader, max_deleted) == 208 &&
+              offsetof(StreamHeader, durability) == 384);
 static_assert(offsetof(StreamHeader, added_offset) == 224 && offsetof(StreamHeader, tokens) == 256);
 static_assert(offsetof(StreamHeader, list) == 512);
 static_assert(offsetof(StreamHeader, name) == 2048 && sizeof(StreamHeader) == 4096);

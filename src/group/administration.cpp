@@ -5,6 +5,7 @@
 #include "group/ledger.hpp"
 #include "group/progress.hpp"
 #include "log/follower.hpp"
+#include "log/sync.hpp"
 #include "log/wait_list.hpp"
 #include "os/failure.hpp"
 
@@ -13,11 +14,6 @@ namespace {
 
 using format::GroupBlock;
 using format::page_bytes;
-
-// Skips zero, and always changes parity.
-format::Epoch next_epoch(format::Epoch epoch) {
-  return epoch == format::EpochBits::max ? 2 : epoch + 1;
-}
 
 GroupIndex free_index(const log::Log& log) {
   for (GroupIndex index = 0; index < limits::groups_per_stream; ++index) {
@@ -61,17 +57,23 @@ void back_cells_from(log::Log& log, GroupIndex index, Position position) {
 // Begins a new epoch at the bookmark. False if the cursor has changed since it was read.
 bool set_cursor(GroupBlock& block, const Cursor& cursor, const log::Bookmark& bookmark,
                 std::optional<std::uint64_t> entries_read) {
-  const format::Epoch epoch = next_epoch(cursor.epoch);
-  block.delivered[epoch & 1].store(format::to_pair(bookmark.after));
-  block.read_offset[epoch & 1].store(
-      entries_read ? *entries_read - bookmark.place.position : format::no_read_offset, relaxed);
-  block.after[epoch & 1].ms.store(bookmark.after.ms, release);  // SYNC(cursor): all three.
-  block.after[epoch & 1].seq.store(bookmark.after.seq, release);
-  return block.cursor.replace(cursor.encode(),
-                              Cursor{bookmark.place.position, 0, 0, epoch}.encode());
+  const Position position = bookmark.place.position;
+  return start_epoch(block, cursor,
+                     {next_epoch(cursor.epoch), position, bookmark.after, bookmark.after,
+                      entries_read ? *entries_read - position : format::no_read_offset});
 }
 
 }  // namespace
+
+bool start_epoch(GroupBlock& block, const Cursor& cursor, const EpochStart& start) {
+  const unsigned parity = start.epoch & 1;  // SYNC(cursor) publishes all that is stored for it.
+  block.origin[parity].store({start.position, start.epoch});
+  block.delivered[parity].store(format::to_pair(start.delivered));
+  block.read_offset[parity].store(start.read_offset, relaxed);
+  block.after[parity].ms.store(start.after.ms, release);
+  block.after[parity].seq.store(start.after.seq, release);
+  return block.cursor.replace(cursor.encode(), Cursor{start.position, 0, 0, start.epoch}.encode());
+}
 
 std::optional<View> find_group(log::Log& log, std::string_view name) {
   for (GroupIndex index = 0; index < limits::groups_per_stream; ++index) {
@@ -106,6 +108,7 @@ Creation create_group(log::Log& log, std::string_view name, const Placement& pla
 
   const GroupIndex index = free_index(log);
   format::GroupEntry& entry = log.header().groups[index];
+  if (entry.block.load(relaxed) != 0) log::sync_front(log);  // D4: its last group must stay gone.
   GroupBlock& block = prepare_block(log, entry);
   const log::Bookmark bookmark = log::resolve(log, placement.start);
   back_cells_from(log, index, bookmark.place.position);
@@ -114,6 +117,7 @@ Creation create_group(log::Log& log, std::string_view name, const Placement& pla
   // Only a consumer that was paused across the last group's destruction can make this repeat.
   while (!set_cursor(block, read_cursor(log, block), bookmark, placement.entries_read)) {
   }
+  log::sync_all(log);  // D4
   const std::uint64_t state = entry.state.load(seq_cst);
   entry.state.store((state + 2) | format::group_is_live, seq_cst);  // The commit. SYNC(group).
 
@@ -131,6 +135,7 @@ void move_group(const View& group, const Placement& placement) {
   log::Log& log = group.log();
   const auto lock = log.lock();
   group.check();
+  log::sync_all(log);  // Recovery will no longer look behind the new place for lost stamps.
   log::Bookmark bookmark = log::resolve(log, start);
   back_cells_from(log, group.index(), bookmark.place.position);
   for (;;) {

@@ -18,6 +18,22 @@ std::optional<View> find_group(log::Log& log, std::string_view name);
 /// Ordered.
 std::vector<std::string> group_names(log::Log& log);
 
+/// Skips zero, and always changes parity.
+constexpr format::Epoch next_epoch(format::Epoch epoch) noexcept {
+  return epoch == format::EpochBits::max ? 2 : epoch + 1;
+}
+
+/// Where a group is put. The epoch has the other parity than the cursor's.
+struct EpochStart {
+  format::Epoch epoch = 0;
+  Position position = 0;
+  Id after;
+  Id delivered;
+  std::uint64_t read_offset = format::no_read_offset;
+};
+/// For the holder of the lock. False if the cursor has changed since it was read.
+bool start_epoch(format::GroupBlock& block, const Cursor& cursor, const EpochStart& start);
+
 struct Placement {
   Start start;
   std::optional<std::uint64_t> entries_read{};

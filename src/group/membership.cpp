@@ -2,6 +2,7 @@
 
 #include "group/pending_scan.hpp"
 #include "group/progress.hpp"
+#include "log/sync.hpp"
 #include "log/wait_list.hpp"
 #include "os/failure.hpp"
 
@@ -61,6 +62,8 @@ void finish_leaving(const View& group, Owner owner) {
   fail_reads_under_way(group);
   const std::uint64_t count = fail_claims_under_way(group, owner, releases);
   if (releases) group.block().releases.fetch_add(1, seq_cst);  // SYNC(release)
+
+  log::sync_all(group.log());  // D5
 
   // The first to finish leaves its count for the deleter, whose own may be cut short by the commit.
   const std::uint64_t generation = format::OwnerGeneration::get(owner);

@@ -2,6 +2,7 @@
 
 #include "group/ledger.hpp"
 #include "group/progress.hpp"
+#include "group/recovery.hpp"
 #include "group/removal.hpp"
 #include "group/roster.hpp"
 #include "log/length.hpp"
@@ -56,6 +57,8 @@ class Groups final : public log::Holders {
     });
     return text;
   }
+
+  void recover(log::Log& log, log::Past past) const override { recover_groups(log, past); }
 
   void before_retiring(const log::Segment& segment) const override {
     for_each_group(segment.log(), [&](const View& group) { note_grant_in(group, segment); });

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <span>
 
+#include "log/sync.hpp"
 #include "os/failure.hpp"
 
 namespace shmq::group {
@@ -163,6 +164,7 @@ Admission admit_consumer(const View& group, std::string_view name, bool held) {
       table_full = !owner;
       if (table_full) continue;
       candidate.emplace(group, *owner, name);
+      log::sync_all(group.log());  // D4
     }
     const std::uint64_t admitted =
         format::RosterVersion::put(format::RosterVersion::get(roster) + 1) | candidate->owner();

@@ -4,6 +4,7 @@
 
 #include "format/fields.hpp"
 #include "log/settings.hpp"
+#include "log/sync.hpp"
 #include "log/trim.hpp"
 #include "log/wait.hpp"
 #include "log/wait_list.hpp"
@@ -157,6 +158,7 @@ template <class Attempt>
 Outcome add_with(Log& log, const AddOptions& options, Attempt attempt) {
   const std::uint64_t now_ms = os::wall_ms();
   log.check_usable(now_ms);
+  check_syncs(log);
   Outcome outcome = attempt_with_space(log, attempt, now_ms);
   if (outcome.error == Errc::full) [[unlikely]]
     outcome = retry_for_room(log, options, attempt);
@@ -169,12 +171,14 @@ Outcome add_with(Log& log, const AddOptions& options, Attempt attempt) {
                                           std::uint32_t bytes, const AddOptions& options) {
   const auto count = static_cast<std::uint32_t>(messages.size());
   if (const Outcome chosen = check_chosen_id(log, count, options); !chosen.ok()) return chosen;
-  return add_with(log, options, [&](std::uint64_t now_ms) {
+  const Outcome outcome = add_with(log, options, [&](std::uint64_t now_ms) {
     Draft draft(log, count, bytes);
     if (!draft.place()) return Outcome{{}, Errc::full};
     fill(draft.segment(), draft.plot(), messages);
     return draft.commit(options, now_ms);
   });
+  if (outcome.ok()) make_add_durable(log, options);
+  return outcome;
 }
 
 // Stands in an Outcome for an add that had no need to be made.
@@ -220,9 +224,9 @@ Outcome append_with_note(Log& log, std::span<const Message> messages, const AddO
         return turn.plan_add(producer, token, note);
       });
   format::TokenDirectory& tokens = log.header().tokens;  // Its counts are only for show.
-  if (outcome.ok()) tokens.added.fetch_add(1, relaxed);
-  if (outcome.error != needless) return outcome;
-  tokens.repeated.fetch_add(1, relaxed);
+  if (!outcome.ok() && outcome.error != needless) return outcome;
+  (outcome.ok() ? tokens.added : tokens.repeated).fetch_add(1, relaxed);
+  make_add_durable(log, options);  // The first add's maker may have died before its sync.
   return {outcome.id};
 }
 
@@ -261,6 +265,8 @@ template <class Messages>
     return append_with_token(log, messages, options);
   }
   const std::uint32_t bytes = measure(log, messages);
+  if (log.is_durable()) [[unlikely]]
+    return append_by_draft(log, messages, bytes, options);
   Id id;
   const Errc error = append_in_tail(log, messages, bytes, id, options);
   if (error == segment_ended) [[unlikely]]
@@ -314,6 +320,10 @@ Outcome commit(Draft& draft, const AddOptions& options) {
   if (const Outcome chosen = check_chosen_id(draft.log(), 1, options); !chosen.ok()) return chosen;
   return add_with(draft.log(), options,
                   [&](std::uint64_t now_ms) { return draft.commit(options, now_ms); });
+}
+
+void make_add_durable(Log& log, const AddOptions& options) {
+  make_durable(log, has_cap(options) ? Change::other : Change::entries);
 }
 
 void fail_add(Log& log, const Outcome& outcome) {

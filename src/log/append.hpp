@@ -21,8 +21,9 @@ Outcome append_once(Log& log, const Message& message, const AddOptions& options,
 /// A placed draft of one raw record, or nothing if the stream is full.
 std::optional<Draft> reserve(Log& log, std::size_t size, const AddOptions& options);
 
-/// Commits a draft from reserve().
+/// Commits a draft from reserve(). The caller lets go of it, and then makes it durable.
 Outcome commit(Draft& draft, const AddOptions& options);
+void make_add_durable(Log& log, const AddOptions& options);
 
 /// Throws the Error for a failed outcome.
 [[noreturn]] void fail_add(Log& log, const Outcome& outcome);

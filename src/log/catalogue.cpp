@@ -5,10 +5,15 @@
 #include <boost/algorithm/hex.hpp>
 #include <boost/uuid/name_generator_sha1.hpp>
 
+#include "log/checksum.hpp"
 #include "log/claim.hpp"
+#include "log/recovery.hpp"
 #include "log/settings.hpp"
+#include "log/sync.hpp"
 #include "log/wait_list.hpp"
+#include "os/disk.hpp"
 #include "os/failure.hpp"
+#include "peers/syncing.hpp"
 
 namespace shmq::log {
 namespace {
@@ -84,11 +89,13 @@ void finish_destruction(Log& log) {
   log.header().deleted.store(1, seq_cst);  // SYNC(wake)
   wake_everyone(log);
   os::after_commit([&] {
+    sync_front(log);  // Or recovery would take what follows for damage.
     // Idle handles keep the file mapped, and should not keep its memory.
     retire_all(log);
     free_all_idle_slots(log);
   });
   unlink_file(log.peer().directory(), log.file_name(), log.inode());
+  if (log.is_durable()) os::sync(log.peer().directory());
 }
 
 // Nobody else can see the file yet, so every store is relaxed.
@@ -134,6 +141,7 @@ std::unique_ptr<Log> open_log_file(peers::Peer& peer, const Family& family,
     os::fail(Errc::foreign_file, os::quote(file->path()) + " holds " + log->title() +
                                      ", so it has been renamed or copied; undo that");
   }
+  if (log->needs_recovery() && !recover(*log)) return nullptr;
   if (!is_destroyed(*log)) return log;
   finish_destruction(*log);
   return nullptr;
@@ -174,7 +182,15 @@ void create_log(peers::Peer& peer, FileKind kind, std::string_view name,
           ? format::setting_chosen | *options.capacity
           : std::clamp(directory.file_system_bytes() / 4, limits::min_capacity, default_capacity),
       options.policy ? format::setting_chosen | static_cast<std::uint8_t>(*options.policy) : 0);
+  const bool durable = peer.is_durable() && format::is_key(kind);
+  if (durable) {
+    front.header.durability.session.store(peer.session(), relaxed);
+    reinterpret_cast<format::SegmentHeader*>(&front + 1)->checksum =
+        segment_checksum(front.header.identity.file, 1, 0, Id::min());
+    os::sync(file);
+  }
   directory.link(file, file_name);
+  if (durable && peers::sync_policy(peer).mode == SyncPolicy::Mode::always) os::sync(directory);
 }
 
 std::vector<std::string> log_files(peers::Peer& peer, FileKind kind) {
@@ -237,7 +253,9 @@ bool remove_log_file(peers::Peer& peer, FileKind kind, std::string_view name) {
 
 bool unlink_log_file(peers::Peer& peer, const std::string& file_name) {
   const auto file = peer.directory().open(file_name);
-  return file && unlink_file(peer.directory(), file_name, file->status().inode);
+  const bool removed = file && unlink_file(peer.directory(), file_name, file->status().inode);
+  if (removed && peer.is_durable()) os::sync(peer.directory());
+  return removed;
 }
 
 }  // namespace shmq::log

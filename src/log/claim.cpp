@@ -4,7 +4,9 @@
 #include <bit>
 
 #include "log/column.hpp"
+#include "log/deletion.hpp"
 #include "log/settings.hpp"
+#include "log/sync.hpp"
 #include "os/failure.hpp"
 
 namespace shmq::log {
@@ -19,21 +21,6 @@ using format::SlotState;
 // Outside a claim, a slot's sizes are only hints for choosing among slots.
 std::uint32_t room_of(const Slot& slot) { return slot.room.load(relaxed); }
 SlotState state_of(const Slot& slot) { return slot_state(slot.word.low.load(relaxed)); }
-
-struct Extent {
-  std::uint64_t offset = 0;
-  std::uint32_t size = 0;  // Zero if the slot has none yet.
-};
-
-Extent extent_of(const Log& log, const Slot& slot) {
-  const std::uint64_t word = slot.extent.load(relaxed);  // Set once; SYNC(claim) orders it.
-  if (word == 0) return {};
-  const std::uint64_t size = std::uint64_t{1} << format::ExtentLog2::get(word);
-  if (size < format::min_segment_bytes || size > format::max_segment_bytes) {
-    log.fail_corrupt("a segment has an impossible size");
-  }
-  return {format::ExtentPage::get(word) * format::page_bytes, static_cast<std::uint32_t>(size)};
-}
 
 std::optional<peers::PeerId> pinner_of(Log& log, Pair idle) {
   const Sequence last = format::SlotSequenceBits::get(idle.low);
@@ -150,7 +137,18 @@ std::optional<Claim> claim_backed(Log& log, Suits suits, std::uint32_t& passed_o
 
 }  // namespace
 
+Extent extent_of(const Log& log, const Slot& slot) {
+  const std::uint64_t word = slot.extent.load(relaxed);  // Set once; SYNC(claim) orders it.
+  if (word == 0) return {};
+  const std::uint64_t size = std::uint64_t{1} << format::ExtentLog2::get(word);
+  if (size < format::min_segment_bytes || size > format::max_segment_bytes) {
+    log.fail_corrupt("a segment has an impossible size");
+  }
+  return {format::ExtentPage::get(word) * format::page_bytes, static_cast<std::uint32_t>(size)};
+}
+
 std::optional<Claim> Claim::take(Log& log, std::uint32_t slot, Pair seen) {
+  if (slot_state(seen.low) == SlotState::idle && seen.low != 0) sync_front(log, slot);  // D2
   const Pair ours{slot_word(SlotState::claimed, 0), log.peer().id()};
   // SYNC(claim): follows everything that the last claimer did.
   if (!log.front().slots[slot].word.replace(seen, ours)) return std::nullopt;
@@ -201,6 +199,7 @@ void Claim::free_pages() {
       free_columns(*log_, slot_, extent.size);
       log_->punch(extent.offset, extent.size);
     }
+    slot.deletions.store(0, relaxed);
     slot.room.store(0, relaxed);
   } catch (const std::exception&) {
     slot.word.replace(word_, {word_.low, format::dead_peer});  // SYNC(claim). Not fit for reuse.
@@ -231,6 +230,7 @@ Claim claim_fresh(Log& log, std::uint32_t bytes) {
       const std::uint32_t extent = extent_of(log, table[*index]).size;
       if (room_of(table[*index]) != 0 || (extent != 0 && extent < bytes)) continue;  // Overtaken.
       claim->back(bytes);
+      if (extent != 0) sync_all(log);  // D3: the hole that was punched there.
       return std::move(*claim);
     }
   }
@@ -254,6 +254,8 @@ Claim claim_segment(const Tail& tail, const Usage& usage, std::uint32_t planned,
             worth_keeping);
     }
     blank_columns(claim->segment());
+    blank_bitmap(claim->segment());
+    sync_all(log);  // D3
     return std::move(*claim);
   }
   const Held held = sweep(log, idle_budget(log, usage.live_bytes + planned, 0), worth_keeping);

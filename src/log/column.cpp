@@ -16,10 +16,6 @@ bool group_exists(const Log& log, GroupIndex group) {
          0;  // SYNC(group)
 }
 
-std::uint64_t column_extent(std::uint32_t extent_bytes) {
-  return format::round_up(column_bytes(extent_bytes, format::max_cells(extent_bytes)), page_bytes);
-}
-
 // The whole extent goes, since a peer may have died between backing pages and counting them.
 void free_column(Log& log, format::Shared<std::uint64_t>& word, std::uint32_t extent_bytes) {
   const std::uint64_t page = ColumnPage::get(word.load(relaxed));  // The claim makes it ours.

@@ -51,6 +51,12 @@ class Column {
   std::uint32_t size_ = 0;
 };
 
+/// The file offsets that a column takes beside a segment with an extent of this size.
+inline std::uint64_t column_extent(std::uint32_t extent_bytes) noexcept {
+  return format::round_up(format::column_bytes(extent_bytes, format::max_cells(extent_bytes)),
+                          format::page_bytes);
+}
+
 /// Makes sure that a group has at least `cells` cells beside this pinned or claimed segment.
 Column back_column(const Segment& segment, GroupIndex group, std::uint32_t cells);
 

@@ -72,6 +72,21 @@ std::uint32_t skip_deleted_back(const Segment& segment, std::uint32_t index) {
   return index;
 }
 
+// The log is the caller's alone, so every access is relaxed.
+void recount_deletions(const Segment& segment, std::uint32_t count) {
+  std::uint32_t deleted = 0;
+  for (std::uint32_t index = 0; index < bitmap_bits(segment); index += 64) {
+    format::BitmapWord& word = segment.bitmap()[index / 64];
+    const std::uint64_t bits = word.load(relaxed);
+    const std::uint32_t real = count - std::min(count, index);
+    const std::uint64_t kept = real >= 64 ? bits : bits & ((std::uint64_t{1} << real) - 1);
+    if (kept != bits) word.store(kept, relaxed);
+    deleted += static_cast<std::uint32_t>(std::popcount(kept));
+  }
+  segment.slot().deletions.store(deleted, relaxed);
+  if (deleted != 0) segment.log().header().holes_end.raise(segment.first() + count);
+}
+
 void blank_bitmap(const Segment& segment) noexcept {
   if (!segment.may_have_deletions()) return;
   std::memset(static_cast<void*>(segment.bitmap()), 0, bitmap_bits(segment) / 8);

@@ -28,6 +28,8 @@ std::uint32_t skip_deleted(const Segment& segment, std::uint32_t index);
 /// The lowest index from which all up to this one are deleted.
 std::uint32_t skip_deleted_back(const Segment& segment, std::uint32_t index);
 
+/// For recovery: clears the bits from `count` up, and makes the slot's summary exact.
+void recount_deletions(const Segment& segment, std::uint32_t count);
 /// For a claimed segment.
 void blank_bitmap(const Segment& segment) noexcept;
 

@@ -148,6 +148,8 @@ Outcome Draft::commit_by_seal(const AddOptions& options, std::uint64_t now_ms, G
   const Tail tail = find_tail(pin);
   if (const Errc error = prepare_seal(tail); error != Errc{}) return {{}, error};
 
+  const std::uint64_t content =
+      log().is_durable() ? digest_records(segment_, plot_.offset, plot_.count) : 0;
   // From here to the CAS is short, so that busy writers in the tail cannot starve this one.
   const End end = tail.segment.find_end();
   if (end.link != format::link_empty) return try_again;
@@ -155,6 +157,7 @@ Outcome Draft::commit_by_seal(const AddOptions& options, std::uint64_t now_ms, G
   Outcome outcome{end.id};
   outcome.error = stamp(segment_, plot_, 0, outcome.id, options, now_ms);
   if (!outcome.ok()) return outcome;
+  if (log().is_durable()) sign(segment_, plot_.offset, content, tail.segment.first() + end.count);
   if (!seal({tail.segment, end}, *claim_, segment_, end.id)) return try_again;
   plot_.offset = 0;
   return outcome;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "log/sync.hpp"
 #include "os/failure.hpp"
 
 namespace shmq::log {
@@ -32,9 +33,14 @@ Log::Log(peers::Peer& peer, const Holders& holders, const os::File& file, std::s
       events_(header().identity.kind == format::FileKind::stream ? peer.shared().key_events
                                                                  : no_events),
       serial_(logs_opened.fetch_add(1, relaxed) + 1),  // Only unique.
+      is_durable_(peer.is_durable() && format::is_key(header().identity.kind)),
       next_check_(next_check_time()),
-      file_name_(std::move(file_name)) {
-  const std::uint64_t promised = header().file_size.load(seq_cst);  // SYNC(file size)
+      file_name_(std::move(file_name)),
+      path_(file.path()) {
+  format::LogDurability& marks = header().durability;
+  // SYNC(file size)
+  const std::uint64_t promised =
+      (needs_recovery() ? marks.synced_size : header().file_size).load(seq_cst);
   const os::FileStatus status = file.status();
   if (status.size < promised) fail_corrupt("it is cut short");
   inode_ = status.inode;
@@ -45,9 +51,12 @@ Log::Log(peers::Peer& peer, const Holders& holders, const os::File& file, std::s
   const std::size_t name_size = header().name_size;
   if (name_size > limits::stream_name_bytes) fail_corrupt("its name is too long");
   name_.assign(header().name, name_size);
+  // A copy from a disk. What is added in memory has no checksums.
+  if (!is_durable_ && marks.session.load(relaxed) != 0) marks.session.store(0, relaxed);
 }
 
 Log::~Log() {
+  sync_if_dirty(*this);
   for (unsigned zone = 1; zone < format::zone_count; ++zone) delete zones_[zone].load(relaxed);
 }
 
@@ -143,6 +152,7 @@ void Log::check_present() {
   const os::Instant next = next_check_time();
   if (!is_linked()) fail_gone();
   next_check_.store(next, relaxed);
+  sync_if_overdue(*this);
   // Not for an inbox: chores publish, and the caller may be in the middle of that.
   if (format::is_key(header().identity.kind) && peer_.chores() != nullptr &&
       peer_.chores()->tend()) {
@@ -171,7 +181,7 @@ void Log::fail_gone() const {
 }
 
 void Log::fail_corrupt(const char* fault) const {
-  format::fail_corrupt(peer_.directory().path() / file_name_, header().identity.kind, fault);
+  format::fail_corrupt(path_, header().identity.kind, fault);
 }
 
 void Log::fail_deleted() const {

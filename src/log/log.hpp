@@ -31,6 +31,12 @@ using format::Sequence;
 class Log;
 class Segment;
 
+/// What a log has been through that is being recovered.
+enum class Past : std::uint8_t {
+  power_loss,  ///< Or a clean reboot, which cannot be told from one.
+  memory,      ///< It has been copied to the disk from a store in memory.
+};
+
 /// Those whose unfinished work keeps a segment from being recycled: the consumer groups.
 class Holders {
  public:
@@ -40,6 +46,8 @@ class Holders {
   [[nodiscard]] virtual bool have_pending(const Segment& segment) const = 0;
   /// Who holds it and what would free it, for the "full" error.
   [[nodiscard]] virtual std::string explain(const Segment& segment) const = 0;
+  /// Brings their cells into line with the entries that have survived: see recovery.hpp.
+  virtual void recover(Log& /*log*/, Past /*past*/) const {}
   /// The last chance to read a sealed segment, which may yet stay.
   virtual void before_retiring(const Segment& /*segment*/) const {}
   /// The last chance to read the log, which may yet stay.
@@ -68,6 +76,13 @@ class Log {
   [[nodiscard]] std::uint64_t serial() const noexcept { return serial_; }
   /// For messages: `stream "orders"`.
   [[nodiscard]] std::string title() const;
+  /// Whether it is a key of a store on a disk.
+  [[nodiscard]] bool is_durable() const noexcept { return is_durable_; }
+  [[nodiscard]] bool needs_recovery() const noexcept {
+    return is_durable_ &&
+           header().durability.session.load(seq_cst) != peer_.session();  // SYNC(session)
+  }
+
   [[nodiscard]] format::StreamFront& front() const noexcept { return *front_; }
   [[nodiscard]] format::StreamHeader& header() const noexcept { return front_->header; }
 
@@ -148,6 +163,8 @@ class Log {
   /// Waits for the administration lock.
   [[nodiscard]] std::unique_ptr<os::ByteLock> lock() const;
   [[nodiscard]] const std::string& file_name() const noexcept { return file_name_; }
+  [[nodiscard]] const std::string& path() const noexcept { return path_; }
+  [[nodiscard]] os::File reopen() const;
   [[nodiscard]] os::Inode inode() const noexcept { return inode_; }
 
   [[noreturn]] void fail_corrupt(const char* fault) const;
@@ -158,7 +175,6 @@ class Log {
   [[nodiscard]] bool settle_deadline() const noexcept;
   [[gnu::cold]] void publish_event(const char* event) const noexcept;
   void check_present();
-  [[nodiscard]] os::File reopen() const;
   [[noreturn]] void fail_gone() const;
 
   peers::Peer& peer_;
@@ -167,12 +183,14 @@ class Log {
   format::StreamFront* front_;
   const format::Shared<std::uint32_t>& events_;
   std::uint64_t serial_;
+  bool is_durable_;
   std::array<std::atomic<const os::Mapping*>, format::zone_count> zones_{};
   std::atomic<std::uint64_t> known_size_{0};
   std::atomic<os::Instant> next_check_;
   std::atomic<std::uint64_t> checked_ms_{0};
   os::Inode inode_;
   std::string file_name_;
+  std::string path_;
   std::string name_;
 };
 

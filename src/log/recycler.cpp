@@ -2,6 +2,7 @@
 
 #include "log/length.hpp"
 #include "log/settings.hpp"
+#include "log/sync.hpp"
 #include "log/tokens.hpp"
 
 namespace shmq::log {
@@ -52,10 +53,15 @@ std::optional<Verdict> judge(Log& log, SegmentRef ref, Reason reason) {
   return Verdict{ref, word, end == segment->first() ? 0 : end};
 }
 
-bool retire(Log& log, const Verdict& verdict) {
+bool retire_unsynced(Log& log, const Verdict& verdict) {
   // The commit. SYNC(pin): precedes the look through the seats. SYNC(fence).
   return log.front().slots[verdict.ref.slot].word.replace(
       verdict.word, {slot_word(SlotState::idle, verdict.ref.sequence), 0});
+}
+
+bool retire(Log& log, const Verdict& verdict) {
+  if (log.is_durable() && is_live(log, verdict.ref)) sync_all(log);  // D1
+  return retire_unsynced(log, verdict);
 }
 
 // True if the set of segments or the reasons for keeping them have changed, by our hand or not.
@@ -143,7 +149,7 @@ void retire_all(Log& log) {
   for_each_sealed(log, tail_ref(log).sequence, [&](const Sealed& sealed) {
     const format::Pair word{slot_word(SlotState::live, sealed.ref.sequence),
                             sealed.slot->word.high.load(seq_cst)};  // SYNC(fence)
-    retire(log, {sealed.ref, word, 0});
+    retire_unsynced(log, {sealed.ref, word, 0});
   });
 }
 

@@ -1,7 +1,8 @@
 #include "log/seal.hpp"
 
-#include "log/deletion.hpp"
+#include "log/checksum.hpp"
 #include "log/length.hpp"
+#include "log/sync.hpp"
 #include "log/wait_list.hpp"
 #include "log/walker.hpp"
 #include "os/failure.hpp"
@@ -36,13 +37,16 @@ Segment begin_segment(const Claim& claim, format::Link first) {
   segment.header().taken.store(format::Progress{0, format::first_link}.encode(), relaxed);
   segment.header().indexed.store(0, relaxed);
   segment.link(format::first_link).store(first, relaxed);
-  blank_bitmap(segment);
   return segment;
 }
 
 bool seal(const Tail& tail, Claim& claim, const Segment& next, Id base) {
   next.slot().first.store(tail.position(), release);  // SYNC(reuse)
   next.header().base = base;
+  if (next.log().is_durable()) {
+    next.header().checksum = segment_checksum(
+        next.log().header().identity.file, tail.segment.ref().sequence + 1, tail.position(), base);
+  }
   const format::Link link = format::link_sealed(claim.slot());
   // The commit. SYNC(commit): publishes the segment and its records. SYNC(wake).
   if (!tail.segment.link(tail.end.link_offset).replace(format::link_empty, link, seq_cst)) {
@@ -75,6 +79,7 @@ Position rebase(Log& log, Id id) {
     } else if (!claim) {
       claim = claim_small_segment(log);  // By R3 the tail is then read again.
     } else {
+      if (id < tail.end.id) sync_all(log);  // Segments with higher IDs must not come back.
       const Segment next = begin_segment(*claim, format::link_empty);
       claim->offer_as(tail.segment.ref().sequence + 1);
       if (!seal(tail, *claim, next, blocked ? tail.end.id : id)) continue;

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "log/recycler.hpp"
+#include "log/sync.hpp"
 #include "log/wait_list.hpp"
 #include "os/failure.hpp"
 
@@ -28,8 +29,10 @@ void after_policy_change(Log& log) {
 
 void adopt_capacity(Log& log, std::uint64_t bytes) {
   // A chosen value is numerically above every default, so one raise covers both rules.
-  log.header().capacity.raise(setting_chosen | bytes);  // SYNC(wake)
+  if (log.header().capacity.raise(setting_chosen | bytes) >= (setting_chosen | bytes))
+    return;  // SYNC(wake)
   announce_room(log);
+  make_durable(log);
 }
 
 void adopt_policy(Log& log, Policy wanted) {
@@ -37,6 +40,7 @@ void adopt_policy(Log& log, Policy wanted) {
   if ((word & setting_chosen) == 0 &&
       log.header().policy.compare_exchange(word, chosen(wanted), seq_cst)) {
     after_policy_change(log);
+    make_durable(log);
   } else if (word != chosen(wanted)) {
     os::fail(Errc::invalid_argument, log.title() + " has the policy " + name_of(policy(log)) +
                                          ", not " + name_of(wanted) +

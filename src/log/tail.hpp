@@ -7,6 +7,7 @@
 
 #include <shmq/options.hpp>
 
+#include "log/checksum.hpp"
 #include "log/ring.hpp"
 #include "log/wait_list.hpp"
 
@@ -166,6 +167,10 @@ struct LastAdd {
            last.segment.ref().sequence == segment.ref().sequence;
   };
   bool guess = gate == nullptr && is_last_segment() && last.link_offset == plot.offset;
+  const bool durable = segment.log().is_durable();
+  std::uint64_t content = 0;
+  if (durable) [[unlikely]]
+    content = digest_records(segment, plot.offset, plot.count);
   for (;; guess = false) {
     const End end =
         guess ? End{last.count, last.link_offset, format::link_empty, {last.id.ms, last.id.seq}}
@@ -182,6 +187,8 @@ struct LastAdd {
       if (guess) continue;
       return error;
     }
+    if (durable) [[unlikely]]
+      sign(segment, plot.offset, content, segment.first() + end.count);
     // SYNC(commit): publishes the records. SYNC(wake).
     if (segment.link(end.link_offset).replace(format::link_empty, plot.offset, seq_cst))
         [[likely]] {

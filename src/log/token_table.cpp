@@ -1,5 +1,7 @@
 #include "log/token_table.hpp"
 
+#include "log/ring.hpp"
+#include "log/sync.hpp"
 #include "os/failure.hpp"
 
 namespace shmq::log {
@@ -109,6 +111,7 @@ void TokenTable::add_level(std::uint32_t number) const {
   if (word.load(seq_cst) == 0) word.replace(0, log_.allocate_extent(level_bytes(number)), seq_cst);
   log_.back(word.load(seq_cst) / format::page_bytes * format::page_bytes, level_bytes(number));
   word.fetch_or(format::level_is_backed, seq_cst);
+  sync_all(log_);  // Before any note names it.
 }
 
 void TokenTable::apply(const format::TokenNote& note, Position position, Id id) const {
@@ -129,6 +132,23 @@ void TokenTable::apply(const format::TokenNote& note, Position position, Id id) 
   write_key(row, note.token, life, position);
   write_field(row.first, id.ms, position);
   write_field(row.second, id.seq, position);
+}
+
+void TokenTable::forget_from(Position end) const {
+  format::TokenDirectory& tokens = log_.header().tokens;  // The caller's alone, so relaxed.
+  for (std::uint32_t number = 0; number < format::token_levels; ++number) {
+    for (TokenRow& row : level(number)) {
+      const std::array fields{&row.key_low, &row.key_high, &row.life,
+                              &row.tally,   &row.first,    &row.second};
+      const auto is_lost = [end](const format::SharedPair* field) {
+        return field->high.load(relaxed) > end;
+      };
+      if (std::ranges::none_of(fields, is_lost)) continue;
+      for (format::SharedPair* field : fields) field->store({});
+    }
+  }
+  tokens.applied.store(0, relaxed);
+  if (!level(0).empty()) tokens.last_segment.raise(tail_ref(log_).sequence);
 }
 
 }  // namespace shmq::log

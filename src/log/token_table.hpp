@@ -30,6 +30,10 @@ class TokenTable {
   /// For the record at `position`, whose batch ends with `id`.
   void apply(const format::TokenNote& note, Position position, Id id) const;
 
+  /// For recovery: drops what the lost records from `end` up have written, and has the notes that
+  /// remain applied again.
+  void forget_from(Position end) const;
+
  private:
   template <class Test>
   std::optional<Row> probe(format::Digest key, Test test) const;

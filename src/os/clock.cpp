@@ -1,5 +1,7 @@
 #include "os/clock.hpp"
 
+#include <sched.h>
+
 #include <algorithm>
 #include <ctime>
 
@@ -54,6 +56,8 @@ Instant instant_after(std::uint64_t ms) noexcept {
 }
 
 Instant coarse_now() noexcept { return Instant(read_clock(CLOCK_MONOTONIC_COARSE)); }
+
+void yield() noexcept { ::sched_yield(); }
 
 void sleep_for(std::chrono::microseconds duration) noexcept {
   const timespec time = to_timespec(duration);

@@ -29,6 +29,9 @@ inline timespec to_timespec(std::chrono::nanoseconds time) noexcept {
 /// May return early.
 void sleep_for(std::chrono::microseconds duration) noexcept;
 
+/// Lets any other thread that can run have the processor.
+void yield() noexcept;
+
 /// One beat of a polling loop.
 inline void relax() noexcept {
 #if defined(__x86_64__)

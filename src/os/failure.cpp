@@ -36,6 +36,7 @@ class Category final : public std::error_category {
       case Errc::not_an_integer: return "the value is not an integer";
       case Errc::overflow: return "the increment would overflow";
       case Errc::name_in_use: return "a running worker has that name";
+      case Errc::sync_failed: return "a sync to the disk has failed";
     }
     // clang-format on
     return "unknown error";

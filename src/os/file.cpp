@@ -72,11 +72,13 @@ bool File::is_locked(std::uint64_t byte) const { return blocks(F_RDLCK, byte); }
 
 bool File::has_any_lock(std::uint64_t byte) const { return blocks(F_WRLCK, byte); }
 
-bool File::blocks(short lock_type, std::uint64_t byte) const {
+bool File::is_locked_from(std::uint64_t byte) const { return blocks(F_RDLCK, byte, 0); }
+
+bool File::blocks(short lock_type, std::uint64_t byte, unsigned length) const {
   struct flock lock {};
   lock.l_type = lock_type;
   lock.l_start = static_cast<off_t>(byte);
-  lock.l_len = 1;
+  lock.l_len = length;
   if (::fcntl(descriptor_, F_OFD_GETLK, &lock) != 0) fail_system(errno, "test a lock on", path_);
   return lock.l_type != F_UNLCK;
 }

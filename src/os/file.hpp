@@ -55,11 +55,13 @@ class File {
 
   /// Whether a sole ByteLock on this byte is held, by this process or another.
   [[nodiscard]] bool is_locked(std::uint64_t byte) const;
-  /// The same for shared ones too.
+  /// The same for this byte or any above.
+  [[nodiscard]] bool is_locked_from(std::uint64_t byte) const;
+  /// Whether any ByteLock on this byte is held, sole or shared.
   [[nodiscard]] bool has_any_lock(std::uint64_t byte) const;
 
  private:
-  [[nodiscard]] bool blocks(short lock_type, std::uint64_t byte) const;
+  [[nodiscard]] bool blocks(short lock_type, std::uint64_t byte, unsigned length = 1) const;
   void allocate(int mode, std::uint64_t offset, std::uint64_t size) const;
 
   int descriptor_;

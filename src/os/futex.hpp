@@ -15,4 +15,6 @@ void futex_wait(const std::atomic<std::uint32_t>& word, std::uint32_t expected,
 /// Whether a thread was asleep on `word`. One that is stopped or dead is not.
 bool futex_wake(const std::atomic<std::uint32_t>& word) noexcept;
 
+void futex_wake_all(const std::atomic<std::uint32_t>& word) noexcept;
+
 }  // namespace shmq::os

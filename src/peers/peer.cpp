@@ -2,7 +2,9 @@
 
 #include <sys/stat.h>
 
+#include "os/disk.hpp"
 #include "os/failure.hpp"
+#include "peers/session.hpp"
 
 namespace shmq::peers {
 namespace {
@@ -25,6 +27,7 @@ os::File open_or_create(const os::Directory& directory, const os::Access& access
     auto& shared = *reinterpret_cast<StoreFile*>(mapping.data());
     shared.identity = format::make_identity(FileKind::store, os::random_word());
     shared.doorbell_limit.store(format::first_doorbells, format::relaxed);  // Nobody sees it yet.
+    if (!os::is_in_memory(directory)) os::sync(fresh);
     directory.link(fresh, file_name);
   }
 }
@@ -37,8 +40,30 @@ Peer::Peer(std::filesystem::path path, const os::Access& access)
       store_id_(
           format::check_identity(file_, FileKind::store, size_with(format::first_doorbells)).store),
       mapping_(file_, 0, sizeof(StoreFile)) {
+  if (os::is_in_memory(directory_)) {
+    // It may be a copy from a disk. Its checksums lapse, and are made again if it goes back.
+    if (shared().durability.boot.load(format::relaxed) != 0)
+      shared().durability.boot.store(0, format::relaxed);
+    attach();
+  } else {
+    join_session();
+  }
   static_cast<void>(doorbell_limit());
+}
+
+void Peer::join_session() {
+  const std::uint64_t boot = this_boot();
+  const format::StoreDurability& words = shared().durability;  // SYNC(session): all.
+  const auto is_recovered = [&] { return words.boot.load(format::seq_cst) == boot; };
+  if (!is_recovered()) recover_store(directory_, file_, file_name, shared(), boot);
   attach();
+  if (!is_recovered()) recover_store(directory_, file_, file_name, shared(), boot);
+  session_ = words.session.load(format::seq_cst);
+  if (session_ == 0) format::fail_corrupt(file_.path(), FileKind::store, "it has no session");
+}
+
+void Peer::sync() const {
+  if (is_durable()) os::sync(file_);
 }
 
 // Dying anywhere here wastes a number and nothing else.

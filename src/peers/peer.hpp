@@ -63,6 +63,11 @@ class Peer {
     return *reinterpret_cast<format::StoreFile*>(mapping_.data());
   }
   [[nodiscard]] std::uint64_t store_id() const noexcept { return store_id_; }
+  /// Zero for a store in memory.
+  [[nodiscard]] format::Session session() const noexcept { return session_; }
+  [[nodiscard]] bool is_durable() const noexcept { return session_ != 0; }
+  /// Syncs the store file, if it is on a disk.
+  void sync() const;
   /// What new files get: the same as the store file.
   [[nodiscard]] os::Access access() const;
 
@@ -81,6 +86,7 @@ class Peer {
 
  private:
   void attach();
+  void join_session();
   [[noreturn]] void fail_removed() const;
 
   os::Directory directory_;
@@ -88,6 +94,7 @@ class Peer {
   std::uint64_t store_id_;
   os::Mapping mapping_;
   Chores* chores_ = nullptr;
+  format::Session session_ = 0;
   std::atomic<std::uint32_t> checked_doorbells_{format::first_doorbells};
 
   std::unique_ptr<os::ByteLock> lock_;  // Under os::exclude_fork().

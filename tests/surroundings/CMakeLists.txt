@@ -12,8 +12,6 @@ gtest_discover_tests(shmq_surroundings_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_V
                      PROPERTIES LABELS soak TIMEOUT 180)
 
 # For the sanitizer builds of tests/soak.sh, which it makes several times cheaper.
-option(SHMQ_UNITY "Compile the library as one source file" OFF)
-set_target_properties(shmq PROPERTIES UNITY_BUILD ${SHMQ_UNITY} UNITY_BUILD_BATCH_SIZE 0)
 
 # ThreadSanitizer sees only one process, and takes two mappings of a file for different memory. So
 # it gets the tests in which threads share one Store.

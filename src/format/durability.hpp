@@ -1,0 +1,68 @@
+// What a store on a disk adds to the store file and to each key's log. All zeroes in memory.
+#pragma once
+
+#include <cstddef>
+
+#include "format/shared.hpp"
+
+namespace shmq::format {
+
+/// Random, and never zero: names the time from one recovery of the store to the next.
+using Session = std::uint64_t;
+
+using SyncModeBits = Bits<0, 2>;
+using SyncIntervalMs = Bits<2, 32>;
+inline constexpr std::uint64_t sync_chosen = std::uint64_t{1} << 63;
+
+struct alignas(64) StoreDurability {
+  Shared<std::uint64_t> boot;    // A hash of the boot's ID; zero while that is in doubt.
+  Shared<Session> session;       // Both under the store's recovery lock.
+  Shared<std::uint64_t> policy;  // Anyone.
+};
+static_assert(sizeof(StoreDurability) == 64 && offsetof(StoreDurability, session) == 8);
+static_assert(offsetof(StoreDurability, policy) == 16);
+
+/// Lets writers share one kind of sync. It means nothing after a reboot.
+struct SyncTurns {
+  Shared<std::uint64_t> begun;    // How many have. Anyone, by CAS.
+  Shared<std::uint64_t> done;     // The latest that has ended well. Its maker raises.
+  Shared<std::uint32_t> bell;     // A futex, which rises after each.
+  Shared<std::uint32_t> last_us;  // How long the last took.
+  Shared<std::uint32_t> arrived;  // Callers so far. Anyone adds; wraps.
+  Shared<std::uint32_t> crowd;    // The value of `arrived` that the next is worth waiting for.
+  Shared<std::uint32_t> served;   // Its value when the last began.
+  std::byte reserved[4];
+};
+static_assert(sizeof(SyncTurns) == 40 && offsetof(SyncTurns, done) == 8);
+static_assert(offsetof(SyncTurns, bell) == 16 && offsetof(SyncTurns, arrived) == 24);
+
+/// When a file was last synced, for the interval policy, and whether a sync has failed.
+struct SyncClock {
+  Shared<std::uint64_t> synced_ms;  // Anyone, by CAS.
+  Shared<std::uint32_t> dirty;      // Writers set; syncers clear.
+  Shared<std::uint32_t> failed;     // Anyone sets; only a recovery clears.
+};
+static_assert(sizeof(SyncClock) == 16 && offsetof(SyncClock, dirty) == 8);
+
+/// What a file needs to follow the store's sync policy.
+struct SyncState {
+  SyncTurns turns;
+  SyncClock clock;
+};
+static_assert(sizeof(SyncState) == 56 && offsetof(SyncState, clock) == 40);
+
+struct alignas(64) LogDurability {
+  Shared<Session> session;  // In which it was made or recovered; zero if it has no checksums.
+  // Raised after a sync, so the disk's copies may be lower and are never higher.
+  Shared<std::uint64_t> synced_end;   // A position: the entries below are on the disk.
+  Shared<std::uint64_t> anchored;     // A sequence: so are the slots and headers up to it.
+  Shared<std::uint64_t> synced_size;  // Of the file.
+  SyncTurns entry_turns;
+  SyncState whole;
+};
+static_assert(sizeof(LogDurability) == 128 && offsetof(LogDurability, synced_end) == 8);
+static_assert(offsetof(LogDurability, anchored) == 16 &&
+              offsetof(LogDurability, synced_size) == 24);
+static_assert(offsetof(LogDurability, entry_turns) == 32 && offsetof(LogDurability, whole) == 72);
+
+}  // namespace shmq::format

@@ -1,0 +1,103 @@
+#include "group/recovery.hpp"
+
+#include "group/administration.hpp"
+#include "group/ledger.hpp"
+#include "group/roster.hpp"
+#include "log/deletion.hpp"
+#include "log/walker.hpp"
+
+namespace shmq::group {
+namespace {
+
+// The log is this thread's alone, so every access here is relaxed.
+
+using format::Epoch;
+
+// Epochs wrap.
+bool is_from(Epoch stamp, Epoch first) {
+  return stamp != 0 && ((stamp - first) & format::EpochBits::max) <= format::EpochBits::max / 2;
+}
+
+// A cell proves that its owner was admitted, although the entry may not say so yet.
+void admit_owner(const View& group, Owner owner) {
+  if (format::is_nobody(owner) ||
+      format::OwnerIndex::get(owner) >= group.block().consumer_limit.load(relaxed)) {
+    return;
+  }
+  format::SharedPair& word = group.entry_of(owner).word;
+  if (word.low.load(relaxed) == group.entry_word(format::ConsumerState::claimed, owner)) {
+    word.store({group.entry_word(format::ConsumerState::live, owner), format::dead_peer});
+  }
+}
+
+struct Findings {
+  Position next = 0;   // Where the cursor belongs.
+  Position reach = 0;  // No entry from here up is pending.
+  Epoch newest = 0;
+};
+
+// Every entry from `from` up to the cursor should have a stamp of the epoch `first`, or a later.
+void examine(const View& group, const log::Segment& segment, Position from, Epoch first, Id after,
+             Findings& found) {
+  const log::Column column(segment, group.index());
+  const std::uint32_t count = segment.find_end().count;
+  for (std::uint32_t index = 0; index < count; ++index) {
+    const Position position = segment.first() + index;
+    if (index >= column.size() && position >= found.next) break;
+    const Cell cell =
+        Cell::decode({index < column.size() ? column.cell(index).low.load(relaxed) : 0, 0});
+    if (is_from(cell.epoch, found.newest)) found.newest = cell.epoch;
+    if (cell.is_pending()) {
+      found.reach = position + 1;
+      admit_owner(group, cell.owner);
+    }
+    if (position >= from && position < found.next && !is_from(cell.epoch, first) &&
+        log::is_present(segment, index) && segment.record_at(index).id > after) {
+      found.next = position;
+    }
+  }
+}
+
+void recover_group(const View& group, log::Past past) {
+  format::GroupBlock& block = group.block();
+  const Cursor cursor = group.raw_cursor();
+  const unsigned parity = cursor.epoch & 1;
+  static_cast<void>(all_consumers(group));  // Finishes the last admission.
+  // In memory a blank cell is no fault, and nothing has been lost.
+  if (past == log::Past::memory) record_grant(group, cursor);
+  const format::Pair origin = block.origin[parity].load();
+  const Position from = past == log::Past::memory ? cursor.next : origin.low;
+  const Id after = group.after(cursor.epoch);
+
+  log::Pin pin(group.log());
+  const log::Tail tail = log::find_tail(pin);
+  Findings found{.next = std::min(cursor.next, tail.position()), .newest = cursor.epoch};
+  log::Walker walker(pin);
+  for (walker.seek(Position{0});; walker.seek(log::Sealed{{}, &walker.segment().slot()}.end())) {
+    examine(group, walker.segment(), from, static_cast<Epoch>(origin.high), after, found);
+    if (walker.segment().ref() == tail.segment.ref()) break;
+  }
+
+  Id delivered = format::to_id(block.delivered[parity].load());
+  walker.seek(found.next);
+  if (found.next != cursor.next || cursor.granted != 0) {
+    const auto before = walker.previous();
+    delivered = std::max(after, before ? before->id : std::min(delivered, tail.end.id));
+  }
+  Epoch epoch = next_epoch(found.newest);
+  if ((epoch & 1) == parity) epoch = next_epoch(epoch);
+  block.reach.store(std::max(found.reach, std::min(block.reach.load(relaxed), tail.position())),
+                    relaxed);
+  block.clear_until.store({});
+  start_epoch(block, cursor,
+              {epoch, found.next, after, delivered, block.read_offset[parity].load(relaxed)});
+  block.fenced.store(epoch, relaxed);  // There is no recycler to fence.
+}
+
+}  // namespace
+
+void recover_groups(log::Log& log, log::Past past) {
+  for_each_group(log, [past](const View& group) { recover_group(group, past); });
+}
+
+}  // namespace shmq::group

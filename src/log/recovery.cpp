@@ -1,0 +1,232 @@
+#include "log/recovery.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "format/group.hpp"
+#include "log/claim.hpp"
+#include "log/column.hpp"
+#include "log/deletion.hpp"
+#include "log/ring.hpp"
+#include "log/survivors.hpp"
+#include "log/sync.hpp"
+#include "log/token_table.hpp"
+#include "os/disk.hpp"
+
+namespace shmq::log {
+namespace {
+
+// The log is this thread's alone, so every access here is relaxed.
+
+using format::page_bytes;
+using format::StreamFront;
+
+template <class T>
+void clear_items(std::span<T> items) noexcept {
+  clear_bytes(std::as_writable_bytes(items));
+}
+
+// Which parts of the file are to have pages. Any of its allocations may or may not have reached the
+// disk, so these are backed again, and all else is punched out and reads as zeroes.
+class Pages {
+ public:
+  explicit Pages(Log& log) : log_(log), extents_end_(log.header().extents_end.load(relaxed)) {}
+
+  void keep(std::uint64_t offset, std::uint64_t bytes) {
+    if (bytes != 0) kept_.emplace_back(offset, format::round_up(offset + bytes, page_bytes));
+  }
+  void keep_extent(std::uint64_t offset, std::uint64_t size, std::uint64_t bytes) {
+    if (offset < sizeof(StreamFront) || offset % page_bytes != 0 || bytes > size ||
+        offset > format::zone_end(format::zone_count - 1) - size) {
+      log_.fail_corrupt("an extent lies outside the file");
+    }
+    extents_end_ = std::max(extents_end_, format::round_up(offset + size, page_bytes));
+    keep(offset, bytes);
+  }
+
+  void apply() {
+    std::ranges::sort(kept_);
+    const auto overlap = [](const Run& one, const Run& next) { return one.second > next.first; };
+    if (std::ranges::adjacent_find(kept_, overlap) != kept_.end()) {
+      log_.fail_corrupt("two of its extents overlap");
+    }
+    const os::File file = log_.reopen();
+    std::uint64_t done = 0;
+    for (const auto& [from, to] : kept_) {
+      if (from > done) file.punch(done, from - done);
+      file.back(from, to - from);
+      done = to;
+    }
+    const std::uint64_t size = file.status().size;
+    if (size > done) file.punch(done, size - done);
+    log_.header().file_size.store(size, relaxed);
+    log_.header().extents_end.store(extents_end_, relaxed);
+  }
+
+ private:
+  using Run = std::pair<std::uint64_t, std::uint64_t>;
+
+  Log& log_;
+  std::uint64_t extents_end_;
+  std::vector<Run> kept_;
+};
+
+bool is_live_group(const format::GroupEntry& entry) {
+  return (entry.state.load(relaxed) & format::group_is_live) != 0;
+}
+
+// A slot keeps its extents, and its pages only if it holds a surviving segment.
+void restore_slot(Log& log, std::uint32_t index, bool survives, Pages& pages) {
+  format::Slot& slot = log.front().slots[index];
+  const Extent extent = extent_of(log, slot);
+  if (!survives) {
+    slot.word.store({});
+    slot.room.store(0, relaxed);
+    slot.cell_limit.store(0, relaxed);
+    slot.deletions.store(0, relaxed);
+  }
+  if (extent.size == 0) return clear_items(std::span(&log.front().columns[index], 1));
+  pages.keep_extent(extent.offset, extent.size, slot.room.load(relaxed));
+  for (GroupIndex group = 0; group < limits::groups_per_stream; ++group) {
+    auto& word = log.front().columns[index].of_group[group];
+    const std::uint64_t page = format::ColumnPage::get(word.load(relaxed));
+    if (page == 0) continue;
+    if (!survives || !is_live_group(log.header().groups[group])) {
+      word.store(format::ColumnPage::put(page), relaxed);
+    }
+    const std::uint32_t cells = format::ColumnCells::get32(word.load(relaxed));
+    pages.keep_extent(page * page_bytes, column_extent(extent.size),
+                      cells == 0 ? 0 : format::column_bytes(extent.size, cells));
+  }
+}
+
+void keep_group_blocks(Log& log, Pages& pages) {
+  constexpr std::uint64_t size = format::round_up(sizeof(format::GroupBlock), page_bytes);
+  for (const format::GroupEntry& entry : log.header().groups) {
+    const std::uint64_t offset = entry.block.load(relaxed);
+    if (offset == 0) continue;
+    pages.keep_extent(offset, size, 0);
+    if (!is_live_group(entry)) continue;
+    const auto& block = *reinterpret_cast<format::GroupBlock*>(log.at(offset, size));
+    const std::uint64_t bytes = offsetof(format::GroupBlock, consumers) +
+                                log.limit(block.consumer_limit, limits::consumers_per_group) *
+                                    sizeof(format::ConsumerEntry);
+    pages.keep(offset, bytes);
+    if (bytes <= size - page_bytes) pages.keep(offset + size - page_bytes, page_bytes);
+  }
+}
+
+void keep_token_levels(Log& log, Pages& pages) {
+  for (std::uint32_t level = 0; level < format::token_levels; ++level) {
+    const std::uint64_t word = log.header().tokens.levels[level].load(relaxed);
+    const std::uint64_t size = format::level_rows(level) * sizeof(format::TokenRow);
+    if (word == 0) continue;
+    pages.keep_extent(word / page_bytes * page_bytes, size,
+                      (word & format::level_is_backed) != 0 ? size : 0);
+  }
+}
+
+void restore_pages(Log& log, const std::vector<Survivor>& survivors) {
+  StreamFront& front = log.front();
+  const std::size_t limit = slots(log).size();
+  std::vector<bool> survives(limit);
+  for (const Survivor& good : survivors) survives[good.segment.ref().slot] = true;
+  Pages pages(log);
+  pages.keep(0, offsetof(StreamFront, slots) + limit * sizeof(format::Slot));
+  pages.keep(offsetof(StreamFront, columns), limit * sizeof(format::SlotColumns));
+  for (std::uint32_t index = 0; index < limit; ++index)
+    restore_slot(log, index, survives[index], pages);
+  keep_group_blocks(log, pages);
+  keep_token_levels(log, pages);
+  pages.apply();
+  constexpr std::size_t slots_per_page = page_bytes / sizeof(format::Slot);
+  clear_items(std::span(front.slots + limit, format::round_up(limit, slots_per_page) - limit));
+
+  log.back(front.seats, page_bytes);
+  front.header.seat_limit.store(format::first_seats, relaxed);
+  for (format::WaitList* list : {&front.for_entries, &front.for_room}) {
+    log.back(list, page_bytes);
+    list->limit.store(format::first_waiters, relaxed);
+  }
+}
+
+// Bits and cells past the segment's end belong to entries that were lost, and would otherwise go to
+// the next entries in their places.
+void restore_segment(const Survivor& good) {
+  const Segment& segment = good.segment;
+  const std::uint32_t count = good.end.count;
+  const format::Progress indexed{count, good.last};
+  if (segment.header().indexed.load(relaxed) != indexed.encode()) {
+    segment.header().indexed.store(indexed.encode(), relaxed);
+  }
+  format::Slot& slot = segment.slot();
+  slot.count.store(count, relaxed);
+  slot.last_ms.store(good.end.id.ms, relaxed);
+  slot.last_seq.store(good.end.id.seq, relaxed);
+  recount_deletions(segment, count);
+  for (GroupIndex group = 0; group < limits::groups_per_stream; ++group) {
+    const Column column(segment, group);
+    if (column.size() == 0) continue;
+    clear_bytes({column.bytes().data(), reinterpret_cast<std::byte*>(&column.cell(0))});
+    if (count < column.size()) clear_items(std::span(&column.cell(count), column.size() - count));
+  }
+}
+
+void restore_tail(const Survivor& tail) {
+  const Segment& segment = tail.segment;
+  format::StreamHeader& header = segment.log().header();
+  segment.link(tail.end.link_offset).store(format::link_empty, relaxed);
+  // A lost record must not come back through a link that a later power loss leaves stale.
+  clear_bytes({segment.data() + tail.top + sizeof(format::Link),
+               reinterpret_cast<std::byte*>(&segment.index_entry(tail.end.count) + 1)});
+  segment.header().taken.store(format::Progress{tail.end.count, tail.top}.encode(), relaxed);
+  segment.slot().cell_limit.store(0, relaxed);  // The next writer backs what the columns lack.
+  header.tail.store(segment.ref().encode(), relaxed);
+  header.head.store(std::min(header.head.load(relaxed), segment.first() + tail.end.count), relaxed);
+}
+
+}  // namespace
+
+void clear_bytes(std::span<std::byte> bytes) noexcept {
+  static constexpr std::array<std::byte, 512> zeroes{};
+  while (!bytes.empty()) {
+    const std::span part = bytes.first(std::min(bytes.size(), zeroes.size()));
+    if (std::memcmp(part.data(), zeroes.data(), part.size()) != 0)
+      std::ranges::fill(part, std::byte());
+    bytes = bytes.subspan(part.size());
+  }
+}
+
+bool recover(Log& log) {
+  const os::Directory& directory = log.peer().directory();
+  const auto lock =
+      os::ByteLock::take(directory, log.file_name(), log.inode(), administration_byte);
+  if (!lock) return false;
+  if (!log.needs_recovery()) return true;
+  if (log.header().deleted.load(relaxed) != 0) {
+    directory.unlink(log.file_name());
+    return false;
+  }
+  format::LogDurability& marks = log.header().durability;
+  const bool had_checksums = marks.session.load(relaxed) != 0;
+  const Survivors survivors =
+      find_survivors(log, had_checksums ? Checksums::verify : Checksums::write);
+  // The slots that are about to be cleared may be the only proof of it.
+  if (marks.anchored.raise(survivors.anchored) < survivors.anchored) sync_front(log);
+  clear_items(std::span(&marks.entry_turns, 1));
+  clear_items(std::span(&marks.whole, 1));
+
+  restore_pages(log, survivors.segments);
+  for (const Survivor& good : survivors.segments) restore_segment(good);
+  const Survivor& tail = survivors.segments.back();
+  restore_tail(tail);
+  TokenTable(log, 0).forget_from(tail.segment.first() + tail.end.count);
+  log.holders().recover(log, had_checksums ? Past::power_loss : Past::memory);
+
+  sync_all(log);
+  marks.session.store(log.peer().session(), seq_cst);  // The commit. SYNC(session).
+  if (!had_checksums) sync_front(log);
+  return true;
+}
+
+}  // namespace shmq::log

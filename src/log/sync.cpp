@@ -1,0 +1,125 @@
+#include "log/sync.hpp"
+
+#include "log/ring.hpp"
+#include "os/disk.hpp"
+#include "os/failure.hpp"
+#include "peers/syncing.hpp"
+
+namespace shmq::log {
+namespace {
+
+format::LogDurability& durability(const Log& log) { return log.header().durability; }
+
+struct Mark {
+  Sequence sequence = 0;
+  Position position = 0;
+};
+
+Mark mark_tail(Log& log) {
+  Pin pin(log);
+  const Tail tail = find_tail(pin);
+  return {tail.segment.ref().sequence, tail.position()};
+}
+
+// The tail's records from this index up, with the link to the first. Their order in memory need not
+// be that of their commits.
+std::span<std::byte> bytes_from(const Tail& tail, std::uint32_t index) {
+  std::uint32_t low = index == 0 ? format::first_link : tail.segment.record_at(index - 1).link();
+  std::uint32_t high = low;
+  for (; index < tail.end.count; ++index) {
+    const Record record = tail.segment.record_at(index);
+    low = std::min(low, record.offset);
+    high = std::max(high, record.link());
+  }
+  return {tail.segment.data() + low, high - low + sizeof(format::Link)};
+}
+
+void sync_new_records(Log& log) {
+  format::LogDurability& marks = durability(log);
+  Pin pin(log);
+  const Tail tail = find_tail(pin);
+  // SYNC(sync): `synced_end` was raised first, so it lies in this segment or later.
+  if (marks.anchored.load(seq_cst) < tail.segment.ref().sequence) {
+    pin.drop();
+    return sync_all(log);
+  }
+  const Position from = std::max(marks.synced_end.load(seq_cst), tail.segment.first());
+  if (from >= tail.position()) return;
+  const auto bytes = bytes_from(tail, static_cast<std::uint32_t>(from - tail.segment.first()));
+  pin.drop();
+  os::sync_pages(bytes, log.path());
+  marks.synced_end.raise(tail.position());  // SYNC(sync)
+}
+
+void sync_entries(Log& log) {
+  format::LogDurability& marks = durability(log);
+  const Position goal = mark_tail(log).position;
+  peers::share_sync(
+      marks.entry_turns, marks.whole.clock, log.path(), [&log] { sync_new_records(log); },
+      [&marks, goal] { return marks.synced_end.load(seq_cst) >= goal; });  // SYNC(sync)
+}
+
+}  // namespace
+
+void sync_all(Log& log) {
+  if (!log.is_durable()) return;
+  peers::share_sync(durability(log).whole, log.path(), [&log] {
+    format::LogDurability& marks = durability(log);
+    const Mark tail = mark_tail(log);
+    const std::uint64_t size = log.header().file_size.load(seq_cst);  // SYNC(file size)
+    os::sync(log.reopen());
+    // The first time, since the log's creator may have died before it could.
+    if (marks.anchored.load(seq_cst) == 0) os::sync(log.peer().directory());
+    marks.synced_size.raise(size);  // SYNC(sync): all three.
+    marks.synced_end.raise(tail.position);
+    marks.anchored.raise(tail.sequence);
+  });
+}
+
+void sync_front(Log& log, std::uint32_t slot) {
+  if (!log.is_durable()) return;
+  format::StreamFront& front = log.front();
+  try {
+    os::sync_pages({reinterpret_cast<std::byte*>(&front),
+                    reinterpret_cast<std::byte*>(&front.slots[slot] + 1)},
+                   log.path());
+  } catch (const Error&) {
+    durability(log).whole.clock.failed.store(1, seq_cst);  // SYNC(sync)
+    throw;
+  }
+}
+
+void check_syncs(const Log& log) {
+  if (log.is_durable()) peers::check_not_failed(durability(log).whole.clock, log.path());
+}
+
+void follow_sync_policy(Log& log, Change change) {
+  check_syncs(log);
+  if (!peers::wants_sync_after_write(log.peer(), durability(log).whole.clock)) return;
+  try {
+    const bool always = peers::sync_policy(log.peer()).mode == SyncPolicy::Mode::always;
+    always&& change == Change::entries ? sync_entries(log) : sync_all(log);
+  } catch (const Error& error) {
+    // The write took effect, and has been deleted with the rest.
+    if (error.code() != Errc::stream_deleted) throw;
+  }
+}
+
+void sync_if_overdue(Log& log) noexcept {
+  os::after_commit([&] {
+    if (log.is_durable() && peers::is_sync_overdue(log.peer(), durability(log).whole.clock)) {
+      sync_all(log);
+    }
+  });
+}
+
+void sync_if_dirty(Log& log) noexcept {
+  os::after_commit([&] {
+    // SYNC(sync)
+    if (log.is_durable() && !log.needs_recovery() &&
+        durability(log).whole.clock.dirty.load(seq_cst) != 0)
+      sync_all(log);
+  });
+}
+
+}  // namespace shmq::log

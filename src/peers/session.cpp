@@ -1,0 +1,61 @@
+#include "peers/session.hpp"
+
+#include <cstring>
+
+#include "format/hash.hpp"
+#include "os/byte_lock.hpp"
+#include "os/disk.hpp"
+#include "os/process.hpp"
+
+namespace shmq::peers {
+namespace {
+
+using format::relaxed;
+using format::seq_cst;
+
+// No peer has an ID below this.
+constexpr std::uint64_t recovery_byte = 0;
+constexpr format::PeerId lowest_peer = format::PeerNumber::put(1);
+
+// More than can attach between two of the kernel's write-backs. So no ID that an earlier boot has
+// left in any file is drawn again, and all of them read as dead.
+constexpr std::uint64_t peers_skipped = 1U << 20;
+
+bool ends_with_the_boot(const std::string& name) {
+  if (name.ends_with(".stream")) return false;
+  return name == "subscribers" || name.starts_with("doorbell-") || name.ends_with(".inbox") ||
+         name.ends_with(".journal");
+}
+
+// Nobody is attached, so every access is relaxed.
+void begin_session(const os::Directory& directory, const os::File& file,
+                   format::StoreFile& shared) {
+  for (const std::string& name : directory.names()) {
+    if (ends_with_the_boot(name)) directory.unlink(name);
+  }
+  constexpr std::uint64_t doorbells = offsetof(format::StoreFile, doorbells);
+  shared.doorbell_limit.store(format::first_doorbells, relaxed);
+  file.punch(doorbells, sizeof shared.doorbells);
+  file.back(doorbells, format::first_doorbells * sizeof(format::Doorbell));
+  shared.peers.fetch_add(peers_skipped, relaxed);
+  shared.durability.session.store(os::random_word() | 1, relaxed);
+  os::sync(file);
+  os::sync(directory);
+  os::sync_parent(directory);
+}
+
+}  // namespace
+
+std::uint64_t this_boot() { return format::hash(os::boot_id()) | 1; }
+
+void recover_store(const os::Directory& directory, const os::File& file, const std::string& name,
+                   format::StoreFile& shared, std::uint64_t boot) {
+  const auto lock = os::ByteLock::take(directory, name, file.status().inode, recovery_byte);
+  auto& word = shared.durability.boot;  // SYNC(session): all.
+  if (!lock || word.load(seq_cst) == boot) return;
+  word.store(0, seq_cst);
+  if (!file.is_locked_from(lowest_peer)) begin_session(directory, file, shared);
+  word.store(boot, seq_cst);
+}
+
+}  // namespace shmq::peers

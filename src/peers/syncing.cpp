@@ -1,0 +1,165 @@
+#include "peers/syncing.hpp"
+
+#include <algorithm>
+
+#include "os/clock.hpp"
+#include "os/disk.hpp"
+#include "os/failure.hpp"
+#include "os/futex.hpp"
+
+namespace shmq::peers {
+namespace {
+
+using format::relaxed;
+using format::seq_cst;
+using std::chrono::microseconds;
+using std::chrono::milliseconds;
+using Mode = SyncPolicy::Mode;
+
+std::uint64_t encode_policy(const SyncPolicy& policy) {
+  const milliseconds interval = policy.mode == Mode::interval ? policy.interval : milliseconds();
+  return format::sync_chosen | format::SyncModeBits::put(static_cast<std::uint8_t>(policy.mode)) |
+         format::SyncIntervalMs::put(static_cast<std::uint64_t>(interval.count()));
+}
+
+// The words that only steer timing are relaxed throughout.
+microseconds usual_time(const format::SyncTurns& turns) {
+  return microseconds(turns.last_us.load(relaxed));
+}
+
+microseconds patience(const format::SyncTurns& turns) {
+  return std::clamp<microseconds>(4 * usual_time(turns), milliseconds(5), milliseconds(500));
+}
+
+// The writers that the last sync has let go are probably about to come back. Without this they
+// would just miss each sync, which would then serve only half of all.
+void await_crowd(const format::SyncTurns& turns) {
+  const os::Instant deadline =
+      os::now() + std::min<microseconds>(usual_time(turns) / 2, milliseconds(1));
+  while (static_cast<std::int32_t>(turns.crowd.load(relaxed) - turns.arrived.load(relaxed)) > 0 &&
+         os::now() < deadline) {
+    os::yield();
+  }
+}
+
+void lead(format::SyncTurns& turns, format::SyncClock& clock, std::uint64_t turn,
+          std::uint32_t served, const std::function<void()>& sync) {
+  const auto ring = [&turns] {
+    turns.bell.fetch_add(1, seq_cst);  // SYNC(sync)
+    os::futex_wake_all(turns.bell.atomic());
+  };
+  const os::Instant start = os::now();
+  try {
+    sync();
+  } catch (const Error& error) {
+    if (error.code() == Errc::sync_failed) clock.failed.store(1, seq_cst);  // SYNC(sync)
+    ring();
+    throw;
+  }
+  const auto took = std::chrono::ceil<microseconds>(os::now() - start);
+  turns.last_us.store(static_cast<std::uint32_t>(took.count()), relaxed);
+  turns.crowd.store(turns.arrived.load(relaxed) + served, relaxed);
+  turns.done.raise(turn);  // SYNC(sync)
+  ring();
+}
+
+}  // namespace
+
+SyncPolicy sync_policy(const Peer& peer) {
+  const std::uint64_t word = peer.shared().durability.policy.load(relaxed);  // Stands alone.
+  const auto mode = static_cast<Mode>(format::SyncModeBits::get(word));
+  if (!peer.is_durable() || mode == Mode::never) return SyncPolicy::never();
+  if (mode != Mode::interval) return SyncPolicy::always();
+  return SyncPolicy::every(milliseconds(format::SyncIntervalMs::get(word)));
+}
+
+void check_sync_policy(const SyncPolicy& policy) {
+  if (policy.mode > Mode::never ||
+      (policy.mode == Mode::interval &&
+       (policy.interval < milliseconds(1) || policy.interval > std::chrono::hours(24)))) {
+    os::fail(Errc::invalid_argument, "a sync interval must be from a millisecond to a day");
+  }
+}
+
+void set_sync_policy(Peer& peer, const SyncPolicy& policy) {
+  check_sync_policy(policy);
+  if (!peer.is_durable()) return;
+  peer.shared().durability.policy.store(encode_policy(policy), relaxed);
+  peer.sync();
+}
+
+void adopt_sync_policy(Peer& peer, const SyncPolicy& policy) {
+  if (!peer.is_durable()) return;
+  std::uint64_t word = 0;
+  if (peer.shared().durability.policy.compare_exchange(word, encode_policy(policy), relaxed)) {
+    peer.sync();
+  } else if (word != encode_policy(policy)) {
+    os::fail(Errc::invalid_argument,
+             "the store " + os::quote(peer.directory().path().native()) +
+                 " has another sync policy; leave it out, or change it with set_sync_policy()");
+  }
+}
+
+void check_not_failed(const format::SyncClock& clock, const std::string& path) {
+  if (clock.failed.load(seq_cst) == 0) return;  // SYNC(sync)
+  os::fail(Errc::sync_failed,
+           "a sync of " + os::quote(path) +
+               " has failed, so nothing more can be made safe there; save a snapshot to another "
+               "disk, repair this one, and reboot");
+}
+
+void share_sync(format::SyncTurns& turns, format::SyncClock& clock, const std::string& path,
+                const std::function<void()>& sync, const std::function<bool()>& is_needless) {
+  // SYNC(sync): the caller's writes precede this, and so the start of any later turn.
+  const std::uint64_t needed = turns.begun.load(seq_cst) + 1;
+  turns.arrived.fetch_add(1, relaxed);
+  std::uint64_t awaited = 0;
+  os::Instant deadline;
+  for (bool waited_for_crowd = false;;) {
+    const std::uint32_t bell = turns.bell.load(seq_cst);  // SYNC(sync): all three.
+    const std::uint64_t done = turns.done.load(seq_cst);
+    const std::uint64_t begun = turns.begun.load(seq_cst);
+    if (done >= needed || (is_needless && is_needless())) break;
+    check_not_failed(clock, path);
+    if (std::exchange(awaited, begun) != begun) deadline = os::now() + patience(turns);
+    if (begun > done && os::now() < deadline) {
+      os::futex_wait(turns.bell.atomic(), bell, deadline);
+    } else if (!std::exchange(waited_for_crowd, true)) {
+      await_crowd(turns);
+    } else if (turns.begun.replace(begun, begun + 1, seq_cst)) {
+      const std::uint32_t arrived = turns.arrived.load(relaxed);
+      const std::uint32_t served = arrived - turns.served.load(relaxed);
+      turns.served.store(arrived, relaxed);
+      lead(turns, clock, begun + 1, served, sync);
+      break;
+    }
+  }
+  check_not_failed(clock, path);
+}
+
+void share_sync(format::SyncState& state, const std::string& path,
+                const std::function<void()>& sync) {
+  share_sync(state.turns, state.clock, path, [&] {
+    state.clock.synced_ms.store(os::wall_ms(), relaxed);
+    state.clock.dirty.store(0, seq_cst);  // SYNC(sync): a later write sets it again.
+    sync();
+  });
+}
+
+bool wants_sync_after_write(const Peer& peer, format::SyncClock& clock) {
+  const Mode mode = sync_policy(peer).mode;
+  if (mode != Mode::interval) return mode == Mode::always;
+  if (clock.dirty.load(seq_cst) == 0) clock.dirty.store(1, seq_cst);  // SYNC(sync)
+  return is_sync_overdue(peer, clock);
+}
+
+bool is_sync_overdue(const Peer& peer, format::SyncClock& clock) {
+  if (clock.dirty.load(seq_cst) == 0) return false;  // SYNC(sync)
+  const std::uint64_t now_ms = os::wall_ms();
+  const std::uint64_t last = clock.synced_ms.load(relaxed);
+  const auto interval = static_cast<std::uint64_t>(sync_policy(peer).interval.count());
+  return std::max(now_ms, last) - std::min(now_ms, last) >= interval &&
+         clock.synced_ms.replace(last, now_ms, relaxed);
+}
+
+}  // namespace shmq::peers

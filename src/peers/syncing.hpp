@@ -1,0 +1,41 @@
+// The store's sync policy, and how the writers of one file share a sync.
+//
+// A writer needs a sync that begins after its commit. If one is under way it sleeps until that
+// ends, and then one of the sleepers makes the next for all. Nobody depends on that maker: whoever
+// has waited a few times as long as a sync takes makes their own.
+#pragma once
+
+#include <functional>
+
+#include <shmq/options.hpp>
+
+#include "peers/peer.hpp"
+
+namespace shmq::peers {
+
+SyncPolicy sync_policy(const Peer& peer);
+/// Each commits with one store or CAS, and then syncs it.
+void set_sync_policy(Peer& peer, const SyncPolicy& policy);
+/// Applies an opener's choice by the rule in StoreOptions.
+void adopt_sync_policy(Peer& peer, const SyncPolicy& policy);
+/// Throws Errc::invalid_argument.
+void check_sync_policy(const SyncPolicy& policy);
+
+/// Throws Errc::sync_failed if a sync of this file has failed since the store was recovered. The
+/// kernel has then given up on some of its pages, and a later sync would not say so.
+void check_not_failed(const format::SyncClock& clock, const std::string& path);
+
+/// Returns once `sync` has run from start to end during this call, here or in another thread, or
+/// once `is_needless` holds.
+void share_sync(format::SyncTurns& turns, format::SyncClock& clock, const std::string& path,
+                const std::function<void()>& sync, const std::function<bool()>& is_needless = {});
+/// The same, for a sync of the whole file.
+void share_sync(format::SyncState& state, const std::string& path,
+                const std::function<void()>& sync);
+
+/// After a write: whether the policy wants the caller to sync now.
+bool wants_sync_after_write(const Peer& peer, format::SyncClock& clock);
+/// Without one: whether the interval has passed with writes unsynced. True for one caller only.
+bool is_sync_overdue(const Peer& peer, format::SyncClock& clock);
+
+}  // namespace shmq::peers

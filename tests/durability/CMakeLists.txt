@@ -1,0 +1,5 @@
+# These join the stepper's program, where disk.cpp can stand in for the disk.
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+target_sources(shmq_fault_tests PRIVATE ${sources})
+target_link_options(shmq_fault_tests PRIVATE
+  LINKER:--wrap=fstatfs LINKER:--wrap=fdatasync LINKER:--wrap=fsync LINKER:--wrap=msync)

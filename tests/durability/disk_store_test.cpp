@@ -1,0 +1,326 @@
+// Sync policies, failing disks, damage, and who recovers a store.
+#include <fstream>
+#include <thread>
+
+#include "durability/disk.hpp"
+#include "faults/scenario.hpp"
+#include "faults/tracer.hpp"
+#include "format/store_file.hpp"
+
+namespace shmq::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+class DiskTest : public ::testing::Test {
+ protected:
+  DiskTest() {
+    disk->on_sync = [this] {
+      ++syncs[0];
+      return 0;
+    };
+  }
+
+  [[nodiscard]] Store open(const StoreOptions& options = {}) const {
+    return Store::open(path.native(), options);
+  }
+
+  // Flips a bit in the middle of the entry with this key.
+  void damage(std::uint64_t key) const {
+    std::fstream file(path / "s.stream", std::ios::in | std::ios::out | std::ios::binary);
+    const std::string bytes(std::istreambuf_iterator<char>(file), {});
+    const std::size_t at = bytes.find(make_payload(key, 64));
+    ASSERT_NE(at, std::string::npos);
+    file.seekp(static_cast<std::streamoff>(at + 30)).put(static_cast<char>(bytes[at + 30] ^ 1));
+  }
+
+  std::optional<PretendDisk> disk{std::in_place};
+  ScratchDirectory scratch;
+  fs::path path = scratch.path() / "s";
+  SharedArray<std::atomic<unsigned>> syncs{1};
+};
+
+TEST_F(DiskTest, AStoreInMemoryIgnoresThePolicy) {
+  disk.reset();
+  const Store store = open({.sync = SyncPolicy::always()});
+  EXPECT_FALSE(store.is_durable());
+  EXPECT_EQ(store.sync_policy(), SyncPolicy::never());
+}
+
+TEST_F(DiskTest, ThePolicyIsAlwaysUntilOneIsChosenAndIsThenKept) {
+  EXPECT_TRUE(open().is_durable());
+  EXPECT_EQ(open().sync_policy(), SyncPolicy::always());
+  static_cast<void>(open({.sync = SyncPolicy::every(2s)}));
+  change_boot(path);
+  EXPECT_EQ(open().sync_policy(), SyncPolicy::every(2s));
+  EXPECT_TRUE(fails_with(Errc::invalid_argument,
+                         [&] { static_cast<void>(open({.sync = SyncPolicy::never()})); }));
+  EXPECT_TRUE(
+      fails_with(Errc::invalid_argument, [&] { open().set_sync_policy(SyncPolicy::every(0s)); }));
+  open().set_sync_policy(SyncPolicy::never());
+  EXPECT_EQ(open().sync_policy(), SyncPolicy::never());
+}
+
+TEST_F(DiskTest, AnIntervalIsKeptByWritersAndByWhoeverCloses) {
+  std::optional<Stream> stream = open({.sync = SyncPolicy::every(1h)}).stream("s");
+  const unsigned before = syncs[0];
+  add_keyed(*stream, 0);
+  const unsigned after_first = syncs[0];
+  EXPECT_GT(after_first, before);
+  for (std::uint64_t key = 1; key < 1000; ++key) add_keyed(*stream, key);
+  EXPECT_EQ(syncs[0], after_first);
+  stream.reset();
+  EXPECT_EQ(syncs[0], after_first + 1);
+}
+
+TEST_F(DiskTest, ABlockedReaderSyncsForAWriterThatHasDied) {
+  const Stream stream = open({.sync = SyncPolicy::every(1h)}).stream("s");
+  Child writer([&] { add_keyed(stream, 0), add_keyed(stream, 1), stop_here(); });
+  writer.await_pause();
+  writer.kill();
+  // Only the policy's own word is changed, since set_sync_policy() would sync.
+  const std::uint64_t every_ms =
+      format::sync_chosen | format::SyncModeBits::put(1) | format::SyncIntervalMs::put(1);
+  std::fstream(path / "store", std::ios::in | std::ios::out | std::ios::binary)
+      .seekp(offsetof(format::StoreFile, durability) + offsetof(format::StoreDurability, policy))
+      .write(reinterpret_cast<const char*>(&every_ms), sizeof every_ms);
+  const unsigned before = syncs[0];
+  const Child reader([&] { stream.reader(Start::now()).read({.block = forever}); });
+  EXPECT_TRUE(eventually([&] { return syncs[0] > before; }));
+}
+
+TEST_F(DiskTest, WritersShareASync) {
+  constexpr unsigned writers = 8;
+  const Stream stream = open().stream("s");
+  add_keyed(stream, 0);
+  // A sync lasts until all have committed, so no writer needs more than the one after it.
+  disk->on_sync = [&] {
+    ++syncs[0];
+    return eventually([&] { return stream.length() == 1 + writers; }) ? 0 : EIO;
+  };
+  syncs[0] = 0;
+  std::vector<Child> children;
+  {
+    // Tell them that a sync takes long, or they would soon stop waiting for one another.
+    const auto quick =
+        std::exchange(disk->on_sync, [] { return std::this_thread::sleep_for(150ms), 0; });
+    stream.remove(add_keyed(stream, 0));
+    disk->on_sync = quick;
+  }
+  for (unsigned key = 1; key <= writers; ++key)
+    children.emplace_back([&] { add_keyed(stream, key); });
+  for (Child& child : children) EXPECT_TRUE(child.succeeds());
+  EXPECT_LT(syncs[0], writers);
+}
+
+TEST_F(DiskTest, AWriterThatStopsInItsSyncHoldsUpNobody) {
+  const Stream stream = open().stream("s");
+  Consumer consumer = stream.group("g").consumer("c");
+  std::vector<Child> stopped;
+  for (const bool adds : {true, false}) {
+    stopped
+        .emplace_back([&] {
+          disk->on_sync = [] { return stop_here(), 0; };
+          adds ? static_cast<void>(add_keyed(stream, 0)) : stream.sync();
+        })
+        .await_pause();
+  }
+  const unsigned before = syncs[0];
+  add_keyed(stream, 1);
+  EXPECT_EQ(consumer.ack(consumer.read()), 2U);
+  EXPECT_EQ(syncs[0], before + 3);
+}
+
+TEST_F(DiskTest, AFailedSyncIsReportedUntilTheNextBoot) {
+  {
+    const Stream stream = open().stream("s");
+    Consumer consumer = stream.group("g").consumer("c");
+    add_keyed(stream, 0);
+    disk->on_sync = [] { return EIO; };
+    EXPECT_TRUE(fails_with(Errc::sync_failed, [&] { add_keyed(stream, 1); }, {"Input/output"}));
+    disk->on_sync = {};
+    EXPECT_EQ(stream.try_add({{"a", "b"}}).error, Errc::sync_failed);
+    EXPECT_TRUE(fails_with(Errc::sync_failed, [&] { consumer.read(); }));
+    EXPECT_TRUE(fails_with(Errc::sync_failed, [&] { open().sync(); }));
+    EXPECT_EQ(keys(stream.range()), run_of(0, 2));
+    add_keyed(open().stream("other"), 0);
+  }
+  change_boot(path);
+  add_keyed(open().stream("s"), 2);
+  EXPECT_EQ(keys(open().stream("s").range()), run_of(0, 3));
+}
+
+TEST_F(DiskTest, DamageInSyncedEntriesIsReportedAndNothingIsCut) {
+  constexpr std::uint64_t count = 300;  // Several segments.
+  std::vector<Id> added;
+  for (std::uint64_t key = 0; key < count; ++key)
+    added.push_back(add_keyed(open().stream("s"), key));
+  for (const std::uint64_t key : {std::uint64_t{1}, count / 2, count - 1}) {
+    fs::copy_file(path / "s.stream", scratch.path() / "good", fs::copy_options::overwrite_existing);
+    damage(key);
+    change_boot(path);
+    for (int tries = 0; tries < 2; ++tries) {
+      EXPECT_TRUE(fails_with(Errc::corrupt, [&] { open().stream("s"); },
+                             {to_string(added[key - 1]), "synced"}));
+    }
+    fs::copy_file(scratch.path() / "good", path / "s.stream", fs::copy_options::overwrite_existing);
+    EXPECT_EQ(keys(open().stream("s").range()), run_of(0, count));
+  }
+}
+
+TEST_F(DiskTest, DamagePastTheLastSyncEndsTheStreamThere) {
+  {
+    const Stream stream = open({.sync = SyncPolicy::never()}).stream("s");
+    for (std::uint64_t key = 0; key < 300; ++key) {
+      add_keyed(stream, key);
+      if (key == 9) stream.sync();
+    }
+  }
+  damage(10);
+  change_boot(path);
+  EXPECT_EQ(keys(open().stream("s").range()), run_of(0, 10));
+}
+
+TEST_F(DiskTest, PeersPinsAndSubscriptionsOfTheLastBootAreForgotten) {
+  const StreamOptions small{.capacity = 32 * kib, .policy = Policy::drop_oldest};
+  Child last_boot([&] {
+    const Store store = open();
+    const Stream stream = store.stream("s", small);
+    add_keyed(stream, 7);
+    const Batch held = stream.group("g").consumer("c").read();
+    const Reservation claimed = stream.reserve(12 * kib);
+    Subscriber subscriber = store.subscriber();
+    subscriber.subscribe("news");
+    stop_here();
+  });
+  last_boot.await_pause();
+  last_boot.kill();
+  change_boot(path);
+
+  const Store store = open();
+  EXPECT_EQ(std::distance(fs::directory_iterator(path), {}), 2);
+  EXPECT_EQ(store.publish("news", "x"), 0U);
+  const Stream stream = store.stream("s");
+  EXPECT_LT(stream.info().memory_bytes, 48 * kib);
+  std::stop_source stop;
+  const auto take_over = [&](const Entry& entry) {
+    EXPECT_EQ(key_of(entry.payload()), 7U);
+    EXPECT_EQ(entry.deliveries(), 2U);
+    stop.request_stop();
+  };
+  EXPECT_EQ(Worker(stream.group("g"), take_over).run(stop.get_token()).acknowledged, 1U);
+}
+
+// As a container may show.
+TEST_F(DiskTest, AnotherBootIdStartsNoRecoveryUnderALivingPeer) {
+  const Stream stream = open().stream("s");
+  Reservation open_draft = stream.reserve(64);
+  std::memcpy(open_draft.bytes().data(), make_payload(1, 64).data(), 64);
+  change_boot(path);
+  add_keyed(open().stream("s"), 0);
+  open_draft.commit();
+  EXPECT_EQ(keys(stream.range()), run_of(0, 2));
+}
+
+TEST_F(DiskTest, AStoreThatIsCopiedBetweenMemoryAndADiskStaysWhole) {
+  std::uint64_t count = 0;
+  for (int trip = 0; trip < 4; ++trip) {
+    trip % 2 == 0 ? disk.reset() : static_cast<void>(disk.emplace());
+    const Stream stream = open().stream("s");
+    for (int more = 0; more < 100; ++more) add_keyed(stream, count++);
+    Consumer consumer = stream.group("g").consumer("c");
+    EXPECT_EQ(keys(consumer.read_no_ack({.count = 99})), run_of(count - 100, 99));
+    EXPECT_EQ(consumer.read().size(), 1U);
+  }
+  change_boot(path);
+  EXPECT_EQ(keys(open().stream("s").range()), run_of(0, count));
+  EXPECT_EQ(open().stream("s").group("g").pending().size(), 4U);
+  damage(0);
+  change_boot(path);
+  EXPECT_TRUE(fails_with(Errc::corrupt, [&] { open().stream("s"); }));
+}
+
+TEST_F(DiskTest, ARealDiskWillDo) {
+  disk.reset();
+  path = fs::current_path() / scratch.path().filename();
+  const bool durable = open().is_durable();
+  if (durable) {
+    const StreamOptions small{.capacity = 16 * kib, .policy = Policy::drop_oldest};
+    for (std::uint64_t key = 0; key < 30; ++key) add_keyed(open().stream("s", small), key, 1000);
+    change_boot(path);
+    EXPECT_EQ(keys(open().stream("s").range()).back(), 29U);
+  }
+  fs::remove_all(path);
+  if (!durable) GTEST_SKIP() << "the working directory is in memory";
+}
+
+// A power loss that has left each kind of thing to repair.
+Image image_to_recover(const fs::path& path) {
+  const Store store = Store::open(path.native(), {.sync = SyncPolicy::never()});
+  const Stream stream = store.stream("s", {.capacity = 24 * kib});
+  Consumer consumer = stream.group("g").consumer("c");
+  for (std::uint64_t key = 0; key < 40; ++key) {
+    add_keyed(stream, key, 1000, {.token = {"p", std::to_string(key)}});
+    const Batch batch = consumer.read();
+    if (key < 35) consumer.ack(batch);
+  }
+  store.sync();
+  Disk disk(path);
+  for (std::uint64_t key = 40; key < 44; ++key) {
+    add_keyed(stream, key, 100);
+    consumer.read();
+    disk.look();
+  }
+  std::mt19937_64 random(choose_seed());
+  return disk.lose_power(random);
+}
+
+void use_recovered(const fs::path& path) {
+  const Stream stream = Store::open(path.native()).stream("s");
+  const std::vector<std::uint64_t> found = keys(stream.range());
+  require(std::ranges::includes(found, run_of(35, 5)), "synced entries are lost");
+  const std::vector<PendingEntry> pending = stream.group("g").pending();
+  require(pending.size() >= 5 && pending.front().consumer == "c", "pending entries are lost");
+  stream.add({{"after", "recovery"}}, {.token = {"q", "1"}});
+}
+
+// A rival that starts meanwhile waits for the first, or takes over. Neither may undo the other's
+// add.
+TEST(EveryPoint, RecoverAfterPowerLoss) {
+  if (const auto reason = why_tracing_is_impossible()) GTEST_SKIP() << *reason;
+  const PretendDisk disk;
+  const ScratchDirectory scratch;
+  const fs::path path = scratch.path() / "s";
+  run_watched("recovery", scratch, [&] {
+    const Image image = image_to_recover(path);
+    const auto victim = [&] {
+      script_clocks();
+      std::optional<Stream> stream;
+      traced([&] { stream = Store::open(path.native()).stream("s"); });
+      stream->add({{"by", "victim"}});
+    };
+    stay_on_this_processor();
+    image.write_to(path);
+    const Trace trace = Tracee(victim, {}).record();
+    const std::vector<std::size_t> points = choose_points(trace.size());
+    for (const std::size_t point : points) {
+      for (const bool dies : {true, false}) {
+        ++heartbeat;
+        image.write_to(path);
+        Tracee first(victim, {});
+        first.run_to(trace, point);
+        Child rival([&] { use_recovered(path); });
+        require(dies ? (first.kill(), true) : first.finishes(), "the first failed at ", point);
+        require(rival.succeeds(), "the rival failed at ", point);
+        const Batch newest = Store::open(path.native()).stream("s").reverse_range({.count = 2});
+        require(std::ranges::count_if(newest, [](const Entry& one) { return !one.is_raw(); }) ==
+                    (dies ? 1 : 2),
+                "an add is lost at ", point);
+      }
+    }
+    tally("points", points.size(), trace.size());
+  });
+}
+
+}  // namespace
+}  // namespace shmq::test
