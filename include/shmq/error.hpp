@@ -32,6 +32,7 @@ enum class Errc {
   overflow,           ///< The increment would leave the range of a 64-bit integer.
   name_in_use,        ///< Another running Worker has this name.
   sync_failed,        ///< The disk has failed. The call may have taken effect, but not safely.
+  in_use,             ///< The store has peers or unconsumed work, so it is not removed or repaired.
 };
 
 const std::error_category& error_category() noexcept;

@@ -18,6 +18,8 @@
 #include <shmq/keys.hpp>
 #include <shmq/list.hpp>
 #include <shmq/listener.hpp>
+#include <shmq/maintenance.hpp>
+#include <shmq/observer.hpp>
 #include <shmq/options.hpp>
 #include <shmq/reader.hpp>
 #include <shmq/selector.hpp>

@@ -16,25 +16,11 @@ namespace {
 using detail::StoreState;
 using format::FileKind;
 
-std::filesystem::path path_for(std::string_view name) {
-  if (name.empty() || name == "." || name == ".." || name.find('\0') != std::string_view::npos) {
-    os::fail(Errc::invalid_argument,
-             os::quote(name) + " cannot name a store; give a plain name, or a path with a slash");
-  }
-  if (name.find('/') == std::string_view::npos) return std::filesystem::path("/dev/shm") / name;
-  // A trailing "/" or "/." would have the kernel follow a symbolic link in the store's place.
-  std::filesystem::path path = std::filesystem::absolute(name);
-  while (path.has_relative_path() && (!path.has_filename() || path.filename() == ".")) {
-    path = path.parent_path();
-  }
-  return path;
-}
-
 }  // namespace
 
 Store Store::open(std::string_view name, const StoreOptions& options) {
   if (options.sync) peers::check_sync_policy(*options.sync);
-  auto state = std::make_shared<StoreState>(path_for(name), os::access_for(options));
+  auto state = std::make_shared<StoreState>(os::store_path(name), os::access_for(options));
   if (options.sync) peers::adopt_sync_policy(state->peer, *options.sync);
   state->space.reap_all();  // Some stores are only ever used by processes that run one command.
   return Store(std::move(state));

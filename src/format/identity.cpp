@@ -8,8 +8,6 @@
 namespace shmq::format {
 namespace {
 
-constexpr std::array<char, 8> magic = {'\x89', 's', 'h', 'm', 'q', '\r', '\n', '\x1a'};
-
 const char* remedy(FileKind kind) noexcept {
   if (kind == FileKind::strings) return "remove it, and with it all strings";
   if (kind == FileKind::subscribers) return "stop all subscribers and remove it";

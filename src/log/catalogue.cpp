@@ -34,31 +34,6 @@ bool is_plain(char byte) {
          (byte >= '0' && byte <= '9') || byte == '_' || byte == '-' || byte == ':' || byte == '.';
 }
 
-// Percent-encoded, and shortened with a hash if need be; the header holds the true name.
-std::string file_name_for(FileKind kind, std::string_view name) {
-  if (name.size() > limits::stream_name_bytes) {
-    os::fail(Errc::too_large, "a key's name may have " + std::to_string(limits::stream_name_bytes) +
-                                  " bytes, not " + std::to_string(name.size()) + "; shorten it");
-  }
-  std::string encoded;
-  for (const char& byte : name) {
-    const bool misleads = encoded.empty() && (byte == '.' || byte == '-');
-    if (is_plain(byte) && !misleads) {
-      encoded += byte;
-    } else {
-      boost::algorithm::hex(&byte, &byte + 1, std::back_inserter(encoded += '%'));
-    }
-  }
-  constexpr std::size_t longest = 200;
-  if (encoded.empty() || encoded.size() > longest) {
-    const auto hash =
-        boost::uuids::name_generator_sha1(boost::uuids::uuid{})(name.data(), name.size());
-    encoded.resize(std::min(encoded.size(), longest));
-    boost::algorithm::hex(hash.begin(), hash.end(), std::back_inserter(encoded += '='));
-  }
-  return encoded += suffix(kind);
-}
-
 // Once no remover has its lock, none can still be about to rename something to this name.
 void bury(const os::Directory& directory, const std::string& grave) {
   const auto file = directory.open(grave);
@@ -123,6 +98,31 @@ void initialise(StreamFront& front, std::uint64_t capacity, std::uint64_t policy
 }
 
 }  // namespace
+
+// Percent-encoded, and shortened with a hash if need be; the header holds the true name.
+std::string file_name_for(FileKind kind, std::string_view name) {
+  if (name.size() > limits::stream_name_bytes) {
+    os::fail(Errc::too_large, "a key's name may have " + std::to_string(limits::stream_name_bytes) +
+                                  " bytes, not " + std::to_string(name.size()) + "; shorten it");
+  }
+  std::string encoded;
+  for (const char& byte : name) {
+    const bool misleads = encoded.empty() && (byte == '.' || byte == '-');
+    if (is_plain(byte) && !misleads) {
+      encoded += byte;
+    } else {
+      boost::algorithm::hex(&byte, &byte + 1, std::back_inserter(encoded += '%'));
+    }
+  }
+  constexpr std::size_t longest = 200;
+  if (encoded.empty() || encoded.size() > longest) {
+    const auto hash =
+        boost::uuids::name_generator_sha1(boost::uuids::uuid{})(name.data(), name.size());
+    encoded.resize(std::min(encoded.size(), longest));
+    boost::algorithm::hex(hash.begin(), hash.end(), std::back_inserter(encoded += '='));
+  }
+  return encoded += suffix(kind);
+}
 
 std::unique_ptr<Log> open_log_file(peers::Peer& peer, const Family& family,
                                    const std::string& file_name) {

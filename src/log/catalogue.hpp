@@ -28,6 +28,9 @@ struct Family {
 
 inline FileKind kind_of(const Log& log) noexcept { return log.header().identity.kind; }
 
+/// Throws Errc::too_large.
+std::string file_name_for(FileKind kind, std::string_view name);
+
 /// Null if there is no such log.
 std::unique_ptr<Log> open_log(peers::Peer& peer, const Family& family, std::string_view name);
 

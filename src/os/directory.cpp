@@ -54,11 +54,6 @@ std::string descriptor_path(const File& file) {
   fail_system(error, action, path);
 }
 
-unsigned directory_mode(unsigned file_mode) {
-  const unsigned searchable = (file_mode & (S_IRUSR | S_IRGRP | S_IROTH)) >> 2;
-  return file_mode | searchable | ((file_mode & group_access) != 0 ? S_ISGID : 0U);
-}
-
 File open_directory(const std::filesystem::path& path) {
   if (::mkdir(path.c_str(), S_IRWXU) != 0 && errno != EEXIST) {
     if (errno == ENOENT) {
@@ -89,6 +84,25 @@ unsigned look_up_group(const std::string& name) {
 }
 
 }  // namespace
+
+std::filesystem::path store_path(std::string_view name) {
+  if (name.empty() || name == "." || name == ".." || name.find('\0') != std::string_view::npos) {
+    fail(Errc::invalid_argument,
+         quote(name) + " cannot name a store; give a plain name, or a path with a slash");
+  }
+  if (name.find('/') == std::string_view::npos) return std::filesystem::path("/dev/shm") / name;
+  // A trailing "/" or "/." would have the kernel follow a symbolic link in the store's place.
+  std::filesystem::path path = std::filesystem::absolute(name);
+  while (path.has_relative_path() && (!path.has_filename() || path.filename() == ".")) {
+    path = path.parent_path();
+  }
+  return path;
+}
+
+unsigned directory_mode(unsigned file_mode) {
+  const unsigned searchable = (file_mode & (S_IRUSR | S_IRGRP | S_IROTH)) >> 2;
+  return file_mode | searchable | ((file_mode & group_access) != 0 ? S_ISGID : 0U);
+}
 
 Access access_for(const StoreOptions& options) {
   constexpr unsigned owner_access = S_IRUSR | S_IWUSR;

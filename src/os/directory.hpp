@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <shmq/options.hpp>
@@ -21,6 +22,12 @@ struct Access {
 
 /// Checks the options and looks the group up.
 Access access_for(const StoreOptions& options);
+
+/// The directory that a store's name stands for. Throws Errc::invalid_argument.
+std::filesystem::path store_path(std::string_view name);
+
+/// The permission bits for a directory whose files have these.
+unsigned directory_mode(unsigned file_mode);
 
 /// Gives a new file its permission bits and group.
 void apply_access(const File& file, const Access& access);

@@ -35,6 +35,7 @@ class Category final : public std::error_category {
       case Errc::wrong_type: return "the key holds another type of value";
       case Errc::not_an_integer: return "the value is not an integer";
       case Errc::overflow: return "the increment would overflow";
+      case Errc::in_use: return "the store is in use";
       case Errc::name_in_use: return "a running worker has that name";
       case Errc::sync_failed: return "a sync to the disk has failed";
     }

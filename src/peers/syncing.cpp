@@ -65,12 +65,16 @@ void lead(format::SyncTurns& turns, format::SyncClock& clock, std::uint64_t turn
 
 }  // namespace
 
-SyncPolicy sync_policy(const Peer& peer) {
-  const std::uint64_t word = peer.shared().durability.policy.load(relaxed);  // Stands alone.
+SyncPolicy decode_sync_policy(std::uint64_t word) noexcept {
   const auto mode = static_cast<Mode>(format::SyncModeBits::get(word));
-  if (!peer.is_durable() || mode == Mode::never) return SyncPolicy::never();
+  if (mode == Mode::never) return SyncPolicy::never();
   if (mode != Mode::interval) return SyncPolicy::always();
   return SyncPolicy::every(milliseconds(format::SyncIntervalMs::get(word)));
+}
+
+SyncPolicy sync_policy(const Peer& peer) {
+  if (!peer.is_durable()) return SyncPolicy::never();
+  return decode_sync_policy(peer.shared().durability.policy.load(relaxed));  // Stands alone.
 }
 
 void check_sync_policy(const SyncPolicy& policy) {

@@ -13,6 +13,7 @@
 
 namespace shmq::peers {
 
+SyncPolicy decode_sync_policy(std::uint64_t word) noexcept;
 SyncPolicy sync_policy(const Peer& peer);
 /// Each commits with one store or CAS, and then syncs it.
 void set_sync_policy(Peer& peer, const SyncPolicy& policy);

@@ -1,0 +1,110 @@
+#include <shmq/observer.hpp>
+
+#include "log/catalogue.hpp"
+#include "observe/check.hpp"
+#include "observe/follower.hpp"
+#include "observe/key_view.hpp"
+#include "observe/strings.hpp"
+#include "os/directory.hpp"
+#include "os/failure.hpp"
+
+namespace shmq {
+namespace {
+
+std::vector<KeyView> by_name(std::vector<KeyView> views) {
+  // Views are large, so each is moved once.
+  std::vector<KeyView*> order;
+  order.reserve(views.size());
+  for (KeyView& view : views) order.push_back(&view);
+  std::ranges::sort(order, {}, &KeyView::name);
+  std::vector<KeyView> sorted;
+  sorted.reserve(views.size());
+  for (KeyView* view : order) sorted.push_back(std::move(*view));
+  return sorted;
+}
+
+std::vector<KeyView> with_logs(observe::Site& site, Detail detail, std::vector<KeyView> views) {
+  site.floors.age();
+  for (const std::string& name : site.folder().names()) {
+    if (observe::role_of(name) != observe::Role::key) continue;
+    if (auto view = observe::describe_log(site, name, detail)) views.push_back(std::move(*view));
+  }
+  return by_name(std::move(views));
+}
+
+}  // namespace
+
+Tail::Page Tail::read(const ReadOptions& options) { return state_->read(options); }
+
+bool Tail::has_ended() const noexcept { return state_->has_ended(); }
+
+Observer Observer::open(std::string_view name) {
+  return Observer(std::make_shared<observe::Site>(os::store_path(name)));
+}
+
+std::vector<std::filesystem::path> Observer::find_stores(const std::filesystem::path& directory) {
+  std::vector<std::filesystem::path> stores;
+  for (const std::string& name : os::Folder(directory / "").names()) {
+    try {
+      stores.push_back(observe::Site(directory / name).folder().path());
+    } catch (const Error&) {  // Not a store, or not for us to see.
+    }
+  }
+  std::ranges::sort(stores);
+  return stores;
+}
+
+const std::filesystem::path& Observer::path() const noexcept { return site_->folder().path(); }
+
+StoreView Observer::store() const {
+  site_->refresh();
+  return site_->describe();
+}
+
+std::vector<KeyView> Observer::logs(Detail detail) const {
+  site_->refresh();
+  return with_logs(*site_, detail, {});
+}
+
+std::vector<KeyView> Observer::keys(Detail detail) const {
+  site_->refresh();
+  return with_logs(*site_, detail, observe::describe_strings(*site_));
+}
+
+std::optional<KeyView> Observer::key(std::string_view name, Detail detail) const {
+  site_->refresh();
+  auto view =
+      observe::describe_log(*site_, log::file_name_for(format::FileKind::stream, name), detail);
+  if (view) return view;
+  for (KeyView& string : observe::describe_strings(*site_)) {
+    // If the strings cannot be read, it may be one of them.
+    if (string.name == name || string.condition != KeyView::Condition::sound)
+      return std::move(string);
+  }
+  return std::nullopt;
+}
+
+std::optional<Tail> Observer::tail(std::string_view name, const TailOptions& options) const {
+  const auto view = key(name, Detail::sizes);
+  if (!view) return std::nullopt;
+  if (view->condition == KeyView::Condition::awaits_recovery) {
+    throw Error(
+        std::make_error_code(std::errc::resource_unavailable_try_again),
+        os::quote(name) + " awaits recovery after a reboot; open it with write access first");
+  }
+  if (view->condition == KeyView::Condition::unreadable) {
+    os::fail(Errc::corrupt, "cannot read " + os::quote(view->file) + ": " + view->fault);
+  }
+  if (view->type != KeyType::stream) {
+    os::fail(Errc::wrong_type, "the key " + os::quote(name) + " is a " +
+                                   (view->type == KeyType::list ? "list" : "string") +
+                                   ", not a stream");
+  }
+  auto file = site_->folder().open(view->file);
+  if (!file) return std::nullopt;
+  return Tail(std::make_shared<observe::Follower>(std::move(*file), options));
+}
+
+std::vector<Finding> Observer::check() const { return observe::check_store_files(*site_); }
+
+}  // namespace shmq

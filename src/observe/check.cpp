@@ -1,0 +1,303 @@
+#include "observe/check.hpp"
+
+#include <sys/stat.h>
+
+#include "log/catalogue.hpp"
+#include "observe/audit.hpp"
+#include "observe/key_view.hpp"
+#include "observe/strings.hpp"
+#include "os/failure.hpp"
+
+namespace shmq::observe {
+namespace {
+
+using Repair = Finding::Repair;
+using Severity = Finding::Severity;
+
+std::string counted(std::uint64_t count, const char* one, const char* many) {
+  return std::to_string(count) + ' ' + (count == 1 ? one : many);
+}
+
+std::string mebibytes(std::uint64_t bytes) { return std::to_string(bytes >> 20) + " MiB"; }
+
+std::string octal(unsigned mode) {
+  return {static_cast<char>('0' + (mode >> 6 & 7)), static_cast<char>('0' + (mode >> 3 & 7)),
+          static_cast<char>('0' + (mode & 7))};
+}
+
+void add_clause(std::string& text, const std::string& clause) {
+  text += text.empty() ? clause : "; " + clause;
+}
+
+std::string describe_loss(const LogFile& log, const Audit& audit) {
+  std::string loss;
+  const char* const one = log.is_list() ? "element" : "entry";
+  const char* const many = log.is_list() ? "elements" : "entries";
+  if (audit.lost != 0) add_clause(loss, counted(audit.lost, one, many));
+  if (audit.more_is_lost)
+    add_clause(loss, std::string("any ") + many + " after " + to_string(audit.last_id));
+  if (audit.lost_groups != 0) add_clause(loss, counted(audit.lost_groups, "group", "groups"));
+  for (const GroupRescue& group : audit.groups) {
+    if (group.next >= group.image.cursor.next) continue;
+    add_clause(loss, "the place of group " + os::quote(group.image.name) +
+                         ", which gets entries again from its first unacknowledged one");
+  }
+  if (audit.settings_are_lost) add_clause(loss, "its capacity and policy");
+  if (peek(log.header().tokens.last_segment) != 0)
+    add_clause(loss, "its memory of idempotent adds");
+  return loss;
+}
+
+class Checker {
+ public:
+  explicit Checker(Site& site)
+      : site_(site), folder_(site.folder()), store_(folder_.status(store_name)) {}
+
+  std::vector<Finding> run() {
+    std::vector<std::string> names = folder_.names();
+    std::ranges::sort(names);
+    if (site_.store_error()) add_store_error(*site_.store_error());
+    for (const std::string& name : names) check_file(name);
+    if (unrecovered_ != 0 || (site_.awaits_recovery() && site_.front() != nullptr)) {
+      findings_.push_back({Severity::note, "",
+                           "after a reboot, the store has " + counted(unrecovered_, "key", "keys") +
+                               " awaiting recovery",
+                           "none is needed; the next process to open each key recovers it"});
+    }
+    check_surroundings();
+    std::ranges::stable_sort(findings_, {}, &Finding::file);
+    return std::move(findings_);
+  }
+
+ private:
+  void add_store_error(const Error& error) {
+    Finding finding{.file = store_name, .problem = error.what()};
+    if (error.code() == Errc::removed || error.code() == Errc::corrupt ||
+        (error.code() == Errc::foreign_file && store_ && S_ISREG(store_->mode))) {
+      finding.problem = error.code() == Errc::removed ? "it is missing" : "it is damaged";
+      finding.remedy = "a repair makes a new one, which adopts the keys";
+      finding.repair = Repair::adopt;
+    }
+    findings_.push_back(std::move(finding));
+  }
+
+  void check_file(const std::string& name) {
+    const Role role = role_of(name);
+    const bool is_transient =
+        role == Role::subscribers || role == Role::inbox || role == Role::journal;
+    const std::size_t before = findings_.size();
+    const auto unusable = [&](const std::string& problem) {
+      findings_.resize(before);
+      if (role == Role::store) {
+        findings_.push_back({Severity::fault, name, problem,
+                             "a repair makes a new one, which adopts the keys", Repair::adopt});
+      } else if (is_transient) {
+        findings_.push_back({Severity::fault, name, problem,
+                             "stop the subscribers; a repair removes it", Repair::remove});
+      } else {
+        findings_.push_back({Severity::fault, name, problem,
+                             "restore it from a copy; a repair sets it aside", Repair::set_aside,
+                             "all that it holds"});
+      }
+    };
+    try {
+      if (is_transient && site_.awaits_recovery()) return;
+      persistently([&] {
+        findings_.resize(before);
+        check_content(name, role);
+      });
+      check_mode(name, role);
+    } catch (const Damage& damage) {
+      unusable(damage.fault);
+    } catch (const Error& error) {
+      const auto status = error.code() == Errc::foreign_file ? folder_.status(name) : std::nullopt;
+      if (status && S_ISREG(status->mode))
+        return unusable("it does not begin as shmq's files of that name do");
+      findings_.push_back({.file = name, .problem = error.what()});
+    }
+  }
+
+  void check_content(const std::string& name, Role role) {
+    if (name == workshop_name) {
+      findings_.push_back({Severity::warning, name, "a repair was cut short",
+                           "another repair removes it", Repair::remove});
+    } else if (role == Role::stranger) {
+      findings_.push_back(
+          {Severity::note, name, "it is not shmq's", "none is needed; shmq leaves it alone"});
+    } else if (role == Role::damaged) {
+      findings_.push_back({Severity::note, name, "a repair has kept this damaged file",
+                           "delete it once it is not wanted"});
+    }
+    if (role == Role::stranger || role == Role::damaged || role == Role::leftover ||
+        role == Role::doorbell)
+      return;
+    if (role == Role::store) return check_store_file();
+    auto file = folder_.open(name);
+    if (!file) return;
+    if (role == Role::key || role == Role::inbox) return check_log(name, role, std::move(*file));
+    if (role == Role::strings) return check_strings(*file);
+    const FileKind kind = role == Role::journal ? FileKind::journal : FileKind::subscribers;
+    require_own(format::check_identity(*file, kind, 0));
+    if (role == Role::subscribers) static_cast<void>(site_.count_subscribers());
+  }
+
+  void require_own(const format::Identity& identity) const {
+    if (!site_.owns(identity)) throw Damage{"it was made in another store"};
+  }
+
+  void check_store_file() {
+    const format::StoreFile* const front = site_.front();
+    if (front == nullptr || site_.awaits_recovery()) return;
+    const std::uint32_t limit = peek(front->doorbell_limit);
+    if (limit < format::first_doorbells || limit > limits::sleepers_per_store ||
+        store_->size < offsetof(format::StoreFile, doorbells) + limit * sizeof(format::Doorbell)) {
+      throw Damage{"it is shorter than its doorbells"};
+    }
+    if (site_.is_on_disk() && peek(front->durability.session) == 0)
+      throw Damage{"it has no session"};
+    if (peek(front->peers) >= format::PeerNumber::max)
+      throw Damage{"its count of peers is impossible"};
+  }
+
+  void check_adopted(const std::string& name, const format::Identity& identity) {
+    if (site_.owns(identity)) return;
+    const auto& error = site_.store_error();
+    if (error &&
+        (error->code() == Errc::permission_denied || error->code() == Errc::version_mismatch))
+      return;
+    findings_.push_back({Severity::fault, name, "it was made under another file \"store\"",
+                         "move it back beside that; or a repair adopts it", Repair::adopt});
+  }
+
+  void check_log(const std::string& name, Role role, os::File file) {
+    LogFile log(std::move(file), role == Role::key ? FileKind::stream : FileKind::inbox);
+    if (const std::string proper = log::file_name_for(log.header().identity.kind, log.name());
+        proper != name) {
+      findings_.push_back(
+          {Severity::fault, name,
+           "it holds " + os::quote(log.name()) + ", so it has been renamed or copied",
+           "rename it to " + proper + ", or move it away"});
+      return;
+    }
+    if (role == Role::inbox) require_own(log.header().identity);
+    check_adopted(name, log.header().identity);
+    if (log.is_void()) return;
+    const Audit audit = audit_log(site_, log);
+    if (log.file().status().links == 0) return;
+    if (peek(log.header().durability.whole.clock.failed) != 0 &&
+        !site_.awaits_recovery(log.header())) {
+      findings_.push_back({Severity::fault, name, "a sync to the disk has failed",
+                           "copy the data to another disk, repair this one, and reboot"});
+    }
+    if (audit.faults.empty()) {
+      if (site_.awaits_recovery(log.header()) && site_.owns(log.header().identity)) ++unrecovered_;
+      growth_ += log.capacity() - std::min(log.capacity(), log.file().status().memory);
+      return;
+    }
+    constexpr std::size_t most_shown = 3;
+    std::string problem;
+    for (const std::string& fault :
+         std::span(audit.faults).first(std::min(most_shown, audit.faults.size())))
+      add_clause(problem, fault);
+    if (audit.faults.size() > most_shown)
+      add_clause(problem, "and " + std::to_string(audit.faults.size() - most_shown) + " more");
+    if (role == Role::inbox) throw Damage{problem};
+    findings_.push_back({Severity::fault, name, problem,
+                         "restore it from a copy; or a repair saves " +
+                             (log.is_list() ? counted(audit.good, "element", "elements")
+                                            : counted(audit.good, "entry", "entries")),
+                         Repair::salvage, describe_loss(log, audit)});
+  }
+
+  void check_strings(const os::File& file) {
+    const StringsImage image = read_strings(site_, file, Rigour::verify);
+    check_adopted(strings_name, format::check_identity(file, FileKind::strings, 0));
+    if (image.fault.empty()) return;
+    const auto strings = std::ranges::count(image.live, format::KeyRecordKind::string,
+                                            [](const auto& entry) { return entry.second.kind; });
+    findings_.push_back(
+        {Severity::fault, strings_name, image.fault,
+         "restore it from a copy; or a repair saves " +
+             counted(static_cast<std::uint64_t>(strings), "string", "strings"),
+         Repair::salvage,
+         image.lost_bytes == 0
+             ? ""
+             : "the changes in " + std::to_string(image.lost_bytes) +
+                   " bytes of records, so a string may be missing or have an older value"});
+  }
+
+  // New files take after the store file, so one that differs shuts somebody out, or lets them in.
+  void check_mode(const std::string& name, Role role) {
+    const auto status =
+        role == Role::stranger || role == Role::damaged ? std::nullopt : folder_.status(name);
+    if (!status || !store_ || site_.store_error()) return;
+    const unsigned mode = status->mode & DEFFILEMODE;
+    const unsigned wanted = store_->mode & DEFFILEMODE;
+    if (role == Role::doorbell && mode == (S_IRUSR | S_IWUSR)) return;  // As it is at first.
+    if (mode != wanted || ((wanted & S_IRWXG) != 0 && status->group != store_->group)) {
+      findings_.push_back({Severity::fault, name,
+                           "it has mode " + octal(mode) + " and group " +
+                               std::to_string(status->group) + ", and the store " + octal(wanted) +
+                               " and " + std::to_string(store_->group),
+                           "a repair gives it the store's", Repair::set_mode});
+    }
+  }
+
+  void check_surroundings() {
+    const auto add = [&](Severity severity, std::string problem, std::string remedy) {
+      findings_.push_back({severity, "", std::move(problem), std::move(remedy)});
+    };
+    const os::FileStatus directory = folder_.file().status();
+    const unsigned mode = store_ ? store_->mode & DEFFILEMODE : S_IRUSR | S_IWUSR;
+    const unsigned needed = mode | (mode & (S_IRUSR | S_IRGRP | S_IROTH)) >> 2;
+    if ((mode & S_IWUSR) == 0 || (directory.mode & needed) != needed) {
+      add(Severity::fault,
+          "the directory's mode " + octal(directory.mode) + " and the files' " + octal(mode) +
+              " shut out some of the store's users",
+          "set the store's mode again");
+    } else if ((directory.mode & ~needed & (S_IWGRP | S_IWOTH)) != 0) {
+      add(Severity::warning,
+          "the directory's mode " + octal(directory.mode) +
+              " lets users who may not write the files replace them",
+          "set the store's mode again");
+    } else if ((mode & S_IWOTH) != 0) {
+      add(Severity::warning, "every user may change the store",
+          "share it with a group instead, by mode 660");
+    }
+
+    const std::uint64_t free = folder_.free_bytes();
+    const std::string remedy = site_.is_on_disk() ? "free some of the disk, or lower the capacities"
+                                                  : "lower the capacities, or enlarge it: mount -o "
+                                                    "remount,size=SIZE, or Docker's --shm-size";
+    if (free < std::uint64_t{256} << 10) {
+      add(Severity::fault, "the file system is full", remedy);
+    } else if (growth_ > free) {
+      add(Severity::warning,
+          "the keys may grow by " + mebibytes(growth_) + ", and the file system has " +
+              mebibytes(free) + " free",
+          remedy);
+    }
+    if (folder_.path().native().starts_with("/dev/shm/") &&
+        os::logout_removes_ipc(directory.owner)) {
+      add(Severity::warning,
+          "systemd will delete the store when uid " + std::to_string(directory.owner) + " logs out",
+          "set RemoveIPC=no in logind.conf, run loginctl enable-linger, or use a system user");
+    }
+  }
+
+  Site& site_;
+  const os::Folder& folder_;
+  std::optional<os::FileStatus> store_;
+  std::vector<Finding> findings_;
+  std::uint64_t unrecovered_ = 0;
+  std::uint64_t growth_ = 0;
+};
+
+}  // namespace
+
+std::vector<Finding> check_store_files(Site& site) {
+  site.refresh();
+  return Checker(site).run();
+}
+
+}  // namespace shmq::observe

@@ -1,0 +1,11 @@
+// Findings about a whole store: each of its files, and what surrounds them.
+#pragma once
+
+#include "observe/site.hpp"
+
+namespace shmq::observe {
+
+/// Ordered by file, with those about the whole store first.
+std::vector<Finding> check_store_files(Site& site);
+
+}  // namespace shmq::observe

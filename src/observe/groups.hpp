@@ -1,0 +1,71 @@
+// Consumer groups, read by copying. group/ledger.hpp says what makes an entry pending.
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "observe/log_file.hpp"
+
+namespace shmq::observe {
+
+using format::Cell;
+using format::Owner;
+
+/// One group's cells, or a list's, beside one segment.
+class Cells {
+ public:
+  Cells(const os::File& file, const Span& segment, std::uint32_t group);
+
+  /// Those from here up are blank.
+  [[nodiscard]] std::uint32_t size() const noexcept { return size_; }
+  [[nodiscard]] std::uint64_t offset() const noexcept { return offset_; }
+  [[nodiscard]] std::vector<format::Pair> read(std::uint32_t from, std::uint32_t to) const;
+
+ private:
+  const os::File& file_;
+  std::uint64_t offset_ = 0;
+  std::uint64_t cells_ = 0;
+  std::uint32_t size_ = 0;
+};
+
+struct ConsumerImage {
+  std::string name;
+  PeerId holder = 0;
+  std::uint64_t granted_ms = 0;
+  std::uint64_t seen_ms = 0;
+};
+
+struct GroupImage {
+  std::uint32_t index = 0;
+  std::uint64_t incarnation = 0;
+  std::string name;
+  format::Cursor cursor;
+  Id after;
+  Id delivered;  // Leaving the open grant out.
+  Position reach = 0;
+  Position clear_until = 0;
+  std::map<Owner, ConsumerImage> consumers;
+
+  /// Whether a pending cell with this owner counts.
+  [[nodiscard]] bool honours(Owner owner) const {
+    if (!format::is_nobody(owner)) return consumers.contains(owner);
+    return format::NobodyIncarnation::get(owner) == (incarnation & format::NobodyIncarnation::max);
+  }
+};
+
+/// Empty if no group has this index. A ring that is read afterwards covers its cursor.
+std::optional<GroupImage> read_group(const LogFile& log, std::uint32_t index);
+
+struct PendingCell {
+  Position position = 0;
+  Cell cell;
+};
+
+enum class Hints : std::uint8_t { trust, verify };
+
+/// Hands `visit` the pending entries of each segment that has any, from `floor` up, and returns a
+/// new floor. With Hints::trust it reads only the blocks of cells that are not marked settled.
+Position scan_pending(const LogFile& log, const Ring& ring, const GroupImage& group, Position floor,
+                      Hints hints, const std::function<void(std::span<const PendingCell>)>& visit);
+
+}  // namespace shmq::observe

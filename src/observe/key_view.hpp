@@ -1,0 +1,28 @@
+// What a stream or a list looks like from outside.
+#pragma once
+
+#include <functional>
+
+#include "observe/log_file.hpp"
+
+namespace shmq::observe {
+
+/// Empty if the file has gone, or holds no key. Whatever is wrong with it is in the view.
+std::optional<KeyView> describe_log(Site& site, const std::string& file_name, Detail detail);
+
+/// Runs `read` persistently, and puts its failure in the view. Returns whether that is sound.
+bool try_to_read(KeyView& view, const std::function<void()>& read);
+
+/// Throws Error unless a file with this identity belongs to the store.
+void check_store(const Site& site, const format::Identity& identity);
+/// Throws Error unless the log is the one that a file of this name should hold.
+void check_name(const LogFile& log, const std::string& file_name);
+
+/// How many of a segment's entries are still in its list.
+std::uint64_t count_elements(const LogFile& log, const Span& segment);
+
+inline Time time_at(std::uint64_t ms) noexcept {
+  return Time(std::chrono::milliseconds(std::min<std::uint64_t>(ms, INT64_MAX)));
+}
+
+}  // namespace shmq::observe

@@ -1,0 +1,320 @@
+#include "observe/log_file.hpp"
+
+#include <bit>
+
+#include "format/fields.hpp"
+#include "os/clock.hpp"
+
+namespace shmq::observe {
+namespace {
+
+using format::Progress;
+using format::RecordHeader;
+using format::SettingValue;
+using format::Slot;
+using format::slot_word;
+using format::SlotState;
+using format::StreamFront;
+
+constexpr std::uint64_t slot_offset(std::uint32_t index) {
+  return offsetof(StreamFront, slots) + index * sizeof(Slot);
+}
+
+bool holds_segment(std::uint64_t word, SegmentRef ref) {
+  return word == slot_word(SlotState::live, ref.sequence) ||
+         word == slot_word(SlotState::claimed, ref.sequence);
+}
+
+os::File identified(os::File file, FileKind kind) {
+  format::check_identity(file, kind, 0);
+  return file;
+}
+
+void check_order(const std::vector<Span>& segments) {
+  const auto clash = [](const Span& one, const Span& next) {
+    return one.ref.sequence == next.ref.sequence || one.end() > next.first ||
+           (one.ref.sequence + 1 == next.ref.sequence && one.end() != next.first) ||
+           one.count > one.room / sizeof(RecordHeader);
+  };
+  if (std::ranges::adjacent_find(segments, clash) != segments.end()) {
+    throw Damage{"its segments are out of order"};
+  }
+}
+
+}  // namespace
+
+std::uint32_t checked_limit(std::uint32_t limit, std::size_t most) {
+  if (limit == 0 || limit > most) throw Damage{"a table has an impossible size"};
+  return limit;
+}
+
+Span span_of(const Slot& slot, std::uint32_t index) {
+  const std::uint64_t extent = peek(slot.extent);
+  const std::uint64_t size = std::uint64_t{1} << format::ExtentLog2::get(extent);
+  const Span span{.ref = {format::SlotSequenceBits::get(peek(slot.word.low)), index},
+                  .first = peek(slot.first),
+                  .count = peek(slot.count),
+                  .room = peek(slot.room),
+                  .extent_bytes = static_cast<std::uint32_t>(size),
+                  .deletions = peek(slot.deletions),
+                  .offset = format::ExtentPage::get(extent) * format::page_bytes,
+                  .last_id = {peek(slot.last_ms), peek(slot.last_seq)}};
+  if (span.room < format::min_segment_bytes || span.room % format::page_bytes != 0 ||
+      span.room > size || size > format::max_segment_bytes ||
+      span.first > format::Cursor::NextBits::max || span.ref.sequence == 0) {
+    throw Damage{"a segment has an impossible size"};
+  }
+  if (span.offset < sizeof(StreamFront) ||
+      span.offset >= format::zone_end(format::zone_count - 1)) {
+    throw Damage{"an extent lies outside the file"};
+  }
+  return span;
+}
+
+const Span* Ring::find(Position position) const noexcept {
+  const auto found = std::ranges::upper_bound(segments, position, {}, &Span::end);
+  return found == segments.end() ? nullptr : &*found;
+}
+
+Deleted::Deleted(const os::File& file, const Span& segment) {
+  if (segment.deletions == 0) return;
+  const std::uint32_t count = std::min(segment.count, segment.room / 32);
+  words_ = copy_array<std::uint64_t>(file, segment.offset + format::bitmap_offset(segment.room),
+                                     (count + 63) / 64);
+  if (count % 64 != 0) words_.back() &= (std::uint64_t{1} << (count % 64)) - 1;
+}
+
+std::uint32_t Deleted::count_from(std::uint32_t index) const noexcept {
+  int count = 0;
+  for (std::size_t word = index / 64; word < words_.size(); ++word) {
+    count += std::popcount(words_[word] >> (word == index / 64 ? index % 64 : 0));
+  }
+  return static_cast<std::uint32_t>(count);
+}
+
+LogFile::LogFile(os::File file, FileKind kind)
+    : file_(identified(std::move(file), kind)), header_(file_, 0) {}
+
+std::string LogFile::name() const {
+  if (header_->name_size > limits::stream_name_bytes) throw Damage{"its name is too long"};
+  return {header_->name, header_->name_size};
+}
+
+std::uint64_t LogFile::capacity() const {
+  const std::uint64_t bytes = SettingValue::get(peek(header_->capacity));
+  if (bytes < limits::min_capacity || bytes > limits::max_capacity) {
+    throw Damage{"its capacity is impossible"};
+  }
+  return bytes;
+}
+
+Policy LogFile::policy() const {
+  const std::uint64_t value = SettingValue::get(peek(header_->policy));
+  if (value > static_cast<std::uint8_t>(Policy::keep_all)) throw Damage{"its policy is unknown"};
+  return static_cast<Policy>(value);
+}
+
+bool LogFile::is_void() const noexcept {
+  const std::uint64_t deadline = peek(header_->deadline);
+  return peek(header_->deleted) == 1 || (deadline != 0 && deadline < os::wall_ms()) ||
+         peek(header_->admission) == format::Admission::refused;
+}
+
+std::vector<Slot> LogFile::read_slots() const {
+  return copy_array<Slot>(file_, slot_offset(0),
+                          checked_limit(peek(header_->slot_limit), format::max_slots));
+}
+
+void LogFile::confirm(const Span& segment) const {
+  if (!holds_segment(copy_value<std::uint64_t>(file_, slot_offset(segment.ref.slot)),
+                     segment.ref)) {
+    throw Overtaken{};
+  }
+}
+
+// The table is copied three times: for the words, for the fields, and for the words again.
+Ring LogFile::read_ring() {
+  header_ = Copy<format::StreamHeader>(file_, 0);
+  const SegmentRef tail = SegmentRef::decode(peek(header_->tail));
+  const std::vector<Slot> before = read_slots();
+  const std::vector<Slot> fields = read_slots();
+  Ring ring;
+  ring.slots = read_slots();
+  for (std::uint32_t index = 0; index < fields.size(); ++index) {
+    const std::uint64_t word = peek(before[index].word.low);
+    if (format::slot_state(word) != SlotState::live || word != peek(ring.slots[index].word.low))
+      continue;
+    ring.segments.push_back(span_of(fields[index], index));
+    if (!holds_segment(word, ring.segments.back().ref)) throw Damage{"a slot has stray bits"};
+  }
+  std::ranges::sort(ring.segments, {}, [](const Span& span) { return span.ref.sequence; });
+  // By R2 the segments before the tail have their counts. Those behind it are found by its link.
+  while (!ring.segments.empty() && ring.segments.back().ref.sequence > tail.sequence) {
+    ring.segments.pop_back();
+  }
+  if (ring.segments.empty() || ring.segments.back().ref != tail) {
+    if (copy_value<std::uint64_t>(file_, offsetof(format::StreamHeader, tail)) != tail.encode()) {
+      throw Overtaken{};
+    }
+    throw Damage{"its newest segment is missing"};
+  }
+  follow_tail(ring);
+  check_order(ring.segments);
+  ring.head = peek(header_->head);
+  // A writer that is more than one seal ahead has trimmed what was not seen.
+  if (ring.head > ring.end() &&
+      copy_value<std::uint64_t>(file_, offsetof(format::StreamHeader, tail)) == tail.encode()) {
+    throw Damage{"it is trimmed past its end"};
+  }
+  ring.head = std::min(ring.head, ring.end());
+  return ring;
+}
+
+// The header lags by one seal at most, unless writers have moved on since it was read.
+void LogFile::follow_tail(Ring& ring) const {
+  for (bool crossed = false;; crossed = true) {
+    Span& segment = ring.segments.back();
+    const auto link = within(segment, [&] { return find_end(segment, ring.tail_free); });
+    if (!link) throw Overtaken{};
+    ring.is_destroyed = *link == format::link_destroyed;
+    if (*link == format::link_empty || ring.is_destroyed) return;
+    const SegmentRef next{segment.ref.sequence + 1, format::sealed_slot(*link)};
+    if (!format::is_sealed(*link) || next.slot >= format::max_slots) {
+      throw Damage{"a link has an impossible value"};
+    }
+    if (crossed) return;
+    const Copy<Slot> slot(file_, slot_offset(next.slot));
+    const std::uint64_t word = peek(slot->word.low);
+    if (format::SlotSequenceBits::get(word) < next.sequence)
+      throw Damage{"its newest segment is missing"};
+    if (!holds_segment(word, next)) throw Overtaken{};
+    ring.segments.push_back(span_of(*slot, next.slot));
+  }
+}
+
+// Sets the count and the last ID, and returns the last link. The hint trails by a batch for each
+// writer that is between its commit and its index, or has died there.
+format::Link LogFile::find_end(Span& segment, std::uint32_t& free_bytes) const {
+  const Copy<format::SegmentHeader, 64> header(file_, segment.offset);
+  const Progress indexed = Progress::decode(peek(header->indexed));
+  const Progress taken = Progress::decode(peek(header->taken));
+  if (taken.offset < format::first_link || taken.offset % 8 != 0 ||
+      !format::fits(taken, segment.room)) {
+    throw Damage{"a segment is overfull"};
+  }
+  free_bytes =
+      format::bitmap_offset(segment.room) - static_cast<std::uint32_t>(format::bytes_needed(taken));
+
+  Record last{.id = header->base};
+  std::uint32_t link_offset = format::first_link;
+  segment.count = indexed.count;
+  if (indexed.count != 0) {
+    last = Records(file_, segment).at(indexed.offset, indexed.count - 1);
+    link_offset = last.link();
+  }
+  for (;;) {
+    segment.last_id = last.id;
+    const auto link = copy_value<format::Link>(file_, segment.offset + link_offset);
+    if (!format::is_record(link)) return link;
+    const Record next = Records(file_, segment).at(link, segment.count);
+    // It is newer than this look, and a busy writer could be chased to the segment's end.
+    if (segment.count >= taken.count && (next.flags & format::record_follows) == 0 &&
+        copy_value<std::uint64_t>(file_, segment.offset) != taken.encode()) {
+      return format::link_empty;
+    }
+    last = next;
+    link_offset = last.link();
+    ++segment.count;
+  }
+}
+
+std::uint64_t LogFile::count_from(const Span& segment, Position position) const {
+  if (position >= segment.end()) return 0;
+  const auto index = static_cast<std::uint32_t>(std::max(position, segment.first) - segment.first);
+  const std::uint32_t count = segment.count - index;
+  if (segment.deletions == 0) return count;
+  if (index == 0 && format::DeletionsUnderWay::get(segment.deletions) == 0) {
+    return count - std::min(count, format::DeletionsDone::get32(segment.deletions));
+  }
+  return within(segment, [&] { return count - Deleted(file_, segment).count_from(index); })
+      .value_or(0);
+}
+
+std::uint64_t LogFile::count_from(const Ring& ring, Position position) const {
+  std::uint64_t count = 0;
+  for (const Span& segment : ring.segments)
+    count += count_from(segment, std::max(position, ring.head));
+  return count;
+}
+
+std::optional<Id> LogFile::id_at(const Ring& ring, Position position) const {
+  const Span* const segment = ring.find(position);
+  if (segment == nullptr || position < segment->first) return std::nullopt;
+  const auto index = static_cast<std::uint32_t>(position - segment->first);
+  return within(*segment, [&] { return Records(file_, *segment).at(index).id; });
+}
+
+void Records::check_offset(std::uint64_t offset) const {
+  if (offset < format::first_link || offset % 8 != 0 ||
+      offset > segment_.room - sizeof(RecordHeader)) {
+    throw Damage{"a link leads outside its segment"};
+  }
+}
+
+Record Records::at(std::uint32_t offset, std::uint32_t index) {
+  check_offset(offset);
+  const auto& header = window_.as<RecordHeader>(offset);
+  Record record{header.id, offset, format::RecordSize::get32(header.size), header.size};
+  std::uint32_t found = header.index;
+  if ((record.flags & format::record_follows) == 0) {
+    leader_ = {offset, found, record.id};
+  } else {
+    check_offset(record.id.ms);
+    if (leader_.offset != record.id.ms) {
+      const Copy<RecordHeader> leader(file_, segment_.offset + record.id.ms);
+      leader_ = {record.id.ms, leader->index, leader->id};
+    }
+    record.id = log::advance(leader_.id, found);
+    found += leader_.index;
+  }
+  if (found != index || index >= segment_.room / sizeof(RecordHeader) ||
+      !format::fits({index + 1, record.link()}, segment_.room)) {
+    throw Damage{"a record is out of place"};
+  }
+  return record;
+}
+
+std::uint32_t Records::indexed_offset(std::uint32_t index) const {
+  if (index >= segment_.room / sizeof(RecordHeader)) throw Damage{"an index is too long"};
+  return copy_value<std::uint32_t>(file_, segment_.offset + format::bitmap_offset(segment_.room) -
+                                              sizeof(format::IndexEntry) * (index + 1));
+}
+
+Record Records::at(std::uint32_t index) {
+  const std::uint32_t indexed =
+      Progress::decode(copy_value<std::uint64_t>(
+                           file_, segment_.offset + offsetof(format::SegmentHeader, indexed)))
+          .count;
+  if (index < indexed) return at(indexed_offset(index), index);
+  Record record =
+      indexed == 0 ? at(link(format::first_link), 0) : at(indexed_offset(indexed - 1), indexed - 1);
+  for (std::uint32_t next = std::max(indexed, 1U); next <= index; ++next)
+    record = at(link(record.link()), next);
+  return record;
+}
+
+std::span<const std::byte> Records::content(const Record& record) {
+  std::span<const std::byte> body = window_.at(record.offset + sizeof(RecordHeader), record.size);
+  if ((record.flags & format::record_has_token) != 0) {
+    body = body.subspan(std::min(body.size(), sizeof(format::TokenNote)));
+  }
+  const bool raw = (record.flags & format::record_is_raw) != 0;
+  std::string_view rest(reinterpret_cast<const char*>(body.data()), raw ? 0 : body.size());
+  while (!rest.empty()) {
+    const bool has_name = format::decode(rest).has_value();
+    if (!has_name || !format::decode(rest)) throw Damage{"an entry's fields are malformed"};
+  }
+  return body;
+}
+
+}  // namespace shmq::observe

@@ -1,0 +1,152 @@
+// One stream's or list's file, read by copying. Everything here throws Damage for bytes that cannot
+// be right, and every loop is bounded whatever the bytes are.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "format/segment.hpp"
+#include "format/stream_file.hpp"
+#include "log/segment.hpp"
+#include "observe/site.hpp"
+
+namespace shmq::observe {
+
+using format::SegmentRef;
+using log::Record;
+
+/// What a slot says of its segment.
+struct Span {
+  SegmentRef ref;
+  Position first = 0;
+  std::uint32_t count = 0;
+  std::uint32_t room = 0;
+  std::uint32_t extent_bytes = 0;
+  std::uint32_t deletions = 0;
+  std::uint64_t offset = 0;
+  Id last_id;
+
+  [[nodiscard]] Position end() const noexcept { return first + count; }
+};
+
+/// The segments of a log at about one moment.
+struct Ring {
+  std::vector<format::Slot> slots;
+  std::vector<Span> segments;  // Oldest first. The last is the tail.
+  std::uint32_t tail_free = 0;
+  Position head = 0;
+  bool is_destroyed = false;
+
+  [[nodiscard]] Position end() const noexcept { return segments.back().end(); }
+  /// The first segment that reaches past this position, or null.
+  [[nodiscard]] const Span* find(Position position) const noexcept;
+};
+
+/// A segment's bitmap.
+class Deleted {
+ public:
+  Deleted(const os::File& file, const Span& segment);
+
+  [[nodiscard]] bool operator[](std::uint32_t index) const noexcept {
+    return index / 64 < words_.size() && (words_[index / 64] >> (index % 64) & 1) != 0;
+  }
+  [[nodiscard]] std::uint32_t count_from(std::uint32_t index) const noexcept;
+
+ private:
+  std::vector<std::uint64_t> words_;
+};
+
+class LogFile {
+ public:
+  /// Throws Error unless it is of this kind and version.
+  LogFile(os::File file, FileKind kind);
+
+  [[nodiscard]] const os::File& file() const noexcept { return file_; }
+  /// As it was when the file was opened, or at the last read_ring().
+  [[nodiscard]] const format::StreamHeader& header() const noexcept { return *header_; }
+  [[nodiscard]] bool is_list() const noexcept { return header_->identity.kind == FileKind::list; }
+  [[nodiscard]] std::string name() const;
+  [[nodiscard]] std::uint64_t capacity() const;
+  [[nodiscard]] Policy policy() const;
+  /// Whether it is deleted, has expired, or never got its name. It then only awaits unlinking.
+  [[nodiscard]] bool is_void() const noexcept;
+
+  [[nodiscard]] std::vector<format::Slot> read_slots() const;
+  [[nodiscard]] Ring read_ring();
+  /// Throws Overtaken if the segment has been retired.
+  void confirm(const Span& segment) const;
+  /// Returns what `read` makes of the segment, unless that was retired meanwhile.
+  template <class Read>
+  auto within(const Span& segment, Read read) const -> std::optional<decltype(read())> {
+    try {
+      try {
+        auto result = read();
+        confirm(segment);
+        return result;
+      } catch (const Damage&) {
+        confirm(segment);
+        throw;
+      }
+    } catch (const Overtaken&) {
+      return std::nullopt;
+    }
+  }
+
+  /// The entries from this position up that are neither trimmed nor deleted.
+  [[nodiscard]] std::uint64_t count_from(const Ring& ring, Position position) const;
+  [[nodiscard]] std::uint64_t count_from(const Span& segment, Position position) const;
+  /// Empty unless a live segment has it.
+  [[nodiscard]] std::optional<Id> id_at(const Ring& ring, Position position) const;
+
+ private:
+  format::Link find_end(Span& segment, std::uint32_t& free_bytes) const;
+  void follow_tail(Ring& ring) const;
+
+  os::File file_;
+  Copy<format::StreamHeader> header_;
+};
+
+Span span_of(const format::Slot& slot, std::uint32_t index);
+std::uint32_t checked_limit(std::uint32_t limit, std::size_t most);
+
+/// Reads one segment's records, which must have been known to be committed before it was made.
+class Records {
+ public:
+  Records(const os::File& file, const Span& segment) noexcept
+      : file_(file), segment_(segment), window_(file, segment.offset, segment.room) {}
+
+  /// The record at `offset`, which must be the one with this index.
+  Record at(std::uint32_t offset, std::uint32_t index);
+  Record at(std::uint32_t index);
+  [[nodiscard]] std::uint32_t indexed_offset(std::uint32_t index) const;
+  format::Link link(std::uint32_t offset) { return window_.as<format::Link>(offset); }
+
+  // Each is good until the next call of any kind.
+  /// With the body behind it.
+  const format::RecordHeader& header(const Record& record) {
+    return window_.as<format::RecordHeader>(record.offset, record.size);
+  }
+  /// The body without its token note. Fields are checked.
+  std::span<const std::byte> content(const Record& record);
+
+ private:
+  struct Leader {
+    std::uint64_t offset = 0;
+    std::uint32_t index = 0;
+    Id id;
+  };
+  void check_offset(std::uint64_t offset) const;
+
+  const os::File& file_;
+  Span segment_;
+  Window window_;
+  Leader leader_;
+};
+
+inline Entry entry_of(const Record& record, std::span<const std::byte> content) noexcept {
+  const bool raw = (record.flags & format::record_is_raw) != 0;
+  return {record.id, raw ? Entry::Kind::raw : Entry::Kind::fields, content, 0};
+}
+
+}  // namespace shmq::observe

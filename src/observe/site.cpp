@@ -1,0 +1,180 @@
+#include "observe/site.hpp"
+
+#include <sys/stat.h>
+
+#include "format/strings_file.hpp"
+#include "format/subscribers.hpp"
+#include "os/failure.hpp"
+#include "peers/session.hpp"
+#include "peers/syncing.hpp"
+
+namespace shmq::observe {
+namespace {
+
+using format::StoreFile;
+
+bool is_number(std::string_view text) {
+  return !text.empty() && text.find_first_not_of("0123456789") == std::string_view::npos;
+}
+
+bool holds_keys(const os::Folder& folder) {
+  return std::ranges::any_of(folder.names(), [&](const std::string& name) {
+    const Role role = role_of(name);
+    return (role == Role::key || role == Role::strings) && is_own_file(folder, name);
+  });
+}
+
+// For figures that check() has more to say about if they cannot be had.
+template <class Count>
+std::uint64_t or_zero(Count count) {
+  try {
+    return count();
+  } catch (const Damage&) {
+  } catch (const Error&) {
+  }
+  return 0;
+}
+
+}  // namespace
+
+Role role_of(std::string_view name) {
+  constexpr std::string_view doorbell = "doorbell-";
+  const std::size_t dot = std::min(name.rfind('.'), name.size());
+  const std::string_view stem = name.substr(0, dot);
+  const std::string_view suffix = name.substr(dot);
+  if (suffix == ".stream") return Role::key;
+  if (suffix == ".inbox") return Role::inbox;
+  if (suffix == ".journal") return Role::journal;
+  if (suffix == damaged_suffix && role_of(stem) != Role::stranger) return Role::damaged;
+  if ((suffix == ".deleted" && is_number(stem)) || name == "strings.new") return Role::leftover;
+  if (name.starts_with(doorbell) && is_number(name.substr(doorbell.size()))) return Role::doorbell;
+  if (name == store_name) return Role::store;
+  if (name == strings_name) return Role::strings;
+  return name == "subscribers" ? Role::subscribers : Role::stranger;
+}
+
+bool has_magic(const os::File& file) {
+  std::array<char, 8> start{};
+  file.read_start(std::as_writable_bytes(std::span(start)));
+  return start == format::magic;
+}
+
+bool is_own_file(const os::Folder& folder, const std::string& name) {
+  const Role role = role_of(name);
+  const auto status = role == Role::stranger ? std::nullopt : folder.status(name);
+  if (!status) return false;
+  if (role == Role::doorbell) return S_ISFIFO(status->mode);
+  const auto file = S_ISREG(status->mode) ? folder.open(name) : std::nullopt;
+  return file && has_magic(*file);
+}
+
+Site::Site(std::filesystem::path path)
+    : folder_(std::move(path)), is_on_disk_(!folder_.is_in_memory()) {
+  if (!is_own_file(folder_, store_name) && !holds_keys(folder_)) {
+    throw Error(
+        std::make_error_code(std::errc::no_such_file_or_directory),
+        os::quote(folder_.path().native()) + " is not a store: it has none of shmq's files");
+  }
+  refresh();
+}
+
+void Site::refresh() {
+  file_.reset();
+  front_.reset();
+  store_error_.reset();
+  try {
+    auto file = folder_.open(store_name);
+    if (!file) {
+      os::fail(Errc::removed,
+               "the file \"store\" is missing from " + os::quote(folder_.path().native()));
+    }
+    file_.emplace(std::move(*file));
+    format::check_identity(
+        *file_, FileKind::store,
+        offsetof(StoreFile, doorbells) + format::first_doorbells * sizeof(format::Doorbell));
+    front_.emplace(*file_, 0);
+  } catch (const Error& error) {
+    store_error_ = error;
+  } catch (const Damage& damage) {
+    store_error_.emplace(Errc::corrupt, "the file \"store\" is corrupt: " + damage.fault);
+  }
+  // A container may show another boot than the one in which the peers are running.
+  awaits_recovery_ =
+      is_on_disk_ &&
+      (!front_ || (peek(front()->durability.boot) != peers::this_boot() && peers().empty()));
+}
+
+bool Site::awaits_recovery(const format::StreamHeader& header) const noexcept {
+  return is_on_disk_ &&
+         (awaits_recovery_ || peek(header.durability.session) != peek(front()->durability.session));
+}
+
+std::vector<PeerId> Site::peers() const {
+  if (!file_) return {};
+  std::vector<PeerId> found = os::locked_bytes(*file_, lowest_peer);
+  std::erase_if(found, [](PeerId peer) { return process_of(peer) == 0; });  // Maintenance.
+  std::ranges::sort(found);
+  return found;
+}
+
+bool Site::is_alive(PeerId peer) const {
+  return file_ && peer >= lowest_peer && format::PeerNumber::get(peer) == peer >> 22 &&
+         file_->is_locked(peer);
+}
+
+std::optional<PeerId> Site::sleeper(std::uint64_t waiter) const {
+  const std::uint32_t index = format::WaiterDoorbell::get32(waiter);
+  const std::uint64_t offset = offsetof(StoreFile, doorbells) + index * sizeof(format::Doorbell);
+  format::Doorbell doorbell{};
+  if (file_) file_->read_at(offset, std::as_writable_bytes(std::span(&doorbell, 1)));
+  const PeerId owner = peek(doorbell.owner);
+  if (peek(doorbell.word) >> 1 != format::WaiterTicket::get(waiter) || !is_alive(owner)) {
+    return std::nullopt;
+  }
+  return owner;
+}
+
+std::uint64_t Site::count_subscribers() const {
+  using format::SubscribersFile;
+  const auto file = folder_.open("subscribers");
+  if (!file) return 0;
+  const auto limit = copy_value<std::uint32_t>(*file, offsetof(SubscribersFile, limit));
+  if (limit == 0 || limit > limits::subscribers_per_store)
+    throw Damage{"a table has an impossible size"};
+  std::uint64_t living = 0;
+  for (const auto& slot :
+       copy_array<format::SubscriberSlot>(*file, offsetof(SubscribersFile, slots), limit)) {
+    const format::Pair word = peek(slot.word);
+    const auto state =
+        static_cast<format::SubscriberState>(format::SubscriberStateBits::get(word.low));
+    if (state > format::SubscriberState::closing) throw Damage{"a subscriber's state is unknown"};
+    if (state == format::SubscriberState::live && is_alive(word.high)) ++living;
+  }
+  return living;
+}
+
+StoreView Site::describe() const {
+  StoreView view;
+  for (const std::string& name : folder_.names()) {
+    const Role role = role_of(name);
+    const auto status = role == Role::stranger ? std::nullopt : folder_.status(name);
+    if (!status) continue;
+    view.memory_bytes += status->memory;
+    if (role == Role::key) ++view.logs;
+    if (role == Role::store) view.mode = status->mode & DEFFILEMODE;
+  }
+  for (const PeerId peer : peers()) view.peers.push_back(process_of(peer));
+  view.strings = or_zero([&] {
+    const auto file = folder_.open(strings_name);
+    return file ? copy_value<std::uint64_t>(*file, offsetof(format::StringsHeader, strings)) : 0;
+  });
+  view.subscribers = or_zero([&] { return count_subscribers(); });
+  view.free_bytes = folder_.free_bytes();
+  view.owner = folder_.file().status().owner;
+  if (is_on_disk_)
+    view.sync = peers::decode_sync_policy(front_ ? peek(front()->durability.policy) : 0);
+  view.awaits_recovery = awaits_recovery_;
+  return view;
+}
+
+}  // namespace shmq::observe

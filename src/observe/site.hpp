@@ -1,0 +1,110 @@
+// The store that is being observed: its files, and who is attached to it.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <tuple>
+
+#include <shmq/observer.hpp>
+
+#include "format/group.hpp"
+#include "observe/copy.hpp"
+#include "os/folder.hpp"
+
+namespace shmq::observe {
+
+using format::FileKind;
+using format::PeerId;
+using format::Position;
+
+inline constexpr const char* store_name = "store";
+inline constexpr const char* strings_name = "strings";
+inline constexpr std::string_view damaged_suffix = ".damaged";
+/// The directory in which a repair builds new files.
+inline constexpr const char* workshop_name = "repair.tmp";
+inline constexpr PeerId lowest_peer = format::PeerNumber::put(1);
+
+/// What a file would be, by its name.
+enum class Role : std::uint8_t {
+  stranger,
+  store,
+  key,
+  strings,
+  subscribers,
+  inbox,
+  journal,
+  doorbell,
+  leftover,  // Of a deletion or a replacement, which the next to pass finishes.
+  damaged,   // Kept by a repair.
+};
+Role role_of(std::string_view name);
+
+/// Whether it begins as shmq's files of any version do.
+bool has_magic(const os::File& file);
+/// Whether it has both the name and the look of one of shmq's.
+bool is_own_file(const os::Folder& folder, const std::string& name);
+
+constexpr ProcessId process_of(PeerId peer) noexcept { return format::PeerPid::get32(peer); }
+
+/// Positions below which a group has nothing pending, by file, group and epoch. By G2 they stay
+/// true. They stand in for the hints that an observer cannot leave in the file.
+class Floors {
+ public:
+  using Key = std::tuple<std::uint64_t, std::uint32_t, format::Epoch>;
+
+  Position& operator[](const Key& key) {
+    const auto old = older_.find(key);
+    return newer_.try_emplace(key, old == older_.end() ? 0 : old->second).first->second;
+  }
+  /// Forgets those that have not been asked for since the last call.
+  void age() { older_ = std::exchange(newer_, {}); }
+
+ private:
+  std::map<Key, Position> older_;
+  std::map<Key, Position> newer_;
+};
+
+class Site {
+ public:
+  /// A directory of key files passes without its store file, so that it can be diagnosed.
+  explicit Site(std::filesystem::path path);
+
+  /// Reads the store file again, which may have been replaced.
+  void refresh();
+
+  [[nodiscard]] const os::Folder& folder() const noexcept { return folder_; }
+  /// Null if the store file is missing or unreadable, and store_error() then says why.
+  [[nodiscard]] const format::StoreFile* front() const noexcept {
+    return front_ ? &**front_ : nullptr;
+  }
+  [[nodiscard]] const std::optional<Error>& store_error() const noexcept { return store_error_; }
+  /// Whether a file with this identity belongs to the store file.
+  [[nodiscard]] bool owns(const format::Identity& identity) const noexcept {
+    return front_ && (*front_)->identity.store == identity.store;
+  }
+
+  [[nodiscard]] bool is_on_disk() const noexcept { return is_on_disk_; }
+  [[nodiscard]] bool awaits_recovery() const noexcept { return awaits_recovery_; }
+  [[nodiscard]] bool awaits_recovery(const format::StreamHeader& header) const noexcept;
+
+  [[nodiscard]] std::vector<PeerId> peers() const;
+  [[nodiscard]] bool is_alive(PeerId peer) const;
+  /// The living peer that is asleep on the ticket in this word of a wait list.
+  [[nodiscard]] std::optional<PeerId> sleeper(std::uint64_t waiter) const;
+  /// Throws Damage.
+  [[nodiscard]] std::uint64_t count_subscribers() const;
+  [[nodiscard]] StoreView describe() const;
+
+  Floors floors;
+
+ private:
+  os::Folder folder_;
+  bool is_on_disk_;
+  bool awaits_recovery_ = false;
+  std::optional<os::File> file_;
+  std::optional<Copy<format::StoreFile, offsetof(format::StoreFile, doorbells)>> front_;
+  std::optional<Error> store_error_;
+};
+
+}  // namespace shmq::observe

@@ -1,0 +1,34 @@
+// The strings file, read by copying. Its records are the truth, so they are replayed from the
+// first.
+#pragma once
+
+#include <map>
+
+#include "format/strings_file.hpp"
+#include "observe/site.hpp"
+
+namespace shmq::observe {
+
+struct StringRecord {
+  format::KeyRecordKind kind{};
+  std::string name;
+  std::uint32_t value_size = 0;
+  std::uint64_t deadline = 0;
+};
+
+struct StringsImage {
+  std::map<std::uint64_t, StringRecord> live;  // By offset. Expired ones too.
+  std::string fault;                           // The first.
+  std::uint64_t lost_bytes = 0;
+};
+
+/// With Rigour::verify it checks checksums and the index, and goes on past damage to the records.
+enum class Rigour : std::uint8_t { glance, verify };
+
+/// Throws Overtaken if the file has been replaced.
+StringsImage read_strings(const Site& site, const os::File& file, Rigour rigour);
+
+/// Those that have not expired, or else one view that says what is wrong with the file.
+std::vector<KeyView> describe_strings(const Site& site);
+
+}  // namespace shmq::observe

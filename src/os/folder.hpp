@@ -1,0 +1,55 @@
+// A store's directory as an outsider sees it: never created, and of any owner.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "os/file.hpp"
+
+namespace shmq::os {
+
+/// Symbolic links are never followed.
+class Folder {
+ public:
+  /// Throws std::errc::no_such_file_or_directory if there is no directory.
+  explicit Folder(std::filesystem::path path);
+
+  [[nodiscard]] const std::filesystem::path& path() const noexcept { return path_; }
+  [[nodiscard]] const File& file() const noexcept { return file_; }
+  [[nodiscard]] std::uint64_t free_bytes() const;
+  [[nodiscard]] bool is_in_memory() const;
+
+  [[nodiscard]] std::vector<std::string> names() const;
+  /// These two are empty if there is no such name.
+  [[nodiscard]] std::optional<FileStatus> status(const std::string& name) const;
+  /// Throws Errc::foreign_file for anything but a regular file.
+  enum class Use : std::uint8_t { read, write };
+  [[nodiscard]] std::optional<File> open(const std::string& name, Use use = Use::read) const;
+  /// A FIFO, only to change its mode.
+  [[nodiscard]] std::optional<File> open_fifo(const std::string& name) const;
+
+  void unlink(const std::string& name) const;
+  /// Unless something is in it.
+  void remove() const;
+
+ private:
+  std::filesystem::path path_;
+  File file_;
+};
+
+/// Where the locks on a file begin, from this byte up. In no order.
+std::vector<std::uint64_t> locked_bytes(const File& file, std::uint64_t from);
+/// Locks every byte, until the file is closed. False if any is locked.
+bool try_lock_all(const File& file);
+/// Whether any process has it open or mapped for writing, or the kernel will not say. It must be
+/// ours, and open for reading only.
+bool may_have_writers(const File& file);
+
+unsigned user_id() noexcept;
+/// Whether systemd will delete this user's files in /dev/shm at their last logout.
+bool logout_removes_ipc(unsigned user);
+
+}  // namespace shmq::os
