@@ -3,6 +3,7 @@
 
 #include <array>
 #include <csignal>
+#include <future>
 #include <list>
 #include <random>
 #include <string>
@@ -54,7 +55,10 @@ class CrowdTrial : Immovable {
 
   Round play(Duration length) {
     board_->writers_left = crowd_.writers;
+    std::future<void> look;
+    if (crowd_.is_watched) look = std::async(std::launch::async, [&] { watch(length / 2); });
     Round round = team_->play(length);
+    if (look.valid()) look.get();
 
     const Tally written = total(0, crowd_.writers);
     Time finished = written.finished;
@@ -76,6 +80,15 @@ class CrowdTrial : Immovable {
     Time start;
     std::array<Tally, most_members> tallies;
   };
+
+  void watch(Duration delay) {
+    if (!observer_) observer_ = shmq::Observer::open(scratch_ / "store");
+    std::this_thread::sleep_for(delay);
+    if (observer_->logs(shmq::Detail::groups).at(0).groups.size() != crowd_.groups ||
+        observer_->store().peers.empty()) {
+      throw std::runtime_error("the observer could not read the stream");
+    }
+  }
 
   void create(const Setup& setup) const {
     const shmq::Stream stream = open_stream(scratch_, {.capacity = setup.ring_bytes});
@@ -136,6 +149,7 @@ class CrowdTrial : Immovable {
   }
 
   Crowd crowd_;
+  std::optional<shmq::Observer> observer_;
   Scratch scratch_;
   std::shared_ptr<Board> board_ = share<Board>();
   std::unique_ptr<Team> team_;

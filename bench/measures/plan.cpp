@@ -46,6 +46,7 @@ class Planner {
     frames();
     crowds();
     histories();
+    observers();
     overheads();
     bridges();
     return std::move(measures_);
@@ -197,6 +198,18 @@ class Planner {
     compare("scale_ack", "Ack of a random pending ID", ack_trial);
     compare("scale_pending", "Summary of 100 scattered pending entries", pending_summary_trial);
     compare("scale_open", "Open and close store, stream, group and consumer", open_trial);
+  }
+
+  void observers() {
+    const std::size_t streams = effort_.history_entries / 1000;
+    add("ls", "Listing " + std::to_string(streams) + " streams", "ms",
+        {{"shmq", "shmq", std::bind_front(listing_trial, streams)}}, 2);
+    const auto pair = [this](const char* name, bool is_watched) {
+      return Entrant{name, "shmq_group",
+                     std::bind_front(crowd_trial, Crowd{.is_watched = is_watched}, lapped_ring())};
+    };
+    add("top", "A writer and a consumer, with an observer and without, 64 B", rate,
+        {pair("watched", true), pair("alone", false)}, 10);
   }
 
   void overheads() {

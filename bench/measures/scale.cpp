@@ -151,6 +151,29 @@ Trial open_trial(History& history) {
   });
 }
 
+Trial listing_trial(std::size_t streams) {
+  if (std::filesystem::space("/dev/shm").available < streams * 100 * kib) {
+    throw Unavailable("/dev/shm needs " + std::to_string(streams * 100 * kib / mib) + " MiB free");
+  }
+  const auto scratch = std::make_shared<Scratch>();
+  const shmq::Store store = shmq::Store::open(*scratch / "store");
+  for (std::size_t number = 0; number < streams; ++number) {
+    const shmq::Stream stream = store.stream(std::to_string(number));
+    add_entries(stream, 3);
+    static_cast<void>(stream.group("bench").consumer("bench").read({.count = 1}));
+    throw_if_interrupted();
+  }
+  return [scratch, streams](Duration /*length*/) {
+    const Time start = Clock::now();
+    const auto keys = shmq::Observer::open(*scratch / "store").keys(shmq::Detail::groups);
+    const Duration elapsed = Clock::now() - start;
+    if (keys.size() != streams || keys.back().groups.at(0).pending != 1) {
+      throw std::runtime_error("the listing is wrong");
+    }
+    return Round{seconds(elapsed) * 1000};
+  };
+}
+
 Trial entry_memory_trial(std::size_t capacity) {
   return [capacity](Duration /*length*/) {
     return to_tenths(bytes_per_entry(capacity, false) - small_bytes);

@@ -14,6 +14,7 @@ struct Crowd {
   std::size_t writers = 1;
   std::size_t consumers = 1;  ///< In each group.
   std::size_t groups = 1;
+  bool is_watched = false;  ///< By an observer, which looks once in the middle of each round.
 };
 
 /// Millions of entries a second that every group reads and acknowledges, with default waiting.
@@ -43,6 +44,9 @@ Trial seek_trial(History& history);
 Trial ack_trial(History& history);
 Trial pending_summary_trial(History& history);
 Trial open_trial(History& history);
+
+/// The milliseconds that it takes to list a store of this many streams, as `shmq ls` does.
+Trial listing_trial(std::size_t streams);
 
 /// The bytes that each entry of a full stream takes beyond its payload.
 Trial entry_memory_trial(std::size_t capacity);

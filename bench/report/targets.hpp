@@ -62,6 +62,8 @@ inline constexpr auto targets = std::to_array<Target>({
     {"Pending summary, ten times the entries", "scale_pending", "long", "short", Bound::at_most,
      1.5},
     {"Open, ten times the entries", "scale_open", "long", "short", Bound::at_most, 1.5},
+    {"Listing 10,000 streams, ms", "ls", "shmq", "", Bound::at_most, 1000},
+    {"Rate under top / alone", "top", "watched", "alone", Bound::at_least, 0.97},
     {"Bytes for each entry beyond its own", "memory", "entry", "", Bound::at_most, 48},
     {"Bytes for each entry and group", "memory", "group", "", Bound::at_most, 16},
     {"System calls, plain reader", "hot_path_syscalls", "shmq", "", Bound::at_most, 0},
