@@ -187,7 +187,7 @@ TEST_F(FrontEnd, ATerminalGetsAPrompt) {
   const std::string typed = "nope\nexit\n";
   ASSERT_EQ(write(master, typed.data(), typed.size()), std::ssize(typed));
 
-  EXPECT_EQ(output("shmq < " + device + " > " + device), "");
+  EXPECT_EQ(output("env SHMQ_HISTORY= TERM=dumb shmq < " + device + " > " + device), "");
   std::string screen(256, '\0');
   screen.resize(std::fread(screen.data(), 1, screen.size(), terminal.get()));
   EXPECT_EQ(screen, "shmq> (error) ERR unknown command 'nope'\r\nshmq> ");

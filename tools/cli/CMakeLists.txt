@@ -1,17 +1,18 @@
 find_package(Boost 1.74 REQUIRED)
 find_package(CLI11 2.1 REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
+find_library(SHMQ_EDIT_LIBRARY edit REQUIRED)
 
 # Apart from the command, so that tests and fuzzers can link it.
 add_library(shmq_split_line STATIC split_line.cpp)
 target_include_directories(shmq_split_line PUBLIC ..)
 
-add_executable(shmq_cli bridge.cpp json_format.cpp line_mode.cpp listening.cpp main.cpp options.cpp
-               output.cpp program.cpp text_format.cpp work.cpp)
+add_executable(shmq_cli bridge.cpp help.cpp input.cpp json_format.cpp line_mode.cpp listening.cpp
+               main.cpp options.cpp output.cpp program.cpp prompt.cpp text_format.cpp work.cpp)
 target_compile_definitions(shmq_cli PRIVATE SHMQ_VERSION="${PROJECT_VERSION}")
 target_link_libraries(shmq_cli PRIVATE
   shmq_bridge shmq_commands shmq_split_line Boost::headers CLI11::CLI11
-  nlohmann_json::nlohmann_json)
+  nlohmann_json::nlohmann_json ${SHMQ_EDIT_LIBRARY})
 set_target_properties(shmq_cli PROPERTIES OUTPUT_NAME shmq)
 
 if(BUILD_SHARED_LIBS)
@@ -19,3 +20,5 @@ if(BUILD_SHARED_LIBS)
   set_target_properties(shmq_cli PROPERTIES INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
 endif()
 install(TARGETS shmq_cli)
+install(FILES shmq.bash RENAME shmq
+        DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)

@@ -6,12 +6,14 @@
 #include <exception>
 #include <system_error>
 
+#include "cli/help.hpp"
 #include "cli/line_mode.hpp"
 #include "cli/listening.hpp"
 #include "cli/options.hpp"
 #include "cli/output.hpp"
 #include "cli/subcommands.hpp"
 #include "commands/session.hpp"
+#include "commands/table.hpp"
 
 namespace shmq::cli {
 namespace {
@@ -27,12 +29,31 @@ void fill_closed_descriptors() {
   }
 }
 
+// Before the store is opened, so that a typing mistake does not create one.
+std::optional<ExitStatus> screen_command(const Options& options) {
+  const std::vector<std::string_view> words(options.command.begin(), options.command.end());
+  if (words.size() == 2 && words[1] == "--help" && needs_more_than_one_argument(words[0])) {
+    print(stdout, redis_help(words[0]));
+    return ExitStatus::success;
+  }
+  try {
+    commands::Arguments arguments(words);
+    if (!words.empty() && redis_help(words[0]).empty()) commands::take_command(arguments);
+    return std::nullopt;
+  } catch (const commands::Refusal& refusal) {
+    print(stderr, commands::Failure{refusal.text()}, options.format);
+    if (options.format == Format::text) print(stderr, suggestion_for(words[0]));
+    return ExitStatus::failure;
+  }
+}
+
 ExitStatus run(Options& options) {
   for (const Subcommand& subcommand : subcommands) {
     if (!options.command.empty() && options.command.front() == subcommand.name) {
       return subcommand.run(options);
     }
   }
+  if (const auto status = screen_command(options)) return *status;
   commands::Session session(options.store, options.store_options);
   if (options.command.empty()) return run_lines(session, options.format);
   const std::vector<std::string_view> words(options.command.begin(), options.command.end());

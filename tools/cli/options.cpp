@@ -43,11 +43,16 @@ unsigned parse_mode(const std::string& text) {
 void declare_common(CLI::App& app, Options& options) {
   app.add_option("--store", options.store, "A name under /dev/shm, or a path with a slash")
       ->type_name("STORE")
+      ->each([&](const std::string& /*name*/) { options.store_is_named = true; })
       ->capture_default_str();
   app.add_flag_callback(
       "--json", [&] { options.format = Format::json; }, "Print each reply as one line of JSON");
   app.add_option_function<std::string>(
-         "--mode", [&](const std::string& text) { options.store_options.mode = parse_mode(text); },
+         "--mode",
+         [&](const std::string& text) {
+           options.store_options.mode = parse_mode(text);
+           options.mode_is_given = true;
+         },
          "Permissions of a new store's files (600); group or other bits declare it shared")
       ->type_name("OCTAL");
   app.add_option_function<std::string>(
@@ -137,7 +142,7 @@ void parse_words(CLI::App& app, const Syntax& syntax, const std::vector<std::str
   auto rest = dashes == words.end() ? dashes : dashes + 1;
   const bool late = !syntax.operands.empty() && app.count(syntax.operands.front().name) == 0;
   for (const Parameter& operand : syntax.operands) {
-    if (app.count(operand.name) != 0) continue;
+    if (app.count(operand.name) != 0 || (operand.is_optional && rest == words.end())) continue;
     if (!late || rest == words.end()) throw usage_error(operand.name + " is missing");
     take(operand, *rest++);
   }
@@ -210,6 +215,26 @@ Duration parse_duration(const std::string& text) {
   const std::chrono::duration<double> time(*seconds);
   if (time > std::chrono::years(100)) throw std::invalid_argument("expected at most 100 years");
   return std::chrono::round<Duration>(time);
+}
+
+// Not CLI11's AsNumberWithUnit, which rounds to six digits.
+std::uint64_t parse_size(const std::string& text) {
+  std::map<std::string, double> units{{"", 1}, {"b", 1}, {"byte", 1}, {"bytes", 1}};
+  double scale = 1;
+  for (const std::string letter : {"k", "m", "g", "t"}) {
+    scale *= 1024;
+    for (const char* const ending : {"", "i", "b", "ib"}) units[letter + ending] = scale;
+  }
+  const std::string size = CLI::detail::to_lower(CLI::detail::trim_copy(text));
+  const char* const end = size.data() + size.size();
+  double number = 0;
+  const auto [stop, error] = std::from_chars(size.data(), end, number, std::chars_format::fixed);
+  const auto unit = units.find(CLI::detail::trim_copy(std::string(stop, end)));
+  if (error == std::errc{} && unit != units.end() && number >= 0 &&
+      number * unit->second < 0x1p63) {
+    return static_cast<std::uint64_t>(number * unit->second);
+  }
+  throw std::invalid_argument("expected one number and its unit, such as 512KiB, 64MiB or 1.5g");
 }
 
 std::uint64_t parse_number(const std::string& text, std::uint64_t least, std::uint64_t most) {

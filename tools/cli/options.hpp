@@ -15,7 +15,9 @@ enum class ExitStatus : std::uint8_t { success = 0, failure = 1, usage = 2 };
 
 struct Options {
   std::string store = "default";
+  bool store_is_named = false;
   StoreOptions store_options;
+  bool mode_is_given = false;
   Format format = Format::text;
   /// The command's name and arguments. Empty for line mode.
   std::vector<std::string> command;

@@ -22,10 +22,33 @@ struct Subcommand {
 };
 
 ExitStatus run_bridge(Options& options);
+ExitStatus run_configure(Options& options);
+ExitStatus run_create(Options& options);
+ExitStatus run_doctor(Options& options);
+ExitStatus run_help(Options& options);
+ExitStatus run_inspect(Options& options);
+ExitStatus run_ls(Options& options);
+ExitStatus run_metrics(Options& options);
+ExitStatus run_put(Options& options);
+ExitStatus run_rm(Options& options);
+ExitStatus run_tail(Options& options);
+ExitStatus run_top(Options& options);
 ExitStatus run_work(Options& options);
 
 inline constexpr auto subcommands = std::to_array<Subcommand>({
     {"bridge", "Copy a stream to or from Redis or Valkey", run_bridge},
+    {"configure", "Change a stream's capacity and policy, or a store's mode and sync",
+     run_configure},
+    {"create", "Create a store or a stream, with its settings", run_create},
+    {"doctor", "Check a store and its surroundings, or repair it", run_doctor},
+    {"help", "Describe a command", run_help},
+    {"inspect", "Show who is behind, who is dead, and what holds the room in a key", run_inspect},
+    {"ls", "List the keys of a store, or the stores", run_ls},
+    {"metrics", "Print figures in Prometheus's text format", run_metrics},
+    {"put", "Add lines or JSON Lines from standard input", run_put},
+    {"rm", "Remove a store", run_rm},
+    {"tail", "Print or follow a stream's entries", run_tail},
+    {"top", "Watch rates, lag and fill, live", run_top},
     {"work", "Run a program for each entry that a group delivers", run_work},
 });
 
@@ -36,12 +59,13 @@ struct Parameter {
   std::string help;
   /// Throws std::invalid_argument, with the remedy, to refuse the word.
   std::function<void(const std::string&)> take;
+  bool is_optional = false;  ///< For the last operand.
 };
 
 struct Syntax {
   std::string usage;  ///< What follows `shmq NAME [OPTIONS]`.
   std::string description;
-  std::vector<Parameter> operands{};  ///< All are required.
+  std::vector<Parameter> operands{};
   std::vector<Parameter> options{};
   /// If set, a program and its arguments must follow `--`, and go here untouched.
   std::vector<std::string>* program = nullptr;
@@ -56,6 +80,8 @@ std::optional<ExitStatus> parse_subcommand(const Syntax& syntax, Options& option
 // For Parameter::take.
 /// A number and a unit, such as `250ms` or `1.5h`.
 Duration parse_duration(const std::string& text);
+/// Bytes, with a unit such as `MiB` or `g`, each a power of 1024.
+std::uint64_t parse_size(const std::string& text);
 std::uint64_t parse_number(const std::string& text, std::uint64_t least, std::uint64_t most);
 
 }  // namespace shmq::cli

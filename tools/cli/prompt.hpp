@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "cli/input.hpp"
+
+namespace shmq::cli {
+
+/// The interactive prompt, with line editing, completion of commands and a history. There can be
+/// only one.
+class Prompt {
+ public:
+  Prompt();
+
+  /// Empty at the end of the input.
+  std::optional<Line> read_line();
+
+ private:
+  std::string history_file_;
+};
+
+}  // namespace shmq::cli

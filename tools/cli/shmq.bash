@@ -1,0 +1,69 @@
+# Bash completion for shmq. It asks the command itself, so it knows every command and option.
+
+# _shmq_offer PREFIX: offers the lines of standard input that begin with it. They are never expanded,
+# since they may be anybody's key names.
+_shmq_offer() {
+  local line quoted
+  while IFS= read -r line; do
+    [[ $line == *\\* ]] && printf -v line %b "$line"
+    printf -v quoted %q "$line"
+    [[ $quoted == "$1"* || $line == "$1"* ]] && COMPREPLY+=("$quoted")
+  done
+  return 0
+}
+
+_shmq() {
+  local shmq=$1 word command='' store=${SHMQ_STORE:-default} i words=() glue=''
+  COMPREPLY=()
+  # Bash breaks words at ':' and '=', and replaces only what follows the last of them.
+  for ((i = 0; i <= COMP_CWORD; i++)); do
+    word=${COMP_WORDS[i]}
+    if [[ $word == : || ($glue && (-n $word || $COMP_LINE != *' ')) ]]; then
+      words[-1]+=$word
+    elif [[ $word != = ]]; then
+      words+=("$word")
+    elif ((i == COMP_CWORD)); then
+      words+=('')
+    fi
+    if [[ $word == : ]]; then glue=1; else glue=''; fi
+  done
+  local current=${words[-1]} previous=${words[-2]}
+  for ((i = 1; i < ${#words[@]} - 1; i++)); do
+    case ${words[i]} in
+      --store) store=${words[++i]} ;;
+      --mode | --group) ((++i)) ;;
+      -*) ;;
+      *) command=${command:-${words[i]}} ;;
+    esac
+  done
+
+  if [[ $previous == --policy ]]; then
+    _shmq_offer "$current" < <(printf '%s\n' recycle_consumed drop_oldest keep_all)
+  elif [[ $previous == --sync ]]; then
+    _shmq_offer "$current" < <(printf '%s\n' always never)
+  elif [[ $previous == --group ]]; then
+    _shmq_offer "$current" < <(compgen -g)
+  elif [[ $current == -* ]]; then
+    _shmq_offer "$current" < <("$shmq" help ${command:+"$command"} 2>/dev/null |
+      sed -nE 's/^ +(-[a-z],)?(--[a-z-]+).*/\2/p')
+  elif [[ $previous == --store || $command =~ ^(ls|top|doctor|metrics|rm)$ ]]; then
+    if [[ $current == */* ]]; then
+      compopt -o dirnames 2>/dev/null
+    else
+      _shmq_offer "$current" < <(env -u SHMQ_STORE "$shmq" ls --names 2>/dev/null)
+    fi
+  elif [[ -z $command || $command == help ]]; then
+    _shmq_offer "$current" < <("$shmq" help --names)
+    if [[ -n $current && ${#COMPREPLY[@]} == 0 ]]; then
+      _shmq_offer "${current^^}" < <("$shmq" help --names)
+    fi
+  else
+    _shmq_offer "$current" < <("$shmq" --store "$store" ls --names 2>/dev/null)
+  fi
+
+  if [[ $current == *:* && $COMP_WORDBREAKS == *:* ]]; then
+    COMPREPLY=("${COMPREPLY[@]#"${current%:*}:"}")
+  fi
+}
+
+complete -F _shmq shmq

@@ -1,0 +1,205 @@
+// `shmq put`.
+#include <shmq/shmq.hpp>
+
+#include "cli/input.hpp"
+#include "inspect/common.hpp"
+#include "inspect/json_entry.hpp"
+
+namespace shmq::inspect {
+namespace {
+
+struct PutRequest {
+  std::string key;
+  std::string field{payload_field};
+  Duration timeout = forever;
+  bool keeps_ids = false;
+  bool keeps_going = false;
+};
+
+cli::Syntax syntax_for(PutRequest& request) {
+  return {.usage = "KEY",
+          .description =
+              "Adds each line of standard input to a stream, or to the right of a list. With "
+              "--json each\n"
+              "line is an object, whose members become the fields; what tail --json prints goes "
+              "back in\n"
+              "as it was. It waits while the key is full, and stops at a bad line, which it names.",
+          .operands = {key_operand(request.key, "A stream, created if absent; or a list")},
+          .options = {{"--field", "NAME", "The field that holds a line of text (payload)",
+                       [&](Word word) { request.field = word; }},
+                      {"--timeout", "TIME", "Give up after waiting this long for room (never)",
+                       [&](Word word) { request.timeout = cli::parse_duration(word); }},
+                      {"--keep-ids", "", "Use the IDs that tail --json printed",
+                       [&](Word) { request.keeps_ids = true; }},
+                      {"--keep-going", "", "Name and skip bad lines, and exit with 1 at the end",
+                       [&](Word) { request.keeps_going = true; }}}};
+}
+
+// Lines that have arrived together are added together, which on a disk shares one sync.
+class Putter {
+ public:
+  Putter(const PutRequest& request, const Store& store, cli::Format format)
+      : request_(request), format_(format) {
+    if (store.keys().type(request.key) == KeyType::list) {
+      list_ = store.list(request.key);
+    } else {
+      stream_ = store.stream(request.key);
+      most_bytes_ = std::min<std::uint64_t>(stream_->info().capacity / 64, 16384);
+    }
+  }
+
+  void take(cli::Line line) {
+    ++number_;
+    if (line.text.ends_with('\r')) line.text.pop_back();
+    if (format_ == cli::Format::json && line.text.find_first_not_of(" \t\r") == std::string::npos)
+      return;
+    constexpr std::size_t overhead = 48;
+    if (bytes_ + line.text.size() + overhead > most_bytes_) flush();
+    bytes_ += line.text.size() + overhead;
+    try {
+      waiting_.push_back({number_, parse(std::move(line))});
+    } catch (const std::invalid_argument& refusal) {
+      flush();
+      refuse(number_, refusal.what(), request_.keeps_going);
+    }
+  }
+
+  void flush() {
+    const std::vector<Item> items = std::exchange(waiting_, {});
+    bytes_ = 0;
+    std::vector<std::vector<Field>> fields(items.size());
+    std::vector<Message> messages;
+    for (std::size_t index = 0; index < items.size(); ++index) {
+      for (const auto& [name, value] : items[index].entry.fields)
+        fields[index].push_back({name, value});
+      const bool is_raw = fields[index].size() == 1 && fields[index][0].name == payload_field;
+      messages.push_back(is_raw ? Message::raw(fields[index][0].value) : Message(fields[index]));
+    }
+    if (stream_ && items.size() > 1 && !request_.keeps_ids) {
+      const Result<Id> result = stream_->try_add_batch(messages);
+      if (result) {
+        added_ += items.size();
+        last_id_ = result.value;
+        return;
+      }
+      // The entries are there, so they must not be added again.
+      if (result.error == Errc::sync_failed)
+        refuse(items.front().number, result.error.message(), false);
+    }
+    for (std::size_t index = 0; index < items.size(); ++index)
+      add_alone(items[index], messages[index]);
+  }
+
+  [[nodiscard]] cli::ExitStatus finish() const {
+    if (format_ == cli::Format::json) {
+      commands::Map map;
+      map.add("added", commands::count_reply(added_));
+      map.add("skipped", commands::count_reply(skipped_));
+      map.add("last_id", last_id_ ? commands::id_reply(*last_id_) : commands::Reply());
+      print_json(std::move(map));
+    }
+    return skipped_ == 0 ? cli::ExitStatus::success : cli::ExitStatus::failure;
+  }
+
+ private:
+  struct Item {
+    std::uint64_t number = 0;
+    OwnedEntry entry;
+  };
+
+  [[nodiscard]] OwnedEntry parse(cli::Line line) const {
+    if (number_ == 1 && (line.text.starts_with("\xFF\xFE") || line.text.starts_with("\xFE\xFF"))) {
+      refuse_encoding();
+    }
+    if (line.too_long) throw std::invalid_argument("it is too long for an entry");
+    OwnedEntry entry;
+    if (format_ == cli::Format::json) entry = parse_json_entry(line.text);
+    if (request_.keeps_ids && !entry.id)
+      throw std::invalid_argument("--keep-ids needs --json, and lines as tail --json prints them");
+    if (format_ == cli::Format::text || list_)
+      entry.fields = {{request_.field, std::move(line.text)}};
+    return entry;
+  }
+
+  [[noreturn]] static void refuse_encoding() {
+    throw std::runtime_error(
+        "line 1: the input is UTF-16 or UTF-32; convert it to UTF-8 with iconv");
+  }
+
+  void add(const Item& item, const Message& message, Duration block) {
+    if (list_) return list_->push(Side::right, item.entry.fields[0].second, {.block = block});
+    last_id_ = stream_->add(
+        message, {.id = request_.keeps_ids ? item.entry.id : std::nullopt, .block = block});
+  }
+
+  // A wait that lasts is explained, once.
+  void add_patiently(const Item& item, const Message& message) {
+    const Duration quietly = has_explained_
+                                 ? request_.timeout
+                                 : std::min<Duration>(request_.timeout, std::chrono::seconds(1));
+    try {
+      add(item, message, quietly);
+    } catch (const Error& error) {
+      if (error.code() != Errc::full || quietly == request_.timeout) throw;
+      has_explained_ = true;
+      const std::string text =
+          "line " + std::to_string(item.number) + " is waiting for room: " + error.what();
+      commands::Map map;
+      map.add("waiting", text);
+      cli::print(stderr, format_ == cli::Format::json ? cli::format_json(std::move(map))
+                                                      : "shmq put: " + cli::printable(text) + '\n');
+      add(item, message, request_.timeout == forever ? forever : request_.timeout - quietly);
+    }
+  }
+
+  void add_alone(const Item& item, const Message& message) {
+    try {
+      add_patiently(item, message);
+      ++added_;
+    } catch (const Error& error) {
+      refuse(item.number, error.what(),
+             request_.keeps_going &&
+                 (error.code() == Errc::too_large || error.code() == Errc::id_too_small));
+    }
+  }
+
+  void refuse(std::uint64_t number, const std::string& cause, bool skips) {
+    const std::string text = "line " + std::to_string(number) + ": " + cause;
+    if (!skips)
+      throw std::runtime_error(text + " (" + counted(added_, "line was", "lines were") +
+                               " added before it)");
+    cli::print(stderr, commands::Failure{"ERR " + text}, format_);
+    ++skipped_;
+  }
+
+  const PutRequest& request_;
+  cli::Format format_;
+  std::optional<Stream> stream_;
+  std::optional<List> list_;
+  std::vector<Item> waiting_;
+  std::uint64_t most_bytes_ = 0;
+  std::uint64_t bytes_ = 0;
+  std::uint64_t number_ = 0;
+  std::uint64_t added_ = 0;
+  std::uint64_t skipped_ = 0;
+  std::optional<Id> last_id_;
+  bool has_explained_ = false;
+};
+
+}  // namespace
+}  // namespace shmq::inspect
+
+namespace shmq::cli {
+
+ExitStatus run_put(Options& options) {
+  inspect::PutRequest request;
+  if (const auto status = parse_subcommand(syntax_for(request), options)) return *status;
+  inspect::Putter putter(request, Store::open(options.store, options.store_options),
+                         options.format);
+  Input input([&] { putter.flush(); });
+  while (std::optional<Line> line = input.read_line()) putter.take(std::move(*line));
+  putter.flush();
+  return putter.finish();
+}
+
+}  // namespace shmq::cli

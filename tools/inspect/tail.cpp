@@ -1,0 +1,151 @@
+// `shmq tail`.
+#include <unistd.h>
+
+#include <ctime>
+
+#include "inspect/common.hpp"
+
+namespace shmq::inspect {
+namespace {
+
+using std::chrono::milliseconds;
+
+// ISO 8601 to the day, minute, second or millisecond. Local time, unless it has a zone.
+std::optional<std::int64_t> parse_date(const std::string& text) {
+  std::tm parts{};
+  const char* rest = ::strptime(text.c_str(), "%Y-%m-%d", &parts);
+  if (rest == nullptr || text.find('-') != 4) return std::nullopt;
+  using namespace std::chrono;
+  if (!(year(parts.tm_year + 1900) / (parts.tm_mon + 1) / parts.tm_mday).ok()) return std::nullopt;
+  if (*rest == 'T' || *rest == ' ') rest = ::strptime(rest + 1, "%H:%M", &parts);
+  if (rest != nullptr && *rest == ':') rest = ::strptime(rest, ":%S", &parts);
+  if (rest == nullptr) return std::nullopt;
+  std::int64_t ms = 0;
+  if (*rest == '.' || *rest == ',') {
+    for (int scale = 100; *++rest >= '0' && *rest <= '9'; scale /= 10) ms += (*rest - '0') * scale;
+  }
+  parts.tm_isdst = -1;
+  if (*rest == '\0') return std::mktime(&parts) * 1000 + ms;
+  rest = ::strptime(rest, "%z", &parts);
+  if (rest == nullptr || *rest != '\0') return std::nullopt;
+  const long zone = parts.tm_gmtoff;
+  return (::timegm(&parts) - zone) * 1000 + ms;
+}
+
+Id before_time(const std::string& text) {
+  std::optional<std::int64_t> ms = parse_date(text);
+  try {
+    if (!ms)
+      ms = std::chrono::floor<milliseconds>(std::chrono::system_clock::now().time_since_epoch() -
+                                            cli::parse_duration(text))
+               .count();
+  } catch (const std::invalid_argument&) {
+    throw std::invalid_argument(
+        "expected an age such as 5m, or a time such as 2030-01-31T09:30:00Z");
+  }
+  return Id{static_cast<std::uint64_t>(std::max<std::int64_t>(*ms, 0)), 0}.previous().value_or(
+      Id{});
+}
+
+Id before_id(const std::string& text) {
+  const std::optional<Id> id = Id::parse(text);
+  if (!id)
+    throw std::invalid_argument("expected an ID such as 1700000000000-0, or 0 for the oldest");
+  return id->previous().value_or(Id{});
+}
+
+struct TailRequest {
+  std::string key;
+  TailOptions tail;
+  bool has_start = false;
+  bool values_only = false;
+};
+
+cli::Syntax syntax_for(TailRequest& request) {
+  const auto start = [&request](Id after) {
+    request.tail.after = std::max(request.tail.after, after);
+    request.has_start = true;
+  };
+  return {
+      .usage = "KEY",
+      .description =
+          "Prints a stream's last 10 entries, as text or with --json as JSON Lines. It consumes\n"
+          "nothing, and says on standard error if entries are overwritten before it gets to them.",
+      .operands = {key_operand(request.key, "A stream")},
+      .options = {
+          {"-f,--follow", "", "Go on printing entries as they are added",
+           [&](Word) { request.tail.follows = true; }},
+          {"-n,--last", "N", "Begin this many entries before the end",
+           [&](Word word) { request.tail.last = cli::parse_number(word, 0, UINT64_MAX); }},
+          {"--from", "ID", "Begin at this ID; 0 for the oldest",
+           [start](Word word) { start(before_id(word)); }},
+          {"--since", "TIME", "Begin this long ago (5m), or at this time (2030-01-31T09:30)",
+           [start](Word word) { start(before_time(word)); }},
+          {"--values", "", "Only the values, with tabs between; unescaped, except on a terminal",
+           [&](Word) { request.values_only = true; }}}};
+}
+
+std::string json_line(const Entry& entry) {
+  commands::Array fields;
+  for (const Field& field : entry)
+    fields.push_back(commands::array_of(commands::Bulk(field.name), commands::Bulk(field.value)));
+  commands::Map map;
+  map.add("id", commands::id_reply(entry.id()));
+  map.add("fields", std::move(fields));
+  return cli::format_json(std::move(map));
+}
+
+std::string text_line(const Entry& entry) {
+  std::string line = to_string(entry.id());
+  for (const Field& field : entry)
+    line.append(" ").append(shown(field.name)).append("=").append(shown(field.value));
+  return line += '\n';
+}
+
+std::string values_line(const Entry& entry) {
+  static const bool is_terminal = ::isatty(STDOUT_FILENO) == 1;
+  std::string line;
+  std::string_view separator;
+  for (const Field& field : entry) {
+    line += std::exchange(separator, "\t");
+    line += is_terminal ? escaped(field.value, is_unicode_locale()) : std::string(field.value);
+  }
+  return line += '\n';
+}
+
+std::string overrun_line(std::uint64_t missed, cli::Format format) {
+  if (format == cli::Format::text) {
+    return "shmq tail: overrun: " + counted(missed, "entry was", "entries were") +
+           " overwritten or trimmed unread\n";
+  }
+  commands::Map map;
+  map.add("missed", commands::count_reply(missed));
+  return cli::format_json(std::move(map));
+}
+
+}  // namespace
+}  // namespace shmq::inspect
+
+namespace shmq::cli {
+
+ExitStatus run_tail(Options& options) {
+  using namespace inspect;
+  TailRequest request;
+  if (const auto status = parse_subcommand(syntax_for(request), options)) return *status;
+  if (!request.has_start && !request.tail.last) request.tail.last = 10;
+  const Observer observer = Observer::open(options.store);
+  std::optional<Tail> tail = observer.tail(request.key, request.tail);
+  if (!tail) fail_no_key(observer, request.key);
+  const auto as_text = request.values_only ? values_line : text_line;
+  const auto line_for = options.format == Format::json ? json_line : as_text;
+  while (!tail->has_ended()) {
+    const Tail::Page page = tail->read({.count = 1024, .block = forever});
+    if (page.missed != 0) print(stderr, overrun_line(page.missed, options.format));
+    std::string text;
+    for (const Entry& entry : page.entries) text += line_for(entry);
+    print(stdout, text);
+  }
+  return ExitStatus::success;
+}
+
+}  // namespace shmq::cli
