@@ -76,6 +76,8 @@ struct ScanPage {
 /// Names are any bytes, up to limits::stream_name_bytes. Calls marked "takes a turn" run one at a
 /// time in the whole store: each waits for a process that is paused in another, but not for one
 /// that has died there. No other call waits for them.
+///
+/// On a disk, every change follows the store's SyncPolicy, and may throw Errc::sync_failed.
 class Keys {
  public:
   // Strings. Only set() takes a stream's or a list's name without throwing Errc::wrong_type.

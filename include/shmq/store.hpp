@@ -40,6 +40,17 @@ class Store {
   /// Strings, expiry, key events, and the calls that take a key of any type.
   [[nodiscard]] Keys keys() const;
 
+  /// Gives a key of any type the name `to`, with its deadline, groups and pending entries. False if
+  /// there is no such key. A key that has that name is replaced: a string by a string in one step,
+  /// and otherwise by deleting it first. Wherever the caller dies, the key has one of its two
+  /// names.
+  ///
+  /// To handles it is as if the old name had been deleted. An add or a push is either in the key
+  /// before anyone sees its new name, or never; other calls that are under way may still take
+  /// effect on it. Takes a turn, as Keys describes. Throws Errc::too_large, no_space or
+  /// sync_failed.
+  bool rename(std::string_view from, std::string_view to) const;
+
   /// The stream of this name, which may be any bytes; created if absent. Throws Errc::wrong_type
   /// if the name is a string's or a list's, as do find_stream() and destroy_stream().
   Stream stream(std::string_view name, const StreamOptions& options = {}) const;

@@ -81,8 +81,8 @@ struct TokenInfo {
 
 /// An ordered log of entries. Thread-safe and cheap to copy.
 ///
-/// Calls throw Errc::stream_deleted after destroy(), and Errc::removed within a second of the
-/// store's files being removed.
+/// Calls throw Errc::stream_deleted after destroy() or Store::rename(), and Errc::removed within a
+/// second of the store's files being removed.
 ///
 /// Calls marked "administration" take a file lock that the kernel frees on death. They wait for one
 /// another on the same stream, and nothing else waits for them.
@@ -167,7 +167,6 @@ class Stream {
   void sync() const;
 
   /// Deletes the stream with its groups, and wakes all who wait on it. Live batches stay readable.
-  /// Administration.
   void destroy() const;
 
  private:
