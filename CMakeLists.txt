@@ -15,6 +15,10 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion
                     $<$<BOOL:${SHMQ_WERROR}>:-Werror>)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  # It wrongly reports an overlap in `"literal" + std::string`.
+  add_compile_options(-Wno-restrict)
+endif()
 
 include(GNUInstallDirs)
 add_subdirectory(src)
@@ -26,4 +30,9 @@ if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
   enable_testing()
   add_subdirectory(tests)
   add_subdirectory(bench)
+endif()
+
+include(cmake/unity.cmake)
+if(SHMQ_UNITY)
+  shmq_unite(${PROJECT_SOURCE_DIR})
 endif()

@@ -22,15 +22,6 @@ endfunction()
 
 shmq_add_library(shmq)
 add_library(shmq::shmq ALIAS shmq)
-
-# Most of a file's time goes on the standard headers, so this is several times faster.
-option(SHMQ_UNITY "Compile each folder of the library as one source file" ON)
-set_target_properties(shmq PROPERTIES UNITY_BUILD ${SHMQ_UNITY} UNITY_BUILD_MODE GROUP)
-get_target_property(sources shmq SOURCES)
-foreach(source IN LISTS sources)
-  string(REGEX REPLACE ".*/([^/]+)/[^/]+$" "\\1" folder ${source})
-  set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder})
-endforeach()
 set_target_properties(shmq PROPERTIES POSITION_INDEPENDENT_CODE ON
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 target_compile_options(shmq PRIVATE -fno-semantic-interposition)

@@ -1,6 +1,10 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
+# The tests' time goes in the library and the kernel, and optimising them triples the time to
+# compile them.
+add_compile_options(-O0)
+
 add_subdirectory(support)
 add_subdirectory(library)
 add_subdirectory(faults)

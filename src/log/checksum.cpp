@@ -36,7 +36,8 @@ std::uint64_t digest_records(Segment segment, std::uint32_t offset, std::uint32_
 void sign(Segment segment, std::uint32_t offset, std::uint64_t content,
           Position position) noexcept {
   format::RecordHeader& header = segment.record_header(offset);
-  header.checksum = batch_checksum(segment.log().header().identity.file, content, position, header.id);
+  header.checksum =
+      batch_checksum(segment.log().header().identity.file, content, position, header.id);
 }
 
 std::uint32_t batch_checksum(std::uint64_t file, std::uint64_t content, Position position,

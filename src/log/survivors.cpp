@@ -60,7 +60,8 @@ bool take_batch(Survivor& good, Checksums checksums) {
     }
   }
   const Position position = segment.first() + first;
-  if (!agrees(leader->checksum, batch_checksum(segment.log().header().identity.file, content, position, leader->id),
+  if (!agrees(leader->checksum,
+              batch_checksum(segment.log().header().identity.file, content, position, leader->id),
               checksums)) {
     return false;
   }

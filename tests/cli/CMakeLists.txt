@@ -3,6 +3,4 @@ add_executable(shmq_cli_test behaviours_test.cpp child.cpp commands_test.cpp fro
 add_dependencies(shmq_cli_test shmq_cli)
 target_compile_definitions(shmq_cli_test PRIVATE SHMQ_CLI_DIR="$<TARGET_FILE_DIR:shmq_cli>")
 target_link_libraries(shmq_cli_test PRIVATE shmq_commands GTest::gtest_main)
-# GCC 12 wrongly reports an overlap in `"literal" + std::string`.
-target_compile_options(shmq_cli_test PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 gtest_discover_tests(shmq_cli_test PROPERTIES TIMEOUT 120)

@@ -5,7 +5,5 @@ add_executable(shmq_differential_test differential_test.cpp generator.cpp pubsub
 target_include_directories(shmq_differential_test SYSTEM PRIVATE ${SHMQ_HIREDIS_INCLUDE})
 target_link_libraries(shmq_differential_test PRIVATE
   shmq_commands shmq_test_support GTest::gtest_main ${SHMQ_HIREDIS_LIBRARY})
-# GCC 12 wrongly reports an overlap in `"literal" + std::string`.
-target_compile_options(shmq_differential_test PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 gtest_discover_tests(shmq_differential_test DISCOVERY_MODE PRE_TEST
                      PROPERTIES LABELS soak TIMEOUT 300)

@@ -16,7 +16,8 @@ enum Debt : unsigned { pending = 1, unread = 2 };
 // A value, and those that it has had since the last sync.
 class Recent {
  public:
-  explicit Recent(unsigned value = 0) : now_(value), seen_(1U << value) {}
+  Recent() : Recent(0) {}
+  explicit Recent(unsigned value) : now_(value), seen_(1U << value) {}
   [[nodiscard]] unsigned now() const { return now_; }
   [[nodiscard]] bool was(unsigned value) const { return (seen_ >> value & 1) != 0; }
   void set(unsigned value) { seen_ |= 1U << (now_ = value); }

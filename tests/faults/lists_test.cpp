@@ -14,9 +14,6 @@ constexpr Side left = Side::left;
 constexpr Side right = Side::right;
 constexpr std::array names{"source", "target"};
 
-enum class Fault : std::uint8_t { kill, long_pause, short_pause };
-constexpr std::array fault_names{"killed", "paused for laps", "paused briefly"};
-
 std::vector<List> open_lists(const Store& store) {
   std::vector<List> lists;
   lists.reserve(names.size());

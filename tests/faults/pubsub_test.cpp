@@ -63,9 +63,9 @@ struct Victim {
   Publications messages;
 };
 
-class Survivors {
+class Bystanders {
  public:
-  explicit Survivors(const std::filesystem::path& path) : store(Store::open(path.native())) {
+  explicit Bystanders(const std::filesystem::path& path) : store(Store::open(path.native())) {
     subscribers_.emplace_back(store.subscriber(small)).subscribe("s");
     subscribers_.emplace_back(store.subscriber(small)).subscribe_pattern("s*");
   }
@@ -133,20 +133,20 @@ class Survivors {
 using Deed = std::function<void(Victim&)>;
 
 struct Case {
-  Deed prepare{};                            ///< Untraced.
-  std::function<void(Survivors&)> set_up{};  ///< After that.
-  Deed operation{};                          ///< Traced.
-  std::size_t deliveries_after = 0;          ///< To "v", once the operation has returned.
+  Deed prepare{};                             ///< Untraced.
+  std::function<void(Bystanders&)> set_up{};  ///< After that.
+  Deed operation{};                           ///< Traced.
+  std::size_t deliveries_after = 0;           ///< To "v", once the operation has returned.
 };
 
 // Calls `act` with the victim at its first point.
 bool stage(const Case& test, const std::string& title,
-           const std::function<void(Survivors&, Tracee&)>& act) {
+           const std::function<void(Bystanders&, Tracee&)>& act) {
   const ScratchDirectory scratch;
   return run_watched(title, scratch, [&] {
     stay_on_this_processor();
     script_clocks();
-    Survivors survivors(scratch.path() / "s");
+    Bystanders survivors(scratch.path() / "s");
     const auto play = [&] {
       Victim victim(survivors.store.path(), survivors.notes[0]);
       if (test.prepare) test.prepare(victim);
@@ -167,7 +167,7 @@ bool stage(const Case& test, const std::string& title,
 void try_every_point_of(const Case& test) {
   if (const auto reason = why_tracing_is_impossible()) GTEST_SKIP() << *reason;
   Trace trace;
-  if (!stage(test, "recording", [&](Survivors&, Tracee& victim) { trace = victim.record(); }))
+  if (!stage(test, "recording", [&](Bystanders&, Tracee& victim) { trace = victim.record(); }))
     return;
   std::vector<std::size_t> points = choose_points(trace.size());
   // These trials take longer than a stream's, so the sample is half as large.
@@ -178,7 +178,7 @@ void try_every_point_of(const Case& test) {
     for (const auto& [fault, messages] :
          {std::pair{"killed", lap}, {"paused", lap}, {"paused", 1}}) {
       const bool kills = fault[0] == 'k';
-      const auto trial = [&, count = messages](Survivors& survivors, Tracee& victim) {
+      const auto trial = [&, count = messages](Bystanders& survivors, Tracee& victim) {
         victim.run_to(trace, point);
         if (kills) victim.kill();
         survivors.exchange(count);
@@ -199,7 +199,7 @@ TEST(EveryPoint, Publish) {
 }
 
 TEST(EveryPoint, PublishThatClearsAwayTheDead) {
-  const auto leave_corpse = [](Survivors& survivors) {
+  const auto leave_corpse = [](Bystanders& survivors) {
     Child corpse([&] {
       Subscriber subscriber = survivors.store.subscriber(small);
       subscriber.subscribe("s");
@@ -235,14 +235,14 @@ TEST(EveryPoint, UnsubscribeAndCompact) {
 
 TEST(EveryPoint, Unsubscribe) {
   try_every_point_of({.prepare = &Victim::subscribe,
-                      .set_up = &Survivors::send_to_victim,
+                      .set_up = &Bystanders::send_to_victim,
                       .operation = [](Victim& victim) { victim.subscriber->unsubscribe("v"); },
                       .deliveries_after = 0});
 }
 
 TEST(EveryPoint, DestroySubscriber) {
   try_every_point_of({.prepare = &Victim::subscribe,
-                      .set_up = [](Survivors& survivors) { survivors.exchange(20); },
+                      .set_up = [](Bystanders& survivors) { survivors.exchange(20); },
                       .operation = [](Victim& victim) { victim.subscriber.reset(); },
                       .deliveries_after = 0});
 }
@@ -253,7 +253,7 @@ void receive(Victim& victim) {
 
 TEST(EveryPoint, ReceiveAfterAnOverrun) {
   try_every_point_of({.prepare = &Victim::subscribe,
-                      .set_up = [](Survivors& survivors) { survivors.exchange(lap); },
+                      .set_up = [](Bystanders& survivors) { survivors.exchange(lap); },
                       .operation = receive,
                       .deliveries_after = 1});
 }

@@ -9,9 +9,6 @@ namespace {
 
 constexpr std::size_t sampled_points = 70;
 
-enum class Fault : std::uint8_t { kill, long_pause, short_pause };
-constexpr std::array fault_names{"killed", "paused for laps", "paused briefly"};
-
 template <class Hook, class Argument>
 void run(const Hook& hook, Argument& argument) {
   if (hook) hook(argument);

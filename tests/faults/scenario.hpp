@@ -13,6 +13,9 @@
 
 namespace shmq::test {
 
+enum class Fault : std::uint8_t { kill, long_pause, short_pause };
+inline constexpr std::array fault_names{"killed", "paused for laps", "paused briefly"};
+
 using Act = std::function<void(Actor&)>;
 using Work = std::function<void(World&)>;
 

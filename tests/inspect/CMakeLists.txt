@@ -5,6 +5,4 @@ target_compile_definitions(shmq_inspect_test PRIVATE SHMQ_CLI_DIR="$<TARGET_FILE
   SHMQ_DISK_DIR="${CMAKE_CURRENT_BINARY_DIR}")
 target_include_directories(shmq_inspect_test PRIVATE .. ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(shmq_inspect_test PRIVATE shmq::shmq shmq_test_support GTest::gmock GTest::gtest_main)
-# GCC 12 wrongly reports an overlap in `"literal" + std::string`.
-target_compile_options(shmq_inspect_test PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 gtest_discover_tests(shmq_inspect_test PROPERTIES TIMEOUT 300)

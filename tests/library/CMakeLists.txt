@@ -5,6 +5,6 @@ target_include_directories(shmq_library_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
 gtest_discover_tests(shmq_library_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 180)
 if(TARGET shmq_asio_example)
   add_dependencies(shmq_library_tests shmq_asio_example)
-  set_property(SOURCE event_loop_test.cpp PROPERTY COMPILE_DEFINITIONS
-               SHMQ_ASIO_EXAMPLE="$<TARGET_FILE:shmq_asio_example>")
+  target_compile_definitions(shmq_library_tests PRIVATE
+                             SHMQ_ASIO_EXAMPLE="$<TARGET_FILE:shmq_asio_example>")
 endif()

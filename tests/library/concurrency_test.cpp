@@ -10,10 +10,10 @@
 namespace shmq::test {
 namespace {
 
-constexpr std::uint64_t capacity = 256 * kib;
+constexpr std::uint64_t ring_bytes = 256 * kib;
 constexpr std::uint64_t writers = 4;
 constexpr std::uint64_t per_writer = 30'000;
-constexpr std::uint64_t total = writers * per_writer;
+constexpr std::uint64_t all_entries = writers * per_writer;
 constexpr std::size_t groups = 2;
 constexpr int consumers_per_group = 4;
 
@@ -51,15 +51,15 @@ class ConcurrencyTest : public StoreTest {
     Consumer me = from.group(std::to_string(group)).consumer(std::to_string(number));
     Id last;
     std::vector<std::uint64_t> next_key(writers);
-    while (acknowledged[group] < total && !HasFailure()) {
+    while (acknowledged[group] < all_entries && !HasFailure()) {
       const Batch batch = me.read({.count = std::size_t{1} << (2 * number), .block = 20ms});
       ASSERT_EQ(batch.missed(), 0U);
       for (const Entry& entry : batch) {
         const auto key = key_of(entry.payload());
-        ASSERT_TRUE(key && *key < total) << entry.id() << " is damaged";
+        ASSERT_TRUE(key && *key < all_entries) << entry.id() << " is damaged";
         ASSERT_GT(entry.id(), std::exchange(last, entry.id()));
         ASSERT_GE(*key, std::exchange(next_key[*key / per_writer], *key + 1));
-        ++seen[group * total + *key];
+        ++seen[group * all_entries + *key];
         ASSERT_TRUE(me.ack(entry.id()));
         ++acknowledged[group];
       }
@@ -79,17 +79,17 @@ class ConcurrencyTest : public StoreTest {
   }
 
   void expect_each_entry_once() const {
-    EXPECT_EQ(std::count(seen.items().begin(), seen.items().end(), 1), groups * total);
-    EXPECT_GE(bytes[0] / capacity, 100U) << "laps";
-    EXPECT_LE(stream.info().used_bytes, capacity);
+    EXPECT_EQ(std::count(seen.items().begin(), seen.items().end(), 1), groups * all_entries);
+    EXPECT_GE(bytes[0] / ring_bytes, 100U) << "laps";
+    EXPECT_LE(stream.info().used_bytes, ring_bytes);
     for (const std::string& name : stream.group_names()) {
       EXPECT_EQ(stream.group(name).pending_summary().count, 0U);
       EXPECT_EQ(stream.group(name).lag(), 0U);
     }
   }
 
-  Stream stream = store.stream("ring", {.capacity = capacity});
-  SharedArray<std::atomic<std::uint8_t>> seen{groups * total};
+  Stream stream = store.stream("ring", {.capacity = ring_bytes});
+  SharedArray<std::atomic<std::uint8_t>> seen{groups * all_entries};
   SharedArray<std::atomic<std::uint64_t>> acknowledged{groups};
   SharedArray<std::atomic<std::uint64_t>> bytes{1};
 };
@@ -115,7 +115,7 @@ TEST_F(ConcurrencyTest, OverrunReadersAndGroupsAccountForEveryEntry) {
   Consumer second = stream.group("0").consumer("second");
   const auto account = [this](auto& source, std::size_t counter) {
     Id last;
-    while (acknowledged[counter] < total && !HasFailure()) {
+    while (acknowledged[counter] < all_entries && !HasFailure()) {
       const Batch batch = source.read({.block = 20ms});
       for (const Id id : ids(batch)) ASSERT_GT(id, std::exchange(last, id));
       acknowledged[counter] += keys(batch).size() + batch.missed();
@@ -130,8 +130,8 @@ TEST_F(ConcurrencyTest, OverrunReadersAndGroupsAccountForEveryEntry) {
     threads.emplace_back([&] { account(second, 0); });
     account(reader, 1);
   }
-  EXPECT_EQ(acknowledged[0], total);
-  EXPECT_EQ(acknowledged[1], total);
+  EXPECT_EQ(acknowledged[0], all_entries);
+  EXPECT_EQ(acknowledged[1], all_entries);
 }
 
 TEST_F(ConcurrencyTest, RacingProcessesAgreeOnOneGroupAndOneConsumerOfEachName) {
@@ -152,7 +152,7 @@ TEST_F(ConcurrencyTest, RacingProcessesAgreeOnOneGroupAndOneConsumerOfEachName) 
 }
 
 TEST_F(ConcurrencyTest, SeekingToNowNeverRepeatsAnEntryAndListingsAreWhole) {
-  const Stream busy = store.stream("busy", {.capacity = capacity});
+  const Stream busy = store.stream("busy", {.capacity = ring_bytes});
   const Group group = busy.group("g");
   std::jthread worker([&](std::stop_token stop) {
     Consumer me = group.consumer("c");

@@ -63,10 +63,11 @@ class ModelTest : public StoreTest, public ::testing::WithParamInterface<unsigne
   void forget_recycled() {
     const std::uint64_t used = stream.info().used_bytes;
     ASSERT_LE(used, capacity);
-    const std::vector<Id> left = ids(stream.range({.last = added.empty() ? Id{} : added.back()}));
-    if (left.size() != entries.size()) {
+    const std::vector<Id> remaining =
+        ids(stream.range({.last = added.empty() ? Id{} : added.back()}));
+    if (remaining.size() != entries.size()) {
       std::erase_if(entries, [&](const auto& entry) {
-        if (std::ranges::binary_search(left, entry.first)) return false;
+        if (std::ranges::binary_search(remaining, entry.first)) return false;
         for (const auto& [name, group] : groups) {
           EXPECT_TRUE(entry.first <= group.last && !group.pending.contains(entry.first))
               << entry.first << " went before " << name << " had consumed it";
@@ -104,7 +105,8 @@ class ModelTest : public StoreTest, public ::testing::WithParamInterface<unsigne
     const bool settles = below(2) == 0;
     std::vector<Id> going;
     auto at = entries.lower_bound(some_id());
-    for (auto left = 1 + below(below(8) == 0 ? 300 : 3); left > 0 && at != entries.end(); --left) {
+    for (auto remaining = 1 + below(below(8) == 0 ? 300 : 3); remaining > 0 && at != entries.end();
+         --remaining) {
       going.push_back(at->first);
       at = entries.erase(at);
       for (auto& [name, group] : groups) {

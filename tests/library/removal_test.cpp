@@ -58,14 +58,14 @@ TEST_F(DeletionTest, NoReadOrCountSeesARemovedEntry) {
   });
   ASSERT_TRUE(remover.succeeds());
 
-  const Keys left{1, 2, 500, 998, 999};
-  EXPECT_EQ(keys(stream.range()), left);
-  EXPECT_EQ(keys(stream.reverse_range()), Keys(left.rbegin(), left.rend()));
+  const Keys remaining{1, 2, 500, 998, 999};
+  EXPECT_EQ(keys(stream.range()), remaining);
+  EXPECT_EQ(keys(stream.reverse_range()), Keys(remaining.rbegin(), remaining.rend()));
   EXPECT_EQ(keys(stream.reader(Start::newest()).read()), Keys{999});
-  EXPECT_EQ(keys(reader.read()), left);
-  EXPECT_EQ(group.lag(), left.size());
-  EXPECT_EQ(keys(group.consumer("c").read()), left);
-  EXPECT_EQ(pending_in(group), each(left));
+  EXPECT_EQ(keys(reader.read()), remaining);
+  EXPECT_EQ(group.lag(), remaining.size());
+  EXPECT_EQ(keys(group.consumer("c").read()), remaining);
+  EXPECT_EQ(pending_in(group), each(remaining));
   const StreamInfo info = stream.info();
   EXPECT_EQ(std::tuple(info.length, info.entries_added, info.last_id, info.max_removed_id),
             std::tuple(5U, 1000U, at(1000), at(1000)));

@@ -10,7 +10,7 @@ namespace {
 
 using Keys = std::vector<std::uint64_t>;
 using Kind = WorkerEvent::Kind;
-using Clock = std::chrono::system_clock;
+using WallClock = std::chrono::system_clock;
 
 void fail_always(const Entry& entry) {
   throw std::runtime_error("attempt " + std::to_string(entry.deliveries()));
@@ -144,12 +144,12 @@ TEST_F(WorkerTest, APausedOrSlowWorkerKeepsItsEntry) {
 
 TEST_F(WorkerTest, ALeaseMovesAnEntryAndTheLateAckSaysSo) {
   add(1);
-  const Clock::time_point start = Clock::now();
+  const WallClock::time_point start = WallClock::now();
   Child late = stopped_worker({}, [](const WorkerStats& stats) {
     EXPECT_EQ(std::pair(stats.acknowledged, stats.moved), std::pair(0UL, 1UL));
   });
   const auto let_it_finish = [&](const Entry&) {
-    EXPECT_GE(Clock::now() - start, 60ms);
+    EXPECT_GE(WallClock::now() - start, 60ms);
     late.resume();
     EXPECT_TRUE(late.succeeds());
     EXPECT_EQ(group.pending({.consumer = "heir"}).size(), 1U);
@@ -159,8 +159,10 @@ TEST_F(WorkerTest, ALeaseMovesAnEntryAndTheLateAckSaysSo) {
 
 TEST_F(WorkerTest, RetriesAfterAGrowingDelayAndThenMakesOneDeadLetter) {
   const Id id = stream.add({{"user", "42"}, {"payload", make_payload(7, 16)}});
-  std::vector<Clock::time_point> times;
-  const auto fail = [&](const Entry& entry) { times.push_back(Clock::now()), fail_always(entry); };
+  std::vector<WallClock::time_point> times;
+  const auto fail = [&](const Entry& entry) {
+    times.push_back(WallClock::now()), fail_always(entry);
+  };
   const std::stop_source stop;
   std::vector<Kind> events;
   const auto note = [&](const WorkerEvent& event) {

@@ -115,7 +115,7 @@ void race(const Calls& prepare, const std::vector<Calls>& scripts, std::size_t r
 }
 
 // Three elements fill a segment, so this reuses them all.
-Calls lap(std::size_t list, Side side) {
+Calls list_lap(std::size_t list, Side side) {
   Calls script;
   for (std::uint64_t key = 100; key < 115; key += 3) {
     script.push_back(push(right, run_of(key, 3), list));
@@ -147,7 +147,7 @@ TEST(ListRaces, PushIfExistsNeverRevivesAList) {
 }
 
 TEST(ListRaces, ElementAtTheBottomOfAStackOutlivesLaps) {
-  race({push(right, {1})}, {{pop(left)}, lap(0, right)});
+  race({push(right, {1})}, {{pop(left)}, list_lap(0, right)});
 }
 
 TEST(ListRaces, RangeIsOfOneMomentWhilePopsGoOn) {
@@ -156,7 +156,7 @@ TEST(ListRaces, RangeIsOfOneMomentWhilePopsGoOn) {
 }
 
 TEST(ListRaces, MoveSurvivesTheReuseOfItsTarget) {
-  Calls reuse = lap(1, left);
+  Calls reuse = list_lap(1, left);
   reuse.push_back(range(0));
   race({push(right, {1, 2})}, {{move(left, 1, left)}, reuse});
 }

@@ -2,16 +2,12 @@ add_executable(shmq_surroundings_tests disturbance_test.cpp isolation_test.cpp p
 target_include_directories(shmq_surroundings_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(shmq_surroundings_tests PRIVATE
   shmq shmq_test_support GTest::gtest_main ${CMAKE_DL_LIBS})
-# Their time goes in the library and the kernel, and this halves the time to compile them.
-target_compile_options(shmq_surroundings_tests PRIVATE -O0)
 if(TARGET shmq_demo)
   add_dependencies(shmq_surroundings_tests shmq_demo)
   target_compile_definitions(shmq_surroundings_tests PRIVATE SHMQ_DEMO="$<TARGET_FILE:shmq_demo>")
 endif()
 gtest_discover_tests(shmq_surroundings_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
                      PROPERTIES LABELS soak TIMEOUT 180)
-
-# For the sanitizer builds of tests/soak.sh, which it makes several times cheaper.
 
 # ThreadSanitizer sees only one process, and takes two mappings of a file for different memory. So
 # it gets the tests in which threads share one Store.

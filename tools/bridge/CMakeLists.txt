@@ -11,5 +11,3 @@ target_include_directories(shmq_bridge SYSTEM PUBLIC ${SHMQ_HIREDIS_INCLUDE}
                            PRIVATE ${SHMQ_XXHASH_DIR})
 target_link_libraries(shmq_bridge
   PUBLIC shmq::shmq ${SHMQ_HIREDIS_LIBRARY} PRIVATE uriparser::uriparser Threads::Threads)
-# GCC 12 wrongly reports an overlap in `"literal" + std::string`.
-target_compile_options(shmq_bridge PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)

@@ -14,6 +14,8 @@ target_link_libraries(shmq_cli PRIVATE
   shmq_bridge shmq_commands shmq_split_line Boost::headers CLI11::CLI11
   nlohmann_json::nlohmann_json ${SHMQ_EDIT_LIBRARY})
 set_target_properties(shmq_cli PROPERTIES OUTPUT_NAME shmq)
+# The fuzzer links all the rest.
+set_source_files_properties(main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 if(BUILD_SHARED_LIBS)
   file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})

@@ -10,7 +10,7 @@
 namespace shmq::cli {
 namespace {
 
-constexpr const char* usage = "push STREAM URL | pull URL STREAM";
+constexpr const char* bridge_usage = "push STREAM URL | pull URL STREAM";
 
 struct Request {
   std::string direction;
@@ -25,7 +25,7 @@ Syntax syntax_for(Request& request) {
   const auto into = [](auto& place) { return [&place](const std::string& word) { place = word; }; };
   bridge::Job& job = request.job;
   return {
-      .usage = usage,
+      .usage = bridge_usage,
       .description =
           "Copies a stream to or from Redis or Valkey, continuously.\n"
           "URL is redis://[USER@]HOST[:PORT][/DB] or unix://[USER@]/PATH.",
@@ -51,7 +51,7 @@ void complete(Request& request) {
   job.stream = is_push ? request.from : request.to;
   if ((!is_push && request.direction != "pull") || job.stream.starts_with("redis://") ||
       job.stream.starts_with("unix://")) {
-    throw std::invalid_argument(std::string("expected ") + usage);
+    throw std::invalid_argument(std::string("expected ") + bridge_usage);
   }
   if (!is_push && (job.origin || job.group)) {
     throw std::invalid_argument("--origin and --name are only for push");

@@ -41,11 +41,6 @@ Side take_side(Arguments& args) {
   return Side::right;
 }
 
-Reply bulk_or_null(std::optional<std::string> element) {
-  if (!element) return NullBulk{};
-  return *std::move(element);
-}
-
 Array elements_of(const Batch& batch) {
   Array elements;
   elements.reserve(batch.size());

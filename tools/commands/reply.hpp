@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -66,6 +67,10 @@ Reply array_of(Items&&... items) {
   array.reserve(sizeof...(items));
   (array.emplace_back(std::forward<Items>(items)), ...);
   return array;
+}
+
+inline Reply bulk_or_null(std::optional<std::string> value) {
+  return value ? Reply(std::move(*value)) : Reply(NullBulk{});
 }
 
 }  // namespace shmq::commands

@@ -8,10 +8,6 @@
 namespace shmq::commands {
 namespace {
 
-Reply bulk_or_null(std::optional<std::string> value) {
-  return value ? Reply(std::move(*value)) : Reply(NullBulk{});
-}
-
 void set_lifetime(SetOptions& options, std::string_view text, TimeUnit unit, bool is_absolute,
                   std::string_view command) {
   if (parse_integer(text) <= 0) refuse_expire_time(command);
