@@ -38,7 +38,9 @@ endif()
 shmq_add_fuzz_target(store 1500 ${checked_library} -Wl,--wrap=mmap,--wrap=munmap)
 
 if(TARGET shmq_cli)
-  shmq_add_fuzz_target(command 1500 shmq_commands shmq_split_line)
+  find_package(CLI11 REQUIRED)
+  find_package(nlohmann_json REQUIRED)
+  shmq_add_fuzz_target(command 1500 $<TARGET_PROPERTY:shmq_cli,LINK_LIBRARIES>)
   # The command's own objects, since its option parser takes long to compile.
   target_sources(shmq_command_target INTERFACE
     $<FILTER:$<TARGET_OBJECTS:shmq_cli>,EXCLUDE,/main\\.cpp>)

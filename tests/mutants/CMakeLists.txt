@@ -1,5 +1,5 @@
 # Tells mutate.sh how to compile a file as `library` does, and how to link `checks` again.
-function(shmq_describe_checks name checks library)
+function(shmq_describe_checks name checks library whole_folders)
   set(of_library "TARGET_PROPERTY:${library}")
   file(GENERATE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/${name}.sh CONTENT "\
 compiler=('${CMAKE_CXX_COMPILER}' ${CMAKE_CXX_FLAGS} -std=c++20 -O1 -fPIC -pthread)
@@ -10,6 +10,7 @@ link_inputs=('$<JOIN:$<TARGET_OBJECTS:${checks}>,' '>' '$<TARGET_OBJECTS:shmq_te
   '$<TARGET_LINKER_FILE:${library}>' '-Wl,-rpath,$<TARGET_FILE_DIR:${library}>'
   '$<TARGET_LINKER_FILE:GTest::gtest_main>' '$<TARGET_LINKER_FILE:GTest::gtest>' -ldl)
 unbroken='$<TARGET_FILE:${checks}>'
+whole_folders=${whole_folders}
 ")
   add_test(NAME mutants.${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/mutate.sh
            ${CMAKE_CURRENT_BINARY_DIR}/${name}.sh ${CMAKE_CURRENT_SOURCE_DIR}/${name}.sh)
@@ -17,6 +18,6 @@ unbroken='$<TARGET_FILE:${checks}>'
 endfunction()
 
 if(NOT CMAKE_CROSSCOMPILING)
-  shmq_describe_checks(schedules shmq_schedule_tests shmq_scheduled -DSHMQ_SCHEDULED)
-  shmq_describe_checks(faults shmq_fault_tests shmq)
+  shmq_describe_checks(schedules shmq_schedule_tests shmq_scheduled 0 -DSHMQ_SCHEDULED)
+  shmq_describe_checks(faults shmq_fault_tests shmq 1)
 endif()

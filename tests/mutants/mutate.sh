@@ -14,6 +14,7 @@ trap 'rm -rf "$work"' EXIT
 # Set by the two files that are read below.
 declare -a compiler compile_options link_options link_inputs
 declare unbroken sample_size
+declare whole_folders # Whether the library inlines across the files of a folder.
 thorough=0 # SHMQ_SOAK for the tests of the mutants that follow.
 
 names=()
@@ -38,11 +39,13 @@ mutant() {
 
 # build NAME
 build() {
-  local copy=$work/$1
-  mkdir -p "$(dirname "$copy/${files[$1]}")" "$(dirname "$copy/${units[$1]}")"
+  local copy=$work/$1 folder=${units[$1]%/*}
+  mkdir -p "$(dirname "$copy/${files[$1]}")" "$copy/$folder"
+  if ((whole_folders)); then cp "$src/$folder"/*.cpp "$copy/$folder"; fi
   cp "$src/${units[$1]}" "$copy/${units[$1]}"
   printf '%s\n' "${mutated[$1]}" >"$copy/${files[$1]}"
-  "${compiler[@]}" "-I$copy" "${compile_options[@]}" -w -c "$copy/${units[$1]}" -o "$work/mutant.o"
+  printf '#include "%s"\n' "$copy/$folder"/*.cpp >"$work/mutant.cpp"
+  "${compiler[@]}" "-I$copy" "${compile_options[@]}" -w -c "$work/mutant.cpp" -o "$work/mutant.o"
   "${compiler[@]}" "${link_options[@]/#LINKER:/-Wl,}" -Wl,--allow-multiple-definition \
     "$work/mutant.o" "${link_inputs[@]}" -o "$work/broken"
 }

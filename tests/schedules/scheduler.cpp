@@ -311,6 +311,13 @@ bool os::futex_wake(const std::atomic<std::uint32_t>& word) noexcept {
   return running->wake(test::scheduler::futex_key(&word));
 }
 
+void os::futex_wake_all(const std::atomic<std::uint32_t>& word) noexcept {
+  while (futex_wake(word)) {
+  }
+}
+
+void os::yield() noexcept { running->before(format::Touch::read); }
+
 // Neighbouring entries sometimes share a millisecond and sometimes do not.
 std::uint64_t os::wall_ms() noexcept { return 1'000'000 + test::scheduler::wall_readings++ / 3; }
 
