@@ -51,10 +51,11 @@ Batch read_old(detail::ConsumerState& state, Fill fill) {
     try {
       log::check_syncs(state.log());
       fill(buffer.pin(), buffer.entries());
-      if (!buffer.entries().empty()) log::make_durable(state.log());
+      log::make_durable(state.log());  // It may have settled entries that are gone.
     } catch (...) {
       // What is committed must reach the caller, who can ask again for the rest.
       if (buffer.entries().empty()) throw;
+      os::after_commit([&] { log::make_durable(state.log()); });
     }
     return std::uint64_t{0};
   });

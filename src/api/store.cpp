@@ -35,7 +35,7 @@ void Store::sync() const {
   for (const std::string& file : log::log_files(state_->peer, FileKind::stream)) {
     try {
       if (const auto log = log::open_log_file(state_->peer, keys::key_logs, file))
-        log::sync_all(*log);
+        log::sync_with_marks(*log);
     } catch (const Error& error) {
       if (error.code() != Errc::stream_deleted) failure = std::current_exception();
     }

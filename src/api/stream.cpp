@@ -128,7 +128,10 @@ void Stream::set_token_window(const TokenWindow& window) const {
 }
 
 Group Stream::group(std::string_view name, Start start) const {
-  if (auto found = find_group(name)) return std::move(*found);
+  if (auto found = find_group(name)) {
+    log::make_durable(*state_->log);  // Its creator may not have got that far.
+    return std::move(*found);
+  }
   const group::Creation creation =
       write_to(*state_, [&](log::Log& log) { return group::create_group(log, name, {start}); });
   if (creation.is_new) state_->log->emit("xgroup-create");
@@ -175,7 +178,7 @@ void Stream::prefault(std::size_t entry_bytes) const {
   log::prefault(usable(*state_), entry_bytes);
 }
 
-void Stream::sync() const { log::sync_all(usable(*state_)); }
+void Stream::sync() const { log::sync_with_marks(usable(*state_)); }
 
 void Stream::destroy() const { keys::remove_log(state_->store->space, *state_->log); }
 

@@ -39,7 +39,7 @@ static_assert(offsetof(SyncTurns, bell) == 16 && offsetof(SyncTurns, arrived) ==
 /// When a file was last synced, for the interval policy, and whether a sync has failed.
 struct SyncClock {
   Shared<std::uint64_t> synced_ms;  // Anyone, by CAS.
-  Shared<std::uint32_t> dirty;      // Writers set; syncers clear.
+  Shared<std::uint32_t> dirty;      // Writers make it odd; syncers even, and then zero.
   Shared<std::uint32_t> failed;     // Anyone sets; only a recovery clears.
 };
 static_assert(sizeof(SyncClock) == 16 && offsetof(SyncClock, dirty) == 8);
@@ -50,6 +50,18 @@ struct SyncState {
   SyncClock clock;
 };
 static_assert(sizeof(SyncState) == 56 && offsetof(SyncState, clock) == 40);
+
+/// Shares a sector with the head. A trim to a length counts on the newest entries, so if a power
+/// loss takes those, the head goes back to where it was at a sync. Anyone raises all of them.
+struct TrimMarks {
+  SharedPair syncing;                 // The head and the tail's position as the last sync began.
+  Shared<std::uint64_t> synced_head;  // The head as the last sync that has ended began.
+  Shared<std::uint64_t> counted_end;  // The tail's position at the last trim to a length.
+  Shared<std::uint64_t> retired_end;  // No segment above it has retired.
+  std::byte reserved[8];
+};
+static_assert(sizeof(TrimMarks) == 48 && offsetof(TrimMarks, synced_head) == 16);
+static_assert(offsetof(TrimMarks, counted_end) == 24 && offsetof(TrimMarks, retired_end) == 32);
 
 struct alignas(64) LogDurability {
   Shared<Session> session;  // In which it was made or recovered; zero if it has no checksums.

@@ -164,6 +164,7 @@ struct alignas(page_bytes) StreamHeader {
   Shared<Admission> admission;             // Anyone, by CAS.
 
   alignas(64) Shared<Position> head;  // Entries below it are trimmed. Anyone raises.
+  TrimMarks trims;
 
   alignas(64) Shared<std::uint64_t> extents_end;  // Where the next extent goes. Anyone, by CAS.
   Shared<std::uint64_t> file_size;                // A shorter file has been cut. Anyone raises.
@@ -186,7 +187,7 @@ static_assert(offsetof(StreamHeader, prefaulted) == 100);
 static_assert(offsetof(StreamHeader, slot_limit) == 104);
 static_assert(offsetof(StreamHeader, seat_limit) == 108 && offsetof(StreamHeader, head) == 128);
 static_assert(offsetof(StreamHeader, deadline) == 112 && offsetof(StreamHeader, admission) == 120);
-static_assert(offsetof(StreamHeader, extents_end) == 192);
+static_assert(offsetof(StreamHeader, trims) == 144 && offsetof(StreamHeader, extents_end) == 192);
 static_assert(offsetof(StreamHeader, file_size) == 200 && offsetof(StreamHeader, groups) == 1024);
 static_assert(offsetof(StreamHeader, max_deleted) == 208 &&
               offsetof(StreamHeader, durability) == 384);

@@ -30,6 +30,14 @@ void admit_owner(const View& group, Owner owner) {
   }
 }
 
+// Claims that took entries from a consumer may have been lost, and its deletion would drop those.
+void cancel_deletion(const View& group, Owner owner) {
+  format::SharedPair& word = group.entry_of(owner).word;
+  if (!group.may_receive(owner) && (word.high.load(relaxed) & format::leaving_releases) == 0) {
+    word.store({group.entry_word(format::ConsumerState::live, owner), format::dead_peer});
+  }
+}
+
 struct Findings {
   Position next = 0;   // Where the cursor belongs.
   Position reach = 0;  // No entry from here up is pending.
@@ -62,7 +70,8 @@ void recover_group(const View& group, log::Past past) {
   format::GroupBlock& block = group.block();
   const Cursor cursor = group.raw_cursor();
   const unsigned parity = cursor.epoch & 1;
-  static_cast<void>(all_consumers(group));  // Finishes the last admission.
+  // Listing them also finishes the last admission.
+  for (const Owner owner : all_consumers(group)) cancel_deletion(group, owner);
   // In memory a blank cell is no fault, and nothing has been lost.
   if (past == log::Past::memory) record_grant(group, cursor);
   const format::Pair origin = block.origin[parity].load();

@@ -60,6 +60,11 @@ class Groups final : public log::Holders {
 
   void recover(log::Log& log, log::Past past) const override { recover_groups(log, past); }
 
+  // Recovery would rewind to a grant without stamps, and so undo the acks that came after it.
+  void before_sync(log::Log& log) const override {
+    for_each_group(log, [](const View& group) { record_grant(group, group.cursor()); });
+  }
+
   void before_retiring(const log::Segment& segment) const override {
     for_each_group(segment.log(), [&](const View& group) { note_grant_in(group, segment); });
   }

@@ -184,6 +184,7 @@ std::vector<Owner> all_consumers(const View& group) {
 }
 
 std::optional<std::string> consumer_name(const View& group, Owner owner) {
+  if (format::is_nobody(owner)) return std::nullopt;  // Its entry has no page.
   std::string name = read_name(group.entry_of(owner).name);
   if (!group.has_consumer(owner)) return std::nullopt;
   return name;

@@ -115,7 +115,8 @@ class View {
   }
   /// Whether a pending cell with this owner counts. Once false, false for good.
   [[nodiscard]] bool honours(Owner owner) const noexcept {
-    return has_consumer(owner) || (owner & ~format::NobodyWhy::max) == nobody({});
+    return format::is_nobody(owner) ? (owner & ~format::NobodyWhy::max) == nobody({})
+                                    : has_consumer(owner);
   }
 
  private:

@@ -148,7 +148,10 @@ Extent extent_of(const Log& log, const Slot& slot) {
 }
 
 std::optional<Claim> Claim::take(Log& log, std::uint32_t slot, Pair seen) {
-  if (slot_state(seen.low) == SlotState::idle && seen.low != 0) sync_front(log, slot);  // D2
+  if (slot_state(seen.low) == SlotState::idle && seen.low != 0) {
+    sync_front(log, slot);  // D2
+    check_syncs(log);
+  }
   const Pair ours{slot_word(SlotState::claimed, 0), log.peer().id()};
   // SYNC(claim): follows everything that the last claimer did.
   if (!log.front().slots[slot].word.replace(seen, ours)) return std::nullopt;

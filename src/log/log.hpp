@@ -48,6 +48,8 @@ class Holders {
   [[nodiscard]] virtual std::string explain(const Segment& segment) const = 0;
   /// Brings their cells into line with the entries that have survived: see recovery.hpp.
   virtual void recover(Log& /*log*/, Past /*past*/) const {}
+  /// Writes down whatever recovery would need, and a peer that died has left undone.
+  virtual void before_sync(Log& /*log*/) const {}
   /// The last chance to read a sealed segment, which may yet stay.
   virtual void before_retiring(const Segment& /*segment*/) const {}
   /// The last chance to read the log, which may yet stay.

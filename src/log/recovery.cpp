@@ -118,11 +118,13 @@ void keep_group_blocks(Log& log, Pages& pages) {
 
 void keep_token_levels(Log& log, Pages& pages) {
   for (std::uint32_t level = 0; level < format::token_levels; ++level) {
-    const std::uint64_t word = log.header().tokens.levels[level].load(relaxed);
+    auto& shared = log.header().tokens.levels[level];
+    const std::uint64_t word = shared.load(relaxed);
     const std::uint64_t size = format::level_rows(level) * sizeof(format::TokenRow);
     if (word == 0) continue;
-    pages.keep_extent(word / page_bytes * page_bytes, size,
-                      (word & format::level_is_backed) != 0 ? size : 0);
+    // The flag is set after the level's sync, so it may be missing although notes name the level.
+    pages.keep_extent(word / page_bytes * page_bytes, size, size);
+    shared.store(word | format::level_is_backed, relaxed);
   }
 }
 
@@ -182,7 +184,22 @@ void restore_tail(const Survivor& tail) {
   segment.header().taken.store(format::Progress{tail.end.count, tail.top}.encode(), relaxed);
   segment.slot().cell_limit.store(0, relaxed);  // The next writer backs what the columns lack.
   header.tail.store(segment.ref().encode(), relaxed);
-  header.head.store(std::min(header.head.load(relaxed), segment.first() + tail.end.count), relaxed);
+}
+
+// In this order, since the sector may reach the disk between any two of the stores.
+void restore_head(format::StreamHeader& header, Position end) {
+  format::TrimMarks& marks = header.trims;
+  Position head = std::min(header.head.load(relaxed), end);
+  if (marks.counted_end.load(relaxed) > end) {
+    header.holes_end.raise(head);  // The old head may be hiding gaps.
+    const format::Pair syncing = marks.syncing.load();
+    head = std::min(head, std::max(marks.synced_head.load(relaxed),
+                                   syncing.high <= end ? syncing.low : Position{0}));
+  }
+  header.head.store(head, seq_cst);
+  marks.synced_head.store(head, seq_cst);
+  marks.syncing.store({head, end});
+  marks.counted_end.store(0, seq_cst);
 }
 
 }  // namespace
@@ -212,7 +229,8 @@ bool recover(Log& log) {
   const Survivors survivors =
       find_survivors(log, had_checksums ? Checksums::verify : Checksums::write);
   // The slots that are about to be cleared may be the only proof of it.
-  if (marks.anchored.raise(survivors.anchored) < survivors.anchored) sync_front(log);
+  marks.anchored.raise(survivors.anchored);
+  sync_front(log);
   clear_items(std::span(&marks.entry_turns, 1));
   clear_items(std::span(&marks.whole, 1));
 
@@ -220,7 +238,9 @@ bool recover(Log& log) {
   for (const Survivor& good : survivors.segments) restore_segment(good);
   const Survivor& tail = survivors.segments.back();
   restore_tail(tail);
-  TokenTable(log, 0).forget_from(tail.segment.first() + tail.end.count);
+  const Position end = tail.segment.first() + tail.end.count;
+  restore_head(log.header(), end);
+  TokenTable(log, 0).forget_from(end);
   log.holders().recover(log, had_checksums ? Past::power_loss : Past::memory);
 
   sync_all(log);

@@ -60,7 +60,10 @@ bool retire_unsynced(Log& log, const Verdict& verdict) {
 }
 
 bool retire(Log& log, const Verdict& verdict) {
-  if (log.is_durable() && is_live(log, verdict.ref)) sync_all(log);  // D1
+  if (log.is_durable() && is_live(log, verdict.ref)) {
+    log.header().trims.retired_end.raise(verdict.gap_end);  // SYNC(sync)
+    sync_all(log);                                          // D1
+  }
   return retire_unsynced(log, verdict);
 }
 

@@ -184,7 +184,11 @@ Survivors find_survivors(Log& log, Checksums checksums) {
       fail_synced(log, good);
     }
   }
-  if (good.empty() || good.back().segment.ref().sequence < slots.anchored ||
+  if (good.empty()) fail_synced(log, good);
+  auto& retired_end = log.header().trims.retired_end;
+  if (checksums == Checksums::write) retired_end.store(good.front().segment.first(), relaxed);
+  if (good.front().segment.first() > retired_end.load(relaxed)) fail_synced(log, {});
+  if (good.back().segment.ref().sequence < slots.anchored ||
       end_of(good.back()) < log.header().durability.synced_end.load(relaxed)) {
     fail_synced(log, good);
   }

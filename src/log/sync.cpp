@@ -59,18 +59,34 @@ void sync_entries(Log& log) {
       [&marks, goal] { return marks.synced_end.load(seq_cst) >= goal; });  // SYNC(sync)
 }
 
+// For the maker of a whole sync. SYNC(sync)
+bool has_unfinished_rival(const format::LogDurability& marks) {
+  return marks.whole.turns.done.load(seq_cst) + 1 != marks.whole.turns.begun.load(seq_cst) ||
+         marks.entry_turns.done.load(seq_cst) != marks.entry_turns.begun.load(seq_cst);
+}
+
 }  // namespace
 
 void sync_all(Log& log) {
   if (!log.is_durable()) return;
   peers::share_sync(durability(log).whole, log.path(), [&log] {
     format::LogDurability& marks = durability(log);
+    os::after_commit([&log] { log.holders().before_sync(log); });
+    format::TrimMarks& trims = log.header().trims;
+    // SYNC(head): read before the tail, which then covers all that the head counts on.
+    const format::Pair older = trims.syncing.load();
+    const Position head = log.header().head.load(seq_cst);
     const Mark tail = mark_tail(log);
+    trims.syncing.replace(older, {head, tail.position});  // If it fails, a rival's will do.
     const std::uint64_t size = log.header().file_size.load(seq_cst);  // SYNC(file size)
     os::sync(log.reopen());
+    // A new descriptor is not told of a failure that a rival has been told of, and that rival may
+    // not live to record it. Our mapping's descriptor is older.
+    if (has_unfinished_rival(marks)) sync_front(log);
     // The first time, since the log's creator may have died before it could.
     if (marks.anchored.load(seq_cst) == 0) os::sync(log.peer().directory());
-    marks.synced_size.raise(size);  // SYNC(sync): all three.
+    trims.synced_head.raise(head);  // SYNC(sync): all four.
+    marks.synced_size.raise(size);
     marks.synced_end.raise(tail.position);
     marks.anchored.raise(tail.sequence);
   });
@@ -89,6 +105,11 @@ void sync_front(Log& log, std::uint32_t slot) {
   }
 }
 
+void sync_with_marks(Log& log) {
+  sync_all(log);
+  sync_front(log);
+}
+
 void check_syncs(const Log& log) {
   if (log.is_durable()) peers::check_not_failed(durability(log).whole.clock, log.path());
 }
@@ -98,10 +119,13 @@ void follow_sync_policy(Log& log, Change change) {
   if (!peers::wants_sync_after_write(log.peer(), durability(log).whole.clock)) return;
   try {
     const bool always = peers::sync_policy(log.peer()).mode == SyncPolicy::Mode::always;
-    always&& change == Change::entries ? sync_entries(log) : sync_all(log);
+    if (always && change == Change::entries) return sync_entries(log);
+    sync_all(log);
   } catch (const Error& error) {
-    // The write took effect, and has been deleted with the rest.
     if (error.code() != Errc::stream_deleted) throw;
+    // The write has been deleted with the rest, which must not come back without it.
+    log.header().deleted.store(1, seq_cst);  // SYNC(wake)
+    sync_front(log);
   }
 }
 

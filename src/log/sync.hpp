@@ -20,6 +20,8 @@ namespace shmq::log {
 void sync_all(Log& log);
 /// The header, and the slots up to this one.
 void sync_front(Log& log, std::uint32_t slot = 0);
+/// The whole file, and then the marks that say so, by which recovery knows damage from loss.
+void sync_with_marks(Log& log);
 
 /// Before a write: refuses it if it could not be made safe.
 void check_syncs(const Log& log);

@@ -110,8 +110,8 @@ void TokenTable::add_level(std::uint32_t number) const {
   auto& word = log_.header().tokens.levels[number];  // SYNC(limit)
   if (word.load(seq_cst) == 0) word.replace(0, log_.allocate_extent(level_bytes(number)), seq_cst);
   log_.back(word.load(seq_cst) / format::page_bytes * format::page_bytes, level_bytes(number));
-  word.fetch_or(format::level_is_backed, seq_cst);
   sync_all(log_);  // Before any note names it.
+  word.fetch_or(format::level_is_backed, seq_cst);
 }
 
 void TokenTable::apply(const format::TokenNote& note, Position position, Id id) const {

@@ -12,6 +12,7 @@ namespace shmq::log {
 Position head_for_length(Log& log, std::uint64_t max_length) {
   Pin pin(log);
   const Tail tail = find_tail(pin);
+  if (log.is_durable()) log.header().trims.counted_end.raise(tail.position());  // SYNC(head)
   const Position high = tail.position() - std::min(tail.position(), max_length);
   if (high >= log.header().holes_end.load(seq_cst)) return high;  // SYNC(hole)
 

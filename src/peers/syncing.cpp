@@ -145,15 +145,19 @@ void share_sync(format::SyncState& state, const std::string& path,
                 const std::function<void()>& sync) {
   share_sync(state.turns, state.clock, path, [&] {
     state.clock.synced_ms.store(os::wall_ms(), relaxed);
-    state.clock.dirty.store(0, seq_cst);  // SYNC(sync): a later write sets it again.
+    // SYNC(sync): it stays dirty if we die, or if a write or another sync comes after this.
+    std::uint32_t seen = state.clock.dirty.load(seq_cst);
+    while (!state.clock.dirty.compare_exchange(seen, (seen | 1) + 1, seq_cst)) {
+    }
     sync();
+    state.clock.dirty.replace((seen | 1) + 1, 0, seq_cst);
   });
 }
 
 bool wants_sync_after_write(const Peer& peer, format::SyncClock& clock) {
   const Mode mode = sync_policy(peer).mode;
   if (mode != Mode::interval) return mode == Mode::always;
-  if (clock.dirty.load(seq_cst) == 0) clock.dirty.store(1, seq_cst);  // SYNC(sync)
+  if ((clock.dirty.load(seq_cst) & 1) == 0) clock.dirty.fetch_or(1, seq_cst);  // SYNC(sync)
   return is_sync_overdue(peer, clock);
 }
 

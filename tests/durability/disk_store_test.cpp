@@ -5,7 +5,7 @@
 #include "durability/disk.hpp"
 #include "faults/scenario.hpp"
 #include "faults/tracer.hpp"
-#include "format/store_file.hpp"
+#include "format/stream_file.hpp"
 
 namespace shmq::test {
 namespace {
@@ -165,6 +165,37 @@ TEST_F(DiskTest, DamageInSyncedEntriesIsReportedAndNothingIsCut) {
     }
     fs::copy_file(scratch.path() / "good", path / "s.stream", fs::copy_options::overwrite_existing);
     EXPECT_EQ(keys(open().stream("s").range()), run_of(0, count));
+  }
+}
+
+TEST_F(DiskTest, TheLossOfTheOldestSegmentsSlotIsReported) {
+  {
+    const Stream stream = open().stream("s", {.capacity = 256 * kib});
+    for (std::uint64_t key = 0; key < 100; ++key) add_keyed(stream, key, 1000);
+    stream.sync();
+  }
+  const format::Pair blank{};
+  std::fstream(path / "s.stream", std::ios::in | std::ios::out | std::ios::binary)
+      .seekp(offsetof(format::StreamFront, slots))
+      .write(reinterpret_cast<const char*>(&blank), sizeof blank);
+  change_boot(path);
+  EXPECT_TRUE(fails_with(Errc::corrupt, [&] { static_cast<void>(open().stream("s")); }));
+}
+
+TEST_F(DiskTest, ACapThatCountedOnLostEntriesIsUndone) {
+  std::mt19937_64 random(choose_seed());
+  const Stream stream = open({.sync = SyncPolicy::never()}).stream("s");
+  Disk watched(path);
+  std::vector<Image> images;
+  for (std::uint64_t key = 0; key < 60; ++key) {
+    add_keyed(stream, key, 600, {.max_length = 5});
+    if (key % 20 == 9) stream.sync();
+    watched.look();
+    if (key >= 9) images.push_back(watched.lose_power(random));
+  }
+  for (const Image& image : images) {
+    image.write_to(scratch.path() / "image");
+    EXPECT_GE(Store::open((scratch.path() / "image").native()).stream("s").length(), 5);
   }
 }
 
