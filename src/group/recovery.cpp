@@ -4,6 +4,7 @@
 #include "group/ledger.hpp"
 #include "group/roster.hpp"
 #include "log/deletion.hpp"
+#include "log/sync.hpp"
 #include "log/walker.hpp"
 
 namespace shmq::group {
@@ -42,6 +43,7 @@ struct Findings {
   Position next = 0;   // Where the cursor belongs.
   Position reach = 0;  // No entry from here up is pending.
   Epoch newest = 0;
+  bool undid_reads = false;
 };
 
 // Every entry from `from` up to the cursor should have a stamp of the epoch `first`, or a later.
@@ -55,13 +57,19 @@ void examine(const View& group, const log::Segment& segment, Position from, Epoc
     const Cell cell =
         Cell::decode({index < column.size() ? column.cell(index).low.load(relaxed) : 0, 0});
     if (is_from(cell.epoch, found.newest)) found.newest = cell.epoch;
-    if (cell.is_pending()) {
-      found.reach = position + 1;
-      admit_owner(group, cell.owner);
-    }
     if (position >= from && position < found.next && !is_from(cell.epoch, first) &&
         log::is_present(segment, index) && segment.record_at(index).id > after) {
       found.next = position;
+    }
+    if (!cell.is_pending()) continue;
+    if (position < std::max(found.next, group.block().reach.load(relaxed))) {
+      found.reach = position + 1;
+      admit_owner(group, cell.owner);
+    } else {
+      // Only a read that is being undone can have left it, and it would be delivered twice over.
+      column.cell(index).store(
+          Cell{.state = format::CellState::acknowledged, .epoch = cell.epoch}.encode());
+      found.undid_reads = true;
     }
   }
 }
@@ -86,6 +94,8 @@ void recover_group(const View& group, log::Past past) {
     examine(group, walker.segment(), from, static_cast<Epoch>(origin.high), after, found);
     if (walker.segment().ref() == tail.segment.ref()) break;
   }
+
+  if (found.undid_reads) log::sync_all(group.log());  // The new epoch's reach may cover them.
 
   Id delivered = format::to_id(block.delivered[parity].load());
   walker.seek(found.next);

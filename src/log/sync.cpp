@@ -71,7 +71,7 @@ void sync_all(Log& log) {
   if (!log.is_durable()) return;
   peers::share_sync(durability(log).whole, log.path(), [&log] {
     format::LogDurability& marks = durability(log);
-    os::after_commit([&log] { log.holders().before_sync(log); });
+    if (!log.needs_recovery()) os::after_commit([&log] { log.holders().before_sync(log); });
     format::TrimMarks& trims = log.header().trims;
     // SYNC(head): read before the tail, which then covers all that the head counts on.
     const format::Pair older = trims.syncing.load();

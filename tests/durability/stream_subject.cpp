@@ -36,6 +36,7 @@ struct Item {
   Recent present{1};
   std::array<Recent, group_names.size()> debts{Recent(unread), Recent(unread)};
   std::array<Recent, group_names.size()> owners{};  // 1 + an index of consumer_names; 0 for none.
+  std::array<bool, group_names.size()> was_forced{};
 };
 
 // The same, as a store tells it.
@@ -88,6 +89,7 @@ class StreamSubject final : public Subject {
       for (std::size_t g = 0; g < group_names.size(); ++g) {
         item.debts[g].set(found.at(item.id).debts[g]);
         item.owners[g].set(found.at(item.id).owners[g]);
+        item.was_forced[g] = false;
       }
     }
     last_id_ = stream_->last_id();
@@ -173,14 +175,19 @@ class StreamSubject final : public Subject {
     require(found.key == item.key, name_, ": ", item.id, " is another entry");
     for (std::size_t g = 0; g < group_names.size(); ++g) {
       const Recent& debt = item.debts[g];
-      // Cell and cursor may come from different moments, but the entry is never lost between them.
+      // A read that is half on the disk may have passed an entry that was removed, or that was
+      // handed out by force before its turn. Those need not be delivered again.
+      const bool may_be_passed = item.present.was(0) || item.was_forced[g];
       const auto allows = [&](unsigned bit) {
         const unsigned wanted = found.debts[g] & bit;
         return debt.was(wanted) || debt.was(wanted | ((pending | unread) & ~bit));
       };
-      require(found.debts[g] == 0 ? debt.was(0) : allows(pending) && allows(unread), name_, ": ",
-              item.id, " has the debt ", found.debts[g], " in ", group_names[g], ", lately ",
-              debt.now());
+      // Cell and cursor may come from different moments, but the entry is never lost between them.
+      const bool is_right = found.debts[g] == 0
+                                ? debt.was(0) || (may_be_passed && debt.was(unread))
+                                : allows(pending) && (allows(unread) || may_be_passed);
+      require(is_right, name_, ": ", item.id, " has the debt ", found.debts[g], " in ",
+              group_names[g], ", lately ", debt.now());
       require((found.debts[g] & pending) == 0 || item.owners[g].was(found.owners[g]), name_, ": ",
               item.id, " has a wrong owner");
     }
@@ -300,7 +307,7 @@ class StreamSubject final : public Subject {
         change(g, entry.id, 0, pending);
       return group.delete_consumer(name) != 0;
     }
-    const Item* const item = some_item();
+    Item* const item = some_item();
     if (item == nullptr) return false;
     const Id id = item->id;
     if (dice < 88) return seek(g, group, id);
@@ -309,6 +316,7 @@ class StreamSubject final : public Subject {
     const bool took = releases
                           ? group.release({&id, 1}, {.force = force}) != 0
                           : !group.consumer(name).claim({&id, 1}, {}, {.force = force}).empty();
+    if (took && force && (item->debts[g].now() & unread) != 0) item->was_forced[g] = true;
     if (took) change(g, id, pending, 0, releases ? 0 : number_of(name));
     return took;
   }
