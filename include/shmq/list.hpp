@@ -41,6 +41,9 @@ struct PushOptions {
 /// The handle stands for the name: a list exists while it has elements, and the handle stays good
 /// when the list is emptied, deleted or expires. Calls throw Errc::wrong_type while the name is
 /// another type of key. One thread at a time; a copy is a handle of its own, for another thread.
+///
+/// On a disk every change follows the store's SyncPolicy, and may throw Errc::sync_failed. A power
+/// loss can bring back an element whose removal was not synced.
 class List {
  public:
   List(const List& other);
@@ -76,6 +79,7 @@ class List {
   /// Pops an element and pushes it on `target`, which may be this list. Whoever dies meanwhile, it
   /// ends up in exactly one of the two. Blocks up to `options.block` in all, for an element and
   /// for room. Fails as push() does, or with Errc::invalid_argument for another store's list.
+  /// On a disk it syncs the target under any policy; a power loss can leave the element in both.
   std::optional<std::string> move_to(List& target, Side from, Side to,
                                      const WaitOptions& options = {});
 
@@ -94,6 +98,9 @@ class List {
 
   /// As Stream::prefault(), until the list's file is removed.
   void prefault(std::size_t element_bytes = 64);
+
+  /// Store::sync() for this list alone.
+  void sync();
 
  private:
   friend class Store;

@@ -8,6 +8,8 @@
 #include "list/queue.hpp"
 #include "list/read.hpp"
 #include "log/prefault.hpp"
+#include "log/sync.hpp"
+#include "os/disk.hpp"
 #include "os/failure.hpp"
 
 namespace shmq {
@@ -19,7 +21,12 @@ using IfAbsent = ListState::IfAbsent;
 
 const keys::Events& events_of(const ListState& state) noexcept { return state.home().space.events; }
 
-// Every change passes through one of these two, after its commit.
+[[gnu::always_inline]] inline void before_change(const log::Log& log) {
+  if (log.is_durable()) [[unlikely]]
+    log::check_syncs(log);
+}
+
+// Every change passes through one of these two, after its commit and before its sync.
 
 [[gnu::always_inline]] inline void after_push(const ListState& state, Side side,
                                               bool is_new) noexcept {
@@ -94,13 +101,16 @@ std::optional<std::uint64_t> push_counting(ListState& state, Side side, list::Va
   state.with_log(needs == list::Needs::elements ? IfAbsent::skip : IfAbsent::create,
                  [&](log::Log& log) {
                    const auto attempt = [&] {
+                     before_change(log);
                      length = list::push_and_count(log, side, values, needs);
                      return length.has_value();
                    };
                    return attempt() || await_room(log, patience, options.stop, attempt);
                  });
   if (!state.is_attached()) return 0;
-  if (length.value_or(0) != 0) after_push(state, side, *length == values.size());
+  if (length.value_or(0) == 0) return length;
+  after_push(state, side, *length == values.size());
+  log::make_durable(state.log(), log::Change::entries);
   return length;
 }
 
@@ -121,11 +131,16 @@ template <class Values>
   }
   Patience patience(options.block);
   const bool pushed = state.with_log(IfAbsent::create, [&](log::Log& log) {
-    const auto attempt = [&] { return list::push(log, side, values); };
+    const auto attempt = [&] {
+      before_change(log);
+      return list::push(log, side, values);
+    };
     return attempt() || await_room(log, patience, options.stop, attempt);
   });
-  if (pushed) after_push(state, side, false);
-  return pushed;
+  if (!pushed) return false;
+  after_push(state, side, false);
+  log::make_durable(state.log(), log::Change::entries);
+  return true;
 }
 
 [[gnu::always_inline]] inline void after_pop(ListState& state, Side side,
@@ -169,6 +184,17 @@ template <class Values>
   return batch;
 }
 
+// To throw for a failed sync would lose the elements, whereas returning them can at worst see them
+// come back. The next change reports the failure.
+[[gnu::noinline]] Batch pop_durably(ListState& state, Side side, const ReadOptions& options,
+                                    Patience& patience, bool& has_failed) {
+  log::check_syncs(state.log());
+  const ReadOptions rest{options.count, patience.left(), options.stop, options.spin};
+  Batch batch = pop_from(state, side, rest, patience, has_failed);
+  if (!batch.empty()) os::after_commit([&] { log::make_durable(state.log()); });
+  return batch;
+}
+
 // Empty if it should be tried again.
 std::optional<list::Move> try_move(ListState& source, ListState& target, Side from, Side to,
                                    const WaitOptions& options, Patience& patience) {
@@ -191,6 +217,8 @@ std::optional<list::Move> try_move(ListState& source, ListState& target, Side fr
   list::Move move;
   bool is_new = false;
   const auto attempt = [&] {
+    before_change(source.log());
+    before_change(target.log());
     is_new = events_of(target).wants(EventClass::new_key) && list::length(target.log()) == 0;
     move = list::move(source.log(), source.popper.trail, from, target.log(), to);
     return !move.target_is_full;
@@ -202,6 +230,7 @@ std::optional<list::Move> try_move(ListState& source, ListState& target, Side fr
   if (!move.value) return std::nullopt;
   after_push(target, to, is_new);
   after_removal(source, pop_event(from), {1, move.emptied});
+  log::make_durable(source.log());  // The target is synced already, by D7.
   return move;
 }
 
@@ -209,9 +238,11 @@ template <class Remove>
 std::uint64_t remove_with(ListState& state, const char* event, Remove remove) {
   const list::Removal removal = state.with_log(IfAbsent::skip, [&](log::Log& log) {
     log.check_usable();
+    before_change(log);
     return remove(log);
   });
   after_removal(state, event, removal);
+  if (removal.count != 0) log::make_durable(state.log());
   return removal.count;
 }
 
@@ -275,6 +306,8 @@ Batch List::pop_batch(Side side, const ReadOptions& options) {
   const IfAbsent if_absent = options.block > Duration::zero() ? IfAbsent::create : IfAbsent::skip;
   return state_->with_log(if_absent, [&](log::Log& log) {
     log.check_usable();
+    if (log.is_durable()) [[unlikely]]
+      return pop_durably(*state_, side, options, patience, has_failed);
     if (options.count == 1 && state_->popper.run != 0) {
       if (Batch batch = pop_backlog(*state_, side); !batch.empty()) return batch;
     }
@@ -347,6 +380,17 @@ void List::prefault(std::size_t element_bytes) {
     log::prefault(log, element_bytes);
     return true;
   });
+}
+
+void List::sync() {
+  const bool has_file = state_->with_log(IfAbsent::skip, [](log::Log& log) {
+    log.check_usable();
+    list::settle(log);
+    log::sync_with_marks(log);
+    return true;
+  });
+  // Whoever has removed its last file may not have synced that yet.
+  if (!has_file && state_->home().peer.is_durable()) os::sync(state_->home().peer.directory());
 }
 
 }  // namespace shmq

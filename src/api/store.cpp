@@ -34,8 +34,11 @@ void Store::sync() const {
   std::exception_ptr failure;  // One key's trouble is no reason to leave the others unsafe.
   for (const std::string& file : log::log_files(state_->peer, FileKind::stream)) {
     try {
-      if (const auto log = log::open_log_file(state_->peer, keys::key_logs, file))
-        log::sync_with_marks(*log);
+      const auto log = log::open_log_file(state_->peer, keys::key_logs, file);
+      if (!log) continue;
+      // The question finishes whatever a dead peer has begun on a list.
+      os::after_commit([&] { static_cast<void>(keys::exists(*log)); });
+      log::sync_with_marks(*log);
     } catch (const Error& error) {
       if (error.code() != Errc::stream_deleted) failure = std::current_exception();
     }

@@ -19,9 +19,13 @@ inline constexpr std::uint32_t record_is_left = 1U << 28;
 /// Cells lie in the column of this group, which a list's header shows as live and without a block.
 inline constexpr std::uint32_t list_column = 0;
 
+using TakenCount = Bits<0, 63>;
+/// The entry has moved to a list that could not be synced, so a recovery puts it back.
+inline constexpr std::uint64_t taken_until_reboot = std::uint64_t{1} << 63;
+
 struct ListCell {
-  /// Zero while the entry is in the list. Then the count of removals that its own removal reached.
-  /// Whoever finishes that removal.
+  /// Zero while the entry is in the list. Then the count of removals that its own removal reached,
+  /// and perhaps the flag. Whoever finishes that removal.
   Shared<std::uint64_t> taken;
   /// By side: none of this many entries, from this one down, is of that side and in the list.
   /// Anyone.

@@ -237,7 +237,10 @@ Removal trim(Log& log, std::int64_t first, std::int64_t last) {
     log::Pin pin(log);
     log::pin_tail(pin);
     if (const auto open = propose(pin, census.state, proposal)) {
-      os::after_commit([&] { finish_removal(log, *open, proposal.intent); });
+      os::after_commit([&] {
+        finish_removal(log, *open, proposal.intent);
+        settle(log);  // A helper may have taken the cut over, and a sync must find all its cells.
+      });
       pin.drop();
       tidy(log);
       return removal;

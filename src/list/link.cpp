@@ -6,6 +6,7 @@
 #include "list/scan.hpp"
 #include "list/upkeep.hpp"
 #include "log/catalogue.hpp"
+#include "log/sync.hpp"
 #include "os/failure.hpp"
 
 namespace shmq::list {
@@ -65,10 +66,7 @@ std::unique_ptr<Log> open_other(const Log& log, const MoveNote& note) {
   }
   name.resize(size);
   auto other = log::open_log(log.peer(), lists_alone, name);
-  if (!other || other->header().identity.file != file ||
-      log::kind_of(*other) != format::FileKind::list) {
-    return nullptr;
-  }
+  if (!other || other->header().identity.file != file) return nullptr;
   return other;
 }
 
@@ -117,8 +115,25 @@ bool has_landed(Log& target, const Intent& intent) {
   return true;
 }
 
-void close_move(Log& log, State open, format::ListCell* cell) noexcept {
-  if (cell != nullptr) take(*cell, open.removed() + 1);
+// Upholds D7. False if the target's disk has failed. The move must end all the same, or nobody
+// could even read the source; that list fails too, which keeps its copy from being recycled.
+bool secure_arrival(Log& source, Log& target) {
+  try {
+    log::sync_entries(target);
+  } catch (const Error& error) {
+    if (error.code() == Errc::stream_deleted) return true;  // Its deleter has finished the move.
+    if (error.code() != Errc::sync_failed) throw;
+    source.header().durability.whole.clock.failed.store(1, seq_cst);  // SYNC(sync)
+    return false;
+  }
+  return true;
+}
+
+void close_move(Log& log, State open, format::ListCell* cell, Log& target) {
+  if (cell != nullptr) {
+    const bool is_safe = !target.is_durable() || secure_arrival(log, target);
+    take(*cell, (open.removed() + 1) | (is_safe ? 0 : format::taken_until_reboot));
+  }
   if (open.empties()) drop_deadline(log, open);
   header_of(log).state.replace(open.word, {closed_at(0), open.removed() + 1});  // SYNC(removal)
 }
@@ -146,15 +161,18 @@ Note::Note(Log& home, const Log& other) {
   write_name(*note_, other);
 }
 
-Note::~Note() { note_->owner.store(0, release); }  // SYNC(note)
+Note::~Note() {
+  if (note_ != nullptr) note_->owner.store(0, release);  // SYNC(note)
+}
 
 void Note::aim_at(format::Sequence segment) noexcept {
   note_->segment.store(segment, release);  // SYNC(note)
 }
 
-bool link_if(log::Pin& pin, State seen, log::Draft& draft, const log::End& end,
+bool link_if(log::Pin& pin, State seen, Staged& staged, const log::End& end,
              const std::optional<Departure>& departure) {
   Log& log = pin.log();
+  log::Draft& draft = staged.draft;
   const log::Segment& segment = draft.segment();
   const log::Plot plot = draft.plot();
   Id id = end.id;
@@ -162,6 +180,7 @@ bool link_if(log::Pin& pin, State seen, log::Draft& draft, const log::End& end,
       log::stamp(segment, plot, end.count, id, {}, 0) != Errc{}) {
     segment.log().fail_corrupt("a segment is overfull");
   }
+  if (log.is_durable()) log::sign(segment, plot.offset, staged.digest, segment.first() + end.count);
   const Intent intent{segment.ref().encode(), std::uint64_t{end.link_offset} << 32 | plot.offset,
                       departure ? departure->element.position + 1 : 0,
                       departure && departure->note != nullptr ? departure->note->index() + 1U : 0};
@@ -169,14 +188,14 @@ bool link_if(log::Pin& pin, State seen, log::Draft& draft, const log::End& end,
       pin, seen, {ListPhase::link, intent, seen.removed(), departure && departure->empties});
   if (!open) return false;
 
-  // Nothing from here on throws, so the plot and the notes outlast the open state.
+  // Nothing throws before the link is decided, so the plot is not given back too early.
   if (!lands(segment.link(end.link_offset), plot.offset)) {
     header_of(log).state.replace_low(open->word.low, seen.word.low);  // SYNC(removal)
     return false;
   }
   draft.surrender();
   if (departure) {
-    close_move(log, *open, departure->element.cell);
+    close_move(log, *open, departure->element.cell, segment.log());
   } else {
     const Position horizon = segment.first() + end.count + plot.count;
     header_of(log).state.replace_low(open->word.low, closed_at(horizon));  // SYNC(removal)
@@ -187,20 +206,18 @@ bool link_if(log::Pin& pin, State seen, log::Draft& draft, const log::End& end,
 }
 
 void finish_link(Log& log, State open, const Intent& intent) {
-  bool landed = false;
-  if (intent[3] == 0) {
-    landed = has_landed(log, intent);
-  } else {
+  std::unique_ptr<Log> other;
+  if (intent[3] != 0) {
     const std::span<MoveNote> table = notes(log);
     if (intent[3] > table.size()) log.fail_corrupt("a move names an impossible note");
-    const auto target = open_other(log, table[intent[3] - 1]);
+    other = open_other(log, table[intent[3] - 1]);
     if (header_of(log).state.load() != open.word) return;  // The note may be another move's.
-    landed = target && has_landed(*target, intent);
   }
-  if (landed && intent[2] != 0) {
+  Log* const target = intent[3] == 0 ? &log : other.get();
+  if (target != nullptr && has_landed(*target, intent) && intent[2] != 0) {
     log::Pin pin(log);
     const auto element = element_at(pin, intent[2] - 1);
-    close_move(log, open, element ? element->cell : nullptr);
+    close_move(log, open, element ? element->cell : nullptr, *target);
   } else {
     header_of(log).state.replace_low(open.word.low, closed_at(tail_position(log)));
   }

@@ -10,8 +10,12 @@
 // each list that names the other, and the target finishes the moves that it has notes of before it
 // gives up a segment or its file. A link that is gone has therefore not landed.
 //
+// On a disk, whatever the policy:
+//  D7. A moved element is on the disk in the target before its cell in the source is taken.
+//
 // An attempt fails only because another call has taken effect, with one exception: two pushers
-// whose records each need a segment of their own can seal each other's before it is linked.
+// whose records each need a segment of their own can seal each other's before it is linked. So
+// nothing that takes time in proportion to the records may come between that seal and the link.
 #pragma once
 
 #include <optional>
@@ -33,6 +37,8 @@ class Note {
   [[nodiscard]] std::uint32_t index() const noexcept { return index_; }
   /// In the target, before each attempt.
   void aim_at(format::Sequence segment) noexcept;
+  /// For a move that is left open. The note then stays for as long as this peer lives.
+  void leave() noexcept { note_ = nullptr; }
 
  private:
   format::MoveNote* note_ = nullptr;
@@ -46,9 +52,15 @@ struct Departure {
   const Note* note = nullptr;  // The source's, unless that is the target too.
 };
 
-/// Links the draft's records at `end` of its segment, provided that the pin's list is still in the
-/// state `seen`. False if that has changed, or the link was taken.
-bool link_if(log::Pin& pin, State seen, log::Draft& draft, const log::End& end,
+/// Records that lie unlinked in what was the tail a moment ago.
+struct Staged {
+  log::Draft draft;
+  std::uint64_t digest = 0;  // Of their content, on a disk.
+};
+
+/// Links the records at `end` of their segment, provided that the pin's list is still in the state
+/// `seen`. False if that has changed, or the link was taken. If it throws, a move may be left open.
+bool link_if(log::Pin& pin, State seen, Staged& staged, const log::End& end,
              const std::optional<Departure>& departure);
 
 /// Decides and closes an open link, whoever began it.

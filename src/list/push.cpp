@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "list/link.hpp"
+#include "list/read.hpp"
 #include "list/upkeep.hpp"
 #include "log/settings.hpp"
 #include "os/failure.hpp"
@@ -74,11 +75,15 @@ std::optional<log::Draft> write_draft(Log& log, Side side, Values values) {
 }
 
 // The same, and heralded, in what was the tail a moment ago.
-std::optional<log::Draft> stage(Log& log, Side side, Values values) {
+std::optional<Staged> stage(Log& log, Side side, Values values) {
   auto draft = write_draft(log, side, values);
-  if (!draft || !draft->enter_tail()) return std::nullopt;
+  if (!draft) return std::nullopt;
+  const log::Plot plot = draft->plot();
+  const std::uint64_t digest =
+      log.is_durable() ? log::digest_records(draft->segment(), plot.offset, plot.count) : 0;
+  if (!draft->enter_tail()) return std::nullopt;
   herald(log, side, draft->segment().ref().sequence);
-  return draft;
+  return Staged{std::move(*draft), digest};
 }
 
 [[gnu::noinline]] bool push_by_draft(Log& log, Side side, Values values) {
@@ -118,15 +123,25 @@ template <class Views>
   return true;
 }
 
+bool is_same(const Log& one, const Log& other) noexcept {
+  return one.header().identity.file == other.header().identity.file;
+}
+
+// A move from one end to the same end changes nothing, and so needs neither room nor a sync.
+Move move_in_place(Log& log, Trail& trail, Side side) {
+  log::Pin pin(log);
+  std::vector<Entry> entries;
+  const std::int64_t index = side == Side::left ? 0 : -1;
+  read_range(pin, trail, index, index, entries);
+  if (entries.empty()) return {};
+  return {std::string(entries.front()[payload_field])};
+}
+
 // One move, through as many attempts as it takes.
 class Mover {
  public:
   Mover(Log& source, Side from, Log& target, Side to) noexcept
-      : pin_(source),
-        target_(target),
-        from_(from),
-        to_(to),
-        rotates_(source.header().identity.file == target.header().identity.file) {}
+      : pin_(source), target_(target), from_(from), to_(to), rotates_(is_same(source, target)) {}
 
   // Empty if it must be tried again.
   std::optional<Move> attempt(Trail& trail) {
@@ -146,16 +161,16 @@ class Mover {
       return still_holds(source, state) ? std::optional(Move{{}, false, true}) : std::nullopt;
     }
 
-    const log::Segment& segment = draft_->segment();
+    const log::Segment& segment = staged_->draft.segment();
     const log::End end = segment.find_end();
     if (end.link != format::link_empty) {
-      draft_.reset();
+      staged_.reset();
       return std::nullopt;
     }
     // Within one list, the pop and the push must agree on the moment.
     if (rotates_ && segment.first() + end.count != tail_before) return std::nullopt;
     const Departure departure{*element, empties, leaving_ ? &*leaving_ : nullptr};
-    if (!link_if(pin_, state, *draft_, end, departure)) return std::nullopt;
+    if (!link(state, end, departure)) return std::nullopt;
     scan.leave_behind();
     tidy_if_drained(scan.segment());
     return Move{std::move(value_), empties};
@@ -164,18 +179,30 @@ class Mover {
  private:
   // False if the target is full.
   bool copy(const Element& element) {
-    if (draft_ && copied_ == element.position) return true;
-    draft_.reset();
-    auto fresh = stage(target_, to_, {&element.bytes, 1});
+    if (std::exchange(copied_, element.position) != element.position) {
+      staged_.reset();
+      value_ = element.bytes;
+    }
+    if (staged_) return true;
+    if (!rotates_ && !arriving_) {
+      leaving_.emplace(pin_.log(), target_);
+      arriving_.emplace(target_, pin_.log());
+    }
+    auto fresh = stage(target_, to_, {&element.bytes, 1});  // Last: see link.hpp.
     if (!fresh) return false;
-    draft_.emplace(std::move(*fresh));
-    copied_ = element.position;
-    value_ = element.bytes;
-    if (rotates_) return true;
-    if (!leaving_) leaving_.emplace(pin_.log(), target_);
-    if (!arriving_) arriving_.emplace(target_, pin_.log());
-    arriving_->aim_at(draft_->segment().ref().sequence);
+    staged_.emplace(std::move(*fresh));
+    if (arriving_) arriving_->aim_at(staged_->draft.segment().ref().sequence);
     return true;
+  }
+
+  bool link(State state, const log::End& end, const Departure& departure) {
+    try {
+      return link_if(pin_, state, *staged_, end, departure);
+    } catch (...) {
+      if (leaving_) leaving_->leave();
+      if (arriving_) arriving_->leave();
+      throw;
+    }
   }
 
   log::Pin pin_;
@@ -183,8 +210,8 @@ class Mover {
   Side from_;
   Side to_;
   bool rotates_;
-  std::optional<log::Draft> draft_;
-  Position copied_ = 0;
+  std::optional<Staged> staged_;
+  std::optional<Position> copied_;
   std::string value_;
   std::optional<Note> leaving_;
   std::optional<Note> arriving_;
@@ -205,10 +232,10 @@ std::optional<std::uint64_t> push_and_count(Log& log, Side side, Values values, 
   log.check_usable();
   log::Pin pin(log);
   for (;;) {
-    auto draft = stage(log, side, values);
-    if (!draft)
+    auto staged = stage(log, side, values);
+    if (!staged)
       return needs == Needs::elements && length(log) == 0 ? std::optional(0) : std::nullopt;
-    const log::Segment& segment = draft->segment();
+    const log::Segment& segment = staged->draft.segment();
     pin.move_to(segment.ref().sequence);
     for (;;) {
       const State state = settle(log);
@@ -216,7 +243,7 @@ std::optional<std::uint64_t> push_and_count(Log& log, Side side, Values values, 
       if (end.link != format::link_empty) break;
       const std::uint64_t before = segment.first() + end.count - state.removed();
       if (before == 0 && needs == Needs::elements) return 0;
-      if (link_if(pin, state, *draft, end, std::nullopt)) return before + values.size();
+      if (link_if(pin, state, *staged, end, std::nullopt)) return before + values.size();
     }
   }
 }
@@ -224,6 +251,7 @@ std::optional<std::uint64_t> push_and_count(Log& log, Side side, Values values, 
 Move move(Log& source, Trail& trail, Side from, Log& target, Side to) {
   source.check_usable();
   target.check_usable();
+  if (from == to && is_same(source, target)) return move_in_place(source, trail, from);
   Mover mover(source, from, target, to);
   for (;;) {
     if (auto outcome = mover.attempt(trail)) return std::move(*outcome);

@@ -77,7 +77,7 @@ class Snapshot {
   template <class Visit>
   bool offer(const log::Segment& segment, std::uint32_t index, Side side, Visit& visit) {
     const std::uint64_t taken = cells_.at(segment, index).taken.load(acquire);  // SYNC(removal)
-    if (taken != 0 && taken <= census_.state.removed()) return true;
+    if (taken != 0 && format::TakenCount::get(taken) <= census_.state.removed()) return true;
     const Element element = cells_.element(segment, index);
     return element.side != side || visit(element);
   }

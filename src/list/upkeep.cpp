@@ -1,7 +1,9 @@
 #include "list/upkeep.hpp"
 
 #include "list/link.hpp"
+#include "list/recovery.hpp"
 #include "log/claim.hpp"
+#include "log/sync.hpp"
 #include "log/wait_list.hpp"
 #include "os/failure.hpp"
 
@@ -40,6 +42,7 @@ class Elements final : public log::Holders {
   [[nodiscard]] std::string explain(const log::Segment& /*segment*/) const override {
     return "its elements have not been popped; pop them";
   }
+  void recover(Log& log, log::Past /*past*/) const override { list::recover(log); }
   void before_destruction(Log& log) const override { settle_arrivals(log); }
 };
 
@@ -79,7 +82,11 @@ void tidy_sealed(const log::Segment& segment) noexcept {
 void reclaim(Log& log) noexcept {
   os::after_commit([&] {
     log.check_not_deleted();
-    log::destroy_log_if(log, [&] { return length(log) == 0 && !log::has_sleepers(log); });
+    log::destroy_log_if(log, [&] {
+      if (length(log) != 0 || log::has_sleepers(log)) return false;
+      log::check_syncs(log);  // It may have the only copy on the disk of an element that has moved.
+      return true;
+    });
   });
 }
 
@@ -99,8 +106,7 @@ void sweep(peers::Peer& peer) noexcept {
     const std::size_t stride = files.size() / sweep_sample + 1;
     for (std::size_t at = os::random_word() % stride; at < files.size(); at += stride) {
       os::after_commit([&] {
-        const auto log = log::open_log_file(peer, lists_alone, files[at]);
-        if (log && log::kind_of(*log) == format::FileKind::list) reclaim(*log);
+        if (const auto log = log::open_log_file(peer, lists_alone, files[at])) reclaim(*log);
       });
     }
   });

@@ -12,7 +12,7 @@ const log::Holders& elements_as_holders() noexcept;
 /// For opening a key's log that is of interest only if it is a list.
 inline constexpr log::Family lists_alone{
     format::FileKind::list,
-    [](format::FileKind) -> const log::Holders& { return elements_as_holders(); }};
+    [](format::FileKind) -> const log::Holders& { return elements_as_holders(); }, true};
 
 /// Retires the segments that hold no element, and wakes those who wait for room.
 void tidy(Log& log) noexcept;

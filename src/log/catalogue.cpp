@@ -129,6 +129,7 @@ std::unique_ptr<Log> open_log_file(peers::Peer& peer, const Family& family,
   const auto file = peer.directory().open(file_name);
   if (!file) return nullptr;
   const format::Identity identity = format::check_identity(*file, family.kind, first_file_bytes);
+  if (family.is_exclusive && identity.kind != family.kind) return nullptr;
   if (identity.store != peer.store_id()) {
     peer.check_present();
     os::fail(Errc::foreign_file,

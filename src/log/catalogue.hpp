@@ -24,6 +24,9 @@ using format::FileKind;
 struct Family {
   FileKind kind;  // Any kind of key stands for all of them.
   const Holders& (*holders)(FileKind);
+  /// Unless this is set. Other kinds then count as absent, since only their own holders can recover
+  /// them.
+  bool is_exclusive = false;
 };
 
 inline FileKind kind_of(const Log& log) noexcept { return log.header().identity.kind; }

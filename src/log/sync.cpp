@@ -51,14 +51,6 @@ void sync_new_records(Log& log) {
   marks.synced_end.raise(tail.position());  // SYNC(sync)
 }
 
-void sync_entries(Log& log) {
-  format::LogDurability& marks = durability(log);
-  const Position goal = mark_tail(log).position;
-  peers::share_sync(
-      marks.entry_turns, marks.whole.clock, log.path(), [&log] { sync_new_records(log); },
-      [&marks, goal] { return marks.synced_end.load(seq_cst) >= goal; });  // SYNC(sync)
-}
-
 // For the maker of a whole sync. SYNC(sync)
 bool has_unfinished_rival(const format::LogDurability& marks) {
   return marks.whole.turns.done.load(seq_cst) + 1 != marks.whole.turns.begun.load(seq_cst) ||
@@ -90,6 +82,15 @@ void sync_all(Log& log) {
     marks.synced_end.raise(tail.position);
     marks.anchored.raise(tail.sequence);
   });
+}
+
+void sync_entries(Log& log) {
+  if (!log.is_durable()) return;
+  format::LogDurability& marks = durability(log);
+  const Position goal = mark_tail(log).position;
+  peers::share_sync(
+      marks.entry_turns, marks.whole.clock, log.path(), [&log] { sync_new_records(log); },
+      [&marks, goal] { return marks.synced_end.load(seq_cst) >= goal; });  // SYNC(sync)
 }
 
 void sync_front(Log& log, std::uint32_t slot) {

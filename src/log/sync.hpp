@@ -18,6 +18,8 @@ namespace shmq::log {
 
 /// The whole file, and its name.
 void sync_all(Log& log);
+/// The records that are committed, and all that it takes to find them.
+void sync_entries(Log& log);
 /// The header, and the slots up to this one.
 void sync_front(Log& log, std::uint32_t slot = 0);
 /// The whole file, and then the marks that say so, by which recovery knows damage from loss.

@@ -102,5 +102,7 @@ TEST(PowerLoss, StreamThatIsTrimmed) {
 
 TEST(PowerLoss, DeadLetters) { lose_power(1000, dead_letter_subject); }
 
+TEST(PowerLoss, ListsAndMovesBetweenThem) { lose_power(1500, list_subject); }
+
 }  // namespace
 }  // namespace shmq::test

@@ -1,0 +1,37 @@
+#include "list/recovery.hpp"
+
+#include "list/state.hpp"
+#include "log/recovery.hpp"
+
+namespace shmq::list {
+namespace {
+
+// The log is this thread's alone, so every access here is relaxed.
+
+// Writes only what is wrong, so that clean pages stay so.
+void restore_cells(const log::Segment& segment) {
+  const log::Column column(segment, format::list_column);
+  for (std::uint32_t index = 0; index < column.size(); ++index) {
+    auto& cell = reinterpret_cast<format::ListCell&>(column.cell(index));
+    if ((cell.taken.load(relaxed) & format::taken_until_reboot) != 0) cell.taken.store(0, relaxed);
+    for (auto& skip : cell.skip) {
+      if (skip.load(relaxed) != 0) skip.store(0, relaxed);
+    }
+  }
+}
+
+}  // namespace
+
+void recover(Log& log) {
+  const format::SegmentRef tail = log::tail_ref(log);
+  log::for_each_sealed(log, tail.sequence, [&](const log::Sealed& sealed) {
+    restore_cells({log, sealed.ref});
+  });
+  restore_cells({log, tail});
+  // The table of notes has lost its pages already, and the next move makes another.
+  log::clear_bytes(std::as_writable_bytes(std::span(&header_of(log), 1)));
+  adopt(log);
+  if (length(log) == 0) log.header().deadline.store(0, relaxed);
+}
+
+}  // namespace shmq::list

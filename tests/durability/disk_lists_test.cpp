@@ -1,0 +1,197 @@
+// Lists on a disk: their syncs, and moves whose sync fails or never ends.
+#include <sys/resource.h>
+
+#include "durability/disk.hpp"
+#include "faults/campaign.hpp"
+
+namespace shmq::test {
+namespace {
+
+using Elements = std::vector<std::uint64_t>;
+
+class DiskListTest : public ::testing::Test {
+ protected:
+  [[nodiscard]] Store open(const StoreOptions& options = {}) const {
+    return Store::open(path.native(), options);
+  }
+  [[nodiscard]] Elements elements(std::string_view name) const {
+    return keys(open().list(name).range());
+  }
+  static void push(List& list, std::uint64_t key) { list.push(Side::right, make_payload(key, 64)); }
+  static bool move(List& source, List& target) {
+    return source.move_to(target, Side::left, Side::right).has_value();
+  }
+
+  // Leaves 1 and 2 in "source", and 0 in "target", all synced.
+  void prepare(const SyncPolicy& policy) const {
+    const Store store = open({.sync = policy});
+    List source = store.list("source");
+    List target = store.list("target");
+    push(target, 0), push(source, 1), push(source, 2);
+    store.sync();
+  }
+
+  // The mover stops in its first sync, which is of the target.
+  [[nodiscard]] Child stop_a_mover() {
+    Child mover([&] {
+      List source = open().list("source");
+      List target = open().list("target");
+      require(source.length() == 2 && target.length() == 1, "the lists are not prepared");
+      disk->on_sync = [first = true]() mutable {
+        if (std::exchange(first, false)) stop_here();
+        return 0;
+      };
+      require(move(source, target), "nothing has moved");
+    });
+    mover.await_pause();
+    return mover;
+  }
+
+  std::optional<PretendDisk> disk{std::in_place};
+  ScratchDirectory scratch;
+  std::filesystem::path path = scratch.path() / "s";
+};
+
+TEST_F(DiskListTest, EachChangeFollowsThePolicyAndAMoveAlwaysSyncsItsTarget) {
+  prepare(SyncPolicy::always());
+  const Store store = open();
+  List source = store.list("source");
+  List target = store.list("target");
+  const std::array<std::string_view, 2> two{"a", "b"};
+  unsigned syncs = 0;
+  disk->on_sync = [&] { return ++syncs, 0; };
+  const auto syncs_in = [&](const auto& call) { return syncs = 0, call(), syncs; };
+  for (const unsigned each : {1U, 0U}) {
+    store.set_sync_policy(each == 1 ? SyncPolicy::always() : SyncPolicy::never());
+    EXPECT_EQ(syncs_in([&] { source.push_batch(Side::left, two); }), each);
+    EXPECT_EQ(syncs_in([&] { source.push_and_count(Side::left, two); }), each);
+    EXPECT_EQ(syncs_in([&] { source.pop(Side::left); }), each);
+    EXPECT_EQ(syncs_in([&] { source.remove("b"); }), each);
+    EXPECT_EQ(syncs_in([&] { source.trim(1, -1); }), each);
+    EXPECT_EQ(syncs_in([&] { move(source, target); }), 1 + each);
+    EXPECT_EQ(syncs_in([&] { source.sync(); }), 2U);  // The file, then its marks.
+    EXPECT_EQ(syncs_in([&] { source.remove("absent"), source.at(0); }), 0U);
+  }
+  disk->on_sync = {};
+}
+
+TEST_F(DiskListTest, APopWhoseSyncFailsStillDelivers) {
+  prepare(SyncPolicy::always());
+  List source = open().list("source");
+  disk->on_sync = [] { return EIO; };
+  EXPECT_EQ(source.pop(Side::left), make_payload(1, 64));
+  disk->on_sync = {};
+  EXPECT_TRUE(fails_with(Errc::sync_failed, [&] { source.pop(Side::left); }));
+  EXPECT_TRUE(fails_with(Errc::sync_failed, [&] { source.trim(1, 0); }));
+  EXPECT_EQ(source.try_push(Side::left, "x"), Errc::sync_failed);
+  EXPECT_EQ(keys(source.range()), Elements{2});
+}
+
+TEST_F(DiskListTest, AMoveWhoseSyncFailsLeavesTheElementOnTheSourcesDisk) {
+  prepare(SyncPolicy::never());
+  {
+    List source = open().list("source");
+    List target = open().list("target");
+    source.pop(Side::right);
+    disk->on_sync = [] { return EIO; };
+    EXPECT_TRUE(fails_with(Errc::sync_failed, [&] { move(source, target); }));
+    disk->on_sync = {};
+    EXPECT_EQ(source.length(), 0U);
+    EXPECT_EQ(keys(target.range()), run_of(0, 2));
+  }
+  change_boot(path);
+  EXPECT_EQ(elements("source"), Elements{1});
+}
+
+TEST_F(DiskListTest, AMoveThatCannotOpenItsTargetToSyncIsFinishedByTheNextCall) {
+  prepare(SyncPolicy::never());
+  Child mover([&] {
+    List source = open().list("source");
+    List fresh = open().list("fresh");  // Its first sync needs a descriptor.
+    List target = open().list("target");
+    rlimit usual{};
+    ::getrlimit(RLIMIT_NOFILE, &usual);
+    // So does making each list's table of notes, which these moves get out of the way.
+    push(source, 3);
+    require(move(source, target), "nothing has moved");
+    push(fresh, 9);
+    require(move(fresh, target), "nothing has moved");
+    const rlimit none{0, usual.rlim_max};
+    ::setrlimit(RLIMIT_NOFILE, &none);
+    EXPECT_THROW(move(source, fresh), Error);
+    ::setrlimit(RLIMIT_NOFILE, &usual);
+    EXPECT_EQ(keys(fresh.range()), Elements{2});
+    EXPECT_EQ(keys(source.range()), Elements{3});
+  });
+  EXPECT_TRUE(mover.succeeds());
+}
+
+TEST_F(DiskListTest, AMoverThatStopsInItsSyncHoldsUpNobody) {
+  prepare(SyncPolicy::always());
+  Child mover = stop_a_mover();
+  EXPECT_EQ(open().list("source").pop(Side::left), make_payload(2, 64));
+  mover.resume();
+  EXPECT_TRUE(mover.succeeds());
+  change_boot(path);
+  EXPECT_EQ(elements("source"), Elements{});
+  EXPECT_EQ(elements("target"), run_of(0, 2));
+}
+
+TEST_F(DiskListTest, WhoeverFinishesADeadPeersMoveSyncsTheTargetFirst) {
+  prepare(SyncPolicy::never());
+  std::mt19937_64 random(choose_seed());
+  std::vector<Image> images;
+  {
+    Disk watched(path);
+    stop_a_mover().kill();
+    EXPECT_EQ(open().list("source").length(), 1U);
+    watched.look();
+    while (images.size() < 30) images.push_back(watched.lose_power(random));
+  }
+  for (const Image& image : images) {
+    image.write_to(path);
+    EXPECT_EQ(elements("target"), run_of(0, 2));
+  }
+}
+
+TEST_F(DiskListTest, ASyncOfTheStoreFinishesADeadPeersMove) {
+  prepare(SyncPolicy::never());
+  stop_a_mover().kill();
+  open().sync();
+  change_boot(path);
+  EXPECT_EQ(elements("source"), Elements{2});
+  EXPECT_EQ(elements("target"), run_of(0, 2));
+}
+
+TEST_F(DiskListTest, TheSweepForEmptyListsLeavesStreamsToTheirOwnRecovery) {
+  {
+    const Stream stream = open().stream("s");
+    for (std::uint64_t key = 0; key < 3; ++key) add_keyed(stream, key);
+    static_cast<void>(stream.group("g").consumer("c").read({.count = 2}));
+  }
+  change_boot(path);
+  const Store store = open();
+  for (int round = 0; round < 70; ++round) {
+    List list = store.list("brief");
+    push(list, 0);
+    list.pop(Side::left);
+  }
+  EXPECT_EQ(store.stream("s").group("g").pending().at(1).deliveries, 1U);
+  EXPECT_EQ(keys(store.stream("s").group("g").consumer("c").read()), Elements{2});
+}
+
+TEST_F(DiskListTest, AListThatIsCopiedBetweenMemoryAndADiskStaysWhole) {
+  for (std::uint64_t trip = 0; trip < 4; ++trip) {
+    trip % 2 == 0 ? disk.reset() : static_cast<void>(disk.emplace());
+    List source = open().list("source");
+    List target = open().list("target");
+    for (std::uint64_t key = 0; key < 100; ++key) push(source, 100 * trip + key);
+    for (int moves = 0; moves < 60; ++moves) move(source, target);
+  }
+  change_boot(path);
+  EXPECT_EQ(elements("target"), run_of(0, 240));
+  EXPECT_EQ(elements("source"), run_of(240, 160));
+}
+
+}  // namespace
+}  // namespace shmq::test
