@@ -5,6 +5,7 @@
 #include <fstream>
 
 #include "cli/child.hpp"
+#include "format/stream_file.hpp"
 #include "support/support.hpp"
 
 namespace shmq::test {
@@ -52,7 +53,7 @@ class Inspector : public testing::Test {
 
 TEST_F(Inspector, LookingCreatesNoStore) {
   for (const char* command :
-       {"ls", "inspect k", "tail k", "doctor", "doctor --repair", "metrics", "configure", "rm"}) {
+       {"ls", "inspect k", "tail k", "doctor", "doctor --repair", "metrics", "configure", "rm", "sync"}) {
     EXPECT_THAT(refusal(std::string("shmq ") + command), HasSubstr("there is no store"));
   }
   EXPECT_THAT(refusal("shmq insepct k"), HasSubstr("Did you mean shmq inspect?"));
@@ -230,6 +231,54 @@ TEST_F(Inspector, CreatesAndConfigures) {
   const Store store = Store::open(sandbox.store());
   EXPECT_EQ(store.sync_policy(),
             store.is_durable() ? SyncPolicy::every(250ms) : SyncPolicy::never());
+}
+
+TEST_F(Inspector, SyncsAndChoosesWhen) {
+  const Store store = open();
+  if (!store.is_durable()) GTEST_SKIP() << "the temporary directory is in memory";
+  store.stream("s").add({{"f", "v"}});
+  const auto synced_entries = [&] {
+    std::uint64_t position = 0;
+    std::ifstream(store.path() / "s.stream")
+        .seekg(offsetof(format::StreamHeader, durability.synced_end))
+        .read(reinterpret_cast<char*>(&position), sizeof position);
+    return position;
+  };
+  EXPECT_EQ(output("shmq sync --show"), "never\n");
+  EXPECT_EQ(synced_entries(), 0U);
+  EXPECT_EQ(output("shmq sync"), "");
+  EXPECT_EQ(synced_entries(), 1U);
+
+  output("shmq sync --set 50ms");
+  EXPECT_EQ(store.sync_policy(), SyncPolicy::every(50ms));
+  EXPECT_EQ(output("shmq sync --show --json"), R"({"sync":"50ms"})" "\n");
+  EXPECT_EQ(output("shmq --json CONFIG GET 'append*'"), R"({"appendfsync":"50ms"})" "\n");
+  for (const auto& [word, policy] : {std::pair{"everysec", SyncPolicy::every(1s)},
+                                     {"no", SyncPolicy::never()},
+                                     {"always", SyncPolicy::always()}}) {
+    output(std::string("shmq CONFIG SET AppendFsync ") + word);
+    EXPECT_EQ(store.sync_policy(), policy);
+    EXPECT_THAT(output("shmq CONFIG GET appendfsync"), HasSubstr(word));
+  }
+
+  EXPECT_THAT(refusal("shmq sync --set 50", {}, 2), HasSubstr("from 1ms to 1d"));
+  EXPECT_THAT(refusal("shmq sync --set never --show", {}, 2), HasSubstr("choose one"));
+  EXPECT_THAT(refusal("shmq CONFIG SET notify-keyspace-events KEA appendfsync often"),
+              HasSubstr("everysec, always, no"));
+  EXPECT_THAT(refusal("shmq CONFIG SET appendfsync no notify-keyspace-events '?'"),
+              HasSubstr("Invalid event class"));
+  EXPECT_EQ(store.sync_policy(), SyncPolicy::always());
+  EXPECT_EQ(store.keys().events(), "");
+}
+
+TEST_F(Inspector, PromisesNoSyncInMemory) {
+  const ScratchDirectory in_memory;
+  const std::string shmq = "shmq --store " + in_memory.path().native();
+  EXPECT_EQ(output(shmq + " CONFIG SET appendfsync no"), "OK\n");
+  EXPECT_EQ(output(shmq + " sync --show"), "in memory\n");
+  for (const char* command : {" sync", " sync --set always", " CONFIG SET appendfsync always"}) {
+    EXPECT_THAT(refusal(shmq + command), HasSubstr("is in memory"));
+  }
 }
 
 TEST_F(Inspector, DoctorAsksBeforeALoss) {

@@ -39,14 +39,14 @@ _shmq() {
 
   if [[ $previous == --policy ]]; then
     _shmq_offer "$current" < <(printf '%s\n' recycle_consumed drop_oldest keep_all)
-  elif [[ $previous == --sync ]]; then
+  elif [[ $previous == --sync || $previous == --set ]]; then
     _shmq_offer "$current" < <(printf '%s\n' always never)
   elif [[ $previous == --group ]]; then
     _shmq_offer "$current" < <(compgen -g)
   elif [[ $current == -* ]]; then
     _shmq_offer "$current" < <("$shmq" help ${command:+"$command"} 2>/dev/null |
       sed -nE 's/^ +(-[a-z],)?(--[a-z-]+).*/\2/p')
-  elif [[ $previous == --store || $command =~ ^(ls|top|doctor|metrics|rm)$ ]]; then
+  elif [[ $previous == --store || $command =~ ^(ls|top|doctor|metrics|rm|sync)$ ]]; then
     if [[ $current == */* ]]; then
       compopt -o dirnames 2>/dev/null
     else

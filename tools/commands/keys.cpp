@@ -15,6 +15,8 @@ namespace {
 constexpr auto type_names = std::to_array<std::string_view>({"none", "string", "stream", "list"});
 
 constexpr std::string_view events_setting = "notify-keyspace-events";
+constexpr std::string_view sync_setting = "appendfsync";
+constexpr SyncPolicy every_second = SyncPolicy::every(std::chrono::seconds(1));
 
 // A type that shmq lacks is that of no key.
 KeyType parse_type(std::string_view word) {
@@ -39,6 +41,34 @@ Array bulks(std::vector<std::string> names) {
 
 [[noreturn]] void refuse_setting(std::string_view name, std::string_view why) {
   throw Refusal{"ERR CONFIG SET failed (possibly related to argument '", name, "') - ", why};
+}
+
+// How CONFIG GET spells the setting if one of its words asks for it.
+std::optional<std::string_view> asked_for(std::span<const std::string_view> words,
+                                          std::string_view setting) {
+  for (const std::string_view word : words) {
+    if (is_keyword(word, setting)) return word;
+    if (word.find('\0') == std::string_view::npos &&
+        ::fnmatch(std::string(word).c_str(), std::string(setting).c_str(), FNM_CASEFOLD) == 0) {
+      return setting;
+    }
+  }
+  return std::nullopt;
+}
+
+std::string appendfsync_of(const SyncPolicy& policy) {
+  if (policy == SyncPolicy::always()) return "always";
+  if (policy == SyncPolicy::never()) return "no";
+  return policy == every_second ? "everysec" : std::to_string(policy.interval.count()) + "ms";
+}
+
+SyncPolicy parse_appendfsync(std::string_view word, const Store& store) {
+  for (const SyncPolicy& policy : {SyncPolicy::always(), every_second, SyncPolicy::never()}) {
+    if (!is_keyword(word, appendfsync_of(policy))) continue;
+    if (store.is_durable() || policy == SyncPolicy::never()) return policy;
+    refuse_setting(sync_setting, "the store is in memory; only one on a disk can sync");
+  }
+  refuse_setting(sync_setting, "argument(s) must be one of the following: everysec, always, no");
 }
 
 }  // namespace
@@ -98,20 +128,18 @@ Reply flushall(Call& call) {
 }
 
 Reply config_get(Call& call) {
+  const auto words = call.args.rest();
   Map settings;
-  for (const std::string_view word : call.args.rest()) {
-    const bool is_name = is_keyword(word, events_setting);
-    if (is_name ||
-        (word.find('\0') == std::string_view::npos &&
-         ::fnmatch(std::string(word).c_str(), events_setting.data(), FNM_CASEFOLD) == 0)) {
-      std::string letters = call.keys.store().keys().events();
-      // Redis leaves these out after an A, although they are in force.
-      if (letters.starts_with('A')) {
-        std::erase_if(letters, [](char one) { return one == 'n' || one == 'o' || one == 'c'; });
-      }
-      settings.add(is_name ? word : events_setting, letters);
-      break;
+  if (const auto name = asked_for(words, events_setting)) {
+    std::string letters = call.keys.store().keys().events();
+    // Redis leaves these out after an A, although they are in force.
+    if (letters.starts_with('A')) {
+      std::erase_if(letters, [](char one) { return one == 'n' || one == 'o' || one == 'c'; });
     }
+    settings.add(*name, letters);
+  }
+  if (const auto name = asked_for(words, sync_setting)) {
+    settings.add(*name, appendfsync_of(call.keys.store().sync_policy()));
   }
   return settings;
 }
@@ -119,20 +147,25 @@ Reply config_get(Call& call) {
 Reply config_set(Call& call) {
   if (call.args.size() % 2 != 0) refuse_syntax();
   std::optional<std::string_view> letters;
+  std::optional<std::string_view> when;
   while (!call.args.empty()) {
     const std::string_view name = call.args.take();
-    if (!is_keyword(name, events_setting)) {
+    if (!is_keyword(name, events_setting) && !is_keyword(name, sync_setting)) {
       throw Refusal{"ERR Unknown option or number of arguments for CONFIG SET - '", name, "'"};
     }
-    if (letters) refuse_setting(name, "duplicate parameter");
-    letters = call.args.take();
+    std::optional<std::string_view>& value = is_keyword(name, sync_setting) ? when : letters;
+    if (value) refuse_setting(name, "duplicate parameter");
+    value = call.args.take();
   }
+  const Store& store = call.keys.store();
+  const SyncPolicy policy = when ? parse_appendfsync(*when, store) : SyncPolicy();
   try {
-    call.keys.store().keys().set_events(*letters);
+    if (letters) store.keys().set_events(*letters);
   } catch (const Error& error) {
     if (error.code() != Errc::invalid_argument) throw;
     refuse_setting(events_setting, "Invalid event class character. Use 'Ag$lshzxeKEtmdnocaSTIV'.");
   }
+  if (when) store.set_sync_policy(policy);
   return ok;
 }
 

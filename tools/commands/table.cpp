@@ -120,7 +120,7 @@ constexpr auto table = std::to_array<Command>({
     {"FLUSHALL", "", 0, many, flushall, "[SYNC|ASYNC]"},
     {"FLUSHDB", "", 0, many, flushall, "[SYNC|ASYNC]"},
     {"CONFIG", "GET", 1, many, config_get, "pattern..."},
-    {"CONFIG", "SET", 2, many, config_set, "notify-keyspace-events letters"},
+    {"CONFIG", "SET", 2, many, config_set, "(appendfsync|notify-keyspace-events value)..."},
     {"CONFIG", "HELP", 0, 0, config_help, ""},
     {"PING", "", 0, 1, ping, "[message]"},
 });

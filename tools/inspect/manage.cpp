@@ -1,4 +1,4 @@
-// `shmq create`, `shmq configure` and `shmq rm`.
+// `shmq create`, `shmq configure`, `shmq sync` and `shmq rm`.
 #include <unistd.h>
 
 #include <algorithm>
@@ -167,6 +167,45 @@ ExitStatus run_configure(Options& options) {
   if (settings.stream.capacity) stream->set_capacity(*settings.stream.capacity);
   if (settings.stream.policy) stream->set_policy(*settings.stream.policy);
   report(store, stream, settings, options.format);
+  return ExitStatus::success;
+}
+
+ExitStatus run_sync(Options& options) {
+  Settings settings;
+  bool only_shows = false;
+  const Syntax syntax{
+      .usage = "[STORE]",
+      .description = "Returns once all that any process has written is on the store's disk.",
+      .operands = {store_operand(options)},
+      .options = {
+          {"--set", "WHEN", "Also choose the policy: always, never, or an interval such as 50ms",
+           [&](Word word) { settings.sync = parse_sync(word); }},
+          {"--show", "", "Only print the policy", [&](Word) { only_shows = true; }}}};
+  if (const auto status = parse_subcommand(syntax, options)) return *status;
+  if (only_shows && settings.sync) {
+    print(stderr, "choose one of --set and --show\n");
+    return ExitStatus::usage;
+  }
+  const std::optional<SyncPolicy> policy = Observer::open(options.store).store().sync;
+  if (!only_shows) {
+    const Store store = Store::open(options.store, options.store_options);
+    if (!store.is_durable()) {
+      throw std::runtime_error("the store " + in_quotes(store.path().native()) +
+                               " is in memory, so it has no disk to sync; keep it in a directory "
+                               "on one, or save a snapshot");
+    }
+    if (settings.sync) {
+      store.set_sync_policy(*settings.sync);
+    } else {
+      store.sync();
+    }
+  } else if (options.format == Format::json) {
+    commands::Map map;
+    map.add("sync", policy ? commands::Reply(word_for(*policy)) : commands::Reply());
+    print_json(std::move(map));
+  } else {
+    print(stdout, (policy ? word_for(*policy) : "in memory") + '\n');
+  }
   return ExitStatus::success;
 }
 
