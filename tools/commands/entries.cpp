@@ -22,11 +22,21 @@ Array entry_reply(const Entry& entry) {
   return std::get<Array>(array_of(id_reply(entry.id()), fields_reply(entry)));
 }
 
-void append_entries(Array& entries, const Batch& batch) {
-  for (const Entry& entry : batch) entries.emplace_back(entry_reply(entry));
+void append_entries(Array& entries, const Batch& batch, ReplyBudget& budget) {
+  for (const Entry& entry : batch) {
+    budget.check();
+    spend_on(entry, budget);
+    entries.emplace_back(entry_reply(entry));
+  }
 }
 
-Array range_entries(const Stream& stream, Range range, Order order) {
+void spend_on(const Entry& entry, ReplyBudget& budget) {
+  budget.spend(0, 3);
+  if (entry.is_trimmed()) return;
+  for (const Field& field : entry) budget.spend(field.name.size() + field.value.size(), 2);
+}
+
+Array range_entries(const Stream& stream, Range range, Order order, ReplyBudget& budget) {
   const bool forward = order == Order::oldest_first;
   range.last = std::min(range.last, stream.last_id());
   Array entries;
@@ -34,7 +44,7 @@ Array range_entries(const Stream& stream, Range range, Order order) {
     const Range page{range.first, range.last, std::min(range.count - entries.size(), page_entries)};
     const Batch batch = forward ? stream.range(page) : stream.reverse_range(page);
     if (batch.empty()) break;
-    append_entries(entries, batch);
+    append_entries(entries, batch, budget);
     const Id reached = batch.back().id();
     const std::optional<Id> resume = forward ? reached.next() : reached.previous();
     if (!resume) break;

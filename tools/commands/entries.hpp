@@ -8,6 +8,7 @@
 #include <shmq/shmq.hpp>
 
 #include "commands/reply.hpp"
+#include "commands/reply_budget.hpp"
 
 namespace shmq::commands {
 
@@ -18,7 +19,9 @@ enum class Order : std::uint8_t { oldest_first, newest_first };
 
 /// `[id, [field, value, ...]]`, or `[id, null]` for an entry that was trimmed or deleted.
 Array entry_reply(const Entry& entry);
-void append_entries(Array& entries, const Batch& batch);
+/// Throws Refusal once the budget is spent.
+void append_entries(Array& entries, const Batch& batch, ReplyBudget& budget);
+void spend_on(const Entry& entry, ReplyBudget& budget);
 
 /// A count that has stopped rising shows as the one at which Redis's stop.
 inline Integer deliveries_reply(std::uint32_t deliveries) {
@@ -30,6 +33,6 @@ inline Time time_now() {
 }
 
 /// The entries of a range. It leaves out those added meanwhile, so writers cannot keep it going.
-Array range_entries(const Stream& stream, Range range, Order order);
+Array range_entries(const Stream& stream, Range range, Order order, ReplyBudget& budget);
 
 }  // namespace shmq::commands

@@ -121,9 +121,8 @@ Reply dbsize(Call& call) { return count_reply(call.keys.store().keys().size()); 
 Reply flushall(Call& call) {
   if (!call.args.take_keyword("SYNC")) call.args.take_keyword("ASYNC");
   if (!call.args.empty()) refuse_syntax();
-  const Store store = call.keys.store();
-  store.keys().clear();
-  call.keys = Keyspace(store);  // Its handles keep the deleted files mapped.
+  call.keys.store().keys().clear();
+  call.keys.forget_all();  // Its handles keep the deleted files mapped.
   return ok;
 }
 

@@ -1,6 +1,7 @@
 // A store's keys as commands see them: looked up by name each time, through a cache of handles.
 #pragma once
 
+#include <cstddef>
 #include <functional>
 #include <map>
 #include <memory>
@@ -50,7 +51,9 @@ class OpenGroup {
 /// other processes now. One thread at a time.
 class Keyspace {
  public:
-  explicit Keyspace(Store store) : store_(std::move(store)) {}
+  /// Each cached stream, list or group keeps a file mapped, even after another process deletes it.
+  explicit Keyspace(Store store, std::size_t cache_size = 128)
+      : store_(std::move(store)), cache_size_(cache_size) {}
 
   [[nodiscard]] const Store& store() const noexcept { return store_; }
   [[nodiscard]] std::optional<Stream> find_stream(std::string_view key);
@@ -63,10 +66,14 @@ class Keyspace {
   /// False if there was no such key.
   bool remove(std::string_view key);
 
- private:
   void forget(std::string_view key);
+  void forget_all();
+  /// Lets go of deleted keys and empty lists, so that their memory returns.
+  void forget_unneeded();
 
+ private:
   Store store_;
+  std::size_t cache_size_;
   std::map<std::string, Stream, std::less<>> streams_;
   std::map<std::string, std::shared_ptr<List>, std::less<>> lists_;
   std::map<std::pair<std::string, std::string>, std::shared_ptr<OpenGroup>> groups_;

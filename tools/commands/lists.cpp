@@ -74,12 +74,16 @@ Reply blocking_pop(Call& call, Side side) {
   const Duration block = parse_timeout(call.args.rest().back());
   const auto start = std::chrono::steady_clock::now();
   std::vector<std::shared_ptr<List>> lists;
-  for (const std::string_view key : call.args.rest().first(call.args.size() - 1)) {
-    lists.push_back(call.keys.list(key));
-  }
+  const Words keys = call.args.rest().first(call.args.size() - 1);
+  for (const std::string_view key : keys) lists.push_back(call.keys.list(key));
   for (std::optional<Selector> selector;;) {
     for (const auto& list : lists) {
       if (auto element = list->pop(side)) return array_of(list->name(), *std::move(element));
+    }
+    if (call.suspension != nullptr) {
+      *call.suspension =
+          Suspension{.kind = Suspension::Kind::list, .keys = keys, .block = block, .pops = side};
+      return NullArray{};
     }
     const Duration spent = std::chrono::steady_clock::now() - start;
     if (spent >= block || call.stop.stop_requested()) return NullArray{};
@@ -95,14 +99,18 @@ enum class Waits : std::uint8_t { no, yes };
 
 // Takes the two sides from the arguments, unless it is given them.
 Reply move(Call& call, Waits waits, std::optional<std::pair<Side, Side>> sides = std::nullopt) {
+  const Words source_key = call.args.rest().first(1);
   const auto source = call.keys.list(call.args.take());
   const auto target = call.keys.list(call.args.take());
   const Side from = sides ? sides->first : take_side(call.args);
   const Side to = sides ? sides->second : take_side(call.args);
   const Duration block = waits == Waits::yes ? parse_timeout(call.args.take()) : Duration::zero();
-  auto element = source->move_to(*target, from, to, {.block = block, .stop = call.stop});
-  if (!element && waits == Waits::yes) return NullArray{};
-  return bulk_or_null(std::move(element));
+  const bool suspends = call.suspension != nullptr;
+  auto element = source->move_to(*target, from, to,
+                                 {.block = suspends ? Duration::zero() : block, .stop = call.stop});
+  if (element || waits == Waits::no) return bulk_or_null(std::move(element));
+  if (suspends) *call.suspension = Suspension{Suspension::Kind::list, source_key, block};
+  return NullArray{};
 }
 
 constexpr std::pair right_to_left{Side::right, Side::left};
@@ -133,7 +141,12 @@ Reply lindex(Call& call) {
 Reply lrange(Call& call) {
   const auto list = call.keys.list(call.args.take());
   const std::int64_t first = parse_integer(call.args.take());
-  return elements_of(list->range(first, parse_integer(call.args.take())));
+  const Batch batch = list->range(first, parse_integer(call.args.take()));
+  for (const Entry& entry : batch) {
+    call.budget.check();
+    call.budget.spend(entry.payload().size());
+  }
+  return elements_of(batch);
 }
 
 Reply ltrim(Call& call) {

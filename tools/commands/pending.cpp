@@ -80,10 +80,10 @@ ClaimRequest parse_claim_options(Arguments& args) {
 }
 
 // JUSTID has two effects: the claim does not count, and the reply leaves out the fields.
-Array claimed_reply(const Batch& batch, bool counted) {
+Array claimed_reply(const Batch& batch, bool counted, ReplyBudget& budget) {
   Array entries;
   if (counted) {
-    append_entries(entries, batch);
+    append_entries(entries, batch, budget);
   } else {
     for (const Entry& entry : batch) entries.push_back(id_reply(entry.id()));
   }
@@ -134,7 +134,7 @@ Reply xclaim(Call& call) {
 
   Consumer& consumer = open->consumer(name);  // Its name may be refused, so this comes first.
   if (last_id != Id::min()) open->group().advance_to(last_id);
-  return claimed_reply(consumer.claim(ids, min_idle, options), options.counts);
+  return claimed_reply(consumer.claim(ids, min_idle, options), options.counts, call.budget);
 }
 
 Reply xautoclaim(Call& call) {
@@ -164,7 +164,7 @@ Reply xautoclaim(Call& call) {
   Array gone;
   for (const Id id : claim.gone) gone.push_back(id_reply(id));
   return array_of(id_reply(claim.next.value_or(Id::min())),
-                  claimed_reply(claim.entries, options.counts), std::move(gone));
+                  claimed_reply(claim.entries, options.counts, call.budget), std::move(gone));
 }
 
 Reply xnack(Call& call) {

@@ -138,15 +138,15 @@ std::optional<Stream> stream_if_any(Keyspace& keys, std::string_view key) {
   }
 }
 
-Array read_cursor(Keyspace& keys, Cursor& cursor) {
+Array read_cursor(Call& call, Cursor& cursor) {
   Array entries;
-  cursor.stream = stream_if_any(keys, cursor.key);
+  cursor.stream = stream_if_any(call.keys, cursor.key);
   const bool alive = unless_gone([&] {
     const std::optional<Id> first = cursor.after.next();
     if (!cursor.stream || !first) return;
     cursor.seen = cursor.stream->last_id();
-    entries =
-        range_entries(*cursor.stream, {*first, cursor.seen, cursor.count}, Order::oldest_first);
+    entries = range_entries(*cursor.stream, {*first, cursor.seen, cursor.count},
+                            Order::oldest_first, call.budget);
   });
   if (!alive) cursor.stream.reset();
   return entries;
@@ -217,11 +217,13 @@ Reply with_past(const Entry& entry, milliseconds idle, std::uint32_t deliveries)
   return reply;
 }
 
-void claim_idle(Consumer& consumer, const ReadRequest& request, Array& entries) {
+void claim_idle(Consumer& consumer, const ReadRequest& request, Array& entries,
+                ReplyBudget& budget) {
   const milliseconds since_1970 = time_now().time_since_epoch();  // A released entry's idle time.
   if (*request.claim > since_1970) return;
   const IdleClaim claim = consumer.claim_idle(*request.claim, request.count);
   for (std::size_t i = 0; i < claim.before.size(); ++i) {
+    spend_on(claim.entries[i], budget);
     const PendingEntry& before = claim.before[i];
     entries.push_back(
         with_past(claim.entries[i], std::min(before.idle, since_1970), before.deliveries));
@@ -229,12 +231,13 @@ void claim_idle(Consumer& consumer, const ReadRequest& request, Array& entries) 
 }
 
 // Appends as it goes, so that the caller has what was delivered even if a later read throws.
-void deliver(const Source& source, const ReadRequest& request, Array& entries) {
+void deliver(const Source& source, const ReadRequest& request, Array& entries,
+             ReplyBudget& budget) {
   Consumer& consumer = source.open->consumer(request.consumer);
-  if (source.claims) claim_idle(consumer, request, entries);
+  if (source.claims) claim_idle(consumer, request, entries, budget);
   const Id last = source.open->stream().last_id();
   Id reached = source.history.value_or(Id::min());
-  while (entries.size() < request.count) {
+  while (entries.size() < request.count && !budget.is_spent()) {
     const ReadOptions page{.count = std::min(request.count - entries.size(), page_entries)};
     const Batch batch = source.history   ? consumer.read_pending(reached, page.count)
                         : request.no_ack ? consumer.read_no_ack(page)
@@ -242,18 +245,21 @@ void deliver(const Source& source, const ReadRequest& request, Array& entries) {
     if (batch.empty() && batch.missed() == 0) return;
     for (const Entry& entry : batch) {
       entries.push_back(source.claims ? with_past(entry, {}, 0) : entry_reply(entry));
+      spend_on(entry, budget);
       reached = entry.id();
     }
     if (!batch.empty() && reached >= last) return;
   }
 }
 
-Array deliver_all(const std::vector<Source>& sources, const ReadRequest& request) {
+Array deliver_all(const std::vector<Source>& sources, const ReadRequest& request,
+                  ReplyBudget& budget) {
   Array streams;
   for (const Source& source : sources) {
+    if (budget.is_spent()) break;
     Array entries;
     try {
-      deliver(source, request, entries);
+      deliver(source, request, entries, budget);
     } catch (const Error& error) {
       // What was delivered must reach the caller. The next command meets the error again.
       if (streams.empty() && entries.empty()) {
@@ -280,11 +286,17 @@ Reply xread(Call& call) {
   while (true) {
     Array streams;
     for (Cursor& cursor : cursors) {
-      Array entries = read_cursor(call.keys, cursor);
+      Array entries = read_cursor(call, cursor);
       if (!entries.empty()) streams.push_back(array_of(Bulk(cursor.key), std::move(entries)));
     }
     if (!streams.empty()) return PairMap{std::move(streams)};
     if (deadline.passed() || call.stop.stop_requested()) return NullArray{};
+    if (call.suspension != nullptr) {
+      Suspension& wait = call.suspension->emplace(
+          Suspension{Suspension::Kind::stream, request.keys, request.block});
+      for (const Cursor& cursor : cursors) wait.after.push_back(cursor.after);
+      return NullArray{};
+    }
     unless_gone([&] { await_change(call, cursors, deadline); });
   }
 }
@@ -303,14 +315,23 @@ Reply xreadgroup(Call& call) {
   const Deadline deadline(request.block);
   while (true) {
     const auto began = std::chrono::steady_clock::now();
-    Array streams = deliver_all(sources, request);
+    Array streams = deliver_all(sources, request, call.budget);
     if (!streams.empty()) return PairMap{std::move(streams)};
     if (deadline.passed() || call.stop.stop_requested()) return NullArray{};
+    const Duration slice =
+        request.claim ? claim_poll(std::chrono::steady_clock::now() - began) : forever;
+    if (call.suspension != nullptr) {
+      *call.suspension = Suspension{.kind = Suspension::Kind::group,
+                                    .keys = request.keys,
+                                    .block = request.block,
+                                    .group = *request.group,
+                                    .consumer = request.consumer,
+                                    .retry_after = slice};
+      return NullArray{};
+    }
     unless_gone([&] {
       Selector selector;
       for (const Source& source : sources) selector.add(source.open->consumer(request.consumer));
-      const Duration slice =
-          request.claim ? claim_poll(std::chrono::steady_clock::now() - began) : forever;
       selector.wait({.block = std::min(slice, deadline.left()), .stop = call.stop});
     });
   }

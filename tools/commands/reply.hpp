@@ -1,6 +1,8 @@
 // The answer to a command, in the shapes of Redis's protocol.
 #pragma once
 
+#include <array>
+#include <charconv>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -58,7 +60,13 @@ inline void Map::add(std::string_view name, Reply value) {
 inline constexpr Status ok{"OK"};
 
 inline Reply count_reply(std::uint64_t count) { return static_cast<Integer>(count); }
-inline Reply id_reply(Id id) { return to_string(id); }
+inline Reply id_reply(Id id) {
+  constexpr std::size_t digits = 20;
+  std::array<char, 2 * digits + 1> text{};
+  char* const dash = std::to_chars(text.data(), text.data() + digits, id.ms).ptr;
+  *dash = '-';
+  return Bulk(text.data(), std::to_chars(dash + 1, dash + 1 + digits, id.seq).ptr);
+}
 
 /// Moves its items in, where a braced list would copy them.
 template <class... Items>

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "commands/table.hpp"
-
 namespace shmq::commands {
 namespace {
 
@@ -36,6 +34,26 @@ Failure one_line(std::string text) {
 
 }  // namespace
 
+Reply run_command(const Command& command, const Call& call) {
+  if (call.subscriptions.restricts_commands()) {
+    command.check_allowed_while_subscribed();
+    if (command.name == "PING") {
+      return array_of(Bulk("pong"), Bulk(call.args.empty() ? "" : call.args.peek()));
+    }
+  }
+  for (int attempt = 1;; ++attempt) {
+    try {
+      Call fresh = call;
+      return command.run(fresh);
+    } catch (const Error& error) {
+      if (attempt == max_attempts || !is_gone(error)) throw;
+    }
+  }
+}
+
+Failure failure_of(const Refusal& refusal) { return one_line(refusal.text()); }
+Failure failure_of(const Error& error) { return one_line(redis_text(error)); }
+
 Session::Session(std::string store, StoreOptions options)
     : store_(std::move(store)),
       options_(std::move(options)),
@@ -45,29 +63,20 @@ Reply Session::execute(Words words, const std::stop_token& stop) {
   try {
     return run(words, stop);
   } catch (const Refusal& refusal) {
-    return one_line(refusal.text());
+    return failure_of(refusal);
   } catch (const Error& error) {
-    return one_line(redis_text(error));
+    return failure_of(error);
   }
 }
 
 Reply Session::run(Words words, const std::stop_token& stop) {
   Arguments arguments(words);
   const Command& command = take_command(arguments);
-  if (subscriptions_.restricts_commands()) {
-    command.check_allowed_while_subscribed();
-    if (command.name == "PING") {
-      return array_of(Bulk("pong"), Bulk(arguments.empty() ? "" : arguments.take()));
-    }
-  }
   for (int attempt = 1;; ++attempt) {
     try {
-      Call call{keys_, arguments, stop, subscriptions_};
-      return command.run(call);
+      return run_command(command, {keys_, arguments, stop, subscriptions_});
     } catch (const Error& error) {
-      const bool store_removed = error.code() == Errc::removed;
-      if (attempt == max_attempts || !(store_removed || is_gone(error))) throw;
-      if (!store_removed) continue;
+      if (attempt == max_attempts || error.code() != Errc::removed) throw;
       keys_ = Keyspace(Store::open(store_, options_));
       if (auto failure = subscriptions_.end(error)) return std::move(*failure);
     }

@@ -10,8 +10,16 @@
 #include "commands/keyspace.hpp"
 #include "commands/reply.hpp"
 #include "commands/subscriptions.hpp"
+#include "commands/table.hpp"
 
 namespace shmq::commands {
+
+/// Runs a command, and again if its key is deleted meanwhile. Throws Refusal or shmq::Error.
+Reply run_command(const Command& command, const Call& call);
+
+/// What a client is told, in Redis's words where it has any.
+Failure failure_of(const Refusal& refusal);
+Failure failure_of(const Error& error);
 
 /// One thread at a time.
 class Session {

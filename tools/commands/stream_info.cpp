@@ -161,7 +161,7 @@ Reply xinfo_stream(Call& call) {
   map.add("iids-added", count_reply(tokens.added));
   map.add("iids-duplicates", count_reply(tokens.repeated));
   if (full) {
-    map.add("entries", range_entries(stream, {.count = *full}, Order::oldest_first));
+    map.add("entries", range_entries(stream, {.count = *full}, Order::oldest_first, call.budget));
     map.add("groups", describe_groups(stream, [&](const Group& group) {
               return describe_in_full(group, *full);
             }));

@@ -167,7 +167,7 @@ Reply range_command(Call& call, Order order) {
   const std::optional<Stream> stream = call.keys.find_stream(key);
   if (!stream) return Array{};
   if (range.count == 0) return NullArray{};
-  return range_entries(*stream, range, order);
+  return range_entries(*stream, range, order, call.budget);
 }
 
 }  // namespace

@@ -95,8 +95,11 @@ Reply getdel(Call& call) { return bulk_or_null(call.keys.store().keys().take(cal
 Reply mget(Call& call) {
   Array values;
   for (const std::string_view key : call.args.rest()) {
+    call.budget.check();
     try {
-      values.push_back(bulk_or_null(call.keys.store().keys().get(key)));
+      std::optional<std::string> value = call.keys.store().keys().get(key);
+      call.budget.spend(value ? value->size() : 0);
+      values.push_back(bulk_or_null(std::move(value)));
     } catch (const Error& error) {
       if (error.code() != Errc::wrong_type) throw;
       values.emplace_back(NullBulk{});

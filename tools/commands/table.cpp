@@ -135,7 +135,6 @@ constexpr auto unsupported = std::to_array<std::string_view>(
 // How much of the caller's words an error repeats.
 constexpr std::size_t quoted_bytes = 128;
 
-// As Redis's errors spell it: `xgroup|create`.
 std::string error_name(std::string_view name, std::string_view subcommand = {}) {
   std::string text(name);
   if (!subcommand.empty()) text.append("|").append(subcommand);
@@ -157,9 +156,10 @@ std::string error_name(std::string_view name, std::string_view subcommand = {}) 
                 arguments.empty() ? "'" : "', with args beginning with: ", quoted};
 }
 
-const Command& take_subcommand(std::string_view name, Arguments& words) {
+const Command& take_subcommand(std::span<const Command> commands, std::string_view name,
+                               Arguments& words) {
   if (words.empty()) refuse_arity(error_name(name));
-  for (const Command& command : table) {
+  for (const Command& command : commands) {
     if (command.name == name && words.take_keyword(command.subcommand)) return command;
   }
   throw Refusal{"ERR unknown subcommand '", words.peek().substr(0, quoted_bytes), "'. Try ", name,
@@ -176,26 +176,45 @@ std::string Command::usage() const {
   return text;
 }
 
+std::string Command::full_name() const { return error_name(name, subcommand); }
+
 void Command::check_allowed_while_subscribed() const {
   if (name.ends_with("SUBSCRIBE") || name == "PING") return;
-  throw Refusal{"ERR Can't execute '", error_name(name, subcommand),
+  throw Refusal{"ERR Can't execute '", full_name(),
                 "': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in "
                 "this context"};
 }
 
 std::span<const Command> command_table() noexcept { return table; }
 
-const Command& take_command(Arguments& words) {
+CommandIndex::CommandIndex(std::span<const Command> commands) : commands_(commands) {
+  for (const Command& command : commands) by_name_.emplace(command.name, &command);
+}
+
+std::size_t CommandIndex::AnyCase::operator()(std::string_view name) const noexcept {
+  std::size_t hash = 0;
+  for (const char letter : name.substr(0, quoted_bytes)) {
+    hash = 31 * hash + static_cast<unsigned char>(letter | ' ');
+  }
+  return hash;
+}
+
+const Command& CommandIndex::take(Arguments& words) const {
   const std::string_view name = words.take();
-  const auto* const first = std::find_if(table.begin(), table.end(), [&](const Command& command) {
-    return is_keyword(name, command.name);
-  });
-  if (first == table.end()) refuse_unknown(name, words.rest());
-  const Command& command = first->subcommand.empty() ? *first : take_subcommand(first->name, words);
+  const auto found = by_name_.find(name);
+  if (found == by_name_.end()) refuse_unknown(name, words.rest());
+  const Command& first = *found->second;
+  const Command& command =
+      first.subcommand.empty() ? first : take_subcommand(commands_, first.name, words);
   if (words.size() < command.min_arguments || words.size() > command.max_arguments) {
-    refuse_arity(error_name(command.name, command.subcommand));
+    refuse_arity(command.full_name());
   }
   return command;
+}
+
+const Command& take_command(Arguments& words) {
+  static const CommandIndex index(table);
+  return index.take(words);
 }
 
 }  // namespace shmq::commands

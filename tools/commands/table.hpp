@@ -2,13 +2,17 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <stop_token>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 
 #include "commands/arguments.hpp"
 #include "commands/reply.hpp"
+#include "commands/reply_budget.hpp"
+#include "commands/suspension.hpp"
 
 namespace shmq::commands {
 
@@ -21,6 +25,9 @@ struct Call {
   Arguments args;  ///< Those after the command's name. Their number fits the table.
   std::stop_token stop;
   Subscriptions& subscriptions;
+  /// If set, a command that would block says so here, and returns.
+  std::optional<Suspension>* suspension = nullptr;
+  ReplyBudget budget{};
 };
 
 struct Command {
@@ -35,14 +42,36 @@ struct Command {
 
   /// The name and syntax, for help texts.
   [[nodiscard]] std::string usage() const;
+  /// As Redis's errors spell it: `xgroup|create`.
+  [[nodiscard]] std::string full_name() const;
   /// Throws Refusal unless a RESP2 client may run it while it has subscriptions.
   void check_allowed_while_subscribed() const;
 };
 
 std::span<const Command> command_table() noexcept;
 
-/// Takes a command's name off the front of `words`. Throws Refusal if there is no such command, or
-/// if it takes another number of arguments.
+/// Finds commands in a table, which must outlive it. Of two equal names the first counts.
+class CommandIndex {
+ public:
+  explicit CommandIndex(std::span<const Command> commands);
+
+  /// Takes a command's name off the front of `words`. Throws Refusal if there is no such command,
+  /// or if it takes another number of arguments.
+  const Command& take(Arguments& words) const;
+
+ private:
+  struct AnyCase {
+    std::size_t operator()(std::string_view name) const noexcept;
+    bool operator()(std::string_view one, std::string_view other) const noexcept {
+      return is_keyword(one, other);
+    }
+  };
+
+  std::span<const Command> commands_;
+  std::unordered_map<std::string_view, const Command*, AnyCase, AnyCase> by_name_;
+};
+
+/// CommandIndex::take() on command_table().
 const Command& take_command(Arguments& words);
 
 }  // namespace shmq::commands
