@@ -1,6 +1,7 @@
 
 add_subdirectory(bridge)
 add_subdirectory(commands)
+add_subdirectory(gateway)
 add_subdirectory(cli)
 add_subdirectory(inspect)
 add_subdirectory(demo)

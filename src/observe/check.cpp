@@ -129,7 +129,7 @@ class Checker {
                            "delete it once it is not wanted"});
     }
     if (role == Role::stranger || role == Role::damaged || role == Role::leftover ||
-        role == Role::doorbell)
+        role == Role::doorbell || role == Role::socket)
       return;
     if (role == Role::store) return check_store_file();
     auto file = folder_.open(name);

@@ -48,6 +48,7 @@ Role role_of(std::string_view name) {
   if (suffix == damaged_suffix && role_of(stem) != Role::stranger) return Role::damaged;
   if ((suffix == ".deleted" && is_number(stem)) || name == "strings.new") return Role::leftover;
   if (name.starts_with(doorbell) && is_number(name.substr(doorbell.size()))) return Role::doorbell;
+  if (name == "gateway.sock") return Role::socket;
   if (name == store_name) return Role::store;
   if (name == strings_name) return Role::strings;
   return name == "subscribers" ? Role::subscribers : Role::stranger;
@@ -64,6 +65,7 @@ bool is_own_file(const os::Folder& folder, const std::string& name) {
   const auto status = role == Role::stranger ? std::nullopt : folder.status(name);
   if (!status) return false;
   if (role == Role::doorbell) return S_ISFIFO(status->mode);
+  if (role == Role::socket) return S_ISSOCK(status->mode);
   const auto file = S_ISREG(status->mode) ? folder.open(name) : std::nullopt;
   return file && has_magic(*file);
 }

@@ -35,6 +35,7 @@ enum class Role : std::uint8_t {
   inbox,
   journal,
   doorbell,
+  socket,    // A gateway's, which stays if that is killed.
   leftover,  // Of a deletion or a replacement, which the next to pass finishes.
   damaged,   // Kept by a repair.
 };

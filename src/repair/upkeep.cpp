@@ -74,6 +74,7 @@ void set_store_access(std::string_view name, const StoreOptions& options) {
   files.insert(files.begin(), observe::store_name);
   for (const std::string& file_name : files) {
     if (!observe::is_own_file(folder, file_name)) continue;
+    if (observe::role_of(file_name) == observe::Role::socket) continue;  // It stays private.
     const bool is_fifo = observe::role_of(file_name) == observe::Role::doorbell;
     if (const auto file = is_fifo ? folder.open_fifo(file_name) : folder.open(file_name))
       os::apply_access(*file, access);

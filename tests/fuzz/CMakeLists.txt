@@ -45,4 +45,14 @@ if(TARGET shmq_cli)
   target_sources(shmq_command_target INTERFACE
     $<FILTER:$<TARGET_OBJECTS:shmq_cli>,EXCLUDE,/main\\.cpp>)
   add_dependencies(shmq_command_target shmq_cli)
+
+  # The gateway's parser alone, so that it can have the sanitizers.
+  add_library(shmq_request_parser STATIC ${PROJECT_SOURCE_DIR}/tools/gateway/request_parser.cpp
+              ${PROJECT_SOURCE_DIR}/tools/cli/split_line.cpp)
+  target_include_directories(shmq_request_parser PUBLIC ${PROJECT_SOURCE_DIR}/tools)
+  set_target_properties(shmq_request_parser PROPERTIES UNITY_BUILD OFF EXPORT_COMPILE_COMMANDS OFF)
+  target_compile_options(shmq_request_parser PUBLIC
+    -Og -g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
+  target_link_options(shmq_request_parser PUBLIC -fsanitize=address,undefined)
+  shmq_add_fuzz_target(request 5000 shmq_request_parser)
 endif()

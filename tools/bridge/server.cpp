@@ -124,8 +124,8 @@ Server parse_url(const std::string& url) {
   return server;
 }
 
-std::string read_password(const std::optional<std::string>& file) {
-  const char* const variable = std::getenv(password_variable);
+std::string read_password(const std::optional<std::string>& file, const char* variable_name) {
+  const char* const variable = std::getenv(variable_name);
   std::string password = file ? read_file(*file) : variable != nullptr ? variable : "";
   password.erase(password.find_last_not_of("\r\n") + 1);
   if (file && password.empty()) refuse("the password file is empty");

@@ -41,6 +41,8 @@ _shmq() {
     _shmq_offer "$current" < <(printf '%s\n' recycle_consumed drop_oldest keep_all)
   elif [[ $previous == --sync || $previous == --set ]]; then
     _shmq_offer "$current" < <(printf '%s\n' always never)
+  elif [[ $previous == --socket || $previous == --password-file ]]; then
+    compopt -o default 2>/dev/null
   elif [[ $previous == --group ]]; then
     _shmq_offer "$current" < <(compgen -g)
   elif [[ $current == -* ]]; then
@@ -52,6 +54,8 @@ _shmq() {
     else
       _shmq_offer "$current" < <(env -u SHMQ_STORE "$shmq" ls --names 2>/dev/null)
     fi
+  elif [[ $command == serve ]]; then
+    return # It takes no key.
   elif [[ -z $command || $command == help ]]; then
     _shmq_offer "$current" < <("$shmq" help --names)
     if [[ -n $current && ${#COMPREPLY[@]} == 0 ]]; then

@@ -31,6 +31,7 @@ ExitStatus run_ls(Options& options);
 ExitStatus run_metrics(Options& options);
 ExitStatus run_put(Options& options);
 ExitStatus run_rm(Options& options);
+ExitStatus run_serve(Options& options);
 ExitStatus run_sync(Options& options);
 ExitStatus run_tail(Options& options);
 ExitStatus run_top(Options& options);
@@ -48,6 +49,7 @@ inline constexpr auto subcommands = std::to_array<Subcommand>({
     {"metrics", "Print figures in Prometheus's text format", run_metrics},
     {"put", "Add lines or JSON Lines from standard input", run_put},
     {"rm", "Remove a store", run_rm},
+    {"serve", "Serve a store to Redis clients", run_serve},
     {"sync", "Write a store to its disk now, or show or set when that happens", run_sync},
     {"tail", "Print or follow a stream's entries", run_tail},
     {"top", "Watch rates, lag and fill, live", run_top},

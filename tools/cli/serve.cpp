@@ -1,0 +1,94 @@
+// shmq serve. docs/gateway.md describes it.
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <stdexcept>
+
+#include "bridge/server.hpp"
+#include "cli/subcommands.hpp"
+#include "gateway/gateway.hpp"
+
+namespace shmq::cli {
+namespace {
+
+struct ServeRequest {
+  gateway::Settings settings;
+  std::optional<std::string> address;
+  std::optional<std::string> password_file;
+};
+
+Parameter size_limit(std::string name, std::string help, std::size_t& limit) {
+  return {std::move(name), "SIZE", std::move(help), [&limit](const std::string& word) {
+            constexpr std::size_t least = std::size_t{64} << 10;
+            limit = parse_size(word);
+            if (limit < least) throw std::invalid_argument("expected at least 64KiB");
+          }};
+}
+
+Syntax serve_syntax(ServeRequest& request) {
+  gateway::Settings& settings = request.settings;
+  gateway::Limits& limits = settings.limits;
+  return {
+      .usage = "",
+      .description =
+          "Serves the store to Redis clients, by default on gateway.sock in the store's folder,\n"
+          "which only this user can reach. Other processes go on using the store directly.",
+      .options =
+          {{"--socket", "PATH", "Listen on this Unix socket",
+            [&](const std::string& word) {
+              if (word.empty()) throw std::invalid_argument("expected a path");
+              settings.socket = word;
+            }},
+           {"--port", "PORT", "Listen on this port of 127.0.0.1; 0 takes any that is free",
+            [&](const std::string& word) {
+              settings.port = static_cast<std::uint16_t>(parse_number(word, 0, UINT16_MAX));
+            }},
+           {"--bind", "ADDRESS", "Another address for --port; all but loopback need a password",
+            [&](const std::string& word) { request.address = word; }},
+           {"--password-file", "PATH", "In place of $SHMQ_SERVE_PASSWORD",
+            [&](const std::string& word) { request.password_file = word; }},
+           {"--max-clients", "COUNT", "Connections at one time (10000)",
+            [&](const std::string& word) { limits.clients = parse_number(word, 1, 1'000'000); }},
+           size_limit("--max-request", "One request or transaction (64MiB)", limits.request),
+           size_limit("--max-output", "One reply, or a client's unread ones (64MiB)",
+                      limits.output),
+           size_limit("--max-buffers", "All clients' buffers together (1GiB)", limits.buffers)},
+      .may_hold_secrets = true};
+}
+
+void complete_settings(ServeRequest& request) {
+  constexpr const char* variable = "SHMQ_SERVE_PASSWORD";
+  gateway::Settings& settings = request.settings;
+  if (request.address && !settings.port) throw std::invalid_argument("--bind needs --port");
+  settings.address = request.address.value_or(settings.address);
+  settings.password = bridge::read_password(request.password_file, variable);
+  if (settings.password.empty() && std::getenv(variable) != nullptr) {
+    throw std::invalid_argument(std::string(variable) +
+                                " is empty; give it a password, or unset it");
+  }
+  gateway::check_address(settings);
+}
+
+}  // namespace
+
+ExitStatus run_serve(Options& options) {
+  ServeRequest request;
+  if (const auto status = parse_subcommand(serve_syntax(request), options)) return *status;
+  std::signal(SIGPIPE, SIG_IGN);  // The serving goes on even if nobody reads these lines.
+  request.settings.notify = [&](const std::string& line) {
+    const std::string text = options.format == Format::json
+                                 ? format_json(commands::Bulk(line))
+                                 : "shmq serve: " + printable(line) + '\n';
+    std::fputs(text.c_str(), stderr);
+  };
+  try {
+    complete_settings(request);
+  } catch (const std::exception& refusal) {
+    request.settings.notify(refusal.what());
+    return ExitStatus::usage;
+  }
+  gateway::serve(Store::open(options.store, options.store_options), request.settings);
+  return ExitStatus::success;
+}
+
+}  // namespace shmq::cli

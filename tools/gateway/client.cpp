@@ -1,0 +1,371 @@
+#include "gateway/client.hpp"
+
+#include <algorithm>
+
+#include "commands/session.hpp"
+#include "gateway/hub.hpp"
+
+namespace shmq::gateway {
+namespace {
+
+using commands::Failure;
+using commands::Refusal;
+
+constexpr std::size_t read_bytes = std::size_t{16} << 10;
+/// The limit on requests and on output before a client has given the password.
+constexpr std::size_t stranger_bytes = std::size_t{32} << 10;
+/// With this much output unsent, further requests wait. But many clients write a whole pipeline
+/// before they read, so once as much input has piled up they run all the same.
+constexpr std::size_t backlog_bytes = std::size_t{1} << 20;
+
+}  // namespace
+
+Client::Client(Hub& shared, Link& link, std::string peer)
+    : hub(shared), id(++hub.statistics.connections), address(std::move(peer)), link_(link) {
+  hub.clients.emplace(id, this);
+}
+
+Client::~Client() {
+  hub.room.leave(*this);
+  end_subscriptions();
+  return_loans();
+  hub.buffer_bytes -= counted_memory_;
+  hub.clients.erase(id);
+}
+
+std::span<char> Client::input_room() {
+  input_.trim();
+  const std::span<char> room = input_.room(read_bytes);
+  // A bounded read is a bounded turn, so that other clients get theirs.
+  return room.first(std::min(room.size(), 16 * read_bytes));
+}
+
+// A closing client is still read, or one that writes before it reads would never see the error.
+void Client::received(std::size_t bytes) {
+  input_.commit(bytes);
+  if (blocked_ && input_.size() > request_limit()) {
+    close_at_limit("ERR more than " + std::to_string(request_limit()) +
+                   " bytes of requests wait behind a blocked command");
+  }
+  if (is_closing_) input_.consume(input_.size());
+}
+
+void Client::input_ended() { input_has_ended_ = true; }
+
+bool Client::run() {
+  while (!is_closing_ && !blocked_) {
+    if (output_.size() >= std::min(backlog_bytes, output_limit()) && !input_.empty()) {
+      if (input_.size() < std::min(backlog_bytes, request_limit())) return true;
+      if (output_.size() > output_limit()) {
+        close_at_limit("ERR more than " + std::to_string(output_limit()) +
+                       " bytes of replies are unread; no later command was run");
+        break;
+      }
+    }
+    if (!run_next()) break;
+    hub.room.serve_due();
+  }
+  if (input_has_ended_) close();
+  return false;
+}
+
+void Client::sent(std::size_t bytes) {
+  output_.consume(bytes);
+  output_.trim();
+  bytes_sent_ += bytes;
+  std::erase_if(loans_, [&](const Loan& loan) { return loan.reply_end <= bytes_sent_; });
+}
+
+// False if there is no whole request.
+bool Client::run_next() {
+  const std::string_view input = input_.bytes();
+  switch (parser_.parse(input, request_limit())) {
+    case RequestParser::Outcome::incomplete:
+      return false;
+    case RequestParser::Outcome::malformed:
+      close_with(parser_.complaint());
+      return false;
+    case RequestParser::Outcome::http:
+      hub.complain("dropped a connection that spoke HTTP, from " + address);
+      drop();
+      return false;
+    case RequestParser::Outcome::request:
+      break;
+  }
+  input_.consume(parser_.length());
+  if (parser_.words().empty()) return true;
+  if (preferences.replies == Replies::skip_next) preferences.replies = Replies::skip_this;
+  dispatch(parser_.words(), input.substr(0, parser_.length()));
+  if (preferences.replies == Replies::skip_this && !blocked_) preferences.replies = Replies::on;
+  return true;
+}
+
+void Client::dispatch(Words words, std::string_view request) {
+  // What was published before the command comes before its reply.
+  if (subscriber_member_) {
+    while (forward_pushes()) {
+    }
+    if (is_closing_) return;
+  }
+  Arguments args(words);
+  const Verb* verb = nullptr;
+  try {
+    verb = &hub.catalogue.take(args);
+    admit(*verb);
+    const Role role = verb->role;
+    if (role == Role::executes) return run_transaction();
+    if (transaction && role != Role::transacts && role != Role::escapes) {
+      return enqueue(*verb, request);
+    }
+  } catch (const Refusal& refusal) {
+    if (transaction) transaction->is_doomed = true;
+    return answer(commands::failure_of(refusal));
+  }
+  const Reply reply = perform(*verb, args);
+  if (suspension_) return block(*verb, args.rest());
+  if (verb->role == Role::subscribes) return confirm_subscriptions(reply);
+  answer(reply);
+}
+
+void Client::admit(const Verb& verb) const {
+  if (verb.role == Role::escapes) return;
+  if (verb.role != Role::logs_in && !may_run_commands()) {
+    throw Refusal{"NOAUTH Authentication required."};
+  }
+  if (subscriptions_.restricts_commands()) verb.command.check_allowed_while_subscribed();
+}
+
+void Client::enqueue(const Verb& verb, std::string_view request) {
+  // These would leave EXEC's array with too many items, or too few.
+  if (verb.role == Role::subscribes || verb.run == client_reply) {
+    throw Refusal{"ERR Command not allowed inside a transaction"};
+  }
+  if (transaction->requests.size() + request.size() > request_limit()) {
+    throw Refusal{"ERR a transaction may have ", std::to_string(request_limit()), " bytes"};
+  }
+  if (!transaction->is_doomed) transaction->requests += request;
+  ++transaction->count;
+  answer(commands::Status{"QUEUED"});
+}
+
+// Nothing else runs on this thread meanwhile, which is all that makes it atomic.
+void Client::run_transaction() {
+  if (!transaction) throw Refusal{"ERR EXEC without MULTI"};
+  const Transaction queued = *std::exchange(transaction, std::nullopt);
+  if (queued.is_doomed)
+    throw Refusal{"EXECABORT Transaction discarded because of previous errors."};
+  if (hears_replies()) write_array_header(output_, queued.count);
+  const std::size_t output_before = output_.size();
+  RequestParser parser;
+  for (std::string_view rest = queued.requests;
+       parser.parse(rest, SIZE_MAX) == RequestParser::Outcome::request;
+       rest.remove_prefix(parser.length())) {
+    Arguments args(parser.words());
+    const Verb& verb = hub.catalogue.take(args);
+    if (output_.size() - output_before > output_limit()) {
+      answer(Failure{"ERR not run: the transaction's replies have passed --max-output"});
+      continue;
+    }
+    Reply reply = perform(verb, args);
+    if (suspension_ && suspension_->kind == commands::Suspension::Kind::list &&
+        !suspension_->pops) {
+      reply = commands::NullBulk{};
+    }
+    answer(reply);
+  }
+}
+
+Reply Client::perform(const Verb& verb, Arguments args) {
+  suspension_.reset();
+  last_command = &verb.command;
+  if (!blocked_) ++hub.statistics.commands;
+  try {
+    if (verb.run != nullptr) return verb.run(*this, args);
+    Reply reply = run_shared(verb.command, args);
+    if (verb.role == Role::feeds && !suspension_ && hub.room.blocked_clients() != 0) {
+      for (const std::string_view key : args.rest().first(std::min<std::size_t>(args.size(), 2))) {
+        hub.room.touch(key);
+      }
+    }
+    return reply;
+  } catch (const Refusal& refusal) {
+    return commands::failure_of(refusal);
+  } catch (const Error& error) {
+    // If only the key's file was removed, the next command finds the key missing.
+    if (error.code() == Errc::removed) hub.keys.forget_all();
+    return commands::failure_of(error);
+  }
+}
+
+Reply Client::run_shared(const commands::Command& command, const Arguments& args) {
+  const commands::ReplyBudget budget(hub.settings.limits.output);
+  return commands::run_command(command, {hub.keys, args, {}, subscriptions_, &suspension_, budget});
+}
+
+void Client::block(const Verb& verb, Words arguments) {
+  const commands::Suspension& wait = *suspension_;
+  Blocked& blocked = blocked_.emplace(
+      Blocked{&verb, {arguments.begin(), arguments.end()}, wait.kind, wait.pops, 0});
+  std::ranges::transform(wait.after, blocked.arguments.end() - std::ssize(wait.after),
+                         [](Id after) { return to_string(after); });
+  for (const std::string& argument : blocked.arguments) {
+    blocked.bytes += sizeof(std::string) + argument.size();
+  }
+  hub.room.join(*this, wait);
+}
+
+std::optional<Duration> Client::retry() {
+  if (blocked_->kind != commands::Suspension::Kind::stream && link_.has_hung_up()) {
+    close();
+    return std::nullopt;
+  }
+  const std::vector<std::string_view> words(blocked_->arguments.begin(), blocked_->arguments.end());
+  Reply reply = perform(*blocked_->verb, Arguments(words));
+  if (suspension_) return suspension_->retry_after;
+  const std::optional<Side> side = hears_replies() ? blocked_->pops : std::nullopt;
+  unblock(reply);
+  if (auto* const popped = std::get_if<commands::Array>(&reply); popped != nullptr && side) {
+    loans_.push_back({bytes_sent_ + output_.size(), std::get<std::string>(std::move(popped->at(0))),
+                      std::get<std::string>(std::move(popped->at(1))), *side});
+  }
+  hub.account(*this);
+  return std::nullopt;
+}
+
+void Client::unblock(const Reply& reply) {
+  hub.room.leave(*this);
+  blocked_.reset();
+  answer(reply);
+  if (preferences.replies == Replies::skip_this) preferences.replies = Replies::on;
+  link_.schedule();
+}
+
+void Client::answer(const Reply& reply) {
+  if (hears_replies()) write_reply(output_, preferences.protocol, reply);
+}
+
+void Client::confirm_subscriptions(const Reply& first) {
+  if (first.failed()) {
+    answer(first);
+  } else {
+    write_push(output_, preferences.protocol, first);
+  }
+  forward_pushes();
+  if (!is_subscribed()) return end_subscriptions();
+  try {
+    if (!subscriber_member_) {
+      subscriber_member_ = hub.room.add_subscriber(*this, *subscriptions_.subscriber());
+    }
+  } catch (const Error& error) {
+    close_with(commands::failure_of(error).text);
+  }
+}
+
+void Client::take_pushes() {
+  forward_pushes();
+  hub.account(*this);
+  link_.schedule();
+}
+
+// True if there may be more. The protocol cannot tell of a gap, so a subscriber that would have
+// one is closed, as Redis closes one that falls behind.
+bool Client::forward_pushes() {
+  constexpr std::size_t batch = 1024;
+  const commands::Pushes pushes = subscriptions_.take({.count = batch});
+  if (pushes.missed != 0) {
+    close_at_limit("ERR this subscriber has missed " + std::to_string(pushes.missed) + " messages");
+  }
+  for (const Reply& push : pushes.replies) {
+    if (push.failed()) close_with(std::get<Failure>(push).text);
+    if (output_.size() > output_limit()) {
+      close_at_limit("ERR more than " + std::to_string(output_limit()) +
+                     " bytes of messages are unread");
+    }
+    if (is_closing_) return false;
+    write_push(output_, preferences.protocol, push);
+  }
+  // Not while it is far behind, or a fast publisher could keep the thread here.
+  return pushes.replies.size() >= batch && output_.size() < backlog_bytes;
+}
+
+void Client::end_subscriptions() {
+  if (const auto member = std::exchange(subscriber_member_, std::nullopt)) {
+    hub.room.remove_member(*member);
+  }
+  subscriptions_ = {};
+  speak(preferences.protocol);
+}
+
+void Client::speak(Protocol protocol) noexcept {
+  preferences.protocol = protocol;
+  subscriptions_.allow_all_commands(protocol == Protocol::resp3);
+}
+
+void Client::close() {
+  if (std::exchange(is_closing_, true)) return;
+  hub.room.leave(*this);
+  blocked_.reset();
+  transaction.reset();
+  end_subscriptions();
+  link_.schedule();
+}
+
+void Client::close_with(const std::string& error) {
+  if (!is_closing_) write_reply(output_, preferences.protocol, Failure{error});
+  close();
+}
+
+void Client::close_at_limit(const std::string& error) {
+  if (is_closing_) return;
+  hub.complain("closed client " + std::to_string(id) + ": " + error);
+  ++hub.statistics.closed_at_limit;
+  close_with(error);
+}
+
+void Client::drop() {
+  if (std::exchange(is_dropped_, true)) return;
+  close();
+  output_ = {};
+  return_loans();
+  recount_memory();
+  link_.schedule();
+}
+
+void Client::drop_if_stalled() {
+  if (is_closing_ && std::exchange(sent_at_last_look_, bytes_sent_) == bytes_sent_) drop();
+}
+
+// The last first, so that they end up as they were.
+void Client::return_loans() noexcept {
+  for (; !loans_.empty(); loans_.pop_back()) {
+    const Loan& loan = loans_.back();
+    try {
+      hub.keys.list(loan.key)->push(loan.side, loan.element);
+    } catch (const Error& error) {
+      hub.settings.notify("lost an element that client " + std::to_string(id) +
+                          " left unread: " + error.what());
+    }
+  }
+}
+
+void Client::recount_memory() noexcept {
+  const std::size_t now = is_dropped_ ? 0
+                                      : input_.capacity() + output_.capacity() + parser_.memory() +
+                                            (transaction ? transaction->requests.capacity() : 0) +
+                                            (blocked_ ? blocked_->bytes : 0);
+  hub.buffer_bytes += now - std::exchange(counted_memory_, now);
+}
+
+bool Client::may_run_commands() const noexcept {
+  return preferences.has_logged_in || hub.settings.password.empty();
+}
+
+std::size_t Client::request_limit() const noexcept {
+  return may_run_commands() ? hub.settings.limits.request : stranger_bytes;
+}
+
+std::size_t Client::output_limit() const noexcept {
+  return may_run_commands() ? hub.settings.limits.output : stranger_bytes;
+}
+
+}  // namespace shmq::gateway

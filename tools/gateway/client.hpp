@@ -1,0 +1,147 @@
+// One client's conversation: bytes in, commands run, bytes out. It never waits for anything.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "commands/subscriptions.hpp"
+#include "gateway/byte_queue.hpp"
+#include "gateway/catalogue.hpp"
+#include "gateway/event_loop.hpp"
+#include "gateway/reply_writer.hpp"
+#include "gateway/request_parser.hpp"
+
+namespace shmq::gateway {
+
+class Hub;
+
+enum class Replies : std::uint8_t { on, off, skip_next, skip_this };
+
+/// What a client has chosen, and RESET forgets.
+struct Preferences {
+  Protocol protocol = Protocol::resp2;
+  Replies replies = Replies::on;
+  bool has_logged_in = false;
+  std::string name{};
+};
+
+/// The commands since MULTI.
+struct Transaction {
+  std::string requests{};  ///< As they came.
+  std::size_t count = 0;
+  bool is_doomed = false;
+};
+
+class Client {
+ public:
+  Client(Hub& shared, Link& link, std::string peer);
+  Client(const Client&) = delete;
+  Client& operator=(const Client&) = delete;
+  ~Client();
+
+  // For the socket.
+
+  /// Where to read to. It stays valid until received() or input_ended().
+  std::span<char> input_room();
+  void received(std::size_t bytes);
+  void input_ended();
+  [[nodiscard]] bool wants_input() const noexcept { return !input_has_ended_; }
+  /// Runs the requests that have come. True if it stopped only to let the output drain.
+  bool run();
+  [[nodiscard]] std::string_view unsent() const noexcept { return output_.bytes(); }
+  void sent(std::size_t bytes);
+  /// Whether to close the socket.
+  [[nodiscard]] bool is_finished() const noexcept { return is_closing_ && output_.empty(); }
+
+  // For the waiting room.
+
+  /// Runs the blocked command again. If it is still blocked, returns how soon to do so unasked.
+  std::optional<Duration> retry();
+  void time_out() { unblock(commands::NullArray{}); }
+  void unblock(const Reply& reply);
+  void take_pushes();
+
+  // For the hub and the commands.
+
+  /// Runs no more commands, and closes once its output has gone.
+  void close();
+  /// The same, with this error last.
+  void close_with(const std::string& error);
+  /// Closes without sending more.
+  void drop();
+  /// Drops it if it is closing and has read nothing since the last call.
+  void drop_if_stalled();
+  void recount_memory() noexcept;
+  [[nodiscard]] std::size_t counted_memory() const noexcept { return counted_memory_; }
+  [[nodiscard]] bool is_blocked() const noexcept { return blocked_.has_value(); }
+  [[nodiscard]] bool is_subscribed() const noexcept { return subscriptions_.any(); }
+  [[nodiscard]] bool may_run_commands() const noexcept;
+  void speak(Protocol protocol) noexcept;
+  void end_subscriptions();
+  /// Runs a command of the shared table. Throws as its handler does.
+  Reply run_shared(const commands::Command& command, const Arguments& args);
+
+  Hub& hub;
+  const std::uint64_t id;
+  const std::string address;
+  const Instant connected_at = Clock::now();
+  Preferences preferences;
+  std::string library_name;
+  std::string library_version;
+  std::optional<Transaction> transaction;
+  const commands::Command* last_command = nullptr;
+
+ private:
+  struct Blocked {
+    const Verb* verb;
+    std::vector<std::string> arguments;
+    commands::Suspension::Kind kind;
+    std::optional<Side> pops;
+    std::size_t bytes;
+  };
+  /// An element that was popped for a blocked client, and goes back unless its reply gets out.
+  struct Loan {
+    std::uint64_t reply_end;  // Counted like `bytes_sent_`.
+    std::string key;
+    std::string element;
+    Side side;
+  };
+
+  bool run_next();
+  void dispatch(Words words, std::string_view request);
+  void admit(const Verb& verb) const;
+  void enqueue(const Verb& verb, std::string_view request);
+  void run_transaction();
+  Reply perform(const Verb& verb, Arguments args);
+  void block(const Verb& verb, Words arguments);
+  void answer(const Reply& reply);
+  void confirm_subscriptions(const Reply& first);
+  bool forward_pushes();
+  void close_at_limit(const std::string& error);
+  void return_loans() noexcept;
+  [[nodiscard]] std::size_t request_limit() const noexcept;
+  [[nodiscard]] std::size_t output_limit() const noexcept;
+  [[nodiscard]] bool hears_replies() const noexcept { return preferences.replies == Replies::on; }
+
+  Link& link_;
+  ByteQueue input_;
+  ByteQueue output_;
+  RequestParser parser_;
+  commands::Subscriptions subscriptions_;
+  std::optional<std::size_t> subscriber_member_;
+  std::optional<commands::Suspension> suspension_;  // Of the command that has just run.
+  std::optional<Blocked> blocked_;
+  std::vector<Loan> loans_;
+  std::uint64_t bytes_sent_ = 0;
+  std::optional<std::uint64_t> sent_at_last_look_;
+  std::size_t counted_memory_ = 0;
+  bool input_has_ended_ = false;
+  bool is_closing_ = false;
+  bool is_dropped_ = false;
+};
+
+}  // namespace shmq::gateway

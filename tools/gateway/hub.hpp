@@ -1,0 +1,52 @@
+// What a gateway's clients share.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include "commands/keyspace.hpp"
+#include "gateway/catalogue.hpp"
+#include "gateway/event_loop.hpp"
+#include "gateway/gateway.hpp"
+#include "gateway/waiting_room.hpp"
+
+namespace shmq::gateway {
+
+struct Statistics {
+  Instant started = Clock::now();
+  std::uint64_t connections = 0;
+  std::uint64_t rejected_connections = 0;
+  std::uint64_t commands = 0;
+  std::uint64_t closed_at_limit = 0;
+};
+
+class Hub {
+ public:
+  Hub(const Store& store, Settings chosen, EventLoop& loop);
+
+  /// Notes that a client's buffers have changed size. Past the limit, the largest clients go.
+  void account(Client& client);
+  /// Ends waits that have timed out, and every few seconds tidies up. Throws if the store is gone.
+  void on_alarm();
+  /// Tells the operator, but no more than once a second, since clients can cause it at will.
+  void complain(const std::string& line);
+
+  Settings settings;
+  const Catalogue catalogue;
+  commands::Keyspace keys;
+  WaitingRoom room;
+  std::map<std::uint64_t, Client*> clients;  ///< By ID. Each enters and removes itself.
+  std::size_t buffer_bytes = 0;
+  Statistics statistics;
+
+ private:
+  void tidy();
+
+  EventLoop& loop_;
+  Instant next_tidying_{};
+  Instant next_complaint_{};
+};
+
+}  // namespace shmq::gateway

@@ -1,0 +1,281 @@
+// The commands with which clients learn about the server: INFO, CONFIG and COMMAND.
+#include <fnmatch.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+#include "gateway/client.hpp"
+#include "gateway/hub.hpp"
+
+namespace shmq::gateway {
+namespace {
+
+using commands::Array;
+using commands::Bulk;
+using commands::Integer;
+using commands::is_keyword;
+using commands::Refusal;
+using commands::Status;
+using std::to_string;
+
+using Figures = std::vector<std::pair<std::string_view, std::string>>;
+
+// No command may make a reply much longer than a list of all there is.
+constexpr std::size_t most_names = 1024;
+
+Figures server_figures(const Hub& hub) {
+  const auto uptime = (Clock::now() - hub.statistics.started) / std::chrono::seconds(1);
+  return {{"redis_version", std::string(redis_version)},
+          {"shmq_version", SHMQ_VERSION},
+          {"redis_mode", "standalone"},
+          {"process_id", to_string(::getpid())},
+          {"tcp_port", to_string(hub.settings.port.value_or(0))},
+          {"uptime_in_seconds", to_string(uptime)}};
+}
+
+Figures client_figures(const Hub& hub) {
+  const auto subscribers = std::ranges::count_if(
+      hub.clients, [](const auto& entry) { return entry.second->is_subscribed(); });
+  return {{"connected_clients", to_string(hub.clients.size())},
+          {"maxclients", to_string(hub.settings.limits.clients)},
+          {"blocked_clients", to_string(hub.room.blocked_clients())},
+          {"pubsub_clients", to_string(subscribers)}};
+}
+
+Figures memory_figures(const Hub& hub) {
+  return {{"mem_clients_normal", to_string(hub.buffer_bytes)},
+          {"maxmemory", "0"},
+          {"maxmemory_policy", "noeviction"}};
+}
+
+Figures activity_figures(const Hub& hub) {
+  return {{"total_connections_received", to_string(hub.statistics.connections)},
+          {"total_commands_processed", to_string(hub.statistics.commands)},
+          {"rejected_connections", to_string(hub.statistics.rejected_connections)},
+          {"evicted_clients", to_string(hub.statistics.closed_at_limit)}};
+}
+
+Figures persistence_figures(const Hub& hub) {
+  return {{"loading", "0"}, {"shmq_durable", hub.keys.store().is_durable() ? "1" : "0"}};
+}
+
+Figures replication_figures(const Hub& /*hub*/) {
+  return {{"role", "master"}, {"connected_slaves", "0"}};
+}
+
+Figures cluster_figures(const Hub& /*hub*/) { return {{"cluster_enabled", "0"}}; }
+
+Figures keyspace_figures(const Hub& hub) {
+  const std::uint64_t keys = hub.keys.store().keys().size();
+  if (keys == 0) return {};
+  return {{"db0", "keys=" + to_string(keys)}};
+}
+
+struct Section {
+  std::string_view name;
+  Figures (*figures)(const Hub&);
+  bool is_default = true;
+};
+
+constexpr auto sections = std::to_array<Section>({
+    {"Server", server_figures},
+    {"Clients", client_figures},
+    {"Memory", memory_figures},
+    {"Persistence", persistence_figures},
+    {"Stats", activity_figures},
+    {"Replication", replication_figures},
+    {"Cluster", cluster_figures},
+    {"Keyspace", keyspace_figures, false},  // It opens every key, and ioredis asks at each connect.
+});
+
+// Those that the command line fixes, and those that say what this server does not do.
+Figures fixed_settings(const Settings& settings) {
+  return {{"databases", "1"},
+          {"save", ""},
+          {"appendonly", "no"},
+          {"timeout", "0"},
+          {"maxmemory", "0"},
+          {"maxmemory-policy", "noeviction"},
+          {"maxmemory-clients", to_string(settings.limits.buffers)},
+          {"maxclients", to_string(settings.limits.clients)},
+          {"proto-max-bulk-len", to_string(settings.limits.request)},
+          {"port", to_string(settings.port.value_or(0))},
+          {"bind", settings.port ? settings.address : ""},
+          {"unixsocket", settings.socket.value_or("").native()}};
+}
+
+Reply run_shared_config(Client& client, std::string_view subcommand, const Arguments& args) {
+  const auto is_it = [&](const commands::Command& command) {
+    return command.name == "CONFIG" && command.subcommand == subcommand;
+  };
+  return client.run_shared(*std::ranges::find_if(commands::command_table(), is_it), args);
+}
+
+std::string lower_case(std::string_view name) {
+  return commands::Command{name, "", 0, 0, nullptr, ""}.full_name();
+}
+
+// Redis's count of words, negative for "at least".
+Integer arity_of(const commands::Command& command) {
+  const auto least =
+      static_cast<Integer>(command.min_arguments) + (command.subcommand.empty() ? 1 : 2);
+  return command.min_arguments == command.max_arguments ? least : -least;
+}
+
+// The positions of the first key and the last, and the step between keys.
+std::array<Integer, 3> key_positions(const commands::Command& command) {
+  const Integer first = command.subcommand.empty() ? 1 : 2;
+  if (command.syntax == "key...") return {first, -1, 1};
+  if (command.syntax.starts_with("key... ")) return {first, -2, 1};
+  if (command.syntax.starts_with("key")) return {first, first, 1};
+  if (command.syntax.starts_with("source target")) return {first, first + 1, 1};
+  return {};
+}
+
+Array flags_of(const Verb& verb) {
+  Array flags;
+  if (verb.role == Role::reads) flags.emplace_back(Status{"readonly"});
+  if (verb.role == Role::writes || verb.role == Role::feeds) flags.emplace_back(Status{"write"});
+  if (verb.role == Role::subscribes) flags.emplace_back(Status{"pubsub"});
+  if (verb.role == Role::logs_in || verb.role == Role::escapes) {
+    flags.emplace_back(Status{"no_auth"});
+  }
+  if (verb.command.syntax.find("STREAMS") != std::string_view::npos) {
+    flags.emplace_back(Status{"movablekeys"});
+  }
+  return flags;
+}
+
+/// A command, or all the subcommands of one.
+using Family = std::vector<const Verb*>;
+using Families = std::map<std::string, Family>;
+
+Reply command_info(const Verb& verb) {
+  const auto [first, last, step] = key_positions(verb.command);
+  return commands::array_of(verb.command.full_name(), arity_of(verb.command), flags_of(verb), first,
+                            last, step, Array{}, Array{}, Array{}, Array{});
+}
+
+Reply family_info(const std::string& name, const Family& family) {
+  if (family.front()->command.subcommand.empty()) return command_info(*family.front());
+  Array subcommands;
+  for (const Verb* verb : family) subcommands.push_back(command_info(*verb));
+  return commands::array_of(name, Integer{-2}, Array{}, Integer{0}, Integer{0}, Integer{0}, Array{},
+                            Array{}, Array{}, std::move(subcommands));
+}
+
+commands::Map command_docs(std::string summary) {
+  commands::Map docs;
+  docs.add("summary", std::move(summary));
+  docs.add("group", Bulk("shmq"));
+  return docs;
+}
+
+Reply family_docs(const Family& family) {
+  const commands::Command& first = family.front()->command;
+  if (first.subcommand.empty()) return command_docs(first.usage());
+  commands::Map subcommands;
+  for (const Verb* verb : family) {
+    subcommands.add(verb->command.full_name(), command_docs(verb->command.usage()));
+  }
+  commands::Map docs = command_docs(std::string(first.name) + " subcommand");
+  docs.add("subcommands", std::move(subcommands));
+  return docs;
+}
+
+// Those in `args`, or with none there, all.
+std::vector<std::string> chosen_names(const Families& families, const Arguments& args) {
+  if (args.size() > most_names) throw Refusal{"ERR at most ", to_string(most_names), " names"};
+  std::vector<std::string> names;
+  for (const std::string_view name : args.rest()) names.push_back(lower_case(name));
+  if (names.empty()) {
+    for (const auto& [name, family] : families) names.push_back(name);
+  }
+  return names;
+}
+
+}  // namespace
+
+Reply info(Client& client, Arguments& args) {
+  const auto asks_for = [&](std::string_view name) {
+    return std::ranges::any_of(args.rest(), [&](auto word) { return is_keyword(word, name); });
+  };
+  const bool wants_all = asks_for("all") || asks_for("everything");
+  const bool wants_default = args.empty() || asks_for("default");
+  Bulk text;
+  for (const Section& section : sections) {
+    if (!wants_all && !(wants_default && section.is_default) && !asks_for(section.name)) continue;
+    text.append(text.empty() ? "# " : "\r\n# ").append(section.name).append("\r\n");
+    for (const auto& [name, value] : section.figures(client.hub)) {
+      text.append(name).append(":").append(value).append("\r\n");
+    }
+  }
+  return text;
+}
+
+Reply get_settings(Client& client, Arguments& args) {
+  Reply reply = run_shared_config(client, "GET", args);
+  for (auto& [name, value] : fixed_settings(client.hub.settings)) {
+    const auto matches = [text = std::string(name)](std::string_view pattern) {
+      return pattern.find('\0') == std::string_view::npos &&
+             ::fnmatch(std::string(pattern).c_str(), text.c_str(), FNM_CASEFOLD) == 0;
+    };
+    if (std::ranges::any_of(args.rest(), matches)) {
+      std::get<commands::Map>(reply).add(name, std::move(value));
+    }
+  }
+  return reply;
+}
+
+Reply set_settings(Client& client, Arguments& args) {
+  for (const auto& [name, value] : fixed_settings(client.hub.settings)) {
+    for (std::size_t at = 0; at < args.size(); at += 2) {
+      if (!is_keyword(args.rest()[at], name)) continue;
+      throw Refusal{"ERR CONFIG SET failed (possibly related to argument '", name,
+                    "') - can't set immutable config"};
+    }
+  }
+  return run_shared_config(client, "SET", args);
+}
+
+// There are no functions, so none are left. Test harnesses send it between tests.
+Reply function_flush(Client& /*client*/, Arguments& args) {
+  if (!args.empty() && !args.take_keyword("SYNC") && !args.take_keyword("ASYNC")) {
+    throw Refusal{"ERR FUNCTION FLUSH only supports SYNC|ASYNC option"};
+  }
+  return commands::ok;
+}
+
+Reply describe_commands(Client& client, Arguments& args) {
+  Families families;
+  for (const Verb& verb : client.hub.catalogue.verbs()) {
+    families[lower_case(verb.command.name)].push_back(&verb);
+  }
+  if (args.empty() || args.take_keyword("INFO")) {
+    Array infos;
+    for (const std::string& name : chosen_names(families, args)) {
+      const auto found = families.find(name);
+      infos.push_back(found == families.end() ? Reply() : family_info(name, found->second));
+    }
+    return infos;
+  }
+  if (args.take_keyword("DOCS")) {
+    commands::Map docs;
+    for (const std::string& name : chosen_names(families, args)) {
+      if (families.contains(name)) docs.add(name, family_docs(families.at(name)));
+    }
+    return docs;
+  }
+  if (args.size() == 1 && args.take_keyword("COUNT")) return commands::count_reply(families.size());
+  if (args.size() == 1 && args.take_keyword("LIST")) {
+    const std::vector<std::string> names = chosen_names(families, args);
+    return Array(names.begin(), names.end());
+  }
+  if (args.size() == 1 && args.take_keyword("HELP")) {
+    return commands::array_of(families.at("command").front()->command.usage());
+  }
+  commands::refuse_subcommand("COMMAND", args.peek().substr(0, 128));
+}
+
+}  // namespace shmq::gateway

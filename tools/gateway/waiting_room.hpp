@@ -1,0 +1,97 @@
+// Where blocked clients and subscribers wait, all on one Selector.
+//
+// The clients that wait for the same thing stand in one line, and the line alone is a member of the
+// selector. So an idle client costs nothing, and an element goes to the one that has waited
+// longest. A line that may have something is "due". Serving it runs its clients' commands again.
+#pragma once
+
+#include <cstddef>
+#include <deque>
+#include <list>
+#include <map>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <variant>
+#include <vector>
+
+#include <shmq/shmq.hpp>
+
+#include "commands/suspension.hpp"
+#include "gateway/appearances.hpp"
+#include "gateway/event_loop.hpp"
+
+namespace shmq::gateway {
+
+class Client;
+
+class WaitingRoom {
+ public:
+  WaitingRoom(Store store, EventLoop& loop);
+
+  [[nodiscard]] std::size_t blocked_clients() const noexcept { return stays_.size(); }
+
+  /// The room calls the client's retry(), time_out() or unblock() until it leaves.
+  void join(Client& client, const commands::Suspension& wait);
+  void leave(Client& client);
+
+  /// The room calls the client's take_pushes() while there are any. Throws as Selector::add().
+  std::size_t add_subscriber(Client& client, Subscriber& subscriber);
+  void remove_member(std::size_t member);
+
+  /// A client has written to this key. As in Redis, those who wait for it come before that client's
+  /// next command, and so cannot be left to the selector.
+  void touch(std::string_view key);
+  /// Call it between commands, and not within a transaction.
+  void serve_due() {
+    if (!due_.empty()) serve_lines();
+  }
+  void on_alarm();
+
+ private:
+  using Kind = commands::Suspension::Kind;
+
+  struct Line {
+    Kind kind;
+    std::string group;
+    std::string consumer;  // Any one of the group's tells whether it has entries.
+    std::list<Client*> clients{};
+    std::variant<std::monostate, List, Reader, Consumer> source{};
+    std::optional<Group> source_group{};
+    std::optional<std::size_t> member{};  // Empty while the key is missing, or of another type.
+    bool is_due = false;
+  };
+  using Lines = std::multimap<std::string, Line, std::less<>>;
+  using Alarms = std::multimap<Instant, Client*>;
+
+  struct Stay {
+    std::vector<std::pair<Lines::iterator, std::list<Client*>::iterator>> places{};
+    Instant deadline = Instant::max();
+    std::optional<Alarms::iterator> alarm{};
+  };
+
+  Lines::iterator line_for(std::string_view key, const commands::Suspension& wait);
+  void mark_due(Lines::iterator line);
+  void serve_lines();
+  void serve(Lines::iterator line);
+  void refresh(Lines::iterator line);
+  void attach(Lines::iterator line);
+  void detach(Line& line);
+  void note_member(std::size_t member, std::variant<Lines::iterator, Client*> owner);
+  void set_alarm(Client& client, Stay& stay, Duration retry_after);
+  void on_selector();
+
+  Store store_;
+  EventLoop& loop_;
+  Selector selector_;
+  bool is_watched_ = false;
+  std::unordered_map<std::size_t, std::variant<Lines::iterator, Client*>> members_;
+  Lines lines_;
+  std::size_t attached_lines_ = 0;
+  std::deque<Lines::iterator> due_;
+  std::unordered_map<Client*, Stay> stays_;
+  Alarms alarms_;
+  Appearances appearances_;
+};
+
+}  // namespace shmq::gateway
