@@ -11,7 +11,8 @@ target_include_directories(shmq_bench_core PUBLIC .)
 target_link_libraries(shmq_bench_core PUBLIC shmq::shmq PRIVATE Boost::headers)
 
 if(SHMQ_TOOLS)
-  target_sources(shmq_bench_core PRIVATE measures/bridge.cpp)
+  target_sources(shmq_bench_core PRIVATE measures/bridge.cpp measures/durable.cpp)
+  target_include_directories(shmq_bench_core PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(shmq_bench_core PRIVATE shmq_bridge)
   set_property(SOURCE measures/plan.cpp PROPERTY COMPILE_DEFINITIONS SHMQ_BENCH_BRIDGE)
 endif()
@@ -57,5 +58,5 @@ set_property(SOURCE report/report.cpp PROPERTY COMPILE_DEFINITIONS
 add_test(NAME bench.smoke
   COMMAND shmq_bench --quick --rounds 1 --without iceoryx --out ${CMAKE_CURRENT_BINARY_DIR}/smoke
           --measure round_trip,round_trip_sleeping,rate_100khz,stream_batches,first_lap_stream
-          --measure crowd,wake,takeover,scale_*,memory,hot_path_syscalls)
+          --measure crowd,wake,takeover,scale_*,memory,hot_path_syscalls,disk_*)
 set_tests_properties(bench.smoke PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 120 PROCESSORS 2)

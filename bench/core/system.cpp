@@ -146,9 +146,9 @@ void* map_shared(std::size_t bytes) {
 
 void unmap_shared(void* address, std::size_t bytes) noexcept { munmap(address, bytes); }
 
-Scratch::Scratch() {
-  std::string name = "/dev/shm/shmq-bench-XXXXXX";
-  if (mkdtemp(name.data()) == nullptr) checked(-1, "mkdtemp in /dev/shm");
+Scratch::Scratch(const std::filesystem::path& parent) {
+  std::string name = parent / "shmq-bench-XXXXXX";
+  if (mkdtemp(name.data()) == nullptr) checked(-1, name.c_str());
   path_ = name;
 }
 

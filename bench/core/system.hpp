@@ -108,10 +108,11 @@ struct Immovable {
   ~Immovable() = default;
 };
 
-/// A private folder in shared memory, removed with its content.
+/// A private folder, removed with its content.
 class Scratch : Immovable {
  public:
-  Scratch();
+  Scratch() : Scratch("/dev/shm") {}
+  explicit Scratch(const std::filesystem::path& parent);
   ~Scratch();
 
   [[nodiscard]] std::string operator/(const std::string& name) const { return path_ / name; }

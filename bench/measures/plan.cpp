@@ -48,6 +48,7 @@ class Planner {
     histories();
     observers();
     overheads();
+    disks();
     bridges();
     return std::move(measures_);
   }
@@ -228,6 +229,28 @@ class Planner {
     };
     count("hot_path_syscalls", "System calls", Cost::system_calls);
     count("hot_path_allocations", "Allocations", Cost::allocations);
+  }
+
+  void disks() {
+#ifdef SHMQ_BENCH_BRIDGE
+    const auto adds = [this](const char* name, const char* title, Syncing syncing,
+                             std::size_t writers, int stretch) {
+      add(name, title, "thousand/s",
+          {{"redis", "redis", std::bind_front(durable_xadd_trial, syncing, writers)},
+           {"shmq", "shmq", std::bind_front(durable_add_trial, syncing, writers)}},
+          stretch);
+    };
+    adds("disk_always", "Synced adds, one writer, 64 B", Syncing::always, 1, 20);
+    adds("disk_always_8", "Synced adds, eight writers, 64 B", Syncing::always, 8, 20);
+    // Each round is long enough to have a sync in it.
+    adds("disk_interval", "Adds synced every second, 64 B", Syncing::every_second, 1, 120);
+    measures_.back().rounds = (effort_.rounds + 5) / 6;
+    const std::size_t bytes = effort_.recovered_bytes;
+    add("disk_recovery", "Reading and recovering " + std::to_string(bytes / mib) + " MiB", "ms",
+        {{"read", "floor", std::bind_front(cold_read_trial, bytes)},
+         {"shmq", "shmq", std::bind_front(recovery_trial, bytes)}});
+    measures_.back().rounds = (effort_.rounds + 5) / 6;
+#endif
   }
 
   void bridges() {

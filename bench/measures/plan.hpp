@@ -17,10 +17,11 @@ struct Effort {
   Duration lap_limit = 3s;
   /// The longer of the two streams whose operations are compared. The other is a tenth of it.
   std::size_t history_entries = 10'000'000;
+  std::size_t recovered_bytes = 1024 * mib;
 };
 
 /// Enough to show that everything runs, and too little for figures.
-inline constexpr Effort quick_effort{2, 1ms, 3 * mib, 20ms, 20'000};
+inline constexpr Effort quick_effort{2, 1ms, 3 * mib, 20ms, 20'000, mib};
 
 std::vector<Measure> plan(const Effort& effort);
 

@@ -53,6 +53,14 @@ Trial entry_memory_trial(std::size_t capacity);
 /// The bytes for each entry that one group adds to that.
 Trial group_memory_trial(std::size_t capacity);
 
+enum class Syncing : std::uint8_t { always, every_second };
+/// Each gives thousands of adds a second: to a store on a disk, or to Redis's append-only file.
+Trial durable_add_trial(Syncing syncing, std::size_t writers);
+Trial durable_xadd_trial(Syncing syncing, std::size_t writers);
+/// Each gives milliseconds, for a stream of this many bytes that is only on the disk.
+Trial cold_read_trial(std::size_t bytes);
+Trial recovery_trial(std::size_t bytes);
+
 /// Each gives millions of entries a second, to or from one private Redis server.
 Trial pipelined_xadd_trial();
 Trial push_trial();

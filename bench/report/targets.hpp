@@ -74,6 +74,10 @@ inline constexpr auto targets = std::to_array<Target>({
     {"Allocations, pub/sub", "hot_path_allocations", "shmq_pubsub", "", Bound::at_most, 0},
     {"Allocations, plain reader", "hot_path_allocations", "shmq", "", Bound::at_most, 0},
     {"Allocations, group", "hot_path_allocations", "shmq_group", "", Bound::at_most, 0},
+    {"Synced adds / Redis", "disk_always", "shmq", "redis", Bound::at_least, 1.5},
+    {"Synced adds / Redis, eight writers", "disk_always_8", "shmq", "redis", Bound::at_least, 1.5},
+    {"Adds synced every second / Redis", "disk_interval", "shmq", "redis", Bound::at_least, 20},
+    {"Recovery / reading", "disk_recovery", "shmq", "read", Bound::at_most, 2},
     {"Bridge push / pipelined XADD", "bridge", "push", "redis", Bound::at_least, 0.8},
 });
 
