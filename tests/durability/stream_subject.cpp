@@ -37,6 +37,7 @@ struct Item {
   std::array<Recent, group_names.size()> debts{Recent(unread), Recent(unread)};
   std::array<Recent, group_names.size()> owners{};  // 1 + an index of consumer_names; 0 for none.
   std::array<bool, group_names.size()> was_forced{};
+  std::array<bool, group_names.size()> was_settled{};  // Since the last sync.
 };
 
 // The same, as a store tells it.
@@ -122,6 +123,7 @@ class StreamSubject final : public Subject {
     std::erase_if(items_, [](const Item& item) { return item.present.now() == 0; });
     for (Item& item : items_) {
       item.present.synced();
+      item.was_settled = {};
       for (Recent& debt : item.debts) debt.synced();
       for (Recent& owner : item.owners) owner.synced();
     }
@@ -183,9 +185,10 @@ class StreamSubject final : public Subject {
         return debt.was(wanted) || debt.was(wanted | ((pending | unread) & ~bit));
       };
       // Cell and cursor may come from different moments, but the entry is never lost between them.
-      const bool is_right = found.debts[g] == 0
-                                ? debt.was(0) || (may_be_passed && debt.was(unread))
-                                : allows(pending) && (allows(unread) || may_be_passed);
+      const bool may_be_done = debt.was(0) || (may_be_passed && debt.was(unread)) ||
+                               (item.was_settled[g] && debt.was(pending));
+      const bool is_right =
+          found.debts[g] == 0 ? may_be_done : allows(pending) && (allows(unread) || may_be_passed);
       require(is_right, name_, ": ", item.id, " has the debt ", found.debts[g], " in ",
               group_names[g], ", lately ", debt.now());
       require((found.debts[g] & pending) == 0 || item.owners[g].was(found.owners[g]), name_, ": ",
@@ -285,6 +288,7 @@ class StreamSubject final : public Subject {
     const auto item = std::ranges::lower_bound(items_, id, {}, &Item::id);
     if (item == items_.end() || item->id != id) return;
     item->debts[g].set((item->debts[g].now() | add) & ~drop);
+    if ((drop & pending) != 0) item->was_settled[g] = true;
     if (owner) item->owners[g].set(*owner);
   }
 
