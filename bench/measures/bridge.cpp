@@ -75,8 +75,9 @@ std::size_t entries_for(Duration length) {
 template <class Copy>
 Duration time_bridge(Copy copy, const shmq::Store& store, const Server& server,
                      const std::function<bool()>& is_done) {
+  const bridge::Server remote{server.address};
   const bridge::Job job{.stream = "bench",
-                        .server = {server.address},
+                        .server = remote,
                         .key = "bench",
                         .group = "bridge",
                         .notify = [](const std::string& /*line*/) {}};

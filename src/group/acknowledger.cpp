@@ -81,7 +81,8 @@ bool acknowledge(const View& group, Member& member, Id id) {
     }
   }
   const Id copy = id;
-  const auto only = member.is_worker ? std::optional(member.owner) : std::nullopt;
+  std::optional only = member.owner;
+  if (!member.is_worker) only.reset();
   return acknowledge_each(group, member.to_acknowledge, std::span(&copy, 1), std::identity(),
                           only) == 1;
 }
