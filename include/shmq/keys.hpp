@@ -78,6 +78,7 @@ struct ScanPage {
 /// that has died there. No other call waits for them.
 ///
 /// On a disk, every change follows the store's SyncPolicy, and may throw Errc::sync_failed.
+/// Deleting a stream or list, and set_events(), sync under any policy.
 class Keys {
  public:
   // Strings. Only set() takes a stream's or a list's name without throwing Errc::wrong_type.

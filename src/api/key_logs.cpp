@@ -23,7 +23,10 @@ std::shared_ptr<StreamState> remember(StoreState& store,
   }
   std::weak_ptr<StreamState>& entry = store.streams[fresh->log->name()];
   known = entry.lock();
-  if (known && known->log->inode() == fresh->log->inode()) return known;
+  if (known && known->log->inode() == fresh->log->inode() &&
+      known->log->life() == fresh->log->life()) {
+    return known;
+  }
   entry = fresh;
   return fresh;
 }
@@ -70,8 +73,12 @@ std::shared_ptr<StreamState> ensure_log(const std::shared_ptr<StoreState>& store
     } else if (log::kind_of(*found->log) == kind) {
       log::adopt_options(*found->log, options);
       return found;
-    } else if (!keys::give_way(*found->log)) {
-      keys::fail_wrong_type(name, log::kind_of(*found->log), kind);
+    } else {
+      log::Log& other = *found->log;
+      if (keys::exists(other)) keys::fail_wrong_type(name, log::kind_of(other), kind);
+      if (const log::Eviction eviction(other, [&] { return !keys::exists(other); }); eviction) {
+        log::create_log(store->peer, kind, name, options);
+      }
     }
   }
 }

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 
+#include <shmq/store.hpp>
+
 #include "api/key_logs.hpp"
 #include "keys/changes.hpp"
 #include "keys/listing.hpp"
+#include "keys/rename.hpp"
 #include "os/failure.hpp"
 
 namespace shmq {
@@ -135,6 +138,11 @@ bool Keys::remove(std::string_view name) const {
   return can_exist(name) && keys::remove(tended(*state_), name);
 }
 
+bool Store::rename(std::string_view from, std::string_view to) const {
+  check_size("a key's name", to.size(), limits::stream_name_bytes);
+  return can_exist(from) && shmq::keys::rename(state_->space, from, to);
+}
+
 bool Keys::expire(std::string_view name, milliseconds ttl, ExpireIf only_if) const {
   return can_exist(name) && keys::set_deadline(tended(*state_), name, deadline_in(ttl), only_if);
 }
@@ -182,6 +190,7 @@ void Keys::clear() const { keys::remove_all(state_->space); }
 void Keys::set_events(std::string_view letters) const {
   state_->peer.check_present();
   state_->space.events.choose(letters);
+  state_->peer.sync();
 }
 
 std::string Keys::events() const {

@@ -4,6 +4,8 @@
 
 #include "api/key_logs.hpp"
 #include "keys/listing.hpp"
+#include "keys/recovery.hpp"
+#include "keys/sync.hpp"
 #include "log/catalogue.hpp"
 #include "log/sync.hpp"
 #include "os/disk.hpp"
@@ -22,6 +24,7 @@ Store Store::open(std::string_view name, const StoreOptions& options) {
   if (options.sync) peers::check_sync_policy(*options.sync);
   auto state = std::make_shared<StoreState>(os::store_path(name), os::access_for(options));
   if (options.sync) peers::adopt_sync_policy(state->peer, *options.sync);
+  keys::reconcile(state->space);
   state->space.reap_all();  // Some stores are only ever used by processes that run one command.
   return Store(std::move(state));
 }
@@ -45,6 +48,7 @@ void Store::sync() const {
   }
   state_->peer.sync();
   os::sync(state_->peer.directory());
+  keys::sync_with_mark(state_->space.strings);
   if (failure) std::rethrow_exception(failure);
 }
 

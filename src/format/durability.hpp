@@ -51,6 +51,13 @@ struct SyncState {
 };
 static_assert(sizeof(SyncState) == 56 && offsetof(SyncState, clock) == 40);
 
+/// In the store file, since the strings file comes and goes.
+struct alignas(64) KeysDurability {
+  Shared<Session> session;  // In which strings and logs were reconciled. The strings' writer.
+  SyncState strings;
+};
+static_assert(sizeof(KeysDurability) == 64 && offsetof(KeysDurability, strings) == 8);
+
 /// Shares a sector with the head. A trim to a length counts on the newest entries, so if a power
 /// loss takes those, the head goes back to where it was at a sync. Anyone raises all of them.
 struct TrimMarks {

@@ -147,21 +147,43 @@ enum class Admission : std::uint32_t { undecided = 0, admitted = 1, refused = 2 
 /// Replaces a deadline that someone has seen pass, so that it can no longer be put off.
 inline constexpr std::uint64_t deadline_passed = 1;
 
+/// A log's life is twice the number of its renames, which wraps, plus one once it is deleted. A
+/// handle belongs to one life.
+inline constexpr std::uint32_t life_is_over = 1;
+inline constexpr std::uint32_t life_step = 2;
+
+/// Which of its two names a log has.
+constexpr std::size_t name_index(std::uint32_t life) noexcept { return life / life_step % 2; }
+
+/// How far a rename has come, as seen from one life. The word is that life less one, the life, or
+/// one more.
+enum class Naming : std::uint8_t {
+  unsettled,  // The other name is the last, and may still be linked.
+  settled,
+  proposed,  // The other name is the next, if the file is linked under it.
+  later,     // The word is of a later life, or damaged.
+};
+constexpr Naming naming_in(std::uint32_t life, std::uint32_t word) noexcept {
+  const std::uint32_t distance = word + 1 - (life & ~life_is_over);
+  return distance < 3 ? static_cast<Naming>(distance) : Naming::later;
+}
+
 struct alignas(page_bytes) StreamHeader {
   Identity identity;
-  std::uint32_t name_size;  // Like the name, written before the file is linked.
-  std::byte reserved[28];
+  Shared<std::uint32_t> name_sizes[2];  // Like the names, written before their life. The renamer.
+  std::byte reserved[24];
 
   alignas(64) Shared<std::uint64_t> tail;  // SegmentRef; may lag by one seal. Anyone, by CAS.
   Shared<std::uint64_t> capacity;          // Anyone.
   Shared<std::uint64_t> policy;            // Anyone.
   Shared<Position> holes_end;              // No gap or deletion lies above it. Anyone raises.
-  Shared<std::uint32_t> deleted;           // Echoes a "destroyed" link. Anyone sets.
+  Shared<std::uint32_t> life;              // Bit 0 echoes a "destroyed" link. Anyone, by CAS.
   Shared<std::uint32_t> prefaulted;        // Whether idle segments keep their pages. Anyone sets.
   Shared<std::uint32_t> slot_limit;        // Anyone raises.
   Shared<std::uint32_t> seat_limit;        // Anyone raises.
   Shared<std::uint64_t> deadline;          // Wall-clock millisecond, or zero. Anyone, by CAS.
   Shared<Admission> admission;             // Anyone, by CAS.
+  Shared<std::uint32_t> naming;            // See Naming. Anyone, by CAS.
 
   alignas(64) Shared<Position> head;  // Entries below it are trimmed. Anyone raises.
   TrimMarks trims;
@@ -180,10 +202,10 @@ struct alignas(page_bytes) StreamHeader {
   alignas(1024) GroupEntry groups[limits::groups_per_stream];
   char name[limits::stream_name_bytes];
 };
-static_assert(offsetof(StreamHeader, name_size) == 32 && offsetof(StreamHeader, tail) == 64);
+static_assert(offsetof(StreamHeader, name_sizes) == 32 && offsetof(StreamHeader, tail) == 64);
 static_assert(offsetof(StreamHeader, capacity) == 72 && offsetof(StreamHeader, policy) == 80);
-static_assert(offsetof(StreamHeader, holes_end) == 88 && offsetof(StreamHeader, deleted) == 96);
-static_assert(offsetof(StreamHeader, prefaulted) == 100);
+static_assert(offsetof(StreamHeader, holes_end) == 88 && offsetof(StreamHeader, life) == 96);
+static_assert(offsetof(StreamHeader, prefaulted) == 100 && offsetof(StreamHeader, naming) == 124);
 static_assert(offsetof(StreamHeader, slot_limit) == 104);
 static_assert(offsetof(StreamHeader, seat_limit) == 108 && offsetof(StreamHeader, head) == 128);
 static_assert(offsetof(StreamHeader, deadline) == 112 && offsetof(StreamHeader, admission) == 120);
@@ -199,15 +221,21 @@ struct StreamFront {
   StreamHeader header;
   Slot slots[max_slots];
   SlotColumns columns[max_slots];
+  char second_name[page_bytes];  // Backed by the first rename.
   // The rest means nothing once every peer has gone, and shares no page with what does.
   Seat seats[limits::pins_per_stream];
   WaitList for_entries;
   WaitList for_room;
 };
 static_assert(offsetof(StreamFront, slots) == 0x1000 && offsetof(StreamFront, columns) == 0x81000);
-static_assert(offsetof(StreamFront, seats) == 0x481000);
-static_assert(offsetof(StreamFront, for_entries) == 0x581000);
-static_assert(offsetof(StreamFront, for_room) == 0x592000 && sizeof(StreamFront) == 0x5a3000);
+static_assert(offsetof(StreamFront, second_name) == 0x481000);
+static_assert(offsetof(StreamFront, seats) == 0x482000);
+static_assert(offsetof(StreamFront, for_entries) == 0x582000);
+static_assert(offsetof(StreamFront, for_room) == 0x593000 && sizeof(StreamFront) == 0x5a4000);
+
+constexpr std::uint64_t name_offset(std::uint32_t life) noexcept {
+  return name_index(life) == 0 ? offsetof(StreamHeader, name) : offsetof(StreamFront, second_name);
+}
 
 /// The file is mapped in zones, each ending at four times the end of the last, so that mappings
 /// stay few and address space follows use. No extent straddles two.

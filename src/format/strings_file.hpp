@@ -26,12 +26,12 @@ struct KeyRecord {
   std::uint32_t value_size;
   std::uint16_t name_size;
   KeyRecordKind kind;
-  std::byte reserved;
+  std::uint8_t has_sequel;  // The next record commits with it, and neither counts alone.
   std::uint64_t operand;  // The deadline, or zero. In a removal, the offset of the record it ends.
 };
 static_assert(sizeof(KeyRecord) == 24 && offsetof(KeyRecord, value_size) == 8);
 static_assert(offsetof(KeyRecord, name_size) == 12 && offsetof(KeyRecord, kind) == 14);
-static_assert(offsetof(KeyRecord, operand) == 16);
+static_assert(offsetof(KeyRecord, has_sequel) == 15 && offsetof(KeyRecord, operand) == 16);
 
 constexpr std::uint64_t key_record_bytes(std::uint64_t name_and_value) noexcept {
   return sizeof(KeyRecord) + round_up(name_and_value, 8);
@@ -76,6 +76,11 @@ struct alignas(page_bytes) StringsHeader {
   Shared<std::uint32_t> retired;   // The file has lost its name. Anyone sets.
   Shared<std::uint32_t> crowded;   // A reader found no seat, so the pages must stay. Anyone sets.
 
+  // On a disk. They share a sector with the commit word.
+  Shared<Session> session;           // In which it was made or recovered; zero in memory.
+  Shared<std::uint64_t> synced_end;  // The records below it are on the disk. Raised after a sync.
+  Shared<std::uint32_t> is_named;    // So is the file's name. Anyone sets.
+
   alignas(64) KeyTotals totals;
 
   alignas(256) Shared<PeerId> seats[480];  // Of the reads in progress. Taken by CAS.
@@ -85,6 +90,8 @@ static_assert(offsetof(StringsHeader, capacity) == 48 && offsetof(StringsHeader,
 static_assert(offsetof(StringsHeader, indexed) == 72 && offsetof(StringsHeader, rebuilds) == 80);
 static_assert(offsetof(StringsHeader, strings) == 88 && offsetof(StringsHeader, retired) == 96);
 static_assert(offsetof(StringsHeader, crowded) == 100 && offsetof(StringsHeader, totals) == 128);
+static_assert(offsetof(StringsHeader, session) == 104 && offsetof(StringsHeader, is_named) == 120);
+static_assert(offsetof(StringsHeader, synced_end) == 112);
 static_assert(offsetof(StringsHeader, seats) == 256 && sizeof(StringsHeader) == 4096);
 
 /// Where the parts of a strings file lie. Each begins on a page.

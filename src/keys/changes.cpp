@@ -2,48 +2,13 @@
 
 #include <charconv>
 
+#include "keys/turn.hpp"
+#include "log/sync.hpp"
 #include "log/wait_list.hpp"
 #include "os/failure.hpp"
 
 namespace shmq::keys {
 namespace {
-
-// A writer's turn. It reaps first, so that writers who keep the lock busy do not hold up expiry.
-class Turn : public Writing {
- public:
-  explicit Turn(Space& space) : Writing(space.strings), space_(space) {
-    os::after_commit([&] { space.reap(*this); });
-  }
-
-  /// Begins a decision about the name, and returns its string unless that has expired.
-  std::optional<Record> consider(std::string_view name) {
-    announce(name);
-    const std::optional<Record> found = find(RecordKind::string, name);
-    if (!found || !is_past(found->deadline, os::wall_ms())) return found;
-    erase(*found);
-    space_.events.emit(EventClass::expired, "expired", name);
-    announce(name);
-    return std::nullopt;
-  }
-
-  void remove(const Record& record) {
-    erase(record);
-    space_.events.emit(EventClass::generic, "del", record.name);
-  }
-
- private:
-  Space& space_;
-};
-
-// What a string is about to replace.
-struct Former {
-  std::optional<FileKind> kind;
-  DeadlineMs deadline = 0;
-};
-
-DeadlineMs deadline_of(const log::Log& log) noexcept {
-  return log.header().deadline.load(seq_cst);  // SYNC(expiry)
-}
 
 // A key whose deadline has come is never stored.
 void assign_nothing(Space& space, Turn& turn, const std::optional<Record>& old, log::Log* log) {
@@ -88,10 +53,8 @@ void tell_of_deadline(const Events& events, std::string_view name, DeadlineMs de
 }
 
 // Empty if the name is no string.
-std::optional<bool> set_string_deadline(Space& space, std::string_view name, DeadlineMs deadline,
-                                        ExpireIf only_if) {
-  if (!FoundString(space, name)) return std::nullopt;
-  Turn turn(space);
+std::optional<bool> set_string_deadline(Space& space, Turn& turn, std::string_view name,
+                                        DeadlineMs deadline, ExpireIf only_if) {
   for (;;) {
     std::optional<Record> record = turn.consider(name);
     if (!record) return std::nullopt;
@@ -111,12 +74,7 @@ std::optional<bool> set_string_deadline(Space& space, std::string_view name, Dea
 bool replace_deadline(Space& space, log::Log& log, DeadlineMs old, DeadlineMs deadline) {
   std::optional<Turn> turn;
   if (deadline != 0 && (old == 0 || deadline < old)) {
-    turn.emplace(space);
-    const std::optional<Record> timer = turn->find(RecordKind::timer, log.name());
-    if ((!timer || timer->deadline > deadline) &&
-        !turn->put({.kind = RecordKind::timer, .name = log.name(), .deadline = deadline})) {
-      return false;
-    }
+    ensure_timer(turn.emplace(space), log.name(), deadline);
   }
   // The commit. SYNC(expiry). SYNC(wake).
   if (log.has_expired() || log::is_destroyed(log) ||
@@ -127,72 +85,42 @@ bool replace_deadline(Space& space, log::Log& log, DeadlineMs old, DeadlineMs de
   return true;
 }
 
-}  // namespace
-
-void check_is_no_log(Space& space, std::string_view name) {
-  const auto log = open_key_log(space, name);
-  if (log && exists(*log)) fail_wrong_type(name, log::kind_of(*log), FileKind::strings);
-}
-
-Exchange assign(Space& space, const Assignment& request) {
+Exchange assign(Space& space, Turn& turn, const Assignment& request) {
   const std::string_view name = request.name;
-  Turn turn(space);
   Exchange result;
-  for (Former deleted;;) {
-    const std::optional<Record> old = turn.consider(name);
-    const auto log = old ? nullptr : open_key_log(space, name);
-    const bool is_log = log && exists(*log);
-    if (is_log && request.wants_previous)
-      fail_wrong_type(name, log::kind_of(*log), FileKind::strings);
+  Former evicted;
+  for (;;) {
+    Occupant occupant(space, turn, name, evicted);
+    const std::optional<Record>& old = occupant.string;
+    const Former& former = occupant.former;
+    if (occupant.is_log && request.wants_previous)
+      fail_wrong_type(name, log::kind_of(*occupant.log), FileKind::strings);
     if (request.wants_previous) result.previous = old ? std::optional(old->value) : std::nullopt;
-
-    Former former = deleted;
-    if (old) former = {FileKind::strings, old->deadline};
-    if (is_log) former = {log::kind_of(*log), deadline_of(*log)};
     if (request.only_if == (former.kind ? SetIf::absent : SetIf::present)) return result;
     if (request.deadline == format::deadline_passed) {
-      assign_nothing(space, turn, old, is_log ? log.get() : nullptr);
+      assign_nothing(space, turn, old, occupant.is_log ? occupant.log.get() : nullptr);
       break;
     }
 
     const Record record{.name = name,
                         .value = request.value,
                         .deadline = request.deadline.value_or(former.deadline)};
-    if (!turn.make_room(record)) continue;  // First, so that a lack of memory deletes nothing.
-    if (is_log) {
-      if (!log::destroy_log(*log)) continue;
-      deleted = former;
-    } else if (log && !give_way(*log)) {
-      continue;
-    }
-    if (!turn.put(record)) continue;
+    // Room is made first, so that a lack of memory deletes nothing.
+    if (!turn.make_room(record) || !occupant.evict_log() || !turn.put(record)) continue;
     tell_of_assignment(space.events, request, former);
-    if (deleted.deadline != 0) os::after_commit([&] { review_timer(space, turn, name); });
     break;
   }
+  if (evicted.deadline != 0) os::after_commit([&] { review_timer(space, turn, name); });
   result.stored = true;
   return result;
 }
 
-std::optional<std::string> take(Space& space, std::string_view name) {
-  Turn turn(space);
-  const std::optional<Record> record = turn.consider(name);
-  if (!record) {
-    check_is_no_log(space, name);
-    return std::nullopt;
-  }
-  std::string value(record->value);
-  turn.remove(*record);
-  return value;
-}
-
-std::int64_t increment(Space& space, std::string_view name, std::int64_t by) {
-  Turn turn(space);
-  for (;;) {
-    const std::optional<Record> old = turn.consider(name);
-    if (const auto log = old ? nullptr : open_key_log(space, name); log && !give_way(*log)) {
-      fail_wrong_type(name, log::kind_of(*log), FileKind::strings);
-    }
+std::int64_t increment(Space& space, Turn& turn, std::string_view name, std::int64_t by) {
+  for (Former evicted;;) {
+    Occupant occupant(space, turn, name, evicted);
+    const std::optional<Record>& old = occupant.string;
+    if (occupant.is_log) fail_wrong_type(name, log::kind_of(*occupant.log), FileKind::strings);
+    if (!occupant.evict_log()) continue;
     std::int64_t sum = 0;
     if (__builtin_add_overflow(old ? integer_in(*old) : 0, by, &sum)) {
       os::fail(Errc::overflow, "adding " + std::to_string(by) + " to " + os::quote(name) +
@@ -207,6 +135,34 @@ std::int64_t increment(Space& space, std::string_view name, std::int64_t by) {
   }
 }
 
+}  // namespace
+
+void check_is_no_log(Space& space, std::string_view name) {
+  const auto log = open_key_log(space, name);
+  if (log && exists(*log)) fail_wrong_type(name, log::kind_of(*log), FileKind::strings);
+}
+
+Exchange assign(Space& space, const Assignment& request) {
+  return in_turn(space, [&](Turn& turn) { return assign(space, turn, request); });
+}
+
+std::optional<std::string> take(Space& space, std::string_view name) {
+  return in_turn(space, [&](Turn& turn) -> std::optional<std::string> {
+    const std::optional<Record> record = turn.consider(name);
+    if (!record) {
+      check_is_no_log(space, name);
+      return std::nullopt;
+    }
+    std::string value(record->value);
+    turn.remove(*record);
+    return value;
+  });
+}
+
+std::int64_t increment(Space& space, std::string_view name, std::int64_t by) {
+  return in_turn(space, [&](Turn& turn) { return increment(space, turn, name, by); });
+}
+
 bool remove(Space& space, std::string_view name) {
   std::unique_ptr<log::Log> log;
   try {
@@ -219,26 +175,34 @@ bool remove(Space& space, std::string_view name) {
     if (log::remove_log_file(space.peer, key_logs.kind, name)) return true;
   }
   if (!FoundString(space, name)) return false;
-  Turn turn(space);
-  const std::optional<Record> record = turn.consider(name);
-  if (record) turn.remove(*record);
-  return record.has_value();
+  return in_turn(space, [&](Turn& turn) {
+    const std::optional<Record> record = turn.consider(name);
+    if (record) turn.remove(*record);
+    return record.has_value();
+  });
 }
 
 bool set_deadline(Space& space, std::string_view name, DeadlineMs deadline, ExpireIf only_if) {
+  const auto of_string = [&](Turn& turn) {
+    return set_string_deadline(space, turn, name, deadline, only_if);
+  };
   for (;;) {
-    if (const auto done = set_string_deadline(space, name, deadline, only_if)) return *done;
+    if (FoundString(space, name)) {
+      if (const auto done = in_turn(space, of_string)) return *done;
+    }
     const auto log = open_key_log(space, name);
     if (!log || !exists(*log)) return false;
     const DeadlineMs old = deadline_of(*log);
     if (old == format::deadline_passed) continue;
     if (!permits(only_if, old, deadline)) return false;
     if (deadline == format::deadline_passed) return remove_log(space, *log);
+    log::check_syncs(*log);
     if (!replace_deadline(space, *log, old, deadline)) continue;
     // A list that was emptied just before has had no deadline to drop. SYNC(expiry)
     if (!exists(*log)) log->header().deadline.replace(deadline, 0, seq_cst);
     tell_of_deadline(space.events, name, deadline);
     if (deadline == 0) drop_timer(space, name);
+    log::make_durable(*log);  // Its timer need not be: see reconcile().
     return true;
   }
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "log/recovery.hpp"
 #include "os/failure.hpp"
 
 namespace shmq::keys {
@@ -106,7 +107,7 @@ void Editor::announce(std::string_view name) {
   table_.header().commit.store(table_.end() | table_.intent(name), seq_cst);  // SYNC(veto)
 }
 
-Record Editor::write(Record record, std::uint64_t offset) {
+Record Editor::write(Record record, std::uint64_t offset, bool has_sequel) {
   if (record.bytes() > table_.layout().heap() - offset) table_.fail_corrupt("it is overfull");
   record.offset = offset;
   auto& front = *reinterpret_cast<KeyRecord*>(table_.at(offset));
@@ -114,7 +115,7 @@ Record Editor::write(Record record, std::uint64_t offset) {
            .value_size = static_cast<std::uint32_t>(record.value.size()),
            .name_size = static_cast<std::uint16_t>(record.name.size()),
            .kind = record.kind,
-           .reserved = {},
+           .has_sequel = has_sequel ? std::uint8_t{1} : std::uint8_t{0},
            .operand = record.kind == RecordKind::removal ? record.ends : record.deadline};
   char* const name = reinterpret_cast<char*>(&front + 1);
   std::copy(record.value.begin(), record.value.end(),
@@ -123,18 +124,24 @@ Record Editor::write(Record record, std::uint64_t offset) {
   return record;
 }
 
-bool Editor::append(const Record& record) {
-  const Record written = write(record, table_.end());
-  const std::uint64_t end = written.offset + written.bytes();
+bool Editor::append(const Record& record, const Record* ended) {
+  const Record written = write(record, table_.end(), ended != nullptr);
+  std::uint64_t end = written.offset + written.bytes();
+  std::optional<Record> sequel;
+  if (ended != nullptr) {
+    sequel = write({.kind = RecordKind::removal, .ends = ended->offset}, end);
+    end += sequel->bytes();
+  }
   auto& commit = table_.header().commit;
   // The commit. SYNC(record): publishes its bytes. SYNC(veto).
   if (record.kind != RecordKind::string) {
     commit.store(end, seq_cst);
   } else if (!commit.replace(written.offset | table_.intent(record.name), end, seq_cst)) {
-    *reinterpret_cast<KeyRecord*>(table_.at(written.offset)) = {};  // Not part of a valid prefix.
+    std::fill(table_.at(written.offset), table_.at(end), std::byte());  // No valid prefix has it.
     return false;
   }
   enter(written);
+  if (sequel) enter(*sequel);
   schedule(written);
   return true;
 }
@@ -172,15 +179,22 @@ void Editor::schedule(const Record& record) {
 
 std::optional<Record> Editor::earliest() {
   for (; totals_.dues != 0; --totals_.dues) {
-    const Record top = table_.record(heap().front().record);
+    Record top = table_.record(heap().front().record);
     const std::optional<Record> live = table_.probe(top.kind, top.name).record;
     if (live && live->offset == top.offset) {
       table_.verify(top);
+      top.deadline = std::max(top.deadline, heap().front().deadline);
       return top;
     }
     std::ranges::pop_heap(heap(), is_due_later);
   }
   return std::nullopt;
+}
+
+void Editor::postpone_earliest(DeadlineMs until) {
+  std::ranges::pop_heap(heap(), is_due_later);
+  heap().back().deadline = until;
+  std::ranges::push_heap(heap(), is_due_later);
 }
 
 void Editor::rebuild(std::uint64_t end) {
@@ -202,6 +216,26 @@ void Editor::rebuild(std::uint64_t end) {
     offset += record.bytes();
   }
   for_each_indexed(table_, [&](const Record& record) { schedule(record); });
+}
+
+void Editor::restore(std::uint64_t end) {
+  const StringsLayout& layout = table_.layout();
+  const std::uint64_t kept = format::round_up(end, format::page_bytes);
+  table_.file().punch(kept, layout.size() - kept);
+  table_.file().back(0, kept);
+  log::clear_bytes({table_.at(end), kept - end});
+  totals_.backed_record_bytes = kept - layout.records();
+  totals_.backed_due_bytes = 0;
+  rebuild(end);
+  back_records(end, totals_.live_records);
+}
+
+void Editor::wipe_uncommitted() {
+  const StringsLayout& layout = table_.layout();
+  const std::uint64_t backed =
+      layout.records() + std::min(totals_.backed_record_bytes, layout.capacity);
+  const std::uint64_t end = table_.end();
+  if (end < backed) log::clear_bytes({table_.at(end), backed - end});
 }
 
 }  // namespace shmq::keys

@@ -26,19 +26,26 @@ class Editor {
 
   /// Begins to decide about a string: see SYNC(veto).
   void announce(std::string_view name);
-  /// After make_room(), and for a string after announce(). False if vetoed.
-  [[nodiscard]] bool append(const Record& record);
+  /// After make_room(), and for a string after announce(). False if vetoed. The same commit removes
+  /// `ended`, unless that is null.
+  [[nodiscard]] bool append(const Record& record, const Record* ended = nullptr);
   void erase(const Record& record);
 
-  /// The live record with the nearest deadline.
+  /// The live record that is due first. Its `deadline` says when.
   [[nodiscard]] std::optional<Record> earliest();
+  /// Makes that record due later, until the next rebuild. It needs no memory.
+  void postpone_earliest(DeadlineMs until);
 
   /// Makes the records below `end` the committed ones, and derives all else from them. Readers go
   /// on meanwhile. It may be cut short at any point and run again.
   void rebuild(std::uint64_t end);
+  /// The same after a power loss, which may have kept any part of the rest, and any of its pages.
+  void restore(std::uint64_t end);
+  /// Zeroes what a dead writer has left behind the records.
+  void wipe_uncommitted();
 
  private:
-  Record write(Record record, std::uint64_t offset);
+  Record write(Record record, std::uint64_t offset, bool has_sequel = false);
   void enter(const Record& record);
   void schedule(const Record& record);
   void back(std::uint64_t& backed, std::uint64_t start, std::uint64_t need, std::uint64_t end);

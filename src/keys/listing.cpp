@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "format/hash.hpp"
+#include "keys/sync.hpp"
 #include "os/failure.hpp"
 #include "pubsub/glob.hpp"
 
@@ -99,6 +100,7 @@ std::uint64_t count_keys(Space& space) {
 
 // The turn spans it all, or a log could be given a deadline and then lose its timer.
 void remove_all(Space& space) {
+  check_syncs(space.strings);
   Writing writing(space.strings);
   std::exception_ptr failure;
   for (const std::string& file : log::log_files(space.peer, key_logs.kind)) {
@@ -111,6 +113,7 @@ void remove_all(Space& space) {
     }
   }
   writing.clear();
+  make_durable(space.strings);
   if (failure) std::rethrow_exception(failure);
 }
 

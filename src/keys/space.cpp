@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "keys/sync.hpp"
 #include "os/failure.hpp"
 
 namespace shmq::keys {
@@ -36,7 +37,7 @@ bool admit(Space& space, log::Log& log) {
 DeadlineMs deadline_of_log(Space& space, std::string_view name) {
   try {
     const auto log = open_key_log(space, name);
-    return log ? log->header().deadline.load(seq_cst) : 0;  // SYNC(expiry)
+    return log ? deadline_of(*log) : 0;
   } catch (const Error& error) {
     if (!is_damage(error) && error.code() != Errc::version_mismatch) throw;
     return 0;
@@ -79,8 +80,15 @@ std::unique_ptr<log::Log> open_key_log(Space& space, std::string_view name) {
 bool remove_log(Space& space, log::Log& log) {
   const bool removed = vet(space, log) && !give_way(log) && log::destroy_log(log);
   if (removed) space.events.emit(EventClass::generic, "del", log.name());
-  if (log.header().deadline.load(seq_cst) != 0) drop_timer(space, log.name());  // SYNC(expiry)
+  if (deadline_of(log) != 0) drop_timer(space, log.name());
   return removed;
+}
+
+void ensure_timer(Writing& writing, std::string_view name, DeadlineMs deadline) {
+  const std::optional<Record> timer = writing.find(RecordKind::timer, name);
+  if (timer && timer->deadline <= deadline) return;
+  while (!writing.put({.kind = RecordKind::timer, .name = name, .deadline = deadline})) {
+  }
 }
 
 void review_timer(Space& space, Writing& writing, std::string_view name) {
@@ -100,6 +108,8 @@ void drop_timer(Space& space, std::string_view name) noexcept {
   });
 }
 
+Space::~Space() { sync_if_dirty(strings); }
+
 bool Space::reap(Writing& writing) {
   if (!has_expired_keys()) return false;
   const std::uint64_t now_ms = os::wall_ms();
@@ -107,7 +117,12 @@ bool Space::reap(Writing& writing) {
     const std::optional<Record> due = writing.next_due(now_ms);
     if (!due) return false;
     if (due->kind == RecordKind::timer) {
-      review_timer(*this, writing, std::string(due->name));
+      try {
+        review_timer(*this, writing, std::string(due->name));
+      } catch (const Error&) {
+        // Such as a full file system, or a log that cannot be opened. Other keys must expire.
+        writing.postpone_timer(now_ms);
+      }
       work += strings_per_timer;
     } else {
       writing.erase(*due);
@@ -128,7 +143,10 @@ Space::Backlog Space::try_reap() noexcept {
   return left;
 }
 
-bool Space::tend() noexcept { return try_reap() == Backlog::more; }
+bool Space::tend() noexcept {
+  sync_if_overdue(strings);
+  return try_reap() == Backlog::more;
+}
 
 void Space::reap_all() noexcept {
   while (tend()) {

@@ -23,6 +23,9 @@ class Space final : public peers::Chores {
       : peer(of), strings(of), events(of, broker) {
     peer.set_chores(*this);
   }
+  Space(const Space&) = delete;
+  Space& operator=(const Space&) = delete;
+  ~Space();
 
   /// It may say so when the key has since been deleted, or its deadline put off.
   [[nodiscard]] bool has_expired_keys() const noexcept {
@@ -32,7 +35,8 @@ class Space final : public peers::Chores {
   /// When that may become true. A sleeper asks after Strings::enlist().
   [[nodiscard]] os::Instant next_expiry() const noexcept;
 
-  /// Reaps a batch of expired keys, unless a writer has the turn. True if some are left.
+  /// Syncs if that is overdue. Reaps a batch of expired keys, unless a writer has the turn, and
+  /// says whether some are left.
   bool tend() noexcept override;
   void publish_event(const char* event, std::string_view key) noexcept override {
     events.emit(EventClass::stream, event, key);
@@ -78,6 +82,12 @@ std::unique_ptr<log::Log> open_key_log(Space& space, std::string_view name);
 /// Destroys a log, and emits `del` if that was a key and this call was first.
 bool remove_log(Space& space, log::Log& log);
 
+inline DeadlineMs deadline_of(const log::Log& log) noexcept {
+  return log.header().deadline.load(seq_cst);  // SYNC(expiry)
+}
+
+/// Gives the name a timer that is no later than this. It may replace the file.
+void ensure_timer(Writing& writing, std::string_view name, DeadlineMs deadline);
 /// Makes the name's timer agree with its log, which is destroyed if it has expired.
 void review_timer(Space& space, Writing& writing, std::string_view name);
 /// The same for a log that no longer has a deadline, unless a writer has the turn. The timer then

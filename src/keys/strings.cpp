@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "keys/recovery.hpp"
+#include "keys/sync.hpp"
+#include "os/disk.hpp"
 #include "os/failure.hpp"
 
 namespace shmq::keys {
@@ -11,10 +14,9 @@ using format::FileKind;
 using format::StringsHeader;
 using peers::PeerId;
 
-constexpr const char* strings_name = "strings";
 constexpr const char* successor_name = "strings.new";
 
-std::shared_ptr<const Table> open_table(peers::Peer& peer) {
+std::shared_ptr<const Table> map_table(peers::Peer& peer) {
   auto file = peer.directory().open(strings_name);
   if (!file) {
     peer.check_present();
@@ -36,6 +38,13 @@ std::shared_ptr<const Table> open_table(peers::Peer& peer) {
   return std::make_shared<const Table>(std::move(*file), layout);
 }
 
+std::shared_ptr<const Table> open_table(peers::Peer& peer) {
+  for (;;) {
+    auto table = map_table(peer);
+    if (!table || !needs_recovery(peer, *table) || recover_strings(peer, *table)) return table;
+  }
+}
+
 bool has_name(const peers::Peer& peer, const Table& table) {
   return peer.directory().holds(strings_name, table.inode());
 }
@@ -45,7 +54,8 @@ void retire(const peers::Peer& peer, const Table& table) noexcept {
   os::after_commit([&] {
     if (table.file().status().links != 0) return;  // Moved or linked elsewhere: somebody's copy.
     StringsHeader& header = table.header();
-    header.retired.store(1, seq_cst);  // SYNC(seat), as are the loads.
+    if (header.retired.load(seq_cst) == 0) sync_names(peer);  // K2. SYNC(seat)
+    header.retired.store(1, seq_cst);                         // SYNC(seat), as are the loads.
     const bool in_use = std::ranges::any_of(header.seats, [&](const auto& seat) {
       const PeerId reader = seat.load(seq_cst);
       return reader != 0 && peer.is_alive(reader);
@@ -167,6 +177,9 @@ const Table* Writing::table() {
       const std::uint64_t end = table_->end();
       if (table_->valid_end(end) != end) table_->fail_corrupt("a record fails its checksum");
       Editor(*table_).rebuild(end);
+      if (peer_.is_durable()) Editor(*table_).wipe_uncommitted();
+      // K3. A failure must not keep keys from expiring, and is reported to the writers.
+      os::after_commit([&] { sync_file(peer_, *table_); });
     }
     ring_timekeepers(peer_);
     needs_repair_ = false;
@@ -188,7 +201,7 @@ bool Writing::make_room(const Record& record) {
   return false;
 }
 
-bool Writing::put(const Record& record) {
+bool Writing::put(const Record& record, const Record* ended) {
   if (!make_room(record)) return false;
   const DeadlineMs next = strings_.next_deadline();
   // Before the commit, so that dying costs the sleepers a look and not a deadline.
@@ -196,7 +209,9 @@ bool Writing::put(const Record& record) {
     peer_.shared().next_deadline.store(record.deadline, seq_cst);  // SYNC(deadline)
     ring_timekeepers(peer_);
   }
-  return Editor(*table_).append(record);
+  if (Editor(*table_).append(record, ended)) return true;
+  sync_file(peer_, *table_);  // K3
+  return false;
 }
 
 void Writing::erase(const Record& record) { Editor(*table_).erase(record); }
@@ -207,6 +222,12 @@ std::optional<Record> Writing::next_due(std::uint64_t now_ms) {
   if (earliest && is_past(earliest->deadline, now_ms)) return earliest;
   peer_.shared().next_deadline.store(earliest ? earliest->deadline : 0, seq_cst);  // SYNC(deadline)
   return std::nullopt;
+}
+
+void Writing::postpone_timer(std::uint64_t now_ms) {
+  constexpr std::uint64_t second = 1000;
+  const std::optional<Record> due = next_due(now_ms);
+  if (due && due->kind == RecordKind::timer) Editor(*table_).postpone_earliest(now_ms + second);
 }
 
 // Dying before the rename leaves at most the successor's name, for the next writer to remove.
@@ -227,6 +248,11 @@ void Writing::replace(std::uint64_t more_bytes) {
   header.cells = layout.cells;
   header.capacity = layout.capacity;
   Editor(fresh).fill_from(table_.get());
+  if (peer_.is_durable()) {
+    header.session.store(peer_.session(), relaxed);  // Nobody sees it yet.
+    header.synced_end.store(fresh.end(), relaxed);
+    os::sync(fresh.file());  // K1
+  }
 
   directory.unlink(successor_name);
   directory.link(fresh.file(), successor_name);

@@ -16,6 +16,8 @@
 
 namespace shmq::keys {
 
+inline constexpr const char* strings_name = "strings";
+
 class Strings {
  public:
   explicit Strings(peers::Peer& peer) noexcept : peer_(peer) {}
@@ -75,11 +77,13 @@ class Writing {
   void announce(std::string_view name);
   /// False if the file had to be replaced; the caller then decides again.
   [[nodiscard]] bool make_room(const Record& record);
-  /// The same, and also false if vetoed.
-  [[nodiscard]] bool put(const Record& record);
+  /// The same, and also false if vetoed. The same commit removes `ended`, unless that is null.
+  [[nodiscard]] bool put(const Record& record, const Record* ended = nullptr);
   void erase(const Record& record);
   /// The earliest record if it is past its deadline. If not, brings next_deadline() up to date.
   [[nodiscard]] std::optional<Record> next_due(std::uint64_t now_ms);
+  /// If that record is a timer, puts it off for a second.
+  void postpone_timer(std::uint64_t now_ms);
   /// Removes the file, damaged or not. Commits with unlink().
   void clear();
 

@@ -78,13 +78,15 @@ void Table::verify(const Record& record) const {
 }
 
 std::uint64_t Table::valid_end(std::uint64_t limit) const noexcept {
-  std::uint64_t offset = layout_.records();
-  while (offset < limit) {
+  std::uint64_t whole = layout_.records();
+  for (std::uint64_t offset = whole; offset < limit;) {
     const std::optional<Record> next = parse(offset);
-    if (!next || reinterpret_cast<const KeyRecord*>(at(offset))->checksum != checksum(*next)) break;
+    const auto& front = *reinterpret_cast<const KeyRecord*>(at(offset));
+    if (!next || front.checksum != checksum(*next)) break;
     offset += next->bytes();
+    if (front.has_sequel == 0) whole = offset;
   }
-  return offset;
+  return whole;
 }
 
 Table::Probe Table::probe(RecordKind kind, std::string_view name) const {

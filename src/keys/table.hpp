@@ -1,8 +1,8 @@
 // One strings file, as its readers see it. They take no lock and never wait.
 //
 // A record counts once the commit word has passed it. The index follows, so a reader asks the index
-// and then goes through the records that it does not cover yet: one at most, unless the index is
-// being rebuilt.
+// and then goes through the records that it does not cover yet: those of one commit at most, unless
+// the index is being rebuilt.
 //
 // SYNC(veto): a writer puts its name's tag in the commit word, then reads the clock and the
 // directory, and commits by a CAS that expects the tag. Whoever is about to act on that name being
@@ -80,7 +80,7 @@ class Table {
   [[nodiscard]] std::uint64_t checksum(const Record& record) const noexcept;
   /// Throws Errc::corrupt unless its checksum is right.
   void verify(const Record& record) const;
-  /// Where the run of whole records from the first one ends, or `limit` if it gets that far.
+  /// Where the run of whole commits from the first one ends, or `limit` if it gets that far.
   [[nodiscard]] std::uint64_t valid_end(std::uint64_t limit) const noexcept;
 
   struct Probe {

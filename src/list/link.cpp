@@ -6,6 +6,7 @@
 #include "list/scan.hpp"
 #include "list/upkeep.hpp"
 #include "log/catalogue.hpp"
+#include "log/renaming.hpp"
 #include "log/sync.hpp"
 #include "os/failure.hpp"
 
@@ -66,17 +67,23 @@ std::unique_ptr<Log> open_other(const Log& log, const MoveNote& note) {
   }
   name.resize(size);
   auto other = log::open_log(log.peer(), lists_alone, name);
-  if (!other || other->header().identity.file != file) return nullptr;
-  return other;
+  if (other && other->header().identity.file == file) return other;
+  return log::open_renamed(log.peer(), lists_alone, file);
 }
 
 void settle_other(const Log& log, const MoveNote& note) {
-  try {
-    if (const auto other = open_other(log, note)) settle(*other);
-  } catch (const Error& error) {
-    // Nothing can be taken from such a list again, so nothing can be doubled.
-    if (error.code() != Errc::stream_deleted && error.code() != Errc::corrupt) throw;
-  }
+  std::unique_ptr<Log> other;
+  do {
+    try {
+      other.reset();
+      other = open_other(log, note);
+      if (other) settle(*other);
+      return;
+    } catch (const Error& error) {
+      // Nothing can be taken from such a list again, so nothing can be doubled.
+      if (error.code() != Errc::stream_deleted && error.code() != Errc::corrupt) throw;
+    }
+  } while (other && other->is_renamed());
 }
 
 // Dying while it holds a dead peer's note leaves that to the next.
@@ -119,9 +126,13 @@ bool has_landed(Log& target, const Intent& intent) {
 // could even read the source; that list fails too, which keeps its copy from being recycled.
 bool secure_arrival(Log& source, Log& target) {
   try {
-    log::sync_entries(target);
+    try {
+      log::sync_entries(target);
+    } catch (const Error& error) {
+      if (error.code() != Errc::stream_deleted) throw;
+      log::sync_renamed(target);  // If it was deleted instead, its deleter has finished the move.
+    }
   } catch (const Error& error) {
-    if (error.code() == Errc::stream_deleted) return true;  // Its deleter has finished the move.
     if (error.code() != Errc::sync_failed) throw;
     source.header().durability.whole.clock.failed.store(1, seq_cst);  // SYNC(sync)
     return false;

@@ -8,8 +8,10 @@
 #include "log/checksum.hpp"
 #include "log/claim.hpp"
 #include "log/recovery.hpp"
+#include "log/renaming.hpp"
 #include "log/settings.hpp"
 #include "log/sync.hpp"
+#include "log/unlinking.hpp"
 #include "log/wait_list.hpp"
 #include "os/disk.hpp"
 #include "os/failure.hpp"
@@ -24,8 +26,6 @@ using format::StreamFront;
 constexpr std::uint32_t first_segment_bytes = format::min_segment_bytes;
 constexpr std::uint64_t first_file_bytes = sizeof(StreamFront) + first_segment_bytes;
 constexpr std::uint64_t default_capacity = std::uint64_t{256} << 20;
-constexpr std::string_view grave_suffix = ".deleted";
-constexpr std::uint64_t removal_byte = administration_byte + 1;
 
 std::string_view suffix(FileKind kind) { return format::is_key(kind) ? ".stream" : ".inbox"; }
 
@@ -34,43 +34,53 @@ bool is_plain(char byte) {
          (byte >= '0' && byte <= '9') || byte == '_' || byte == '-' || byte == ':' || byte == '.';
 }
 
-// Once no remover has its lock, none can still be about to rename something to this name.
-void bury(const os::Directory& directory, const std::string& grave) {
-  const auto file = directory.open(grave);
-  if (file && !file->has_any_lock(removal_byte)) directory.unlink(grave);
-}
-
-// A slow remover that simply unlinked the name could take the next log of that name. So each
-// renames it to a name that only this file gets, which works for the first and fails for the rest.
-// Dying after that leaves the grave to the next listing.
-bool unlink_file(const os::Directory& directory, const std::string& file_name, os::Inode inode) {
-  const std::string grave = std::to_string(inode.number).append(grave_suffix);
-  auto attempt =
-      os::ByteLock::try_take(directory, file_name, inode, removal_byte, os::ByteLock::Mode::shared);
-  if (attempt.failure == os::ByteLock::Failure::busy) {
-    os::fail(Errc::permission_denied, "another program holds a lock on " +
-                                          os::quote((directory.path() / file_name).native()) +
-                                          "; stop it");
-  }
-  if (!attempt.lock) return false;
-  const bool moved =
-      directory.holds(file_name, inode) && directory.rename_if_free(file_name, grave);
-  attempt.lock.reset();
-  bury(directory, grave);
-  return moved;
-}
-
-void finish_destruction(Log& log) {
-  log.header().deleted.store(1, seq_cst);  // SYNC(wake)
-  wake_everyone(log);
+// For a log that is marked as deleted or has been renamed. A later life than the handle's is left
+// to its own openers.
+void free_destroyed(Log& log) {
+  if (log.is_renamed()) return sync_front(log);
   os::after_commit([&] {
     sync_front(log);  // Or recovery would take what follows for damage.
     // Idle handles keep the file mapped, and should not keep its memory.
     retire_all(log);
     free_all_idle_slots(log);
   });
-  unlink_file(log.peer().directory(), log.file_name(), log.inode());
+  unlink_destroyed(log);
   if (log.is_durable()) os::sync(log.peer().directory());
+}
+
+void finish_destruction(Log& log) {
+  wake_everyone(log);
+  free_destroyed(log);
+}
+
+// Empty if the log is wanted. Otherwise it is marked as deleted or has been renamed, and the result
+// says whether this call made the commit.
+std::optional<bool> commit_destruction(Log& log, const std::function<bool()>& unwanted) {
+  try {
+    Pin pin(log);
+    for (bool committed = false; !committed;) {
+      const Tail tail = find_tail(pin);
+      if (!unwanted()) return std::nullopt;
+      log.holders().before_destruction(log);
+      committed = tail.segment
+                      .link(tail.end.link_offset)  // The commit. SYNC(commit).
+                      .replace(format::link_empty, format::link_destroyed, seq_cst);
+    }
+  } catch (const Error& error) {
+    if (error.code() != Errc::stream_deleted) throw;
+    return false;
+  }
+  log.mark_deleted();
+  return true;
+}
+
+// False if a rename has come between, so that the name has to be opened again.
+bool check_file_name(const Log& log) {
+  if (file_name_for(kind_of(log), log.name()) == log.file_name()) return true;
+  if (is_open_by_other_name(log)) return true;
+  if (!log.is_linked() || is_open_by_other_name(log) || log.is_renamed()) return false;
+  os::fail(Errc::foreign_file, os::quote(log.path()) + " holds " + log.title() +
+                                   ", so it has been renamed or copied; undo that");
 }
 
 // Nobody else can see the file yet, so every store is relaxed.
@@ -124,8 +134,8 @@ std::string file_name_for(FileKind kind, std::string_view name) {
   return encoded += suffix(kind);
 }
 
-std::unique_ptr<Log> open_log_file(peers::Peer& peer, const Family& family,
-                                   const std::string& file_name) {
+std::unique_ptr<Log> map_log_file(peers::Peer& peer, const Family& family,
+                                  const std::string& file_name) {
   const auto file = peer.directory().open(file_name);
   if (!file) return nullptr;
   const format::Identity identity = format::check_identity(*file, family.kind, first_file_bytes);
@@ -137,14 +147,21 @@ std::unique_ptr<Log> open_log_file(peers::Peer& peer, const Family& family,
                  " was made in another store, or the file \"store\" beside it has been replaced; "
                  "move it back to its own store, or delete the stream");
   }
-  auto log = std::make_unique<Log>(peer, family.holders(identity.kind), *file, file_name);
-  if (file_name_for(family.kind, log->name()) != file_name) {
-    os::fail(Errc::foreign_file, os::quote(file->path()) + " holds " + log->title() +
-                                     ", so it has been renamed or copied; undo that");
+  return std::make_unique<Log>(peer, family.holders(identity.kind), *file, file_name);
+}
+
+std::unique_ptr<Log> open_log_file(peers::Peer& peer, const Family& family,
+                                   const std::string& file_name) {
+  while (auto log = map_log_file(peer, family, file_name)) {
+    if (!check_file_name(*log)) continue;
+    if (log->needs_recovery() && !recover(*log)) break;
+    if (!is_destroyed(*log)) {
+      if (!advance_rename(*log, family)) return log;
+    } else if (!log->is_renamed()) {
+      finish_destruction(*log);
+      break;
+    }
   }
-  if (log->needs_recovery() && !recover(*log)) return nullptr;
-  if (!is_destroyed(*log)) return log;
-  finish_destruction(*log);
   return nullptr;
 }
 
@@ -175,7 +192,7 @@ void create_log(peers::Peer& peer, FileKind kind, std::string_view name,
   const os::Mapping mapping(file, 0, first_file_bytes);
   auto& front = *reinterpret_cast<StreamFront*>(mapping.data());
   front.header.identity = format::make_identity(kind, peer.store_id());
-  front.header.name_size = static_cast<std::uint32_t>(name.size());
+  front.header.name_sizes[0].store(static_cast<std::uint32_t>(name.size()), relaxed);
   std::ranges::copy(name, front.header.name);
   initialise(
       front,
@@ -199,8 +216,7 @@ std::vector<std::string> log_files(peers::Peer& peer, FileKind kind) {
   for (std::string& name : peer.directory().names()) {
     if (name.ends_with(suffix(kind))) {
       files.push_back(std::move(name));
-    } else if (name.ends_with(grave_suffix) &&
-               name.find_first_not_of("0123456789") == name.size() - grave_suffix.size()) {
+    } else if (is_grave(name)) {
       os::after_commit([&] { bury(peer.directory(), name); });
     }
   }
@@ -230,23 +246,23 @@ bool destroy_log(Log& log) {
 }
 
 bool destroy_log_if(Log& log, const std::function<bool()>& unwanted) {
-  bool committed = false;
-  try {
-    Pin pin(log);
-    while (!committed) {
-      const Tail tail = find_tail(pin);
-      if (!unwanted()) return false;
-      log.holders().before_destruction(log);
-      committed = tail.segment
-                      .link(tail.end.link_offset)  // The commit. SYNC(commit).
-                      .replace(format::link_empty, format::link_destroyed, seq_cst);
-    }
-  } catch (const Error& error) {
-    if (error.code() != Errc::stream_deleted) throw;
-  }
-  finish_destruction(log);
-  return committed;
+  const std::optional<bool> committed = commit_destruction(log, unwanted);
+  if (committed) finish_destruction(log);
+  return committed.value_or(false);
 }
+
+Eviction::Eviction(Log& log, const std::function<bool()>& unwanted) : log_(log) {
+  const std::optional<bool> committed = commit_destruction(log, unwanted);
+  committed_ = committed.value_or(false);
+  try {
+    if (committed) free_destroyed(log);
+  } catch (...) {
+    wake_everyone(log);
+    throw;
+  }
+}
+
+Eviction::~Eviction() { wake_everyone(log_); }
 
 bool remove_log_file(peers::Peer& peer, FileKind kind, std::string_view name) {
   return unlink_log_file(peer, file_name_for(kind, name));
@@ -254,7 +270,7 @@ bool remove_log_file(peers::Peer& peer, FileKind kind, std::string_view name) {
 
 bool unlink_log_file(peers::Peer& peer, const std::string& file_name) {
   const auto file = peer.directory().open(file_name);
-  const bool removed = file && unlink_file(peer.directory(), file_name, file->status().inode);
+  const bool removed = file && unlink_file(peer.directory(), {file_name, file->status().inode});
   if (removed && peer.is_durable()) os::sync(peer.directory());
   return removed;
 }

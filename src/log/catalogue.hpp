@@ -46,16 +46,35 @@ std::vector<std::string> log_files(peers::Peer& peer, FileKind kind);
 /// For one of those. Null if it has gone.
 std::unique_ptr<Log> open_log_file(peers::Peer& peer, const Family& family,
                                    const std::string& file_name);
+/// The same, only to read its header: it may be deleted, unrecovered, or in the middle of a rename.
+std::unique_ptr<Log> map_log_file(peers::Peer& peer, const Family& family,
+                                  const std::string& file_name);
 /// Opens each log in turn, in no order.
 void for_each_log(peers::Peer& peer, const Family& family, const std::function<void(Log&)>& visit);
 
-/// Whether the log's deletion has been committed.
+/// Whether the log's deletion has been committed, or a rename has ended this handle.
 bool is_destroyed(Log& log);
 
 /// False if someone else was first.
 bool destroy_log(Log& log);
 /// Only if `unwanted` says so, and nothing is added between that call and the commit.
 bool destroy_log_if(Log& log, const std::function<bool()>& unwanted);
+
+/// The same, to give the name to another key. The log's sleepers are woken only when this goes, or
+/// they would make a new log there first. Dying leaves them to their next tick.
+class Eviction {
+ public:
+  Eviction(Log& log, const std::function<bool()>& unwanted);
+  Eviction(const Eviction&) = delete;
+  Eviction& operator=(const Eviction&) = delete;
+  ~Eviction();
+
+  explicit operator bool() const noexcept { return committed_; }
+
+ private:
+  Log& log_;
+  bool committed_ = false;
+};
 
 /// Unlinks a log's file without looking inside. False if there was none.
 bool remove_log_file(peers::Peer& peer, FileKind kind, std::string_view name);

@@ -48,9 +48,10 @@ Log::Log(peers::Peer& peer, const Holders& holders, const os::File& file, std::s
   known_size_.store(std::min(status.size, max_file_bytes), relaxed);
   zones_[0].store(&first_zone_, relaxed);
 
-  const std::size_t name_size = header().name_size;
-  if (name_size > limits::stream_name_bytes) fail_corrupt("its name is too long");
-  name_.assign(header().name, name_size);
+  do {  // SYNC(life): a name is overwritten only after its life.
+    life_ = header().life.load(seq_cst) & ~format::life_is_over;
+    name_ = name_in(life_);
+  } while (is_renamed());
   // A copy from a disk. What is added in memory has no checksums.
   if (!is_durable_ && marks.session.load(relaxed) != 0) marks.session.store(0, relaxed);
 }
@@ -58,6 +59,13 @@ Log::Log(peers::Peer& peer, const Holders& holders, const os::File& file, std::s
 Log::~Log() {
   sync_if_dirty(*this);
   for (unsigned zone = 1; zone < format::zone_count; ++zone) delete zones_[zone].load(relaxed);
+}
+
+std::string Log::name_in(std::uint32_t life) const {
+  const std::size_t size =
+      header().name_sizes[format::name_index(life)].load(seq_cst);  // SYNC(life)
+  if (size > limits::stream_name_bytes) fail_corrupt("its name is too long");
+  return {reinterpret_cast<const char*>(front_) + format::name_offset(life), size};
 }
 
 std::string Log::title() const {
@@ -185,8 +193,9 @@ void Log::fail_corrupt(const char* fault) const {
 }
 
 void Log::fail_deleted() const {
-  os::fail(Errc::stream_deleted, title() + (has_expired() ? " has expired" : " was deleted") +
-                                     "; ask the store for it again");
+  const char* const fate = has_expired() ? " has expired" : " was deleted";
+  os::fail(Errc::stream_deleted,
+           title() + (is_renamed() ? " was renamed" : fate) + "; ask the store for it again");
 }
 
 }  // namespace shmq::log

@@ -74,6 +74,9 @@ class Log {
   [[nodiscard]] peers::Peer& peer() const noexcept { return peer_; }
   [[nodiscard]] const Holders& holders() const noexcept { return holders_; }
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
+  /// The life that this handle belongs to, and the name that the file holds for one.
+  [[nodiscard]] std::uint32_t life() const noexcept { return life_; }
+  [[nodiscard]] std::string name_in(std::uint32_t life) const;
   /// Differs from that of every other Log that this process has had. Never zero.
   [[nodiscard]] std::uint64_t serial() const noexcept { return serial_; }
   /// For messages: `stream "orders"`.
@@ -120,10 +123,17 @@ class Log {
     return limit;
   }
 
-  /// Throws Errc::stream_deleted. Costs one load.
+  /// Throws Errc::stream_deleted, also if it has been renamed. Costs one shared load.
   void check_not_deleted() const {
-    if (header().deleted.load(seq_cst) != 0) [[unlikely]]
+    if (header().life.load(seq_cst) != life_) [[unlikely]]
       fail_deleted();  // SYNC(wake)
+  }
+  [[nodiscard]] bool is_renamed() const noexcept {
+    return (header().life.load(seq_cst) & ~format::life_is_over) != life_;  // SYNC(life)
+  }
+  /// For whoever has seen or made a "destroyed" link.
+  void mark_deleted() const noexcept {
+    header().life.fetch_or(format::life_is_over, seq_cst);  // SYNC(wake)
   }
   /// Whether the key's deadline has passed. Once true, it stays so.
   [[nodiscard]] bool has_expired() const noexcept {
@@ -186,6 +196,7 @@ class Log {
   const format::Shared<std::uint32_t>& events_;
   std::uint64_t serial_;
   bool is_durable_;
+  std::uint32_t life_ = 0;
   std::array<std::atomic<const os::Mapping*>, format::zone_count> zones_{};
   std::atomic<std::uint64_t> known_size_{0};
   std::atomic<os::Instant> next_check_;

@@ -136,6 +136,9 @@ void restore_pages(Log& log, const std::vector<Survivor>& survivors) {
   Pages pages(log);
   pages.keep(0, offsetof(StreamFront, slots) + limit * sizeof(format::Slot));
   pages.keep(offsetof(StreamFront, columns), limit * sizeof(format::SlotColumns));
+  if (log.life() != 0 || front.header.naming.load(relaxed) != 0) {
+    pages.keep(offsetof(StreamFront, second_name), page_bytes);
+  }
   for (std::uint32_t index = 0; index < limit; ++index)
     restore_slot(log, index, survives[index], pages);
   keep_group_blocks(log, pages);
@@ -220,7 +223,7 @@ bool recover(Log& log) {
       os::ByteLock::take(directory, log.file_name(), log.inode(), administration_byte);
   if (!lock) return false;
   if (!log.needs_recovery()) return true;
-  if (log.header().deleted.load(relaxed) != 0) {
+  if ((log.header().life.load(relaxed) & format::life_is_over) != 0) {
     directory.unlink(log.file_name());
     return false;
   }

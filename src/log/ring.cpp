@@ -16,7 +16,7 @@ void check_was_retired(const Log& log, SegmentRef ref) {
 SegmentRef follow_seal(const Segment& segment, format::Link link) {
   Log& log = segment.log();
   if (link == format::link_destroyed) {
-    log.header().deleted.store(1, seq_cst);  // SYNC(wake)
+    log.mark_deleted();
     log.fail_deleted();
   }
   const SegmentRef next{segment.ref().sequence + 1, format::sealed_slot(link)};

@@ -42,10 +42,13 @@ inline std::optional<Segment> try_pin(Pin& pin, SegmentRef ref) {
   return std::nullopt;
 }
 
-/// The newest segment, or the one before it if that has just been sealed.
+/// The newest segment, or the one before it if that has just been sealed. Throws
+/// Errc::stream_deleted if the log has been renamed, so no handle adds to a later life's segment.
 [[gnu::always_inline]] inline Segment pin_tail(Pin& pin) {
   for (;;) {
     const SegmentRef ref = tail_ref(pin.log());
+    if (pin.log().is_renamed()) [[unlikely]]
+      pin.log().fail_deleted();
     pin.move_to(ref.sequence);
     if (is_live(pin.log(), ref)) [[likely]]
       return {pin.log(), ref};

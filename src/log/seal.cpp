@@ -59,6 +59,27 @@ bool seal(const Tail& tail, Claim& claim, const Segment& next, Id base) {
   return true;
 }
 
+void prepare_to_seal_tail(Log& log) {
+  Pin pin(log);
+  const Tail tail = find_tail(pin);
+  Usage usage = retire_trimmed(tail);
+  // A log that is renamed after every few entries runs out of slots long before it is full.
+  if (usage.segments >= format::max_slots / 2) make_room(tail, 0, usage);
+  claim_segment(tail, usage, format::min_segment_bytes, format::min_segment_bytes);
+}
+
+void seal_tail(Log& log) {
+  Pin pin(log);
+  Tail tail = find_tail(pin);
+  Claim claim =
+      claim_segment(tail, measure(tail), format::min_segment_bytes, format::min_segment_bytes);
+  const Segment next = begin_segment(claim, format::link_empty);
+  do {
+    tail = find_tail(pin);  // After the claim, by R3.
+    claim.offer_as(tail.segment.ref().sequence + 1);
+  } while (!seal(tail, claim, next, tail.end.id));
+}
+
 namespace {
 
 // Returns the position at which it took effect.

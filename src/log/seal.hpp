@@ -14,6 +14,12 @@ Segment begin_segment(const Claim& claim, format::Link first);
 /// been offered as the next sequence. Dying after the CAS leaves a seal that anyone finishes.
 bool seal(const Tail& tail, Claim& claim, const Segment& next, Id base);
 
+/// Seals whatever is the tail into a small, empty segment. That may exceed the capacity, and
+/// retires nothing.
+void seal_tail(Log& log);
+/// Leaves the memory for that in an idle slot.
+void prepare_to_seal_tail(Log& log);
+
 /// Makes `id` the stream's last ID, by a seal into an empty segment with that base.
 ///
 /// Searching by ID needs the records of live segments to be in order. So to go below a record that

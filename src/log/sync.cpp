@@ -1,5 +1,6 @@
 #include "log/sync.hpp"
 
+#include "log/renaming.hpp"
 #include "log/ring.hpp"
 #include "os/disk.hpp"
 #include "os/failure.hpp"
@@ -124,9 +125,8 @@ void follow_sync_policy(Log& log, Change change) {
     sync_all(log);
   } catch (const Error& error) {
     if (error.code() != Errc::stream_deleted) throw;
-    // The write has been deleted with the rest, which must not come back without it.
-    log.header().deleted.store(1, seq_cst);  // SYNC(wake)
-    sync_front(log);
+    sync_renamed(log);
+    sync_front(log);  // If the write was deleted with the rest, that must not come back without it.
   }
 }
 

@@ -25,7 +25,8 @@ T copy_front(const LogFile& log, std::size_t offset) {
 
 void check_tables(const LogFile& log) {
   const StreamHeader& header = log.header();
-  require(peek(header.deleted) <= 1 && peek(header.admission) <= format::Admission::refused,
+  require(format::naming_in(peek(header.life), peek(header.naming)) != format::Naming::later &&
+              peek(header.admission) <= format::Admission::refused,
           "a flag has an impossible value");
   require(peek(header.file_size) <= log.file().status().size, "it is cut short");
   require(std::has_single_bit(checked_limit(peek(header.seat_limit), limits::pins_per_stream)),

@@ -169,8 +169,14 @@ class Checker {
                          "move it back beside that; or a repair adopts it", Repair::adopt});
   }
 
+  void note_failed_sync(const std::string& name) {
+    findings_.push_back({Severity::fault, name, "a sync to the disk has failed",
+                         "copy the data to another disk, repair this one, and reboot"});
+  }
+
   void check_log(const std::string& name, Role role, os::File file) {
     LogFile log(std::move(file), role == Role::key ? FileKind::stream : FileKind::inbox);
+    if (log.is_alias(folder_, name)) return;
     if (const std::string proper = log::file_name_for(log.header().identity.kind, log.name());
         proper != name) {
       findings_.push_back(
@@ -186,8 +192,7 @@ class Checker {
     if (log.file().status().links == 0) return;
     if (peek(log.header().durability.whole.clock.failed) != 0 &&
         !site_.awaits_recovery(log.header())) {
-      findings_.push_back({Severity::fault, name, "a sync to the disk has failed",
-                           "copy the data to another disk, repair this one, and reboot"});
+      note_failed_sync(name);
     }
     if (audit.faults.empty()) {
       if (site_.awaits_recovery(log.header()) && site_.owns(log.header().identity)) ++unrecovered_;
@@ -212,6 +217,10 @@ class Checker {
   void check_strings(const os::File& file) {
     const StringsImage image = read_strings(site_, file, Rigour::verify);
     check_adopted(strings_name, format::check_identity(file, FileKind::strings, 0));
+    if (!site_.awaits_recovery() && !site_.store_error() &&
+        peek(site_.front()->keys.strings.clock.failed) != 0) {
+      note_failed_sync(strings_name);
+    }
     if (image.fault.empty()) return;
     const auto strings = std::ranges::count(image.live, format::KeyRecordKind::string,
                                             [](const auto& entry) { return entry.second.kind; });

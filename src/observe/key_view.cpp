@@ -318,6 +318,7 @@ std::optional<KeyView> describe_log(Site& site, const std::string& file_name, De
     bare.memory_bytes = file->status().memory;
     LogFile log(std::move(*file), FileKind::stream);
     bare.type = log.is_list() ? KeyType::list : KeyType::stream;
+    if (log.is_alias(site.folder(), file_name)) return;
     check_name(log, file_name);
     bare.name = log.name();
     check_store(site, log.header().identity);

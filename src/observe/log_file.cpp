@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "format/fields.hpp"
+#include "log/catalogue.hpp"
 #include "os/clock.hpp"
 
 namespace shmq::observe {
@@ -93,11 +94,30 @@ std::uint32_t Deleted::count_from(std::uint32_t index) const noexcept {
 }
 
 LogFile::LogFile(os::File file, FileKind kind)
-    : file_(identified(std::move(file), kind)), header_(file_, 0) {}
+    : file_(identified(std::move(file), kind)),
+      header_(file_, 0),
+      life_(peek(header_->life) & ~format::life_is_over) {}
 
-std::string LogFile::name() const {
-  if (header_->name_size > limits::stream_name_bytes) throw Damage{"its name is too long"};
-  return {header_->name, header_->name_size};
+std::string LogFile::name_in(std::uint32_t life) const {
+  const std::uint32_t size = peek(header_->name_sizes[format::name_index(life)]);
+  if (size > limits::stream_name_bytes) throw Damage{"its name is too long"};
+  if (format::name_index(life) == 0) return {header_->name, size};
+  std::string name(size, '\0');
+  copy_bytes(file_, format::name_offset(life), std::as_writable_bytes(std::span(name)));
+  return name;
+}
+
+bool LogFile::is_alias(const os::Folder& folder, const std::string& file_name) const {
+  const format::Naming naming = format::naming_in(life_, peek(header_->naming));
+  const auto is_named = [&](std::uint32_t life) {
+    return log::file_name_for(header_->identity.kind, name_in(life)) == file_name;
+  };
+  if (is_named(life_)) return false;
+  if (naming != format::Naming::settled && is_named(life_ + format::life_step)) return true;
+  const auto now = folder.status(file_name);
+  return !now || now->inode != file_.status().inode ||
+         copy_value<std::uint32_t>(file_, offsetof(format::StreamHeader, life)) !=
+             peek(header_->life);
 }
 
 std::uint64_t LogFile::capacity() const {
@@ -116,7 +136,7 @@ Policy LogFile::policy() const {
 
 bool LogFile::is_void() const noexcept {
   const std::uint64_t deadline = peek(header_->deadline);
-  return peek(header_->deleted) == 1 || (deadline != 0 && deadline < os::wall_ms()) ||
+  return peek(header_->life) != life_ || (deadline != 0 && deadline < os::wall_ms()) ||
          peek(header_->admission) == format::Admission::refused;
 }
 

@@ -66,10 +66,13 @@ class LogFile {
   /// As it was when the file was opened, or at the last read_ring().
   [[nodiscard]] const format::StreamHeader& header() const noexcept { return *header_; }
   [[nodiscard]] bool is_list() const noexcept { return header_->identity.kind == FileKind::list; }
-  [[nodiscard]] std::string name() const;
+  [[nodiscard]] std::string name() const { return name_in(life_); }
+  /// Whether `file_name`, which it was opened under, is one that a rename gives or has taken.
+  [[nodiscard]] bool is_alias(const os::Folder& folder, const std::string& file_name) const;
   [[nodiscard]] std::uint64_t capacity() const;
   [[nodiscard]] Policy policy() const;
-  /// Whether it is deleted, has expired, or never got its name. It then only awaits unlinking.
+  /// Whether it is deleted, has expired, never got its name, or has been renamed since it was
+  /// opened.
   [[nodiscard]] bool is_void() const noexcept;
 
   [[nodiscard]] std::vector<format::Slot> read_slots() const;
@@ -100,11 +103,13 @@ class LogFile {
   [[nodiscard]] std::optional<Id> id_at(const Ring& ring, Position position) const;
 
  private:
+  [[nodiscard]] std::string name_in(std::uint32_t life) const;
   format::Link find_end(Span& segment, std::uint32_t& free_bytes) const;
   void follow_tail(Ring& ring) const;
 
   os::File file_;
   Copy<format::StreamHeader> header_;
+  std::uint32_t life_;
 };
 
 Span span_of(const format::Slot& slot, std::uint32_t index);

@@ -106,9 +106,8 @@ void Site::refresh() {
       (!front_ || (peek(front()->durability.boot) != peers::this_boot() && peers().empty()));
 }
 
-bool Site::awaits_recovery(const format::StreamHeader& header) const noexcept {
-  return is_on_disk_ &&
-         (awaits_recovery_ || peek(header.durability.session) != peek(front()->durability.session));
+bool Site::awaits_recovery(format::Session of_file) const noexcept {
+  return is_on_disk_ && (awaits_recovery_ || of_file != peek(front()->durability.session));
 }
 
 std::vector<PeerId> Site::peers() const {

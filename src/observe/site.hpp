@@ -87,7 +87,10 @@ class Site {
 
   [[nodiscard]] bool is_on_disk() const noexcept { return is_on_disk_; }
   [[nodiscard]] bool awaits_recovery() const noexcept { return awaits_recovery_; }
-  [[nodiscard]] bool awaits_recovery(const format::StreamHeader& header) const noexcept;
+  [[nodiscard]] bool awaits_recovery(format::Session of_file) const noexcept;
+  [[nodiscard]] bool awaits_recovery(const format::StreamHeader& header) const noexcept {
+    return awaits_recovery(peek(header.durability.session));
+  }
 
   [[nodiscard]] std::vector<PeerId> peers() const;
   [[nodiscard]] bool is_alive(PeerId peer) const;

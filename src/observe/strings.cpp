@@ -102,19 +102,24 @@ StringsImage replay(const Site& site, const os::File& file, Rigour rigour) {
     note("its records end at an impossible place");
     end = std::min(size, layout.heap()) / 8 * 8;
   }
+  // Past this, a recovery takes a record that is not whole for one that a power loss has cut short.
+  const bool is_raw = site.awaits_recovery(peek(header->session));
+  const std::uint64_t sure_end =
+      is_raw && peek(header->session) != 0 ? peek(header->synced_end) : end;
+  if (sure_end > end) note("records that were synced are missing");
   bool index_ends_well = indexed == end;
   Replay records(file, *header, end, rigour);
   for (std::uint64_t offset = layout.records(); offset < end;) {
     index_ends_well = index_ends_well || offset == indexed;
     const std::uint64_t bytes = records.take(offset, image);
     if (bytes == 0) {
-      if (site.awaits_recovery()) break;
+      if (offset >= sure_end) break;
       note("a record is malformed or fails its checksum");
       image.lost_bytes += 8;
     }
     offset += std::max<std::uint64_t>(bytes, 8);
   }
-  if (rigour == Rigour::verify && image.fault.empty() && !site.awaits_recovery() &&
+  if (rigour == Rigour::verify && image.fault.empty() && !is_raw &&
       (!index_ends_well || index_is_wrong(file, *header, image))) {
     note("its index disagrees with its records");
   }
@@ -145,7 +150,7 @@ std::vector<KeyView> describe_strings(const Site& site) {
     if (!file) return;
     whole.memory_bytes = file->status().memory;
     check_store(site, format::check_identity(*file, FileKind::strings, 0));
-    if (site.awaits_recovery()) {
+    if (site.awaits_recovery(peek(StringsFront(*file, 0)->session))) {
       whole.condition = KeyView::Condition::awaits_recovery;
       return;
     }

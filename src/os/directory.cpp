@@ -211,12 +211,13 @@ File Directory::create_unnamed(const Access& access) const {
   return file;
 }
 
-void Directory::link(const File& file, const std::string& name) const {
+bool Directory::link(const File& file, const std::string& name) const {
   if (::linkat(AT_FDCWD, descriptor_path(file).c_str(), file_.descriptor(), name.c_str(),
-               AT_SYMLINK_FOLLOW) != 0 &&
-      errno != EEXIST) {
-    fail_change(errno, "create a file in");
+               AT_SYMLINK_FOLLOW) == 0) {
+    return true;
   }
+  if (errno != EEXIST) fail_change(errno, "create a file in");
+  return false;
 }
 
 void Directory::rename(const std::string& from, const std::string& to) const {

@@ -51,8 +51,8 @@ class Directory {
 
   /// A file with no name, which vanishes if this process dies before link().
   [[nodiscard]] File create_unnamed(const Access& access) const;
-  /// Gives it a name, unless the name is taken.
-  void link(const File& file, const std::string& name) const;
+  /// Gives it a name. False if that is taken.
+  bool link(const File& file, const std::string& name) const;
   /// Replaces whatever has the name `to`.
   void rename(const std::string& from, const std::string& to) const;
   /// False if `from` is missing or `to` is taken.

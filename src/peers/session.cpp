@@ -1,6 +1,6 @@
 #include "peers/session.hpp"
 
-#include <cstring>
+#include <algorithm>
 
 #include "format/hash.hpp"
 #include "os/byte_lock.hpp"
@@ -23,8 +23,8 @@ constexpr std::uint64_t peers_skipped = 1U << 20;
 
 bool ends_with_the_boot(const std::string& name) {
   if (name.ends_with(".stream")) return false;
-  return name == "subscribers" || name.starts_with("doorbell-") || name.ends_with(".inbox") ||
-         name.ends_with(".journal");
+  return name == "subscribers" || name == "strings.new" || name.starts_with("doorbell-") ||
+         name.ends_with(".inbox") || name.ends_with(".journal");
 }
 
 // Nobody is attached, so every access is relaxed.
@@ -37,6 +37,8 @@ void begin_session(const os::Directory& directory, const os::File& file,
   shared.doorbell_limit.store(format::first_doorbells, relaxed);
   file.punch(doorbells, sizeof shared.doorbells);
   file.back(doorbells, format::first_doorbells * sizeof(format::Doorbell));
+  shared.strings_writer.store(0, relaxed);  // The strings are rebuilt in any case.
+  std::ranges::fill(std::as_writable_bytes(std::span(&shared.keys, 1)), std::byte());
   shared.peers.fetch_add(peers_skipped, relaxed);
   shared.durability.session.store(os::random_word() | 1, relaxed);
   os::sync(file);

@@ -94,6 +94,7 @@ void Image::write_to(const fs::path& path) const {
     checked(::ftruncate(out, static_cast<off_t>(file.size)), "truncate");
     ::close(out);
   }
+  for (const auto& [name, first] : links) fs::create_hard_link(path / first, path / name);
   change_boot(path);
 }
 
@@ -158,9 +159,14 @@ void Disk::look() {
 Image Disk::lose_power(std::mt19937_64& random) const {
   Luck luck(random);
   Image image;
+  std::map<Inode, std::string> first_names;
   for (const auto& [name, inodes] : names_) {
     const Inode inode = luck.pick(inodes);
     if (inode == 0) continue;
+    if (const auto [first, is_new] = first_names.emplace(inode, name); !is_new) {
+      image.links[name] = first->second;
+      continue;
+    }
     const File& file = files_.at(inode);
     Image::File& left = image.files[name];
     left.size = luck.pick(file.sizes);

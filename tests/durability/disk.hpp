@@ -36,6 +36,7 @@ struct Image {
     std::map<std::uint64_t, std::shared_ptr<const Page>> pages;  // By offset.
   };
   std::map<std::string, File> files;
+  std::map<std::string, std::string> links;  // Further names of those files.
 
   /// Replaces whatever is at `path`, and changes the boot.
   void write_to(const std::filesystem::path& path) const;

@@ -193,5 +193,13 @@ TEST_F(DiskListTest, AListThatIsCopiedBetweenMemoryAndADiskStaysWhole) {
   EXPECT_EQ(elements("source"), run_of(240, 160));
 }
 
+TEST_F(DiskListTest, ADeadPeersMoveIsFinishedAfterItsTargetIsRenamed) {
+  prepare(SyncPolicy::never());
+  stop_a_mover().kill();
+  ASSERT_TRUE(open().rename("target", "renamed"));
+  EXPECT_EQ(elements("source"), Elements{2});
+  EXPECT_EQ(elements("renamed"), (Elements{0, 1}));
+}
+
 }  // namespace
 }  // namespace shmq::test

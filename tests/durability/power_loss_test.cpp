@@ -104,5 +104,7 @@ TEST(PowerLoss, DeadLetters) { lose_power(1000, dead_letter_subject); }
 
 TEST(PowerLoss, ListsAndMovesBetweenThem) { lose_power(1500, list_subject); }
 
+TEST(PowerLoss, StringsDeadlinesAndRenames) { lose_power(1200, keys_subject); }
+
 }  // namespace
 }  // namespace shmq::test

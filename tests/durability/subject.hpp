@@ -29,5 +29,6 @@ class Subject {
 std::unique_ptr<Subject> stream_subject(Policy policy);
 std::unique_ptr<Subject> dead_letter_subject();
 std::unique_ptr<Subject> list_subject();
+std::unique_ptr<Subject> keys_subject();
 
 }  // namespace shmq::test

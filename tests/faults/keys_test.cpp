@@ -9,7 +9,9 @@
 #include <set>
 
 #include "faults/scenario.hpp"
+#include "keys/kinds.hpp"
 #include "keys/strings.hpp"
+#include "log/renaming.hpp"
 
 namespace shmq::test {
 namespace {
@@ -370,6 +372,90 @@ TEST(EveryPoint, ClearKeys) {
       .set_up = [](Scene& s) { make_mortal_stream(s), s.keys.set("n", "1"); },
       .operation = [](const Store& s) { return s.keys().clear(), true; },
       .states = {"k=stream(1)! n=1", "n=1", ""},
+  });
+}
+
+// Renaming.
+
+bool renames_k_to_n(const Store& store) { return store.rename("k", "n"); }
+
+TEST(EveryPoint, RenameAStringOverAString) {
+  try_every_key_point({
+      .set_up = [](Scene& s) { set_mortal_k(s), s.keys.set("n", "2"); },
+      .operation = renames_k_to_n,
+      .states = {"k=1! n=2", "n=1!"},
+  });
+}
+
+TEST(EveryPoint, RenameAStreamOverAList) {
+  try_every_key_point({
+      .set_up = [](Scene& s) { make_mortal_stream(s), s.store.list("n").push(Side::left, "a"); },
+      .operation = renames_k_to_n,
+      .states = {"k=stream(1)! n=list(1)", "k=stream(1)!", "n=stream(1)!"},
+  });
+}
+
+// The helper finds a name that has come back to the same file, and must leave it alone.
+TEST(EveryPoint, RenameAStreamThatIsRenamedBack) {
+  try_every_key_point({
+      .set_up =
+          [](Scene& s) {
+            make_stream(s);
+            peers::Peer peer(s.store.path(), os::access_for({}));
+            const auto log = log::open_log(peer, keys::key_logs, "k");
+            log::propose_name(*log, "n");
+            log::link_proposed_name(*log);
+          },
+      .operation = [](const Store& s) { return s.keys().exists("n"); },
+      .states = {"n=stream(1)"},
+      .rival = [](Scene& s) { s.rival_won = s.store.rename("n", "k"), s.store.stream("n"); },
+      .holds =
+          [](Scene& s) {
+            require(s.rival_won && s.state() == "k=stream(1) n=stream(0)", "it left: ", s.state());
+          },
+  });
+}
+
+TEST(EveryPoint, RenameAStreamThatIsRemoved) {
+  try_every_key_point({
+      .set_up = make_stream,
+      .operation = renames_k_to_n,
+      .states = {"k=stream(1)", "n=stream(1)"},
+      .rival = [](Scene& s) { s.rival_won = s.store.destroy_stream("k"); },
+      .holds =
+          [](Scene& s) {
+            require(s.victim_won != s.rival_won, "both won, or neither");
+            require(s.state() == (s.rival_won ? "" : "n=stream(1)"), "it left: ", s.state());
+          },
+  });
+}
+
+TEST(EveryPoint, RemoveAStreamThatIsRenamed) {
+  try_every_key_point({
+      .set_up = make_stream,
+      .operation = [](const Store& s) { return s.keys().remove("k"); },
+      .states = {"k=stream(1)", ""},
+      .rival = [](Scene& s) { s.rival_won = renames_k_to_n(s.store); },
+      .holds =
+          [](Scene& s) {
+            require(s.victim_won != true || !s.rival_won, "both won");
+            require(s.state() == (s.rival_won ? "n=stream(1)" : ""), "it left: ", s.state());
+          },
+  });
+}
+
+TEST(EveryPoint, PushToAListThatIsRenamed) {
+  static std::uint64_t taken = 0;
+  try_every_key_point({
+      .set_up = [](Scene& s) { s.store.list("k").push(Side::left, "a"); },
+      .operation = [](const Store& s) { return s.list("k").push(Side::left, "b"), true; },
+      .states = {"k=list(1)", "k=list(2)"},
+      .rival = [](Scene& s) { renames_k_to_n(s.store), taken = s.store.list("n").length(); },
+      .holds =
+          [](Scene& s) {
+            require(s.store.list("n").length() == taken, "a push has landed under the new name");
+            require(!s.victim_won || s.store.list("k").length() + taken == 2, "a push is lost");
+          },
   });
 }
 

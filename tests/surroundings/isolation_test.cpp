@@ -12,6 +12,7 @@
 #include <array>
 #include <atomic>
 #include <csignal>
+#include <thread>
 
 #include "surroundings/tables.hpp"
 
@@ -187,6 +188,27 @@ TEST_F(SmallShmTest, StringsThatFillItCanStillBeReadAndDeleted) {
     leave_pages(0);
     for (int name = 0; name < count; ++name) ASSERT_EQ(keys.take(std::to_string(name)), value);
     EXPECT_GT(fs::space("/dev/shm").available, mib);
+  });
+}
+
+TEST_F(SmallShmTest, ATimerThatCannotBeCorrectedKeepsNoOtherKeyFromExpiring) {
+  in_64_mib([] {
+    const Store store = Store::open("shop");
+    const Keys keys = store.keys();
+    const Deadline soon =
+        std::chrono::ceil<std::chrono::milliseconds>(std::chrono::system_clock::now() + 1s);
+    store.stream("s");
+    keys.expire_at("s", soon);
+    keys.expire("s", 1h);  // Its timer stays at the first deadline.
+    keys.set("k", "1", {.deadline = soon + 1ms});
+    leave_pages(0);
+    std::uint64_t count = 0;
+    const auto set_for_ever = [&] {
+      for (;; ++count) keys.set(std::to_string(count), "");
+    };
+    ASSERT_TRUE(fails_with(Errc::no_space, set_for_ever));
+    std::this_thread::sleep_until(soon + 3ms);
+    EXPECT_EQ(keys.size(), count + 1);  // It counts the strings that have not been reaped.
   });
 }
 

@@ -1,0 +1,13 @@
+// Store::rename. A string's commits with a pair of records; a log's is in log/renaming.hpp.
+//
+// Unless a string replaces a string, the key that is in the way goes first, by a commit of its own.
+// Dying between the two leaves the source under its old name.
+#pragma once
+
+#include "keys/space.hpp"
+
+namespace shmq::keys {
+
+bool rename(Space& space, std::string_view from, std::string_view to);
+
+}  // namespace shmq::keys

@@ -1,0 +1,95 @@
+#include "keys/sync.hpp"
+
+#include "os/disk.hpp"
+#include "os/failure.hpp"
+#include "peers/syncing.hpp"
+
+namespace shmq::keys {
+namespace {
+
+format::SyncState& sync_state(const peers::Peer& peer) { return peer.shared().keys.strings; }
+
+std::string strings_path(const peers::Peer& peer) { return peer.directory().path() / strings_name; }
+
+template <class Sync>
+void remembering_failure(const peers::Peer& peer, Sync sync) {
+  if (!peer.is_durable()) return;
+  try {
+    sync();
+  } catch (const Error&) {
+    sync_state(peer).clock.failed.store(1, seq_cst);  // SYNC(sync)
+    throw;
+  }
+}
+
+bool is_synced(const Table& table) {
+  const format::StringsHeader& header = table.header();  // SYNC(sync): both.
+  return header.is_named.load(seq_cst) != 0 && header.synced_end.load(seq_cst) >= table.end();
+}
+
+}  // namespace
+
+void check_syncs(const Strings& strings) {
+  const peers::Peer& peer = strings.peer();
+  // SYNC(sync). Asked here too, since the path is dear to build.
+  if (peer.is_durable() && sync_state(peer).clock.failed.load(seq_cst) != 0) {
+    peers::check_not_failed(sync_state(peer).clock, strings_path(peer));
+  }
+}
+
+void make_durable(Strings& strings) {
+  const peers::Peer& peer = strings.peer();
+  if (!peer.is_durable()) return;
+  if (peers::wants_sync_after_write(peer, sync_state(peer).clock)) {
+    const auto table = strings.current();
+    if (!table || !is_synced(*table)) sync_strings(strings);
+  }
+  check_syncs(strings);
+}
+
+// If the file is replaced meanwhile, its successor holds the same by K1.
+void sync_strings(Strings& strings) {
+  const peers::Peer& peer = strings.peer();
+  if (!peer.is_durable()) return;
+  peers::share_sync(sync_state(peer), strings_path(peer), [&] {
+    const auto table = strings.current();
+    if (!table) return os::sync(peer.directory());
+    format::StringsHeader& header = table->header();  // SYNC(sync): all.
+    const std::uint64_t end = table->end();
+    os::sync(table->file());
+    if (header.is_named.load(seq_cst) == 0) {
+      os::sync(peer.directory());
+      header.is_named.store(1, seq_cst);
+    }
+    header.synced_end.raise(end);
+  });
+}
+
+void sync_with_mark(Strings& strings) {
+  if (!strings.peer().is_durable()) return;
+  sync_strings(strings);
+  if (const auto table = strings.current()) sync_file(strings.peer(), *table);
+}
+
+void sync_names(const peers::Peer& peer) {
+  remembering_failure(peer, [&] { os::sync(peer.directory()); });
+}
+
+void sync_file(const peers::Peer& peer, const Table& table) {
+  remembering_failure(peer, [&] { os::sync(table.file()); });
+}
+
+void sync_if_overdue(Strings& strings) noexcept {
+  const peers::Peer& peer = strings.peer();
+  if (!peer.is_durable()) return;
+  os::after_commit([&] {
+    if (peers::is_sync_overdue(peer, sync_state(peer).clock)) sync_strings(strings);
+  });
+}
+
+void sync_if_dirty(Strings& strings) noexcept {
+  if (sync_state(strings.peer()).clock.dirty.load(seq_cst) == 0) return;  // SYNC(sync)
+  os::after_commit([&] { sync_strings(strings); });
+}
+
+}  // namespace shmq::keys

@@ -1,0 +1,88 @@
+// What the calls that change keys have in common.
+#pragma once
+
+#include "keys/space.hpp"
+#include "keys/sync.hpp"
+#include "os/failure.hpp"
+
+namespace shmq::keys {
+
+/// A writer's turn. It reaps first, so that writers who keep the lock busy do not hold up expiry.
+class Turn : public Writing {
+ public:
+  explicit Turn(Space& space) : Writing(space.strings), space_(space) {
+    os::after_commit([&] { space.reap(*this); });
+  }
+
+  /// Begins a decision about the name, and returns its string unless that has expired.
+  std::optional<Record> consider(std::string_view name) {
+    announce(name);
+    const std::optional<Record> found = find(RecordKind::string, name);
+    if (!found || !is_past(found->deadline, os::wall_ms())) return found;
+    erase(*found);
+    space_.events.emit(EventClass::expired, "expired", name);
+    announce(name);
+    return std::nullopt;
+  }
+
+  void remove(const Record& record) {
+    erase(record);
+    space_.events.emit(EventClass::generic, "del", record.name);
+  }
+
+ private:
+  Space& space_;
+};
+
+/// Runs `change` in a turn, and then follows the sync policy. That holds for a call that changes
+/// nothing too, whose answer may rest on what another has not synced yet.
+template <class Change>
+auto in_turn(Space& space, Change change) {
+  check_syncs(space.strings);
+  auto result = [&] {
+    Turn turn(space);
+    return change(turn);
+  }();
+  make_durable(space.strings);
+  return result;
+}
+
+/// What a key is about to replace.
+struct Former {
+  std::optional<FileKind> kind;
+  DeadlineMs deadline = 0;
+};
+
+/// Whatever has a name that another key is to get.
+class Occupant {
+ public:
+  /// Begins a decision about the name. `evicted` is what an earlier attempt has destroyed.
+  Occupant(Space& space, Turn& turn, std::string_view name, Former& evicted)
+      : string(turn.consider(name)),
+        log(string ? nullptr : open_key_log(space, name)),
+        is_log(log && exists(*log)),
+        former(evicted),
+        evicted_(evicted) {
+    if (string) former = {FileKind::strings, string->deadline};
+    if (is_log) former = {log::kind_of(*log), deadline_of(*log)};
+  }
+
+  /// Destroys the log, if there is one. False if the caller must decide again.
+  [[nodiscard]] bool evict_log() {
+    if (!log) return true;
+    if (!eviction_.emplace(*log, [this] { return is_log || !exists(*log); })) return false;
+    if (is_log) evicted_ = former;
+    return true;
+  }
+
+  std::optional<Record> string;
+  std::unique_ptr<log::Log> log;  // It may be an empty list.
+  bool is_log;
+  Former former;
+
+ private:
+  Former& evicted_;
+  std::optional<log::Eviction> eviction_;
+};
+
+}  // namespace shmq::keys

@@ -1,0 +1,162 @@
+#include "log/renaming.hpp"
+
+#include "log/seal.hpp"
+#include "log/sync.hpp"
+#include "log/unlinking.hpp"
+#include "log/wait_list.hpp"
+#include "os/disk.hpp"
+#include "os/failure.hpp"
+
+namespace shmq::log {
+namespace {
+
+using format::life_step;
+using format::Naming;
+
+// Of the handle's own life.
+Naming naming_of(const Log& log) noexcept {
+  return format::naming_in(log.life(), log.header().naming.load(seq_cst));  // SYNC(life)
+}
+
+// The last name if the life is unsettled, and the next if one is proposed. In any other case, or
+// once that has changed, it may be anything.
+std::string other_file_name(const Log& log) {
+  return file_name_for(kind_of(log), log.name_in(log.life() + life_step));
+}
+
+bool is_open_by_own_name(const Log& log) {
+  return file_name_for(kind_of(log), log.name()) == log.file_name();
+}
+
+void sync_names(const Log& log) {
+  if (log.is_durable()) os::sync(log.peer().directory());
+}
+
+// A power loss may leave both the name and its grave. The first attempt then removes the grave.
+void unlink_last_name(const Log& log, const std::string& file_name) {
+  const os::Directory& directory = log.peer().directory();
+  const auto is_due = [&log] { return naming_of(log) == Naming::unsettled; };
+  for (int attempts = 2; attempts > 0; --attempts) {
+    if (unlink_file(directory, {file_name, log.inode(), log.life() + 1}, is_due)) return;
+  }
+}
+
+bool commit_if_linked(Log& log) {
+  const std::string next = other_file_name(log);
+  // A name that a new proposal is overwriting may read as any, the present one included.
+  if (next == file_name_for(kind_of(log), log.name()) ||
+      !log.peer().directory().holds(next, log.inode())) {
+    return false;
+  }
+  sync_names(log);
+  log.header().life.replace(log.life(), log.life() + life_step, seq_cst);  // SYNC(life), SYNC(wake)
+  wake_everyone(log);
+  return true;
+}
+
+void settle_name(Log& log) {
+  wake_everyone(log);  // Whoever made the commit may have died.
+  seal_tail(log);
+  sync_all(log);
+  log.peer().shared().renames.fetch_add(1, seq_cst);  // SYNC(life): see open_renamed().
+  unlink_last_name(log, other_file_name(log));
+  sync_names(log);
+  log.header().naming.replace(log.life() - 1, log.life(), seq_cst);  // SYNC(life)
+}
+
+bool has_identity(const os::Directory& directory, const std::string& file_name,
+                  std::uint64_t wanted) {
+  format::Identity identity{};
+  os::after_commit([&] {  // A stranger's file is not the one.
+    if (const auto file = directory.open(file_name)) {
+      file->read_start(std::as_writable_bytes(std::span(&identity, 1)));
+    }
+  });
+  return identity.file == wanted;
+}
+
+}  // namespace
+
+void propose_name(Log& log, std::string_view name) {
+  check_syncs(log);
+  prepare_to_seal_tail(log);
+  const std::uint32_t next = log.life() + life_step;
+  const os::File file = log.reopen();
+  file.back(format::name_offset(next), limits::stream_name_bytes);
+  file.write_at(format::name_offset(next), std::as_bytes(std::span(name)));
+  // SYNC(life): both.
+  log.header().name_sizes[format::name_index(next)].store(static_cast<std::uint32_t>(name.size()),
+                                                          seq_cst);
+  log.header().naming.replace(log.life(), log.life() + 1, seq_cst);
+  sync_all(log);
+}
+
+bool link_proposed_name(Log& log) {
+  const os::Directory& directory = log.peer().directory();
+  try {
+    return directory.link(log.reopen(), other_file_name(log));
+  } catch (const Error&) {
+    log.check_not_deleted();  // A file that has lost its last name cannot get another.
+    throw;
+  }
+}
+
+bool was_renamed_for_good(const Log& log) noexcept { return naming_of(log) == Naming::later; }
+
+bool is_open_by_other_name(const Log& log) {
+  return naming_of(log) != Naming::settled && other_file_name(log) == log.file_name();
+}
+
+bool advance_rename(Log& log, const Family& family) {
+  const Naming naming = naming_of(log);
+  if (naming == Naming::settled) return false;
+  try {
+    log.check_not_deleted();
+    if (naming == Naming::later) log.fail_corrupt("its renaming is in an impossible state");
+    if (naming == Naming::proposed) return commit_if_linked(log) || !is_open_by_own_name(log);
+    if (is_open_by_own_name(log)) {
+      settle_name(log);
+    } else {
+      static_cast<void>(open_log(log.peer(), family, log.name()));
+      unlink_last_name(log, log.file_name());  // In case the new name has been lost.
+    }
+  } catch (const Error& error) {
+    if (error.code() != Errc::stream_deleted) throw;
+  }
+  return true;
+}
+
+void unlink_destroyed(const Log& log) {
+  if (!is_open_by_own_name(log) && naming_of(log) != Naming::proposed) {
+    return unlink_last_name(log, log.file_name());
+  }
+  unlink_file(log.peer().directory(), {log.file_name(), log.inode()});
+}
+
+// A listing can miss both names of a file only if it loses one meanwhile, and the count rises
+// first.
+std::unique_ptr<Log> open_renamed(peers::Peer& peer, const Family& family, std::uint64_t identity) {
+  const auto& renames = peer.shared().renames;  // SYNC(life)
+  for (std::uint64_t seen = 0; renames.load(seq_cst) != seen;) {
+    seen = renames.load(seq_cst);
+    for (const std::string& file_name : log_files(peer, family.kind)) {
+      if (!has_identity(peer.directory(), file_name, identity)) continue;
+      auto log = open_log_file(peer, family, file_name);
+      if (log && log->header().identity.file == identity) return log;
+    }
+  }
+  return nullptr;
+}
+
+void sync_renamed(const Log& log) {
+  const auto& word = log.header().life;  // SYNC(life)
+  for (std::uint32_t life = log.life(); word.load(seq_cst) != life;) {
+    life = word.load(seq_cst);
+    const std::string file_name = file_name_for(kind_of(log), log.name_in(life));
+    if (const auto file = log.peer().directory().reopen(file_name, log.inode())) {
+      return os::sync(*file);
+    }
+  }
+}
+
+}  // namespace shmq::log

@@ -1,0 +1,48 @@
+#include "log/unlinking.hpp"
+
+#include "format/hash.hpp"
+#include "log/log.hpp"
+#include "os/failure.hpp"
+
+namespace shmq::log {
+namespace {
+
+constexpr std::string_view grave_suffix = ".deleted";
+constexpr std::uint64_t removal_byte = administration_byte + 1;
+
+std::string grave_of(const FileLink& link) {
+  const std::uint64_t of_name = format::hash(link.file_name, link.ended_by);
+  return std::to_string(of_name ^ link.inode.number).append(grave_suffix);
+}
+
+}  // namespace
+
+bool is_grave(const std::string& file_name) noexcept {
+  return file_name.ends_with(grave_suffix) &&
+         file_name.find_first_not_of("0123456789") == file_name.size() - grave_suffix.size();
+}
+
+void bury(const os::Directory& directory, const std::string& grave) {
+  const auto file = directory.open(grave);
+  if (file && !file->has_any_lock(removal_byte)) directory.unlink(grave);
+}
+
+bool unlink_file(const os::Directory& directory, const FileLink& link,
+                 const std::function<bool()>& is_due) {
+  const std::string grave = grave_of(link);
+  auto attempt = os::ByteLock::try_take(directory, link.file_name, link.inode, removal_byte,
+                                        os::ByteLock::Mode::shared);
+  if (attempt.failure == os::ByteLock::Failure::busy) {
+    os::fail(Errc::permission_denied, "another program holds a lock on " +
+                                          os::quote((directory.path() / link.file_name).native()) +
+                                          "; stop it");
+  }
+  if (!attempt.lock) return false;
+  const bool moved = directory.holds(link.file_name, link.inode) && (!is_due || is_due()) &&
+                     directory.rename_if_free(link.file_name, grave);
+  attempt.lock.reset();
+  bury(directory, grave);
+  return moved;
+}
+
+}  // namespace shmq::log

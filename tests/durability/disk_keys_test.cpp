@@ -1,0 +1,260 @@
+// Strings and deadlines on a disk: their syncs, failing disks, damage, and time that passes.
+#include <fstream>
+#include <thread>
+
+#include <shmq/maintenance.hpp>
+#include <shmq/observer.hpp>
+
+#include "durability/disk.hpp"
+#include "faults/scenario.hpp"
+#include "faults/tracer.hpp"
+
+namespace shmq::test {
+namespace {
+
+class DiskKeysTest : public ::testing::Test {
+ protected:
+  DiskKeysTest() {
+    disk.on_sync = [this] {
+      ++syncs[0];
+      return 0;
+    };
+  }
+
+  [[nodiscard]] Store open(const StoreOptions& options = {}) const {
+    return Store::open(path.native(), options);
+  }
+
+  void damage(std::string_view value) const {
+    std::fstream file(path / "strings", std::ios::in | std::ios::out | std::ios::binary);
+    const std::size_t at = std::string(std::istreambuf_iterator<char>(file), {}).find(value);
+    ASSERT_NE(at, std::string::npos);
+    file.seekp(static_cast<std::streamoff>(at)).put('?');
+  }
+
+  [[nodiscard]] std::vector<Finding> faults() const {
+    std::vector<Finding> found = Observer::open(path.native()).check();
+    std::erase_if(found,
+                  [](const Finding& one) { return one.severity != Finding::Severity::fault; });
+    return found;
+  }
+
+  PretendDisk disk;
+  ScratchDirectory scratch;
+  std::filesystem::path path = scratch.path() / "s";
+  SharedArray<std::atomic<unsigned>> syncs{1};
+};
+
+TEST_F(DiskKeysTest, AWriteCostsOneSyncAndAReadNone) {
+  const Keys keys = open().keys();
+  keys.set("k", "0");
+  const unsigned before = syncs[0];
+  keys.increment("k");
+  EXPECT_EQ(syncs[0], before + 1);
+  EXPECT_EQ(keys.get("k"), "1");
+  EXPECT_FALSE(keys.set("k", "2", {.only_if = SetIf::absent}));
+  EXPECT_EQ(syncs[0], before + 1);
+}
+
+TEST_F(DiskKeysTest, AnIntervalIsKeptByWritersByReadersAndByWhoeverCloses) {
+  std::optional<Keys> keys = open({.sync = SyncPolicy::every(1h)}).keys();
+  keys->set("k", "0");
+  unsigned before = syncs[0];
+  for (int times = 0; times < 1000; ++times) keys->increment("k");
+  EXPECT_EQ(syncs[0], before);
+  keys.reset();
+  EXPECT_GT(syncs[0], before);
+
+  const Store store = open();
+  store.set_sync_policy(SyncPolicy::every(200ms));
+  before = syncs[0];
+  store.keys().increment("k");
+  EXPECT_TRUE(eventually([&] { return store.keys().exists("k") && syncs[0] > before; }));
+}
+
+TEST_F(DiskKeysTest, AWriterThatStopsInItsSyncHasGivenUpItsTurn) {
+  const Keys keys = open().keys();
+  keys.set("k", "0");
+  const Child stopped([&] {
+    disk.on_sync = [] { return stop_here(), 0; };
+    keys.increment("k");
+  });
+  stopped.await_pause();
+  EXPECT_EQ(keys.increment("k"), 2);
+}
+
+// A popper that is woken makes its list's file again, and would be first every time.
+TEST_F(DiskKeysTest, ABlockedPopperCannotKeepItsNameFromOtherTypes) {
+  const Store store = open();
+  store.keys().set("other", "1");
+  for (const KeyType type : {KeyType::string, KeyType::stream}) {
+    disk.on_sync = {};
+    const auto pop = [&] { store.list("k").pop(Side::left, {.block = forever}); };
+    Child popper([&] { EXPECT_TRUE(fails_with(Errc::wrong_type, pop)); });
+    popper.await_sleep();
+    disk.on_sync = [left = 200]() mutable {
+      std::this_thread::sleep_for(10ms);
+      return --left > 0 ? 0 : EIO;
+    };
+    type == KeyType::string ? static_cast<void>(store.keys().set("k", "1"))
+                            : static_cast<void>(store.stream("k"));
+    EXPECT_TRUE(popper.succeeds());
+    EXPECT_EQ(store.keys().type("k"), type);
+    store.keys().remove("k");
+  }
+}
+
+TEST_F(DiskKeysTest, AFailedSyncIsReportedUntilTheNextBoot) {
+  {
+    const Store store = open();
+    const Keys keys = store.keys();
+    keys.set("k", "1");
+    store.stream("s");
+    disk.on_sync = [] { return EIO; };
+    EXPECT_TRUE(fails_with(Errc::sync_failed, [&] { keys.increment("k"); }, {"Input/output"}));
+    EXPECT_TRUE(fails_with(Errc::sync_failed, [&] { keys.expire("s", 1h); }));
+    EXPECT_TRUE(fails_with(Errc::sync_failed, [&] { keys.set_events("Ex"); }));
+    disk.on_sync = {};
+    EXPECT_TRUE(fails_with(Errc::sync_failed, [&] { keys.set("k", "3"); }, {"strings"}));
+    EXPECT_TRUE(fails_with(Errc::sync_failed, [&] { keys.remove("k"); }));
+    EXPECT_TRUE(fails_with(Errc::sync_failed, [&] { keys.persist("s"); }));
+    EXPECT_TRUE(fails_with(Errc::sync_failed, [&] { keys.clear(); }));
+    EXPECT_TRUE(fails_with(Errc::sync_failed, [&] { store.rename("k", "l"); }));
+    EXPECT_TRUE(fails_with(Errc::sync_failed, [&] { store.sync(); }));
+    EXPECT_EQ(keys.get("k"), "2");
+    EXPECT_EQ(faults().size(), 2U);
+  }
+  change_boot(path);
+  EXPECT_EQ(open().keys().increment("k"), 3);
+}
+
+TEST_F(DiskKeysTest, DamageInSyncedStringsIsReportedUntilItIsRepaired) {
+  for (const char* name : {"first", "second", "third"})
+    open().keys().set(name, std::string(name) + "!");
+  add_keyed(open().stream("s"), 0);
+  damage("second!");
+  change_boot(path);
+  for (int tries = 0; tries < 2; ++tries) {
+    EXPECT_EQ(faults().size(), 1U);
+    EXPECT_TRUE(fails_with(Errc::corrupt, [&] { static_cast<void>(open().keys().get("first")); },
+                           {"strings", "synced"}));
+  }
+  EXPECT_EQ(open().stream("s").length(), 1U);
+  repair_store(path.native(), faults());
+  EXPECT_EQ(open().keys().names(), (std::vector<std::string>{"first", "s", "third"}));
+}
+
+TEST_F(DiskKeysTest, DamagePastTheLastSyncEndsTheStringsThereForGood) {
+  {
+    const Store store = open({.sync = SyncPolicy::never()});
+    store.keys().set("k", "one");
+    store.sync();
+    for (const char* value : {"two", "six"}) store.keys().set("k", value);
+  }
+  damage("two");
+  change_boot(path);
+  EXPECT_TRUE(faults().empty());
+  EXPECT_EQ(open().keys().get("k"), "one");
+  std::ifstream file(path / "strings", std::ios::binary);
+  EXPECT_EQ(std::string(std::istreambuf_iterator<char>(file), {}).find("six"), std::string::npos);
+}
+
+TEST_F(DiskKeysTest, DeadlinesPassWhileTheMachineIsOff) {
+  const Deadline later =
+      std::chrono::ceil<std::chrono::seconds>(std::chrono::system_clock::now() + 1h);
+  {
+    const Store store = open({.sync = SyncPolicy::never()});
+    store.keys().set("kept", "1", {.deadline = later});
+    store.keys().set("string", "1");
+    store.stream("stream");
+    store.list("list").push(Side::left, "1");
+    for (const char* name : {"string", "stream", "list"}) store.keys().expire(name, 50ms);
+  }
+  change_boot(path);
+  std::this_thread::sleep_for(60ms);
+  const Store store = open();
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(path), {}), 2);
+  EXPECT_EQ(store.keys().names(), std::vector<std::string>{"kept"});
+  EXPECT_EQ(store.keys().expiry("kept").deadline, later);
+}
+
+TEST_F(DiskKeysTest, SubscribersOfTheLastBootLeaveNoFileAndNewOnesHearOfExpiry) {
+  Child last_boot([&] {
+    const Store store = open();
+    store.keys().set_events("Ex");
+    Subscriber subscriber = store.subscriber();
+    subscriber.subscribe_pattern("*");
+    store.publish("news", "unread");
+    stop_here();
+  });
+  last_boot.await_pause();
+  last_boot.kill();
+  change_boot(path);
+
+  const Store store = open();
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(path), {}), 1);
+  EXPECT_EQ(store.pattern_count(), 0U);
+  Subscriber subscriber = store.subscriber();
+  subscriber.subscribe_pattern("*");
+  store.keys().set("k", "1", {.ttl = 1ms});
+  std::vector<std::string> heard;
+  for (const Publication event : subscriber.receive({.block = patience})) {
+    heard.emplace_back(event.payload);
+  }
+  EXPECT_EQ(heard, std::vector<std::string>{"k"});
+}
+
+// Strings with a torn end, one of them under the name of a newer stream.
+Image keys_to_recover(const std::filesystem::path& path) {
+  const Store store = Store::open(path.native(), {.sync = SyncPolicy::never()});
+  store.keys().set("count", "0", {.ttl = 24h});
+  store.keys().set("s", "old");
+  store.sync();
+  Disk disk(path);
+  store.keys().set("torn", std::string(9000, 'x'));
+  store.keys().remove("s");
+  store.stream("s").sync();
+  store.keys().expire("s", 24h);
+  disk.look();
+  std::mt19937_64 random(choose_seed());
+  return disk.lose_power(random);
+}
+
+// A rival that starts meanwhile waits for the first, or takes over.
+TEST(EveryPoint, RecoverStrings) {
+  if (const auto reason = why_tracing_is_impossible()) GTEST_SKIP() << *reason;
+  const PretendDisk disk;
+  const ScratchDirectory scratch;
+  const std::filesystem::path path = scratch.path() / "s";
+  run_watched("recovery", scratch, [&] {
+    stay_on_this_processor();
+    const Image image = keys_to_recover(path);
+    const auto victim = [&] {
+      script_clocks();
+      std::optional<Store> store;
+      traced([&] { store = Store::open(path.native()); });
+      store->keys().increment("count");
+    };
+    image.write_to(path);
+    const Trace trace = Tracee(victim, {}).record();
+    const std::vector<std::size_t> points = choose_points(trace.size());
+    for (const std::size_t point : points) {
+      for (const bool dies : {true, false}) {
+        ++heartbeat;
+        image.write_to(path);
+        Tracee first(victim, {});
+        first.run_to(trace, point);
+        Child rival([&] { Store::open(path.native()).keys().increment("count"); });
+        require(dies ? (first.kill(), true) : first.finishes(), "the first failed at ", point);
+        require(rival.succeeds(), "the rival failed at ", point);
+        const Keys keys = Store::open(path.native()).keys();
+        require(keys.get("count") == (dies ? "1" : "2"), "an increment is lost at ", point);
+        require(keys.type("s") == KeyType::stream, "the older key has won at ", point);
+      }
+    }
+    tally("points", points.size(), trace.size());
+  });
+}
+
+}  // namespace
+}  // namespace shmq::test
