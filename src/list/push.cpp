@@ -127,7 +127,7 @@ bool is_same(const Log& one, const Log& other) noexcept {
   return one.header().identity.file == other.header().identity.file;
 }
 
-// A move from one end to the same end changes nothing, and so needs neither room nor a sync.
+// A move from one end to the same end changes nothing, and so needs no room.
 Move move_in_place(Log& log, Trail& trail, Side side) {
   log::Pin pin(log);
   std::vector<Entry> entries;

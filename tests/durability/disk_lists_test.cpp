@@ -1,8 +1,12 @@
 // Lists on a disk: their syncs, and moves whose sync fails or never ends.
 #include <sys/resource.h>
 
+#include <fstream>
+
 #include "durability/disk.hpp"
 #include "faults/campaign.hpp"
+#include "faults/tracer.hpp"
+#include "format/stream_file.hpp"
 
 namespace shmq::test {
 namespace {
@@ -163,11 +167,91 @@ TEST_F(DiskListTest, ASyncOfTheStoreFinishesADeadPeersMove) {
   EXPECT_EQ(elements("target"), run_of(0, 2));
 }
 
+TEST_F(DiskListTest, ATrimThatAHelperTakesOverIsWholeWhenItReturns) {
+  if (const auto reason = why_tracing_is_impossible()) GTEST_SKIP() << *reason;
+  prepare(SyncPolicy::always());
+  const auto phase_is = [&](format::ListPhase phase) {
+    std::ifstream file(path / "source.stream", std::ios::binary);
+    file.seekg(offsetof(format::StreamHeader, list));
+    return format::ListPhaseBits::get(static_cast<std::uint64_t>(file.get())) ==
+           static_cast<std::uint8_t>(phase);
+  };
+  const auto call = [&](bool trims) {
+    List list = open().list("source");
+    static_cast<void>(list.length());
+    traced([&] { static_cast<void>(trims ? list.trim(1, -1) : list.length()); });
+    std::_Exit(0);  // Letting go of the list would finish whatever is open.
+  };
+  Tracee trimmer([&] { call(true); }, {});
+  Tracee helper([&] { call(false); }, {});
+  trimmer.record([&] { return phase_is(format::ListPhase::cut); });
+  helper.record([&] { return phase_is(format::ListPhase::keep); });
+  ASSERT_TRUE(phase_is(format::ListPhase::keep));
+  helper.kill();
+  ASSERT_TRUE(trimmer.finishes());
+  change_boot(path);
+  EXPECT_EQ(elements("source"), Elements{2});
+}
+
+// Those who lose a race sign their records again, and helpers link them.
+TEST_F(DiskListTest, MoversThatRaceAndAreKilledLeaveListsThatRecoverWhole) {
+  constexpr std::uint64_t count = 40;
+  constexpr std::array ring{"a", "b", "a", "a"};
+  for (std::uint64_t key = 0; key < count; ++key)
+    open().list("a").push(Side::right, make_payload(key, key % 8 == 0 ? 5000 : 64));
+  const SharedArray<std::atomic<unsigned>> moves(1);
+  for (unsigned round = 1; round <= 10; ++round) {
+    {
+      std::vector<Child> movers;
+      for (std::size_t from = 0; from + 1 < ring.size(); ++from) {
+        movers.emplace_back([&] {
+          List source = open().list(ring.at(from));
+          List target = open().list(ring.at(from + 1));
+          for (;;) moves[0] += source.move_to(target, Side::left, Side::right, {1ms}) ? 1 : 0;
+        });
+      }
+      ASSERT_TRUE(eventually([&] { return moves[0] >= 300; }));
+    }
+    moves[0] = 0;
+    open().sync();
+    const Elements in_a = elements("a");
+    Elements in_b = elements("b");
+    change_boot(path);
+    ASSERT_EQ(elements("a"), in_a);
+    ASSERT_EQ(elements("b"), in_b);
+    in_b.insert(in_b.end(), in_a.begin(), in_a.end());
+    std::ranges::sort(in_b);
+    ASSERT_EQ(in_b, run_of(0, count));
+  }
+}
+
+TEST_F(DiskListTest, AListThatWasEmptiedPassesOnNoExpiry) {
+  prepare(SyncPolicy::never());
+  ASSERT_TRUE(open().keys().expire("target", 1h));
+  // The header as it was before the pop, and the cells as they are after it.
+  std::array<char, 512> sector{};
+  std::fstream file(path / "target.stream", std::ios::in | std::ios::out | std::ios::binary);
+  file.read(sector.data(), sector.size());
+  Child popper([&] {
+    List list = open().list("target");
+    list.pop(Side::left);
+    stop_here();
+  });
+  popper.await_pause();
+  popper.kill();
+  file.seekp(0).write(sector.data(), sector.size()).flush();
+  change_boot(path);
+  List list = open().list("target");
+  push(list, 1);
+  EXPECT_FALSE(open().keys().persist("target"));
+}
+
 TEST_F(DiskListTest, TheSweepForEmptyListsLeavesStreamsToTheirOwnRecovery) {
   {
     const Stream stream = open().stream("s");
     for (std::uint64_t key = 0; key < 3; ++key) add_keyed(stream, key);
-    static_cast<void>(stream.group("g").consumer("c").read({.count = 2}));
+    Consumer consumer = stream.group("g").consumer("c");
+    for (int reads = 0; reads < 2; ++reads) consumer.read({.count = 1});
   }
   change_boot(path);
   const Store store = open();
@@ -176,7 +260,7 @@ TEST_F(DiskListTest, TheSweepForEmptyListsLeavesStreamsToTheirOwnRecovery) {
     push(list, 0);
     list.pop(Side::left);
   }
-  EXPECT_EQ(store.stream("s").group("g").pending().at(1).deliveries, 1U);
+  EXPECT_EQ(store.stream("s").group("g").pending().size(), 2U);
   EXPECT_EQ(keys(store.stream("s").group("g").consumer("c").read()), Elements{2});
 }
 

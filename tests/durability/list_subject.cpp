@@ -98,6 +98,11 @@ ListModel contents(const Store& store) {
   return found;
 }
 
+void require_no_fault(const Store& store) {
+  for (const Finding& finding : Observer::open(store.path().native()).check())
+    require(finding.severity != Finding::Severity::fault, finding.file, ": ", finding.problem);
+}
+
 void make_and_compare(std::span<List> lists, ListModel& model, const ListCall& call,
                       Answer& answer) {
   answer = make_call(lists, call, call.keys.empty() ? 0 : element_bytes(call.keys[0]));
@@ -153,6 +158,7 @@ class ListSubject final : public Subject {
   }
 
   void check(const Store& store) const override {
+    require_no_fault(store);  // Before the lists have been recovered.
     const ListModel found = contents(store);
     std::set<std::uint64_t> anywhere(found[0].begin(), found[0].end());
     anywhere.insert(found[1].begin(), found[1].end());
@@ -171,6 +177,7 @@ class ListSubject final : public Subject {
   // From both ends, so that each side's hints are used; then through new segments.
   void exercise(const Store& store) const override {
     using namespace calls;
+    require_no_fault(store);
     ListModel model = contents(store);
     std::vector<List> lists = open_small_lists(store);
     Answer answer;

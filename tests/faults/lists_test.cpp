@@ -301,6 +301,39 @@ TEST(EveryListPoint, MoveToAFullList) {
   try_list_call({.set_up = filled(1), .operation = move(left, 1, left)});
 }
 
+// Any push can undo a move between the seal of its segment and its link. So a move that did long
+// work there would never get a large element into a busy list.
+TEST(ListSteps, AMoveNoLongerReadsItsElementOnceItHasSealedASegmentForIt) {
+  if (const auto reason = why_tracing_is_impossible()) GTEST_SKIP() << *reason;
+  const ScratchDirectory scratch;
+  const Store store = Store::open((scratch.path() / "store").native());
+  std::vector<List> lists = open_lists(store);
+  const std::string element = make_payload(1, 5000);
+  lists[0].push(right, element);
+  const auto tail = [&] {
+    std::uint64_t word = 0;
+    std::ifstream(store.path() / "target.stream", std::ios::binary)
+        .seekg(offsetof(format::StreamHeader, tail))
+        .read(reinterpret_cast<char*>(&word), sizeof word);
+    return format::SegmentRef::decode(word).sequence;
+  };
+  Tracee mover(
+      [&] {
+        std::optional<std::string> moved;
+        traced([&] { moved = lists[0].move_to(lists[1], left, right); });
+        require(moved == element, "the element was read after the seal");
+      },
+      {});
+  mover.record([&] { return tail() > 1; });
+  ASSERT_EQ(lists[1].length(), 0U);
+
+  std::fstream source(store.path() / "source.stream", std::ios::in | std::ios::out);
+  const std::size_t at = std::string(std::istreambuf_iterator<char>(source), {}).find(element);
+  source.seekp(static_cast<std::streamoff>(at)).put(static_cast<char>(~element[0])).flush();
+  EXPECT_TRUE(mover.finishes());
+  EXPECT_EQ(lists[1].pop(left), element);
+}
+
 TEST(EveryListPoint, FinishADeadPeersMove) {
   try_list_call({.set_up = mixed(), .casualty = move(left, 1, right), .operation = pop(left)});
 }

@@ -133,27 +133,6 @@ TEST_F(ListTest, AMoveToTheSameEndNeedsNoRoom) {
   EXPECT_EQ(keys(list.range()), run_of(0, count));
 }
 
-// Each such element needs a segment of its own, which any other push seals if it comes first.
-TEST_F(ListTest, LargeMovesAreNotStarvedByABusyTarget) {
-  constexpr std::uint64_t count = 4;
-  List target = store.list("target");
-  for (std::uint64_t key = 0; key < count; ++key) list.push(right, make_payload(key, 8 * mib));
-  const Child busy([&] {
-    for (;;) {
-      target.push(left, make_payload(count, 4 * kib));
-      target.pop(left);
-    }
-  });
-  ASSERT_TRUE(eventually([&] { return target.length() != 0; }));
-  Child mover([&] {
-    while (list.move_to(target, left, right)) {
-    }
-  });
-  ASSERT_TRUE(eventually([&] { return list.length() == 0; }));
-  EXPECT_TRUE(mover.succeeds());
-  EXPECT_EQ(keys(target.range(-std::int64_t{count}, -1)), run_of(0, count));
-}
-
 TEST_F(ListTest, SleepersAreServedOldestFirstHoweverLongTheySleep) {
   std::vector<Child> poppers;
   for (const char* const expected : {"e", "d", "c", "b", "a"}) {

@@ -21,6 +21,24 @@ mutant forget_an_unfinished_move log/append.cpp EveryPoint.WorkerMovesADeadLette
 mutant lower_the_last_id_over_old_records log/seal.cpp EveryPoint.LowerLastId \
   'below an entry|is not pending' 'has_record_above(log, id);' 'false;'
 
+mutant take_a_moved_element_before_its_sync list/link.cpp PowerLoss.ListsAndMovesBetweenThem \
+  'the moved element .* is lost' 'const bool is_safe =' 'take(*cell, 1); const bool is_safe ='
+
+mutant trust_the_skips_of_the_last_boot list/recovery.cpp PowerLoss.ListsAndMovesBetweenThem \
+  'fewer elements|wrong answer|which is not' 'skip.store(0, relaxed);' '{}'
+
+mutant return_from_a_trim_that_is_open list/edit.cpp \
+  DiskListTest.ATrimThatAHelperTakesOverIsWholeWhenItReturns 'Which is: . 1, 2' \
+  'settle(log);  // A helper' '// A helper'
+
+mutant recover_a_stream_as_a_list log/catalogue.cpp \
+  DiskListTest.TheSweepForEmptyListsLeavesStreamsToTheirOwnRecovery 'Failure' \
+  'family.is_exclusive &&' 'false &&'
+
+mutant copy_between_seal_and_link list/push.cpp \
+  'ListSteps.AMoveNoLongerReadsItsElementOnceItHasSealedASegmentForIt' 'after the seal' \
+  'if (!fresh) return false;' 'if (!fresh) return false; value_ = element.bytes;'
+
 # This shows at few points, so all are tried.
 thorough=1
 mutant publish_before_writing log/append.cpp EveryPoint.Add 'torn|damaged' \

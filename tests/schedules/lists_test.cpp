@@ -171,7 +171,7 @@ TEST(ListRaces, OpposedMovesBothFinish) {
 }
 
 TEST(ListRaces, RotationHappensAtOneMoment) {
-  race({push(right, {1, 2})}, {{move(right, 0, right)}, {push(right, {3})}});
+  race({push(right, {1, 2})}, {{move(right, 0, left)}, {push(right, {3}), push(left, {4})}});
 }
 
 TEST(ListRaces, RemovingAnEmptyListsFileLosesNoPush) {
