@@ -283,13 +283,24 @@ class Auditor {
     for (std::uint32_t index = 0; index < segment.count; ++index)
       gone[index] = segment.first + index < head;
     const Deleted deleted(log_.file(), segment);
-    const auto cells = log_.is_list()
-                           ? Cells(log_.file(), segment, format::list_column).read(0, segment.count)
-                           : std::vector<format::Pair>();
     for (std::uint32_t index = 0; index < segment.count; ++index) {
-      if (deleted[index] || (log_.is_list() && cells[index].low != 0)) gone[index] = true;
+      if (deleted[index]) gone[index] = true;
     }
+    if (log_.is_list()) mark_taken(segment, gone);
     return true;
+  }
+
+  // Before a recovery, as that will find them: a column may have got to the disk ahead of the
+  // file's new size.
+  void mark_taken(const Span& segment, std::vector<bool>& gone) const {
+    Cells column(log_.file(), segment, format::list_column);
+    const std::uint64_t size = log_.file().status().size;
+    if (unrecovered_ && size >= peek(log_.header().durability.synced_size)) column.clip_to(size);
+    const auto cells = column.read(0, segment.count);
+    for (std::uint32_t index = 0; index < segment.count; ++index) {
+      const bool returns = unrecovered_ && (cells[index].low & format::taken_until_reboot) != 0;
+      if (cells[index].low != 0 && !returns) gone[index] = true;
+    }
   }
 
   // The first entry that the group is not known to have acknowledged.

@@ -150,6 +150,11 @@ Cells::Cells(const os::File& file, const Span& segment, std::uint32_t group) : f
     throw Damage{"an extent lies outside the file"};
 }
 
+void Cells::clip_to(std::uint64_t file_size) noexcept {
+  const std::uint64_t in_file = (file_size - std::min(file_size, cells_)) / sizeof(Pair);
+  size_ = static_cast<std::uint32_t>(std::min<std::uint64_t>(size_, in_file));
+}
+
 std::vector<Pair> Cells::read(std::uint32_t from, std::uint32_t to) const {
   std::vector<Pair> words(to - from);
   if (from < size_) {

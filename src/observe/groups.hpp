@@ -19,6 +19,8 @@ class Cells {
   /// Those from here up are blank.
   [[nodiscard]] std::uint32_t size() const noexcept { return size_; }
   [[nodiscard]] std::uint64_t offset() const noexcept { return offset_; }
+  /// Takes those that lie past the end of a file of this size for blank.
+  void clip_to(std::uint64_t file_size) noexcept;
   [[nodiscard]] std::vector<format::Pair> read(std::uint32_t from, std::uint32_t to) const;
 
  private:
