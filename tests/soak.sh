@@ -61,11 +61,11 @@ soak_fuzz() {
   install_missing "${test_packages[@]}" clang libclang-rt-dev
   configure_checked fuzz "-O1 -gline-tables-only -fsanitize=$sanitizers -fno-sanitize-recover=all" \
     -DCMAKE_CXX_COMPILER=clang++ -DSHMQ_FUZZ=ON
-  build fuzz shmq_{store,command,request}_{fuzzer,replay}
+  build fuzz shmq_{store,command,request,snapshot}_{fuzzer,replay}
 
   fuzz_scratch=$(mktemp -d /dev/shm/shmq-soak-XXXXXX)
   trap 'rm -rf "$fuzz_scratch"' EXIT
-  for name in store command request; do
+  for name in store command request snapshot; do
     mkdir -p "$folder/corpus/$name" # It stays, so that each run goes on from the last.
     "$folder/shmq_${name}_replay" 300 --write "$folder/corpus/$name"
     TMPDIR=$fuzz_scratch "$folder/shmq_${name}_fuzzer" "$folder/corpus/$name" -verbosity=0 \

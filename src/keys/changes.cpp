@@ -146,6 +146,12 @@ Exchange assign(Space& space, const Assignment& request) {
   return in_turn(space, [&](Turn& turn) { return assign(space, turn, request); });
 }
 
+Exchange assign_unsynced(Space& space, const Assignment& request) {
+  check_syncs(space.strings);
+  Turn turn(space);
+  return assign(space, turn, request);
+}
+
 std::optional<std::string> take(Space& space, std::string_view name) {
   return in_turn(space, [&](Turn& turn) -> std::optional<std::string> {
     const std::optional<Record> record = turn.consider(name);

@@ -22,6 +22,8 @@ struct Assignment {
 
 /// Over a stream or list it has two commits, and dying between them leaves no key.
 Exchange assign(Space& space, const Assignment& request);
+/// For one of many, after which the caller syncs whatever the policy.
+Exchange assign_unsynced(Space& space, const Assignment& request);
 std::optional<std::string> take(Space& space, std::string_view name);
 std::int64_t increment(Space& space, std::string_view name, std::int64_t by);
 bool remove(Space& space, std::string_view name);

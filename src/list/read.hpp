@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 #include "list/scan.hpp"
@@ -21,5 +22,8 @@ Slice slice(std::uint64_t length, std::int64_t first, std::int64_t last) noexcep
 /// Sets `entries` to that slice, which the pin then covers.
 void read_range(log::Pin& pin, Trail& trail, std::int64_t first, std::int64_t last,
                 std::vector<Entry>& entries);
+
+/// Visits them all, from the left. It pins the whole list meanwhile.
+void for_each_element(Log& log, const std::function<void(std::string_view)>& visit);
 
 }  // namespace shmq::list

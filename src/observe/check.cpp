@@ -119,8 +119,9 @@ class Checker {
 
   void check_content(const std::string& name, Role role) {
     if (name == workshop_name) {
-      findings_.push_back({Severity::warning, name, "a repair was cut short",
-                           "another repair removes it", Repair::remove});
+      findings_.push_back({Severity::warning, name,
+                           "a repair or the loading of a snapshot was cut short, or is under way",
+                           "the next of either removes it", Repair::remove});
     } else if (role == Role::stranger) {
       findings_.push_back(
           {Severity::note, name, "it is not shmq's", "none is needed; shmq leaves it alone"});

@@ -70,6 +70,15 @@ bool is_own_file(const os::Folder& folder, const std::string& name) {
   return file && has_magic(*file);
 }
 
+void clear_workshop(const os::Folder& store) {
+  if (!store.status(workshop_name)) return;
+  const os::Folder folder(store.path() / workshop_name);
+  for (const std::string& name : folder.names()) {
+    if (is_own_file(folder, name)) folder.unlink(name);
+  }
+  folder.remove();
+}
+
 Site::Site(std::filesystem::path path)
     : folder_(std::move(path)), is_on_disk_(!folder_.is_in_memory()) {
   if (!is_own_file(folder_, store_name) && !holds_keys(folder_)) {

@@ -21,8 +21,8 @@ using format::Position;
 inline constexpr const char* store_name = "store";
 inline constexpr const char* strings_name = "strings";
 inline constexpr std::string_view damaged_suffix = ".damaged";
-/// The directory in which a repair builds new files.
-inline constexpr const char* workshop_name = "repair.tmp";
+/// The directory in which a repair, or the loading of a snapshot, builds new files.
+inline constexpr const char* workshop_name = "workshop.tmp";
 inline constexpr PeerId lowest_peer = format::PeerNumber::put(1);
 
 /// What a file would be, by its name.
@@ -45,6 +45,8 @@ Role role_of(std::string_view name);
 bool has_magic(const os::File& file);
 /// Whether it has both the name and the look of one of shmq's.
 bool is_own_file(const os::Folder& folder, const std::string& name);
+/// Removes the workshop of the store in this folder, if it has one.
+void clear_workshop(const os::Folder& store);
 
 constexpr ProcessId process_of(PeerId peer) noexcept { return format::PeerPid::get32(peer); }
 

@@ -75,4 +75,8 @@ void populate_for_reading(std::span<std::byte> pages) noexcept {
   on_whole_pages(::madvise, pages, MADV_POPULATE_READ);
 }
 
+void depopulate(std::span<std::byte> pages) noexcept {
+  on_whole_pages(::madvise, pages, MADV_DONTNEED);
+}
+
 }  // namespace shmq::os

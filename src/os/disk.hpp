@@ -28,5 +28,7 @@ void sync_pages(std::span<std::byte> bytes, const std::string& path);
 void read_ahead(std::span<std::byte> pages) noexcept;
 /// Reads it, and enters it into this process's page table. Likewise.
 void populate_for_reading(std::span<std::byte> pages) noexcept;
+/// Takes it out of that table again. The file keeps all that was written.
+void depopulate(std::span<std::byte> pages) noexcept;
 
 }  // namespace shmq::os

@@ -161,14 +161,7 @@ class Repairer {
     if (site_.is_on_disk()) os::sync(file);
   }
 
-  void clear_workshop() const {
-    if (!folder_.status(observe::workshop_name)) return;
-    const os::Folder folder(workshop());
-    for (const std::string& name : folder.names()) {
-      if (observe::is_own_file(folder, name)) folder.unlink(name);
-    }
-    folder.remove();
-  }
+  void clear_workshop() const { observe::clear_workshop(folder_); }
 
   void salvage(const std::string& name) {
     clear_workshop();

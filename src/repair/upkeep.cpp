@@ -58,6 +58,7 @@ std::vector<std::string> remove_store(std::string_view name, RemoveIf only_if) {
   for (const std::string& file : folder.names()) {
     if (file != observe::store_name && observe::is_own_file(folder, file)) folder.unlink(file);
   }
+  observe::clear_workshop(folder);
   folder.unlink(observe::store_name);
   std::vector<std::string> left = folder.names();
   std::ranges::sort(left);

@@ -36,6 +36,8 @@ else()
   target_link_options(shmq_asan PUBLIC -fsanitize=address,undefined)
 endif()
 shmq_add_fuzz_target(store 1500 ${checked_library} -Wl,--wrap=mmap,--wrap=munmap)
+shmq_add_fuzz_target(snapshot 1500 ${checked_library})
+target_include_directories(shmq_snapshot_target PRIVATE ${PROJECT_SOURCE_DIR}/src)
 
 if(TARGET shmq_cli)
   find_package(CLI11 REQUIRED)

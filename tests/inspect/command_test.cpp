@@ -52,8 +52,8 @@ class Inspector : public testing::Test {
 };
 
 TEST_F(Inspector, LookingCreatesNoStore) {
-  for (const char* command :
-       {"ls", "inspect k", "tail k", "doctor", "doctor --repair", "metrics", "configure", "rm", "sync"}) {
+  for (const char* command : {"ls", "inspect k", "tail k", "doctor", "doctor --repair", "metrics",
+                              "configure", "rm", "sync", "snapshot save file"}) {
     EXPECT_THAT(refusal(std::string("shmq ") + command), HasSubstr("there is no store"));
   }
   EXPECT_THAT(refusal("shmq insepct k"), HasSubstr("Did you mean shmq inspect?"));
@@ -251,8 +251,10 @@ TEST_F(Inspector, SyncsAndChoosesWhen) {
 
   output("shmq sync --set 50ms");
   EXPECT_EQ(store.sync_policy(), SyncPolicy::every(50ms));
-  EXPECT_EQ(output("shmq sync --show --json"), R"({"sync":"50ms"})" "\n");
-  EXPECT_EQ(output("shmq --json CONFIG GET 'append*'"), R"({"appendfsync":"50ms"})" "\n");
+  EXPECT_EQ(output("shmq sync --show --json"), R"({"sync":"50ms"})"
+                                               "\n");
+  EXPECT_EQ(output("shmq --json CONFIG GET 'append*'"), R"({"appendfsync":"50ms"})"
+                                                        "\n");
   for (const auto& [word, policy] : {std::pair{"everysec", SyncPolicy::every(1s)},
                                      {"no", SyncPolicy::never()},
                                      {"always", SyncPolicy::always()}}) {
@@ -279,6 +281,34 @@ TEST_F(Inspector, PromisesNoSyncInMemory) {
   for (const char* command : {" sync", " sync --set always", " CONFIG SET appendfsync always"}) {
     EXPECT_THAT(refusal(shmq + command), HasSubstr("is in memory"));
   }
+}
+
+TEST_F(Inspector, SavesAndLoadsSnapshots) {
+  make_stuck("orders");
+  open().list("jobs").push(Side::left, "x");
+  const Outcome saved = run("shmq snapshot save 'my file'");
+  EXPECT_THAT(saved.out, ContainsRegex("^Saved 1 stream .*, 1 list .1 element. and 0 strings"));
+  EXPECT_EQ(saved.err, "");  // It is no terminal.
+  EXPECT_THAT(refusal("shmq snapshot save 'my file'"), HasSubstr("add --replace"));
+  output("shmq snapshot SAVE 'my file' --replace");
+  EXPECT_THAT(output("shmq snapshot check 'my file'"), HasSubstr("intact"));
+
+  EXPECT_THAT(output("shmq snapshot load 'my file' --store ./copy --json"),
+              HasSubstr(R"("lists":1,"elements":1,"strings":0,"expired":0})"));
+  EXPECT_EQ(output("shmq --store ./copy XPENDING orders billing"),
+            output("shmq XPENDING orders billing"));
+  output("shmq LPUSH jobs y");
+  EXPECT_THAT(refusal("shmq snapshot load 'my file'"),
+              AllOf(HasSubstr("nothing was loaded"), HasSubstr("add --replace")));
+  EXPECT_EQ(open().list("jobs").length(), 2U);
+  output("shmq snapshot --replace -- load 'my file'");
+  EXPECT_EQ(open().list("jobs").length(), 1U);
+
+  EXPECT_THAT(refusal("shmq snapshot load input", "REDIS0012"), HasSubstr("is not a snapshot"));
+  EXPECT_THAT(refusal("shmq snapshot load missing"), HasSubstr("No such file"));
+  EXPECT_THAT(refusal("shmq snapshot restore x", {}, 2), HasSubstr("save, load or check"));
+  EXPECT_THAT(refusal("shmq snapshot save", {}, 2), HasSubstr("FILE is missing"));
+  EXPECT_THAT(refusal("shmq snapshot save -", {}, 2), HasSubstr("not a pipe"));
 }
 
 TEST_F(Inspector, DoctorAsksBeforeALoss) {
@@ -370,6 +400,8 @@ TEST_F(Inspector, BashCompletesWithoutRunningNames) {
   EXPECT_EQ(complete("tail --f"), "--follow --from\n");
   EXPECT_EQ(complete("create k --policy d"), "drop_oldest\n");
   EXPECT_EQ(complete("inspect o"), "o\\$\\(touch\\ ran\\) order:1 orders\n");
+  EXPECT_EQ(complete("snapshot l"), "load\n");
+  EXPECT_EQ(complete("snapshot load o"), "\n");  // Left to bash, which offers files.
   EXPECT_EQ(complete("inspect order :"), "1\n");
   EXPECT_FALSE(fs::exists(sandbox.path() / "ran"));
 }
@@ -401,6 +433,18 @@ class InTerminal : public Inspector {
     return tmux("capture-pane -p -e");
   }
 };
+
+TEST_F(InTerminal, SnapshotsShowProgressAndWipeIt) {
+  for (std::uint64_t key = 0; key < 40; ++key) add_keyed(open().stream("s"), key, 64 * kib);
+  start("tmux pipe-pane \"cat > typed\"; shmq snapshot save f; shmq snapshot load f --replace");
+  await("^Saved 1 stream [^\n]*\nLoaded 1 stream [^%]*restored 0");
+  std::string typed;
+  ASSERT_TRUE(
+      eventually([&] { return (typed = output("cat typed")).find("restored") != typed.npos; }));
+  for (const std::string verb : {"Saving", "Checking", "Loading"}) {
+    EXPECT_THAT(typed, ContainsRegex(verb + " \\[#+\\.+\\] [0-9]+%.*" + verb + " \\[#+\\] 100%"));
+  }
+}
 
 TEST_F(InTerminal, TopSortsDrillsDownResizesAndRestores) {
   const ScratchDirectory in_memory;

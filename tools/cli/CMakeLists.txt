@@ -8,8 +8,8 @@ add_library(shmq_split_line STATIC split_line.cpp)
 target_include_directories(shmq_split_line PUBLIC ..)
 
 add_executable(shmq_cli bridge.cpp help.cpp input.cpp json_format.cpp line_mode.cpp listening.cpp
-               main.cpp options.cpp output.cpp program.cpp prompt.cpp serve.cpp text_format.cpp
-               work.cpp)
+               main.cpp options.cpp output.cpp program.cpp prompt.cpp serve.cpp snapshot.cpp
+               text_format.cpp work.cpp)
 target_compile_definitions(shmq_cli PRIVATE SHMQ_VERSION="${PROJECT_VERSION}")
 target_link_libraries(shmq_cli PRIVATE
   shmq_bridge shmq_commands shmq_gateway shmq_split_line Boost::headers CLI11::CLI11

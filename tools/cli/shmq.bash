@@ -13,7 +13,7 @@ _shmq_offer() {
 }
 
 _shmq() {
-  local shmq=$1 word command='' store=${SHMQ_STORE:-default} i words=() glue=''
+  local shmq=$1 word command='' store=${SHMQ_STORE:-default} i words=() glue='' operands=-1
   COMPREPLY=()
   # Bash breaks words at ':' and '=', and replaces only what follows the last of them.
   for ((i = 0; i <= COMP_CWORD; i++)); do
@@ -33,7 +33,7 @@ _shmq() {
       --store) store=${words[++i]} ;;
       --mode | --group) ((++i)) ;;
       -*) ;;
-      *) command=${command:-${words[i]}} ;;
+      *) command=${command:-${words[i]}} operands=$((operands + 1)) ;;
     esac
   done
 
@@ -56,6 +56,10 @@ _shmq() {
     fi
   elif [[ $command == serve ]]; then
     return # It takes no key.
+  elif [[ $command == snapshot && $operands == 0 ]]; then
+    _shmq_offer "$current" < <(printf '%s\n' save load check)
+  elif [[ $command == snapshot ]]; then
+    compopt -o default 2>/dev/null
   elif [[ -z $command || $command == help ]]; then
     _shmq_offer "$current" < <("$shmq" help --names)
     if [[ -n $current && ${#COMPREPLY[@]} == 0 ]]; then

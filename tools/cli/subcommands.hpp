@@ -32,6 +32,7 @@ ExitStatus run_metrics(Options& options);
 ExitStatus run_put(Options& options);
 ExitStatus run_rm(Options& options);
 ExitStatus run_serve(Options& options);
+ExitStatus run_snapshot(Options& options);
 ExitStatus run_sync(Options& options);
 ExitStatus run_tail(Options& options);
 ExitStatus run_top(Options& options);
@@ -50,6 +51,7 @@ inline constexpr auto subcommands = std::to_array<Subcommand>({
     {"put", "Add lines or JSON Lines from standard input", run_put},
     {"rm", "Remove a store", run_rm},
     {"serve", "Serve a store to Redis clients", run_serve},
+    {"snapshot", "Save a live store in a file, or load one", run_snapshot},
     {"sync", "Write a store to its disk now, or show or set when that happens", run_sync},
     {"tail", "Print or follow a stream's entries", run_tail},
     {"top", "Watch rates, lag and fill, live", run_top},

@@ -1,0 +1,66 @@
+// Copying a store to a file and back. docs/snapshots.md has the details and the file's format.
+//
+// These take a store's name as Store::open() does, and are thread-safe. Beside what they name, they
+// throw as Store::open() does.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <string_view>
+
+#include <shmq/error.hpp>
+#include <shmq/options.hpp>
+
+namespace shmq {
+
+struct SnapshotProgress {
+  enum class Phase : std::uint8_t { saving, checking, loading };
+
+  Phase phase = Phase::saving;
+  /// Bytes of the file, or while saving an estimate in bytes of the store. Never above `total`.
+  std::uint64_t done = 0;
+  std::uint64_t total = 0;
+};
+
+struct SnapshotOptions {
+  /// Lets a save overwrite its file, and a load overwrite keys. Otherwise both throw
+  /// std::errc::file_exists.
+  bool replace = false;
+  /// For opening the store.
+  StoreOptions store{};
+  /// Called on the caller's thread, for about every 256 KiB of the file. What it throws ends the
+  /// call.
+  std::function<void(const SnapshotProgress&)> progress{};
+};
+
+/// What a snapshot holds.
+struct SnapshotSummary {
+  Time saved_at{};  ///< When the save began.
+  std::uint64_t bytes = 0;
+  std::uint64_t streams = 0;
+  std::uint64_t lists = 0;
+  std::uint64_t strings = 0;
+  std::uint64_t entries = 0;   ///< In all the streams.
+  std::uint64_t elements = 0;  ///< In all the lists.
+  std::uint64_t expired = 0;   ///< Keys that a load left out, since their deadlines had passed.
+};
+
+/// Copies every key of a store that others may be using, and makes none of them wait. Each key is
+/// copied as of its own moment, a stream together with its groups. The file appears whole and
+/// synced, or not at all. Throws if there is no such store, or if a key is damaged.
+SnapshotSummary save_snapshot(std::string_view store, const std::filesystem::path& file,
+                              const SnapshotOptions& options = {});
+
+/// Reads the whole file. Throws Errc::foreign_file, version_mismatch or corrupt.
+SnapshotSummary check_snapshot(const std::filesystem::path& file,
+                               const SnapshotOptions& options = {});
+
+/// Adds a snapshot's keys to a store, which is created if absent and may be in use. It changes
+/// nothing unless the file passes check_snapshot() and no key is in the way. Each key appears
+/// whole; a load that fails or dies later may leave some of them. Waits for a turn as Keys
+/// describes. Throws Errc::no_space, or Errc::in_use during another load.
+SnapshotSummary load_snapshot(std::string_view store, const std::filesystem::path& file,
+                              const SnapshotOptions& options = {});
+
+}  // namespace shmq

@@ -1,0 +1,45 @@
+// Files at a path that the user chose, outside any store. Symbolic links are followed.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "os/file.hpp"
+
+namespace shmq::os {
+
+/// Throws Errc::invalid_argument for anything but a regular file.
+File open_to_read(const std::filesystem::path& path);
+
+/// A file for its owner alone, that appears whole or not at all. Dying leaves nothing, except for a
+/// hidden `.partial` file where unnamed ones are not supported, or in the instant before a replace.
+class NewFile {
+ public:
+  enum class IfTaken : bool { refuse, replace };
+
+  /// Both this and commit() refuse with std::errc::file_exists.
+  NewFile(const std::filesystem::path& path, IfTaken if_taken);
+  NewFile(const NewFile&) = delete;
+  NewFile& operator=(const NewFile&) = delete;
+  ~NewFile();
+
+  [[nodiscard]] const File& file() const noexcept { return *file_; }
+  void write_at(std::uint64_t offset, std::string_view bytes) const;
+  /// Cuts it to `size` and syncs it; names it, which is the commit; and syncs the name.
+  void commit(std::uint64_t size);
+
+ private:
+  [[noreturn]] void fail_taken() const;
+  [[noreturn]] void fail_to(const char* action, int error) const;
+
+  std::filesystem::path path_;
+  std::filesystem::path partial_;
+  IfTaken if_taken_;
+  bool has_partial_name_ = false;
+  std::optional<File> file_;
+};
+
+}  // namespace shmq::os

@@ -1,0 +1,96 @@
+#include "snapshot/reader.hpp"
+
+#include <array>
+#include <cstring>
+
+#include "format/hash.hpp"
+#include "os/failure.hpp"
+#include "snapshot/coding.hpp"
+
+namespace shmq::snapshot {
+namespace {
+
+constexpr const char* cut_short = "it is cut short";
+
+template <class Word>
+Word word_at(const char* bytes) {
+  Word word = 0;
+  std::memcpy(&word, bytes, sizeof word);
+  return word;
+}
+
+}  // namespace
+
+RecordReader::RecordReader(const os::File& file, const SnapshotOptions& options,
+                           SnapshotProgress::Phase phase)
+    : file_(file), options_(options), phase_(phase), size_(file.status().size) {
+  std::array<char, magic.size() + sizeof version> bytes{};
+  const Bytes header(bytes.data(), file.read_start(std::as_writable_bytes(std::span(bytes))));
+  if (!header.starts_with(magic)) {
+    os::fail(Errc::foreign_file,
+             os::quote(file.path()) +
+                 (header.empty() ? " is empty" : " is not a snapshot; if compressed, unpack it"));
+  }
+  if (header.size() < bytes.size() || size_ < bytes.size()) fail_damaged(cut_short);
+  if (const auto found = word_at<std::uint32_t>(&bytes[magic.size()]); found != version) {
+    os::fail(Errc::version_mismatch, os::quote(file.path()) + " is a snapshot of version " +
+                                         std::to_string(found) + ", and this shmq reads version " +
+                                         std::to_string(version) + "; use a newer shmq");
+  }
+  offset_ = header.size();
+  checksum_ = format::hash(header);
+}
+
+std::optional<Record> RecordReader::next() {
+  if (grammar_.is_closed()) return std::nullopt;
+  try {
+    if (rest_.empty()) read_block();
+    const Record record = take_record(rest_);
+    grammar_.accept(record);
+    require(!grammar_.is_closed() || (rest_.empty() && offset_ == size_),
+            "something follows its end");
+    return record;
+  } catch (const Malformed& malformed) {
+    fail_damaged(malformed.fault);
+  }
+}
+
+SnapshotSummary RecordReader::summary() const {
+  SnapshotSummary summary = grammar_.summary();
+  summary.bytes = size_;
+  return summary;
+}
+
+void RecordReader::read_block() {
+  block_offset_ = offset_;
+  std::array<char, sizeof(std::uint32_t)> front{};
+  read(offset_, front);
+  const auto size = word_at<std::uint32_t>(front.data());
+  require(size != 0 && size <= max_block_bytes, "a block has an impossible size");
+  const std::size_t covered = front.size() + size;
+  require(offset_ + covered + sizeof checksum_ <= size_, cut_short);
+  block_.resize(covered + sizeof checksum_);
+  read(offset_, block_);
+  checksum_ = format::hash(Bytes(block_.data(), covered), checksum_);
+  require(checksum_ == word_at<std::uint64_t>(&block_[covered]), "a checksum is wrong");
+  rest_ = Bytes(&block_[front.size()], size);
+  offset_ += block_.size();
+  if (options_.progress) options_.progress({phase_, offset_, size_});
+}
+
+void RecordReader::read(std::uint64_t offset, std::span<char> into) const {
+  while (!into.empty()) {
+    const std::size_t size = file_.read_at(offset, std::as_writable_bytes(into));
+    require(size != 0, cut_short);
+    offset += size;
+    into = into.subspan(size);
+  }
+}
+
+void RecordReader::fail_damaged(const char* fault) const {
+  os::fail(Errc::corrupt, "the snapshot " + os::quote(file_.path()) + " is damaged from byte " +
+                              std::to_string(block_offset_) + " on: " + fault +
+                              "; use another copy");
+}
+
+}  // namespace shmq::snapshot

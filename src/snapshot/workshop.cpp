@@ -1,0 +1,119 @@
+#include "snapshot/workshop.hpp"
+
+#include <sys/stat.h>
+
+#include "log/sync.hpp"
+#include "observe/site.hpp"
+#include "os/failure.hpp"
+
+namespace shmq::snapshot {
+namespace {
+
+// Of the store file. Byte 0 is the recovery lock, and byte 1 would bring format::dead_peer to life.
+constexpr std::uint64_t loader_byte = 2;
+
+// As the real store's, so that whoever may load into that can clear up after a death.
+Store open_workshop(const peers::Peer& destination) {
+  const os::Access access = destination.access();
+  StoreOptions options{.mode = access.mode | S_IRUSR | S_IWUSR, .sync = SyncPolicy::never()};
+  if (access.group) options.group = std::to_string(*access.group);
+  return Store::open((destination.directory().path() / observe::workshop_name).native(), options);
+}
+
+std::uint64_t setting(std::uint64_t value, bool is_chosen) {
+  return value | (is_chosen ? format::setting_chosen : 0);
+}
+
+[[noreturn]] void fail_workshop_gone() {
+  os::fail(Errc::removed, "the store's files were removed during the load");
+}
+
+}  // namespace
+
+bool is_taken(keys::Space& space, Bytes name) {
+  if (keys::FoundString(space, name)) return true;
+  const auto log = keys::open_key_log(space, name);
+  return log && keys::exists(*log);
+}
+
+Workshop::Tenancy::Tenancy(const peers::Peer& destination)
+    : folder_(destination.directory().path()) {
+  const auto status = folder_.status(observe::store_name);
+  if (!status) fail_workshop_gone();
+  lock_ = os::ByteLock::try_take(destination.directory(), observe::store_name, status->inode,
+                                 loader_byte)
+              .lock;
+  if (!lock_) {
+    os::fail(Errc::in_use, "another snapshot is being loaded into the store " +
+                               os::quote(folder_.path().native()) + "; wait for it");
+  }
+  observe::clear_workshop(folder_);
+}
+
+Workshop::Tenancy::~Tenancy() {
+  os::after_commit([&] { observe::clear_workshop(folder_); });
+}
+
+Workshop::Workshop(detail::StoreState& destination)
+    : destination_(destination),
+      tenancy_(destination.peer),
+      store_(open_workshop(destination.peer)),
+      peer_(store_.path(), destination.peer.access()) {}
+
+void Workshop::expect(const LogKey& key, Policy policy, bool policy_is_chosen) {
+  products_.push_back({std::string(key.name), key.deadline,
+                       setting(key.capacity, key.capacity_is_chosen != 0),
+                       setting(static_cast<std::uint8_t>(policy), policy_is_chosen)});
+}
+
+std::vector<std::string> Workshop::deliver(const Keys* replacing) {
+  const std::vector<Product> products = std::exchange(products_, {});
+  for (const Product& product : products) make_ready(product);
+  std::vector<std::string> taken;
+  for (const Product& product : products) {
+    if (!move_in(product, replacing)) taken.push_back(product.name);
+  }
+  return taken;
+}
+
+// Makes the file one of the real store's. Nobody else can see it, so every store is relaxed.
+void Workshop::make_ready(const Product& product) {
+  const auto log = log::open_log(peer_, keys::key_logs, product.name);
+  if (!log) fail_workshop_gone();
+  format::StreamHeader& header = log->header();
+  header.capacity.store(product.capacity, format::relaxed);
+  if (log::kind_of(*log) == format::FileKind::stream) {
+    header.policy.store(product.policy, format::relaxed);
+  }
+  header.deadline.store(product.deadline, format::relaxed);
+  header.admission.store(format::Admission::undecided, format::relaxed);
+  header.identity.store = destination_.peer.store_id();
+  header.durability.session.store(destination_.peer.session(), format::relaxed);
+  log::sync_all(*log);
+}
+
+bool Workshop::move_in(const Product& product, const Keys* replacing) {
+  keys::Space& space = destination_.space;
+  const std::string file_name = log::file_name_for(keys::key_logs.kind, product.name);
+  do {
+    if (!peer_.directory().open(file_name)) fail_workshop_gone();
+    if (replacing != nullptr) replacing->remove(product.name);
+    const auto log = keys::open_key_log(space, product.name);
+    const bool is_free = !keys::FoundString(space, product.name) && (!log || keys::give_way(*log));
+    if (!is_free && replacing == nullptr) return false;
+  } while (!rename_in(product, file_name));
+  // This admits it, unless a string has come first.
+  return keys::open_key_log(space, product.name) || !keys::FoundString(space, product.name);
+}
+
+// Its timer comes first, in a turn that keeps reapers from dropping that as unfounded.
+bool Workshop::rename_in(const Product& product, const std::string& file_name) {
+  std::optional<keys::Writing> turn;
+  if (product.deadline != 0) {
+    keys::ensure_timer(turn.emplace(destination_.space.strings), product.name, product.deadline);
+  }
+  return destination_.peer.directory().rename_if_free(
+      std::string(observe::workshop_name) + '/' + file_name, file_name);  // The commit.
+}
+
+}  // namespace shmq::snapshot

@@ -1,0 +1,70 @@
+#include "snapshot/writer.hpp"
+
+#include <cstring>
+
+#include "format/hash.hpp"
+#include "os/failure.hpp"
+#include "snapshot/coding.hpp"
+
+namespace shmq::snapshot {
+namespace {
+
+template <class Word>
+void append_word(std::string& out, Word word) {
+  out.append(reinterpret_cast<const char*>(&word), sizeof word);
+}
+
+}  // namespace
+
+Writer::Writer(os::NewFile& file, std::function<void()> after_block)
+    : file_(file), after_block_(std::move(after_block)), block_(sizeof(std::uint32_t), '\0') {
+  std::string header(magic);
+  append_word(header, version);
+  file_.write_at(0, header);
+  offset_ = header.size();
+  checksum_ = format::hash(header);
+}
+
+void Writer::put(const Record& record) {
+  if (block_.size() >= usual_block_bytes) {
+    end_block();
+    after_block_();
+  }
+  if (std::holds_alternative<StreamKey>(record) || std::holds_alternative<ListKey>(record)) {
+    key_start_ = {offset_, checksum_, block_.size()};
+  }
+  grammar_.accept(record);
+  put_record(block_, record);
+}
+
+void Writer::abandon_key() {
+  grammar_.forget_key();
+  block_.resize(key_start_.block_bytes);
+  if (offset_ == key_start_.offset) return;
+  offset_ = key_start_.offset;
+  checksum_ = key_start_.checksum;
+  if (file_.file().read_at(offset_, std::as_writable_bytes(std::span(block_))) != block_.size()) {
+    os::fail(Errc::corrupt, os::quote(file_.file().path()) + " was cut short as it was written");
+  }
+}
+
+SnapshotSummary Writer::finish() {
+  put(Closing{grammar_.keys()});
+  end_block();
+  file_.commit(offset_);
+  SnapshotSummary summary = grammar_.summary();
+  summary.bytes = offset_;
+  return summary;
+}
+
+void Writer::end_block() {
+  const auto size = static_cast<std::uint32_t>(block_.size() - sizeof(std::uint32_t));
+  std::memcpy(block_.data(), &size, sizeof size);
+  checksum_ = format::hash(block_, checksum_);
+  append_word(block_, checksum_);
+  file_.write_at(offset_, block_);
+  offset_ += block_.size();
+  block_.resize(sizeof size);
+}
+
+}  // namespace shmq::snapshot

@@ -1,0 +1,41 @@
+// Files that earlier versions wrote. Never regenerate one to make these pass.
+#include <shmq/observer.hpp>
+
+#include "format/identity.hpp"
+#include "snapshot/records.hpp"
+#include "snapshot/sample.hpp"
+
+namespace shmq::test {
+namespace {
+
+std::filesystem::path fixture(const std::string& kind, std::uint32_t version, const char* suffix) {
+  return std::filesystem::path(SHMQ_FIXTURES) / (kind + '-' + std::to_string(version) + suffix);
+}
+
+void expect_sample(const std::filesystem::path& path, const std::filesystem::path& text) {
+  const Store store = Store::open(path.native());
+  EXPECT_EQ(dump(store), read_file(text));
+  for (const Finding& finding : Observer::open(path.native()).check()) {
+    EXPECT_NE(finding.severity, Finding::Severity::fault) << finding.file << finding.problem;
+  }
+
+  const Stream orders = store.stream("orders");
+  Consumer ann = orders.group("billing").consumer("ann");
+  EXPECT_EQ(ann.read({.count = 1}).front().id(), (Id{9, 7}));
+  EXPECT_TRUE(ann.ack({3, 7}));
+  EXPECT_EQ(orders.add({{"f", "v"}}, {.ms = 30}), (Id{30, 4}));
+  EXPECT_EQ(store.list("jobs").pop(Side::left), "a");
+  EXPECT_EQ(store.keys().increment("stock"), 101);
+}
+
+TEST(Fixtures, SnapshotsOfEveryVersionLoad) {
+  for (std::uint32_t version = 1; version <= snapshot::version; ++version) {
+    SCOPED_TRACE(version);
+    const ScratchDirectory scratch;
+    load_snapshot(scratch.path().native(), fixture("snapshot", version, ".snap"));
+    expect_sample(scratch.path(), fixture("snapshot", version, ".txt"));
+  }
+}
+
+}  // namespace
+}  // namespace shmq::test
