@@ -50,6 +50,7 @@ class Planner {
     overheads();
     disks();
     bridges();
+    gateways();
     return std::move(measures_);
   }
 
@@ -260,6 +261,25 @@ class Planner {
          {"push", "redis", push_trial},
          {"pull", "redis", pull_trial}},
         20);
+#endif
+  }
+
+  void gateways() {
+#ifdef SHMQ_BENCH_BRIDGE
+    Entrants entrants;
+    for (const auto& [name, request] :
+         {std::pair{"xadd", Request::xadd}, {"lpush", Request::lpush}, {"rpop", Request::rpop}}) {
+      for (const std::size_t pipeline : {1U, 16U}) {
+        const std::string suffix = name + std::string(pipeline == 1 ? "" : "_pipelined");
+        for (const Served served : {Served::by_redis, Served::by_gateway}) {
+          entrants.push_back({(served == Served::by_redis ? "redis_" : "gateway_") + suffix,
+                              "redis",
+                              std::bind_front(redis_benchmark_trial, served, request, pipeline)});
+        }
+      }
+    }
+    add("gateway", "redis-benchmark on the gateway and on Redis, 50 clients, 64 B", rate,
+        std::move(entrants), 20);
 #endif
   }
 

@@ -66,4 +66,9 @@ Trial pipelined_xadd_trial();
 Trial push_trial();
 Trial pull_trial();
 
+enum class Served : std::uint8_t { by_redis, by_gateway };
+enum class Request : std::uint8_t { xadd, lpush, rpop };
+/// Millions of requests a second that redis-benchmark gets answered, `pipeline` at a time.
+Trial redis_benchmark_trial(Served served, Request request, std::size_t pipeline);
+
 }  // namespace bench

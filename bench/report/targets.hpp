@@ -79,6 +79,15 @@ inline constexpr auto targets = std::to_array<Target>({
     {"Adds synced every second / Redis", "disk_interval", "shmq", "redis", Bound::at_least, 20},
     {"Recovery / reading", "disk_recovery", "shmq", "read", Bound::at_most, 2},
     {"Bridge push / pipelined XADD", "bridge", "push", "redis", Bound::at_least, 0.8},
+    {"Gateway / Redis, XADD", "gateway", "gateway_xadd", "redis_xadd", Bound::at_least, 1},
+    {"Gateway / Redis, XADD, pipelined", "gateway", "gateway_xadd_pipelined",
+     "redis_xadd_pipelined", Bound::at_least, 1},
+    {"Gateway / Redis, LPUSH", "gateway", "gateway_lpush", "redis_lpush", Bound::at_least, 1},
+    {"Gateway / Redis, LPUSH, pipelined", "gateway", "gateway_lpush_pipelined",
+     "redis_lpush_pipelined", Bound::at_least, 1},
+    {"Gateway / Redis, RPOP", "gateway", "gateway_rpop", "redis_rpop", Bound::at_least, 1},
+    {"Gateway / Redis, RPOP, pipelined", "gateway", "gateway_rpop_pipelined",
+     "redis_rpop_pipelined", Bound::at_least, 1},
 });
 
 }  // namespace bench
