@@ -53,6 +53,19 @@ TEST_F(Gateway, AnswersAPipelineThatIsWrittenBeforeAnythingIsRead) {
   EXPECT_EQ(wire.receive(), "closed");
 }
 
+// Each DBSIZE opens every key, so that the pipeline lasts for many turns.
+TEST_F(Gateway, LetsOthersInDuringALongPipeline) {
+  for (int index = 0; index < 50; ++index) store.stream(std::to_string(index));
+  Wire hog = connect();
+  Wire other = connect();
+  ASSERT_TRUE(reaches("connected_clients", 3));
+  gateway->process.pause();
+  hog.send(repeat("DBSIZE\r\n", 1500) + "SET over 1\r\n");
+  other.send("EXISTS over\r\n");
+  gateway->process.resume();
+  EXPECT_EQ(other.receive(), ":0");
+}
+
 TEST_F(Gateway, ClosesAfterAProtocolError) {
   for (const auto& [bytes, complaint] : std::vector<std::pair<std::string, std::string>>{
            {"*x\r\n", "invalid multibulk length"},

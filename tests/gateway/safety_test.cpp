@@ -115,6 +115,15 @@ TEST_F(Gateway, RefusesALargeRequestBeforeItHasCome) {
   EXPECT_FALSE(store.keys().exists("k"));
 }
 
+TEST_F(Gateway, TellsAClientThatIsStillWritingWhyItIsRefused) {
+  start({"--port", "0", "--max-request", "1MiB"});
+  Wire wire = connect();
+  EXPECT_TRUE(wire.send(encode({"ECHO", std::string(20 * mib, 'x')})));
+  EXPECT_HAS(wire.receive(), "a request may have 1048576 bytes");
+  EXPECT_EQ(wire.receive(), "closed");
+  EXPECT_LT(figure("mem_clients_normal"), mib);
+}
+
 TEST_F(Gateway, RefusesClientsPastTheLimit) {
   start({"--max-clients", "2"});
   ASSERT_TRUE(reaches("connected_clients", 1));

@@ -17,6 +17,9 @@ constexpr std::size_t stranger_bytes = std::size_t{32} << 10;
 /// With this much output unsent, further requests wait. But many clients write a whole pipeline
 /// before they read, so once as much input has piled up they run all the same.
 constexpr std::size_t backlog_bytes = std::size_t{1} << 20;
+/// How long one client's pipeline may keep the others waiting, as when each write syncs a disk.
+constexpr Duration longest_turn = std::chrono::milliseconds(5);
+constexpr std::size_t commands_between_clock_readings = 8;
 
 }  // namespace
 
@@ -53,7 +56,9 @@ void Client::received(std::size_t bytes) {
 void Client::input_ended() { input_has_ended_ = true; }
 
 bool Client::run() {
-  while (!is_closing_ && !blocked_) {
+  has_yielded_ = false;
+  Instant turn_ends = Instant::max();
+  for (std::size_t count = 1; !is_closing_ && !blocked_; ++count) {
     if (output_.size() >= std::min(backlog_bytes, output_limit()) && !input_.empty()) {
       if (input_.size() < std::min(backlog_bytes, request_limit())) return true;
       if (output_.size() > output_limit()) {
@@ -64,6 +69,14 @@ bool Client::run() {
     }
     if (!run_next()) break;
     hub.room.serve_due();
+    if (count % commands_between_clock_readings != 0 || input_.empty()) continue;
+    const Instant now = Clock::now();
+    turn_ends = std::min(turn_ends, now + longest_turn);
+    if (now > turn_ends) {
+      has_yielded_ = true;
+      link_.schedule();
+      return false;
+    }
   }
   if (input_has_ended_) close();
   return false;
@@ -222,11 +235,12 @@ std::optional<Duration> Client::retry() {
   const std::vector<std::string_view> words(blocked_->arguments.begin(), blocked_->arguments.end());
   Reply reply = perform(*blocked_->verb, Arguments(words));
   if (suspension_) return suspension_->retry_after;
-  const std::optional<Side> side = hears_replies() ? blocked_->pops : std::nullopt;
+  const bool is_loan = hears_replies() && blocked_->pops;
+  const Side side = blocked_->pops.value_or(Side::left);
   unblock(reply);
-  if (auto* const popped = std::get_if<commands::Array>(&reply); popped != nullptr && side) {
+  if (auto* const popped = std::get_if<commands::Array>(&reply); popped != nullptr && is_loan) {
     loans_.push_back({bytes_sent_ + output_.size(), std::get<std::string>(std::move(popped->at(0))),
-                      std::get<std::string>(std::move(popped->at(1))), *side});
+                      std::get<std::string>(std::move(popped->at(1))), side});
   }
   hub.account(*this);
   return std::nullopt;

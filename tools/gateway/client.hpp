@@ -49,13 +49,17 @@ class Client {
   std::span<char> input_room();
   void received(std::size_t bytes);
   void input_ended();
-  [[nodiscard]] bool wants_input() const noexcept { return !input_has_ended_; }
+  [[nodiscard]] bool wants_input() const noexcept { return !input_has_ended_ && !has_yielded_; }
   /// Runs the requests that have come. True if it stopped only to let the output drain.
   bool run();
   [[nodiscard]] std::string_view unsent() const noexcept { return output_.bytes(); }
   void sent(std::size_t bytes);
-  /// Whether to close the socket.
-  [[nodiscard]] bool is_finished() const noexcept { return is_closing_ && output_.empty(); }
+  [[nodiscard]] bool has_said_all() const noexcept { return is_closing_ && output_.empty(); }
+  /// Whether to close the socket. While input still comes, that would reset the connection, and
+  /// the client could lose the last replies.
+  [[nodiscard]] bool is_finished() const noexcept {
+    return is_dropped_ || (has_said_all() && input_has_ended_);
+  }
 
   // For the waiting room.
 
@@ -140,6 +144,7 @@ class Client {
   std::optional<std::uint64_t> sent_at_last_look_;
   std::size_t counted_memory_ = 0;
   bool input_has_ended_ = false;
+  bool has_yielded_ = false;  // Requests are left for its next turn.
   bool is_closing_ = false;
   bool is_dropped_ = false;
 };

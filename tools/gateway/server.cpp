@@ -62,11 +62,12 @@ class Connection final : public Link, public std::enable_shared_from_this<Connec
       if (!flush()) break;
     }
     client_.hub.account(client_);
+    error_code ignored;
     if (client_.is_finished()) {
-      error_code ignored;
       socket_.close(ignored);
-    } else if (!is_reading_ && client_.wants_input()) {
-      read();
+    } else {
+      if (client_.has_said_all()) socket_.shutdown(Socket::shutdown_send, ignored);
+      if (!is_reading_ && client_.wants_input()) read();
     }
     client_.hub.room.serve_due();
   }
@@ -171,6 +172,8 @@ class Server final : public EventLoop {
     std::function<void()> on_readable;
   };
   struct Door {
+    Door(asio::io_context& loop, bool tcp) : acceptor(loop), pause(loop), is_tcp(tcp) {}
+
     Acceptor acceptor;
     Timer pause;
     bool is_tcp;
@@ -201,7 +204,7 @@ class Server final : public EventLoop {
 
   Acceptor& listen(const AnyProtocol::endpoint& endpoint, const std::string& place) {
     const bool is_tcp = endpoint.protocol().family() != AF_UNIX;
-    Door& door = doors_.emplace_back(Door{Acceptor(loop_), Timer(loop_), is_tcp});
+    Door& door = doors_.emplace_back(loop_, is_tcp);
     error_code error;
     door.acceptor.open(endpoint.protocol(), error);
     // Linux gives a socket's file the mode that the socket has, so it is never open to others.

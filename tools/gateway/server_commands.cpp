@@ -90,10 +90,11 @@ constexpr auto sections = std::to_array<Section>({
 });
 
 // Those that the command line fixes, and those that say what this server does not do.
-Figures fixed_settings(const Settings& settings) {
+Figures fixed_settings(const Hub& hub) {
+  const Settings& settings = hub.settings;
   return {{"databases", "1"},
           {"save", ""},
-          {"appendonly", "no"},
+          {"appendonly", hub.keys.store().is_durable() ? "yes" : "no"},
           {"timeout", "0"},
           {"maxmemory", "0"},
           {"maxmemory-policy", "noeviction"},
@@ -216,7 +217,7 @@ Reply info(Client& client, Arguments& args) {
 
 Reply get_settings(Client& client, Arguments& args) {
   Reply reply = run_shared_config(client, "GET", args);
-  for (auto& [name, value] : fixed_settings(client.hub.settings)) {
+  for (auto& [name, value] : fixed_settings(client.hub)) {
     const auto matches = [text = std::string(name)](std::string_view pattern) {
       return pattern.find('\0') == std::string_view::npos &&
              ::fnmatch(std::string(pattern).c_str(), text.c_str(), FNM_CASEFOLD) == 0;
@@ -229,7 +230,7 @@ Reply get_settings(Client& client, Arguments& args) {
 }
 
 Reply set_settings(Client& client, Arguments& args) {
-  for (const auto& [name, value] : fixed_settings(client.hub.settings)) {
+  for (const auto& [name, value] : fixed_settings(client.hub)) {
     for (std::size_t at = 0; at < args.size(); at += 2) {
       if (!is_keyword(args.rest()[at], name)) continue;
       throw Refusal{"ERR CONFIG SET failed (possibly related to argument '", name,
