@@ -81,6 +81,9 @@ class Allowances {
     if (const auto id = id_in(ours); id && is(words, "XADD")) {
       highest_[words[1]] = std::max(highest_[words[1]], *id);
     }
+    if (!ours.failed() && is(words, "RENAME") && highest_.contains(words[1])) {
+      highest_[words[2]] = std::max(highest_[words[2]], highest_[words[1]]);
+    }
     if (!ours.failed() && sets_counters(words)) counters_were_set_ = true;
     if (is(words, "XPENDING") || is(words, "XREADGROUP") || is(words, "XINFO")) {
       walk(words, ours, theirs);

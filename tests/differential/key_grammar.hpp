@@ -37,6 +37,7 @@ inline constexpr auto key_forms = std::to_array<Form>({
     {"PEXPIRETIME", 4, "<name>"},
     {"PERSIST", 4, "<name>"},
     {"UNLINK", 4, "[<name>] [<name>]"},
+    {"RENAME", 8, "<name> <name>"},
     {"TYPE", 2, "<name>"},
     {"KEYS", 4, "<glob>"},
     {"SCAN", 5, "0 [MATCH <glob>] [COUNT <count>] [TYPE <type>]"},

@@ -65,6 +65,19 @@ TEST_F(Gateway, WaitsForKeysThatComeAndGo) {
   EXPECT_EQ(popper.receive(), "*2 $1 l $1 x");
 }
 
+TEST_F(Gateway, WakesClientsForAKeyThatIsRenamedToTheirs) {
+  Wire reader = blocked("XREAD BLOCK 0 STREAMS s $");
+  Wire popper = blocked("BLPOP l 0");
+  add_entry(store, "draft");
+  EXPECT_TRUE(store.rename("draft", "s"));
+  EXPECT_EQ(reader.receive(), first_entry);
+  Wire wire = connect();
+  EXPECT_EQ(wire.ask("RENAME draft l"), "-ERR no such key");
+  wire.send("RPUSH draft a b\r\nRENAME draft l\r\nLLEN l\r\nLLEN draft\r\n");
+  for (const char* reply : {":2", "+OK", ":1", ":0"}) EXPECT_EQ(wire.receive(), reply);
+  EXPECT_EQ(popper.receive(), "*2 $1 l $1 a");
+}
+
 TEST_F(Gateway, FailsAConsumerWhoseGroupGoes) {
   store.stream("s").group("g");
   store.stream("s").group("h");

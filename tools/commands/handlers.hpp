@@ -14,6 +14,7 @@ Reply exists(Call& call);
 Reply flushall(Call& call);
 Reply matching_keys(Call& call);
 Reply ping(Call& call);
+Reply rename_key(Call& call);
 Reply scan(Call& call);
 Reply type(Call& call);
 

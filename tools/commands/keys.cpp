@@ -85,6 +85,15 @@ Reply exists(Call& call) {
                                        [&](std::string_view key) { return keys.exists(key); })};
 }
 
+Reply rename_key(Call& call) {
+  const std::string_view from = call.args.take();
+  const std::string_view to = call.args.take();
+  if (!call.keys.store().rename(from, to)) throw Refusal{"ERR no such key"};
+  call.keys.forget(from);
+  call.keys.forget(to);
+  return ok;
+}
+
 Reply ping(Call& call) {
   if (call.args.empty()) return Status{"PONG"};
   return Bulk(call.args.take());

@@ -113,6 +113,7 @@ constexpr auto table = std::to_array<Command>({
     {"UNLINK", "", 1, many, del, "key..."},
     {"DEL", "", 1, many, del, "key..."},
     {"EXISTS", "", 1, many, exists, "key..."},
+    {"RENAME", "", 2, 2, rename_key, "source target"},
     {"TYPE", "", 1, 1, type, "key"},
     {"KEYS", "", 1, 1, matching_keys, "pattern"},
     {"SCAN", "", 1, many, scan, "cursor [MATCH pattern] [COUNT count] [TYPE type]"},
@@ -127,10 +128,10 @@ constexpr auto table = std::to_array<Command>({
 
 // Redis's other pub/sub commands.
 constexpr auto unsupported = std::to_array<std::string_view>(
-    {"SPUBLISH", "SSUBSCRIBE",  "SUNSUBSCRIBE", "APPEND",   "GETEX",     "GETRANGE",
-     "SETRANGE", "INCRBYFLOAT", "MSET",         "MSETNX",   "COPY",      "DUMP",
-     "RESTORE",  "MOVE",        "RENAME",       "RENAMENX", "RANDOMKEY", "TOUCH",
-     "LINSERT",  "LSET",        "LPOS",         "LMPOP",    "BLMPOP"});
+    {"SPUBLISH", "SSUBSCRIBE",  "SUNSUBSCRIBE", "APPEND",    "GETEX", "GETRANGE",
+     "SETRANGE", "INCRBYFLOAT", "MSET",         "MSETNX",    "COPY",  "DUMP",
+     "RESTORE",  "MOVE",        "RENAMENX",     "RANDOMKEY", "TOUCH", "LINSERT",
+     "LSET",     "LPOS",        "LMPOP",        "BLMPOP"});
 
 // How much of the caller's words an error repeats.
 constexpr std::size_t quoted_bytes = 128;
