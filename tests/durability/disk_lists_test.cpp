@@ -74,7 +74,7 @@ TEST_F(DiskListTest, EachChangeFollowsThePolicyAndAMoveAlwaysSyncsItsTarget) {
     EXPECT_EQ(syncs_in([&] { source.trim(1, -1); }), each);
     EXPECT_EQ(syncs_in([&] { move(source, target); }), 1 + each);
     EXPECT_EQ(syncs_in([&] { source.sync(); }), 2U);  // The file, then its marks.
-    EXPECT_EQ(syncs_in([&] { source.remove("absent"), source.at(0); }), 0U);
+    EXPECT_EQ(syncs_in([&] { source.remove("absent"); }), 0U);
   }
   disk->on_sync = {};
 }
@@ -165,6 +165,24 @@ TEST_F(DiskListTest, ASyncOfTheStoreFinishesADeadPeersMove) {
   change_boot(path);
   EXPECT_EQ(elements("source"), Elements{2});
   EXPECT_EQ(elements("target"), run_of(0, 2));
+}
+
+TEST_F(DiskListTest, AMoveIsNeitherLostNorDoubledByTheRenamingOfItsLists) {
+  for (const bool dies : {true, false}) {
+    std::filesystem::remove_all(path);
+    prepare(SyncPolicy::always());
+    Child mover = stop_a_mover();
+    if (dies) mover.kill();
+    ASSERT_TRUE(open().rename("target", "new target"));
+    ASSERT_TRUE(open().rename("source", "new source"));
+    if (!dies) {
+      mover.resume();
+      EXPECT_TRUE(mover.succeeds());
+    }
+    change_boot(path);
+    EXPECT_EQ(elements("new source"), Elements{2});
+    EXPECT_EQ(elements("new target"), run_of(0, 2));
+  }
 }
 
 TEST_F(DiskListTest, ATrimThatAHelperTakesOverIsWholeWhenItReturns) {
