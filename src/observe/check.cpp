@@ -243,6 +243,7 @@ class Checker {
     if (!status || !store_ || site_.store_error()) return;
     const unsigned mode = status->mode & DEFFILEMODE;
     const unsigned wanted = store_->mode & DEFFILEMODE;
+    if (role == Role::socket) return;  // Private, even in a shared store.
     if (role == Role::doorbell && mode == (S_IRUSR | S_IWUSR)) return;  // As it is at first.
     if (mode != wanted || ((wanted & S_IRWXG) != 0 && status->group != store_->group)) {
       findings_.push_back({Severity::fault, name,

@@ -24,6 +24,24 @@ TEST_F(Gateway, ListensOnAPrivateSocketByDefault) {
   EXPECT_FALSE(std::filesystem::exists(place));
 }
 
+TEST_F(Gateway, KeepsItsSocketPrivateInASharedStore) {
+  start();
+  for (const Words& command : {Words{SHMQ_CLI, "--store", path, "configure", "--mode", "660"},
+                               Words{SHMQ_CLI, "--mode", "660", "doctor", path}}) {
+    Program program(command);
+    EXPECT_TRUE(program.process.succeeds()) << program.output();
+  }
+  EXPECT_EQ(std::filesystem::status(place).permissions(), std::filesystem::perms{0600});
+}
+
+TEST_F(Gateway, EndsWhenItsStoreIsRemoved) {
+  start();
+  std::filesystem::remove_all(path);
+  ASSERT_TRUE(eventually([&] { return gateway->has_ended(); }));
+  EXPECT_FALSE(gateway->process.succeeds());
+  EXPECT_HAS(gateway->output(), "was removed");
+}
+
 TEST_F(Gateway, LeavesNoSocketInTheWayOfRemovingTheStore) {
   start();
   gateway->process.kill();
