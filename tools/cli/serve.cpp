@@ -47,6 +47,8 @@ Syntax serve_syntax(ServeRequest& request) {
             [&](const std::string& word) { request.address = word; }},
            {"--password-file", "PATH", "In place of $SHMQ_SERVE_PASSWORD",
             [&](const std::string& word) { request.password_file = word; }},
+           {"--spin", "TIME", "How long to poll for the next request before sleeping (0.02ms)",
+            [&](const std::string& word) { settings.spin = parse_duration(word); }},
            {"--max-clients", "COUNT", "Connections at one time (10000)",
             [&](const std::string& word) { limits.clients = parse_number(word, 1, 1'000'000); }},
            size_limit("--max-request", "One request or transaction (64MiB)", limits.request),

@@ -31,6 +31,8 @@ struct Settings {
   /// Empty for none.
   std::string password{};
   Limits limits{};
+  /// How long to poll after the last event, before going to sleep.
+  Duration spin = default_spin;
   /// Takes one line for the operator.
   std::function<void(const std::string&)> notify = [](const std::string& /*line*/) {};
 };

@@ -145,7 +145,7 @@ class Server final : public EventLoop {
     if (settings.port) places.push_back(listen_on_port(settings));
     hub_.on_alarm();
     for (const std::string& place : places) settings.notify("listening on " + place);
-    loop_.run();
+    while (loop_.run_one() != 0) poll_while_busy();
   }
 
   void watch(int descriptor, std::function<void()> on_readable) override {
@@ -179,6 +179,14 @@ class Server final : public EventLoop {
     bool is_tcp;
     AnyProtocol::endpoint peer{};
   };
+
+  // A client that finds the gateway asleep pays for waking it, about as much as for its request.
+  void poll_while_busy() {
+    for (Instant last = Clock::now();
+         Clock::now() - last < hub_.settings.spin && !loop_.stopped();) {
+      if (loop_.poll() != 0) last = Clock::now();
+    }
+  }
 
   void await_readable(Watch& watch) {
     watch.descriptor.async_wait(Watched::wait_read, [this, &watch](const error_code& error) {
