@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "keys/turn.hpp"
+#include "log/renaming.hpp"
 #include "log/sync.hpp"
 #include "log/wait_list.hpp"
 #include "os/failure.hpp"
@@ -75,6 +76,8 @@ bool replace_deadline(Space& space, log::Log& log, DeadlineMs old, DeadlineMs de
   std::optional<Turn> turn;
   if (deadline != 0 && (old == 0 || deadline < old)) {
     ensure_timer(turn.emplace(space), log.name(), deadline);
+    // A dead renamer's work is finished first, or the timer would stay behind with the old name.
+    if (log::is_being_renamed(log)) open_key_log(space, log.name());
   }
   // The commit. SYNC(expiry). SYNC(wake).
   if (log.has_expired() || log::is_destroyed(log) ||

@@ -103,16 +103,24 @@ bool link_proposed_name(Log& log) {
 
 bool was_renamed_for_good(const Log& log) noexcept { return naming_of(log) == Naming::later; }
 
+bool is_being_renamed(const Log& log) {
+  const Naming naming = naming_of(log);
+  if (naming == Naming::later && !log.is_renamed()) {
+    log.fail_corrupt("its count of renames is impossible");
+  }
+  return naming != Naming::settled;
+}
+
 bool is_open_by_other_name(const Log& log) {
-  return naming_of(log) != Naming::settled && other_file_name(log) == log.file_name();
+  return is_being_renamed(log) && other_file_name(log) == log.file_name();
 }
 
 bool advance_rename(Log& log, const Family& family) {
+  if (!is_being_renamed(log)) return false;
   const Naming naming = naming_of(log);
-  if (naming == Naming::settled) return false;
+  if (naming == Naming::settled) return true;
   try {
     log.check_not_deleted();
-    if (naming == Naming::later) log.fail_corrupt("its renaming is in an impossible state");
     if (naming == Naming::proposed) return commit_if_linked(log) || !is_open_by_own_name(log);
     if (is_open_by_own_name(log)) {
       settle_name(log);

@@ -23,6 +23,8 @@ bool link_proposed_name(Log& log);
 /// Whether the life after this handle's has been settled, so that its deletion did not come first.
 bool was_renamed_for_good(const Log& log) noexcept;
 
+/// Also true once the handle's life has ended that way. Throws Errc::corrupt.
+bool is_being_renamed(const Log& log);
 /// Whether the log was opened under the name that an unfinished rename gives or takes.
 bool is_open_by_other_name(const Log& log);
 /// For a log that has just been opened. False if no rename is under way. Otherwise it takes that a

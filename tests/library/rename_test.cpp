@@ -1,9 +1,13 @@
 // Store::rename for each type of key, and what it means to handles and to calls under way.
+#include <fstream>
 #include <thread>
 
 #include <shmq/observer.hpp>
 
 #include "faults/campaign.hpp"
+#include "keys/kinds.hpp"
+#include "keys/strings.hpp"
+#include "log/renaming.hpp"
 
 namespace shmq::test {
 namespace {
@@ -158,6 +162,40 @@ TEST_F(RenameTest, ReadersThatAreBlockedOnEitherNameAreTold) {
   }
   store.rename("from", "to");
   for (Child& child : children) EXPECT_TRUE(child.succeeds());
+}
+
+TEST_F(RenameTest, AnExpireThatHasWaitedForADeadRenamerFindsTheKeyGone) {
+  store.stream("from");
+  Child renamer([&] {
+    peers::Peer peer(path, os::access_for({}));
+    shmq::keys::Strings strings(peer);
+    const shmq::keys::Writing turn(strings);
+    const auto log = log::open_log(peer, shmq::keys::key_logs, "from");
+    stop_here();
+    log::propose_name(*log, "to");
+    log::link_proposed_name(*log);
+    stop_here();
+  });
+  renamer.await_pause();
+  Child expirer([&] { EXPECT_FALSE(space.expire("from", 1h)); });
+  std::this_thread::sleep_for(50ms);  // It has then probably opened the stream.
+  renamer.resume();
+  renamer.await_pause();
+  renamer.kill();
+  EXPECT_TRUE(expirer.succeeds());
+  EXPECT_EQ(space.names(), Names{"to"});
+  EXPECT_FALSE(space.expiry("to").deadline);
+}
+
+TEST_F(RenameTest, ADamagedCountOfRenamesIsAnErrorAndNeverAHang) {
+  for (const char life : {'\2', '\3', '\4'}) {
+    store.stream("s");
+    std::fstream(path / "s.stream", std::ios::in | std::ios::out | std::ios::binary)
+        .seekp(offsetof(format::StreamHeader, life))
+        .put(life);
+    EXPECT_TRUE(fails_with(Errc::corrupt, [&] { attach().stream("s"); }, {"renames"}));
+    EXPECT_TRUE(space.remove("s"));
+  }
 }
 
 // The usual way to take a batch of work. An element that landed late would be deleted unseen.
