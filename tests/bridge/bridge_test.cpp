@@ -186,6 +186,16 @@ TEST_F(BridgeTest, EntriesRemovedLocallyOrTrimmedOnceSentAreNoGap) {
   EXPECT_EQ(remote_length(), 14);
 }
 
+TEST_F(BridgeTest, ARemovalDoesNotHideATrimBeforeTheFirstDelivery) {
+  server->kill();
+  add(10);
+  ASSERT_TRUE(Bridge(store, push()).says("trying again"));
+  stream.trim_to_length(5);
+  stream.remove(Id{8, 0});
+  server->start();
+  EXPECT_TRUE(Bridge(store, push()).ends_with(1, "gap: 's' lost 6 entries"));
+}
+
 TEST_F(BridgeTest, EntriesTrimmedInFlightAreNoGapAndHideNone) {
   for (const std::uint64_t kept : {5U, 2U}) {
     server->call({"CLIENT", "PAUSE", "600000", "WRITE"});

@@ -54,18 +54,28 @@ Outbox::Outbox(const Store& store, const Job& job, Notices& notices)
             "another bridge is pushing " + quote(job.stream) + " as " + quote(group_name_)),
       group_(open_group(stream_, group_name_, notices)),
       consumer_(open_consumer(group_)),
-      reader_(stream_.reader()) {}
+      reader_(stream_.reader()) {
+  stream_.destroy_group(token());  // See keeps_its_start().
+}
 
 std::optional<Id> Outbox::newest_up_to(Id id) const {
   const Batch newest = stream_.reverse_range({.last = id, .count = 1});
   return newest.empty() ? std::nullopt : std::optional(newest.front().id());
 }
 
+void Outbox::resume(Id reached, Id newest) {
+  move_to(reached, newest);
+  for (;;) {  // See release().
+    const Batch passed = consumer_.read_pending(Id::min(), read_count);
+    if (consumer_.ack(passed) == 0) return;
+  }
+}
+
 // A new reader is not told of what went before it came. So this needs other proof that nothing is
 // missing after `reached`: an entry to go on from, or the group's count.
-void Outbox::resume(Id reached) {
+void Outbox::move_to(Id reached, Id newest) {
   const Id before = confirmed();
-  const std::optional<Id> held = newest_up_to(reached);
+  const std::optional<Id> held = newest_up_to(std::min(reached, newest));
   if (reached < before) {
     const std::string loss = "the server has lost the entries after " + to_string(reached) +
                              ", up to " + to_string(before);
@@ -82,7 +92,7 @@ void Outbox::resume(Id reached) {
     return;
   }
   if (held > before && start_after_held(*held)) return;
-  if (reached != before && reached == stream_.last_id()) {
+  if (reached != before && reached == newest) {
     group_.seek(Start::after(reached));
     start_after(reached);
     return;
@@ -155,12 +165,19 @@ void Outbox::account_for(const Parcel& parcel) {
   if (parcel.entries > 0) accounted_ = parcel.last;
 }
 
+// Whether nothing has gone from the front since the group was put there. A new group's count tells.
+bool Outbox::keeps_its_start() const {
+  const std::uint64_t gone = stream_.group(token()).info().entries_read;
+  stream_.destroy_group(token());
+  return gone <= group_.info().entries_read;
+}
+
 // Entries that were picked out of the middle are no part of the stream, nor then of its copy.
 void Outbox::report_missed(std::uint64_t count) {
   const std::string which =
       quote(stream_.name()) + " lost " + count_entries(count) + " after " + to_string(accounted_);
   if (stream_.info().max_removed_id > accounted_ &&
-      (accounted_ == Id::min() || newest_up_to(accounted_))) {
+      (accounted_ == Id::min() ? keeps_its_start() : newest_up_to(accounted_).has_value())) {
     notices_.say(Topic::removal, which + " to XDEL or the like, unsent");
   } else {
     notices_.gap(which + " that the server has not confirmed");
@@ -169,14 +186,17 @@ void Outbox::report_missed(std::uint64_t count) {
 
 // Reading moves the group without a lock. It goes too far only if entries of the parcel have been
 // trimmed or removed since they were packed; dying just then makes the next run look for a gap.
+// What it has passed stays pending until the group is in its place, and so keeps its room.
 void Outbox::release(const Parcel& parcel) {
   skipped_ += parcel.missed;
   if (parcel.entries == 0) return;
   const std::uint64_t span = parcel.entries + std::exchange(skipped_, 0);
-  const Batch passed = consumer_.read_no_ack({.count = parcel.entries});
-  if (!passed.empty() && passed.back().id() == parcel.last) return;
-  const std::uint64_t before = group_.info().entries_read - passed.size() - passed.missed();
-  group_.seek(Start::after(parcel.last), before + span);
+  const Batch passed = consumer_.read({.count = parcel.entries});
+  if (passed.empty() || passed.back().id() != parcel.last) {
+    const std::uint64_t before = group_.info().entries_read - passed.size() - passed.missed();
+    group_.seek(Start::after(parcel.last), before + span);
+  }
+  consumer_.ack(passed);
 }
 
 }  // namespace shmq::bridge

@@ -1,8 +1,8 @@
 // The local side of a push.
 //
 // A reader runs ahead and encodes entries. A group follows it, passing only what the server has
-// confirmed, and so holds the room of the rest. Nothing is ever pending in it. The server has the
-// last word on what was sent: dying leaves the group behind, and resume() catches it up.
+// confirmed, and so holds the room of the rest. The server has the last word on what was sent:
+// dying leaves the group behind, and resume() catches it up.
 #pragma once
 
 #include <cstddef>
@@ -48,8 +48,9 @@ class Outbox {
   /// The newest entry up to `id` that the stream still has.
   [[nodiscard]] std::optional<Id> newest_up_to(Id id) const;
 
-  /// Starts over, given that the server has had our entries up to `reached` and none above.
-  void resume(Id reached);
+  /// Starts over, given that the server has had our entries up to `reached` and none above. That
+  /// was checked only for those up to `newest`, the stream's last ID before the server was asked.
+  void resume(Id reached, Id newest);
   /// Replaces the parcel's content with the next entries, waiting as told for the first.
   void pack(Parcel& parcel, const Encoder& encode, const WaitOptions& wait);
   /// Reports the entries that the parcel has missed. Call it before sending.
@@ -58,9 +59,11 @@ class Outbox {
   void release(const Parcel& parcel);
 
  private:
+  void move_to(Id reached, Id newest);
   void start_after(Id id);
   [[nodiscard]] bool start_after_held(Id id);
   [[nodiscard]] std::uint64_t lost_ahead_of_group() const;
+  [[nodiscard]] bool keeps_its_start() const;
   void report_missed(std::uint64_t count);
 
   Notices& notices_;

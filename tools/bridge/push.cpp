@@ -37,7 +37,8 @@ class Pusher {
 
  private:
   void begin() {
-    outbox_.resume(landing_->locate());
+    const Id newest = outbox_.stream().last_id();
+    outbox_.resume(landing_->locate(), newest);
     link_.ask({"MULTI"});
     static_cast<void>(link_.reply());
     outbox_.pack(parcel_, encode_, {});
