@@ -116,6 +116,13 @@ TEST_F(Work, AFailingEntryIsRetriedAndThenBecomesADeadLetter) {
                outcome.err);
 }
 
+TEST_F(Work, AProgramThatWaitsForTheTerminalFails) {
+  write_script("kill -TTIN $$");
+  expect({add("s", 1)});
+  drain("shmq work s g --max-deliveries 1 -- ./program");
+  expect({{"XRANGE s:g:dead - +", "*waited for the terminal*"}});
+}
+
 TEST_F(Work, EventsAreJsonOnRequest) {
   expect({add("s", 1)});
   EXPECT_EQ(drain("shmq work --json --max-deliveries=1 --dead-letter-stream d s g -- false").err,

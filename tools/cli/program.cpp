@@ -76,6 +76,21 @@ siginfo_t await_end(pid_t pid, int flags) noexcept {
   return end;
 }
 
+// In a group of its own it would wait for the terminal for ever, so it is killed, and this is true.
+// Any other stop is somebody's wish. It is left for the caller to reap.
+bool await_end_or_terminal(pid_t child) noexcept {
+  for (;;) {
+    const siginfo_t news = await_end(child, WSTOPPED | WNOWAIT);
+    if (news.si_code != CLD_STOPPED) return false;
+    if (news.si_status == SIGTTIN || news.si_status == SIGTTOU) break;
+    siginfo_t seen{};
+    waitid(P_PID, static_cast<id_t>(child), &seen, WSTOPPED | WNOHANG);
+  }
+  kill(-child, SIGKILL);
+  await_end(child, WNOWAIT);
+  return true;
+}
+
 }  // namespace
 
 Program::Program(std::vector<std::string> words)
@@ -141,7 +156,7 @@ std::optional<std::string> Program::run(std::string_view input) {
   if (child == -1) refuse_program(words_.front(), errno);
   if (child == 0) become_program(fileno(file.get()), parent);
   // The guard forgets the group's number before another process can be given it.
-  await_end(child, WNOWAIT);
+  const bool wanted_terminal = await_end_or_terminal(child);
   shared_->group = 0;
   const siginfo_t end = await_end(child, 0);
   if (const int error = shared_->error.exchange(0); error != 0) {
@@ -151,6 +166,7 @@ std::optional<std::string> Program::run(std::string_view input) {
                                "line that ends in LF)"
                              : "");
   }
+  if (wanted_terminal) return "the program was killed because it waited for the terminal";
   const std::string number = std::to_string(end.si_status);
   if (end.si_code != CLD_EXITED) {
     return "the program was killed by signal " + number + " (" + strsignal(end.si_status) + ")";
