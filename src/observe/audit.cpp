@@ -181,12 +181,20 @@ class Auditor {
       try {
         live.emplace(sequence, span_of(slots[index], index));
         if (!trusts_marks) anchored_ = std::max(anchored_, sequence);
-      } catch (const Damage&) {  // The gap that it leaves is found later.
+      } catch (const Damage& damage) {
+        if (trusts_marks && sequence > anchored_) continue;  // Recovery stops before it.
+        note(damage.fault);
+        audit_.segments_are_lost = true;
       }
     }
     ring_.segments.clear();
     for (const auto& entry : live) ring_.segments.push_back(entry.second);
     ring_.head = peek(header.head);
+    if (has_checksums_ && !live.empty() &&
+        live.begin()->second.first > peek(header.trims.retired_end)) {
+      note("its oldest segment is missing");
+      audit_.segments_are_lost = true;
+    }
     require(!live.empty() && live.rbegin()->first >= anchored_, "its newest segment is missing");
   }
 
@@ -250,6 +258,7 @@ class Auditor {
     } catch (const Damage& damage) {
       found.emplace().count = rules.count_is_known ? std::min(segment.count, segment.room / 32) : 0;
       if (!rules.unsynced_from || rules.is_sealed) found->fault = damage.fault;
+      if (!found->fault.empty() && !rules.count_is_known) audit_.segments_are_lost = true;
     }
     if (!found->fault.empty()) note(found->fault);
     segment.count = found->count;

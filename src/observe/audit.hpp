@@ -21,6 +21,7 @@ struct Audit {
   std::uint64_t good = 0;  // Entries or elements, not counting those that are gone.
   std::uint64_t lost = 0;
   bool more_is_lost = false;  // An unknown number.
+  bool segments_are_lost = false;
   bool settings_are_lost = false;
   std::uint32_t lost_groups = 0;
   std::vector<GroupRescue> groups;

@@ -34,6 +34,8 @@ std::string describe_loss(const LogFile& log, const Audit& audit) {
   const char* const one = log.is_list() ? "element" : "entry";
   const char* const many = log.is_list() ? "elements" : "entries";
   if (audit.lost != 0) add_clause(loss, counted(audit.lost, one, many));
+  if (audit.segments_are_lost)
+    add_clause(loss, std::string("the ") + many + " of each unreadable segment");
   if (audit.more_is_lost)
     add_clause(loss, std::string("any ") + many + " after " + to_string(audit.last_id));
   if (audit.lost_groups != 0) add_clause(loss, counted(audit.lost_groups, "group", "groups"));
@@ -91,7 +93,7 @@ class Checker {
       if (role == Role::store) {
         findings_.push_back({Severity::fault, name, problem,
                              "a repair makes a new one, which adopts the keys", Repair::adopt});
-      } else if (is_transient) {
+      } else if (is_transient && is_own_file(folder_, name)) {
         findings_.push_back({Severity::fault, name, problem,
                              "stop the subscribers; a repair removes it", Repair::remove});
       } else {
@@ -238,8 +240,8 @@ class Checker {
 
   // New files take after the store file, so one that differs shuts somebody out, or lets them in.
   void check_mode(const std::string& name, Role role) {
-    const auto status =
-        role == Role::stranger || role == Role::damaged ? std::nullopt : folder_.status(name);
+    if (role == Role::stranger || role == Role::damaged || role == Role::socket) return;
+    const auto status = folder_.status(name);
     if (!status || !store_ || site_.store_error()) return;
     const unsigned mode = status->mode & DEFFILEMODE;
     const unsigned wanted = store_->mode & DEFFILEMODE;

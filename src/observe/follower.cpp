@@ -111,6 +111,7 @@ Tail::Page Follower::poll(std::size_t count) {
           stop_, segment == nullptr ? ring_.end() : std::max({next_, ring_.head, segment->first}));
       missed += from - std::exchange(next_, from);
       if (segment == nullptr || next_ == stop_) break;
+      if (next_ >= segment->end()) continue;  // It is empty.
       bodies_.clear();
       if (const auto end = log_.within(*segment, [&] { return copy_from(*segment, count); })) {
         next_ = *end;

@@ -110,9 +110,15 @@ class Repairer {
     }
   }
 
-  void set_aside(const std::string& name) const {
-    directory().rename(name, name + std::string(observe::damaged_suffix));
+  // What an earlier repair has kept may be the only copy.
+  [[nodiscard]] std::string name_to_keep(std::string name) const {
+    do {
+      name += observe::damaged_suffix;
+    } while (folder_.status(name));
+    return name;
   }
+
+  void set_aside(const std::string& name) const { directory().rename(name, name_to_keep(name)); }
 
   void replace_store_file() {
     StoreOptions options;
@@ -173,9 +179,7 @@ class Repairer {
     }
     if (const auto fresh = os::Folder(workshop()).open(name, Use::write)) {
       adopt(*fresh);
-      const std::string kept = name + std::string(observe::damaged_suffix);
-      folder_.unlink(kept);
-      directory().link(folder_.open(name).value(), kept);
+      directory().link(folder_.open(name).value(), name_to_keep(name));
       directory().rename(std::string(observe::workshop_name) + '/' + name, name);  // The commit.
     } else {
       set_aside(name);

@@ -33,6 +33,12 @@ void check_finished(const os::Folder& folder, const os::File& store) {
              title + " is in use" +
                  (peers.empty() ? "" : " by process " + std::to_string(peers.front())));
   }
+  for (const std::string& file : folder.names()) {
+    if (observe::role_of(file) == observe::Role::damaged && observe::is_own_file(folder, file)) {
+      os::fail(Errc::in_use,
+               title + " may hold unconsumed work: a repair has kept " + os::quote(file));
+    }
+  }
   for (const KeyView& key : observer.logs(Detail::groups)) {
     const std::string work = unfinished_work(key);
     if (!work.empty())

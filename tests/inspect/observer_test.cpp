@@ -276,6 +276,18 @@ TEST_F(Observing, TailStartsWhereItIsToldAndReportsDeletion) {
   EXPECT_TRUE(fails_with(Errc::stream_deleted, [&] { tail.read({.block = patience}); }));
 }
 
+TEST_F(Observing, TailPassesAGapBeforeAnEmptySegment) {
+  const Stream stream = store.stream("s");
+  stream.add({{"a", "b"}}, {.id = Id{1, 0}});
+  stream.set_last_id({5, 0});
+  stream.remove(stream.add({{"a", "b"}}, {.id = Id{6, 0}}));
+  stream.set_last_id({9, 0});
+  stream.set_last_id({10, 0});
+  Tail tail = observer.tail("s", {.follows = true}).value();
+  EXPECT_EQ(tail.read().entries.size(), 1U);
+  EXPECT_TRUE(tail.read().entries.empty());
+}
+
 TEST_F(Observing, NeverMisreadsAStreamThatIsBeingOverwritten) {
   const Stream stream = store.stream("s", {.capacity = 64 * kib, .policy = Policy::drop_oldest});
   Tail tail = observer.tail("s", {.follows = true}).value();
@@ -378,6 +390,21 @@ TEST_P(Repairing, SavesAllButTheDamagedEntryAndKeepsGroups) {
   EXPECT_EQ(group.consumer_names(), std::vector<std::string>{"c"});
   EXPECT_EQ(group.consumers()[0].pending, 4U);
   EXPECT_EQ(keys(group.consumer("c").read({.count = 1})), run_of(100, 1));
+}
+
+TEST_P(Repairing, AnnouncesALostSegmentAndDestroysNoCopyOrStranger) {
+  std::ofstream(path / "2024.journal") << "a diary, and not shmq's";
+  overwrite(file, offsetof(format::StreamFront, slots) + offsetof(format::Slot, extent), "\xff");
+  const std::string first_copy = content_of(file);
+  EXPECT_NE(repair().find("unreadable segment"), std::string::npos);
+  EXPECT_EQ(content_of(path / "2024.journal.damaged"), "a diary, and not shmq's");
+
+  overwrite(file, record_of(file, 500) + offsetof(format::RecordHeader, size), "\xff\xff\xff\x03");
+  EXPECT_TRUE(repair().starts_with("1 entry"));
+  EXPECT_TRUE(content_of(path / "s.stream.damaged") == first_copy);
+  open().keys().clear();
+  EXPECT_TRUE(fails_with(Errc::in_use, [&] { remove_store(path.native(), RemoveIf::finished); },
+                         {"a repair has kept"}));
 }
 
 TEST_P(Repairing, SavesListsAndStrings) {
