@@ -70,6 +70,7 @@ class Segment {
   }
   // These three take offsets and indexes that have been checked.
   [[nodiscard]] format::RecordHeader& record_header(std::uint32_t offset) const noexcept {
+    // NOLINTNEXTLINE(clang-analyzer-core.*): it takes it that a blank segment can be pinned.
     return *reinterpret_cast<format::RecordHeader*>(data_ + offset);
   }
   [[nodiscard]] format::Shared<format::Link>& link(std::uint32_t offset) const noexcept {
