@@ -36,7 +36,7 @@ inline void after_acks(const View& group, const log::Segment& segment, std::uint
 template <class Item, class IdOf>
 [[gnu::noinline]] std::size_t acknowledge_each(const View& group, log::Place& expected,
                                                std::span<const Item> items, IdOf id_of,
-                                               std::optional<Owner> only = {}) {
+                                               const Owner* only = nullptr) {
   const Cursor cursor = group.cursor();
   log::Pin pin(group.log());
   log::Walker walker(pin);
@@ -81,8 +81,7 @@ bool acknowledge(const View& group, Member& member, Id id) {
     }
   }
   const Id copy = id;
-  std::optional only = member.owner;
-  if (!member.is_worker) only.reset();
+  const Owner* const only = member.is_worker ? &member.owner : nullptr;
   return acknowledge_each(group, member.to_acknowledge, std::span(&copy, 1), std::identity(),
                           only) == 1;
 }

@@ -68,9 +68,9 @@ class Ledger {
   }
 
   /// False if the entry was not pending, or not with the `only` owner.
-  bool acknowledge(std::uint32_t index, std::optional<Owner> only = {}) {
+  bool acknowledge(std::uint32_t index, const Owner* only = nullptr) {
     while (const auto found = pending(index)) {
-      if (only && found->cell.owner != *only) break;
+      if (only != nullptr && found->cell.owner != *only) break;
       if (settle(*found)) return true;
     }
     return false;
