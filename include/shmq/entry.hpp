@@ -30,6 +30,7 @@ struct Field {
 inline constexpr std::string_view payload_field = "payload";
 
 /// The content of an entry to add: fields, or one raw payload. It only views the caller's bytes.
+/// Threads may share it, and nothing here blocks or throws.
 class Message {
  public:
   /// From one or more fields in contiguous memory. They keep their order, and names may repeat.
@@ -58,6 +59,8 @@ class Message {
 
 /// A view of one entry in shared memory, valid as long as the Batch it came from. Iterating over it
 /// gives its fields in order; a raw entry has the one field `payload_field`.
+///
+/// Threads may share it, and nothing here blocks. Reading damaged fields throws Errc::corrupt.
 class Entry {
  public:
   enum class Kind : std::uint8_t { fields, raw, trimmed };
@@ -130,7 +133,7 @@ class Entry {
 
 /// The entries that one read returned. While it lives their memory is not reused, whatever is
 /// trimmed or overwritten meanwhile, and writers use spare memory instead; so do not hoard batches.
-/// It may be moved to another thread.
+/// Threads may share it, or move it to another. Nothing here blocks or throws.
 class Batch {
  public:
   Batch() = default;

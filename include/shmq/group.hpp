@@ -111,8 +111,12 @@ struct ReleaseOptions {
 };
 
 /// One named member of a group. Its pending entries belong to the name, so a restarted process that
-/// uses the same name finds them. One thread at a time. Every call throws Errc::no_such_group once
-/// the group is destroyed; after Group::delete_consumer() the next read makes the consumer anew.
+/// uses the same name finds them. After Group::delete_consumer() the next read makes it anew, which
+/// can fail as Group::consumer() does.
+///
+/// One thread at a time. Only read() and read_no_ack() block, apart from syncs: on a disk, every
+/// call here is a write. Calls throw as a Group's do, but a read or claim that has taken entries
+/// returns them instead.
 class Consumer {
  public:
   Consumer(Consumer&&) noexcept = default;
@@ -158,15 +162,17 @@ class Consumer {
 };
 
 /// A consumer group: each entry goes to one of its consumers and stays pending until acknowledged.
-/// Thread-safe and cheap to copy. Calls throw Errc::no_such_group once the group is destroyed, even
-/// if another has taken its name.
+/// Thread-safe and cheap to copy. Only seek() and advance_to() block, apart from syncs. Calls throw
+/// as a Stream's do, and Errc::no_such_group once the group is destroyed, even if another has taken
+/// its name.
 class Group {
  public:
   [[nodiscard]] const std::string& name() const noexcept;
 
-  /// The consumer of this name, made if absent.
+  /// The consumer of this name, made if absent. Throws Errc::too_large for the name, or
+  /// limit_reached past limits::consumers_per_group.
   [[nodiscard]] Consumer consumer(std::string_view name) const;
-  /// False if it existed already.
+  /// False if it existed already. Throws as consumer() does.
   bool create_consumer(std::string_view name) const;
   /// Removes a consumer and, as Redis does, gives up its pending entries for good; claim them first
   /// to keep them. Returns how many there were, which may include any that are acknowledged or

@@ -9,7 +9,7 @@
 
 namespace shmq {
 
-/// An entry's identity, written `<ms>-<seq>`. IDs rise strictly within a stream.
+/// An entry's identity, written `<ms>-<seq>`. IDs rise strictly within a stream. A plain value.
 struct Id {
   std::uint64_t ms = 0;   ///< Milliseconds since the Unix epoch, unless the writer chose the ID.
   std::uint64_t seq = 0;  ///< Orders the entries of one millisecond.

@@ -41,6 +41,7 @@ struct PushOptions {
 /// The handle stands for the name: a list exists while it has elements, and the handle stays good
 /// when the list is emptied, deleted or expires. Calls throw Errc::wrong_type while the name is
 /// another type of key. One thread at a time; a copy is a handle of its own, for another thread.
+/// Only pushes, pops and moves block, for their `options.block`, apart from syncs.
 ///
 /// On a disk every change follows the store's SyncPolicy, and may throw Errc::sync_failed. A power
 /// loss can bring back an element whose removal was not synced.
@@ -57,7 +58,8 @@ class List {
 
   /// Blocks up to `options.block` for room. Throws Errc::full, too_large, no_space or pinned.
   void push(Side side, std::string_view element, const PushOptions& options = {});
-  /// Pushes each in turn, with nothing between them, or none. Otherwise as push().
+  /// Pushes each in turn, with nothing between them, or none. Throws Errc::invalid_argument for no
+  /// elements. Otherwise as push().
   void push_batch(Side side, std::span<const std::string_view> elements,
                   const PushOptions& options = {});
   /// As push(), returning the error's code. "Full" costs no exception and no allocation.
@@ -79,7 +81,8 @@ class List {
   /// Pops an element and pushes it on `target`, which may be this list. Whoever dies meanwhile, it
   /// ends up in exactly one of the two. Blocks up to `options.block` in all, for an element and
   /// for room. Fails as push() does, or with Errc::invalid_argument for another store's list.
-  /// On a disk it syncs the target under any policy; a power loss can leave the element in both.
+  /// It uses `target` too, which no other thread may do meanwhile. On a disk it syncs the target
+  /// under any policy; a power loss can leave the element in both.
   std::optional<std::string> move_to(List& target, Side from, Side to,
                                      const WaitOptions& options = {});
 

@@ -42,22 +42,23 @@ struct ListenerCounts {
 /// registration has its own backlog, so a slow or busy one overruns no other. The views that a
 /// callback is given end when it returns.
 ///
-/// Thread-safe, also from callbacks, which only must not destroy it. After fork() it stays the
-/// parent's, and the child may only destroy its copy.
+/// Thread-safe, also from callbacks, which only must not destroy it. Only stop() and the destructor
+/// block. After fork() it stays the parent's, and the child may only destroy its copy.
 class Listener {
  public:
   using OnMessage = std::function<void(const Publication&)>;
   using OnEntry = std::function<void(const Entry&)>;
 
-  /// Starts the threads.
+  /// Starts the threads. Throws Errc::invalid_argument, or std::system_error if one cannot start.
   Listener(Store store, ListenerOptions options);
   Listener(const Listener&) = delete;
   Listener& operator=(const Listener&) = delete;
   /// Calls stop().
   ~Listener();
 
-  /// These return once they have subscribed, and throw as Store::subscriber() does. Every `on_`
-  /// call throws Errc::invalid_argument after stop(), or for a handle of another store.
+  /// These return once they have subscribed, and throw as Store::subscriber() and
+  /// Subscriber::subscribe() do. Every `on_` call throws Errc::invalid_argument after stop(), for
+  /// an empty callback, or for a handle of another store than the first registration's.
   Registration on_channel(std::string_view channel, OnMessage callback);
   Registration on_pattern(std::string_view pattern, OnMessage callback);
   /// For all that this subscriber receives: the cheap way to give one callback many channels.

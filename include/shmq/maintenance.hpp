@@ -1,5 +1,6 @@
 // Changing a store as a whole. These take its name as Store::open() does, and throw as
-// Observer::open() does. They never wait for a peer, and are thread-safe.
+// Observer::open() does. They never wait for a peer, and are thread-safe. A repair on a disk waits
+// for its syncs.
 #pragma once
 
 #include <span>
@@ -14,7 +15,8 @@ namespace shmq {
 
 /// Carries out the repairs of these findings of Observer::check(). A file that is replaced or set
 /// aside stays, as NAME.damaged. Each repair commits by itself, and one that is cut short can be
-/// made again. Meanwhile no process can open the store.
+/// made again. Meanwhile Store::open() fails with Errc::permission_denied, unless only modes are
+/// repaired.
 ///
 /// Throws Errc::in_use, having changed nothing, if a repair needs the store to itself or if the
 /// findings no longer hold; and Errc::permission_denied for anyone but the store's owner.

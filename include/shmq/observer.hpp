@@ -171,7 +171,7 @@ struct TailOptions {
   bool follows = false;
 };
 
-/// Copies of one stream's entries, oldest first. One thread at a time.
+/// Copies of one stream's entries, oldest first. One thread at a time, across copies of a Tail.
 class Tail {
  public:
   struct Page {
@@ -192,7 +192,8 @@ class Tail {
   std::shared_ptr<observe::Follower> state_;
 };
 
-/// One thread at a time, copies included. Nothing here but Tail::read() blocks.
+/// One thread at a time, copies included; the static calls are thread-safe.
+/// Nothing here but Tail::read() blocks.
 class Observer {
  public:
   /// Takes a name as Store::open() does, but creates nothing. Throws Errc::untrusted or

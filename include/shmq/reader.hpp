@@ -13,7 +13,7 @@ class ReaderState;
 
 /// Reads a stream in order from a position of its own. It neither holds room nor frees any, so a
 /// slow reader can be overrun, and Batch::missed() then says by how much; use a Group to lose
-/// nothing. One thread at a time.
+/// nothing. One thread at a time. Only read() blocks. Calls throw as a Stream's do.
 class Reader {
  public:
   Reader(Reader&&) noexcept = default;

@@ -13,7 +13,7 @@
 namespace shmq {
 
 /// Waits on many readers, consumers, subscribers and lists of one store at once. One thread at a
-/// time, and no other thread may use its members during wait().
+/// time, and no other thread may use a member during a call here. Only wait() blocks.
 class Selector {
  public:
   Selector();
@@ -38,7 +38,7 @@ class Selector {
   /// Blocks up to `options.block` until a member has something to read, and returns the numbers of
   /// all that do, valid until the next call. A consumer's read can still come back empty, when
   /// another consumer was quicker. A member whose stream or group is gone counts as ready, and its
-  /// read throws.
+  /// read throws. Throws Errc::invalid_argument if there has never been a member.
   std::span<const std::size_t> wait(const WaitOptions& options);
 
   /// For epoll, poll or Boost.Asio: a descriptor that is readable whenever a member has something

@@ -19,21 +19,24 @@ namespace detail {
 struct StoreState;
 }
 
-/// A directory of named streams that processes share. Thread-safe and cheap to copy.
+/// A directory of keys and channels that processes share. Thread-safe and cheap to copy. Only
+/// rename() waits for other processes, apart from what shmq.hpp says of disks.
 class Store {
  public:
   /// Opens the store, creating it if absent. A bare name is a folder under /dev/shm; anything with
   /// a slash is a path, whose parent must exist. Throws Errc::permission_denied, untrusted,
-  /// foreign_file, version_mismatch, corrupt or no_space.
+  /// foreign_file, version_mismatch, corrupt or no_space; and invalid_argument for an impossible
+  /// name, mode or group, or a sync policy other than the one chosen before.
   static Store open(std::string_view name, const StoreOptions& options = {});
 
   [[nodiscard]] const std::filesystem::path& path() const noexcept;
 
-  /// Whether it is on a disk, and so outlives a reboot. If not, the next three do nothing.
+  /// Whether it is on a disk, and so outlives a reboot. If not, the next two do nothing, and the
+  /// policy is SyncPolicy::never().
   [[nodiscard]] bool is_durable() const noexcept;
   /// Blocks until all that any process had written is on the disk. Throws Errc::sync_failed.
   void sync() const;
-  /// For all processes, and kept in the store. Syncs as sync() does.
+  /// For all processes, and kept in the store. Blocks and fails as sync() does.
   void set_sync_policy(const SyncPolicy& policy) const;
   [[nodiscard]] SyncPolicy sync_policy() const;
 
@@ -52,7 +55,9 @@ class Store {
   bool rename(std::string_view from, std::string_view to) const;
 
   /// The stream of this name, which may be any bytes; created if absent. Throws Errc::wrong_type
-  /// if the name is a string's or a list's, as do find_stream() and destroy_stream().
+  /// if the name is a string's or a list's, as do find_stream() and destroy_stream(). Also throws
+  /// too_large for the name, and invalid_argument for a capacity past the limits or a policy other
+  /// than the one chosen before.
   Stream stream(std::string_view name, const StreamOptions& options = {}) const;
   [[nodiscard]] std::optional<Stream> find_stream(std::string_view name) const;
   /// Ordered by name.
@@ -70,12 +75,14 @@ class Store {
   /// bytes, and returns the number of deliveries. With none, the message is gone. A buffer that
   /// cannot take it is left out of that number, and its subscriber is told of a miss. A subscriber
   /// that has died may be counted for another quarter of a second. Throws Errc::too_large for a
-  /// name past limits::channel_bytes.
+  /// name past limits::channel_bytes. It never waits for a subscriber.
   std::size_t publish(std::string_view channel, std::string_view payload) const;
-  /// A new subscriber, with no subscriptions yet. Throws Errc::limit_reached or no_space.
+  /// A new subscriber, with no subscriptions yet. Throws Errc::limit_reached or no_space, and
+  /// invalid_argument for a capacity past a stream's limits.
   [[nodiscard]] Subscriber subscriber(const SubscriberOptions& options = {}) const;
 
   /// The channels that a living subscriber has by name, or those of them that match. Ordered.
+  /// Throws Errc::too_large for a pattern past limits::channel_bytes.
   [[nodiscard]] std::vector<std::string> channels(
       std::optional<std::string_view> pattern = std::nullopt) const;
   /// How many living subscribers have this channel by name.

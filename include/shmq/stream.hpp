@@ -24,6 +24,7 @@ struct StreamState;
 
 /// Room in a stream for one raw payload, to fill in place. It delays nobody: entries take their
 /// order when they are committed. Destroying it uncommitted adds nothing. One thread at a time.
+/// Once it is committed or moved from, shrink() and commit() throw Errc::invalid_argument.
 class Reservation {
  public:
   Reservation() noexcept;
@@ -43,6 +44,7 @@ class Reservation {
   /// Adds the entry; blocks and fails as Stream::add() does, and can be called again after failing.
   /// It can be "full" only if other writers have used up the stream since reserve().
   Id commit(const AddOptions& options = {});
+  /// The same, returning the error's code.
   Result<Id> try_commit(const AddOptions& options = {}) noexcept;
 
  private:
@@ -81,23 +83,25 @@ struct TokenInfo {
 
 /// An ordered log of entries. Thread-safe and cheap to copy.
 ///
-/// Calls throw Errc::stream_deleted after destroy() or Store::rename(), and Errc::removed within a
-/// second of the store's files being removed.
+/// Calls throw Errc::stream_deleted once it has been deleted or renamed, or has expired. shmq.hpp
+/// lists what any call can throw.
 ///
 /// Calls marked "administration" take a file lock that the kernel frees on death. They wait for one
-/// another on the same stream, and nothing else waits for them.
+/// another on the same stream, and nothing else waits for them. Only those, the adding calls and
+/// syncs block.
 class Stream {
  public:
   [[nodiscard]] const std::string& name() const noexcept;
 
   /// Adds an entry, which every reader can see once this returns. Blocks up to `options.block` for
-  /// room. Throws Errc::full, too_large, id_too_small, ids_exhausted, no_space or pinned.
+  /// room. Throws Errc::full, too_large, id_too_small, ids_exhausted, no_space or pinned; and
+  /// invalid_argument for no fields, or limit_reached if the table of tokens is full.
   Id add(const Message& message, const AddOptions& options = {}) const;
   Id add(std::initializer_list<Field> fields, const AddOptions& options = {}) const {
     return add(Message(fields), options);
   }
   /// Adds all of the messages, one after another with nothing between them, or none. Returns the
-  /// last one's ID. Otherwise as add().
+  /// last one's ID. Throws Errc::invalid_argument for no messages. Otherwise as add().
   Id add_batch(std::span<const Message> messages, const AddOptions& options = {}) const;
   /// Room for a raw payload of `size` bytes. Blocks and fails as add() does.
   [[nodiscard]] Reservation reserve(std::size_t size, const AddOptions& options = {}) const;
@@ -142,9 +146,10 @@ class Stream {
   /// A change makes the stream forget all tokens. Throws Errc::invalid_argument past the limits.
   void set_token_window(const TokenWindow& window) const;
 
-  /// The group of this name. If it is absent, creates it at `start`, which is administration.
+  /// The group of this name. If it is absent, creates it at `start`, which is administration and
+  /// throws Errc::too_large for the name, or limit_reached past limits::groups_per_stream.
   Group group(std::string_view name, Start start = Start::oldest()) const;
-  /// Throws Errc::group_exists. For `entries_read`, see GroupInfo. Administration.
+  /// Administration. Throws Errc::group_exists, or as group() does. GroupInfo has `entries_read`.
   Group create_group(std::string_view name, Start start = Start::oldest(),
                      std::optional<std::uint64_t> entries_read = {}) const;
   [[nodiscard]] std::optional<Group> find_group(std::string_view name) const;
@@ -154,19 +159,20 @@ class Stream {
   [[nodiscard]] std::vector<std::string> group_names() const;
 
   /// Takes effect at once for all processes. A lower capacity removes nothing by itself: the policy
-  /// applies at the next add that needs room.
+  /// applies at the next add that needs room. Throws Errc::invalid_argument past the limits.
   void set_capacity(std::uint64_t bytes) const;
   void set_policy(Policy policy) const;
 
   /// Takes the memory for the whole capacity now, keeps it, and maps it into this process, so that
   /// the first lap is as fast as the later ones. Call it in each process, after creating the
-  /// groups, with the size of a typical entry.
+  /// groups, with the size of a typical entry. Throws Errc::no_space.
   void prefault(std::size_t entry_bytes = 64) const;
 
   /// Store::sync() for this stream and its groups alone.
   void sync() const;
 
   /// Deletes the stream with its groups, and wakes all who wait on it. Live batches stay readable.
+  /// Does nothing if it has gone already.
   void destroy() const;
 
  private:

@@ -44,7 +44,8 @@ struct Publication {
   friend bool operator==(const Publication&, const Publication&) = default;
 };
 
-/// The messages that one receive() returned. It holds their memory as a Batch does.
+/// The messages that one receive() returned. It holds their memory as a Batch does, and threads may
+/// share it. Nothing here blocks. Reading a damaged message throws Errc::corrupt.
 class Publications {
  public:
   class Iterator {
@@ -90,8 +91,8 @@ class Publications {
 /// oldest messages go and are counted. Destroying it ends the subscriptions, and so does its
 /// process's death.
 ///
-/// One thread at a time. After fork() it stays the parent's: in the child, calls that change or
-/// receive anything throw Errc::invalid_argument.
+/// One thread at a time. Only receive() blocks. After fork() it stays the parent's: in the child,
+/// calls that change or receive anything throw Errc::invalid_argument.
 class Subscriber {
  public:
   Subscriber(Subscriber&&) noexcept = default;

@@ -68,11 +68,12 @@ class Worker {
   /// finished.
   using Handler = std::function<void(const Entry&)>;
 
-  /// Throws Errc::invalid_argument or too_large for options that cannot work.
+  /// Touches no store. Throws Errc::invalid_argument or too_large for options that cannot work.
   Worker(Group group, Handler handler, WorkerOptions options = {});
 
   /// Blocks until a stop is requested and the entry in hand is done, and then leaves the group.
-  /// Throws Errc::name_in_use, and whatever a Consumer throws. Thread-safe if the callbacks are.
+  /// Throws Errc::name_in_use, and whatever Group::consumer(), a Consumer or `on_event` throws, but
+  /// not what the handler does. Thread-safe if the callbacks are.
   WorkerStats run(const std::stop_token& stop = {}) const;
 
  private:
