@@ -10,7 +10,7 @@
 namespace shmq::format {
 
 /// Any change to a struct in this folder, or to what its words mean, raises this.
-inline constexpr std::uint32_t version = 1;
+inline constexpr std::uint32_t version = 2;
 
 inline constexpr std::array<char, 8> magic = {'\x89', 's', 'h', 'm', 'q', '\r', '\n', '\x1a'};
 
