@@ -1,8 +1,13 @@
 cmake_minimum_required(VERSION 3.22)
-project(shmq VERSION 0.1.0 LANGUAGES CXX
+project(shmq VERSION 0.2.0 LANGUAGES CXX
         DESCRIPTION "Streams and consumer groups in shared memory, with no server")
 
-option(BUILD_TESTING "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+if(PROJECT_IS_TOP_LEVEL)
+  option(BUILD_TESTING "Build the tests and benchmarks" ON)
+else()
+  # Not in the cache, where it would turn off the enclosing project's tests too.
+  set(BUILD_TESTING OFF)
+endif()
 option(SHMQ_TOOLS "Build the shmq command and the demo" ${PROJECT_IS_TOP_LEVEL})
 option(SHMQ_WERROR "Treat compiler warnings as errors" OFF)
 
@@ -26,10 +31,14 @@ add_subdirectory(src)
 if(SHMQ_TOOLS)
   add_subdirectory(tools)
 endif()
-if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
+if(BUILD_TESTING)
   enable_testing()
   add_subdirectory(tests)
   add_subdirectory(bench)
+endif()
+
+if(PROJECT_IS_TOP_LEVEL)
+  include(cmake/debian.cmake)
 endif()
 
 include(cmake/unity.cmake)

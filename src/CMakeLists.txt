@@ -34,3 +34,11 @@ install(DIRECTORY ../include/shmq TYPE INCLUDE)
 install(EXPORT shmq-targets NAMESPACE shmq:: DESTINATION ${package_dir})
 install(FILES shmq-config.cmake ${CMAKE_CURRENT_BINARY_DIR}/shmq-config-version.cmake
         DESTINATION ${package_dir})
+install(FILES ../LICENSE RENAME copyright DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/shmq)
+
+# The .pc file finds the rest from its own folder, so that the prefix can move.
+set(pc_dir ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig)
+cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_INCLUDEDIR BASE_DIRECTORY ${pc_dir}
+           OUTPUT_VARIABLE pc_to_include)
+configure_file(shmq.pc.in shmq.pc @ONLY)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/shmq.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2154 # tools/dev sources this, and supplies its names.
 # The parts of `tools/dev soak`: each is a function soak_NAME.
 
-soak_parts=(tests asan tsan arm fuzz)
+soak_parts=(tests asan tsan arm fuzz install alone)
 
 # configure_checked NAME FLAGS [CMAKE_ARG...]: a build with these compiler flags and no others.
 configure_checked() {
@@ -72,6 +72,59 @@ soak_fuzz() {
       -max_total_time="${SHMQ_FUZZ_SECONDS:-60}" -timeout=20 -print_final_stats=1 \
       -artifact_prefix="$folder/$name-"
   done
+}
+
+# unpack_boost VERSION: prints the folder of its BoostConfig.cmake. Debian's versions conflict, so
+# they are not installed.
+unpack_boost() {
+  local folder=$root/.build/boost-$1
+  if [[ ! -d $folder/root ]]; then
+    mkdir -p "$folder"
+    (cd "$folder" && apt-get download -qq "libboost$1-dev" && dpkg-deb --extract ./*.deb partial &&
+      mv partial root && rm ./*.deb) >&2 || fail "cannot unpack libboost$1-dev"
+  fi
+  echo "$folder"/root/usr/lib/*/cmake/Boost-"$1".*
+}
+
+# Each compiler has one unoptimised build, of which ccache spares most from one setting to the next.
+soak_install() {
+  local compiler boost boost_dir shared check folder used
+  install_missing "${build_packages[@]}" clang ccache pkgconf dpkg-dev file
+  for compiler in g++ clang++; do
+    folder=$root/.build/install-$compiler
+    for boost in 1.74 1.81; do
+      boost_dir=$(unpack_boost "$boost")
+      for shared in OFF ON; do
+        say "$compiler, Boost $boost, BUILD_SHARED_LIBS=$shared"
+        configure "install-$compiler" -U 'boost_*' -U 'Boost_*' -DBoost_DIR="$boost_dir" \
+          -DCMAKE_CXX_COMPILER="$compiler" -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
+          -DBUILD_SHARED_LIBS="$shared" -DBUILD_TESTING=OFF -DCMAKE_BUILD_TYPE=None \
+          -DCMAKE_INSTALL_PREFIX=/usr
+        build "install-$compiler" shmq_cli
+        used=$(ninja -C "$folder" -t deps | grep '/boost/version\.hpp$' | sort -u)
+        [[ $used == */boost-$boost/root/* && $used != *$'\n'* ]] || fail "the build used $used"
+        for check in relocated packaged; do
+          CXX=$compiler bash "$root/tests/install/$check.sh" "$root" "$folder"
+        done
+      done
+    done
+  done
+}
+
+# Each public header compiles alone, and so does each source of the library and the tools, which
+# in a unity build can lean on its neighbours' includes.
+soak_alone() {
+  local compiler header
+  install_missing "${build_packages[@]}" clang jq
+  for compiler in g++ clang++; do
+    for header in "$root"/include/shmq/*; do
+      "$compiler" -std=c++20 -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Werror \
+        -fsyntax-only -I "$root/include" -x c++ - <<<"#include <shmq/${header##*/}>"
+    done
+  done
+  configure alone -DSHMQ_UNITY=OFF -DBUILD_TESTING=OFF -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
+  jq -j '.[] | .command + " -fsyntax-only\u0000"' "$root/.build/alone/compile_commands.json" |
+    xargs -0 -n 1 -P "$cores" bash -c
 }
 
 # soak [PART...]: goes on after a part that fails.

@@ -2,10 +2,10 @@
 set(environment "CMAKE=${CMAKE_COMMAND}" "CMAKE_GENERATOR=${CMAKE_GENERATOR}"
     "CXX=${CMAKE_CXX_COMPILER}" "CXXFLAGS=${CMAKE_CXX_FLAGS}" "LDFLAGS=${CMAKE_EXE_LINKER_FLAGS}")
 
-foreach(name without_test_packages relocated)
+foreach(name without_test_packages relocated fetched)
   add_test(NAME install.${name} COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/${name}.sh
            ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
-  set_tests_properties(install.${name} PROPERTIES TIMEOUT 180 ENVIRONMENT "${environment}")
+  set_tests_properties(install.${name} PROPERTIES TIMEOUT 300 ENVIRONMENT "${environment}")
 endforeach()
 
 # Never built. It puts the outside program in the compilation database, for clang-tidy.

@@ -7,7 +7,7 @@ source "$(dirname "$0")/common.sh"
 "$CMAKE" -S "$source_dir" -B "$scratch/build" -DBUILD_TESTING=OFF \
   -DCMAKE_EXPORT_COMPILE_COMMANDS=ON --trace-expand --trace-redirect="$scratch/trace"
 
-packages=$(sed -nE 's/.*: +find_package\(([^ )]+).*/\1/Ip' "$scratch/trace" | sort -u)
+packages=$(packages_sought "$scratch/trace" "$source_dir/")
 echo "Looked for: ${packages//$'\n'/ }"
 grep -qx Boost <<<"$packages" || fail "the trace does not show which packages are looked for"
 if grep -iE 'gtest|gmock|googletest|benchmark' <<<"$packages"; then

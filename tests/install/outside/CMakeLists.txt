@@ -2,17 +2,22 @@
 cmake_minimum_required(VERSION 3.22)
 project(shop LANGUAGES CXX)
 
-find_package(shmq REQUIRED)
+if(REPOSITORY)
+  include(FetchContent)
+  FetchContent_Declare(shmq GIT_REPOSITORY ${REPOSITORY} GIT_TAG main)
+  FetchContent_MakeAvailable(shmq)
+else()
+  find_package(shmq ${VERSION} EXACT REQUIRED)
+endif()
+include(CTest)
 
-add_executable(shop shop.cpp)
-target_link_libraries(shop PRIVATE shmq::shmq)
-
-# The same program with its store at STORE.
+# The example opens a store by a name that the user may have in use, so its store is moved to STORE.
 file(READ shop.cpp original)
 string(REPLACE [[open("shop")]] "open(\"${STORE}\")" changed "${original}")
 if(changed STREQUAL original)
   message(FATAL_ERROR "shop.cpp does not open the store \"shop\"")
 endif()
-file(WRITE ${PROJECT_BINARY_DIR}/shop_in_own_store.cpp "${changed}")
-add_executable(shop_in_own_store ${PROJECT_BINARY_DIR}/shop_in_own_store.cpp)
-target_link_libraries(shop_in_own_store PRIVATE shmq::shmq)
+file(WRITE ${PROJECT_BINARY_DIR}/shop.cpp "${changed}")
+
+add_executable(shop ${PROJECT_BINARY_DIR}/shop.cpp)
+target_link_libraries(shop PRIVATE shmq::shmq)
