@@ -35,6 +35,7 @@
 #include <shmq/options.hpp>
 #include <shmq/reader.hpp>
 #include <shmq/selector.hpp>
+#include <shmq/snapshot.hpp>
 #include <shmq/store.hpp>
 #include <shmq/stream.hpp>
 #include <shmq/subscriber.hpp>

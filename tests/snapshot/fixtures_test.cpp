@@ -37,5 +37,20 @@ TEST(Fixtures, SnapshotsOfEveryVersionLoad) {
   }
 }
 
+TEST(Fixtures, StoresOfEveryVersionOpen) {
+  constexpr std::uint32_t first_kept = 2;  // Version 1 named several layouts, and is refused.
+  for (std::uint32_t version = first_kept; version <= format::version; ++version) {
+    const ScratchDirectory in_memory;
+    const DiskDirectory on_disk;
+    for (const std::filesystem::path& home : {in_memory.path(), on_disk.path()}) {
+      run_tar(home, {"xf", fixture("store", version, ".zip")});
+      for (const char* origin : {"memory", "disk"}) {
+        SCOPED_TRACE("version " + std::to_string(version) + " at " + (home / origin).native());
+        expect_sample(home / origin, fixture("store", version, ".txt"));
+      }
+    }
+  }
+}
+
 }  // namespace
 }  // namespace shmq::test
