@@ -74,9 +74,9 @@ std::optional<bool> commit_destruction(Log& log, const std::function<bool()>& un
   return true;
 }
 
-// False if a rename has come between, so that the name has to be opened again.
-bool check_file_name(const Log& log) {
-  if (file_name_for(kind_of(log), log.name()) == log.file_name()) return true;
+// For a log whose name is not its file's. False if a rename has come between, so that the name has
+// to be opened again.
+bool check_other_name(const Log& log) {
   if (is_open_by_other_name(log)) return true;
   if (!log.is_linked() || is_open_by_other_name(log) || log.is_renamed()) return false;
   os::fail(Errc::foreign_file, os::quote(log.path()) + " holds " + log.title() +
@@ -153,10 +153,12 @@ std::unique_ptr<Log> map_log_file(peers::Peer& peer, const Family& family,
 std::unique_ptr<Log> open_log_file(peers::Peer& peer, const Family& family,
                                    const std::string& file_name) {
   while (auto log = map_log_file(peer, family, file_name)) {
-    if (!check_file_name(*log)) continue;
+    const bool by_own_name = file_name_for(kind_of(*log), log->name()) == file_name;
+    if (!by_own_name && !check_other_name(*log)) continue;
     if (log->needs_recovery() && !recover(*log)) break;
     if (!is_destroyed(*log)) {
-      if (!advance_rename(*log, family)) return log;
+      // A rename that was under way a moment ago may have ended, and taken this name away.
+      if (!advance_rename(*log, family) && by_own_name) return log;
     } else if (!log->is_renamed()) {
       finish_destruction(*log);
       break;
