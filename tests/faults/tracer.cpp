@@ -33,6 +33,7 @@ namespace {
 struct Script {
   bool running = false;
   std::int64_t wall_us = 1'700'000'000'000'000;
+  std::int64_t skipped_us = 0;  // Apart, since a tracee may be paused while it adds to the other.
   std::int64_t monotonic_us = 1'000'000'000'000'000;
 };
 thread_local Script script;
@@ -43,7 +44,7 @@ int wrapped_clock(clockid_t clock, timespec* time) {
   if (!script.running) return real_clock(clock, time);
   if (clock == CLOCK_REALTIME) {
     // Always a millisecond's last nanosecond, or the library would go by the cycle counter.
-    const std::int64_t ms = (script.wall_us += 150) / 1000;
+    const std::int64_t ms = ((script.wall_us += 150) + script.skipped_us) / 1000;
     *time = {ms / 1000, ms % 1000 * 1'000'000 + 999'999};
   } else {
     const std::int64_t us = script.monotonic_us += 25;
@@ -119,7 +120,7 @@ std::optional<std::string> why_tracing_is_impossible() {
 void script_clocks() { script.running = true; }
 
 void advance_wall_clock(std::chrono::milliseconds time) {
-  script.wall_us += std::chrono::microseconds(time).count();
+  script.skipped_us += std::chrono::microseconds(time).count();
 }
 
 std::string describe(const Point& point) {
@@ -184,9 +185,11 @@ void Tracee::run_to(const Trace& trace, std::size_t goal) {
 
 // The child was forked from this thread, so its script has the same address.
 void Tracee::catch_up_wall_clock() const {
-  const std::uintptr_t address = address_of(&script.wall_us);
+  const std::uintptr_t address = address_of(&script.skipped_us);
+  const std::int64_t behind = script.wall_us + script.skipped_us -
+                              static_cast<std::int64_t>(peek(address_of(&script.wall_us)));
   control(PTRACE_POKEDATA, child_.pid(), address,
-          std::max(peek(address), static_cast<std::uint64_t>(script.wall_us)));
+          static_cast<std::uint64_t>(std::max(static_cast<std::int64_t>(peek(address)), behind)));
 }
 
 bool Tracee::finishes() {
