@@ -93,10 +93,10 @@ class Keys {
   /// Deletes it and returns its value. Takes a turn.
   std::optional<std::string> take(std::string_view name) const;
   /// Returns the sum. A missing key counts as 0, and a deadline stays. Takes a turn. Throws
-  /// Errc::not_an_integer or overflow.
+  /// Errc::not_an_integer or overflow, and for the name too_large.
   std::int64_t increment(std::string_view name, std::int64_t by = 1) const;
 
-  // Keys of any type.
+  // Keys of any type. A `ttl` that ends beyond the clock's range throws Errc::invalid_argument.
 
   [[nodiscard]] KeyType type(std::string_view name) const;
   [[nodiscard]] bool exists(std::string_view name) const { return type(name) != KeyType::none; }

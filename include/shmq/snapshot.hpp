@@ -1,7 +1,7 @@
 // Copying a store to a file and back. docs/snapshots.md has the details and the file's format.
 //
-// These take a store's name as Store::open() does, and are thread-safe. Beside what they name, they
-// throw as Store::open() does.
+// These take a store's name as Store::open() does, are thread-safe, and block on the file's I/O.
+// Beside what they name, they throw as Store::open() does, or the errno of that I/O.
 #pragma once
 
 #include <cstdint>
