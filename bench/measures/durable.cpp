@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <fstream>
+#include <thread>
 
 #include <shmq/shmq.hpp>
 
@@ -32,7 +33,10 @@ template <class Service>
 Trial writers_trial(std::shared_ptr<Service> service, std::size_t writers) {
   const auto added = share<std::atomic<std::uint64_t>>();
   const auto body = [&](std::size_t index, const Team::Serve& serve) {
-    if (index >= writers) return serve([](const Turn& /*turn*/) {});
+    // A team needs two, and one that has finished its turn polls.
+    if (index >= writers) {
+      return serve([](const Turn& turn) { std::this_thread::sleep_until(turn.deadline()); });
+    }
     const Add add = service->connect();
     serve([&](const Turn& turn) {
       std::uint64_t count = 0;

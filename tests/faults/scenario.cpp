@@ -138,12 +138,16 @@ std::vector<std::size_t> choose_points(std::size_t count) {
   }
   std::vector<std::size_t> points(count);
   std::iota(points.begin(), points.end(), 0);
-  if (is_soak() || count <= sampled_points) return points;
+  const char* const wanted = std::getenv("SHMQ_POINTS");
+  const std::size_t sample = wanted != nullptr ? std::stoull(wanted)
+                             : is_soak()       ? count
+                                               : sampled_points;
+  if (count <= sample) return points;
 
   // One from each stretch of the trace, so that no long window goes untried.
   std::mt19937_64 random(choose_seed());
-  points.resize(sampled_points);
-  for (std::size_t& point : points) point = (point * count + random() % count) / sampled_points;
+  points.resize(sample);
+  for (std::size_t& point : points) point = (point * count + random() % count) / sample;
   return points;
 }
 

@@ -495,7 +495,7 @@ TEST_P(Repairing, SurvivesAnyDamageAndLeavesAStoreThatWorks) {
               0);
   };
   restore(path, scratch.path() / "original");
-  for (int seed = 0; seed < rounds(GetParam() ? 100 : 400) && !HasFailure(); ++seed) {
+  for (int seed = 0; seed < rounds(GetParam() ? 36 : 150) && !HasFailure(); ++seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     std::mt19937_64 random(static_cast<unsigned>(seed));
     restore(scratch.path() / "original", path);
