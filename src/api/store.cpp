@@ -7,12 +7,27 @@
 #include "keys/recovery.hpp"
 #include "keys/sync.hpp"
 #include "log/catalogue.hpp"
+#include "log/renaming.hpp"
 #include "log/sync.hpp"
 #include "os/disk.hpp"
 #include "os/failure.hpp"
 #include "peers/syncing.hpp"
 
 namespace shmq {
+namespace {
+
+void sync_key(log::Log& log) {
+  // The question finishes whatever a dead peer has begun on a list.
+  os::after_commit([&] { static_cast<void>(keys::exists(log)); });
+  try {
+    log::sync_with_marks(log);
+  } catch (const Error& error) {
+    if (error.code() != Errc::stream_deleted) throw;
+    log::sync_renamed(log);
+  }
+}
+
+}  // namespace
 namespace {
 
 using detail::StoreState;
@@ -37,11 +52,7 @@ void Store::sync() const {
   std::exception_ptr failure;  // One key's trouble is no reason to leave the others unsafe.
   for (const std::string& file : log::log_files(state_->peer, FileKind::stream)) {
     try {
-      const auto log = log::open_log_file(state_->peer, keys::key_logs, file);
-      if (!log) continue;
-      // The question finishes whatever a dead peer has begun on a list.
-      os::after_commit([&] { static_cast<void>(keys::exists(*log)); });
-      log::sync_with_marks(*log);
+      if (const auto log = log::open_log_file(state_->peer, keys::key_logs, file)) sync_key(*log);
     } catch (const Error& error) {
       if (error.code() != Errc::stream_deleted) failure = std::current_exception();
     }

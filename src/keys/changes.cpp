@@ -178,7 +178,8 @@ bool remove(Space& space, std::string_view name) {
     log = log::open_log(space.peer, key_logs, name);
     if (log && remove_log(space, *log)) return true;
   } catch (const Error& error) {
-    if (!is_damage(error)) throw;
+    // Opening takes room if it has to finish a rename or a recovery.
+    if (!is_damage(error) && (log || error.code() != Errc::no_space)) throw;
     // It may be the strings file that is damaged, and then this throws again.
     static_cast<void>(FoundString(space, name));
     if (log::remove_log_file(space.peer, key_logs.kind, name)) return true;

@@ -61,7 +61,8 @@ void remove_file(Space& space, const std::string& file) {
   try {
     if (const auto log = log::open_log_file(space.peer, key_logs, file)) log::destroy_log(*log);
   } catch (const Error& error) {
-    if (error.code() != Errc::corrupt) throw;
+    // Opening takes room if it has to finish a rename or a recovery.
+    if (error.code() != Errc::corrupt && error.code() != Errc::no_space) throw;
     log::unlink_log_file(space.peer, file);
   }
 }

@@ -5,10 +5,18 @@
 #include "list/queue.hpp"
 #include "list/read.hpp"
 #include "list/upkeep.hpp"
+#include "log/renaming.hpp"
 #include "os/failure.hpp"
 
 namespace shmq::list {
 namespace {
+
+// For a handle whose life has ended. Opening its old name finishes the rename.
+void settle_renamed(const Log& log) {
+  static_cast<void>(log::open_log(log.peer(), lists_alone, log.name()));
+  const auto next = log::open_renamed(log.peer(), lists_alone, log.header().identity.file);
+  if (next) settle(*next);
+}
 
 // Takes the elements from one side for as long as they are `wanted`.
 template <class Wanted>
@@ -242,6 +250,7 @@ Removal trim(Log& log, std::int64_t first, std::int64_t last) {
         settle(log);  // A helper may have taken the cut over, and a sync must find all its cells.
       });
       pin.drop();
+      if (log.is_durable() && log.is_renamed()) os::after_commit([&] { settle_renamed(log); });
       tidy(log);
       return removal;
     }

@@ -225,7 +225,14 @@ void finish_link(Log& log, State open, const Intent& intent) {
     if (header_of(log).state.load() != open.word) return;  // The note may be another move's.
   }
   Log* const target = intent[3] == 0 ? &log : other.get();
-  if (target != nullptr && has_landed(*target, intent) && intent[2] != 0) {
+  bool landed = false;
+  try {
+    landed = target != nullptr && has_landed(*target, intent);
+  } catch (const Error& error) {
+    if (error.code() != Errc::stream_deleted || target == &log) throw;
+    return;  // It is the target that has gone. The state stays open, so the caller looks again.
+  }
+  if (landed && intent[2] != 0) {
     log::Pin pin(log);
     const auto element = element_at(pin, intent[2] - 1);
     close_move(log, open, element ? element->cell : nullptr, *target);

@@ -61,13 +61,14 @@ std::optional<bool> commit_destruction(Log& log, const std::function<bool()>& un
     for (bool committed = false; !committed;) {
       const Tail tail = find_tail(pin);
       if (!unwanted()) return std::nullopt;
+      log.check_not_deleted();  // To a handle whose log has been renamed, it looks empty.
       log.holders().before_destruction(log);
       committed = tail.segment
                       .link(tail.end.link_offset)  // The commit. SYNC(commit).
                       .replace(format::link_empty, format::link_destroyed, seq_cst);
     }
   } catch (const Error& error) {
-    if (error.code() != Errc::stream_deleted) throw;
+    if (error.code() != Errc::stream_deleted || !is_destroyed(log)) throw;
     return false;
   }
   log.mark_deleted();

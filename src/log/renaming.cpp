@@ -81,6 +81,7 @@ void propose_name(Log& log, std::string_view name) {
   check_syncs(log);
   prepare_to_seal_tail(log);
   const std::uint32_t next = log.life() + life_step;
+  sync_front(log);  // The last rename is settled on the disk before its old name is overwritten.
   const os::File file = log.reopen();
   file.back(format::name_offset(next), limits::stream_name_bytes);
   file.write_at(format::name_offset(next), std::as_bytes(std::span(name)));

@@ -66,11 +66,16 @@ void sync_all(Log& log) {
     format::LogDurability& marks = durability(log);
     if (!log.needs_recovery()) os::after_commit([&log] { log.holders().before_sync(log); });
     format::TrimMarks& trims = log.header().trims;
-    // SYNC(head): read before the tail, which then covers all that the head counts on.
-    const format::Pair older = trims.syncing.load();
-    const Position head = log.header().head.load(seq_cst);
-    const Mark tail = mark_tail(log);
-    trims.syncing.replace(older, {head, tail.position});  // If it fails, a rival's will do.
+    format::Pair noted;
+    Mark tail;
+    for (bool is_noted = false; !is_noted;) {
+      const format::Pair older = trims.syncing.load();
+      // SYNC(head): read before the tail, which then covers all that the head counts on.
+      const Position head = log.header().head.load(seq_cst);
+      tail = mark_tail(log);
+      noted = {head, tail.position};
+      is_noted = trims.syncing.replace(older, noted);
+    }
     const std::uint64_t size = log.header().file_size.load(seq_cst);  // SYNC(file size)
     os::sync(log.reopen());
     // A new descriptor is not told of a failure that a rival has been told of, and that rival may
@@ -78,10 +83,11 @@ void sync_all(Log& log) {
     if (has_unfinished_rival(marks)) sync_front(log);
     // The first time, since the log's creator may have died before it could.
     if (marks.anchored.load(seq_cst) == 0) os::sync(log.peer().directory());
-    trims.synced_head.raise(head);  // SYNC(sync): all four.
+    trims.synced_head.raise(noted.low);  // SYNC(sync): all four.
     marks.synced_size.raise(size);
     marks.synced_end.raise(tail.position);
     marks.anchored.raise(tail.sequence);
+    if (trims.syncing.load() != noted) sync_front(log);  // The disk may have only a rival's note.
   });
 }
 

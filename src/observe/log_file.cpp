@@ -116,6 +116,8 @@ bool LogFile::is_alias(const os::Folder& folder, const std::string& file_name) c
   if (naming != format::Naming::settled && is_named(life_ + format::life_step)) return true;
   const auto now = folder.status(file_name);
   return !now || now->inode != file_.status().inode ||
+         copy_value<std::uint32_t>(file_, offsetof(format::StreamHeader, naming)) !=
+             peek(header_->naming) ||
          copy_value<std::uint32_t>(file_, offsetof(format::StreamHeader, life)) !=
              peek(header_->life);
 }

@@ -8,6 +8,8 @@
 #include "durability/disk.hpp"
 #include "faults/scenario.hpp"
 #include "faults/tracer.hpp"
+#include "keys/kinds.hpp"
+#include "log/renaming.hpp"
 
 namespace shmq::test {
 namespace {
@@ -157,6 +159,41 @@ TEST_F(DiskKeysTest, DamagePastTheLastSyncEndsTheStringsThereForGood) {
   EXPECT_EQ(open().keys().get("k"), "one");
   std::ifstream file(path / "strings", std::ios::binary);
   EXPECT_EQ(std::string(std::istreambuf_iterator<char>(file), {}).find("six"), std::string::npos);
+}
+
+TEST_F(DiskKeysTest, AHalfWrittenNameIsNotTakenForTheOneThatItReplaces) {
+  const Store store = open();
+  add_keyed(store.stream("q:a"), 0);
+  std::mt19937_64 random(choose_seed());
+  std::vector<Image> images;
+  {
+    Disk watched(path);
+    store.rename("q:a", "q:b");
+    watched.during_sync = [&] {
+      for (int draw = 0; draw < 16; ++draw) images.push_back(watched.lose_power(random));
+    };
+    store.rename("q:b", "q:b:done");
+  }
+  for (const Image& image : images) {
+    image.write_to(scratch.path() / "image");
+    const Store after = Store::open((scratch.path() / "image").native());
+    static_cast<void>(after.keys().names());
+    ASSERT_EQ(after.keys().names().size(), 1U);
+  }
+}
+
+TEST_F(DiskKeysTest, AListIsNotTakenForEmptyBecauseItHasJustBeenRenamed) {
+  const Store store = open();
+  store.list("a").push(Side::right, "element");
+  peers::Peer peer(path, os::access_for({}));
+  const auto handle = log::open_log(peer, keys::key_logs, "a");
+  EXPECT_FALSE(log::destroy_log_if(*handle, [&] {
+    log::propose_name(*handle, "b");
+    log::link_proposed_name(*handle);
+    log::advance_rename(*handle, keys::key_logs);  // The commit, and not yet the seal.
+    return !keys::exists(*handle);
+  }));
+  EXPECT_EQ(store.list("b").length(), 1U);
 }
 
 TEST_F(DiskKeysTest, DeadlinesPassWhileTheMachineIsOff) {
