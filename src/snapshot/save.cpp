@@ -71,7 +71,7 @@ class Saver {
     return !fresh.empty();
   }
 
-  // False if it has been deleted.
+  // False if it has been deleted or is an empty list, so that another key may yet take its name.
   bool save_log(const std::string& file_name) {
     std::unique_ptr<log::Log> log;
     try {
@@ -79,7 +79,7 @@ class Saver {
       if (!log || !keys::vet(store_.space, *log)) return false;
       (keys::type_of(*log) == KeyType::list ? save_list : save_stream)(*log, out_);
       log->check_not_deleted();
-      return true;
+      return out_.has_log(log->name());
     } catch (const Error& error) {
       if (error.code() != Errc::stream_deleted) throw;
       if (log && out_.has_log(log->name())) out_.abandon_key();

@@ -58,6 +58,7 @@ class StreamSaver {
       const format::SegmentRef newest = log::tail_ref(log_);
       pin_up_to(newest);
       group::for_each_group(log_, [&](const group::View& view) { add_group(view); });
+      forget_retired();
       head_ = log_.header().head.load(seq_cst);  // SYNC(head)
       log::Pin pin(log_);
       const log::Tail tail = log::find_tail(pin);
@@ -68,6 +69,14 @@ class StreamSaver {
           attempt == tries) {
         return;
       }
+    }
+  }
+
+  // A cursor may have skipped what was dropped since it was pinned. The newest goes first, so that
+  // one that retires meanwhile leaves no hole.
+  void forget_retired() {
+    for (auto one = segments_.end(); one != segments_.begin();) {
+      if (!log::is_live(log_, (--one)->second.segment.ref())) one = segments_.erase(one);
     }
   }
 
