@@ -170,6 +170,21 @@ TEST_F(Gateway, RefusesALargeReply) {
   EXPECT_EQ(store.list("l").length(), 2U);
 }
 
+TEST_F(Gateway, PopsNoMoreThanItMaySend) {
+  start({"--max-output", "1MiB"});
+  for (int index = 0; index < 100; ++index) {
+    store.list("l").push(Side::left, std::string(60 * kib, 'x'));
+    store.keys().set(std::to_string(index) + std::string(999, 'k'), "");
+  }
+  Wire wire = connect();
+  EXPECT_TRUE(wire.ask("RPOP l 100000000").starts_with("*18 "));
+  EXPECT_EQ(store.list("l").length(), 82U);
+  EXPECT_HAS(wire.ask("BLPOP" + repeat(" none", 1025) + " 0"), "1024 keys at most");
+
+  start({"--max-output", "64KiB"});
+  EXPECT_HAS(connect().ask("KEYS *").substr(0, 99), "-ERR the reply would take more");
+}
+
 TEST_F(Gateway, MakesASlowReaderWaitInBoundedMemory) {
   store.keys().set("k", std::string(mib, 'x'));
   Wire wire = connect();

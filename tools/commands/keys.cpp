@@ -35,7 +35,11 @@ std::uint64_t parse_cursor(std::string_view text) {
   return cursor;
 }
 
-Array bulks(std::vector<std::string> names) {
+Array bulks(std::vector<std::string> names, ReplyBudget& budget) {
+  for (const std::string& name : names) {
+    budget.check();
+    budget.spend(name.size());
+  }
   return {std::make_move_iterator(names.begin()), std::make_move_iterator(names.end())};
 }
 
@@ -104,7 +108,9 @@ Reply type(Call& call) {
   return Status{type_names.at(static_cast<std::size_t>(found))};
 }
 
-Reply matching_keys(Call& call) { return bulks(call.keys.store().keys().names(call.args.take())); }
+Reply matching_keys(Call& call) {
+  return bulks(call.keys.store().keys().names(call.args.take()), call.budget);
+}
 
 Reply scan(Call& call) {
   const std::uint64_t cursor = parse_cursor(call.args.take());
@@ -122,7 +128,7 @@ Reply scan(Call& call) {
     }
   }
   ScanPage page = call.keys.store().keys().scan(cursor, options);
-  return array_of(std::to_string(page.cursor), bulks(std::move(page.names)));
+  return array_of(std::to_string(page.cursor), bulks(std::move(page.names), call.budget));
 }
 
 Reply dbsize(Call& call) { return count_reply(call.keys.store().keys().size()); }

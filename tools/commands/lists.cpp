@@ -1,4 +1,5 @@
 // The list commands.
+#include <algorithm>
 #include <cctype>
 #include <cerrno>
 #include <chrono>
@@ -58,6 +59,28 @@ Reply push_existing(Call& call, Side side) {
   return count_reply(list->push_if_exists(side, call.args.rest()));
 }
 
+// In one step, unless so many large elements could overspend the budget.
+Array pop_within(List& list, Side side, std::size_t count, ReplyBudget& budget) {
+  Array elements;
+  for (std::size_t largest = std::size_t{64} << 10; elements.size() < count;) {
+    const std::size_t wanted = std::min(count - elements.size(), budget.room_for(largest));
+    if (wanted == 0) break;
+    Batch batch;
+    try {
+      batch = list.pop_batch(side, {.count = wanted});
+    } catch (const Error&) {
+      if (elements.empty()) throw;  // Else those that have left the list must reach the client.
+    }
+    for (const Entry& entry : batch) {
+      largest = std::max(largest, entry.payload().size());
+      budget.spend(entry.payload().size());
+      elements.emplace_back(Bulk(entry[payload_field]));
+    }
+    if (batch.size() < wanted) break;
+  }
+  return elements;
+}
+
 Reply pop(Call& call, Side side) {
   const auto list = call.keys.list(call.args.take());
   if (call.args.empty()) return bulk_or_null(list->pop(side));
@@ -65,9 +88,9 @@ Reply pop(Call& call, Side side) {
   const std::int64_t count = parse_integer(call.args.take(), complaint);
   if (count < 0) throw Refusal{complaint};
   if (count == 0) return list->length() == 0 ? Reply(NullArray{}) : Reply(Array{});
-  const Batch batch = list->pop_batch(side, {.count = static_cast<std::size_t>(count)});
-  if (batch.empty()) return NullArray{};
-  return elements_of(batch);
+  Array elements = pop_within(*list, side, static_cast<std::size_t>(count), call.budget);
+  if (elements.empty()) return NullArray{};
+  return elements;
 }
 
 Reply blocking_pop(Call& call, Side side) {

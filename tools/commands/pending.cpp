@@ -114,6 +114,8 @@ Reply xpending(Call& call) {
   const PendingQuery query = parse_pending_query(call.args);
   Array entries;
   for (const PendingEntry& entry : open_group(call.keys, key, name)->group().pending(query)) {
+    call.budget.check();
+    call.budget.spend(entry.consumer.size(), 5);
     entries.push_back(array_of(id_reply(entry.id), entry.consumer,
                                Integer{entry.released ? -1 : entry.idle.count()},
                                deliveries_reply(entry.deliveries)));

@@ -222,7 +222,7 @@ void claim_idle(Consumer& consumer, const ReadRequest& request, Array& entries,
   const milliseconds since_1970 = time_now().time_since_epoch();  // A released entry's idle time.
   if (*request.claim > since_1970) return;
   const IdleClaim claim = consumer.claim_idle(*request.claim, request.count);
-  for (std::size_t i = 0; i < claim.before.size(); ++i) {
+  for (std::size_t i = 0; i < claim.before.size() && !budget.is_spent(); ++i) {
     spend_on(claim.entries[i], budget);
     const PendingEntry& before = claim.before[i];
     entries.push_back(

@@ -17,11 +17,14 @@ class ReplyBudget {
 
   /// Counts `values` strings or arrays, which hold `bytes` in all.
   void spend(std::size_t bytes, std::size_t values = 1) noexcept {
-    constexpr std::size_t bytes_per_value = 40;
     spent_ += bytes + values * bytes_per_value;
   }
   /// A command that has changed something must answer with what it has by then.
   [[nodiscard]] bool is_spent() const noexcept { return spent_ > limit_; }
+  /// How many more values of this size it takes to spend it.
+  [[nodiscard]] std::size_t room_for(std::size_t bytes) const noexcept {
+    return is_spent() ? 0 : (limit_ - spent_) / (bytes + bytes_per_value) + 1;
+  }
   /// For a command that only reads, before it adds more.
   void check() const {
     if (!is_spent()) return;
@@ -30,6 +33,8 @@ class ReplyBudget {
   }
 
  private:
+  static constexpr std::size_t bytes_per_value = 40;
+
   std::size_t limit_ = SIZE_MAX;
   std::size_t spent_ = 0;
 };

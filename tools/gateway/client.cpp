@@ -57,6 +57,8 @@ void Client::input_ended() { input_has_ended_ = true; }
 
 bool Client::run() {
   has_yielded_ = false;
+  // A first write to a TCP peer that has left succeeds, and would count as delivery.
+  if (!loans_.empty() && link_.has_hung_up()) drop();
   Instant turn_ends = Instant::max();
   for (std::size_t count = 1; !is_closing_ && !blocked_; ++count) {
     if (output_.size() >= std::min(backlog_bytes, output_limit()) && !input_.empty()) {
@@ -217,6 +219,11 @@ Reply Client::run_shared(const commands::Command& command, const Arguments& args
 
 void Client::block(const Verb& verb, Words arguments) {
   const commands::Suspension& wait = *suspension_;
+  constexpr std::size_t most_keys = 1024;  // Waiting for a list takes a file, even if it is empty.
+  if (wait.keys.size() > most_keys) {
+    return answer(
+        Failure{"ERR a command may block on " + std::to_string(most_keys) + " keys at most"});
+  }
   Blocked& blocked = blocked_.emplace(
       Blocked{&verb, {arguments.begin(), arguments.end()}, wait.kind, wait.pops, 0});
   std::ranges::transform(wait.after, blocked.arguments.end() - std::ssize(wait.after),
