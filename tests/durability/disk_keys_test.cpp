@@ -162,7 +162,7 @@ TEST_F(DiskKeysTest, DamagePastTheLastSyncEndsTheStringsThereForGood) {
 }
 
 TEST_F(DiskKeysTest, AHalfWrittenNameIsNotTakenForTheOneThatItReplaces) {
-  const Store store = open();
+  const Store store = open({.sync = SyncPolicy::never()});
   add_keyed(store.stream("q:a"), 0);
   std::mt19937_64 random(choose_seed());
   std::vector<Image> images;
