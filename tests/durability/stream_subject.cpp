@@ -113,13 +113,17 @@ class StreamSubject final : public Subject {
     // Whatever the library has dropped to make room, it had the right to: other suites check that.
     const std::vector<Id> left = ids(stream_->range());
     for (Item& item : items_) {
-      if (!std::ranges::binary_search(left, item.id)) item.present.set(0);
+      if (item.present.now() == 0 || std::ranges::binary_search(left, item.id)) continue;
+      item.present.set(0);
+      has_unsynced_drops_ |= !wrote;
     }
     last_id_ = stream_->last_id();
-    return wrote;
+    // An add syncs only its own entries, and not the room that a failed add has made.
+    return wrote && !(has_unsynced_drops_ && dice < 42);
   }
 
   void synced() override {
+    has_unsynced_drops_ = false;
     std::erase_if(items_, [](const Item& item) { return item.present.now() == 0; });
     for (Item& item : items_) {
       item.present.synced();
@@ -352,6 +356,7 @@ class StreamSubject final : public Subject {
   std::vector<Item> items_;  // Those present at some time since the last sync.
   Id last_id_;
   Id synced_id_;
+  bool has_unsynced_drops_ = false;
 };
 
 }  // namespace
