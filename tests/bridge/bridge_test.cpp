@@ -2,6 +2,7 @@
 #include <thread>
 
 #include "bridge/fixture.hpp"
+#include "support/asleep.hpp"
 
 namespace shmq::test::bridging {
 namespace {
@@ -161,7 +162,7 @@ TEST_F(BridgeTest, EntriesTrimmedBeforeTheyAreSentStopThePush) {
   add(10);
   const Bridge pusher(store, push());
   ASSERT_TRUE(gets_sent());
-  pusher.process().pause();
+  pause_asleep(pusher.process().pid());
   add(10);
   stream.trim_to_length(3);
   pusher.process().resume();

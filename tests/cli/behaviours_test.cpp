@@ -10,6 +10,7 @@
 #include <shmq/shmq.hpp>
 
 #include "commands_fixture.hpp"
+#include "support/asleep.hpp"
 
 namespace shmq::cli_test {
 namespace {
@@ -186,7 +187,7 @@ TEST_F(Behaviour, AnEntryTrimmedAtOnceEndsNoWait) {
   for (const std::string& command : {waiting, std::string("XREAD BLOCK 0 STREAMS s '$'")}) {
     Child child(sandbox, "shmq --json " + command);
     child.await_sleep();
-    child.pause();
+    test::pause_asleep(child.pid());
     expect({{"XADD s MAXLEN 0 " + std::to_string(++ms) + " f v", R"("*-0")"}});
     kill(child.pid(), SIGCONT);
     child.await_sleep();

@@ -99,10 +99,6 @@ void Child::await_sleep() const {
   }
 }
 
-void Child::pause() const {
-  check(kill(pid_, SIGSTOP) == 0 && waitpid(pid_, nullptr, WUNTRACED) == pid_, "pause");
-}
-
 char Child::state() const { return name_and_state(pid_).second; }
 
 Outcome Child::finish() {

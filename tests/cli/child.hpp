@@ -52,8 +52,6 @@ class Child {
   std::string ask(const std::string& line);
   /// Returns once it sleeps, which a single command does only when it blocks. Throws if it exits.
   void await_sleep() const;
-  /// SIGSTOP, and waits for it to take effect.
-  void pause() const;
   /// The letter that `ps` shows.
   [[nodiscard]] char state() const;
   /// Closes its input and waits for it to exit.

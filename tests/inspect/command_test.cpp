@@ -6,6 +6,7 @@
 
 #include "cli/child.hpp"
 #include "format/stream_file.hpp"
+#include "support/asleep.hpp"
 #include "support/support.hpp"
 
 namespace shmq::test {
@@ -201,7 +202,7 @@ TEST_F(Inspector, TailSaysWhenItWasOverrun) {
   stream.add({{"n", "first"}});
   cli_test::Child tail(sandbox, "shmq tail -f --values s");
   EXPECT_EQ(tail.ask(""), "first");
-  tail.pause();
+  pause_asleep(tail.pid());
   for (const char* value : {"lost", "lost", "kept"}) stream.add({{"n", value}}, {.max_length = 1});
   ::kill(tail.pid(), SIGCONT);
   EXPECT_EQ(tail.ask(""), "kept");
