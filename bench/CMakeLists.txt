@@ -15,7 +15,7 @@ if(SHMQ_TOOLS)
                  measures/gateway.cpp)
   target_include_directories(shmq_bench_core PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(shmq_bench_core PRIVATE shmq_bridge shmq_gateway)
-  set_property(SOURCE measures/plan.cpp PROPERTY COMPILE_DEFINITIONS SHMQ_BENCH_BRIDGE)
+  set_property(SOURCE measures/plan.cpp PROPERTY COMPILE_DEFINITIONS SHMQ_BENCH_TOOLS)
 endif()
 
 # Defines SHMQ_BENCH_<NAME> for peers/<name>.cpp if the peer's header and library are installed.

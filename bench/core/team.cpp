@@ -8,8 +8,8 @@
 #include <string_view>
 #include <thread>
 
+#include "core/floor.hpp"
 #include "core/loops.hpp"
-#include "peers/floor.hpp"
 
 namespace bench {
 namespace {

@@ -6,6 +6,7 @@
 
 #include "bridge/bridge.hpp"
 #include "bridge/connection.hpp"
+#include "core/redis_command.hpp"
 #include "measures/trials.hpp"
 
 namespace bench {
@@ -59,9 +60,7 @@ class Server : Immovable {
     }
   }
 
-  Program program_{{"redis-server", "--port", "0", "--unixsocket", address.host, "--save", "",
-                    "--dir", scratch / "."},
-                   scratch / "log"};
+  Program program_{redis_command(scratch), scratch / "log"};
   bridge::Waiter waiter_{{}};
   std::optional<bridge::Connection> connection_;
 };

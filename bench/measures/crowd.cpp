@@ -1,4 +1,4 @@
-// Many processes on one stream: all at work, or all asleep.
+// Many processes on one stream: all at work, all asleep, or taking over from one another.
 #include <unistd.h>
 
 #include <array>

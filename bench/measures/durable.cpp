@@ -8,6 +8,7 @@
 #include <shmq/shmq.hpp>
 
 #include "bridge/connection.hpp"
+#include "core/redis_command.hpp"
 #include "core/team.hpp"
 #include "format/store_file.hpp"
 #include "measures/trials.hpp"
@@ -79,9 +80,8 @@ class DiskStore {
 class JournalingRedis {
  public:
   explicit JournalingRedis(const char* appendfsync)
-      : program_({"redis-server", "--port", "0", "--unixsocket", address_.host, "--save", "",
-                  "--dir", scratch_ / ".", "--appendonly", "yes", "--appendfsync", appendfsync,
-                  "--auto-aof-rewrite-percentage", "0"},
+      : program_(redis_command(scratch_, {"--appendonly", "yes", "--appendfsync", appendfsync,
+                                          "--auto-aof-rewrite-percentage", "0"}),
                  scratch_ / "log") {
     program_.await_ready([this] { return program_.output().find("eady to accept") != npos; });
   }

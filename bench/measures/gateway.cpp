@@ -3,22 +3,21 @@
 #include <optional>
 
 #include "bridge/connection.hpp"
+#include "core/redis_command.hpp"
 #include "gateway/gateway.hpp"
 #include "measures/trials.hpp"
 
 namespace bench {
 namespace {
 
-using Words = std::vector<std::string>;
+using Arguments = std::vector<std::string>;
 
 template <Served served>
 class Host : Immovable {
  public:
   Host() {
     if constexpr (served == Served::by_redis) {
-      redis_.emplace(Words{"redis-server", "--port", "0", "--unixsocket", socket_, "--save", "",
-                           "--dir", scratch_ / "."},
-                     scratch_ / "log");
+      redis_.emplace(redis_command(scratch_), scratch_ / "log");
     } else {
       gateway_.emplace([this] {
         shmq::gateway::serve(shmq::Store::open(scratch_ / "store"), {.socket = socket_});
@@ -40,9 +39,9 @@ class Host : Immovable {
     ask("DEL");
     if (request == Request::rpop) run({"LPUSH", "bench", payload}, count, longest_pipeline);
     const double rate =
-        run(request == Request::xadd    ? Words{"XADD", "bench", "*", "payload", payload}
-            : request == Request::lpush ? Words{"LPUSH", "bench", payload}
-                                        : Words{"RPOP", "bench"},
+        run(request == Request::xadd    ? Arguments{"XADD", "bench", "*", "payload", payload}
+            : request == Request::lpush ? Arguments{"LPUSH", "bench", payload}
+                                        : Arguments{"RPOP", "bench"},
             count, pipeline);
     if (ask(request == Request::xadd ? "XLEN" : "LLEN") != (request == Request::rpop ? 0 : count)) {
       throw std::runtime_error("the key's length does not fit the requests");
@@ -62,8 +61,8 @@ class Host : Immovable {
     return static_cast<std::size_t>(reply->integer);
   }
 
-  double run(const Words& request, std::size_t count, std::size_t pipeline) {
-    Words command{
+  double run(const Arguments& request, std::size_t count, std::size_t pipeline) {
+    Arguments command{
         "redis-benchmark",       "--csv", "-s", socket_, "-n", std::to_string(count), "-P",
         std::to_string(pipeline)};
     command.insert(command.end(), request.begin(), request.end());

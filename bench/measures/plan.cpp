@@ -233,7 +233,7 @@ class Planner {
   }
 
   void disks() {
-#ifdef SHMQ_BENCH_BRIDGE
+#ifdef SHMQ_BENCH_TOOLS
     const auto adds = [this](const char* name, const char* title, Syncing syncing,
                              std::size_t writers, int stretch) {
       add(name, title, "thousand/s",
@@ -255,7 +255,7 @@ class Planner {
   }
 
   void bridges() {
-#ifdef SHMQ_BENCH_BRIDGE
+#ifdef SHMQ_BENCH_TOOLS
     add("bridge", "The bridge with a backlog, and its server's own pipelined XADD, 64 B", rate,
         {{"redis", "redis", pipelined_xadd_trial},
          {"push", "redis", push_trial},
@@ -265,7 +265,7 @@ class Planner {
   }
 
   void gateways() {
-#ifdef SHMQ_BENCH_BRIDGE
+#ifdef SHMQ_BENCH_TOOLS
     Entrants entrants;
     for (const auto& [name, request] :
          {std::pair{"xadd", Request::xadd}, {"lpush", Request::lpush}, {"rpop", Request::rpop}}) {

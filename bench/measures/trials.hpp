@@ -1,4 +1,4 @@
-// The trials that concern shmq alone.
+// The trials that are not a transport between two processes, for which see peers/peers.hpp.
 #pragma once
 
 #include <cstddef>

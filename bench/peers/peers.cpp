@@ -1,7 +1,7 @@
 #include "peers/peers.hpp"
 
+#include "core/floor.hpp"
 #include "core/pair_trial.hpp"
-#include "peers/floor.hpp"
 #include "peers/list.hpp"
 #include "peers/lockfree.hpp"
 #include "peers/message_queue.hpp"

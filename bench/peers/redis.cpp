@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "core/pair_trial.hpp"
+#include "core/redis_command.hpp"
 
 namespace bench {
 namespace {
@@ -18,9 +19,7 @@ using Reply = std::unique_ptr<redisReply, decltype(&freeReplyObject)>;
 struct Server {
   Scratch scratch;
   std::string socket = scratch / "socket";
-  Program program{{"redis-server", "--port", "0", "--unixsocket", socket, "--save", "",
-                   "--appendonly", "no", "--dir", scratch / "."},
-                  scratch / "log"};
+  Program program{redis_command(scratch, {"--appendonly", "no"}), scratch / "log"};
   int streams = 0;
 
   Server() {
