@@ -16,8 +16,8 @@
 #include "differential/generator.hpp"
 #include "differential/keys.hpp"
 #include "differential/redis_server.hpp"
-#include "faults/campaign.hpp"
 #include "support/support.hpp"
+#include "support/trials.hpp"
 
 namespace shmq::test::differential {
 namespace {

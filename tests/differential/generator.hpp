@@ -27,7 +27,7 @@ class Generator {
   explicit Generator(std::uint64_t seed) : random_(seed), with_lists_(seed % 3 == 0) {}
 
   /// Never one on which shmq means to differ from Redis, or whose reply depends on timing.
-  /// `with_keys` mixes in the commands of key_grammar.hpp.
+  /// `with_keys` mixes in the commands of key_grammar.hpp, and for some seeds list_grammar.hpp.
   Generated next(bool with_keys);
   /// Makes later commands likely to name this ID.
   void note_id(std::string id) { seen_.push_back(std::move(id)); }

@@ -11,10 +11,7 @@ namespace shmq::test::differential {
 class EventWatch {
  public:
   EventWatch(RedisServer& redis, const Store& store)
-      : subscriber_(store.subscriber()),
-        context_(redisConnectUnix(redis.socket().c_str()), redisFree) {
-    if (!context_ || context_->err != 0) throw std::runtime_error("cannot connect to Redis");
-    redisSetTimeout(context_.get(), {patience / 1s, 0});
+      : subscriber_(store.subscriber()), context_(redis.connect()) {
     redis.execute({"CONFIG", "SET", "notify-keyspace-events", "AKEnoc"});
     store.keys().set_events("AKEnoc");
     subscriber_.subscribe_pattern("__key*");
@@ -45,7 +42,7 @@ class EventWatch {
 
  private:
   Subscriber subscriber_;
-  std::unique_ptr<redisContext, decltype(&redisFree)> context_;
+  Connection context_;
 };
 
 /// For one sequence of commands.

@@ -6,7 +6,7 @@
 
 #include "commands/session.hpp"
 #include "differential/redis_server.hpp"
-#include "faults/campaign.hpp"
+#include "support/trials.hpp"
 
 namespace shmq::test::differential {
 namespace {
@@ -52,10 +52,7 @@ void flatten(const redisReply& reply, Frame& frame) {
 class Client {
  public:
   Client(const RedisServer& redis, const std::string& store)
-      : session_(store, {}), context_(redisConnectUnix(redis.socket().c_str()), redisFree) {
-    require(context_ && context_->err == 0, "cannot connect to Redis");
-    redisSetTimeout(context_.get(), {patience / 1s, 0});
-  }
+      : session_(store, {}), context_(redis.connect()) {}
 
   Frames ours(const Words& words) {
     Frames frames;
@@ -71,8 +68,8 @@ class Client {
   }
 
   Frames theirs(const Words& words) {
-    if (!words.empty()) send(words);
-    send({"PING", last_word.substr(1)});
+    if (!words.empty()) append_command(context_, words);
+    append_command(context_, {"PING", last_word.substr(1)});
     for (Frames frames;;) {
       void* reply = nullptr;
       require(redisGetReply(context_.get(), &reply) == REDIS_OK, "Redis did not reply");
@@ -85,18 +82,8 @@ class Client {
   }
 
  private:
-  void send(const Words& words) {
-    std::vector<const char*> starts;
-    std::vector<std::size_t> sizes;
-    for (const std::string& word : words) {
-      starts.push_back(word.data());
-      sizes.push_back(word.size());
-    }
-    redisAppendCommandArgv(context_.get(), int(words.size()), starts.data(), sizes.data());
-  }
-
   commands::Session session_;
-  std::unique_ptr<redisContext, decltype(&redisFree)> context_;
+  Connection context_;
 };
 
 // Where Redis goes by the order of a hash table: among channels, and among patterns.

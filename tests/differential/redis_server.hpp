@@ -35,6 +35,20 @@ inline std::optional<std::string> find_redis_server() {
   return std::nullopt;
 }
 
+using Connection = std::unique_ptr<redisContext, decltype(&redisFree)>;
+
+/// Queues a command, whose words may be any bytes.
+inline void append_command(const Connection& connection, const std::vector<std::string>& words) {
+  std::vector<const char*> starts;
+  std::vector<std::size_t> sizes;
+  for (const std::string& word : words) {
+    starts.push_back(word.data());
+    sizes.push_back(word.size());
+  }
+  redisAppendCommandArgv(connection.get(), static_cast<int>(words.size()), starts.data(),
+                         sizes.data());
+}
+
 /// Listens only on a Unix socket in a private folder, and saves nothing.
 class RedisServer {
  public:
@@ -51,7 +65,13 @@ class RedisServer {
     redisSetTimeout(context_.get(), {patience / 1s, 0});
   }
 
-  [[nodiscard]] const std::string& socket() const noexcept { return socket_; }
+  /// A further client's.
+  [[nodiscard]] Connection connect() const {
+    Connection connection(redisConnectUnix(socket_.c_str()), redisFree);
+    if (!connection || connection->err != 0) throw std::runtime_error("cannot connect to Redis");
+    redisSetTimeout(connection.get(), {patience / 1s, 0});
+    return connection;
+  }
 
   /// The major and minor number.
   std::pair<int, int> version() {
@@ -65,14 +85,7 @@ class RedisServer {
   }
 
   commands::Reply execute(const std::vector<std::string>& words) {
-    std::vector<const char*> starts;
-    std::vector<std::size_t> sizes;
-    for (const std::string& word : words) {
-      starts.push_back(word.data());
-      sizes.push_back(word.size());
-    }
-    redisAppendCommandArgv(context_.get(), static_cast<int>(words.size()), starts.data(),
-                           sizes.data());
+    append_command(context_, words);
     for (int sent = 0; sent == 0;) check(redisBufferWrite(context_.get(), &sent));
     return receive();
   }
@@ -140,7 +153,7 @@ class RedisServer {
   std::string socket_ = folder_.path() / "socket";
   std::string log_ = folder_.path() / "log";
   Child process_;
-  std::unique_ptr<redisContext, decltype(&redisFree)> context_{nullptr, redisFree};
+  Connection context_{nullptr, redisFree};
   std::set<std::string> statuses_;  // A Status does not own its text.
 };
 

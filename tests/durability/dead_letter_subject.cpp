@@ -3,7 +3,8 @@
 #include <set>
 
 #include "durability/subject.hpp"
-#include "faults/campaign.hpp"
+#include "support/support.hpp"
+#include "support/trials.hpp"
 
 namespace shmq::test {
 namespace {

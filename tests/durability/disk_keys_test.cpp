@@ -1,38 +1,21 @@
 // Strings and deadlines on a disk: their syncs, failing disks, damage, and time that passes.
-#include <fstream>
 #include <thread>
 
 #include <shmq/maintenance.hpp>
 #include <shmq/observer.hpp>
 
-#include "durability/disk.hpp"
-#include "faults/scenario.hpp"
+#include "durability/fixture.hpp"
 #include "faults/tracer.hpp"
 #include "keys/kinds.hpp"
 #include "log/renaming.hpp"
+#include "support/files.hpp"
 
 namespace shmq::test {
 namespace {
 
-class DiskKeysTest : public ::testing::Test {
+class DiskKeysTest : public DiskFixture {
  protected:
-  DiskKeysTest() {
-    disk.on_sync = [this] {
-      ++syncs[0];
-      return 0;
-    };
-  }
-
-  [[nodiscard]] Store open(const StoreOptions& options = {}) const {
-    return Store::open(path.native(), options);
-  }
-
-  void damage(std::string_view value) const {
-    std::fstream file(path / "strings", std::ios::in | std::ios::out | std::ios::binary);
-    const std::size_t at = std::string(std::istreambuf_iterator<char>(file), {}).find(value);
-    ASSERT_NE(at, std::string::npos);
-    file.seekp(static_cast<std::streamoff>(at)).put('?');
-  }
+  void damage(std::string_view value) const { damage_in_file(path / "strings", value); }
 
   [[nodiscard]] std::vector<Finding> faults() const {
     std::vector<Finding> found = Observer::open(path.native()).check();
@@ -40,11 +23,6 @@ class DiskKeysTest : public ::testing::Test {
                   [](const Finding& one) { return one.severity != Finding::Severity::fault; });
     return found;
   }
-
-  PretendDisk disk;
-  ScratchDirectory scratch;
-  std::filesystem::path path = scratch.path() / "s";
-  SharedArray<std::atomic<unsigned>> syncs{1};
 };
 
 TEST_F(DiskKeysTest, AWriteCostsOneSyncAndAReadNone) {
@@ -78,7 +56,7 @@ TEST_F(DiskKeysTest, AWriterThatStopsInItsSyncHasGivenUpItsTurn) {
   const Keys keys = open().keys();
   keys.set("k", "0");
   const Child stopped([&] {
-    disk.on_sync = [] { return stop_here(), 0; };
+    disk->on_sync = [] { return stop_here(), 0; };
     keys.increment("k");
   });
   stopped.await_pause();
@@ -90,11 +68,11 @@ TEST_F(DiskKeysTest, ABlockedPopperCannotKeepItsNameFromOtherTypes) {
   const Store store = open();
   store.keys().set("other", "1");
   for (const KeyType type : {KeyType::string, KeyType::stream}) {
-    disk.on_sync = {};
+    disk->on_sync = {};
     const auto pop = [&] { store.list("k").pop(Side::left, {.block = forever}); };
     Child popper([&] { EXPECT_TRUE(fails_with(Errc::wrong_type, pop)); });
     popper.await_sleep();
-    disk.on_sync = [left = 200]() mutable {
+    disk->on_sync = [left = 200]() mutable {
       std::this_thread::sleep_for(10ms);
       return --left > 0 ? 0 : EIO;
     };
@@ -112,11 +90,11 @@ TEST_F(DiskKeysTest, AFailedSyncIsReportedUntilTheNextBoot) {
     const Keys keys = store.keys();
     keys.set("k", "1");
     store.stream("s");
-    disk.on_sync = [] { return EIO; };
+    disk->on_sync = [] { return EIO; };
     EXPECT_TRUE(fails_with(Errc::sync_failed, [&] { keys.increment("k"); }, {"Input/output"}));
     EXPECT_TRUE(fails_with(Errc::sync_failed, [&] { keys.expire("s", 1h); }));
     EXPECT_TRUE(fails_with(Errc::sync_failed, [&] { keys.set_events("Ex"); }));
-    disk.on_sync = {};
+    disk->on_sync = {};
     EXPECT_TRUE(fails_with(Errc::sync_failed, [&] { keys.set("k", "3"); }, {"strings"}));
     EXPECT_TRUE(fails_with(Errc::sync_failed, [&] { keys.remove("k"); }));
     EXPECT_TRUE(fails_with(Errc::sync_failed, [&] { keys.persist("s"); }));
@@ -157,8 +135,7 @@ TEST_F(DiskKeysTest, DamagePastTheLastSyncEndsTheStringsThereForGood) {
   change_boot(path);
   EXPECT_TRUE(faults().empty());
   EXPECT_EQ(open().keys().get("k"), "one");
-  std::ifstream file(path / "strings", std::ios::binary);
-  EXPECT_EQ(std::string(std::istreambuf_iterator<char>(file), {}).find("six"), std::string::npos);
+  EXPECT_EQ(find_in_file(path / "strings", "six"), std::string::npos);
 }
 
 TEST_F(DiskKeysTest, AHalfWrittenNameIsNotTakenForTheOneThatItReplaces) {
@@ -174,6 +151,7 @@ TEST_F(DiskKeysTest, AHalfWrittenNameIsNotTakenForTheOneThatItReplaces) {
     };
     store.rename("q:b", "q:b:done");
   }
+  ASSERT_FALSE(images.empty()) << "the rename has synced nothing";
   for (const Image& image : images) {
     image.write_to(scratch.path() / "image");
     const Store after = Store::open((scratch.path() / "image").native());
@@ -257,40 +235,21 @@ Image keys_to_recover(const std::filesystem::path& path) {
   return disk.lose_power(random);
 }
 
-// A rival that starts meanwhile waits for the first, or takes over.
 TEST(EveryPoint, RecoverStrings) {
-  if (const auto reason = why_tracing_is_impossible()) GTEST_SKIP() << *reason;
-  const PretendDisk disk;
-  const ScratchDirectory scratch;
-  const std::filesystem::path path = scratch.path() / "s";
-  run_watched("recovery", scratch, [&] {
-    stay_on_this_processor();
-    const Image image = keys_to_recover(path);
-    const auto victim = [&] {
-      script_clocks();
-      std::optional<Store> store;
-      traced([&] { store = Store::open(path.native()); });
-      store->keys().increment("count");
-    };
-    image.write_to(path);
-    const Trace trace = Tracee(victim, {}).record();
-    const std::vector<std::size_t> points = choose_points(trace.size());
-    for (const std::size_t point : points) {
-      for (const bool dies : {true, false}) {
-        ++heartbeat;
-        image.write_to(path);
-        Tracee first(victim, {});
-        first.run_to(trace, point);
-        Child rival([&] { Store::open(path.native()).keys().increment("count"); });
-        require(dies ? (first.kill(), true) : first.finishes(), "the first failed at ", point);
-        require(rival.succeeds(), "the rival failed at ", point);
-        const Keys keys = Store::open(path.native()).keys();
-        require(keys.get("count") == (dies ? "1" : "2"), "an increment is lost at ", point);
-        require(keys.type("s") == KeyType::stream, "the older key has won at ", point);
-      }
-    }
-    tally("points", points.size(), trace.size());
-  });
+  const auto victim = [](const std::filesystem::path& path) {
+    std::optional<Store> store;
+    traced([&] { store = Store::open(path.native()); });
+    store->keys().increment("count");
+  };
+  const auto rival = [](const std::filesystem::path& path) {
+    Store::open(path.native()).keys().increment("count");
+  };
+  const auto holds = [](const std::filesystem::path& path, bool victim_died) {
+    const Keys keys = Store::open(path.native()).keys();
+    require(keys.get("count") == (victim_died ? "1" : "2"), "an increment is lost");
+    require(keys.type("s") == KeyType::stream, "the older key has won");
+  };
+  try_every_point_of_recovery({keys_to_recover, victim, rival, holds});
 }
 
 }  // namespace

@@ -1,23 +1,18 @@
 // Lists on a disk: their syncs, and moves whose sync fails or never ends.
 #include <sys/resource.h>
 
-#include <fstream>
-
-#include "durability/disk.hpp"
-#include "faults/campaign.hpp"
+#include "durability/fixture.hpp"
 #include "faults/tracer.hpp"
 #include "format/stream_file.hpp"
+#include "support/files.hpp"
 
 namespace shmq::test {
 namespace {
 
 using Elements = std::vector<std::uint64_t>;
 
-class DiskListTest : public ::testing::Test {
+class DiskListTest : public DiskFixture {
  protected:
-  [[nodiscard]] Store open(const StoreOptions& options = {}) const {
-    return Store::open(path.native(), options);
-  }
   [[nodiscard]] Elements elements(std::string_view name) const {
     return keys(open().list(name).range());
   }
@@ -50,10 +45,6 @@ class DiskListTest : public ::testing::Test {
     mover.await_pause();
     return mover;
   }
-
-  std::optional<PretendDisk> disk{std::in_place};
-  ScratchDirectory scratch;
-  std::filesystem::path path = scratch.path() / "s";
 };
 
 TEST_F(DiskListTest, EachChangeFollowsThePolicyAndAMoveAlwaysSyncsItsTarget) {
@@ -62,9 +53,7 @@ TEST_F(DiskListTest, EachChangeFollowsThePolicyAndAMoveAlwaysSyncsItsTarget) {
   List source = store.list("source");
   List target = store.list("target");
   const std::array<std::string_view, 2> two{"a", "b"};
-  unsigned syncs = 0;
-  disk->on_sync = [&] { return ++syncs, 0; };
-  const auto syncs_in = [&](const auto& call) { return syncs = 0, call(), syncs; };
+  const auto syncs_in = [&](const auto& call) { return syncs[0] = 0, call(), syncs[0].load(); };
   for (const unsigned each : {1U, 0U}) {
     store.set_sync_policy(each == 1 ? SyncPolicy::always() : SyncPolicy::never());
     EXPECT_EQ(syncs_in([&] { source.push_batch(Side::left, two); }), each);
@@ -76,7 +65,6 @@ TEST_F(DiskListTest, EachChangeFollowsThePolicyAndAMoveAlwaysSyncsItsTarget) {
     EXPECT_EQ(syncs_in([&] { source.sync(); }), 2U);  // The file, then its marks.
     EXPECT_EQ(syncs_in([&] { source.remove("absent"); }), 0U);
   }
-  disk->on_sync = {};
 }
 
 TEST_F(DiskListTest, APopWhoseSyncFailsStillDelivers) {
@@ -189,10 +177,9 @@ TEST_F(DiskListTest, ATrimThatAHelperTakesOverIsWholeWhenItReturns) {
   if (const auto reason = why_tracing_is_impossible()) GTEST_SKIP() << *reason;
   prepare(SyncPolicy::always());
   const auto phase_is = [&](format::ListPhase phase) {
-    std::ifstream file(path / "source.stream", std::ios::binary);
-    file.seekg(offsetof(format::StreamHeader, list));
-    return format::ListPhaseBits::get(static_cast<std::uint64_t>(file.get())) ==
-           static_cast<std::uint8_t>(phase);
+    const auto state =
+        read_word<std::uint8_t>(path / "source.stream", offsetof(format::StreamHeader, list));
+    return format::ListPhaseBits::get(state) == static_cast<std::uint8_t>(phase);
   };
   const auto call = [&](bool trims) {
     List list = open().list("source");
@@ -247,9 +234,7 @@ TEST_F(DiskListTest, AListThatWasEmptiedPassesOnNoExpiry) {
   prepare(SyncPolicy::never());
   ASSERT_TRUE(open().keys().expire("target", 1h));
   // The header as it was before the pop, and the cells as they are after it.
-  std::array<char, 512> sector{};
-  std::fstream file(path / "target.stream", std::ios::in | std::ios::out | std::ios::binary);
-  file.read(sector.data(), sector.size());
+  const auto sector = read_word<std::array<char, 512>>(path / "target.stream", 0);
   Child popper([&] {
     List list = open().list("target");
     list.pop(Side::left);
@@ -257,7 +242,7 @@ TEST_F(DiskListTest, AListThatWasEmptiedPassesOnNoExpiry) {
   });
   popper.await_pause();
   popper.kill();
-  file.seekp(0).write(sector.data(), sector.size()).flush();
+  write_word(path / "target.stream", 0, sector);
   change_boot(path);
   List list = open().list("target");
   push(list, 1);

@@ -1,43 +1,21 @@
 // Sync policies, failing disks, damage, and who recovers a store.
-#include <fstream>
+#include <cstring>
 #include <thread>
 
-#include "durability/disk.hpp"
-#include "faults/scenario.hpp"
+#include "durability/fixture.hpp"
 #include "faults/tracer.hpp"
+#include "format/store_file.hpp"
 #include "format/stream_file.hpp"
+#include "support/files.hpp"
 
 namespace shmq::test {
 namespace {
 
 namespace fs = std::filesystem;
 
-class DiskTest : public ::testing::Test {
+class DiskTest : public DiskFixture {
  protected:
-  DiskTest() {
-    disk->on_sync = [this] {
-      ++syncs[0];
-      return 0;
-    };
-  }
-
-  [[nodiscard]] Store open(const StoreOptions& options = {}) const {
-    return Store::open(path.native(), options);
-  }
-
-  // Flips a bit in the middle of the entry with this key.
-  void damage(std::uint64_t key) const {
-    std::fstream file(path / "s.stream", std::ios::in | std::ios::out | std::ios::binary);
-    const std::string bytes(std::istreambuf_iterator<char>(file), {});
-    const std::size_t at = bytes.find(make_payload(key, 64));
-    ASSERT_NE(at, std::string::npos);
-    file.seekp(static_cast<std::streamoff>(at + 30)).put(static_cast<char>(bytes[at + 30] ^ 1));
-  }
-
-  std::optional<PretendDisk> disk{std::in_place};
-  ScratchDirectory scratch;
-  fs::path path = scratch.path() / "s";
-  SharedArray<std::atomic<unsigned>> syncs{1};
+  void damage(std::uint64_t key) const { damage_in_file(path / "s.stream", make_payload(key, 64)); }
 };
 
 TEST_F(DiskTest, AStoreInMemoryIgnoresThePolicy) {
@@ -81,9 +59,7 @@ TEST_F(DiskTest, ABlockedReaderSyncsForAWriterThatHasDied) {
   // Only the policy's own word is changed, since set_sync_policy() would sync.
   const std::uint64_t every_ms =
       format::sync_chosen | format::SyncModeBits::put(1) | format::SyncIntervalMs::put(1);
-  std::fstream(path / "store", std::ios::in | std::ios::out | std::ios::binary)
-      .seekp(offsetof(format::StoreFile, durability) + offsetof(format::StoreDurability, policy))
-      .write(reinterpret_cast<const char*>(&every_ms), sizeof every_ms);
+  write_word(path / "store", offsetof(format::StoreFile, durability.policy), every_ms);
   const unsigned before = syncs[0];
   const Child reader([&] { stream.reader(Start::now()).read({.block = forever}); });
   EXPECT_TRUE(eventually([&] { return syncs[0] > before; }));
@@ -174,10 +150,7 @@ TEST_F(DiskTest, TheLossOfTheOldestSegmentsSlotIsReported) {
     for (std::uint64_t key = 0; key < 100; ++key) add_keyed(stream, key, 1000);
     stream.sync();
   }
-  const format::Pair blank{};
-  std::fstream(path / "s.stream", std::ios::in | std::ios::out | std::ios::binary)
-      .seekp(offsetof(format::StreamFront, slots))
-      .write(reinterpret_cast<const char*>(&blank), sizeof blank);
+  write_word(path / "s.stream", offsetof(format::StreamFront, slots), format::Pair{});
   change_boot(path);
   EXPECT_TRUE(fails_with(Errc::corrupt, [&] { static_cast<void>(open().stream("s")); }));
 }
@@ -318,42 +291,19 @@ void use_recovered(const fs::path& path) {
   stream.add({{"after", "recovery"}}, {.token = {"q", "1"}});
 }
 
-// A rival that starts meanwhile waits for the first, or takes over. Neither may undo the other's
-// add.
 TEST(EveryPoint, RecoverAfterPowerLoss) {
-  if (const auto reason = why_tracing_is_impossible()) GTEST_SKIP() << *reason;
-  const PretendDisk disk;
-  const ScratchDirectory scratch;
-  const fs::path path = scratch.path() / "s";
-  run_watched("recovery", scratch, [&] {
-    const Image image = image_to_recover(path);
-    const auto victim = [&] {
-      script_clocks();
-      std::optional<Stream> stream;
-      traced([&] { stream = Store::open(path.native()).stream("s"); });
-      stream->add({{"by", "victim"}});
-    };
-    stay_on_this_processor();
-    image.write_to(path);
-    const Trace trace = Tracee(victim, {}).record();
-    const std::vector<std::size_t> points = choose_points(trace.size());
-    for (const std::size_t point : points) {
-      for (const bool dies : {true, false}) {
-        ++heartbeat;
-        image.write_to(path);
-        Tracee first(victim, {});
-        first.run_to(trace, point);
-        Child rival([&] { use_recovered(path); });
-        require(dies ? (first.kill(), true) : first.finishes(), "the first failed at ", point);
-        require(rival.succeeds(), "the rival failed at ", point);
-        const Batch newest = Store::open(path.native()).stream("s").reverse_range({.count = 2});
-        require(std::ranges::count_if(newest, [](const Entry& one) { return !one.is_raw(); }) ==
-                    (dies ? 1 : 2),
-                "an add is lost at ", point);
-      }
-    }
-    tally("points", points.size(), trace.size());
-  });
+  const auto victim = [](const fs::path& path) {
+    std::optional<Stream> stream;
+    traced([&] { stream = Store::open(path.native()).stream("s"); });
+    stream->add({{"by", "victim"}});
+  };
+  const auto holds = [](const fs::path& path, bool victim_died) {
+    const Batch newest = Store::open(path.native()).stream("s").reverse_range({.count = 2});
+    const auto added =
+        std::ranges::count_if(newest, [](const Entry& one) { return !one.is_raw(); });
+    require(added == (victim_died ? 1 : 2), "an add is lost");
+  };
+  try_every_point_of_recovery({image_to_recover, victim, use_recovered, holds});
 }
 
 }  // namespace

@@ -2,12 +2,10 @@
 //
 // Each name must be as it was at some moment since the last sync, and the strings all as at one
 // such moment. A log that is renamed must be neither lost nor doubled.
-
-#include <shmq/observer.hpp>
-
 #include "durability/subject.hpp"
-#include "faults/campaign.hpp"
 #include "keys/strings.hpp"
+#include "support/support.hpp"
+#include "support/trials.hpp"
 
 namespace shmq::test {
 namespace {
@@ -106,9 +104,7 @@ class KeysSubject final : public Subject {
   }
 
   void exercise(const Store& store) const override {
-    for (const Finding& finding : Observer::open(store.path().native()).check()) {
-      require(finding.severity != Finding::Severity::fault, finding.file, ": ", finding.problem);
-    }
+    require_no_fault(store);
     check_timers(store);
     for (const std::string_view name : key_names) {
       const KeyModel key = read_key(store, name);

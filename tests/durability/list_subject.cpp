@@ -4,8 +4,9 @@
 #include <set>
 
 #include "durability/subject.hpp"
-#include "faults/campaign.hpp"
 #include "support/list_model.hpp"
+#include "support/support.hpp"
+#include "support/trials.hpp"
 
 namespace shmq::test {
 namespace {
@@ -96,11 +97,6 @@ ListModel contents(const Store& store) {
     require(list.length() == found.at(which).size(), "a length is wrong");
   }
   return found;
-}
-
-void require_no_fault(const Store& store) {
-  for (const Finding& finding : Observer::open(store.path().native()).check())
-    require(finding.severity != Finding::Severity::fault, finding.file, ": ", finding.problem);
 }
 
 void make_and_compare(std::span<List> lists, ListModel& model, const ListCall& call,

@@ -6,6 +6,8 @@
 
 #include <shmq/shmq.hpp>
 
+#include "support/trials.hpp"
+
 namespace shmq::test {
 
 /// The model knows the present state, and every state since the last sync. Its checks throw.
@@ -25,6 +27,12 @@ class Subject {
   /// After check(): whether it also goes on working. This may use the store up.
   virtual void exercise(const Store& store) const = 0;
 };
+
+inline void require_no_fault(const Store& store) {
+  for (const Finding& finding : Observer::open(store.path().native()).check()) {
+    require(finding.severity != Finding::Severity::fault, finding.file, ": ", finding.problem);
+  }
+}
 
 std::unique_ptr<Subject> stream_subject(Policy policy);
 std::unique_ptr<Subject> dead_letter_subject();

@@ -13,6 +13,7 @@
 #include "format/segment.hpp"
 #include "group/view.hpp"
 #include "peers/sleeper.hpp"
+#include "support/files.hpp"
 
 namespace shmq::test {
 
@@ -23,16 +24,6 @@ inline void with_all_doorbells(const std::filesystem::path& store,
   std::list<peers::Sleeper> sleepers;
   for (std::uint32_t left = peer.doorbell_limit(); left > 0; --left) sleepers.emplace_back(peer);
   then();
-}
-
-/// The names in a directory, ordered.
-inline std::vector<std::string> files_in(const std::filesystem::path& directory) {
-  std::vector<std::string> names;
-  for (const auto& entry : std::filesystem::directory_iterator(directory)) {
-    names.push_back(entry.path().filename());
-  }
-  std::ranges::sort(names);
-  return names;
 }
 
 /// The files behind one stream, whose name is plain text. Nobody else may be running meanwhile.

@@ -1,4 +1,4 @@
-// What the stepper and the storm share: the seed, how much to run, checks, and the stall detector.
+// What the stepper and the storm share: the tally of what was tried, and the stall detector.
 #pragma once
 
 #include <algorithm>
@@ -7,25 +7,12 @@
 #include <fstream>
 #include <future>
 #include <iostream>
-#include <random>
 #include <sstream>
 
 #include "support/support.hpp"
+#include "support/trials.hpp"
 
 namespace shmq::test {
-
-inline bool is_soak() {
-  const char* const value = std::getenv("SHMQ_SOAK");
-  return value != nullptr && std::string_view(value) == "1";
-}
-
-/// SHMQ_SEED, or else a fresh one. Printed either way.
-inline std::uint64_t choose_seed() {
-  const char* const value = std::getenv("SHMQ_SEED");
-  const std::uint64_t seed = value != nullptr ? std::stoull(value) : std::random_device()();
-  std::cout << "SHMQ_SEED=" << seed << std::endl;
-  return seed;
-}
 
 /// Prints what the current test has tried, and leaves it in the file SHMQ_TALLY for tally.sh.
 inline void tally(const char* unit, std::uint64_t tried, std::uint64_t of) {
@@ -37,16 +24,6 @@ inline void tally(const char* unit, std::uint64_t tried, std::uint64_t of) {
   if (const char* const path = std::getenv("SHMQ_TALLY")) {
     std::ofstream(path, std::ios::app) << line.str();
   }
-}
-
-/// Throws the words, strung together, unless `condition` holds. Unlike a GoogleTest assertion it
-/// ends a trial from any depth.
-template <class... Words>
-void require(bool condition, const Words&... words) {
-  if (condition) return;
-  std::ostringstream message;
-  (message << ... << words);
-  throw std::runtime_error(message.str());
 }
 
 /// Raise it to show that work is going on.

@@ -87,11 +87,9 @@ class KeyTrials {
                : Trace{};
   }
 
-  bool try_point(const Trace& trace, std::size_t point, bool kills) {
-    const std::string title = std::string(kills ? "killed" : "paused") +
-                              " at SHMQ_POINT=" + std::to_string(point) + " (" +
-                              describe(trace[point]) + ")";
-    return stage(title, [&](Scene& scene, Tracee& victim) {
+  bool try_point(const Trace& trace, std::size_t point, Fault fault) {
+    const bool kills = fault == Fault::kill;
+    return stage(title_of(fault, trace, point), [&](Scene& scene, Tracee& victim) {
       victim.run_to(trace, point);
       if (kills) victim.kill();
       const std::string met = scene.state();
@@ -178,7 +176,9 @@ void try_every_key_point(const KeyScenario& scenario) {
   if (trace.empty()) return;
   const std::vector<std::size_t> points = choose_points(trace.size());
   for (const std::size_t point : points) {
-    if (!trials.try_point(trace, point, true) || !trials.try_point(trace, point, false)) return;
+    for (const Fault fault : {Fault::kill, Fault::long_pause}) {
+      if (!trials.try_point(trace, point, fault)) return;
+    }
   }
   tally("points", points.size(), trace.size());
 }

@@ -4,6 +4,7 @@
 // one.
 #include "faults/audit.hpp"
 #include "faults/scenario.hpp"
+#include "support/files.hpp"
 #include "support/list_model.hpp"
 
 namespace shmq::test {
@@ -129,10 +130,9 @@ class Survivors {
 };
 
 bool source_is_open(const std::filesystem::path& store) {
-  std::ifstream file(store / "source.stream", std::ios::binary);
-  file.seekg(offsetof(format::StreamHeader, list));
-  return format::ListPhaseBits::get(static_cast<std::uint64_t>(file.get())) >
-         static_cast<std::uint8_t>(format::ListPhase::closed);
+  const auto state =
+      read_word<std::uint8_t>(store / "source.stream", offsetof(format::StreamHeader, list));
+  return format::ListPhaseBits::get(state) > static_cast<std::uint8_t>(format::ListPhase::closed);
 }
 
 // The victim's answer, for the parent.
@@ -153,10 +153,7 @@ class ListTrials {
   }
 
   bool try_point(const Trace& trace, std::size_t point, Fault fault) {
-    const std::string title = std::string(fault_names.at(static_cast<std::size_t>(fault))) +
-                              " at SHMQ_POINT=" + std::to_string(point) + " (" +
-                              describe(trace[point]) + ")";
-    return stage(title, [&](Survivors& survivors, Tracee& victim) {
+    return stage(title_of(fault, trace, point), [&](Survivors& survivors, Tracee& victim) {
       victim.run_to(trace, point);
       if (fault == Fault::kill) victim.kill();
       if (fault == Fault::short_pause) {
@@ -226,12 +223,10 @@ void try_list_call(const ListScenario& scenario) {
   ListTrials trials(scenario);
   const Trace trace = trials.record();
   if (trace.empty()) return;
-  std::vector<std::size_t> points = choose_points(trace.size());
-  if (!is_soak()) {  // A third of the usual sample, since these trials take longer.
-    std::erase_if(points, [rank = 0](std::size_t) mutable { return rank++ % 3 != 0; });
-  }
+  // A third of the usual sample, since these trials take longer.
+  const std::vector<std::size_t> points = choose_points(trace.size(), 24);
   for (const std::size_t point : points) {
-    for (const Fault fault : {Fault::kill, Fault::long_pause, Fault::short_pause}) {
+    for (const Fault fault : all_faults) {
       if (!trials.try_point(trace, point, fault)) return;
     }
   }
@@ -311,10 +306,8 @@ TEST(ListSteps, AMoveNoLongerReadsItsElementOnceItHasSealedASegmentForIt) {
   const std::string element = make_payload(1, 5000);
   lists[0].push(right, element);
   const auto tail = [&] {
-    std::uint64_t word = 0;
-    std::ifstream(store.path() / "target.stream", std::ios::binary)
-        .seekg(offsetof(format::StreamHeader, tail))
-        .read(reinterpret_cast<char*>(&word), sizeof word);
+    const auto word = read_word<std::uint64_t>(store.path() / "target.stream",
+                                               offsetof(format::StreamHeader, tail));
     return format::SegmentRef::decode(word).sequence;
   };
   Tracee mover(
@@ -327,9 +320,7 @@ TEST(ListSteps, AMoveNoLongerReadsItsElementOnceItHasSealedASegmentForIt) {
   mover.record([&] { return tail() > 1; });
   ASSERT_EQ(lists[1].length(), 0U);
 
-  std::fstream source(store.path() / "source.stream", std::ios::in | std::ios::out);
-  const std::size_t at = std::string(std::istreambuf_iterator<char>(source), {}).find(element);
-  source.seekp(static_cast<std::streamoff>(at)).put(static_cast<char>(~element[0])).flush();
+  damage_in_file(store.path() / "source.stream", element);
   EXPECT_TRUE(mover.finishes());
   EXPECT_EQ(lists[1].pop(left), element);
 }

@@ -169,24 +169,19 @@ void try_every_point_of(const Case& test) {
   Trace trace;
   if (!stage(test, "recording", [&](Bystanders&, Tracee& victim) { trace = victim.record(); }))
     return;
-  std::vector<std::size_t> points = choose_points(trace.size());
-  // These trials take longer than a stream's, so the sample is half as large.
-  for (std::size_t at = 1; !is_soak() && at < points.size(); ++at) {
-    points.erase(points.begin() + std::ptrdiff_t(at));
-  }
+  // Half the usual sample, since these trials take longer.
+  const std::vector<std::size_t> points = choose_points(trace.size(), 35);
   for (const std::size_t point : points) {
-    for (const auto& [fault, messages] :
-         {std::pair{"killed", lap}, {"paused", lap}, {"paused", 1}}) {
-      const bool kills = fault[0] == 'k';
-      const auto trial = [&, count = messages](Bystanders& survivors, Tracee& victim) {
+    for (const Fault fault : all_faults) {
+      const bool kills = fault == Fault::kill;
+      const auto trial = [&](Bystanders& survivors, Tracee& victim) {
         victim.run_to(trace, point);
         if (kills) victim.kill();
-        survivors.exchange(count);
+        survivors.exchange(fault == Fault::short_pause ? 1 : lap);
         require(kills || victim.finishes(), "the victim failed after it was resumed");
         survivors.conclude(!kills);
       };
-      const std::string place = " at SHMQ_POINT=" + std::to_string(point) + " (";
-      if (!stage(test, fault + place + describe(trace[point]) + ")", trial)) return;
+      if (!stage(test, title_of(fault, trace, point), trial)) return;
     }
   }
   tally("points", points.size(), trace.size());

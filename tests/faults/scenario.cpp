@@ -7,8 +7,6 @@
 namespace shmq::test {
 namespace {
 
-constexpr std::size_t sampled_points = 70;
-
 template <class Hook, class Argument>
 void run(const Hook& hook, Argument& argument) {
   if (hook) hook(argument);
@@ -40,10 +38,7 @@ class Trials {
   }
 
   bool try_point(const Trace& trace, std::size_t point, Fault fault) {
-    const std::string title = std::string(fault_names.at(static_cast<std::size_t>(fault))) +
-                              " at SHMQ_POINT=" + std::to_string(point) + " (" +
-                              describe(trace[point]) + ")";
-    return stage(title, [&](World& world, Tracee& victim) {
+    return stage(title_of(fault, trace, point), [&](World& world, Tracee& victim) {
       victim.run_to(trace, point);
       if (fault == Fault::kill) victim.kill();
       world.history();
@@ -132,16 +127,20 @@ void stay_on_this_processor() {
   ::sched_setaffinity(0, sizeof only, &only);
 }
 
-std::vector<std::size_t> choose_points(std::size_t count) {
+std::string title_of(Fault fault, const Trace& trace, std::size_t point) {
+  constexpr std::array names{"killed", "paused for long", "paused briefly"};
+  return std::string(names.at(static_cast<std::size_t>(fault))) +
+         " at SHMQ_POINT=" + std::to_string(point) + " (" + describe(trace[point]) + ")";
+}
+
+std::vector<std::size_t> choose_points(std::size_t count, std::size_t usual) {
   if (const char* const only = std::getenv("SHMQ_POINT")) {
     return {std::min<std::size_t>(std::stoull(only), count - 1)};
   }
   std::vector<std::size_t> points(count);
   std::iota(points.begin(), points.end(), 0);
   const char* const wanted = std::getenv("SHMQ_POINTS");
-  const std::size_t sample = wanted != nullptr ? std::stoull(wanted)
-                             : is_soak()       ? count
-                                               : sampled_points;
+  const std::size_t sample = wanted != nullptr ? std::stoull(wanted) : is_soak() ? count : usual;
   if (count <= sample) return points;
 
   // One from each stretch of the trace, so that no long window goes untried.
@@ -162,7 +161,7 @@ void try_every_point(const Scenario& scenario) {
 
   const std::vector<std::size_t> points = choose_points(trace.size());
   for (const std::size_t point : points) {
-    for (const Fault fault : {Fault::kill, Fault::long_pause, Fault::short_pause}) {
+    for (const Fault fault : all_faults) {
       if (!trials.try_point(trace, point, fault)) return;
     }
   }

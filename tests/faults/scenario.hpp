@@ -14,7 +14,7 @@
 namespace shmq::test {
 
 enum class Fault : std::uint8_t { kill, long_pause, short_pause };
-inline constexpr std::array fault_names{"killed", "paused for laps", "paused briefly"};
+inline constexpr std::array all_faults{Fault::kill, Fault::long_pause, Fault::short_pause};
 
 using Act = std::function<void(Actor&)>;
 using Work = std::function<void(World&)>;
@@ -40,14 +40,16 @@ struct Scenario {
   Work holds{};      ///< Checks, once the victim has ended either way and the group is drained.
 };
 
-/// Tries a seeded sample of the points, or all with SHMQ_SOAK=1, or only number SHMQ_POINT. Stops
-/// at the first failure.
+/// Tries the points that choose_points() gives, and stops at the first failure.
 void try_every_point(const Scenario& scenario);
 
 // For trials that have another world.
 
-/// Which of `count` points to try, as above.
-std::vector<std::size_t> choose_points(std::size_t count);
+/// Which of `count` points to try: only number SHMQ_POINT; else a seeded sample of SHMQ_POINTS;
+/// else all with SHMQ_SOAK=1; else a seeded sample of `usual`.
+std::vector<std::size_t> choose_points(std::size_t count, std::size_t usual = 70);
+/// Names a trial, and says how to repeat it.
+std::string title_of(Fault fault, const Trace& trace, std::size_t point);
 /// A tracer and its children take turns, which is several times faster on one processor.
 void stay_on_this_processor();
 

@@ -72,7 +72,7 @@ class Storm {
     } else {
       fuse.lay();
     }
-    Worker worker(board_, Store::open(store_.path().native()).stream("main"), seed + 1);
+    StormPeer worker(board_, Store::open(store_.path().native()).stream("main"), seed + 1);
     if (post.role == Role::consumer) {
       worker.join(post.group, "worker " + std::to_string(&post - posts_.data()));
     }
@@ -150,7 +150,7 @@ class Storm {
   }
 
   void drain() {
-    for (Worker& consumer : consumers_) {
+    for (StormPeer& consumer : consumers_) {
       consumer.rescue(all);
       while (consumer.consume(0s) != 0) {
       }
@@ -213,8 +213,8 @@ class Storm {
   Audit audit_;
   bool lossless_;
   std::mt19937_64 random_;
-  Worker writer_;
-  std::vector<Worker> consumers_;
+  StormPeer writer_;
+  std::vector<StormPeer> consumers_;
   std::array<Post, 8> posts_{{{Role::writer},
                               {Role::writer},
                               {Role::writer},

@@ -72,9 +72,9 @@ class Board {
 };
 
 /// One attachment to the storm's stream, which can play any role one turn at a time.
-class Worker {
+class StormPeer {
  public:
-  Worker(const Board& board, Stream stream, std::uint64_t seed)
+  StormPeer(const Board& board, Stream stream, std::uint64_t seed)
       : board_(board), stream_(std::move(stream)), random_(seed) {}
 
   /// Adds one entry, a batch, or an entry in place. Returns how many went in.

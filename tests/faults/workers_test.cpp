@@ -110,7 +110,7 @@ void work_once(Actor& actor, bool fails) {
     actor.journal.receipts.add({entry.id(), key_of(entry.payload()).value(), entry.deliveries()});
     if (fails) throw std::runtime_error("no good");
   };
-  const shmq::Worker worker(actor.group, handle, {.name = "victim", .max_deliveries = 9});
+  const Worker worker(actor.group, handle, {.name = "victim", .max_deliveries = 9});
   if (worker.run(stop.get_token()).acknowledged == 0) return;
   actor.journal.acknowledged.add(actor.journal.receipts.begin()->id);
 }
@@ -119,7 +119,7 @@ void work_once(Actor& actor, bool fails) {
 void come_and_go(const Group& group, const char* name) {
   const std::stop_source stop;
   stop.request_stop();
-  shmq::Worker(group, [](const Entry&) {}, {.name = name}).run(stop.get_token());
+  Worker(group, [](const Entry&) {}, {.name = name}).run(stop.get_token());
 }
 
 void require_only_survivor(World& world) {
@@ -170,7 +170,7 @@ void bury(const Group& group, const char* name, Duration lease, Journal* journal
   const auto note = [&](const WorkerEvent&) {
     if (journal != nullptr || group.pending().empty()) stop.request_stop();
   };
-  shmq::Worker(group, handle, {.name = name, .max_deliveries = 2, .lease = lease, .on_event = note})
+  Worker(group, handle, {.name = name, .max_deliveries = 2, .lease = lease, .on_event = note})
       .run(stop.get_token());
 }
 
@@ -277,7 +277,7 @@ class WorkerStorm {
       require(*key_of(entry.payload()) % 10 != 0, "no good");
       evidence->groups[0].handled = true;
     };
-    shmq::Worker(group_, handle, {.max_deliveries = 3, .retry_delay = 1ms, .lease = lease_}).run();
+    Worker(group_, handle, {.max_deliveries = 3, .retry_delay = 1ms, .lease = lease_}).run();
   }
 
   void check_evidence() const {

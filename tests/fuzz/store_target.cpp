@@ -1,6 +1,6 @@
-// Damages a prepared store, then makes every kind of call on it. Each may throw shmq::Error and do
-// nothing worse. An input is a byte to choose the store, a byte to choose the first call, and a
-// list of Patches.
+// Damages a prepared store, then makes every kind of call on its stream. Each may throw shmq::Error
+// and do nothing worse. An input is a byte to choose the store, a byte to choose the first call,
+// and a list of Patches.
 #include <sys/resource.h>
 
 #include <future>

@@ -7,8 +7,8 @@
 #include <deque>
 #include <iostream>
 
-#include "faults/campaign.hpp"
 #include "support/support.hpp"
+#include "support/trials.hpp"
 
 namespace shmq::test {
 namespace {

@@ -1,9 +1,10 @@
 // Races of the calls that the model does not know: tokens, removals, revivals and workers. They use
 // a second stream of the same shape, and say for themselves what must hold. Each run is a process
 // of its own, so what the scripts note starts afresh.
-#include "faults/campaign.hpp"
 #include "os/clock.hpp"
 #include "schedules/explore.hpp"
+#include "support/support.hpp"
+#include "support/trials.hpp"
 
 namespace shmq::test {
 namespace {

@@ -12,6 +12,7 @@
 #include <array>
 #include <atomic>
 #include <csignal>
+#include <fstream>
 #include <thread>
 
 #include "surroundings/tables.hpp"

@@ -14,6 +14,7 @@
 #include <thread>
 
 #include "format/group.hpp"
+#include "support/trials.hpp"
 #include "surroundings/tables.hpp"
 
 namespace shmq::test {
@@ -129,13 +130,6 @@ TEST_F(ForkTest, AForkWhileAnotherThreadAttachesKeepsNoLockAlive) {
 
 class KillTest : public StoreTest {
  protected:
-  static std::uint64_t choose_seed() {
-    const char* const chosen = std::getenv("SHMQ_SEED");
-    const std::uint64_t seed = chosen != nullptr ? std::stoull(chosen) : std::random_device()();
-    std::cout << "SHMQ_SEED=" << seed << '\n';
-    return seed;
-  }
-
   /// From 10 microseconds to 2 milliseconds, evenly over the orders of magnitude.
   long random_lifetime_ns() {
     return std::lround(1e4 * std::pow(200, std::uniform_real_distribution<>()(random)));
@@ -156,12 +150,6 @@ class KillTest : public StoreTest {
     siginfo_t info{};
     ::waitid(P_PID, static_cast<id_t>(child.pid()), &info, WEXITED | WNOWAIT);
     return info.si_code == CLD_KILLED && info.si_status == SIGKILL;
-  }
-
-  static std::set<std::string> files_in(const fs::path& folder) {
-    std::set<std::string> names;
-    for (const auto& file : fs::directory_iterator(folder)) names.insert(file.path().filename());
-    return names;
   }
 
   std::mt19937_64 random{choose_seed()};
@@ -193,7 +181,7 @@ TEST_F(KillTest, SixteenProcessesRaceToCreateAStreamWhileSomeAreKilled) {
       ASSERT_TRUE(racer < victims ? ends_by_sigkill(children[racer]) : children[racer].succeeds());
     }
 
-    EXPECT_EQ(files_in(folder), (std::set<std::string>{"s.stream", "store"}));
+    EXPECT_EQ(files_in(folder), (std::vector<std::string>{"s.stream", "store"}));
     const Stream stream = Store::open(folder.native()).stream("s");
     ASSERT_EQ(stream.group_names(), std::vector<std::string>{"g"});
     const auto found = keys(stream.group("g").consumer("c").read());

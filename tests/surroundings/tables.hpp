@@ -3,22 +3,13 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <fstream>
 #include <set>
 
 #include "format/stream_file.hpp"
+#include "support/files.hpp"
 #include "support/support.hpp"
 
 namespace shmq::test {
-
-template <class Word>
-Word read_word(const std::filesystem::path& file, std::uint64_t offset) {
-  Word word{};
-  std::ifstream in(file, std::ios::binary);
-  in.seekg(static_cast<std::streamoff>(offset));
-  EXPECT_TRUE(in.read(reinterpret_cast<char*>(&word), sizeof word)) << file << " at " << offset;
-  return word;
-}
 
 /// The peers, living or dead, that have a pin or a claimed segment in the stream.
 inline std::set<format::PeerId> holders(const std::filesystem::path& file) {

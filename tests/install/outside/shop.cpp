@@ -1,4 +1,4 @@
-// The introductory example, which must keep compiling to the letter.
+// A user's program, which must build and run after each way of installing.
 #include <iostream>
 #include <string_view>
 
