@@ -82,6 +82,7 @@ void Grammar::check(const StreamKey& stream) {
   ++summary_.streams;
 }
 
+// Its ID may be above the stream's last, which can be lowered once the entry has gone.
 void Grammar::check(const SavedToken& token) {
   advance(Stage::tokens, Stage::tokens);
   require(token.count <= max_token_count && token.end_ms <= max_ms, "a token is impossible");

@@ -47,6 +47,7 @@ std::optional<Record> RecordReader::next() {
     if (rest_.empty()) read_block();
     const Record record = take_record(rest_);
     grammar_.accept(record);
+    if (phase_ == SnapshotProgress::Phase::checking) strings_.see(record);
     require(!grammar_.is_closed() || (rest_.empty() && offset_ == size_),
             "something follows its end");
     return record;

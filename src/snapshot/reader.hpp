@@ -6,6 +6,7 @@
 
 #include "os/file.hpp"
 #include "snapshot/grammar.hpp"
+#include "snapshot/string_names.hpp"
 
 namespace shmq::snapshot {
 
@@ -33,6 +34,7 @@ class RecordReader {
   std::string block_;
   Bytes rest_;
   Grammar grammar_;
+  StringNames strings_;  // Only while checking, which comes before any load.
 };
 
 }  // namespace shmq::snapshot

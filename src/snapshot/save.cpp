@@ -93,10 +93,15 @@ class Saver {
   void save_strings() {
     constexpr std::size_t page = 256;
     std::vector<keys::Record> records;
+    std::uint64_t seed = 0;
     for (std::uint64_t place = 0; place < keys::places;) {
       const std::uint64_t now_ms = os::wall_ms();
       const keys::Reading reading(store_.space.strings);
       if (reading.table() == nullptr) return;
+      // All strings have been deleted since the last page. New ones have other places, so a name
+      // that has been saved could come again.
+      if (place != 0 && reading.table()->header().seed != seed) return;
+      seed = reading.table()->header().seed;
       records.clear();
       place = reading.table()->scan(place, page, records);
       for (const keys::Record& record : records) {

@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "snapshot/sample.hpp"
+#include "snapshot/writer.hpp"
 
 namespace shmq::test {
 namespace {
@@ -49,6 +50,22 @@ TEST_F(Files, WholeBlocksCannotBeLostOrSwapped) {
   expect_refused(whole.substr(0, ends[4]), Errc::corrupt);
   expect_refused(first + whole.substr(ends[1]), Errc::corrupt);
   expect_refused(first + block(2) + block(1) + whole.substr(ends[2]), Errc::corrupt);
+}
+
+TEST_F(Files, TwoStringsOfOneNameAreRefused) {
+  const auto write_strings = [&](std::initializer_list<std::string_view> names) {
+    os::NewFile fresh(file, os::NewFile::IfTaken::replace);
+    snapshot::Writer out(fresh, [] {});
+    out.put(snapshot::Opening{});
+    for (const std::string_view name : names) out.put(snapshot::StringKey{name, 0, "value"});
+    out.finish();
+  };
+  write_strings({"a", "b", "c"});
+  EXPECT_EQ(check_snapshot(file).strings, 3U);
+  write_strings({"a", "b", "a"});
+  EXPECT_TRUE(fails_with(Errc::corrupt, [&] { check_snapshot(file); }, {"two keys have one name"}));
+  EXPECT_TRUE(fails_with(Errc::corrupt, [&] { load(); }));
+  expect_refused(read_file(file), Errc::corrupt);
 }
 
 TEST_F(Files, OnlyRegularFilesAreReadOrReplaced) {

@@ -32,6 +32,21 @@ class Live : public SnapshotTest {
   }
 };
 
+TEST_F(Live, StringsThatAreClearedAndSetAgainAreNotSavedTwice) {
+  const Keys keys = store.keys();
+  const auto set_all = [&] {
+    for (int key = 0; key < 1000; ++key) keys.set(std::to_string(key), std::string(2 * kib, 'v'));
+  };
+  set_all();
+  save_while([&] {
+    keys.clear();
+    set_all();
+  });
+  const std::uint64_t saved = load().strings;
+  EXPECT_GT(saved, 0U);
+  EXPECT_EQ(copy().keys().size(), saved);
+}
+
 // What the processes around one stream have done. An ack is announced before it is made.
 struct Traffic {
   static constexpr std::uint64_t most = 1 << 24;

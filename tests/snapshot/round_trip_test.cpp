@@ -89,6 +89,20 @@ TEST_F(RoundTrip, GoesToADiskAndBack) {
   EXPECT_EQ(dump(copy()), dump(store));
 }
 
+TEST_F(RoundTrip, KeepsATokenWhoseIdIsAboveALoweredLastId) {
+  const Stream stream = store.stream("s");
+  const Id sent = stream.add({{"f", "v"}}, {.id = Id{9, 0}, .token = {"producer", "token"}});
+  stream.trim_to_length(0);
+  stream.set_last_id({1, 0});
+  save();
+  load();
+
+  for (const Stream& one : {stream, copy().stream("s")}) {
+    EXPECT_EQ(one.add({{"f", "v"}}, {.token = {"producer", "token"}}), sent);
+    EXPECT_EQ(one.last_id(), (Id{1, 0}));
+  }
+}
+
 TEST_F(RoundTrip, RemembersEachProducersNewestTokens) {
   const Stream stream = store.stream("s");
   stream.set_token_window({600s, 200});
