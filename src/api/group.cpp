@@ -9,7 +9,6 @@
 #include "group/removal.hpp"
 #include "group/roster.hpp"
 #include "log/sync.hpp"
-#include "log/trim.hpp"
 
 namespace shmq {
 namespace {

@@ -1,7 +1,6 @@
 #include "api/key_logs.hpp"
 
 #include "log/settings.hpp"
-#include "os/failure.hpp"
 
 namespace shmq::detail {
 namespace {

@@ -85,8 +85,7 @@ Facts facts_of(const std::shared_ptr<detail::StoreState>& store, std::string_vie
   keys::Space& space = tended(*store);
   if (const FoundString found(space, name); found) return {KeyType::string, found->deadline};
   if (const auto found = detail::open_any_log(store, name)) {
-    const DeadlineMs deadline =
-        found->log->header().deadline.load(format::seq_cst);  // SYNC(expiry)
+    const DeadlineMs deadline = keys::deadline_of(*found->log);
     if (deadline != format::deadline_passed && keys::exists(*found->log)) {
       return {keys::type_of(*found->log), deadline};
     }

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 
 #include "api/batch_buffer.hpp"
 #include "group/delivery.hpp"

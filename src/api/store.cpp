@@ -16,6 +16,9 @@
 namespace shmq {
 namespace {
 
+using detail::StoreState;
+using format::FileKind;
+
 void sync_key(log::Log& log) {
   // The question finishes whatever a dead peer has begun on a list.
   os::after_commit([&] { static_cast<void>(keys::exists(log)); });
@@ -26,12 +29,6 @@ void sync_key(log::Log& log) {
     log::sync_renamed(log);
   }
 }
-
-}  // namespace
-namespace {
-
-using detail::StoreState;
-using format::FileKind;
 
 }  // namespace
 

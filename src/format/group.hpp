@@ -63,7 +63,6 @@ struct Cursor {
   }
 };
 
-/// Values from 5 up are free.
 enum class CellState : std::uint8_t {
   blank = 0,
   pending = 1,

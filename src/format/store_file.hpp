@@ -20,6 +20,10 @@ using PeerNumber = Bits<22, 40>;
 
 /// Numbers start at 1, so this one is never alive.
 inline constexpr PeerId dead_peer = 1;
+inline constexpr PeerId lowest_peer = PeerNumber::put(1);
+
+/// Whether it has no bits beyond a PID and a number.
+constexpr bool is_possible_peer(PeerId id) noexcept { return PeerNumber::get(id) == id >> 22; }
 
 /// One sleeping thread, or one event loop.
 struct alignas(64) Doorbell {

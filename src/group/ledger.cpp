@@ -1,5 +1,7 @@
 #include "group/ledger.hpp"
 
+#include <algorithm>
+
 #include "log/walker.hpp"
 
 namespace shmq::group {

@@ -12,7 +12,6 @@
 //      Forcing an entry to be pending therefore begins a new epoch: see revival.hpp.
 #pragma once
 
-#include <algorithm>
 #include <optional>
 
 #include "group/view.hpp"

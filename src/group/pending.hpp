@@ -2,7 +2,6 @@
 #pragma once
 
 #include <chrono>
-#include <span>
 #include <vector>
 
 #include <shmq/group.hpp>

@@ -4,7 +4,6 @@
 
 #include "format/hash.hpp"
 #include "keys/sync.hpp"
-#include "os/failure.hpp"
 #include "pubsub/glob.hpp"
 
 namespace shmq::keys {

@@ -13,9 +13,6 @@ namespace {
 
 const AddOptions no_options;
 
-// What each further element of a batch counts for, on top of its bytes.
-constexpr std::uint64_t element_overhead = 48;
-
 [[noreturn]] void fail_size(const Log& log, std::uint64_t size, std::size_t count) {
   if (count == 0) os::fail(Errc::invalid_argument, "a batch needs at least one element");
   os::fail(Errc::too_large, "a push of " + std::to_string(size) + " bytes is too large for " +
@@ -26,7 +23,7 @@ constexpr std::uint64_t element_overhead = 48;
 
 template <class Views>
 [[gnu::always_inline]] inline log::Plot plot_for(const Log& log, Views values) {
-  std::uint64_t size = element_overhead * (values.size() - 1);
+  std::uint64_t size = log::entry_overhead * (values.size() - 1);
   std::uint32_t bytes = 0;
   for (const std::string_view value : values) {
     size += value.size();

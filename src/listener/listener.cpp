@@ -111,7 +111,7 @@ bool Pool::remove(Registration registration) {
       return false;
     }
   }
-  has_removals_.store(true, std::memory_order_release);  // SYNC(removal)
+  has_removals_.store(true, std::memory_order_release);  // SYNC(ending)
   interrupt_watcher();
   return true;
 }
@@ -173,7 +173,7 @@ void Pool::watch_once(Selector& selector, Watched& watched) {
     const auto member = watched.emplace((*inlet)->join(selector), *inlet).first;
     if ((*inlet)->is_removed.load(std::memory_order_relaxed)) hand_over(member);
   }
-  if (has_removals_.exchange(false, std::memory_order_acquire)) {  // SYNC(removal)
+  if (has_removals_.exchange(false, std::memory_order_acquire)) {  // SYNC(ending)
     for (auto member = watched.begin(); member != watched.end();) {
       const bool removed = member->second->is_removed.load(std::memory_order_relaxed);
       member = removed ? hand_over(member) : std::next(member);

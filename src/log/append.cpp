@@ -13,9 +13,6 @@
 namespace shmq::log {
 namespace {
 
-// What each further entry of a batch counts for, on top of its bytes.
-constexpr std::uint64_t entry_overhead = 48;
-
 [[noreturn]] void fail_too_large(const Log& log, std::uint64_t size, std::size_t count) {
   os::fail(Errc::too_large, std::string(count == 1 ? "an entry" : "a batch") + " of " +
                                 std::to_string(size) + " bytes is too large for " + log.title() +

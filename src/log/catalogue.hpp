@@ -24,8 +24,8 @@ using format::FileKind;
 struct Family {
   FileKind kind;  // Any kind of key stands for all of them.
   const Holders& (*holders)(FileKind);
-  /// Unless this is set. Other kinds then count as absent, since only their own holders can recover
-  /// them.
+  /// Makes `kind` stand for itself alone. Other kinds then count as absent, since only their own
+  /// holders can recover them.
   bool is_exclusive = false;
 };
 

@@ -79,6 +79,11 @@ std::uint64_t idle_budget(const Log& log, std::uint64_t in_use, std::uint64_t un
   return prefaulted ? left : std::min(left, unless_prefaulted);
 }
 
+// Memory beyond the capacity that pins and claims may hold before writers are refused.
+std::uint64_t spare_limit(std::uint64_t capacity) noexcept {
+  return capacity + (std::uint64_t{512} << 20);
+}
+
 [[noreturn]] void fail_pinned(const Log& log, const Held& held) {
   os::fail(Errc::pinned, log.title() +
                              " has no spare segment: live batches and reservations hold " +

@@ -61,11 +61,6 @@ class Claim {
   std::uint32_t slot_;
 };
 
-/// Memory beyond the capacity that pins and claims may hold before writers are refused.
-inline std::uint64_t spare_limit(std::uint64_t capacity) noexcept {
-  return capacity + (std::uint64_t{512} << 20);
-}
-
 /// A backed slot of about `planned` bytes and at least `needed`, with blank columns. Throws
 /// Errc::pinned or no_space.
 Claim claim_segment(const Tail& tail, const Usage& usage, std::uint32_t planned,

@@ -1,4 +1,4 @@
-// One open stream file: its mappings, its pages, and whether it is still there.
+// The open file of a stream, a list or an inbox: its mappings, its pages, and whether it is there.
 //
 // No descriptor is kept, since a process may hold 10,000 streams open. The rare calls that need one
 // reopen the file by name.
@@ -37,7 +37,8 @@ enum class Past : std::uint8_t {
   memory,      ///< It has been copied to the disk from a store in memory.
 };
 
-/// Those whose unfinished work keeps a segment from being recycled: the consumer groups.
+/// Those whose unfinished work keeps a segment from being recycled: a stream's groups, or a list's
+/// elements.
 class Holders {
  public:
   /// Whether there is a group, and every group has finished with this sealed segment.

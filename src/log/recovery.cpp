@@ -11,7 +11,6 @@
 #include "log/survivors.hpp"
 #include "log/sync.hpp"
 #include "log/token_table.hpp"
-#include "os/disk.hpp"
 
 namespace shmq::log {
 namespace {

@@ -1,7 +1,5 @@
 #include "log/ring.hpp"
 
-#include <algorithm>
-
 namespace shmq::log {
 
 using format::slot_word;

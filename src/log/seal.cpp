@@ -29,6 +29,34 @@ bool has_record_above(Log& log, Id id) {
   return newest && newest->id > id;
 }
 
+// Returns the position at which it took effect.
+Position rebase(Log& log, Id id) {
+  std::optional<Claim> claim;
+  Pin pin(log);
+  for (;;) {
+    const Tail tail = find_tail(pin);
+    if (tail.end.id == id) return tail.position();
+    const bool blocked = id < tail.end.id && has_record_above(log, id);
+    if (blocked && length_from(log, 0) != 0) {
+      os::fail(Errc::id_too_small,
+               "the last ID of " + log.title() +
+                   " cannot go below its newest entry; trim it to nothing first");
+    }
+    if (blocked && tail.end.count == 0) {
+      if (!retire_emptied(tail)) log.fail_corrupt("its deletions are miscounted");
+    } else if (!claim) {
+      claim = claim_small_segment(log);  // By R3 the tail is then read again.
+    } else {
+      if (id < tail.end.id) sync_all(log);  // Segments with higher IDs must not come back.
+      const Segment next = begin_segment(*claim, format::link_empty);
+      claim->offer_as(tail.segment.ref().sequence + 1);
+      if (!seal(tail, *claim, next, blocked ? tail.end.id : id)) continue;
+      if (!blocked) return tail.position();
+      claim.reset();
+    }
+  }
+}
+
 }  // namespace
 
 Segment begin_segment(const Claim& claim, format::Link first) {
@@ -79,38 +107,6 @@ void seal_tail(Log& log) {
     claim.offer_as(tail.segment.ref().sequence + 1);
   } while (!seal(tail, claim, next, tail.end.id));
 }
-
-namespace {
-
-// Returns the position at which it took effect.
-Position rebase(Log& log, Id id) {
-  std::optional<Claim> claim;
-  Pin pin(log);
-  for (;;) {
-    const Tail tail = find_tail(pin);
-    if (tail.end.id == id) return tail.position();
-    const bool blocked = id < tail.end.id && has_record_above(log, id);
-    if (blocked && length_from(log, 0) != 0) {
-      os::fail(Errc::id_too_small,
-               "the last ID of " + log.title() +
-                   " cannot go below its newest entry; trim it to nothing first");
-    }
-    if (blocked && tail.end.count == 0) {
-      if (!retire_emptied(tail)) log.fail_corrupt("its deletions are miscounted");
-    } else if (!claim) {
-      claim = claim_small_segment(log);  // By R3 the tail is then read again.
-    } else {
-      if (id < tail.end.id) sync_all(log);  // Segments with higher IDs must not come back.
-      const Segment next = begin_segment(*claim, format::link_empty);
-      claim->offer_as(tail.segment.ref().sequence + 1);
-      if (!seal(tail, *claim, next, blocked ? tail.end.id : id)) continue;
-      if (!blocked) return tail.position();
-      claim.reset();
-    }
-  }
-}
-
-}  // namespace
 
 void set_last_id(Log& log, Id id, const StreamCounters& counters) {
   const Position position = rebase(log, id);

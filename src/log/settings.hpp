@@ -26,6 +26,9 @@ inline std::uint64_t entry_limit(const Log& log) {
   return std::min<std::uint64_t>(limits::entry_bytes, capacity(log) / 2);
 }
 
+/// What each further entry of a batch counts for against that limit, on top of its bytes.
+inline constexpr std::uint64_t entry_overhead = 48;
+
 /// Throws Errc::invalid_argument.
 void check_options(const StreamOptions& options);
 

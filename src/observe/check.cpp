@@ -240,12 +240,12 @@ class Checker {
 
   // New files take after the store file, so one that differs shuts somebody out, or lets them in.
   void check_mode(const std::string& name, Role role) {
+    // A socket is private, even in a shared store.
     if (role == Role::stranger || role == Role::damaged || role == Role::socket) return;
     const auto status = folder_.status(name);
     if (!status || !store_ || site_.store_error()) return;
     const unsigned mode = status->mode & DEFFILEMODE;
     const unsigned wanted = store_->mode & DEFFILEMODE;
-    if (role == Role::socket) return;  // Private, even in a shared store.
     if (role == Role::doorbell && mode == (S_IRUSR | S_IWUSR)) return;  // As it is at first.
     if (mode != wanted || ((wanted & S_IRWXG) != 0 && status->group != store_->group)) {
       findings_.push_back({Severity::fault, name,

@@ -11,10 +11,18 @@
 namespace shmq::observe {
 namespace {
 
+using format::lowest_peer;
 using format::StoreFile;
 
 bool is_number(std::string_view text) {
   return !text.empty() && text.find_first_not_of("0123456789") == std::string_view::npos;
+}
+
+// Whether it begins as shmq's files of any version do.
+bool has_magic(const os::File& file) {
+  std::array<char, 8> start{};
+  file.read_start(std::as_writable_bytes(std::span(start)));
+  return start == format::magic;
 }
 
 bool holds_keys(const os::Folder& folder) {
@@ -52,12 +60,6 @@ Role role_of(std::string_view name) {
   if (name == store_name) return Role::store;
   if (name == strings_name) return Role::strings;
   return name == "subscribers" ? Role::subscribers : Role::stranger;
-}
-
-bool has_magic(const os::File& file) {
-  std::array<char, 8> start{};
-  file.read_start(std::as_writable_bytes(std::span(start)));
-  return start == format::magic;
 }
 
 bool is_own_file(const os::Folder& folder, const std::string& name) {
@@ -128,8 +130,7 @@ std::vector<PeerId> Site::peers() const {
 }
 
 bool Site::is_alive(PeerId peer) const {
-  return file_ && peer >= lowest_peer && format::PeerNumber::get(peer) == peer >> 22 &&
-         file_->is_locked(peer);
+  return file_ && peer >= lowest_peer && format::is_possible_peer(peer) && file_->is_locked(peer);
 }
 
 std::optional<PeerId> Site::sleeper(std::uint64_t waiter) const {

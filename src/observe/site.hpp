@@ -23,7 +23,6 @@ inline constexpr const char* strings_name = "strings";
 inline constexpr std::string_view damaged_suffix = ".damaged";
 /// The directory in which a repair, or the loading of a snapshot, builds new files.
 inline constexpr const char* workshop_name = "workshop.tmp";
-inline constexpr PeerId lowest_peer = format::PeerNumber::put(1);
 
 /// What a file would be, by its name.
 enum class Role : std::uint8_t {
@@ -41,8 +40,6 @@ enum class Role : std::uint8_t {
 };
 Role role_of(std::string_view name);
 
-/// Whether it begins as shmq's files of any version do.
-bool has_magic(const os::File& file);
 /// Whether it has both the name and the look of one of shmq's.
 bool is_own_file(const os::Folder& folder, const std::string& name);
 /// Removes the workshop of the store in this folder, if it has one.

@@ -79,9 +79,7 @@ bool lingers(unsigned user) {
   passwd entry{};
   passwd* found = nullptr;
   ::getpwuid_r(user, &entry, texts.data(), texts.size(), &found);
-  std::error_code ignored;
-  return found != nullptr &&
-         fs::exists(fs::path("/var/lib/systemd/linger") / found->pw_name, ignored);
+  return found != nullptr && path_exists(fs::path("/var/lib/systemd/linger") / found->pw_name);
 }
 
 }  // namespace
@@ -155,6 +153,11 @@ void Folder::remove() const {
   }
 }
 
+bool path_exists(const fs::path& path) noexcept {
+  std::error_code ignored;
+  return fs::exists(path, ignored);
+}
+
 // The kernel names any one lock in a range, so the parts to each side of it are asked about next.
 std::vector<std::uint64_t> locked_bytes(const File& file, std::uint64_t from) {
   std::vector<std::uint64_t> found;
@@ -198,8 +201,7 @@ unsigned user_id() noexcept { return ::geteuid(); }
 
 bool logout_removes_ipc(unsigned user) {
   constexpr unsigned first_ordinary_user = 1000;
-  std::error_code ignored;
-  if (user < first_ordinary_user || !fs::exists("/run/systemd/seats", ignored) || lingers(user)) {
+  if (user < first_ordinary_user || !path_exists("/run/systemd/seats") || lingers(user)) {
     return false;
   }
   constexpr std::string_view key = "RemoveIPC=";

@@ -40,6 +40,9 @@ class Folder {
   File file_;
 };
 
+/// False also if that cannot be found out.
+bool path_exists(const std::filesystem::path& path) noexcept;
+
 /// Where the locks on a file begin, from this byte up. In no order.
 std::vector<std::uint64_t> locked_bytes(const File& file, std::uint64_t from);
 /// Locks every byte, until the file is closed. False if any is locked.

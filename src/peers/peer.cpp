@@ -88,8 +88,7 @@ void Peer::attach() {
 }
 
 bool Peer::is_alive(PeerId id) const {
-  const bool possible = format::PeerNumber::get(id) == id >> 22;
-  return is(id) || (possible && file_.is_locked(id));
+  return is(id) || (format::is_possible_peer(id) && file_.is_locked(id));
 }
 
 os::Access Peer::access() const {

@@ -13,9 +13,8 @@ namespace {
 using format::relaxed;
 using format::seq_cst;
 
-// No peer has an ID below this.
+// Of the store file, below every peer's.
 constexpr std::uint64_t recovery_byte = 0;
-constexpr format::PeerId lowest_peer = format::PeerNumber::put(1);
 
 // More than can attach between two of the kernel's write-backs. So no ID that an earlier boot has
 // left in any file is drawn again, and all of them read as dead.
@@ -56,7 +55,7 @@ void recover_store(const os::Directory& directory, const os::File& file, const s
   auto& word = shared.durability.boot;  // SYNC(session): all.
   if (!lock || word.load(seq_cst) == boot) return;
   word.store(0, seq_cst);
-  if (!file.is_locked_from(lowest_peer)) begin_session(directory, file, shared);
+  if (!file.is_locked_from(format::lowest_peer)) begin_session(directory, file, shared);
   word.store(boot, seq_cst);
 }
 

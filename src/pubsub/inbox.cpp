@@ -43,7 +43,6 @@ void remove_inbox(const Registry& registry, SubscriberRef ref) {
     if (const auto inbox = open_inbox(registry, ref)) {
       log::raise_head(*inbox, log::head_for_length(*inbox, 0));
       log::free_emptied(*inbox);
-      log::free_emptied(*inbox);
     }
   });
   registry.peer().directory().unlink(registry.stem(ref) + ".inbox");

@@ -1,8 +1,8 @@
 // A subscriber's buffer: a log with the policy drop_oldest, to which publishers append. An entry's
 // first field is the channel and the payload; a second field's name is the pattern that matched.
 //
-// An inbox is unlinked and never "destroyed", since finishing a destruction takes a lock for which
-// a publisher would have to wait. Its name is not used again, and a late append harms nobody.
+// An inbox is unlinked and never "destroyed": its name is not used again, and a late append harms
+// nobody.
 #pragma once
 
 #include <memory>

@@ -1,7 +1,5 @@
 #include "pubsub/index.hpp"
 
-#include <algorithm>
-
 #include "pubsub/glob.hpp"
 
 namespace shmq::pubsub {

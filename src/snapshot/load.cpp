@@ -56,8 +56,7 @@ void check_before_load(const std::filesystem::path& store, const os::File& file,
                        const SnapshotOptions& options) {
   RecordReader reader(file, options, Phase::checking);
   std::optional<detail::StoreState> existing;
-  if (std::error_code ignored;
-      !options.replace && std::filesystem::exists(store / observe::store_name, ignored)) {
+  if (!options.replace && os::path_exists(store / observe::store_name)) {
     existing.emplace(store, os::access_for(options.store));
   }
   Clashes clashes;

@@ -23,7 +23,7 @@ mutant wait_for_the_sealer log/ring.cpp Races.RivalWritersBothOpenASegment 'no p
 mutant skip_the_pin_check log/claim.cpp Races.LappedReaderKeepsItsBatch "$overwritten" \
   'last == 0 ? std::nullopt : find_pinner(log, last)' 'std::nullopt'
 mutant take_the_living_for_dead peers/peer.cpp Races.LappedReaderKeepsItsBatch "$overwritten" \
-  '(possible && file_.is_locked(id))' 'false'
+  'file_.is_locked(id)' 'false'
 mutant skip_the_fence group/view.cpp Races.RecyclerSparesANewGroup "$unexplained" \
   'log::fence_recyclers(*log_);' ''
 mutant change_policy_unfenced log/settings.cpp Races.RecyclerObeysANewPolicy "$unexplained" \

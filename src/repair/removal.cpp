@@ -1,5 +1,5 @@
-// Removing a store, and changing who may use it.
-#include <sys/stat.h>
+// Removing a store.
+#include <algorithm>
 
 #include <shmq/maintenance.hpp>
 
@@ -70,23 +70,6 @@ std::vector<std::string> remove_store(std::string_view name, RemoveIf only_if) {
   std::ranges::sort(left);
   if (left.empty()) folder.remove();
   return left;
-}
-
-// The store file goes first, since new files take after it.
-void set_store_access(std::string_view name, const StoreOptions& options) {
-  const os::Access access = os::access_for(options);
-  const observe::Site site(os::store_path(name));
-  const os::Folder& folder = site.folder();
-  std::vector<std::string> files = folder.names();
-  files.insert(files.begin(), observe::store_name);
-  for (const std::string& file_name : files) {
-    if (!observe::is_own_file(folder, file_name)) continue;
-    if (observe::role_of(file_name) == observe::Role::socket) continue;  // It stays private.
-    const bool is_fifo = observe::role_of(file_name) == observe::Role::doorbell;
-    if (const auto file = is_fifo ? folder.open_fifo(file_name) : folder.open(file_name))
-      os::apply_access(*file, access);
-  }
-  os::apply_access(folder.file(), {os::directory_mode(access.mode), access.group});
 }
 
 }  // namespace shmq
