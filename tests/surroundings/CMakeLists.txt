@@ -17,9 +17,13 @@ set_target_properties(shmq_tsan PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE
 target_compile_options(shmq_tsan PUBLIC -Og -g1 -fsanitize=thread)
 target_link_options(shmq_tsan PUBLIC -fsanitize=thread)
 
-add_executable(shmq_tsan_tests ../library/concurrency_test.cpp ../library/wait_test.cpp)
-target_include_directories(shmq_tsan_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(shmq_tsan_tests PRIVATE shmq_tsan shmq_test_support GTest::gtest_main)
-add_test(NAME tsan.threads COMMAND shmq_tsan_tests --gtest_filter=*Threads*:*StopToken*)
+# It compiles the support code again. Linked with the usual object, it would get that one's copies of
+# the standard library's inline functions, whose atomics ThreadSanitizer cannot see.
+add_executable(shmq_tsan_tests ../support/support.cpp
+  ../library/concurrency_test.cpp ../library/listener_test.cpp ../library/wait_test.cpp)
+target_include_directories(shmq_tsan_tests PRIVATE .. ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(shmq_tsan_tests PRIVATE shmq_tsan GTest::gtest_main)
+add_test(NAME tsan.threads
+         COMMAND shmq_tsan_tests --gtest_filter=*Threads*:*StopToken*:ListenerTest.*)
 set_tests_properties(tsan.threads PROPERTIES TIMEOUT 300
                      FAIL_REGULAR_EXPRESSION "Running 0 tests")
