@@ -1,9 +1,11 @@
-
-add_subdirectory(bridge)
+# Each depends only on those before it.
+add_subdirectory(common)
 add_subdirectory(commands)
+add_subdirectory(bridge)
 add_subdirectory(gateway)
-add_subdirectory(cli)
+add_subdirectory(console)
 add_subdirectory(inspect)
+add_subdirectory(cli)
 add_subdirectory(demo)
 if(BUILD_TESTING)
   add_subdirectory(examples)

@@ -18,8 +18,8 @@
 
 namespace shmq::test::bridging {
 
-using bridge::Descriptor;
 using bridge::Reply;
+using common::Descriptor;
 using Strings = std::vector<std::string>;
 
 inline Strings operator+(Strings left, const Strings& right) {

@@ -40,17 +40,11 @@ shmq_add_fuzz_target(snapshot 1500 ${checked_library})
 target_include_directories(shmq_snapshot_target PRIVATE ${PROJECT_SOURCE_DIR}/src)
 
 if(TARGET shmq_cli)
-  find_package(CLI11 REQUIRED)
-  find_package(nlohmann_json REQUIRED)
-  shmq_add_fuzz_target(command 1500 $<TARGET_PROPERTY:shmq_cli,LINK_LIBRARIES>)
-  # The command's own objects, since its option parser takes long to compile.
-  target_sources(shmq_command_target INTERFACE
-    $<FILTER:$<TARGET_OBJECTS:shmq_cli>,EXCLUDE,/main\\.cpp>)
-  add_dependencies(shmq_command_target shmq_cli)
+  shmq_add_fuzz_target(command 1500 shmq_console)
 
   # The gateway's parser alone, so that it can have the sanitizers.
   add_library(shmq_request_parser STATIC ${PROJECT_SOURCE_DIR}/tools/gateway/request_parser.cpp
-              ${PROJECT_SOURCE_DIR}/tools/cli/split_line.cpp)
+              ${PROJECT_SOURCE_DIR}/tools/common/split_line.cpp)
   target_include_directories(shmq_request_parser PUBLIC ${PROJECT_SOURCE_DIR}/tools)
   set_target_properties(shmq_request_parser PROPERTIES UNITY_BUILD OFF EXPORT_COMPILE_COMMANDS OFF)
   target_compile_options(shmq_request_parser PUBLIC

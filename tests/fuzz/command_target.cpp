@@ -5,10 +5,10 @@
 #include <iostream>
 #include <vector>
 
-#include "cli/options.hpp"
-#include "cli/output.hpp"
-#include "cli/split_line.hpp"
 #include "commands/session.hpp"
+#include "common/split_line.hpp"
+#include "console/options.hpp"
+#include "console/output.hpp"
 #include "fuzz/target.hpp"
 
 namespace shmq::fuzz {
@@ -33,16 +33,16 @@ void check_quoting(const Words& words) {
     }
     line += "\" ";
   }
-  const auto again = cli::split_line(line);
+  const auto again = common::split_line(line);
   require(std::holds_alternative<Words>(again) && std::get<Words>(again) == words,
           "quoted words split into the same words");
 }
 
 void check_reply(const commands::Reply& reply) {
   const auto is_printable = [](char byte) { return byte == '\n' || (byte >= ' ' && byte <= '~'); };
-  const std::string text = cli::format_text(reply);
+  const std::string text = console::format_text(reply);
   require(text.ends_with('\n') && std::ranges::all_of(text, is_printable), "text is printable");
-  const std::string json = cli::format_json(reply);
+  const std::string json = console::format_json(reply);
   require(json.find('\n') == json.size() - 1 &&
               std::ranges::all_of(json, [](char byte) { return (byte & 0x80) == 0; }),
           "JSON is one line of ASCII");
@@ -58,8 +58,9 @@ void check_reply(const commands::Reply& reply) {
 void parse_as_options(const Words& words) {
   std::vector<const char*> argv = {"shmq"};
   for (const std::string& word : words) argv.push_back(word.c_str());
-  const auto parsed = cli::parse_options(static_cast<int>(argv.size()), argv.data());
-  if (const auto* options = std::get_if<cli::Options>(&parsed)) {
+  const auto parsed = console::parse_options(static_cast<int>(argv.size()), argv.data(),
+                                             [] { return std::string(); });
+  if (const auto* options = std::get_if<console::Options>(&parsed)) {
     require(options->store_options.mode <= 0777, "a mode has only permission bits");
   }
 }
@@ -68,9 +69,9 @@ void run_lines(std::string_view input, commands::Session& session) {
   const std::stop_source no_blocking;
   no_blocking.request_stop();
   while (!input.empty()) {
-    const auto split = cli::split_line(take_until(input, '\n'));
-    if (const auto* error = std::get_if<cli::SplitError>(&split)) {
-      require(!cli::describe(*error).empty(), "a refusal has a reason");
+    const auto split = common::split_line(take_until(input, '\n'));
+    if (const auto* error = std::get_if<common::SplitError>(&split)) {
+      require(!common::describe(*error).empty(), "a refusal has a reason");
       continue;
     }
     const auto& words = std::get<Words>(split);

@@ -10,4 +10,4 @@ target_include_directories(shmq_bridge PUBLIC ..)
 target_include_directories(shmq_bridge SYSTEM PUBLIC ${SHMQ_HIREDIS_INCLUDE}
                            PRIVATE ${SHMQ_XXHASH_DIR})
 target_link_libraries(shmq_bridge
-  PUBLIC shmq::shmq ${SHMQ_HIREDIS_LIBRARY} PRIVATE uriparser::uriparser Threads::Threads)
+  PUBLIC shmq::shmq shmq_common ${SHMQ_HIREDIS_LIBRARY} PRIVATE uriparser::uriparser Threads::Threads)

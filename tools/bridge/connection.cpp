@@ -3,7 +3,6 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include <array>
 #include <cerrno>
@@ -49,12 +48,6 @@ redisReplyObjectFunctions* builders(Strings strings) {
 }
 
 }  // namespace
-
-Descriptor::Descriptor(int number, const char* what) : number_(number) {
-  if (number < 0) throw std::system_error(errno, std::generic_category(), what);
-}
-
-Descriptor::~Descriptor() { ::close(number_); }
 
 void Waiter::Ring::operator()() const noexcept { ::eventfd_write(descriptor, 1); }
 

@@ -13,6 +13,7 @@
 #include <string_view>
 
 #include "bridge/server.hpp"
+#include "common/descriptor.hpp"
 
 namespace shmq::bridge {
 
@@ -28,20 +29,6 @@ struct Hangup : Outage {
 
 struct Stopped : std::exception {};
 
-class Descriptor {
- public:
-  /// Takes a system call's result, and throws errno with `what` if that failed.
-  Descriptor(int number, const char* what);
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor();
-
-  [[nodiscard]] int get() const noexcept { return number_; }
-
- private:
-  int number_;
-};
-
 class Waiter {
  public:
   explicit Waiter(const std::stop_token& stop);
@@ -56,7 +43,7 @@ class Waiter {
     void operator()() const noexcept;
   };
 
-  Descriptor bell_;
+  common::Descriptor bell_;
   std::stop_callback<Ring> on_stop_;
 };
 

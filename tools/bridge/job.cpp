@@ -37,10 +37,6 @@ int lock_byte(int descriptor, int command, short type, off_t byte) {
 
 }  // namespace
 
-std::string count_entries(std::uint64_t count) {
-  return std::to_string(count) + (count == 1 ? " entry" : " entries");
-}
-
 // A lock on the directory leaves no file behind, but can only be a shared one. So each takes it and
 // then looks for another holder. Two that meet both step back, for different times; the attempts
 // also outlast a predecessor that has been killed and is not quite gone.

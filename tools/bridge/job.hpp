@@ -5,18 +5,19 @@
 #include <chrono>
 #include <cstdint>
 #include <functional>
-#include <optional>
 #include <string>
 
 #include "bridge/bridge.hpp"
 #include "bridge/link.hpp"
+#include "common/text.hpp"
 
 namespace shmq::bridge {
 
 using Clock = std::chrono::steady_clock;
 
-/// "1 entry", "2 entries".
-std::string count_entries(std::uint64_t count);
+inline std::string count_entries(std::uint64_t count) {
+  return common::counted(count, "entry", "entries");
+}
 
 /// The right to do one job in one store, which the kernel takes back from a process that dies.
 class JobLock {
@@ -25,7 +26,7 @@ class JobLock {
   JobLock(const Store& store, const std::string& name, const std::string& refusal);
 
  private:
-  Descriptor directory_;
+  common::Descriptor directory_;
 };
 
 enum class Topic : std::uint8_t { start, outage, gap, removal, rollback, full, count };

@@ -4,8 +4,12 @@
 #include <array>
 #include <utility>
 
+#include "common/text.hpp"
+
 namespace shmq::bridge {
 namespace {
+
+using common::printable;
 
 constexpr auto passing_errors = std::to_array<std::string_view>(
     {"BUSY ", "CLUSTERDOWN ", "LOADING ", "MASTERDOWN ", "MISCONF ", "NOREPLICAS ", "OOM ",
@@ -21,20 +25,6 @@ Address address_of(std::string_view host, std::uint16_t port, const Address& tel
 }
 
 }  // namespace
-
-std::string printable(std::string_view bytes) {
-  constexpr std::string_view digits = "0123456789abcdef";
-  std::string shown;
-  for (const char letter : bytes) {
-    const auto byte = static_cast<unsigned char>(letter);
-    if (byte >= ' ' && byte <= '~') {
-      shown += letter;
-    } else {
-      shown += {'\\', 'x', digits[byte / 16U], digits[byte % 16U]};
-    }
-  }
-  return shown;
-}
 
 std::string quote(std::string_view name) { return '\'' + printable(name) + '\''; }
 
@@ -128,6 +118,8 @@ void Link::check(const redisReply& reply) {
   }
   throw std::runtime_error(node() + " answered: " + printable(error));
 }
+
+std::string Link::node() const { return printable(to_string(detour_.value_or(node_))); }
 
 // The answer to AUTH is never shown, since a server that lacks the command repeats its arguments.
 void Link::log_in() {

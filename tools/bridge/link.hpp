@@ -19,8 +19,7 @@ struct Redirection : Outage {
   using Outage::Outage;
 };
 
-/// Bytes from a user or a server, made fit for a terminal.
-std::string printable(std::string_view bytes);
+/// A name from a user or a server, made fit for a terminal.
 std::string quote(std::string_view name);
 
 /// Calls throw Outage, Stopped, or std::runtime_error for a refusal that will not pass.
@@ -47,7 +46,7 @@ class Link {
   void check(const redisReply& reply);
 
   /// The node in use.
-  [[nodiscard]] std::string node() const { return printable(to_string(detour_.value_or(node_))); }
+  [[nodiscard]] std::string node() const;
 
  private:
   void log_in();

@@ -4,19 +4,15 @@
 #include <sys/un.h>
 #include <uriparser/Uri.h>
 
-#include <cerrno>
-#include <charconv>
-#include <cstdio>
-#include <cstdlib>
 #include <memory>
 #include <stdexcept>
-#include <system_error>
+
+#include "common/text.hpp"
 
 namespace shmq::bridge {
 namespace {
 
 constexpr std::uint16_t usual_port = 6379;
-constexpr std::size_t max_password_bytes = 16384;
 
 [[noreturn]] void refuse(const std::string& why) { throw std::invalid_argument(why); }
 
@@ -24,15 +20,6 @@ constexpr std::size_t max_password_bytes = 16384;
   refuse(std::string("the URL must be redis://[USER@]HOST[:PORT][/DB] or unix://[USER@]/PATH, with "
                      "any password in ") +
          password_variable + " or --password-file");
-}
-
-template <class Number>
-std::optional<Number> parse_number(std::string_view text) {
-  Number number = 0;
-  const char* const end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, number);
-  if (error != std::errc{} || stop != end) return std::nullopt;
-  return number;
 }
 
 std::string text_of(const UriTextRangeA& range) { return {range.first, range.afterLast}; }
@@ -68,26 +55,9 @@ Server tcp_server(const UriUriA& uri) {
   const auto port = uri.portText.first == nullptr ? usual_port : parse_port(text_of(uri.portText));
   if (!port) refuse("the URL's port must be from 1 to 65535");
   const std::string path = path_of(uri);
-  const auto database = path.size() <= 1 ? 0U : parse_number<unsigned>(path.substr(1));
+  const auto database = path.size() <= 1 ? 0U : common::parse_whole<unsigned>(path.substr(1));
   if (!database) refuse("the URL's path must be a database number; name the stream with --key");
   return {{host, *port}, *database};
-}
-
-std::string read_file(const std::string& path) {
-  const auto close = [](std::FILE* file) { std::fclose(file); };
-  const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "re"), close);
-  std::string text(max_password_bytes + 1, '\0');
-  if (file) text.resize(std::fread(text.data(), 1, text.size(), file.get()));
-  if (!file || std::ferror(file.get()) != 0) {
-    throw std::system_error(errno, std::generic_category(), "cannot read the password file");
-  }
-  if (text.size() > max_password_bytes) refuse("the password file is larger than 16 KiB");
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
-    refuse("the password file is in UTF-16; save it as UTF-8");
-  }
-  constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
-  if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
-  return text;
 }
 
 }  // namespace
@@ -99,7 +69,7 @@ std::string to_string(const Address& address) {
 }
 
 std::optional<std::uint16_t> parse_port(std::string_view text) {
-  const auto port = parse_number<std::uint16_t>(text);
+  const auto port = common::parse_whole<std::uint16_t>(text);
   return port == 0 ? std::nullopt : port;
 }
 
@@ -122,17 +92,6 @@ Server parse_url(const std::string& url) {
   Server server = is("unix") ? unix_server(uri) : tcp_server(uri);
   server.user = decoded(uri.userInfo);
   return server;
-}
-
-std::string read_password(const std::optional<std::string>& file, const char* variable_name) {
-  const char* const variable = std::getenv(variable_name);
-  std::string password = file ? read_file(*file) : variable != nullptr ? variable : "";
-  password.erase(password.find_last_not_of("\r\n") + 1);
-  if (file && password.empty()) refuse("the password file is empty");
-  if (file && password.find('\n') != std::string::npos) {
-    refuse("the password file has more than one line");
-  }
-  return password;
 }
 
 }  // namespace shmq::bridge

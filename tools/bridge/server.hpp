@@ -30,8 +30,4 @@ struct Server {
 /// Reads `redis://[USER@]HOST[:PORT][/DB]` or `unix://[USER@]/PATH`. Throws std::invalid_argument.
 Server parse_url(const std::string& url);
 
-/// From the file if there is one, and else from the environment. Empty if there is none.
-std::string read_password(const std::optional<std::string>& file,
-                          const char* variable_name = password_variable);
-
 }  // namespace shmq::bridge

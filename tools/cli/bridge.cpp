@@ -1,11 +1,11 @@
 // shmq bridge. docs/bridge.md describes it.
 #include "bridge/bridge.hpp"
 
-#include <cstdio>
 #include <stdexcept>
 
 #include "cli/stop_signals.hpp"
 #include "cli/subcommands.hpp"
+#include "common/password.hpp"
 
 namespace shmq::cli {
 namespace {
@@ -21,7 +21,7 @@ struct Request {
   bridge::Job job;
 };
 
-Syntax syntax_for(Request& request) {
+console::Syntax syntax_for(Request& request) {
   const auto into = [](auto& place) { return [&place](const std::string& word) { place = word; }; };
   bridge::Job& job = request.job;
   return {
@@ -61,7 +61,7 @@ void complete(Request& request) {
   }
   job.key = request.key.value_or(job.stream);
   job.server = bridge::parse_url(is_push ? request.to : request.from);
-  job.server.password = bridge::read_password(request.password_file);
+  job.server.password = common::read_password(request.password_file, bridge::password_variable);
   if (!job.server.user.empty() && job.server.password.empty()) {
     throw std::invalid_argument(
         "the URL names a user, whose password must be in SHMQ_BRIDGE_PASSWORD or --password-file");
@@ -70,26 +70,23 @@ void complete(Request& request) {
 
 }  // namespace
 
-ExitStatus run_bridge(Options& options) {
+console::ExitStatus run_bridge(console::Options& options) {
   Request request;
-  if (const auto status = parse_subcommand(syntax_for(request), options)) return *status;
-  // The copying goes on even if nobody reads these.
+  if (const auto status = console::parse_subcommand(syntax_for(request), options)) return *status;
   request.job.notify = [&](const std::string& line) {
-    const std::string text = options.format == Format::json ? format_json(commands::Bulk(line))
-                                                            : "shmq bridge: " + line + '\n';
-    std::fputs(text.c_str(), stderr);
+    console::notify("bridge", line, options.format);
   };
   try {
     complete(request);
   } catch (const std::exception& refusal) {
     request.job.notify(refusal.what());
-    return ExitStatus::usage;
+    return console::ExitStatus::usage;
   }
   StopSignals signals;
   const Store store = Store::open(options.store, options.store_options);
   const auto copy = request.direction == "push" ? bridge::push : bridge::pull;
   copy(store, request.job, signals.source().get_token());
-  return ExitStatus::success;
+  return console::ExitStatus::success;
 }
 
 }  // namespace shmq::cli

@@ -5,6 +5,7 @@
 
 #include "cli/subcommands.hpp"
 #include "commands/table.hpp"
+#include "common/text.hpp"
 
 namespace shmq::cli {
 namespace {
@@ -41,6 +42,24 @@ std::size_t edits_between(std::string_view one, std::string_view other) {
 }
 
 }  // namespace
+
+std::string help_footer() {
+  std::string text = "shmq's own commands, each with a --help:\n";
+  for (const Subcommand& subcommand : subcommands) {
+    std::string name(subcommand.name);
+    name.resize(std::max<std::size_t>(name.size() + 1, 12), ' ');
+    text += "  " + name + std::string(subcommand.summary) + '\n';
+  }
+  text += "\nRedis's commands, in any letter case:\n";
+  for (const commands::Command& command : commands::command_table()) {
+    text += "  " + command.usage() + '\n';
+  }
+  return text +
+         "\nOptions go before the command. With no command, shmq reads one command a line from\n"
+         "standard input. In a shell, quote '*', '$' and '>':\n"
+         "  shmq XADD orders '*' user 42\n"
+         "  shmq XRANGE orders - +";
+}
 
 std::string redis_help(std::string_view name) {
   std::string text;
@@ -81,22 +100,24 @@ std::string suggestion_for(std::string_view name) {
   return text.empty() ? text : text + "?\n";
 }
 
-ExitStatus run_help(Options& options) {
+console::ExitStatus run_help(console::Options& options) {
   std::string name;
   bool names_only = false;
-  const Syntax syntax{.usage = "[COMMAND]",
-                      .description = "Describes one command, or lists them all.",
-                      .operands = {{"COMMAND", "", "shmq's own, or Redis's",
-                                    [&](const std::string& word) { name = word; }, true}},
-                      .options = {{"--names", "", "Only the commands' names, one a line",
-                                   [&](const std::string&) { names_only = true; }}}};
-  if (const auto status = parse_subcommand(syntax, options)) return *status;
+  const console::Syntax syntax{.usage = "[COMMAND]",
+                               .description = "Describes one command, or lists them all.",
+                               .operands = {{"COMMAND", "", "shmq's own, or Redis's",
+                                             [&](const std::string& word) { name = word; }, true}},
+                               .options = {{"--names", "", "Only the commands' names, one a line",
+                                            [&](const std::string&) { names_only = true; }}}};
+  if (const auto status = console::parse_subcommand(syntax, options)) return *status;
   if (names_only) {
-    for (const std::string_view known : all_names()) print(stdout, std::string(known) + '\n');
-    return ExitStatus::success;
+    for (const std::string_view known : all_names())
+      console::print(stdout, std::string(known) + '\n');
+    return console::ExitStatus::success;
   }
   if (name.empty())
-    return std::get<ExitStatus>(parse_options(2, std::array{"shmq", "--help"}.data()));
+    return std::get<console::ExitStatus>(
+        console::parse_options(2, std::array{"shmq", "--help"}.data(), help_footer));
   const auto* const own = std::ranges::find(subcommands, name, &Subcommand::name);
   if (own != subcommands.end()) {
     options.command = {name, "--help"};
@@ -104,11 +125,12 @@ ExitStatus run_help(Options& options) {
   }
   const std::string text = redis_help(name);
   if (!text.empty()) {
-    print(stdout, text);
-    return ExitStatus::success;
+    console::print(stdout, text);
+    return console::ExitStatus::success;
   }
-  print(stderr, "There is no command '" + printable(name) + "'.\n" + suggestion_for(name));
-  return ExitStatus::usage;
+  console::print(stderr,
+                 "There is no command '" + common::printable(name) + "'.\n" + suggestion_for(name));
+  return console::ExitStatus::usage;
 }
 
 }  // namespace shmq::cli

@@ -6,6 +6,9 @@
 
 namespace shmq::cli {
 
+/// All the commands, for the end of `shmq --help`.
+std::string help_footer();
+
 /// The usage of one of Redis's commands. Empty if there is none of that name.
 std::string redis_help(std::string_view name);
 /// Whether `name --help` can only be a request for help, and not a command with that argument.

@@ -7,21 +7,22 @@
 #include "cli/help.hpp"
 #include "cli/listening.hpp"
 #include "cli/prompt.hpp"
-#include "cli/split_line.hpp"
 #include "cli/subcommands.hpp"
+#include "common/split_line.hpp"
 
 namespace shmq::cli {
 namespace {
 
-std::variant<std::vector<std::string>, commands::Failure> words_of(const Line& line,
+std::variant<std::vector<std::string>, commands::Failure> words_of(const console::Line& line,
                                                                    std::uint64_t number) {
   std::string problem;
   if (line.too_long) {
-    problem = "longer than " + std::to_string(max_line_bytes >> 20) + " MiB; split the entry";
+    problem =
+        "longer than " + std::to_string(console::max_line_bytes >> 20) + " MiB; split the entry";
   } else {
-    auto split = split_line(line.text);
+    auto split = common::split_line(line.text);
     if (auto* words = std::get_if<std::vector<std::string>>(&split)) return std::move(*words);
-    problem = describe(std::get<SplitError>(split));
+    problem = common::describe(std::get<common::SplitError>(split));
   }
   return commands::Failure{"ERR line " + std::to_string(number) + ": " + problem};
 }
@@ -33,19 +34,19 @@ bool asks_to_leave(commands::Words words) {
 
 }  // namespace
 
-ExitStatus run_lines(commands::Session& session, Format format) {
+console::ExitStatus run_lines(commands::Session& session, console::Format format) {
   const bool interactive = isatty(STDIN_FILENO) == 1;
   std::optional<Prompt> prompt;
   if (interactive && isatty(STDOUT_FILENO) == 1) prompt.emplace();
   Listening listening(session.subscriptions(), format);
-  Input input([&] { listening.until_readable(STDIN_FILENO); });
+  console::Input input([&] { listening.until_readable(STDIN_FILENO); });
   bool failed = false;
   for (std::uint64_t number = 1;; ++number) {
     // The editor would keep messages from being printed.
     const bool edits = prompt && !session.subscriptions().any();
-    const std::optional<Line> line = edits ? prompt->read_line() : input.read_line();
+    const std::optional<console::Line> line = edits ? prompt->read_line() : input.read_line();
     if (!line) {
-      if (prompt) print(stdout, "\n");
+      if (prompt) console::print(stdout, "\n");
       if (!interactive) listening.for_ever();
       break;
     }
@@ -58,7 +59,7 @@ ExitStatus run_lines(commands::Session& session, Format format) {
       if (words.empty()) continue;
       if (asks_to_leave(words)) break;
       if (prompt && commands::is_keyword(words[0], "HELP")) {
-        Options options;
+        console::Options options;
         options.command = *owned;
         run_help(options);
         continue;
@@ -69,11 +70,12 @@ ExitStatus run_lines(commands::Session& session, Format format) {
       reply = std::get<commands::Failure>(parsed);
     }
     failed = failed || reply.failed();
-    print(stdout, reply, format);
-    if (!suggestion.empty()) print(stdout, suggestion);
+    console::print(stdout, reply, format);
+    if (!suggestion.empty()) console::print(stdout, suggestion);
     listening.print_due();
   }
-  return (failed || listening.failed()) && !interactive ? ExitStatus::failure : ExitStatus::success;
+  return (failed || listening.failed()) && !interactive ? console::ExitStatus::failure
+                                                        : console::ExitStatus::success;
 }
 
 }  // namespace shmq::cli

@@ -1,12 +1,12 @@
 #pragma once
 
-#include "cli/options.hpp"
 #include "commands/session.hpp"
+#include "console/options.hpp"
 
 namespace shmq::cli {
 
 /// Runs each line of standard input as a command, and prints one reply for each, errors too, to
 /// standard output. Fails at the end if a command failed, unless a person was typing them.
-ExitStatus run_lines(commands::Session& session, Format format);
+console::ExitStatus run_lines(commands::Session& session, console::Format format);
 
 }  // namespace shmq::cli

@@ -13,7 +13,8 @@ void Listening::print_pushes(Duration block) {
   const commands::Pushes pushes = subscriptions_.take({.count = 256, .block = block});
   std::string text;
   const auto show = [&](const Reply& reply) {
-    text += format_ == Format::json ? format_json(reply) : format_text(reply);
+    text += format_ == console::Format::json ? console::format_json(reply)
+                                             : console::format_text(reply);
   };
   if (pushes.missed != 0) {
     show(commands::array_of(commands::Bulk("missed"), commands::count_reply(pushes.missed)));
@@ -22,7 +23,7 @@ void Listening::print_pushes(Duration block) {
     show(reply);
     failed_ = failed_ || reply.failed();
   }
-  if (!text.empty()) print(stdout, text);
+  if (!text.empty()) console::print(stdout, text);
   if (!subscriptions_.any()) selector_.reset();
 }
 

@@ -5,14 +5,14 @@
 
 #include <shmq/selector.hpp>
 
-#include "cli/output.hpp"
 #include "commands/subscriptions.hpp"
+#include "console/output.hpp"
 
 namespace shmq::cli {
 
 class Listening {
  public:
-  Listening(commands::Subscriptions& subscriptions, Format format) noexcept
+  Listening(commands::Subscriptions& subscriptions, console::Format format) noexcept
       : subscriptions_(subscriptions), format_(format) {}
 
   /// Prints what is due now.
@@ -28,7 +28,7 @@ class Listening {
   void print_pushes(Duration block);
 
   commands::Subscriptions& subscriptions_;
-  Format format_;
+  console::Format format_;
   bool failed_ = false;
   std::optional<Selector> selector_;  // Has the session's present subscriber.
 };

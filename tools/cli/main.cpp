@@ -9,11 +9,11 @@
 #include "cli/help.hpp"
 #include "cli/line_mode.hpp"
 #include "cli/listening.hpp"
-#include "cli/options.hpp"
-#include "cli/output.hpp"
 #include "cli/subcommands.hpp"
 #include "commands/session.hpp"
 #include "commands/table.hpp"
+#include "console/options.hpp"
+#include "console/output.hpp"
 
 namespace shmq::cli {
 namespace {
@@ -30,24 +30,24 @@ void fill_closed_descriptors() {
 }
 
 // Before the store is opened, so that a typing mistake does not create one.
-std::optional<ExitStatus> screen_command(const Options& options) {
+std::optional<console::ExitStatus> screen_command(const console::Options& options) {
   const std::vector<std::string_view> words(options.command.begin(), options.command.end());
   if (words.size() == 2 && words[1] == "--help" && needs_more_than_one_argument(words[0])) {
-    print(stdout, redis_help(words[0]));
-    return ExitStatus::success;
+    console::print(stdout, redis_help(words[0]));
+    return console::ExitStatus::success;
   }
   try {
     commands::Arguments arguments(words);
     if (!words.empty() && redis_help(words[0]).empty()) commands::take_command(arguments);
     return std::nullopt;
   } catch (const commands::Refusal& refusal) {
-    print(stderr, commands::Failure{refusal.text()}, options.format);
-    if (options.format == Format::text) print(stderr, suggestion_for(words[0]));
-    return ExitStatus::failure;
+    console::print(stderr, commands::Failure{refusal.text()}, options.format);
+    if (options.format == console::Format::text) console::print(stderr, suggestion_for(words[0]));
+    return console::ExitStatus::failure;
   }
 }
 
-ExitStatus run(Options& options) {
+console::ExitStatus run(console::Options& options) {
   for (const Subcommand& subcommand : subcommands) {
     if (!options.command.empty() && options.command.front() == subcommand.name) {
       return subcommand.run(options);
@@ -58,24 +58,25 @@ ExitStatus run(Options& options) {
   if (options.command.empty()) return run_lines(session, options.format);
   const std::vector<std::string_view> words(options.command.begin(), options.command.end());
   const commands::Reply reply = session.execute(words);
-  print(reply.failed() ? stderr : stdout, reply, options.format);
-  if (reply.failed()) return ExitStatus::failure;
+  console::print(reply.failed() ? stderr : stdout, reply, options.format);
+  if (reply.failed()) return console::ExitStatus::failure;
   Listening listening(session.subscriptions(), options.format);
   listening.for_ever();
-  return listening.failed() ? ExitStatus::failure : ExitStatus::success;
+  return listening.failed() ? console::ExitStatus::failure : console::ExitStatus::success;
 }
 
-ExitStatus run_command_line(int argc, const char* const* argv) {
-  Options options;
+console::ExitStatus run_command_line(int argc, const char* const* argv) {
+  console::Options options;
   try {
     fill_closed_descriptors();
-    std::variant<Options, ExitStatus> parsed = parse_options(argc, argv);
-    if (const auto* status = std::get_if<ExitStatus>(&parsed)) return *status;
-    options = std::get<Options>(std::move(parsed));
+    std::variant<console::Options, console::ExitStatus> parsed =
+        console::parse_options(argc, argv, help_footer);
+    if (const auto* status = std::get_if<console::ExitStatus>(&parsed)) return *status;
+    options = std::get<console::Options>(std::move(parsed));
     return run(options);
   } catch (const std::exception& error) {
-    print(stderr, commands::Failure{std::string("ERR ") + error.what()}, options.format);
-    return ExitStatus::failure;
+    console::print(stderr, commands::Failure{std::string("ERR ") + error.what()}, options.format);
+    return console::ExitStatus::failure;
   }
 }
 
@@ -87,6 +88,6 @@ int main(int argc, char** argv) {
     return static_cast<int>(shmq::cli::run_command_line(argc, argv));
   } catch (const std::exception&) {
     // Not even standard error can be written.
-    return static_cast<int>(shmq::cli::ExitStatus::failure);
+    return static_cast<int>(shmq::console::ExitStatus::failure);
   }
 }

@@ -54,10 +54,10 @@ Prompt::Prompt() {
   if (!history_file_.empty()) read_history(history_file_.c_str());
 }
 
-std::optional<Line> Prompt::read_line() {
+std::optional<console::Line> Prompt::read_line() {
   const std::unique_ptr<char, decltype(&std::free)> typed(readline("shmq> "), std::free);
   if (!typed) return std::nullopt;
-  Line line{typed.get()};
+  console::Line line{typed.get()};
   if (!line.text.empty() && !line.text.starts_with(' ')) {
     add_history(typed.get());
     // At once, since Ctrl-C ends the process. A history that cannot be saved is no error.

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "cli/input.hpp"
+#include "console/input.hpp"
 
 namespace shmq::cli {
 
@@ -14,7 +14,7 @@ class Prompt {
   Prompt();
 
   /// Empty at the end of the input.
-  std::optional<Line> read_line();
+  std::optional<console::Line> read_line();
 
  private:
   std::string history_file_;

@@ -1,11 +1,11 @@
 // shmq serve. docs/gateway.md describes it.
 #include <csignal>
-#include <cstdio>
 #include <cstdlib>
 #include <stdexcept>
 
-#include "bridge/server.hpp"
 #include "cli/subcommands.hpp"
+#include "common/password.hpp"
+#include "console/quantities.hpp"
 #include "gateway/gateway.hpp"
 
 namespace shmq::cli {
@@ -17,15 +17,15 @@ struct ServeRequest {
   std::optional<std::string> password_file;
 };
 
-Parameter size_limit(std::string name, std::string help, std::size_t& limit) {
+console::Parameter size_limit(std::string name, std::string help, std::size_t& limit) {
   return {std::move(name), "SIZE", std::move(help), [&limit](const std::string& word) {
             constexpr std::size_t least = std::size_t{64} << 10;
-            limit = parse_size(word);
+            limit = console::parse_size(word);
             if (limit < least) throw std::invalid_argument("expected at least 64KiB");
           }};
 }
 
-Syntax serve_syntax(ServeRequest& request) {
+console::Syntax serve_syntax(ServeRequest& request) {
   gateway::Settings& settings = request.settings;
   gateway::Limits& limits = settings.limits;
   return {
@@ -41,16 +41,19 @@ Syntax serve_syntax(ServeRequest& request) {
             }},
            {"--port", "PORT", "Listen on this port of 127.0.0.1; 0 takes any that is free",
             [&](const std::string& word) {
-              settings.port = static_cast<std::uint16_t>(parse_number(word, 0, UINT16_MAX));
+              settings.port =
+                  static_cast<std::uint16_t>(console::parse_number(word, 0, UINT16_MAX));
             }},
            {"--bind", "ADDRESS", "Another address for --port; all but loopback need a password",
             [&](const std::string& word) { request.address = word; }},
            {"--password-file", "PATH", "In place of $SHMQ_SERVE_PASSWORD",
             [&](const std::string& word) { request.password_file = word; }},
            {"--spin", "TIME", "How long to poll for the next request before sleeping (0.02ms)",
-            [&](const std::string& word) { settings.spin = parse_duration(word); }},
+            [&](const std::string& word) { settings.spin = console::parse_duration(word); }},
            {"--max-clients", "COUNT", "Connections at one time (10000)",
-            [&](const std::string& word) { limits.clients = parse_number(word, 1, 1'000'000); }},
+            [&](const std::string& word) {
+              limits.clients = console::parse_number(word, 1, 1'000'000);
+            }},
            size_limit("--max-request", "One request or transaction (64MiB)", limits.request),
            size_limit("--max-output", "One reply, or a client's unread ones (64MiB)",
                       limits.output),
@@ -63,7 +66,7 @@ void complete_settings(ServeRequest& request) {
   gateway::Settings& settings = request.settings;
   if (request.address && !settings.port) throw std::invalid_argument("--bind needs --port");
   settings.address = request.address.value_or(settings.address);
-  settings.password = bridge::read_password(request.password_file, variable);
+  settings.password = common::read_password(request.password_file, variable);
   if (settings.password.empty() && std::getenv(variable) != nullptr) {
     throw std::invalid_argument(std::string(variable) +
                                 " is empty; give it a password, or unset it");
@@ -73,24 +76,21 @@ void complete_settings(ServeRequest& request) {
 
 }  // namespace
 
-ExitStatus run_serve(Options& options) {
+console::ExitStatus run_serve(console::Options& options) {
   ServeRequest request;
-  if (const auto status = parse_subcommand(serve_syntax(request), options)) return *status;
+  if (const auto status = console::parse_subcommand(serve_syntax(request), options)) return *status;
   std::signal(SIGPIPE, SIG_IGN);  // The serving goes on even if nobody reads these lines.
   request.settings.notify = [&](const std::string& line) {
-    const std::string text = options.format == Format::json
-                                 ? format_json(commands::Bulk(line))
-                                 : "shmq serve: " + printable(line) + '\n';
-    std::fputs(text.c_str(), stderr);
+    console::notify("serve", line, options.format);
   };
   try {
     complete_settings(request);
   } catch (const std::exception& refusal) {
     request.settings.notify(refusal.what());
-    return ExitStatus::usage;
+    return console::ExitStatus::usage;
   }
   gateway::serve(Store::open(options.store, options.store_options), request.settings);
-  return ExitStatus::success;
+  return console::ExitStatus::success;
 }
 
 }  // namespace shmq::cli

@@ -91,7 +91,7 @@ commands::Reply snapshot_reply(const SnapshotSummary& summary) {
 }
 
 std::string snapshot_text(SnapshotAction action, const SnapshotSummary& summary) {
-  using inspect::counted;
+  using common::counted;
   constexpr auto verbs = std::to_array({"Saved ", "Loaded ", "It is intact, with "});
   std::string text =
       verbs.at(static_cast<std::size_t>(action)) + counted(summary.streams, "stream", "streams") +
@@ -114,16 +114,16 @@ std::string snapshot_text(SnapshotAction action, const SnapshotSummary& summary)
 
 }  // namespace
 
-ExitStatus run_snapshot(Options& options) {
+console::ExitStatus run_snapshot(console::Options& options) {
   SnapshotAction action{};
   std::string file;
   SnapshotOptions how;
-  const Syntax syntax{
+  const console::Syntax syntax{
       .usage = "save|load|check FILE",
       .description =
           "Saves every key of a store in a file, without stopping its users; loads such a file "
-          "into "
-          "a store,\nof this or a later version of shmq; or only checks one.",
+          "into a store,\n"
+          "of this or a later version of shmq; or only checks one.",
       .operands = {{"ACTION", "", "save, load or check",
                     [&](const std::string& word) { action = parse_snapshot_action(word); }},
                    {"FILE", "", "A regular file",
@@ -133,12 +133,13 @@ ExitStatus run_snapshot(Options& options) {
                     }}},
       .options = {{"--replace", "", "Let save overwrite the file, and load overwrite keys",
                    [&](const std::string&) { how.replace = true; }}}};
-  if (const auto status = parse_subcommand(syntax, options)) return *status;
+  if (const auto status = console::parse_subcommand(syntax, options)) return *status;
   how.store = options.store_options;
   const SnapshotSummary summary = carry_out(action, options.store, file, how);
-  print(stdout, options.format == Format::json ? format_json(snapshot_reply(summary))
-                                               : snapshot_text(action, summary));
-  return ExitStatus::success;
+  console::print(stdout, options.format == console::Format::json
+                             ? console::format_json(snapshot_reply(summary))
+                             : snapshot_text(action, summary));
+  return console::ExitStatus::success;
 }
 
 }  // namespace shmq::cli

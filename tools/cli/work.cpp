@@ -9,6 +9,9 @@
 #include "cli/program.hpp"
 #include "cli/stop_signals.hpp"
 #include "cli/subcommands.hpp"
+#include "commands/entries.hpp"
+#include "common/text.hpp"
+#include "console/quantities.hpp"
 
 namespace shmq::cli {
 namespace {
@@ -23,7 +26,7 @@ struct Job {
   WorkerOptions worker;
 };
 
-Syntax syntax_for(Job& job) {
+console::Syntax syntax_for(Job& job) {
   using Word = const std::string&;
   WorkerOptions& worker = job.worker;
   return {
@@ -40,18 +43,18 @@ Syntax syntax_for(Job& job) {
                    [&](Word word) { worker.name = word; }},
                   {"--max-deliveries", "N", "Tries before an entry becomes a dead letter (5)",
                    [&](Word word) {
-                     worker.max_deliveries =
-                         static_cast<std::uint32_t>(parse_number(word, 1, Entry::max_deliveries));
+                     worker.max_deliveries = static_cast<std::uint32_t>(
+                         console::parse_number(word, 1, Entry::max_deliveries));
                    }},
                   {"--retry-delay", "TIME", "The wait after a first failure, which doubles (250ms)",
-                   [&](Word word) { worker.retry_delay = parse_duration(word); }},
+                   [&](Word word) { worker.retry_delay = console::parse_duration(word); }},
                   {"--max-retry-delay", "TIME",
                    "The longest such wait (1m, or the first if longer)",
-                   [&](Word word) { worker.max_retry_delay = parse_duration(word); }},
+                   [&](Word word) { worker.max_retry_delay = console::parse_duration(word); }},
                   {"--lease", "TIME",
                    "Take entries that living consumers have had this long (never)",
                    [&](Word word) {
-                     worker.lease = parse_duration(word);
+                     worker.lease = console::parse_duration(word);
                      if (worker.lease != Duration::zero()) return;
                      throw std::invalid_argument("must be above zero; leave it out for none");
                    }},
@@ -61,17 +64,13 @@ Syntax syntax_for(Job& job) {
 }
 
 std::string entry_line(const Job& job, const Entry& entry) {
-  commands::Array fields;
-  for (const Field& field : entry) {
-    fields.push_back(commands::array_of(Bulk(field.name), Bulk(field.value)));
-  }
   commands::Map map;
   map.add("stream", job.stream);
   map.add("group", job.group);
   map.add("id", to_string(entry.id()));
   map.add("deliveries", Integer{entry.deliveries()});
-  map.add("fields", std::move(fields));
-  return format_json(std::move(map));
+  map.add("fields", commands::field_pairs(entry));
+  return console::format_json(std::move(map));
 }
 
 struct Wording {
@@ -96,28 +95,28 @@ Wording wording_of(WorkerEvent::Kind kind) {
   return {};
 }
 
-std::string event_line(const WorkerEvent& event, Format format) {
+std::string event_line(const WorkerEvent& event, console::Format format) {
   const Wording wording = wording_of(event.kind);
-  if (format == Format::text) {
+  if (format == console::Format::text) {
     return "shmq work: " + to_string(event.id) + " (delivery " + std::to_string(event.deliveries) +
            ") " + std::string(wording.text) + (event.error.empty() ? "" : ": ") +
-           printable(event.error) + '\n';
+           common::printable(event.error) + '\n';
   }
   commands::Map map;
   map.add("event", Bulk(wording.name));
   map.add("id", to_string(event.id));
   map.add("deliveries", Integer{event.deliveries});
   map.add("reason", Bulk(event.error));
-  return format_json(std::move(map));
+  return console::format_json(std::move(map));
 }
 
 }  // namespace
 
-ExitStatus run_work(Options& options) {
+console::ExitStatus run_work(console::Options& options) {
   constexpr Duration not_given(-1);
   Job job;
   const Duration usual_longest = std::exchange(job.worker.max_retry_delay, not_given);
-  if (const auto status = parse_subcommand(syntax_for(job), options)) return *status;
+  if (const auto status = console::parse_subcommand(syntax_for(job), options)) return *status;
   if (job.worker.max_retry_delay == not_given) {
     job.worker.max_retry_delay = std::max(usual_longest, job.worker.retry_delay);
   }
@@ -140,11 +139,11 @@ ExitStatus run_work(Options& options) {
     if (failure) throw std::runtime_error(*failure);
   };
   job.worker.on_event = [&](const WorkerEvent& event) {
-    if (!not_started) print(stderr, event_line(event, options.format));
+    if (!not_started) console::print(stderr, event_line(event, options.format));
   };
   Worker(group, handle, job.worker).run(signals.source().get_token());
   if (not_started) std::rethrow_exception(not_started);
-  return ExitStatus::success;
+  return console::ExitStatus::success;
 }
 
 }  // namespace shmq::cli

@@ -1,6 +1,5 @@
 add_library(shmq_commands STATIC
-  arguments.cpp entries.cpp groups.cpp keys.cpp keyspace.cpp reads.cpp session.cpp streams.cpp
-  pending.cpp stream_info.cpp table.cpp
-  pubsub.cpp subscriptions.cpp deadlines.cpp strings.cpp lists.cpp)
-target_include_directories(shmq_commands PUBLIC ..)
-target_link_libraries(shmq_commands PUBLIC shmq::shmq)
+  arguments.cpp deadlines.cpp entries.cpp groups.cpp keys.cpp keyspace.cpp lists.cpp pending.cpp
+  pubsub.cpp reads.cpp session.cpp settings.cpp stream_info.cpp streams.cpp strings.cpp
+  subscriptions.cpp table.cpp)
+target_link_libraries(shmq_commands PUBLIC shmq::shmq shmq_common)

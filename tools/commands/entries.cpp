@@ -22,6 +22,12 @@ Array entry_reply(const Entry& entry) {
   return std::get<Array>(array_of(id_reply(entry.id()), fields_reply(entry)));
 }
 
+Array field_pairs(const Entry& entry) {
+  Array pairs;
+  for (const Field& field : entry) pairs.push_back(array_of(Bulk(field.name), Bulk(field.value)));
+  return pairs;
+}
+
 void append_entries(Array& entries, const Batch& batch, ReplyBudget& budget) {
   for (const Entry& entry : batch) {
     budget.check();

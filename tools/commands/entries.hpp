@@ -19,6 +19,8 @@ enum class Order : std::uint8_t { oldest_first, newest_first };
 
 /// `[id, [field, value, ...]]`, or `[id, null]` for an entry that was trimmed or deleted.
 Array entry_reply(const Entry& entry);
+/// `[[field, value], ...]`, for JSON. Not an object, since names may repeat.
+Array field_pairs(const Entry& entry);
 /// Throws Refusal once the budget is spent.
 void append_entries(Array& entries, const Batch& batch, ReplyBudget& budget);
 void spend_on(const Entry& entry, ReplyBudget& budget);

@@ -6,8 +6,6 @@
 namespace shmq::commands {
 
 // keys.cpp
-Reply config_get(Call& call);
-Reply config_set(Call& call);
 Reply dbsize(Call& call);
 Reply del(Call& call);
 Reply exists(Call& call);
@@ -17,6 +15,10 @@ Reply ping(Call& call);
 Reply rename_key(Call& call);
 Reply scan(Call& call);
 Reply type(Call& call);
+
+// settings.cpp
+Reply config_get(Call& call);
+Reply config_set(Call& call);
 
 // deadlines.cpp
 Reply expire(Call& call);

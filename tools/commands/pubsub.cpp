@@ -29,10 +29,7 @@ Reply publish(Call& call) {
 }
 
 Reply pubsub_channels(Call& call) {
-  if (call.args.size() > 1) {
-    throw Refusal{"ERR unknown subcommand or wrong number of arguments for '", call.args.taken(),
-                  "'. Try PUBSUB HELP."};
-  }
+  if (call.args.size() > 1) refuse_subcommand("PUBSUB", call.args.taken());
   const auto pattern = call.args.empty() ? std::nullopt : std::optional(call.args.take());
   Array names;
   for (std::string& name : call.keys.store().channels(pattern)) names.emplace_back(std::move(name));

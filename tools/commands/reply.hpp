@@ -60,6 +60,7 @@ inline void Map::add(std::string_view name, Reply value) {
 inline constexpr Status ok{"OK"};
 
 inline Reply count_reply(std::uint64_t count) { return static_cast<Integer>(count); }
+/// As to_string(), with one allocation at most.
 inline Reply id_reply(Id id) {
   constexpr std::size_t digits = 20;
   std::array<char, 2 * digits + 1> text{};

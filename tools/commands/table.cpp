@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <cstdint>
 
 #include "commands/handlers.hpp"
+#include "common/text.hpp"
 
 namespace shmq::commands {
 namespace {
@@ -126,7 +126,7 @@ constexpr auto table = std::to_array<Command>({
     {"PING", "", 0, 1, ping, "[message]"},
 });
 
-// Redis's other pub/sub commands.
+// Redis's commands for the same types that shmq lacks.
 constexpr auto unsupported = std::to_array<std::string_view>(
     {"SPUBLISH", "SSUBSCRIBE",  "SUNSUBSCRIBE", "APPEND",    "GETEX", "GETRANGE",
      "SETRANGE", "INCRBYFLOAT", "MSET",         "MSETNX",    "COPY",  "DUMP",
@@ -139,8 +139,7 @@ constexpr std::size_t quoted_bytes = 128;
 std::string error_name(std::string_view name, std::string_view subcommand = {}) {
   std::string text(name);
   if (!subcommand.empty()) text.append("|").append(subcommand);
-  for (char& letter : text) letter = static_cast<char>(std::tolower(letter));
-  return text;
+  return common::lower_case(text);
 }
 
 [[noreturn]] void refuse_unknown(std::string_view name, Words arguments) {

@@ -5,7 +5,7 @@ add_library(shmq_gateway STATIC
   appearances.cpp catalogue.cpp client.cpp connection_commands.cpp hub.cpp listeners.cpp
   reply_writer.cpp request_parser.cpp server.cpp server_commands.cpp waiting_room.cpp)
 target_link_libraries(shmq_gateway
-  PUBLIC shmq_commands PRIVATE shmq_split_line Boost::headers Threads::Threads)
+  PUBLIC shmq_commands PRIVATE Boost::headers Threads::Threads)
 # Boost 1.74's coroutine support does not compile as C++20 with g++ 12, and is not needed here.
 target_compile_definitions(shmq_gateway PRIVATE
   BOOST_ASIO_DISABLE_CO_AWAIT SHMQ_VERSION="${PROJECT_VERSION}")

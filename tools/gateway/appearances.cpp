@@ -17,7 +17,7 @@ constexpr int rest_per_look = 10;
 void Appearances::start() {
   if (watch_ >= 0) return;
   if (!inotify_.is_open()) {
-    inotify_ = Descriptor(::inotify_init1(IN_NONBLOCK | IN_CLOEXEC));
+    inotify_ = common::Descriptor(::inotify_init1(IN_NONBLOCK | IN_CLOEXEC));
     if (inotify_.is_open()) loop_.watch(inotify_.get(), [this] { on_event(); });
   }
   watch_ = ::inotify_add_watch(inotify_.get(), folder_.c_str(), IN_CREATE | IN_MOVED_TO);

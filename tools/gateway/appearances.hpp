@@ -5,7 +5,7 @@
 
 #include <shmq/options.hpp>
 
-#include "gateway/descriptor.hpp"
+#include "common/descriptor.hpp"
 #include "gateway/event_loop.hpp"
 
 namespace shmq::gateway {
@@ -33,7 +33,7 @@ class Appearances {
 
   std::filesystem::path folder_;
   EventLoop& loop_;
-  Descriptor inotify_;
+  common::Descriptor inotify_;
   int watch_ = -1;
   Instant next_look_ = Instant::max();
   Instant rested_at_{};  // Looks take a bounded share of the time, however many files appear.

@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "gateway/descriptor.hpp"
+#include "common/descriptor.hpp"
 
 namespace shmq::gateway {
 namespace {
@@ -34,7 +34,7 @@ void clear_socket_path(const std::filesystem::path& path) {
   if (::lstat(path.c_str(), &status) != 0) return;
   if (!S_ISSOCK(status.st_mode)) throw refuse("something that is not a socket is there");
   std::ranges::copy(path.native(), address.sun_path);
-  const Descriptor probe(::socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  const common::Descriptor probe(::socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   if (::connect(probe.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)) == 0 ||
       errno != ECONNREFUSED) {
     throw refuse("it is in use");

@@ -6,7 +6,7 @@
 #include <array>
 #include <charconv>
 
-#include "cli/split_line.hpp"
+#include "common/split_line.hpp"
 
 namespace shmq::gateway {
 namespace {
@@ -116,10 +116,10 @@ RequestParser::Outcome RequestParser::parse_inline(std::string_view input, std::
   }
   const std::string_view line = input.substr(0, end);
   if (is_http(line)) return Outcome::http;
-  auto split = cli::split_line(line);
-  if (const auto* error = std::get_if<cli::SplitError>(&split)) {
-    return refuse(std::string(*error == cli::SplitError::carriage_return
-                                  ? cli::describe(*error)
+  auto split = common::split_line(line);
+  if (const auto* error = std::get_if<common::SplitError>(&split)) {
+    return refuse(std::string(*error == common::SplitError::carriage_return
+                                  ? common::describe(*error)
                                   : "unbalanced quotes in request"));
   }
   inline_words_ = std::get<std::vector<std::string>>(std::move(split));

@@ -1,10 +1,11 @@
 // The commands with which clients learn about the server: INFO, CONFIG and COMMAND.
-#include <fnmatch.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 
+#include "commands/settings.hpp"
+#include "common/text.hpp"
 #include "gateway/client.hpp"
 #include "gateway/hub.hpp"
 
@@ -17,6 +18,7 @@ using commands::Integer;
 using commands::is_keyword;
 using commands::Refusal;
 using commands::Status;
+using common::lower_case;
 using std::to_string;
 
 using Figures = std::vector<std::pair<std::string_view, std::string>>;
@@ -111,10 +113,6 @@ Reply run_shared_config(Client& client, std::string_view subcommand, const Argum
     return command.name == "CONFIG" && command.subcommand == subcommand;
   };
   return client.run_shared(*std::ranges::find_if(commands::command_table(), is_it), args);
-}
-
-std::string lower_case(std::string_view name) {
-  return commands::Command{name, "", 0, 0, nullptr, ""}.full_name();
 }
 
 // Redis's count of words, negative for "at least".
@@ -218,9 +216,8 @@ Reply info(Client& client, Arguments& args) {
 Reply get_settings(Client& client, Arguments& args) {
   Reply reply = run_shared_config(client, "GET", args);
   for (auto& [name, value] : fixed_settings(client.hub)) {
-    const auto matches = [text = std::string(name)](std::string_view pattern) {
-      return pattern.find('\0') == std::string_view::npos &&
-             ::fnmatch(std::string(pattern).c_str(), text.c_str(), FNM_CASEFOLD) == 0;
+    const auto matches = [setting = name](std::string_view pattern) {
+      return commands::matches_setting(pattern, setting);
     };
     if (std::ranges::any_of(args.rest(), matches)) {
       std::get<commands::Map>(reply).add(name, std::move(value));
@@ -233,8 +230,7 @@ Reply set_settings(Client& client, Arguments& args) {
   for (const auto& [name, value] : fixed_settings(client.hub)) {
     for (std::size_t at = 0; at < args.size(); at += 2) {
       if (!is_keyword(args.rest()[at], name)) continue;
-      throw Refusal{"ERR CONFIG SET failed (possibly related to argument '", name,
-                    "') - can't set immutable config"};
+      commands::refuse_setting(name, "can't set immutable config");
     }
   }
   return run_shared_config(client, "SET", args);

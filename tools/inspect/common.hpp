@@ -7,7 +7,9 @@
 
 #include <shmq/observer.hpp>
 
-#include "cli/subcommands.hpp"
+#include "console/options.hpp"
+#include "console/quantities.hpp"
+#include "inspect/subcommands.hpp"
 #include "inspect/text.hpp"
 #include "inspect/wording.hpp"
 
@@ -15,12 +17,12 @@ namespace shmq::inspect {
 
 using Word = const std::string&;
 
-inline cli::Parameter key_operand(std::string& key, std::string help) {
+inline console::Parameter key_operand(std::string& key, std::string help) {
   return {"KEY", "", std::move(help), [&key](Word word) { key = word; }};
 }
 
 /// Stands for --store.
-inline cli::Parameter store_operand(cli::Options& options) {
+inline console::Parameter store_operand(console::Options& options) {
   return {.name = "STORE",
           .value = "",
           .help = "The same as --store",
@@ -38,7 +40,7 @@ inline cli::Parameter store_operand(cli::Options& options) {
 }
 
 inline void print_json(const commands::Reply& reply) {
-  cli::print(stdout, reply, cli::Format::json);
+  console::print(stdout, reply, console::Format::json);
 }
 
 inline commands::Reply word_reply(std::string_view word) { return commands::Bulk(word); }

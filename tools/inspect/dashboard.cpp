@@ -4,7 +4,6 @@
 #include <array>
 #include <cmath>
 
-#include "cli/output.hpp"
 #include "inspect/wording.hpp"
 
 namespace shmq::inspect {
@@ -80,7 +79,7 @@ void Dashboard::sample() {
     failure_.clear();
     sample_opened();
   } catch (const Error& error) {
-    failure_ = cli::printable(error.what());
+    failure_ = printable(error.what());
     keys_.clear();
     store_ = {};
   }

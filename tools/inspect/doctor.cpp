@@ -6,7 +6,7 @@
 
 #include <shmq/maintenance.hpp>
 
-#include "cli/input.hpp"
+#include "console/input.hpp"
 #include "inspect/common.hpp"
 
 namespace shmq::inspect {
@@ -50,29 +50,29 @@ std::string report_text(const Observer& observer, const Findings& findings) {
   for (const Finding& finding : findings) {
     text.append(severity_word(finding.severity)).append(": ");
     if (!finding.file.empty()) text.append(shown(finding.file)).append(": ");
-    text.append(cli::printable(finding.problem)) += '\n';
+    text.append(printable(finding.problem)) += '\n';
     if (!finding.remedy.empty())
-      text.append("  remedy: ").append(cli::printable(finding.remedy)) += '\n';
+      text.append("  remedy: ").append(printable(finding.remedy)) += '\n';
     if (loses_something(finding))
-      text.append("  a repair would lose: ").append(cli::printable(finding.loss)) += '\n';
+      text.append("  a repair would lose: ").append(printable(finding.loss)) += '\n';
   }
   const auto faults = static_cast<std::uint64_t>(std::ranges::count_if(findings, is_fault));
   return text + shown(observer.path().native()) +
          (faults == 0 ? " is healthy.\n" : " has " + counted(faults, "fault.\n", "faults.\n"));
 }
 
-Findings check_and_report(const Observer& observer, cli::Format format) {
+Findings check_and_report(const Observer& observer, console::Format format) {
   Findings findings = observer.check();
-  cli::print(stdout, format == cli::Format::json
-                         ? cli::format_json(report_reply(observer, findings))
-                         : report_text(observer, findings));
+  console::print(stdout, format == console::Format::json
+                             ? console::format_json(report_reply(observer, findings))
+                             : report_text(observer, findings));
   return findings;
 }
 
 void confirm_loss() {
   if (::isatty(STDIN_FILENO) == 1) {
-    cli::print(stderr, "Repair, and lose what is listed above? [y/N] ");
-    const std::optional<cli::Line> answer = cli::Input([] {}).read_line();
+    console::print(stderr, "Repair, and lose what is listed above? [y/N] ");
+    const std::optional<console::Line> answer = console::Input([] {}).read_line();
     if (answer && (answer->text == "y" || answer->text == "Y" || answer->text == "yes")) return;
   }
   throw std::runtime_error(
@@ -80,15 +80,11 @@ void confirm_loss() {
 }
 
 }  // namespace
-}  // namespace shmq::inspect
 
-namespace shmq::cli {
-
-ExitStatus run_doctor(Options& options) {
-  using namespace inspect;
+console::ExitStatus run_doctor(console::Options& options) {
   bool repairs = false;
   bool is_confirmed = false;
-  const Syntax syntax{
+  const console::Syntax syntax{
       .usage = "[STORE]",
       .description =
           "Checks every file of a store, which may be in use, and its surroundings. Exits with 0 "
@@ -100,21 +96,22 @@ ExitStatus run_doctor(Options& options) {
                    [&](Word) { repairs = true; }},
                   {"-y,--yes", "", "Accept the losses without being asked",
                    [&](Word) { is_confirmed = true; }}}};
-  if (const auto status = parse_subcommand(syntax, options)) return *status;
+  if (const auto status = console::parse_subcommand(syntax, options)) return *status;
   const Observer observer = Observer::open(options.store);
   Findings findings = check_and_report(observer, options.format);
-  const bool is_text = options.format == Format::text;
+  const bool is_text = options.format == console::Format::text;
   if (std::ranges::any_of(findings, is_repairable)) {
     if (repairs) {
       if (!is_confirmed && std::ranges::any_of(findings, loses_something)) confirm_loss();
       repair_store(options.store, findings);
-      if (is_text) print(stdout, "\nRepaired. Checking again:\n");
+      if (is_text) console::print(stdout, "\nRepaired. Checking again:\n");
       findings = check_and_report(observer, options.format);
     } else if (is_text) {
-      print(stdout, "To repair it, run this again with --repair.\n");
+      console::print(stdout, "To repair it, run this again with --repair.\n");
     }
   }
-  return std::ranges::any_of(findings, is_fault) ? ExitStatus::failure : ExitStatus::success;
+  return std::ranges::any_of(findings, is_fault) ? console::ExitStatus::failure
+                                                 : console::ExitStatus::success;
 }
 
-}  // namespace shmq::cli
+}  // namespace shmq::inspect

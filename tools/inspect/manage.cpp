@@ -1,8 +1,7 @@
-// `shmq create`, `shmq configure`, `shmq sync` and `shmq rm`.
+// `shmq create`, `shmq configure` and `shmq sync`: a store's and a stream's settings.
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
 
 #include <shmq/maintenance.hpp>
 #include <shmq/store.hpp>
@@ -39,7 +38,8 @@ SyncPolicy parse_sync(Word word) {
   if (as_keyword(word) == "always") return SyncPolicy::always();
   if (as_keyword(word) == "never") return SyncPolicy::never();
   try {
-    const auto interval = std::chrono::ceil<std::chrono::milliseconds>(cli::parse_duration(word));
+    const auto interval =
+        std::chrono::ceil<std::chrono::milliseconds>(console::parse_duration(word));
     if (interval.count() > 0 && interval <= std::chrono::hours(24))
       return SyncPolicy::every(interval);
   } catch (const std::invalid_argument&) {  // The remedy below is more to the point.
@@ -48,16 +48,16 @@ SyncPolicy parse_sync(Word word) {
 }
 
 std::uint64_t parse_capacity(Word word) {
-  const std::uint64_t bytes = cli::parse_size(word);
+  const std::uint64_t bytes = console::parse_size(word);
   if (bytes < limits::min_capacity || bytes > limits::max_capacity) {
     throw std::invalid_argument("expected from 16KiB to 128GiB; a number without a unit is bytes");
   }
   return bytes;
 }
 
-std::optional<cli::ExitStatus> parse_settings(std::string description, Settings& settings,
-                                              cli::Options& options) {
-  const cli::Syntax syntax{
+std::optional<console::ExitStatus> parse_settings(std::string description, Settings& settings,
+                                                  console::Options& options) {
+  const console::Syntax syntax{
       .usage = "[KEY]",
       .description = std::move(description),
       .operands = {{"KEY", "", "A stream; without one, only the store",
@@ -69,14 +69,14 @@ std::optional<cli::ExitStatus> parse_settings(std::string description, Settings&
            [&](Word word) { settings.stream.policy = parse_policy(word); }},
           {"--sync", "WHEN", "For a store on a disk: always, never, or an interval such as 100ms",
            [&](Word word) { settings.sync = parse_sync(word); }}}};
-  if (const auto status = cli::parse_subcommand(syntax, options)) return status;
+  if (const auto status = console::parse_subcommand(syntax, options)) return status;
   if (settings.key || (!settings.stream.capacity && !settings.stream.policy)) return std::nullopt;
-  cli::print(stderr, "--capacity and --policy belong to a stream; name its KEY\n");
-  return cli::ExitStatus::usage;
+  console::print(stderr, "--capacity and --policy belong to a stream; name its KEY\n");
+  return console::ExitStatus::usage;
 }
 
 void report(const Store& store, const std::optional<Stream>& stream, const Settings& settings,
-            cli::Format format) {
+            console::Format format) {
   const StoreView view = Observer::open(store.path().native()).store();
   commands::Map map;
   map.add("store", store.path().native());
@@ -98,23 +98,19 @@ void report(const Store& store, const std::optional<Stream>& stream, const Setti
                 ", policy ")
         .append(word_for(info.policy)) += '\n';
   }
-  cli::print(stdout, format == cli::Format::json ? cli::format_json(std::move(map)) : text);
+  console::print(stdout,
+                 format == console::Format::json ? console::format_json(std::move(map)) : text);
 }
 
-bool has_mode(const Store& store, const cli::Options& options) {
+bool has_mode(const Store& store, const console::Options& options) {
   constexpr unsigned read_and_write = 0666;
   return Observer::open(store.path().native()).store().mode ==
          (options.store_options.mode & read_and_write);
 }
 
 }  // namespace
-}  // namespace shmq::inspect
 
-namespace shmq::cli {
-
-using namespace inspect;
-
-ExitStatus run_create(Options& options) {
+console::ExitStatus run_create(console::Options& options) {
   Settings settings;
   if (const auto status =
           parse_settings("Creates a store, and a stream in it. If they exist with these settings "
@@ -139,10 +135,10 @@ ExitStatus run_create(Options& options) {
         " and policy " + std::string(word_for(info.policy)) + "; change it with shmq configure");
   }
   report(store, stream, settings, options.format);
-  return ExitStatus::success;
+  return console::ExitStatus::success;
 }
 
-ExitStatus run_configure(Options& options) {
+console::ExitStatus run_configure(console::Options& options) {
   Settings settings;
   if (const auto status = parse_settings(
           "Changes a stream's capacity and policy, and a store's --mode, --group and --sync, at "
@@ -167,13 +163,13 @@ ExitStatus run_configure(Options& options) {
   if (settings.stream.capacity) stream->set_capacity(*settings.stream.capacity);
   if (settings.stream.policy) stream->set_policy(*settings.stream.policy);
   report(store, stream, settings, options.format);
-  return ExitStatus::success;
+  return console::ExitStatus::success;
 }
 
-ExitStatus run_sync(Options& options) {
+console::ExitStatus run_sync(console::Options& options) {
   Settings settings;
   bool only_shows = false;
-  const Syntax syntax{
+  const console::Syntax syntax{
       .usage = "[STORE]",
       .description = "Returns once all that any process has written is on the store's disk.",
       .operands = {store_operand(options)},
@@ -181,10 +177,10 @@ ExitStatus run_sync(Options& options) {
           {"--set", "WHEN", "Also choose the policy: always, never, or an interval such as 50ms",
            [&](Word word) { settings.sync = parse_sync(word); }},
           {"--show", "", "Only print the policy", [&](Word) { only_shows = true; }}}};
-  if (const auto status = parse_subcommand(syntax, options)) return *status;
+  if (const auto status = console::parse_subcommand(syntax, options)) return *status;
   if (only_shows && settings.sync) {
-    print(stderr, "choose one of --set and --show\n");
-    return ExitStatus::usage;
+    console::print(stderr, "choose one of --set and --show\n");
+    return console::ExitStatus::usage;
   }
   const std::optional<SyncPolicy> policy = Observer::open(options.store).store().sync;
   if (!only_shows) {
@@ -199,56 +195,14 @@ ExitStatus run_sync(Options& options) {
     } else {
       store.sync();
     }
-  } else if (options.format == Format::json) {
+  } else if (options.format == console::Format::json) {
     commands::Map map;
     map.add("sync", policy ? commands::Reply(word_for(*policy)) : commands::Reply());
     print_json(std::move(map));
   } else {
-    print(stdout, (policy ? word_for(*policy) : "in memory") + '\n');
+    console::print(stdout, (policy ? word_for(*policy) : "in memory") + '\n');
   }
-  return ExitStatus::success;
+  return console::ExitStatus::success;
 }
 
-ExitStatus run_rm(Options& options) {
-  std::optional<std::string> operand;
-  RemoveIf only_if = RemoveIf::finished;
-  const Syntax syntax{
-      .usage = "[STORE]",
-      .description =
-          "Removes a whole store; for one key there is DEL. It refuses while a process has the "
-          "store\n"
-          "open, or while it holds unconsumed work. Files that are not shmq's stay.",
-      .operands = {{"STORE", "", "The same as --store", [&](Word word) { operand = word; }, true}},
-      .options = {
-          {"-f,--force", "", "Remove it all the same", [&](Word) { only_if = RemoveIf::always; }}}};
-  if (const auto status = parse_subcommand(syntax, options)) return *status;
-  const char* const usual = std::getenv("SHMQ_STORE");
-  const bool by_option = options.store_is_named && (usual == nullptr || options.store != usual);
-  if (operand ? by_option && *operand != options.store : !options.store_is_named) {
-    print(stderr, "name the one store to remove; to delete a key, use DEL\n");
-    return ExitStatus::usage;
-  }
-  const std::string store = operand.value_or(options.store);
-  std::vector<std::string> left;
-  try {
-    left = remove_store(store, only_if);
-  } catch (const Error& error) {
-    if (error.code() != Errc::in_use) throw;
-    throw std::runtime_error(error.what() +
-                             std::string("; to remove it all the same, add --force"));
-  }
-  if (options.format == Format::json) {
-    commands::Map map;
-    map.add("removed", store);
-    map.add("left", commands::Array(left.begin(), left.end()));
-    print_json(std::move(map));
-  } else if (!left.empty()) {
-    print(stdout, "The directory stays, with " +
-                      counted(left.size(),
-                              "file that is not shmq's: ", "files that are not shmq's, such as ") +
-                      shown(left.front()) + '\n');
-  }
-  return ExitStatus::success;
-}
-
-}  // namespace shmq::cli
+}  // namespace shmq::inspect

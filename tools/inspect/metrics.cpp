@@ -17,13 +17,13 @@ Labels operator+(Labels labels, Labels::value_type more) {
 // Samples arrive key by key, and the format wants them metric by metric.
 class Exposition {
  public:
-  explicit Exposition(cli::Format format) : format_(format) {}
+  explicit Exposition(console::Format format) : format_(format) {}
 
   void add(std::string_view name, std::string_view help, const Labels& labels,
            std::uint64_t value) {
     Family& family = families_[name];
     family.help = help;
-    if (format_ == cli::Format::json) {
+    if (format_ == console::Format::json) {
       commands::Map named;
       for (const auto& [label, bytes] : labels) named.add(label, commands::Bulk(bytes));
       commands::Map sample;
@@ -56,7 +56,7 @@ class Exposition {
           .append(name.ends_with("_total") ? " counter\n" : " gauge\n");
       text += family.text;
     }
-    return format_ == cli::Format::json ? cli::format_json(std::move(all)) : text;
+    return format_ == console::Format::json ? console::format_json(std::move(all)) : text;
   }
 
  private:
@@ -66,7 +66,7 @@ class Exposition {
     commands::Array samples;
   };
 
-  cli::Format format_;
+  console::Format format_;
   std::map<std::string_view, Family> families_;
 };
 
@@ -114,7 +114,7 @@ void add_key(Exposition& out, const Labels& of_store, const KeyView& key) {
     add_group(out, named + Labels::value_type("group", group.name), group);
 }
 
-std::string gather(const Observer& observer, cli::Format format) {
+std::string gather(const Observer& observer, console::Format format) {
   using Condition = KeyView::Condition;
   const StoreView store = observer.store();
   const std::vector<KeyView> keys = observer.logs(Detail::groups);
@@ -140,20 +140,17 @@ std::string gather(const Observer& observer, cli::Format format) {
 }
 
 }  // namespace
-}  // namespace shmq::inspect
 
-namespace shmq::cli {
-
-ExitStatus run_metrics(Options& options) {
-  const Syntax syntax{
+console::ExitStatus run_metrics(console::Options& options) {
+  const console::Syntax syntax{
       .usage = "[STORE]",
       .description =
           "Prints the figures of a store, its keys and its groups in Prometheus's text format,\n"
           "for instance for node_exporter's textfile collector.",
-      .operands = {inspect::store_operand(options)}};
-  if (const auto status = parse_subcommand(syntax, options)) return *status;
-  print(stdout, inspect::gather(Observer::open(options.store), options.format));
-  return ExitStatus::success;
+      .operands = {store_operand(options)}};
+  if (const auto status = console::parse_subcommand(syntax, options)) return *status;
+  console::print(stdout, gather(Observer::open(options.store), options.format));
+  return console::ExitStatus::success;
 }
 
-}  // namespace shmq::cli
+}  // namespace shmq::inspect

@@ -1,7 +1,7 @@
 // `shmq put`.
 #include <shmq/shmq.hpp>
 
-#include "cli/input.hpp"
+#include "console/input.hpp"
 #include "inspect/common.hpp"
 #include "inspect/json_entry.hpp"
 
@@ -16,7 +16,7 @@ struct PutRequest {
   bool keeps_going = false;
 };
 
-cli::Syntax syntax_for(PutRequest& request) {
+console::Syntax syntax_for(PutRequest& request) {
   return {.usage = "KEY",
           .description =
               "Adds each line of standard input to a stream, or to the right of a list. With "
@@ -28,7 +28,7 @@ cli::Syntax syntax_for(PutRequest& request) {
           .options = {{"--field", "NAME", "The field that holds a line of text (payload)",
                        [&](Word word) { request.field = word; }},
                       {"--timeout", "TIME", "Give up after waiting this long for room (never)",
-                       [&](Word word) { request.timeout = cli::parse_duration(word); }},
+                       [&](Word word) { request.timeout = console::parse_duration(word); }},
                       {"--keep-ids", "", "Use the IDs that tail --json printed",
                        [&](Word) { request.keeps_ids = true; }},
                       {"--keep-going", "", "Name and skip bad lines, and exit with 1 at the end",
@@ -38,7 +38,7 @@ cli::Syntax syntax_for(PutRequest& request) {
 // Lines that have arrived together are added together, which on a disk shares one sync.
 class Putter {
  public:
-  Putter(const PutRequest& request, const Store& store, cli::Format format)
+  Putter(const PutRequest& request, const Store& store, console::Format format)
       : request_(request), format_(format) {
     if (store.keys().type(request.key) == KeyType::list) {
       list_ = store.list(request.key);
@@ -48,10 +48,11 @@ class Putter {
     }
   }
 
-  void take(cli::Line line) {
+  void take(console::Line line) {
     ++number_;
     if (line.text.ends_with('\r')) line.text.pop_back();
-    if (format_ == cli::Format::json && line.text.find_first_not_of(" \t\r") == std::string::npos)
+    if (format_ == console::Format::json &&
+        line.text.find_first_not_of(" \t\r") == std::string::npos)
       return;
     constexpr std::size_t overhead = 48;
     if (bytes_ + line.text.size() + overhead > most_bytes_) flush();
@@ -90,15 +91,15 @@ class Putter {
       add_alone(items[index], messages[index]);
   }
 
-  [[nodiscard]] cli::ExitStatus finish() const {
-    if (format_ == cli::Format::json) {
+  [[nodiscard]] console::ExitStatus finish() const {
+    if (format_ == console::Format::json) {
       commands::Map map;
       map.add("added", commands::count_reply(added_));
       map.add("skipped", commands::count_reply(skipped_));
       map.add("last_id", last_id_ ? commands::id_reply(*last_id_) : commands::Reply());
       print_json(std::move(map));
     }
-    return skipped_ == 0 ? cli::ExitStatus::success : cli::ExitStatus::failure;
+    return skipped_ == 0 ? console::ExitStatus::success : console::ExitStatus::failure;
   }
 
  private:
@@ -107,16 +108,16 @@ class Putter {
     OwnedEntry entry;
   };
 
-  [[nodiscard]] OwnedEntry parse(cli::Line line) const {
+  [[nodiscard]] OwnedEntry parse(console::Line line) const {
     if (number_ == 1 && (line.text.starts_with("\xFF\xFE") || line.text.starts_with("\xFE\xFF"))) {
       refuse_encoding();
     }
     if (line.too_long) throw std::invalid_argument("it is too long for an entry");
     OwnedEntry entry;
-    if (format_ == cli::Format::json) entry = parse_json_entry(line.text);
+    if (format_ == console::Format::json) entry = parse_json_entry(line.text);
     if (request_.keeps_ids && !entry.id)
       throw std::invalid_argument("--keep-ids needs --json, and lines as tail --json prints them");
-    if (format_ == cli::Format::text || list_)
+    if (format_ == console::Format::text || list_)
       entry.fields = {{request_.field, std::move(line.text)}};
     return entry;
   }
@@ -146,8 +147,9 @@ class Putter {
           "line " + std::to_string(item.number) + " is waiting for room: " + error.what();
       commands::Map map;
       map.add("waiting", text);
-      cli::print(stderr, format_ == cli::Format::json ? cli::format_json(std::move(map))
-                                                      : "shmq put: " + cli::printable(text) + '\n');
+      console::print(stderr, format_ == console::Format::json
+                                 ? console::format_json(std::move(map))
+                                 : "shmq put: " + printable(text) + '\n');
       add(item, message, request_.timeout == forever ? forever : request_.timeout - quietly);
     }
   }
@@ -168,12 +170,12 @@ class Putter {
     if (!skips)
       throw std::runtime_error(text + " (" + counted(added_, "line was", "lines were") +
                                " added before it)");
-    cli::print(stderr, commands::Failure{"ERR " + text}, format_);
+    console::print(stderr, commands::Failure{"ERR " + text}, format_);
     ++skipped_;
   }
 
   const PutRequest& request_;
-  cli::Format format_;
+  console::Format format_;
   std::optional<Stream> stream_;
   std::optional<List> list_;
   std::vector<Item> waiting_;
@@ -187,19 +189,15 @@ class Putter {
 };
 
 }  // namespace
-}  // namespace shmq::inspect
 
-namespace shmq::cli {
-
-ExitStatus run_put(Options& options) {
-  inspect::PutRequest request;
-  if (const auto status = parse_subcommand(syntax_for(request), options)) return *status;
-  inspect::Putter putter(request, Store::open(options.store, options.store_options),
-                         options.format);
-  Input input([&] { putter.flush(); });
-  while (std::optional<Line> line = input.read_line()) putter.take(std::move(*line));
+console::ExitStatus run_put(console::Options& options) {
+  PutRequest request;
+  if (const auto status = console::parse_subcommand(syntax_for(request), options)) return *status;
+  Putter putter(request, Store::open(options.store, options.store_options), options.format);
+  console::Input input([&] { putter.flush(); });
+  while (std::optional<console::Line> line = input.read_line()) putter.take(std::move(*line));
   putter.flush();
   return putter.finish();
 }
 
-}  // namespace shmq::cli
+}  // namespace shmq::inspect

@@ -1,6 +1,7 @@
 // `shmq ls` and `shmq inspect`.
 #include <array>
 
+#include "commands/entries.hpp"
 #include "inspect/common.hpp"
 
 namespace shmq::inspect {
@@ -40,7 +41,7 @@ Reply store_reply(const Observer& observer) {
   return map;
 }
 
-void list_stores(cli::Format format, bool names_only) {
+void list_stores(console::Format format, bool names_only) {
   Array replies;
   std::string names;
   Table table({"STORE", ">KEYS", ">MEMORY", ">PEERS", ">SUBSCRIBERS", "MODE", ">OWNER"});
@@ -51,7 +52,7 @@ void list_stores(cli::Format format, bool names_only) {
       if (names_only) {
         names += escaped(name, is_unicode_locale()) + '\n';
         replies.emplace_back(name);
-      } else if (format == cli::Format::json) {
+      } else if (format == console::Format::json) {
         replies.push_back(store_reply(observer));
       } else {
         const StoreView store = observer.store();
@@ -62,8 +63,8 @@ void list_stores(cli::Format format, bool names_only) {
     } catch (const Error&) {  // It has been removed or closed to us since.
     }
   }
-  if (format == cli::Format::json) return print_json(std::move(replies));
-  cli::print(stdout, names_only ? names : table.text());
+  if (format == console::Format::json) return print_json(std::move(replies));
+  console::print(stdout, names_only ? names : table.text());
 }
 
 Map summary_reply(const KeyView& key) {
@@ -85,7 +86,7 @@ Map summary_reply(const KeyView& key) {
 }
 
 std::string expiry_text(const KeyView& key) {
-  const Time now = std::chrono::floor<std::chrono::milliseconds>(std::chrono::system_clock::now());
+  const Time now = commands::time_now();
   return key.deadline ? age_text(*key.deadline - now) : "-";
 }
 
@@ -217,56 +218,53 @@ std::string key_text(const KeyView& key) {
 }
 
 }  // namespace
-}  // namespace shmq::inspect
 
-namespace shmq::cli {
-
-using namespace inspect;
-
-ExitStatus run_ls(Options& options) {
+console::ExitStatus run_ls(console::Options& options) {
   bool names_only = false;
-  const Syntax syntax{
+  const console::Syntax syntax{
       .usage = "[STORE]",
       .description =
           "Lists a store's keys. With no store named here, by --store or by SHMQ_STORE, lists the\n"
           "stores in /dev/shm. FILL is the share of the capacity that an add could not recycle.",
       .operands = {store_operand(options)},
       .options = {{"--names", "", "Only the names, one a line", [&](Word) { names_only = true; }}}};
-  if (const auto status = parse_subcommand(syntax, options)) return *status;
+  if (const auto status = console::parse_subcommand(syntax, options)) return *status;
   if (!options.store_is_named) {
     list_stores(options.format, names_only);
-    return ExitStatus::success;
+    return console::ExitStatus::success;
   }
   const std::vector<KeyView> keys =
       Observer::open(options.store).keys(names_only ? Detail::sizes : Detail::groups);
-  if (options.format == Format::json) {
+  if (options.format == console::Format::json) {
     print_json(names_only ? array_reply(keys, [](const KeyView& key) { return key.name; })
                           : array_reply(keys, summary_reply));
   } else if (names_only) {
     std::string names;
     for (const KeyView& key : keys) names += escaped(key.name, is_unicode_locale()) + '\n';
-    print(stdout, names);
+    console::print(stdout, names);
   } else {
-    print(stdout, key_table(keys));
+    console::print(stdout, key_table(keys));
   }
-  return ExitStatus::success;
+  return console::ExitStatus::success;
 }
 
-ExitStatus run_inspect(Options& options) {
+console::ExitStatus run_inspect(console::Options& options) {
   std::string name;
-  const Syntax syntax{
+  const console::Syntax syntax{
       .usage = "KEY",
       .description =
           "Shows a key's entries, segments, groups and consumers, and says what holds its room.\n"
           "Start here if a producer is blocked or a group is behind.",
       .operands = {key_operand(name, "A stream, list or string")}};
-  if (const auto status = parse_subcommand(syntax, options)) return *status;
+  if (const auto status = console::parse_subcommand(syntax, options)) return *status;
   const Observer observer = Observer::open(options.store);
   const std::optional<KeyView> key = observer.key(name);
   if (!key) fail_no_key(observer, name);
-  print(stdout, options.format == Format::json ? format_json(key_reply(*key)) : key_text(*key));
-  return key->condition == KeyView::Condition::unreadable ? ExitStatus::failure
-                                                          : ExitStatus::success;
+  console::print(stdout, options.format == console::Format::json
+                             ? console::format_json(key_reply(*key))
+                             : key_text(*key));
+  return key->condition == KeyView::Condition::unreadable ? console::ExitStatus::failure
+                                                          : console::ExitStatus::success;
 }
 
-}  // namespace shmq::cli
+}  // namespace shmq::inspect

@@ -3,6 +3,7 @@
 
 #include <ctime>
 
+#include "commands/entries.hpp"
 #include "inspect/common.hpp"
 
 namespace shmq::inspect {
@@ -37,7 +38,7 @@ Id before_time(const std::string& text) {
   try {
     if (!ms)
       ms = std::chrono::floor<milliseconds>(std::chrono::system_clock::now().time_since_epoch() -
-                                            cli::parse_duration(text))
+                                            console::parse_duration(text))
                .count();
   } catch (const std::invalid_argument&) {
     throw std::invalid_argument(
@@ -61,7 +62,7 @@ struct TailRequest {
   bool values_only = false;
 };
 
-cli::Syntax syntax_for(TailRequest& request) {
+console::Syntax syntax_for(TailRequest& request) {
   const auto start = [&request](Id after) {
     request.tail.after = std::max(request.tail.after, after);
     request.has_start = true;
@@ -76,7 +77,7 @@ cli::Syntax syntax_for(TailRequest& request) {
           {"-f,--follow", "", "Go on printing entries as they are added",
            [&](Word) { request.tail.follows = true; }},
           {"-n,--last", "N", "Begin this many entries before the end",
-           [&](Word word) { request.tail.last = cli::parse_number(word, 0, UINT64_MAX); }},
+           [&](Word word) { request.tail.last = console::parse_number(word, 0, UINT64_MAX); }},
           {"--from", "ID", "Begin at this ID; 0 for the oldest",
            [start](Word word) { start(before_id(word)); }},
           {"--since", "TIME", "Begin this long ago (5m), or at this time (2030-01-31T09:30)",
@@ -86,13 +87,10 @@ cli::Syntax syntax_for(TailRequest& request) {
 }
 
 std::string json_line(const Entry& entry) {
-  commands::Array fields;
-  for (const Field& field : entry)
-    fields.push_back(commands::array_of(commands::Bulk(field.name), commands::Bulk(field.value)));
   commands::Map map;
   map.add("id", commands::id_reply(entry.id()));
-  map.add("fields", std::move(fields));
-  return cli::format_json(std::move(map));
+  map.add("fields", commands::field_pairs(entry));
+  return console::format_json(std::move(map));
 }
 
 std::string text_line(const Entry& entry) {
@@ -113,39 +111,35 @@ std::string values_line(const Entry& entry) {
   return line += '\n';
 }
 
-std::string overrun_line(std::uint64_t missed, cli::Format format) {
-  if (format == cli::Format::text) {
+std::string overrun_line(std::uint64_t missed, console::Format format) {
+  if (format == console::Format::text) {
     return "shmq tail: overrun: " + counted(missed, "entry was", "entries were") +
            " overwritten or trimmed unread\n";
   }
   commands::Map map;
   map.add("missed", commands::count_reply(missed));
-  return cli::format_json(std::move(map));
+  return console::format_json(std::move(map));
 }
 
 }  // namespace
-}  // namespace shmq::inspect
 
-namespace shmq::cli {
-
-ExitStatus run_tail(Options& options) {
-  using namespace inspect;
+console::ExitStatus run_tail(console::Options& options) {
   TailRequest request;
-  if (const auto status = parse_subcommand(syntax_for(request), options)) return *status;
+  if (const auto status = console::parse_subcommand(syntax_for(request), options)) return *status;
   if (!request.has_start && !request.tail.last) request.tail.last = 10;
   const Observer observer = Observer::open(options.store);
   std::optional<Tail> tail = observer.tail(request.key, request.tail);
   if (!tail) fail_no_key(observer, request.key);
   const auto as_text = request.values_only ? values_line : text_line;
-  const auto line_for = options.format == Format::json ? json_line : as_text;
+  const auto line_for = options.format == console::Format::json ? json_line : as_text;
   while (!tail->has_ended()) {
     const Tail::Page page = tail->read({.count = 1024, .block = forever});
-    if (page.missed != 0) print(stderr, overrun_line(page.missed, options.format));
+    if (page.missed != 0) console::print(stderr, overrun_line(page.missed, options.format));
     std::string text;
     for (const Entry& entry : page.entries) text += line_for(entry);
-    print(stdout, text);
+    console::print(stdout, text);
   }
-  return ExitStatus::success;
+  return console::ExitStatus::success;
 }
 
-}  // namespace shmq::cli
+}  // namespace shmq::inspect

@@ -11,8 +11,6 @@
 
 #include <boost/locale/utf.hpp>
 
-#include "cli/output.hpp"
-
 namespace shmq::inspect {
 namespace {
 
@@ -74,7 +72,7 @@ std::string escaped(std::string_view bytes, bool unicode) {
     if ((code >= ' ' && code <= '~') || (unicode && is_visible(code))) {
       text += character;
     } else {
-      text += cli::printable(character);
+      text += printable(character);
     }
   }
   return text;
@@ -155,10 +153,6 @@ std::string age_text(std::chrono::milliseconds age) {
   if (seconds < 3600) return two(seconds / 60, 'm', seconds % 60, 's');
   if (seconds < 86'400) return two(seconds / 3600, 'h', seconds / 60 % 60, 'm');
   return two(seconds / 86'400, 'd', seconds / 3600 % 24, 'h');
-}
-
-std::string counted(std::uint64_t count, std::string_view one, std::string_view many) {
-  return std::to_string(count).append(1, ' ').append(count == 1 ? one : many);
 }
 
 Table::Table(std::vector<std::string> headings) {

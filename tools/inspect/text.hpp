@@ -7,7 +7,12 @@
 #include <string_view>
 #include <vector>
 
+#include "common/text.hpp"
+
 namespace shmq::inspect {
+
+using common::counted;
+using common::printable;
 
 /// Whether the user's locale is UTF-8. The first call adopts its character set.
 bool is_unicode_locale();
@@ -33,8 +38,6 @@ std::string size_text(std::uint64_t bytes);
 std::string short_count(double count);
 /// "250ms", "12s", "3h05m".
 std::string age_text(std::chrono::milliseconds age);
-/// "1 entry", "2 entries".
-std::string counted(std::uint64_t count, std::string_view one, std::string_view many);
 
 class Table {
  public:

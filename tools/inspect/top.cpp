@@ -155,14 +155,10 @@ void watch(Dashboard& dashboard, std::optional<Duration> interval) {
 }
 
 }  // namespace
-}  // namespace shmq::inspect
 
-namespace shmq::cli {
-
-ExitStatus run_top(Options& options) {
-  using namespace inspect;
+console::ExitStatus run_top(console::Options& options) {
   std::optional<Duration> interval;
-  const Syntax syntax{
+  const console::Syntax syntax{
       .usage = "[STORE]",
       .description =
           "Shows the rates, lag and fill of a store's streams and lists, live. The arrows move, "
@@ -173,12 +169,12 @@ ExitStatus run_top(Options& options) {
       .operands = {store_operand(options)},
       .options = {{"--interval", "TIME", "How often to look (1s, or longer for a very large store)",
                    [&](Word word) {
-                     interval = parse_duration(word);
+                     interval = console::parse_duration(word);
                      if (interval < std::chrono::milliseconds(10))
                        throw std::invalid_argument("expected at least 10ms");
                    }}}};
-  if (const auto status = parse_subcommand(syntax, options)) return *status;
-  if (options.format == Format::json || ::isatty(STDIN_FILENO) != 1 ||
+  if (const auto status = console::parse_subcommand(syntax, options)) return *status;
+  if (options.format == console::Format::json || ::isatty(STDIN_FILENO) != 1 ||
       ::isatty(STDOUT_FILENO) != 1) {
     throw std::runtime_error(
         "top is for a terminal; for a program, use shmq --json ls or shmq metrics");
@@ -189,7 +185,7 @@ ExitStatus run_top(Options& options) {
     std::signal(stop_signal, SIG_DFL);
     std::raise(stop_signal);
   }
-  return ExitStatus::success;
+  return console::ExitStatus::success;
 }
 
-}  // namespace shmq::cli
+}  // namespace shmq::inspect

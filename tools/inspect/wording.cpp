@@ -4,7 +4,7 @@
 #include <array>
 #include <set>
 
-#include "cli/output.hpp"
+#include "commands/entries.hpp"
 #include "inspect/text.hpp"
 
 namespace shmq::inspect {
@@ -128,7 +128,7 @@ std::string mode_text(unsigned mode) {
 }
 
 std::chrono::milliseconds age_of(Time time) {
-  const Time now = std::chrono::floor<std::chrono::milliseconds>(std::chrono::system_clock::now());
+  const Time now = commands::time_now();
   return now - std::min(now, time);
 }
 
@@ -171,7 +171,7 @@ std::string explain_condition(const KeyView& key) {
   if (key.condition == KeyView::Condition::awaits_recovery) {
     return "It awaits recovery after a reboot, which the next process to open it sees to.";
   }
-  return "The file " + in_quotes(key.file) + " cannot be read: " + cli::printable(key.fault) +
+  return "The file " + in_quotes(key.file) + " cannot be read: " + printable(key.fault) +
          ". Run shmq doctor.";
 }
 

@@ -2,15 +2,21 @@
 
 #include <unistd.h>
 
+#include <cerrno>
+#include <system_error>
 #include <utility>
 
-namespace shmq::gateway {
+namespace shmq::common {
 
 /// Owns a file descriptor, or a negative number.
 class Descriptor {
  public:
   explicit Descriptor(int number = -1) noexcept : number_(number) {}
-  Descriptor(Descriptor&& other) noexcept : number_(other.release()) {}
+  /// Takes a system call's result, and throws errno with `what` if that failed.
+  Descriptor(int number, const char* what) : number_(number) {
+    if (!is_open()) throw std::system_error(errno, std::generic_category(), what);
+  }
+  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
   Descriptor& operator=(Descriptor&& other) noexcept {
     std::swap(number_, other.number_);
     return *this;
@@ -21,10 +27,9 @@ class Descriptor {
 
   [[nodiscard]] bool is_open() const noexcept { return number_ >= 0; }
   [[nodiscard]] int get() const noexcept { return number_; }
-  int release() noexcept { return std::exchange(number_, -1); }
 
  private:
   int number_;
 };
 
-}  // namespace shmq::gateway
+}  // namespace shmq::common

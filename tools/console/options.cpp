@@ -1,43 +1,21 @@
-#include "cli/options.hpp"
+#include "console/options.hpp"
 
 #include <algorithm>
-#include <charconv>
 #include <stdexcept>
 
 #include <CLI/CLI.hpp>
 
-#include "cli/subcommands.hpp"
-#include "commands/table.hpp"
+#include "common/text.hpp"
 
-namespace shmq::cli {
+namespace shmq::console {
 namespace {
 
-std::string help_footer() {
-  std::string text = "shmq's own commands, each with a --help:\n";
-  for (const Subcommand& subcommand : subcommands) {
-    std::string name(subcommand.name);
-    name.resize(std::max<std::size_t>(name.size() + 1, 12), ' ');
-    text += "  " + name + std::string(subcommand.summary) + '\n';
-  }
-  text += "\nRedis's commands, in any letter case:\n";
-  for (const commands::Command& command : commands::command_table()) {
-    text += "  " + command.usage() + '\n';
-  }
-  return text +
-         "\nOptions go before the command. With no command, shmq reads one command a line from\n"
-         "standard input. In a shell, quote '*', '$' and '>':\n"
-         "  shmq XADD orders '*' user 42\n"
-         "  shmq XRANGE orders - +";
-}
-
 unsigned parse_mode(const std::string& text) {
-  unsigned mode = 0;
-  const char* const end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, mode, 8);
-  if (error != std::errc{} || stop != end || mode > 0777) {
+  const auto mode = common::parse_whole<unsigned>(text, 8);
+  if (!mode || *mode > 0777) {
     throw CLI::ValidationError("--mode", "expected octal permission bits, such as 660");
   }
-  return mode;
+  return *mode;
 }
 
 void declare_common(CLI::App& app, Options& options) {
@@ -66,7 +44,6 @@ void declare(CLI::App& app, Options& options) {
   app.get_option("--store")->envname("SHMQ_STORE");
   app.set_version_flag("--version", "shmq " SHMQ_VERSION);
   app.prefix_command();  // Everything from the command's name on is left alone.
-  app.footer(help_footer);
 }
 
 // CLI11 leaves an option that it does not know in front of the command.
@@ -101,7 +78,7 @@ std::optional<ExitStatus> reporting(const CLI::App& app, const std::function<voi
     print(stdout, text.str());
     return ExitStatus::success;
   } catch (const CLI::ParseError& error) {
-    app.exit(CLI::ParseError(printable(error.what()), error.get_exit_code()));
+    app.exit(CLI::ParseError(common::printable(error.what()), error.get_exit_code()));
     return ExitStatus::usage;
   }
 }
@@ -155,38 +132,15 @@ void parse_words(CLI::App& app, const Syntax& syntax, const std::vector<std::str
   syntax.program->assign(rest, words.end());
 }
 
-std::optional<double> seconds_in(std::string text) {
-  // CLI11 would take a unit alone for one of it, and a sign or `inf` too.
-  if (text.find_first_of(".0123456789") != 0) return std::nullopt;
-  std::map<std::string, double> units{
-      {"ms", 0.001}, {"s", 1}, {"m", 60}, {"h", 3600}, {"d", 86'400}};
-  for (const auto& [word, unit] : std::map<std::string, std::string>{{"msec", "ms"},
-                                                                     {"millisecond", "ms"},
-                                                                     {"sec", "s"},
-                                                                     {"second", "s"},
-                                                                     {"min", "m"},
-                                                                     {"minute", "m"},
-                                                                     {"hr", "h"},
-                                                                     {"hour", "h"},
-                                                                     {"day", "d"}}) {
-    units.insert({{word, units.at(unit)}, {word + 's', units.at(unit)}});
-  }
-  using Convert = CLI::AsNumberWithUnit;
-  try {
-    Convert(units, Convert::Options(Convert::CASE_INSENSITIVE | Convert::UNIT_REQUIRED))(text);
-  } catch (const CLI::ValidationError&) {
-    return std::nullopt;
-  }
-  return std::strtod(text.c_str(), nullptr);
-}
-
 }  // namespace
 
-std::variant<Options, ExitStatus> parse_options(int argc, const char* const* argv) {
+std::variant<Options, ExitStatus> parse_options(int argc, const char* const* argv,
+                                                std::string (*help_footer)()) {
   Options options;
   CLI::App app("Redis Streams in shared memory, with no server.", "shmq");
   app.formatter(std::make_shared<HelpFormatter>("shmq [OPTIONS] [COMMAND [ARGS...]]"));
   declare(app, options);
+  app.footer(help_footer);
   const std::optional<ExitStatus> status = reporting(app, [&] {
     app.parse(argc, argv);
     options.command = command_words(app);
@@ -205,47 +159,4 @@ std::optional<ExitStatus> parse_subcommand(const Syntax& syntax, Options& option
   return reporting(app, [&] { parse_words(app, syntax, options.command); });
 }
 
-Duration parse_duration(const std::string& text) {
-  if (text == "0") return Duration::zero();
-  const std::optional<double> seconds = seconds_in(text);
-  if (!seconds) {
-    throw std::invalid_argument(
-        "expected one number and its unit, such as 250ms, 1.5s, 5m, 2h or 1d");
-  }
-  const std::chrono::duration<double> time(*seconds);
-  if (time > std::chrono::years(100)) throw std::invalid_argument("expected at most 100 years");
-  return std::chrono::round<Duration>(time);
-}
-
-// Not CLI11's AsNumberWithUnit, which rounds to six digits.
-std::uint64_t parse_size(const std::string& text) {
-  std::map<std::string, double> units{{"", 1}, {"b", 1}, {"byte", 1}, {"bytes", 1}};
-  double scale = 1;
-  for (const std::string letter : {"k", "m", "g", "t"}) {
-    scale *= 1024;
-    for (const char* const ending : {"", "i", "b", "ib"}) units[letter + ending] = scale;
-  }
-  const std::string size = CLI::detail::to_lower(CLI::detail::trim_copy(text));
-  const char* const end = size.data() + size.size();
-  double number = 0;
-  const auto [stop, error] = std::from_chars(size.data(), end, number, std::chars_format::fixed);
-  const auto unit = units.find(CLI::detail::trim_copy(std::string(stop, end)));
-  if (error == std::errc{} && unit != units.end() && number >= 0 &&
-      number * unit->second < 0x1p63) {
-    return static_cast<std::uint64_t>(number * unit->second);
-  }
-  throw std::invalid_argument("expected one number and its unit, such as 512KiB, 64MiB or 1.5g");
-}
-
-std::uint64_t parse_number(const std::string& text, std::uint64_t least, std::uint64_t most) {
-  std::uint64_t number = 0;
-  const char* const end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, number);
-  if (error != std::errc{} || stop != end || number < least || number > most) {
-    throw std::invalid_argument("expected a whole number from " + std::to_string(least) + " to " +
-                                std::to_string(most));
-  }
-  return number;
-}
-
-}  // namespace shmq::cli
+}  // namespace shmq::console

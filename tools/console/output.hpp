@@ -8,12 +8,10 @@
 
 #include "commands/reply.hpp"
 
-namespace shmq::cli {
+namespace shmq::console {
 
 enum class Format : std::uint8_t { text, json };
 
-/// With escapes for the bytes outside printable ASCII.
-std::string printable(std::string_view bytes);
 /// As redis-cli prints on a terminal. Printable ASCII only, in lines that each end in a newline.
 std::string format_text(const commands::Reply& reply);
 /// One line of ASCII, with its newline.
@@ -23,4 +21,7 @@ std::string format_json(const commands::Reply& reply);
 void print(std::FILE* file, std::string_view text);
 void print(std::FILE* file, const commands::Reply& reply, Format format);
 
-}  // namespace shmq::cli
+/// A line on standard error from a subcommand that must go on even if nobody reads it.
+void notify(std::string_view subcommand, const std::string& line, Format format);
+
+}  // namespace shmq::console

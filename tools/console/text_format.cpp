@@ -1,23 +1,11 @@
 #include <cstddef>
 #include <variant>
 
-#include "cli/output.hpp"
+#include "common/text.hpp"
+#include "console/output.hpp"
 
-namespace shmq::cli {
+namespace shmq::console {
 namespace {
-
-void append_printable(std::string& out, char byte) {
-  constexpr std::string_view digits = "0123456789abcdef";
-  const auto value = static_cast<unsigned char>(byte);
-  if (value >= ' ' && value <= '~') {
-    out += byte;
-  } else if (const std::size_t control = std::string_view("\n\r\t\b\a").find(byte);
-             control != std::string_view::npos) {
-    out += {'\\', std::string_view("nrtba")[control]};
-  } else {
-    out += {'\\', 'x', digits[value / 16], digits[value % 16]};
-  }
-}
 
 /// Writes a reply whose first line is already indented, without the last newline.
 struct TextWriter {
@@ -30,14 +18,14 @@ struct TextWriter {
   void operator()(commands::Integer number) const { out += "(integer) " + std::to_string(number); }
 
   void operator()(const commands::Failure& failure) const {
-    out += "(error) " + printable(failure.text);
+    out += "(error) " + common::printable(failure.text);
   }
 
   void operator()(const commands::Bulk& bytes) const {
     out += '"';
     for (const char byte : bytes) {
       if (byte == '"' || byte == '\\') out += '\\';
-      append_printable(out, byte);
+      common::append_printable(out, byte);
     }
     out += '"';
   }
@@ -59,12 +47,6 @@ struct TextWriter {
 
 }  // namespace
 
-std::string printable(std::string_view bytes) {
-  std::string out;
-  for (const char byte : bytes) append_printable(out, byte);
-  return out;
-}
-
 std::string format_text(const commands::Reply& reply) {
   std::string out;
   std::visit(TextWriter{out, 0}, reply.shape());
@@ -72,4 +54,4 @@ std::string format_text(const commands::Reply& reply) {
   return out;
 }
 
-}  // namespace shmq::cli
+}  // namespace shmq::console

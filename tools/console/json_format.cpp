@@ -4,9 +4,9 @@
 #include <boost/locale/utf.hpp>
 #include <nlohmann/json.hpp>
 
-#include "cli/output.hpp"
+#include "console/output.hpp"
 
-namespace shmq::cli {
+namespace shmq::console {
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -59,4 +59,4 @@ std::string format_json(const commands::Reply& reply) {
   return json.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + '\n';
 }
 
-}  // namespace shmq::cli
+}  // namespace shmq::console

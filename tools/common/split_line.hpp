@@ -6,7 +6,7 @@
 #include <variant>
 #include <vector>
 
-namespace shmq::cli {
+namespace shmq::common {
 
 enum class SplitError : std::uint8_t {
   unbalanced_quotes,
@@ -22,4 +22,4 @@ std::variant<std::vector<std::string>, SplitError> split_line(std::string_view l
 /// The cause and the remedy.
 std::string_view describe(SplitError error) noexcept;
 
-}  // namespace shmq::cli
+}  // namespace shmq::common

@@ -1,10 +1,10 @@
-#include "cli/split_line.hpp"
+#include "common/split_line.hpp"
 
 #include <algorithm>
 #include <charconv>
 #include <optional>
 
-namespace shmq::cli {
+namespace shmq::common {
 namespace {
 
 constexpr std::string_view spaces = " \t\r\n\v\f";
@@ -87,4 +87,4 @@ std::string_view describe(SplitError error) noexcept {
   return {};
 }
 
-}  // namespace shmq::cli
+}  // namespace shmq::common

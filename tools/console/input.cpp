@@ -1,11 +1,11 @@
-#include "cli/input.hpp"
+#include "console/input.hpp"
 
 #include <unistd.h>
 
 #include <cerrno>
 #include <system_error>
 
-namespace shmq::cli {
+namespace shmq::console {
 
 std::optional<Line> Input::read_line() {
   constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
@@ -40,4 +40,4 @@ bool Input::refill() {
   return false;
 }
 
-}  // namespace shmq::cli
+}  // namespace shmq::console

@@ -10,7 +10,7 @@
 
 #include <shmq/options.hpp>
 
-namespace shmq::cli {
+namespace shmq::console {
 
 /// Room for the largest entry with every byte written as \xHH, and for the rest of its command.
 inline constexpr std::size_t max_line_bytes = 4 * limits::entry_bytes + (std::size_t{1} << 20);
@@ -39,4 +39,4 @@ class Input {
   bool has_ended_ = false;
 };
 
-}  // namespace shmq::cli
+}  // namespace shmq::console
