@@ -89,7 +89,7 @@ TEST_F(Commands, NothingButASuccessfulWriteCreatesAKey) {
 
 TEST_F(Commands, ReadsWithoutACountReturnEverything) {
   constexpr std::uint64_t total = 5000;
-  const Stream stream = Store::open(sandbox.store()).stream("s");
+  const Stream stream = Store::open(sandbox.store(), {.sync = SyncPolicy::never()}).stream("s");
   stream.group("g");
   std::string forward;
   for (std::uint64_t ms = 1; ms <= total; ++ms) {

@@ -1,11 +1,10 @@
 // The gateway on a store that is on a disk.
-#include <fstream>
-
 #include <shmq/observer.hpp>
 
 #include "format/store_file.hpp"
 #include "format/stream_file.hpp"
 #include "gateway/fixture.hpp"
+#include "support/files.hpp"
 
 namespace shmq::test {
 namespace {
@@ -28,17 +27,14 @@ class GatewayOnDisk : public Gateway {
 
   /// How many of the entries of "s" its file marks as being on the disk.
   [[nodiscard]] std::uint64_t synced_entries() const {
-    std::uint64_t position = 0;
-    std::ifstream(path / "s.stream")
-        .seekg(offsetof(format::StreamHeader, durability.synced_end))
-        .read(reinterpret_cast<char*>(&position), sizeof position);
-    return position;
+    return read_word<std::uint64_t>(path / "s.stream",
+                                    offsetof(format::StreamHeader, durability.synced_end));
   }
 
   /// Kills the gateway, and makes the store look as if an earlier boot had left it.
   void reboot() {
     gateway.reset();
-    std::fstream(path / "store").seekp(offsetof(format::StoreFile, durability)) << "another.";
+    write_word(path / "store", offsetof(format::StoreFile, durability), std::uint64_t{1});
   }
 };
 
