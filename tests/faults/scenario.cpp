@@ -128,8 +128,8 @@ void stay_on_this_processor() {
 }
 
 std::string title_of(Fault fault, const Trace& trace, std::size_t point) {
-  constexpr std::array names{"killed", "paused for long", "paused briefly"};
-  return std::string(names.at(static_cast<std::size_t>(fault))) +
+  constexpr std::array fault_names{"killed", "paused for long", "paused briefly"};
+  return std::string(fault_names.at(static_cast<std::size_t>(fault))) +
          " at SHMQ_POINT=" + std::to_string(point) + " (" + describe(trace[point]) + ")";
 }
 
