@@ -45,7 +45,8 @@ soak_arm() {
     # That many emulators can use up the machine's memory.
     LimitTest.OverAThousandProcessesAreAttachedAndAsleepAtOnce
   )
-  install_missing cmake ninja-build libboost-dev googletest g++-aarch64-linux-gnu qemu-user
+  install_missing cmake ninja-build libboost-dev libxxhash-dev googletest g++-aarch64-linux-gnu \
+    qemu-user
   cmake -S "$root/tests/surroundings/arm" -B "$folder" -G Ninja --log-level=WARNING \
     -DSHMQ_WERROR="${SHMQ_WERROR:-OFF}" -DCMAKE_SYSTEM_NAME=Linux \
     -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ \
