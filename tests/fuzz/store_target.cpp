@@ -296,7 +296,9 @@ void use(const fs::path& path, std::size_t first_call, bool damaged, bool store_
   });
 
   // The harm stays in the one stream, and deleting that, as the error advises, is the cure.
-  const std::error_code refusal = attempt(damaged, [&] { store->destroy_stream("s"); });
+  std::error_code refusal = attempt(damaged, [&] { store->destroy_stream("s"); });
+  // One bit tells a stream's file from a list's, and a list is deleted as any key is.
+  if (refusal == Errc::wrong_type) refusal = attempt(damaged, [&] { store->keys().remove("s"); });
   if (store_file_damaged) return;
   require(store->stream("b").range().front()["key"] == "safe", "other streams are unharmed");
   if (refusal == Errc::version_mismatch) return;
