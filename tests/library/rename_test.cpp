@@ -96,9 +96,9 @@ TEST_F(RenameTest, TheDeadlineGoesAlongAndStrikesUnderTheNewName) {
 
     space.expire("to", 100ms);
     const std::string name = store.rename("to", "last") ? "last" : "to";  // Unless it is too late.
-    for (const Publication event : subscriber.receive({.block = patience})) {
-      EXPECT_EQ(event.payload, name);
-    }
+    const auto events = subscriber.receive({.block = patience});
+    ASSERT_EQ(events.size(), 1U);
+    EXPECT_EQ(events[0].payload, name);
     EXPECT_FALSE(std::filesystem::exists(path / "last.stream"));
     EXPECT_EQ(space.size(), 0U);
   }
