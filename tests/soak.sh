@@ -34,7 +34,7 @@ soak_tsan() {
   configure test -DBUILD_TESTING=ON
   build test shmq_tsan_tests
   "$root/.build/test/tests/surroundings/shmq_tsan_tests" \
-    --gtest_filter='*Threads*:*StopToken*:*Overrun*:*SeekingToNow*'
+    --gtest_filter='*Threads*:*StopToken*:*Overrun*:*SeekingToNow*:ListenerTest.*'
 }
 
 soak_arm() {
@@ -50,10 +50,10 @@ soak_arm() {
   cmake -S "$root/tests/surroundings/arm" -B "$folder" -G Ninja --log-level=WARNING \
     -DSHMQ_WERROR="${SHMQ_WERROR:-OFF}" -DCMAKE_SYSTEM_NAME=Linux \
     -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ \
-    -DCMAKE_CXX_FLAGS=-O1
+    -DCMAKE_CROSSCOMPILING_EMULATOR='qemu-aarch64;-L;/usr/aarch64-linux-gnu' -DCMAKE_CXX_FLAGS=-O1
   build arm shmq_library_tests
-  qemu-aarch64 -L /usr/aarch64-linux-gnu "$folder/shmq_library_tests" \
-    --gtest_filter="-$(IFS=: && echo "${excluded[*]}")"
+  ctest --test-dir "$folder" --output-on-failure --no-tests=error \
+    --exclude-regex "$(IFS='|' && echo "${excluded[*]}")"
 }
 
 soak_fuzz() {

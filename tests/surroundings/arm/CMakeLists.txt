@@ -19,3 +19,8 @@ target_include_directories(shmq_library_tests PRIVATE
 target_link_libraries(shmq_library_tests PRIVATE shmq)
 # The library is what is tested; optimising these would triple the time to compile them.
 target_compile_options(shmq_library_tests PRIVATE -Og)
+
+# A process for each test, since qemu never frees its record of a page that was once mapped.
+enable_testing()
+include(GoogleTest)
+gtest_discover_tests(shmq_library_tests DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 600)
