@@ -71,7 +71,13 @@ class BatchBuffer {
 class BufferPool {
  public:
   /// One that is not lent.
-  BatchBuffer& take(const std::shared_ptr<StreamState>& stream) {
+  [[gnu::always_inline]] BatchBuffer& take(const std::shared_ptr<StreamState>& stream) {
+    const BatchBuffer::Owned& first = buffers_.front();
+    return first && !first->is_lent() ? *first : search(stream);
+  }
+
+ private:
+  [[gnu::noinline]] BatchBuffer& search(const std::shared_ptr<StreamState>& stream) {
     for (BatchBuffer::Owned& buffer : buffers_) {
       if (!buffer) buffer = BatchBuffer::make(stream);
       if (!buffer->is_lent()) return *buffer;
@@ -81,7 +87,6 @@ class BufferPool {
     return *buffers_.back();
   }
 
- private:
   std::array<BatchBuffer::Owned, 16> buffers_;
 };
 

@@ -37,7 +37,8 @@ Batch read_new(detail::ConsumerState& state, const ReadOptions& options, bool ne
   return batch;
 }
 
-Batch read_any(detail::ConsumerState& state, const ReadOptions& options, bool needs_ack) {
+[[gnu::always_inline]] inline Batch read_any(detail::ConsumerState& state,
+                                             const ReadOptions& options, bool needs_ack) {
   return state.log().is_durable() ? read_durably(state, options, needs_ack)
                                   : read_new(state, options, needs_ack);
 }

@@ -19,7 +19,7 @@ class Source {
 
   [[nodiscard]] log::Log& log() const noexcept { return *stream_->log; }
   [[nodiscard]] const std::shared_ptr<StoreState>& store() const noexcept { return stream_->store; }
-  [[nodiscard]] BatchBuffer& free_buffer() { return buffers_.take(stream_); }
+  [[nodiscard, gnu::always_inline]] BatchBuffer& free_buffer() { return buffers_.take(stream_); }
 
   /// Whether a read would return something.
   virtual bool is_ready() = 0;

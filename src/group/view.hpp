@@ -51,7 +51,7 @@ class View {
     return log_->header().groups[index_].state.load(seq_cst) == state_;  // SYNC(group)
   }
   /// Throws Errc::no_such_group. Whatever was read before a check that passes is this group's.
-  void check() const {
+  [[gnu::always_inline]] void check() const {
     if (!exists()) [[unlikely]]
       fail_destroyed();
   }
@@ -104,7 +104,7 @@ class View {
            entry_word(format::ConsumerState::leaving, owner);
   }
   /// Whether it is live. Likewise.
-  [[nodiscard]] bool may_receive(Owner owner) const noexcept {
+  [[nodiscard, gnu::always_inline]] bool may_receive(Owner owner) const noexcept {
     return entry_of(owner).word.low.load(seq_cst) ==  // SYNC(consumer)
            entry_word(format::ConsumerState::live, owner);
   }

@@ -116,8 +116,8 @@ class Log {
   [[nodiscard]] std::uint64_t memory_bytes() const;
 
   /// The value of a table's limit word, checked.
-  [[nodiscard]] std::uint32_t limit(const format::Shared<std::uint32_t>& word,
-                                    std::size_t most) const {
+  [[nodiscard, gnu::always_inline]] std::uint32_t limit(const format::Shared<std::uint32_t>& word,
+                                                        std::size_t most) const {
     const std::uint32_t limit = word.load(seq_cst);  // SYNC(limit)
     if (limit == 0 || limit > most) [[unlikely]]
       fail_corrupt("a table has an impossible size");
@@ -125,7 +125,7 @@ class Log {
   }
 
   /// Throws Errc::stream_deleted, also if it has been renamed. Costs one shared load.
-  void check_not_deleted() const {
+  [[gnu::always_inline]] void check_not_deleted() const {
     if (header().life.load(seq_cst) != life_) [[unlikely]]
       fail_deleted();  // SYNC(wake)
   }
@@ -142,7 +142,7 @@ class Log {
   }
   /// Throws the same if it has expired. About once a second it also does the store's chores, and
   /// asks the kernel whether to throw Errc::removed.
-  void check_usable() {
+  [[gnu::always_inline]] void check_usable() {
     check_not_deleted();
     if (has_expired()) [[unlikely]]
       fail_deleted();
@@ -150,7 +150,7 @@ class Log {
       check_present();
   }
   /// The same for a caller that has just read the wall clock, and so can spare another reading.
-  void check_usable(std::uint64_t wall_ms) {
+  [[gnu::always_inline]] void check_usable(std::uint64_t wall_ms) {
     check_not_deleted();
     if (wall_ms != checked_ms_.load(relaxed)) [[unlikely]] {  // Like next_check_, only a timer.
       check_usable();

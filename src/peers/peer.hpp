@@ -42,7 +42,7 @@ class Peer {
   Peer(std::filesystem::path path, const os::Access& access);
 
   /// In a forked child, the first call attaches afresh.
-  PeerId id() {
+  [[gnu::always_inline]] PeerId id() {
     // SYNC(attach): pairs with the store in attach().
     if (incarnation_.load(format::acquire) != os::incarnation()) [[unlikely]]
       attach();
