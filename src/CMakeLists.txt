@@ -23,8 +23,12 @@ endfunction()
 shmq_add_library(shmq)
 add_library(shmq::shmq ALIAS shmq)
 set_target_properties(shmq PROPERTIES POSITION_INDEPENDENT_CODE ON
+  CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
-target_compile_options(shmq PRIVATE -fno-semantic-interposition)
+if(BUILD_SHARED_LIBS)
+  # Hidden visibility does not reach the standard library's templates.
+  target_link_options(shmq PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+endif()
 
 include(CMakePackageConfigHelpers)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/shmq)

@@ -5,6 +5,15 @@ include(GoogleTest)
 # compile them.
 add_compile_options(-O0)
 
+# For the tests that call internal functions, which a shared library does not export.
+if(BUILD_SHARED_LIBS)
+  add_library(shmq_internal STATIC $<TARGET_OBJECTS:shmq>)
+  set_target_properties(shmq_internal PROPERTIES LINKER_LANGUAGE CXX)
+  target_include_directories(shmq_internal PUBLIC ${PROJECT_SOURCE_DIR}/include)
+else()
+  add_library(shmq_internal ALIAS shmq)
+endif()
+
 add_subdirectory(support)
 add_subdirectory(library)
 add_subdirectory(faults)

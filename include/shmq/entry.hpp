@@ -10,6 +10,7 @@
 #include <string_view>
 #include <utility>
 
+#include <shmq/export.hpp>
 #include <shmq/id.hpp>
 
 namespace shmq {
@@ -61,7 +62,7 @@ class Message {
 /// gives its fields in order; a raw entry has the one field `payload_field`.
 ///
 /// Threads may share it, and nothing here blocks. Reading damaged fields throws Errc::corrupt.
-class Entry {
+class SHMQ_API Entry {
  public:
   enum class Kind : std::uint8_t { fields, raw, trimmed };
 
@@ -134,7 +135,7 @@ class Entry {
 /// The entries that one read returned. While it lives their memory is not reused, whatever is
 /// trimmed or overwritten meanwhile, and writers use spare memory instead; so do not hoard batches.
 /// Threads may share it, or move it to another. Nothing here blocks or throws.
-class Batch {
+class SHMQ_API Batch {
  public:
   Batch() = default;
   Batch(Batch&& other) noexcept { swap(other); }

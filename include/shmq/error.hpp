@@ -5,6 +5,8 @@
 #include <system_error>
 #include <utility>
 
+#include <shmq/export.hpp>
+
 namespace shmq {
 
 /// Why a call failed. A system call that fails for any other reason keeps its errno value.
@@ -35,14 +37,14 @@ enum class Errc {
   in_use,             ///< The store has peers or unconsumed work, so it is not removed or repaired.
 };
 
-const std::error_category& error_category() noexcept;
+SHMQ_API const std::error_category& error_category() noexcept;
 
 inline std::error_code make_error_code(Errc errc) noexcept {
   return {static_cast<int>(errc), error_category()};
 }
 
 /// A failed call. what() names the cause and the remedy; code() compares with Errc.
-class Error : public std::system_error {
+class SHMQ_API Error : public std::system_error {
  public:
   Error(std::error_code code, const std::string& message)
       : std::system_error(code), message_(message) {}

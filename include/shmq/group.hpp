@@ -10,6 +10,7 @@
 #include <vector>
 
 #include <shmq/entry.hpp>
+#include <shmq/export.hpp>
 #include <shmq/options.hpp>
 
 namespace shmq {
@@ -117,7 +118,7 @@ struct ReleaseOptions {
 /// One thread at a time. Only read() and read_no_ack() block, apart from syncs: on a disk, every
 /// call here is a write. Calls throw as a Group's do, but a read or claim that has taken entries
 /// returns them instead.
-class Consumer {
+class SHMQ_API Consumer {
  public:
   Consumer(Consumer&&) noexcept = default;
   Consumer& operator=(Consumer&&) noexcept = default;
@@ -165,7 +166,7 @@ class Consumer {
 /// Thread-safe and cheap to copy. Only seek() and advance_to() block, apart from syncs. Calls throw
 /// as a Stream's do, and Errc::no_such_group once the group is destroyed, even if another has taken
 /// its name.
-class Group {
+class SHMQ_API Group {
  public:
   [[nodiscard]] const std::string& name() const noexcept;
 

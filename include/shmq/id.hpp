@@ -7,10 +7,12 @@
 #include <string>
 #include <string_view>
 
+#include <shmq/export.hpp>
+
 namespace shmq {
 
 /// An entry's identity, written `<ms>-<seq>`. IDs rise strictly within a stream. A plain value.
-struct Id {
+struct SHMQ_API Id {
   std::uint64_t ms = 0;   ///< Milliseconds since the Unix epoch, unless the writer chose the ID.
   std::uint64_t seq = 0;  ///< Orders the entries of one millisecond.
 
@@ -38,7 +40,7 @@ struct Id {
   friend constexpr auto operator<=>(const Id&, const Id&) = default;
 };
 
-std::string to_string(Id id);
-std::ostream& operator<<(std::ostream& out, Id id);
+SHMQ_API std::string to_string(Id id);
+SHMQ_API std::ostream& operator<<(std::ostream& out, Id id);
 
 }  // namespace shmq

@@ -9,6 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include <shmq/export.hpp>
+
 namespace shmq {
 
 namespace detail {
@@ -49,7 +51,7 @@ struct ExpireIf {
   bool shortens = false;
 };
 
-struct Expiry {
+struct SHMQ_API Expiry {
   bool exists = false;
   std::optional<Deadline> deadline{};
 
@@ -79,7 +81,7 @@ struct ScanPage {
 ///
 /// On a disk, every change follows the store's SyncPolicy, and may throw Errc::sync_failed.
 /// Deleting a stream or list, and set_events(), sync under any policy.
-class Keys {
+class SHMQ_API Keys {
  public:
   // Strings. Only set() takes a stream's or a list's name without throwing Errc::wrong_type.
 

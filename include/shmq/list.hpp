@@ -11,6 +11,7 @@
 #include <system_error>
 
 #include <shmq/entry.hpp>
+#include <shmq/export.hpp>
 #include <shmq/options.hpp>
 
 namespace shmq {
@@ -45,7 +46,7 @@ struct PushOptions {
 ///
 /// On a disk every change follows the store's SyncPolicy, and may throw Errc::sync_failed. A power
 /// loss can bring back an element whose removal was not synced.
-class List {
+class SHMQ_API List {
  public:
   List(const List& other);
   List& operator=(const List& other);

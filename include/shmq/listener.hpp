@@ -7,6 +7,7 @@
 #include <memory>
 #include <string_view>
 
+#include <shmq/export.hpp>
 #include <shmq/store.hpp>
 
 namespace shmq {
@@ -44,7 +45,7 @@ struct ListenerCounts {
 ///
 /// Thread-safe, also from callbacks, which only must not destroy it. Only stop() and the destructor
 /// block. After fork() it stays the parent's, and the child may only destroy its copy.
-class Listener {
+class SHMQ_API Listener {
  public:
   using OnMessage = std::function<void(const Publication&)>;
   using OnEntry = std::function<void(const Entry&)>;
@@ -81,7 +82,7 @@ class Listener {
   [[nodiscard]] ListenerCounts counts() const noexcept;
 
  private:
-  struct State;
+  struct SHMQ_INTERNAL State;
   std::unique_ptr<State> state_;
 };
 

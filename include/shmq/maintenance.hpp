@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include <shmq/export.hpp>
 #include <shmq/observer.hpp>
 #include <shmq/options.hpp>
 
@@ -20,7 +21,7 @@ namespace shmq {
 ///
 /// Throws Errc::in_use, having changed nothing, if a repair needs the store to itself or if the
 /// findings no longer hold; and Errc::permission_denied for anyone but the store's owner.
-void repair_store(std::string_view name, std::span<const Finding> findings);
+SHMQ_API void repair_store(std::string_view name, std::span<const Finding> findings);
 
 enum class RemoveIf : std::uint8_t {
   finished,  ///< No peer is attached, and every entry and element has been consumed.
@@ -30,10 +31,11 @@ enum class RemoveIf : std::uint8_t {
 /// Deletes shmq's own files, and then the directory if that has emptied it. Returns the names of
 /// what is left. Throws Errc::in_use, having changed nothing, unless `only_if` holds; and
 /// Errc::foreign_file for a directory without shmq's file "store".
-std::vector<std::string> remove_store(std::string_view name, RemoveIf only_if = RemoveIf::finished);
+SHMQ_API std::vector<std::string> remove_store(std::string_view name,
+                                               RemoveIf only_if = RemoveIf::finished);
 
 /// Gives the directory and all of shmq's files in it this mode and group, as if the store had been
 /// created so. Peers that are attached keep the access that they have to open files.
-void set_store_access(std::string_view name, const StoreOptions& options);
+SHMQ_API void set_store_access(std::string_view name, const StoreOptions& options);
 
 }  // namespace shmq

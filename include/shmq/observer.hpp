@@ -16,6 +16,7 @@
 
 #include <shmq/entry.hpp>
 #include <shmq/error.hpp>
+#include <shmq/export.hpp>
 #include <shmq/keys.hpp>
 #include <shmq/options.hpp>
 
@@ -172,7 +173,7 @@ struct TailOptions {
 };
 
 /// Copies of one stream's entries, oldest first. One thread at a time, across copies of a Tail.
-class Tail {
+class SHMQ_API Tail {
  public:
   struct Page {
     std::span<const Entry> entries;  ///< Good until the next read().
@@ -194,7 +195,7 @@ class Tail {
 
 /// One thread at a time, copies included; the static calls are thread-safe.
 /// Nothing here but Tail::read() blocks.
-class Observer {
+class SHMQ_API Observer {
  public:
   /// Takes a name as Store::open() does, but creates nothing. Throws Errc::untrusted or
   /// permission_denied, and std::errc::no_such_file_or_directory if there is no store.

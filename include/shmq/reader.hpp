@@ -3,6 +3,7 @@
 #include <memory>
 
 #include <shmq/entry.hpp>
+#include <shmq/export.hpp>
 #include <shmq/options.hpp>
 
 namespace shmq {
@@ -14,7 +15,7 @@ class ReaderState;
 /// Reads a stream in order from a position of its own. It neither holds room nor frees any, so a
 /// slow reader can be overrun, and Batch::missed() then says by how much; use a Group to lose
 /// nothing. One thread at a time. Only read() blocks. Calls throw as a Stream's do.
-class Reader {
+class SHMQ_API Reader {
  public:
   Reader(Reader&&) noexcept = default;
   Reader& operator=(Reader&&) noexcept = default;

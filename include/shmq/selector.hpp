@@ -4,6 +4,7 @@
 #include <memory>
 #include <span>
 
+#include <shmq/export.hpp>
 #include <shmq/group.hpp>
 #include <shmq/list.hpp>
 #include <shmq/options.hpp>
@@ -14,7 +15,7 @@ namespace shmq {
 
 /// Waits on many readers, consumers, subscribers and lists of one store at once. One thread at a
 /// time, and no other thread may use a member during a call here. Only wait() blocks.
-class Selector {
+class SHMQ_API Selector {
  public:
   Selector();
   Selector(Selector&& other) noexcept;
@@ -48,7 +49,7 @@ class Selector {
   [[nodiscard]] int descriptor();
 
  private:
-  struct State;
+  struct SHMQ_INTERNAL State;
   std::unique_ptr<State> state_;
 };
 

@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include <shmq/error.hpp>
+#include <shmq/export.hpp>
 #include <shmq/options.hpp>
 
 namespace shmq {
@@ -49,18 +50,18 @@ struct SnapshotSummary {
 /// Copies every key of a store that others may be using, and makes none of them wait. Each key is
 /// copied as of its own moment, a stream together with its groups. The file appears whole and
 /// synced, or not at all. Throws if there is no such store, or if a key is damaged.
-SnapshotSummary save_snapshot(std::string_view store, const std::filesystem::path& file,
-                              const SnapshotOptions& options = {});
+SHMQ_API SnapshotSummary save_snapshot(std::string_view store, const std::filesystem::path& file,
+                                       const SnapshotOptions& options = {});
 
 /// Reads the whole file. Throws Errc::foreign_file, version_mismatch or corrupt.
-SnapshotSummary check_snapshot(const std::filesystem::path& file,
-                               const SnapshotOptions& options = {});
+SHMQ_API SnapshotSummary check_snapshot(const std::filesystem::path& file,
+                                        const SnapshotOptions& options = {});
 
 /// Adds a snapshot's keys to a store, which is created if absent and may be in use. It changes
 /// nothing unless the file passes check_snapshot() and no key is in the way. Each key appears
 /// whole; a load that fails or dies later may leave some of them. Waits for a turn as Keys
 /// describes. Throws Errc::no_space, or Errc::in_use during another load.
-SnapshotSummary load_snapshot(std::string_view store, const std::filesystem::path& file,
-                              const SnapshotOptions& options = {});
+SHMQ_API SnapshotSummary load_snapshot(std::string_view store, const std::filesystem::path& file,
+                                       const SnapshotOptions& options = {});
 
 }  // namespace shmq

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include <shmq/export.hpp>
 #include <shmq/keys.hpp>
 #include <shmq/list.hpp>
 #include <shmq/options.hpp>
@@ -21,7 +22,7 @@ struct StoreState;
 
 /// A directory of keys and channels that processes share. Thread-safe and cheap to copy. Only
 /// rename() waits for other processes, apart from what shmq.hpp says of disks.
-class Store {
+class SHMQ_API Store {
  public:
   /// Opens the store, creating it if absent. A bare name is a folder under /dev/shm; anything with
   /// a slash is a path, whose parent must exist. Throws Errc::permission_denied, untrusted,

@@ -12,6 +12,7 @@
 
 #include <shmq/entry.hpp>
 #include <shmq/error.hpp>
+#include <shmq/export.hpp>
 #include <shmq/group.hpp>
 #include <shmq/options.hpp>
 #include <shmq/reader.hpp>
@@ -25,7 +26,7 @@ struct StreamState;
 /// Room in a stream for one raw payload, to fill in place. It delays nobody: entries take their
 /// order when they are committed. Destroying it uncommitted adds nothing. One thread at a time.
 /// Once it is committed or moved from, shrink() and commit() throw Errc::invalid_argument.
-class Reservation {
+class SHMQ_API Reservation {
  public:
   Reservation() noexcept;
   Reservation(Reservation&& other) noexcept;
@@ -49,7 +50,7 @@ class Reservation {
 
  private:
   friend class Stream;
-  struct State;
+  struct SHMQ_INTERNAL State;
   [[nodiscard]] State& state() noexcept;
   [[nodiscard]] const State& state() const noexcept;
 
@@ -89,7 +90,7 @@ struct TokenInfo {
 /// Calls marked "administration" take a file lock that the kernel frees on death. They wait for one
 /// another on the same stream, and nothing else waits for them. Only those, the adding calls and
 /// syncs block.
-class Stream {
+class SHMQ_API Stream {
  public:
   [[nodiscard]] const std::string& name() const noexcept;
 

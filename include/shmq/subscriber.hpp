@@ -12,6 +12,7 @@
 #include <vector>
 
 #include <shmq/entry.hpp>
+#include <shmq/export.hpp>
 #include <shmq/options.hpp>
 
 namespace shmq {
@@ -46,7 +47,7 @@ struct Publication {
 
 /// The messages that one receive() returned. It holds their memory as a Batch does, and threads may
 /// share it. Nothing here blocks. Reading a damaged message throws Errc::corrupt.
-class Publications {
+class SHMQ_API Publications {
  public:
   class Iterator {
    public:
@@ -93,7 +94,7 @@ class Publications {
 ///
 /// One thread at a time. Only receive() blocks. After fork() it stays the parent's: in the child,
 /// calls that change or receive anything throw Errc::invalid_argument.
-class Subscriber {
+class SHMQ_API Subscriber {
  public:
   Subscriber(Subscriber&&) noexcept = default;
   Subscriber& operator=(Subscriber&& other) noexcept {

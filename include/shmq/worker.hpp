@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include <shmq/export.hpp>
 #include <shmq/group.hpp>
 
 namespace shmq {
@@ -62,7 +63,7 @@ struct WorkerStats {
 ///
 /// A dead letter has the fields `dead.stream`, `dead.group`, `dead.id`, `dead.deliveries` and
 /// `dead.error`, and then the entry's own.
-class Worker {
+class SHMQ_API Worker {
  public:
   /// The entry is valid until it returns. It can get an entry again whose last handler had
   /// finished.

@@ -2,7 +2,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(shmq_fault_tests ${sources})
 target_include_directories(shmq_fault_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(shmq_fault_tests
-  PRIVATE shmq shmq_test_support GTest::gtest_main ${CMAKE_DL_LIBS})
+  PRIVATE shmq_internal shmq_test_support GTest::gtest_main ${CMAKE_DL_LIBS})
 # A traced operation must take the same path every time: no lazy binding, and scripted clocks.
 target_link_options(shmq_fault_tests PRIVATE LINKER:-z,now LINKER:--wrap=clock_gettime)
 

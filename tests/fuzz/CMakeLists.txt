@@ -26,7 +26,7 @@ function(shmq_add_fuzz_target name count)
 endfunction()
 
 if(SHMQ_FUZZ)
-  set(checked_library shmq)
+  set(checked_library shmq_internal)
 else()
   set(checked_library shmq_asan)
   shmq_add_library(shmq_asan STATIC)

@@ -1,6 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(shmq_library_tests ${sources})
-target_link_libraries(shmq_library_tests PRIVATE shmq shmq_test_support GTest::gtest_main)
+target_link_libraries(shmq_library_tests PRIVATE shmq_internal shmq_test_support GTest::gtest_main)
 target_include_directories(shmq_library_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
 gtest_discover_tests(shmq_library_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 180)
 if(TARGET shmq_asio_example)

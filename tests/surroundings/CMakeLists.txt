@@ -1,7 +1,7 @@
 add_executable(shmq_surroundings_tests disturbance_test.cpp isolation_test.cpp process_test.cpp)
 target_include_directories(shmq_surroundings_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(shmq_surroundings_tests PRIVATE
-  shmq shmq_test_support GTest::gtest_main ${CMAKE_DL_LIBS})
+  shmq_internal shmq_test_support GTest::gtest_main ${CMAKE_DL_LIBS})
 if(TARGET shmq_demo)
   add_dependencies(shmq_surroundings_tests shmq_demo)
   target_compile_definitions(shmq_surroundings_tests PRIVATE SHMQ_DEMO="$<TARGET_FILE:shmq_demo>")
