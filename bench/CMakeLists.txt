@@ -50,7 +50,9 @@ endif()
 add_executable(shmq_microbench microbench.cpp)
 target_link_libraries(shmq_microbench PRIVATE shmq_bench_core benchmark::benchmark)
 
-add_executable(shmq_bench main.cpp report/report.cpp)
+# These register themselves, so the linker would leave them out of a library.
+file(GLOB growths CONFIGURE_DEPENDS measures/growth_*.cpp)
+add_executable(shmq_bench main.cpp report/report.cpp ${growths})
 target_link_libraries(shmq_bench PRIVATE shmq_bench_core CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_property(SOURCE report/report.cpp PROPERTY COMPILE_DEFINITIONS
   SHMQ_BENCH_BUILD="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION} $<CONFIG>")
@@ -59,5 +61,5 @@ set_property(SOURCE report/report.cpp PROPERTY COMPILE_DEFINITIONS
 add_test(NAME bench.smoke
   COMMAND shmq_bench --quick --rounds 1 --without iceoryx --out ${CMAKE_CURRENT_BINARY_DIR}/smoke
           --measure round_trip,round_trip_sleeping,rate_100khz,stream_batches,first_lap_stream
-          --measure crowd,wake,takeover,scale_*,memory,hot_path_syscalls,disk_*)
+          --measure crowd,wake,takeover,scale_*,growth_*,memory,hot_path_syscalls,disk_*)
 set_tests_properties(bench.smoke PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 120 PROCESSORS 2)

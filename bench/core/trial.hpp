@@ -27,6 +27,21 @@ struct Round {
 /// Plays a round of about the given length. It owns whatever the entrant needs.
 using Trial = std::function<Round(Duration)>;
 
+/// Gives the mean time of as many calls as fit the round, between one and `most` bursts.
+template <class Operation>
+Trial timed(std::size_t burst, std::size_t most, Operation operation) {
+  return [burst, most, operation](Duration length) mutable {
+    const Time start = Clock::now();
+    Duration elapsed{};
+    std::size_t bursts = 0;
+    do {
+      for (std::size_t count = 0; count < burst; ++count) operation();
+      elapsed = Clock::now() - start;
+    } while (++bursts < most && elapsed < length);
+    return Round{nanoseconds(elapsed) / static_cast<double>(bursts * burst)};
+  };
+}
+
 /// The value that `fraction` of the sorted, non-empty `values` lie below.
 template <class Values>
 double quantile(const Values& values, double fraction) {

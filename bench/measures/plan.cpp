@@ -4,6 +4,7 @@
 #include <array>
 #include <string>
 
+#include "measures/growth.hpp"
 #include "measures/trials.hpp"
 #include "peers/peers.hpp"
 
@@ -46,6 +47,7 @@ class Planner {
     frames();
     crowds();
     histories();
+    growths();
     observers();
     overheads();
     disks();
@@ -200,6 +202,18 @@ class Planner {
     compare("scale_ack", "Ack of a random pending ID", ack_trial);
     compare("scale_pending", "Summary of 100 scattered pending entries", pending_summary_trial);
     compare("scale_open", "Open and close store, stream, group and consumer", open_trial);
+  }
+
+  void growths() {
+    for (const Growth* growth : Growth::all()) {
+      const std::size_t large = growth->large_size / effort_.growth_divisor;
+      add(std::string(growth_prefix) + growth->name,
+          std::string(growth->title) + ", " + std::to_string(large) + " / " +
+              std::to_string(large / 10) + ' ' + growth->noun,
+          latency,
+          {{"small", "shmq", std::bind_front(growth->set_up, large / 10)},
+           {"large", "shmq", std::bind_front(growth->set_up, large)}});
+    }
   }
 
   void observers() {

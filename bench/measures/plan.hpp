@@ -18,10 +18,12 @@ struct Effort {
   /// The longer of the two streams whose operations are compared. The other is a tenth of it.
   std::size_t history_entries = 10'000'000;
   std::size_t recovered_bytes = 1024 * mib;
+  /// Divides the sizes of the measures in growth.hpp.
+  std::size_t growth_divisor = 1;
 };
 
 /// Enough to show that everything runs, and too little for figures.
-inline constexpr Effort quick_effort{2, 1ms, 3 * mib, 20ms, 20'000, mib};
+inline constexpr Effort quick_effort{2, 1ms, 3 * mib, 20ms, 20'000, mib, 100};
 
 std::vector<Measure> plan(const Effort& effort);
 

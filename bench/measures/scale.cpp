@@ -22,21 +22,6 @@ std::size_t add_entries(const shmq::Stream& stream, std::size_t limit) {
   return limit;
 }
 
-/// Gives the mean time of as many calls as fit the round, between one and `most` bursts.
-template <class Operation>
-Trial timed(std::size_t burst, std::size_t most, Operation operation) {
-  return [burst, most, operation](Duration length) mutable {
-    const Time start = Clock::now();
-    Duration elapsed{};
-    std::size_t bursts = 0;
-    do {
-      for (std::size_t count = 0; count < burst; ++count) operation();
-      elapsed = Clock::now() - start;
-    } while (++bursts < most && elapsed < length);
-    return Round{nanoseconds(elapsed) / static_cast<double>(bursts * burst)};
-  };
-}
-
 /// What a full stream's files take for each entry, over what they took when it was empty.
 double bytes_per_entry(std::size_t capacity, bool with_group) {
   const Scratch scratch;

@@ -10,6 +10,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "measures/growth.hpp"
+
 namespace bench {
 namespace {
 
@@ -169,6 +171,11 @@ std::vector<Verdict> judge(const Report& report) {
     for (const Result& result : report.results) {
       if (result.name == target.measure) verdicts.push_back(judge(target, result));
     }
+  }
+  for (const Result& result : report.results) {
+    if (!result.name.starts_with(growth_prefix)) continue;
+    verdicts.push_back(
+        judge({result.title, result.name, "large", "small", Bound::at_most, 2}, result));
   }
   return verdicts;
 }
