@@ -35,6 +35,7 @@ enum class Errc {
   name_in_use,        ///< Another running Worker has this name.
   sync_failed,        ///< The disk has failed. The call may have taken effect, but not safely.
   in_use,             ///< The store has peers or unconsumed work, so it is not removed or repaired.
+  unsupported,        ///< The file system lacks something that a store needs.
 };
 
 SHMQ_API const std::error_category& error_category() noexcept;

@@ -26,8 +26,8 @@ class SHMQ_API Store {
  public:
   /// Opens the store, creating it if absent. A bare name is a folder under /dev/shm; anything with
   /// a slash is a path, whose parent must exist. Throws Errc::permission_denied, untrusted,
-  /// foreign_file, version_mismatch, corrupt or no_space; and invalid_argument for an impossible
-  /// name, mode or group, or a sync policy other than the one chosen before.
+  /// foreign_file, version_mismatch, corrupt, unsupported or no_space; and invalid_argument for an
+  /// impossible name, mode or group, or a sync policy other than the one chosen before.
   static Store open(std::string_view name, const StoreOptions& options = {});
 
   [[nodiscard]] const std::filesystem::path& path() const noexcept;
@@ -76,7 +76,8 @@ class SHMQ_API Store {
   /// bytes, and returns the number of deliveries. With none, the message is gone. A buffer that
   /// cannot take it is left out of that number, and its subscriber is told of a miss. A subscriber
   /// that has died may be counted for another quarter of a second. Throws Errc::too_large for a
-  /// name past limits::channel_bytes. It never waits for a subscriber.
+  /// name past limits::channel_bytes. If this process lacks the descriptors, memory or rights to
+  /// reach a buffer, it serves the others and then throws. It never waits for a subscriber.
   std::size_t publish(std::string_view channel, std::string_view payload) const;
   /// A new subscriber, with no subscriptions yet. Throws Errc::limit_reached or no_space, and
   /// invalid_argument for a capacity past a stream's limits.

@@ -6,28 +6,32 @@ namespace shmq::detail {
 namespace {
 
 std::shared_ptr<StreamState> recall(StoreState& store, std::string_view name) {
-  const auto one_thread = os::exclude_fork();
-  const auto found = store.streams.find(name);
-  return found == store.streams.end() ? nullptr : found->second.lock();
+  std::shared_ptr<StreamState> known;
+  store.open_logs.try_read([&](const OpenLogs& logs) {
+    const auto found = logs.by_name.find(name);
+    if (found != logs.by_name.end()) known = found->second.lock();
+  });
+  return known;
 }
 
 // Returns the state to use, which is another thread's if that has opened the same file meanwhile.
 std::shared_ptr<StreamState> remember(StoreState& store,
                                       const std::shared_ptr<StreamState>& fresh) {
-  std::shared_ptr<StreamState> known;  // May be the last reference, so it outlives the lock.
-  const auto one_thread = os::exclude_fork();
-  if (store.streams.size() >= store.prune_at) {
-    std::erase_if(store.streams, [](const auto& entry) { return entry.second.expired(); });
-    store.prune_at = 2 * store.streams.size() + 16;
-  }
-  std::weak_ptr<StreamState>& entry = store.streams[fresh->log->name()];
-  known = entry.lock();
-  if (known && known->log->inode() == fresh->log->inode() &&
-      known->log->life() == fresh->log->life()) {
-    return known;
-  }
-  entry = fresh;
-  return fresh;
+  std::shared_ptr<StreamState> known;  // May be the last reference, so it outlives the visit.
+  const auto is_the_same = [&] {
+    return known && known->log->inode() == fresh->log->inode() &&
+           known->log->life() == fresh->log->life();
+  };
+  store.open_logs.try_change([&](OpenLogs& logs) {
+    if (logs.by_name.size() >= logs.prune_at) {
+      std::erase_if(logs.by_name, [](const auto& entry) { return entry.second.expired(); });
+      logs.prune_at = 2 * logs.by_name.size() + 16;
+    }
+    std::weak_ptr<StreamState>& entry = logs.by_name[fresh->log->name()];
+    known = entry.lock();
+    if (!is_the_same()) entry = fresh;
+  });
+  return is_the_same() ? known : fresh;
 }
 
 void check_is_no_string(StoreState& store, log::FileKind wanted, std::string_view name) {

@@ -102,6 +102,7 @@ std::optional<Tail> Observer::tail(std::string_view name, const TailOptions& opt
   }
   auto file = site_->folder().open(view->file);
   if (!file) return std::nullopt;
+  file->keep();
   return Tail(std::make_shared<observe::Follower>(std::move(*file), options));
 }
 

@@ -8,12 +8,18 @@
 #include "group/view.hpp"
 #include "keys/space.hpp"
 #include "log/log.hpp"
+#include "os/cache.hpp"
 #include "peers/peer.hpp"
 #include "pubsub/broker.hpp"
 
 namespace shmq::detail {
 
 struct StreamState;
+
+struct OpenLogs {
+  std::map<std::string, std::weak_ptr<StreamState>, std::less<>> by_name;
+  std::size_t prune_at = 0;
+};
 
 struct StoreState {
   StoreState(std::filesystem::path path, const os::Access& access)
@@ -22,9 +28,8 @@ struct StoreState {
   peers::Peer peer;
   pubsub::Broker broker{peer};
   keys::Space space{peer, broker};
-  /// So that handles to one stream share one mapping. Under os::exclude_fork().
-  std::map<std::string, std::weak_ptr<StreamState>, std::less<>> streams;
-  std::size_t prune_at = 0;
+  /// So that handles to one stream share one mapping.
+  os::Cache<OpenLogs> open_logs;
 };
 
 /// An open log: a stream, a list or an inbox.

@@ -82,7 +82,8 @@ void SubscriberState::leave() noexcept {
 
 void SubscriberState::fail_inherited() {
   os::fail(Errc::invalid_argument,
-           "this subscriber belongs to the process that forked this one; make another here");
+           "this subscriber belongs to the process that forked this one, or this program has "
+           "closed the descriptor that kept it alive; make another");
 }
 
 }  // namespace detail

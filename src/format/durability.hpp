@@ -15,7 +15,7 @@ using SyncIntervalMs = Bits<2, 32>;
 inline constexpr std::uint64_t sync_chosen = std::uint64_t{1} << 63;
 
 struct alignas(64) StoreDurability {
-  Shared<std::uint64_t> boot;    // A hash of the boot's ID; zero while that is in doubt.
+  Shared<std::uint64_t> boot;    // A hash of the boot and the mount; zero while in doubt.
   Shared<Session> session;       // Both under the store's recovery lock.
   Shared<std::uint64_t> policy;  // Anyone.
 };

@@ -51,6 +51,8 @@ struct StoreFile {
   alignas(64) Shared<std::uint64_t> lists_made;  // Files for lists, ever. Anyone adds.
   Shared<std::uint64_t> next_list_sweep;         // In those terms. Anyone raises.
   Shared<std::uint64_t> renames;  // Rises before a renamed log loses its old name. Anyone adds.
+  // A hint: unless it is zero, a file may be under a temporary name. Anyone adds or clears.
+  Shared<std::uint64_t> pending_files;
 
   alignas(256) Shared<std::uint32_t> key_events;  // See key_events.hpp. Anyone.
   Shared<std::uint64_t> next_deadline;        // No key's is nearer; or zero. The strings' writer.
@@ -67,6 +69,7 @@ static_assert(offsetof(StoreFile, lists_made) == 192 &&
               offsetof(StoreFile, next_list_sweep) == 200);
 static_assert(offsetof(StoreFile, key_events) == 256 && offsetof(StoreFile, next_deadline) == 264);
 static_assert(offsetof(StoreFile, strings_writer) == 320 && offsetof(StoreFile, durability) == 384);
+static_assert(offsetof(StoreFile, pending_files) == 216);
 static_assert(offsetof(StoreFile, renames) == 208 && offsetof(StoreFile, keys) == 448);
 
 }  // namespace shmq::format

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "log/recovery.hpp"
+#include "os/allocation.hpp"
 #include "os/failure.hpp"
 
 namespace shmq::keys {
@@ -61,7 +62,7 @@ void Editor::back(std::uint64_t& backed, std::uint64_t start, std::uint64_t need
   const std::uint64_t goal =
       std::min(end - start, format::round_up(need + need / 16, format::page_bytes));
   if (goal < need) table_.fail_corrupt("its totals are wrong");
-  table_.file().back(start + backed, goal - backed);
+  os::back(table_.file(), start + backed, goal - backed);
   backed = goal;
 }
 
@@ -221,11 +222,21 @@ void Editor::rebuild(std::uint64_t end) {
 void Editor::restore(std::uint64_t end) {
   const StringsLayout& layout = table_.layout();
   const std::uint64_t kept = format::round_up(end, format::page_bytes);
-  table_.file().punch(kept, layout.size() - kept);
-  table_.file().back(0, kept);
-  log::clear_bytes({table_.at(end), kept - end});
-  totals_.backed_record_bytes = kept - layout.records();
-  totals_.backed_due_bytes = 0;
+  os::back(table_.file(), 0, kept);
+  // Pages that were set aside are cleared and kept, since a full disk might not give them back.
+  const auto clear_from = [&](std::uint64_t from, std::uint64_t backed_end, std::uint64_t limit) {
+    backed_end = format::round_up(std::clamp(backed_end, from, limit), format::page_bytes);
+    os::punch(table_.file(), backed_end, limit - backed_end);
+    if (backed_end != from) os::back(table_.file(), from, backed_end - from);
+    log::clear_bytes({table_.at(from), backed_end - from});
+    return backed_end;
+  };
+  totals_.backed_record_bytes =
+      clear_from(end, layout.records() + totals_.backed_record_bytes, layout.heap()) -
+      layout.records();
+  totals_.backed_due_bytes =
+      clear_from(layout.heap(), layout.heap() + totals_.backed_due_bytes, layout.size()) -
+      layout.heap();
   rebuild(end);
   back_records(end, totals_.live_records);
 }

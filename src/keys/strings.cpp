@@ -4,8 +4,10 @@
 
 #include "keys/recovery.hpp"
 #include "keys/sync.hpp"
+#include "os/allocation.hpp"
 #include "os/disk.hpp"
 #include "os/failure.hpp"
+#include "peers/pending_file.hpp"
 
 namespace shmq::keys {
 namespace {
@@ -13,8 +15,6 @@ namespace {
 using format::FileKind;
 using format::StringsHeader;
 using peers::PeerId;
-
-constexpr const char* successor_name = "strings.new";
 
 std::shared_ptr<const Table> map_table(peers::Peer& peer) {
   auto file = peer.directory().open(strings_name);
@@ -35,7 +35,10 @@ std::shared_ptr<const Table> map_table(peers::Peer& peer) {
   if (!layout.is_possible() || file->status().size < layout.size()) {
     format::fail_corrupt(file->path(), FileKind::strings, "it is shorter than its header says");
   }
-  return std::make_shared<const Table>(std::move(*file), layout);
+  file->keep();
+  auto table = std::make_shared<const Table>(std::move(*file), layout);
+  table->restore_backing();
+  return table;
 }
 
 std::shared_ptr<const Table> open_table(peers::Peer& peer) {
@@ -61,7 +64,7 @@ void retire(const peers::Peer& peer, const Table& table) noexcept {
       return reader != 0 && peer.is_alive(reader);
     });
     if (in_use || header.crowded.load(seq_cst) != 0) return;
-    table.file().punch(sizeof header, table.layout().size() - sizeof header);
+    os::punch(table.file(), sizeof header, table.layout().size() - sizeof header);
   });
 }
 
@@ -77,16 +80,16 @@ void ring_timekeepers(peers::Peer& peer) {
 }  // namespace
 
 std::shared_ptr<const Table> Strings::current() {
-  std::shared_ptr<const Table> old;  // May be the last reference, so it outlives the locks.
-  {
-    const auto one_thread = os::exclude_fork();
-    old = known_;
-  }
+  std::shared_ptr<const Table> old;  // May be the last reference, so it outlives the visits.
+  known_.try_read([&](const auto& known) { old = known; });
   if (old && has_name(peer_, *old)) return old;
   if (old) retire(peer_, *old);
+
   std::shared_ptr<const Table> fresh = open_table(peer_);
-  const auto one_thread = os::exclude_fork();
-  if (known_ == old) known_ = fresh;
+  if (fresh == old) return fresh;
+  known_.try_change([&](auto& known) {
+    if (known == old) known = fresh;
+  });
   return fresh;
 }
 
@@ -172,7 +175,7 @@ const Table* Writing::table() {
     has_looked_ = true;
   }
   if (needs_repair_) {
-    peer_.directory().unlink(successor_name);
+    peers::remove_abandoned_files(peer_);
     if (table_) {
       const std::uint64_t end = table_->end();
       if (table_->valid_end(end) != end) table_->fail_corrupt("a record fails its checksum");
@@ -230,14 +233,14 @@ void Writing::postpone_timer(std::uint64_t now_ms) {
   if (due && due->kind == RecordKind::timer) Editor(*table_).postpone_earliest(now_ms + second);
 }
 
-// Dying before the rename leaves at most the successor's name, for the next writer to remove.
 void Writing::replace(std::uint64_t more_bytes) {
   const format::KeyTotals totals = table_ ? table_->header().totals : format::KeyTotals{};
   const auto layout = Editor::plan(totals.live_records + 1, totals.live_bytes + more_bytes);
   const os::Directory& directory = peer_.directory();
-  os::File file = directory.create_unnamed(peer_.access());
-  file.back(0, layout.records());
-  file.back(layout.size() - 1, 1);
+  peers::PendingFile pending(peer_);
+  os::File file = directory.create(pending.name(), peer_.access());
+  os::back(file, 0, layout.records());
+  os::back(file, layout.size() - 1, 1);
 
   const Table fresh(std::move(file), layout);
   StringsHeader& header = fresh.header();
@@ -254,9 +257,7 @@ void Writing::replace(std::uint64_t more_bytes) {
     os::sync(fresh.file());  // K1
   }
 
-  directory.unlink(successor_name);
-  directory.link(fresh.file(), successor_name);
-  directory.rename(successor_name, strings_name);  // The commit.
+  directory.rename(pending.name(), strings_name);  // The commit.
   has_looked_ = false;
   if (const auto old = std::exchange(table_, nullptr)) retire(peer_, *old);
   table();
@@ -264,9 +265,8 @@ void Writing::replace(std::uint64_t more_bytes) {
 
 void Writing::clear() {
   os::after_commit([&] { static_cast<void>(strings_.current()); });  // So that it can be retired.
-  peer_.directory().unlink(successor_name);
-  peer_.directory().unlink(strings_name);          // The commit.
-  peer_.shared().next_deadline.store(0, seq_cst);  // SYNC(deadline)
+  peer_.directory().unlink(strings_name);                            // The commit.
+  peer_.shared().next_deadline.store(0, seq_cst);                    // SYNC(deadline)
   needs_repair_ = false;
   has_looked_ = true;
   table_ = strings_.current();

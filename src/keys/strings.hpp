@@ -12,6 +12,7 @@
 #include <memory>
 
 #include "keys/editor.hpp"
+#include "os/cache.hpp"
 #include "peers/sleeper.hpp"
 
 namespace shmq::keys {
@@ -35,7 +36,7 @@ class Strings {
 
  private:
   peers::Peer& peer_;
-  std::shared_ptr<const Table> known_;  // Under os::exclude_fork().
+  os::Cache<std::shared_ptr<const Table>> known_;
 };
 
 /// Keeps the pages of the current file for one read. Dying leaves a seat that counts for nothing.

@@ -41,8 +41,13 @@ void make_durable(Strings& strings) {
   const peers::Peer& peer = strings.peer();
   if (!peer.is_durable()) return;
   if (peers::wants_sync_after_write(peer, sync_state(peer).clock)) {
-    const auto table = strings.current();
-    if (!table || !is_synced(*table)) sync_strings(strings);
+    try {
+      const auto table = strings.current();
+      if (!table || !is_synced(*table)) sync_strings(strings);
+    } catch (const Error& error) {
+      if (os::is_callers_fault(error)) peers::fail_unsynced(error);
+      throw;
+    }
   }
   check_syncs(strings);
 }

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "format/hash.hpp"
+#include "os/allocation.hpp"
 #include "os/clock.hpp"
 
 namespace shmq::keys {
@@ -19,6 +20,18 @@ Table::Table(os::File file, format::StringsLayout layout)
       layout_(layout),
       shift_(static_cast<unsigned>(std::countl_zero(layout.cells - 1))),
       mapping_(file_, 0, layout.size()) {}
+
+// The totals are the writer's, so they are copied out of the file and not read in place.
+void Table::restore_backing() const {
+  os::restore_backing(file_, [this]() -> std::vector<os::ByteRange> {
+    if (file_.status().links == 0) return {};  // It has been replaced, and may have been punched.
+    format::KeyTotals totals{};
+    file_.read_at(offsetof(format::StringsHeader, totals),
+                  std::as_writable_bytes(std::span(&totals, 1)));
+    return {{0, layout_.records() + std::min(totals.backed_record_bytes, layout_.capacity)},
+            {layout_.heap(), totals.backed_due_bytes}};
+  });
+}
 
 std::uint64_t Table::hash(RecordKind kind, std::string_view name) const noexcept {
   return format::hash(name, header().seed + static_cast<std::uint8_t>(kind));

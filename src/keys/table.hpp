@@ -69,6 +69,9 @@ class Table {
   [[nodiscard]] std::span<Cell> index() const noexcept {
     return {reinterpret_cast<Cell*>(&header() + 1), layout_.cells};
   }
+  /// Gives the file whatever pages a copy has cost it: see os::restore_backing().
+  void restore_backing() const;
+
   [[nodiscard]] std::uint64_t hash(RecordKind kind, std::string_view name) const noexcept;
   /// For the commit word. Never zero.
   [[nodiscard]] std::uint64_t intent(std::string_view name) const noexcept;

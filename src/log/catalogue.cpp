@@ -13,8 +13,10 @@
 #include "log/sync.hpp"
 #include "log/unlinking.hpp"
 #include "log/wait_list.hpp"
+#include "os/allocation.hpp"
 #include "os/disk.hpp"
 #include "os/failure.hpp"
+#include "peers/pending_file.hpp"
 #include "peers/syncing.hpp"
 
 namespace shmq::log {
@@ -181,7 +183,8 @@ void create_log(peers::Peer& peer, FileKind kind, std::string_view name,
                 const StreamOptions& options) {
   const os::Directory& directory = peer.directory();
   const std::string file_name = file_name_for(kind, name);
-  const os::File file = directory.create_unnamed(peer.access());
+  peers::PendingFile pending(peer);
+  const os::File file = directory.create(pending.name(), peer.access());
   static_assert(format::first_slots * sizeof(format::SlotColumns) <= page_bytes &&
                 format::first_seats * sizeof(format::Seat) <= page_bytes &&
                 first_segment_bytes == page_bytes);
@@ -189,7 +192,7 @@ void create_log(peers::Peer& peer, FileKind kind, std::string_view name,
        {offsetof(StreamFront, header), offsetof(StreamFront, slots), offsetof(StreamFront, columns),
         offsetof(StreamFront, seats), offsetof(StreamFront, for_entries),
         offsetof(StreamFront, for_room), sizeof(StreamFront)}) {
-    file.back(offset, page_bytes);
+    os::back(file, offset, page_bytes);
   }
 
   const os::Mapping mapping(file, 0, first_file_bytes);
@@ -201,7 +204,7 @@ void create_log(peers::Peer& peer, FileKind kind, std::string_view name,
       front,
       options.capacity
           ? format::setting_chosen | *options.capacity
-          : std::clamp(directory.file_system_bytes() / 4, limits::min_capacity, default_capacity),
+          : std::clamp(directory.room_bytes() / 4, limits::min_capacity, default_capacity),
       options.policy ? format::setting_chosen | static_cast<std::uint8_t>(*options.policy) : 0);
   const bool durable = peer.is_durable() && format::is_key(kind);
   if (durable) {
@@ -210,7 +213,7 @@ void create_log(peers::Peer& peer, FileKind kind, std::string_view name,
         segment_checksum(front.header.identity.file, 1, 0, Id::min());
     os::sync(file);
   }
-  directory.link(file, file_name);
+  pending.publish(file_name);
   if (durable && peers::sync_policy(peer).mode == SyncPolicy::Mode::always) os::sync(directory);
 }
 
@@ -221,6 +224,8 @@ std::vector<std::string> log_files(peers::Peer& peer, FileKind kind) {
       files.push_back(std::move(name));
     } else if (is_grave(name)) {
       os::after_commit([&] { bury(peer.directory(), name); });
+    } else if (peers::is_pending_name(name)) {
+      os::after_commit([&] { peers::remove_if_abandoned(peer, name); });
     }
   }
   return files;

@@ -1,7 +1,7 @@
 // Logs by name: one file each in the store's directory. A key has the same file name whether it is
-// a stream or a list, so linking decides between them. Inboxes have names of their own.
+// a stream or a list, so taking the name decides between them. Inboxes have names of their own.
 //
-// Creation commits when the finished file is linked; dying before that leaves nothing. Deletion
+// Creation commits when the finished file gets its name: see peers::PendingFile. Deletion
 // commits with a "destroyed" link, so that no add can succeed unseen; if the deleter then dies, the
 // next to open or list the name unlinks the file. Nobody waits for a deleter that is paused.
 #pragma once

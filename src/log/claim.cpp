@@ -196,6 +196,7 @@ void Claim::back(std::uint32_t bytes) {
     throw;
   }
   slot.room.store(bytes, relaxed);
+  if (log_->is_durable()) os::read_ahead({segment().data(), bytes});
   os::populate({segment().data(), bytes});
 }
 

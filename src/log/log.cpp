@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "log/backing.hpp"
 #include "log/sync.hpp"
 #include "os/failure.hpp"
 
@@ -20,19 +21,26 @@ os::Instant next_check_time() noexcept {
 
 constexpr std::uint64_t max_file_bytes = format::zone_end(format::zone_count - 1);
 
-constinit std::atomic<std::uint64_t> logs_opened{0};
 constinit const format::Shared<std::uint32_t> no_events{};
+
+bool is_disk_nearly_full(const peers::Peer& peer) {
+  if (!peer.is_durable()) return false;
+  const os::FileSystem disk = os::file_system_of(peer.directory().file());
+  return disk.free_bytes < std::min(disk.total_bytes / 16, std::uint64_t{256} << 20);
+}
 
 }  // namespace
 
 Log::Log(peers::Peer& peer, const Holders& holders, const os::File& file, std::string file_name)
     : peer_(peer),
       holders_(holders),
-      first_zone_(file, 0, format::zone_end(0)),
+      header_page_(file, 0, sizeof(format::StreamHeader)),
+      first_zone_(file, 0, format::zone_end(0), os::Mapping::Start::guarded),
+      header_(reinterpret_cast<format::StreamHeader*>(header_page_.data())),
       front_(reinterpret_cast<format::StreamFront*>(first_zone_.data())),
       events_(header().identity.kind == format::FileKind::stream ? peer.shared().key_events
                                                                  : no_events),
-      serial_(logs_opened.fetch_add(1, relaxed) + 1),  // Only unique.
+      serial_(os::next_serial()),
       is_durable_(peer.is_durable() && format::is_key(header().identity.kind)),
       next_check_(next_check_time()),
       file_name_(std::move(file_name)),
@@ -52,6 +60,11 @@ Log::Log(peers::Peer& peer, const Holders& holders, const os::File& file, std::s
     life_ = header().life.load(seq_cst) & ~format::life_is_over;
     name_ = name_in(life_);
   } while (is_renamed());
+  if (is_disk_nearly_full(peer_)) {
+    guard_against_full_disk(file);
+  } else {
+    restore_backing(file, needs_recovery());
+  }
   // A copy from a disk. What is added in memory has no checksums.
   if (!is_durable_ && marks.session.load(relaxed) != 0) marks.session.store(0, relaxed);
 }
@@ -65,7 +78,7 @@ std::string Log::name_in(std::uint32_t life) const {
   const std::size_t size =
       header().name_sizes[format::name_index(life)].load(seq_cst);  // SYNC(life)
   if (size > limits::stream_name_bytes) fail_corrupt("its name is too long");
-  return {reinterpret_cast<const char*>(front_) + format::name_offset(life), size};
+  return {format::name_index(life) == 0 ? header().name : front().second_name, size};
 }
 
 std::string Log::title() const {
@@ -85,7 +98,8 @@ std::byte* Log::map(std::uint64_t offset, std::uint64_t size) {
   const std::uint64_t start = format::zone_start(zone);
   const os::Mapping* mapping = zones_[zone].load(acquire);  // SYNC(zone)
   if (mapping == nullptr) {
-    auto fresh = std::make_unique<os::Mapping>(file, start, format::zone_end(zone) - start);
+    auto fresh = std::make_unique<os::Mapping>(file, start, format::zone_end(zone) - start,
+                                               os::Mapping::Start::guarded);
     // SYNC(zone): publishes the Mapping to this process's other threads.
     if (zones_[zone].compare_exchange_strong(mapping, fresh.get(), acq_rel)) {
       mapping = fresh.release();
@@ -116,7 +130,7 @@ std::uint64_t Log::allocate_extent(std::uint64_t size) {
 
 void Log::back(std::uint64_t offset, std::uint64_t size) {
   if (offset > max_file_bytes) fail_corrupt("an extent lies outside the file");
-  reopen().back(offset, size);
+  os::back(reopen(), offset, size);
   header().file_size.raise(offset + size);  // SYNC(file size): only once the file is that long.
 }
 
@@ -129,7 +143,7 @@ void Log::punch(std::uint64_t offset, std::uint64_t size) {
   if (offset < sizeof(format::StreamFront) || offset > max_file_bytes) {
     fail_corrupt("an extent lies outside the file");
   }
-  reopen().punch(offset, size);
+  os::punch(reopen(), offset, size);
 }
 
 std::uint64_t Log::memory_bytes() const { return reopen().status().memory; }
@@ -159,6 +173,7 @@ void Log::publish_event(const char* event) const noexcept {
 void Log::check_present() {
   const os::Instant next = next_check_time();
   if (!is_linked()) fail_gone();
+  if (is_disk_nearly_full(peer_)) guard_against_full_disk(reopen());
   next_check_.store(next, relaxed);
   sync_if_overdue(*this);
   // Not for an inbox: chores publish, and the caller may be in the middle of that.
@@ -166,6 +181,19 @@ void Log::check_present() {
       peer_.chores()->tend()) {
     next_check_.store(os::coarse_now() + chore_interval, relaxed);
   }
+}
+
+// Other programs can make a page need room without our knowing: a copy shares the file's blocks,
+// and a plain read leaves large folios that reach into its holes.
+void Log::guard_against_full_disk(const os::File& file) {
+  os::depopulate(header_page_.bytes());
+  for (const auto& zone : zones_) {
+    if (const os::Mapping* mapping = zone.load(acquire)) {  // SYNC(zone)
+      os::depopulate(mapping->bytes());
+    }
+  }
+  os::drop_cached_pages(file);
+  restore_backing(file, needs_recovery());
 }
 
 std::unique_ptr<os::ByteLock> Log::lock() const {

@@ -89,8 +89,9 @@ class Log {
            header().durability.session.load(seq_cst) != peer_.session();  // SYNC(session)
   }
 
+  /// Its `header` cannot be touched through it: see os::Mapping::Start.
   [[nodiscard]] format::StreamFront& front() const noexcept { return *front_; }
-  [[nodiscard]] format::StreamHeader& header() const noexcept { return front_->header; }
+  [[nodiscard]] format::StreamHeader& header() const noexcept { return *header_; }
 
   /// The mapped address of an extent that shared bytes claim to exist. Throws Errc::corrupt unless
   /// it lies in the file.
@@ -182,17 +183,21 @@ class Log {
 
   [[noreturn]] void fail_corrupt(const char* fault) const;
   [[noreturn]] void fail_deleted() const;
+  /// For when its name no longer leads to the file.
+  [[noreturn]] void fail_gone() const;
 
  private:
   std::byte* map(std::uint64_t offset, std::uint64_t size);
   [[nodiscard]] bool settle_deadline() const noexcept;
   [[gnu::cold]] void publish_event(const char* event) const noexcept;
   void check_present();
-  [[noreturn]] void fail_gone() const;
+  void guard_against_full_disk(const os::File& file);
 
   peers::Peer& peer_;
   const Holders& holders_;
+  os::Mapping header_page_;
   os::Mapping first_zone_;
+  format::StreamHeader* header_;
   format::StreamFront* front_;
   const format::Shared<std::uint32_t>& events_;
   std::uint64_t serial_;

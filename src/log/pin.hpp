@@ -39,8 +39,8 @@ class Pin {
   /// live.
   [[gnu::always_inline]] void move_to(Sequence sequence) {
     if (seat_ == nullptr) {
-      seat_ = take_seat(*log_);
-      held_.incarnation = os::incarnation();
+      held_.owner = log_->peer().id();
+      seat_ = take_seat(*log_, held_.owner);
     } else if (held_.anchor == sequence) {
       return;
     } else {
@@ -70,15 +70,16 @@ class Pin {
   }
 
   /// False for the copy that a forked child inherits.
-  [[nodiscard]] bool is_ours() const noexcept { return held_.incarnation == os::incarnation(); }
+  [[nodiscard, gnu::always_inline]] bool is_ours() const noexcept {
+    return log_->peer().is(held_.owner);
+  }
 
  private:
   // Each thread looks for a seat from a place of its own, so that the seat's cache line stays with
   // it. It moves on when it finds another peer there, or when its own batches have filled the
   // place.
   static constexpr std::uint32_t seats_per_thread = 4;
-  [[gnu::tls_model(
-      "initial-exec")]] static inline constinit thread_local std::uint32_t thread_home = 0;
+  static inline constinit thread_local std::uint32_t thread_home = 0;
 
   static std::uint32_t home_of(peers::PeerId peer) noexcept {
     return static_cast<std::uint32_t>(format::PeerNumber::get(peer)) * seats_per_thread +
@@ -88,8 +89,7 @@ class Pin {
     // SYNC(pin); SYNC(unpin) with the last owner.
     return seat.owner.load(relaxed) == 0 && seat.owner.replace(0, peer, seq_cst);
   }
-  [[gnu::always_inline]] static format::Seat* take_seat(Log& log) {
-    const peers::PeerId me = log.peer().id();
+  [[gnu::always_inline]] static format::Seat* take_seat(Log& log, peers::PeerId me) {
     const std::uint32_t mask = log.limit(log.header().seat_limit, limits::pins_per_stream) - 1;
     format::Seat& seat = log.front().seats[home_of(me) & mask];  // The limit is a power of two.
     return try_seat(seat, me) ? &seat : find_seat(log, me);
@@ -102,7 +102,7 @@ class Pin {
   }
 
   struct Held {
-    std::uint32_t incarnation = 0;
+    peers::PeerId owner = 0;
     Sequence anchor = 0;
     Sequence lowest = 0;
     Sequence highest = 0;

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "format/group.hpp"
+#include "log/backing.hpp"
 #include "log/claim.hpp"
 #include "log/column.hpp"
 #include "log/deletion.hpp"
@@ -25,49 +26,44 @@ void clear_items(std::span<T> items) noexcept {
   clear_bytes(std::as_writable_bytes(items));
 }
 
-// Which parts of the file are to have pages. Any of its allocations may or may not have reached the
-// disk, so these are backed again, and all else is punched out and reads as zeroes.
+// Any of the file's allocations may or may not have reached the disk. So what the tables call for
+// is backed again, and all else is punched out and reads as zeroes.
 class Pages {
  public:
   explicit Pages(Log& log) : log_(log), extents_end_(log.header().extents_end.load(relaxed)) {}
 
-  void keep(std::uint64_t offset, std::uint64_t bytes) {
-    if (bytes != 0) kept_.emplace_back(offset, format::round_up(offset + bytes, page_bytes));
-  }
-  void keep_extent(std::uint64_t offset, std::uint64_t size, std::uint64_t bytes) {
+  // For an extent of this size, of which `bytes` are backed.
+  void check_extent(std::uint64_t offset, std::uint64_t size, std::uint64_t bytes) {
     if (offset < sizeof(StreamFront) || offset % page_bytes != 0 || bytes > size ||
         offset > format::zone_end(format::zone_count - 1) - size) {
       log_.fail_corrupt("an extent lies outside the file");
     }
     extents_end_ = std::max(extents_end_, format::round_up(offset + size, page_bytes));
-    keep(offset, bytes);
   }
 
+  // Punches first, so that a full disk has that room for the rest.
   void apply() {
-    std::ranges::sort(kept_);
-    const auto overlap = [](const Run& one, const Run& next) { return one.second > next.first; };
-    if (std::ranges::adjacent_find(kept_, overlap) != kept_.end()) {
+    const os::File file = log_.reopen();
+    std::vector<os::ByteRange> kept = backed_ranges(file);
+    std::ranges::sort(kept);
+    const auto overlap = [](auto one, auto next) { return one.end() > next.offset; };
+    if (std::ranges::adjacent_find(kept, overlap) != kept.end()) {
       log_.fail_corrupt("two of its extents overlap");
     }
-    const os::File file = log_.reopen();
     std::uint64_t done = 0;
-    for (const auto& [from, to] : kept_) {
-      if (from > done) file.punch(done, from - done);
-      file.back(from, to - from);
-      done = to;
+    for (const os::ByteRange range : kept) {
+      os::punch(file, done, range.offset - done);
+      done = range.end();
     }
-    const std::uint64_t size = file.status().size;
-    if (size > done) file.punch(done, size - done);
-    log_.header().file_size.store(size, relaxed);
+    os::punch(file, done, std::max(done, file.status().size) - done);
+    for (const os::ByteRange range : kept) os::back(file, range.offset, range.size);
+    log_.header().file_size.store(file.status().size, relaxed);
     log_.header().extents_end.store(extents_end_, relaxed);
   }
 
  private:
-  using Run = std::pair<std::uint64_t, std::uint64_t>;
-
   Log& log_;
   std::uint64_t extents_end_;
-  std::vector<Run> kept_;
 };
 
 bool is_live_group(const format::GroupEntry& entry) {
@@ -85,7 +81,7 @@ void restore_slot(Log& log, std::uint32_t index, bool survives, Pages& pages) {
     slot.deletions.store(0, relaxed);
   }
   if (extent.size == 0) return clear_items(std::span(&log.front().columns[index], 1));
-  pages.keep_extent(extent.offset, extent.size, slot.room.load(relaxed));
+  pages.check_extent(extent.offset, extent.size, slot.room.load(relaxed));
   for (GroupIndex group = 0; group < limits::groups_per_stream; ++group) {
     auto& word = log.front().columns[index].of_group[group];
     const std::uint64_t page = format::ColumnPage::get(word.load(relaxed));
@@ -94,35 +90,31 @@ void restore_slot(Log& log, std::uint32_t index, bool survives, Pages& pages) {
       word.store(format::ColumnPage::put(page), relaxed);
     }
     const std::uint32_t cells = format::ColumnCells::get32(word.load(relaxed));
-    pages.keep_extent(page * page_bytes, column_extent(extent.size),
-                      cells == 0 ? 0 : format::column_bytes(extent.size, cells));
+    pages.check_extent(page * page_bytes, column_extent(extent.size),
+                       cells == 0 ? 0 : format::column_bytes(extent.size, cells));
   }
 }
 
-void keep_group_blocks(Log& log, Pages& pages) {
+void check_group_blocks(Log& log, Pages& pages) {
   constexpr std::uint64_t size = format::round_up(sizeof(format::GroupBlock), page_bytes);
   for (const format::GroupEntry& entry : log.header().groups) {
     const std::uint64_t offset = entry.block.load(relaxed);
     if (offset == 0) continue;
-    pages.keep_extent(offset, size, 0);
+    pages.check_extent(offset, size, 0);
     if (!is_live_group(entry)) continue;
     const auto& block = *reinterpret_cast<format::GroupBlock*>(log.at(offset, size));
-    const std::uint64_t bytes = offsetof(format::GroupBlock, consumers) +
-                                log.limit(block.consumer_limit, limits::consumers_per_group) *
-                                    sizeof(format::ConsumerEntry);
-    pages.keep(offset, bytes);
-    if (bytes <= size - page_bytes) pages.keep(offset + size - page_bytes, page_bytes);
+    static_cast<void>(log.limit(block.consumer_limit, limits::consumers_per_group));
   }
 }
 
-void keep_token_levels(Log& log, Pages& pages) {
+void restore_token_levels(Log& log, Pages& pages) {
   for (std::uint32_t level = 0; level < format::token_levels; ++level) {
     auto& shared = log.header().tokens.levels[level];
     const std::uint64_t word = shared.load(relaxed);
     const std::uint64_t size = format::level_rows(level) * sizeof(format::TokenRow);
     if (word == 0) continue;
     // The flag is set after the level's sync, so it may be missing although notes name the level.
-    pages.keep_extent(word / page_bytes * page_bytes, size, size);
+    pages.check_extent(word / page_bytes * page_bytes, size, size);
     shared.store(word | format::level_is_backed, relaxed);
   }
 }
@@ -133,25 +125,27 @@ void restore_pages(Log& log, const std::vector<Survivor>& survivors) {
   std::vector<bool> survives(limit);
   for (const Survivor& good : survivors) survives[good.segment.ref().slot] = true;
   Pages pages(log);
-  pages.keep(0, offsetof(StreamFront, slots) + limit * sizeof(format::Slot));
-  pages.keep(offsetof(StreamFront, columns), limit * sizeof(format::SlotColumns));
-  if (log.life() != 0 || front.header.naming.load(relaxed) != 0) {
-    pages.keep(offsetof(StreamFront, second_name), page_bytes);
-  }
   for (std::uint32_t index = 0; index < limit; ++index)
     restore_slot(log, index, survives[index], pages);
-  keep_group_blocks(log, pages);
-  keep_token_levels(log, pages);
-  pages.apply();
-  constexpr std::size_t slots_per_page = page_bytes / sizeof(format::Slot);
-  clear_items(std::span(front.slots + limit, format::round_up(limit, slots_per_page) - limit));
-
-  log.back(front.seats, page_bytes);
-  front.header.seat_limit.store(format::first_seats, relaxed);
+  check_group_blocks(log, pages);
+  restore_token_levels(log, pages);
+  format::StreamHeader& header = log.header();
+  header.list.note_limit.store(0, relaxed);  // A list's notes end with their owners.
+  header.seat_limit.store(format::first_seats, relaxed);
+  // The first page of each table is cleared and kept, since a full disk might not give it back.
+  const auto clear_first_page = [&log](void* table) {
+    log.back(table, page_bytes);
+    clear_bytes({static_cast<std::byte*>(table), page_bytes});
+  };
+  clear_first_page(front.seats);
   for (format::WaitList* list : {&front.for_entries, &front.for_room}) {
-    log.back(list, page_bytes);
+    clear_first_page(list);
     list->limit.store(format::first_waiters, relaxed);
   }
+  pages.apply();
+
+  constexpr std::size_t slots_per_page = page_bytes / sizeof(format::Slot);
+  clear_items(std::span(front.slots + limit, format::round_up(limit, slots_per_page) - limit));
 }
 
 // Bits and cells past the segment's end belong to entries that were lost, and would otherwise go to

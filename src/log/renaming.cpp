@@ -4,8 +4,10 @@
 #include "log/sync.hpp"
 #include "log/unlinking.hpp"
 #include "log/wait_list.hpp"
+#include "os/allocation.hpp"
 #include "os/disk.hpp"
 #include "os/failure.hpp"
+#include "peers/pending_file.hpp"
 
 namespace shmq::log {
 namespace {
@@ -83,7 +85,7 @@ void propose_name(Log& log, std::string_view name) {
   const std::uint32_t next = log.life() + life_step;
   sync_front(log);  // The last rename is settled on the disk before its old name is overwritten.
   const os::File file = log.reopen();
-  file.back(format::name_offset(next), limits::stream_name_bytes);
+  os::back(file, format::name_offset(next), limits::stream_name_bytes);
   file.write_at(format::name_offset(next), std::as_bytes(std::span(name)));
   // SYNC(life): both.
   log.header().name_sizes[format::name_index(next)].store(static_cast<std::uint32_t>(name.size()),
@@ -92,14 +94,14 @@ void propose_name(Log& log, std::string_view name) {
   sync_all(log);
 }
 
+// The log's name may have passed to another file, so the link is checked before anyone can see it.
 bool link_proposed_name(Log& log) {
   const os::Directory& directory = log.peer().directory();
-  try {
-    return directory.link(log.reopen(), other_file_name(log));
-  } catch (const Error&) {
-    log.check_not_deleted();  // A file that has lost its last name cannot get another.
-    throw;
+  peers::PendingFile link(log.peer());
+  if (!directory.link(log.file_name(), link.name()) || !directory.holds(link.name(), log.inode())) {
+    log.fail_gone();
   }
+  return link.publish(other_file_name(log));
 }
 
 bool was_renamed_for_good(const Log& log) noexcept { return naming_of(log) == Naming::later; }

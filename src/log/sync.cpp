@@ -130,6 +130,7 @@ void follow_sync_policy(Log& log, Change change) {
     if (always && change == Change::entries) return sync_entries(log);
     sync_all(log);
   } catch (const Error& error) {
+    if (os::is_callers_fault(error)) peers::fail_unsynced(error);
     if (error.code() != Errc::stream_deleted) throw;
     sync_renamed(log);
     sync_front(log);  // If the write was deleted with the rest, that must not come back without it.

@@ -134,7 +134,7 @@ struct LastAdd {
 };
 
 [[gnu::always_inline]] inline LastAdd& last_add(const Log& log) noexcept {
-  [[gnu::tls_model("initial-exec")]] static constinit thread_local std::array<LastAdd, 4> adds{};
+  static constinit thread_local std::array<LastAdd, 4> adds{};
   return adds[log.serial() % adds.size()];
 }
 

@@ -1,10 +1,23 @@
 #include "log/walker.hpp"
 
+#include "log/column.hpp"
 #include "log/deletion.hpp"
 
 #include <algorithm>
 
 namespace shmq::log {
+
+namespace {
+
+// The kernel's own read-ahead is off for a log on a disk: see os::File::read_at_random().
+void read_ahead(const Segment& segment) {
+  os::read_ahead({segment.data(), segment.room()});
+  for (GroupIndex group = 0; group < limits::groups_per_stream; ++group) {
+    if (const Column column(segment, group); column.size() != 0) os::read_ahead(column.bytes());
+  }
+}
+
+}  // namespace
 
 bool Walker::miss(SegmentRef ref) {
   segment_ = {};
@@ -75,6 +88,7 @@ bool Walker::cross_seal() {
   const Position position = position_;
   if (enter(next)) {
     seek_index(0);
+    if (log().is_durable() && tail_ref(log()) != next) read_ahead(segment_);
   } else {
     seek(position);
   }

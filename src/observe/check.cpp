@@ -6,6 +6,7 @@
 #include "observe/audit.hpp"
 #include "observe/key_view.hpp"
 #include "observe/strings.hpp"
+#include "os/cgroup.hpp"
 #include "os/failure.hpp"
 
 namespace shmq::observe {
@@ -62,8 +63,8 @@ class Checker {
     for (const std::string& name : names) check_file(name);
     if (unrecovered_ != 0 || (site_.awaits_recovery() && site_.front() != nullptr)) {
       findings_.push_back({Severity::note, "",
-                           "after a reboot, the store has " + counted(unrecovered_, "key", "keys") +
-                               " awaiting recovery",
+                           "after a reboot or a new mount, the store has " +
+                               counted(unrecovered_, "key", "keys") + " awaiting recovery",
                            "none is needed; the next process to open each key recovers it"});
     }
     check_surroundings();
@@ -240,8 +241,11 @@ class Checker {
 
   // New files take after the store file, so one that differs shuts somebody out, or lets them in.
   void check_mode(const std::string& name, Role role) {
-    // A socket is private, even in a shared store.
-    if (role == Role::stranger || role == Role::damaged || role == Role::socket) return;
+    // A socket is private, even in a shared store, and so is a file that is just being made.
+    if (role == Role::stranger || role == Role::damaged || role == Role::socket ||
+        role == Role::leftover) {
+      return;
+    }
     const auto status = folder_.status(name);
     if (!status || !store_ || site_.store_error()) return;
     const unsigned mode = status->mode & DEFFILEMODE;
@@ -289,6 +293,14 @@ class Checker {
           "the keys may grow by " + mebibytes(growth_) + ", and the file system has " +
               mebibytes(free) + " free",
           remedy);
+    }
+    if (const auto left = site_.is_on_disk() ? std::nullopt : os::memory_left();
+        left && growth_ > *left && *left < free) {
+      add(Severity::warning,
+          "the keys may grow by " + mebibytes(growth_) +
+              ", and this cgroup's memory limit leaves " + mebibytes(*left) +
+              "; past it, the kernel kills a process",
+          "lower the capacities, or raise the limit: Docker's --memory, or systemd's MemoryMax");
     }
     if (folder_.path().native().starts_with("/dev/shm/") &&
         os::logout_removes_ipc(directory.owner)) {

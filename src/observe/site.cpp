@@ -5,6 +5,7 @@
 #include "format/strings_file.hpp"
 #include "format/subscribers.hpp"
 #include "os/failure.hpp"
+#include "peers/pending_file.hpp"
 #include "peers/session.hpp"
 #include "peers/syncing.hpp"
 
@@ -54,7 +55,9 @@ Role role_of(std::string_view name) {
   if (suffix == ".inbox") return Role::inbox;
   if (suffix == ".journal") return Role::journal;
   if (suffix == damaged_suffix && role_of(stem) != Role::stranger) return Role::damaged;
-  if ((suffix == ".deleted" && is_number(stem)) || name == "strings.new") return Role::leftover;
+  if ((suffix == ".deleted" && is_number(stem)) || name == "strings.new" ||
+      peers::is_pending_name(name))
+    return Role::leftover;
   if (name.starts_with(doorbell) && is_number(name.substr(doorbell.size()))) return Role::doorbell;
   if (name == "gateway.sock") return Role::socket;
   if (name == store_name) return Role::store;
@@ -68,6 +71,7 @@ bool is_own_file(const os::Folder& folder, const std::string& name) {
   if (!status) return false;
   if (role == Role::doorbell) return S_ISFIFO(status->mode);
   if (role == Role::socket) return S_ISSOCK(status->mode);
+  if (peers::is_pending_name(name)) return S_ISREG(status->mode);  // It may still be empty.
   const auto file = S_ISREG(status->mode) ? folder.open(name) : std::nullopt;
   return file && has_magic(*file);
 }
@@ -101,7 +105,7 @@ void Site::refresh() {
       os::fail(Errc::removed,
                "the file \"store\" is missing from " + os::quote(folder_.path().native()));
     }
-    file_.emplace(std::move(*file));
+    file_.emplace(std::move(*file)).keep();
     format::check_identity(
         *file_, FileKind::store,
         offsetof(StoreFile, doorbells) + format::first_doorbells * sizeof(format::Doorbell));
@@ -111,10 +115,11 @@ void Site::refresh() {
   } catch (const Damage& damage) {
     store_error_.emplace(Errc::corrupt, "the file \"store\" is corrupt: " + damage.fault);
   }
-  // A container may show another boot than the one in which the peers are running.
+  // A container may show another boot or mount than the one in which the peers are running.
   awaits_recovery_ =
       is_on_disk_ &&
-      (!front_ || (peek(front()->durability.boot) != peers::this_boot() && peers().empty()));
+      (!front_ || (peek(front()->durability.boot) != peers::this_mount(folder_.file()).hash &&
+                   peers().empty()));
 }
 
 bool Site::awaits_recovery(format::Session of_file) const noexcept {

@@ -35,7 +35,7 @@ enum class Role : std::uint8_t {
   journal,
   doorbell,
   socket,    // A gateway's, which stays if that is killed.
-  leftover,  // Of a deletion or a replacement, which the next to pass finishes.
+  leftover,  // Of a creation, a deletion or a replacement. The next to pass removes it.
   damaged,   // Kept by a repair.
 };
 Role role_of(std::string_view name);

@@ -24,9 +24,9 @@ std::array<char, 24> fifo_name(std::uint32_t number) noexcept {
 
 // Both ends, so that the open never waits and a write never raises SIGPIPE. Negative on failure,
 // and for anything but a FIFO.
-int open_fifo(const Directory& directory, std::uint32_t number) noexcept {
-  const int descriptor = ::openat(directory.descriptor(), fifo_name(number).data(),
-                                  O_RDWR | O_NONBLOCK | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC);
+int open_fifo(const Directory& directory, std::uint32_t number) {
+  const int descriptor =
+      open_at(directory.descriptor(), fifo_name(number).data(), O_RDWR | O_NONBLOCK | O_NOFOLLOW);
   struct stat status {};
   if (descriptor < 0 || (::fstat(descriptor, &status) == 0 && S_ISFIFO(status.st_mode))) {
     return descriptor;
@@ -39,6 +39,22 @@ int open_fifo(const Directory& directory, std::uint32_t number) noexcept {
 File for_beacon(int descriptor, const Directory& directory) {
   if (descriptor < 0) directory.fail_change(errno, "make a descriptor to watch in");
   return {descriptor, directory.path()};
+}
+
+File make_timer(const Directory& directory) {
+  const StandardNumbersReserved reserved;
+  return for_beacon(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), directory);
+}
+
+File make_epoll(const Directory& directory) {
+  const StandardNumbersReserved reserved;
+  return for_beacon(::epoll_create1(EPOLL_CLOEXEC), directory);
+}
+
+// Zero or an errno value.
+int watch(const File& epoll, int operation, const File& source) {
+  epoll_event event{EPOLLIN, {}};
+  return ::epoll_ctl(epoll.descriptor(), operation, source.descriptor(), &event) == 0 ? 0 : errno;
 }
 
 File make_fifo(const Directory& directory, std::uint32_t number, const Access& access) {
@@ -58,17 +74,41 @@ void write_byte(int descriptor) noexcept {
 
 Beacon::Beacon(const Directory& directory, std::uint32_t number, const Access& access)
     : fifo_(make_fifo(directory, number, access)),
-      timer_(for_beacon(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), directory)),
-      epoll_(for_beacon(::epoll_create1(EPOLL_CLOEXEC), directory)) {
+      fifo_inode_(fifo_.status().inode),
+      timer_(make_timer(directory)),
+      epoll_(make_epoll(directory)) {
   for (const File* source : {&fifo_, &timer_}) {
-    epoll_event event{EPOLLIN, {}};
-    if (::epoll_ctl(descriptor(), EPOLL_CTL_ADD, source->descriptor(), &event) != 0) {
-      fail_system(errno, "make a descriptor to watch in", epoll_.path());
+    if (const int error = watch(epoll_, EPOLL_CTL_ADD, *source)) {
+      fail_system(error, "make a descriptor to watch in", epoll_.path());
     }
   }
 }
 
+// If only some are lost, the rest cannot be told from the host's own, and so stay open.
+Beacon::~Beacon() {
+  if (is_intact()) return;
+  for (File* file : {&fifo_, &timer_, &epoll_}) file->abandon();
+}
+
+// None of the three has a file position to hold a tag. But the FIFO has an inode of its own, only
+// our epoll instance watches that FIFO, and the only other thing that it watches is our timer.
+bool Beacon::is_intact() const noexcept {
+  return has_fifo() && watch(epoll_, EPOLL_CTL_MOD, fifo_) == 0 &&
+         watch(epoll_, EPOLL_CTL_MOD, timer_) == 0;
+}
+
+bool Beacon::has_fifo() const noexcept {
+  struct stat status {};
+  return ::fstat(fifo_.descriptor(), &status) == 0 && S_ISFIFO(status.st_mode) &&
+         Inode{status.st_dev, status.st_ino} == fifo_inode_;
+}
+
 void Beacon::put_out() const {
+  if (!is_intact()) {
+    throw Error(std::make_error_code(std::errc::bad_file_descriptor),
+                "this program has closed a descriptor of a selector of the store " +
+                    quote(fifo_.path()) + "; make a new selector");
+  }
   std::array<char, 256> bytes{};
   while (::read(fifo_.descriptor(), bytes.data(), bytes.size()) == std::ssize(bytes)) {
   }
@@ -81,15 +121,19 @@ void Beacon::light_at(Instant deadline) const {
   }
 }
 
-void Beacon::light() const noexcept { write_byte(fifo_.descriptor()); }
+void Beacon::light() const noexcept {
+  if (has_fifo()) write_byte(fifo_.descriptor());
+}
 
 void Beacon::light(const Directory& directory, std::uint32_t number) noexcept {
-  const File fifo(open_fifo(directory, number), {});
-  if (fifo.descriptor() >= 0) write_byte(fifo.descriptor());
+  after_commit([&] {
+    const File fifo(open_fifo(directory, number), {});
+    if (fifo.is_open()) write_byte(fifo.descriptor());
+  });
 }
 
 void Beacon::remove(const Directory& directory, std::uint32_t number) noexcept {
-  ::unlinkat(directory.descriptor(), fifo_name(number).data(), 0);
+  after_commit([&] { ::unlinkat(directory.descriptor(), fifo_name(number).data(), 0); });
 }
 
 }  // namespace shmq::os

@@ -14,10 +14,14 @@ class Beacon {
  public:
   /// Replaces any FIFO of this number.
   Beacon(const Directory& directory, std::uint32_t number, const Access& access);
+  Beacon(const Beacon&) = delete;
+  Beacon& operator=(const Beacon&) = delete;
+  ~Beacon();
 
-  [[nodiscard]] int descriptor() const noexcept { return epoll_.descriptor(); }
+  [[nodiscard]] int descriptor() const { return epoll_.descriptor(); }
 
-  /// Makes it unreadable until it is lit. Follow it with light_at().
+  /// Makes it unreadable until it is lit. Follow it with light_at(). Throws if the host has
+  /// closed any of the three descriptors.
   void put_out() const;
   /// Replaces the last such deadline.
   void light_at(Instant deadline) const;
@@ -28,7 +32,11 @@ class Beacon {
   static void remove(const Directory& directory, std::uint32_t number) noexcept;
 
  private:
+  [[nodiscard]] bool has_fifo() const noexcept;
+  [[nodiscard]] bool is_intact() const noexcept;
+
   File fifo_;
+  Inode fifo_inode_;
   File timer_;
   File epoll_;
 };

@@ -8,30 +8,34 @@
 
 #include "os/clock.hpp"
 #include "os/failure.hpp"
-#include "os/process.hpp"
+#include "os/mapping.hpp"
 
 namespace shmq::os {
 
 ByteLock::Attempt ByteLock::try_take(const Directory& directory, const std::string& name,
                                      Inode inode, std::uint64_t byte, Mode mode) {
-  const auto no_fork = exclude_fork();
-  const auto file = directory.reopen(name, inode);
-  if (!file) return {nullptr, Failure::file_gone};
-
-  struct flock lock {};
-  lock.l_type = mode == Mode::sole ? F_WRLCK : F_RDLCK;
-  lock.l_start = static_cast<off_t>(byte);
-  lock.l_len = 1;
-  if (::fcntl(file->descriptor(), F_OFD_SETLK, &lock) != 0) {
-    if (errno == EAGAIN || errno == EACCES) return {nullptr, Failure::busy};
-    fail_system(errno, "lock", file->path());
+  const auto witness = mode == Mode::sole ? directory.reopen(name, inode) : std::nullopt;
+  if (mode == Mode::sole && !witness) return {nullptr, Failure::file_gone};
+  for (bool by_mapping = witness && directory.file_system().mappings_keep_locks;;
+       by_mapping = false) {
+    auto lock = std::make_unique<ByteLock>(byte);
+    if (!lock->open(directory, name, inode, mode)) return {nullptr, Failure::file_gone};
+    if (!lock->set(mode == Mode::sole ? F_WRLCK : F_RDLCK)) {
+      if (errno == EAGAIN || errno == EACCES) return {nullptr, Failure::busy};
+      fail_system(errno, "lock", lock->file_->path());
+    }
+    if (by_mapping) lock->move_to_mapping();
+    if (!witness || witness->is_locked(byte)) return {std::move(lock)};
+    if (!by_mapping) {
+      fail(Errc::unsupported,
+           "a lock on " + quote(witness->path()) +
+               " does not hold, so living processes would be taken for dead; put the store on "
+               "tmpfs, ext4, XFS or Btrfs");
+    }
   }
-  Attempt taken;
-  taken.lock = std::make_unique<ByteLock>(*file);
-  return taken;
 }
 
-// Polls, because waiting in the kernel would leave the descriptor open to a fork for that long.
+// Polls, because a description that waited in the kernel could not be checked for a lost name.
 std::unique_ptr<ByteLock> ByteLock::take(const Directory& directory, const std::string& name,
                                          Inode inode, std::uint64_t byte) {
   using std::chrono::microseconds;
@@ -44,20 +48,40 @@ std::unique_ptr<ByteLock> ByteLock::take(const Directory& directory, const std::
   }
 }
 
-ByteLock::ByteLock(const File& locked)
-    : mapping_(::mmap(nullptr, 1, PROT_NONE, MAP_SHARED, locked.descriptor(), 0)),
-      incarnation_(incarnation()) {
-  if (mapping_ == MAP_FAILED) fail_system(errno, "map", locked.path());
-  if (::madvise(mapping_, 1, MADV_DONTFORK) != 0) {
-    const int error = errno;
-    ::munmap(mapping_, 1);
-    fail_system(error, "map", locked.path());
+// A description that a child may have is given up before it is locked, so the child holds nothing.
+bool ByteLock::open(const Directory& directory, const std::string& name, Inode inode, Mode mode) {
+  for (;;) {
+    close_on_fork_.emplace();
+    auto file = directory.reopen(name, inode);
+    if (!file) return false;
+    if (mode == Mode::shared || close_on_fork_->cover(file->descriptor(), file->keep())) {
+      file_.emplace(std::move(*file));
+      return true;
+    }
+    sleep_for(std::chrono::microseconds(50));
   }
+}
+
+bool ByteLock::set(short lock_type) const {
+  struct flock lock {};
+  lock.l_type = lock_type;
+  lock.l_start = static_cast<off_t>(byte_);
+  lock.l_len = 1;
+  return ::fcntl(file_->descriptor(), F_OFD_SETLK, &lock) == 0;
+}
+
+void ByteLock::move_to_mapping() {
+  mapping_ = map_inaccessible(*file_, 0, 1);
+  if (::madvise(mapping_, 1, MADV_DONTFORK) != 0) fail_system(errno, "map", file_->path());
+  file_.reset();
+  close_on_fork_.reset();
 }
 
 ByteLock::~ByteLock() {
   // In a child the address is free, or by now something else's.
-  if (incarnation_ == incarnation()) ::munmap(mapping_, 1);
+  if (mapping_ != nullptr && incarnation_ == incarnation()) ::munmap(mapping_, 1);
+  // Closing would not be enough while a child that is being started has a copy of the descriptor.
+  if (file_ && is_held()) after_commit([this] { static_cast<void>(set(F_UNLCK)); });
 }
 
 }  // namespace shmq::os

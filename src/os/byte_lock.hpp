@@ -2,17 +2,22 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "os/directory.hpp"
+#include "os/process.hpp"
 
 namespace shmq::os {
 
 /// An open-file-description lock on one byte, which the kernel frees when this process dies or
-/// execs, and at no other time: not when it is stopped, and whatever children it has forked.
+/// execs: not when it is stopped, and whatever children it has forked.
 ///
-/// A child would share a descriptor and so keep the lock. Therefore the descriptor is closed, and
-/// only a mapping that fork does not copy keeps the description open.
+/// A child would share a descriptor and so keep the lock, and the host may close a descriptor and
+/// so lose it. Therefore the descriptor of a sole lock is closed, and only a mapping that fork does
+/// not copy keeps the description open. Where a mapping cannot do that, the descriptor stays, and
+/// each forked child closes its copy. A shared lock lasts a few system calls and keeps nobody out,
+/// so it simply keeps its descriptor.
 class ByteLock {
  public:
   enum class Failure : std::uint8_t { none, busy, file_gone };
@@ -22,21 +27,37 @@ class ByteLock {
     Failure failure = Failure::none;
   };
 
-  /// Never waits.
+  /// Never waits for another process. For a sole lock it lets a fork() in another thread finish,
+  /// and throws Errc::unsupported unless a second descriptor then sees the lock.
   static Attempt try_take(const Directory& directory, const std::string& name, Inode inode,
                           std::uint64_t byte, Mode mode = Mode::sole);
   /// Waits for the lock. Null if the name no longer leads to this inode.
   static std::unique_ptr<ByteLock> take(const Directory& directory, const std::string& name,
                                         Inode inode, std::uint64_t byte);
 
-  explicit ByteLock(const File& locked);
+  explicit ByteLock(std::uint64_t byte) noexcept : byte_(byte) {}
   ByteLock(const ByteLock&) = delete;
   ByteLock& operator=(const ByteLock&) = delete;
   ~ByteLock();
 
+  /// Whether the host can make this process lose it, by closing a descriptor.
+  [[nodiscard]] bool rests_on_descriptor() const noexcept { return file_.has_value(); }
+  /// False in a forked child, and once that descriptor is closed, which takes a system call to see.
+  [[nodiscard]] bool is_held() const noexcept {
+    return incarnation_ == incarnation() && (!file_ || file_->is_open());
+  }
+
  private:
-  void* mapping_;
-  std::uint32_t incarnation_;
+  [[nodiscard]] bool open(const Directory& directory, const std::string& name, Inode inode,
+                          Mode mode);
+  [[nodiscard]] bool set(short lock_type) const;
+  void move_to_mapping();
+
+  std::uint64_t byte_;
+  std::uint32_t incarnation_ = incarnation();
+  std::optional<CloseOnFork> close_on_fork_;  // Before the file, which it must outlive.
+  std::optional<File> file_;
+  void* mapping_ = nullptr;
 };
 
 }  // namespace shmq::os

@@ -34,7 +34,7 @@ std::uint64_t wall_ms() noexcept {
     std::uint64_t good_for;
     std::uint64_t ms;
   };
-  [[gnu::tls_model("initial-exec")]] static thread_local Reading last{};
+  static constinit thread_local Reading last{};
 
   const std::uint64_t tick = __builtin_ia32_rdtsc();
   if (tick - last.tick >= last.good_for) [[unlikely]] {

@@ -2,8 +2,8 @@
 
 #include <fcntl.h>
 #include <grp.h>
+#include <sys/file.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -11,6 +11,7 @@
 #include <cstdio>
 #include <sstream>
 
+#include "os/cgroup.hpp"
 #include "os/failure.hpp"
 
 namespace shmq::os {
@@ -24,10 +25,6 @@ std::string describe(unsigned owner, unsigned group, unsigned mode) {
   out << "owner uid " << owner << ", group gid " << group << ", mode 0" << std::oct
       << (mode & ALLPERMS);
   return out.str();
-}
-
-std::string descriptor_path(const File& file) {
-  return "/proc/self/fd/" + std::to_string(file.descriptor());
 }
 
 // Explains why `name` under the directory `base` could not be opened or changed.
@@ -55,7 +52,8 @@ std::string descriptor_path(const File& file) {
 }
 
 File open_directory(const std::filesystem::path& path) {
-  if (::mkdir(path.c_str(), S_IRWXU) != 0 && errno != EEXIST) {
+  const bool is_new = ::mkdir(path.c_str(), S_IRWXU) == 0;
+  if (!is_new && errno != EEXIST) {
     if (errno == ENOENT) {
       throw Error(std::make_error_code(std::errc::no_such_file_or_directory),
                   "cannot create the store " + quote(path.native()) +
@@ -64,9 +62,19 @@ File open_directory(const std::filesystem::path& path) {
     const std::filesystem::path parent = path.parent_path() / "";
     fail_on(errno, "create a store in", AT_FDCWD, parent.c_str(), parent);
   }
-  const int descriptor = ::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+  const int descriptor = open_at(AT_FDCWD, path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
   if (descriptor < 0) fail_on(errno, "open", AT_FDCWD, path.c_str(), path);
-  return {descriptor, path};
+  File directory(descriptor, path);
+  if (const char* const objection = file_system_of(directory).objection) {
+    if (is_new) ::rmdir(path.c_str());
+    fail(Errc::unsupported,
+         quote(path.native()) + ' ' + objection + "; put the store on tmpfs, ext4, XFS or Btrfs");
+  }
+  directory.keep();
+  // systemd-tmpfiles ages no file below a locked directory. It would take a busy store's files for
+  // old ones, because writes through a mapping need not change their times.
+  ::flock(descriptor, LOCK_SH | LOCK_NB);
+  return directory;
 }
 
 unsigned look_up_group(const std::string& name) {
@@ -128,7 +136,10 @@ void apply_access(const File& file, const Access& access) {
 }
 
 Directory::Directory(std::filesystem::path path, const Access& access)
-    : path_(std::move(path)), mode_(access.mode), file_(open_directory(path_)) {
+    : path_(std::move(path)),
+      mode_(access.mode),
+      file_(open_directory(path_)),
+      file_system_(file_system_of(file_)) {
   check_owner(file_);
   // Done while the directory is empty and not just after mkdir, so that the next opener finishes
   // for a creator that died in between.
@@ -155,17 +166,20 @@ void Directory::check_owner(const File& file) const {
            "); to share it on purpose, be in its group and open the store with mode 0660");
 }
 
-std::uint64_t Directory::file_system_bytes() const {
-  struct statvfs status {};
-  if (::fstatvfs(file_.descriptor(), &status) != 0) fail_system(errno, "examine", path_.native());
-  // A tmpfs with no size limit reports none.
-  return status.f_blocks == 0 ? UINT64_MAX : status.f_blocks * status.f_frsize;
+std::uint64_t Directory::room_bytes() const {
+  const std::uint64_t total = file_system_of(file_).total_bytes;
+  if (!file_system_.is_in_memory) return total;
+  // Reading it takes a dozen system calls, and a new list should be cheap.
+  if (memory_limit_.load(std::memory_order_relaxed) == 0) {
+    memory_limit_.store(memory_limit().value_or(UINT64_MAX), std::memory_order_relaxed);
+  }
+  return std::min(total, memory_limit_.load(std::memory_order_relaxed));
 }
 
 std::optional<File> Directory::open(const std::string& name) const {
   const std::string path = path_ / name;
-  const int descriptor = ::openat(file_.descriptor(), name.c_str(),
-                                  O_RDWR | O_NOFOLLOW | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+  const int descriptor =
+      open_at(file_.descriptor(), name.c_str(), O_RDWR | O_NOFOLLOW | O_NONBLOCK);
   if (descriptor < 0) {
     if (errno == ENOENT) return std::nullopt;
     fail_on(errno, "open", file_.descriptor(), name.c_str(), path);
@@ -173,6 +187,7 @@ std::optional<File> Directory::open(const std::string& name) const {
   File file(descriptor, path);
   check_owner(file);
   if (!S_ISREG(file.status().mode)) fail_on(ENXIO, "open", descriptor, "", path);
+  if (!file_system_.is_in_memory) file.read_at_random();
   return file;
 }
 
@@ -192,43 +207,41 @@ bool Directory::holds(const std::string& name, Inode inode) const {
 }
 
 std::vector<std::string> Directory::names() const {
-  std::vector<std::string> names;
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry(descriptor_path(file_), error), end;
-       !error && entry != end; entry.increment(error)) {
-    names.push_back(entry->path().filename());
-  }
-  if (error) fail_change(error.value(), "list");
-  return names;
+  auto names = list_names(file_);
+  if (!names) fail_change(errno, "list");
+  return std::move(*names);
 }
 
-File Directory::create_unnamed(const Access& access) const {
+File Directory::create(const std::string& name, const Access& access) const {
   const int descriptor =
-      ::openat(file_.descriptor(), ".", O_TMPFILE | O_RDWR | O_CLOEXEC, S_IRUSR | S_IWUSR);
+      open_at(file_.descriptor(), name.c_str(), O_CREAT | O_EXCL | O_RDWR, S_IRUSR | S_IWUSR);
   if (descriptor < 0) fail_change(errno, "create a file in");
   File file(descriptor, path_);
   apply_access(file, access);
+  if (!file_system_.is_in_memory) file.read_at_random();
+  if (file_system_.copies_on_write) overwrite_in_place(file);
   return file;
 }
 
-bool Directory::link(const File& file, const std::string& name) const {
-  if (::linkat(AT_FDCWD, descriptor_path(file).c_str(), file_.descriptor(), name.c_str(),
-               AT_SYMLINK_FOLLOW) == 0) {
-    return true;
-  }
-  if (errno != EEXIST) fail_change(errno, "create a file in");
+bool Directory::link(const std::string& from, const std::string& to) const {
+  const int base = descriptor();
+  if (::linkat(base, from.c_str(), base, to.c_str(), 0) == 0) return true;
+  if (errno != ENOENT && errno != EEXIST) fail_change(errno, "create a file in");
   return false;
 }
 
 void Directory::rename(const std::string& from, const std::string& to) const {
-  if (::renameat(descriptor(), from.c_str(), descriptor(), to.c_str()) != 0) {
-    fail_change(errno, "rename a file in");
-  }
+  const int base = descriptor();
+  if (::renameat(base, from.c_str(), base, to.c_str()) != 0) fail_change(errno, "rename a file in");
 }
 
 bool Directory::rename_if_free(const std::string& from, const std::string& to) const {
-  if (::renameat2(descriptor(), from.c_str(), descriptor(), to.c_str(), RENAME_NOREPLACE) == 0) {
-    return true;
+  const int base = descriptor();
+  if (::renameat2(base, from.c_str(), base, to.c_str(), RENAME_NOREPLACE) == 0) return true;
+  if (errno == EINVAL || errno == ENOSYS) {
+    fail(Errc::unsupported, "the file system of " + quote(path_.native()) +
+                                " cannot rename a file without replacing another; put the store "
+                                "on tmpfs, ext4, XFS or Btrfs");
   }
   if (errno != ENOENT && errno != EEXIST) fail_change(errno, "rename a file in");
   return false;

@@ -1,6 +1,7 @@
-// A store's directory: who may be trusted with it, and how files appear in it whole.
+// A store's directory: who may be trusted with it, and the names in it.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <filesystem>
 #include <optional>
@@ -11,6 +12,7 @@
 #include <shmq/options.hpp>
 
 #include "os/file.hpp"
+#include "os/file_system.hpp"
 
 namespace shmq::os {
 
@@ -39,8 +41,12 @@ class Directory {
   Directory(std::filesystem::path path, const Access& access);
 
   [[nodiscard]] const std::filesystem::path& path() const noexcept { return path_; }
-  [[nodiscard]] int descriptor() const noexcept { return file_.descriptor(); }
-  [[nodiscard]] std::uint64_t file_system_bytes() const;
+  [[nodiscard]] const File& file() const noexcept { return file_; }
+  [[nodiscard]] int descriptor() const { return file_.descriptor(); }
+  /// As it was when the directory was opened.
+  [[nodiscard]] const FileSystem& file_system() const noexcept { return file_system_; }
+  /// The size of the file system or, if that is in memory, the cgroup's limit if that is less.
+  [[nodiscard]] std::uint64_t room_bytes() const;
 
   /// For reading and writing. Empty if there is no such name.
   [[nodiscard]] std::optional<File> open(const std::string& name) const;
@@ -49,10 +55,10 @@ class Directory {
   [[nodiscard]] bool holds(const std::string& name, Inode inode) const;
   [[nodiscard]] std::vector<std::string> names() const;
 
-  /// A file with no name, which vanishes if this process dies before link().
-  [[nodiscard]] File create_unnamed(const Access& access) const;
-  /// Gives it a name. False if that is taken.
-  bool link(const File& file, const std::string& name) const;
+  /// An empty file, under a name that must be free. After a failure the name may exist.
+  [[nodiscard]] File create(const std::string& name, const Access& access) const;
+  /// Gives a file a further name. False if `from` is missing or `to` is taken.
+  bool link(const std::string& from, const std::string& to) const;
   /// Replaces whatever has the name `to`.
   void rename(const std::string& from, const std::string& to) const;
   /// False if `from` is missing or `to` is taken.
@@ -68,6 +74,8 @@ class Directory {
   std::filesystem::path path_;
   unsigned mode_;
   File file_;
+  FileSystem file_system_;
+  mutable std::atomic<std::uint64_t> memory_limit_{0};  // Zero until it has been read.
 };
 
 }  // namespace shmq::os

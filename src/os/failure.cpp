@@ -38,18 +38,19 @@ class Category final : public std::error_category {
       case Errc::in_use: return "the store is in use";
       case Errc::name_in_use: return "a running worker has that name";
       case Errc::sync_failed: return "a sync to the disk has failed";
+      case Errc::unsupported: return "the file system cannot hold a store";
     }
     // clang-format on
     return "unknown error";
   }
 };
 
+// Made at compile time, so that its first use takes no lock.
+constinit const Category the_category;
+
 }  // namespace
 
-const std::error_category& error_category() noexcept {
-  static const Category category;
-  return category;
-}
+const std::error_category& error_category() noexcept { return the_category; }
 
 namespace os {
 
@@ -76,6 +77,12 @@ void fail_system(int error, std::string_view action, std::string_view path) {
     default:
       throw Error(code, cause);
   }
+}
+
+bool is_callers_fault(const std::exception& error) noexcept {
+  const auto* const ours = dynamic_cast<const Error*>(&error);
+  return ours == nullptr || ours->code().category() != error_category() ||
+         ours->code() == Errc::permission_denied;
 }
 
 std::string quote(std::string_view bytes) {

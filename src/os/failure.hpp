@@ -13,6 +13,10 @@ namespace shmq::os {
 /// Reports a failed system call as "cannot <action> <path>: <cause and remedy>".
 [[noreturn]] void fail_system(int error, std::string_view action, std::string_view path);
 
+/// Whether a failure comes from this process's own state, such as a lack of descriptors, memory or
+/// rights, and not from the store's.
+bool is_callers_fault(const std::exception& error) noexcept;
+
 /// For work that follows a commit, and so must not fail the call. Someone else repeats whatever it
 /// leaves undone, and the cause is reported by the next call that cannot do without.
 template <class Work>

@@ -1,23 +1,23 @@
 #include "os/file.hpp"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
+#include <memory>
 
 #include "os/failure.hpp"
 
 namespace shmq::os {
+namespace {
 
-File::~File() {
-  if (descriptor_ >= 0) ::close(descriptor_);
-}
-
-FileStatus File::status() const {
+FileStatus status_of(int descriptor, const std::string& path) {
   struct stat status {};
-  if (::fstat(descriptor_, &status) != 0) fail_system(errno, "examine", path_);
+  if (::fstat(descriptor, &status) != 0) fail_system(errno, "examine", path);
   constexpr std::uint64_t block_bytes = 512;
   return {.inode = {status.st_dev, status.st_ino},
           .size = static_cast<std::uint64_t>(status.st_size),
@@ -28,16 +28,66 @@ FileStatus File::status() const {
           .group = status.st_gid};
 }
 
+}  // namespace
+
+File::~File() {
+  if (is_open()) ::close(descriptor_.load(std::memory_order_relaxed));
+}
+
+DescriptorTag File::keep() {
+  const Kept kept{draw_tag(), ::fcntl(descriptor(), F_GETFL), status().inode};
+  if (!set_tag(descriptor(), kept.tag)) fail_system(errno, "seek in", path_);
+  kept_ = kept;
+  return kept.tag;
+}
+
+bool File::is_open() const noexcept {
+  const int number = descriptor_.load(std::memory_order_relaxed);
+  return number >= 0 && (kept_.tag == 0 || has_tag(number, kept_.tag));
+}
+
+int File::descriptor() const {
+  const int number = descriptor_.load(std::memory_order_relaxed);
+  return kept_.tag == 0 || has_tag(number, kept_.tag) ? number : open_again(number);
+}
+
+int File::open_again(int lost) const {
+  const int number = open_at(AT_FDCWD, path_.c_str(), kept_.flags);
+  if (number < 0 && errno != ENOENT && errno != ENOTDIR) fail_system(errno, "open again", path_);
+  File fresh(number, path_);
+  if (number < 0 || status_of(number, path_).inode != kept_.inode) {
+    fail(Errc::removed, "this program has closed shmq's descriptor of " + quote(path_) +
+                            ", and that path no longer leads to the file; open the store again");
+  }
+  if (is_read_at_random_) fresh.read_at_random();
+  if (!set_tag(number, kept_.tag)) fail_system(errno, "seek in", path_);
+  // Of threads that do this at once, the first to finish provides the descriptor.
+  if (!descriptor_.compare_exchange_strong(lost, number, std::memory_order_relaxed) &&
+      lost != number) {
+    return lost;
+  }
+  fresh.abandon();
+  return number;
+}
+
+FileStatus File::status() const { return status_of(descriptor(), path_); }
+
+void File::read_at_random() noexcept {
+  ::posix_fadvise(descriptor_.load(std::memory_order_relaxed), 0, 0, POSIX_FADV_RANDOM);
+  is_read_at_random_ = true;
+}
+
 std::size_t File::read_at(std::uint64_t offset, std::span<std::byte> into) const {
-  const ssize_t size = ::pread(descriptor_, into.data(), into.size(), static_cast<off_t>(offset));
+  const ssize_t size = ::pread(descriptor(), into.data(), into.size(), static_cast<off_t>(offset));
   if (size < 0) fail_system(errno, "read", path_);
   return static_cast<std::size_t>(size);
 }
 
 void File::write_at(std::uint64_t offset, std::span<const std::byte> bytes) const {
+  check_size_limit(offset + bytes.size());
   while (!bytes.empty()) {
     const ssize_t size =
-        ::pwrite(descriptor_, bytes.data(), bytes.size(), static_cast<off_t>(offset));
+        ::pwrite(descriptor(), bytes.data(), bytes.size(), static_cast<off_t>(offset));
     if (size < 0 && errno == EINTR) continue;
     if (size < 0) fail_system(errno, "write", path_);
     offset += static_cast<std::uint64_t>(size);
@@ -45,26 +95,12 @@ void File::write_at(std::uint64_t offset, std::span<const std::byte> bytes) cons
   }
 }
 
-void File::back(std::uint64_t offset, std::uint64_t size) const {
-  // Past this limit the kernel would answer with SIGXFSZ, which kills.
+void File::check_size_limit(std::uint64_t end) const {
   rlimit limit{};
-  if (::getrlimit(RLIMIT_FSIZE, &limit) == 0 && offset + size > limit.rlim_cur) {
+  if (::getrlimit(RLIMIT_FSIZE, &limit) == 0 && end > limit.rlim_cur) {
     throw Error(std::make_error_code(std::errc::file_too_large),
                 "cannot grow " + quote(path_) +
                     " past this process's file size limit; raise it with ulimit -f");
-  }
-  allocate(0, offset, size);
-}
-
-void File::punch(std::uint64_t offset, std::uint64_t size) const {
-  allocate(FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, size);
-}
-
-// Not posix_fallocate: where the kernel cannot do it, that writes zeroes over peers' stores.
-void File::allocate(int mode, std::uint64_t offset, std::uint64_t size) const {
-  while (::fallocate(descriptor_, mode, static_cast<off_t>(offset), static_cast<off_t>(size)) !=
-         0) {
-    if (errno != EINTR) fail_system(errno, "allocate memory in", path_);
   }
 }
 
@@ -79,8 +115,39 @@ bool File::blocks(short lock_type, std::uint64_t byte, unsigned length) const {
   lock.l_type = lock_type;
   lock.l_start = static_cast<off_t>(byte);
   lock.l_len = length;
-  if (::fcntl(descriptor_, F_OFD_GETLK, &lock) != 0) fail_system(errno, "test a lock on", path_);
+  if (::fcntl(descriptor(), F_OFD_GETLK, &lock) != 0) fail_system(errno, "test a lock on", path_);
   return lock.l_type != F_UNLCK;
+}
+
+std::optional<std::string> read_text(const std::string& path) {
+  const File file(open_at(AT_FDCWD, path.c_str(), O_RDONLY), path);
+  std::string text;
+  std::array<char, 1024> piece{};
+  for (;;) {
+    const ssize_t size = ::read(file.descriptor(), piece.data(), piece.size());
+    if (size < 0) return std::nullopt;
+    if (size == 0) return text;
+    text.append(piece.data(), static_cast<std::size_t>(size));
+  }
+}
+
+// It reads through a descriptor of its own, because a listing moves the file position.
+std::optional<std::vector<std::string>> list_names(const File& directory) {
+  const int descriptor = open_at(directory.descriptor(), ".", O_RDONLY | O_DIRECTORY);
+  if (descriptor < 0) return std::nullopt;
+  const std::unique_ptr<DIR, int (*)(DIR*)> stream(::fdopendir(descriptor), ::closedir);
+  if (!stream) {
+    ::close(descriptor);
+    return std::nullopt;
+  }
+  std::vector<std::string> names;
+  for (;;) {
+    errno = 0;
+    const dirent* const entry = ::readdir(stream.get());  // NOLINT(concurrency-mt-unsafe): ours.
+    if (entry == nullptr) return errno == 0 ? std::optional(std::move(names)) : std::nullopt;
+    const std::string_view name = entry->d_name;
+    if (name != "." && name != "..") names.emplace_back(name);
+  }
 }
 
 }  // namespace shmq::os

@@ -1,10 +1,15 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
+#include <vector>
+
+#include "os/descriptor.hpp"
 
 namespace shmq::os {
 
@@ -32,26 +37,42 @@ class File {
   File(int descriptor, std::string path) noexcept
       : descriptor_(descriptor), path_(std::move(path)) {}
   File(File&& other) noexcept
-      : descriptor_(std::exchange(other.descriptor_, -1)), path_(std::move(other.path_)) {}
+      : descriptor_(other.descriptor_.exchange(-1, std::memory_order_relaxed)),
+        path_(std::move(other.path_)),
+        kept_(other.kept_),
+        is_read_at_random_(other.is_read_at_random_) {}
   File& operator=(File&&) = delete;
   File(const File&) = delete;
   File& operator=(const File&) = delete;
   ~File();
 
-  [[nodiscard]] int descriptor() const noexcept { return descriptor_; }
+  /// Call it for a file that stays open while the host's own code runs, since the host may close
+  /// the descriptor and reuse its number. Each use then checks the descriptor, and opens the path
+  /// again if it has been lost. Returns the descriptor's tag.
+  DescriptorTag keep();
+  /// False once the host has closed the descriptor of a file that is kept.
+  [[nodiscard]] bool is_open() const noexcept;
+  /// Forgets the descriptor without closing it.
+  void abandon() noexcept { descriptor_.store(-1, std::memory_order_relaxed); }
+
+  /// Throws if the descriptor was lost and the path no longer leads to the file.
+  [[nodiscard]] int descriptor() const;
   [[nodiscard]] const std::string& path() const noexcept { return path_; }
   [[nodiscard]] FileStatus status() const;
+
+  /// Turns off read-ahead for this descriptor, and for the mappings that are made from it. On a
+  /// disk, read-ahead joins pages into large folios, holes included. A write to any page of such a
+  /// folio needs blocks for all of it, and raises SIGBUS if the disk is full.
+  void read_at_random() noexcept;
+  [[nodiscard]] bool is_read_at_random() const noexcept { return is_read_at_random_; }
 
   /// Reads from the start of the file; returns how many bytes it had.
   std::size_t read_start(std::span<std::byte> into) const { return read_at(0, into); }
   std::size_t read_at(std::uint64_t offset, std::span<std::byte> into) const;
   /// For a range that has been backed.
   void write_at(std::uint64_t offset, std::span<const std::byte> bytes) const;
-
-  /// Gives a range real pages, so that touching it can never raise SIGBUS. Keeps its content.
-  void back(std::uint64_t offset, std::uint64_t size) const;
-  /// Returns a range's pages to the file system. It then reads as zeroes.
-  void punch(std::uint64_t offset, std::uint64_t size) const;
+  /// Throws if this process may not write up to `end`, where the kernel would send SIGXFSZ.
+  void check_size_limit(std::uint64_t end) const;
 
   /// Whether a sole ByteLock on this byte is held, by this process or another.
   [[nodiscard]] bool is_locked(std::uint64_t byte) const;
@@ -61,11 +82,25 @@ class File {
   [[nodiscard]] bool has_any_lock(std::uint64_t byte) const;
 
  private:
-  [[nodiscard]] bool blocks(short lock_type, std::uint64_t byte, unsigned length = 1) const;
-  void allocate(int mode, std::uint64_t offset, std::uint64_t size) const;
+  struct Kept {
+    DescriptorTag tag = 0;  // Zero unless the file is kept.
+    int flags = 0;
+    Inode inode;
+  };
 
-  int descriptor_;
+  [[nodiscard]] int open_again(int lost) const;
+  [[nodiscard]] bool blocks(short lock_type, std::uint64_t byte, unsigned length = 1) const;
+
+  mutable std::atomic<int> descriptor_;  // Relaxed: the number publishes no memory.
   std::string path_;
+  Kept kept_;
+  bool is_read_at_random_ = false;
 };
+
+/// The content of a small file of the system's, such as one in /proc. Empty if it cannot be read.
+std::optional<std::string> read_text(const std::string& path);
+
+/// The names in an open directory, in no order. On failure it is empty, and errno says why.
+std::optional<std::vector<std::string>> list_names(const File& directory);
 
 }  // namespace shmq::os

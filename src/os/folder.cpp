@@ -1,27 +1,26 @@
 #include "os/folder.hpp"
 
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <pwd.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
 #include <csignal>
 #include <cstring>
-#include <fstream>
 #include <map>
+#include <sstream>
 
 #include "os/failure.hpp"
+#include "os/file_system.hpp"
 
 namespace shmq::os {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int careful = O_NOFOLLOW | O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
+constexpr int careful = O_NOFOLLOW | O_NONBLOCK;
 
 [[noreturn]] void fail_access(int error, const char* action, const std::string& path) {
   if (error != EACCES && error != EPERM) fail_system(error, action, path);
@@ -31,7 +30,7 @@ constexpr int careful = O_NOFOLLOW | O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
 }
 
 File open_folder(const fs::path& path) {
-  const int descriptor = ::open(path.c_str(), O_RDONLY | O_DIRECTORY | careful);
+  const int descriptor = open_at(AT_FDCWD, path.c_str(), O_RDONLY | O_DIRECTORY | careful);
   if (descriptor >= 0) return {descriptor, path};
   const int error = errno;
   if (std::error_code ignored; fs::is_symlink(path, ignored)) {
@@ -40,12 +39,6 @@ File open_folder(const fs::path& path) {
   if (error != ENOENT && error != ENOTDIR) fail_access(error, "read", path);
   throw Error(std::make_error_code(std::errc::no_such_file_or_directory),
               "there is no store " + quote(path.native()));
-}
-
-struct statfs file_system_of(const File& file) {
-  struct statfs status {};
-  if (::fstatfs(file.descriptor(), &status) != 0) fail_system(errno, "examine", file.path());
-  return status;
 }
 
 // A length of zero has no end.
@@ -84,35 +77,26 @@ bool lingers(unsigned user) {
 
 }  // namespace
 
-Folder::Folder(fs::path path) : path_(std::move(path)), file_(open_folder(path_)) {}
-
-std::uint64_t Folder::free_bytes() const {
-  const struct statfs status = file_system_of(file_);
-  // A tmpfs with no size limit reports none.
-  return status.f_blocks == 0 ? INT64_MAX
-                              : status.f_bavail * static_cast<std::uint64_t>(status.f_frsize);
+Folder::Folder(fs::path path)
+    : path_(std::move(path)),
+      file_(open_folder(path_)),
+      is_in_memory_(file_system_of(file_).is_in_memory) {
+  file_.keep();
 }
 
-bool Folder::is_in_memory() const { return file_system_of(file_).f_type == TMPFS_MAGIC; }
+std::uint64_t Folder::free_bytes() const { return file_system_of(file_).free_bytes; }
 
 std::vector<std::string> Folder::names() const {
   if (file_.status().links == 0) {
     fail(Errc::removed, "the store " + quote(path_.native()) + " was removed");
   }
-  std::vector<std::string> names;
-  std::error_code error;
-  for (fs::directory_iterator entry("/proc/self/fd/" + std::to_string(file_.descriptor()), error),
-       end;
-       !error && entry != end; entry.increment(error)) {
-    names.push_back(entry->path().filename());
-  }
-  if (error) fail_access(error.value(), "list", path_);
-  return names;
+  auto names = list_names(file_);
+  if (!names) fail_access(errno, "list", path_);
+  return std::move(*names);
 }
 
 std::optional<FileStatus> Folder::status(const std::string& name) const {
-  const int descriptor =
-      ::openat(file_.descriptor(), name.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC);
+  const int descriptor = open_at(file_.descriptor(), name.c_str(), O_PATH | O_NOFOLLOW);
   if (descriptor >= 0) return File(descriptor, name).status();
   if (errno == ENOENT) return std::nullopt;
   fail_access(errno, "examine", path_ / name);
@@ -121,9 +105,10 @@ std::optional<FileStatus> Folder::status(const std::string& name) const {
 std::optional<File> Folder::open(const std::string& name, Use use) const {
   const std::string path = path_.native() + '/' + name;
   const int descriptor =
-      ::openat(file_.descriptor(), name.c_str(), (use == Use::read ? O_RDONLY : O_RDWR) | careful);
+      open_at(file_.descriptor(), name.c_str(), (use == Use::read ? O_RDONLY : O_RDWR) | careful);
   if (descriptor >= 0) {
     File file(descriptor, path);
+    if (!is_in_memory_) file.read_at_random();
     if (S_ISREG(file.status().mode)) return file;
   } else if (errno == ENOENT) {
     return std::nullopt;
@@ -134,7 +119,7 @@ std::optional<File> Folder::open(const std::string& name, Use use) const {
 }
 
 std::optional<File> Folder::open_fifo(const std::string& name) const {
-  const int descriptor = ::openat(file_.descriptor(), name.c_str(), O_RDONLY | careful);
+  const int descriptor = open_at(file_.descriptor(), name.c_str(), O_RDONLY | careful);
   if (descriptor >= 0) return File(descriptor, path_ / name);
   if (errno == ENOENT) return std::nullopt;
   fail_access(errno, "change", path_ / name);
@@ -207,7 +192,7 @@ bool logout_removes_ipc(unsigned user) {
   constexpr std::string_view key = "RemoveIPC=";
   bool removes = true;
   for (const fs::path& path : logind_files()) {
-    std::ifstream file(path);
+    std::istringstream file(read_text(path).value_or(""));
     for (std::string line; std::getline(file, line);) {
       std::erase_if(line, [](unsigned char byte) { return std::isspace(byte) != 0; });
       if (!line.starts_with(key)) continue;

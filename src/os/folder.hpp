@@ -20,7 +20,7 @@ class Folder {
   [[nodiscard]] const std::filesystem::path& path() const noexcept { return path_; }
   [[nodiscard]] const File& file() const noexcept { return file_; }
   [[nodiscard]] std::uint64_t free_bytes() const;
-  [[nodiscard]] bool is_in_memory() const;
+  [[nodiscard]] bool is_in_memory() const noexcept { return is_in_memory_; }
 
   [[nodiscard]] std::vector<std::string> names() const;
   /// These two are empty if there is no such name.
@@ -38,6 +38,7 @@ class Folder {
  private:
   std::filesystem::path path_;
   File file_;
+  bool is_in_memory_;
 };
 
 /// False also if that cannot be found out.

@@ -3,7 +3,9 @@
 
 #include <atomic>
 #include <cstdint>
-#include <mutex>
+
+#include "os/descriptor.hpp"
+#include "os/random.hpp"
 
 namespace shmq::os {
 
@@ -17,12 +19,30 @@ inline std::uint32_t incarnation() noexcept {
   return detail::forks.load(std::memory_order_relaxed);  // Written only with one thread alive.
 }
 
-/// Holds off fork() and the other threads of this process, for a few system calls at most. Never
-/// touch shared memory under it.
-[[nodiscard]] std::unique_lock<std::mutex> exclude_fork();
+/// Has every forked child close one descriptor, without ever holding up a fork() or a thread.
+/// Construct it before the descriptor is opened, and destroy it after the descriptor is closed.
+class CloseOnFork {
+ public:
+  CloseOnFork() noexcept;
+  CloseOnFork(const CloseOnFork&) = delete;
+  CloseOnFork& operator=(const CloseOnFork&) = delete;
+  ~CloseOnFork();
+
+  /// False if another thread has been inside fork() since the construction. That child may have a
+  /// copy which it will not close, so the caller must give up both the descriptor and this object.
+  [[nodiscard]] bool cover(int descriptor, DescriptorTag tag);
+
+ private:
+  [[nodiscard]] bool has_overlapped_a_fork() const noexcept;
+
+  std::uint64_t forks_ended_;
+  std::uint32_t incarnation_ = incarnation();
+  std::atomic<std::uint64_t>* entry_ = nullptr;
+};
+
+/// Never zero, and never returned twice in this process, not even by another copy of the library.
+std::uint64_t next_serial() noexcept;
 
 std::uint32_t process_id() noexcept;
-
-std::uint64_t random_word();
 
 }  // namespace shmq::os

@@ -9,7 +9,8 @@
 
 #include "os/disk.hpp"
 #include "os/failure.hpp"
-#include "os/process.hpp"
+#include "os/folder.hpp"
+#include "os/random.hpp"
 
 namespace shmq::os {
 namespace {
@@ -25,17 +26,37 @@ void check_user_path(const std::filesystem::path& path) {
        quote(path.native()) + " is a directory, a pipe or a device; name a regular file");
 }
 
+constexpr std::string_view partial_prefix = ".shmq-";
+constexpr std::string_view partial_suffix = ".partial";
+
+File open_parent(const std::filesystem::path& path) {
+  return {open_at(AT_FDCWD, path.parent_path().c_str(), O_RDONLY | O_DIRECTORY), {}};
+}
+
+// A living writer has a lock on its file. Holding that here stops one that is about to take it.
+void remove_abandoned_partials(const File& directory) {
+  for (const std::string& name : list_names(directory).value_or(std::vector<std::string>())) {
+    if (!name.starts_with(partial_prefix) || !name.ends_with(partial_suffix)) continue;
+    const File file(open_at(directory.descriptor(), name.c_str(), O_RDWR | O_NOFOLLOW | O_NONBLOCK),
+                    name);
+    if (file.is_open() && file.status().owner == user_id() && try_lock_all(file)) {
+      ::unlinkat(directory.descriptor(), name.c_str(), 0);
+    }
+  }
+}
+
 }  // namespace
 
 File open_to_read(const std::filesystem::path& path) {
   check_user_path(path);
-  const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+  const int descriptor = open_at(AT_FDCWD, path.c_str(), O_RDONLY | O_NONBLOCK);
   if (descriptor < 0) {
     const std::error_code code(errno, std::generic_category());
     throw Error(code, "cannot read " + quote(path.native()) + ": " + code.message());
   }
   File file(descriptor, path);
   if (!S_ISREG(file.status().mode)) fail_irregular(path);
+  file.keep();
   return file;
 }
 
@@ -49,21 +70,26 @@ NewFile::NewFile(const std::filesystem::path& path, IfTaken if_taken)
     fail_to("create", errno);
   }
   path_ = std::filesystem::weakly_canonical(std::filesystem::absolute(path));
-  partial_ = path_.parent_path() / (".shmq-" + std::to_string(random_word()) + ".partial");
-
-  constexpr unsigned mode = S_IRUSR | S_IWUSR;
-  int descriptor = ::open(path_.parent_path().c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, mode);
-  if (descriptor < 0 && errno == EOPNOTSUPP) {
-    descriptor = ::open(partial_.c_str(), O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, mode);
-    has_partial_name_ = true;
+  after_commit([this] { remove_abandoned_partials(open_parent(path_)); });
+  while (!create_partial()) {
   }
-  if (descriptor < 0) fail_to("create", errno);
-  file_.emplace(descriptor, path_);
 }
 
-NewFile::~NewFile() {
-  if (has_partial_name_) ::unlink(partial_.c_str());
+// False if another writer has taken the file for an abandoned one.
+bool NewFile::create_partial() {
+  partial_ =
+      path_.parent_path() /
+      std::string(partial_prefix).append(std::to_string(random_word())).append(partial_suffix);
+  const int descriptor =
+      open_at(AT_FDCWD, partial_.c_str(), O_CREAT | O_EXCL | O_RDWR, S_IRUSR | S_IWUSR);
+  if (descriptor < 0) fail_to("create", errno);
+  file_.emplace(descriptor, path_).keep();
+  bool is_ours = true;  // Where files cannot be locked, nobody removes this one either.
+  after_commit([&] { is_ours = try_lock_all(*file_); });
+  return is_ours && file_->status().links != 0;
 }
+
+NewFile::~NewFile() { ::unlink(partial_.c_str()); }
 
 void NewFile::write_at(std::uint64_t offset, std::string_view bytes) const {
   try {
@@ -78,23 +104,17 @@ void NewFile::commit(std::uint64_t size) {
   if (::ftruncate(file_->descriptor(), static_cast<off_t>(size)) != 0) fail_to("write", errno);
   sync(*file_);
 
-  const auto link_as = [&](const std::filesystem::path& name) {
-    const std::string own = "/proc/self/fd/" + std::to_string(file_->descriptor());
-    if (::linkat(AT_FDCWD, own.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0) return;
+  if (if_taken_ == IfTaken::replace) {
+    if (::rename(partial_.c_str(), path_.c_str()) != 0) fail_to("replace", errno);
+  } else if (::renameat2(AT_FDCWD, partial_.c_str(), AT_FDCWD, path_.c_str(), RENAME_NOREPLACE) !=
+                 0 &&  // Some file systems have no links, and some only links.
+             ::link(partial_.c_str(), path_.c_str()) != 0) {
     if (errno == EEXIST) fail_taken();
     fail_to("create", errno);
-  };
-  if (if_taken_ == IfTaken::replace) {
-    if (!std::exchange(has_partial_name_, true)) link_as(partial_);
-    if (::rename(partial_.c_str(), path_.c_str()) != 0) fail_to("replace", errno);
-  } else if (!has_partial_name_ ||  // Some file systems have no links, and some only links.
-             ::renameat2(AT_FDCWD, partial_.c_str(), AT_FDCWD, path_.c_str(), RENAME_NOREPLACE) !=
-                 0) {
-    link_as(path_);
   }
 
   // A directory that may only be passed through cannot be synced by itself.
-  const File parent(::open(path_.parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC), {});
+  const File parent = open_parent(path_);
   if ((parent.descriptor() < 0 ? ::syncfs(file_->descriptor()) : ::fsync(parent.descriptor())) !=
       0) {
     fail_to("sync the name of", errno);

@@ -14,8 +14,8 @@ namespace shmq::os {
 /// Throws Errc::invalid_argument for anything but a regular file.
 File open_to_read(const std::filesystem::path& path);
 
-/// A file for its owner alone, that appears whole or not at all. Dying leaves nothing, except for a
-/// hidden `.partial` file where unnamed ones are not supported, or in the instant before a replace.
+/// A file for its owner alone, that appears whole or not at all. Dying leaves a hidden `.partial`
+/// file, which the same user's next NewFile in that directory removes.
 class NewFile {
  public:
   enum class IfTaken : bool { refuse, replace };
@@ -32,13 +32,13 @@ class NewFile {
   void commit(std::uint64_t size);
 
  private:
+  [[nodiscard]] bool create_partial();
   [[noreturn]] void fail_taken() const;
   [[noreturn]] void fail_to(const char* action, int error) const;
 
   std::filesystem::path path_;
   std::filesystem::path partial_;
   IfTaken if_taken_;
-  bool has_partial_name_ = false;
   std::optional<File> file_;
 };
 

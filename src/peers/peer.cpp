@@ -2,8 +2,10 @@
 
 #include <sys/stat.h>
 
+#include "os/allocation.hpp"
 #include "os/disk.hpp"
 #include "os/failure.hpp"
+#include "peers/pending_file.hpp"
 #include "peers/session.hpp"
 
 namespace shmq::peers {
@@ -20,15 +22,21 @@ constexpr std::uint64_t size_with(std::uint32_t doorbells) {
 
 os::File open_or_create(const os::Directory& directory, const os::Access& access) {
   for (;;) {
-    if (auto file = directory.open(file_name)) return std::move(*file);
-    const os::File fresh = directory.create_unnamed(access);
-    fresh.back(0, size_with(format::first_doorbells));
+    if (auto file = directory.open(file_name)) {
+      file->keep();
+      return std::move(*file);
+    }
+    PendingFile pending(directory);
+    const os::File fresh = directory.create(pending.name(), access);
+    os::punch(fresh, 0, os::page_size());  // Finds out now whether the file system can.
+    os::back(fresh, 0, size_with(format::first_doorbells));
     const os::Mapping mapping(fresh, 0, sizeof(StoreFile));
     auto& shared = *reinterpret_cast<StoreFile*>(mapping.data());
     shared.identity = format::make_identity(FileKind::store, os::random_word());
     shared.doorbell_limit.store(format::first_doorbells, format::relaxed);  // Nobody sees it yet.
-    if (!os::is_in_memory(directory)) os::sync(fresh);
-    directory.link(fresh, file_name);
+    shared.pending_files.store(1, format::relaxed);  // An earlier creator may have died.
+    if (!directory.file_system().is_in_memory) os::sync(fresh);
+    pending.publish(file_name);
   }
 }
 
@@ -40,7 +48,11 @@ Peer::Peer(std::filesystem::path path, const os::Access& access)
       store_id_(
           format::check_identity(file_, FileKind::store, size_with(format::first_doorbells)).store),
       mapping_(file_, 0, sizeof(StoreFile)) {
-  if (os::is_in_memory(directory_)) {
+  os::restore_backing(file_, [this] {
+    const std::uint32_t limit = shared().doorbell_limit.load(format::seq_cst);  // SYNC(limit)
+    return std::vector<os::ByteRange>{{0, size_with(limit)}};
+  });
+  if (directory_.file_system().is_in_memory) {
     // It may be a copy from a disk. Its checksums lapse, and are made again if it goes back.
     if (shared().durability.boot.load(format::relaxed) != 0)
       shared().durability.boot.store(0, format::relaxed);
@@ -49,15 +61,19 @@ Peer::Peer(std::filesystem::path path, const os::Access& access)
     join_session();
   }
   static_cast<void>(doorbell_limit());
+  os::after_commit([this] { remove_abandoned_files(*this); });
 }
 
 void Peer::join_session() {
-  const std::uint64_t boot = this_boot();
+  const Mount mount = this_mount(directory_.file());
   const format::StoreDurability& words = shared().durability;  // SYNC(session): all.
-  const auto is_recovered = [&] { return words.boot.load(format::seq_cst) == boot; };
-  if (!is_recovered()) recover_store(directory_, file_, file_name, shared(), boot);
+  const auto is_recovered = [&] { return words.boot.load(format::seq_cst) == mount.hash; };
+  // Where the hash proves nothing, only a living peer shows that the page cache is the same.
+  if (!is_recovered() || !(mount.is_unique || file_.is_locked_from(format::lowest_peer))) {
+    recover_store(directory_, file_, file_name, shared(), mount);
+  }
   attach();
-  if (!is_recovered()) recover_store(directory_, file_, file_name, shared(), boot);
+  if (!is_recovered()) recover_store(directory_, file_, file_name, shared(), mount);
   session_ = words.session.load(format::seq_cst);
   if (session_ == 0) format::fail_corrupt(file_.path(), FileKind::store, "it has no session");
 }
@@ -67,7 +83,7 @@ void Peer::sync() const {
 }
 
 // Dying anywhere here wastes a number and nothing else.
-void Peer::attach() {
+std::unique_ptr<Peer::Attachment> Peer::draw_id() const {
   const std::uint64_t number = shared().peers.fetch_add(1, format::relaxed) + 1;  // Only unique.
   if (number == 0 || number > format::PeerNumber::max) {
     format::fail_corrupt(file_.path(), FileKind::store, "its count of peers is impossible");
@@ -79,12 +95,35 @@ void Peer::attach() {
     os::fail(Errc::permission_denied,
              "another program holds a lock on " + os::quote(file_.path()) + "; stop it");
   }
+  return std::make_unique<Attachment>(Attachment{id, std::move(attempt.lock), nullptr});
+}
 
-  const auto one_thread = os::exclude_fork();
-  if (incarnation_.load(format::relaxed) == os::incarnation()) return;
-  lock_ = std::move(attempt.lock);
-  id_.store(id, format::relaxed);
-  incarnation_.store(os::incarnation(), format::release);  // SYNC(attach): publishes id_.
+PeerId Peer::attach() {
+  Attachment* current = attachments_.newest.load(format::acquire);  // SYNC(attach)
+  while (current == nullptr || !current->lock->is_held()) {
+    std::unique_ptr<Attachment> fresh = draw_id();
+    fresh->older = current;
+    // SYNC(attach). Of threads that attach at once, the first to finish provides the ID.
+    if (attachments_.newest.compare_exchange_strong(current, fresh.get(), format::acq_rel)) {
+      current = fresh.release();
+    }
+  }
+  if (!current->lock->rests_on_descriptor()) {
+    id_.store(current->id, format::relaxed);
+    incarnation_.store(os::incarnation(), format::release);  // SYNC(attach): publishes id_.
+  }
+  return current->id;
+}
+
+bool Peer::holds_lock_of(PeerId id) const noexcept {
+  const Attachment* const current = attachments_.newest.load(format::acquire);  // SYNC(attach)
+  return current != nullptr && current->id == id && current->lock->is_held();
+}
+
+Peer::Attachments::~Attachments() {
+  for (Attachment* next = newest.load(format::relaxed); next != nullptr;) {  // No thread is left.
+    delete std::exchange(next, next->older);
+  }
 }
 
 bool Peer::is_alive(PeerId id) const {
@@ -128,7 +167,7 @@ void Peer::add_doorbells(std::uint32_t seen) {
                                       "streams with a Selector");
   }
   const auto limit = std::min<std::uint32_t>(2 * seen, limits::sleepers_per_store);
-  file_.back(0, size_with(limit));
+  os::back(file_, 0, size_with(limit));
   shared().doorbell_limit.raise(limit);  // SYNC(limit): the pages exist before anyone looks.
 }
 

@@ -4,6 +4,9 @@
 // again and locks the byte at that offset of the store file. Whatever it owns in shared memory
 // carries the ID, so anyone can ask the kernel whether the owner still exists. The answer holds
 // across PID namespaces, and "dead" never turns back into "alive".
+//
+// On overlayfs the lock rests on a descriptor, which the host program can close. There the lock is
+// checked, by a system call, each time that the ID is used, and a lost one is replaced.
 #pragma once
 
 #include <atomic>
@@ -37,22 +40,22 @@ class Chores {
 
 class Peer {
  public:
-  /// Opens the store, creating it if absent. The commit point of creation is the link of the store
-  /// file; dying before it leaves at most an empty directory.
+  /// Opens the store, creating it if absent. The commit point of creation is the naming of the
+  /// store file; dying before it leaves at most a directory and a PendingFile.
   Peer(std::filesystem::path path, const os::Access& access);
 
-  /// In a forked child, the first call attaches afresh.
+  /// In a forked child the first call attaches afresh, as does the first after the lock was lost.
   [[gnu::always_inline]] PeerId id() {
-    // SYNC(attach): pairs with the store in attach().
-    if (incarnation_.load(format::acquire) != os::incarnation()) [[unlikely]]
-      attach();
+    if (!is_id_cached()) [[unlikely]]
+      return attach();
     return id_.load(format::relaxed);
   }
 
-  /// False in a child for an ID that its parent drew.
-  [[nodiscard]] bool is(PeerId id) const noexcept {
-    return incarnation_.load(format::acquire) == os::incarnation() &&  // SYNC(attach)
-           id_.load(format::relaxed) == id;
+  /// False in a child for an ID that its parent drew, and for one whose lock has been lost.
+  [[nodiscard, gnu::always_inline]] bool is(PeerId id) const noexcept {
+    if (!is_id_cached()) [[unlikely]]
+      return holds_lock_of(id);
+    return id_.load(format::relaxed) == id;
   }
 
   /// A system call, unless the ID is ours. A stopped process is alive.
@@ -85,7 +88,26 @@ class Peer {
   void add_doorbells(std::uint32_t seen);
 
  private:
-  void attach();
+  struct Attachment {
+    PeerId id;
+    std::unique_ptr<os::ByteLock> lock;
+    Attachment* older;  // Kept, since other threads may still be reading it.
+  };
+  struct Attachments {
+    Attachments() = default;
+    Attachments(const Attachments&) = delete;
+    Attachments& operator=(const Attachments&) = delete;
+    ~Attachments();
+
+    std::atomic<Attachment*> newest{nullptr};
+  };
+
+  [[nodiscard, gnu::always_inline]] bool is_id_cached() const noexcept {
+    return incarnation_.load(format::acquire) == os::incarnation();  // SYNC(attach)
+  }
+  [[nodiscard]] std::unique_ptr<Attachment> draw_id() const;
+  PeerId attach();
+  [[nodiscard]] bool holds_lock_of(PeerId id) const noexcept;
   void join_session();
   [[noreturn]] void fail_removed() const;
 
@@ -97,7 +119,8 @@ class Peer {
   format::Session session_ = 0;
   std::atomic<std::uint32_t> checked_doorbells_{format::first_doorbells};
 
-  std::unique_ptr<os::ByteLock> lock_;  // Under os::exclude_fork().
+  Attachments attachments_;
+  // The newest one's ID, and the incarnation that drew it, unless its lock rests on a descriptor.
   std::atomic<PeerId> id_{0};
   std::atomic<std::uint32_t> incarnation_{0};
 };

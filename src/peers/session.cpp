@@ -3,9 +3,11 @@
 #include <algorithm>
 
 #include "format/hash.hpp"
+#include "os/allocation.hpp"
 #include "os/byte_lock.hpp"
 #include "os/disk.hpp"
 #include "os/process.hpp"
+#include "peers/pending_file.hpp"
 
 namespace shmq::peers {
 namespace {
@@ -23,7 +25,7 @@ constexpr std::uint64_t peers_skipped = 1U << 20;
 bool ends_with_the_boot(const std::string& name) {
   if (name.ends_with(".stream")) return false;
   return name == "subscribers" || name == "strings.new" || name.starts_with("doorbell-") ||
-         name.ends_with(".inbox") || name.ends_with(".journal");
+         name.ends_with(".inbox") || name.ends_with(".journal") || is_pending_name(name);
 }
 
 // Nobody is attached, so every access is relaxed.
@@ -34,8 +36,11 @@ void begin_session(const os::Directory& directory, const os::File& file,
   }
   constexpr std::uint64_t doorbells = offsetof(format::StoreFile, doorbells);
   shared.doorbell_limit.store(format::first_doorbells, relaxed);
-  file.punch(doorbells, sizeof shared.doorbells);
-  file.back(doorbells, format::first_doorbells * sizeof(format::Doorbell));
+  // The first page is cleared and kept, since a full disk might not give it back.
+  os::back(file, doorbells, format::page_bytes);
+  std::ranges::fill(std::as_writable_bytes(std::span(shared.doorbells)).first(format::page_bytes),
+                    std::byte());
+  os::punch(file, doorbells + format::page_bytes, sizeof shared.doorbells - format::page_bytes);
   shared.strings_writer.store(0, relaxed);  // The strings are rebuilt in any case.
   std::ranges::fill(std::as_writable_bytes(std::span(&shared.keys, 1)), std::byte());
   shared.peers.fetch_add(peers_skipped, relaxed);
@@ -47,16 +52,19 @@ void begin_session(const os::Directory& directory, const os::File& file,
 
 }  // namespace
 
-std::uint64_t this_boot() { return format::hash(os::boot_id()) | 1; }
+Mount this_mount(const os::File& directory) {
+  const os::MountIdentity identity = os::identify_mount(directory);
+  return {format::hash(identity.text) | 1, identity.is_unique};
+}
 
 void recover_store(const os::Directory& directory, const os::File& file, const std::string& name,
-                   format::StoreFile& shared, std::uint64_t boot) {
+                   format::StoreFile& shared, Mount mount) {
   const auto lock = os::ByteLock::take(directory, name, file.status().inode, recovery_byte);
   auto& word = shared.durability.boot;  // SYNC(session): all.
-  if (!lock || word.load(seq_cst) == boot) return;
+  if (!lock || (mount.is_unique && word.load(seq_cst) == mount.hash)) return;
   word.store(0, seq_cst);
   if (!file.is_locked_from(format::lowest_peer)) begin_session(directory, file, shared);
-  word.store(boot, seq_cst);
+  word.store(mount.hash, seq_cst);
 }
 
 }  // namespace shmq::peers

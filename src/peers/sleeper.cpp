@@ -24,7 +24,7 @@ void give_up(Peer& peer, std::uint32_t index) noexcept {
 
 }  // namespace
 
-Sleeper::Sleeper(Peer& peer) : peer_(peer) {
+Sleeper::Sleeper(Peer& peer) : peer_(peer), owner_(peer.id()) {
   for (;;) {
     const std::uint32_t limit = peer.doorbell_limit();
     if (take_doorbell(limit)) return;
@@ -33,14 +33,13 @@ Sleeper::Sleeper(Peer& peer) : peer_(peer) {
 }
 
 bool Sleeper::take_doorbell(std::uint32_t limit) {
-  const PeerId me = peer_.id();
   // Peers start at different places, so that each keeps its doorbell's cache line.
-  const std::uint64_t home = format::PeerNumber::get(me);
+  const std::uint64_t home = format::PeerNumber::get(owner_);
   for (std::uint32_t step = 0; step < limit; ++step) {
     const auto index = static_cast<std::uint32_t>((home + step) % limit);
     Doorbell& doorbell = peer_.shared().doorbells[index];
     // SYNC(doorbell owner): follows the last owner's stores.
-    if (doorbell.owner.load(relaxed) == 0 && doorbell.owner.replace(0, me, format::acquire)) {
+    if (doorbell.owner.load(relaxed) == 0 && doorbell.owner.replace(0, owner_, format::acquire)) {
       ticket_.doorbell = index;
       doorbell_ = &doorbell;
       return true;

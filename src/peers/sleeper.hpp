@@ -42,13 +42,13 @@ class Sleeper {
   /// Sends rings to a descriptor from now on. Call it before arm().
   [[nodiscard]] os::Beacon make_beacon();
   /// False for the copy that a forked child inherits.
-  [[nodiscard]] bool is_ours() const noexcept { return incarnation_ == os::incarnation(); }
+  [[nodiscard]] bool is_ours() const noexcept { return peer_.is(owner_); }
 
  private:
   bool take_doorbell(std::uint32_t limit);
 
   Peer& peer_;
-  std::uint32_t incarnation_ = os::incarnation();
+  PeerId owner_;
   Ticket ticket_;
   format::Doorbell* doorbell_ = nullptr;
 };

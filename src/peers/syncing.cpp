@@ -112,6 +112,11 @@ void check_not_failed(const format::SyncClock& clock, const std::string& path) {
                "disk, repair this one, and reboot");
 }
 
+void fail_unsynced(const Error& cause) {
+  os::fail(Errc::sync_failed,
+           std::string("the write has taken effect, but is not yet on the disk: ") + cause.what());
+}
+
 void share_sync(format::SyncTurns& turns, format::SyncClock& clock, const std::string& path,
                 const std::function<void()>& sync, const std::function<bool()>& is_needless) {
   // SYNC(sync): the caller's writes precede this, and so the start of any later turn.

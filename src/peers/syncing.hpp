@@ -7,6 +7,7 @@
 
 #include <functional>
 
+#include <shmq/error.hpp>
 #include <shmq/options.hpp>
 
 #include "peers/peer.hpp"
@@ -25,6 +26,10 @@ void check_sync_policy(const SyncPolicy& policy);
 /// Throws Errc::sync_failed if a sync of this file has failed since the store was recovered. The
 /// kernel has then given up on some of its pages, and a later sync would not say so.
 void check_not_failed(const format::SyncClock& clock, const std::string& path);
+
+/// For a write that has committed, and whose sync this process could not begin. Any other code than
+/// Errc::sync_failed would tell the caller that nothing had changed.
+[[noreturn]] void fail_unsynced(const Error& cause);
 
 /// Returns once `sync` has run from start to end during this call, here or in another thread, or
 /// once `is_needless` holds.

@@ -3,11 +3,6 @@
 #include "pubsub/router.hpp"
 
 namespace shmq::pubsub {
-namespace {
-
-constinit std::atomic<std::uint64_t> brokers_made{0};
-
-}  // namespace
 
 struct Broker::Open {
   explicit Open(peers::Peer& peer) : registry(peer) {}
@@ -28,8 +23,7 @@ struct alignas(64) Broker::Desk {
   Desk* next = nullptr;
 };
 
-Broker::Broker(peers::Peer& peer) noexcept
-    : peer_(peer), serial_(brokers_made.fetch_add(1, format::relaxed) + 1) {}  // Only unique.
+Broker::Broker(peers::Peer& peer) noexcept : peer_(peer), serial_(os::next_serial()) {}
 
 Broker::~Broker() {
   for (Desk* next = desks_.load(format::relaxed); next != nullptr;) {  // No other thread is left.
@@ -66,7 +60,7 @@ template <class Use>
     std::uint64_t serial = 0;
     Desk* desk = nullptr;
   };
-  [[gnu::tls_model("initial-exec")]] static constinit thread_local Last last;
+  static constinit thread_local Last last;
   if (last.desk == nullptr || last.serial != serial_ || !last.desk->take()) [[unlikely]]
     last = {serial_, &take_desk()};
   Desk& desk = *last.desk;
@@ -86,7 +80,12 @@ template <class Use>
 std::size_t Broker::publish(std::string_view channel, std::string_view payload) {
   if (channel.size() > limits::channel_bytes) [[unlikely]]
     check_name_size(channel);
-  return with_router([&](Router& router) { return router.publish(channel, payload); });
+  std::exception_ptr failure;
+  const std::size_t deliveries =
+      with_router([&](Router& router) { return router.publish(channel, payload, failure); });
+  if (failure) [[unlikely]]
+    std::rethrow_exception(failure);
+  return deliveries;
 }
 
 std::vector<std::string> Broker::channels(std::optional<std::string_view> pattern) {

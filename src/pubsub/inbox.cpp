@@ -23,7 +23,7 @@ constexpr log::Family inboxes{format::FileKind::inbox, [](format::FileKind) -> c
 
 std::unique_ptr<log::Log> create_inbox(const Registry& registry, SubscriberRef ref,
                                        const SubscriberOptions& options) {
-  const std::uint64_t share = registry.peer().directory().file_system_bytes() / 16;
+  const std::uint64_t share = registry.peer().directory().room_bytes() / 16;
   const std::uint64_t capacity =
       options.capacity.value_or(std::clamp(share, limits::min_capacity, default_inbox_bytes));
   for (;;) {
@@ -49,11 +49,10 @@ void remove_inbox(const Registry& registry, SubscriberRef ref) {
 }
 
 void deliver(log::Log& inbox, const Publication& message) {
-  static const AddOptions never_wait;
   const std::array<Field, 2> fields{
       {{message.channel, message.payload}, {message.pattern.value_or(""), {}}}};
   const std::span<const Field> used(fields.data(), message.pattern ? 2 : 1);
-  const log::Outcome outcome = log::append(inbox, Message(used), never_wait);
+  const log::Outcome outcome = log::append(inbox, Message(used), {});
   if (!outcome.ok()) [[unlikely]]
     log::fail_add(inbox, outcome);
 }

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "format/fields.hpp"
+#include "os/allocation.hpp"
 #include "os/failure.hpp"
+#include "peers/pending_file.hpp"
 
 namespace shmq::pubsub {
 namespace {
@@ -74,12 +76,13 @@ void check_name_size(std::string_view name) {
 }
 
 Journal::Journal(const Registry& registry, SubscriberRef ref) : registry_(registry), ref_(ref) {
-  const peers::Peer& peer = registry.peer();
-  const os::File file = peer.directory().create_unnamed(peer.access());
+  peers::Peer& peer = registry.peer();
+  peers::PendingFile pending(peer);
+  const os::File file = peer.directory().create(pending.name(), peer.access());
   const auto identity = format::make_identity(format::FileKind::journal, peer.store_id());
-  file.back(0, sizeof identity);
+  os::back(file, 0, sizeof identity);
   file.write_at(0, std::as_bytes(std::span(&identity, 1)));
-  peer.directory().link(file, journal_name(registry, ref));
+  pending.publish(journal_name(registry, ref));
 }
 
 bool Journal::add(By by, std::string_view name) {
@@ -120,7 +123,7 @@ void Journal::append(std::string_view records, std::uint64_t standing_bytes) {
   const std::uint64_t end = end_ + records.size();
   // With room to remove every subscription that then stands.
   if (const std::uint64_t needed = end + standing_bytes; needed > backed_) {
-    file.back(first_record + backed_, needed - backed_);
+    os::back(file, first_record + backed_, needed - backed_);
     backed_ = needed;
   }
   file.write_at(first_record + end_, std::as_bytes(std::span(records)));
@@ -142,7 +145,7 @@ void Journal::compact() {
   append(records, standing_bytes_);
   registry_.slot(ref_).start.store(start, format::seq_cst);  // SYNC(subscribers): before the punch.
   start_ = start;
-  open().punch(first_record, start);
+  os::punch(open(), first_record, start);
 }
 
 os::File Journal::open() const {

@@ -21,7 +21,7 @@ class Membership {
   [[nodiscard]] Registry& registry() const noexcept { return registry_; }
   [[nodiscard]] SubscriberRef ref() const noexcept { return occupant_.ref; }
   /// False for the copy that a forked child inherits.
-  [[nodiscard]] bool is_ours() const noexcept { return incarnation_ == os::incarnation(); }
+  [[nodiscard]] bool is_ours() const noexcept { return registry_.peer().is(occupant_.owner); }
 
   /// How many messages publishers could not put in the inbox since the last take_misses().
   [[nodiscard]] std::uint64_t misses() const noexcept {
@@ -37,7 +37,6 @@ class Membership {
  private:
   Registry& registry_;
   Occupant occupant_;
-  std::uint32_t incarnation_ = os::incarnation();
   std::uint64_t reported_ = 0;
 };
 

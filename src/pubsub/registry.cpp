@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "os/allocation.hpp"
 #include "os/failure.hpp"
+#include "peers/pending_file.hpp"
 #include "pubsub/inbox.hpp"
 #include "pubsub/journal.hpp"
 
@@ -51,13 +53,14 @@ os::File Registry::open_or_create(peers::Peer& peer) {
       return std::move(*file);
     }
     peer.check_present();
-    const os::File fresh = peer.directory().create_unnamed(peer.access());
-    fresh.back(0, first_size);
+    peers::PendingFile pending(peer);
+    const os::File fresh = peer.directory().create(pending.name(), peer.access());
+    os::back(fresh, 0, first_size);
     const os::Mapping mapping(fresh, 0, first_size);
     auto& shared = *reinterpret_cast<SubscribersFile*>(mapping.data());
     shared.identity = format::make_identity(FileKind::subscribers, peer.store_id());
     shared.limit.store(subscribers_per_page, relaxed);  // Nobody sees it yet.
-    peer.directory().link(fresh, registry_name);
+    pending.publish(registry_name);
   }
 }
 
@@ -66,7 +69,11 @@ Registry::Registry(peers::Peer& peer, const os::File& file)
       inode_(file.status().inode),
       mapping_(file, 0, sizeof(SubscribersFile)),
       shared_(reinterpret_cast<SubscribersFile*>(mapping_.data())),
-      file_id_(shared_->identity.file) {}
+      file_id_(shared_->identity.file) {
+  os::restore_backing(file, [this] {
+    return std::vector<os::ByteRange>{{0, size_with(shared_->limit.load(seq_cst))}};  // SYNC(limit)
+  });
+}
 
 std::uint32_t Registry::limit() {
   const std::uint32_t limit = shared_->limit.load(seq_cst);  // SYNC(limit)
@@ -132,7 +139,7 @@ void Registry::add_slots(std::uint32_t seen) {
                                       "several channels");
   }
   const auto limit = std::min<std::uint32_t>(2 * seen, limits::subscribers_per_store);
-  reopen().back(0, size_with(limit));
+  os::back(reopen(), 0, size_with(limit));
   shared_->limit.raise(limit);  // SYNC(limit)
 }
 

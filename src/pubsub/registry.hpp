@@ -38,7 +38,7 @@ struct Occupant {
 /// Thread-safe.
 class Registry {
  public:
-  /// Creates the file if absent, which commits with its link.
+  /// Creates the file if absent, which commits when it gets its name.
   explicit Registry(peers::Peer& peer) : Registry(peer, open_or_create(peer)) {}
 
   [[nodiscard]] peers::Peer& peer() const noexcept { return peer_; }

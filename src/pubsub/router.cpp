@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "log/wait_list.hpp"
+#include "os/failure.hpp"
 #include "pubsub/glob.hpp"
 #include "pubsub/inbox.hpp"
 
@@ -16,16 +17,21 @@ constexpr std::uint32_t probes_per_round = 16;
 }  // namespace
 
 std::shared_ptr<log::Log> OpenInboxes::open(const Registry& registry, SubscriberRef ref) {
-  const auto known_or = [&](const std::shared_ptr<log::Log>& fresh) {
-    const auto one_thread = os::exclude_fork();
-    Known& known = by_slot_[ref.slot];
-    if (auto inbox = known.generation == ref.generation ? known.inbox.lock() : nullptr)
-      return inbox;
-    if (fresh) known = {ref.generation, fresh};
-    return fresh;
+  std::shared_ptr<log::Log> inbox;
+  const auto recall = [&](const auto& by_slot) {
+    const auto known = by_slot.find(ref.slot);
+    if (known != by_slot.end() && known->second.generation == ref.generation) {
+      inbox = known->second.inbox.lock();
+    }
   };
-  if (auto inbox = known_or(nullptr)) return inbox;
-  return known_or(open_inbox(registry, ref));  // Another thread may have opened it meanwhile.
+  by_slot_.try_read(recall);
+  if (inbox) return inbox;
+  const std::shared_ptr<log::Log> fresh = open_inbox(registry, ref);
+  by_slot_.try_change([&](auto& by_slot) {
+    recall(by_slot);  // Another thread may have opened it meanwhile.
+    if (!inbox && fresh) by_slot[ref.slot] = {ref.generation, fresh};
+  });
+  return inbox ? inbox : fresh;
 }
 
 [[gnu::always_inline]] inline void Router::prepare() {
@@ -102,8 +108,9 @@ inline bool Router::is_alive(Recipient& recipient) {
   return recipient.is_alive;
 }
 
-// Whatever goes wrong with one subscriber is its loss alone.
-inline bool Router::send(Recipient& recipient, const Publication& message) noexcept {
+// Whatever goes wrong with one subscriber, the others still get the message.
+inline bool Router::send(Recipient& recipient, const Publication& message,
+                         std::exception_ptr& failure) noexcept {
   try {
     if (!is_alive(recipient)) return false;
     if (!recipient.inbox) [[unlikely]]
@@ -112,21 +119,23 @@ inline bool Router::send(Recipient& recipient, const Publication& message) noexc
       deliver(*recipient.inbox, message);
       return true;
     }
-  } catch (const std::exception&) {
+  } catch (const std::exception& error) {
+    if (os::is_callers_fault(error)) failure = std::current_exception();
   }
   registry_.count_miss(recipient.occupant.ref);
   if (recipient.inbox) log::announce_entries(*recipient.inbox);
   return false;
 }
 
-std::size_t Router::publish(std::string_view channel, std::string_view payload) {
+std::size_t Router::publish(std::string_view channel, std::string_view payload,
+                            std::exception_ptr& failure) {
   prepare();
   std::size_t deliveries = 0;
   for (const Topic* topic : index_.match(channel)) {
     Publication message{channel, payload};
     if (topic->by == By::pattern) message.pattern = topic->name;
     for (Recipient* recipient : topic->recipients)
-      deliveries += send(*recipient, message) ? 1U : 0U;
+      deliveries += send(*recipient, message, failure) ? 1U : 0U;
   }
   return deliveries;
 }

@@ -6,6 +6,7 @@
 // of a second. Whoever finds one dead clears it away.
 #pragma once
 
+#include <exception>
 #include <memory>
 #include <optional>
 #include <string>
@@ -13,6 +14,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "os/cache.hpp"
 #include "pubsub/index.hpp"
 
 namespace shmq::pubsub {
@@ -28,7 +30,7 @@ class OpenInboxes {
     std::uint64_t generation = 0;
     std::weak_ptr<log::Log> inbox;
   };
-  std::unordered_map<std::uint32_t, Known> by_slot_;  // Under os::exclude_fork().
+  os::Cache<std::unordered_map<std::uint32_t, Known>> by_slot_;
 };
 
 /// One thread at a time. Once a call has thrown, it is fit only for destruction.
@@ -37,8 +39,10 @@ class Router {
   Router(Registry& registry, OpenInboxes& inboxes) noexcept
       : registry_(registry), inboxes_(inboxes) {}
 
-  /// Returns the number of deliveries.
-  std::size_t publish(std::string_view channel, std::string_view payload);
+  /// Returns the number of deliveries. Sets `failure` if one was left out through this process's
+  /// own fault, which leaves the router fit for use.
+  std::size_t publish(std::string_view channel, std::string_view payload,
+                      std::exception_ptr& failure);
 
   // These count only subscribers that are alive during the call.
   std::vector<std::string> channels(std::optional<std::string_view> pattern);
@@ -53,7 +57,7 @@ class Router {
   void follow(std::uint32_t slot);
   bool is_alive(Recipient& recipient);
   bool has_listener(const Topic& topic);
-  bool send(Recipient& recipient, const Publication& message) noexcept;
+  bool send(Recipient& recipient, const Publication& message, std::exception_ptr& failure) noexcept;
 
   Registry& registry_;
   OpenInboxes& inboxes_;

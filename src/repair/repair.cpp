@@ -179,7 +179,7 @@ class Repairer {
     }
     if (const auto fresh = os::Folder(workshop()).open(name, Use::write)) {
       adopt(*fresh);
-      directory().link(folder_.open(name).value(), name_to_keep(name));
+      directory().link(name, name_to_keep(name));
       directory().rename(std::string(observe::workshop_name) + '/' + name, name);  // The commit.
     } else {
       set_aside(name);

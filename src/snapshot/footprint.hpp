@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "log/log.hpp"
-#include "os/disk.hpp"
+#include "os/mapping.hpp"
 
 namespace shmq::snapshot {
 

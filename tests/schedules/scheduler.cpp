@@ -268,7 +268,7 @@ int __real_munmap(void* address, std::size_t size);
 void* __wrap_mmap(void* address, std::size_t size, int access, int flags, int file, off_t offset) {
   void* const mapping = __real_mmap(address, size, access, flags, file, offset);
   if (mapping == MAP_FAILED || file < 0) return mapping;
-  if (access != PROT_NONE) {
+  if (size != 1) {
     file_mappings[static_cast<const std::byte*>(mapping)] = offset;
   } else if (acting) {
     lock_owners[mapping] = *acting;

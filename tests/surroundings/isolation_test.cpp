@@ -16,15 +16,12 @@
 #include <thread>
 
 #include "surroundings/tables.hpp"
+#include "surroundings/volume.hpp"
 
 namespace shmq::test {
 namespace {
 
 namespace fs = std::filesystem;
-
-bool is_allowed(const std::function<bool()>& change) {
-  return Child([&] { ::_exit(change() ? 0 : 1); }).succeeds();
-}
 
 /// A process that is PID 1 of a namespace of its own.
 class PidOne {
@@ -120,11 +117,8 @@ class SmallShmTest : public ::testing::Test {
   static constexpr const char* ballast = "/dev/shm/ballast";
 
  private:
-  // Each step must succeed before the next, or the mount would show outside.
   static bool mount_small_shm() {
-    return ::unshare(CLONE_NEWNS) == 0 &&
-           ::mount("none", "/", nullptr, MS_REC | MS_PRIVATE, nullptr) == 0 &&
-           ::mount("tmpfs", "/dev/shm", "tmpfs", 0, "size=64m") == 0;
+    return enter_private_mounts() && ::mount("tmpfs", "/dev/shm", "tmpfs", 0, "size=64m") == 0;
   }
 };
 

@@ -181,8 +181,10 @@ TEST_F(KillTest, SixteenProcessesRaceToCreateAStreamWhileSomeAreKilled) {
       ASSERT_TRUE(racer < victims ? ends_by_sigkill(children[racer]) : children[racer].succeeds());
     }
 
+    const Store survivor = Store::open(folder.native());
+    EXPECT_EQ(survivor.stream_names(), std::vector<std::string>{"s"});
     EXPECT_EQ(files_in(folder), (std::vector<std::string>{"s.stream", "store"}));
-    const Stream stream = Store::open(folder.native()).stream("s");
+    const Stream stream = survivor.stream("s");
     ASSERT_EQ(stream.group_names(), std::vector<std::string>{"g"});
     const auto found = keys(stream.group("g").consumer("c").read());
     for (std::size_t racer = 0; racer < racers; ++racer) {

@@ -1,0 +1,40 @@
+// Giving a file's pages room in its file system, and taking that back. A store to a mapped page
+// that has no room of its own raises SIGBUS once the file system is full, so every page is backed
+// before anyone can touch it.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "os/file.hpp"
+
+namespace shmq::os {
+
+struct ByteRange {
+  std::uint64_t offset = 0;
+  std::uint64_t size = 0;
+
+  [[nodiscard]] std::uint64_t end() const noexcept { return offset + size; }
+  friend auto operator<=>(const ByteRange&, const ByteRange&) = default;
+};
+
+/// Gives a range real pages, and keeps its content. For a range that has them it needs no room.
+void back(const File& file, std::uint64_t offset, std::uint64_t size);
+
+/// Returns a range's pages to the file system. It then reads as zeroes.
+void punch(const File& file, std::uint64_t offset, std::uint64_t size);
+
+/// Undoes what copying does to a file, and is called before the file is touched through a mapping.
+/// A copy lacks the pages that held only zeroes, and on XFS both the copy and the
+/// original share their blocks until these are written. Throws Errc::no_space.
+///
+/// `list_backed` returns the ranges that must have pages, which do not overlap. It may be called
+/// twice, and other processes may be changing the file meanwhile.
+void restore_backing(const File& file, const std::function<std::vector<ByteRange>()>& list_backed);
+
+/// Drops the file's clean, unmapped pages from the page cache. Other programs that read the file
+/// leave large folios there, which are unsafe on a full disk: see File::read_at_random().
+void drop_cached_pages(const File& file);
+
+}  // namespace shmq::os

@@ -1,0 +1,17 @@
+#include "os/random.hpp"
+
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "os/failure.hpp"
+
+namespace shmq::os {
+
+std::uint64_t random_word() {
+  std::uint64_t word = 0;
+  if (::getentropy(&word, sizeof word) != 0) fail_system(errno, "call", "getrandom");
+  return word;
+}
+
+}  // namespace shmq::os
