@@ -33,7 +33,7 @@ enum class Errc {
   not_an_integer,     ///< The string to increment is not a 64-bit decimal integer.
   overflow,           ///< The increment would leave the range of a 64-bit integer.
   name_in_use,        ///< Another running Worker has this name.
-  sync_failed,        ///< The disk has failed. The call may have taken effect, but not safely.
+  sync_failed,        ///< A sync has failed. The call may have taken effect, but not safely.
   in_use,             ///< The store has peers or unconsumed work, so it is not removed or repaired.
   unsupported,        ///< The file system lacks something that a store needs.
 };

@@ -196,7 +196,7 @@ TEST_F(Live, FindsKeysThatAreRenamed) {
   EXPECT_TRUE(dump(copy()) == dump(store));
 }
 
-TEST_F(Live, AKilledSaverLeavesTheOldFileAndNothingElse) {
+TEST_F(Live, AKilledSaverLeavesTheOldFileAndOneThatTheNextSaveRemoves) {
   const Stream stream = large_stream("s", {.capacity = 2 * mib, .policy = Policy::drop_oldest});
   write_file(file, "the old one");
   for (int report = 0; report < 4; ++report) {
@@ -204,8 +204,10 @@ TEST_F(Live, AKilledSaverLeavesTheOldFileAndNothingElse) {
     saver.await_pause();
     saver.kill();
     EXPECT_EQ(read_file(file), "the old one");
-    EXPECT_EQ(std::distance(std::filesystem::directory_iterator(scratch.path()), {}), 2);
+    EXPECT_EQ(std::distance(std::filesystem::directory_iterator(scratch.path()), {}), 3);
   }
+  save({.replace = true});
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(scratch.path()), {}), 2);
   for (std::uint64_t key = 0; key < 20'000; ++key) add_keyed(stream, key, kib);
   EXPECT_LT(stream.info().memory_bytes, 3 * mib);  // So their pins hold nothing.
 }
