@@ -28,7 +28,7 @@ using Deadline = std::chrono::sys_time<std::chrono::milliseconds>;
 
 enum class SetIf : std::uint8_t { always, absent, present };
 
-/// Choose at most one of the last three. With none, the key does not expire.
+/// Choose at most one of `ttl`, `deadline` and `keep_deadline`. With none, the key does not expire.
 struct SetOptions {
   SetIf only_if = SetIf::always;
   /// Above zero.
@@ -36,6 +36,8 @@ struct SetOptions {
   /// One that is not in the future deletes the key.
   std::optional<Deadline> deadline{};
   bool keep_deadline = false;
+  /// Lets set() delete a stream or list of that name, with its unread work, as Redis's SET does.
+  bool replace_any_type = false;
 };
 
 struct Exchange {
@@ -83,11 +85,12 @@ struct ScanPage {
 /// Deleting a stream or list, and set_events(), sync under any policy.
 class SHMQ_API Keys {
  public:
-  // Strings. Only set() takes a stream's or a list's name without throwing Errc::wrong_type.
+  // Strings. All of these throw Errc::wrong_type for a stream's or a list's name, except as set()
+  // says.
 
   [[nodiscard]] std::optional<std::string> get(std::string_view name) const;
-  /// False if `only_if` does not hold. A stream or list of that name is deleted first, as a step of
-  /// its own. Takes a turn. Throws Errc::too_large or no_space.
+  /// False if `only_if` does not hold. With `replace_any_type`, a stream or list of that name is
+  /// deleted first, as a step of its own. Takes a turn. Throws Errc::too_large or no_space.
   bool set(std::string_view name, std::string_view value, const SetOptions& options = {}) const;
   /// As set(), and also returns the value that the key had.
   Exchange exchange(std::string_view name, std::string_view value,

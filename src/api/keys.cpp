@@ -64,7 +64,10 @@ keys::Assignment assignment(std::string_view name, std::string_view value,
   if (options.ttl && *options.ttl <= milliseconds::zero()) {
     os::fail(Errc::invalid_argument, "a string's `ttl` must be above zero");
   }
-  keys::Assignment request{.name = name, .value = value, .only_if = options.only_if};
+  keys::Assignment request{.name = name,
+                           .value = value,
+                           .only_if = options.only_if,
+                           .replaces_any_type = options.replace_any_type};
   if (options.ttl) {
     request.deadline = deadline_in(*options.ttl);
   } else if (options.deadline) {

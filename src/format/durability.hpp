@@ -13,6 +13,8 @@ using Session = std::uint64_t;
 using SyncModeBits = Bits<0, 2>;
 using SyncIntervalMs = Bits<2, 32>;
 inline constexpr std::uint64_t sync_chosen = std::uint64_t{1} << 63;
+/// The policy was set on the open store, and so prevails over what later openers ask for.
+inline constexpr std::uint64_t sync_configured = std::uint64_t{1} << 62;
 
 struct alignas(64) StoreDurability {
   Shared<std::uint64_t> boot;    // A hash of the boot and the mount; zero while in doubt.

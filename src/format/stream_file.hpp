@@ -68,6 +68,8 @@ constexpr SlotState slot_state(std::uint64_t word) noexcept {
 
 using ExtentLog2 = Bits<0, 6>;
 using ExtentPage = Bits<12, 52>;
+/// A hint beside those two: see log/stranded.hpp. Whoever pins or claims the slot changes it.
+inline constexpr std::uint64_t slot_is_stranded = std::uint64_t{1} << 6;
 
 /// A summary of a segment's bitmap, exact while no deletion is under way. One whose deleter dies
 /// stays under way for good, and so do all once their count is at its maximum.
@@ -80,7 +82,7 @@ struct alignas(64) Slot {
   Shared<Position> first;            // Of its first entry. The claimer.
   Shared<std::uint64_t> last_ms;     // Its last ID, once sealed. Whoever finishes the seal.
   Shared<std::uint64_t> last_seq;    //
-  Shared<std::uint64_t> extent;      // Place and size in the file. The first claimer, once.
+  Shared<std::uint64_t> extent;      // Place and size in the file. The claimer.
   Shared<std::uint32_t> room;        // Backed bytes of the extent. The claimer.
   Shared<std::uint32_t> count;       // Entries, once sealed. Whoever finishes the seal.
   Shared<std::uint32_t> cell_limit;  // Entries that its columns are backed for. Writers raise.
@@ -141,6 +143,9 @@ using SettingValue = Bits<0, 63>;
 /// Set in `capacity` and `policy` once a caller has chosen the value.
 inline constexpr std::uint64_t setting_chosen = std::uint64_t{1} << 63;
 
+/// A setting that was changed on the open stream prevails over what later openers ask for.
+enum class Setting : std::uint32_t { capacity = 1, policy = 2 };
+
 /// Whether a key's log has been checked against the strings. It is decided once.
 enum class Admission : std::uint32_t { undecided = 0, admitted = 1, refused = 2 };
 
@@ -171,7 +176,8 @@ constexpr Naming naming_in(std::uint32_t life, std::uint32_t word) noexcept {
 struct alignas(page_bytes) StreamHeader {
   Identity identity;
   Shared<std::uint32_t> name_sizes[2];  // Like the names, written before their life. The renamer.
-  std::byte reserved[24];
+  Shared<std::uint32_t> configured;     // Bits of Setting. Anyone sets, before the setting itself.
+  std::byte reserved[20];
 
   alignas(64) Shared<std::uint64_t> tail;  // SegmentRef; may lag by one seal. Anyone, by CAS.
   Shared<std::uint64_t> capacity;          // Anyone.
@@ -194,6 +200,7 @@ struct alignas(page_bytes) StreamHeader {
   SharedPair max_deleted;              // An ID, only for show. Anyone, by CAS.
   Shared<std::uint64_t> added_offset;  // From positions to "entries added". Likewise; anyone.
 
+  Shared<std::uint64_t> refused;  // Writes that found no room, for metrics. Anyone adds.
   TokenDirectory tokens;
   LogDurability durability;
 
@@ -214,6 +221,7 @@ static_assert(offsetof(StreamHeader, file_size) == 200 && offsetof(StreamHeader,
 static_assert(offsetof(StreamHeader, max_deleted) == 208 &&
               offsetof(StreamHeader, durability) == 384);
 static_assert(offsetof(StreamHeader, added_offset) == 224 && offsetof(StreamHeader, tokens) == 256);
+static_assert(offsetof(StreamHeader, configured) == 40 && offsetof(StreamHeader, refused) == 232);
 static_assert(offsetof(StreamHeader, list) == 512);
 static_assert(offsetof(StreamHeader, name) == 2048 && sizeof(StreamHeader) == 4096);
 

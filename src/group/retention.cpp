@@ -47,6 +47,22 @@ class Groups final : public log::Holders {
                      [&](const View& group) { return first_pending(group, segment).has_value(); });
   }
 
+  [[nodiscard]] bool hold_at_most(const log::Segment& segment, std::uint32_t count,
+                                  std::uint32_t most) const override {
+    bool has_group = false;
+    std::uint32_t held = 0;
+    const bool holds_more = any_group(segment.log(), [&](const View& group) {
+      has_group = true;
+      const Cursor cursor = group.raw_cursor();
+      if (cursor.next < segment.first() + count) return true;
+      Ledger ledger(group, segment, cursor);
+      auto found = ledger.next_pending(0);
+      while (found && ++held <= most) found = ledger.next_pending(found->index + 1);
+      return found.has_value();
+    });
+    return has_group && !holds_more;
+  }
+
   [[nodiscard]] std::string explain(const log::Segment& segment) const override {
     std::string text = "it has no consumer group, so nothing counts as consumed; create one";
     any_group(segment.log(), [&](const View& group) {

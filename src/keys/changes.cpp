@@ -100,6 +100,8 @@ Exchange assign(Space& space, Turn& turn, const Assignment& request) {
       fail_wrong_type(name, log::kind_of(*occupant.log), FileKind::strings);
     if (request.wants_previous) result.previous = old ? std::optional(old->value) : std::nullopt;
     if (request.only_if == (former.kind ? SetIf::absent : SetIf::present)) return result;
+    if (occupant.is_log && !request.replaces_any_type)
+      fail_wrong_type(name, log::kind_of(*occupant.log), FileKind::strings);
     if (request.deadline == format::deadline_passed) {
       assign_nothing(space, turn, old, occupant.is_log ? occupant.log.get() : nullptr);
       break;

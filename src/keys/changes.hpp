@@ -18,6 +18,7 @@ struct Assignment {
   SetIf only_if = SetIf::always;
   std::optional<DeadlineMs> deadline{};  // Empty keeps the key's own.
   bool wants_previous = false;
+  bool replaces_any_type = true;
 };
 
 /// Over a stream or list it has two commits, and dying between them leaves no key.

@@ -14,13 +14,13 @@
 #include "keys/events.hpp"
 #include "keys/kinds.hpp"
 #include "keys/strings.hpp"
+#include "log/history.hpp"
 
 namespace shmq::keys {
 
 class Space final : public peers::Chores {
  public:
-  Space(peers::Peer& of, pubsub::Broker& broker) noexcept
-      : peer(of), strings(of), events(of, broker) {
+  Space(peers::Peer& of, pubsub::Broker& broker) : peer(of), strings(of), events(of, broker) {
     peer.set_chores(*this);
   }
   Space(const Space&) = delete;
@@ -40,6 +40,9 @@ class Space final : public peers::Chores {
   bool tend() noexcept override;
   void publish_event(const char* event, std::string_view key) noexcept override {
     events.emit(EventClass::stream, event, key);
+  }
+  bool free_history(std::uint64_t bytes) noexcept override {
+    return log::free_history(peer, key_logs, bytes);
   }
   /// Reaps until none are left, or a writer is in the way.
   void reap_all() noexcept;

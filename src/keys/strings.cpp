@@ -79,6 +79,9 @@ void ring_timekeepers(peers::Peer& peer) {
 
 }  // namespace
 
+Strings::Strings(peers::Peer& peer)
+    : peer_(peer), flush_request_(peer.is_durable() ? make_flush_request(peer) : nullptr) {}
+
 std::shared_ptr<const Table> Strings::current() {
   std::shared_ptr<const Table> old;  // May be the last reference, so it outlives the visits.
   known_.try_read([&](const auto& known) { old = known; });
@@ -199,9 +202,11 @@ void Writing::announce(std::string_view name) {
 }
 
 bool Writing::make_room(const Record& record) {
-  if (table() != nullptr && Editor(*table_).make_room(record)) return true;
-  replace(record.bytes());
-  return false;
+  return peer_.with_space([&] {
+    if (table() != nullptr && Editor(*table_).make_room(record)) return true;
+    replace(record.bytes());
+    return false;
+  });
 }
 
 bool Writing::put(const Record& record, const Record* ended) {

@@ -21,9 +21,11 @@ inline constexpr const char* strings_name = "strings";
 
 class Strings {
  public:
-  explicit Strings(peers::Peer& peer) noexcept : peer_(peer) {}
+  explicit Strings(peers::Peer& peer);
 
   [[nodiscard]] peers::Peer& peer() const noexcept { return peer_; }
+  /// Null for a store in memory.
+  [[nodiscard]] const auto& flush_request() const noexcept { return flush_request_; }
   /// The file that had the name at some moment during the call, or null.
   [[nodiscard]] std::shared_ptr<const Table> current();
 
@@ -36,6 +38,7 @@ class Strings {
 
  private:
   peers::Peer& peer_;
+  std::shared_ptr<peers::FlushRequest> flush_request_;
   os::Cache<std::shared_ptr<const Table>> known_;
 };
 

@@ -38,9 +38,9 @@ void check_syncs(const Strings& strings) {
 }
 
 void make_durable(Strings& strings) {
-  const peers::Peer& peer = strings.peer();
+  peers::Peer& peer = strings.peer();
   if (!peer.is_durable()) return;
-  if (peers::wants_sync_after_write(peer, sync_state(peer).clock)) {
+  if (peers::wants_sync_after_write(peer, sync_state(peer).clock, strings.flush_request())) {
     try {
       const auto table = strings.current();
       if (!table || !is_synced(*table)) sync_strings(strings);
@@ -82,6 +82,17 @@ void sync_names(const peers::Peer& peer) {
 
 void sync_file(const peers::Peer& peer, const Table& table) {
   remembering_failure(peer, [&] { os::sync(table.file()); });
+}
+
+std::shared_ptr<peers::FlushRequest> make_flush_request(peers::Peer& peer) {
+  return std::make_shared<peers::FlushRequest>([&peer] {
+    return peers::flush_when_due(
+        peer, [&peer] { return &sync_state(peer).clock; },
+        [&peer] {
+          Strings own(peer);
+          sync_strings(own);
+        });
+  });
 }
 
 void sync_if_overdue(Strings& strings) noexcept {

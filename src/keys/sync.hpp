@@ -27,6 +27,7 @@ void sync_with_mark(Strings& strings);
 void sync_names(const peers::Peer& peer);
 void sync_file(const peers::Peer& peer, const Table& table);
 
+std::shared_ptr<peers::FlushRequest> make_flush_request(peers::Peer& peer);
 /// The interval policy's syncs that no write causes. A failure is left for the next write to
 /// report.
 void sync_if_overdue(Strings& strings) noexcept;

@@ -3,6 +3,7 @@
 #include "list/link.hpp"
 #include "list/recovery.hpp"
 #include "log/claim.hpp"
+#include "log/stranded.hpp"
 #include "log/sync.hpp"
 #include "log/wait_list.hpp"
 #include "os/failure.hpp"
@@ -38,6 +39,16 @@ class Elements final : public log::Holders {
   }
   [[nodiscard]] bool have_pending(const log::Segment& segment) const override {
     return !have_consumed(segment);
+  }
+  [[nodiscard]] bool hold_at_most(const log::Segment& segment, std::uint32_t count,
+                                  std::uint32_t most) const override {
+    const log::Column column(segment, format::list_column);
+    if (column.size() < count) return false;
+    std::uint32_t held = 0;
+    for (std::uint32_t index = 0; index < count && held <= most; ++index) {
+      if (column.cell(index).low.load(acquire) == 0) ++held;  // SYNC(removal)
+    }
+    return held <= most;
   }
   [[nodiscard]] std::string explain(const log::Segment& /*segment*/) const override {
     return "its elements have not been popped; pop them";
@@ -75,7 +86,9 @@ void tidy(Log& log) noexcept {
 
 void tidy_sealed(const log::Segment& segment) noexcept {
   os::after_commit([&] {
-    if (is_drained(segment)) tidy(segment.log());
+    if (!is_drained(segment)) return;
+    log::mark_stranded(segment.slot(), false);
+    tidy(segment.log());
   });
 }
 

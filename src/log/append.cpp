@@ -83,39 +83,19 @@ void apply_cap(Log& log, const AddOptions& options) {
   os::after_commit([&] { apply_cap(log, options); });
 }
 
-// When the file system is full before the stream is, consumed history gives way. Its pages are
-// reused as they are if possible, since pages that are given back may go to someone else.
-template <class Attempt>
-[[gnu::noinline]] Outcome retry_for_space(Log& log, Attempt attempt) {
-  const auto try_again = [&]() -> std::optional<Outcome> {
-    try {
-      return attempt(os::wall_ms());
-    } catch (const Error& error) {
-      if (error.code() != Errc::no_space) throw;
-      return std::nullopt;
-    }
-  };
-  const auto retire = [&] {
-    Pin pin(log);
-    return retire_unwanted(find_tail(pin));
-  };
-  while (retire()) {
-    if (const auto outcome = try_again()) return *outcome;
-    free_all_idle_slots(log);
-    if (const auto outcome = try_again()) return *outcome;
-  }
-  free_all_idle_slots(log);
-  return attempt(os::wall_ms());
-}
-
+// By the time that an attempt finds the file system full, consumed history has given way.
 template <class Attempt>
 Outcome attempt_with_space(Log& log, Attempt attempt, std::uint64_t now_ms) {
-  try {
-    return attempt(now_ms);
-  } catch (const Error& error) {
-    if (error.code() != Errc::no_space) throw;
+  for (;; now_ms = os::wall_ms()) {
+    try {
+      return attempt(now_ms);
+    } catch (const Error& error) {
+      Pin pin(log);
+      if (error.code() == Errc::no_space && drop_oldest_for_space(find_tail(pin))) continue;
+      if (error.code() == Errc::no_space || error.code() == Errc::pinned) log.count_refusal();
+      throw;
+    }
   }
-  return retry_for_space(log, attempt);
 }
 
 // For use once `attempt` has found the stream full.
@@ -148,6 +128,7 @@ template <class Attempt>
     if (room.attempt()) return room.outcome;
   }
   await(log.peer(), room, options.block, default_spin, options.stop);
+  if (room.outcome.error == Errc::full) log.count_refusal();
   return room.outcome;
 }
 

@@ -110,6 +110,44 @@ void initialise(StreamFront& front, std::uint64_t capacity, std::uint64_t policy
       ->taken.store(format::Progress{0, format::first_link}.encode(), relaxed);
 }
 
+void create_from_free_space(peers::Peer& peer, FileKind kind, std::string_view name,
+                            const StreamOptions& options) {
+  const os::Directory& directory = peer.directory();
+  const std::string file_name = file_name_for(kind, name);
+  peers::PendingFile pending(peer);
+  const os::File file = directory.create(pending.name(), peer.access());
+  static_assert(format::first_slots * sizeof(format::SlotColumns) <= page_bytes &&
+                format::first_seats * sizeof(format::Seat) <= page_bytes &&
+                first_segment_bytes == page_bytes);
+  for (const std::uint64_t offset :
+       {offsetof(StreamFront, header), offsetof(StreamFront, slots), offsetof(StreamFront, columns),
+        offsetof(StreamFront, seats), offsetof(StreamFront, for_entries),
+        offsetof(StreamFront, for_room), sizeof(StreamFront)}) {
+    os::back(file, offset, page_bytes);
+  }
+
+  const os::Mapping mapping(file, 0, first_file_bytes);
+  auto& front = *reinterpret_cast<StreamFront*>(mapping.data());
+  front.header.identity = format::make_identity(kind, peer.store_id());
+  front.header.name_sizes[0].store(static_cast<std::uint32_t>(name.size()), relaxed);
+  std::ranges::copy(name, front.header.name);
+  initialise(
+      front,
+      options.capacity
+          ? format::setting_chosen | *options.capacity
+          : std::clamp(directory.room_bytes() / 4, limits::min_capacity, default_capacity),
+      options.policy ? format::setting_chosen | static_cast<std::uint8_t>(*options.policy) : 0);
+  const bool durable = peer.is_durable() && format::is_key(kind);
+  if (durable) {
+    front.header.durability.session.store(peer.session(), relaxed);
+    reinterpret_cast<format::SegmentHeader*>(&front + 1)->checksum =
+        segment_checksum(front.header.identity.file, 1, 0, Id::min());
+    os::sync(file);
+  }
+  pending.publish(file_name);
+  if (durable && peers::sync_policy(peer).mode == SyncPolicy::Mode::always) os::sync(directory);
+}
+
 }  // namespace
 
 // Percent-encoded, and shortened with a hash if need be; the header holds the true name.
@@ -181,40 +219,7 @@ std::unique_ptr<Log> open_log(peers::Peer& peer, const Family& family, std::stri
 
 void create_log(peers::Peer& peer, FileKind kind, std::string_view name,
                 const StreamOptions& options) {
-  const os::Directory& directory = peer.directory();
-  const std::string file_name = file_name_for(kind, name);
-  peers::PendingFile pending(peer);
-  const os::File file = directory.create(pending.name(), peer.access());
-  static_assert(format::first_slots * sizeof(format::SlotColumns) <= page_bytes &&
-                format::first_seats * sizeof(format::Seat) <= page_bytes &&
-                first_segment_bytes == page_bytes);
-  for (const std::uint64_t offset :
-       {offsetof(StreamFront, header), offsetof(StreamFront, slots), offsetof(StreamFront, columns),
-        offsetof(StreamFront, seats), offsetof(StreamFront, for_entries),
-        offsetof(StreamFront, for_room), sizeof(StreamFront)}) {
-    os::back(file, offset, page_bytes);
-  }
-
-  const os::Mapping mapping(file, 0, first_file_bytes);
-  auto& front = *reinterpret_cast<StreamFront*>(mapping.data());
-  front.header.identity = format::make_identity(kind, peer.store_id());
-  front.header.name_sizes[0].store(static_cast<std::uint32_t>(name.size()), relaxed);
-  std::ranges::copy(name, front.header.name);
-  initialise(
-      front,
-      options.capacity
-          ? format::setting_chosen | *options.capacity
-          : std::clamp(directory.room_bytes() / 4, limits::min_capacity, default_capacity),
-      options.policy ? format::setting_chosen | static_cast<std::uint8_t>(*options.policy) : 0);
-  const bool durable = peer.is_durable() && format::is_key(kind);
-  if (durable) {
-    front.header.durability.session.store(peer.session(), relaxed);
-    reinterpret_cast<format::SegmentHeader*>(&front + 1)->checksum =
-        segment_checksum(front.header.identity.file, 1, 0, Id::min());
-    os::sync(file);
-  }
-  pending.publish(file_name);
-  if (durable && peers::sync_policy(peer).mode == SyncPolicy::Mode::always) os::sync(directory);
+  peer.with_space([&] { create_from_free_space(peer, kind, name, options); });
 }
 
 std::vector<std::string> log_files(peers::Peer& peer, FileKind kind) {

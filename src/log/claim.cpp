@@ -6,6 +6,7 @@
 #include "log/column.hpp"
 #include "log/deletion.hpp"
 #include "log/settings.hpp"
+#include "log/stranded.hpp"
 #include "log/sync.hpp"
 #include "os/failure.hpp"
 
@@ -125,6 +126,19 @@ std::optional<std::uint32_t> find_empty(const Log& log, std::span<Slot> table,
   return best;
 }
 
+// For when every slot without pages has too small an extent, as after many small segments. Makes
+// one a slot with no extent. Dying here leaves a claim, and at worst some offsets that nobody uses.
+bool forget_small_extent(Log& log, std::span<Slot> table) {
+  const auto index = find_empty(log, table, 0);
+  if (!index) return false;
+  const auto claim = claim_idle(log, *index);
+  if (!claim || room_of(table[*index]) != 0) return true;  // Overtaken, so the caller looks again.
+  for (auto& column : log.front().columns[*index].of_group) column.store(0, relaxed);
+  sync_all(log);  // The old columns must not reach the disk beside a larger extent.
+  table[*index].extent.store(0, relaxed);
+  return true;
+}
+
 template <class Suits>
 std::optional<Claim> claim_backed(Log& log, Suits suits, std::uint32_t& passed_over) {
   const std::span<Slot> table = slots(log);
@@ -138,6 +152,55 @@ std::optional<Claim> claim_backed(Log& log, Suits suits, std::uint32_t& passed_o
     ++passed_over;
   }
   return std::nullopt;
+}
+
+bool is_worth_keeping(std::uint32_t room, std::uint32_t planned) noexcept {
+  return room >= planned / 2 && room <= std::uint64_t{4} * planned;
+}
+
+std::optional<Claim> reuse_segment(const Tail& tail, const Usage& usage, std::uint32_t planned,
+                                   std::uint32_t needed) {
+  Log& log = tail.segment.log();
+  const std::uint64_t left = capacity(log) - std::min(capacity(log), usage.live_bytes);
+  const std::uint64_t least = std::max(needed, planned / 2);
+  const std::uint64_t most = std::clamp<std::uint64_t>(left, planned, std::uint64_t{4} * planned);
+  const auto suits = [&](std::uint32_t room) { return room >= least && room <= most; };
+
+  std::uint32_t passed_over = 0;
+  auto claim = claim_backed(log, suits, passed_over);
+  if (!claim) return std::nullopt;
+  // A sweep probes every pinner, so it comes less often when there are many.
+  if (tail.segment.ref().sequence % (1 + passed_over / 4) == 0) {
+    sweep(log, idle_budget(log, usage.live_bytes + planned, std::uint64_t{2} * planned),
+          [planned](std::uint32_t room) { return is_worth_keeping(room, planned); });
+  }
+  blank_columns(claim->segment());
+  blank_bitmap(claim->segment());
+  sync_all(log);  // D3
+  return claim;
+}
+
+// A segment for several large entries stays whole while any of them is pinned or the newest. So it
+// is planned as if the free space were the capacity, where that is less.
+std::uint32_t affordable_bytes(const Log& log, std::uint32_t planned, std::uint32_t needed) {
+  const std::uint32_t usual = full_segment_bytes(capacity(log));
+  if (planned <= usual) return planned;
+  const std::uint64_t free = os::file_system_of(log.peer().directory().file()).free_bytes;
+  return std::min(planned, plan_segment_bytes(free, usual, capacity(log), needed));
+}
+
+Claim claim_from_free_space(const Tail& tail, const Usage& usage, std::uint32_t planned,
+                            std::uint32_t needed) {
+  Log& log = tail.segment.log();
+  if (auto claim = reuse_segment(tail, usage, planned, needed)) return std::move(*claim);
+  const std::uint32_t bytes = affordable_bytes(log, planned, needed);
+  if (auto claim = bytes < planned ? reuse_segment(tail, usage, bytes, needed) : std::nullopt) {
+    return std::move(*claim);
+  }
+  const Held held = sweep(log, idle_budget(log, usage.live_bytes + bytes, 0),
+                          [bytes](std::uint32_t room) { return is_worth_keeping(room, bytes); });
+  if (held.bytes + bytes > spare_limit(capacity(log))) fail_pinned(log, held);
+  return claim_fresh(log, bytes);
 }
 
 }  // namespace
@@ -160,6 +223,7 @@ std::optional<Claim> Claim::take(Log& log, std::uint32_t slot, Pair seen) {
   const Pair ours{slot_word(SlotState::claimed, 0), log.peer().id()};
   // SYNC(claim): follows everything that the last claimer did.
   if (!log.front().slots[slot].word.replace(seen, ours)) return std::nullopt;
+  mark_stranded(log.front().slots[slot], false);
   return Claim(log, slot, ours);
 }
 
@@ -190,7 +254,7 @@ void Claim::back(std::uint32_t bytes) {
   }
   if (room_of(slot) >= bytes) return;
   try {
-    log_->back(extent_of(*log_, slot).offset, bytes);
+    log_->back_from_free_space(extent_of(*log_, slot).offset, bytes);
   } catch (const Error& error) {
     if (error.code() == Errc::no_space) free_pages();  // Some file systems keep what they got.
     throw;
@@ -231,6 +295,7 @@ Claim claim_fresh(Log& log, std::uint32_t bytes) {
       if (add_slots(log, table.size())) continue;
       const Held held = sweep_all(log);
       if (find_empty(log, table, bytes)) continue;
+      if (forget_small_extent(log, table)) continue;
       if (held.by != 0) fail_pinned(log, held);
       os::fail(
           Errc::limit_reached,
@@ -247,29 +312,16 @@ Claim claim_fresh(Log& log, std::uint32_t bytes) {
 
 Claim claim_segment(const Tail& tail, const Usage& usage, std::uint32_t planned,
                     std::uint32_t needed) {
-  Log& log = tail.segment.log();
-  const std::uint64_t left = capacity(log) - std::min(capacity(log), usage.live_bytes);
-  const std::uint64_t least = std::max(needed, planned / 2);
-  const std::uint64_t most = std::clamp<std::uint64_t>(left, planned, std::uint64_t{4} * planned);
-  const auto suits = [&](std::uint32_t room) { return room >= least && room <= most; };
-  const auto worth_keeping = [&](std::uint32_t room) {
-    return room >= planned / 2 && room <= std::uint64_t{4} * planned;
-  };
-  std::uint32_t passed_over = 0;
-  if (auto claim = claim_backed(log, suits, passed_over)) {
-    // A sweep probes every pinner, so it comes less often when there are many.
-    if (tail.segment.ref().sequence % (1 + passed_over / 4) == 0) {
-      sweep(log, idle_budget(log, usage.live_bytes + planned, std::uint64_t{2} * planned),
-            worth_keeping);
+  // The log's own history goes first, since its pages can be reused as they are.
+  return tail.segment.log().peer().with_space([&] {
+    for (;;) {
+      try {
+        return claim_from_free_space(tail, usage, planned, needed);
+      } catch (const Error& error) {
+        if (error.code() != Errc::no_space || !retire_for_space(tail)) throw;
+      }
     }
-    blank_columns(claim->segment());
-    blank_bitmap(claim->segment());
-    sync_all(log);  // D3
-    return std::move(*claim);
-  }
-  const Held held = sweep(log, idle_budget(log, usage.live_bytes + planned, 0), worth_keeping);
-  if (held.bytes + planned > spare_limit(capacity(log))) fail_pinned(log, held);
-  return claim_fresh(log, planned);
+  });
 }
 
 void free_all_idle_slots(Log& log) { sweep_all(log); }

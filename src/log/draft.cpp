@@ -6,6 +6,7 @@
 
 #include "log/column.hpp"
 #include "log/settings.hpp"
+#include "log/stranded.hpp"
 
 namespace shmq::log {
 namespace {
@@ -43,13 +44,14 @@ bool Draft::place() {
     if (take(tail.segment)) return true;
 
     Usage usage = retire_trimmed(tail);
+    review_some_stranded(tail, usage);
     const std::uint64_t limit = capacity(log());
     const bool prefaulted = log().header().prefaulted.load(relaxed) != 0;  // Only a preference.
     const auto needed = static_cast<std::uint32_t>(
         format::room_for(format::bytes_needed({plot_.count, format::first_link + plot_.bytes})));
-    const std::uint32_t planned =
-        plan_segment_bytes(limit, prefaulted ? limit : usage.kept_bytes,
-                           plot_.bytes + plot_.count * std::uint32_t{sizeof(format::IndexEntry)});
+    const std::uint32_t planned = plan_segment_bytes(
+        limit, segment_ceiling(limit, usage), prefaulted ? limit : usage.kept_bytes,
+        plot_.bytes + plot_.count * std::uint32_t{sizeof(format::IndexEntry)});
     if (make_room(tail, planned, usage)) {
       open(claim_segment(tail, usage, planned, needed), tail.segment.ref().sequence);
       pin_.drop();

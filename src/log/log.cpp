@@ -65,6 +65,7 @@ Log::Log(peers::Peer& peer, const Holders& holders, const os::File& file, std::s
   } else {
     restore_backing(file, needs_recovery());
   }
+  if (is_durable_) flush_request_ = make_flush_request(*this);
   // A copy from a disk. What is added in memory has no checksums.
   if (!is_durable_ && marks.session.load(relaxed) != 0) marks.session.store(0, relaxed);
 }
@@ -129,6 +130,10 @@ std::uint64_t Log::allocate_extent(std::uint64_t size) {
 }
 
 void Log::back(std::uint64_t offset, std::uint64_t size) {
+  peer_.with_space([&] { back_from_free_space(offset, size); });
+}
+
+void Log::back_from_free_space(std::uint64_t offset, std::uint64_t size) {
   if (offset > max_file_bytes) fail_corrupt("an extent lies outside the file");
   os::back(reopen(), offset, size);
   header().file_size.raise(offset + size);  // SYNC(file size): only once the file is that long.

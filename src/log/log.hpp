@@ -45,6 +45,10 @@ class Holders {
   [[nodiscard]] virtual bool have_consumed(const Segment& segment) const = 0;
   /// Whether any entry of it is delivered and not acknowledged.
   [[nodiscard]] virtual bool have_pending(const Segment& segment) const = 0;
+  /// Whether they have dealt with the first `count` entries of a segment, sealed or not, apart from
+  /// `most` that they still hold. False if there is no group. Only an estimate.
+  [[nodiscard]] virtual bool hold_at_most(const Segment& segment, std::uint32_t count,
+                                          std::uint32_t most) const = 0;
   /// Who holds it and what would free it, for the "full" error.
   [[nodiscard]] virtual std::string explain(const Segment& segment) const = 0;
   /// Brings their cells into line with the entries that have survived: see recovery.hpp.
@@ -111,8 +115,10 @@ class Log {
   /// A range of the file that nobody else has. Dying before it is recorded somewhere skips those
   /// offsets, which take no memory.
   [[nodiscard]] std::uint64_t allocate_extent(std::uint64_t size);
+  /// On a full file system, consumed history in any key gives way to these two, but not the third.
   void back(std::uint64_t offset, std::uint64_t size);
   void back(const void* in_front, std::uint64_t size);
+  void back_from_free_space(std::uint64_t offset, std::uint64_t size);
   void punch(std::uint64_t offset, std::uint64_t size);
   [[nodiscard]] std::uint64_t memory_bytes() const;
 
@@ -174,6 +180,11 @@ class Log {
       publish_event(event);
   }
 
+  /// Null unless it is durable.
+  [[nodiscard]] const auto& flush_request() const noexcept { return flush_request_; }
+  /// For a write that fails for lack of room, of spare segments or of space.
+  void count_refusal() const noexcept { header().refused.fetch_add(1, relaxed); }  // Only for show.
+
   /// Waits for the administration lock.
   [[nodiscard]] std::unique_ptr<os::ByteLock> lock() const;
   [[nodiscard]] const std::string& file_name() const noexcept { return file_name_; }
@@ -211,6 +222,7 @@ class Log {
   std::string file_name_;
   std::string path_;
   std::string name_;
+  std::shared_ptr<peers::FlushRequest> flush_request_;
 };
 
 /// The byte of a stream's file that administration locks.

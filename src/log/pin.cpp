@@ -73,6 +73,14 @@ Seat* Pin::find_seat(Log& log, PeerId me) {
   }
 }
 
+bool has_pin_from(const Log& log, Sequence sequence) {
+  return std::ranges::any_of(seats(log), [sequence](const Seat& seat) {
+    // SYNC(pin), SYNC(life): all three.
+    return seat.owner.load(seq_cst) != 0 &&
+           std::max(seat.anchor.load(seq_cst), seat.highest.load(seq_cst)) >= sequence;
+  });
+}
+
 std::optional<PeerId> find_pinner(Log& log, Sequence sequence) {
   for (Seat& seat : seats(log)) {
     // A pin that counts was complete before the segment retired, so reading it in parts is safe.

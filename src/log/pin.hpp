@@ -113,6 +113,9 @@ class Pin {
   Held held_;
 };
 
+/// Whether any peer, living or dead, pins this sequence or a later one.
+bool has_pin_from(const Log& log, Sequence sequence);
+
 /// A living peer that pins this retired segment. Frees the seats of dead ones that do.
 std::optional<peers::PeerId> find_pinner(Log& log, Sequence sequence);
 

@@ -2,6 +2,7 @@
 
 #include "log/length.hpp"
 #include "log/settings.hpp"
+#include "log/stranded.hpp"
 #include "log/sync.hpp"
 #include "log/tokens.hpp"
 
@@ -74,6 +75,8 @@ bool retire_one(const Tail& tail, SegmentRef oldest, Reason reason) {
   if (!verdict) {
     for_each_sealed(log, tail.segment.ref().sequence, [&](const Sealed& sealed) {
       if (sealed.ref == oldest || (verdict && verdict->ref.sequence < sealed.ref.sequence)) return;
+      if (is_marked_stranded(*sealed.slot))
+        return;  // There may be thousands, and reviews see to them.
       if (const auto older = judge(log, sealed.ref, reason)) verdict = older;
     });
     if (!verdict) return false;
@@ -107,6 +110,7 @@ Usage survey(const Tail& tail, bool tidy) {
       if (!is_live(log, sealed.ref)) return;
     }
     count(first, end, sealed.room());
+    if (is_marked_stranded(*sealed.slot)) usage.stranded_bytes += sealed.room();
     if (!usage.oldest || sealed.ref.sequence < usage.oldest->sequence) usage.oldest = sealed.ref;
   });
   return usage;
@@ -121,10 +125,13 @@ Usage retire_trimmed(const Tail& tail) { return survey(tail, true); }
 bool make_room(const Tail& tail, std::uint32_t bytes, Usage& usage) {
   const Log& log = tail.segment.log();
   while (tail_ref(log) == tail.segment.ref()) {
-    // Only segments that were sealed early can be so many. The other slots are spares.
-    const bool has_slots = usage.segments < format::max_slots / 2;
-    if (!usage.oldest || (has_slots && usage.live_bytes + bytes <= capacity(log))) return true;
-    const bool changed = retire_one(tail, *usage.oldest, Reason::capacity);
+    const auto fits = [&](std::uint64_t limit) {
+      return usage.segments < max_live_segments && usage.live_bytes + bytes <= limit;
+    };
+    if (!usage.oldest || fits(capacity(log))) return true;
+    bool changed = retire_one(tail, *usage.oldest, Reason::capacity);
+    if (!changed && fits(capacity(log) + stranded_allowance(capacity(log), usage))) return true;
+    changed = changed || review_all_stranded(tail);
     const std::uint64_t before = usage.live_bytes;
     usage = measure(tail);  // Another writer may have retired what we were looking for.
     if (!changed && usage.live_bytes >= before) return false;
@@ -135,6 +142,18 @@ bool make_room(const Tail& tail, std::uint32_t bytes, Usage& usage) {
 bool retire_unwanted(const Tail& tail) {
   const Usage usage = measure(tail);
   return usage.oldest && retire_one(tail, *usage.oldest, Reason::no_space);
+}
+
+bool retire_for_space(const Tail& tail) {
+  return retire_unwanted(tail) || (review_all_stranded(tail) && retire_unwanted(tail));
+}
+
+bool drop_oldest_for_space(const Tail& tail) {
+  const Log& log = tail.segment.log();
+  if (policy(log) != Policy::drop_oldest || !format::is_key(log.header().identity.kind))
+    return false;
+  const Usage usage = measure(tail);
+  return usage.oldest && retire_one(tail, *usage.oldest, Reason::capacity);
 }
 
 bool retire_emptied(const Tail& tail) {

@@ -14,6 +14,8 @@ namespace shmq::log {
 struct Usage {
   std::uint64_t live_bytes = 0;  // What counts against the capacity.
   std::uint64_t kept_bytes = 0;  // The same, less the trimmed part of the head's segment.
+  std::uint64_t stranded_bytes =
+      0;  // The part of `live_bytes` that is marked so: see stranded.hpp.
   std::uint32_t segments = 0;
   std::optional<SegmentRef> oldest;  // Empty if the tail is the only segment.
 };
@@ -27,9 +29,13 @@ Usage retire_trimmed(const Tail& tail);
 /// `usage`. False if the stream is full, or if `tail` is no longer the tail.
 bool make_room(const Tail& tail, std::uint32_t bytes, Usage& usage);
 
-/// Retires one segment that is trimmed or consumed, for when the file system is full before the
-/// stream is. False if there is none.
+/// Retires one segment that is trimmed or consumed, and not marked as stranded. False if there is
+/// none.
 bool retire_unwanted(const Tail& tail);
+/// The same for a file system that is full before the stream is, which is worth a look at all.
+bool retire_for_space(const Tail& tail);
+/// Once that is not enough: retires the oldest segment of a key whose policy is drop_oldest.
+bool drop_oldest_for_space(const Tail& tail);
 
 /// Retires the segments that have no entry left, pending or not. False if any has one.
 bool retire_emptied(const Tail& tail);

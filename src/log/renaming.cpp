@@ -4,7 +4,6 @@
 #include "log/sync.hpp"
 #include "log/unlinking.hpp"
 #include "log/wait_list.hpp"
-#include "os/allocation.hpp"
 #include "os/disk.hpp"
 #include "os/failure.hpp"
 #include "peers/pending_file.hpp"
@@ -56,9 +55,20 @@ bool commit_if_linked(Log& log) {
   return true;
 }
 
+// An add pins the tail before it reads the life, and keeps a pin until it has committed or failed.
+// The pins of the dead count, and so do a list's moves, since others finish what those have begun.
+bool may_have_adds_under_way(Log& log) {
+  const SegmentRef tail = [&] {
+    Pin pin(log);
+    return find_tail(pin).segment.ref();
+  }();
+  return has_pin_from(log, tail.sequence) || tail_ref(log) != tail ||
+         log.header().list.note_limit.load(seq_cst) != 0;  // SYNC(limit)
+}
+
 void settle_name(Log& log) {
   wake_everyone(log);  // Whoever made the commit may have died.
-  seal_tail(log);
+  if (may_have_adds_under_way(log)) seal_tail(log);
   sync_all(log);
   log.peer().shared().renames.fetch_add(1, seq_cst);  // SYNC(life): see open_renamed().
   unlink_last_name(log, other_file_name(log));
@@ -85,7 +95,7 @@ void propose_name(Log& log, std::string_view name) {
   const std::uint32_t next = log.life() + life_step;
   sync_front(log);  // The last rename is settled on the disk before its old name is overwritten.
   const os::File file = log.reopen();
-  os::back(file, format::name_offset(next), limits::stream_name_bytes);
+  log.back(format::name_offset(next), limits::stream_name_bytes);
   file.write_at(format::name_offset(next), std::as_bytes(std::span(name)));
   // SYNC(life): both.
   log.header().name_sizes[format::name_index(next)].store(static_cast<std::uint32_t>(name.size()),

@@ -5,11 +5,13 @@
 // decides the matter, and dying before it changes nothing. All the rest is done by whoever opens
 // either name:
 //  1. A CAS begins the next life. This is the commit, and ends every handle of the last.
-//  2. The tail is sealed. An add that has found it in the last life has then landed, or never will.
+//  2. The tail is sealed if anyone has it pinned. An add that has found it in the last life has
+//  then
+//     landed, or never will.
 //  3. The old name is unlinked, and the life marked as settled. Only then is the new name used.
 // On a disk each step is synced before the next, whatever the policy.
 //
-// SYNC(life): an adder finds the tail and then reads the life; the sealer does the reverse.
+// SYNC(life): an adder pins the tail and then reads the life. The renamer does the reverse.
 #pragma once
 
 #include "log/catalogue.hpp"

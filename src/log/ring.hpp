@@ -47,9 +47,9 @@ inline std::optional<Segment> try_pin(Pin& pin, SegmentRef ref) {
 [[gnu::always_inline]] inline Segment pin_tail(Pin& pin) {
   for (;;) {
     const SegmentRef ref = tail_ref(pin.log());
-    if (pin.log().is_renamed()) [[unlikely]]
-      pin.log().fail_deleted();
     pin.move_to(ref.sequence);
+    if (pin.log().is_renamed()) [[unlikely]]  // SYNC(life)
+      pin.log().fail_deleted();
     if (is_live(pin.log(), ref)) [[likely]]
       return {pin.log(), ref};
     check_was_retired(pin.log(), ref);

@@ -2,6 +2,7 @@
 
 #include "log/checksum.hpp"
 #include "log/length.hpp"
+#include "log/stranded.hpp"
 #include "log/sync.hpp"
 #include "log/wait_list.hpp"
 #include "log/walker.hpp"
@@ -91,8 +92,8 @@ void prepare_to_seal_tail(Log& log) {
   Pin pin(log);
   const Tail tail = find_tail(pin);
   Usage usage = retire_trimmed(tail);
-  // A log that is renamed after every few entries runs out of slots long before it is full.
-  if (usage.segments >= format::max_slots / 2) make_room(tail, 0, usage);
+  // A log that is sealed by one rename after another runs out of slots long before it is full.
+  if (usage.segments >= max_live_segments) make_room(tail, 0, usage);
   claim_segment(tail, usage, format::min_segment_bytes, format::min_segment_bytes);
 }
 

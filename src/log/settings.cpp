@@ -22,26 +22,36 @@ const char* name_of(Policy policy) {
   return policy == Policy::drop_oldest ? "drop_oldest" : "keep_all";
 }
 
+// SYNC(configured): a setter marks and then stores. An opener reads the setting, then the mark, and
+// then swaps the setting, so it cannot undo a store that it has not seen the mark of.
+void mark_configured(Log& log, format::Setting setting) {
+  log.header().configured.fetch_or(static_cast<std::uint32_t>(setting), seq_cst);
+}
+
 void after_policy_change(Log& log) {
   fence_recyclers(log);
   announce_room(log);
 }
 
 void adopt_capacity(Log& log, std::uint64_t bytes) {
-  // A chosen value is numerically above every default, so one raise covers both rules.
-  if (log.header().capacity.raise(setting_chosen | bytes) >= (setting_chosen | bytes))
-    return;  // SYNC(wake)
+  std::uint64_t word = log.header().capacity.load(seq_cst);
+  do {
+    // A chosen value is numerically above every default, so one comparison covers both rules.
+    if (word >= (setting_chosen | bytes) || is_configured(log, format::Setting::capacity)) return;
+  } while (!log.header().capacity.compare_exchange(word, setting_chosen | bytes,
+                                                   seq_cst));  // SYNC(wake)
   announce_room(log);
   make_durable(log);
 }
 
 void adopt_policy(Log& log, Policy wanted) {
   std::uint64_t word = log.header().policy.load(seq_cst);  // SYNC(fence)
+  if (is_configured(log, format::Setting::policy)) return;
   if ((word & setting_chosen) == 0 &&
       log.header().policy.compare_exchange(word, chosen(wanted), seq_cst)) {
     after_policy_change(log);
     make_durable(log);
-  } else if (word != chosen(wanted)) {
+  } else if (word != chosen(wanted) && !is_configured(log, format::Setting::policy)) {
     os::fail(Errc::invalid_argument, log.title() + " has the policy " + name_of(policy(log)) +
                                          ", not " + name_of(wanted) +
                                          "; leave the policy out, or change it with set_policy()");
@@ -71,12 +81,14 @@ void check_options(const StreamOptions& options) {
 
 void set_capacity(Log& log, std::uint64_t bytes) {
   check_options({.capacity = bytes});
+  mark_configured(log, format::Setting::capacity);
   log.header().capacity.store(setting_chosen | bytes, seq_cst);  // SYNC(wake)
   announce_room(log);
 }
 
 void set_policy(Log& log, Policy policy) {
   check_options({.policy = policy});
+  mark_configured(log, format::Setting::policy);
   log.header().policy.store(chosen(policy), seq_cst);  // SYNC(fence)
   after_policy_change(log);
 }
@@ -92,10 +104,10 @@ std::uint32_t full_segment_bytes(std::uint64_t capacity) noexcept {
       std::bit_floor(share), format::min_segment_bytes, format::max_segment_bytes));
 }
 
-std::uint32_t plan_segment_bytes(std::uint64_t capacity, std::uint64_t kept,
+std::uint32_t plan_segment_bytes(std::uint64_t capacity, std::uint32_t ceiling, std::uint64_t kept,
                                  std::uint32_t need) noexcept {
-  const std::uint64_t for_stream = std::min<std::uint64_t>(
-      full_segment_bytes(capacity), std::max(16 * kib, std::bit_floor(kept / 4)));
+  const std::uint64_t for_stream =
+      std::min<std::uint64_t>(ceiling, std::max(16 * kib, std::bit_floor(kept / 4)));
   const std::uint64_t for_entries =
       std::min({std::bit_ceil(std::uint64_t{4} * need), std::bit_floor(capacity / 8),
                 std::uint64_t{format::max_segment_bytes}});

@@ -32,10 +32,14 @@ inline constexpr std::uint64_t entry_overhead = 48;
 /// Throws Errc::invalid_argument.
 void check_options(const StreamOptions& options);
 
-/// Each commits with one store.
+/// Each commits with one store. Later openers' options no longer change that setting.
 void set_capacity(Log& log, std::uint64_t bytes);
 void set_policy(Log& log, Policy policy);
 
+inline bool is_configured(const Log& log, format::Setting setting) noexcept {
+  // SYNC(configured)
+  return (log.header().configured.load(seq_cst) & static_cast<std::uint32_t>(setting)) != 0;
+}
 /// Applies an opener's options by the rules in StreamOptions.
 void adopt_options(Log& log, const StreamOptions& options);
 
@@ -43,9 +47,9 @@ void adopt_options(Log& log, const StreamOptions& options);
 std::uint32_t full_segment_bytes(std::uint64_t capacity) noexcept;
 
 /// The size for a new segment whose first `need` bytes are spoken for, in a stream that keeps
-/// `kept` bytes. Segments grow with the stream, so small streams stay small and large ones have few
-/// segments; and they grow with the entries, so little is wasted at their ends.
-std::uint32_t plan_segment_bytes(std::uint64_t capacity, std::uint64_t kept,
+/// `kept` bytes. Segments grow with the stream up to `ceiling`, so small streams stay small and
+/// large ones have few segments; and they grow with the entries, so little is wasted at their ends.
+std::uint32_t plan_segment_bytes(std::uint64_t capacity, std::uint32_t ceiling, std::uint64_t kept,
                                  std::uint32_t need) noexcept;
 
 }  // namespace shmq::log

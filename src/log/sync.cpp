@@ -124,7 +124,8 @@ void check_syncs(const Log& log) {
 
 void follow_sync_policy(Log& log, Change change) {
   check_syncs(log);
-  if (!peers::wants_sync_after_write(log.peer(), durability(log).whole.clock)) return;
+  if (!peers::wants_sync_after_write(log.peer(), durability(log).whole.clock, log.flush_request()))
+    return;
   try {
     const bool always = peers::sync_policy(log.peer()).mode == SyncPolicy::Mode::always;
     if (always && change == Change::entries) return sync_entries(log);
@@ -135,6 +136,20 @@ void follow_sync_policy(Log& log, Change change) {
     sync_renamed(log);
     sync_front(log);  // If the write was deleted with the rest, that must not come back without it.
   }
+}
+
+// A log that has lost its name was synced by its rename, or is deleted.
+std::shared_ptr<peers::FlushRequest> make_flush_request(const Log& log) {
+  return std::make_shared<peers::FlushRequest>([&peer = log.peer(), &holders = log.holders(),
+                                                name = log.file_name(), inode = log.inode(),
+                                                own = std::shared_ptr<Log>()]() mutable {
+    const auto open = [&]() -> format::SyncClock* {
+      const auto file = own ? std::nullopt : peer.directory().reopen(name, inode);
+      if (file) own = std::make_shared<Log>(peer, holders, *file, name);
+      return own ? &durability(*own).whole.clock : nullptr;
+    };
+    return peers::flush_when_due(peer, open, [&] { sync_all(*own); });
+  });
 }
 
 void sync_if_overdue(Log& log) noexcept {

@@ -54,6 +54,8 @@ auto durably(Log& log, Write write) {
   }
 }
 
+/// Its job opens the file anew, so it depends on this handle for nothing.
+std::shared_ptr<peers::FlushRequest> make_flush_request(const Log& log);
 /// The interval policy's syncs that no write causes. A failure is left for the next write to
 /// report.
 void sync_if_overdue(Log& log) noexcept;

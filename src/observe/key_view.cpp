@@ -195,7 +195,8 @@ class Portrait {
     }
     const Span& tail = ring_.segments.back();
     const std::uint32_t usual = (tail.room - ring_.tail_free) / std::max(tail.count, 1U);
-    const std::uint32_t next = log::plan_segment_bytes(view_.capacity, view_.used_bytes, usual);
+    const std::uint32_t next = log::plan_segment_bytes(
+        view_.capacity, log::full_segment_bytes(view_.capacity), view_.used_bytes, usual);
     view_.is_full = !view_.blocked_writers.empty() ||
                     (!can_recycle && states_.size() > 1 && ring_.tail_free < usual &&
                      view_.used_bytes + next > view_.capacity);

@@ -15,8 +15,6 @@
 namespace shmq::os {
 namespace {
 
-// A write fault needs room for the whole of the machine's page, which may be larger than the
-// format's.
 ByteRange round_outwards(ByteRange range) {
   const std::uint64_t start = range.offset / page_size() * page_size();
   return {start, (range.end() - start + page_size() - 1) / page_size() * page_size()};
@@ -98,7 +96,9 @@ void write_zeroes(const File& file, ByteRange range) {
 }  // namespace
 
 void back(const File& file, std::uint64_t offset, std::uint64_t size) {
-  const ByteRange range = round_outwards({offset, size});
+  // A write fault needs room for the whole of the machine's page. Files are laid out for 4 KiB.
+  const ByteRange range =
+      page_size() > 4096 ? round_outwards({offset, size}) : ByteRange{offset, size};
   file.check_size_limit(range.end());
   const int error = try_fallocate(file, 0, range);
   // XFS wants room for the whole range, however much of it is allocated already.

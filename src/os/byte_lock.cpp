@@ -19,12 +19,15 @@ ByteLock::Attempt ByteLock::try_take(const Directory& directory, const std::stri
   for (bool by_mapping = witness && directory.file_system().mappings_keep_locks;;
        by_mapping = false) {
     auto lock = std::make_unique<ByteLock>(byte);
-    if (!lock->open(directory, name, inode, mode)) return {nullptr, Failure::file_gone};
+    if (!lock->open(directory, name, inode, mode, by_mapping)) return {nullptr, Failure::file_gone};
     if (!lock->set(mode == Mode::sole ? F_WRLCK : F_RDLCK)) {
       if (errno == EAGAIN || errno == EACCES) return {nullptr, Failure::busy};
       fail_system(errno, "lock", lock->file_->path());
     }
-    if (by_mapping) lock->move_to_mapping();
+    if (by_mapping) {
+      lock->file_.reset();
+      lock->close_on_fork_.reset();
+    }
     if (!witness || witness->is_locked(byte)) return {std::move(lock)};
     if (!by_mapping) {
       fail(Errc::unsupported,
@@ -48,16 +51,23 @@ std::unique_ptr<ByteLock> ByteLock::take(const Directory& directory, const std::
   }
 }
 
-// A description that a child may have is given up before it is locked, so the child holds nothing.
-bool ByteLock::open(const Directory& directory, const std::string& name, Inode inode, Mode mode) {
+// A description that a child may have inherited, by descriptor or by mapping, is given up before it
+// is locked, so the child holds nothing.
+bool ByteLock::open(const Directory& directory, const std::string& name, Inode inode, Mode mode,
+                    bool by_mapping) {
   for (;;) {
     close_on_fork_.emplace();
     auto file = directory.reopen(name, inode);
     if (!file) return false;
+    if (by_mapping) {
+      mapping_ = map_inaccessible(*file, 0, 1);
+      if (::madvise(mapping_, 1, MADV_DONTFORK) != 0) fail_system(errno, "map", file->path());
+    }
     if (mode == Mode::shared || close_on_fork_->cover(file->descriptor(), file->keep())) {
       file_.emplace(std::move(*file));
       return true;
     }
+    if (by_mapping) ::munmap(std::exchange(mapping_, nullptr), 1);
     sleep_for(std::chrono::microseconds(50));
   }
 }
@@ -68,13 +78,6 @@ bool ByteLock::set(short lock_type) const {
   lock.l_start = static_cast<off_t>(byte_);
   lock.l_len = 1;
   return ::fcntl(file_->descriptor(), F_OFD_SETLK, &lock) == 0;
-}
-
-void ByteLock::move_to_mapping() {
-  mapping_ = map_inaccessible(*file_, 0, 1);
-  if (::madvise(mapping_, 1, MADV_DONTFORK) != 0) fail_system(errno, "map", file_->path());
-  file_.reset();
-  close_on_fork_.reset();
 }
 
 ByteLock::~ByteLock() {

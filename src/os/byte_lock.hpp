@@ -49,9 +49,8 @@ class ByteLock {
 
  private:
   [[nodiscard]] bool open(const Directory& directory, const std::string& name, Inode inode,
-                          Mode mode);
+                          Mode mode, bool by_mapping);
   [[nodiscard]] bool set(short lock_type) const;
-  void move_to_mapping();
 
   std::uint64_t byte_;
   std::uint32_t incarnation_ = incarnation();

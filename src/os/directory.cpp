@@ -206,6 +206,12 @@ bool Directory::holds(const std::string& name, Inode inode) const {
   return errno != ENOENT;
 }
 
+std::uint64_t Directory::memory_of(const std::string& name) const {
+  struct stat status {};
+  if (::fstatat(file_.descriptor(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) return 0;
+  return static_cast<std::uint64_t>(status.st_blocks) * S_BLKSIZE;
+}
+
 std::vector<std::string> Directory::names() const {
   auto names = list_names(file_);
   if (!names) fail_change(errno, "list");

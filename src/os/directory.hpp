@@ -53,6 +53,8 @@ class Directory {
   /// Empty unless the name still leads to this inode.
   [[nodiscard]] std::optional<File> reopen(const std::string& name, Inode inode) const;
   [[nodiscard]] bool holds(const std::string& name, Inode inode) const;
+  /// The bytes that the file system has given it. Zero if there is no such name.
+  [[nodiscard]] std::uint64_t memory_of(const std::string& name) const;
   [[nodiscard]] std::vector<std::string> names() const;
 
   /// An empty file, under a name that must be free. After a failure the name may exist.

@@ -167,7 +167,7 @@ void Peer::add_doorbells(std::uint32_t seen) {
                                       "streams with a Selector");
   }
   const auto limit = std::min<std::uint32_t>(2 * seen, limits::sleepers_per_store);
-  os::back(file_, 0, size_with(limit));
+  with_space([&] { os::back(file_, 0, size_with(limit)); });
   shared().doorbell_limit.raise(limit);  // SYNC(limit): the pages exist before anyone looks.
 }
 

@@ -9,16 +9,20 @@
 // checked, by a system call, each time that the ID is used, and a lost one is replaced.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <memory>
 #include <string>
 #include <string_view>
+
+#include <shmq/error.hpp>
 
 #include "format/store_file.hpp"
 #include "os/byte_lock.hpp"
 #include "os/directory.hpp"
 #include "os/mapping.hpp"
 #include "os/process.hpp"
+#include "peers/flusher.hpp"
 
 namespace shmq::peers {
 
@@ -30,6 +34,8 @@ class Chores {
   /// Does a little, without waiting. True if more is left.
   virtual bool tend() noexcept = 0;
   virtual void publish_event(const char* event, std::string_view key) noexcept = 0;
+  /// Gives about `bytes` of the keys' consumed history back to the file system. False if none was.
+  virtual bool free_history(std::uint64_t bytes) noexcept = 0;
 
  protected:
   Chores() = default;
@@ -82,12 +88,31 @@ class Peer {
   /// Null for a peer that is no Store's.
   [[nodiscard]] Chores* chores() const noexcept { return chores_; }
 
+  /// Runs `allocate`, which can be repeated, and returns its result. While that finds the file
+  /// system full, consumed history in any key gives way.
+  template <class Allocate>
+  auto with_space(Allocate allocate) const {
+    for (std::uint64_t bytes = std::uint64_t{1} << 20;; bytes += std::min(bytes, bytes_per_round)) {
+      try {
+        return allocate();
+      } catch (const Error& error) {
+        if (error.code() != Errc::no_space || chores_ == nullptr || !chores_->free_history(bytes)) {
+          throw;
+        }
+      }
+    }
+  }
+
+  [[nodiscard]] Flusher& flusher() noexcept { return flusher_; }
+
   /// How many doorbells may be touched.
   [[nodiscard]] std::uint32_t doorbell_limit();
   /// Doubles that number from `seen`.
   void add_doorbells(std::uint32_t seen);
 
  private:
+  static constexpr std::uint64_t bytes_per_round = std::uint64_t{64} << 20;
+
   struct Attachment {
     PeerId id;
     std::unique_ptr<os::ByteLock> lock;
@@ -123,6 +148,8 @@ class Peer {
   // The newest one's ID, and the incarnation that drew it, unless its lock rests on a descriptor.
   std::atomic<PeerId> id_{0};
   std::atomic<std::uint32_t> incarnation_{0};
+
+  Flusher flusher_;  // Last, since its thread uses the rest.
 };
 
 /// For messages: "process 1234".

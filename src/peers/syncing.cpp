@@ -88,7 +88,7 @@ void check_sync_policy(const SyncPolicy& policy) {
 void set_sync_policy(Peer& peer, const SyncPolicy& policy) {
   check_sync_policy(policy);
   if (!peer.is_durable()) return;
-  peer.shared().durability.policy.store(encode_policy(policy), relaxed);
+  peer.shared().durability.policy.store(encode_policy(policy) | format::sync_configured, relaxed);
   peer.sync();
 }
 
@@ -97,7 +97,7 @@ void adopt_sync_policy(Peer& peer, const SyncPolicy& policy) {
   std::uint64_t word = 0;
   if (peer.shared().durability.policy.compare_exchange(word, encode_policy(policy), relaxed)) {
     peer.sync();
-  } else if (word != encode_policy(policy)) {
+  } else if (word != encode_policy(policy) && (word & format::sync_configured) == 0) {
     os::fail(Errc::invalid_argument,
              "the store " + os::quote(peer.directory().path().native()) +
                  " has another sync policy; leave it out, or change it with set_sync_policy()");
@@ -159,11 +159,30 @@ void share_sync(format::SyncState& state, const std::string& path,
   });
 }
 
-bool wants_sync_after_write(const Peer& peer, format::SyncClock& clock) {
+bool wants_sync_after_write(Peer& peer, format::SyncClock& clock,
+                            const std::shared_ptr<FlushRequest>& request) {
   const Mode mode = sync_policy(peer).mode;
   if (mode != Mode::interval) return mode == Mode::always;
   if ((clock.dirty.load(seq_cst) & 1) == 0) clock.dirty.fetch_or(1, seq_cst);  // SYNC(sync)
-  return is_sync_overdue(peer, clock);
+  return is_sync_overdue(peer, clock) || !peer.flusher().submit(request);
+}
+
+std::optional<os::Instant> flush_when_due(const Peer& peer,
+                                          const std::function<format::SyncClock*()>& open,
+                                          const std::function<void()>& sync) noexcept {
+  const milliseconds interval = std::max(sync_policy(peer).interval, milliseconds(1));
+  try {
+    format::SyncClock* const clock = open();
+    if (clock == nullptr || clock->failed.load(seq_cst) != 0) return std::nullopt;  // SYNC(sync)
+    if (is_sync_overdue(peer, *clock)) sync();
+    if (clock->dirty.load(seq_cst) == 0) return std::nullopt;  // SYNC(flush)
+    const auto due_ms =
+        clock->synced_ms.load(relaxed) + static_cast<std::uint64_t>(interval.count());
+    return std::min(os::instant_after(due_ms - 1), os::now() + interval);
+  } catch (const std::exception& error) {
+    // A failure of the disk is on record for the next write. One of this process may pass.
+    return os::is_callers_fault(error) ? std::optional(os::now() + interval) : std::nullopt;
+  }
 }
 
 bool is_sync_overdue(const Peer& peer, format::SyncClock& clock) {

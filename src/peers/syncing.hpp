@@ -39,8 +39,14 @@ void share_sync(format::SyncTurns& turns, format::SyncClock& clock, const std::s
 void share_sync(format::SyncState& state, const std::string& path,
                 const std::function<void()>& sync);
 
-/// After a write: whether the policy wants the caller to sync now.
-bool wants_sync_after_write(const Peer& peer, format::SyncClock& clock);
+/// After a write: whether the policy wants the caller to sync now. If it wants a sync later, the
+/// request goes to the peer's Flusher.
+bool wants_sync_after_write(Peer& peer, format::SyncClock& clock,
+                            const std::shared_ptr<FlushRequest>& request);
+/// For a FlushRequest's job. `open` returns the file's clock, and null if the file has gone.
+std::optional<os::Instant> flush_when_due(const Peer& peer,
+                                          const std::function<format::SyncClock*()>& open,
+                                          const std::function<void()>& sync) noexcept;
 /// Without one: whether the interval has passed with writes unsynced. True for one caller only.
 bool is_sync_overdue(const Peer& peer, format::SyncClock& clock);
 

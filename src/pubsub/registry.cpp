@@ -55,7 +55,7 @@ os::File Registry::open_or_create(peers::Peer& peer) {
     peer.check_present();
     peers::PendingFile pending(peer);
     const os::File fresh = peer.directory().create(pending.name(), peer.access());
-    os::back(fresh, 0, first_size);
+    peer.with_space([&] { os::back(fresh, 0, first_size); });
     const os::Mapping mapping(fresh, 0, first_size);
     auto& shared = *reinterpret_cast<SubscribersFile*>(mapping.data());
     shared.identity = format::make_identity(FileKind::subscribers, peer.store_id());
@@ -139,7 +139,7 @@ void Registry::add_slots(std::uint32_t seen) {
                                       "several channels");
   }
   const auto limit = std::min<std::uint32_t>(2 * seen, limits::subscribers_per_store);
-  os::back(reopen(), 0, size_with(limit));
+  peer_.with_space([&] { os::back(reopen(), 0, size_with(limit)); });
   shared_->limit.raise(limit);  // SYNC(limit)
 }
 

@@ -21,7 +21,7 @@ void set_lifetime(SetOptions& options, std::string_view text, TimeUnit unit, boo
 
 Reply set_with_ttl(Call& call, TimeUnit unit, std::string_view command) {
   const std::string_view key = call.args.take();
-  SetOptions options;
+  SetOptions options{.replace_any_type = true};
   set_lifetime(options, call.args.take(), unit, false, command);
   call.keys.store().keys().set(key, call.args.take(), options);
   return ok;
@@ -39,7 +39,7 @@ void choose(Choice& chosen, Choice choice) {
 Reply set(Call& call) {
   const std::string_view key = call.args.take();
   const std::string_view value = call.args.take();
-  SetOptions options;
+  SetOptions options{.replace_any_type = true};
   bool wants_previous = false;
   std::string_view lifetime;
   std::string_view time;

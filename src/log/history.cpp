@@ -1,0 +1,82 @@
+#include "log/history.hpp"
+
+#include <algorithm>
+#include <functional>
+
+#include "log/claim.hpp"
+#include "log/recycler.hpp"
+#include "log/renaming.hpp"
+#include "log/seal.hpp"
+#include "log/stranded.hpp"
+#include "os/failure.hpp"
+
+namespace shmq::log {
+namespace {
+
+// A log with no more memory than this has little but its tables and one small segment.
+constexpr std::uint64_t least_worth_opening = std::uint64_t{64} << 10;
+constexpr std::uint32_t least_worth_sealing = 32U << 10;
+
+// Freeing may itself need a page, and must not start over for that.
+constinit thread_local bool is_freeing_history = false;
+
+enum class Tails : bool { spare, seal };
+
+std::vector<std::pair<std::uint64_t, std::string>> largest_first(peers::Peer& peer, FileKind kind) {
+  std::vector<std::pair<std::uint64_t, std::string>> files;
+  for (std::string& name : log_files(peer, kind)) {
+    const std::uint64_t memory = peer.directory().memory_of(name);
+    if (memory > least_worth_opening) files.emplace_back(memory, std::move(name));
+  }
+  std::ranges::sort(files, std::greater());
+  return files;
+}
+
+// A tail cannot retire, so one that is consumed has to be sealed first.
+void seal_consumed_tail(Log& log) {
+  Pin pin(log);
+  const Tail tail = find_tail(pin);
+  if (tail.segment.room() >= least_worth_sealing &&
+      keeps_at_most(tail.segment, tail.end.count, 0)) {
+    seal_tail(log);
+  }
+}
+
+// Returns the bytes by which the file has shrunk.
+std::uint64_t shrink(Log& log, std::uint64_t wanted, Tails tails) {
+  const std::uint64_t before = log.memory_bytes();
+  if (tails == Tails::seal) seal_consumed_tail(log);
+  for (;;) {
+    free_all_idle_slots(log);
+    const std::uint64_t freed = before - std::min(before, log.memory_bytes());
+    Pin pin(log);
+    if (freed >= wanted || !retire_for_space(find_tail(pin))) return freed;
+  }
+}
+
+}  // namespace
+
+bool free_history(peers::Peer& peer, const Family& family, std::uint64_t bytes) noexcept {
+  if (std::exchange(is_freeing_history, true)) return false;
+  std::uint64_t freed = 0;
+  // The caller has an error of its own to report, and one key's trouble must not spare the others.
+  os::after_commit([&] {
+    const auto files = largest_first(peer, family.kind);
+    for (const Tails tails : {Tails::spare, Tails::seal}) {
+      for (const auto& file : files) {
+        if (freed >= bytes) return;
+        os::after_commit([&] {
+          const auto log = map_log_file(peer, family, file.second);
+          if (log && !log->needs_recovery() && !is_being_renamed(*log)) {
+            freed += shrink(*log, bytes - freed, tails);
+          }
+        });
+      }
+      if (freed != 0) return;
+    }
+  });
+  is_freeing_history = false;
+  return freed != 0;
+}
+
+}  // namespace shmq::log

@@ -1,0 +1,94 @@
+#include "log/stranded.hpp"
+
+#include <bit>
+
+#include "log/length.hpp"
+#include "log/settings.hpp"
+
+namespace shmq::log {
+namespace {
+
+// A smaller stream's segments are not much larger than the smallest that there can be.
+constexpr std::uint64_t least_capacity_to_strand = std::uint64_t{4} << 20;
+// With more entries than this in each segment, the capacity holds thousands of them in any case.
+constexpr std::uint32_t most_stranded_entries = 32;
+constexpr std::uint32_t slots_per_review = 8;
+
+bool can_strand(const Log& log) {
+  return capacity(log) >= least_capacity_to_strand && policy(log) != Policy::drop_oldest;
+}
+
+bool review(Pin& pin, SegmentRef ref, bool may_strand) {
+  const auto segment = try_pin(pin, ref);
+  if (!segment) return false;
+  const std::uint32_t count = Sealed{ref, &segment->slot()}.count();
+  const std::uint32_t few = std::min(count / 16, most_stranded_entries);
+  return mark_stranded(segment->slot(), may_strand && keeps_at_most(*segment, count, few) &&
+                                            !keeps_at_most(*segment, count, 0));
+}
+
+}  // namespace
+
+bool mark_stranded(format::Slot& slot, bool is_stranded) noexcept {
+  const std::uint64_t word = slot.extent.load(relaxed);  // The pin or the claim fixes the rest.
+  if (((word & format::slot_is_stranded) != 0) == is_stranded) return false;
+  slot.extent.store(word ^ format::slot_is_stranded, relaxed);
+  return true;
+}
+
+bool keeps_at_most(const Segment& segment, std::uint32_t count, std::uint32_t most) {
+  const Log& log = segment.log();
+  const Position head = log.header().head.load(seq_cst);  // SYNC(head)
+  return count_in(segment, head, segment.first() + count) <= most ||
+         (policy(log) != Policy::keep_all && log.holders().hold_at_most(segment, count, most));
+}
+
+void review_some_stranded(const Tail& tail, const Usage& usage) {
+  Log& log = tail.segment.log();
+  if (!usage.oldest || usage.live_bytes < capacity(log) / 16 || !can_strand(log)) return;
+  Pin pin(log);
+  if (usage.stranded_bytes == 0) {  // While the oldest can go, nothing has been left behind.
+    const auto oldest = try_pin(pin, *usage.oldest);
+    if (!oldest || keeps_at_most(*oldest, Sealed{oldest->ref(), &oldest->slot()}.count(), 0))
+      return;
+  }
+  const std::span<format::Slot> table = slots(log);
+  const Sequence newest = tail.segment.ref().sequence;
+  for (std::uint32_t step = 0; step < slots_per_review; ++step) {
+    const auto index =
+        static_cast<std::uint32_t>((newest * slots_per_review + step) % table.size());
+    const std::uint64_t word = table[index].word.low.load(seq_cst);  // SYNC(segment)
+    const Sequence sequence = format::SlotSequenceBits::get(word);
+    if (format::slot_state(word) == format::SlotState::live && sequence < newest) {
+      review(pin, {sequence, index}, true);
+    }
+  }
+}
+
+bool review_all_stranded(const Tail& tail) {
+  Log& log = tail.segment.log();
+  const bool may_strand = can_strand(log);
+  Pin pin(log);
+  bool changed = false;
+  for_each_sealed(log, tail.segment.ref().sequence, [&](const Sealed& sealed) {
+    if (may_strand || is_marked_stranded(*sealed.slot))
+      changed |= review(pin, sealed.ref, may_strand);
+  });
+  return changed;
+}
+
+std::uint32_t segment_ceiling(std::uint64_t capacity, const Usage& usage) noexcept {
+  const std::uint32_t full = full_segment_bytes(capacity);
+  if (usage.stranded_bytes < capacity / 16) return full;
+  // Small enough that every slot can be stranded, and large enough that a backlog can still use the
+  // rest of the capacity.
+  const std::uint64_t budget = capacity + capacity / 2;
+  const std::uint64_t share = (budget - std::min(budget, usage.stranded_bytes)) / max_live_segments;
+  const std::uint64_t for_backlog =
+      (capacity - std::min(capacity, usage.live_bytes)) /
+      (max_live_segments + 1 - std::min(max_live_segments, usage.segments));
+  return static_cast<std::uint32_t>(std::clamp<std::uint64_t>(
+      std::bit_floor(std::max(share, for_backlog)), format::min_segment_bytes, full));
+}
+
+}  // namespace shmq::log
