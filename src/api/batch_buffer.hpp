@@ -25,6 +25,9 @@ class BatchBuffer {
     return Owned(new BatchBuffer(std::move(stream)));
   }
 
+  /// The log that a batch was read from. The batch is not empty.
+  static const log::Log& log_of(const Batch& batch) noexcept { return batch.buffer_->pin_.log(); }
+
   [[nodiscard]] log::Pin& pin() noexcept { return pin_; }
   [[nodiscard]] std::vector<Entry>& entries() noexcept { return entries_; }
 

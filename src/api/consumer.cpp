@@ -62,6 +62,15 @@ Batch read_old(detail::ConsumerState& state, Fill fill) {
   });
 }
 
+// IDs are unique only within a stream. Another Store has its own Log for the same file.
+void check_same_stream(const log::Log& ours, const log::Log& theirs) {
+  if (&ours == &theirs || ours.inode() == theirs.inode()) [[likely]]
+    return;
+  os::fail(Errc::invalid_argument, "this batch was not read from " + ours.title() + " in " +
+                                       ours.path() + " but from " + theirs.title() + " in " +
+                                       theirs.path() + "; acknowledge it through its own consumer");
+}
+
 }  // namespace
 
 const std::string& Consumer::name() const noexcept { return state_->member.name; }
@@ -111,6 +120,7 @@ bool Consumer::ack(Id id) {
 
 std::size_t Consumer::ack(const Batch& batch) {
   state_->log().check_usable();
+  if (!batch.empty()) check_same_stream(state_->log(), detail::BatchBuffer::log_of(batch));
   const std::size_t count =
       group::acknowledge(state_->view, state_->member, {batch.begin(), batch.end()});
   if (!batch.empty()) log::make_durable(state_->log());

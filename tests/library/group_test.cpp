@@ -316,5 +316,19 @@ TEST_F(ClaimTest, InfoFollowsReadsAndMoves) {
   EXPECT_GT(consumers[1].seen, ago(1h));
 }
 
+TEST_F(GroupTest, ABatchIsAcknowledgedOnlyInItsOwnStream) {
+  const ScratchDirectory elsewhere;
+  const Batch batch = alice.read();
+  for (const Stream& other :
+       {store.stream("t"), Store::open((elsewhere.path() / "s").native()).stream("s")}) {
+    add_keyed(other, 0, 64, {.id = Id{1}});
+    Consumer consumer = other.group("g").consumer("alice");
+    consumer.read();
+    EXPECT_TRUE(fails_with(Errc::invalid_argument, [&] { consumer.ack(batch); }, {"batch"}));
+    EXPECT_EQ(other.group("g").pending_summary().count, 1U);
+  }
+  EXPECT_EQ(attach().stream("s").group("g").consumer("bob").ack(batch), 10U);
+}
+
 }  // namespace
 }  // namespace shmq::test
