@@ -56,6 +56,14 @@ struct GroupInfo {
   /// How many entries were added before the group's place, unless a starting figure was given.
   std::uint64_t entries_read = 0;
   std::uint64_t lag = 0;
+
+  // These three count from the group's creation, and never fall.
+  /// Entries that were gone when a read reached them: the sum of all its Batch::missed().
+  std::uint64_t missed = 0;
+  /// Pending entries that went unacknowledged: their room was reused, or a claim found them gone.
+  std::uint64_t dropped = 0;
+  /// Entries that workers have moved to a dead-letter stream.
+  std::uint64_t dead_lettered = 0;
 };
 
 struct ConsumerInfo {
@@ -150,7 +158,8 @@ class SHMQ_API Consumer {
 
   /// Acknowledges an entry, whichever consumer has it. False if it was not pending.
   bool ack(Id id);
-  /// Acknowledges each entry of a batch from this stream, and returns how many were pending.
+  /// Acknowledges each entry of a batch, and returns how many were pending. Throws
+  /// Errc::invalid_argument if the batch was read from another stream.
   std::size_t ack(const Batch& batch);
 
  private:
@@ -204,7 +213,8 @@ class SHMQ_API Group {
   [[nodiscard]] GroupInfo info() const;
 
   /// Moves the point from which entries are delivered, back or forward. Pending entries stay
-  /// pending. Administration: see Stream.
+  /// pending. As at a group's creation, entries from `start` on that have gone count as missed,
+  /// unless `entries_read` is given. Administration: see Stream.
   void seek(Start start, std::optional<std::uint64_t> entries_read = {}) const;
   /// Seeks to just after `id`, unless the group is there or further already. Administration.
   void advance_to(Id id) const;

@@ -8,6 +8,7 @@
 #include <stop_token>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <shmq/id.hpp>
 
@@ -82,6 +83,9 @@ struct StreamOptions {
   std::optional<std::uint64_t> capacity{};
   /// By default Policy::recycle_consumed.
   std::optional<Policy> policy{};
+  /// Groups to create, at the oldest entry, if they are absent. When every process that opens the
+  /// stream names all of its groups, none loses entries by starting late.
+  std::vector<std::string> groups{};
 };
 
 /// A moment on the wall clock.
@@ -169,11 +173,13 @@ struct Range {
   std::size_t count = all;
 };
 
-/// Where a reader or a group begins.
+/// Where a reader or a group begins. If entries from there on have gone already, the first read
+/// counts them in Batch::missed(). A stream does not keep the IDs of entries whose room it has
+/// reused, so for a start among those the count is the whole gap, which may be too many.
 struct Start {
   enum class Kind : std::uint8_t { after, now, newest };
 
-  /// With the oldest entry that the stream still holds.
+  /// With the first entry that was ever added, or else the oldest that the stream still holds.
   static constexpr Start oldest() noexcept { return {}; }
   /// With the first entry above `id`, which may lie in the future.
   static constexpr Start after(Id id) noexcept { return {Kind::after, id}; }
@@ -182,8 +188,12 @@ struct Start {
   /// With the newest entry, or the next one if the stream is empty.
   static constexpr Start newest() noexcept { return {Kind::newest, {}}; }
 
+  /// The same place, but entries that have gone already do not count as missed.
+  [[nodiscard]] constexpr Start ignoring_gone() const noexcept { return {kind, id, true}; }
+
   Kind kind = Kind::after;
   Id id{};
+  bool ignores_gone = false;
 };
 
 }  // namespace shmq

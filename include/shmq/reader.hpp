@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 
 #include <shmq/entry.hpp>
@@ -26,11 +27,12 @@ class SHMQ_API Reader {
   /// The next entries. Blocks up to `options.block` for the first, then returns an empty batch.
   Batch read(const ReadOptions& options = {});
 
-  /// Moves to `start`. What lies between does not count as missed.
+  /// Moves to `start`. Entries before it do not count as missed; those after it that have gone do.
   void seek(Start start);
 
-  /// Passes over everything but the newest entry. Never moves back to one already read.
-  void skip_to_newest();
+  /// Passes over everything but the newest entry. Never moves back to one already read. Returns how
+  /// many entries it passed over, including those that had gone, which no read then reports.
+  std::uint64_t skip_to_newest();
 
   /// The ID after which the next read begins; Start::after() resumes there.
   [[nodiscard]] Id position() const noexcept;

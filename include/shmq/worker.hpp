@@ -20,12 +20,15 @@ struct WorkerEvent {
     stuck,          ///< That stream refused it. It stays pending, and the move is tried again.
     moved,          ///< The handler finished, but the entry was no longer this worker's.
     gone,           ///< A pending entry had been trimmed or removed, so it cannot be handled.
+    missed,         ///< Entries were overwritten, trimmed or removed before the group read them.
+    dropped,        ///< The room of pending entries was reused, so they cannot be handled again.
   };
 
   Kind kind{};
-  Id id;
+  Id id;  ///< `0-0` for `missed` and `dropped`, since the stream no longer knows those IDs.
   std::uint32_t deliveries = 0;
-  std::string_view error;  ///< The handler's or the refusal's, if any. Valid during the callback.
+  std::string_view error;   ///< The handler's or the refusal's, if any. Valid during the callback.
+  std::uint64_t count = 1;  ///< How many entries it concerns. More only for `missed` and `dropped`.
 };
 
 /// Give all the workers of a group the same, apart from the name.
@@ -47,7 +50,7 @@ struct WorkerOptions {
   Duration spin = default_spin;
 };
 
-/// How often each thing happened in one run.
+/// To how many entries each thing happened in one run.
 struct WorkerStats {
   std::uint64_t acknowledged = 0;
   std::uint64_t failed = 0;
@@ -55,6 +58,8 @@ struct WorkerStats {
   std::uint64_t stuck = 0;
   std::uint64_t moved = 0;
   std::uint64_t gone = 0;
+  std::uint64_t missed = 0;
+  std::uint64_t dropped = 0;
 };
 
 /// The loop of a group's consumer: read an entry, call the handler, acknowledge. It takes over from

@@ -86,7 +86,13 @@ std::uint64_t Group::lag() const { return group::lag(usable(*state_)); }
 
 GroupInfo Group::info() const {
   const group::View& view = usable(*state_);
-  return {group::last_delivered(view), group::entries_read(view), lag()};
+  const format::GroupCounters& counters = view.block().counters;
+  return {.last_delivered_id = group::last_delivered(view),
+          .entries_read = group::entries_read(view),
+          .lag = lag(),
+          .missed = counters.missed.load(format::relaxed),
+          .dropped = counters.dropped.load(format::relaxed),
+          .dead_lettered = counters.dead_lettered.load(format::relaxed)};
 }
 
 void Group::seek(Start start, std::optional<std::uint64_t> entries_read) const {

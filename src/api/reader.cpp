@@ -24,13 +24,9 @@ void Reader::seek(Start start) {
   state_->bookmark = log::resolve(state_->log(), start);
 }
 
-void Reader::skip_to_newest() {
+std::uint64_t Reader::skip_to_newest() {
   state_->log().check_usable();
-  const log::Bookmark newest = log::resolve(state_->log(), Start::newest());
-  log::Bookmark& ours = state_->bookmark;
-  if (newest.place.position > ours.place.position) {
-    ours = {newest.place, std::max(newest.after, ours.after)};
-  }
+  return log::skip_to_newest(state_->log(), state_->bookmark);
 }
 
 Id Reader::position() const noexcept { return state_->bookmark.after; }

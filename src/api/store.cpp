@@ -74,7 +74,12 @@ const std::filesystem::path& Store::path() const noexcept {
 }
 
 Stream Store::stream(std::string_view name, const StreamOptions& options) const {
-  return Stream(detail::ensure_log(state_, FileKind::stream, name, options));
+  for (const std::string& group : options.groups) {
+    group::check_name("group", group, limits::group_name_bytes);
+  }
+  Stream stream(detail::ensure_log(state_, FileKind::stream, name, options));
+  for (const std::string& group : options.groups) stream.group(group);
+  return stream;
 }
 
 std::optional<Stream> Store::find_stream(std::string_view name) const {

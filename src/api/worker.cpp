@@ -70,6 +70,8 @@ class Shift {
            .block = std::min(group::worker_tick, round_.time_left(os::wall_ms())),
            .stop = stop,
            .spin = busy || options_.spin >= group::worker_tick ? options_.spin : Duration()});
+      report_loss(stats_.missed, Kind::missed, batch.missed());
+      report_loss(stats_.dropped, Kind::dropped, group::take_drops_to_report(of_.view));
       busy = !batch.empty();
       if (busy) handle(batch.front());
     }
@@ -152,9 +154,13 @@ class Shift {
                                        fields);
   }
 
-  void report(std::uint64_t& count, const WorkerEvent& event) const {
-    ++count;
+  void report(std::uint64_t& total, const WorkerEvent& event) const {
+    total += event.count;
     if (options_.on_event) options_.on_event(event);
+  }
+
+  void report_loss(std::uint64_t& total, Kind kind, std::uint64_t count) const {
+    if (count != 0) report(total, {kind, {}, 0, {}, count});
   }
 
   const detail::GroupState& of_;

@@ -97,12 +97,18 @@ struct Cell {
   }
 };
 
-/// A column is this header, then its marks, then one SharedPair per entry holding a Cell.
+/// A column is this header, its marks, a ColumnFooter, and one SharedPair per entry holding a Cell.
 struct ColumnHeader {
   /// A position and an epoch: nothing from this segment's end up to there is pending. A hint.
   SharedPair clear_until;
 };
 static_assert(sizeof(ColumnHeader) == 16);
+
+/// The bytes just before a column's first cell.
+struct ColumnFooter {
+  Shared<std::uint64_t> dropped;  // Pending entries that were counted as dropped. Anyone raises.
+};
+static_assert(sizeof(ColumnFooter) == 8);
 
 /// A mark word holds an epoch and a bit for each of 32 blocks of cells: in that epoch the block is
 /// behind the cursor and nothing in it is pending. A hint, which anyone may overwrite.
@@ -117,8 +123,12 @@ constexpr std::uint32_t max_cells(std::uint32_t extent_bytes) noexcept { return 
 /// The size of a column up to and including its first `cells` cells.
 constexpr std::uint64_t column_bytes(std::uint32_t extent_bytes, std::uint32_t cells) noexcept {
   const std::uint64_t mark_words = max_cells(extent_bytes) / cells_per_mark_word + 1;
-  return round_up(sizeof(ColumnHeader) + 8 * mark_words, 64) + sizeof(SharedPair) * cells;
+  return round_up(sizeof(ColumnHeader) + 8 * mark_words + sizeof(ColumnFooter), 64) +
+         sizeof(SharedPair) * cells;
 }
+
+static_assert(column_bytes(1 << 17, 0) == 64 && column_bytes(1 << 18, 0) == 64);
+static_assert(column_bytes(1 << 19, 0) == 128 && column_bytes(1 << 22, 0) == 576);
 
 /// A name that can be read while its entry is being reused; check the entry's state afterwards.
 struct SharedName {
@@ -169,6 +179,17 @@ static_assert(sizeof(SharedId) == 16 && offsetof(SharedId, seq) == 8);
 
 inline constexpr std::uint64_t no_read_offset = std::uint64_t{1} << 63;
 
+/// Totals since the group was created. They guard no other data, so every access is relaxed.
+struct GroupCounters {
+  Shared<std::uint64_t> missed;           // Entries that were gone when read. Anyone adds.
+  Shared<std::uint64_t> dropped;          // Pending entries that went unacknowledged. Anyone adds.
+  Shared<std::uint64_t> dead_lettered;    // Anyone adds.
+  Shared<std::uint64_t> drops_to_report;  // Recyclers add, and a worker takes them all by CAS.
+};
+static_assert(sizeof(GroupCounters) == 32 && offsetof(GroupCounters, dropped) == 8);
+static_assert(offsetof(GroupCounters, dead_lettered) == 16);
+static_assert(offsetof(GroupCounters, drops_to_report) == 24);
+
 struct GroupBlock {
   alignas(128) SharedPair cursor;  // A Cursor. Anyone, by CAS.
   // By the epoch's parity: the position and the epoch that it was last set to. Administration.
@@ -189,6 +210,7 @@ struct GroupBlock {
   Shared<std::uint64_t> releases;      // Rises after entries have become nobody's. Anyone adds.
 
   alignas(64) SharedName name;  // Administration.
+  GroupCounters counters;
 
   ConsumerEntry consumers[limits::consumers_per_group];
 };
@@ -198,6 +220,7 @@ static_assert(offsetof(GroupBlock, clear_until) == 192 && offsetof(GroupBlock, r
 static_assert(offsetof(GroupBlock, origin) == 16);
 static_assert(offsetof(GroupBlock, delivered) == 64 && offsetof(GroupBlock, read_offset) == 96);
 static_assert(offsetof(GroupBlock, patrolled_ms) == 216 && offsetof(GroupBlock, releases) == 224);
+static_assert(offsetof(GroupBlock, counters) == 520);
 static_assert(offsetof(GroupBlock, name) == 256 && offsetof(GroupBlock, consumers) == 576);
 
 }  // namespace shmq::format

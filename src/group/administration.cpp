@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "group/counters.hpp"
 #include "group/ledger.hpp"
 #include "group/progress.hpp"
 #include "log/follower.hpp"
@@ -56,11 +57,14 @@ void back_cells_from(log::Log& log, GroupIndex index, Position position) {
 
 // Begins a new epoch at the bookmark. False if the cursor has changed since it was read.
 bool set_cursor(GroupBlock& block, const Cursor& cursor, const log::Bookmark& bookmark,
-                std::optional<std::uint64_t> entries_read) {
-  const Position position = bookmark.place.position;
+                const Placement& placement) {
+  const std::optional<std::uint64_t> entries_read = placement.entries_read;
+  // A caller that gives its own count says what lies before the first entry that is left.
+  const bool keeps_gap = log::counts_gone(placement.start) && !entries_read;
+  const Position position = bookmark.place.position - (keeps_gap ? bookmark.gone : 0);
   return start_epoch(block, cursor,
                      {next_epoch(cursor.epoch), position, bookmark.after, bookmark.after,
-                      entries_read ? *entries_read - position : format::no_read_offset});
+                      entries_read ? *entries_read - position : format::no_read_offset, keeps_gap});
 }
 
 }  // namespace
@@ -72,7 +76,8 @@ bool start_epoch(GroupBlock& block, const Cursor& cursor, const EpochStart& star
   block.read_offset[parity].store(start.read_offset, relaxed);
   block.after[parity].ms.store(start.after.ms, release);
   block.after[parity].seq.store(start.after.seq, release);
-  return block.cursor.replace(cursor.encode(), Cursor{start.position, 0, 0, start.epoch}.encode());
+  const Cursor first{start.position, 0, start.keeps_gap ? 1U : 0U, start.epoch};
+  return block.cursor.replace(cursor.encode(), first.encode());
 }
 
 std::optional<View> find_group(log::Log& log, std::string_view name) {
@@ -113,9 +118,10 @@ Creation create_group(log::Log& log, std::string_view name, const Placement& pla
   const log::Bookmark bookmark = log::resolve(log, placement.start);
   back_cells_from(log, index, bookmark.place.position);
   write_name(block.name, name);
+  reset_counters(block);
   block.reach.store(0, release);  // SYNC(cursor)
   // Only a consumer that was paused across the last group's destruction can make this repeat.
-  while (!set_cursor(block, read_cursor(log, block), bookmark, placement.entries_read)) {
+  while (!set_cursor(block, read_cursor(log, block), bookmark, placement)) {
   }
   log::sync_all(log);  // D4
   const std::uint64_t state = entry.state.load(seq_cst);
@@ -145,7 +151,7 @@ void move_group(const View& group, const Placement& placement) {
     // An end of the stream from before the cursor was read could lie behind it.
     if (start.kind != Start::Kind::after) bookmark = log::resolve(log, start);
     group.block().reach.raise(cursor.next);  // SYNC(cursor)
-    if (set_cursor(group.block(), cursor, bookmark, placement.entries_read)) break;
+    if (set_cursor(group.block(), cursor, bookmark, placement)) break;
   }
   os::after_commit([&] { static_cast<void>(group.cursor()); });
   log::wake_one_of_group(log, group.index());

@@ -30,6 +30,9 @@ struct EpochStart {
   Id after;
   Id delivered;
   std::uint64_t read_offset = format::no_read_offset;
+  /// Whether the cursor stays at `position` even if the entry there has gone, so that the first
+  /// read reports the gap. Otherwise View::cursor() moves it to the first entry that is left.
+  bool keeps_gap = false;
 };
 /// For the holder of the lock. False if the cursor has changed since it was read.
 bool start_epoch(format::GroupBlock& block, const Cursor& cursor, const EpochStart& start);

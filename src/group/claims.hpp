@@ -10,6 +10,7 @@
 #include <shmq/group.hpp>
 
 #include "group/acknowledger.hpp"
+#include "group/counters.hpp"
 #include "group/ledger.hpp"
 #include "log/deletion.hpp"
 
@@ -54,6 +55,7 @@ Take take_pending(const View& group, Member& member, Ledger& ledger, std::uint32
   while (const auto found = ledger.pending(index)) {
     if (!log::is_present(ledger.segment(), index)) {
       if (!ledger.settle(*found)) continue;
+      add_to(group, &format::GroupCounters::dropped, 1);
       after_settling(group, ledger.segment(), index);
       return {Take::Result::gone, found->cell};
     }

@@ -1,6 +1,7 @@
 #include "group/dead_letter.hpp"
 
 #include "group/acknowledger.hpp"
+#include "group/counters.hpp"
 #include "group/ledger.hpp"
 #include "log/append.hpp"
 #include "log/sync.hpp"
@@ -22,6 +23,7 @@ class DeadLetter final : public log::Move {
     while (auto spot = find(pin, earlier)) {
       log::sync_all(destination_);  // D6
       if (!spot->ledger.settle(spot->found)) continue;
+      add_to(group_, &format::GroupCounters::dead_lettered, 1);
       after_settling(group_, spot->ledger.segment(), spot->found.index);
       return log::sync_all(group_.log());  // Before its token can be replaced.
     }

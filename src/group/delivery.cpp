@@ -1,5 +1,6 @@
 #include "group/delivery.hpp"
 
+#include "group/counters.hpp"
 #include "group/ledger.hpp"
 #include "group/progress.hpp"
 #include "log/wait.hpp"
@@ -131,8 +132,10 @@ std::uint64_t deliver(const View& group, Member& member, const Request& request,
   } catch (...) {
     // What is committed must reach the caller. The next read meets the error again.
     entries.resize(delivered);
-    if (delivered == 0) throw;
+    if (delivered == 0 && missed == 0) throw;
   }
+  if (missed != 0) [[unlikely]]
+    add_to(group, &format::GroupCounters::missed, missed);
   return missed;
 }
 

@@ -1,5 +1,6 @@
 #include "group/retention.hpp"
 
+#include "group/counters.hpp"
 #include "group/ledger.hpp"
 #include "group/progress.hpp"
 #include "group/recovery.hpp"
@@ -82,7 +83,10 @@ class Groups final : public log::Holders {
   }
 
   void before_retiring(const log::Segment& segment) const override {
-    for_each_group(segment.log(), [&](const View& group) { note_grant_in(group, segment); });
+    for_each_group(segment.log(), [&](const View& group) {
+      note_grant_in(group, segment);
+      count_dropped(group, segment);
+    });
   }
 
   void trim(log::Log& log, const TrimOptions& options) const override { group::trim(log, options); }

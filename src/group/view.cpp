@@ -36,8 +36,8 @@ std::string View::name() const { return read_name(block_->name); }
 
 // The cursor has been set, and a recycler may have judged a segment before it was. Nobody uses the
 // new cursor until such verdicts are void, and anyone can void them. A segment that went meanwhile
-// went before the group was there, so the cursor moves past it without counting it as missed.
-// A revival begins an epoch too, but moves nothing; it leaves a count in the owner's bits.
+// went before the group was there, so the cursor moves past it without counting it as missed. A
+// count in the owner's bits prevents that move: see EpochStart::keeps_gap, and revival.cpp.
 void View::fence(format::Pair word, format::Epoch fenced) const {
   const Cursor cursor = Cursor::decode(word);
   log::fence_recyclers(*log_);

@@ -36,6 +36,9 @@ class Column {
   [[nodiscard]] format::ColumnHeader& header() const noexcept {
     return *reinterpret_cast<format::ColumnHeader*>(data_);
   }
+  [[nodiscard]] format::ColumnFooter& footer() const noexcept {
+    return reinterpret_cast<format::ColumnFooter*>(cells_)[-1];
+  }
   /// The mark word that covers this cell.
   [[nodiscard]] format::Shared<std::uint64_t>& marks(std::uint32_t index) const noexcept {
     return reinterpret_cast<format::Shared<std::uint64_t>*>(

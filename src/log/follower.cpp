@@ -1,5 +1,8 @@
 #include "log/follower.hpp"
 
+#include <algorithm>
+#include <utility>
+
 #include "log/wait.hpp"
 
 namespace shmq::log {
@@ -13,6 +16,18 @@ void seek_after(Walker& walker, Id id) {
   }
 }
 
+// For a walker that has just sought the entry after `id`: the lowest position that this entry can
+// have had. That is below the walker's only if the entry was in a segment that has been retired.
+Position lowest_position_after(const Walker& walker, Id id) {
+  const Segment& segment = walker.segment();
+  if (id >= segment.header().base) return walker.position();
+  Position gap_start = 0;
+  for_each_sealed(walker.log(), segment.ref().sequence, [&](const Sealed& sealed) {
+    if (sealed.end() <= walker.position()) gap_start = std::max(gap_start, sealed.end());
+  });
+  return gap_start;
+}
+
 }  // namespace
 
 Bookmark resolve(Log& log, Start start) {
@@ -20,8 +35,9 @@ Bookmark resolve(Log& log, Start start) {
   Walker walker(pin);
   if (start.kind == Start::Kind::after) {
     seek_after(walker, start.id);
+    const Position wanted = counts_gone(start) ? lowest_position_after(walker, start.id) : 0;
     walker.skip_trimmed();
-    return {walker.place(), start.id};
+    return {walker.place(), start.id, counts_gone(start) ? walker.position() - wanted : 0};
   }
   const Position head = log.header().head.load(seq_cst);  // SYNC(head)
   const Id last = walker.seek_end();
@@ -46,10 +62,23 @@ std::uint64_t read_on(Walker& walker, Bookmark& bookmark, std::size_t count, boo
   const std::uint64_t missed = walker.position() - bookmark.place.position - passed;
   walker.save(bookmark.place);
   if (!entries.empty()) bookmark.after = entries.back().id();
-  return missed;
+  return missed + std::exchange(bookmark.gone, 0);
+}
+
+std::uint64_t skip_to_newest(Log& log, Bookmark& bookmark) {
+  const Bookmark newest = resolve(log, Start::newest());
+  if (newest.place.position < bookmark.place.position) return 0;
+  Position from = bookmark.place.position - bookmark.gone;
+  if (from == newest.place.position) return 0;
+  // The reader was never to see the entries up to `after`, which may lie ahead of its place.
+  const Bookmark wanted = resolve(log, Start::after(bookmark.after));
+  from = std::max(from, wanted.place.position - wanted.gone);
+  bookmark = {newest.place, std::max(newest.after, bookmark.after)};
+  return newest.place.position - std::min(from, newest.place.position);
 }
 
 bool has_news(Log& log, Bookmark& bookmark) {
+  if (bookmark.gone != 0) return true;
   Pin pin(log);
   Walker walker(pin);
   walker.resume(bookmark.place);

@@ -14,7 +14,14 @@ namespace shmq::log {
 struct Bookmark {
   Place place;
   Id after;
+  /// How many entries just below `place` were asked for and had gone, until a read reports them.
+  std::uint64_t gone = 0;
 };
+
+/// Whether entries that have gone from this start on count as missed.
+constexpr bool counts_gone(Start start) noexcept {
+  return start.kind == Start::Kind::after && !start.ignores_gone;
+}
 
 Bookmark resolve(Log& log, Start start);
 
@@ -22,6 +29,9 @@ Bookmark resolve(Log& log, Start start);
 /// The walker then pins them. If it `lingers`, it polls briefly for the first.
 std::uint64_t read_on(Walker& walker, Bookmark& bookmark, std::size_t count, bool lingers,
                       std::vector<Entry>& entries);
+
+/// Moves on to the newest entry, if that lies ahead, and returns how many entries it passed over.
+std::uint64_t skip_to_newest(Log& log, Bookmark& bookmark);
 
 /// Whether read_on() would return an entry or report a gap.
 bool has_news(Log& log, Bookmark& bookmark);

@@ -132,6 +132,15 @@ TEST_F(Work, EventsAreJsonOnRequest) {
   expect({{"XLEN d", "1"}});
 }
 
+TEST_F(Work, SaysHowManyEntriesItsGroupMissed) {
+  expect({add("s", 1), add("s", 2), add("s", 3), {"XTRIM s MAXLEN 1", "2"}});
+  EXPECT_EQ(drain("shmq work s g -- true").err,
+            "shmq work: entries overwritten, trimmed or deleted before the group could read them: "
+            "2\n");
+  expect({add("s", 4), add("s", 5), {"XTRIM s MAXLEN 1", "2"}});
+  EXPECT_EQ(drain("shmq work --json s g -- true").err, "{\"event\":\"missed\",\"count\":1}\n");
+}
+
 TEST_F(Work, EventsEscapeWhatTheyQuote) {
   const std::string name = "d\x1b[2J\xff";
   Store::open(sandbox.store()).stream(name).add({{"f", "v"}}, {.id = Id::max()});

@@ -8,14 +8,33 @@
 namespace shmq::test {
 namespace {
 
+// The World requires that its groups miss nothing.
+constexpr Start oldest_left = Start::oldest().ignoring_gone();
+
 TEST(EveryPoint, CreateGroup) {
   try_every_point({
       .set_up = [](World& w) { w.add(segment + 3), w.consume(); },
-      .operation = [](Actor& a) { a.stream.create_group("newcomer"); },
+      .operation = [](Actor& a) { a.stream.create_group("newcomer", oldest_left); },
       .holds =
           [](World& w) {
             require(!w.victim_finished || w.stream.find_group("newcomer"), "the group is lost");
-            w.stream.group("newcomer");
+            w.stream.group("newcomer", oldest_left);
+          },
+  });
+}
+
+TEST(EveryPoint, CreateGroupWhoseStartHasGone) {
+  try_every_point({
+      .policy = Policy::drop_oldest,
+      .set_up = [](World& w) { fill_ring(w), w.consume(), w.add(segment), w.consume(); },
+      .operation = [](Actor& a) { a.stream.create_group("late"); },
+      .holds =
+          [](World& w) {
+            const Group late = w.stream.group("late");
+            const Batch rest = late.consumer("c").read({.count = all});
+            require(rest.missed() + rest.size() == w.history().size() &&
+                        late.info().missed == rest.missed(),
+                    "a late group is told wrongly");
           },
   });
 }
@@ -40,7 +59,7 @@ TEST(EveryPoint, DestroyGroup) {
 TEST(EveryPoint, SeekGroup) {
   try_every_point({
       .set_up = [](World& w) { w.add(segment + 3), w.consume(), w.most_reads = 2; },
-      .operation = [](Actor& a) { a.group.seek(Start::oldest()); },
+      .operation = [](Actor& a) { a.group.seek(oldest_left); },
       .holds =
           [](World& w) {
             std::vector<unsigned> reads;

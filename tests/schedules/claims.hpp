@@ -35,25 +35,28 @@ inline Step none_gone(const Keys& keys) {
 
 inline Step finds_start(unsigned actor, From from) {
   return does([actor, from](Model& model) {
-    model.actors[actor].noted = from == From::now ? model.end() : model.first_present(0);
+    model.actors[actor].noted = from == From::now ? model.end() : 0;
     return true;
   });
 }
 
+/// How many gone entries a start may pass over without counting them as missed, plus one.
+inline unsigned silent_skips(From from) { return from == From::now ? furthest_skip : 1; }
+
 /// Moves a place past any number of the gone entries in front of it.
 template <class Place>
-Step passes_gone(Place place) {
+Step passes_gone(From from, Place place) {
   return {[place](Model& model, unsigned skipped) {
             Position& position = place(model);
             const Position present = model.first_present(position);
             position += skipped;
             return position <= present;
           },
-          furthest_skip};
+          silent_skips(from)};
 }
 
 inline Chain reader_opened(unsigned actor, From from) {
-  return {finds_start(actor, from), passes_gone([actor](Model& model) -> Position& {
+  return {finds_start(actor, from), passes_gone(from, [actor](Model& model) -> Position& {
             return model.actors[actor].reader = model.actors[actor].noted;
           })};
 }
@@ -111,7 +114,7 @@ inline Chain cursor_set(unsigned actor, unsigned group, From from, bool only_if_
              const Position present = model.first_present(next);
              return (next += skipped) <= present;
            },
-           furthest_skip}};
+           silent_skips(from)}};
 }
 
 inline void deliver_next(Model& model, Who who, bool needs_ack) {

@@ -11,6 +11,11 @@ namespace {
 constexpr std::size_t parcel_bytes = 192 << 10;
 constexpr std::size_t read_count = 256;
 
+// The bridge works out for itself whether entries that have gone were sent: see move_to(). So it
+// never asks the stream to count them as missed.
+constexpr Start oldest_left = Start::oldest().ignoring_gone();
+constexpr Start resume_after(Id id) { return Start::after(id).ignoring_gone(); }
+
 std::string group_name(const Job& job) {
   if (job.group) return *job.group;
   std::string name = "bridge:" + to_string(job.server.address) + '/' +
@@ -24,7 +29,7 @@ std::string group_name(const Job& job) {
 
 Group open_group(const Stream& stream, const std::string& name, Notices& notices) {
   if (auto group = stream.find_group(name)) return std::move(*group);
-  Group group = stream.group(name);
+  Group group = stream.group(name, oldest_left);
   notices.say(Topic::start, "created the group " + quote(name) + " on " + quote(stream.name()) +
                                 "; it holds unsent entries until XGROUP DESTROY removes it");
   return group;
@@ -54,7 +59,7 @@ Outbox::Outbox(const Store& store, const Job& job, Notices& notices)
             "another bridge is pushing " + quote(job.stream) + " as " + quote(group_name_)),
       group_(open_group(stream_, group_name_, notices)),
       consumer_(open_consumer(group_)),
-      reader_(stream_.reader()) {
+      reader_(stream_.reader(oldest_left)) {
   stream_.destroy_group(token());  // See keeps_its_start().
 }
 
@@ -71,8 +76,8 @@ void Outbox::resume(Id reached, Id newest) {
   }
 }
 
-// A new reader is not told of what went before it came. So this needs other proof that nothing is
-// missing after `reached`: an entry to go on from, or the group's count.
+// A stream cannot count exactly what went after an ID that it no longer holds. So this needs other
+// proof that nothing is missing after `reached`: an entry to go on from, or the group's count.
 void Outbox::move_to(Id reached, Id newest) {
   const Id before = confirmed();
   const std::optional<Id> held = newest_up_to(std::min(reached, newest));
@@ -81,26 +86,26 @@ void Outbox::move_to(Id reached, Id newest) {
                              ", up to " + to_string(before);
     if (!held || !start_after_held(*held)) {
       // Counting from the stream's beginning makes the next run find the same gap.
-      group_.seek(Start::after(reached), 0);
+      group_.seek(resume_after(reached), 0);
       start_after(reached);
       if (lost_ahead_of_group() > 0) {
         notices_.gap(loss + ", and " + quote(stream_.name()) + " no longer has them all");
       }
-      group_.seek(Start::after(reached));
+      group_.seek(resume_after(reached));
     }
     notices_.say(Topic::rollback, loss + "; sending them again");
     return;
   }
   if (held > before && start_after_held(*held)) return;
   if (reached != before && reached == newest) {
-    group_.seek(Start::after(reached));
+    group_.seek(resume_after(reached));
     start_after(reached);
     return;
   }
   start_after(before);
   if (const std::uint64_t lost = lost_ahead_of_group(); lost > 0) {
     report_missed(lost);
-    group_.seek(Start::after(before));  // The gap is accepted, so its count goes.
+    group_.seek(resume_after(before));  // The gap is accepted, so its count goes.
   }
 }
 
@@ -109,16 +114,16 @@ void Outbox::start_after(Id id) {
   packed_ = 0;
   skipped_ = 0;
   accounted_ = id;
-  reader_.seek(Start::after(id));
+  reader_.seek(resume_after(id));
 }
 
 // False if the entry has gone meanwhile. Moving the group could then hide a gap, so it goes back.
 bool Outbox::start_after_held(Id id) {
   const GroupInfo before = group_.info();
-  group_.seek(Start::after(id));
+  group_.seek(resume_after(id));
   start_after(id);
   if (newest_up_to(id) == id) return true;
-  group_.seek(Start::after(before.last_delivered_id), before.entries_read);
+  group_.seek(resume_after(before.last_delivered_id), before.entries_read);
   return false;
 }
 
@@ -167,7 +172,7 @@ void Outbox::account_for(const Parcel& parcel) {
 
 // Whether nothing has gone from the front since the group was put there. A new group's count tells.
 bool Outbox::keeps_its_start() const {
-  const std::uint64_t gone = stream_.group(token()).info().entries_read;
+  const std::uint64_t gone = stream_.group(token(), oldest_left).info().entries_read;
   stream_.destroy_group(token());
   return gone <= group_.info().entries_read;
 }
@@ -194,7 +199,7 @@ void Outbox::release(const Parcel& parcel) {
   const Batch passed = consumer_.read({.count = parcel.entries});
   if (passed.empty() || passed.back().id() != parcel.last) {
     const std::uint64_t before = group_.info().entries_read - passed.size() - passed.missed();
-    group_.seek(Start::after(parcel.last), before + span);
+    group_.seek(resume_after(parcel.last), before + span);
   }
   consumer_.ack(passed);
 }

@@ -91,12 +91,30 @@ Wording wording_of(WorkerEvent::Kind kind) {
       return {"moved", "was no longer this worker's when the program ended"};
     case gone:
       return {"gone", "was trimmed or deleted while it was pending"};
+    case missed:
+      return {"missed", "overwritten, trimmed or deleted before the group could read them"};
+    case dropped:
+      return {"dropped", "overwritten while they were pending"};
   }
   return {};
 }
 
+// For an event that has a count and no ID.
+std::string loss_line(const Wording& wording, std::uint64_t count, console::Format format) {
+  if (format == console::Format::text) {
+    return "shmq work: entries " + std::string(wording.text) + ": " + std::to_string(count) + '\n';
+  }
+  commands::Map map;
+  map.add("event", Bulk(wording.name));
+  map.add("count", commands::count_reply(count));
+  return console::format_json(std::move(map));
+}
+
 std::string event_line(const WorkerEvent& event, console::Format format) {
   const Wording wording = wording_of(event.kind);
+  if (event.kind == WorkerEvent::Kind::missed || event.kind == WorkerEvent::Kind::dropped) {
+    return loss_line(wording, event.count, format);
+  }
   if (format == console::Format::text) {
     return "shmq work: " + to_string(event.id) + " (delivery " + std::to_string(event.deliveries) +
            ") " + std::string(wording.text) + (event.error.empty() ? "" : ": ") +
