@@ -45,7 +45,8 @@ struct SyncPolicy {
 
   /// A write returns only once it is on the disk.
   static constexpr SyncPolicy always() noexcept { return {}; }
-  /// A write syncs its key if that has not been done for this long: a millisecond to a day.
+  /// A write is on the disk within this time, from a millisecond to a day, unless its process dies
+  /// first. For that, each Store that writes starts one thread.
   static constexpr SyncPolicy every(std::chrono::milliseconds time) noexcept {
     return {Mode::interval, time};
   }
@@ -64,7 +65,7 @@ struct StoreOptions {
   /// The Unix group, by name or number, that owns a new store's files.
   std::optional<std::string> group{};
   /// Replaces the default, SyncPolicy::always(), for all processes. Once one has been chosen,
-  /// another is refused.
+  /// another is refused. After Store::set_sync_policy() this is ignored.
   std::optional<SyncPolicy> sync{};
 };
 
@@ -77,9 +78,11 @@ enum class Policy : std::uint8_t {
 
 /// Settings take effect whichever process opens the stream first: each replaces a default. Once one
 /// has been chosen, a larger capacity raises it, a smaller one is ignored, and another policy is
-/// refused.
+/// refused. A setting that has been changed on the open stream, as by `shmq configure`, prevails,
+/// and the option is then ignored.
 struct StreamOptions {
-  /// Bytes for entries. By default 256 MiB, or a quarter of the file system if that is less.
+  /// Bytes for entries. By default 256 MiB, or if that is less, a quarter of the file system or of
+  /// the cgroup's memory limit.
   std::optional<std::uint64_t> capacity{};
   /// By default Policy::recycle_consumed.
   std::optional<Policy> policy{};

@@ -159,8 +159,9 @@ class SHMQ_API Stream {
   /// Ordered by name.
   [[nodiscard]] std::vector<std::string> group_names() const;
 
-  /// Takes effect at once for all processes. A lower capacity removes nothing by itself: the policy
-  /// applies at the next add that needs room. Throws Errc::invalid_argument past the limits.
+  /// Takes effect at once for all processes, and prevails over their StreamOptions. A lower
+  /// capacity removes nothing by itself: the policy applies at the next add that needs room. Throws
+  /// Errc::invalid_argument past the limits.
   void set_capacity(std::uint64_t bytes) const;
   void set_policy(Policy policy) const;
 

@@ -36,7 +36,46 @@ TEST_F(DiskTest, ThePolicyIsAlwaysUntilOneIsChosenAndIsThenKept) {
   EXPECT_TRUE(
       fails_with(Errc::invalid_argument, [&] { open().set_sync_policy(SyncPolicy::every(0s)); }));
   open().set_sync_policy(SyncPolicy::never());
-  EXPECT_EQ(open().sync_policy(), SyncPolicy::never());
+  EXPECT_EQ(open({.sync = SyncPolicy::every(2s)}).sync_policy(), SyncPolicy::never());
+}
+
+TEST_F(DiskTest, AnIntervalIsKeptForAWriterThatFallsSilent) {
+  const Store store = open({.sync = SyncPolicy::every(20ms)});
+  const Stream stream = store.stream("s");
+  List list = store.list("l");
+  using format::StreamHeader;
+  const auto write_and_await_sync = [&](const char* file, std::uint64_t dirty,
+                                        const std::function<void()>& write) {
+    const auto is_clean = [&] { return read_word<std::uint32_t>(path / file, dirty) == 0; };
+    for (int round = 0; round < 2; ++round) {
+      do {
+        write();
+      } while (is_clean());
+      EXPECT_TRUE(eventually(is_clean)) << file;
+    }
+  };
+  const auto write_to_each = [&] {
+    constexpr auto of_log = offsetof(StreamHeader, durability.whole.clock.dirty);
+    write_and_await_sync("s.stream", of_log, [&] { add_keyed(stream, 0); });
+    write_and_await_sync("l.stream", of_log, [&] { list.push(Side::left, "element"); });
+    write_and_await_sync("store", offsetof(format::StoreFile, keys.strings.clock.dirty),
+                         [&] { store.keys().increment("k"); });
+  };
+  write_to_each();
+  EXPECT_TRUE(Child(write_to_each).succeeds());  // It has none of its parent's threads.
+}
+
+TEST_F(DiskTest, NoOtherPolicyStartsAThread) {
+  const Store store = open();
+  const Stream stream = store.stream("s");
+  for (const SyncPolicy policy :
+       {SyncPolicy::always(), SyncPolicy::never(), SyncPolicy::every(1h)}) {
+    EXPECT_EQ(files_in("/proc/self/task").size(), 1U);
+    store.set_sync_policy(policy);
+    add_keyed(stream, 0);
+    add_keyed(stream, 1);
+  }
+  EXPECT_EQ(files_in("/proc/self/task").size(), 2U);
 }
 
 TEST_F(DiskTest, AnIntervalIsKeptByWritersAndByWhoeverCloses) {

@@ -175,7 +175,7 @@ class KeysSubject final : public Subject {
     std::string value = std::to_string(random() % 1000);
     if (random() % 3 == 0) value = make_payload(random(), 16 + random() % 20'000);
     const std::optional<Deadline> deadline = random_deadline(random);
-    store_->keys().set(key_names[index], value, {.deadline = deadline});
+    store_->keys().set(key_names[index], value, {.deadline = deadline, .replace_any_type = true});
     if (now_.keys[index].is_log()) become(index, {});
     become(index, {KeyType::string, value, deadline});
   }

@@ -348,7 +348,8 @@ TEST(EveryPoint, IncrementAgainstAPushToAnEmptiedList) {
 TEST(EveryPoint, SetOverAStream) {
   try_every_key_point({
       .set_up = make_mortal_stream,
-      .operation = [](const Store& s) { return s.keys().set("k", "1"); },
+      .operation =
+          [](const Store& s) { return s.keys().set("k", "1", {.replace_any_type = true}); },
       .states = {"k=stream(1)!", "", "k=1"},
   });
 }

@@ -189,7 +189,11 @@ TEST_F(KeysTest, ANameHasOneTypeAndOnlySetChangesIt) {
   EXPECT_TRUE(fails_with(Errc::wrong_type, [&] { keys.exchange("k", "v"); }));
   EXPECT_FALSE(keys.set("k", "v", {.only_if = SetIf::absent}));
   keys.expire("k", 1h);
-  EXPECT_TRUE(keys.set("k", "v", {.only_if = SetIf::present, .keep_deadline = true}));
+  EXPECT_TRUE(fails_with(Errc::wrong_type, [&] { keys.set("k", "v"); }));
+  EXPECT_TRUE(fails_with(Errc::wrong_type, [&] { keys.set("k", "v", {.deadline = Deadline()}); }));
+  EXPECT_NE(keys.type("k"), KeyType::string);
+  EXPECT_TRUE(keys.set(
+      "k", "v", {.only_if = SetIf::present, .keep_deadline = true, .replace_any_type = true}));
   EXPECT_GT(keys.expiry("k").ttl(), 59min);
   EXPECT_TRUE(fails_with(Errc::stream_deleted, [&] { stream.add({{"a", "b"}}); }));
   EXPECT_TRUE(fails_with(Errc::wrong_type, [&] { store.stream("k"); }, {"string"}));

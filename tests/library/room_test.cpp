@@ -141,6 +141,16 @@ TEST_F(RoomTest, OptionsApplyWhicheverProcessOpensFirst) {
   EXPECT_FALSE(store.find_stream("t"));
 }
 
+TEST_F(RoomTest, ASettingThatWasChangedOnTheOpenStreamPrevailsOverOpenersOptions) {
+  const StreamOptions of_application{.capacity = 4 * mib, .policy = Policy::keep_all};
+  const Stream stream = store.stream("s", of_application);
+  stream.set_policy(Policy::drop_oldest);
+  EXPECT_EQ(attach().stream("s", of_application).info().policy, Policy::drop_oldest);
+  EXPECT_EQ(attach().stream("s", {.capacity = 8 * mib}).info().capacity, 8 * mib);
+  stream.set_capacity(mib);
+  EXPECT_EQ(attach().stream("s", of_application).info().capacity, mib);
+}
+
 TEST_F(RoomTest, MemoryFollowsWhatIsKept) {
   const Stream stream = store.stream("s");
   Consumer consumer = stream.group("g").consumer("c");

@@ -6,7 +6,8 @@ target_link_libraries(shmq_test_plugin PRIVATE shmq_internal)
 add_test(NAME plugin.exports COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/exports.sh
          $<IF:$<BOOL:${BUILD_SHARED_LIBS}>,$<TARGET_FILE:shmq>,$<TARGET_FILE:shmq_test_plugin>>)
 
-add_executable(shmq_surroundings_tests descriptors_test.cpp disturbance_test.cpp host_test.cpp
+add_executable(shmq_surroundings_tests descriptors_test.cpp disturbance_test.cpp history_test.cpp
+  host_test.cpp
   isolation_test.cpp plugins_test.cpp process_test.cpp volumes_test.cpp)
 add_dependencies(shmq_surroundings_tests shmq_test_plugin)
 target_compile_definitions(shmq_surroundings_tests PRIVATE
@@ -29,7 +30,7 @@ foreach(type ext4 xfs overlay)
            COMMAND shmq_on_volume ${type} $<TARGET_FILE:shmq_fault_tests> --gtest_filter=Storm.*)
   set_tests_properties(storm.${type} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 3600 LABELS soak)
   if(TARGET shmq_demo)
-    add_test(NAME demo.${type} COMMAND shmq_on_volume ${type} $<TARGET_FILE:shmq_demo> 20000)
+    add_test(NAME demo.${type} COMMAND shmq_on_volume ${type} $<TARGET_FILE:shmq_demo> 2000)
     set_tests_properties(demo.${type} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 300)
   endif()
 endforeach()

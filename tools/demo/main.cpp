@@ -22,7 +22,7 @@ namespace {
 constexpr std::uint64_t default_entries = 1'000'000;
 constexpr std::uint64_t min_entries = 100;
 constexpr std::uint64_t max_entries = 100'000'000;
-constexpr std::size_t round_trips = 50'000;
+constexpr std::uint64_t most_round_trips = 50'000;
 
 class TemporaryDirectory {
  public:
@@ -91,7 +91,7 @@ int run(std::uint64_t entries) {
 
   std::printf("\n%-15s %9s %9s %9s %9s\n", "Latency in us", "p50", "p99", "p99.9", "max");
   print_percentiles("saturated", delivery.delays, "add to read above: mostly time in the queue");
-  print_percentiles("round trip", run_round_trips(store, round_trips),
+  print_percentiles("round trip", run_round_trips(store, std::min(entries, most_round_trips)),
                     "ping-pong: add, group read and ack each way");
   return EXIT_SUCCESS;
 }

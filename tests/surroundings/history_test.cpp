@@ -1,0 +1,118 @@
+// A /dev/shm of 64 MiB, as Docker gives, that is full before the streams are.
+#include <sys/mount.h>
+
+#include "support/support.hpp"
+#include "surroundings/volume.hpp"
+
+namespace shmq::test {
+namespace {
+
+class CrowdedShm : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    if (const auto reason = why_not_mountable("tmpfs")) GTEST_SKIP() << *reason;
+  }
+
+  static void in_64_mib(const std::function<void(const Store&)>& body) {
+    Child child([&] {
+      ASSERT_TRUE(enter_private_mounts());
+      ASSERT_EQ(::mount("tmpfs", "/dev/shm", "tmpfs", 0, "size=64m"), 0);
+      body(Store::open("shop"));
+    });
+    EXPECT_TRUE(child.succeeds());
+  }
+
+  /// Writes to a stream until the file system is full, and then acknowledges all of it.
+  static void fill_with_history(const Store& store, const std::string& name) {
+    const Stream stream = store.stream(name, {.capacity = 1024 * mib, .groups = {"g"}});
+    Consumer consumer = stream.group("g").consumer("c");
+    while (stream.try_add(Message::raw(make_payload(0, 1000)))) {
+    }
+    while (consumer.ack(consumer.read({.count = 255})) != 0) {
+    }
+    ASSERT_LT(std::filesystem::space("/dev/shm").available, 8 * mib);
+  }
+};
+
+TEST_F(CrowdedShm, ConsumedHistoryGivesWayToEveryKindOfWrite) {
+  const std::string large(3 * mib, 'x');
+  const std::vector<std::function<void(const Store&)>> writes{
+      [&](const Store& store) {
+        for (std::uint64_t key = 0; key < 10'000; ++key) add_keyed(store.stream("new"), key, 1000);
+      },
+      [&](const Store& store) {
+        List list = store.list("new");
+        for (int count = 0; count < 3; ++count) list.push(Side::left, large);
+      },
+      [&](const Store& store) {
+        for (int name = 0; name < 3; ++name) store.keys().set(std::to_string(name), large);
+      },
+      [&](const Store& store) {
+        for (int name = 0; name < 300; ++name) store.stream(std::to_string(name)).group("g");
+      },
+      [&](const Store& store) {
+        Subscriber subscriber = store.subscriber({.capacity = 32 * mib});
+        subscriber.subscribe("news");
+        for (int count = 0; count < 3; ++count) ASSERT_EQ(store.publish("news", large), 1U);
+      }};
+  for (const auto& write : writes) {
+    in_64_mib([&](const Store& store) {
+      fill_with_history(store, "old");
+      write(store);
+      EXPECT_GT(store.stream("old").length(), 10'000U) << "more gave way than was needed";
+    });
+  }
+}
+
+TEST_F(CrowdedShm, WhatIsUnconsumedOrKeptNeverGivesWay) {
+  in_64_mib([](const Store& store) {
+    const std::array streams{store.stream("unread", {.groups = {"g"}}), store.stream("no group"),
+                             store.stream("kept", {.policy = Policy::keep_all, .groups = {"g"}}),
+                             store.stream("another's", {.policy = Policy::drop_oldest})};
+    for (const Stream& stream : streams) {
+      for (std::uint64_t key = 0; key < 5000; ++key) add_keyed(stream, key, 1000);
+    }
+    Consumer consumer = streams[2].group("g").consumer("c");
+    while (consumer.ack(consumer.read()) != 0) {
+    }
+    fill_with_history(store, "greedy");
+    for (const Stream& stream : streams) EXPECT_EQ(keys(stream.range()), run_of(0, 5000));
+  });
+}
+
+TEST_F(CrowdedShm, TheConsumedNewestSegmentsOfIdleStreamsGiveWay) {
+  in_64_mib([](const Store& store) {
+    for (int name = 0; name < 40; ++name) {
+      const Stream stream = store.stream(std::to_string(name), {.groups = {"g"}});
+      add_keyed(stream, 0, 3 * mib);
+      Consumer consumer = stream.group("g").consumer("c");
+      ASSERT_EQ(consumer.ack(consumer.read()), 1U);
+    }
+  });
+}
+
+TEST_F(CrowdedShm, FramesFlowPastAPreviewThatHoldsOne) {
+  for (const Policy policy : {Policy::recycle_consumed, Policy::drop_oldest}) {
+    in_64_mib([policy](const Store& store) {
+      const Stream camera = store.stream("camera", {.capacity = 256 * mib, .policy = policy});
+      Reader preview = camera.reader();
+      std::optional<Consumer> recorder;
+      if (policy != Policy::drop_oldest) recorder = camera.group("g").consumer("c");
+      const std::string frame = make_payload(7, 6'000'000);
+      Batch shown;
+      for (int count = 0; count < 60; ++count) {
+        camera.add(Message::raw(frame));
+        if (recorder) {
+          ASSERT_EQ(recorder->ack(recorder->read()), 1U);
+        }
+        if (count % 20 != 0) continue;
+        preview.skip_to_newest();
+        shown = preview.read();
+      }
+      EXPECT_EQ(keys(shown), run_of(7, 1));
+    });
+  }
+}
+
+}  // namespace
+}  // namespace shmq::test
