@@ -90,7 +90,9 @@ template <class Attempt>
 [[gnu::noinline]] bool await_room(log::Log& log, Patience& patience, const std::stop_token& stop,
                                   Attempt attempt) {
   const auto enlist = [&](peers::Ticket ticket) { log::enlist(log, log.front().for_room, ticket); };
-  return ListWait(log, attempt, enlist).run(patience.left(), default_spin, stop);
+  if (ListWait(log, attempt, enlist).run(patience.left(), default_spin, stop)) return true;
+  log.count_refusal();
+  return false;
 }
 
 // The length afterwards, or nothing if the list stayed full.

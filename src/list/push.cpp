@@ -54,7 +54,7 @@ template <class Views>
 }
 
 // The records, written and not yet linked. Empty if the list is full.
-std::optional<log::Draft> write_draft(Log& log, Side side, Values values) {
+std::optional<log::Draft> write_draft(Log& log, Side side, Values values) try {
   const log::Plot plot = plot_for(log, values);
   log::Draft draft(log, plot.count, plot.bytes);
   settle(log);  // A dead peer's removal may be all that holds the room.
@@ -69,6 +69,9 @@ std::optional<log::Draft> write_draft(Log& log, Side side, Values values) {
   if (draft.opens_segment()) tidy(log);
   write_values(draft.segment(), draft.plot(), side, values);
   return draft;
+} catch (const Error& error) {
+  if (error.code() == Errc::no_space || error.code() == Errc::pinned) log.count_refusal();
+  throw;
 }
 
 // The same, and heralded, in what was the tail a moment ago.
