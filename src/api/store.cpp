@@ -98,11 +98,13 @@ std::vector<std::string> Store::stream_names() const {
 }
 
 bool Store::destroy_stream(std::string_view name) const {
+  std::shared_ptr<detail::StreamState> stream;
   try {
-    const auto stream = detail::find_log(state_, FileKind::stream, name);
+    stream = detail::find_log(state_, FileKind::stream, name);
     return stream && keys::remove_log(state_->space, *stream->log);
   } catch (const Error& error) {
-    if (!keys::is_damage(error)) throw;
+    // Opening takes room if it has to finish a rename or a recovery.
+    if (!keys::is_damage(error) && (stream || error.code() != Errc::no_space)) throw;
     return log::remove_log_file(state_->peer, FileKind::stream, name);
   }
 }

@@ -38,6 +38,7 @@ std::shared_ptr<const Table> map_table(peers::Peer& peer) {
   file->keep();
   auto table = std::make_shared<const Table>(std::move(*file), layout);
   table->restore_backing();
+  if (peer.is_durable()) table->guard_against_full_disk(peer);
   return table;
 }
 
@@ -85,7 +86,10 @@ Strings::Strings(peers::Peer& peer)
 std::shared_ptr<const Table> Strings::current() {
   std::shared_ptr<const Table> old;  // May be the last reference, so it outlives the visits.
   known_.try_read([&](const auto& known) { old = known; });
-  if (old && has_name(peer_, *old)) return old;
+  if (old && has_name(peer_, *old)) {
+    if (peer_.is_durable()) old->guard_against_full_disk(peer_);
+    return old;
+  }
   if (old) retire(peer_, *old);
 
   std::shared_ptr<const Table> fresh = open_table(peer_);
@@ -179,6 +183,7 @@ const Table* Writing::table() {
   }
   if (needs_repair_) {
     peers::remove_abandoned_files(peer_);
+    peer_.directory().unlink("strings.new");  // What a dead writer of version 0.2 leaves.
     if (table_) {
       const std::uint64_t end = table_->end();
       if (table_->valid_end(end) != end) table_->fail_corrupt("a record fails its checksum");

@@ -33,6 +33,17 @@ void Table::restore_backing() const {
   });
 }
 
+void Table::guard_against_full_disk(const peers::Peer& peer) const {
+  const os::Instant now = os::coarse_now();
+  if (now < next_guard_.load(relaxed)) return;
+  if (peer.guard_if_nearly_full()) {
+    os::depopulate(mapping_.bytes());
+    os::drop_cached_pages(file_);
+    restore_backing();
+  }
+  next_guard_.store(now + std::chrono::seconds(1), relaxed);
+}
+
 std::uint64_t Table::hash(RecordKind kind, std::string_view name) const noexcept {
   return format::hash(name, header().seed + static_cast<std::uint8_t>(kind));
 }

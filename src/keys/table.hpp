@@ -17,7 +17,9 @@
 #include <vector>
 
 #include "format/strings_file.hpp"
+#include "os/clock.hpp"
 #include "os/mapping.hpp"
+#include "peers/peer.hpp"
 
 namespace shmq::keys {
 
@@ -71,6 +73,8 @@ class Table {
   }
   /// Gives the file whatever pages a copy has cost it: see os::restore_backing().
   void restore_backing() const;
+  /// Looks at the disk at most once a second: see Peer::guard_if_nearly_full().
+  void guard_against_full_disk(const peers::Peer& peer) const;
 
   [[nodiscard]] std::uint64_t hash(RecordKind kind, std::string_view name) const noexcept;
   /// For the commit word. Never zero.
@@ -116,6 +120,7 @@ class Table {
   format::StringsLayout layout_;
   unsigned shift_;
   os::Mapping mapping_;
+  mutable std::atomic<os::Instant> next_guard_{};  // Relaxed: it only steers timing.
 };
 
 }  // namespace shmq::keys

@@ -5,6 +5,7 @@
 
 #include "log/column.hpp"
 #include "log/deletion.hpp"
+#include "log/history.hpp"
 #include "log/settings.hpp"
 #include "log/stranded.hpp"
 #include "log/sync.hpp"
@@ -303,6 +304,7 @@ Claim claim_fresh(Log& log, std::uint32_t bytes) {
     } else if (auto claim = claim_idle(log, *index)) {
       const std::uint32_t extent = extent_of(log, table[*index]).size;
       if (room_of(table[*index]) != 0 || (extent != 0 && extent < bytes)) continue;  // Overtaken.
+      if (bytes >= least_worth_sealing) log.peer().keep_reserve();
       claim->back(bytes);
       if (extent != 0) sync_all(log);  // D3: the hole that was punched there.
       return std::move(*claim);

@@ -92,6 +92,8 @@ void Draft::move_into(Draft& fresh) {
 bool Draft::move_to_tail(const Tail& tail) {
   Draft fresh(log(), plot_.count, plot_.bytes);
   const auto segment = try_pin(fresh.pin_, tail.segment.ref());
+  // SYNC(life): a rename that has looked at the seats between the two may have missed both.
+  if (log().is_renamed()) log().fail_deleted();
   if (!segment || !fresh.take(*segment)) return false;
   move_into(fresh);
   return true;

@@ -15,7 +15,6 @@ namespace {
 
 // A log with no more memory than this has little but its tables and one small segment.
 constexpr std::uint64_t least_worth_opening = std::uint64_t{64} << 10;
-constexpr std::uint32_t least_worth_sealing = 32U << 10;
 
 // Freeing may itself need a page, and must not start over for that.
 constinit thread_local bool is_freeing_history = false;
@@ -36,10 +35,14 @@ std::vector<std::pair<std::uint64_t, std::string>> largest_first(peers::Peer& pe
 void seal_consumed_tail(Log& log) {
   Pin pin(log);
   const Tail tail = find_tail(pin);
-  if (tail.segment.room() >= least_worth_sealing &&
-      keeps_at_most(tail.segment, tail.end.count, 0)) {
-    seal_tail(log);
-  }
+  if (tail.segment.room() < least_worth_sealing || !keeps_at_most(tail.segment, tail.end.count, 0))
+    return;
+  const Sequence sequence = tail.segment.ref().sequence;
+  pin.drop();
+  // It would free nothing, and a reservation in it would need new room.
+  if (has_pin_from(log, sequence)) return;
+  log.peer().spend_reserve();
+  seal_tail(log);
 }
 
 // Returns the bytes by which the file has shrunk.
@@ -75,6 +78,7 @@ bool free_history(peers::Peer& peer, const Family& family, std::uint64_t bytes) 
       if (freed != 0) return;
     }
   });
+  if (freed != 0) peer.keep_reserve();
   is_freeing_history = false;
   return freed != 0;
 }

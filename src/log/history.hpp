@@ -8,6 +8,9 @@
 
 namespace shmq::log {
 
+/// A smaller tail is not worth sealing for its room.
+inline constexpr std::uint32_t least_worth_sealing = 32U << 10;
+
 /// Gives back about `bytes` from the logs of a family, the largest first: their spare segments, and
 /// those that their policies would recycle because they are consumed. False if it freed nothing.
 /// It waits for nobody, and so passes over a log that awaits recovery.

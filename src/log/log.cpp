@@ -23,12 +23,6 @@ constexpr std::uint64_t max_file_bytes = format::zone_end(format::zone_count - 1
 
 constinit const format::Shared<std::uint32_t> no_events{};
 
-bool is_disk_nearly_full(const peers::Peer& peer) {
-  if (!peer.is_durable()) return false;
-  const os::FileSystem disk = os::file_system_of(peer.directory().file());
-  return disk.free_bytes < std::min(disk.total_bytes / 16, std::uint64_t{256} << 20);
-}
-
 }  // namespace
 
 Log::Log(peers::Peer& peer, const Holders& holders, const os::File& file, std::string file_name)
@@ -60,7 +54,7 @@ Log::Log(peers::Peer& peer, const Holders& holders, const os::File& file, std::s
     life_ = header().life.load(seq_cst) & ~format::life_is_over;
     name_ = name_in(life_);
   } while (is_renamed());
-  if (is_disk_nearly_full(peer_)) {
+  if (peer_.guard_if_nearly_full()) {
     guard_against_full_disk(file);
   } else {
     restore_backing(file, needs_recovery());
@@ -178,7 +172,7 @@ void Log::publish_event(const char* event) const noexcept {
 void Log::check_present() {
   const os::Instant next = next_check_time();
   if (!is_linked()) fail_gone();
-  if (is_disk_nearly_full(peer_)) guard_against_full_disk(reopen());
+  if (peer_.guard_if_nearly_full()) guard_against_full_disk(reopen());
   next_check_.store(next, relaxed);
   sync_if_overdue(*this);
   // Not for an inbox: chores publish, and the caller may be in the middle of that.
@@ -188,8 +182,7 @@ void Log::check_present() {
   }
 }
 
-// Other programs can make a page need room without our knowing: a copy shares the file's blocks,
-// and a plain read leaves large folios that reach into its holes.
+// See Peer::guard_if_nearly_full().
 void Log::guard_against_full_disk(const os::File& file) {
   os::depopulate(header_page_.bytes());
   for (const auto& zone : zones_) {

@@ -12,6 +12,7 @@
 #include "log/survivors.hpp"
 #include "log/sync.hpp"
 #include "log/token_table.hpp"
+#include "os/disk.hpp"
 
 namespace shmq::log {
 namespace {
@@ -221,6 +222,8 @@ bool recover(Log& log) {
     return false;
   }
   format::LogDurability& marks = log.header().durability;
+  // There may have been no reboot.
+  if (marks.whole.clock.failed.load(relaxed) != 0) os::forget_failed_writes(log.reopen());
   const bool had_checksums = marks.session.load(relaxed) != 0;
   const Survivors survivors =
       find_survivors(log, had_checksums ? Checksums::verify : Checksums::write);

@@ -91,7 +91,6 @@ bool has_identity(const os::Directory& directory, const std::string& file_name,
 
 void propose_name(Log& log, std::string_view name) {
   check_syncs(log);
-  prepare_to_seal_tail(log);
   const std::uint32_t next = log.life() + life_step;
   sync_front(log);  // The last rename is settled on the disk before its old name is overwritten.
   const os::File file = log.reopen();
@@ -101,6 +100,7 @@ void propose_name(Log& log, std::string_view name) {
   log.header().name_sizes[format::name_index(next)].store(static_cast<std::uint32_t>(name.size()),
                                                           seq_cst);
   log.header().naming.replace(log.life(), log.life() + 1, seq_cst);
+  prepare_to_seal_tail(log);  // Only now, when free_history() leaves this log's segments alone.
   sync_all(log);
 }
 

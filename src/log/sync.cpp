@@ -77,7 +77,9 @@ void sync_all(Log& log) {
       is_noted = trims.syncing.replace(older, noted);
     }
     const std::uint64_t size = log.header().file_size.load(seq_cst);  // SYNC(file size)
-    os::sync(log.reopen());
+    os::File file = log.reopen();
+    file.keep();  // On the flusher's thread, the host's code runs meanwhile.
+    os::sync(file);
     // A new descriptor is not told of a failure that a rival has been told of, and that rival may
     // not live to record it. Our mapping's descriptor is older.
     if (has_unfinished_rival(marks)) sync_front(log);

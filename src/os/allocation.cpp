@@ -10,6 +10,7 @@
 #include <cerrno>
 
 #include "os/failure.hpp"
+#include "os/file_system.hpp"
 #include "os/mapping.hpp"
 
 namespace shmq::os {
@@ -79,9 +80,23 @@ void add_holes(const std::vector<DiskExtent>& extents, ByteRange range,
 }
 
 // Btrfs cannot do it, and would need room at each write fault in any case.
-void unshare(const File& file, ByteRange range) {
-  const int error = try_fallocate(file, FALLOC_FL_UNSHARE_RANGE | FALLOC_FL_KEEP_SIZE, range);
-  if (error != EOPNOTSUPP) check_allocation(file, error);
+void unshare(const File& file, const std::vector<DiskExtent>& extents) {
+  std::uint64_t bytes = 0;
+  for (const DiskExtent& extent : extents) bytes += extent.is_shared ? extent.range.size : 0;
+  if (bytes == 0) return;
+  const FileSystem disk = file_system_of(file);
+  if (disk.copies_on_write) return;
+  if (bytes > disk.free_bytes) {  // Trying would take the last room from everyone else.
+    fail(Errc::no_space, quote(file.path()) + " shares " + std::to_string(bytes) +
+                             " bytes with a copy, and its disk has no room for writing to them; "
+                             "remove the copy, or free that much");
+  }
+  for (const DiskExtent& extent : extents) {
+    if (!extent.is_shared) continue;
+    const int error =
+        try_fallocate(file, FALLOC_FL_UNSHARE_RANGE | FALLOC_FL_KEEP_SIZE, extent.range);
+    if (error != EOPNOTSUPP) check_allocation(file, error);
+  }
 }
 
 void write_zeroes(const File& file, ByteRange range) {
@@ -142,9 +157,7 @@ void restore_backing(const File& file, const std::function<std::vector<ByteRange
     }
   }
   if (extents) {
-    for (const DiskExtent& extent : *extents) {
-      if (extent.is_shared) unshare(file, extent.range);
-    }
+    unshare(file, *extents);
   } else if (status.memory >= needed) {
     return;
   }

@@ -11,6 +11,12 @@
 #include "os/mapping.hpp"
 
 namespace shmq::os {
+namespace {
+
+// After this long, the fork is probably waiting for a mutex that our caller holds.
+constexpr std::chrono::seconds patience_with_fork{10};
+
+}  // namespace
 
 ByteLock::Attempt ByteLock::try_take(const Directory& directory, const std::string& name,
                                      Inode inode, std::uint64_t byte, Mode mode) {
@@ -55,7 +61,7 @@ std::unique_ptr<ByteLock> ByteLock::take(const Directory& directory, const std::
 // is locked, so the child holds nothing.
 bool ByteLock::open(const Directory& directory, const std::string& name, Inode inode, Mode mode,
                     bool by_mapping) {
-  for (;;) {
+  for (const Instant deadline = now() + patience_with_fork;;) {
     close_on_fork_.emplace();
     auto file = directory.reopen(name, inode);
     if (!file) return false;
@@ -68,6 +74,12 @@ bool ByteLock::open(const Directory& directory, const std::string& name, Inode i
       return true;
     }
     if (by_mapping) ::munmap(std::exchange(mapping_, nullptr), 1);
+    if (now() > deadline) {
+      throw Error(std::make_error_code(std::errc::resource_deadlock_would_occur),
+                  "cannot lock " + quote(file->path()) +
+                      " while another thread stays inside fork(); do not call shmq while holding "
+                      "a mutex that a pthread_atfork handler takes");
+    }
     sleep_for(std::chrono::microseconds(50));
   }
 }

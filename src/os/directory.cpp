@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <grp.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -71,9 +70,7 @@ File open_directory(const std::filesystem::path& path) {
          quote(path.native()) + ' ' + objection + "; put the store on tmpfs, ext4, XFS or Btrfs");
   }
   directory.keep();
-  // systemd-tmpfiles ages no file below a locked directory. It would take a busy store's files for
-  // old ones, because writes through a mapping need not change their times.
-  ::flock(descriptor, LOCK_SH | LOCK_NB);
+  directory.lock_against_cleaners();
   return directory;
 }
 

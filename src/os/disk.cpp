@@ -6,6 +6,7 @@
 
 #include <cerrno>
 
+#include "os/allocation.hpp"
 #include "os/failure.hpp"
 #include "os/mapping.hpp"
 
@@ -13,6 +14,7 @@ namespace shmq::os {
 namespace {
 
 [[noreturn]] void fail_sync(int error, const std::string& path) {
+  if (error == EBADF) fail_system(error, "sync", path);  // The host's doing, and not the disk's.
   fail(Errc::sync_failed, "cannot write " + quote(path) +
                               " to its disk: " + std::generic_category().message(error) +
                               "; the latest changes may not survive a power loss");
@@ -35,6 +37,11 @@ void sync_parent(const Directory& directory) {
   if ((descriptor < 0 ? ::syncfs(directory.descriptor()) : ::fsync(descriptor)) != 0) {
     fail_sync(errno, parent.path());
   }
+}
+
+void forget_failed_writes(const File& file) {
+  sync(file);
+  drop_cached_pages(file);
 }
 
 void sync_pages(std::span<std::byte> bytes, const std::string& path) {

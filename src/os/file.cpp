@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -60,6 +61,7 @@ int File::open_again(int lost) const {
                             ", and that path no longer leads to the file; open the store again");
   }
   if (is_read_at_random_) fresh.read_at_random();
+  if (kept_.bars_cleaners) fresh.lock_against_cleaners();
   if (!set_tag(number, kept_.tag)) fail_system(errno, "seek in", path_);
   // Of threads that do this at once, the first to finish provides the descriptor.
   if (!descriptor_.compare_exchange_strong(lost, number, std::memory_order_relaxed) &&
@@ -102,6 +104,19 @@ void File::check_size_limit(std::uint64_t end) const {
                 "cannot grow " + quote(path_) +
                     " past this process's file size limit; raise it with ulimit -f");
   }
+}
+
+void File::lock_shared(std::uint64_t byte) const {
+  struct flock lock {};
+  lock.l_type = F_RDLCK;
+  lock.l_start = static_cast<off_t>(byte);
+  lock.l_len = 1;
+  if (::fcntl(descriptor(), F_OFD_SETLK, &lock) != 0) fail_system(errno, "lock", path_);
+}
+
+void File::lock_against_cleaners() noexcept {
+  ::flock(descriptor_.load(std::memory_order_relaxed), LOCK_SH | LOCK_NB);
+  kept_.bars_cleaners = true;
 }
 
 bool File::is_locked(std::uint64_t byte) const { return blocks(F_RDLCK, byte); }

@@ -74,6 +74,13 @@ class File {
   /// Throws if this process may not write up to `end`, where the kernel would send SIGXFSZ.
   void check_size_limit(std::uint64_t end) const;
 
+  /// Takes a shared lock that lasts as long as the description, and so passes to forked children.
+  void lock_shared(std::uint64_t byte) const;
+  /// For a directory that is kept. systemd-tmpfiles ages no file below a locked directory. It would
+  /// take a busy store's files for old ones, because writes through a mapping need not change their
+  /// times.
+  void lock_against_cleaners() noexcept;
+
   /// Whether a sole ByteLock on this byte is held, by this process or another.
   [[nodiscard]] bool is_locked(std::uint64_t byte) const;
   /// The same for this byte or any above.
@@ -86,6 +93,7 @@ class File {
     DescriptorTag tag = 0;  // Zero unless the file is kept.
     int flags = 0;
     Inode inode;
+    bool bars_cleaners = false;
   };
 
   [[nodiscard]] int open_again(int lost) const;

@@ -48,10 +48,7 @@ Peer::Peer(std::filesystem::path path, const os::Access& access)
       store_id_(
           format::check_identity(file_, FileKind::store, size_with(format::first_doorbells)).store),
       mapping_(file_, 0, sizeof(StoreFile)) {
-  os::restore_backing(file_, [this] {
-    const std::uint32_t limit = shared().doorbell_limit.load(format::seq_cst);  // SYNC(limit)
-    return std::vector<os::ByteRange>{{0, size_with(limit)}};
-  });
+  if (!guard_if_nearly_full()) restore_backing();
   if (directory_.file_system().is_in_memory) {
     // It may be a copy from a disk. Its checksums lapse, and are made again if it goes back.
     if (shared().durability.boot.load(format::relaxed) != 0)
@@ -64,15 +61,41 @@ Peer::Peer(std::filesystem::path path, const os::Access& access)
   os::after_commit([this] { remove_abandoned_files(*this); });
 }
 
+void Peer::restore_backing() const {
+  os::restore_backing(file_, [this] {
+    const std::uint32_t limit = shared().doorbell_limit.load(format::seq_cst);  // SYNC(limit)
+    return std::vector<os::ByteRange>{{0, size_with(limit)}};
+  });
+}
+
+bool Peer::guard_if_nearly_full() const {
+  if (directory_.file_system().is_in_memory) return false;
+  const os::FileSystem disk = os::file_system_of(directory_.file());
+  if (disk.free_bytes >= std::min(disk.total_bytes / 16, std::uint64_t{256} << 20)) return false;
+  os::depopulate(mapping_.bytes());
+  os::drop_cached_pages(file_);
+  restore_backing();
+  return true;
+}
+
+void Peer::keep_reserve() const noexcept {
+  os::after_commit([this] { os::back(file_, format::reserve_offset, format::reserve_bytes); });
+}
+
+void Peer::spend_reserve() const {
+  os::punch(file_, format::reserve_offset, format::reserve_bytes);
+}
+
 void Peer::join_session() {
   const Mount mount = this_mount(directory_.file());
   const format::StoreDurability& words = shared().durability;  // SYNC(session): all.
   const auto is_recovered = [&] { return words.boot.load(format::seq_cst) == mount.hash; };
   // Where the hash proves nothing, only a living peer shows that the page cache is the same.
-  if (!is_recovered() || !(mount.is_unique || file_.is_locked_from(format::lowest_peer))) {
+  if (!is_recovered() || !(mount.is_unique || is_session_in_use(file_))) {
     recover_store(directory_, file_, file_name, shared(), mount);
   }
   attach();
+  hold_session(file_);
   if (!is_recovered()) recover_store(directory_, file_, file_name, shared(), mount);
   session_ = words.session.load(format::seq_cst);
   if (session_ == 0) format::fail_corrupt(file_.path(), FileKind::store, "it has no session");
@@ -94,6 +117,11 @@ std::unique_ptr<Peer::Attachment> Peer::draw_id() const {
   if (!attempt.lock) {
     os::fail(Errc::permission_denied,
              "another program holds a lock on " + os::quote(file_.path()) + "; stop it");
+  }
+  if (is_durable() && settled_session(directory_, file_, file_name, shared()) != session_) {
+    os::fail(Errc::removed, "the store " + os::quote(directory_.path().native()) +
+                                " was recovered by another process after this program had closed "
+                                "shmq's descriptors; open it again");
   }
   return std::make_unique<Attachment>(Attachment{id, std::move(attempt.lock), nullptr});
 }

@@ -103,6 +103,17 @@ class Peer {
     }
   }
 
+  /// Sets a few pages aside, if there is room. Freeing a log's newest segment needs them, and by
+  /// then the file system may have none left.
+  void keep_reserve() const noexcept;
+  void spend_reserve() const;
+
+  /// Other programs can make a page on a disk need room without our knowing: a copy shares the
+  /// file's blocks, and a plain read leaves large folios that reach into its holes. If the disk is
+  /// nearly full, this undoes both for the store file and returns true. The caller then does the
+  /// same for its own file.
+  [[nodiscard]] bool guard_if_nearly_full() const;
+
   [[nodiscard]] Flusher& flusher() noexcept { return flusher_; }
 
   /// How many doorbells may be touched.
@@ -133,11 +144,12 @@ class Peer {
   [[nodiscard]] std::unique_ptr<Attachment> draw_id() const;
   PeerId attach();
   [[nodiscard]] bool holds_lock_of(PeerId id) const noexcept;
+  void restore_backing() const;
   void join_session();
   [[noreturn]] void fail_removed() const;
 
   os::Directory directory_;
-  os::File file_;  // Never locked, so that it sees this process's own lock too.
+  os::File file_;  // Has no peer's lock, so that it sees this process's own too.
   std::uint64_t store_id_;
   os::Mapping mapping_;
   Chores* chores_ = nullptr;

@@ -17,6 +17,7 @@ using format::seq_cst;
 
 // Of the store file, below every peer's.
 constexpr std::uint64_t recovery_byte = 0;
+constexpr std::uint64_t session_byte = 1;
 
 // More than can attach between two of the kernel's write-backs. So no ID that an earlier boot has
 // left in any file is drawn again, and all of them read as dead.
@@ -33,6 +34,9 @@ void begin_session(const os::Directory& directory, const os::File& file,
                    format::StoreFile& shared) {
   for (const std::string& name : directory.names()) {
     if (ends_with_the_boot(name)) directory.unlink(name);
+  }
+  if (shared.keys.strings.clock.failed.load(relaxed) != 0) {
+    if (const auto strings = directory.open("strings")) os::forget_failed_writes(*strings);
   }
   constexpr std::uint64_t doorbells = offsetof(format::StoreFile, doorbells);
   shared.doorbell_limit.store(format::first_doorbells, relaxed);
@@ -63,8 +67,22 @@ void recover_store(const os::Directory& directory, const os::File& file, const s
   auto& word = shared.durability.boot;  // SYNC(session): all.
   if (!lock || (mount.is_unique && word.load(seq_cst) == mount.hash)) return;
   word.store(0, seq_cst);
-  if (!file.is_locked_from(format::lowest_peer)) begin_session(directory, file, shared);
+  if (!is_session_in_use(file)) begin_session(directory, file, shared);
   word.store(mount.hash, seq_cst);
+}
+
+void hold_session(const os::File& file) { file.lock_shared(session_byte); }
+
+bool is_session_in_use(const os::File& file) {
+  return file.is_locked_from(format::lowest_peer) || file.has_any_lock(session_byte);
+}
+
+format::Session settled_session(const os::Directory& directory, const os::File& file,
+                                const std::string& name, const format::StoreFile& shared) {
+  if (shared.durability.boot.load(seq_cst) == 0) {  // SYNC(session): both.
+    os::ByteLock::take(directory, name, file.status().inode, recovery_byte);
+  }
+  return shared.durability.session.load(seq_cst);
 }
 
 }  // namespace shmq::peers

@@ -8,7 +8,8 @@
 //
 // A container may show another boot or mount than the host's. So a session never begins while a
 // peer is attached. SYNC(session): a peer attaches and then reads the boot; a recoverer clears the
-// boot and then looks for peers.
+// boot and then looks for peers. A forked child attaches only at its first call, and until then it
+// holds the session through a lock that it has inherited.
 #pragma once
 
 #include "format/store_file.hpp"
@@ -26,5 +27,16 @@ Mount this_mount(const os::File& directory);
 /// For a store on a disk that is not known to be intact. Waits for a rival, even a paused one.
 void recover_store(const os::Directory& directory, const os::File& file, const std::string& name,
                    format::StoreFile& shared, Mount mount);
+
+/// For a peer that is attached. Keeps a new session from beginning while this process, or any child
+/// that it forks, has this description of the store file.
+void hold_session(const os::File& file);
+
+/// Whether another description of the store file holds the session, or any peer is attached.
+bool is_session_in_use(const os::File& file);
+
+/// For a peer that has just attached. Waits for a recovery that may not have seen it.
+format::Session settled_session(const os::Directory& directory, const os::File& file,
+                                const std::string& name, const format::StoreFile& shared);
 
 }  // namespace shmq::peers

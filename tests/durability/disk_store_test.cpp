@@ -1,4 +1,7 @@
 // Sync policies, failing disks, damage, and who recovers a store.
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <cstring>
 #include <thread>
 
@@ -63,6 +66,32 @@ TEST_F(DiskTest, AnIntervalIsKeptForAWriterThatFallsSilent) {
   };
   write_to_each();
   EXPECT_TRUE(Child(write_to_each).succeeds());  // It has none of its parent's threads.
+}
+
+TEST_F(DiskTest, TheFlusherClosesNoFileThatTheHostOpensDuringASync) {
+  Child host([&] {
+    std::atomic<int> stage = 0;
+    {
+      const Stream stream = open({.sync = SyncPolicy::every(50ms)}).stream("s");
+      disk->on_sync = [&stage, main = std::this_thread::get_id()] {
+        if (std::this_thread::get_id() == main || stage != 0) return 0;
+        stage = 1;
+        while (stage == 1) std::this_thread::yield();
+        return 0;
+      };
+      const auto dirty = offsetof(format::StreamHeader, durability.whole.clock.dirty);
+      ASSERT_TRUE(eventually([&] {
+        if (read_word<std::uint32_t>(path / "s.stream", dirty) == 0) add_keyed(stream, 0);
+        return stage == 1;
+      }));
+      ::closefrom(3);
+      while (::dup(STDERR_FILENO) < 30) {
+      }
+      stage = 2;
+    }
+    for (int number = 3; number <= 30; ++number) EXPECT_NE(::fcntl(number, F_GETFD), -1) << number;
+  });
+  EXPECT_TRUE(host.succeeds());
 }
 
 TEST_F(DiskTest, NoOtherPolicyStartsAThread) {

@@ -462,7 +462,7 @@ TEST_F(KeysTest, CallsOnKeysEmitRedissEvents) {
   keys.expire("k", 0s);
   EXPECT_EQ(keys.get("k"), std::nullopt);
   store.stream("k");
-  keys.set("k", "v");
+  keys.set("k", "v", {.replace_any_type = true});
   EXPECT_EQ(heard(subscriber),
             (Texts{"new k", "set k", "expire k", "incrby k", "persist k", "del k", "keymiss k",
                    "new k", "overwritten k", "type_changed k", "set k"}));

@@ -1,6 +1,8 @@
 // A /dev/shm of 64 MiB, as Docker gives, that is full before the streams are.
 #include <sys/mount.h>
 
+#include <fstream>
+
 #include "support/support.hpp"
 #include "surroundings/volume.hpp"
 
@@ -88,6 +90,42 @@ TEST_F(CrowdedShm, TheConsumedNewestSegmentsOfIdleStreamsGiveWay) {
       Consumer consumer = stream.group("g").consumer("c");
       ASSERT_EQ(consumer.ack(consumer.read()), 1U);
     }
+  });
+}
+
+void take_every_free_page() {
+  const std::string page(4096, 'x');
+  for (std::ofstream filler("/dev/shm/filler", std::ios::app); filler << page << std::flush;) {
+  }
+  ASSERT_EQ(std::filesystem::space("/dev/shm").available, 0U);
+}
+
+TEST_F(CrowdedShm, AConsumedNewestSegmentGivesWayWithNoPageFree) {
+  in_64_mib([](const Store& store) {
+    for (const char* name : {"a", "b"}) {
+      add_keyed(store.stream(name, {.groups = {"g"}}), 0, 3 * mib);
+      Consumer consumer = store.stream(name).group("g").consumer("c");
+      ASSERT_EQ(consumer.ack(consumer.read()), 1U);
+    }
+    for (const char* name : {"c", "d"}) {
+      take_every_free_page();
+      add_keyed(store.stream(name), 0, mib / 2);
+    }
+  });
+}
+
+TEST_F(CrowdedShm, AnotherKeysNeedCostsAReservationNothing) {
+  in_64_mib([](const Store& store) {
+    const Stream stream = store.stream("s", {.groups = {"g"}});
+    Consumer consumer = stream.group("g").consumer("c");
+    add_keyed(stream, 0, 100 * kib);
+    ASSERT_EQ(consumer.ack(consumer.read()), 1U);
+    Reservation reservation = stream.reserve(100 * kib);
+    take_every_free_page();
+    EXPECT_TRUE(fails_with(Errc::no_space, [&] { store.keys().set("k", std::string(mib, 'x')); }));
+    take_every_free_page();
+    reservation.commit();
+    EXPECT_EQ(consumer.read().size(), 1U);
   });
 }
 

@@ -212,6 +212,15 @@ TEST_F(HostTest, AnOpenStoreHasTheLockThatKeepsTmpfilesFromAgeingIt) {
   ::close(cleaner);
 }
 
+TEST_F(HostTest, ThatLockIsTakenAgainAfterItsDescriptorWasClosed) {
+  in_child([&] {
+    const Store store = Store::open(path.native());
+    ::closefrom(3);
+    store.stream("s");
+    EXPECT_NE(::flock(::open(path.c_str(), O_RDONLY | O_CLOEXEC), LOCK_EX | LOCK_NB), 0);
+  });
+}
+
 // A segment starts on a page of the format's, which need not be one of the machine's.
 TEST_F(HostTest, PrefaultingTakesBytesThatStartInsideAPage) {
   const std::size_t size = 64 * os::page_size();
@@ -250,6 +259,16 @@ TEST_F(HostTest, AForkThatIsStalledHoldsUpNoPushPopPublishOrGet) {
     EXPECT_EQ(store.list("new").pop(Side::left), "element");  // Also removes its file.
     EXPECT_EQ(store.publish("news", "x"), 1U);
     EXPECT_EQ(store.keys().get("k"), "v");
+    stage_of_fork = 3;
+  });
+}
+
+TEST_F(HostTest, AForkThatWaitsForItsCallerMakesAnOpenFailAndNotHang) {
+  in_child([&] {
+    stage_of_fork = 1;
+    const std::jthread forker([] { EXPECT_TRUE(Child([] {}).succeeds()); });
+    ASSERT_TRUE(eventually([] { return stage_of_fork == 2; }));
+    EXPECT_THROW(Store::open(path.native()), Error);
     stage_of_fork = 3;
   });
 }

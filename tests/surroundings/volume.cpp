@@ -105,6 +105,16 @@ void Volume::cut_off() const {
 }
 
 // A sync frees blocks that were only held in reserve, so it goes round several times.
+void Volume::lose_from_disk(std::string_view bytes) const {
+  std::fstream image(image_, std::ios::in | std::ios::out | std::ios::binary);
+  std::string block(mib, '\0');
+  for (std::streamoff start = 0; image.seekg(start).read(block.data(), mib); start += mib) {
+    for (auto at = block.find(bytes); at != std::string::npos; at = block.find(bytes, at + 1)) {
+      image.seekp(start + static_cast<std::streamoff>(at)) << std::string(bytes.size(), '\0');
+    }
+  }
+}
+
 void Volume::fill() const {
   const int file = ::open((path_ / "ballast").c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
   require(file >= 0, "cannot open the ballast");

@@ -37,6 +37,8 @@ class Volume {
   void remount() const;
   /// Stops ext4 or XFS at once, as a pulled cable would: what is not on the disk stays off it.
   void cut_off() const;
+  /// Zeroes these bytes wherever the disk has them, and leaves the page cache as it is.
+  void lose_from_disk(std::string_view bytes) const;
   /// Has another file take all the room that it can get, or give it back.
   void fill() const;
   void free_room() const;

@@ -207,6 +207,30 @@ TEST_P(FullDisk, EverythingDrainsAfterABackupHasReadTheFiles) {
   });
 }
 
+TEST_P(FullDisk, ACopyOfAStoreInUseCostsItsUsersNoSignal) {
+  on_volume([&](const Volume& volume) {
+    stock();
+    const Store store = open();
+    const Stream stream = store.stream("s");
+    ASSERT_EQ(store.keys().get("0"), "v");
+    store.sync();
+    run_program({"cp", "-a", path, volume.path() / "copy"});
+    volume.fill();
+    std::this_thread::sleep_for(1100ms);  // Handles look at the disk about once a second.
+    for (const auto& write : std::initializer_list<std::function<void()>>{
+             [&] { store.keys().remove("0"); }, [&] { stream.trim_to_length(backlog); }}) {
+      try {
+        write();
+      } catch (const Error& error) {
+        EXPECT_EQ(error.code(), Errc::no_space) << error.what();
+      }
+    }
+    fs::remove_all(volume.path() / "copy");
+    volume.free_room();
+    EXPECT_EQ(keys(stream.range()), run_of(0, backlog));
+  });
+}
+
 TEST_P(FullDisk, AddsFailAndLoseNothing) {
   on_volume([&](const Volume& volume) {
     stock();
@@ -249,11 +273,16 @@ TEST_P(LostVolume, IsRecoveredWithoutAReboot) {
   on_volume([&](const Volume& volume) { expect_recovery_after_losing(volume, path); });
 }
 
+// Every first opener then has to assume that there was a reboot.
+void hide_boot() {
+  for (const char* hidden : {"/proc/sys", "/sys/fs"}) {
+    ASSERT_EQ(::mount("none", hidden, "tmpfs", 0, ""), 0);
+  }
+}
+
 TEST_P(LostVolume, IsRecoveredWhereTheSystemHidesItsBoot) {
   on_volume([&](const Volume& volume) {
-    for (const char* hidden : {"/proc/sys", "/sys/fs"}) {
-      ASSERT_EQ(::mount("none", hidden, "tmpfs", 0, ""), 0);
-    }
+    hide_boot();
     expect_recovery_after_losing(volume, path);
     const auto session = [&] {
       return read_word<std::uint64_t>(path / "store",
@@ -265,6 +294,54 @@ TEST_P(LostVolume, IsRecoveredWhereTheSystemHidesItsBoot) {
     EXPECT_NE(after, before) << "nothing shows that there was no reboot";
     Store::open(path.native());
     EXPECT_EQ(session(), after) << "a living peer shows it";
+  });
+}
+
+TEST_P(LostVolume, IsNotRecoveredUnderADaemonThatHasYetToUseIt) {
+  on_volume([&](const Volume&) {
+    hide_boot();
+    for (const bool closes_descriptors : {false, true}) {
+      const SharedArray<std::atomic<int>> stage(1);
+      std::optional<Stream> inherited = open().stream(closes_descriptors ? "a" : "b");
+      Child daemon([&] {
+        if (closes_descriptors) ::closefrom(3);
+        stage[0] = 1;
+        ASSERT_TRUE(eventually([&] { return stage[0] == 2; }));
+        if (closes_descriptors && GetParam() == "overlay") {  // No lock outlives a descriptor.
+          EXPECT_TRUE(fails_with(Errc::removed, [&] { add_keyed(*inherited, 0); }, {"recovered"}));
+        } else {
+          add_keyed(*inherited, 0);
+        }
+      });
+      ASSERT_TRUE(eventually([&] { return stage[0] == 1; }));
+      inherited.reset();
+      const Store other = open();
+      stage[0] = 2;
+      EXPECT_TRUE(daemon.succeeds());
+    }
+  });
+}
+
+TEST_P(LostVolume, IsRecoveredFromTheDiskAndNotTheCacheAfterAFailedSync) {
+  on_volume([&](const Volume& volume) {
+    hide_boot();
+    const std::string lost = "never reached the disk";
+    {
+      const Store store = open();
+      add_keyed(store.stream("s"), 0, 20'000);
+      store.keys().set("kept", std::string(20'000, 'x'));
+      store.sync();
+      store.stream("s").add(Message::raw(lost));
+      store.keys().set("lost", lost);
+    }
+    run_program({"sync", "-f", path});
+    volume.lose_from_disk(lost);
+    write_word<std::uint32_t>(path / "s.stream",
+                              offsetof(format::StreamHeader, durability.whole.clock.failed), 1);
+    write_word<std::uint32_t>(path / "store",
+                              offsetof(format::StoreFile, keys.strings.clock.failed), 1);
+    EXPECT_EQ(open().stream("s").length(), 1U);
+    EXPECT_EQ(open().keys().get("lost"), std::nullopt);
   });
 }
 
