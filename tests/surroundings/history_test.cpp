@@ -102,14 +102,14 @@ void take_every_free_page() {
 
 TEST_F(CrowdedShm, AConsumedNewestSegmentGivesWayWithNoPageFree) {
   in_64_mib([](const Store& store) {
-    for (const char* name : {"a", "b"}) {
+    for (const char* name : {"a", "b", "c", "d"}) {
       add_keyed(store.stream(name, {.groups = {"g"}}), 0, 3 * mib);
       Consumer consumer = store.stream(name).group("g").consumer("c");
       ASSERT_EQ(consumer.ack(consumer.read()), 1U);
     }
-    for (const char* name : {"c", "d"}) {
+    for (const char* name : {"one", "two", "three"}) {
       take_every_free_page();
-      add_keyed(store.stream(name), 0, mib / 2);
+      store.keys().set(name, std::string(100 * kib, 'x'));
     }
   });
 }

@@ -69,6 +69,11 @@ class VolumeTest : public ::testing::TestWithParam<std::string> {
     for (int name = 0; name < 2000; ++name) ASSERT_EQ(store.keys().take(std::to_string(name)), "v");
   }
 
+  [[nodiscard]] std::uint64_t session() const {
+    return read_word<std::uint64_t>(path / "store",
+                                    offsetof(format::StoreFile, durability.session));
+  }
+
   fs::path path;
 };
 
@@ -284,10 +289,6 @@ TEST_P(LostVolume, IsRecoveredWhereTheSystemHidesItsBoot) {
   on_volume([&](const Volume& volume) {
     hide_boot();
     expect_recovery_after_losing(volume, path);
-    const auto session = [&] {
-      return read_word<std::uint64_t>(path / "store",
-                                      offsetof(format::StoreFile, durability.session));
-    };
     const std::uint64_t before = session();
     const Store first = Store::open(path.native());
     const std::uint64_t after = session();
@@ -303,6 +304,7 @@ TEST_P(LostVolume, IsNotRecoveredUnderADaemonThatHasYetToUseIt) {
     for (const bool closes_descriptors : {false, true}) {
       const SharedArray<std::atomic<int>> stage(1);
       std::optional<Stream> inherited = open().stream(closes_descriptors ? "a" : "b");
+      const std::uint64_t before = session();
       Child daemon([&] {
         if (closes_descriptors) ::closefrom(3);
         stage[0] = 1;
@@ -311,6 +313,7 @@ TEST_P(LostVolume, IsNotRecoveredUnderADaemonThatHasYetToUseIt) {
           EXPECT_TRUE(fails_with(Errc::removed, [&] { add_keyed(*inherited, 0); }, {"recovered"}));
         } else {
           add_keyed(*inherited, 0);
+          EXPECT_EQ(session(), before);
         }
       });
       ASSERT_TRUE(eventually([&] { return stage[0] == 1; }));
