@@ -73,7 +73,7 @@ static_assert(offsetof(StoreFile, pending_files) == 216);
 static_assert(offsetof(StoreFile, renames) == 208 && offsetof(StoreFile, keys) == 448);
 
 /// Pages after the doorbells that nobody reads or writes: see Peer::keep_reserve().
-inline constexpr std::uint64_t reserve_offset = 8U << 20;
+inline constexpr std::uint64_t reserve_offset = 0x90000;
 inline constexpr std::uint64_t reserve_bytes = 4 * page_bytes;
 static_assert(sizeof(StoreFile) <= reserve_offset);
 

@@ -83,7 +83,7 @@ void Peer::keep_reserve() const noexcept {
 }
 
 void Peer::spend_reserve() const {
-  os::punch(file_, format::reserve_offset, format::reserve_bytes);
+  os::punch(file_, format::reserve_offset, std::max(format::reserve_bytes, os::page_size()));
 }
 
 void Peer::join_session() {
