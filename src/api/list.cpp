@@ -372,8 +372,9 @@ std::uint64_t List::trim(std::int64_t first, std::int64_t last) {
 }
 
 std::uint64_t List::remove(std::string_view element, std::size_t count, Side from) {
-  return remove_with(*state_, "lrem",
-                     [&](log::Log& log) { return list::remove(log, element, count, from); });
+  return remove_with(*state_, "lrem", [&](log::Log& log) {
+    return list::remove(log, state_->popper.trail, element, count, from);
+  });
 }
 
 void List::prefault(std::size_t element_bytes) {

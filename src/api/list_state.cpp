@@ -19,6 +19,7 @@ ListState::ListState(std::shared_ptr<StoreState> store, std::string_view name,
 ListState::~ListState() {
   if (attached_) pass_on();
   const std::shared_ptr<StreamState> last = rebind(nullptr);
+  if (last) list::stop_using(*last->log);
   if (last.use_count() == 1) list::reclaim(*last->log);
 }
 
@@ -39,10 +40,12 @@ bool ListState::look_up(IfAbsent if_absent) {
         found = ensure_log(store_, format::FileKind::list, name_, {.capacity = options_.capacity});
       }
       if (found) list::adopt(*found->log);
+      // A log that has been renamed lives on, and its new name may have no handle here.
+      if (const auto last = rebind(found)) list::stop_using(*last->log);
       attached_ = found != nullptr;
       owes_wake = false;
       popper.trail = {};
-      rebind(std::move(found));
+      if (found) list::start_using(*found->log);
       return attached_;
     } catch (const Error& error) {
       let_go(error);

@@ -19,6 +19,8 @@ struct Selector::State final : log::Awaited {
 
     peers::Sleeper sleeper;
     os::Beacon beacon;
+    // The ticket is still with a member that has gone, and would keep an empty list's file there.
+    bool has_stray_ticket = false;
   };
 
   [[nodiscard]] peers::Peer& peer() const {
@@ -34,6 +36,7 @@ struct Selector::State final : log::Awaited {
   // readable, so that the event loop comes back.
   void rearm() {
     try {
+      if (std::exchange(watch->has_stray_ticket, false)) watch->sleeper.interrupt();
       watch->beacon.put_out();
       enlist(watch->sleeper.arm());
       watch->beacon.light_at(tick());
@@ -69,6 +72,7 @@ struct Selector::State final : log::Awaited {
     }
     if (const auto source = std::move(sources[number])) source->pass_on();
     vacant.push_back(number);
+    if (watch) watch->has_stray_ticket = true;
   }
 
   template <class Visit>

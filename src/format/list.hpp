@@ -61,11 +61,15 @@ struct alignas(128) ListHeader {
   alignas(128) Shared<std::uint64_t> herald[2];  // Nor above this sequence. Pushers raise it first.
   Shared<std::uint64_t> notes;                   // Offset of the table of notes. Anyone, once.
   Shared<std::uint32_t> note_limit;              // How many are backed. Anyone raises.
+  std::uint32_t reserved;
+  /// The PeerId of the last to open a handle, or zero once that has closed one. Sweeps spare the
+  /// file while this peer lives. Only a hint. Anyone stores its own ID, and clears it by CAS.
+  Shared<std::uint64_t> user;
 };
 static_assert(offsetof(ListHeader, floor) == 16 && offsetof(ListHeader, spent) == 32);
 static_assert(offsetof(ListHeader, links) == 48 && offsetof(ListHeader, herald) == 128);
 static_assert(offsetof(ListHeader, notes) == 144 && offsetof(ListHeader, note_limit) == 152);
-static_assert(sizeof(ListHeader) == 256);
+static_assert(offsetof(ListHeader, user) == 160 && sizeof(ListHeader) == 256);
 
 inline constexpr std::uint32_t max_notes = 1024;
 

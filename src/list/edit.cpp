@@ -1,5 +1,6 @@
 #include "list/edit.hpp"
 
+#include <algorithm>
 #include <deque>
 
 #include "list/queue.hpp"
@@ -18,29 +19,49 @@ void settle_renamed(const Log& log) {
   if (next) settle(*next);
 }
 
-// Takes the elements from one side for as long as they are `wanted`.
+// The segments that a removal takes from. Tidying looks at every segment, so a removal does that
+// only if it has left one of its own without elements.
+class Touched {
+ public:
+  void add(const log::Segment& segment) {
+    if (segments_.empty() || segments_.back().ref() != segment.ref()) segments_.push_back(segment);
+  }
+  // Call it once the cells are taken, while the segments are pinned. Returns whether to tidy.
+  [[nodiscard]] bool offer_drained() const {
+    return std::ranges::count_if(segments_, offer_if_drained) != 0;
+  }
+
+ private:
+  std::vector<log::Segment> segments_;
+};
+
+// Takes the elements from one side for as long as they are `wanted`. Returns whether to tidy.
 template <class Wanted>
-void take_while(Log& log, State open, Side from, Position limit, Wanted wanted) {
+bool take_while(Log& log, State open, Side from, Position limit, Wanted wanted) {
   log::Pin pin(log);
   Trail trail;
   Scan scan(pin, trail, from, limit);
+  Touched touched;
   for (auto element = scan.next(); element && wanted(*element); element = scan.next()) {
     take(*element->cell, open.removed());
+    touched.add(scan.segment());
   }
+  return touched.offer_drained();
 }
 
-void finish_keep(Log& log, State open, const Intent& intent) {
+bool finish_keep(Log& log, State open, const Intent& intent) {
   const auto lowest = static_cast<Rank>(intent[0]);
   const auto highest = static_cast<Rank>(intent[1]);
-  if (lowest != INT64_MIN) {
-    take_while(log, open, Side::left, intent[2],
-               [lowest](const Element& element) { return element.rank() < lowest; });
-  }
-  if (highest != INT64_MAX) {
-    take_while(log, open, Side::right, intent[2],
-               [highest](const Element& element) { return element.rank() > highest; });
-  }
+  const bool drained_on_left = lowest != INT64_MIN && take_while(log, open, Side::left, intent[2],
+                                                                 [lowest](const Element& element) {
+                                                                   return element.rank() < lowest;
+                                                                 });
+  const bool drained_on_right =
+      highest != INT64_MAX &&
+      take_while(log, open, Side::right, intent[2],
+                 [highest](const Element& element) { return element.rank() > highest; });
   close_removal(log, open);
+  return drained_on_left || drained_on_right;
 }
 
 // The last of the equals is taken last, so it stays there to compare with while any is left.
@@ -73,12 +94,12 @@ std::optional<Rank> rank_at(Log& log, Side from, std::uint64_t index, Position l
 
 // A trim commits by numbers and finds its bounds afterwards, while no other removal can commit.
 // The other way round, busy poppers would keep a long one from ever committing.
-void finish_cut(Log& log, State open, const Intent& intent) {
+bool finish_cut(Log& log, State open, const Intent& intent) {
   const Position limit = intent[2];
   const auto lowest = intent[0] == 0 ? INT64_MIN : rank_at(log, Side::left, intent[0], limit);
   const auto highest = intent[1] == 0 ? INT64_MAX : rank_at(log, Side::right, intent[1], limit);
   if (!lowest || !highest) {
-    if (header_of(log).state.load() != open.word) return;
+    if (header_of(log).state.load() != open.word) return true;
     log.fail_corrupt("it has fewer elements than it counts");
   }
   log::Pin first(log);
@@ -89,9 +110,8 @@ void finish_cut(Log& log, State open, const Intent& intent) {
   if (seat_is_named) log::pin_tail(second);
   const Intent keep = keep_intent(*lowest, *highest, limit);
   const Proposal bounds{ListPhase::keep, keep, open.removed(), false};
-  if (const auto next = propose(seat_is_named ? second : first, open, bounds)) {
-    finish_keep(log, *next, keep);
-  }
+  const auto next = propose(seat_is_named ? second : first, open, bounds);
+  return !next || finish_keep(log, *next, keep);
 }
 
 // Empty if another removal came first. The pin covers `chosen`.
@@ -110,69 +130,45 @@ std::optional<Removal> weed(log::Pin& pin, const Census& census, Side from,
   return Removal{chosen.size(), open->empties()};
 }
 
-// All the elements with certain bytes, in the list's order. It is brought up to date by looking at
-// new entries alone, which is quick enough to get a commit in between those of busy poppers.
-class Matches {
- public:
-  Matches(log::Pin& pin, std::string_view bytes) : pin_(pin), bytes_(bytes) {
-    log::pin_tail(pin);
-    extend_to(tail_position(pin.log()));
-  }
-
-  void extend_to(Position limit) {
-    if (seen_ >= limit) return;
-    log::Walker walker(pin_);
-    Cells cells;
-    walker.keep_pins();
-    walker.seek(seen_);
-    while (const auto record = walker.next()) {
-      const Element element = cells.element(walker.segment(), walker.index() - 1, *record);
-      if (element.position >= limit) break;
-      if (element.is_taken() || element.bytes != bytes_) continue;
-      found_.insert(element.side == Side::left ? found_.begin() : found_.end(), element);
-    }
-    seen_ = limit;
-  }
-
-  std::vector<Element> first(std::size_t count, Side from) {
-    while (!found_.empty() && found_.front().is_taken()) found_.pop_front();
-    while (!found_.empty() && found_.back().is_taken()) found_.pop_back();
-    std::vector<Element> chosen;
-    for (std::size_t step = 0; step < found_.size() && chosen.size() < count; ++step) {
-      const Element& element = found_[from == Side::left ? step : found_.size() - 1 - step];
-      if (!element.is_taken()) chosen.push_back(element);
-    }
-    return chosen;
-  }
-
- private:
-  log::Pin& pin_;
-  std::string_view bytes_;
-  std::deque<Element> found_;
-  Position seen_ = 0;
-};
-
-std::optional<Removal> remove_by_scan(log::Pin& pin, std::string_view bytes, std::size_t count,
-                                      Side from) {
-  const Census census = take_census(pin.log());
-  Trail trail;
+std::optional<Removal> remove_by_scan(Log& log, Trail& trail, std::string_view bytes,
+                                      std::size_t count, Side from) {
+  const Census census = take_census(log);
+  log::Pin pin(log);
   Scan scan(pin, trail, from, census.limit);
   std::vector<Element> chosen;
+  Touched touched;
   while (chosen.size() < count) {
     const auto element = scan.next();
     if (!element) break;
-    if (element->bytes == bytes) chosen.push_back(*element);
+    if (element->bytes != bytes) continue;
+    chosen.push_back(*element);
+    touched.add(scan.segment());
   }
-  return weed(pin, census, from, chosen);
+  const std::optional<Removal> removal = weed(pin, census, from, chosen);
+  if (removal) {
+    os::after_commit([&] {
+      if (!touched.offer_drained()) return;
+      pin.drop();
+      tidy(log);
+    });
+  }
+  return removal;
 }
 
-Removal remove_under_contention(log::Pin& pin, std::string_view bytes, std::size_t count,
-                                Side from) {
-  Matches matches(pin, bytes);
+Removal remove_under_contention(Log& log, std::string_view bytes, std::size_t count, Side from) {
+  log::Pin pin(log);
+  Candidates matches(pin, from, all, bytes);
   for (;;) {
-    const Census census = take_census(pin.log());
+    const Census census = take_census(log);
     matches.extend_to(census.limit);
-    if (const auto removal = weed(pin, census, from, matches.first(count, from))) return *removal;
+    std::deque<Element>& found = matches.found;
+    while (!found.empty() && found.front().is_taken()) found.pop_front();
+    while (!found.empty() && found.back().is_taken()) found.pop_back();
+    std::vector<Element> chosen;
+    for (auto match = found.begin(); match != found.end() && chosen.size() < count; ++match) {
+      if (!match->is_taken()) chosen.push_back(*match);
+    }
+    if (const auto removal = weed(pin, census, from, chosen)) return *removal;
   }
 }
 
@@ -245,33 +241,34 @@ Removal trim(Log& log, std::int64_t first, std::int64_t last) {
     log::Pin pin(log);
     log::pin_tail(pin);
     if (const auto open = propose(pin, census.state, proposal)) {
+      bool tidies = true;
       os::after_commit([&] {
-        finish_removal(log, *open, proposal.intent);
+        tidies = finish_removal(log, *open, proposal.intent);
         settle(log);  // A helper may have taken the cut over, and a sync must find all its cells.
       });
       pin.drop();
       if (log.is_durable() && log.is_renamed()) os::after_commit([&] { settle_renamed(log); });
-      tidy(log);
+      if (tidies) tidy(log);
       return removal;
     }
   }
 }
 
-Removal remove(Log& log, std::string_view bytes, std::size_t count, Side from) {
-  log::Pin pin(log);
-  std::optional<Removal> removal = remove_by_scan(pin, bytes, count, from);
-  if (!removal) removal = remove_by_scan(pin, bytes, count, from);
-  if (!removal) removal = remove_under_contention(pin, bytes, count, from);
-  pin.drop();
-  if (removal->count != 0) tidy(log);
-  return *removal;
+Removal remove(Log& log, Trail& trail, std::string_view bytes, std::size_t count, Side from) {
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    if (const auto removal = remove_by_scan(log, trail, bytes, count, from)) return *removal;
+  }
+  const Removal removal = remove_under_contention(log, bytes, count, from);
+  if (removal.count != 0) tidy(log);
+  return removal;
 }
 
-void finish_removal(Log& log, State open, const Intent& intent) {
+bool finish_removal(Log& log, State open, const Intent& intent) {
   if (intent[2] > tail_position(log)) log.fail_corrupt("a removal reaches past its end");
   if (open.phase() == ListPhase::keep) return finish_keep(log, open, intent);
   if (open.phase() == ListPhase::cut) return finish_cut(log, open, intent);
   finish_weed(log, open, intent);
+  return true;
 }
 
 }  // namespace shmq::list

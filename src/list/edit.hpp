@@ -49,9 +49,10 @@ Removal trim(Log& log, std::int64_t first, std::int64_t last);
 inline Removal clear(Log& log) { return trim(log, 1, 0); }
 
 /// Removes the first `count` elements with these bytes.
-Removal remove(Log& log, std::string_view bytes, std::size_t count, Side from);
+Removal remove(Log& log, Trail& trail, std::string_view bytes, std::size_t count, Side from);
 
-/// Does what is left of an open removal, whoever began it.
-void finish_removal(Log& log, State open, const Intent& intent);
+/// Does what is left of an open removal, whoever began it. False if the cells that this call took
+/// have left nothing to tidy.
+bool finish_removal(Log& log, State open, const Intent& intent);
 
 }  // namespace shmq::list

@@ -7,8 +7,18 @@
 namespace shmq::list {
 namespace {
 
+bool was_taken(const format::ListCell& cell, const Census& census) {
+  const std::uint64_t taken = cell.taken.load(acquire);  // SYNC(removal)
+  return taken != 0 && format::TakenCount::get(taken) <= census.state.removed();
+}
+
+Side nearer_end(const Slice& slice) {
+  return slice.before <= slice.after ? Side::left : Side::right;
+}
+
 // A scan that removals cannot upset. It pins every segment before its census, and goes by the
-// counts in the cells instead of by hints, so it also sees what has been taken since.
+// counts in the cells instead of by hints, so it also sees what has been taken since. It reads
+// every cell of those segments, but unlike Candidates it takes no memory for each element.
 class Snapshot {
  public:
   explicit Snapshot(log::Pin& pin) : pin_(pin) {
@@ -31,20 +41,20 @@ class Snapshot {
 
   [[nodiscard]] const Census& census() const noexcept { return census_; }
 
-  /// Visits the elements from one side until `visit` returns false.
+  /// Visits the elements from the left until `visit` returns false.
   template <class Visit>
-  void for_each(Side from, Visit visit) {
+  void for_each(Visit visit) {
     for (std::size_t left = segments_.size(); left > 0; --left) {
       const log::Segment& segment = segments_[left - 1];
-      const auto [low, high] = indexes(segment, from);
+      const auto [low, high] = indexes(segment, Side::left);
       for (std::uint32_t index = high; index > low; --index) {
-        if (!offer(segment, index - 1, from, visit)) return;
+        if (!offer(segment, index - 1, Side::left, visit)) return;
       }
     }
     for (const log::Segment& segment : segments_) {
-      const auto [low, high] = indexes(segment, opposite(from));
+      const auto [low, high] = indexes(segment, Side::right);
       for (std::uint32_t index = low; index < high; ++index) {
-        if (!offer(segment, index, opposite(from), visit)) return;
+        if (!offer(segment, index, Side::right, visit)) return;
       }
     }
   }
@@ -76,8 +86,7 @@ class Snapshot {
 
   template <class Visit>
   bool offer(const log::Segment& segment, std::uint32_t index, Side side, Visit& visit) {
-    const std::uint64_t taken = cells_.at(segment, index).taken.load(acquire);  // SYNC(removal)
-    if (taken != 0 && format::TakenCount::get(taken) <= census_.state.removed()) return true;
+    if (was_taken(cells_.at(segment, index), census_)) return true;
     const Element element = cells_.element(segment, index);
     return element.side != side || visit(element);
   }
@@ -89,14 +98,13 @@ class Snapshot {
   Cells cells_;
 };
 
-// `for_each` is as Snapshot's. False if the elements ran out.
+// `for_each` visits the elements from one side until told to stop. False if they ran out.
 template <class ForEach>
-bool collect(const Slice& wanted, std::vector<Entry>& entries, ForEach for_each) {
+bool collect(const Slice& wanted, Side from, std::vector<Entry>& entries, ForEach for_each) {
   entries.clear();
   if (wanted.count == 0) return true;
-  const Side from = wanted.before <= wanted.after ? Side::left : Side::right;
-  std::uint64_t to_pass = std::min(wanted.before, wanted.after);
-  for_each(from, [&](const Element& element) {
+  std::uint64_t to_pass = from == Side::left ? wanted.before : wanted.after;
+  for_each([&](const Element& element) {
     if (to_pass == 0) {
       entries.push_back(element.entry());
     } else {
@@ -108,7 +116,66 @@ bool collect(const Slice& wanted, std::vector<Entry>& entries, ForEach for_each)
   return entries.size() == wanted.count;
 }
 
+// Gathers before its census, so no removal can upset it. It starts again, and reaches twice as far,
+// only if others have taken more than it had to spare, or have used up a whole new segment.
+void read_under_contention(log::Pin& pin, std::int64_t first, std::int64_t last,
+                           std::vector<Entry>& entries) {
+  Log& log = pin.log();
+  constexpr std::uint64_t spare = 64;
+  for (std::uint64_t reach = 0;; reach = std::min(2 * reach, std::uint64_t{INT64_MAX})) {
+    const Slice guess = slice(length(log), first, last);
+    const Side from = nearer_end(guess);
+    reach = std::max(reach, std::min(guess.before, guess.after) + guess.count + spare);
+    Candidates candidates(pin, from, reach);
+    candidates.extend_to(tail_position(log));
+    const Census census = take_census(log);
+    if (!candidates.extend_to(census.limit)) continue;
+    if (collect(slice(census.length(), first, last), from, entries, [&](auto visit) {
+          for (const Element& element : candidates.found) {
+            if (!was_taken(*element.cell, census) && !visit(element)) return;
+          }
+        })) {
+      return;
+    }
+    if (candidates.is_whole()) log.fail_corrupt("it has fewer elements than it counts");
+  }
+}
+
 }  // namespace
+
+Candidates::Candidates(log::Pin& pin, Side from, std::uint64_t reach,
+                       std::optional<std::string_view> bytes)
+    : pin_(pin), from_(from), bytes_(bytes), seen_(tail_position(pin.log())) {
+  log::pin_tail(pin);
+  Trail trail;
+  Scan scan(pin, trail, from, seen_);
+  while (!is_whole_ && found.size() < reach) {
+    const Element* const element = scan.next();
+    is_whole_ = element == nullptr;
+    if (!is_whole_ && (!bytes || element->bytes == *bytes)) found.push_back(*element);
+  }
+}
+
+bool Candidates::extend_to(Position limit) {
+  if (seen_ >= limit) return true;
+  log::Walker walker(pin_);
+  Cells cells;
+  walker.keep_pins();
+  walker.seek(seen_);
+  std::uint64_t missing = limit - std::exchange(seen_, limit);
+  while (const auto record = walker.next()) {
+    const Element element = cells.element(walker.segment(), walker.index() - 1, *record);
+    if (element.position >= limit) break;
+    --missing;
+    if (bytes_ && element.bytes != *bytes_) continue;
+    if (element.side == from_) {
+      found.push_front(element);
+    } else if (is_whole_) {
+      found.push_back(element);
+    }
+  }
+  return missing == 0;
+}
 
 Slice slice(std::uint64_t length, std::int64_t first, std::int64_t last) noexcept {
   const auto size = static_cast<std::int64_t>(length);
@@ -125,17 +192,14 @@ void read_range(log::Pin& pin, Trail& trail, std::int64_t first, std::int64_t la
   for (int attempt = 0; attempt < 2; ++attempt) {
     const Census census = take_census(log);
     const Slice wanted = slice(census.length(), first, last);
-    const bool whole = collect(wanted, entries, [&](Side from, auto visit) {
+    const Side from = nearer_end(wanted);
+    const bool whole = collect(wanted, from, entries, [&](auto visit) {
       Scan scan(pin, trail, from, census.limit);
       for (auto element = scan.next(); element && visit(*element);) element = scan.next();
     });
     if (whole && (wanted.count == 0 || still_holds(log, census.state))) return;
   }
-  Snapshot snapshot(pin);
-  if (!collect(slice(snapshot.census().length(), first, last), entries,
-               [&](Side from, auto visit) { snapshot.for_each(from, visit); })) {
-    log.fail_corrupt("it has fewer elements than it counts");
-  }
+  read_under_contention(pin, first, last, entries);
 }
 
 void for_each_element(Log& log, const std::function<void(std::string_view)>& visit) {
@@ -143,7 +207,7 @@ void for_each_element(Log& log, const std::function<void(std::string_view)>& vis
   Snapshot snapshot(pin);
   std::uint64_t left = snapshot.census().length();
   if (left == 0) return;
-  snapshot.for_each(Side::left, [&](const Element& element) {
+  snapshot.for_each([&](const Element& element) {
     visit(element.bytes);
     return --left != 0;
   });

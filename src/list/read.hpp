@@ -2,7 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <functional>
+#include <optional>
+#include <string_view>
 #include <vector>
 
 #include "list/scan.hpp"
@@ -18,6 +21,34 @@ struct Slice {
 
 /// What Redis's two indexes select of a list of this length.
 Slice slice(std::uint64_t length, std::int64_t first, std::int64_t last) noexcept;
+
+/// The elements nearest to one end, gathered while others go on removing. It has all that are still
+/// in the list, as far as it reaches, and some that have been taken since; their cells tell which.
+/// Bringing it up to date looks at new entries alone, which is quick enough to fit between the
+/// commits of busy poppers. The pin covers all that it has found.
+class Candidates {
+ public:
+  /// Up to `reach` of them. With `bytes`, only those that are equal.
+  Candidates(log::Pin& pin, Side from, std::uint64_t reach,
+             std::optional<std::string_view> bytes = std::nullopt);
+
+  /// Adds the entries up to a position that the tail has reached, taken or not. False if some were
+  /// gone already, with their segment.
+  bool extend_to(Position limit);
+
+  /// Whether it reaches the other end.
+  [[nodiscard]] bool is_whole() const noexcept { return is_whole_; }
+
+  /// Nearest first.
+  std::deque<Element> found;
+
+ private:
+  log::Pin& pin_;
+  Side from_;
+  std::optional<std::string_view> bytes_;
+  Position seen_;
+  bool is_whole_ = false;
+};
 
 /// Sets `entries` to that slice, which the pin then covers.
 void read_range(log::Pin& pin, Trail& trail, std::int64_t first, std::int64_t last,

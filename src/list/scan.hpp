@@ -2,14 +2,16 @@
 // it for those pushed on the other.
 //
 // What a scan passes over it records, so that each entry is passed over about once: below the first
-// element in the side's `floor`, and above an element in the `skip` of the cell where the search
-// began. Entries never return to the list, so such hints stay true however late they are written.
+// element in the side's `floor`, and above an element in the `skip` of cells. On the way down that
+// is the cell where the search began, and on the way up it is each cell that the scan lands on.
+// Entries never return to the list, so such hints stay true however late they are written.
 // SYNC(list hint): a hint follows the cells that it was made from.
 //
 // A scan is right only if no removal commits during it. The caller finds that out from the state.
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "list/element.hpp"
 #include "log/walker.hpp"
@@ -18,8 +20,9 @@ namespace shmq::list {
 
 /// Where one handle's scans have been. It spares them the search for a segment.
 struct Trail {
-  log::Place floor[2];  // As the header's.
-  log::Place deep;      // The sealed segment last entered on the way down.
+  log::Place floor[2];                  // As the header's.
+  log::Place deep;                      // The sealed segment last entered on the way down.
+  std::vector<log::SegmentRef> sealed;  // Of the present scan, oldest first: see lists_segments().
 };
 
 /// False if no element is of this side. It reads nothing that pushes keep changing, which is what
@@ -35,7 +38,7 @@ class Scan {
   /// Over the entries below `limit`, which the tail has reached. From the first element on, all
   /// that the scan returns stay pinned.
   Scan(log::Pin& pin, Trail& trail, Side from, Position limit) noexcept
-      : walker_(pin), trail_(trail), from_(from), limit_(limit), top_(limit) {}
+      : pin_(pin), walker_(pin), trail_(trail), from_(from), limit_(limit), top_(limit) {}
 
   /// Over the list as it is now. See is_current().
   [[gnu::always_inline]] Scan(log::Pin& pin, Trail& trail, Side from)
@@ -58,11 +61,14 @@ class Scan {
       const std::uint32_t index = walker_.index();
       const auto record = walker_.step();
       if (!record) {
-        if (walker_.cross()) continue;
+        if (walker_.has_more() && ascend()) continue;
         return end_up();
       }
       cells_.fill(element_, walker_.segment(), index, record->offset, record->size);
-      if (element_.side == from_ || element_.is_taken()) continue;
+      if (element_.side == from_ || element_.is_taken()) [[unlikely]] {
+        pass_gap(index);
+        continue;
+      }
       raise_floor(element_.position);
       walker_.keep_pins();
       return &element_;
@@ -121,6 +127,11 @@ class Scan {
 
   bool next_down();
   Position descend(Position top);
+  Position descend_by_list(Position top);
+  bool ascend();
+  void pass_gap(std::uint32_t first);
+  bool lists_segments();
+  bool enter(log::SegmentRef ref);
 
   [[gnu::always_inline]] void turn() {
     rising_ = true;
@@ -143,6 +154,7 @@ class Scan {
     return nullptr;
   }
 
+  log::Pin& pin_;
   log::Walker walker_;
   Cells cells_;
   Element element_;
@@ -151,6 +163,9 @@ class Scan {
   Position limit_;
   Position top_;  // The way down goes on below this.
   Position floor_ = 0;
+  Position gap_start_ = 0;  // The way up has last passed over the entries between these two.
+  Position gap_end_ = 0;
+  std::uint32_t crossings_ = 0;
   bool descending_ = false;
   bool rising_ = false;
   bool floor_is_known_ = false;

@@ -1,5 +1,8 @@
 #include "list/upkeep.hpp"
 
+#include <algorithm>
+#include <random>
+
 #include "list/link.hpp"
 #include "list/recovery.hpp"
 #include "log/claim.hpp"
@@ -7,6 +10,7 @@
 #include "log/sync.hpp"
 #include "log/wait_list.hpp"
 #include "os/failure.hpp"
+#include "os/random.hpp"
 
 namespace shmq::list {
 namespace {
@@ -16,6 +20,8 @@ constexpr std::uint64_t idle_allowance = std::uint64_t{1} << 20;
 
 constexpr std::uint64_t least_sweep_interval = 64;
 constexpr std::size_t sweep_sample = 256;
+// A sweep that finds this many files in a row still needed gives up, since few can be left over.
+constexpr std::size_t sweep_misses = 16;
 
 // The column's header remembers how far the cells are all taken, so each is passed once.
 bool is_drained(const log::Segment& segment) {
@@ -65,6 +71,16 @@ void free_idle_memory(const log::Tail& tail) {
   if (backed > 2 * live + idle_allowance) log::free_idle_slots(log, live);
 }
 
+// False if the file stays.
+bool sweep_file(peers::Peer& peer, const std::string& file) {
+  const auto log = log::open_log_file(peer, lists_alone, file);
+  if (!log) return false;
+  const peers::PeerId user = header_of(*log).user.load(relaxed);  // Only a hint.
+  if (user != 0 && peer.is_alive(user)) return false;
+  reclaim(*log);
+  return log::is_destroyed(*log);
+}
+
 }  // namespace
 
 const log::Holders& elements_as_holders() noexcept {
@@ -84,11 +100,15 @@ void tidy(Log& log) noexcept {
   });
 }
 
+bool offer_if_drained(const log::Segment& segment) {
+  if (log::tail_ref(segment.log()) == segment.ref() || !is_drained(segment)) return false;
+  log::mark_stranded(segment.slot(), false);
+  return true;
+}
+
 void tidy_sealed(const log::Segment& segment) noexcept {
   os::after_commit([&] {
-    if (!is_drained(segment)) return;
-    log::mark_stranded(segment.slot(), false);
-    tidy(segment.log());
+    if (offer_if_drained(segment)) tidy(segment.log());
   });
 }
 
@@ -103,6 +123,13 @@ void reclaim(Log& log) noexcept {
   });
 }
 
+void start_using(Log& log) { header_of(log).user.store(log.peer().id(), relaxed); }  // A hint.
+
+void stop_using(Log& log) noexcept {
+  const peers::PeerId user = header_of(log).user.load(relaxed);  // Only a hint.
+  if (log.peer().is(user)) header_of(log).user.replace(user, 0, relaxed);
+}
+
 void sweep(peers::Peer& peer) noexcept {
   os::after_commit([&] {
     // Both words only pace the sweeps.
@@ -113,13 +140,17 @@ void sweep(peers::Peer& peer) noexcept {
         !store.next_list_sweep.replace(due, made + least_sweep_interval, relaxed)) {
       return;
     }
-    const std::vector<std::string> files = log::log_files(peer, format::FileKind::list);
+    std::vector<std::string> files = log::log_files(peer, format::FileKind::list);
     // Listing the directory must not cost more for each new list as the store grows.
     store.next_list_sweep.raise(made + files.size() / least_sweep_interval);
-    const std::size_t stride = files.size() / sweep_sample + 1;
-    for (std::size_t at = os::random_word() % stride; at < files.size(); at += stride) {
+    std::ranges::shuffle(files, std::mt19937_64(os::random_word()));
+    files.resize(std::min(files.size(), sweep_sample));
+    std::size_t misses = 0;
+    for (const std::string& file : files) {
+      if (misses == sweep_misses) break;
+      ++misses;
       os::after_commit([&] {
-        if (const auto log = log::open_log_file(peer, lists_alone, files[at])) reclaim(*log);
+        if (sweep_file(peer, file)) misses = 0;
       });
     }
   });

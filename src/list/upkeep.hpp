@@ -17,7 +17,11 @@ inline constexpr log::Family lists_alone{
 /// Retires the segments that hold no element, and wakes those who wait for room.
 void tidy(Log& log) noexcept;
 
-/// Does so if this pinned, sealed segment is one of them.
+/// Whether this pinned segment is one of them. If so, it clears the mark that would make the next
+/// tidy() pass over it as stranded.
+bool offer_if_drained(const log::Segment& segment);
+
+/// Tidies if this pinned, sealed segment is one of them.
 void tidy_sealed(const log::Segment& segment) noexcept;
 
 /// After a removal from this pinned segment alone.
@@ -29,8 +33,15 @@ inline void tidy_if_drained(const log::Segment& segment) noexcept {
 /// with pushes, so none is lost.
 void reclaim(Log& log) noexcept;
 
-/// Call it before making a list's file. Now and then it reclaims a sample of the store's lists, so
-/// that those left by dead peers cannot pile up.
+/// A handle calls these when it starts and stops using the log, so that sweeps leave its file alone
+/// in between. Otherwise the handle would make the file again, which brings the next sweep nearer,
+/// and those who use many empty lists would never come to rest. Each is one store, and dying
+/// between them leaves the ID of a dead peer, which protects nothing.
+void start_using(Log& log);
+void stop_using(Log& log) noexcept;
+
+/// Call it before making a list's file. Now and then it reclaims some of the store's lists that no
+/// living peer uses, so that those left by dead peers cannot pile up.
 void sweep(peers::Peer& peer) noexcept;
 
 }  // namespace shmq::list

@@ -288,6 +288,17 @@ TEST(EveryListPoint, Trim) { try_list_call({.set_up = mixed(), .operation = trim
 
 TEST(EveryListPoint, Range) { try_list_call({.set_up = mixed(), .operation = range()}); }
 
+// One element in each of four segments, so that a scan leaves skips and lists the segments.
+TEST(EveryListPoint, RemoveAcrossGaps) {
+  std::vector<ListCall> set_up;
+  for (std::uint64_t key = 1; key <= 3; ++key) {
+    set_up.push_back(push(right, run_of(100 * key, segment)));
+    set_up.push_back(pop(right, segment - 1));
+  }
+  set_up.push_back(push(right, {7}));
+  try_list_call({.set_up = set_up, .operation = remove(7, 1, left)});
+}
+
 TEST(EveryListPoint, Rotate) {
   try_list_call({.set_up = mixed(), .operation = move(right, 0, left)});
 }
@@ -323,6 +334,31 @@ TEST(ListSteps, AMoveNoLongerReadsItsElementOnceItHasSealedASegmentForIt) {
   damage_in_file(store.path() / "source.stream", element);
   EXPECT_TRUE(mover.finishes());
   EXPECT_EQ(lists[1].pop(left), element);
+}
+
+// Counts instructions, which unlike time are the same on every run.
+TEST(ListSteps, TenTimesTheHistoryCostsAtMostTwice) {
+  if (const auto reason = why_tracing_is_impossible()) GTEST_SKIP() << *reason;
+  const auto steps_with = [](int gap) {
+    const ScratchDirectory scratch;
+    List list = Store::open((scratch.path() / "store").native()).list("q");
+    for (int number = 0; number < 8 * gap; ++number) {
+      list.push(right, "job");
+      if (number % gap != 0) list.pop(right);
+    }
+    const auto calls = [&] {
+      list.remove("none");
+      require(list.range().size() == 8, "the list has lost an element");
+    };
+    Tracee caller(
+        [&] {
+          calls();
+          traced(calls);
+        },
+        {});
+    return caller.record().size();
+  };
+  EXPECT_LE(steps_with(300), 2 * steps_with(30));
 }
 
 TEST(EveryListPoint, FinishADeadPeersMove) {

@@ -101,6 +101,29 @@ TEST_F(ListTest, BothEndsStayQuickWithAMillionElements) {
   EXPECT_LT(memory(), 8 * mib);
 }
 
+// Gaps of many sizes, within segments and across them, which grow as the elements between go.
+TEST_F(ListTest, ScansPassOverGapsAndMissNothing) {
+  std::mt19937 random(1);
+  Texts model;
+  for (int number = 0; number < 400; ++number) {
+    const Side side = random() % 3 == 0 ? left : right;
+    list.push(side,
+              *model.insert(side == left ? model.begin() : model.end(), std::to_string(number)));
+    for (auto gap = random() % (1U << random() % 11); gap > 0; --gap) {
+      list.push(side, "gone");
+      ASSERT_EQ(list.pop(side), "gone");
+    }
+  }
+  while (!model.empty()) {
+    ASSERT_EQ(texts(list.range()), model);
+    ASSERT_EQ(texts(list.range(1, -1)), Texts(model.begin() + 1, model.end()));
+    const auto chosen = model.begin() + static_cast<std::ptrdiff_t>(random() % model.size());
+    ASSERT_EQ(list.remove(*chosen, all, random() % 2 == 0 ? left : right), 1U);
+    model.erase(chosen);
+  }
+  EXPECT_LT(memory(), 4 * mib);
+}
+
 TEST_F(ListTest, AnOldElementHoldsOneSegment) {
   list.push(right, "bottom");
   for (int round = 0; round < 100'000; ++round) {
@@ -205,6 +228,43 @@ TEST_F(ListTest, EmptyListsLeaveNoFiles) {
   EXPECT_LT(files(), 100U) << "the files of killed sleepers pile up";
 }
 
+TEST_F(ListTest, ASelectorSleepsOnAnyNumberOfEmptyLists) {
+  std::vector<List> lists;
+  Selector selector;
+  for (int number = 0; number < 500; ++number) {
+    selector.add(lists.emplace_back(store.list(std::to_string(number))));
+  }
+  EXPECT_EQ(selector.wait({}).size(), 0U);
+  // Another process makes files between two waits, when nobody is asleep.
+  Child other([&] {
+    for (int number = 0; number < 200; ++number) attach().list("brief").pop(left, {.block = 1ns});
+  });
+  EXPECT_TRUE(other.succeeds());
+  EXPECT_EQ(selector.wait({}).size(), 0U);
+  attach().list("7").push(left, "a");
+  EXPECT_TRUE(std::ranges::equal(selector.wait({}), std::array{7U}));
+}
+
+TEST_F(ListTest, FilesThatALivingProcessHasFinishedWithAreSwept) {
+  for (int number = 0; number < 300; ++number) {
+    const std::string name = std::to_string(number);
+    store.list(name).push(left, "a");
+    const Batch outlives_its_handle = store.list(name).pop_batch(left);
+  }
+  EXPECT_LT(files(), 100U);
+}
+
+TEST_F(ListTest, AListThatHasLeftAnEventLoopCanLoseItsFile) {
+  Selector selector;
+  const std::size_t member = selector.add(list);
+  static_cast<void>(selector.descriptor());
+  EXPECT_TRUE(selector.wait({}).empty());
+  selector.remove(member);
+  EXPECT_TRUE(selector.wait({}).empty());
+  list = store.list("other");
+  EXPECT_EQ(files(), 0U);
+}
+
 TEST_F(ListTest, MoveThatCannotBeMadeChangesNothing) {
   List small = store.list("small", {limits::min_capacity});
   List stream = store.list(store.stream("s").name());
@@ -307,6 +367,20 @@ TEST_F(ListTest, LongCallsFinishAmongBusyPoppers) {
     ASSERT_EQ(list.remove(make_payload(round, 16)), 1U);
   }
   EXPECT_EQ(list.trim(0, size / 2 - 1), size / 2 - 5);
+}
+
+TEST_F(ListTest, ShortReadsSeeOneMomentAmongBusyPoppers) {
+  constexpr std::uint64_t size = 5000;
+  for (std::uint64_t key = 0; key < size; ++key) list.push(right, make_payload(key, 16));
+  const Child rotator([&] {
+    for (;;) list.move_to(list, left, right);
+  });
+  ASSERT_TRUE(eventually([&] { return list.at(0) != make_payload(0, 16); }));
+  for (int round = 0; round < 2000; ++round) {
+    const Keys64 seen = keys(round % 2 == 0 ? list.range(500, 999) : list.range(-1000, -501));
+    ASSERT_EQ(seen.size(), 500U);
+    for (std::size_t at = 1; at < seen.size(); ++at) ASSERT_EQ(seen[at], (seen[0] + at) % size);
+  }
 }
 
 TEST_F(ListTest, MoversThatAreKilledAndStoppedLoseAndDoubleNothing) {

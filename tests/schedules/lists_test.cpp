@@ -155,6 +155,20 @@ TEST(ListRaces, RangeIsOfOneMomentWhilePopsGoOn) {
   race({push(right, {1, 2, 3}), push(left, {4, 5, 6})}, {{range()}, churn, {remove(2, all, left)}});
 }
 
+TEST(ListRaces, ScansAcrossGapsMissNothingWhileSegmentsRetire) {
+  for (const Side side : {left, right}) {
+    Calls scatter;
+    for (std::uint64_t key = 10; key < 19; key += 3) {
+      scatter.push_back(push(side, run_of(key, 3)));
+      scatter.push_back(pop(side, 2));
+    }
+    scatter.push_back(push(side, {7}));
+    race(scatter,
+         {{range(), remove(7, 1, left)},
+          {remove(13, 1, right), remove(10, 1, left), push(side, run_of(20, 3)), range()}});
+  }
+}
+
 TEST(ListRaces, MoveSurvivesTheReuseOfItsTarget) {
   Calls reuse = list_lap(1, left);
   reuse.push_back(range(0));
