@@ -80,6 +80,18 @@ TEST_F(FrontEnd, UnusableStandardStreamsAreErrors) {
   EXPECT_EQ(output("shmq PING"), "PONG\n");
 }
 
+TEST_F(FrontEnd, NothingTakesThePlaceOfAClosedStandardStream) {
+  Child gateway(sandbox, "shmq serve <&- >&- 2>&-");
+  while (!std::filesystem::exists(sandbox.store() + "/gateway.sock")) {
+    ASSERT_NE(gateway.state(), 'Z');
+    usleep(1000);
+  }
+  const std::string descriptors = "/proc/" + std::to_string(gateway.pid()) + "/fd/";
+  for (const char* number : {"0", "1", "2"}) {
+    EXPECT_EQ(std::filesystem::read_symlink(descriptors + number), "/dev/null");
+  }
+}
+
 TEST_F(FrontEnd, TextLooksLikeRedisCli) {
   const std::string script = R"(XADD s 1 a 1 b 2 c 3 d 4 e "\x1b[0m\n\"\\é"
 XRANGE s - +
@@ -132,14 +144,14 @@ TEST_F(FrontEnd, LinesAreReadAsPeopleTypeThem) {
   EXPECT_EQ(output("shmq --json", R"(PING ""
 PING 'it\'s \n'
 PING a"b c"
-PING "\x41\xZ\q"
+PING "\x41\'\\q"
 quit
 PING
 )"),
             R"(""
 "it's \\n"
 "ab c"
-"AxZq"
+"A'\\q"
 )");
 }
 

@@ -70,6 +70,18 @@ TEST_F(Lists, PushCompletesBeforeItsWaitersAreServedOldestFirst) {
   expect_end(second, {"BLPOP q 0", R"(["q","b"])"});
 }
 
+TEST_F(Lists, APopWhoseReplyCannotBePrintedIsUndone) {
+  expect({{"RPUSH q a b c", "3"}});
+  for (const char* command :
+       {"shmq LPOP q 2 > /dev/full", "shmq BRPOP none q 0 >&-", "shmq > /dev/full",
+        // The pipe's reader closes its end, and only then lets the command start.
+        "sh -c 'mkfifo go; (read x < go; shmq RPOP q) | (exec <&-; echo > go)'"}) {
+    const Outcome outcome = run(sandbox, command, "RPOP q\nRPOP q\n");
+    EXPECT_PRED_FORMAT2(testing::IsSubstring, "is back in its list", outcome.err);
+    expect({{"LRANGE q 0 -1", R"(["a","b","c"])"}});
+  }
+}
+
 TEST_F(Lists, BlockedMoveKeepsItsElementFromAWrongTarget) {
   expect_woken({"BLMOVE q done LEFT RIGHT 0", R"("a")"}, {{"RPUSH q a", "1"}});
   expect_woken({"BRPOPLPUSH q text 0", error("WRONGTYPE *")},

@@ -2,12 +2,15 @@
 
 #include <unistd.h>
 
+#include <csignal>
 #include <optional>
+#include <system_error>
 
 #include "cli/help.hpp"
 #include "cli/listening.hpp"
 #include "cli/prompt.hpp"
 #include "cli/subcommands.hpp"
+#include "commands/popped.hpp"
 #include "common/split_line.hpp"
 
 namespace shmq::cli {
@@ -20,7 +23,7 @@ std::variant<std::vector<std::string>, commands::Failure> words_of(const console
     problem =
         "longer than " + std::to_string(console::max_line_bytes >> 20) + " MiB; split the entry";
   } else {
-    auto split = common::split_line(line.text);
+    auto split = common::split_line(line.text, common::StrayBackslash::refused);
     if (auto* words = std::get_if<std::vector<std::string>>(&split)) return std::move(*words);
     problem = common::describe(std::get<common::SplitError>(split));
   }
@@ -33,6 +36,31 @@ bool asks_to_leave(commands::Words words) {
 }
 
 }  // namespace
+
+void print_reply(commands::Session& session, commands::Words words, commands::Reply reply,
+                 console::Format format) {
+  if (reply.failed()) return console::print(stdout, reply, format);
+  commands::Arguments arguments(words);
+  const commands::Command& command = commands::take_command(arguments);
+  if (!commands::side_popped_by(command)) return console::print(stdout, reply, format);
+  const auto handler = std::signal(SIGPIPE, SIG_IGN);
+  try {
+    console::print(stdout, reply, format);
+  } catch (const std::system_error& error) {
+    auto popped = commands::Popped::from(command, arguments.rest(), std::move(reply));
+    if (!popped) throw;
+    std::string fate = "is back in its list";
+    try {
+      popped->put_back(session.keys());
+      if (popped->has_set_aside)
+        fate = "did not fit back, and is in the list '" + popped->aside() + "'";
+    } catch (const Error& second) {
+      fate = std::string("is lost: ") + second.what();
+    }
+    throw std::runtime_error(error.what() + ("; what was popped " + fate));
+  }
+  std::signal(SIGPIPE, handler);
+}
 
 console::ExitStatus run_lines(commands::Session& session, console::Format format) {
   const bool interactive = isatty(STDIN_FILENO) == 1;
@@ -52,8 +80,6 @@ console::ExitStatus run_lines(commands::Session& session, console::Format format
     }
     listening.print_due();
     const auto parsed = words_of(*line, number);
-    commands::Reply reply;
-    std::string suggestion;
     if (const auto* owned = std::get_if<std::vector<std::string>>(&parsed)) {
       const std::vector<std::string_view> words(owned->begin(), owned->end());
       if (words.empty()) continue;
@@ -64,14 +90,15 @@ console::ExitStatus run_lines(commands::Session& session, console::Format format
         run_help(options);
         continue;
       }
-      reply = session.execute(words);
-      if (prompt && reply.failed()) suggestion = suggestion_for(words[0]);
+      commands::Reply reply = session.execute(words);
+      const bool has_failed = reply.failed();
+      failed = failed || has_failed;
+      print_reply(session, words, std::move(reply), format);
+      if (prompt && has_failed) console::print(stdout, suggestion_for(words[0]));
     } else {
-      reply = std::get<commands::Failure>(parsed);
+      failed = true;
+      console::print(stdout, std::get<commands::Failure>(parsed), format);
     }
-    failed = failed || reply.failed();
-    console::print(stdout, reply, format);
-    if (!suggestion.empty()) console::print(stdout, suggestion);
     listening.print_due();
   }
   return (failed || listening.failed()) && !interactive ? console::ExitStatus::failure

@@ -57,9 +57,12 @@ console::ExitStatus run(console::Options& options) {
   commands::Session session(options.store, options.store_options);
   if (options.command.empty()) return run_lines(session, options.format);
   const std::vector<std::string_view> words(options.command.begin(), options.command.end());
-  const commands::Reply reply = session.execute(words);
-  console::print(reply.failed() ? stderr : stdout, reply, options.format);
-  if (reply.failed()) return console::ExitStatus::failure;
+  commands::Reply reply = session.execute(words);
+  if (reply.failed()) {
+    console::print(stderr, reply, options.format);
+    return console::ExitStatus::failure;
+  }
+  print_reply(session, words, std::move(reply), options.format);
   Listening listening(session.subscriptions(), options.format);
   listening.for_ever();
   return listening.failed() ? console::ExitStatus::failure : console::ExitStatus::success;

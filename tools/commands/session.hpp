@@ -34,6 +34,8 @@ class Session {
   /// Holds the further replies of a command that has several, and the messages that have come.
   [[nodiscard]] Subscriptions& subscriptions() noexcept { return subscriptions_; }
 
+  [[nodiscard]] Keyspace& keys() noexcept { return keys_; }
+
  private:
   Reply run(Words words, const std::stop_token& stop);
 

@@ -5,8 +5,9 @@
 #include <cstdlib>
 #include <memory>
 #include <stdexcept>
-#include <string_view>
 #include <system_error>
+
+#include "common/text.hpp"
 
 namespace shmq::common {
 namespace {
@@ -24,11 +25,9 @@ std::string read_file(const std::string& path) {
     throw std::system_error(errno, std::generic_category(), "cannot read the password file");
   }
   if (text.size() > max_password_bytes) refuse("the password file is larger than 16 KiB");
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
-    refuse("the password file is in UTF-16; save it as UTF-8");
-  }
-  constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
-  if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
+  if (starts_as_utf16_or_32(text))
+    refuse("the password file is in UTF-16 or UTF-32; save it as UTF-8");
+  drop_byte_order_mark(text);
   return text;
 }
 

@@ -7,7 +7,7 @@
 namespace shmq::common {
 namespace {
 
-constexpr std::string_view spaces = " \t\r\n\v\f";
+constexpr std::string_view spaces = " \t\r\n";
 
 bool at_word_end(std::string_view rest) {
   return rest.empty() || spaces.find(rest.front()) != std::string_view::npos;
@@ -19,23 +19,26 @@ char take(std::string_view& rest) {
   return byte;
 }
 
-// `rest` follows a backslash between double quotes, and is not empty.
-char take_escape(std::string_view& rest) {
-  const char letter = take(rest);
-  if (letter == 'x' && rest.size() >= 2) {
+// `rest` follows a backslash between double quotes, and is not empty. The result is empty, with
+// nothing taken, if no escape starts there.
+std::optional<char> take_escape(std::string_view& rest) {
+  if (rest.front() == 'x' && rest.size() >= 3) {
     unsigned char byte = 0;
-    const char* const end = rest.data() + 2;
-    if (std::from_chars(rest.data(), end, byte, 16).ptr == end) {
-      rest.remove_prefix(2);
+    const char* const end = rest.data() + 3;
+    if (std::from_chars(rest.data() + 1, end, byte, 16).ptr == end) {
+      rest.remove_prefix(3);
       return static_cast<char>(byte);
     }
   }
-  const std::size_t control = std::string_view("nrtba").find(letter);
-  return control == std::string_view::npos ? letter : std::string_view("\n\r\t\b\a")[control];
+  const std::size_t known = std::string_view("nrtba\\\"'").find(rest.front());
+  if (known == std::string_view::npos) return std::nullopt;
+  rest.remove_prefix(1);
+  return std::string_view("\n\r\t\b\a\\\"'")[known];
 }
 
 // `rest` follows the opening quote. The closing one ends the word.
-std::optional<SplitError> take_quoted(std::string_view& rest, char quote, std::string& word) {
+std::optional<SplitError> take_quoted(std::string_view& rest, char quote, StrayBackslash stray,
+                                      std::string& word) {
   while (!rest.empty()) {
     char byte = take(rest);
     if (byte == quote) {
@@ -43,17 +46,20 @@ std::optional<SplitError> take_quoted(std::string_view& rest, char quote, std::s
       return SplitError::text_after_quote;
     }
     if (byte == '\\' && !rest.empty() && (quote == '"' || rest.front() == '\'')) {
-      byte = take_escape(rest);
+      const std::optional<char> escaped = take_escape(rest);
+      if (!escaped && stray == StrayBackslash::refused) return SplitError::unknown_escape;
+      byte = escaped ? *escaped : take(rest);
     }
     word += byte;
   }
   return SplitError::unbalanced_quotes;
 }
 
-std::optional<SplitError> take_word(std::string_view& rest, std::string& word) {
+std::optional<SplitError> take_word(std::string_view& rest, StrayBackslash stray,
+                                    std::string& word) {
   while (!at_word_end(rest)) {
     const char byte = take(rest);
-    if (byte == '"' || byte == '\'') return take_quoted(rest, byte, word);
+    if (byte == '"' || byte == '\'') return take_quoted(rest, byte, stray, word);
     word += byte;
   }
   return std::nullopt;
@@ -61,7 +67,8 @@ std::optional<SplitError> take_word(std::string_view& rest, std::string& word) {
 
 }  // namespace
 
-std::variant<std::vector<std::string>, SplitError> split_line(std::string_view line) {
+std::variant<std::vector<std::string>, SplitError> split_line(std::string_view line,
+                                                              StrayBackslash stray) {
   std::vector<std::string> words;
   while (true) {
     const std::size_t start = line.find_first_not_of(spaces);
@@ -70,7 +77,7 @@ std::variant<std::vector<std::string>, SplitError> split_line(std::string_view l
       return SplitError::carriage_return;
     }
     line.remove_prefix(start);
-    if (const std::optional<SplitError> error = take_word(line, words.emplace_back()))
+    if (const std::optional<SplitError> error = take_word(line, stray, words.emplace_back()))
       return *error;
   }
 }
@@ -83,6 +90,8 @@ std::string_view describe(SplitError error) noexcept {
       return "text follows a closing quote; add a space, or escape the quote with a backslash";
     case SplitError::carriage_return:
       return "a carriage return stands between two words; end lines with LF or CRLF";
+    case SplitError::unknown_escape:
+      return "a backslash between double quotes starts no escape; double it, or use single quotes";
   }
   return {};
 }

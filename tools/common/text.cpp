@@ -25,6 +25,16 @@ std::string counted(std::uint64_t count, std::string_view one, std::string_view 
   return std::to_string(count).append(1, ' ').append(count == 1 ? one : many);
 }
 
+bool starts_as_utf16_or_32(std::string_view text) noexcept {
+  return text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF") ||
+         text.starts_with(std::string_view("\0\0\xFE\xFF", 4));
+}
+
+void drop_byte_order_mark(std::string& text) {
+  constexpr std::string_view mark = "\xEF\xBB\xBF";
+  if (text.starts_with(mark)) text.erase(0, mark.size());
+}
+
 std::string lower_case(std::string_view text) {
   std::string lower(text);
   for (char& letter : lower) {

@@ -16,6 +16,11 @@ void append_printable(std::string& out, char byte);
 /// "1 entry", "2 entries".
 std::string counted(std::uint64_t count, std::string_view one, std::string_view many);
 
+/// Whether the text starts with the byte order mark of either, in either byte order.
+bool starts_as_utf16_or_32(std::string_view text) noexcept;
+/// Removes UTF-8's from the start of the text.
+void drop_byte_order_mark(std::string& text);
+
 /// Changes only ASCII letters.
 std::string lower_case(std::string_view text);
 

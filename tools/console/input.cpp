@@ -3,24 +3,30 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <stdexcept>
 #include <system_error>
+
+#include "common/text.hpp"
 
 namespace shmq::console {
 
 std::optional<Line> Input::read_line() {
-  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
   Line line;
-  bool is_whole = false;
-  while (!is_whole && (!unread_.empty() || refill())) {
+  line.is_whole = false;
+  while (!line.is_whole && (!unread_.empty() || refill())) {
     const std::string_view part = unread_.substr(0, unread_.find('\n'));
-    is_whole = part.size() < unread_.size();
-    unread_.remove_prefix(part.size() + (is_whole ? 1 : 0));
+    line.is_whole = part.size() < unread_.size();
+    unread_.remove_prefix(part.size() + (line.is_whole ? 1 : 0));
     line.too_long = line.too_long || part.size() > max_line_bytes - line.text.size();
     if (!line.too_long) line.text += part;
   }
-  if (!is_whole && line.text.empty()) return std::nullopt;
+  if (!std::exchange(has_begun_, true) && common::starts_as_utf16_or_32(line.text)) {
+    throw std::runtime_error(
+        "line 1: the input is UTF-16 or UTF-32; convert it to UTF-8 with iconv");
+  }
   // Not only on the first line, since files get joined with cat.
-  if (line.text.starts_with(byte_order_mark)) line.text.erase(0, byte_order_mark.size());
+  common::drop_byte_order_mark(line.text);
+  if (!line.is_whole && line.text.empty()) return std::nullopt;
   return line;
 }
 

@@ -18,6 +18,7 @@ inline constexpr std::size_t max_line_bytes = 4 * limits::entry_bytes + (std::si
 struct Line {
   std::string text;
   bool too_long = false;  ///< The text is then only its beginning.
+  bool is_whole = true;   ///< False for a last line that lacks its LF.
 };
 
 /// Standard input. Unlike getline(), this takes bounded memory whatever the input, and it lets the
@@ -27,7 +28,8 @@ class Input {
   explicit Input(std::function<void()> before_waiting)
       : before_waiting_(std::move(before_waiting)) {}
 
-  /// Empty at the end of the input.
+  /// Without its LF, and without a UTF-8 byte order mark. Empty at the end of the input. Throws if
+  /// the input starts with the byte order mark of UTF-16 or UTF-32.
   std::optional<Line> read_line();
 
  private:
@@ -36,6 +38,7 @@ class Input {
   std::function<void()> before_waiting_;
   std::array<char, 16384> buffer_{};
   std::string_view unread_;
+  bool has_begun_ = false;
   bool has_ended_ = false;
 };
 

@@ -34,7 +34,10 @@ class Builder final : public Json::json_sax_t {
 
   bool null() override { return add({.text = "null"}); }
   bool boolean(bool value) override { return add({.text = value ? "true" : "false"}); }
-  bool number_integer(std::int64_t value) override { return add({.text = std::to_string(value)}); }
+  // The parser calls this only for integers that are written with a minus sign.
+  bool number_integer(std::int64_t value) override {
+    return add({.text = value == 0 ? "-0" : std::to_string(value)});
+  }
   bool number_unsigned(std::uint64_t value) override {
     return add({.text = std::to_string(value)});
   }
@@ -53,6 +56,11 @@ class Builder final : public Json::json_sax_t {
   }
   bool parse_error(std::size_t position, const std::string& /*token*/,
                    const Json::exception& error) override {
+    constexpr int number_overflow = 406;
+    if (error.id == number_overflow) {
+      throw std::invalid_argument("the number before byte " + std::to_string(position + 1) +
+                                  " is too large for a double; put it in quotes");
+    }
     std::string_view cause = error.what();
     const std::size_t dash = cause.find(" - ");
     cause.remove_prefix(dash == std::string_view::npos ? cause.find("] ") + 2 : dash + 3);
@@ -111,31 +119,40 @@ std::string bytes_of(const Node& node) {
   return text;
 }
 
-// As `shmq --json` writes bytes.
+// Whether it has the shape in which `shmq --json` writes bytes: a string, or {"hex": a string}.
+bool is_printed_bytes(const Node& node) {
+  return node.kind == Node::Kind::string ||
+         (node.items.size() == 1 && node.items[0].name == "hex" &&
+          node.items[0].kind == Node::Kind::string);
+}
+
 std::string printed_bytes(const Node& node) {
-  const Node* const hex = node.items.size() == 1 ? node.find("hex") : nullptr;
-  if (hex == nullptr) return bytes_of(node);
+  if (node.kind == Node::Kind::string) return node.text;
   try {
-    return boost::algorithm::unhex(bytes_of(*hex));
+    return boost::algorithm::unhex(node.items[0].text);
   } catch (const boost::algorithm::hex_decode_error&) {
     throw std::invalid_argument("\"hex\" must be pairs of hexadecimal digits");
   }
 }
 
-// What `shmq tail` prints, and what `shmq work` gives its program.
+// What `shmq tail` prints, and what `shmq work` gives its program. Any object that they could not
+// have written is the user's own, and keeps all its members.
 bool is_printed_entry(const Node& object) {
   const Node* const id = object.find("id");
   const Node* const fields = object.find("fields");
   const auto is_pair = [](const Node& node) {
-    return node.kind == Node::Kind::array && node.items.size() == 2;
+    return node.kind == Node::Kind::array && node.items.size() == 2 &&
+           std::ranges::all_of(node.items, is_printed_bytes);
   };
-  const auto is_known = [](const Node& node) {
-    return node.name == "id" || node.name == "fields" || node.name == "stream" ||
-           node.name == "group" || node.name == "deliveries";
+  const auto is_known = [&](const Node& node) {
+    return &node == object.find(node.name) &&
+           (node.name == "id" || node.name == "fields" || node.name == "stream" ||
+            node.name == "group" || node.name == "deliveries");
   };
-  return id != nullptr && id->text.find('-') != std::string::npos && Id::parse(id->text) &&
-         fields != nullptr && fields->kind == Node::Kind::array &&
-         std::ranges::all_of(fields->items, is_pair) && std::ranges::all_of(object.items, is_known);
+  const std::optional<Id> parsed = id != nullptr ? Id::parse(id->text) : std::nullopt;
+  return parsed && to_string(*parsed) == id->text && fields != nullptr &&
+         fields->kind == Node::Kind::array && std::ranges::all_of(fields->items, is_pair) &&
+         std::ranges::all_of(object.items, is_known);
 }
 
 }  // namespace

@@ -41,6 +41,8 @@ class Putter {
   Putter(const PutRequest& request, const Store& store, console::Format format)
       : request_(request), format_(format) {
     if (store.keys().type(request.key) == KeyType::list) {
+      if (request.keeps_ids)
+        throw std::runtime_error("--keep-ids needs a stream; a list has no IDs");
       list_ = store.list(request.key);
     } else {
       stream_ = store.stream(request.key);
@@ -109,10 +111,11 @@ class Putter {
   };
 
   [[nodiscard]] OwnedEntry parse(console::Line line) const {
-    if (number_ == 1 && (line.text.starts_with("\xFF\xFE") || line.text.starts_with("\xFE\xFF"))) {
-      refuse_encoding();
-    }
     if (line.too_long) throw std::invalid_argument("it is too long for an entry");
+    // Otherwise a whole file whose lines end in CR would become one entry.
+    if (!line.is_whole && line.text.find('\r') != std::string::npos) {
+      throw std::invalid_argument("it has carriage returns and no LF; end lines with LF or CRLF");
+    }
     OwnedEntry entry;
     if (format_ == console::Format::json) entry = parse_json_entry(line.text);
     if (request_.keeps_ids && !entry.id)
@@ -120,11 +123,6 @@ class Putter {
     if (format_ == console::Format::text || list_)
       entry.fields = {{request_.field, std::move(line.text)}};
     return entry;
-  }
-
-  [[noreturn]] static void refuse_encoding() {
-    throw std::runtime_error(
-        "line 1: the input is UTF-16 or UTF-32; convert it to UTF-8 with iconv");
   }
 
   void add(const Item& item, const Message& message, Duration block) {
