@@ -1,5 +1,6 @@
 add_executable(shmq_gateway_test
-  blocking_test.cpp clients_test.cpp disk_test.cpp fixture.cpp protocol_test.cpp safety_test.cpp)
+  admission_test.cpp blocking_test.cpp clients_test.cpp disk_test.cpp fixture.cpp protocol_test.cpp
+  safety_test.cpp undelivered_test.cpp)
 add_dependencies(shmq_gateway_test shmq_cli)
 target_compile_definitions(shmq_gateway_test PRIVATE
   SHMQ_CLI="$<TARGET_FILE:shmq_cli>" SHMQ_CLIENT_SCRIPTS="${CMAKE_CURRENT_SOURCE_DIR}/clients"

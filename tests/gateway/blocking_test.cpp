@@ -54,7 +54,7 @@ TEST_F(Gateway, WaitsForKeysThatComeAndGo) {
 
   Wire again = blocked("XREAD BLOCK 0 STREAMS s $");
   Wire popper = blocked("BLPOP l 0");
-  store.keys().set("s", "a string");
+  store.keys().set("s", "a string", {.replace_any_type = true});
   store.keys().set("l", "a string");
   EXPECT_EQ(figure("blocked_clients"), 2U);
   store.keys().clear();
@@ -181,6 +181,11 @@ TEST_F(Gateway, LosesNothingThatItConfirmedWhenKilled) {
     const Id id = Id::parse(text).value();
     ASSERT_EQ(stream.range({id, id}).size(), 1U) << text;
   }
+}
+
+TEST_F(Gateway, LeavesNoFilesForClientsThatWaitedInVain) {
+  EXPECT_EQ(connect().ask("BLPOP a b c 0.01"), "*-1");
+  EXPECT_TRUE(eventually([&] { return !std::filesystem::exists(path / "a.stream"); }));
 }
 
 TEST_F(Gateway, HoldsAThousandBlockedClientsWithoutWakingForThem) {

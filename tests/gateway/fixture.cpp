@@ -57,6 +57,11 @@ int connect_to(const std::string& place) {
     return connect_to(address, AF_UNIX);
   }
   const auto port = static_cast<std::uint16_t>(std::stoul(place.substr(place.rfind(':') + 1)));
+  if (place.starts_with('[')) {
+    sockaddr_in6 address{AF_INET6, htons(port), 0, {}, 0};
+    ::inet_pton(AF_INET6, place.substr(1, place.find(']') - 1).c_str(), &address.sin6_addr);
+    return connect_to(address, AF_INET6);
+  }
   return connect_to(sockaddr_in{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {}}, AF_INET);
 }
 

@@ -18,7 +18,7 @@ std::string repeat(const std::string& text, std::size_t times);
 /// Replies are given as they came, but with a space for each line end and none at the end.
 class Wire {
  public:
-  /// A socket's path, or `127.0.0.1:PORT`.
+  /// A socket's path, `127.0.0.1:PORT` or `[IPV6-ADDRESS]:PORT`.
   explicit Wire(const std::string& place);
   Wire(Wire&& other) noexcept
       : socket_(std::exchange(other.socket_, -1)), buffer_(std::move(other.buffer_)) {}

@@ -32,7 +32,8 @@ console::Syntax serve_syntax(ServeRequest& request) {
       .usage = "",
       .description =
           "Serves the store to Redis clients, by default on gateway.sock in the store's folder,\n"
-          "which only this user can reach. Other processes go on using the store directly.",
+          "which only this user can reach. Other processes go on using the store directly.\n"
+          "A port with no password admits only the users whom the store's mode admits.",
       .options =
           {{"--socket", "PATH", "Listen on this Unix socket",
             [&](const std::string& word) {

@@ -104,8 +104,7 @@ Reply blocking_pop(Call& call, Side side) {
       if (auto element = list->pop(side)) return array_of(list->name(), *std::move(element));
     }
     if (call.suspension != nullptr) {
-      *call.suspension =
-          Suspension{.kind = Suspension::Kind::list, .keys = keys, .block = block, .pops = side};
+      *call.suspension = Suspension{Suspension::Kind::list, keys, block};
       return NullArray{};
     }
     const Duration spent = std::chrono::steady_clock::now() - start;

@@ -2,11 +2,11 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string_view>
 #include <vector>
 
-#include <shmq/list.hpp>
+#include <shmq/id.hpp>
+#include <shmq/options.hpp>
 
 #include "commands/arguments.hpp"
 
@@ -26,8 +26,6 @@ struct Suspension {
   std::string_view consumer{};
   /// How soon to run it again even if nothing is added.
   Duration retry_after = forever;
-  /// Set if it pops from this side, so that its answer is the element's only copy.
-  std::optional<Side> pops{};
 };
 
 }  // namespace shmq::commands

@@ -57,8 +57,9 @@ void Client::input_ended() { input_has_ended_ = true; }
 
 bool Client::run() {
   has_yielded_ = false;
-  // A first write to a TCP peer that has left succeeds, and would count as delivery.
-  if (!loans_.empty() && link_.has_hung_up()) drop();
+  // A first write to a TCP peer that has left succeeds, and would count as delivery. A client
+  // that did not have to wait may only have shut its sending side, and still wants its replies.
+  if (bytes_sent_ < late_loans_end_ && link_.has_hung_up()) drop();
   Instant turn_ends = Instant::max();
   for (std::size_t count = 1; !is_closing_ && !blocked_; ++count) {
     if (output_.size() >= std::min(backlog_bytes, output_limit()) && !input_.empty()) {
@@ -70,6 +71,7 @@ bool Client::run() {
       }
     }
     if (!run_next()) break;
+    hub.undelivered.retry_among(parser_.words());
     hub.room.serve_due();
     if (count % commands_between_clock_readings != 0 || input_.empty()) continue;
     const Instant now = Clock::now();
@@ -88,7 +90,7 @@ void Client::sent(std::size_t bytes) {
   output_.consume(bytes);
   output_.trim();
   bytes_sent_ += bytes;
-  std::erase_if(loans_, [&](const Loan& loan) { return loan.reply_end <= bytes_sent_; });
+  while (!loans_.empty() && loans_.front().reply_end <= bytes_sent_) loans_.pop_front();
 }
 
 // False if there is no whole request.
@@ -136,10 +138,11 @@ void Client::dispatch(Words words, std::string_view request) {
     if (transaction) transaction->is_doomed = true;
     return answer(commands::failure_of(refusal));
   }
-  const Reply reply = perform(*verb, args);
+  Reply reply = perform(*verb, args);
   if (suspension_) return block(*verb, args.rest());
   if (verb->role == Role::subscribes) return confirm_subscriptions(reply);
   answer(reply);
+  lend(*verb, args.rest(), std::move(reply));
 }
 
 void Client::admit(const Verb& verb) const {
@@ -171,6 +174,7 @@ void Client::run_transaction() {
     throw Refusal{"EXECABORT Transaction discarded because of previous errors."};
   if (hears_replies()) write_array_header(output_, queued.count);
   const std::size_t output_before = output_.size();
+  const std::size_t loans_before = loans_.size();
   RequestParser parser;
   for (std::string_view rest = queued.requests;
        parser.parse(rest, SIZE_MAX) == RequestParser::Outcome::request;
@@ -183,10 +187,15 @@ void Client::run_transaction() {
     }
     Reply reply = perform(verb, args);
     if (suspension_ && suspension_->kind == commands::Suspension::Kind::list &&
-        !suspension_->pops) {
+        !commands::side_popped_by(verb.command)) {
       reply = commands::NullBulk{};
     }
     answer(reply);
+    lend(verb, args.rest(), std::move(reply));
+  }
+  // A client can use no part of the reply until it has all of it.
+  for (std::size_t loan = loans_before; loan < loans_.size(); ++loan) {
+    loans_[loan].reply_end = bytes_sent_ + output_.size();
   }
 }
 
@@ -224,8 +233,8 @@ void Client::block(const Verb& verb, Words arguments) {
     return answer(
         Failure{"ERR a command may block on " + std::to_string(most_keys) + " keys at most"});
   }
-  Blocked& blocked = blocked_.emplace(
-      Blocked{&verb, {arguments.begin(), arguments.end()}, wait.kind, wait.pops, 0});
+  Blocked& blocked =
+      blocked_.emplace(Blocked{&verb, {arguments.begin(), arguments.end()}, wait.kind, 0});
   std::ranges::transform(wait.after, blocked.arguments.end() - std::ssize(wait.after),
                          [](Id after) { return to_string(after); });
   for (const std::string& argument : blocked.arguments) {
@@ -242,21 +251,21 @@ std::optional<Duration> Client::retry() {
   const std::vector<std::string_view> words(blocked_->arguments.begin(), blocked_->arguments.end());
   Reply reply = perform(*blocked_->verb, Arguments(words));
   if (suspension_) return suspension_->retry_after;
-  const bool is_loan = hears_replies() && blocked_->pops;
-  const Side side = blocked_->pops.value_or(Side::left);
-  unblock(reply);
-  if (auto* const popped = std::get_if<commands::Array>(&reply); popped != nullptr && is_loan) {
-    loans_.push_back({bytes_sent_ + output_.size(), std::get<std::string>(std::move(popped->at(0))),
-                      std::get<std::string>(std::move(popped->at(1))), side});
-  }
+  answer(reply);
+  if (lend(*blocked_->verb, words, std::move(reply))) late_loans_end_ = loans_.back().reply_end;
+  end_wait();
   hub.account(*this);
   return std::nullopt;
 }
 
 void Client::unblock(const Reply& reply) {
+  answer(reply);
+  end_wait();
+}
+
+void Client::end_wait() {
   hub.room.leave(*this);
   blocked_.reset();
-  answer(reply);
   if (preferences.replies == Replies::skip_this) preferences.replies = Replies::on;
   link_.schedule();
 }
@@ -348,6 +357,7 @@ void Client::drop() {
   close();
   output_ = {};
   return_loans();
+  hub.schedule_returns();
   recount_memory();
   link_.schedule();
 }
@@ -356,24 +366,27 @@ void Client::drop_if_stalled() {
   if (is_closing_ && std::exchange(sent_at_last_look_, bytes_sent_) == bytes_sent_) drop();
 }
 
+// For a command whose reply has just been added to the output. False if it popped nothing.
+bool Client::lend(const Verb& verb, Words arguments, Reply&& answered) {
+  auto popped = commands::Popped::from(verb.command, arguments, std::move(answered));
+  if (!popped || !hears_replies()) return false;
+  loans_.push_back({bytes_sent_ + output_.size(), *std::move(popped)});
+  return true;
+}
+
 // The last first, so that they end up as they were.
-void Client::return_loans() noexcept {
-  for (; !loans_.empty(); loans_.pop_back()) {
-    const Loan& loan = loans_.back();
-    try {
-      hub.keys.list(loan.key)->push(loan.side, loan.element);
-    } catch (const Error& error) {
-      hub.settings.notify("lost an element that client " + std::to_string(id) +
-                          " left unread: " + error.what());
-    }
-  }
+void Client::return_loans() {
+  for (; !loans_.empty(); loans_.pop_back())
+    hub.undelivered.put_back(std::move(loans_.back().popped));
 }
 
 void Client::recount_memory() noexcept {
+  // The elements on loan are in the output too, so they take no more than that.
+  const std::size_t lent = loans_.empty() ? 0 : loans_.size() * sizeof(Loan) + output_.size();
   const std::size_t now = is_dropped_ ? 0
                                       : input_.capacity() + output_.capacity() + parser_.memory() +
                                             (transaction ? transaction->requests.capacity() : 0) +
-                                            (blocked_ ? blocked_->bytes : 0);
+                                            (blocked_ ? blocked_->bytes : 0) + lent;
   hub.buffer_bytes += now - std::exchange(counted_memory_, now);
 }
 

@@ -3,11 +3,13 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "commands/popped.hpp"
 #include "commands/subscriptions.hpp"
 #include "gateway/byte_queue.hpp"
 #include "gateway/catalogue.hpp"
@@ -104,15 +106,12 @@ class Client {
     const Verb* verb;
     std::vector<std::string> arguments;
     commands::Suspension::Kind kind;
-    std::optional<Side> pops;
     std::size_t bytes;
   };
-  /// An element that was popped for a blocked client, and goes back unless its reply gets out.
+  /// Elements that were popped for this client, and go back unless their reply gets out.
   struct Loan {
     std::uint64_t reply_end;  // Counted like `bytes_sent_`.
-    std::string key;
-    std::string element;
-    Side side;
+    commands::Popped popped;
   };
 
   bool run_next();
@@ -122,11 +121,13 @@ class Client {
   void run_transaction();
   Reply perform(const Verb& verb, Arguments args);
   void block(const Verb& verb, Words arguments);
+  void end_wait();
   void answer(const Reply& reply);
   void confirm_subscriptions(const Reply& first);
   bool forward_pushes();
   void close_at_limit(const std::string& error);
-  void return_loans() noexcept;
+  bool lend(const Verb& verb, Words arguments, Reply&& answered);
+  void return_loans();
   [[nodiscard]] std::size_t request_limit() const noexcept;
   [[nodiscard]] std::size_t output_limit() const noexcept;
   [[nodiscard]] bool hears_replies() const noexcept { return preferences.replies == Replies::on; }
@@ -139,7 +140,8 @@ class Client {
   std::optional<std::size_t> subscriber_member_;
   std::optional<commands::Suspension> suspension_;  // Of the command that has just run.
   std::optional<Blocked> blocked_;
-  std::vector<Loan> loans_;
+  std::deque<Loan> loans_;
+  std::uint64_t late_loans_end_ = 0;  // The `reply_end` of the last loan that it had to wait for.
   std::uint64_t bytes_sent_ = 0;
   std::optional<std::uint64_t> sent_at_last_look_;
   std::size_t counted_memory_ = 0;

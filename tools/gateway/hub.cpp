@@ -13,7 +13,11 @@ constexpr Duration tidying_interval = std::chrono::seconds(5);
 }  // namespace
 
 Hub::Hub(const Store& store, Settings chosen, EventLoop& loop)
-    : settings(std::move(chosen)), keys(store, cached_keys), room(store, loop), loop_(loop) {}
+    : settings(std::move(chosen)),
+      keys(store, cached_keys),
+      undelivered(keys, settings.notify),
+      room(store, loop),
+      loop_(loop) {}
 
 void Hub::account(Client& client) {
   client.recount_memory();
@@ -28,6 +32,7 @@ void Hub::account(Client& client) {
 }
 
 void Hub::on_alarm() {
+  undelivered.on_alarm();
   room.on_alarm();
   if (Clock::now() >= next_tidying_) {
     tidy();
@@ -35,6 +40,7 @@ void Hub::on_alarm() {
   }
   room.serve_due();
   loop_.set_alarm(next_tidying_);
+  schedule_returns();
 }
 
 void Hub::complain(const std::string& line) {

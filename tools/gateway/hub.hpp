@@ -10,6 +10,7 @@
 #include "gateway/catalogue.hpp"
 #include "gateway/event_loop.hpp"
 #include "gateway/gateway.hpp"
+#include "gateway/undelivered.hpp"
 #include "gateway/waiting_room.hpp"
 
 namespace shmq::gateway {
@@ -28,6 +29,8 @@ class Hub {
 
   /// Notes that a client's buffers have changed size. Past the limit, the largest clients go.
   void account(Client& client);
+  /// Call it when `undelivered` may have gained an element.
+  void schedule_returns() { loop_.set_alarm(undelivered.next_try()); }
   /// Ends waits that have timed out, and every few seconds tidies up. Throws if the store is gone.
   void on_alarm();
   /// Tells the operator, but no more than once a second, since clients can cause it at will.
@@ -36,6 +39,7 @@ class Hub {
   Settings settings;
   const Catalogue catalogue;
   commands::Keyspace keys;
+  Undelivered undelivered;
   WaitingRoom room;
   std::map<std::uint64_t, Client*> clients;  ///< By ID. Each enters and removes itself.
   std::size_t buffer_bytes = 0;

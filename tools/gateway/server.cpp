@@ -16,6 +16,7 @@
 #include <memory>
 #include <sstream>
 
+#include "gateway/admission.hpp"
 #include "gateway/client.hpp"
 #include "gateway/hub.hpp"
 #include "gateway/listeners.hpp"
@@ -243,11 +244,18 @@ class Server final : public EventLoop {
     error_code error;
     socket.non_blocking(true, error);
     if (error) return;
-    if (hub_.clients.size() >= hub_.settings.limits.clients) {
-      constexpr std::string_view refusal = "-ERR max number of clients reached\r\n";
+    const auto refuse = [&](const std::string& reply) {
       ++hub_.statistics.rejected_connections;
-      socket.write_some(asio::buffer(refusal), error);
-      return;
+      socket.write_some(asio::buffer('-' + reply + "\r\n"), error);
+    };
+    if (hub_.clients.size() >= hub_.settings.limits.clients) {
+      return refuse("ERR max number of clients reached");
+    }
+    if (door.is_tcp && hub_.settings.password.empty()) {
+      if (const auto reason = reason_to_refuse(socket.native_handle(), hub_.keys.store().path())) {
+        hub_.complain("refused a connection from " + describe_tcp(door.peer) + ": " + *reason);
+        return refuse("DENIED " + *reason);
+      }
     }
     if (door.is_tcp) {
       socket.set_option(asio::ip::tcp::no_delay(true), error);

@@ -19,7 +19,10 @@ bool is_absence(const Error& error) {
 }  // namespace
 
 WaitingRoom::WaitingRoom(Store store, EventLoop& loop)
-    : store_(std::move(store)), loop_(loop), appearances_(store_.path(), loop) {}
+    : store_(std::move(store)),
+      loop_(loop),
+      selectors_(loop, [this](std::size_t selector) { on_selector(selector); }),
+      appearances_(store_.path(), loop) {}
 
 void WaitingRoom::join(Client& client, const commands::Suspension& wait) {
   Stay& stay = stays_[&client];
@@ -44,13 +47,13 @@ void WaitingRoom::leave(Client& client) {
 }
 
 std::size_t WaitingRoom::add_subscriber(Client& client, Subscriber& subscriber) {
-  const std::size_t member = selector_.add(subscriber);
-  note_member(member, &client);
+  const std::size_t member = selectors_.add(subscriber);
+  members_.insert_or_assign(member, &client);
   return member;
 }
 
 void WaitingRoom::remove_member(std::size_t member) {
-  selector_.remove(member);
+  selectors_.remove(member);
   members_.erase(member);
 }
 
@@ -167,22 +170,22 @@ void WaitingRoom::refresh(Lines::iterator line) {
 void WaitingRoom::attach(Lines::iterator line) {
   auto& [key, held] = *line;
   if (held.kind == Kind::list) {
-    held.member = selector_.add(held.source.emplace<List>(store_.list(key)));
+    held.member = selectors_.add(held.source.emplace<List>(store_.list(key)));
   } else {
     const std::optional<Stream> stream =
         key.size() > limits::stream_name_bytes ? std::nullopt : store_.find_stream(key);
     if (!stream) return;
     if (held.kind == Kind::stream) {
-      held.member = selector_.add(held.source.emplace<Reader>(stream->reader(Start::now())));
+      held.member = selectors_.add(held.source.emplace<Reader>(stream->reader(Start::now())));
     } else {
       held.source_group = stream->find_group(held.group);
       if (!held.source_group) return;
       Consumer consumer = held.source_group->consumer(held.consumer);
-      held.member = selector_.add(held.source.emplace<Consumer>(std::move(consumer)));
+      held.member = selectors_.add(held.source.emplace<Consumer>(std::move(consumer)));
     }
   }
   ++attached_lines_;
-  note_member(*held.member, line);
+  members_.insert_or_assign(*held.member, line);
 }
 
 void WaitingRoom::detach(Line& line) {
@@ -194,14 +197,6 @@ void WaitingRoom::detach(Line& line) {
   line.source_group.reset();
 }
 
-void WaitingRoom::note_member(std::size_t member, std::variant<Lines::iterator, Client*> owner) {
-  if (!is_watched_) {
-    loop_.watch(selector_.descriptor(), [this] { on_selector(); });
-    is_watched_ = true;
-  }
-  members_.insert_or_assign(member, owner);
-}
-
 void WaitingRoom::set_alarm(Client& client, Stay& stay, Duration retry_after) {
   const Instant time = std::min(stay.deadline, from_now(retry_after));
   if (time == Instant::max()) return;
@@ -209,11 +204,10 @@ void WaitingRoom::set_alarm(Client& client, Stay& stay, Duration retry_after) {
   loop_.set_alarm(time);
 }
 
-void WaitingRoom::on_selector() {
+void WaitingRoom::on_selector(std::size_t selector) {
   std::vector<std::size_t> ready;
   try {
-    const std::span<const std::size_t> found = selector_.wait({});
-    ready.assign(found.begin(), found.end());
+    ready = selectors_.ready(selector);
   } catch (const Error& error) {
     // Nobody would be woken, so nobody may wait.
     const commands::Failure failure = commands::failure_of(error);

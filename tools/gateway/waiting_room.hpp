@@ -1,6 +1,6 @@
-// Where blocked clients and subscribers wait, all on one Selector.
+// Where blocked clients and subscribers wait, all on one thread.
 //
-// The clients that wait for the same thing stand in one line, and the line alone is a member of the
+// The clients that wait for the same thing stand in one line, and the line alone is a member of a
 // selector. So an idle client costs nothing, and an element goes to the one that has waited
 // longest. A line that may have something is "due". Serving it runs its clients' commands again.
 #pragma once
@@ -20,6 +20,7 @@
 #include "commands/suspension.hpp"
 #include "gateway/appearances.hpp"
 #include "gateway/event_loop.hpp"
+#include "gateway/selectors.hpp"
 
 namespace shmq::gateway {
 
@@ -77,14 +78,12 @@ class WaitingRoom {
   void refresh(Lines::iterator line);
   void attach(Lines::iterator line);
   void detach(Line& line);
-  void note_member(std::size_t member, std::variant<Lines::iterator, Client*> owner);
   void set_alarm(Client& client, Stay& stay, Duration retry_after);
-  void on_selector();
+  void on_selector(std::size_t selector);
 
   Store store_;
   EventLoop& loop_;
-  Selector selector_;
-  bool is_watched_ = false;
+  Selectors selectors_;
   std::unordered_map<std::size_t, std::variant<Lines::iterator, Client*>> members_;
   Lines lines_;
   std::size_t attached_lines_ = 0;
