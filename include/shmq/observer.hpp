@@ -49,16 +49,30 @@ struct GroupView {
   struct Pending {
     Id id;
     std::optional<std::string> consumer;  ///< Empty if it has been released.
+    /// When it was last delivered. That is not kept for an entry that waits for a retry, which
+    /// gives the time in its ID instead.
     Time delivered{};
     std::uint32_t deliveries = 0;
+    std::optional<Time> retry_at{};  ///< Set if it waits for a retry.
   };
 
   std::string name;
   Id last_delivered_id;
   /// Rises by one for each entry that the group reads or passes over. Only differences matter.
+  /// A seek moves it either way.
   std::uint64_t position = 0;
+  std::uint64_t furthest_position = 0;  ///< The highest that `position` has been. It never falls.
   std::uint64_t lag = 0;
+  /// Entries that went before the group read them. Its next read moves them into `missed`.
+  std::uint64_t overrun = 0;
   std::uint64_t pending = 0;
+  std::uint64_t retrying = 0;  ///< The part of `pending` that waits for a worker's retry.
+
+  // Totals since the group was created, as in GroupInfo.
+  std::uint64_t missed = 0;
+  std::uint64_t dropped = 0;  ///< Entries that were recycled while they were pending.
+  std::uint64_t dead_lettered = 0;
+
   std::optional<Pending> oldest_pending;  ///< The one with the lowest ID.
   std::vector<ConsumerView> consumers;    ///< Ordered by name.
 };
@@ -93,6 +107,31 @@ struct Hold {
   std::size_t group = 0;  ///< An index into KeyView::groups.
 };
 
+/// Why adds to a stream or list fail or wait.
+enum class Refusal : std::uint8_t {
+  none,
+  full,    ///< It is at its capacity, or at its limit of segments. KeyView::hold says who keeps it.
+  pinned,  ///< Batches and reservations hold all the memory, slots or pins that they may.
+  no_space,  ///< The file system cannot supply its next segment. See KeyView::shortage.
+};
+
+/// A living process whose batches or reservations keep memory that is no part of the key.
+struct Pinner {
+  ProcessId process = 0;
+  std::uint64_t bytes = 0;  ///< A segment that two processes pin counts for both.
+  std::uint64_t pins = 0;   ///< How many batches and reservations it has.
+};
+
+/// What fills a file system.
+struct Shortage {
+  std::uint64_t free_bytes = 0;
+  std::uint64_t store_bytes = 0;
+  std::uint64_t other_bytes = 0;             ///< Taken by files that are not the store's.
+  std::string largest_file{};                ///< Of the store's.
+  std::optional<std::string> largest_key{};  ///< The stream or list in that file, if it has one.
+  std::uint64_t largest_bytes = 0;
+};
+
 struct KeyView {
   /// Unless it is sound, only the name, type, file and memory are known.
   enum class Condition : std::uint8_t {
@@ -114,19 +153,30 @@ struct KeyView {
   // Streams and lists.
   std::uint64_t capacity = 0;
   std::uint64_t used_bytes = 0;
-  std::uint64_t added = 0;  ///< Ever. Unlike StreamInfo::entries_added, it cannot be set.
+  std::uint64_t added = 0;    ///< Ever. Unlike StreamInfo::entries_added, it cannot be set.
+  std::uint64_t refused = 0;  ///< Writes that have failed as Errc::full, pinned or no_space, ever.
   Policy policy = Policy::recycle_consumed;
 
   // From Detail::groups up.
   std::uint64_t held_bytes = 0;  ///< The part of `used_bytes` that an add could not recycle.
   std::uint64_t popped = 0;      ///< From a list, ever.
+  /// How far `used_bytes` may exceed the capacity, for segments that a few entries keep alive.
+  std::uint64_t stranded_allowance = 0;
+  std::uint64_t pinned_bytes = 0;  ///< Beyond `used_bytes`, in SegmentView::State::pinned.
+  std::vector<Pinner> pinners;     ///< The largest first.
+  /// Consumed history and spare segments, which give way when the file system is full.
+  std::uint64_t reclaimable_bytes = 0;
+  /// What its next segment needs from the file system. Zero if it can reuse one, or gets none.
+  std::uint64_t next_segment_bytes = 0;
   std::optional<Id> first_id;
   Id last_id;
   std::vector<GroupView> groups;           ///< Ordered by name.
   std::vector<ProcessId> blocked_writers;  ///< One for each thread that waits for room.
   std::vector<ProcessId> sleeping_readers;
-  bool is_full = false;  ///< Another entry of the usual size would find no room.
+  Refusal refusal = Refusal::none;  ///< For further entries of the size of the newest.
+  bool is_full = false;             ///< Whether there is a refusal, of whichever kind.
   Hold hold;
+  std::optional<Shortage> shortage;  ///< With Refusal::no_space.
 
   /// With Detail::segments. Oldest first, and then the pinned and the free.
   std::vector<SegmentView> segments;
@@ -164,7 +214,7 @@ struct Finding {
 };
 
 struct TailOptions {
-  /// Leaves out the entries up to this ID.
+  /// Leaves out the entries up to this ID. Unless it is 0-0, later ones that have gone are missed.
   Id after{};
   /// Begins no more than this many entries before the end.
   std::optional<std::uint64_t> last{};
@@ -178,6 +228,8 @@ class SHMQ_API Tail {
   struct Page {
     std::span<const Entry> entries;  ///< Good until the next read().
     std::uint64_t missed = 0;        ///< Overwritten or trimmed just before these, unread.
+    /// The start had gone with its segment, so some of `missed` may lie before the start.
+    bool missed_is_upper_bound = false;
   };
 
   /// Nobody wakes an observer, so it polls, for up to `options.block`. Throws Errc::stream_deleted,
@@ -223,7 +275,7 @@ class SHMQ_API Observer {
                                          const TailOptions& options = {}) const;
 
   /// Reads every file through, and looks at the surroundings. The store is healthy if no finding is
-  /// a fault. It may be in use meanwhile.
+  /// a fault. It may be in use meanwhile. Whether a key takes adds is in KeyView::refusal.
   [[nodiscard]] std::vector<Finding> check() const;
 
  private:

@@ -24,11 +24,7 @@ std::vector<KeyView> by_name(std::vector<KeyView> views) {
 }
 
 std::vector<KeyView> with_logs(observe::Site& site, Detail detail, std::vector<KeyView> views) {
-  site.floors.age();
-  for (const std::string& name : site.folder().names()) {
-    if (observe::role_of(name) != observe::Role::key) continue;
-    if (auto view = observe::describe_log(site, name, detail)) views.push_back(std::move(*view));
-  }
+  std::ranges::move(observe::describe_logs(site, detail), std::back_inserter(views));
   return by_name(std::move(views));
 }
 

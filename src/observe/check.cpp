@@ -5,6 +5,7 @@
 #include "log/catalogue.hpp"
 #include "observe/audit.hpp"
 #include "observe/key_view.hpp"
+#include "observe/room.hpp"
 #include "observe/strings.hpp"
 #include "os/cgroup.hpp"
 #include "os/failure.hpp"
@@ -260,10 +261,11 @@ class Checker {
     }
   }
 
+  void add(Severity severity, std::string problem, std::string remedy) {
+    findings_.push_back({severity, "", std::move(problem), std::move(remedy)});
+  }
+
   void check_surroundings() {
-    const auto add = [&](Severity severity, std::string problem, std::string remedy) {
-      findings_.push_back({severity, "", std::move(problem), std::move(remedy)});
-    };
     const os::FileStatus directory = folder_.file().status();
     const unsigned mode = store_ ? store_->mode & DEFFILEMODE : S_IRUSR | S_IWUSR;
     const unsigned needed = mode | (mode & (S_IRUSR | S_IRGRP | S_IROTH)) >> 2;
@@ -281,17 +283,34 @@ class Checker {
       add(Severity::warning, "every user may change the store",
           "share it with a group instead, by mode 660");
     }
+    check_space();
+    if (folder_.path().native().starts_with("/dev/shm/") &&
+        os::logout_removes_ipc(directory.owner)) {
+      add(Severity::warning,
+          "systemd will delete the store when uid " + std::to_string(directory.owner) + " logs out",
+          "set RemoveIPC=no in logind.conf, run loginctl enable-linger, or use a system user");
+    }
+  }
 
-    const std::uint64_t free = folder_.free_bytes();
+  // Consumed history gives way when the file system is full, but not at a cgroup's limit.
+  void check_space() {
+    constexpr std::uint64_t least_space = std::uint64_t{256} << 10;
+    const std::uint64_t free = site_.free_bytes();
+    const std::uint64_t available =
+        free >= std::max(least_space, growth_)
+            ? free
+            : available_bytes(site_, describe_log_files(site_, Detail::groups));
     const std::string remedy = site_.is_on_disk() ? "free some of the disk, or lower the capacities"
                                                   : "lower the capacities, or enlarge it: mount -o "
                                                     "remount,size=SIZE, or Docker's --shm-size";
-    if (free < std::uint64_t{256} << 10) {
+    if (available < least_space) {
       add(Severity::fault, "the file system is full", remedy);
     } else if (growth_ > free) {
       add(Severity::warning,
-          "the keys may grow by " + mebibytes(growth_) + ", and the file system has " +
-              mebibytes(free) + " free",
+          "the capacities allow " + mebibytes(growth_ + available - free) +
+              " more of unconsumed entries, and the file system has room for " +
+              mebibytes(available) + ", counting " + mebibytes(available - free) +
+              " of consumed history that would give way",
           remedy);
     }
     if (const auto left = site_.is_on_disk() ? std::nullopt : os::memory_left();
@@ -301,12 +320,6 @@ class Checker {
               ", and this cgroup's memory limit leaves " + mebibytes(*left) +
               "; past it, the kernel kills a process",
           "lower the capacities, or raise the limit: Docker's --memory, or systemd's MemoryMax");
-    }
-    if (folder_.path().native().starts_with("/dev/shm/") &&
-        os::logout_removes_ipc(directory.owner)) {
-      add(Severity::warning,
-          "systemd will delete the store when uid " + std::to_string(directory.owner) + " logs out",
-          "set RemoveIPC=no in logind.conf, run loginctl enable-linger, or use a system user");
     }
   }
 

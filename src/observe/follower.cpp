@@ -35,9 +35,28 @@ Follower::Follower(os::File file, const TailOptions& options)
 
 void Follower::begin(const TailOptions& options) {
   ring_ = log_.read_ring();
-  next_ =
-      std::max({ring_.head, first_after(after_), options.last ? start_of_last(*options.last) : 0});
+  next_ = first_after(after_);
+  // From there, the first poll counts as missed whatever has gone since the start.
+  const std::optional<Position> gap = after_ == Id{} ? std::nullopt : gap_around(after_);
+  if (gap) next_ = *gap;
+  if (after_ == Id{}) next_ = std::max(next_, ring_.head);
+  if (options.last && *options.last <= log_.count_from(ring_, next_))
+    next_ = std::max(next_, start_of_last(*options.last));
+  start_is_uncertain_ = gap == next_;
   if (!options.follows) stop_ = ring_.end();
+}
+
+// Where the retired segments begin among which the entry after `id` lay, if it lay in one.
+std::optional<Position> Follower::gap_around(Id id) const {
+  const auto segment =
+      std::ranges::find_if(ring_.segments, [id](const Span& span) { return span.last_id > id; });
+  if (segment == ring_.segments.end()) return std::nullopt;
+  const Position gap = segment == ring_.segments.begin() ? 0 : std::prev(segment)->end();
+  const auto base = log_.within(*segment, [&] {
+    return copy_value<Id>(log_.file(), segment->offset + offsetof(format::SegmentHeader, base));
+  });
+  if (!base) throw Overtaken{};
+  return id < *base && gap < segment->first ? std::optional(gap) : std::nullopt;
 }
 
 Position Follower::first_after(Id id) const {
@@ -126,7 +145,7 @@ Tail::Page Follower::poll(std::size_t count) {
     if (entries_.empty() || entries_.size() >= count) throw;
     return poll(entries_.size());  // The good entries before the damage come first.
   }
-  return {entries_, missed};
+  return {entries_, missed, std::exchange(start_is_uncertain_, false)};
 }
 
 void Follower::check_present() const {

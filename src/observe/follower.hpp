@@ -15,6 +15,7 @@ class Follower {
 
  private:
   void begin(const TailOptions& options);
+  [[nodiscard]] std::optional<Position> gap_around(Id id) const;
   [[nodiscard]] Position first_after(Id id) const;
   [[nodiscard]] Position start_of_last(std::uint64_t count) const;
   Tail::Page poll(std::size_t count);
@@ -26,6 +27,7 @@ class Follower {
   Id after_;
   Position next_ = 0;
   Position stop_ = UINT64_MAX;
+  bool start_is_uncertain_ = false;
   std::vector<Entry> entries_;
   std::vector<std::byte> bodies_;
 };

@@ -190,6 +190,9 @@ std::optional<GroupImage> read_group(const LogFile& log, std::uint32_t index) {
   group.reach = std::max(group.cursor.next, peek(block->reach));
   const Pair hint = peek(block->clear_until);
   group.clear_until = hint.high == group.cursor.epoch ? std::min(hint.low, group.cursor.next) : 0;
+  group.missed = peek(block->counters.missed);
+  group.dropped = peek(block->counters.dropped);
+  group.dead_lettered = peek(block->counters.dead_lettered);
   read_consumers(file, offset, *block, group);
   if (copy_value<std::uint64_t>(file, entry) != state ||
       Cursor::decode(peek(block->cursor)).epoch != group.cursor.epoch) {

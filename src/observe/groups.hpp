@@ -46,6 +46,9 @@ struct GroupImage {
   Id delivered;  // Leaving the open grant out.
   Position reach = 0;
   Position clear_until = 0;
+  std::uint64_t missed = 0;
+  std::uint64_t dropped = 0;
+  std::uint64_t dead_lettered = 0;
   std::map<Owner, ConsumerImage> consumers;
 
   /// Whether a pending cell with this owner counts.

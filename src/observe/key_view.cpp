@@ -1,15 +1,15 @@
 #include "observe/key_view.hpp"
 
 #include "log/catalogue.hpp"
-#include "log/settings.hpp"
+#include "log/sizing.hpp"
 #include "observe/groups.hpp"
+#include "observe/room.hpp"
 #include "os/failure.hpp"
 
 namespace shmq::observe {
 namespace {
 
 using format::StreamFront;
-using SegmentState = SegmentView::State;
 
 struct Sleeper {
   PeerId peer = 0;
@@ -38,6 +38,20 @@ std::vector<ProcessId> processes_of(const std::vector<Sleeper>& sleepers) {
   return processes;
 }
 
+bool awaits_retry(const Cell& cell) {
+  return format::is_nobody(cell.owner) &&
+         static_cast<format::Why>(format::NobodyWhy::get(cell.owner)) == format::Why::failed;
+}
+
+GroupView::Pending describe_pending(Id id, const Cell& cell, const GroupImage& group) {
+  GroupView::Pending pending{id, std::nullopt, time_at(cell.delivered_ms), cell.deliveries};
+  if (const auto owner = group.consumers.find(cell.owner); owner != group.consumers.end())
+    pending.consumer = owner->second.name;
+  // The cell of such an entry has the time at which it is due.
+  if (awaits_retry(cell)) pending.retry_at = std::exchange(pending.delivered, time_at(id.ms));
+  return pending;
+}
+
 // One look at one log. Groups are read before the ring, so that it covers their cursors.
 class Portrait {
  public:
@@ -56,28 +70,30 @@ class Portrait {
   std::optional<KeyView> draw() {
     if (ring_.is_destroyed || log_.is_void()) return std::nullopt;
     add_sizes();
-    if (detail_ == Detail::sizes) return exists() ? std::optional(std::move(view_)) : std::nullopt;
+    if (detail_ == Detail::sizes) return std::move(view_);
     sleepers_ = find_sleepers(site_, log_, offsetof(StreamFront, for_entries));
     view_.sleeping_readers = processes_of(sleepers_);
     view_.blocked_writers =
         processes_of(find_sleepers(site_, log_, offsetof(StreamFront, for_room)));
-    if (!exists() && sleepers_.empty()) return std::nullopt;
-    states_.assign(ring_.segments.size(),
-                   groups_.empty() ? SegmentState::live : SegmentState::consumed);
+    contents_.resize(ring_.segments.size());
     if (!log_.is_list()) add_ids();
     for (const GroupImage& group : groups_) add_group(group);
-    judge_segments();
-    if (detail_ == Detail::segments) add_segments();
+    if (log_.is_list()) {
+      count_list();
+    } else {
+      count_stream();
+    }
+    describe_room(site_, log_, ring_, contents_, detail_, view_);
+    settle_hold();
     return std::move(view_);
   }
 
  private:
-  [[nodiscard]] bool exists() const { return !log_.is_list() || view_.length != 0; }
-
   void add_sizes() {
     view_.capacity = log_.capacity();
     view_.policy = log_.policy();
     view_.added = ring_.end();
+    view_.refused = peek(log_.header().refused);
     if (const std::uint64_t deadline = peek(log_.header().deadline))
       view_.deadline = time_at(deadline);
     for (const Span& segment : ring_.segments) view_.used_bytes += segment.room;
@@ -113,7 +129,12 @@ class Portrait {
     GroupView& group = view_.groups.emplace_back();
     group.name = image.name;
     group.position = cursor.next;
+    group.furthest_position = image.reach;
     group.lag = log_.count_from(ring_, cursor.next);
+    group.overrun = ring_.count_gone(cursor.next);
+    group.missed = image.missed;
+    group.dropped = image.dropped;
+    group.dead_lettered = image.dead_lettered;
     const auto granted = cursor.granted == 0 ? std::nullopt : log_.id_at(ring_, cursor.next - 1);
     group.last_delivered_id = std::max(image.delivered, granted.value_or(Id{}));
 
@@ -122,16 +143,16 @@ class Portrait {
     floor = scan_pending(
         log_, ring_, image, floor, Hints::trust, [&](std::span<const PendingCell> cells) {
           group.pending += cells.size();
-          for (const PendingCell& found : cells) ++shares[found.cell.owner];
+          for (const PendingCell& found : cells) {
+            ++shares[found.cell.owner];
+            if (awaits_retry(found.cell)) ++group.retrying;
+          }
           const PendingCell& first = cells.front();
-          states_[static_cast<std::size_t>(ring_.find(first.position) - ring_.segments.data())] =
-              SegmentState::pending;
+          contents_[static_cast<std::size_t>(ring_.find(first.position) - ring_.segments.data())]
+              .pending += cells.size();
           const auto id = group.oldest_pending ? std::nullopt : log_.id_at(ring_, first.position);
           if (!id) return;
-          const auto owner = image.consumers.find(first.cell.owner);
-          group.oldest_pending = {*id, std::nullopt, time_at(first.cell.delivered_ms),
-                                  first.cell.deliveries};
-          if (owner != image.consumers.end()) group.oldest_pending->consumer = owner->second.name;
+          group.oldest_pending = describe_pending(*id, first.cell, image);
           if (first.position < cursor.next) note_hold(first.position, Hold::Cause::pending);
         });
     if (group.lag != 0) note_hold(cursor.next, Hold::Cause::unread);
@@ -172,35 +193,31 @@ class Portrait {
     std::ranges::sort(group.consumers, {}, &ConsumerView::name);
   }
 
-  // The hints say cheaply where a queue's elements begin; only the cells know about the rest.
-  [[nodiscard]] std::uint64_t entries_in(const Span& segment) const {
-    if (!log_.is_list()) return log_.count_from(segment, ring_.head);
-    if (detail_ == Detail::segments) return count_elements(log_, segment);
-    return view_.length == 0 ? 0 : segment.count;
+  void count_stream() {
+    for (std::size_t index = 0; index < contents_.size(); ++index) {
+      const Span& segment = ring_.segments[index];
+      contents_[index].entries = log_.count_from(segment, ring_.head);
+      contents_[index].is_read = !groups_.empty() && slowest_ >= segment.end();
+    }
   }
 
-  // By the rules of log/recycler.cpp.
-  void judge_segments() {
-    bool can_recycle = false;
-    for (std::size_t index = 0; index < states_.size(); ++index) {
+  // Only the cells know which elements have left. Unless the counts are to be shown, they are read
+  // only while so many removals are unaccounted for that the segment could be empty or stranded.
+  void count_list() {
+    std::uint64_t removed = 0;
+    for (const Span& segment : ring_.segments) removed += segment.count;
+    removed -= std::min(removed, view_.length);
+    for (std::size_t index = 0; index < contents_.size() && view_.length != 0; ++index) {
       const Span& segment = ring_.segments[index];
-      const bool is_empty = entries_in(segment) == 0;
-      SegmentState& state = states_[index];
-      if (is_empty && state == SegmentState::live) state = SegmentState::consumed;
-      if (!is_empty && slowest_ < segment.end()) state = SegmentState::live;
-      const bool may_go = is_empty || (!log_.is_list() && view_.policy == Policy::drop_oldest) ||
-                          (view_.policy != Policy::keep_all && state == SegmentState::consumed);
-      if (!may_go) view_.held_bytes += segment.room;
-      can_recycle = can_recycle || (may_go && index + 1 < states_.size());
+      const bool may_be_sparse = removed >= segment.count - log::most_survivors(segment.count);
+      contents_[index].entries = may_be_sparse || detail_ == Detail::segments
+                                     ? count_elements(log_, segment)
+                                     : segment.count;
+      removed -= std::min(removed, segment.count - contents_[index].entries);
     }
-    const Span& tail = ring_.segments.back();
-    const std::uint32_t usual = (tail.room - ring_.tail_free) / std::max(tail.count, 1U);
-    const std::uint32_t next = log::plan_segment_bytes(
-        view_.capacity, log::full_segment_bytes(view_.capacity), view_.used_bytes, usual);
-    view_.is_full = !view_.blocked_writers.empty() ||
-                    (!can_recycle && states_.size() > 1 && ring_.tail_free < usual &&
-                     view_.used_bytes + next > view_.capacity);
+  }
 
+  void settle_hold() {
     if (view_.held_bytes == 0) {
       view_.hold = {};
     } else if (log_.is_list()) {
@@ -212,52 +229,6 @@ class Portrait {
     }
   }
 
-  void add_segments() {
-    std::vector<format::Seat> seats = copy_array<format::Seat>(
-        log_.file(), offsetof(StreamFront, seats),
-        checked_limit(peek(log_.header().seat_limit), limits::pins_per_stream));
-    std::vector<const format::Seat*> taken;
-    for (const format::Seat& seat : seats) {
-      if (site_.is_alive(peek(seat.owner))) taken.push_back(&seat);
-    }
-    const auto pinners = [&](format::Sequence sequence) {
-      std::vector<ProcessId> found;
-      for (const format::Seat* seat : taken) {
-        const format::Sequence anchor = peek(seat->anchor);
-        const ProcessId process = process_of(peek(seat->owner));
-        if (sequence >= (peek(seat->lowest) != 0 ? peek(seat->lowest) : anchor) &&
-            sequence <= std::max(anchor, peek(seat->highest)) &&
-            std::ranges::count(found, process) == 0) {
-          found.push_back(process);
-        }
-      }
-      return found;
-    };
-    for (std::size_t index = 0; index < states_.size(); ++index) {
-      const Span& segment = ring_.segments[index];
-      view_.segments.push_back(
-          {states_[index], segment.room, entries_in(segment), pinners(segment.ref.sequence)});
-    }
-    for (std::uint32_t index = 0; index < ring_.slots.size(); ++index) {
-      const format::Slot& slot = ring_.slots[index];
-      const format::Pair word = peek(slot.word);
-      const format::SlotState state = format::slot_state(word.low);
-      if (state == format::SlotState::live || peek(slot.room) == 0 ||
-          index == ring_.segments.back().ref.slot)
-        continue;
-      SegmentView spare{SegmentState::free, peek(slot.room), 0, {}};
-      if (state == format::SlotState::idle) {
-        spare.pinned_by = pinners(format::SlotSequenceBits::get(word.low));
-      } else if (site_.is_alive(word.high)) {
-        spare.pinned_by = {process_of(word.high)};
-      }
-      if (!spare.pinned_by.empty()) spare.state = SegmentState::pinned;
-      view_.segments.push_back(std::move(spare));
-    }
-    std::ranges::stable_sort(std::span(view_.segments).subspan(states_.size()), {},
-                             &SegmentView::state);
-  }
-
   Site& site_;
   LogFile& log_;
   Detail detail_;
@@ -266,7 +237,7 @@ class Portrait {
   format::Pair list_state_;
   Ring ring_;
   std::vector<Sleeper> sleepers_;
-  std::vector<SegmentState> states_;
+  std::vector<Contents> contents_;
   Position slowest_ = UINT64_MAX;
   Position held_from_ = UINT64_MAX;
 };
@@ -309,7 +280,10 @@ bool try_to_read(KeyView& view, const std::function<void()>& read) {
   return false;
 }
 
-std::optional<KeyView> describe_log(Site& site, const std::string& file_name, Detail detail) {
+namespace {
+
+// Empty if the file has gone, or holds no log. Whatever is wrong with it is in the view.
+std::optional<KeyView> describe_file(Site& site, const std::string& file_name, Detail detail) {
   KeyView bare;
   bare.name = bare.file = file_name;
   std::optional<KeyView> view;
@@ -331,6 +305,39 @@ std::optional<KeyView> describe_log(Site& site, const std::string& file_name, De
     }
   });
   if (!is_sound) view = std::move(bare);
+  return view;
+}
+
+// An empty list is no key. Its file is shown all the same while it matters to a reader or writer.
+bool is_hidden(const KeyView& log) {
+  return log.condition == KeyView::Condition::sound && log.type == KeyType::list &&
+         log.length == 0 && log.sleeping_readers.empty() && log.refusal == Refusal::none;
+}
+
+}  // namespace
+
+std::vector<KeyView> describe_log_files(Site& site, Detail detail) {
+  std::vector<KeyView> logs;
+  for (const std::string& name : site.folder().names()) {
+    if (role_of(name) != Role::key) continue;
+    if (auto view = describe_file(site, name, detail)) logs.push_back(std::move(*view));
+  }
+  return logs;
+}
+
+std::vector<KeyView> describe_logs(Site& site, Detail detail) {
+  site.floors.age();
+  std::vector<KeyView> logs = describe_log_files(site, detail);
+  judge_space(site, logs, logs);
+  std::erase_if(logs, is_hidden);
+  return logs;
+}
+
+std::optional<KeyView> describe_log(Site& site, const std::string& file_name, Detail detail) {
+  std::optional<KeyView> view = describe_file(site, file_name, detail);
+  if (view && view->next_segment_bytes > site.free_bytes())
+    judge_space(site, describe_log_files(site, Detail::groups), std::span(&*view, 1));
+  if (view && is_hidden(*view)) view.reset();
   return view;
 }
 

@@ -77,6 +77,13 @@ const Span* Ring::find(Position position) const noexcept {
   return found == segments.end() ? nullptr : &*found;
 }
 
+std::uint64_t Ring::count_gone(Position position) const noexcept {
+  std::uint64_t gone = end() - std::min(end(), position);
+  for (const Span& segment : segments)
+    gone -= segment.end() - std::min(segment.end(), std::max({position, head, segment.first}));
+  return gone;
+}
+
 Deleted::Deleted(const os::File& file, const Span& segment) {
   if (segment.deletions == 0) return;
   const std::uint32_t count = std::min(segment.count, segment.room / 32);

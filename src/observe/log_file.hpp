@@ -41,6 +41,8 @@ struct Ring {
   [[nodiscard]] Position end() const noexcept { return segments.back().end(); }
   /// The first segment that reaches past this position, or null.
   [[nodiscard]] const Span* find(Position position) const noexcept;
+  /// How many of the positions from this one up are trimmed, or in segments that have retired.
+  [[nodiscard]] std::uint64_t count_gone(Position position) const noexcept;
 };
 
 /// A segment's bitmap.

@@ -99,6 +99,7 @@ void Site::refresh() {
   file_.reset();
   front_.reset();
   store_error_.reset();
+  free_bytes_ = folder_.free_bytes();
   try {
     auto file = folder_.open(store_name);
     if (!file) {
@@ -185,7 +186,7 @@ StoreView Site::describe() const {
     return file ? copy_value<std::uint64_t>(*file, offsetof(format::StringsHeader, strings)) : 0;
   });
   view.subscribers = or_zero([&] { return count_subscribers(); });
-  view.free_bytes = folder_.free_bytes();
+  view.free_bytes = free_bytes_;
   view.owner = folder_.file().status().owner;
   if (is_on_disk_)
     view.sync = peers::decode_sync_policy(front_ ? peek(front()->durability.policy) : 0);

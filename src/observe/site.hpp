@@ -84,6 +84,8 @@ class Site {
     return front_ && (*front_)->identity.store == identity.store;
   }
 
+  /// In the file system, as of the last refresh().
+  [[nodiscard]] std::uint64_t free_bytes() const noexcept { return free_bytes_; }
   [[nodiscard]] bool is_on_disk() const noexcept { return is_on_disk_; }
   [[nodiscard]] bool awaits_recovery() const noexcept { return awaits_recovery_; }
   [[nodiscard]] bool awaits_recovery(format::Session of_file) const noexcept;
@@ -105,6 +107,7 @@ class Site {
   os::Folder folder_;
   bool is_on_disk_;
   bool awaits_recovery_ = false;
+  std::uint64_t free_bytes_ = 0;
   std::optional<os::File> file_;
   std::optional<Copy<format::StoreFile, offsetof(format::StoreFile, doorbells)>> front_;
   std::optional<Error> store_error_;

@@ -1,13 +1,10 @@
 // The inspector's commands, as a user runs them. Those for a terminal run in tmux.
-#include <gmock/gmock.h>
-
 #include <csignal>
 #include <fstream>
 
-#include "cli/child.hpp"
 #include "format/stream_file.hpp"
+#include "inspect/fixture.hpp"
 #include "support/asleep.hpp"
-#include "support/support.hpp"
 
 namespace shmq::test {
 namespace {
@@ -20,37 +17,6 @@ using testing::HasSubstr;
 using testing::Not;
 
 const std::string nasty = "a\x1b[2J\"\\\n\xff\xc2\x9b caf\xc3\xa9";
-
-class Inspector : public testing::Test {
- protected:
-  [[nodiscard]] Store open() const {
-    return Store::open(sandbox.store(), {.sync = SyncPolicy::never()});
-  }
-  [[nodiscard]] Outcome run(const std::string& command, std::string_view input = {}) const {
-    return cli_test::run(sandbox, command, input);
-  }
-  std::string output(const std::string& command, std::string_view input = {}) const {
-    const Outcome outcome = run(command, input);
-    EXPECT_EQ(outcome.status, 0) << command << '\n' << outcome.err;
-    return outcome.out;
-  }
-  [[nodiscard]] std::string refusal(const std::string& command, std::string_view input = {},
-                                    int status = 1) const {
-    const Outcome outcome = run(command, input);
-    EXPECT_EQ(outcome.status, status) << command;
-    return outcome.err;
-  }
-
-  /// A full stream, held up by a consumer that has died.
-  void make_stuck(std::string_view name) const {
-    const Stream stream = open().stream(name, {.capacity = 64 * kib});
-    while (stream.try_add({{"user", "42"}})) {
-    }
-    static_cast<void>(stream.group("billing").consumer("w1").read({.count = 10}));
-  }
-
-  cli_test::Sandbox sandbox;
-};
 
 TEST_F(Inspector, LookingCreatesNoStore) {
   for (const char* command : {"ls", "inspect k", "tail k", "doctor", "doctor --repair", "metrics",
@@ -406,34 +372,6 @@ TEST_F(Inspector, BashCompletesWithoutRunningNames) {
   EXPECT_EQ(complete("inspect order :"), "1\n");
   EXPECT_FALSE(fs::exists(sandbox.path() / "ran"));
 }
-
-class InTerminal : public Inspector {
- protected:
-  void SetUp() override {
-    if (run("tmux -V").status != 0) GTEST_SKIP() << "tmux is not installed";
-  }
-  void TearDown() override { static_cast<void>(run("tmux -S socket kill-server")); }
-
-  std::string tmux(const std::string& words) const {
-    return output("tmux -u -S socket -f /dev/null " + words);
-  }
-  void start(const std::string& command) const {
-    tmux(
-        "new-session -d -x 80 -y 24 sh -c 'export LC_ALL=C.UTF-8 SHMQ_HISTORY=history; a=$(stty "
-        "-g); " +
-        command + "; s=$?; [ $a = $(stty -g) ] && echo restored $s; exec cat'");
-  }
-  /// Returns the screen, with its colours, once it matches.
-  std::string await(const std::string& pattern) const {
-    std::string screen;
-    EXPECT_TRUE(eventually([&] {
-      return testing::Value(screen = tmux("capture-pane -p"), ContainsRegex(pattern));
-    })) << pattern
-        << '\n'
-        << screen;
-    return tmux("capture-pane -p -e");
-  }
-};
 
 TEST_F(InTerminal, SnapshotsShowProgressAndWipeIt) {
   for (std::uint64_t key = 0; key < 40; ++key) add_keyed(open().stream("s"), key, 64 * kib);

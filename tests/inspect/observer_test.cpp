@@ -75,6 +75,8 @@ class Observing : public StoreTest {
     const PendingSummary pending = group.pending_summary();
     EXPECT_EQ(seen.lag, group.lag());
     EXPECT_EQ(seen.last_delivered_id, group.info().last_delivered_id);
+    EXPECT_EQ(seen.missed, group.info().missed);
+    EXPECT_EQ(seen.dropped, group.info().dropped);
     ASSERT_EQ(seen.pending, pending.count);
     if (pending.count != 0) {
       EXPECT_EQ(seen.oldest_pending->id, group.pending({.count = 1}).front().id);
@@ -274,6 +276,23 @@ TEST_F(Observing, TailStartsWhereItIsToldAndReportsDeletion) {
   EXPECT_EQ(tail.read().entries[0].id(), id);
   stream.destroy();
   EXPECT_TRUE(fails_with(Errc::stream_deleted, [&] { tail.read({.block = patience}); }));
+}
+
+TEST_F(Observing, TailReportsAStartThatHasGone) {
+  const Stream stream = store.stream("s", {.capacity = 64 * kib, .policy = Policy::drop_oldest});
+  for (std::uint64_t key = 0; key < 5000; ++key) add_keyed(stream, key, 64, {.id = Id{key + 1, 0}});
+  const std::uint64_t gone = 5000 - stream.length();
+  const auto missed_from = [&](const TailOptions& options) {
+    Tail tail = observer.tail("s", options).value();
+    const Tail::Page page = tail.read();
+    return std::pair(page.missed, page.missed_is_upper_bound);
+  };
+  EXPECT_EQ(missed_from({.after = {100, 0}}), std::pair(gone, true));
+  EXPECT_EQ(missed_from({.after = {gone, 0}}), std::pair(0UL, false));
+  EXPECT_EQ(missed_from({.after = {100, 0}, .last = 10}), std::pair(0UL, false));
+  EXPECT_EQ(missed_from({}), std::pair(0UL, false));
+  stream.trim_to_length(1);
+  EXPECT_EQ(missed_from({.after = {4996, 0}}), std::pair(3UL, false));
 }
 
 TEST_F(Observing, TailPassesAGapBeforeAnEmptySegment) {

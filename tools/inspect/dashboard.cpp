@@ -36,6 +36,18 @@ std::string figure(double value) {
   return std::string(width - std::min(width, text.size()), ' ') + text;
 }
 
+bool has_same_groups(const KeyView& one, const KeyView& other) {
+  return std::ranges::equal(one.groups, other.groups, {}, &GroupView::name, &GroupView::name);
+}
+
+void tell_losses(const GroupView& group, std::size_t width, std::vector<ScreenLine>& preface) {
+  const std::string losses = explain_losses(group);
+  if (losses.empty()) return;
+  for (std::string& line :
+       wrapped("Group " + in_quotes(group.name) + " has " + losses + '.', width))
+    preface.push_back({std::move(line), Tone::warning});
+}
+
 double real(std::uint64_t count) { return static_cast<double>(count); }
 double real(std::chrono::milliseconds age) { return static_cast<double>(age.count()); }
 
@@ -55,6 +67,7 @@ void Dashboard::remember(double seconds) {
     if (key.condition != KeyView::Condition::sound) continue;
     history.added.add(key.added, seconds);
     history.popped.add(key.popped, seconds);
+    history.refused.add(key.refused, seconds);
     std::map<std::string, Trend> read = std::exchange(history.read, {});
     for (const GroupView& group : key.groups)
       (history.read[group.name] = std::move(read[group.name])).add(group.position, seconds);
@@ -66,8 +79,10 @@ void Dashboard::sample_opened() {
   const auto opened = levels_.size() > 1
                           ? std::ranges::find(keys_, levels_[1].subject, &KeyView::name)
                           : keys_.end();
-  if (opened != keys_.end())
-    opened->segments = observer_.key(opened->name).value_or(KeyView()).segments;
+  if (opened == keys_.end()) return;
+  // The picture's scale comes from the figures, so both must be of one moment.
+  if (auto key = observer_.key(opened->name); key && has_same_groups(*key, *opened))
+    *opened = std::move(*key);
 }
 
 void Dashboard::sample() {
@@ -104,10 +119,15 @@ Dashboard::Page Dashboard::keys_page() const {
       dead += count_dead_holders(group);
     }
     const unsigned fill = fill_percent(key);
-    const bool is_ok = state_of(key) == "ok";
-    const bool is_worrying = dead != 0 || fill >= 80;
-    const Tone tone = !is_ok ? Tone::alarm : is_worrying ? Tone::warning : Tone::plain;
-    const std::string_view state = is_ok && dead != 0 ? "dead" : state_of(key);
+    std::string_view state = state_of(key);
+    const bool is_flowing = state == "ok" || state == "overrun";
+    const bool is_refusing = history.refused.rate() != 0;
+    if (is_flowing && is_refusing) state = "refusing";
+    if (state == "ok" && dead != 0) state = "dead";
+    const bool is_worrying = state != "ok" || fill >= 80;
+    const Tone tone = !is_flowing || is_refusing ? Tone::alarm
+                      : is_worrying              ? Tone::warning
+                                                 : Tone::plain;
     page.rows.push_back(
         {key.name,
          {figure(real(key.length)), figure(history.added.rate()), figure(out), figure(real(lag)),
@@ -127,7 +147,9 @@ const KeyView* Dashboard::opened_key() const {
 
 Dashboard::Page Dashboard::groups_page(std::size_t width) const {
   Page page{
-      {}, {"GROUP", ">OUT/s", ">LAG", ">PEND", ">OLDEST", ">CONSUMERS", ">DEAD", "OUT TREND"}, {}};
+      {},
+      {"GROUP", ">OUT/s", ">LAG", ">PEND", ">OLDEST", ">CONSUMERS", ">DEAD", ">RETRY", "OUT TREND"},
+      {}};
   const KeyView* const key = opened_key();
   const auto say = [&](const std::string& text, Tone tone) {
     for (std::string& line : wrapped(text, width)) page.preface.push_back({std::move(line), tone});
@@ -139,11 +161,17 @@ Dashboard::Page Dashboard::groups_page(std::size_t width) const {
   const History& history = histories_.at(key->name);
   say(std::string(word_for(key->type)) + ' ' + shown(key->name) + ": length " +
           std::to_string(key->length) + ", " + short_count(history.added.rate()) + "/s in, " +
-          std::to_string(fill_percent(*key)) + "% of " + size_text(key->capacity) + " held",
+          std::to_string(fill_percent(*key)) + "% of " +
+          size_text(key->capacity + key->stranded_allowance) + " held" +
+          (key->refused == 0 ? "" : ", " + counted(key->refused, "add", "adds") + " refused"),
       Tone::plain);
   page.preface.push_back({ring_picture(*key, width)});
   page.preface.push_back({ring_legend(*key), Tone::quiet});
   say(explain_room(*key), key->is_full ? Tone::alarm : Tone::plain);
+  const auto worst = std::ranges::max_element(key->groups, {}, [](const GroupView& group) {
+    return group.missed + group.overrun + group.dropped + group.dead_lettered;
+  });
+  if (worst != key->groups.end()) tell_losses(*worst, width, page.preface);
   for (const GroupView& group : key->groups) {
     const Trend& read = history.read.at(group.name);
     const auto age = group.oldest_pending ? age_of(group.oldest_pending->delivered)
@@ -154,15 +182,15 @@ Dashboard::Page Dashboard::groups_page(std::size_t width) const {
         {group.name,
          {figure(read.rate()), figure(real(group.lag)), figure(real(group.pending)),
           group.oldest_pending ? age_text(age) : "-", figure(real(group.consumers.size())),
-          figure(dead), sparkline(read.rates)},
+          figure(dead), figure(real(group.retrying)), sparkline(read.rates)},
          {read.rate(), real(group.lag), real(group.pending), real(age),
-          real(group.consumers.size()), dead},
-         count_dead_holders(group) != 0 ? Tone::warning : Tone::plain});
+          real(group.consumers.size()), dead, real(group.retrying)},
+         count_dead_holders(group) != 0 || group.overrun != 0 ? Tone::warning : Tone::plain});
   }
   return page;
 }
 
-Dashboard::Page Dashboard::consumers_page() const {
+Dashboard::Page Dashboard::consumers_page(std::size_t width) const {
   Page page{{{"group " + shown(levels_[2].subject) + " of " + shown(levels_[1].subject)}},
             {"CONSUMER", ">PROCESS", "STATE", ">PEND", ">IDLE"},
             {}};
@@ -170,6 +198,7 @@ Dashboard::Page Dashboard::consumers_page() const {
   if (key == nullptr) return page;
   const auto group = std::ranges::find(key->groups, levels_[2].subject, &GroupView::name);
   if (group == key->groups.end()) return page;
+  tell_losses(*group, width, page.preface);
   for (const ConsumerView& consumer : group->consumers) {
     page.rows.push_back(
         {consumer.name,
@@ -188,7 +217,7 @@ Dashboard::Page Dashboard::consumers_page() const {
 Dashboard::Page Dashboard::page(std::size_t width) const {
   Page page = levels_.size() == 1   ? keys_page()
               : levels_.size() == 2 ? groups_page(width)
-                                    : consumers_page();
+                                    : consumers_page(width);
   const Level& level = levels_.back();
   if (level.sort != 0) {
     std::ranges::stable_sort(page.rows, std::greater(),

@@ -61,6 +61,7 @@ class Dashboard {
   struct History {
     Trend added;
     Trend popped;
+    Trend refused;
     std::map<std::string, Trend> read;  // By group.
   };
   struct Row {
@@ -87,7 +88,7 @@ class Dashboard {
   void remember(double seconds);
   [[nodiscard]] Page keys_page() const;
   [[nodiscard]] Page groups_page(std::size_t width) const;
-  [[nodiscard]] Page consumers_page() const;
+  [[nodiscard]] Page consumers_page(std::size_t width) const;
   [[nodiscard]] Page page(std::size_t width) const;
   [[nodiscard]] const KeyView* opened_key() const;
   [[nodiscard]] std::size_t selection(const Page& page) const;

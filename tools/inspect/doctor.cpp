@@ -61,8 +61,31 @@ std::string report_text(const Observer& observer, const Findings& findings) {
          (faults == 0 ? " is healthy.\n" : " has " + counted(faults, "fault.\n", "faults.\n"));
 }
 
+// A full key is how a writer is made to wait for its consumers, so that alone is no fault.
+void check_flow(const KeyView& key, Findings& findings) {
+  using Severity = Finding::Severity;
+  const std::string title = std::string(word_for(key.type)) + ' ' + in_quotes(key.name);
+  if (key.refusal != Refusal::none) {
+    const Explanation explanation = explain_refusal(key);
+    findings.push_back({key.refusal == Refusal::full ? Severity::warning : Severity::fault,
+                        key.file, title + " refuses adds. " + explanation.problem,
+                        explanation.remedy});
+  } else if (key.refused != 0) {
+    findings.push_back(
+        {Severity::note, key.file,
+         title + " has refused " + counted(key.refused, "add", "adds") + " since it was created"});
+  }
+  for (const GroupView& group : key.groups) {
+    const std::string losses = explain_losses(group);
+    if (losses.empty()) continue;
+    findings.push_back({group.overrun != 0 ? Severity::warning : Severity::note, key.file,
+                        "group " + in_quotes(group.name) + " of " + title + " has " + losses});
+  }
+}
+
 Findings check_and_report(const Observer& observer, console::Format format) {
   Findings findings = observer.check();
+  for (const KeyView& key : observer.logs(Detail::groups)) check_flow(key, findings);
   console::print(stdout, format == console::Format::json
                              ? console::format_json(report_reply(observer, findings))
                              : report_text(observer, findings));

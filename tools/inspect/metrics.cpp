@@ -70,18 +70,34 @@ class Exposition {
   std::map<std::string_view, Family> families_;
 };
 
+std::uint64_t whole_seconds(std::chrono::milliseconds age) {
+  return static_cast<std::uint64_t>(age.count() / 1000);
+}
+
 // Consumers are counted and not named, since workers take a new name each run.
 void add_group(Exposition& out, const Labels& labels, const GroupView& group) {
   using State = ConsumerView::State;
-  const auto age =
-      group.oldest_pending ? age_of(group.oldest_pending->delivered) : std::chrono::milliseconds();
+  const auto& oldest = group.oldest_pending;
   out.add("shmq_group_lag", "Entries that the group has yet to read.", labels, group.lag);
   out.add("shmq_group_pending", "Entries delivered and not acknowledged.", labels, group.pending);
   out.add("shmq_group_oldest_pending_age_seconds",
-          "Since the pending entry with the lowest ID was last delivered.", labels,
-          static_cast<std::uint64_t>(age.count() / 1000));
-  out.add("shmq_group_read_total", "Entries that the group has read or passed over.", labels,
-          group.position);
+          "Since the pending entry with the lowest ID was last delivered, or added if it waits for "
+          "a retry.",
+          labels, oldest ? whole_seconds(age_of(oldest->delivered)) : 0);
+  out.add("shmq_group_oldest_pending_entry_age_seconds",
+          "Since the pending entry with the lowest ID was added, by that ID.", labels,
+          oldest ? whole_seconds(age_of(oldest->id)) : 0);
+  out.add("shmq_group_retrying", "Pending entries that wait for a retry.", labels, group.retrying);
+  out.add("shmq_group_overrun", "Entries that are gone unread, and not yet counted as missed.",
+          labels, group.overrun);
+  out.add("shmq_group_read_total", "Entries that the group has read or passed over, each once.",
+          labels, group.furthest_position);
+  out.add("shmq_group_missed_total", "Entries that were gone when the group came to read them.",
+          labels, group.missed);
+  out.add("shmq_group_dropped_total", "Entries that were recycled while pending.", labels,
+          group.dropped);
+  out.add("shmq_group_dead_lettered_total", "Entries that workers have given up on.", labels,
+          group.dead_lettered);
   std::uint64_t stranded = 0;
   for (const ConsumerView& consumer : group.consumers)
     stranded += consumer.state == State::dead ? consumer.pending : 0;
@@ -105,7 +121,20 @@ void add_key(Exposition& out, const Labels& of_store, const KeyView& key) {
   out.add("shmq_key_used_bytes", "Its live segments.", labels, key.used_bytes);
   out.add("shmq_key_held_bytes", "Its segments that an add could not recycle.", labels,
           key.held_bytes);
-  out.add("shmq_key_full", "1 if an add would find no room.", labels, key.is_full ? 1 : 0);
+  out.add("shmq_key_stranded_allowance_bytes", "How far its segments may exceed the capacity.",
+          labels, key.stranded_allowance);
+  out.add("shmq_key_pinned_bytes", "What batches and reservations keep beyond its live segments.",
+          labels, key.pinned_bytes);
+  out.add("shmq_key_reclaimable_bytes", "What it would give up if the file system were full.",
+          labels, key.reclaimable_bytes);
+  out.add("shmq_key_refused_total", "Writes that failed for lack of room, memory or space.", labels,
+          key.refused);
+  out.add("shmq_key_full", "1 if an add would find no room, whatever the cause.", labels,
+          key.is_full ? 1 : 0);
+  for (const Refusal cause : {Refusal::full, Refusal::pinned, Refusal::no_space}) {
+    out.add("shmq_key_refusing", "1 if an add would fail or wait for this cause.",
+            labels + Labels::value_type("cause", word_for(cause)), key.refusal == cause ? 1 : 0);
+  }
   out.add("shmq_key_blocked_writers", "Threads that wait for room.", labels,
           key.blocked_writers.size());
   out.add("shmq_key_sleeping_readers", "Threads that wait for entries.", labels,

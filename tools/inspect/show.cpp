@@ -67,6 +67,19 @@ void list_stores(console::Format format, bool names_only) {
   console::print(stdout, names_only ? names : table.text());
 }
 
+// In JSON, each group has these, and each stream their sums.
+constexpr std::array group_figures{
+    std::pair{"overrun", &GroupView::overrun}, std::pair{"retrying", &GroupView::retrying},
+    std::pair{"missed", &GroupView::missed}, std::pair{"dropped", &GroupView::dropped},
+    std::pair{"dead_lettered", &GroupView::dead_lettered}};
+
+// Over all of a key's groups.
+std::uint64_t sum_of(const KeyView& key, std::uint64_t GroupView::*figure) {
+  std::uint64_t sum = 0;
+  for (const GroupView& group : key.groups) sum += group.*figure;
+  return sum;
+}
+
 Map summary_reply(const KeyView& key) {
   Map map;
   map.add("key", key.name);
@@ -81,7 +94,13 @@ Map summary_reply(const KeyView& key) {
   map.add("capacity", count_reply(key.capacity));
   map.add("used_bytes", count_reply(key.used_bytes));
   map.add("held_bytes", count_reply(key.held_bytes));
-  if (key.type == KeyType::stream) map.add("policy", word_reply(word_for(key.policy)));
+  map.add("stranded_allowance_bytes", count_reply(key.stranded_allowance));
+  map.add("pinned_bytes", count_reply(key.pinned_bytes));
+  map.add("reclaimable_bytes", count_reply(key.reclaimable_bytes));
+  map.add("refused", count_reply(key.refused));
+  if (key.type != KeyType::stream) return map;
+  map.add("policy", word_reply(word_for(key.policy)));
+  for (const auto& [name, figure] : group_figures) map.add(name, count_reply(sum_of(key, figure)));
   return map;
 }
 
@@ -121,12 +140,15 @@ Reply group_reply(const GroupView& group) {
     oldest.add("consumer", entry->consumer ? Reply(*entry->consumer) : Reply());
     oldest.add("age_ms", age_of(entry->delivered).count());
     oldest.add("deliveries", count_reply(entry->deliveries));
+    oldest.add("entry_age_ms", age_of(entry->id).count());
+    oldest.add("retry_at_ms", time_reply(entry->retry_at));
   }
   Map map;
   map.add("name", group.name);
   map.add("last_delivered_id", id_reply(group.last_delivered_id));
   map.add("lag", count_reply(group.lag));
   map.add("pending", count_reply(group.pending));
+  for (const auto& [name, figure] : group_figures) map.add(name, count_reply(group.*figure));
   map.add("oldest_pending", group.oldest_pending ? Reply(std::move(oldest)) : Reply());
   map.add("consumers", array_reply(group.consumers, consumer_reply));
   return map;
@@ -138,6 +160,28 @@ Reply segment_reply(const SegmentView& segment) {
   map.add("bytes", count_reply(segment.bytes));
   map.add("entries", count_reply(segment.entries));
   map.add("pinned_by", array_reply(segment.pinned_by, count_reply));
+  return map;
+}
+
+Reply pinner_reply(const Pinner& pinner) {
+  Map map;
+  map.add("process", count_reply(pinner.process));
+  map.add("bytes", count_reply(pinner.bytes));
+  map.add("pins", count_reply(pinner.pins));
+  return map;
+}
+
+Reply shortage_reply(const KeyView& key) {
+  if (!key.shortage) return {};
+  const Shortage& shortage = *key.shortage;
+  Map map;
+  map.add("needed_bytes", count_reply(key.next_segment_bytes));
+  map.add("free_bytes", count_reply(shortage.free_bytes));
+  map.add("store_bytes", count_reply(shortage.store_bytes));
+  map.add("other_bytes", count_reply(shortage.other_bytes));
+  map.add("largest_file", shortage.largest_file);
+  map.add("largest_key", shortage.largest_key ? Reply(*shortage.largest_key) : Reply());
+  map.add("largest_bytes", count_reply(shortage.largest_bytes));
   return map;
 }
 
@@ -160,6 +204,8 @@ Reply key_reply(const KeyView& key) {
   hold.add("group", by_group ? Reply(key.groups.at(key.hold.group).name) : Reply());
   hold.add("text", explain_room(key));
   map.add("room", std::move(hold));
+  map.add("pinners", array_reply(key.pinners, pinner_reply));
+  map.add("shortage", shortage_reply(key));
   map.add("segments", array_reply(key.segments, segment_reply));
   return map;
 }
@@ -167,11 +213,17 @@ Reply key_reply(const KeyView& key) {
 std::string group_tables(const KeyView& key) {
   Table groups({"GROUP", ">LAG", ">PENDING", ">OLDEST PENDING", "LAST DELIVERED"});
   Table consumers({"CONSUMER", "GROUP", ">PROCESS", "STATE", ">PENDING", ">IDLE"});
+  Table troubles({"GROUP", ">RETRYING", ">MISSED", ">DROPPED", ">DEAD-LETTERED"});
   bool has_consumers = false;
+  bool has_troubles = false;
   for (const GroupView& group : key.groups) {
     groups.add({shown(group.name), to_string(group.lag), to_string(group.pending),
                 group.oldest_pending ? age_text(age_of(group.oldest_pending->delivered)) : "-",
                 shmq::to_string(group.last_delivered_id)});
+    troubles.add({shown(group.name), to_string(group.retrying),
+                  to_string(group.missed + group.overrun), to_string(group.dropped),
+                  to_string(group.dead_lettered)});
+    has_troubles = has_troubles || group.retrying != 0 || !explain_losses(group).empty();
     for (const ConsumerView& consumer : group.consumers) {
       has_consumers = true;
       consumers.add({shown(consumer.name), shown(group.name),
@@ -181,6 +233,7 @@ std::string group_tables(const KeyView& key) {
     }
   }
   return (key.groups.empty() ? "" : groups.text() + '\n') +
+         (has_troubles ? troubles.text() + '\n' : "") +
          (has_consumers ? consumers.text() + '\n' : "");
 }
 
@@ -201,7 +254,9 @@ std::string key_text(const KeyView& key) {
     row("Length", counted(key.length, "byte", "bytes"));
     return text;
   }
+  row("State", state_of(key));
   row("Length", to_string(key.length) + ", of " + to_string(key.added) + " ever added");
+  if (key.refused != 0) row("Refused", counted(key.refused, "add", "adds"));
   if (key.type == KeyType::stream) {
     row("IDs", (key.first_id ? shmq::to_string(*key.first_id) + " to " : "the last was ") +
                    shmq::to_string(key.last_id));
@@ -209,6 +264,8 @@ std::string key_text(const KeyView& key) {
   }
   row("Capacity", size_text(key.capacity) + ", " + to_string(fill_percent(key)) +
                       "% held; the file takes " + size_text(key.memory_bytes));
+  if (key.stranded_allowance != 0)
+    row("", "and " + size_text(key.stranded_allowance) + " more for stranded segments");
   row("Asleep", counted(key.sleeping_readers.size(), "reader, ", "readers, ") +
                     counted(key.blocked_writers.size(), "writer", "writers"));
   row("Segments", ring_picture(key, 66));

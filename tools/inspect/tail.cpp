@@ -111,13 +111,14 @@ std::string values_line(const Entry& entry) {
   return line += '\n';
 }
 
-std::string overrun_line(std::uint64_t missed, console::Format format) {
+std::string overrun_line(const Tail::Page& page, console::Format format) {
   if (format == console::Format::text) {
-    return "shmq tail: overrun: " + counted(missed, "entry was", "entries were") +
-           " overwritten or trimmed unread\n";
+    return std::string("shmq tail: overrun: ") + (page.missed_is_upper_bound ? "up to " : "") +
+           counted(page.missed, "entry was", "entries were") + " overwritten or trimmed unread\n";
   }
   commands::Map map;
-  map.add("missed", commands::count_reply(missed));
+  map.add("missed", commands::count_reply(page.missed));
+  if (page.missed_is_upper_bound) map.add("bound", word_reply("upper"));
   return console::format_json(std::move(map));
 }
 
@@ -134,7 +135,7 @@ console::ExitStatus run_tail(console::Options& options) {
   const auto line_for = options.format == console::Format::json ? json_line : as_text;
   while (!tail->has_ended()) {
     const Tail::Page page = tail->read({.count = 1024, .block = forever});
-    if (page.missed != 0) console::print(stderr, overrun_line(page.missed, options.format));
+    if (page.missed != 0) console::print(stderr, overrun_line(page, options.format));
     std::string text;
     for (const Entry& entry : page.entries) text += line_for(entry);
     console::print(stdout, text);

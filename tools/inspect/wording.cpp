@@ -34,6 +34,11 @@ std::string explain_pending(const GroupView& group) {
   const GroupView::Pending& oldest = *group.oldest_pending;
   const std::string entry = to_string(oldest.id);
   const auto owner = std::ranges::find(group.consumers, oldest.consumer, &ConsumerView::name);
+  if (oldest.retry_at) {
+    return "group " + in_quotes(group.name) + ", in which " + entry + " has failed " +
+           counted(oldest.deliveries, "time", "times") +
+           " and waits for a retry. Keep a worker running, or XACK it.";
+  }
   if (owner == group.consumers.end()) {
     return "group " + in_quotes(group.name) + ", in which " + entry +
            " has been released and awaits a claim. Run a worker, or XAUTOCLAIM it.";
@@ -92,6 +97,31 @@ std::string explain_hold(const KeyView& key) {
              : "Nothing holds the room.";
 }
 
+std::string explain_pins(const KeyView& key) {
+  const Pinner& largest = key.pinners.front();
+  const std::size_t others = key.pinners.size() - 1;
+  return "Process " + std::to_string(largest.process) + " has " +
+         counted(largest.pins, "batch or reservation, which pins ",
+                 "batches and reservations, which pin ") +
+         size_text(largest.bytes) + " beyond the key's entries" +
+         (others == 0 ? "."
+                      : "; with " + counted(others, "other process", "other processes") +
+                            " that makes " + size_text(key.pinned_bytes) + '.');
+}
+
+Explanation explain_shortage(const KeyView& key, const Shortage& shortage) {
+  const std::string largest = shortage.largest_key ? "key " + in_quotes(*shortage.largest_key)
+                                                   : "file " + in_quotes(shortage.largest_file);
+  return {"It has no space: its next segment needs " + size_text(key.next_segment_bytes) +
+              ", and the file system has " + size_text(shortage.free_bytes) +
+              " free. The store takes " + size_text(shortage.store_bytes) + ", of which the " +
+              largest + " has the most, " + size_text(shortage.largest_bytes) +
+              ". Other files take " + size_text(shortage.other_bytes) + '.',
+          shortage.other_bytes > shortage.store_bytes
+              ? "Remove some of the other files, or enlarge the file system."
+              : "Consume or delete what the " + largest + " holds, or enlarge the file system."};
+}
+
 }  // namespace
 
 std::string_view word_for(KeyType type) {
@@ -110,6 +140,10 @@ std::string_view word_for(SegmentState state) {
   return pick(state, std::array{"live", "pending", "consumed", "pinned", "free"});
 }
 
+std::string_view word_for(Refusal refusal) {
+  return pick(refusal, std::array{"none", "full", "pinned", "no_space"});
+}
+
 std::string word_for(const SyncPolicy& policy) {
   if (policy.mode == SyncPolicy::Mode::interval)
     return std::to_string(policy.interval.count()) + "ms";
@@ -119,8 +153,10 @@ std::string word_for(const SyncPolicy& policy) {
 std::string_view state_of(const KeyView& key) {
   if (key.condition == KeyView::Condition::awaits_recovery) return "unrecovered";
   if (key.condition == KeyView::Condition::unreadable) return "unreadable";
-  if (!key.blocked_writers.empty()) return "blocked";
-  return key.is_full ? "full" : "ok";
+  if (key.refusal == Refusal::full && !key.blocked_writers.empty()) return "blocked";
+  if (key.refusal != Refusal::none) return word_for(key.refusal);
+  const auto is_overrun = [](const GroupView& group) { return group.overrun != 0; };
+  return std::ranges::any_of(key.groups, is_overrun) ? "overrun" : "ok";
 }
 
 std::string mode_text(unsigned mode) {
@@ -132,11 +168,16 @@ std::chrono::milliseconds age_of(Time time) {
   return now - std::min(now, time);
 }
 
+std::chrono::milliseconds age_of(Id id) {
+  return age_of(Time(std::chrono::milliseconds(std::min<std::uint64_t>(id.ms, INT64_MAX))));
+}
+
 unsigned fill_percent(const KeyView& key) {
-  if (key.is_full) return 100;
-  return key.capacity == 0 ? 0
-                           : static_cast<unsigned>(
-                                 std::min<std::uint64_t>(100, key.held_bytes * 100 / key.capacity));
+  if (key.refusal == Refusal::full) return 100;
+  const std::uint64_t limit = key.capacity + key.stranded_allowance;
+  return limit == 0
+             ? 0
+             : static_cast<unsigned>(std::min<std::uint64_t>(100, key.held_bytes * 100 / limit));
 }
 
 std::uint64_t count_dead_holders(const GroupView& group) {
@@ -146,25 +187,41 @@ std::uint64_t count_dead_holders(const GroupView& group) {
       }));
 }
 
+Explanation explain_refusal(const KeyView& key) {
+  if (key.shortage) return explain_shortage(key, *key.shortage);
+  if (key.refusal == Refusal::pinned) {
+    return {"It is pinned, so adds fail." + (key.pinners.empty() ? "" : ' ' + explain_pins(key)),
+            "Make the process destroy the batches and reservations that it has finished with, or "
+            "end it."};
+  }
+  const std::set blocked(key.blocked_writers.begin(), key.blocked_writers.end());
+  return {blocked.empty() ? "It is full."
+                          : "It is full, and " + processes_text(blocked) +
+                                (blocked.size() == 1 ? " is" : " are") + " blocked on it.",
+          explain_hold(key)};
+}
+
+std::string explain_losses(const GroupView& group) {
+  std::string text;
+  const auto add = [&](const char* before, std::uint64_t count, const char* after) {
+    if (count == 0) return;
+    text += (text.empty() ? "" : ", ") + (before + counted(count, "entry", "entries")) + after;
+  };
+  add("missed ", group.missed + group.overrun, "");
+  add("had ", group.dropped, " dropped while pending");
+  add("dead-lettered ", group.dead_lettered, "");
+  return text;
+}
+
 std::string explain_room(const KeyView& key) {
   std::string text;
-  if (key.is_full) {
-    const std::set blocked(key.blocked_writers.begin(), key.blocked_writers.end());
-    text = blocked.empty() ? "It is full. "
-                           : "It is full, and " + processes_text(blocked) +
-                                 (blocked.size() == 1 ? " is" : " are") + " blocked on it. ";
+  if (key.refusal != Refusal::none) {
+    const Explanation explanation = explain_refusal(key);
+    text = explanation.problem + ' ' + explanation.remedy;
   }
-  text += explain_hold(key);
-  std::uint64_t pinned = 0;
-  std::set<ProcessId> pinners;
-  for (const SegmentView& segment : key.segments) {
-    if (segment.state != SegmentState::pinned) continue;
-    pinned += segment.bytes;
-    pinners.insert(segment.pinned_by.begin(), segment.pinned_by.end());
-  }
-  if (pinned == 0) return text;
-  return text + " Batches or reservations of " + processes_text(pinners) + " pin " +
-         size_text(pinned) + " beyond the capacity.";
+  if (key.refusal == Refusal::pinned) return text;
+  if (key.refusal == Refusal::none) text = explain_hold(key);
+  return key.pinners.empty() ? text : text + ' ' + explain_pins(key);
 }
 
 std::string explain_condition(const KeyView& key) {
@@ -178,9 +235,8 @@ std::string explain_condition(const KeyView& key) {
 // Where one character stands for several segments, it shows the one that matters most.
 std::string ring_picture(const KeyView& key, std::size_t width) {
   constexpr std::string_view by_weight = ".=#+!";
-  std::uint64_t total = std::max(key.capacity, key.used_bytes);
-  for (const SegmentView& segment : key.segments)
-    total += segment.state == SegmentState::pinned ? segment.bytes : 0;
+  const std::uint64_t limit = key.capacity + key.stranded_allowance;
+  const std::uint64_t total = std::max(limit, key.used_bytes) + key.pinned_bytes;
   const std::size_t cells = std::max<std::size_t>(width, 3) - 2;
   std::string picture(cells, '.');
   std::uint64_t offset = 0;
@@ -205,9 +261,10 @@ std::string ring_legend(const KeyView& key) {
         .append(word_for(state));
     legend.append(" ")
         .append(std::to_string(std::ranges::count(key.segments, state, &SegmentView::state)))
-        .append("   ");
+        .append("  ");
   }
-  return legend + ". free " + size_text(key.capacity - std::min(key.capacity, key.used_bytes));
+  const std::uint64_t limit = key.capacity + key.stranded_allowance;
+  return legend + ". free " + size_text(limit - std::min(limit, key.used_bytes));
 }
 
 }  // namespace shmq::inspect

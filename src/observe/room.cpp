@@ -1,0 +1,241 @@
+#include "observe/room.hpp"
+
+#include "log/sizing.hpp"
+#include "observe/pins.hpp"
+#include "os/file_system.hpp"
+
+namespace shmq::observe {
+namespace {
+
+// The bytes of one record, going by the newest segment that has any.
+std::uint32_t usual_record_bytes(const Ring& ring) {
+  constexpr auto overhead =
+      static_cast<std::uint32_t>(format::bytes_needed({0, format::first_link}));
+  for (std::size_t left = ring.segments.size(); left != 0; --left) {
+    const Span& segment = ring.segments[left - 1];
+    if (segment.count == 0) continue;
+    const std::uint32_t unused = left == ring.segments.size() ? ring.tail_free : 0;
+    const std::uint32_t each =
+        (format::bitmap_offset(segment.room) - overhead - unused) / segment.count;
+    return each - std::min<std::uint32_t>(each, sizeof(format::IndexEntry));
+  }
+  return 0;
+}
+
+class RoomSurvey {
+ public:
+  RoomSurvey(const Site& site, const LogFile& log, const Ring& ring, KeyView& view)
+      : site_(site), log_(log), ring_(ring), pins_(site, log), view_(view) {}
+
+  std::vector<SegmentView> run(std::span<const Contents> contents) {
+    for (std::size_t index = 0; index < contents.size(); ++index)
+      add_live(ring_.segments[index], contents[index]);
+    for (std::uint32_t index = 0; index < ring_.slots.size(); ++index) add_spare(index);
+    std::ranges::stable_sort(std::span(segments_).subspan(contents.size()), {},
+                             &SegmentView::state);
+    // Sealing the tail takes a new segment, which must come from somewhere.
+    if (site_.free_bytes() + view_.reclaimable_bytes >= 2 * first_segment_bytes)
+      view_.reclaimable_bytes += consumed_tail_bytes_;
+    view_.stranded_allowance = log::stranded_allowance(view_.capacity, usage_);
+    add_pinners();
+    view_.refusal = pins_.are_exhausted() ? Refusal::pinned : forecast();
+    if (view_.refusal == Refusal::none && !view_.blocked_writers.empty())
+      view_.refusal = Refusal::full;
+    view_.is_full = view_.refusal != Refusal::none;
+    return std::move(segments_);
+  }
+
+ private:
+  using State = SegmentView::State;
+  static constexpr std::uint32_t first_segment_bytes = 16U << 10;
+
+  // A sealed segment that the policy lets a writer retire.
+  struct Candidate {
+    std::uint32_t room = 0;
+    bool is_pinned = false;
+    bool is_spent = false;  // It has no entry and nothing pending, so it goes whatever the room.
+  };
+
+  void add_live(const Span& segment, const Contents& contents) {
+    const bool is_tail = &segment == &ring_.segments.back();
+    const bool is_empty = contents.entries == 0;
+    State state = contents.pending != 0 ? State::pending : State::consumed;
+    if (!is_empty && !contents.is_read) state = State::live;
+    const bool keeps_all = view_.policy == Policy::keep_all;
+    const bool is_history = state == State::consumed && (is_empty || !keeps_all);
+    const bool may_go =
+        is_empty || is_history || (!log_.is_list() && view_.policy == Policy::drop_oldest);
+    segments_.push_back({state, segment.room, contents.entries, pins_.of(segment.ref.sequence)});
+    const bool is_pinned = !segments_.back().pinned_by.empty();
+
+    usage_.live_bytes += segment.room;
+    ++usage_.segments;
+    if (!is_empty || is_tail) usage_.kept_bytes += segment.room;
+    if (!may_go) view_.held_bytes += segment.room;
+    if (is_tail) {
+      if (is_history && !is_pinned && segment.room >= 2 * first_segment_bytes)
+        consumed_tail_bytes_ = segment.room - first_segment_bytes;
+      return;
+    }
+    if (may_go) {
+      candidates_.push_back({segment.room, is_pinned, is_empty && is_history});
+      if (!is_pinned) (is_history ? view_.reclaimable_bytes : droppable_bytes_) += segment.room;
+      return;
+    }
+    // The flag in the slot is only a hint, which a writer checks before it gives up.
+    const std::uint64_t survivors = contents.is_read && !keeps_all
+                                        ? std::min(contents.entries, contents.pending)
+                                        : contents.entries;
+    if (log::allows_stranding(view_.capacity, view_.policy) &&
+        survivors <= log::most_survivors(segment.count)) {
+      usage_.stranded_bytes += segment.room;
+    }
+  }
+
+  void add_spare(std::uint32_t index) {
+    const format::Slot& slot = ring_.slots[index];
+    const format::Pair word = peek(slot.word);
+    const format::SlotState state = format::slot_state(word.low);
+    if (state == format::SlotState::live || index == ring_.segments.back().ref.slot) return;
+    SegmentView spare{State::free, peek(slot.room), 0, {}};
+    if (spare.bytes == 0) {
+      ++usable_slots_;
+      return;
+    }
+    if (state == format::SlotState::idle) {
+      spare.pinned_by = pins_.of(format::SlotSequenceBits::get(word.low));
+    } else if (site_.is_alive(word.high)) {
+      spare.pinned_by = {process_of(word.high)};
+      largest_claim_ = std::max(largest_claim_, peek(slot.room));
+    }
+    if (spare.pinned_by.empty()) {
+      ++usable_slots_;
+      idle_rooms_.push_back(peek(slot.room));
+      view_.reclaimable_bytes += spare.bytes;
+    } else {
+      spare.state = State::pinned;
+      view_.pinned_bytes += spare.bytes;
+    }
+    segments_.push_back(std::move(spare));
+  }
+
+  void add_pinners() {
+    std::map<ProcessId, Pinner> pinners;
+    for (const SegmentView& segment : segments_) {
+      if (segment.state != State::pinned) continue;
+      for (const ProcessId process : segment.pinned_by) pinners[process].bytes += segment.bytes;
+    }
+    for (const auto& [process, count] : pins_.counts()) {
+      if (pins_.are_exhausted() || pinners.contains(process)) pinners[process].pins = count;
+    }
+    for (const auto& [process, pinner] : pinners)
+      view_.pinners.push_back({process, pinner.bytes, pinner.pins});
+    std::ranges::stable_sort(view_.pinners, std::greater(), [&](const Pinner& pinner) {
+      return pins_.are_exhausted() ? pinner.pins : pinner.bytes;
+    });
+  }
+
+  // As log::Draft::place() goes about it. A key that is at its capacity is in its normal state, and
+  // counts as full only once its tail is too. One that can get no memory counts as soon as that is
+  // so, since the next entry may be of any size.
+  Refusal forecast() {
+    const std::uint64_t capacity = view_.capacity;
+    const std::uint32_t usual = usual_record_bytes(ring_);
+    const log::SegmentPlan plan =
+        log::plan_next_segment(capacity, peek(log_.header().prefaulted) != 0, usage_, 1, usual);
+    log::Usage usage = usage_;
+    std::uint64_t pinned = view_.pinned_bytes;
+    for (const Candidate& candidate : candidates_) {
+      if (!candidate.is_spent && log::has_room_within(capacity, usage, plan.planned)) continue;
+      usage.live_bytes -= candidate.room;
+      --usage.segments;
+      if (candidate.is_pinned) {
+        pinned += candidate.room;
+      } else {
+        idle_rooms_.push_back(candidate.room);
+        ++usable_slots_;
+      }
+    }
+    if (usage.segments > 1 &&
+        !log::has_room_within(capacity + view_.stranded_allowance, usage, plan.planned)) {
+      // A key that has refused an add may have writers whose batches are larger than one entry.
+      const bool fits = view_.refused == 0 && ring_.tail_free >= usual + sizeof(format::IndexEntry);
+      return fits ? Refusal::none : Refusal::full;
+    }
+    if (std::ranges::any_of(idle_rooms_, [&](std::uint32_t room) {
+          return log::is_reusable(room, capacity, usage, plan);
+        })) {
+      return Refusal::none;
+    }
+    // Reservations that are never committed leave no other sign of their size.
+    const std::uint32_t bytes = log::fit_to_free_space(capacity, site_.free_bytes(), plan);
+    if (pinned + std::max(bytes, largest_claim_) > log::pinned_limit(capacity) ||
+        (usable_slots_ == 0 && ring_.slots.size() == format::max_slots)) {
+      return Refusal::pinned;
+    }
+    const std::uint64_t columns = log_.is_list() ? 1 : view_.groups.size();
+    const std::uint64_t wanted = bytes + columns * format::page_bytes;
+    view_.next_segment_bytes = wanted - std::min(wanted, droppable_bytes_);
+    return Refusal::none;
+  }
+
+  const Site& site_;
+  const LogFile& log_;
+  const Ring& ring_;
+  Pins pins_;
+  KeyView& view_;
+  std::vector<SegmentView> segments_;
+  log::Usage usage_;
+  std::vector<Candidate> candidates_;      // Oldest first.
+  std::vector<std::uint32_t> idle_rooms_;  // Of the idle segments that nobody pins.
+  std::size_t usable_slots_ = 0;
+  std::uint32_t largest_claim_ = 0;
+  std::uint64_t consumed_tail_bytes_ = 0;
+  std::uint64_t droppable_bytes_ =
+      0;  // Not consumed, but drop_oldest gives them to the key itself.
+};
+
+Shortage describe_shortage(const Site& site, std::span<const KeyView> logs) {
+  Shortage shortage{.free_bytes = site.free_bytes()};
+  for (const std::string& name : site.folder().names()) {
+    const auto status = role_of(name) == Role::stranger ? std::nullopt : site.folder().status(name);
+    if (!status) continue;
+    shortage.store_bytes += status->memory;
+    if (status->memory <= shortage.largest_bytes) continue;
+    shortage.largest_file = name;
+    shortage.largest_bytes = status->memory;
+  }
+  const auto key = std::ranges::find(logs, shortage.largest_file, &KeyView::file);
+  if (key != logs.end()) shortage.largest_key = key->name;
+  const std::uint64_t total = os::file_system_of(site.folder().file()).total_bytes;
+  shortage.other_bytes = total - std::min(total, shortage.free_bytes + shortage.store_bytes);
+  return shortage;
+}
+
+}  // namespace
+
+void describe_room(const Site& site, const LogFile& log, const Ring& ring,
+                   std::span<const Contents> contents, Detail detail, KeyView& view) {
+  std::vector<SegmentView> segments = RoomSurvey(site, log, ring, view).run(contents);
+  if (detail == Detail::segments) view.segments = std::move(segments);
+}
+
+std::uint64_t available_bytes(const Site& site, std::span<const KeyView> logs) {
+  std::uint64_t bytes = site.free_bytes();
+  for (const KeyView& log : logs) bytes += log.reclaimable_bytes;
+  return bytes;
+}
+
+void judge_space(const Site& site, std::span<const KeyView> logs, std::span<KeyView> views) {
+  const std::uint64_t available = available_bytes(site, logs);
+  std::optional<Shortage> shortage;
+  for (KeyView& view : views) {
+    if (view.next_segment_bytes <= available) continue;
+    if (!shortage) shortage = describe_shortage(site, logs);
+    view.refusal = Refusal::no_space;
+    view.is_full = true;
+    view.shortage = shortage;
+  }
+}
+
+}  // namespace shmq::observe

@@ -1,0 +1,30 @@
+// Where a log's memory is, and whether its next add would be refused. The observer cannot try an
+// add, so it follows a writer's steps on its own copies, with the rules in log/sizing.hpp.
+#pragma once
+
+#include <span>
+
+#include "observe/log_file.hpp"
+
+namespace shmq::observe {
+
+/// What is left in one live segment.
+struct Contents {
+  std::uint64_t entries = 0;  // Neither trimmed, deleted nor popped.
+  std::uint64_t pending = 0;  // Summed over the groups.
+  bool is_read = false;       // There is a group, and every group has read to the segment's end.
+};
+
+/// Fills in the view's figures of memory, its refusal and, with Detail::segments, its segments.
+/// `contents` goes with `ring.segments`. It leaves Refusal::no_space to judge_space().
+void describe_room(const Site& site, const LogFile& log, const Ring& ring,
+                   std::span<const Contents> contents, Detail detail, KeyView& view);
+
+/// What a writer could get from the file system: all that is free, or would give way in these logs.
+std::uint64_t available_bytes(const Site& site, std::span<const KeyView> logs);
+
+/// Gives Refusal::no_space to those of `views` that need more than is available. `logs` is all of
+/// the store's, and may be the same.
+void judge_space(const Site& site, std::span<const KeyView> logs, std::span<KeyView> views);
+
+}  // namespace shmq::observe
