@@ -20,11 +20,16 @@ using LifeEnd = Bits<0, 44>;
 using LifeGeneration = Bits<44, 18>;
 using LifeKind = Bits<62, 2>;
 
-/// The table is a series of levels, each four times the last. A key lies within a few rows of its
-/// place in one of them.
+/// The table is a series of levels, each four times the last. A large level is backed a quarter at
+/// a time, so that the table never grows by much. Each level or quarter is a part, and a key lies
+/// within a few rows of its place in one of the parts.
 inline constexpr std::uint32_t token_levels = 8;
 inline constexpr std::uint32_t token_probes = 8;
 constexpr std::uint32_t level_rows(std::uint32_t level) noexcept { return 256U << (2 * level); }
+constexpr std::uint32_t level_parts(std::uint32_t level) noexcept { return level < 4 ? 1 : 4; }
+constexpr std::uint32_t part_rows(std::uint32_t level) noexcept {
+  return level_rows(level) / level_parts(level);
+}
 using RowInLevel = Bits<0, 22>;
 using RowLevel = Bits<22, 3>;
 
@@ -58,7 +63,11 @@ static_assert(sizeof(TokenNote) == 64 && offsetof(TokenNote, token) == 16);
 static_assert(offsetof(TokenNote, life) == 32 && offsetof(TokenNote, count) == 40);
 static_assert(offsetof(TokenNote, source_row) == 48 && offsetof(TokenNote, entries) == 56);
 
+/// All of the level is backed.
 inline constexpr std::uint64_t level_is_backed = 1;
+/// Of a level that is backed in part.
+using GrowthParts = Bits<0, 2>;
+using GrowthLevel = Bits<2, 62>;
 
 struct alignas(64) TokenDirectory {
   Shared<std::uint64_t> window;        // Anyone, by CAS.
@@ -66,11 +75,13 @@ struct alignas(64) TokenDirectory {
   Shared<std::uint64_t> last_segment;  // A sequence: no note lies above it. Writers raise.
   Shared<std::uint64_t> added;         // Only for show. Anyone adds.
   Shared<std::uint64_t> repeated;      // Likewise.
+  Shared<std::uint64_t> growth;        // A level, and how many parts are backed. Anyone raises.
   alignas(64) Shared<std::uint64_t> levels[token_levels];  // Offset | level_is_backed. By CAS.
 };
 static_assert(sizeof(TokenDirectory) == 128 && offsetof(TokenDirectory, applied) == 8);
 static_assert(offsetof(TokenDirectory, last_segment) == 16 &&
               offsetof(TokenDirectory, added) == 24);
+static_assert(offsetof(TokenDirectory, growth) == 40);
 static_assert(offsetof(TokenDirectory, repeated) == 32 && offsetof(TokenDirectory, levels) == 64);
 
 }  // namespace shmq::format

@@ -15,6 +15,14 @@ constexpr std::uint64_t level_bytes(std::uint32_t level) {
   return std::uint64_t{format::level_rows(level)} * sizeof(TokenRow);
 }
 
+// Where the search for a key begins in one part of a level. The key's place in the level as a whole
+// is among these, which is where version 0.2 put it.
+std::uint64_t place_in_part(format::Digest key, std::uint32_t level, std::uint32_t part) {
+  const std::uint64_t size = format::part_rows(level);
+  const std::uint64_t home = (key.low + level * key.high) % format::level_rows(level);
+  return home / size == part ? home : part * size + (home + (part + 1) * (key.high >> 32)) % size;
+}
+
 // Upholds T2. An equal value is left alone: whatever changes it later is newer than this note.
 void write_field(format::SharedPair& field, std::uint64_t value, Position position) {
   for (;;) {
@@ -40,12 +48,22 @@ TokenTable::TokenTable(Log& log, std::uint64_t now_ms) : log_(log), now_ms_(now_
   generation_ = format::WindowGeneration::get(word);
 }
 
+// The flag of a level is set before `growth` moves on to the next, so `growth` is read first.
+std::uint32_t TokenTable::backed_parts(std::uint32_t number) const {
+  const format::TokenDirectory& tokens = log_.header().tokens;  // SYNC(limit): both words.
+  const std::uint64_t growth = tokens.growth.load(seq_cst);
+  const std::uint64_t word = tokens.levels[number].load(seq_cst);
+  if ((word & format::level_is_backed) != 0) return format::level_parts(number);
+  if (word == 0 || format::GrowthLevel::get(growth) != number) return 0;
+  return std::min(format::GrowthParts::get32(growth), format::level_parts(number) - 1);
+}
+
 std::span<TokenRow> TokenTable::level(std::uint32_t number) const {
+  const std::uint64_t rows = std::uint64_t{backed_parts(number)} * format::part_rows(number);
+  if (rows == 0) return {};
   const std::uint64_t word = log_.header().tokens.levels[number].load(seq_cst);  // SYNC(limit)
-  if ((word & format::level_is_backed) == 0) return {};
   const std::uint64_t offset = word / format::page_bytes * format::page_bytes;
-  return {reinterpret_cast<TokenRow*>(log_.at(offset, level_bytes(number))),
-          format::level_rows(number)};
+  return {reinterpret_cast<TokenRow*>(log_.at(offset, rows * sizeof(TokenRow))), rows};
 }
 
 TokenRow& TokenTable::at(Row row) const {
@@ -72,10 +90,13 @@ std::optional<TokenTable::Row> TokenTable::probe(format::Digest key, Test test) 
   for (std::uint32_t number = 0; number < format::token_levels; ++number) {
     const std::span<TokenRow> rows = level(number);
     if (rows.empty()) break;
-    for (std::uint32_t step = 0; step < format::token_probes; ++step) {
-      const std::uint64_t index = (key.low + number * key.high + step) & (rows.size() - 1);
-      const auto row = static_cast<Row>(format::RowLevel::put(number) | index);
-      if (test(row, rows[index])) return row;
+    for (std::uint32_t part = 0; part < rows.size() / format::part_rows(number); ++part) {
+      const std::uint64_t place = place_in_part(key, number, part);
+      for (std::uint32_t step = 0; step < format::token_probes; ++step) {
+        const std::uint64_t index = (place + step) & (format::level_rows(number) - 1);
+        const auto row = static_cast<Row>(format::RowLevel::put(number) | index);
+        if (index < rows.size() && test(row, rows[index])) return row;
+      }
     }
   }
   return std::nullopt;
@@ -93,25 +114,40 @@ TokenTable::Row TokenTable::find_free(format::Digest key, std::optional<Row> tak
     return number != taken && kind_of(row) == RowKind::blank;
   };
   for (;;) {
-    std::uint32_t levels = 0;
-    while (levels < format::token_levels && !level(levels).empty()) ++levels;
+    std::uint32_t number = 0;
+    std::uint32_t parts = 0;
+    while (number < format::token_levels &&
+           (parts = backed_parts(number)) == format::level_parts(number)) {
+      ++number;
+    }
     if (const auto row = probe(key, is_free)) return *row;
-    add_level(levels);
+    add_part(number, parts);
   }
 }
 
 // Anyone can repeat each step, so dying here leaves nothing to repair.
-void TokenTable::add_level(std::uint32_t number) const {
+void TokenTable::add_part(std::uint32_t number, std::uint32_t part) const {
   if (number == format::token_levels) {
     os::fail(Errc::limit_reached, log_.title() +
                                       " remembers as many tokens as it can, some two million; "
                                       "narrow its token window, or use fewer producers");
   }
   auto& word = log_.header().tokens.levels[number];  // SYNC(limit)
+  // Otherwise no raise would show, and the caller would try for ever.
+  if (log_.header().tokens.growth.load(seq_cst) >= format::GrowthLevel::put(number + 1) &&
+      (word.load(seq_cst) & format::level_is_backed) == 0) {
+    log_.fail_corrupt("its token table has an impossible size");
+  }
   if (word.load(seq_cst) == 0) word.replace(0, log_.allocate_extent(level_bytes(number)), seq_cst);
-  log_.back(word.load(seq_cst) / format::page_bytes * format::page_bytes, level_bytes(number));
+  const std::uint64_t offset = word.load(seq_cst) / format::page_bytes * format::page_bytes;
+  log_.back(offset, level_bytes(number) / format::level_parts(number) * (part + 1));
   sync_all(log_);  // Before any note names it.
-  word.fetch_or(format::level_is_backed, seq_cst);
+  if (part + 1 == format::level_parts(number)) {
+    word.fetch_or(format::level_is_backed, seq_cst);
+  } else {
+    log_.header().tokens.growth.raise(format::GrowthLevel::put(number) |  // SYNC(limit)
+                                      format::GrowthParts::put(part + 1));
+  }
 }
 
 void TokenTable::apply(const format::TokenNote& note, Position position, Id id) const {

@@ -18,14 +18,14 @@ class TokenTable {
 
   [[nodiscard]] const TokenWindow& window() const noexcept { return window_; }
   [[nodiscard]] std::uint64_t generation() const noexcept { return generation_; }
-  /// Empty if it does not exist yet.
+  /// The rows that are backed so far.
   [[nodiscard]] std::span<format::TokenRow> level(std::uint32_t number) const;
   [[nodiscard]] format::TokenRow& at(Row row) const;
   /// Blank if it is free.
   [[nodiscard]] format::RowKind kind_of(const format::TokenRow& row) const;
 
   [[nodiscard]] std::optional<Row> find(format::Digest key, format::RowKind kind) const;
-  /// A free row for this key, other than `taken`. Adds a level if need be.
+  /// A free row for this key, other than `taken`. Adds a part if need be.
   [[nodiscard]] Row find_free(format::Digest key, std::optional<Row> taken = {}) const;
   /// For the record at `position`, whose batch ends with `id`.
   void apply(const format::TokenNote& note, Position position, Id id) const;
@@ -37,7 +37,8 @@ class TokenTable {
  private:
   template <class Test>
   std::optional<Row> probe(format::Digest key, Test test) const;
-  void add_level(std::uint32_t number) const;
+  [[nodiscard]] std::uint32_t backed_parts(std::uint32_t number) const;
+  void add_part(std::uint32_t number, std::uint32_t part) const;
 
   Log& log_;
   std::uint64_t now_ms_;
