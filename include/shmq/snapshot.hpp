@@ -31,13 +31,13 @@ struct SnapshotOptions {
   /// For opening the store.
   StoreOptions store{};
   /// Called on the caller's thread, for about every 256 KiB of the file. What it throws ends the
-  /// call.
+  /// call. A save that has to start again reports from zero again.
   std::function<void(const SnapshotProgress&)> progress{};
 };
 
 /// What a snapshot holds.
 struct SnapshotSummary {
-  Time saved_at{};  ///< When the save began.
+  Time saved_at{};  ///< When the save took its cut.
   std::uint64_t bytes = 0;
   std::uint64_t streams = 0;
   std::uint64_t lists = 0;
@@ -47,9 +47,11 @@ struct SnapshotSummary {
   std::uint64_t expired = 0;   ///< Keys that a load left out, since their deadlines had passed.
 };
 
-/// Copies every key of a store that others may be using, and makes none of them wait. Each key is
-/// copied as of its own moment, a stream together with its groups. The file appears whole and
-/// synced, or not at all. Throws if there is no such store, or if a key is damaged.
+/// Copies every key of a store that others may be using, and makes none of them wait. All keys are
+/// copied as of one cut, so nothing that is moved or renamed meanwhile is lost. The file appears
+/// whole and synced, or not at all. Waits for another save of the same store to end. Throws if
+/// there is no such store or a key is damaged, and Errc::no_space if writers keep needing the
+/// memory that the cut holds.
 SHMQ_API SnapshotSummary save_snapshot(std::string_view store, const std::filesystem::path& file,
                                        const SnapshotOptions& options = {});
 

@@ -6,6 +6,7 @@
 
 #include <shmq/options.hpp>
 
+#include "format/cut.hpp"
 #include "format/durability.hpp"
 #include "format/identity.hpp"
 #include "format/shared.hpp"
@@ -55,7 +56,8 @@ struct StoreFile {
   Shared<std::uint64_t> pending_files;
 
   alignas(256) Shared<std::uint32_t> key_events;  // See key_events.hpp. Anyone.
-  Shared<std::uint64_t> next_deadline;        // No key's is nearer; or zero. The strings' writer.
+  Shared<std::uint64_t> next_deadline;  // No key's is nearer; or zero. The strings' writer.
+  StoreCut cut;
   alignas(64) Shared<PeerId> strings_writer;  // A lock; zero if free. Taken by CAS.
 
   StoreDurability durability;
@@ -68,6 +70,7 @@ static_assert(offsetof(StoreFile, tickets) == 128 && offsetof(StoreFile, doorbel
 static_assert(offsetof(StoreFile, lists_made) == 192 &&
               offsetof(StoreFile, next_list_sweep) == 200);
 static_assert(offsetof(StoreFile, key_events) == 256 && offsetof(StoreFile, next_deadline) == 264);
+static_assert(offsetof(StoreFile, cut) == 272);
 static_assert(offsetof(StoreFile, strings_writer) == 320 && offsetof(StoreFile, durability) == 384);
 static_assert(offsetof(StoreFile, pending_files) == 216);
 static_assert(offsetof(StoreFile, renames) == 208 && offsetof(StoreFile, keys) == 448);

@@ -7,6 +7,7 @@
 
 #include <shmq/options.hpp>
 
+#include "format/cut.hpp"
 #include "format/identity.hpp"
 #include "format/list.hpp"
 #include "format/shared.hpp"
@@ -52,7 +53,7 @@ struct SegmentRef {
 static_assert(SegmentRef::SlotBits::max + 1 == max_slots);
 
 enum class SlotState : std::uint8_t {
-  idle = 0,     // Reusable once no pin covers its sequence.
+  idle = 0,     // Reusable once no pin covers its sequence, and no saver in the high word keeps it.
   claimed = 1,  // Private to the peer in the high word.
   live = 2,     // Part of the stream. The high word is a version: see log::fence_recyclers.
 };
@@ -205,6 +206,7 @@ struct alignas(page_bytes) StreamHeader {
   LogDurability durability;
 
   alignas(512) ListHeader list;
+  LogCut cut;
 
   alignas(1024) GroupEntry groups[limits::groups_per_stream];
   char name[limits::stream_name_bytes];
@@ -222,14 +224,15 @@ static_assert(offsetof(StreamHeader, max_deleted) == 208 &&
               offsetof(StreamHeader, durability) == 384);
 static_assert(offsetof(StreamHeader, added_offset) == 224 && offsetof(StreamHeader, tokens) == 256);
 static_assert(offsetof(StreamHeader, configured) == 40 && offsetof(StreamHeader, refused) == 232);
-static_assert(offsetof(StreamHeader, list) == 512);
+static_assert(offsetof(StreamHeader, list) == 512 && offsetof(StreamHeader, cut) == 768);
 static_assert(offsetof(StreamHeader, name) == 2048 && sizeof(StreamHeader) == 4096);
 
 struct StreamFront {
   StreamHeader header;
   Slot slots[max_slots];
   SlotColumns columns[max_slots];
-  char second_name[page_bytes];  // Backed by the first rename.
+  char second_name[limits::stream_name_bytes];  // Backed by the first rename.
+  char name_at_cut[limits::stream_name_bytes];  // See LogCut::name_size. The renamer.
   // The rest means nothing once every peer has gone, and shares no page with what does.
   Seat seats[limits::pins_per_stream];
   WaitList for_entries;
@@ -237,6 +240,7 @@ struct StreamFront {
 };
 static_assert(offsetof(StreamFront, slots) == 0x1000 && offsetof(StreamFront, columns) == 0x81000);
 static_assert(offsetof(StreamFront, second_name) == 0x481000);
+static_assert(offsetof(StreamFront, name_at_cut) == 0x481800);
 static_assert(offsetof(StreamFront, seats) == 0x482000);
 static_assert(offsetof(StreamFront, for_entries) == 0x582000);
 static_assert(offsetof(StreamFront, for_room) == 0x593000 && sizeof(StreamFront) == 0x5a4000);

@@ -4,6 +4,7 @@
 #include "group/counters.hpp"
 #include "group/ledger.hpp"
 #include "log/append.hpp"
+#include "log/cut.hpp"
 #include "log/sync.hpp"
 
 namespace shmq::group {
@@ -23,6 +24,7 @@ class DeadLetter final : public log::Move {
     while (auto spot = find(pin, earlier)) {
       log::sync_all(destination_);  // D6
       if (!spot->ledger.settle(spot->found)) continue;
+      log::note_dead_letter(group_.log(), spot->ledger.column().cell(spot->found.index));
       add_to(group_, &format::GroupCounters::dead_lettered, 1);
       after_settling(group_, spot->ledger.segment(), spot->found.index);
       return log::sync_all(group_.log());  // Before its token can be replaced.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "keys/sync.hpp"
+#include "log/cut.hpp"
 #include "os/failure.hpp"
 
 namespace shmq::keys {
@@ -22,6 +23,7 @@ bool admit(Space& space, log::Log& log) {
   if (seen == Admission::undecided) {
     const Admission verdict =
         FoundString(space, log.name(), true) ? Admission::refused : Admission::admitted;
+    log::mark_cut(log);
     if (admission.compare_exchange(seen, verdict, seq_cst)) {
       seen = verdict;
       if (seen == Admission::admitted && log::kind_of(log) == FileKind::stream) {

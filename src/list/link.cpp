@@ -141,6 +141,7 @@ bool secure_arrival(Log& source, Log& target) {
 }
 
 void close_move(Log& log, State open, format::ListCell* cell, Log& target) {
+  log::mark_cut(log);  // The move may have landed after a cut that it did not see.
   if (cell != nullptr) {
     const bool is_safe = !target.is_durable() || secure_arrival(log, target);
     take(*cell, (open.removed() + 1) | (is_safe ? 0 : format::taken_until_reboot));
@@ -195,6 +196,7 @@ bool link_if(log::Pin& pin, State seen, Staged& staged, const log::End& end,
   const Intent intent{segment.ref().encode(), std::uint64_t{end.link_offset} << 32 | plot.offset,
                       departure ? departure->element.position + 1 : 0,
                       departure && departure->note != nullptr ? departure->note->index() + 1U : 0};
+  if (departure) log::mark_cut(segment.log());
   const auto open = propose(
       pin, seen, {ListPhase::link, intent, seen.removed(), departure && departure->empties});
   if (!open) return false;

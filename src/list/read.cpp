@@ -202,16 +202,4 @@ void read_range(log::Pin& pin, Trail& trail, std::int64_t first, std::int64_t la
   read_under_contention(pin, first, last, entries);
 }
 
-void for_each_element(Log& log, const std::function<void(std::string_view)>& visit) {
-  log::Pin pin(log);
-  Snapshot snapshot(pin);
-  std::uint64_t left = snapshot.census().length();
-  if (left == 0) return;
-  snapshot.for_each([&](const Element& element) {
-    visit(element.bytes);
-    return --left != 0;
-  });
-  if (left != 0) log.fail_corrupt("it has fewer elements than it counts");
-}
-
 }  // namespace shmq::list

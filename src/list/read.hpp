@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <deque>
-#include <functional>
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -53,8 +52,5 @@ class Candidates {
 /// Sets `entries` to that slice, which the pin then covers.
 void read_range(log::Pin& pin, Trail& trail, std::int64_t first, std::int64_t last,
                 std::vector<Entry>& entries);
-
-/// Visits them all, from the left. It pins the whole list meanwhile.
-void for_each_element(Log& log, const std::function<void(std::string_view)>& visit);
 
 }  // namespace shmq::list

@@ -18,6 +18,7 @@
 #include <optional>
 
 #include "list/element.hpp"
+#include "log/cut.hpp"
 
 namespace shmq::list {
 
@@ -70,6 +71,7 @@ struct Proposal {
 [[gnu::always_inline]] inline std::optional<State> propose(log::Pin& pin, State seen,
                                                            const Proposal& proposal) noexcept {
   format::ListHeader& header = header_of(pin.log());
+  log::mark_cut(pin.log());
   // The seat's last owner may have left an operation open, whose intent is still needed.
   if (header.state.low.load(seq_cst) != seen.word.low) return std::nullopt;
   format::Seat& seat = pin.seat();

@@ -7,6 +7,7 @@
 
 #include "log/checksum.hpp"
 #include "log/claim.hpp"
+#include "log/cut.hpp"
 #include "log/recovery.hpp"
 #include "log/renaming.hpp"
 #include "log/settings.hpp"
@@ -40,6 +41,7 @@ bool is_plain(char byte) {
 // to its own openers.
 void free_destroyed(Log& log) {
   if (log.is_renamed()) return sync_front(log);
+  keep_file_for_saver(log);
   os::after_commit([&] {
     sync_front(log);  // Or recovery would take what follows for damage.
     // Idle handles keep the file mapped, and should not keep its memory.
@@ -65,6 +67,7 @@ std::optional<bool> commit_destruction(Log& log, const std::function<bool()>& un
       if (!unwanted()) return std::nullopt;
       log.check_not_deleted();  // To a handle whose log has been renamed, it looks empty.
       log.holders().before_destruction(log);
+      mark_cut(log);
       committed = tail.segment
                       .link(tail.end.link_offset)  // The commit. SYNC(commit).
                       .replace(format::link_empty, format::link_destroyed, seq_cst);
@@ -227,6 +230,8 @@ std::vector<std::string> log_files(peers::Peer& peer, FileKind kind) {
   for (std::string& name : peer.directory().names()) {
     if (name.ends_with(suffix(kind))) {
       files.push_back(std::move(name));
+    } else if (is_kept_name(name)) {
+      os::after_commit([&] { remove_if_not_kept(peer, name); });
     } else if (is_grave(name)) {
       os::after_commit([&] { bury(peer.directory(), name); });
     } else if (peers::is_pending_name(name)) {

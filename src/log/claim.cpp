@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "log/column.hpp"
+#include "log/cut.hpp"
 #include "log/deletion.hpp"
 #include "log/history.hpp"
 #include "log/settings.hpp"
@@ -25,6 +26,7 @@ std::uint32_t room_of(const Slot& slot) { return slot.room.load(relaxed); }
 SlotState state_of(const Slot& slot) { return slot_state(slot.word.low.load(relaxed)); }
 
 std::optional<peers::PeerId> pinner_of(Log& log, Pair idle) {
+  if (is_kept_for_saver(log, idle)) return idle.high;
   const Sequence last = format::SlotSequenceBits::get(idle.low);
   return last == 0 ? std::nullopt : find_pinner(log, last);
 }
@@ -200,7 +202,9 @@ Claim claim_from_free_space(const Tail& tail, const Usage& usage, std::uint32_t 
   }
   const Held held = sweep(log, idle_budget(log, usage.live_bytes + bytes, 0),
                           [bytes](std::uint32_t room) { return is_worth_keeping(room, bytes); });
-  if (held.bytes + bytes > spare_limit(capacity(log))) fail_pinned(log, held);
+  if (held.bytes + bytes > spare_limit(capacity(log)) && !take_back_from_saver(log)) {
+    fail_pinned(log, held);
+  }
   return claim_fresh(log, bytes);
 }
 
@@ -297,6 +301,7 @@ Claim claim_fresh(Log& log, std::uint32_t bytes) {
       const Held held = sweep_all(log);
       if (find_empty(log, table, bytes)) continue;
       if (forget_small_extent(log, table)) continue;
+      if (take_back_from_saver(log)) continue;
       if (held.by != 0) fail_pinned(log, held);
       os::fail(
           Errc::limit_reached,

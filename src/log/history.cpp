@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "log/claim.hpp"
+#include "log/cut.hpp"
 #include "log/recycler.hpp"
 #include "log/renaming.hpp"
 #include "log/seal.hpp"
@@ -57,6 +58,17 @@ std::uint64_t shrink(Log& log, std::uint64_t wanted, Tails tails) {
   }
 }
 
+// The last resort. A save goes on unless it keeps memory, as it may for a deleted log too.
+bool end_costly_cut(peers::Peer& peer, const Family& family) {
+  if (saver_of(peer) == 0) return false;
+  std::vector<std::string> files = log_files(peer, family.kind);
+  std::ranges::copy_if(peer.directory().names(), std::back_inserter(files), is_kept_name);
+  return std::ranges::any_of(files, [&](const std::string& file_name) {
+    const auto log = map_log_file(peer, family, file_name);
+    return log && take_back_from_saver(*log);
+  });
+}
+
 }  // namespace
 
 bool free_history(peers::Peer& peer, const Family& family, std::uint64_t bytes) noexcept {
@@ -79,8 +91,10 @@ bool free_history(peers::Peer& peer, const Family& family, std::uint64_t bytes) 
     }
   });
   if (freed != 0) peer.keep_reserve();
+  bool has_gained = freed != 0;
+  if (!has_gained) os::after_commit([&] { has_gained = end_costly_cut(peer, family); });
   is_freeing_history = false;
-  return freed != 0;
+  return has_gained;
 }
 
 }  // namespace shmq::log

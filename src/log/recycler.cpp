@@ -1,5 +1,6 @@
 #include "log/recycler.hpp"
 
+#include "log/cut.hpp"
 #include "log/length.hpp"
 #include "log/settings.hpp"
 #include "log/stranded.hpp"
@@ -55,9 +56,10 @@ std::optional<Verdict> judge(Log& log, SegmentRef ref, Reason reason) {
 }
 
 bool retire_unsynced(Log& log, const Verdict& verdict) {
+  const peers::PeerId keeper = keeper_of_segment(log, verdict.ref.sequence);
   // The commit. SYNC(pin): precedes the look through the seats. SYNC(fence).
   return log.front().slots[verdict.ref.slot].word.replace(
-      verdict.word, {slot_word(SlotState::idle, verdict.ref.sequence), 0});
+      verdict.word, {slot_word(SlotState::idle, verdict.ref.sequence), keeper});
 }
 
 bool retire(Log& log, const Verdict& verdict) {
@@ -145,6 +147,7 @@ bool retire_unwanted(const Tail& tail) {
 }
 
 bool retire_for_space(const Tail& tail) {
+  squeeze_saver(tail.segment.log().peer());
   return retire_unwanted(tail) || (review_all_stranded(tail) && retire_unwanted(tail));
 }
 

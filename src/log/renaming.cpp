@@ -1,12 +1,12 @@
 #include "log/renaming.hpp"
 
+#include "log/cut.hpp"
 #include "log/seal.hpp"
 #include "log/sync.hpp"
 #include "log/unlinking.hpp"
 #include "log/wait_list.hpp"
 #include "os/disk.hpp"
 #include "os/failure.hpp"
-#include "peers/pending_file.hpp"
 
 namespace shmq::log {
 namespace {
@@ -71,6 +71,7 @@ void settle_name(Log& log) {
   if (may_have_adds_under_way(log)) seal_tail(log);
   sync_all(log);
   log.peer().shared().renames.fetch_add(1, seq_cst);  // SYNC(life): see open_renamed().
+  keep_file_for_saver(log);
   unlink_last_name(log, other_file_name(log));
   sync_names(log);
   log.header().naming.replace(log.life() - 1, log.life(), seq_cst);  // SYNC(life)
@@ -104,14 +105,12 @@ void propose_name(Log& log, std::string_view name) {
   sync_all(log);
 }
 
-// The log's name may have passed to another file, so the link is checked before anyone can see it.
 bool link_proposed_name(Log& log) {
-  const os::Directory& directory = log.peer().directory();
-  peers::PendingFile link(log.peer());
-  if (!directory.link(log.file_name(), link.name()) || !directory.holds(link.name(), log.inode())) {
-    log.fail_gone();
-  }
-  return link.publish(other_file_name(log));
+  keep_name_for_saver(log);
+  const auto is_linked =
+      link_file(log.peer(), {log.file_name(), log.inode()}, other_file_name(log));
+  if (!is_linked) log.fail_gone();
+  return *is_linked;
 }
 
 bool was_renamed_for_good(const Log& log) noexcept { return naming_of(log) == Naming::later; }

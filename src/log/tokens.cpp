@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "log/cut.hpp"
 #include "log/token_table.hpp"
 #include "log/walker.hpp"
 #include "os/failure.hpp"
@@ -14,6 +15,15 @@ using format::LifeKind;
 using format::RowKind;
 
 bool has_token(const Record& record) { return (record.flags & format::record_has_token) != 0; }
+
+void apply_note(const TokenTable& table, const Segment& segment, const Record& record,
+                Position position) {
+  if (!has_token(record)) return;
+  format::TokenNote note;
+  if (record.size < sizeof note) segment.log().fail_corrupt("a token is cut short");
+  std::memcpy(&note, segment.body(record).data(), sizeof note);
+  table.apply(note, position, advance(record.id, note.entries - 1));
+}
 
 // The tail was found before `last_segment` is read, so that word covers every note below it.
 void apply_up_to(const Tail& tail) {
@@ -29,11 +39,7 @@ void apply_up_to(const Tail& tail) {
     while (walker.position() < tail.position()) {
       const auto record = walker.next();
       if (!record || walker.segment().ref().sequence > last) break;
-      if (!has_token(*record)) continue;
-      format::TokenNote note;
-      if (record->size < sizeof note) log.fail_corrupt("a token is cut short");
-      std::memcpy(&note, walker.segment().body(*record).data(), sizeof note);
-      table.apply(note, walker.position() - 1, advance(record->id, note.entries - 1));
+      apply_note(table, walker.segment(), *record, walker.position() - 1);
     }
   }
   tokens.applied.raise(tail.position());  // SYNC(token)
@@ -90,6 +96,7 @@ std::optional<Id> TokenTurn::plan_add(Digest producer, Digest token, format::Tok
 }
 
 std::optional<Digest> TokenTurn::plan_move(Digest origin, Digest token, format::TokenNote& note) {
+  mark_cut(log_);
   const TokenTable table(log_, now_ms_);
   const auto known = table.find(origin, RowKind::origin);
   note.source = origin;
@@ -126,11 +133,24 @@ void apply_tokens(Log& log) {
   apply_up_to(find_tail(pin));
 }
 
+void apply_tokens(const Segment& segment, std::uint32_t count) {
+  const TokenTable table(segment.log(), 0);
+  const Position applied = segment.log().header().tokens.applied.load(seq_cst);  // SYNC(token)
+  for (Position at = std::max(applied, segment.first()); at < segment.first() + count; ++at) {
+    const auto index = static_cast<std::uint32_t>(at - segment.first());
+    apply_note(table, segment, segment.record_at(index), at);
+  }
+}
+
+bool may_have_tokens(const Log& log, Sequence sequence) noexcept {
+  return sequence <= log.header().tokens.last_segment.load(seq_cst);  // SYNC(token)
+}
+
 void save_tokens(const Segment& segment, Position end) {
-  const format::TokenDirectory& tokens = segment.log().header().tokens;  // SYNC(token)
-  if (segment.ref().sequence <= tokens.last_segment.load(seq_cst) &&
-      end > tokens.applied.load(seq_cst)) {
-    apply_tokens(segment.log());
+  Log& log = segment.log();
+  if (may_have_tokens(log, segment.ref().sequence) &&
+      end > log.header().tokens.applied.load(seq_cst)) {  // SYNC(token)
+    apply_tokens(log);
   }
 }
 

@@ -70,6 +70,10 @@ format::Digest digest_token(format::Digest producer, std::string_view name,
 
 /// Brings the table up to date.
 void apply_tokens(Log& log);
+/// Applies the notes among the first `count` records, also for a log that is deleted or renamed.
+void apply_tokens(const Segment& segment, std::uint32_t count);
+/// False if neither this segment nor a later one has a note.
+bool may_have_tokens(const Log& log, Sequence sequence) noexcept;
 /// Upholds T3 for a sealed segment that ends at `end`.
 void save_tokens(const Segment& segment, Position end);
 

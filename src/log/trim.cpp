@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "log/claim.hpp"
+#include "log/cut.hpp"
 #include "log/wait_list.hpp"
 #include "log/walker.hpp"
 #include "os/failure.hpp"
@@ -45,6 +46,7 @@ Position head_for(Log& log, const TrimOptions& options) {
 }
 
 Position raise_head(Log& log, Position head) {
+  mark_cut(log);
   const Position before = log.header().head.raise(head);  // The commit. SYNC(head), SYNC(wake).
   if (before < head) announce_room(log);
   return before;

@@ -3,6 +3,7 @@
 #include "format/hash.hpp"
 #include "log/log.hpp"
 #include "os/failure.hpp"
+#include "peers/pending_file.hpp"
 
 namespace shmq::log {
 namespace {
@@ -25,6 +26,16 @@ bool is_grave(const std::string& file_name) noexcept {
 void bury(const os::Directory& directory, const std::string& grave) {
   const auto file = directory.open(grave);
   if (file && !file->has_any_lock(removal_byte)) directory.unlink(grave);
+}
+
+// The name may have passed to another file, so the new link is checked before anyone can see it.
+std::optional<bool> link_file(peers::Peer& peer, const FileLink& link, const std::string& name) {
+  const os::Directory& directory = peer.directory();
+  peers::PendingFile fresh(peer);
+  if (!directory.link(link.file_name, fresh.name()) || !directory.holds(fresh.name(), link.inode)) {
+    return std::nullopt;
+  }
+  return fresh.publish(name);
 }
 
 bool unlink_file(const os::Directory& directory, const FileLink& link,

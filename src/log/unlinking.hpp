@@ -6,9 +6,10 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 
-#include "os/directory.hpp"
+#include "peers/peer.hpp"
 
 namespace shmq::log {
 
@@ -19,6 +20,9 @@ struct FileLink {
   /// or will have, under the same name.
   std::uint32_t ended_by = 0;
 };
+
+/// Gives the file a further name. False if that is taken, and empty if the link has gone.
+std::optional<bool> link_file(peers::Peer& peer, const FileLink& link, const std::string& name);
 
 /// False if someone else was first. `is_due` is asked once the grave can no longer be reused.
 bool unlink_file(const os::Directory& directory, const FileLink& link,

@@ -4,6 +4,7 @@
 
 #include "format/strings_file.hpp"
 #include "format/subscribers.hpp"
+#include "log/cut.hpp"
 #include "os/failure.hpp"
 #include "peers/pending_file.hpp"
 #include "peers/session.hpp"
@@ -58,6 +59,7 @@ Role role_of(std::string_view name) {
   if ((suffix == ".deleted" && is_number(stem)) || name == "strings.new" ||
       peers::is_pending_name(name))
     return Role::leftover;
+  if (log::is_kept_name(name)) return Role::leftover;
   if (name.starts_with(doorbell) && is_number(name.substr(doorbell.size()))) return Role::doorbell;
   if (name == "gateway.sock") return Role::socket;
   if (name == store_name) return Role::store;
@@ -176,7 +178,7 @@ StoreView Site::describe() const {
     const Role role = role_of(name);
     const auto status = role == Role::stranger ? std::nullopt : folder_.status(name);
     if (!status) continue;
-    view.memory_bytes += status->memory;
+    if (role != Role::leftover || status->links == 1) view.memory_bytes += status->memory;
     if (role == Role::key) ++view.logs;
     if (role == Role::store) view.mode = status->mode & DEFFILEMODE;
   }

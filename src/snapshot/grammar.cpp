@@ -22,12 +22,6 @@ void Grammar::accept(const Record& record) {
   std::visit([this](const auto& one) { check(one); }, record);
 }
 
-void Grammar::forget_key() {
-  log_names_.erase(last_log_);
-  summary_ = before_key_;
-  stage_ = Stage::between_keys;
-}
-
 void Grammar::advance(Stage earliest, Stage next) {
   require(stage_ >= earliest && stage_ <= next, out_of_order);
   stage_ = next;
@@ -43,11 +37,10 @@ void Grammar::begin_log(const LogKey& key, Stage next) {
   require(stage_ != Stage::strings, out_of_order);
   check_key(key.name, key.deadline);
   require(key.capacity >= limits::min_capacity && key.capacity <= limits::max_capacity &&
-              key.capacity_is_chosen <= 1,
+              key.capacity_chosen <= Chosen::by_setter,
           "a capacity is impossible");
   require(!has_log(key.name), "two keys have one name");
-  last_log_ = log_names_.emplace(key.name).first;
-  before_key_ = summary_;
+  log_names_.emplace(key.name);
   stage_ = next;
 }
 
@@ -70,7 +63,8 @@ void Grammar::check(const Opening& opening) {
 
 void Grammar::check(const StreamKey& stream) {
   begin_log(stream.key, Stage::tokens);
-  require(stream.policy <= static_cast<Number>(Policy::keep_all) && stream.policy_is_chosen <= 1,
+  require(stream.policy <= static_cast<Number>(Policy::keep_all) &&
+              stream.policy_chosen <= Chosen::by_setter,
           "a policy is unknown");
   require(stream.token_seconds >= 1 &&
               stream.token_seconds <= static_cast<Number>(limits::token_lifetime.count()) &&

@@ -16,8 +16,6 @@ class Grammar {
  public:
   /// Throws Malformed.
   void accept(const Record& record);
-  /// As if the stream or list that is under way had never begun.
-  void forget_key();
 
   [[nodiscard]] bool is_closed() const noexcept { return stage_ == Stage::closed; }
   [[nodiscard]] bool has_log(Bytes name) const { return log_names_.contains(name); }
@@ -70,9 +68,7 @@ class Grammar {
 
   Stage stage_ = Stage::unopened;
   SnapshotSummary summary_;
-  SnapshotSummary before_key_;
   Names log_names_;
-  Names::iterator last_log_;
   StreamSoFar stream_;
 };
 

@@ -105,7 +105,7 @@ class Loader {
   void load(const Closing& /*closing*/) {}
 
   void load(const StreamKey& stream) {
-    workshop_.expect(stream.key, static_cast<Policy>(stream.policy), stream.policy_is_chosen != 0);
+    workshop_.expect(stream.key, static_cast<Policy>(stream.policy), stream.policy_chosen);
     stream_.emplace(workshop_.peer(), stream);
   }
   template <class PartOfStream>

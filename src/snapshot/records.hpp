@@ -33,21 +33,28 @@ struct Opening {
   static auto parts(auto& it) { return std::tie(it.saved_ms, it.events); }
 };
 
+/// Where a capacity or a policy came from.
+struct Chosen {
+  static constexpr Number by_default = 0;
+  static constexpr Number by_opener = 1;
+  static constexpr Number by_setter = 2;  // It prevails over what later openers ask for.
+};
+
 /// What streams and lists have in common.
 struct LogKey {
   Bytes name;
   Number deadline = 0;
   Number capacity = 0;
-  Number capacity_is_chosen = 0;
+  Number capacity_chosen = 0;
   static auto parts(auto& it) {
-    return std::tie(it.name, it.deadline, it.capacity, it.capacity_is_chosen);
+    return std::tie(it.name, it.deadline, it.capacity, it.capacity_chosen);
   }
 };
 
 struct StreamKey {
   LogKey key;
   Number policy = 0;
-  Number policy_is_chosen = 0;
+  Number policy_chosen = 0;
   Id last_id;
   Number entries_added = 0;
   Id max_removed_id;
@@ -56,7 +63,7 @@ struct StreamKey {
   Number tokens_added = 0;
   Number tokens_repeated = 0;
   static auto parts(auto& it) {
-    return std::tie(it.key, it.policy, it.policy_is_chosen, it.last_id, it.entries_added,
+    return std::tie(it.key, it.policy, it.policy_chosen, it.last_id, it.entries_added,
                     it.max_removed_id, it.token_seconds, it.tokens_per_producer, it.tokens_added,
                     it.tokens_repeated);
   }

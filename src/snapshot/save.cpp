@@ -1,39 +1,79 @@
-// Saving a store: its streams and lists one by one, and then its strings. The commit is the naming
-// of the file.
+// Saving a store. The saver surveys the streams, takes the cut, and copies the streams and lists
+// one by one and then the strings. The commit is the naming of the file. Dying before it leaves a
+// cut, which the first to need its memory ends.
 #include <shmq/snapshot.hpp>
 
 #include <map>
+#include <set>
 
 #include "api/state.hpp"
 #include "keys/listing.hpp"
 #include "observe/site.hpp"
 #include "os/failure.hpp"
 #include "snapshot/save_logs.hpp"
+#include "snapshot/save_strings.hpp"
+#include "snapshot/segments.hpp"
 
 namespace shmq {
 namespace snapshot {
 namespace {
 
+// Of the store file. A store has one cut at a time, so savers take turns.
+constexpr std::uint64_t saver_byte = 3;
+
+constexpr int most_attempts = 8;
+constexpr int most_listings = 16;
+
+class Cut {
+ public:
+  explicit Cut(peers::Peer& peer) : peer_(peer), saver_(peer.id()) {
+    peer.shared().cut.saver.store(saver_, format::seq_cst);  // SYNC(cut)
+  }
+  Cut(const Cut&) = delete;
+  Cut& operator=(const Cut&) = delete;
+  ~Cut() { log::end_cut(peer_, saver_); }
+
+  /// Throws CutLost unless it is still in force, and so has been all along.
+  void check() const {
+    if (log::saver_of(peer_) != saver_) throw CutLost{};
+  }
+
+ private:
+  peers::Peer& peer_;
+  peers::PeerId saver_;
+};
+
+// One attempt. It attaches to the store by itself, so that its peer ID names its cut alone.
 class Saver {
  public:
   Saver(const std::filesystem::path& store, const std::filesystem::path& file,
-        const SnapshotOptions& options)
+        const SnapshotOptions& options, bool is_last_attempt)
       : options_(options),
+        is_last_attempt_(is_last_attempt),
         site_(store),
         store_(store, os::access_for(options.store)),
         file_(file, options.replace ? os::NewFile::IfTaken::replace : os::NewFile::IfTaken::refuse),
-        out_(file_, [this] { report(); }) {}
+        out_(file_, [this] { report(); }),
+        spill_(file) {}
 
   SnapshotSummary run() {
-    out_.put(Opening{os::wall_ms(), store_.space.events.letters()});
+    auto lock = take_lock();
+    log::end_cut(store_.peer, log::saver_of(store_.peer));  // That of a saver that has died.
+    survey();
     const std::uint64_t strings_bytes = memory_of(observe::strings_name);
+    static_cast<void>(store_.space.strings.current());  // Maps the file ahead of the cut.
+    std::optional<Cut> cut(store_.peer);
+    std::optional<StringsAtCut> strings(store_.space.strings);
+    const std::uint64_t cut_ms = os::wall_ms();
+    out_.put(Opening{cut_ms, store_.space.events.letters()});
+
     total_ = strings_bytes;
-    // Listing again finds a key that was renamed before its turn. Others may make keys for ever.
-    constexpr int listings = 4;
-    for (int listing = 0; listing < listings && save_new_logs(); ++listing) {
-    }
+    save_logs(*cut);
+    cut.reset();
     begin_part(strings_bytes);
-    save_strings();
+    strings->for_each([&](const keys::Record& record) { save_string(record, cut_ms); });
+    strings.reset();
+    lock.reset();
     store_.peer.check_present();  // Else keys may have gone missing with it.
     begin_part(0);
     report();
@@ -41,6 +81,15 @@ class Saver {
   }
 
  private:
+  [[nodiscard]] std::unique_ptr<os::ByteLock> take_lock() const {
+    const auto status = site_.folder().status(observe::store_name);
+    auto lock = status ? os::ByteLock::take(store_.peer.directory(), observe::store_name,
+                                            status->inode, saver_byte)
+                       : nullptr;
+    if (!lock) os::fail(Errc::removed, "the store's files were removed during the save");
+    return lock;
+  }
+
   [[nodiscard]] std::uint64_t memory_of(const std::string& file_name) const {
     const auto status = site_.folder().status(file_name);
     return status ? status->memory : 0;
@@ -57,68 +106,110 @@ class Saver {
                        done_ + std::min(part_bytes_, out_.size() - part_start_), total_});
   }
 
-  // False if there were none.
-  bool save_new_logs() {
-    std::map<std::string, std::uint64_t> fresh;
-    for (const std::string& file_name : log::log_files(store_.peer, keys::key_logs.kind)) {
-      if (!visited_.contains(file_name)) fresh.emplace(file_name, memory_of(file_name));
+  // A listing can miss a key that is renamed meanwhile, so it is repeated while there are renames.
+  void survey() {
+    const auto& renames = store_.peer.shared().renames;  // SYNC(life)
+    std::set<std::uint64_t> inodes;
+    for (int listing = 0; listing < most_listings; ++listing) {
+      const std::uint64_t renames_before = renames.load(format::seq_cst);
+      bool is_whole = true;
+      for (const std::string& file_name : log::log_files(store_.peer, keys::key_logs.kind)) {
+        const auto status = listing == 0 ? std::nullopt : site_.folder().status(file_name);
+        if (status && inodes.contains(status->inode.number)) continue;
+        is_whole = survey_log(file_name, inodes) && is_whole;
+      }
+      if (is_whole && renames.load(format::seq_cst) == renames_before) return;
     }
-    for (const auto& [file_name, bytes] : fresh) total_ += bytes;
-    for (const auto& [file_name, bytes] : fresh) {
-      begin_part(bytes);
-      if (save_log(file_name)) visited_.insert(file_name);
-    }
-    return !fresh.empty();
   }
 
-  // False if it has been deleted or is an empty list, so that another key may yet take its name.
-  bool save_log(const std::string& file_name) {
+  // Opening the log also finishes its recovery, its admission, and what dead peers left half done.
+  // False if a rename has got in the way.
+  bool survey_log(const std::string& file_name, std::set<std::uint64_t>& inodes) {
     std::unique_ptr<log::Log> log;
     try {
       log = log::open_log_file(store_.peer, keys::key_logs, file_name);
-      if (!log || !keys::vet(store_.space, *log)) return false;
-      (keys::type_of(*log) == KeyType::list ? save_list : save_stream)(*log, out_);
-      log->check_not_deleted();
-      return out_.has_log(log->name());
+      if (!log || !keys::vet(store_.space, *log)) return true;
+      if (keys::exists(*log) && keys::type_of(*log) == KeyType::stream) {
+        surveys_[log->header().identity.file] = survey_stream(*log, spill_);
+      }
+      inodes.insert(log->inode().number);
     } catch (const Error& error) {
       if (error.code() != Errc::stream_deleted) throw;
-      if (log && out_.has_log(log->name())) out_.abandon_key();
-      return false;
-    } catch (const Malformed& malformed) {
-      log->fail_corrupt(malformed.fault);
+      return log && !log->is_renamed();
     }
+    return true;
   }
 
-  // One that has taken the name of a saved stream or list came too late.
-  void save_strings() {
-    constexpr std::size_t page = 256;
-    std::vector<keys::Record> records;
-    std::uint64_t seed = 0;
-    for (std::uint64_t place = 0; place < keys::places;) {
-      const std::uint64_t now_ms = os::wall_ms();
-      const keys::Reading reading(store_.space.strings);
-      if (reading.table() == nullptr) return;
-      // All strings have been deleted since the last page. New ones have other places, so a name
-      // that has been saved could come again.
-      if (place != 0 && reading.table()->header().seed != seed) return;
-      seed = reading.table()->header().seed;
-      records.clear();
-      place = reading.table()->scan(place, page, records);
-      for (const keys::Record& record : records) {
-        if (keys::is_past(record.deadline, now_ms) || out_.has_log(record.name)) continue;
-        reading.table()->verify(record);
-        out_.put(
-            StringKey{record.name, std::min<Number>(record.deadline, INT64_MAX), record.value});
+  std::unique_ptr<log::Log> map_log(const std::string& file_name) {
+    return log::map_log_file(store_.peer, keys::key_logs, file_name);
+  }
+
+  // By C4, a log that has lost its name before its turn is among the kept files afterwards.
+  void save_logs(const Cut& cut) {
+    std::map<std::string, std::uint64_t> files;
+    for (const std::string& file_name : log::log_files(store_.peer, keys::key_logs.kind)) {
+      // An add does not mark its log, so this keeps out those that come while others are copied.
+      if (const auto log = map_log(file_name)) log::mark_cut(*log);
+      total_ += files[file_name] = memory_of(file_name);
+    }
+    for (const auto& [file_name, bytes] : files) {
+      begin_part(bytes);
+      if (const auto kept = keep(file_name)) save_kept(*kept, cut);
+      cut.check();
+    }
+    for (const std::string& file_name : store_.peer.directory().names()) {
+      if (log::is_kept_name(file_name)) save_kept(file_name, cut);
+    }
+    cut.check();
+  }
+
+  // Gives the log a name that it cannot lose. Empty unless it has yet to be saved.
+  std::optional<std::string> keep(const std::string& file_name) {
+    const auto log = map_log(file_name);
+    if (!log) return std::nullopt;
+    log::keep_file_for_saver(*log);
+    const auto mark = log::awaited_mark(*log);
+    return mark ? std::optional(log::kept_name(*log, mark->saver)) : std::nullopt;
+  }
+
+  void save_kept(const std::string& file_name, const Cut& cut) {
+    auto log = map_log(file_name);
+    if (const auto mark = log ? log::awaited_mark(*log) : std::nullopt) {
+      const auto survey = surveys_.find(log->header().identity.file);
+      try {
+        save_log(*log, *mark, survey != surveys_.end() ? &survey->second : nullptr, spill_, out_);
+      } catch (const Malformed& malformed) {
+        cut.check();
+        log->fail_corrupt(malformed.fault);
+      } catch (const Error&) {
+        cut.check();  // The end of the cut takes the kept name away.
+        throw;
       }
+    }
+    if (!log) return;
+    log.reset();
+    store_.peer.directory().unlink(file_name);
+  }
+
+  // The strings' moment comes an instant after the cut. A string that took the name of a stream or
+  // a list in that instant may have been renamed, and then has no other name in the snapshot.
+  void save_string(const keys::Record& record, std::uint64_t cut_ms) {
+    if (keys::is_past(record.deadline, cut_ms)) return;
+    if (!out_.has_log(record.name)) {
+      out_.put(StringKey{record.name, std::min<Number>(record.deadline, INT64_MAX), record.value});
+    } else if (!is_last_attempt_) {
+      throw CutLost{};
     }
   }
 
   const SnapshotOptions& options_;
+  bool is_last_attempt_;
   observe::Site site_;  // First, since it refuses a store that does not exist.
   detail::StoreState store_;
   os::NewFile file_;
   Writer out_;
-  std::set<std::string> visited_;
+  Spill spill_;
+  std::map<std::uint64_t, StreamSurvey> surveys_;  // By the identity of the stream's file.
 
   // For progress, in bytes of the store.
   std::uint64_t total_ = 0;
@@ -132,11 +223,18 @@ class Saver {
 
 SnapshotSummary save_snapshot(std::string_view store, const std::filesystem::path& file,
                               const SnapshotOptions& options) {
-  try {
-    return snapshot::Saver(os::store_path(store), file, options).run();
-  } catch (const snapshot::Malformed& malformed) {
-    os::fail(Errc::corrupt, "the store " + os::quote(store) + " is damaged: " + malformed.fault);
+  for (int attempt = 1; attempt <= snapshot::most_attempts; ++attempt) {
+    try {
+      const bool is_last = attempt == snapshot::most_attempts;
+      return snapshot::Saver(os::store_path(store), file, options, is_last).run();
+    } catch (const snapshot::Malformed& malformed) {
+      os::fail(Errc::corrupt, "the store " + os::quote(store) + " is damaged: " + malformed.fault);
+    } catch (const snapshot::CutLost&) {
+    }
   }
+  os::fail(Errc::no_space, "the store " + os::quote(store) +
+                               " has no room to keep what its writers remove during a save; free "
+                               "some space on its file system, or save when it is less busy");
 }
 
 }  // namespace shmq

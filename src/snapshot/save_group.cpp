@@ -1,6 +1,5 @@
 #include "snapshot/save_group.hpp"
 
-#include "group/progress.hpp"
 #include "group/roster.hpp"
 
 namespace shmq::snapshot {
@@ -12,23 +11,41 @@ Number number_of_nobody(format::Owner owner) {
   return why == format::Why::abandoned ? SavedPending::abandoned : SavedPending::released;
 }
 
+// A cell of another epoch tells of an earlier delivery of the entry.
+bool moved_before_cut(const log::Column& column, std::uint32_t index, format::Epoch epoch) {
+  if (index >= column.size()) return false;
+  const format::Pair word = column.cell(index).load();  // SYNC(cell)
+  const format::Cell cell = format::Cell::decode(word);
+  return cell.state == format::CellState::acknowledged && cell.epoch == epoch &&
+         word.high == format::moved_outside_cut;
+}
+
 }  // namespace
 
-GroupSaver::GroupSaver(const group::View& view) : view_(view), name_(view.name()) {
-  using format::relaxed;
-  for (;;) {
-    const format::Epoch epoch = view_.cursor().epoch;
-    place_.last_delivered_id = group::last_delivered(view_);
-    place_.after = view_.after(epoch);
-    // SYNC(cursor): stored before the epoch began.
-    const std::uint64_t offset = view_.block().read_offset[epoch & 1].load(relaxed);
-    cursor_ = view_.cursor();
-    if (cursor_.epoch != epoch) continue;
-    reach_ = view_.reach(cursor_);
-    place_.entries_read = cursor_.next + (offset != format::no_read_offset
-                                              ? offset
-                                              : view_.log().header().added_offset.load(relaxed));
-    return;
+GroupSaver::GroupSaver(const group::View& view, const GroupSurvey& survey, const Spill& spill)
+    : view_(view),
+      name_(view.name()),
+      cursor_(survey.cursor),
+      next_(cursor_.next),
+      reach_(view.reach(view.raw_cursor())),
+      place_(survey.place),
+      surveyed_(spill, survey.pending) {}
+
+void GroupSaver::pass_dead_letters(Segments& segments, format::Position end) {
+  end = std::min(end, reach_);
+  for (auto ref = segments.refs().rbegin(); ref != segments.refs().rend() && end > next_; ++ref) {
+    const auto segment = segments.pin(*ref);
+    if (!segment || segment->first() >= end) continue;
+    const log::Column column(*segment, view_.index());
+    end = std::min(end, segment->first() + segment->find_end().count);
+    for (; end > std::max(next_, segment->first()); --end) {
+      const auto index = static_cast<std::uint32_t>(end - 1 - segment->first());
+      if (!moved_before_cut(column, index, cursor_.epoch)) continue;
+      place_.entries_read += end - next_;
+      next_ = end;
+      place_.last_delivered_id = segment->record_at(index).id;
+      return;
+    }
   }
 }
 
@@ -44,39 +61,50 @@ void GroupSaver::begin(Number number, Writer& out) {
 
 void GroupSaver::enter(const log::Segment& segment) { ledger_.emplace(view_, segment, cursor_); }
 
-bool GroupSaver::look_at(std::uint32_t index, Id id) {
-  index_ = index;
-  if (cursor_.grants(ledger_->segment().first() + index)) {
-    place_.last_delivered_id = std::max(place_.last_delivered_id, id);
-  }
-  find_pending();
+bool GroupSaver::look_at(std::uint32_t index, Id id, bool is_present) {
+  position_ = ledger_->segment().first() + index;
+  if (cursor_.grants(position_)) place_.last_delivered_id = std::max(place_.last_delivered_id, id);
+  pending_ = pending_at_cut(index, is_present);
   return pending_.has_value();
 }
 
+// An entry whose owner has been deleted since goes to the first worker that finds it.
 void GroupSaver::follow_entry(Writer& out) {
-  if (ledger_->segment().first() + index_ < cursor_.next) ++place_.passed;
-  // An owner that has just been deleted may have had the entry claimed from it first.
-  for (; pending_; find_pending()) {
-    const format::Cell& cell = pending_->cell;
-    if (const auto owner = number_of(cell.owner, out)) {
-      return out.put(SavedPending{place_.group, *owner, cell.delivered_ms, cell.deliveries});
-    }
-  }
+  if (position_ < next_) ++place_.passed;
+  if (!pending_) return;
+  const Number owner = number_of(pending_->owner, out).value_or(SavedPending::abandoned);
+  out.put(SavedPending{place_.group, owner, pending_->delivered_ms, pending_->deliveries});
 }
 
 void GroupSaver::finish(Writer& out) {
   if (view_.exists()) out.put(place_);
 }
 
-// What is delivered after the group's place was taken lies ahead of that place, and so is unread.
-void GroupSaver::find_pending() {
-  pending_.reset();
-  if (ledger_->segment().first() + index_ >= reach_ || !view_.exists()) return;
+std::optional<format::Cell> GroupSaver::pending_now(std::uint32_t index) {
   try {
-    pending_ = ledger_->pending(index_);
+    if (const auto found = ledger_->pending(index)) return found->cell;
   } catch (const Error& error) {
     if (error.code() != Errc::no_such_group) throw;
   }
+  return std::nullopt;
+}
+
+// An entry that is still pending is saved with the owner that it has now.
+std::optional<format::Cell> GroupSaver::pending_at_cut(std::uint32_t index, bool is_present) {
+  const std::optional<format::Pair> surveyed = surveyed_.find(position_);
+  if ((position_ >= next_ && !surveyed) || !view_.exists()) return std::nullopt;
+  if (const auto now = pending_now(index)) return now;
+
+  std::optional<format::Cell> cell;
+  if (surveyed) {
+    cell = format::Cell::decode(*surveyed);
+  } else if (position_ >= cursor_.next && is_present) {
+    // It was delivered after the survey, and may have been acknowledged only after the cut.
+    cell = {.owner = view_.nobody(format::Why::abandoned), .epoch = cursor_.epoch, .deliveries = 1};
+  }
+  const bool has_moved = cell && (moved_before_cut(ledger_->column(), index, cell->epoch) ||
+                                  moved_before_cut(ledger_->column(), index, cursor_.epoch));
+  return has_moved ? std::nullopt : cell;
 }
 
 // Writes the consumer if it is new. Empty if it has been deleted.

@@ -1,8 +1,13 @@
 #include "snapshot/save_logs.hpp"
 
-#include "list/read.hpp"
+#include <ranges>
+
+#include "list/state.hpp"
+#include "log/catalogue.hpp"
 #include "log/settings.hpp"
 #include "log/token_table.hpp"
+#include "log/tokens.hpp"
+#include "os/failure.hpp"
 #include "snapshot/coding.hpp"
 #include "snapshot/footprint.hpp"
 #include "snapshot/save_group.hpp"
@@ -11,123 +16,110 @@
 namespace shmq::snapshot {
 namespace {
 
-using format::Position;
 using format::relaxed;
-using format::seq_cst;
 
-Number is_chosen(const format::Shared<std::uint64_t>& setting) {
-  return (setting.load(relaxed) & format::setting_chosen) != 0 ? 1 : 0;  // Guards no other data.
+Number how_chosen(const log::Log& log, format::Setting setting) {
+  if (log::is_configured(log, setting)) return Chosen::by_setter;
+  const auto& word =
+      setting == format::Setting::policy ? log.header().policy : log.header().capacity;
+  const bool is_chosen =
+      (word.load(relaxed) & format::setting_chosen) != 0;  // Guards no other data.
+  return is_chosen ? Chosen::by_opener : Chosen::by_default;
 }
 
-LogKey describe_log(const log::Log& log) {
-  return {
-      .name = log.name(),
-      .deadline = std::min<Number>(log.header().deadline.load(seq_cst), INT64_MAX),  // SYNC(expiry)
-      .capacity = log::capacity(log),
-      .capacity_is_chosen = is_chosen(log.header().capacity)};
+// How many of the segment's entries lie below the cut.
+std::uint32_t count_at_cut(const log::Segment& segment, const log::CutMark& mark) {
+  const format::Position below = mark.end - std::min(mark.end, segment.first());
+  return static_cast<std::uint32_t>(std::min<format::Position>(below, segment.find_end().count));
 }
 
 class StreamSaver {
  public:
-  StreamSaver(log::Log& log, Writer& out) : log_(log), out_(out) {}
+  StreamSaver(log::Log& log, const log::CutMark& mark, Segments& segments, Writer& out)
+      : log_(log), mark_(mark), segments_(segments), out_(out) {}
 
-  void run() {
-    take_cut();
-    out_.put(describe());
-    save_tokens(log_, end_, out_);
-    for (Number number = 0; number < groups_.size(); ++number) groups_[number].begin(number, out_);
-    for (; !segments_.empty(); segments_.erase(segments_.begin())) {
-      save_segment(segments_.begin()->second.segment);
+  void run(const LogKey& key, const StreamSurvey* survey, const Spill& spill) {
+    if (survey != nullptr) removed_.emplace(spill, survey->removed);
+    group::for_each_group(log_, [&](const group::View& view) { add_group(view, survey, spill); });
+    out_.put(describe(key, survey));
+    apply_tokens();
+    save_tokens(log_, mark_.end, out_);
+    for (Number number = 0; number < groups_.size(); ++number) {
+      groups_[number].pass_dead_letters(segments_, mark_.end);
+      groups_[number].begin(number, out_);
+    }
+    for (const format::SegmentRef ref : segments_.refs()) {
+      if (const auto segment = segments_.pin(ref)) save_segment(*segment);
+      segments_.release_below(ref.sequence + 1);
     }
     for (GroupSaver& group : groups_) group.finish(out_);
   }
 
  private:
-  struct Pinned {
-    log::Pin pin;
-    log::Segment segment;
-  };
-
-  // A segment that begins during the cut is pinned only afterwards, and may have gone by then.
-  // That is worth a few more tries.
-  void take_cut() {
-    constexpr int tries = 8;
-    for (int attempt = 1;; ++attempt) {
-      segments_.clear();
-      groups_.clear();
-      const format::SegmentRef newest = log::tail_ref(log_);
-      pin_up_to(newest);
-      group::for_each_group(log_, [&](const group::View& view) { add_group(view); });
-      forget_retired();
-      head_ = log_.header().head.load(seq_cst);  // SYNC(head)
-      log::Pin pin(log_);
-      const log::Tail tail = log::find_tail(pin);
-      end_ = tail.position();
-      last_id_ = tail.end.id;
-      if (tail.segment.ref() == newest) return;
-      if (pin_up_to(tail.segment.ref()) > tail.segment.ref().sequence - newest.sequence ||
-          attempt == tries) {
-        return;
+  void add_group(const group::View& view, const StreamSurvey* stream, const Spill& spill) {
+    const auto surveyed = [&] {
+      for (const GroupSurvey& one :
+           stream != nullptr ? std::span(stream->groups) : std::span<const GroupSurvey>()) {
+        if (one.index == view.index() && one.incarnation == view.incarnation()) return one;
       }
-    }
-  }
-
-  // A cursor may have skipped what was dropped since it was pinned. The newest goes first, so that
-  // one that retires meanwhile leaves no hole.
-  void forget_retired() {
-    for (auto one = segments_.end(); one != segments_.begin();) {
-      if (!log::is_live(log_, (--one)->second.segment.ref())) one = segments_.erase(one);
-    }
-  }
-
-  // Returns how long a run of segments up to that one is pinned.
-  std::uint64_t pin_up_to(format::SegmentRef newest) {
-    const auto add = [&](format::SegmentRef ref) {
-      if (segments_.contains(ref.sequence)) return;
-      log::Pin pin(log_);
-      if (const auto segment = log::try_pin(pin, ref)) {
-        segments_.emplace(ref.sequence, Pinned{std::move(pin), *segment});
-      }
+      return survey_late_group(view);
     };
-    add(newest);
-    log::for_each_sealed(log_, newest.sequence,
-                         [&](const log::Sealed& sealed) { add(sealed.ref); });
-    std::uint64_t run = 0;
-    while (segments_.contains(newest.sequence - run)) ++run;
-    return run;
-  }
-
-  // One of the same name has been destroyed since it was met.
-  void add_group(const group::View& view) {
-    GroupSaver group(view);
+    GroupSaver group(view, surveyed(), spill);
+    // A group of the same name has been destroyed since it was met.
     if (std::ranges::count(groups_, group.name(), &GroupSaver::name) == 0) {
       groups_.push_back(std::move(group));
     }
   }
 
-  [[nodiscard]] StreamKey describe() const {
+  // The segment that was the tail at the cut is always kept.
+  Id last_id() {
+    for (const format::SegmentRef ref : std::views::reverse(segments_.refs())) {
+      const auto segment = segments_.pin(ref);
+      if (!segment || segment->first() > mark_.end) continue;
+      const std::uint32_t count = count_at_cut(*segment, mark_);
+      return count == 0 ? segment->header().base : segment->record_at(count - 1).id;
+    }
+    throw CutLost{};
+  }
+
+  [[nodiscard]] StreamKey describe(const LogKey& key, const StreamSurvey* survey) {
     const format::StreamHeader& header = log_.header();  // Its counts are only for show.
     const TokenWindow window = log::TokenTable(log_, 0).window();
-    return {.key = describe_log(log_),
+    return {.key = key,
             .policy = static_cast<Number>(log::policy(log_)),
-            .policy_is_chosen = is_chosen(header.policy),
-            .last_id = last_id_,
-            .entries_added = end_ + header.added_offset.load(relaxed),
-            .max_removed_id = format::to_id(header.max_deleted.load()),
+            .policy_chosen = how_chosen(log_, format::Setting::policy),
+            .last_id = last_id(),
+            .entries_added = mark_.end + header.added_offset.load(relaxed),
+            .max_removed_id = survey != nullptr ? survey->max_removed_id
+                                                : format::to_id(header.max_deleted.load()),
             .token_seconds = static_cast<Number>(window.lifetime.count()),
             .tokens_per_producer = window.per_producer,
             .tokens_added = header.tokens.added.load(relaxed),
             .tokens_repeated = header.tokens.repeated.load(relaxed)};
   }
 
+  void apply_tokens() {
+    for (const format::SegmentRef ref : segments_.refs()) {
+      if (!log::may_have_tokens(log_, ref.sequence)) return;
+      if (const auto segment = segments_.pin(ref)) {
+        log::apply_tokens(*segment, count_at_cut(*segment, mark_));
+      }
+    }
+  }
+
+  [[nodiscard]] bool was_removed(const log::Segment& segment, std::uint32_t index) {
+    return segment.is_deleted(index) && (!removed_ || removed_->find(segment.first() + index));
+  }
+
   void save_segment(const log::Segment& segment) {
     for (GroupSaver& group : groups_) group.enter(segment);
-    const std::uint32_t count = segment.find_end().count;
-    for (std::uint32_t index = 0; index < count && segment.first() + index < end_; ++index) {
+    const std::uint32_t count = count_at_cut(segment, mark_);
+    for (std::uint32_t index = 0; index < count; ++index) {
       const log::Record record = segment.record_at(index);
+      const bool is_present =
+          segment.first() + index >= mark_.start && !was_removed(segment, index);
       bool is_pending = false;
-      for (GroupSaver& group : groups_) is_pending |= group.look_at(index, record.id);
-      const bool is_present = segment.first() + index >= head_ && !segment.is_deleted(index);
+      for (GroupSaver& group : groups_) is_pending |= group.look_at(index, record.id, is_present);
       if (is_present || is_pending) {
         out_.put(is_present ? describe(segment, record)
                             : SavedEntry{record.id, SavedEntry::gone, {}});
@@ -151,30 +143,79 @@ class StreamSaver {
   }
 
   log::Log& log_;
+  const log::CutMark& mark_;
+  Segments& segments_;
   Writer& out_;
-  std::map<format::Sequence, Pinned> segments_;
+  std::optional<Spill::Reader> removed_;
   std::vector<GroupSaver> groups_;
-  Position head_ = 0;
-  Position end_ = 0;
-  Id last_id_;
   Footprint footprint_;
   std::vector<Entry> entry_;
   std::string body_;
 };
 
+// An element was in the list at the cut unless its cell has a count of removals from before then.
+class ListSaver {
+ public:
+  ListSaver(log::Log& log, const log::CutMark& mark, Segments& segments, Writer& out)
+      : log_(log), mark_(mark), segments_(segments), out_(out) {}
+
+  void run(const LogKey& key) {
+    // A removal that was under way at the cut may have cells left to mark.
+    os::after_commit([&] { list::settle(log_); });
+    out_.put(ListKey{key});
+    for (const auto ref : std::views::reverse(segments_.refs())) save_side(ref, Side::left);
+    for (const auto ref : segments_.refs()) save_side(ref, Side::right);
+    if (saved_ + mark_.start >= mark_.end) return;
+    if (log::saver_of(log_.peer()) != mark_.saver) throw CutLost{};
+    log_.fail_corrupt("it has fewer elements than it counts");
+  }
+
+ private:
+  void save_side(format::SegmentRef ref, Side side) {
+    const auto& herald = list::header_of(log_).herald[list::index_of(side)];
+    if (ref.sequence > herald.load(format::seq_cst)) return;  // SYNC(herald)
+    const auto segment = segments_.pin(ref);
+    const std::uint32_t count = segment ? count_at_cut(*segment, mark_) : 0;
+    list::Cells cells;
+    for (std::uint32_t step = 0; step < count; ++step) {
+      const std::uint32_t index = side == Side::left ? count - 1 - step : step;
+      const std::uint64_t taken =
+          cells.at(*segment, index).taken.load(format::acquire);  // SYNC(removal)
+      if (taken != 0 && format::TakenCount::get(taken) <= mark_.start) continue;
+      const list::Element element = cells.element(*segment, index);
+      if (element.side != side) continue;
+      out_.put(SavedElement{element.bytes});
+      footprint_.pass(log_, element.bytes.size());
+      ++saved_;
+    }
+  }
+
+  log::Log& log_;
+  const log::CutMark& mark_;
+  Segments& segments_;
+  Writer& out_;
+  Footprint footprint_;
+  std::uint64_t saved_ = 0;
+};
+
 }  // namespace
 
-void save_stream(log::Log& log, Writer& out) { StreamSaver(log, out).run(); }
-
-void save_list(log::Log& log, Writer& out) {
-  const ListKey list{describe_log(log)};
-  bool has_begun = false;
-  Footprint footprint;
-  list::for_each_element(log, [&](std::string_view element) {
-    if (!std::exchange(has_begun, true)) out.put(list);
-    out.put(SavedElement{element});
-    footprint.pass(log, element.size());
-  });
+void save_log(log::Log& log, const log::CutMark& mark, const StreamSurvey* survey,
+              const Spill& spill, Writer& out) {
+  const std::string name = log::name_at_cut(log, mark.saver);
+  // A rename that was paused across the cut has taken a name that another key had at the cut.
+  if (out.has_log(name)) throw CutLost{};
+  const LogKey key{.name = name,
+                   .deadline = std::min<Number>(mark.deadline, INT64_MAX),
+                   .capacity = log::capacity(log),
+                   .capacity_chosen = how_chosen(log, format::Setting::capacity)};
+  Segments segments(log, mark);
+  if (log::kind_of(log) == format::FileKind::list) {
+    ListSaver(log, mark, segments, out).run(key);
+  } else {
+    StreamSaver(log, mark, segments, out).run(key, survey, spill);
+  }
+  segments.release_all();
 }
 
 }  // namespace shmq::snapshot

@@ -1,7 +1,6 @@
 #include "snapshot/tokens.hpp"
 
 #include "log/token_table.hpp"
-#include "log/tokens.hpp"
 
 namespace shmq::snapshot {
 namespace {
@@ -46,7 +45,6 @@ void seed_key(const log::TokenTable& table, TokenRow& row, format::Digest key, R
 }  // namespace
 
 void save_tokens(log::Log& log, format::Position end, Writer& out) {
-  log::apply_tokens(log);
   const log::TokenTable table(log, os::wall_ms());
   for (std::uint32_t level = 0; level < format::token_levels; ++level) {
     for (const TokenRow& row : table.level(level)) {

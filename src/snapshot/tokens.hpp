@@ -7,8 +7,8 @@
 
 namespace shmq::snapshot {
 
-/// Only the tokens of entries below `end`. One whose entry is not saved would make the loaded
-/// stream drop that entry when its producer sends it again.
+/// Only the tokens of entries below `end`, whose notes have been applied. One whose entry is not
+/// saved would make the loaded stream drop that entry when its producer sends it again.
 void save_tokens(log::Log& log, format::Position end, Writer& out);
 
 /// For a log that nobody else can see, whose window has been set.

@@ -20,8 +20,12 @@ Store open_workshop(const peers::Peer& destination) {
   return Store::open((destination.directory().path() / observe::workshop_name).native(), options);
 }
 
-std::uint64_t setting(std::uint64_t value, bool is_chosen) {
-  return value | (is_chosen ? format::setting_chosen : 0);
+std::uint64_t setting(std::uint64_t value, Number chosen) {
+  return value | (chosen != Chosen::by_default ? format::setting_chosen : 0);
+}
+
+std::uint32_t configured_bit(format::Setting which, Number chosen) {
+  return chosen == Chosen::by_setter ? static_cast<std::uint32_t>(which) : 0;
 }
 
 [[noreturn]] void fail_workshop_gone() {
@@ -60,10 +64,12 @@ Workshop::Workshop(detail::StoreState& destination)
       store_(open_workshop(destination.peer)),
       peer_(store_.path(), destination.peer.access()) {}
 
-void Workshop::expect(const LogKey& key, Policy policy, bool policy_is_chosen) {
+void Workshop::expect(const LogKey& key, Policy policy, Number policy_chosen) {
   products_.push_back({std::string(key.name), key.deadline,
-                       setting(key.capacity, key.capacity_is_chosen != 0),
-                       setting(static_cast<std::uint8_t>(policy), policy_is_chosen)});
+                       setting(key.capacity, key.capacity_chosen),
+                       setting(static_cast<std::uint8_t>(policy), policy_chosen),
+                       configured_bit(format::Setting::capacity, key.capacity_chosen) |
+                           configured_bit(format::Setting::policy, policy_chosen)});
 }
 
 std::vector<std::string> Workshop::deliver(const Keys* replacing) {
@@ -85,6 +91,7 @@ void Workshop::make_ready(const Product& product) {
   if (log::kind_of(*log) == format::FileKind::stream) {
     header.policy.store(product.policy, format::relaxed);
   }
+  header.configured.store(product.configured, format::relaxed);
   header.deadline.store(product.deadline, format::relaxed);
   header.admission.store(format::Admission::undecided, format::relaxed);
   header.identity.store = destination_.peer.store_id();

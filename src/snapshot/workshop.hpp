@@ -24,7 +24,7 @@ class Workshop {
   [[nodiscard]] peers::Peer& peer() noexcept { return peer_; }
 
   /// Notes a key that is about to be built, with the settings that it is to have in the end.
-  void expect(const LogKey& key, Policy policy = {}, bool policy_is_chosen = false);
+  void expect(const LogKey& key, Policy policy = {}, Number policy_chosen = Chosen::by_default);
   /// Moves them all into the real store, where `replacing`, if given, first deletes what is in the
   /// way. Returns the names that were taken.
   std::vector<std::string> deliver(const Keys* replacing);
@@ -49,6 +49,7 @@ class Workshop {
     std::uint64_t deadline = 0;
     std::uint64_t capacity = 0;
     std::uint64_t policy = 0;
+    std::uint32_t configured = 0;
   };
 
   void make_ready(const Product& product);

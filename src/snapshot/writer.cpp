@@ -3,7 +3,6 @@
 #include <cstring>
 
 #include "format/hash.hpp"
-#include "os/failure.hpp"
 #include "snapshot/coding.hpp"
 
 namespace shmq::snapshot {
@@ -30,22 +29,8 @@ void Writer::put(const Record& record) {
     end_block();
     after_block_();
   }
-  if (std::holds_alternative<StreamKey>(record) || std::holds_alternative<ListKey>(record)) {
-    key_start_ = {offset_, checksum_, block_.size()};
-  }
   grammar_.accept(record);
   put_record(block_, record);
-}
-
-void Writer::abandon_key() {
-  grammar_.forget_key();
-  block_.resize(key_start_.block_bytes);
-  if (offset_ == key_start_.offset) return;
-  offset_ = key_start_.offset;
-  checksum_ = key_start_.checksum;
-  if (file_.file().read_at(offset_, std::as_writable_bytes(std::span(block_))) != block_.size()) {
-    os::fail(Errc::corrupt, os::quote(file_.file().path()) + " was cut short as it was written");
-  }
 }
 
 SnapshotSummary Writer::finish() {

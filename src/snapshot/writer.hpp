@@ -14,8 +14,6 @@ class Writer {
 
   /// Throws Malformed at what a RecordReader would refuse.
   void put(const Record& record);
-  /// Takes back the stream or list that is under way.
-  void abandon_key();
   /// Closes the snapshot and commits its file.
   SnapshotSummary finish();
 
@@ -23,12 +21,6 @@ class Writer {
   [[nodiscard]] bool has_log(Bytes name) const { return grammar_.has_log(name); }
 
  private:
-  struct Mark {
-    std::uint64_t offset = 0;
-    std::uint64_t checksum = 0;
-    std::size_t block_bytes = 0;
-  };
-
   void end_block();
 
   os::NewFile& file_;
@@ -37,7 +29,6 @@ class Writer {
   std::string block_;           // With room for its size in front.
   std::uint64_t offset_ = 0;    // Where it goes.
   std::uint64_t checksum_ = 0;  // Of the one before.
-  Mark key_start_;
 };
 
 }  // namespace shmq::snapshot

@@ -9,6 +9,7 @@ target_compile_options(shmq_snapshot_sample PUBLIC $<$<CXX_COMPILER_ID:GNU>:-Wno
 add_executable(shmq_make_fixtures make_fixtures.cpp)
 target_link_libraries(shmq_make_fixtures PRIVATE shmq_snapshot_sample)
 
-add_executable(shmq_snapshot_test files_test.cpp fixtures_test.cpp live_test.cpp round_trip_test.cpp)
+add_executable(shmq_snapshot_test
+  cut_test.cpp files_test.cpp fixtures_test.cpp live_test.cpp round_trip_test.cpp)
 target_link_libraries(shmq_snapshot_test PRIVATE shmq_snapshot_sample GTest::gtest_main)
 gtest_discover_tests(shmq_snapshot_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 180)

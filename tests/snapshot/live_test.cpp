@@ -42,9 +42,8 @@ TEST_F(Live, StringsThatAreClearedAndSetAgainAreNotSavedTwice) {
     keys.clear();
     set_all();
   });
-  const std::uint64_t saved = load().strings;
-  EXPECT_GT(saved, 0U);
-  EXPECT_EQ(copy().keys().size(), saved);
+  EXPECT_EQ(load().strings, 1000U);
+  EXPECT_EQ(copy().keys().size(), 1000U);
 }
 
 // What the processes around one stream have done. An ack is announced before it is made.
@@ -173,27 +172,15 @@ TEST_F(Live, FollowsPendingEntriesThatChangeHands) {
   EXPECT_EQ(keys(loaded.group("g").consumer("new").read({.count = all})), run_of(900, 100));
 }
 
-TEST_F(Live, LeavesOutAKeyThatIsDeletedAndFindsNewOnes) {
-  store.list("a").push(Side::left, "before it");
-  const Stream stream = large_stream("b");
-  save_while([&] {
-    stream.destroy();
-    add_keyed(store.stream("c"), 0);
-  });
-  load();
-  EXPECT_EQ(dump(copy()), dump(store));
-}
-
-TEST_F(Live, FindsKeysThatAreRenamed) {
+TEST_F(Live, HasAKeyThatIsDeletedOrRenamedWhileItIsCopied) {
   large_stream("b").group("g").consumer("c").read({.count = 10});
-  store.list("c").push(Side::left, "not reached yet");
-  save_while([&] {
-    store.rename("b", "a");
-    store.rename("c", "d");
-  });
-  load();
-  EXPECT_EQ(copy().keys().names(), (std::vector<std::string>{"a", "d"}));
-  EXPECT_TRUE(dump(copy()) == dump(store));
+  for (const bool renames : {true, false}) {
+    const std::string before = dump(store);
+    save_while([&] { renames ? store.rename("b", "a") : store.keys().remove("a"); });
+    std::filesystem::remove_all(copy_path);
+    load();
+    EXPECT_TRUE(dump(copy()) == before);
+  }
 }
 
 TEST_F(Live, AKilledSaverLeavesTheOldFileAndOneThatTheNextSaveRemoves) {

@@ -211,7 +211,9 @@ TEST_F(RoundTrip, KeepsAKeyThatIsMadeDuringTheLoad) {
     for (const char* name : {"orders", "stock"}) copy().keys().set(name, "mine");
   };
   expect_taken([&] { load({.progress = intrude}); }, "\"orders\" and 1 more during the load");
-  for (const char* name : {"orders", "stock"}) store.keys().set(name, "mine");
+  for (const char* name : {"orders", "stock"}) {
+    store.keys().set(name, "mine", {.replace_any_type = true});
+  }
   EXPECT_EQ(dump(copy()), dump(store));
 }
 
@@ -238,6 +240,19 @@ TEST_F(RoundTrip, WorkersTakeOverWhatLivingConsumersHeld) {
     Worker(group, [&](const Entry&) { ++handled; }).run(stop);
   });
   EXPECT_TRUE(eventually([&] { return handled == 5 && group.pending_summary().count == 0; }));
+}
+
+TEST_F(RoundTrip, OnlyAnOperatorsSettingsPrevailOverAnOpeners) {
+  store.stream("configured").set_capacity(mib);
+  store.stream("configured").set_policy(Policy::drop_oldest);
+  store.stream("opened", {.capacity = mib});
+  save();
+  load();
+  const StreamOptions wanted{.capacity = 2 * mib, .policy = Policy::keep_all};
+  const StreamInfo configured = copy().stream("configured", wanted).info();
+  EXPECT_EQ(configured.capacity, mib);
+  EXPECT_EQ(configured.policy, Policy::drop_oldest);
+  EXPECT_EQ(copy().stream("opened", wanted).info().capacity, 2 * mib);
 }
 
 }  // namespace

@@ -1,0 +1,75 @@
+#include "snapshot/save_strings.hpp"
+
+#include <bit>
+
+namespace shmq::snapshot {
+namespace {
+
+using format::KeyOffset;
+using format::KeyTag;
+using keys::RecordKind;
+
+// Each pass indexes the names of one range of hashes, in 16 MiB at most.
+constexpr std::uint64_t records_per_pass = std::uint64_t{1} << 20;
+
+// The record that has a name: this one, or the one that it removes.
+keys::Record subject_of(const keys::Table& table, const keys::Record& record) {
+  return record.kind == RecordKind::removal ? table.record(record.ends) : record;
+}
+
+}  // namespace
+
+StringsAtCut::StringsAtCut(keys::Strings& strings)
+    : reading_(strings), end_(reading_.table() != nullptr ? reading_.table()->end() : 0) {}
+
+template <class Visit>
+void StringsAtCut::for_each_record(Visit visit) const {
+  const keys::Table& table = *reading_.table();
+  for (std::uint64_t offset = table.layout().records(); offset < end_;) {
+    const keys::Record record = table.record(offset);
+    visit(record);
+    offset += record.bytes();
+  }
+}
+
+void StringsAtCut::for_each(const std::function<void(const keys::Record&)>& visit) const {
+  if (reading_.table() == nullptr) return;
+  const keys::Table& table = *reading_.table();
+  std::uint64_t records = 0;
+  // A damaged record could hide a string, or bring back an older value.
+  for_each_record([&](const keys::Record& record) {
+    table.verify(record);
+    ++records;
+  });
+  const std::uint64_t passes = records / records_per_pass + 1;
+  std::vector<std::uint64_t> cells(std::bit_ceil(2 * (records / passes) + 2));
+
+  for (std::uint64_t pass = 0; pass < passes; ++pass) {
+    // Each cell leads to the last record about a name, which may be its removal.
+    std::ranges::fill(cells, 0);
+    for_each_record([&](const keys::Record& record) {
+      const keys::Record subject = subject_of(table, record);
+      if (subject.kind != RecordKind::string) return;
+      const std::uint64_t hash = table.hash(subject.kind, subject.name);
+      if ((hash >> 48) % passes != pass) return;
+      const std::uint64_t tag = KeyTag::put(hash >> 24);
+      for (std::uint64_t step = 0; step < cells.size(); ++step) {
+        std::uint64_t& cell = cells[(hash + step) & (cells.size() - 1)];
+        if (cell == 0 ||
+            (cell - KeyOffset::get(cell) == tag &&
+             subject_of(table, table.record(KeyOffset::get(cell))).name == subject.name)) {
+          cell = tag | record.offset;
+          return;
+        }
+      }
+      table.fail_corrupt("its names do not spread");
+    });
+    for (const std::uint64_t cell : cells) {
+      if (cell == 0) continue;
+      const keys::Record record = table.record(KeyOffset::get(cell));
+      if (record.kind == RecordKind::string) visit(record);
+    }
+  }
+}
+
+}  // namespace shmq::snapshot

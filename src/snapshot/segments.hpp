@@ -1,0 +1,38 @@
+// A log's segments as a saver goes through them, one pin at a time. They include those that have
+// retired since the cut. It all works for a log that is renamed or deleted meanwhile.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "log/cut.hpp"
+#include "log/ring.hpp"
+
+namespace shmq::snapshot {
+
+/// Thrown when the cut cannot be copied, so that the save starts again. It never reaches a caller.
+struct CutLost {};
+
+class Segments {
+ public:
+  /// Before the cut: those that are live.
+  explicit Segments(log::Log& log) : Segments(log, {.newest = log::tail_ref(log).sequence}) {}
+  Segments(log::Log& log, const log::CutMark& mark);
+
+  /// Oldest first.
+  [[nodiscard]] const std::vector<format::SegmentRef>& refs() const noexcept { return refs_; }
+  /// Good until the next call. Empty if the segment has gone, which a cut allows only for entries
+  /// that were not wanted any more. Throws CutLost.
+  std::optional<log::Segment> pin(format::SegmentRef ref);
+  /// Lets writers reuse the segments below this sequence.
+  void release_below(format::Sequence sequence);
+  /// Lets them reuse all, and frees the memory of those that have retired.
+  void release_all() noexcept;
+
+ private:
+  log::Pin pin_;
+  log::CutMark mark_;
+  std::vector<format::SegmentRef> refs_;
+};
+
+}  // namespace shmq::snapshot

@@ -1,0 +1,110 @@
+#include "snapshot/survey.hpp"
+
+#include "group/ledger.hpp"
+#include "group/progress.hpp"
+#include "snapshot/footprint.hpp"
+#include "snapshot/segments.hpp"
+
+namespace shmq::snapshot {
+namespace {
+
+using format::Position;
+using format::relaxed;
+
+// Good if the group is still in the cursor's epoch afterwards.
+GroupSurvey take_place(const group::View& view, const format::Cursor& cursor, Id last_delivered) {
+  // SYNC(cursor): stored before the epoch began.
+  std::uint64_t offset = view.block().read_offset[cursor.epoch & 1].load(relaxed);
+  if (offset == format::no_read_offset) offset = view.log().header().added_offset.load(relaxed);
+  return {.index = view.index(),
+          .incarnation = view.incarnation(),
+          .cursor = cursor,
+          .place = {.after = view.after(cursor.epoch),
+                    .last_delivered_id = last_delivered,
+                    .entries_read = cursor.next + offset},
+          .pending = {}};
+}
+
+GroupSurvey take_present_place(const group::View& view) {
+  for (;;) {
+    const format::Epoch epoch = view.cursor().epoch;
+    const Id last_delivered = group::last_delivered(view);
+    const GroupSurvey survey = take_place(view, view.cursor(), last_delivered);
+    if (view.is_in_epoch(epoch)) return survey;
+  }
+}
+
+class Surveyor {
+ public:
+  Surveyor(log::Log& log, Spill& spill) : log_(log), spill_(spill) {}
+
+  StreamSurvey run() {
+    StreamSurvey survey;
+    group::for_each_group(log_, [&](const group::View& view) {
+      GroupSurvey group = take_present_place(view);
+      group.pending = spill_each(
+          [&](const log::Segment& segment) { note_pending(view, group.cursor, segment); });
+      survey.groups.push_back(group);
+    });
+    survey.removed = spill_each([&](const log::Segment& segment) { note_removed(segment); });
+    survey.max_removed_id = format::to_id(log_.header().max_deleted.load());  // Only for show.
+    if (!survey.groups.empty() && first_needed_ != UINT64_MAX) {
+      log_.header().cut.consumed.store({log_.peer().id(), first_needed_});  // SYNC(cut)
+    }
+    return survey;
+  }
+
+ private:
+  template <class Note>
+  Spill::Run spill_each(Note note) {
+    const std::uint64_t from = spill_.size();
+    Segments segments(log_);
+    for (const format::SegmentRef ref : segments.refs()) {
+      if (const auto segment = segments.pin(ref)) note(*segment);
+    }
+    return {from, spill_.size()};
+  }
+
+  void note_pending(const group::View& view, const format::Cursor& cursor,
+                    const log::Segment& segment) {
+    const log::End end = segment.find_end();
+    bool is_needed = !format::is_sealed(end.link) || segment.first() + end.count > cursor.next;
+    group::Ledger ledger(view, segment, cursor);
+    for (auto found = ledger.next_pending(0); found;
+         found = ledger.next_pending(found->index + 1)) {
+      spill_.add({segment.first() + found->index, found->cell.encode()});
+      footprint_.pass(log_, 0);
+      is_needed = true;
+    }
+    if (is_needed) first_needed_ = std::min(first_needed_, segment.ref().sequence);
+  }
+
+  void note_removed(const log::Segment& segment) {
+    if (!segment.may_have_deletions()) return;
+    const std::uint32_t count = segment.find_end().count;
+    for (std::uint32_t index = 0; index < count; ++index) {
+      if (segment.is_deleted(index)) spill_.add({segment.first() + index, {}});
+    }
+  }
+
+  log::Log& log_;
+  Spill& spill_;
+  Footprint footprint_;
+  format::Sequence first_needed_ = UINT64_MAX;  // The oldest with an entry unread or pending.
+};
+
+}  // namespace
+
+StreamSurvey survey_stream(log::Log& log, Spill& spill) { return Surveyor(log, spill).run(); }
+
+GroupSurvey survey_late_group(const group::View& view) {
+  for (;;) {
+    const format::Cursor now = view.raw_cursor();
+    const Position origin = view.block().origin[now.epoch & 1].load().low;  // SYNC(cursor)
+    const format::Cursor cursor{.next = std::min(origin, now.next), .epoch = now.epoch};
+    const GroupSurvey survey = take_place(view, cursor, view.after(now.epoch));
+    if (view.is_in_epoch(now.epoch)) return survey;
+  }
+}
+
+}  // namespace shmq::snapshot

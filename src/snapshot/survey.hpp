@@ -1,0 +1,38 @@
+// What a saver must learn about a stream before the cut.
+//
+// Acks and removals by ID do not look for a cut, and leave no trace of when they happened. So the
+// saver first notes each group's place and pending entries, and which entries have been removed.
+// An entry that it finds gone had gone before the cut, so whatever its consumer did with it is in
+// the snapshot. One that goes between the survey and the cut is saved although it has gone.
+#pragma once
+
+#include <vector>
+
+#include "group/view.hpp"
+#include "snapshot/records.hpp"
+#include "snapshot/spill.hpp"
+
+namespace shmq::snapshot {
+
+struct GroupSurvey {
+  log::GroupIndex index = 0;
+  std::uint64_t incarnation = 0;
+  format::Cursor cursor;
+  GroupPlace place;    // Without its group's number and `passed`.
+  Spill::Run pending;  // The values are cells.
+};
+
+struct StreamSurvey {
+  std::vector<GroupSurvey> groups;
+  Spill::Run removed;
+  Id max_removed_id;
+};
+
+/// May throw Errc::stream_deleted.
+StreamSurvey survey_stream(log::Log& log, Spill& spill);
+
+/// For a group that no survey has met, as one that has been created since: it goes back to the
+/// place to which it was last set. Throws Errc::no_such_group.
+GroupSurvey survey_late_group(const group::View& view);
+
+}  // namespace shmq::snapshot
