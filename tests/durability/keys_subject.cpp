@@ -111,7 +111,7 @@ class KeysSubject final : public Subject {
       if (!store.rename(name, "last")) continue;
       require(read_key(store, "last") == key, name, " has changed with its name");
     }
-    store.keys().set("last", "41");
+    store.keys().set("last", "41", {.replace_any_type = true});
     require(store.keys().increment("last") == 42 && store.keys().size() == 1, "writes fail");
   }
 
