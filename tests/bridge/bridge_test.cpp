@@ -171,6 +171,16 @@ TEST_F(BridgeTest, EntriesTrimmedBeforeTheyAreSentStopThePush) {
   EXPECT_EQ(remote_length(), 10);
 }
 
+TEST_F(BridgeTest, AFirstPushSaysWhatHadGoneAndCopiesTheRest) {
+  add(10);
+  stream.trim_to_length(3);
+  const Bridge pusher(store, push());
+  ASSERT_TRUE(gets_sent()) << pusher.output();
+  EXPECT_TRUE(pusher.says("will lack 7 entries"));
+  EXPECT_TRUE(is_copied());
+  EXPECT_TRUE(pusher.stops_cleanly());
+}
+
 TEST_F(BridgeTest, EntriesRemovedLocallyOrTrimmedOnceSentAreNoGap) {
   add(10);
   stream.remove(Id{5, 0});

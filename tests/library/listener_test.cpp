@@ -190,5 +190,16 @@ TEST_F(ListenerTest, RefusesBadArguments) {
                          [&] { listener.on_stream(foreign.reader(), [](const Entry&) {}); }));
 }
 
+TEST_F(ListenerTest, ReportsAStartThatHasGoneAndHandlesTheRest) {
+  const Stream stream = store.stream("s");
+  for (std::uint64_t key = 0; key < 10; ++key) add_keyed(stream, key);
+  stream.trim_to_length(3);
+  Listener listener(store, {});
+  listener.on_stream(stream.reader(), [](const Entry&) {});
+  listener.on_stream(stream.group("g").consumer("c"), [](const Entry&) {});
+  EXPECT_TRUE(eventually([&] { return listener.counts().handled == 6; }));
+  EXPECT_EQ(listener.counts().missed, 14U);
+}
+
 }  // namespace
 }  // namespace shmq::test

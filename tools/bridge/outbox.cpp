@@ -30,8 +30,12 @@ std::string group_name(const Job& job) {
 Group open_group(const Stream& stream, const std::string& name, Notices& notices) {
   if (auto group = stream.find_group(name)) return std::move(*group);
   Group group = stream.group(name, oldest_left);
-  notices.say(Topic::start, "created the group " + quote(name) + " on " + quote(stream.name()) +
-                                "; it holds unsent entries until XGROUP DESTROY removes it");
+  std::string text = "created the group " + quote(name) + " on " + quote(stream.name()) +
+                     "; it holds unsent entries until XGROUP DESTROY removes it";
+  if (const std::uint64_t gone = group.info().entries_read; gone != 0) {
+    text += "; the copy will lack " + count_entries(gone) + " that had gone already";
+  }
+  notices.say(Topic::start, text);
   return group;
 }
 
