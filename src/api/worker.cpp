@@ -97,17 +97,20 @@ class Shift {
       report(stats_.gone, {Kind::gone, errand->id, before.deliveries, {}});
     } else if (before.deliveries < options_.max_deliveries) {
       handle(batch.front());
-    } else {
-      give_up(batch.front(),
-              stuck ? stuck.mapped() : why_unfinished(of_.view, before.owner, state_.member.owner));
+    } else if (const std::error_code refusal =
+                   give_up(batch.front(),
+                           stuck ? stuck.mapped()
+                                 : why_unfinished(of_.view, before.owner, state_.member.owner))) {
+      round_.hold_back_letters(refusal == Errc::too_large);
     }
     return true;
   }
 
   void handle(const Entry& entry) {
     const std::optional<std::string> error = try_handler(handler_, entry);
-    if (error && entry.deliveries() >= options_.max_deliveries) return give_up(entry, *error);
-    if (!error && consumer_.ack(entry.id())) {
+    if (error && entry.deliveries() >= options_.max_deliveries) {
+      give_up(entry, *error);
+    } else if (!error && consumer_.ack(entry.id())) {
       ++stats_.acknowledged;
     } else if (error && round_.put_back(entry.id(), retry_time(entry.deliveries()))) {
       log::make_durable(state_.log());
@@ -126,7 +129,8 @@ class Shift {
     return os::wall_ms() + 1 + static_cast<std::uint64_t>(std::min(delay, longest).count());
   }
 
-  void give_up(const Entry& entry, const std::string& error) {
+  // Returns why the dead-letter stream refused the entry, if it did.
+  std::error_code give_up(const Entry& entry, const std::string& error) {
     WorkerEvent event{Kind::dead_lettered, entry.id(), entry.deliveries(), error};
     try {
       if (!add_dead_letter(entry, error)) event.kind = Kind::moved;
@@ -134,9 +138,11 @@ class Shift {
       state_.log().check_usable();
       of_.view.check();
       stuck_[entry.id()] = error;
-      return report(stats_.stuck, {Kind::stuck, entry.id(), entry.deliveries(), refusal.what()});
+      report(stats_.stuck, {Kind::stuck, entry.id(), entry.deliveries(), refusal.what()});
+      return refusal.code();
     }
     report(event.kind == Kind::moved ? stats_.moved : stats_.dead_lettered, event);
+    return {};
   }
 
   bool add_dead_letter(const Entry& entry, std::string_view error) {

@@ -67,7 +67,7 @@ enum class CellState : std::uint8_t {
   blank = 0,
   pending = 1,
   acknowledged = 2,
-  wanted = 3,    // Pending all the same. A claim may be under way: see group/membership.hpp.
+  wanted = 3,    // Pending all the same. A change may be under way: see group/ledger.hpp.
   reviving = 4,  // Not pending, but about to be: see group/revival.hpp. The high word is random.
 };
 
@@ -106,7 +106,9 @@ static_assert(sizeof(ColumnHeader) == 16);
 
 /// The bytes just before a column's first cell.
 struct ColumnFooter {
-  Shared<std::uint64_t> dropped;  // Pending entries that were counted as dropped. Anyone raises.
+  /// Zero, unless the segment is about to retire before the group has finished with it. Then it is
+  /// one more than the number of its pending entries that were counted as dropped. Anyone raises.
+  Shared<std::uint64_t> retiring;
 };
 static_assert(sizeof(ColumnFooter) == 8);
 
@@ -149,6 +151,8 @@ using ConsumerPeer = Bits<0, 62>;
 inline constexpr std::uint64_t claimed_for_nobody = std::uint64_t{1} << 62;
 inline constexpr std::uint64_t held_by_worker = std::uint64_t{1} << 62;
 inline constexpr std::uint64_t leaving_releases = std::uint64_t{1} << 62;
+/// While live: the holder has destroyed its Consumer, and has not read or claimed since.
+inline constexpr std::uint64_t holder_closed = std::uint64_t{1} << 63;
 
 using FarewellGeneration = Bits<0, 25>;
 using FarewellCount = Bits<25, 39>;
@@ -190,6 +194,18 @@ static_assert(sizeof(GroupCounters) == 32 && offsetof(GroupCounters, dropped) ==
 static_assert(offsetof(GroupCounters, dead_lettered) == 16);
 static_assert(offsetof(GroupCounters, drops_to_report) == 24);
 
+/// Each mark is a version times two, plus one while it is watched: see group/change_marks.hpp.
+using ChangeMark = Shared<std::uint32_t>;
+inline constexpr std::uint32_t mark_is_watched = 1;
+inline constexpr std::uint32_t positions_per_chunk = 4096;
+inline constexpr std::uint32_t chunk_marks = 863;
+
+struct ChangeMarks {
+  ChangeMark any;                    // For the whole group. Anyone, by CAS.
+  ChangeMark of_chunk[chunk_marks];  // By a chunk's number, modulo their count. Anyone, by CAS.
+};
+static_assert(sizeof(ChangeMarks) == 3456 && offsetof(ChangeMarks, of_chunk) == 4);
+
 struct GroupBlock {
   alignas(128) SharedPair cursor;  // A Cursor. Anyone, by CAS.
   // By the epoch's parity: the position and the epoch that it was last set to. Administration.
@@ -213,6 +229,8 @@ struct GroupBlock {
   GroupCounters counters;
 
   ConsumerEntry consumers[limits::consumers_per_group];
+
+  ChangeMarks changes;  // In the block's last page, which is always backed.
 };
 static_assert(offsetof(GroupBlock, after) == 128 && offsetof(GroupBlock, reach) == 160);
 static_assert(offsetof(GroupBlock, fenced) == 168 && offsetof(GroupBlock, consumer_limit) == 172);
@@ -222,5 +240,7 @@ static_assert(offsetof(GroupBlock, delivered) == 64 && offsetof(GroupBlock, read
 static_assert(offsetof(GroupBlock, patrolled_ms) == 216 && offsetof(GroupBlock, releases) == 224);
 static_assert(offsetof(GroupBlock, counters) == 520);
 static_assert(offsetof(GroupBlock, name) == 256 && offsetof(GroupBlock, consumers) == 576);
+static_assert(offsetof(GroupBlock, changes) == 160 * page_bytes + 576);
+static_assert(sizeof(GroupBlock) == 161 * page_bytes);
 
 }  // namespace shmq::format

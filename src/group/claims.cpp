@@ -3,7 +3,7 @@
 #include <tuple>
 
 #include "group/pending.hpp"
-#include "group/pending_scan.hpp"
+#include "group/pending_index.hpp"
 #include "group/revival.hpp"
 
 namespace shmq::group {
@@ -83,29 +83,68 @@ class ClaimsById {
   log::Walker searcher_{pin_};
 };
 
-// Released first, then the longest idle.
-std::vector<Id> find_idle(const View& group, milliseconds min_idle, std::size_t count) {
-  std::vector<std::tuple<bool, std::uint64_t, Id>> heap;
-  const std::uint64_t now_ms = os::wall_ms();
-  log::Pin pin(group.log());
-  PendingScan scan(group, pin, Id::min());
-  while (const auto found = scan.next()) {
-    if (idle_time(found->cell, now_ms) < min_idle ||
-        !log::is_present(scan.ledger().segment(), found->index)) {
-      continue;
-    }
-    heap.emplace_back(!format::is_nobody(found->cell.owner), found->cell.delivered_ms,
-                      scan.record(*found).id);
-    std::ranges::push_heap(heap);
-    if (heap.size() > count) {
-      std::ranges::pop_heap(heap);
-      heap.pop_back();
-    }
+// Keeps the first `count` of the entries that it is offered, in the order of claim_idle().
+class IdlestEntries {
+ public:
+  explicit IdlestEntries(std::size_t count) noexcept : count_(count) {}
+
+  [[nodiscard]] bool has_room_for(IdleRank rank, Position position) const noexcept {
+    return heap_.size() < count_ ||
+           (count_ != 0 && std::tie(rank, position) < std::tie(heap_[0].rank, heap_[0].position));
   }
-  std::ranges::sort_heap(heap);
-  std::vector<Id> ids(heap.size());
-  std::ranges::transform(heap, ids.begin(), [](const auto& one) { return std::get<Id>(one); });
-  return ids;
+  void add(IdleRank rank, Position position, Id id) {
+    heap_.push_back({rank, position, id});
+    std::ranges::push_heap(heap_);
+    if (heap_.size() <= count_) return;
+    std::ranges::pop_heap(heap_);
+    heap_.pop_back();
+  }
+  std::vector<Id> take_ids() {
+    std::ranges::sort_heap(heap_);
+    std::vector<Id> ids(heap_.size());
+    std::ranges::transform(heap_, ids.begin(), &Candidate::id);
+    return ids;
+  }
+
+ private:
+  struct Candidate {
+    IdleRank rank;
+    Position position = 0;
+    Id id;
+    friend auto operator<=>(const Candidate&, const Candidate&) = default;
+  };
+
+  std::size_t count_;
+  std::vector<Candidate> heap_;
+};
+
+// Reads the spans in the order of their best entries, until the rest can have none that is better.
+std::vector<Id> find_idle(const View& group, milliseconds min_idle, std::size_t count) {
+  const std::uint64_t now_ms = os::wall_ms();
+  const auto is_idle = [&](IdleRank rank) {
+    return !rank.is_owned || time_since(rank.ms, now_ms) >= min_idle;
+  };
+  const std::shared_ptr<PendingIndex> index = refreshed_index(group);
+  IdlestEntries idlest(count);
+  log::Pin pin(group.log());
+  PendingScan scan(group, pin);
+  for (const auto& [best, end] : index->ranking()) {
+    const PendingSpan& span = index->spans().at(end);
+    if (!is_idle(best) || !idlest.has_room_for(best, span.first)) break;
+    bool has_its_best = false;
+    scan.set_range(span.first, span.end);
+    while (const auto found = scan.next()) {
+      if (!log::is_present(scan.ledger().segment(), found->index)) continue;
+      const IdleRank rank = IdleRank::of(found->cell);
+      has_its_best = has_its_best || rank == span.rank;
+      if (is_idle(rank) && idlest.has_room_for(rank, scan.position(*found))) {
+        idlest.add(rank, scan.position(*found), scan.record(*found).id);
+      }
+      if (has_its_best && !idlest.has_room_for(*span.rank, scan.position(*found))) break;
+    }
+    if (!has_its_best) index->invalidate(span);  // Trims and deletions change no mark.
+  }
+  return idlest.take_ids();
 }
 
 Cell released_cell(const View& group, Cell cell, const ReleaseOptions& options) {
@@ -138,9 +177,9 @@ void redeliver(const View& group, Member& member, Id after, std::size_t count, l
   const auto first = after.next();
   if (!first) return;
   const std::uint64_t now_ms = os::wall_ms();
-  PendingScan scan(group, pin, *first);
+  FilteredScan scan(group, pin, *first, {.owner = member.owner});
   while (entries.size() < count) {
-    auto found = scan.next();
+    auto found = scan.next_admitted();
     if (!found) break;
     Ledger& ledger = scan.ledger();
     for (; found && found->cell.owner == member.owner; found = ledger.pending(found->index)) {

@@ -13,14 +13,22 @@ void reset_counters(format::GroupBlock& block) noexcept {
   }
 }
 
-void count_dropped(const View& group, const log::Segment& segment) {
-  Ledger ledger(group, segment, group.raw_cursor());
+void announce_drop(const View& group, const log::Segment& segment) {
+  const Cursor cursor = group.raw_cursor();
+  const Position end = log::Sealed{segment.ref(), &segment.slot()}.end();
+  Ledger ledger(group, segment, cursor);
   std::uint64_t pending = 0;
-  for (auto found = ledger.next_pending(0); found; found = ledger.next_pending(found->index + 1)) {
-    ++pending;
+  ledger.for_each_run(0, end, [&](const Pending& /*first*/, std::uint32_t run) { pending += run; });
+  // Entries that are still unread may become pending before the segment retires.
+  if (ledger.column().size() == 0 || (pending == 0 && cursor.next >= end)) return;
+
+  // This stands for step 1 of a change to all its cells: see change_marks.hpp. SYNC(change).
+  const std::uint64_t before = ledger.column().footer().retiring.raise(pending + 1);
+  for (Position chunk = chunk_start(segment.first()); chunk < end;
+       chunk += format::positions_per_chunk) {
+    note_change(group, chunk);
   }
-  if (pending == 0) return;
-  const std::uint64_t counted = ledger.column().footer().dropped.raise(pending);
+  const std::uint64_t counted = before == 0 ? 0 : before - 1;
   if (counted >= pending) return;
   add_to(group, &GroupCounters::dropped, pending - counted);
   add_to(group, &GroupCounters::drops_to_report, pending - counted);

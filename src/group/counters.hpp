@@ -1,8 +1,7 @@
 // A group's totals of entries that were missed, dropped and dead-lettered. They never fall.
 //
-// Each is raised in a step of its own, next to the commit that it counts, by the one process that
-// made the commit. Dying between the two leaves the total short by that one operation. Nothing in
-// the protocol depends on them.
+// Each is raised in a step of its own, next to the commit that it counts. Dying between the two
+// leaves the total short by that one operation. Nothing in the protocol depends on them.
 #pragma once
 
 #include "group/view.hpp"
@@ -22,9 +21,10 @@ void reset_counters(format::GroupBlock& block) noexcept;
 
 /// Before a sealed segment retires: counts its pending entries as dropped. It counts each once,
 /// however many recyclers call it. One that is acknowledged before the retirement stays counted.
-void count_dropped(const View& group, const log::Segment& segment);
+/// Also announces the change, to those who watch the group's change marks.
+void announce_drop(const View& group, const log::Segment& segment);
 
-/// How many entries count_dropped() has counted that no worker has yet been told of.
+/// How many entries announce_drop() has counted that no worker has yet been told of.
 std::uint64_t take_drops_to_report(const View& group) noexcept;
 
 }  // namespace shmq::group

@@ -32,6 +32,14 @@ bool Ledger::bury(const Pending& found) const {
   return settle(found);
 }
 
+bool Ledger::acknowledge_in_full(std::uint32_t index, const Owner* only) {
+  while (const auto found = pending(index)) {
+    if (only != nullptr && found->cell.owner != *only) break;
+    if (settle(*found)) return true;
+  }
+  return false;
+}
+
 // A scan cannot wait for a revival, whose maker may be dead, and must not pass over one.
 void Ledger::stop_revival(std::uint32_t index) const noexcept {
   const format::Pair raw = column_.cell(index).load();  // SYNC(cell)
@@ -103,13 +111,27 @@ void Ledger::mark_blocks(std::uint32_t from, std::uint32_t to) {
   }
 }
 
-std::optional<Pending> Ledger::next_pending(std::uint32_t from) {
+Ledger::Extent Ledger::extent_below(Position limit) const {
   const bool sealed = segment_.ref().sequence < log::tail_ref(group_.log()).sequence;
   const std::uint32_t count =
       sealed ? log::Sealed{segment_.ref(), &segment_.slot()}.count() : still_open;
-  const Position reach = std::max(group_.reach(cursor_), segment_.first()) - segment_.first();
-  return scan(from, static_cast<std::uint32_t>(std::min<Position>({reach, count, column_.size()})),
-              count);
+  const Position reach =
+      std::max(std::min(group_.reach(cursor_), limit), segment_.first()) - segment_.first();
+  return {static_cast<std::uint32_t>(std::min<Position>({reach, count, column_.size()})), count};
+}
+
+// Equal bits mean something else inside the open grant, so a run ends at its borders.
+std::uint32_t Ledger::end_of_run(const Pending& first, std::uint32_t to) const noexcept {
+  Position end = segment_.first() + to;
+  for (const Position border : {cursor_.next - cursor_.granted, cursor_.next}) {
+    if (border > segment_.first() + first.index) end = std::min(end, border);
+  }
+  const auto stop = static_cast<std::uint32_t>(end - segment_.first());
+  const format::SharedPair* const cells = &column_.cell(0);
+  const format::Pair raw = first.raw;
+  std::uint32_t index = first.index + 1;
+  while (index < stop && cells[index].glance() == raw) ++index;  // SYNC(cell)
+  return index;
 }
 
 void record_grant(const View& group, const Cursor& cursor) {

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "group/pending_scan.hpp"
+#include "group/pending_index.hpp"
 #include "group/roster.hpp"
 
 namespace shmq::group {
@@ -15,8 +15,8 @@ Time time_of(std::uint64_t ms) { return Time(milliseconds(ms)); }
 using Names = std::map<Owner, std::string>;
 
 // The next pending entry, with its owner's name put in `names`.
-std::optional<Pending> next_named(const View& group, PendingScan& scan, Names& names) {
-  while (auto found = scan.next()) {
+std::optional<Pending> next_named(const View& group, FilteredScan& scan, Names& names) {
+  while (auto found = scan.next_admitted()) {
     while (found) {
       if (names.contains(found->cell.owner) || format::is_nobody(found->cell.owner)) return found;
       if (auto name = consumer_name(group, found->cell.owner)) {
@@ -30,11 +30,42 @@ std::optional<Pending> next_named(const View& group, PendingScan& scan, Names& n
   return std::nullopt;
 }
 
+// Empty if the index counts a consumer that has been deleted. Its entries may have been claimed
+// from it first, so their spans have to be read again.
+std::optional<PendingSummary> try_summary(const View& group, PendingIndex& index) {
+  PendingSummary summary;
+  std::set<Owner> deleted;
+  for (const auto& [owner, count] : index.totals()) {
+    summary.count += count;
+    if (auto name = consumer_name(group, owner)) {
+      summary.consumers.push_back({std::move(*name), count});
+    } else if (!format::is_nobody(owner)) {
+      deleted.insert(owner);
+    }
+  }
+  if (!deleted.empty()) {
+    const auto is_deleted = [&](const auto& share) { return deleted.contains(share.first); };
+    for (const auto& [end, span] : index.spans()) {
+      if (std::ranges::any_of(span.counts, is_deleted)) index.invalidate(span);
+    }
+    return std::nullopt;
+  }
+  if (summary.count == 0) return summary;
+  summary.first = index.spans().begin()->second.first_id;
+  summary.last = index.spans().rbegin()->second.last_id;
+  std::ranges::sort(summary.consumers, {}, &PendingSummary::Share::consumer);
+  return summary;
+}
+
 }  // namespace
 
+milliseconds time_since(std::uint64_t then_ms, std::uint64_t now_ms) noexcept {
+  return milliseconds(now_ms - std::min(now_ms, then_ms));
+}
+
 milliseconds idle_time(const Cell& cell, std::uint64_t now_ms) noexcept {
-  if (format::is_nobody(cell.owner)) return milliseconds::max();
-  return milliseconds(now_ms - std::min(now_ms, cell.delivered_ms));
+  return format::is_nobody(cell.owner) ? milliseconds::max()
+                                       : time_since(cell.delivered_ms, now_ms);
 }
 
 PendingEntry describe_pending(Id id, const Cell& cell, std::string consumer, std::uint64_t now_ms) {
@@ -54,7 +85,12 @@ std::vector<PendingEntry> list_pending(const View& group, const PendingQuery& qu
 
   const std::uint64_t now_ms = os::wall_ms();
   log::Pin pin(group.log());
-  PendingScan scan(group, pin, query.first);
+  PendingFilter filter{.owner = only};
+  if (query.min_idle > milliseconds::zero()) {
+    filter.delivered_by_ms =
+        now_ms - std::min(now_ms, static_cast<std::uint64_t>(query.min_idle.count()));
+  }
+  FilteredScan scan(group, pin, query.first, filter);
   Names names;
   while (listed.size() < query.count) {
     const auto found = next_named(group, scan, names);
@@ -69,26 +105,13 @@ std::vector<PendingEntry> list_pending(const View& group, const PendingQuery& qu
 }
 
 PendingSummary summarise_pending(const View& group) {
-  PendingSummary summary;
-  Names names;
-  std::map<std::string_view, std::uint64_t> counts;
-  log::Pin pin(group.log());
-  PendingScan scan(group, pin, Id::min());
-  while (const auto found = next_named(group, scan, names)) {
-    summary.last = scan.record(*found).id;
-    if (summary.count++ == 0) summary.first = summary.last;
-    if (!format::is_nobody(found->cell.owner)) ++counts[names[found->cell.owner]];
+  for (;;) {
+    if (auto summary = try_summary(group, *refreshed_index(group))) return std::move(*summary);
   }
-  for (const auto& [name, count] : counts) summary.consumers.push_back({std::string(name), count});
-  return summary;
 }
 
 std::vector<ConsumerInfo> describe_consumers(const View& group) {
-  std::map<Owner, std::uint64_t> counts;
-  log::Pin pin(group.log());
-  PendingScan scan(group, pin, Id::min());
-  while (const auto found = scan.next()) ++counts[found->cell.owner];
-
+  const std::shared_ptr<const PendingIndex> index = refreshed_index(group);
   std::vector<ConsumerInfo> consumers;
   for (const Owner owner : all_consumers(group)) {
     const format::ConsumerEntry& entry = group.entry_of(owner);  // Its times are only for show.
@@ -96,8 +119,9 @@ std::vector<ConsumerInfo> describe_consumers(const View& group) {
         std::max(entry.granted_ms.load(relaxed), entry.claimed_ms.load(relaxed));
     const Time seen = time_of(entry.seen_ms.load(relaxed));
     if (auto name = consumer_name(group, owner)) {
-      consumers.push_back({std::move(*name), counts[owner], seen,
-                           active == 0 ? std::nullopt : std::optional(time_of(active))});
+      const auto count = index->totals().find(owner);
+      consumers.push_back({std::move(*name), count == index->totals().end() ? 0 : count->second,
+                           seen, active == 0 ? std::nullopt : std::optional(time_of(active))});
     }
   }
   std::ranges::sort(consumers, {}, &ConsumerInfo::name);

@@ -2,15 +2,22 @@
 
 namespace shmq::group {
 
-PendingScan::PendingScan(const View& group, log::Pin& pin, Id first)
-    : group_(group), cursor_(group.cursor()), reach_(group.reach(cursor_)), walker_(pin) {
+PendingScan::PendingScan(const View& group, log::Pin& pin)
+    : group_(group), cursor_(group.cursor()), walker_(pin) {}
+
+PendingScan::PendingScan(const View& group, log::Pin& pin, Id first) : PendingScan(group, pin) {
   Position from = 0;
   if (first > Id{0, 1}) {
     walker_.seek(first);
     from = walker_.position();
   }
-  const Position floor = read_hint(group.block().clear_until);
-  if (from <= floor) gap_ = Gap{std::nullopt, floor};
+  set_range(from, no_limit);
+}
+
+void PendingScan::set_range(Position from, Position to) {
+  end_ = std::min(to, group_.reach(cursor_));
+  const Position floor = read_hint(group_.block().clear_until);
+  gap_ = from <= floor ? std::optional(Gap{std::nullopt, floor}) : std::nullopt;
   enter(std::max(from, floor));
 }
 
@@ -40,7 +47,7 @@ void PendingScan::close_gap(Position end) {
 
 bool PendingScan::enter(Position position) {
   ledger_.reset();
-  if (position >= reach_) return false;
+  if (position >= end_) return false;
   walker_.seek(position);
   ledger_.emplace(group_, walker_.segment(), cursor_);
   index_ = walker_.index();
@@ -69,15 +76,15 @@ bool PendingScan::leave_segment() {
 
 std::optional<Pending> PendingScan::next() {
   while (ledger_) {
-    if (const auto found = ledger_->next_pending(index_)) {
-      close_gap(walker_.segment().first() + found->index);
+    if (const auto found = ledger_->next_pending(index_, end_)) {
+      close_gap(position(*found));
       found_in_segment_ = true;
       index_ = found->index + 1;
       return found;
     }
     if (!leave_segment()) break;
   }
-  close_gap(cursor_.next);
+  close_gap(end_);
   return std::nullopt;
 }
 

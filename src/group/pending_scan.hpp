@@ -15,6 +15,12 @@ class PendingScan {
   /// From the first entry with at least this ID. Trimmed entries that are pending are included.
   PendingScan(const View& group, log::Pin& pin, Id first);
 
+  /// Finds nothing until it is given a range.
+  PendingScan(const View& group, log::Pin& pin);
+
+  /// Starts again, with the entries from the position `from` up to `to`.
+  void set_range(Position from, Position to);
+
   /// In the stream's order.
   std::optional<Pending> next();
 
@@ -23,6 +29,11 @@ class PendingScan {
   [[nodiscard]] log::Record record(const Pending& found) const {
     return walker_.segment().record_at(found.index);
   }
+  [[nodiscard]] Position position(const Pending& found) const noexcept {
+    return walker_.segment().first() + found.index;
+  }
+  /// Goes on after this entry of the same segment.
+  void skip_past(std::uint32_t index) noexcept { index_ = index + 1; }
   /// Keeps it pinned as the scan moves on.
   void keep() noexcept { walker_.keep_pins(); }
 
@@ -40,7 +51,7 @@ class PendingScan {
 
   const View& group_;
   Cursor cursor_;
-  Position reach_;
+  Position end_ = 0;
   log::Walker walker_;
   std::optional<Ledger> ledger_;
   std::uint32_t index_ = 0;

@@ -85,7 +85,7 @@ class Groups final : public log::Holders {
   void before_retiring(const log::Segment& segment) const override {
     for_each_group(segment.log(), [&](const View& group) {
       note_grant_in(group, segment);
-      count_dropped(group, segment);
+      announce_drop(group, segment);
     });
   }
 

@@ -3,12 +3,14 @@
 // Nothing wakes a sleeper when a process dies, so workers look. One of a group patrols at a time
 // and dismisses the departed, whose entries become nobody's. Each worker then makes a round of the
 // pending list, an entry at a time, claiming those that are nobody's and due, past their lease, or
-// left under its own name. A round also learns when the next is needed.
+// left under its own name. A round also learns when the next is needed. It reads only the spans in
+// which its index of the pending entries says that there may be such an entry.
 #pragma once
 
 #include <optional>
 
 #include "group/claims.hpp"
+#include "group/pending_index.hpp"
 
 namespace shmq::group {
 
@@ -46,18 +48,38 @@ class Round {
   /// Commits with the CAS on its cell; dying after that leaves it to the dismissal to announce.
   bool put_back(Id id, std::uint64_t due_ms);
 
+  /// For when the dead-letter stream has refused the entry that next() has just returned. Rounds
+  /// then pass over all entries that have had their deliveries, and try this one again in a second.
+  /// If the refusal was for `only_this_one`, they soon go on to the next instead.
+  void hold_back_letters(bool only_this_one);
+
  private:
-  std::optional<Cell> decide(const Cell& cell, std::uint64_t now_ms);
+  void begin(std::uint64_t now_ms);
+  void finish(std::uint64_t now_ms);
+  std::optional<Errand> search(PendingScan& scan, std::uint64_t now_ms,
+                               std::vector<Entry>& entries);
+  bool may_have_work(const PendingSpan& span, std::uint64_t now_ms) noexcept;
+  std::optional<Cell> decide(const Cell& cell, Position position, std::uint64_t now_ms);
+  /// If not, the next round will be due by then.
+  bool has_come(std::uint64_t due_ms, std::uint64_t now_ms) noexcept;
+  [[nodiscard]] bool is_implausible(std::uint64_t due_ms, std::uint64_t now_ms) const noexcept;
+  [[nodiscard]] std::uint64_t lease_end(std::uint64_t delivered_ms) const noexcept;
+  [[nodiscard]] bool is_held_back(std::uint32_t deliveries, Position position,
+                                  std::uint64_t now_ms) const noexcept;
   [[nodiscard]] std::uint64_t due_ms() const noexcept;
 
   const View& group_;
   Member& member_;
   Rules rules_;
-  std::optional<Id> resume_;  // Empty between rounds.
+  PendingIndex index_;  // Its own, since a handler may refresh the thread's in mid-round.
+  std::optional<Position> resume_;  // Empty between rounds.
   std::uint64_t releases_seen_ = 0;
   std::uint64_t looks_ = 0;
+  std::uint64_t began_ms_ = 0;
   std::uint64_t ended_ms_ = 0;
-  std::uint64_t earliest_ms_ = 0;  // At which an entry that was passed over becomes due.
+  std::uint64_t earliest_ms_ = 0;     // At which an entry that was passed over becomes due.
+  std::uint64_t letters_due_ms_ = 0;  // Until then, no dead letter is tried.
+  Position letters_from_ = 0;         // Nor is any below this, which were too large.
 };
 
 }  // namespace shmq::group

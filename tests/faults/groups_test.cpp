@@ -426,5 +426,31 @@ TEST(EveryPoint, TakeBackConsumerEntry) {
   });
 }
 
+// The summary comes from an index in the survivor's process, which set_up has filled.
+void require_exact_summary(World& world) {
+  const PendingSummary summary = world.group.pending_summary();
+  require(summary.count == world.group.pending().size(), "the summary misses an ack");
+  for (const auto& [name, count] : summary.consumers) {
+    require(count == world.group.pending({.consumer = name}).size(), "the summary misses a claim");
+  }
+}
+
+TEST(EveryPoint, ChangeEntriesThatAreSummarised) {
+  std::vector<Id> held;
+  try_every_point({
+      .set_up =
+          [&](World& w) {
+            w.add(4), held = w.deliver("other", 3), w.deliver("other", 1);
+            w.waive({held[0]}), require_exact_summary(w);
+          },
+      .operation =
+          [&](Actor& a) {
+            a.ack(held[0]), a.consumer.claim({&held[1], 1});
+          },
+      .meanwhile = require_exact_summary,
+      .holds = require_exact_summary,
+  });
+}
+
 }  // namespace
 }  // namespace shmq::test

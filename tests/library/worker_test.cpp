@@ -240,6 +240,51 @@ TEST_F(WorkerTest, AFullDeadLetterStreamLosesNothingAndStopsNobody) {
   EXPECT_EQ(letters[0]["dead.error"], "attempt 1");
 }
 
+TEST_F(WorkerTest, AFullDeadLetterStreamIsTriedWithOneEntryEachSecond) {
+  const Stream dead = store.stream("dead", {limits::min_capacity, Policy::keep_all});
+  fill(dead, 0, 16);
+  const std::vector<Id> added = add(50);
+  group.consumer("plain").read();
+  group.release(added, {.blame = Blame::fatal});
+  const WallClock::time_point start = WallClock::now();
+  int refusals = 0;
+  const auto note = [&](const WorkerEvent& event) {
+    if (event.kind != Kind::stuck) return;
+    EXPECT_EQ(event.id, added[0]);
+    if (++refusals != 2) return;
+    EXPECT_GE(WallClock::now() - start, 999ms);
+    dead.trim_to_length(0);
+    dead.set_capacity(mib);
+  };
+  EXPECT_EQ(work(50, {}, {.dead_letter_stream = "dead", .on_event = note}).stuck, 2U);
+  EXPECT_EQ(keys(dead.range()), run_of(0, 50));
+}
+
+TEST_F(WorkerTest, ADeadLetterThatIsTooLargeHoldsUpNoOther) {
+  const Stream dead = store.stream("dead", {.capacity = limits::min_capacity});
+  for (std::uint64_t key = 0; key < 4; ++key) add_keyed(stream, key, key < 2 ? 10 * kib : 64);
+  const std::vector<Id> added = ids(group.consumer("plain").read());
+  group.release(added, {.blame = Blame::fatal});
+  const auto note = [&](const WorkerEvent& event) {
+    if (event.id == added.back()) dead.set_capacity(mib);
+  };
+  work(4, {}, {.dead_letter_stream = "dead", .on_event = note});
+  EXPECT_EQ(keys(dead.range()), (Keys{2, 3, 0, 1}));
+}
+
+TEST_F(WorkerTest, TakesOverFromManyAtOnceAndSparesTheLiving) {
+  add(600);
+  for (int number = 0; number < 200; ++number) {
+    (number % 2 == 0 ? attach().stream("s").group("g") : group)
+        .consumer(std::to_string(number))
+        .read({.count = 3});
+  }
+  work(300);
+  EXPECT_TRUE(std::ranges::all_of(handled, [](std::uint64_t key) { return key / 3 % 2 == 0; }));
+  EXPECT_EQ(group.pending_summary().count, 300U);
+  EXPECT_EQ(group.consumer_names().size(), 100U);
+}
+
 TEST_F(WorkerTest, TakesReleasedEntriesAndReportsThoseThatAreGone) {
   const std::vector<Id> added = add(3);
   group.consumer("plain").read();

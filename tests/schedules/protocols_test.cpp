@@ -123,6 +123,34 @@ TEST(Races, DismissalSparesANameThatIsBackInUse) {
   explore_both_ways({.prepare = prepare, .scripts = {dismiss, come_back}, .holds = holds});
 }
 
+// The last look uses the index that the racing one has filled, and so sees what that has missed.
+TEST(Races, SummaryMissesNoChange) {
+  std::optional<Group> looker;
+  const Script prepare = [&](Actor& actor) {
+    add_keys(5)(actor);
+    looker = side_group(actor);
+    for (const char* name : {"a", "b"}) looker->consumer(name).read({2});
+  };
+  const Script look = [&](Actor&) { static_cast<void>(looker->pending_summary()); };
+  const Script change = [](Actor& actor) {
+    side_group(actor).ack(std::array{id_of(0), id_of(3)});
+    side_group(actor).consumer("b").claim(std::array{id_of(1)});
+  };
+  const Script drop = [](Actor& actor) {
+    side(actor).set_policy(Policy::drop_oldest);
+    for (std::uint64_t key = 5; key < 14; ++key) add_keyed(side(actor), key, usual_bytes);
+  };
+  const Script holds = [&](Actor&) {
+    const PendingSummary summary = looker->pending_summary();
+    require(summary.count == looker->pending().size(), "the summary is out of date");
+    for (const auto& [name, count] : summary.consumers) {
+      require(count == looker->pending({.consumer = name}).size(), "the summary is out of date");
+    }
+  };
+  explore_both_ways({.prepare = prepare, .scripts = {change, look}, .holds = holds});
+  explore_race({.prepare = prepare, .scripts = {drop, look}, .holds = holds});
+}
+
 // The first two entries have had all their deliveries. A worker stops at any other.
 TEST(Races, RivalMoversMakeOneDeadLetterOfEach) {
   const Script prepare = [](Actor& actor) {

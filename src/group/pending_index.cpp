@@ -1,0 +1,223 @@
+#include "group/pending_index.hpp"
+
+#include <algorithm>
+#include <list>
+
+#include "log/deletion.hpp"
+#include "log/length.hpp"
+
+namespace shmq::group {
+namespace {
+
+using format::positions_per_chunk;
+
+Position grant_start(const Cursor& cursor) { return cursor.next - cursor.granted; }
+
+void add_run(PendingSpan& span, const Cell& cell, std::uint32_t length, bool is_present) {
+  if (span.counts.empty() || span.counts.back().first != cell.owner) {
+    span.counts.emplace_back(cell.owner, 0);
+  }
+  span.counts.back().second += length;
+  if (format::is_nobody(cell.owner)) {
+    span.first_due_ms = std::min(span.first_due_ms, cell.delivered_ms);
+    span.last_due_ms = std::max(span.last_due_ms, cell.delivered_ms);
+  } else {
+    span.oldest_owned_ms = std::min(span.oldest_owned_ms, cell.delivered_ms);
+  }
+  span.fewest_deliveries = std::min(span.fewest_deliveries, cell.deliveries);
+  if (is_present && (!span.rank || IdleRank::of(cell) < *span.rank)) span.rank = IdleRank::of(cell);
+}
+
+// add_run() leaves one count for each run of an owner's entries.
+void merge_counts(PendingSpan& span) {
+  auto runs = std::exchange(span.counts, {});
+  std::ranges::sort(runs);
+  for (const auto& [owner, count] : runs) {
+    if (span.counts.empty() || span.counts.back().first != owner)
+      span.counts.emplace_back(owner, 0);
+    span.counts.back().second += count;
+  }
+}
+
+// The indexes that one thread has used lately, the latest first. Threads share none, so that no
+// query waits for another.
+class RecentIndexes {
+ public:
+  RecentIndexes() = default;
+  RecentIndexes(const RecentIndexes&) = delete;
+  RecentIndexes& operator=(const RecentIndexes&) = delete;
+  ~RecentIndexes() { are_destroyed = true; }
+
+  // A later group in the same place has another epoch, and so starts its index afresh.
+  std::shared_ptr<PendingIndex> of(const View& group) {
+    constexpr std::size_t most = 256;
+    const Key key(group.log().serial(), group.index());
+    if (const auto found = std::ranges::find(items_, key, &Item::first); found != items_.end()) {
+      items_.splice(items_.begin(), items_, found);
+    } else {
+      if (items_.size() == most) items_.pop_back();
+      items_.emplace_front(key, std::make_shared<PendingIndex>());
+    }
+    return items_.front().second;
+  }
+
+  // The destructors of a program's own objects may run later, and still make queries.
+  static inline constinit thread_local bool are_destroyed = false;
+
+ private:
+  using Key = std::pair<std::uint64_t, GroupIndex>;
+  using Item = std::pair<Key, std::shared_ptr<PendingIndex>>;
+
+  std::list<Item> items_;
+};
+
+}  // namespace
+
+bool PendingSpan::has(Owner owner) const noexcept {
+  return std::ranges::binary_search(counts, owner, {}, &decltype(counts)::value_type::first);
+}
+
+void PendingIndex::refresh(const View& group) {
+  const std::uint32_t mark = watch(group.block().changes.any);
+  const Cursor cursor = group.cursor();
+  if (cursor.epoch != cursor_.epoch) {
+    *this = {};
+    stale_.emplace_back(0, group.reach(cursor));
+  } else if (cursor.next != cursor_.next || cursor.granted != cursor_.granted) {
+    // From the chunk's start, so that the old grant joins its neighbours in one span.
+    stale_.emplace_back(chunk_start(grant_start(cursor_)), cursor.next);
+  } else if (cursor.granted != 0) {
+    stale_.emplace_back(grant_start(cursor), cursor.next);  // G3 leaves the open grant out.
+  }
+  cursor_.epoch = 0;
+  if (mark != mark_) {
+    for (const auto& [end, span] : spans_) {
+      if (mark_of(group, span.first).load(seq_cst) != span.mark) invalidate(span);  // SYNC(change)
+    }
+  }
+  std::vector<Range> ranges = std::exchange(stale_, {});
+  std::ranges::sort(ranges);
+  log::Pin pin(group.log());
+  PendingScan scan(group, pin);
+  for (auto next = ranges.begin(); next != ranges.end();) {
+    Range range = *next++;
+    for (; next != ranges.end() && next->first <= range.second; ++next) {
+      range.second = std::max(range.second, next->second);
+    }
+    reread(group, cursor, scan, range);
+  }
+  mark_ = mark;
+  cursor_ = cursor;
+}
+
+// A span that lies partly in the range is read again whole.
+void PendingIndex::reread(const View& group, const Cursor& cursor, PendingScan& scan, Range range) {
+  auto& [from, to] = range;
+  for (auto old = spans_.upper_bound(from); old != spans_.end() && old->second.first < to;) {
+    from = std::min(from, old->second.first);
+    to = std::max(to, old->second.end);
+    old = erase(old);
+  }
+  scan.set_range(from, to);
+  while (const auto found = scan.next()) read_span(group, cursor, scan, *found, to);
+}
+
+void PendingIndex::read_span(const View& group, const Cursor& cursor, PendingScan& scan,
+                             const Pending& first, Position limit) {
+  const Position start = scan.position(first);
+  for (const Position border :
+       {chunk_start(start) + positions_per_chunk, grant_start(cursor), cursor.next}) {
+    if (border > start) limit = std::min(limit, border);
+  }
+  PendingSpan span;
+  span.mark = watch(mark_of(group, start));  // So the first cell is read again, after this.
+  Ledger& ledger = scan.ledger();
+  const log::Segment& segment = ledger.segment();
+  bool is_changing = ledger.column().footer().retiring.load(seq_cst) != 0;  // SYNC(change)
+  const Position head = group.log().header().head.load(seq_cst);            // SYNC(head)
+  std::optional<std::uint32_t> lowest;
+  std::uint32_t highest = first.index;
+  ledger.for_each_run(first.index, limit, [&](const Pending& found, std::uint32_t length) {
+    if (!lowest) lowest = found.index;
+    highest = found.index + length - 1;
+    is_changing = is_changing || found.cell.state == CellState::wanted;
+    const Position from = segment.first() + found.index;
+    const bool is_present = log::is_present(segment, highest) ||
+                            log::count_in(segment, std::max(from, head), from + length) != 0;
+    add_run(span, found.cell, length, is_present);
+  });
+  scan.skip_past(highest);
+  if (!lowest) return;
+  span.first = segment.first() + *lowest;
+  span.end = segment.first() + highest + 1;
+  span.first_id = segment.record_at(*lowest).id;
+  span.last_id = segment.record_at(highest).id;
+  merge_counts(span);
+  if (is_changing) invalidate(span);
+  insert(std::move(span));
+}
+
+void PendingIndex::insert(PendingSpan span) {
+  const Position end = span.end;
+  for (const auto& [owner, count] : span.counts) totals_[owner] += count;
+  if (span.rank) ranking_.emplace(*span.rank, end);
+  spans_.emplace(end, std::move(span));
+}
+
+PendingIndex::Spans::iterator PendingIndex::erase(Spans::iterator place) {
+  const PendingSpan& span = place->second;
+  for (const auto& [owner, count] : span.counts) {
+    if ((totals_[owner] -= count) == 0) totals_.erase(owner);
+  }
+  if (span.rank) ranking_.erase({*span.rank, span.end});
+  return spans_.erase(place);
+}
+
+std::shared_ptr<PendingIndex> refreshed_index(const View& group) {
+  std::shared_ptr<PendingIndex> index;
+  if (RecentIndexes::are_destroyed) {
+    index = std::make_shared<PendingIndex>();
+  } else {
+    static thread_local RecentIndexes recent;
+    index = recent.of(group);
+  }
+  index->refresh(group);
+  return index;
+}
+
+bool PendingFilter::admits(const Cell& cell) const noexcept {
+  return (!owner || cell.owner == *owner) &&
+         (format::is_nobody(cell.owner) || cell.delivered_ms <= delivered_by_ms);
+}
+
+bool PendingFilter::may_admit(const PendingSpan& span) const noexcept {
+  return (!owner || span.has(*owner)) &&
+         (span.first_due_ms != PendingSpan::never || span.oldest_owned_ms <= delivered_by_ms);
+}
+
+std::optional<Pending> FilteredScan::next_admitted() {
+  constexpr std::size_t most_without_index = 64;
+  do {
+    while (const auto found = next()) {
+      if (filter_.admits(found->cell)) return found;
+      if (++passed_over_ != most_without_index) continue;
+      resume_ = position(*found) + 1;
+      index_ = refreshed_index(group_);
+      set_range(resume_, resume_);
+    }
+  } while (index_ && enter_next_span());
+  return std::nullopt;
+}
+
+bool FilteredScan::enter_next_span() {
+  if (filter_.owner && !index_->totals().contains(*filter_.owner)) return false;
+  const PendingIndex::Spans& spans = index_->spans();
+  const auto found = std::find_if(spans.upper_bound(resume_), spans.end(),
+                                  [&](const auto& one) { return filter_.may_admit(one.second); });
+  if (found == spans.end()) return false;
+  set_range(std::max(resume_, found->second.first), found->second.end);
+  resume_ = found->second.end;
+  return true;
+}
+
+}  // namespace shmq::group

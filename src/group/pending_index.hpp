@@ -1,0 +1,118 @@
+// A digest of a group's pending entries, in this process's own memory.
+//
+// It divides them into spans, and keeps for each span who owns how many and how old they are. A
+// query can then answer from the digest, or read only the spans that matter to it. The cells stay
+// the only truth: refresh() reads a span again if the change marks or the cursor say that it may
+// have changed. The first refresh, and the first in a new epoch, read every pending cell.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <utility>
+#include <vector>
+
+#include "group/pending_scan.hpp"
+
+namespace shmq::group {
+
+/// The order in which idle entries are claimed: those with no consumer first, then the oldest.
+struct IdleRank {
+  bool is_owned = false;
+  std::uint64_t ms = 0;
+
+  static IdleRank of(const Cell& cell) noexcept {
+    return {!format::is_nobody(cell.owner), cell.delivered_ms};
+  }
+  friend auto operator<=>(const IdleRank&, const IdleRank&) = default;
+};
+
+/// Pending entries that share a segment and a chunk, and lie on one side of the open grant or in
+/// it.
+struct PendingSpan {
+  /// Later than any time in a cell, and safe to add a duration to.
+  static constexpr std::uint64_t never = std::uint64_t{1} << 62;
+
+  Position first = 0;
+  Position end = 0;  ///< Just after the last.
+  Id first_id;
+  Id last_id;
+  std::vector<std::pair<Owner, std::uint32_t>> counts;  ///< Ordered by owner.
+  std::uint64_t oldest_owned_ms = never;
+  std::uint64_t first_due_ms = never;  ///< Among those with no consumer.
+  std::uint64_t last_due_ms = 0;       ///< Likewise.
+  std::uint32_t fewest_deliveries = UINT32_MAX;
+  std::optional<IdleRank> rank;  ///< The best among those that were not trimmed or deleted.
+  std::uint32_t mark = 0;        ///< What its chunk's change mark was before it was read.
+
+  [[nodiscard]] bool has(Owner owner) const noexcept;
+};
+
+class PendingIndex {
+ public:
+  using Spans = std::map<Position, PendingSpan>;  ///< By their `end`.
+  using Ranking = std::set<std::pair<IdleRank, Position>>;
+
+  /// Afterwards it reflects every change that was committed before the call, except that it may
+  /// still count the entries of a consumer that has been deleted.
+  void refresh(const View& group);
+  /// Makes the next refresh read this span again.
+  void invalidate(const PendingSpan& span) { stale_.push_back({span.first, span.end}); }
+
+  [[nodiscard]] const Spans& spans() const noexcept { return spans_; }
+  /// The rank and the `end` of each span that has a rank.
+  [[nodiscard]] const Ranking& ranking() const noexcept { return ranking_; }
+  /// How many entries each owner has, for those that have any.
+  [[nodiscard]] const std::map<Owner, std::uint64_t>& totals() const noexcept { return totals_; }
+
+ private:
+  using Range = std::pair<Position, Position>;
+
+  void reread(const View& group, const Cursor& cursor, PendingScan& scan, Range range);
+  void read_span(const View& group, const Cursor& cursor, PendingScan& scan, const Pending& first,
+                 Position limit);
+  void insert(PendingSpan span);
+  Spans::iterator erase(Spans::iterator place);
+
+  Cursor cursor_;           // As at the last refresh. The epoch is zero if that did not finish.
+  std::uint32_t mark_ = 0;  // The group's change mark, likewise.
+  std::vector<Range> stale_;
+  Spans spans_;
+  Ranking ranking_;
+  std::map<Owner, std::uint64_t> totals_;
+};
+
+/// This thread's index of the group, refreshed. It is good until the thread's next call of this.
+std::shared_ptr<PendingIndex> refreshed_index(const View& group);
+
+/// Which pending entries a query is after.
+struct PendingFilter {
+  std::optional<Owner> owner{};
+  /// The latest delivery that counts. An entry with no consumer is older than any.
+  std::uint64_t delivered_by_ms = PendingSpan::never;
+
+  [[nodiscard]] bool admits(const Cell& cell) const noexcept;
+  [[nodiscard]] bool may_admit(const PendingSpan& span) const noexcept;
+};
+
+/// A PendingScan that returns only what a filter admits. Once it has passed over many entries, it
+/// uses the index to find the rest.
+class FilteredScan : public PendingScan {
+ public:
+  FilteredScan(const View& group, log::Pin& pin, Id first, const PendingFilter& filter)
+      : PendingScan(group, pin, first), group_(group), filter_(filter) {}
+
+  std::optional<Pending> next_admitted();
+
+ private:
+  bool enter_next_span();
+
+  const View& group_;
+  PendingFilter filter_;
+  std::size_t passed_over_ = 0;
+  std::shared_ptr<PendingIndex> index_;
+  Position resume_ = 0;  // Where the search for the next span begins.
+};
+
+}  // namespace shmq::group
