@@ -179,8 +179,9 @@ class SHMQ_API Group {
  public:
   [[nodiscard]] const std::string& name() const noexcept;
 
-  /// The consumer of this name, made if absent. Throws Errc::too_large for the name, or
-  /// limit_reached past limits::consumers_per_group.
+  /// The consumer of this name, made if absent. Past limits::consumers_per_group, it replaces
+  /// consumers that have nothing pending and no Consumer in a living process. Throws
+  /// Errc::limit_reached if there is none, or too_large for the name.
   [[nodiscard]] Consumer consumer(std::string_view name) const;
   /// False if it existed already. Throws as consumer() does.
   bool create_consumer(std::string_view name) const;

@@ -72,6 +72,9 @@ class ConsumerState final : public Source {
  public:
   ConsumerState(const GroupState& of, group::Member as)
       : Source(of.stream), view(of.view), member(std::move(as)) {}
+  ConsumerState(const ConsumerState&) = delete;
+  ConsumerState& operator=(const ConsumerState&) = delete;
+  ~ConsumerState() { group::note_closed(view, member.owner); }
 
   bool is_ready() override { return group::has_work(view, member); }
   void enlist(peers::Ticket ticket) override {

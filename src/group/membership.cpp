@@ -1,5 +1,9 @@
 #include "group/membership.hpp"
 
+#include <algorithm>
+#include <map>
+#include <set>
+
 #include "group/pending_scan.hpp"
 #include "group/progress.hpp"
 #include "log/sync.hpp"
@@ -28,56 +32,76 @@ void fail_reads_under_way(const View& group) {
   }
 }
 
-// Returns how many entries the owner had.
-std::uint64_t fail_claims_under_way(const View& group, Owner owner, bool releases) {
-  std::uint64_t count = 0;
+struct Leaver {
+  bool releases = false;    // Whether it is dismissed, and not deleted.
+  std::uint64_t count = 0;  // How many pending entries its deletion gives up.
+};
+using Leavers = std::map<Owner, Leaver>;
+
+// One scan serves all the leavers. It also releases or counts their entries.
+void fail_claims_under_way(const View& group, Leavers& leavers) {
   log::Pin pin(group.log());
   PendingScan scan(group, pin, Id::min());
   while (auto found = scan.next()) {
-    while (found) {
+    for (; found; found = scan.ledger().pending(found->index)) {
+      const auto leaver = leavers.find(found->cell.owner);
       Cell plain = found->cell;
       plain.state = CellState::pending;
-      if (releases && plain.owner == owner) {
+      if (leaver != leavers.end() && leaver->second.releases) {
         plain.owner = group.nobody(format::Why::abandoned);
         plain.delivered_ms = std::min(plain.delivered_ms, os::wall_ms());
       } else if (found->cell.state == CellState::wanted) {
         ++plain.delivered_ms;  // So the cell is never what the claimer saw, even if wanted again.
-      } else {
-        break;
       }
-      if (scan.ledger().replace(*found, plain)) break;
-      found = scan.ledger().pending(found->index);
+      if (plain.encode() != found->cell.encode() && !scan.ledger().replace(*found, plain)) continue;
+      if (leaver != leavers.end()) ++leaver->second.count;
+      break;
     }
-    if (found && found->cell.owner == owner) ++count;
   }
-  return count;
 }
 
-void finish_leaving(const View& group, Owner owner) {
-  format::ConsumerEntry& entry = group.entry_of(owner);
-  const std::uint64_t leaving = group.entry_word(ConsumerState::leaving, owner);
-  const format::Pair begun = entry.word.load();  // SYNC(consumer)
-  if (begun.low != leaving) return group.check();
-  const bool releases = (begun.high & format::leaving_releases) != 0;
+// The first to finish leaves its count for the deleter, whose own may be cut short by the commit.
+void leave_count(const View& group, Owner owner, std::uint64_t count) {
+  auto& farewell = group.entry_of(owner).farewell;
+  const std::uint64_t generation = format::OwnerGeneration::get(owner);
+  const std::uint64_t old = farewell.load(seq_cst);  // SYNC(consumer)
+  if (FarewellGeneration::get(old) != generation && group.has_consumer(owner)) {
+    farewell.replace(old, FarewellGeneration::put(generation) | FarewellCount::put(count), seq_cst);
+  }
+}
+
+// Steps 2 and 3, for those of `owners` that are leaving.
+void finish_leaving(const View& group, std::span<const Owner> owners) {
+  Leavers leavers;
+  bool releases_any = false;
+  for (const Owner owner : owners) {
+    const format::Pair begun = group.entry_of(owner).word.load();  // SYNC(consumer)
+    if (begun.low != group.entry_word(ConsumerState::leaving, owner)) continue;
+    releases_any |= leavers[owner].releases = (begun.high & format::leaving_releases) != 0;
+  }
+  if (leavers.empty()) return group.check();
   fail_reads_under_way(group);
-  const std::uint64_t count = fail_claims_under_way(group, owner, releases);
-  if (releases) group.block().releases.fetch_add(1, seq_cst);  // SYNC(release)
+  fail_claims_under_way(group, leavers);
+  if (releases_any) group.block().releases.fetch_add(1, seq_cst);  // SYNC(release)
 
   log::sync_all(group.log());  // D5
 
-  // The first to finish leaves its count for the deleter, whose own may be cut short by the commit.
-  const std::uint64_t generation = format::OwnerGeneration::get(owner);
-  const std::uint64_t old = entry.farewell.load(seq_cst);  // SYNC(consumer)
-  if (FarewellGeneration::get(old) != generation && group.has_consumer(owner)) {
-    entry.farewell.replace(old, FarewellGeneration::put(generation) | FarewellCount::put(count),
-                           seq_cst);
-  }
-  // The commit. SYNC(consumer). The entry stays the deleter's until it has read the count.
-  for (format::Pair seen = entry.word.glance(); seen.low == leaving; seen = entry.word.glance()) {
-    entry.word.replace(seen, {word_after(group, owner, ConsumerState::claimed), seen.high});
+  for (const auto& [owner, leaver] : leavers) {
+    if (!leaver.releases) leave_count(group, owner, leaver.count);
+    format::SharedPair& word = group.entry_of(owner).word;
+    const std::uint64_t leaving = group.entry_word(ConsumerState::leaving, owner);
+    // The commit. SYNC(consumer). An entry stays its deleter's until that has read the count.
+    for (format::Pair seen = word.glance(); seen.low == leaving; seen = word.glance()) {
+      word.replace(seen,
+                   leaver.releases
+                       ? format::Pair{word_after(group, owner, ConsumerState::free), 0}
+                       : format::Pair{word_after(group, owner, ConsumerState::claimed), seen.high});
+    }
   }
   log::announce_room(group.log());
 }
+
+void finish_leaving(const View& group, Owner owner) { finish_leaving(group, std::span(&owner, 1)); }
 
 // The deleter's hold on an entry that it has marked as leaving.
 class Deletion {
@@ -90,8 +114,7 @@ class Deletion {
     format::SharedPair& word = group_.entry_of(owner_).word;  // SYNC(consumer)
     const std::uint64_t leaving = group_.entry_word(ConsumerState::leaving, owner_);
     // After an error it is left unfinished, as if we had died.
-    const std::uint64_t dead = format::dead_peer | (deleter_ & format::leaving_releases);
-    if (word.replace({leaving, deleter_}, {leaving, dead})) return;
+    if (word.replace({leaving, deleter_}, {leaving, format::dead_peer})) return;
     word.replace({word_after(group_, owner_, ConsumerState::claimed), deleter_},
                  {word_after(group_, owner_, ConsumerState::free), 0});
   }
@@ -117,28 +140,85 @@ bool hold(const View& group, const Member& member, Displace displace) {
     if (seen.low != group.entry_word(ConsumerState::live, member.owner)) return false;
     const bool firm = (seen.high & format::held_by_worker) != 0 ||
                       (displace == Displace::the_dead && !member.is_worker);
-    if (seen.high == ours || (firm && is_alive(group, seen.high))) return true;
-    if (word.replace(seen, {seen.low, ours})) return true;
+    const std::uint64_t holder =
+        firm && is_alive(group, seen.high) ? seen.high & ~format::holder_closed : ours;
+    if (seen.high == holder || word.replace(seen, {seen.low, holder})) return true;
   }
 }
 
-// Does nothing unless the entry's word is still `seen`, which is live.
-void dismiss(const View& group, Owner owner, format::Pair seen) {
-  const std::uint64_t deleter = group.log().peer().id() | format::leaving_releases;
-  const format::Pair leaving{group.entry_word(ConsumerState::leaving, owner), deleter};
-  if (!group.entry_of(owner).word.replace(seen, leaving)) return;  // SYNC(consumer)
-  const Deletion deletion(group, owner, deleter);
-  finish_leaving(group, owner);
+// Step 1 of a dismissal. Does nothing unless the entry's word is still `seen`, which is live.
+void begin_dismissal(const View& group, Owner owner, format::Pair seen) {
+  const format::Pair leaving{group.entry_word(ConsumerState::leaving, owner),
+                             group.log().peer().id() | format::leaving_releases};
+  group.entry_of(owner).word.replace(seen, leaving);  // SYNC(consumer)
+}
+
+// A consumer's entry, as it was before the search for its pending entries.
+struct Sighting {
+  std::uint64_t seen_ms = 0;
+  Owner owner = 0;
+  format::Pair word;
+};
+
+// Dismisses consumers that have nothing pending and no Consumer in a living process, those unused
+// for longest first. False if there is none. One that comes back into use meanwhile changes its
+// word, and so stays. If it is dismissed all the same, what it has just read is released, not lost.
+bool dismiss_unused(const View& group) {
+  // The search is long, so one serves many admissions.
+  constexpr std::size_t most = limits::consumers_per_group / 8;
+  std::vector<Sighting> sightings;
+  for (const Owner owner : all_consumers(group)) {
+    const format::ConsumerEntry& entry = group.entry_of(owner);
+    sightings.push_back({entry.seen_ms.load(relaxed), owner, entry.word.load()});  // SYNC(consumer)
+  }
+  std::ranges::stable_sort(sightings, {}, &Sighting::seen_ms);
+  std::set<Owner> busy;
+  log::Pin pin(group.log());
+  PendingScan scan(group, pin, Id::min());
+  while (const auto found = scan.next()) busy.insert(found->cell.owner);
+
+  std::vector<Owner> going;
+  for (const auto& [seen_ms, owner, word] : sightings) {
+    if (word.low == group.entry_word(ConsumerState::live, owner)) {
+      if (busy.contains(owner) || group.entry_of(owner).seen_ms.load(relaxed) != seen_ms ||
+          ((word.high & format::holder_closed) == 0 && is_alive(group, word.high))) {
+        continue;
+      }
+      begin_dismissal(group, owner, word);
+    }
+    going.push_back(owner);
+    if (going.size() == most) break;
+  }
+  finish_leaving(group, going);
+  return !going.empty();
 }
 
 }  // namespace
 
 Admission join(const View& group, std::string_view name, bool held) {
-  for (;;) {
-    const Admission admission = admit_consumer(group, name, held);
-    if (admission.is_new || group.may_receive(admission.owner)) return admission;
-    finish_leaving(group, admission.owner);
+  // After a vain search the table gets one more try, since a rival may have made room meanwhile.
+  for (bool may_have_room = true;;) {
+    if (const auto admission = admit_consumer(group, name, held)) {
+      if (admission->is_new || group.may_receive(admission->owner)) return *admission;
+      finish_leaving(group, admission->owner);
+    } else if (may_have_room) {
+      may_have_room = dismiss_unused(group);
+    } else {
+      os::fail(Errc::limit_reached,
+               "group " + os::quote(group.name()) + " of " + group.log().title() + " has " +
+                   std::to_string(limits::consumers_per_group) +
+                   " consumers, which is the limit, and each is in use or has entries pending; "
+                   "claim the entries of those that have left, or delete them");
+    }
   }
+}
+
+void note_closed(const View& group, Owner owner) noexcept {
+  format::SharedPair& word = group.entry_of(owner).word;
+  const std::uint64_t holder = word.high.load(seq_cst);  // SYNC(consumer)
+  if (!group.log().peer().is(holder)) return;
+  const std::uint64_t live = group.entry_word(ConsumerState::live, owner);
+  word.replace({live, holder}, {live, holder | format::holder_closed});  // SYNC(consumer)
 }
 
 bool rejoin(const View& group, Member& member, Displace displace) {
@@ -165,20 +245,22 @@ Owner join_as_worker(const View& group, std::string_view name) {
 }
 
 void leave(const View& group, Owner owner) {
-  dismiss(group, owner,
-          {group.entry_word(ConsumerState::live, owner),
-           group.log().peer().id() | format::held_by_worker});
+  begin_dismissal(group, owner,
+                  {group.entry_word(ConsumerState::live, owner),
+                   group.log().peer().id() | format::held_by_worker});
+  finish_leaving(group, owner);
 }
 
 void dismiss_departed(const View& group) {
-  for (const Owner owner : all_consumers(group)) {
+  const std::vector<Owner> owners = all_consumers(group);
+  for (const Owner owner : owners) {
     const format::Pair seen = group.entry_of(owner).word.load();  // SYNC(consumer)
-    if (seen.low != group.entry_word(ConsumerState::live, owner)) {
-      finish_leaving(group, owner);  // Whoever began may be paused.
-    } else if (seen.high != 0 && !is_alive(group, seen.high)) {
-      dismiss(group, owner, seen);
+    if (seen.low == group.entry_word(ConsumerState::live, owner) && seen.high != 0 &&
+        !is_alive(group, seen.high)) {
+      begin_dismissal(group, owner, seen);
     }
   }
+  finish_leaving(group, owners);  // Also those that others began, who may be paused.
 }
 
 std::uint64_t delete_consumer(const View& group, std::string_view name) {

@@ -11,6 +11,7 @@
 // A live entry names its holder, and a peer makes itself that before it receives anything. Workers
 // dismiss a consumer whose holder has died: the same three steps, but step 2 also makes its entries
 // nobody's. Step 1 swaps the word that names the holder, so it fails if the name is back in use.
+// When the table is full, a new name dismisses consumers that have nothing pending and are unused.
 #pragma once
 
 #include <string>
@@ -32,8 +33,10 @@ struct Member {
   OpenGrant grant{};
 };
 
-/// The consumer of this name, made if absent.
+/// The consumer of this name, made if absent. Throws Errc::limit_reached.
 Admission join(const View& group, std::string_view name, bool held);
+/// For a Consumer that is being destroyed: lets a full table reuse its entry.
+void note_closed(const View& group, Owner owner) noexcept;
 
 /// Whom a peer displaces as a consumer's holder. A living worker is never displaced.
 enum class Displace : std::uint8_t { the_dead, anyone };

@@ -4,7 +4,6 @@
 #include <span>
 
 #include "log/sync.hpp"
-#include "os/failure.hpp"
 
 namespace shmq::group {
 namespace {
@@ -147,18 +146,13 @@ std::optional<Owner> find_consumer(const View& group, std::string_view name) {
   return search(group, name);
 }
 
-Admission admit_consumer(const View& group, std::string_view name, bool held) {
+std::optional<Admission> admit_consumer(const View& group, std::string_view name, bool held) {
   check_name("consumer", name, limits::consumer_name_bytes);
   std::optional<Candidate> candidate;
   for (bool table_full = false;;) {
     const std::uint64_t roster = settle_roster(group);
-    if (const auto owner = search(group, name)) return {*owner, false};
-    if (table_full) {
-      os::fail(Errc::limit_reached,
-               "group " + os::quote(group.name()) + " of " + group.log().title() + " has " +
-                   std::to_string(limits::consumers_per_group) +
-                   " consumers, which is the limit; delete those that have left");
-    }
+    if (const auto owner = search(group, name)) return Admission{*owner, false};
+    if (table_full) return std::nullopt;
     if (!candidate) {
       const auto owner = claim_entry(group, held);
       table_full = !owner;
@@ -171,7 +165,7 @@ Admission admit_consumer(const View& group, std::string_view name, bool held) {
     if (group.block().roster.replace(roster, admitted, seq_cst)) {  // The commit. SYNC(roster).
       settle_roster(group);
       group.log().emit("xgroup-createconsumer");
-      return {candidate->owner(), true};
+      return Admission{candidate->owner(), true};
     }
   }
 }

@@ -31,7 +31,8 @@ struct Admission {
   bool is_new = false;
 };
 /// The consumer that it finds may be leaving. One that it makes is `held` by this peer, or by none.
-Admission admit_consumer(const View& group, std::string_view name, bool held);
+/// Empty if the table is full.
+std::optional<Admission> admit_consumer(const View& group, std::string_view name, bool held);
 
 /// Those that are live or leaving.
 std::vector<Owner> all_consumers(const View& group);

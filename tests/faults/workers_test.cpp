@@ -145,6 +145,28 @@ TEST(EveryPoint, WorkerTakesOver) {
   });
 }
 
+TEST(EveryPoint, WorkerDismissesSeveral) {
+  try_every_point({
+      .set_up =
+          [](World& w) {
+            w.add(3);
+            for (const char* name : {"first", "second", "third"}) {
+              const Store departed = Store::open(w.store.path().native());
+              const Batch batch = departed.stream("main").group("main").consumer(name).read({1});
+              ++w.fate_of(batch[0].id()).reads;
+            }
+          },
+      .operation = [](Actor& a) { come_and_go(a.group, "victim"); },
+      .meanwhile =
+          [](World& w) {
+            come_and_go(w.group, "sweeper");
+            require(std::ranges::count(w.group.pending(), true, &PendingEntry::released) == 3,
+                    "the dead keep an entry");
+          },
+      .holds = require_only_survivor,
+  });
+}
+
 TEST(EveryPoint, WorkerPutsBack) {
   try_every_point({.set_up = [](World& w) { w.add(1), w.deliver("victim", 1); },
                    .operation = [](Actor& a) { work_once(a, true); }});

@@ -1,4 +1,6 @@
 // Consumer groups.
+#include <algorithm>
+#include <atomic>
 #include <thread>
 
 #include "support/support.hpp"
@@ -174,6 +176,52 @@ TEST_F(GroupTest, GroupsAndConsumersReachTheirLimitsAndThenSaySo) {
   EXPECT_EQ(group.pending_summary().consumers.size(), limits::consumers_per_group - 2);
   group.delete_consumer("alice");
   EXPECT_TRUE(group.create_consumer("more"));
+}
+
+// Alice has an entry pending and Bob's handle is open. The others read, acknowledge and go.
+TEST_F(GroupTest, AFullTableReusesTheEntriesOfUnusedConsumers) {
+  alice.read({.count = 1});
+  alice = group.consumer("bob");
+  for (std::size_t number = 0; number < 3 * limits::consumers_per_group; ++number) {
+    add_keyed(stream, number);
+    const std::string name = "pod " + std::to_string(number);
+    const std::size_t lap = number / limits::consumers_per_group;
+    if (lap == 0) {
+      ASSERT_TRUE(group.create_consumer(name));  // It has no holder.
+    } else {
+      // Its holder either detaches or, like a gateway, lives on.
+      Consumer pod = (lap == 1 ? attach().stream("s").group("g") : group).consumer(name);
+      ASSERT_GT(pod.ack(pod.read({.count = all})), 0U);
+    }
+  }
+  EXPECT_TRUE(group.create_consumer("pod 0"));
+  EXPECT_FALSE(group.create_consumer("bob"));
+  EXPECT_EQ(keys(group.consumer("alice").read_pending()), run_of(0, 1));
+}
+
+// Rivals reuse entries at once, beside one that is killed or paused wherever it happens to be.
+TEST_F(GroupTest, NamesComeAndGoInSeveralProcessesPastTheLimit) {
+  const SharedArray<std::atomic<std::uint64_t>> names(1);
+  const auto churn = [&](std::uint64_t end) {
+    for (std::uint64_t name = 0; (name = names[0]++) < end;) {
+      add_keyed(stream, name);
+      Consumer pod = group.consumer(std::to_string(name));
+      pod.ack(pod.read());
+    }
+  };
+  churn(limits::consumers_per_group);
+  for (int round = 0; round < 8; ++round) {
+    const std::uint64_t start = names[0];
+    Child victim([&] { churn(UINT64_MAX); });
+    ASSERT_TRUE(eventually([&] { return names[0] > start + 100; }));
+    round % 2 == 0 ? victim.kill() : victim.pause();
+    const std::uint64_t end = names[0] + 600;
+    Child rival([&] { churn(end); });
+    churn(end);
+    ASSERT_TRUE(rival.succeeds());
+  }
+  const std::vector<PendingEntry> left = group.pending();
+  EXPECT_EQ(std::ranges::count(left, true, &PendingEntry::released), 0);
 }
 
 TEST_F(GroupTest, NamesAreAnyBytesUpToTheLimit) {

@@ -13,7 +13,7 @@ mutant recycle_an_unapplied_token log/recycler.cpp EveryPoint.AddWithTokenThatIs
   'repeats an entry' 'save_tokens(*segment, end);' ''
 
 mutant dismiss_without_releasing group/membership.cpp EveryPoint.WorkerLeaves \
-  'neither pending nor' 'releases && plain.owner == owner' 'false'
+  'neither pending nor' 'leaver != leavers.end() && leaver->second.releases' 'false'
 
 mutant forget_an_unfinished_move log/append.cpp EveryPoint.WorkerMovesADeadLetterAndIsOvertaken \
   '3 dead letters' 'if (last) move.finish(*last);' ''

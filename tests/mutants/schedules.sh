@@ -44,7 +44,7 @@ mutant do_not_record_the_grant group/delivery.cpp Races.RivalConsumersShareNoEnt
 mutant delete_past_a_read group/membership.cpp Races.DeliveryToADeletedConsumerHasNoOtherOwner \
   "$unexplained" '  fail_reads_under_way(group);' ''
 mutant delete_past_a_claim group/membership.cpp Races.ClaimByADeletedConsumerLosesNothing \
-  "$unexplained" 'found->cell.state == CellState::wanted' 'false'
+  "$unexplained" 'plain.encode() != found->cell.encode()' 'false'
 mutant list_half_a_cell group/ledger.hpp Races.ListingShowsNoHalfOfAClaim "$unexplained" \
   'column_.cell(index).load();' 'column_.cell(index).glance();' group/ledger.cpp
 mutant list_without_a_second_look group/pending.cpp \
@@ -61,8 +61,12 @@ mutant scan_past_a_revival group/ledger.cpp Races.RevivedEntryEscapesScanAndRecy
 mutant revive_in_the_same_epoch group/revival.cpp Races.RevivedEntryEscapesScanAndRecycler \
   'a revived entry is lost' 'begin_epoch(group) - 1' 'before.epoch'
 mutant dismiss_a_new_holder group/membership.cpp Races.DismissalSparesANameThatIsBackInUse \
-  'a living consumer' 'dismiss(group, owner, seen);' \
-  'dismiss(group, owner, group.entry_of(owner).word.load());'
+  'a living consumer' 'begin_dismissal(group, owner, seen);' \
+  'begin_dismissal(group, owner, group.entry_of(owner).word.load());'
+mutant trust_a_wanted_cell group/pending_index.cpp Races.SummaryMissesNoChange 'out of date' \
+  'found.cell.state == CellState::wanted' 'false'
+mutant trust_a_retiring_segment group/pending_index.cpp Races.SummaryMissesNoChange 'out of date' \
+  'ledger.column().footer().retiring.load(seq_cst) != 0' 'false'
 mutant move_a_letter_too_late log/append.cpp Races.RivalMoversMakeOneDeadLetterOfEach \
   'lost or repeated' 'if (!move.is_wanted()) return Id();' ''
 
