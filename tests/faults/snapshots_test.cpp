@@ -25,15 +25,6 @@ void push_jobs(const Store& store) {
   store.list("b").push(Side::right, job(0));
 }
 
-// A saver marks every log before it first reports. Taking the marks of these two back leaves them
-// as they are before it gets there.
-void unmark(const std::filesystem::path& store) {
-  for (const char* name : {"a.stream", "b.stream"}) {
-    write_word(store / name, offsetof(format::StreamHeader, cut),
-               std::array<std::byte, sizeof(format::LogCut)>{});
-  }
-}
-
 void empty_the_store(const Store& store) {
   List sink = store.list("sink");
   for (const char* name : {"a", "b"}) {
@@ -59,7 +50,7 @@ bool run_trial(const std::string& title, const Call& call,
       save_snapshot(path.native(), scratch.path() / "saved", {.progress = stop_once});
     });
     saver.await_pause();
-    unmark(path);
+    for (const char* name : {"a", "b"}) unmark(store, name);
     const auto play = [&] {
       const Store own = Store::open(path.native());
       traced([&] { call(own); });

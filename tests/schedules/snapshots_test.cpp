@@ -18,7 +18,8 @@ struct SaveRace {
   Act prepare;
   std::uint64_t jobs = 0;
   Act rival;
-  /// In the saver, just after its cut. It then lets a paused rival go on.
+  /// In the saver, just after its cut, while the rival is paused or dead. A paused one then goes
+  /// on.
   Act after_cut{};
   std::size_t most_doubles = 1;
 };
@@ -49,7 +50,7 @@ Run run_of_save(const SaveRace& race) {
     const auto save = [&] {
       bool is_first = true;
       save_snapshot(path.native(), file, {.progress = [&](const SnapshotProgress&) {
-                      if (!race.after_cut || !std::exchange(is_first, false)) return;
+                      if (!race.after_cut || !plan.stop || !std::exchange(is_first, false)) return;
                       race.after_cut(*stores[saver]);
                       stores[saver]->list("nothing").pop(Side::left, {.block = 1ms, .spin = 0ms});
                     }});
@@ -86,11 +87,17 @@ void push_two(const Store& store) {
   store.list("b").push(Side::right, job(1));
 }
 
+void push_three(const Store& store) {
+  push_two(store);
+  store.list("a").push(Side::right, job(2));
+}
+
 void add_three(const Store& store) {
   const Stream stream = store.stream("s");
   const Group group = stream.group("g");
   for (std::uint64_t number = 0; number < 3; ++number) stream.add({{"job", job(number)}});
   group.release(ids(group.consumer("c").read({.count = 1})));
+  store.stream("s:g:dead");
 }
 
 void reject(const Store& store) { reject_next(store.stream("s").group("g")); }
@@ -130,36 +137,25 @@ TEST(SaveRaces, ASaverMeetsRenamesAtEachStep) {
       saver);
 }
 
-// The saver's own move marks the target, and the rival's then lands there.
+// The rival's move lands in a target that has been marked, while its source has not.
 TEST(SaveRaces, AMoveSpansTheCut) {
-  const Act prepare = [](const Store& store) {
-    push_two(store);
-    store.list("b").push(Side::right, job(2));
-  };
-  explore_race(run_of_save({.prepare = prepare,
-                            .jobs = 3,
-                            .rival = [](const Store& store) { move(store, "a", "b"); },
-                            .after_cut = [](const Store& store) { move(store, "b", "c"); }}),
-               rival);
+  const Act move_one = [](const Store& store) { move(store, "a", "b"); };
+  const Act unmark_source = [](const Store& store) { unmark(store, "a"); };
+  explore_race(
+      run_of_save(
+          {.prepare = push_three, .jobs = 3, .rival = move_one, .after_cut = unmark_source}),
+      rival);
 }
 
 TEST(SaveRaces, ADeadLetterSpansTheCut) {
-  const Act prepare = [](const Store& store) {
-    add_three(store);
-    store.stream("s:g:dead");
-  };
-  const Act mark_target = [](const Store& store) { store.stream("s:g:dead").trim_to_length(9); };
+  const Act unmark_source = [](const Store& store) { unmark(store, "s"); };
   explore_race(
-      run_of_save({.prepare = prepare, .jobs = 3, .rival = reject, .after_cut = mark_target}),
+      run_of_save({.prepare = add_three, .jobs = 3, .rival = reject, .after_cut = unmark_source}),
       rival);
 }
 
 TEST(SaveRaces, ARenameSpansTheCut) {
-  const Act prepare = [](const Store& store) {
-    push_two(store);
-    store.list("a").push(Side::right, job(2));
-  };
-  explore_race(run_of_save({.prepare = prepare,
+  explore_race(run_of_save({.prepare = push_three,
                             .jobs = 3,
                             .rival = [](const Store& store) { store.rename("a", "z"); },
                             .after_cut = [](const Store& store) { move(store, "a", "b"); },

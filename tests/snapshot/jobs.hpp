@@ -7,6 +7,8 @@
 #include <stop_token>
 #include <string>
 
+#include "format/stream_file.hpp"
+#include "support/files.hpp"
 #include "support/support.hpp"
 
 namespace shmq::test {
@@ -71,6 +73,13 @@ inline void reject_next(const Group& group) {
 inline void add_first_key(const Store& store) {
   store.list("0").push(Side::right, std::string(256 * kib, '-'));
   store.list("0").push(Side::right, "-");
+}
+
+/// A saver marks every log before it first reports. This takes the mark back from one that has not
+/// changed since, which leaves it as it is before the saver gets there.
+inline void unmark(const Store& store, const std::string& name) {
+  write_word(store.path() / (name + ".stream"), offsetof(format::StreamHeader, cut),
+             std::array<std::byte, sizeof(format::LogCut)>{});
 }
 
 }  // namespace shmq::test
