@@ -8,6 +8,7 @@
 
 #include "api/state.hpp"
 #include "keys/listing.hpp"
+#include "log/unlinking.hpp"
 #include "observe/site.hpp"
 #include "os/failure.hpp"
 #include "snapshot/save_logs.hpp"
@@ -144,32 +145,39 @@ class Saver {
     return log::map_log_file(store_.peer, keys::key_logs, file_name);
   }
 
-  // By C4, a log that has lost its name before its turn is among the kept files afterwards.
-  void save_logs(const Cut& cut) {
-    std::map<std::string, std::uint64_t> files;
+  struct Awaited {
+    os::Inode inode;
+    std::string kept_name;
+    std::uint64_t bytes = 0;
+  };
+
+  // An add does not mark its log, so marking all first keeps out those that come during the copy.
+  std::map<std::string, Awaited> mark_logs() {
+    std::map<std::string, Awaited> files;
     for (const std::string& file_name : log::log_files(store_.peer, keys::key_logs.kind)) {
-      // An add does not mark its log, so this keeps out those that come while others are copied.
-      if (const auto log = map_log(file_name)) log::mark_cut(*log);
-      total_ += files[file_name] = memory_of(file_name);
+      const auto log = map_log(file_name);
+      if (const auto mark = log ? log::awaited_mark(*log) : std::nullopt) {
+        files[file_name] = {log->inode(), log::kept_name(*log, mark->saver), memory_of(file_name)};
+      }
     }
-    for (const auto& [file_name, bytes] : files) {
-      begin_part(bytes);
-      if (const auto kept = keep(file_name)) save_kept(*kept, cut);
+    return files;
+  }
+
+  // Each log is read under its kept name, which no rename or deletion takes. By C4, one that has
+  // lost its own name before its turn has that name already.
+  void save_logs(const Cut& cut) {
+    const std::map<std::string, Awaited> files = mark_logs();
+    for (const auto& [file_name, file] : files) total_ += file.bytes;
+    for (const auto& [file_name, file] : files) {
+      begin_part(file.bytes);
+      log::link_file(store_.peer, {file_name, file.inode}, file.kept_name);
+      save_kept(file.kept_name, cut);
       cut.check();
     }
     for (const std::string& file_name : store_.peer.directory().names()) {
       if (log::is_kept_name(file_name)) save_kept(file_name, cut);
     }
     cut.check();
-  }
-
-  // Gives the log a name that it cannot lose. Empty unless it has yet to be saved.
-  std::optional<std::string> keep(const std::string& file_name) {
-    const auto log = map_log(file_name);
-    if (!log) return std::nullopt;
-    log::keep_file_for_saver(*log);
-    const auto mark = log::awaited_mark(*log);
-    return mark ? std::optional(log::kept_name(*log, mark->saver)) : std::nullopt;
   }
 
   void save_kept(const std::string& file_name, const Cut& cut) {
