@@ -33,8 +33,9 @@ GroupSaver::GroupSaver(const group::View& view, const GroupSurvey& survey, const
 
 void GroupSaver::pass_dead_letters(Segments& segments, format::Position end) {
   end = std::min(end, reach_);
-  for (auto ref = segments.refs().rbegin(); ref != segments.refs().rend() && end > next_; ++ref) {
-    const auto segment = segments.pin(*ref);
+  for (const format::SegmentRef ref : segments.newest_first()) {
+    if (end <= next_) return;
+    const auto segment = segments.pin(ref);
     if (!segment || segment->first() >= end) continue;
     const log::Column column(*segment, view_.index());
     end = std::min(end, segment->first() + segment->find_end().count);

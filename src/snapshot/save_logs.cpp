@@ -1,7 +1,5 @@
 #include "snapshot/save_logs.hpp"
 
-#include <ranges>
-
 #include "list/state.hpp"
 #include "log/catalogue.hpp"
 #include "log/settings.hpp"
@@ -73,7 +71,7 @@ class StreamSaver {
 
   // The segment that was the tail at the cut is always kept.
   Id last_id() {
-    for (const format::SegmentRef ref : std::views::reverse(segments_.refs())) {
+    for (const format::SegmentRef ref : segments_.newest_first()) {
       const auto segment = segments_.pin(ref);
       if (!segment || segment->first() > mark_.end) continue;
       const std::uint32_t count = count_at_cut(*segment, mark_);
@@ -163,7 +161,7 @@ class ListSaver {
     // A removal that was under way at the cut may have cells left to mark.
     os::after_commit([&] { list::settle(log_); });
     out_.put(ListKey{key});
-    for (const auto ref : std::views::reverse(segments_.refs())) save_side(ref, Side::left);
+    for (const auto ref : segments_.newest_first()) save_side(ref, Side::left);
     for (const auto ref : segments_.refs()) save_side(ref, Side::right);
     if (saved_ + mark_.start >= mark_.end) return;
     if (log::saver_of(log_.peer()) != mark_.saver) throw CutLost{};

@@ -21,6 +21,9 @@ class Segments {
 
   /// Oldest first.
   [[nodiscard]] const std::vector<format::SegmentRef>& refs() const noexcept { return refs_; }
+  [[nodiscard]] std::vector<format::SegmentRef> newest_first() const {
+    return {refs_.rbegin(), refs_.rend()};
+  }
   /// Good until the next call. Empty if the segment has gone, which a cut allows only for entries
   /// that were not wanted any more. Throws CutLost.
   std::optional<log::Segment> pin(format::SegmentRef ref);
