@@ -8,6 +8,7 @@
 #include "log/deletion.hpp"
 #include "log/history.hpp"
 #include "log/settings.hpp"
+#include "log/sizing.hpp"
 #include "log/stranded.hpp"
 #include "log/sync.hpp"
 #include "os/failure.hpp"
@@ -81,11 +82,6 @@ std::uint64_t idle_budget(const Log& log, std::uint64_t in_use, std::uint64_t un
   const std::uint64_t left = ceiling - std::min(ceiling, in_use);
   const bool prefaulted = log.header().prefaulted.load(relaxed) != 0;  // Only a preference.
   return prefaulted ? left : std::min(left, unless_prefaulted);
-}
-
-// Memory beyond the capacity that pins and claims may hold before writers are refused.
-std::uint64_t spare_limit(std::uint64_t capacity) noexcept {
-  return capacity + (std::uint64_t{512} << 20);
 }
 
 [[noreturn]] void fail_pinned(const Log& log, const Held& held) {
@@ -164,10 +160,9 @@ bool is_worth_keeping(std::uint32_t room, std::uint32_t planned) noexcept {
 std::optional<Claim> reuse_segment(const Tail& tail, const Usage& usage, std::uint32_t planned,
                                    std::uint32_t needed) {
   Log& log = tail.segment.log();
-  const std::uint64_t left = capacity(log) - std::min(capacity(log), usage.live_bytes);
-  const std::uint64_t least = std::max(needed, planned / 2);
-  const std::uint64_t most = std::clamp<std::uint64_t>(left, planned, std::uint64_t{4} * planned);
-  const auto suits = [&](std::uint32_t room) { return room >= least && room <= most; };
+  const auto suits = [&, limit = capacity(log)](std::uint32_t room) {
+    return is_reusable(room, limit, usage, {planned, needed});
+  };
 
   std::uint32_t passed_over = 0;
   auto claim = claim_backed(log, suits, passed_over);
@@ -183,13 +178,10 @@ std::optional<Claim> reuse_segment(const Tail& tail, const Usage& usage, std::ui
   return claim;
 }
 
-// A segment for several large entries stays whole while any of them is pinned or the newest. So it
-// is planned as if the free space were the capacity, where that is less.
 std::uint32_t affordable_bytes(const Log& log, std::uint32_t planned, std::uint32_t needed) {
-  const std::uint32_t usual = full_segment_bytes(capacity(log));
-  if (planned <= usual) return planned;
+  if (planned <= full_segment_bytes(capacity(log))) return planned;
   const std::uint64_t free = os::file_system_of(log.peer().directory().file()).free_bytes;
-  return std::min(planned, plan_segment_bytes(free, usual, capacity(log), needed));
+  return fit_to_free_space(capacity(log), free, {planned, needed});
 }
 
 Claim claim_from_free_space(const Tail& tail, const Usage& usage, std::uint32_t planned,
@@ -202,7 +194,7 @@ Claim claim_from_free_space(const Tail& tail, const Usage& usage, std::uint32_t 
   }
   const Held held = sweep(log, idle_budget(log, usage.live_bytes + bytes, 0),
                           [bytes](std::uint32_t room) { return is_worth_keeping(room, bytes); });
-  if (held.bytes + bytes > spare_limit(capacity(log)) && !take_back_from_saver(log)) {
+  if (held.bytes + bytes > pinned_limit(capacity(log)) && !take_back_from_saver(log)) {
     fail_pinned(log, held);
   }
   return claim_fresh(log, bytes);

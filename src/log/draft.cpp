@@ -6,6 +6,7 @@
 
 #include "log/column.hpp"
 #include "log/settings.hpp"
+#include "log/sizing.hpp"
 #include "log/stranded.hpp"
 
 namespace shmq::log {
@@ -45,13 +46,9 @@ bool Draft::place() {
 
     Usage usage = retire_trimmed(tail);
     review_some_stranded(tail, usage);
-    const std::uint64_t limit = capacity(log());
     const bool prefaulted = log().header().prefaulted.load(relaxed) != 0;  // Only a preference.
-    const auto needed = static_cast<std::uint32_t>(
-        format::room_for(format::bytes_needed({plot_.count, format::first_link + plot_.bytes})));
-    const std::uint32_t planned = plan_segment_bytes(
-        limit, segment_ceiling(limit, usage), prefaulted ? limit : usage.kept_bytes,
-        plot_.bytes + plot_.count * std::uint32_t{sizeof(format::IndexEntry)});
+    const auto [planned, needed] =
+        plan_next_segment(capacity(log()), prefaulted, usage, plot_.count, plot_.bytes);
     if (make_room(tail, planned, usage)) {
       open(claim_segment(tail, usage, planned, needed), tail.segment.ref().sequence);
       pin_.drop();

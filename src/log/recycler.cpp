@@ -3,6 +3,7 @@
 #include "log/cut.hpp"
 #include "log/length.hpp"
 #include "log/settings.hpp"
+#include "log/sizing.hpp"
 #include "log/stranded.hpp"
 #include "log/sync.hpp"
 #include "log/tokens.hpp"
@@ -127,9 +128,7 @@ Usage retire_trimmed(const Tail& tail) { return survey(tail, true); }
 bool make_room(const Tail& tail, std::uint32_t bytes, Usage& usage) {
   const Log& log = tail.segment.log();
   while (tail_ref(log) == tail.segment.ref()) {
-    const auto fits = [&](std::uint64_t limit) {
-      return usage.segments < max_live_segments && usage.live_bytes + bytes <= limit;
-    };
+    const auto fits = [&](std::uint64_t limit) { return has_room_within(limit, usage, bytes); };
     if (!usage.oldest || fits(capacity(log))) return true;
     bool changed = retire_one(tail, *usage.oldest, Reason::capacity);
     if (!changed && fits(capacity(log) + stranded_allowance(capacity(log), usage))) return true;

@@ -4,25 +4,20 @@
 
 #include "log/length.hpp"
 #include "log/settings.hpp"
+#include "log/sizing.hpp"
 
 namespace shmq::log {
 namespace {
 
-// A smaller stream's segments are not much larger than the smallest that there can be.
-constexpr std::uint64_t least_capacity_to_strand = std::uint64_t{4} << 20;
-// With more entries than this in each segment, the capacity holds thousands of them in any case.
-constexpr std::uint32_t most_stranded_entries = 32;
 constexpr std::uint32_t slots_per_review = 8;
 
-bool can_strand(const Log& log) {
-  return capacity(log) >= least_capacity_to_strand && policy(log) != Policy::drop_oldest;
-}
+bool can_strand(const Log& log) { return allows_stranding(capacity(log), policy(log)); }
 
 bool review(Pin& pin, SegmentRef ref, bool may_strand) {
   const auto segment = try_pin(pin, ref);
   if (!segment) return false;
   const std::uint32_t count = Sealed{ref, &segment->slot()}.count();
-  const std::uint32_t few = std::min(count / 16, most_stranded_entries);
+  const std::uint32_t few = most_survivors(count);
   return mark_stranded(segment->slot(), may_strand && keeps_at_most(*segment, count, few) &&
                                             !keeps_at_most(*segment, count, 0));
 }
