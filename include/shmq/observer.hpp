@@ -173,8 +173,9 @@ struct KeyView {
   std::vector<GroupView> groups;           ///< Ordered by name.
   std::vector<ProcessId> blocked_writers;  ///< One for each thread that waits for room.
   std::vector<ProcessId> sleeping_readers;
-  Refusal refusal = Refusal::none;  ///< For further entries of the size of the newest.
-  bool is_full = false;             ///< Whether there is a refusal, of whichever kind.
+  /// For a write like the last one if that found no room, or else for an entry of the usual size.
+  Refusal refusal = Refusal::none;
+  bool is_full = false;  ///< Whether there is a refusal, of whichever kind.
   Hold hold;
   std::optional<Shortage> shortage;  ///< With Refusal::no_space.
 

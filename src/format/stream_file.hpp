@@ -174,6 +174,12 @@ constexpr Naming naming_in(std::uint32_t life, std::uint32_t word) noexcept {
   return distance < 3 ? static_cast<Naming>(distance) : Naming::later;
 }
 
+/// The last write that needed a new segment: its records with their index entries, and the low bits
+/// of the position that it was to have. While the log still ends there, that write has not been
+/// committed, and the observer judges by its size whether adds fail. Only for show.
+using DemandBytes = Bits<0, 32>;
+using DemandPosition = Bits<32, 32>;
+
 struct alignas(page_bytes) StreamHeader {
   Identity identity;
   Shared<std::uint32_t> name_sizes[2];  // Like the names, written before their life. The renamer.
@@ -202,6 +208,7 @@ struct alignas(page_bytes) StreamHeader {
   Shared<std::uint64_t> added_offset;  // From positions to "entries added". Likewise; anyone.
 
   Shared<std::uint64_t> refused;  // Writes that found no room, for metrics. Anyone adds.
+  Shared<std::uint64_t> demand;   // See DemandBytes. Any writer stores it.
   TokenDirectory tokens;
   LogDurability durability;
 
@@ -225,6 +232,7 @@ static_assert(offsetof(StreamHeader, max_deleted) == 208 &&
 static_assert(offsetof(StreamHeader, added_offset) == 224 && offsetof(StreamHeader, tokens) == 256);
 static_assert(offsetof(StreamHeader, configured) == 40 && offsetof(StreamHeader, refused) == 232);
 static_assert(offsetof(StreamHeader, list) == 512 && offsetof(StreamHeader, cut) == 768);
+static_assert(offsetof(StreamHeader, demand) == 240);
 static_assert(offsetof(StreamHeader, name) == 2048 && sizeof(StreamHeader) == 4096);
 
 struct StreamFront {

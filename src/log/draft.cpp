@@ -44,11 +44,15 @@ bool Draft::place() {
     const Tail tail = find_tail(pin_);
     if (take(tail.segment)) return true;
 
+    const std::uint32_t bytes = indexed_bytes(plot_.count, plot_.bytes);
+    log().header().demand.store(
+        format::DemandBytes::put(bytes) |
+            format::DemandPosition::put(tail.position() & format::DemandPosition::max),
+        relaxed);  // Only for show.
     Usage usage = retire_trimmed(tail);
     review_some_stranded(tail, usage);
     const bool prefaulted = log().header().prefaulted.load(relaxed) != 0;  // Only a preference.
-    const auto [planned, needed] =
-        plan_next_segment(capacity(log()), prefaulted, usage, plot_.count, plot_.bytes);
+    const auto [planned, needed] = plan_next_segment(capacity(log()), prefaulted, usage, bytes);
     if (make_room(tail, planned, usage)) {
       open(claim_segment(tail, usage, planned, needed), tail.segment.ref().sequence);
       pin_.drop();

@@ -16,14 +16,18 @@ struct SegmentPlan {
   std::uint32_t needed = 0;  // The least that holds those records.
 };
 
-/// For `count` records of `bytes` in all.
+/// What `count` records of `bytes` in all take in a segment, with their index entries.
+inline std::uint32_t indexed_bytes(std::uint32_t count, std::uint32_t bytes) noexcept {
+  return bytes + count * std::uint32_t{sizeof(format::IndexEntry)};
+}
+
+/// For records whose indexed_bytes() are `bytes`.
 inline SegmentPlan plan_next_segment(std::uint64_t capacity, bool is_prefaulted, const Usage& usage,
-                                     std::uint32_t count, std::uint32_t bytes) noexcept {
+                                     std::uint32_t bytes) noexcept {
   return {plan_segment_bytes(capacity, segment_ceiling(capacity, usage),
-                             is_prefaulted ? capacity : usage.kept_bytes,
-                             bytes + count * std::uint32_t{sizeof(format::IndexEntry)}),
+                             is_prefaulted ? capacity : usage.kept_bytes, bytes),
           static_cast<std::uint32_t>(
-              format::room_for(format::bytes_needed({count, format::first_link + bytes})))};
+              format::room_for(format::bytes_needed({0, format::first_link + bytes})))};
 }
 
 /// Whether one more live segment of `bytes` keeps a log within `limit`.

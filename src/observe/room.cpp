@@ -7,17 +7,21 @@
 namespace shmq::observe {
 namespace {
 
-// The bytes of one record, going by the newest segment that has any.
-std::uint32_t usual_record_bytes(const Ring& ring) {
+// The size of the next write: that of the last if it is still without a segment, or else the
+// average entry of the newest segment that has any.
+std::uint32_t next_write_bytes(const LogFile& log, const Ring& ring) {
+  const std::uint64_t demand = peek(log.header().demand);
+  if (demand != 0 &&
+      format::DemandPosition::get(demand) == (ring.end() & format::DemandPosition::max)) {
+    return std::min(format::DemandBytes::get32(demand), format::max_segment_bytes);
+  }
   constexpr auto overhead =
       static_cast<std::uint32_t>(format::bytes_needed({0, format::first_link}));
   for (std::size_t left = ring.segments.size(); left != 0; --left) {
     const Span& segment = ring.segments[left - 1];
     if (segment.count == 0) continue;
     const std::uint32_t unused = left == ring.segments.size() ? ring.tail_free : 0;
-    const std::uint32_t each =
-        (format::bitmap_offset(segment.room) - overhead - unused) / segment.count;
-    return each - std::min<std::uint32_t>(each, sizeof(format::IndexEntry));
+    return (format::bitmap_offset(segment.room) - overhead - unused) / segment.count;
   }
   return 0;
 }
@@ -106,7 +110,6 @@ class RoomSurvey {
       spare.pinned_by = pins_.of(format::SlotSequenceBits::get(word.low));
     } else if (site_.is_alive(word.high)) {
       spare.pinned_by = {process_of(word.high)};
-      largest_claim_ = std::max(largest_claim_, peek(slot.room));
     }
     if (spare.pinned_by.empty()) {
       ++usable_slots_;
@@ -140,9 +143,9 @@ class RoomSurvey {
   // so, since the next entry may be of any size.
   Refusal forecast() {
     const std::uint64_t capacity = view_.capacity;
-    const std::uint32_t usual = usual_record_bytes(ring_);
+    const std::uint32_t write = next_write_bytes(log_, ring_);
     const log::SegmentPlan plan =
-        log::plan_next_segment(capacity, peek(log_.header().prefaulted) != 0, usage_, 1, usual);
+        log::plan_next_segment(capacity, peek(log_.header().prefaulted) != 0, usage_, write);
     log::Usage usage = usage_;
     std::uint64_t pinned = view_.pinned_bytes;
     for (const Candidate& candidate : candidates_) {
@@ -158,18 +161,15 @@ class RoomSurvey {
     }
     if (usage.segments > 1 &&
         !log::has_room_within(capacity + view_.stranded_allowance, usage, plan.planned)) {
-      // A key that has refused an add may have writers whose batches are larger than one entry.
-      const bool fits = view_.refused == 0 && ring_.tail_free >= usual + sizeof(format::IndexEntry);
-      return fits ? Refusal::none : Refusal::full;
+      return ring_.tail_free < write ? Refusal::full : Refusal::none;
     }
     if (std::ranges::any_of(idle_rooms_, [&](std::uint32_t room) {
           return log::is_reusable(room, capacity, usage, plan);
         })) {
       return Refusal::none;
     }
-    // Reservations that are never committed leave no other sign of their size.
     const std::uint32_t bytes = log::fit_to_free_space(capacity, site_.free_bytes(), plan);
-    if (pinned + std::max(bytes, largest_claim_) > log::pinned_limit(capacity) ||
+    if (pinned + bytes > log::pinned_limit(capacity) ||
         (usable_slots_ == 0 && ring_.slots.size() == format::max_slots)) {
       return Refusal::pinned;
     }
@@ -189,7 +189,6 @@ class RoomSurvey {
   std::vector<Candidate> candidates_;      // Oldest first.
   std::vector<std::uint32_t> idle_rooms_;  // Of the idle segments that nobody pins.
   std::size_t usable_slots_ = 0;
-  std::uint32_t largest_claim_ = 0;
   std::uint64_t consumed_tail_bytes_ = 0;
   std::uint64_t droppable_bytes_ =
       0;  // Not consumed, but drop_oldest gives them to the key itself.

@@ -153,6 +153,18 @@ TEST_F(Health, FramesFindNoSpaceWhileMegabytesAreFree) {
   });
 }
 
+TEST_F(Health, AFirstFrameThatFindsNoSpaceShowsUntilAnAddSucceeds) {
+  if (const auto reason = why_not_mountable("tmpfs")) GTEST_SKIP() << *reason;
+  in_16_mib([&] {
+    const Stream stream = in_memory().stream("s", {.capacity = 64 * mib});
+    EXPECT_TRUE(fails_with(Errc::no_space, [&] { add_keyed(stream, 0, 20 * mib); }));
+    EXPECT_THAT(shmq("ls"), HasSubstr(" no_space\n"));
+    EXPECT_THAT(diagnosis(), HasSubstr("its next segment needs 20"));
+    add_keyed(stream, 1);
+    EXPECT_THAT(shmq("ls"), HasSubstr(" ok\n"));
+  });
+}
+
 TEST_F(Health, AnEntryThatWaitsForARetryKeepsItsAge) {
   const Stream stream = in_memory().stream("s");
   const std::uint64_t now_ms = in_memory().stream("clock").add({{"a", "b"}}).ms;
@@ -248,7 +260,6 @@ TEST_F(Health, ThousandsOfSegmentsFitOnAPage) {
     if (run % (run < 10'000 ? 100 : 3) == 0) static_cast<void>(consumer.read({.count = 1}));
     consumer.ack(consumer.read());
   }
-  fill(stream);
   const std::string page = shmq("inspect s");
   EXPECT_THAT(page,
               AllOf(ContainsRegex("State +full\n"), ContainsRegex("pending [0-9]{4} "),
