@@ -149,13 +149,22 @@ class SHMQ_API Batch {
     if (buffer_ != nullptr) give_back();
   }
 
-  [[nodiscard]] const Entry* begin() const noexcept { return entries_.data(); }
-  [[nodiscard]] const Entry* end() const noexcept { return entries_.data() + entries_.size(); }
   [[nodiscard]] std::size_t size() const noexcept { return entries_.size(); }
   [[nodiscard]] bool empty() const noexcept { return entries_.empty(); }
-  const Entry& operator[](std::size_t index) const noexcept { return entries_[index]; }
-  [[nodiscard]] const Entry& front() const noexcept { return entries_.front(); }
-  [[nodiscard]] const Entry& back() const noexcept { return entries_.back(); }
+
+  [[nodiscard]] const Entry* begin() const& noexcept { return entries_.data(); }
+  [[nodiscard]] const Entry* end() const& noexcept { return entries_.data() + entries_.size(); }
+  const Entry& operator[](std::size_t index) const& noexcept { return entries_[index]; }
+  [[nodiscard]] const Entry& front() const& noexcept { return entries_.front(); }
+  [[nodiscard]] const Entry& back() const& noexcept { return entries_.back(); }
+
+  /// A view into a temporary batch would outlive its memory, so give the batch a name first. A
+  /// range-for over a temporary is fine, because the loop keeps it alive.
+  void begin() const&& = delete;
+  void end() const&& = delete;
+  void operator[](std::size_t) const&& = delete;
+  void front() const&& = delete;
+  void back() const&& = delete;
 
   /// How many entries this read passed over because they were overwritten, trimmed or removed
   /// first. An empty batch can have missed some. In a group, each is reported to one consumer.

@@ -37,7 +37,8 @@ class SHMQ_API Reservation {
 
   /// The bytes to fill, aligned to 8, with whatever they held before. Empty once committed. A
   /// commit that fails keeps their content but may move them, so ask again.
-  [[nodiscard]] std::span<std::byte> bytes() const noexcept;
+  [[nodiscard]] std::span<std::byte> bytes() const& noexcept;
+  void bytes() const&& = delete;  ///< A temporary gives its bytes back at once.
 
   /// Keeps only the first `size` bytes. Throws Errc::invalid_argument if that is more than now.
   void shrink(std::size_t size);

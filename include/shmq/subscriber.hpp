@@ -69,11 +69,16 @@ class SHMQ_API Publications {
 
   Publications() = default;
 
-  [[nodiscard]] Iterator begin() const noexcept { return Iterator(batch_.begin()); }
-  [[nodiscard]] Iterator end() const noexcept { return Iterator(batch_.end()); }
+  [[nodiscard]] Iterator begin() const& noexcept { return Iterator(batch_.begin()); }
+  [[nodiscard]] Iterator end() const& noexcept { return Iterator(batch_.end()); }
   [[nodiscard]] std::size_t size() const noexcept { return batch_.size(); }
   [[nodiscard]] bool empty() const noexcept { return batch_.empty(); }
-  Publication operator[](std::size_t index) const { return decode(batch_[index]); }
+  Publication operator[](std::size_t index) const& { return decode(batch_[index]); }
+
+  /// As with a Batch, a view into a temporary would outlive its memory.
+  void begin() const&& = delete;
+  void end() const&& = delete;
+  void operator[](std::size_t) const&& = delete;
 
   /// How many messages were lost since the last receive(): overwritten before it came to them, or
   /// not taken by the buffer at all. It can be above zero when there are no messages.

@@ -57,7 +57,7 @@ Reservation& Reservation::operator=(Reservation&& other) noexcept {
 
 Reservation::~Reservation() { std::destroy_at(&state()); }
 
-std::span<std::byte> Reservation::bytes() const noexcept {
+std::span<std::byte> Reservation::bytes() const& noexcept {
   if (!state().draft || !state().draft->is_ours()) return {};
   return {state().draft->payload(), state().size};
 }

@@ -110,7 +110,7 @@ void salvage_log(const observe::Site& site, os::File file, const std::string& fi
 
   const auto copy = os::Folder(workshop.path()).open(file_name, os::Folder::Use::write);
   if (!copy) return;
-  const auto put = [&](std::size_t offset, std::uint64_t word) {
+  const auto put = [&](std::size_t offset, auto word) {
     copy->write_at(offset, std::as_bytes(std::span(&word, 1)));
   };
   const format::StreamHeader& header = log.header();
@@ -118,6 +118,7 @@ void salvage_log(const observe::Site& site, os::File file, const std::string& fi
   if (audit.settings_are_lost) return;  // It then keeps all, and has room to spare.
   put(offsetof(format::StreamHeader, capacity), peek(header.capacity));
   put(offsetof(format::StreamHeader, policy), peek(header.policy));
+  put(offsetof(format::StreamHeader, configured), peek(header.configured));
 }
 
 void salvage_strings(const observe::Site& site, const os::File& file, const Store& workshop) {

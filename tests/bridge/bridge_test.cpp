@@ -24,7 +24,7 @@ TEST_F(BridgeTest, CarriesEveryKindOfEntryThereAndBack) {
   const Stream back = store.stream("back");
   ASSERT_TRUE(eventually([&] { return back.last_id() == Id::max(); })) << puller.output();
   EXPECT_TRUE(same(content_of(back), content_of(stream)));
-  EXPECT_TRUE(back.range()[1].is_raw());
+  EXPECT_TRUE(briefly(back.range())[1].is_raw());
   ASSERT_TRUE(remote_reaches(5));
   EXPECT_TRUE(is_copied());
   EXPECT_TRUE(pusher.stops_cleanly(SIGINT));

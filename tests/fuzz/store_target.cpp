@@ -300,7 +300,8 @@ void use(const fs::path& path, std::size_t first_call, bool damaged, bool store_
   // One bit tells a stream's file from a list's, and a list is deleted as any key is.
   if (refusal == Errc::wrong_type) refusal = attempt(damaged, [&] { store->keys().remove("s"); });
   if (store_file_damaged) return;
-  require(store->stream("b").range().front()["key"] == "safe", "other streams are unharmed");
+  const Batch other = store->stream("b").range();
+  require(other.front()["key"] == "safe", "other streams are unharmed");
   if (refusal == Errc::version_mismatch) return;
   require(!refusal, "a damaged stream can be deleted");
   require(store->stream("s").length() == 0, "a deleted stream's name can be used again");

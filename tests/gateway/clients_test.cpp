@@ -52,7 +52,7 @@ class RealClient : public Gateway {
 
   void share_a_log() {
     await_blocked();
-    EXPECT_EQ(store.stream("people").range().back()["name"], "Amy");
+    EXPECT_EQ(briefly(store.stream("people").range()).back()["name"], "Amy");
     store.stream("pets").add({{"name", "Rex"}});
   }
 
@@ -62,7 +62,7 @@ class RealClient : public Gateway {
     await_blocked();
     orders.add({{"item", "7"}}, {.id = Id{1, 0}});
     await([&] { return !orders.find_group("billing"); });
-    EXPECT_EQ(orders.group("shipping").consumer("cpp").read().back()["item"], "8");
+    EXPECT_EQ(briefly(orders.group("shipping").consumer("cpp").read()).back()["item"], "8");
   }
 
   void share_a_queue() {

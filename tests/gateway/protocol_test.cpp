@@ -10,7 +10,7 @@ TEST_F(Gateway, SharesKeysWithOtherProcesses) {
   Wire wire = connect();
   const std::string bytes("a\r\n\0\xff", 5);
   EXPECT_EQ(wire.call({"XADD", "s", "1-1", "f", bytes}), "$3 1-1");
-  EXPECT_EQ(store.stream("s").range().front()["f"], bytes);
+  EXPECT_EQ(briefly(store.stream("s").range()).front()["f"], bytes);
   store.stream("s").add({{"g", "w"}}, {.id = Id{2, 0}});
   EXPECT_EQ(wire.ask("xrange s 2 +"), "*1 *2 $3 2-0 *2 $1 g $1 w");
   store.stream("s").destroy();

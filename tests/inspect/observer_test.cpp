@@ -343,7 +343,8 @@ class Repairing : public ::testing::TestWithParam<bool> {
 
   Repairing() {
     const Store store = open();
-    const Stream stream = store.stream("s", {.capacity = mib, .policy = Policy::drop_oldest});
+    const Stream stream = store.stream("s", {.capacity = mib});
+    stream.set_policy(Policy::drop_oldest);
     for (std::uint64_t key = 0; key < entries; ++key)
       add_keyed(stream, key, 64, {.id = Id{key + 1, 0}});
     Consumer consumer = stream.group("g").consumer("c");
@@ -381,7 +382,7 @@ class Repairing : public ::testing::TestWithParam<bool> {
   void expect_all_but(std::optional<std::uint64_t> lost) const {
     std::vector<std::uint64_t> expected = run_of(0, entries);
     std::erase(expected, lost);
-    const Stream stream = open().stream("s");
+    const Stream stream = open().stream("s", {.policy = Policy::keep_all});  // The setter prevails.
     EXPECT_EQ(keys(stream.range()), expected);
     EXPECT_EQ(stream.info().capacity, mib);
     EXPECT_EQ(stream.info().policy, Policy::drop_oldest);

@@ -260,8 +260,9 @@ class ClaimTest : public StoreTest {
 TEST_F(ClaimTest, OptionsSetTheTimeAndTheCount) {
   first.read({.count = 2});
   const Time then = ago(2h);
-  EXPECT_EQ(second.claim(entry(0), {}, {.delivered_at = then, .counts = false})[0].deliveries(),
-            1U);
+  EXPECT_EQ(
+      briefly(second.claim(entry(0), {}, {.delivered_at = then, .counts = false}))[0].deliveries(),
+      1U);
   EXPECT_EQ(standing(0).delivered_at, then);
   EXPECT_EQ(keys(first.claim(added, 1h, {.deliveries = 9})), Keys{0});
   EXPECT_EQ(standing(0).deliveries, 9U);

@@ -215,7 +215,7 @@ TEST_F(PubSubTest, OneSubscribersTroubleIsItsOwnCountedLoss) {
   EXPECT_TRUE(nothing.empty());
   EXPECT_EQ(nothing.missed(), 1U);
   EXPECT_EQ(small.receive().missed(), 0U);
-  EXPECT_EQ(key_in(large.receive()[0]), 7U);
+  EXPECT_EQ(key_in(briefly(large.receive())[0]), 7U);
 }
 
 TEST_F(PubSubTest, ADamagedJournalStopsNoPublisher) {

@@ -92,7 +92,7 @@ TEST_F(DeletionTest, ReferencesAreKeptRemovedOrRespected) {
   EXPECT_EQ(stream.remove(each({1})), Removals{removed});
   EXPECT_EQ(stream.remove(each({2}), References::remove), Removals{removed});
   EXPECT_EQ(pending_in(second), each({1, 3, 4}));
-  EXPECT_TRUE(consumer.read_pending().front().is_trimmed());
+  EXPECT_TRUE(briefly(consumer.read_pending()).front().is_trimmed());
   EXPECT_EQ(stream.remove(each({1}), References::remove), Removals{missing});
   EXPECT_EQ(pending_in(first), each({3, 4, 5}));
 

@@ -25,7 +25,7 @@ class RenameTest : public StoreTest {
   [[nodiscard]] std::string content(std::string_view name) const {
     if (space.type(name) == KeyType::string) return space.get(name).value();
     if (space.type(name) == KeyType::list) return store.list(name).at(0).value();
-    return std::string(store.find_stream(name).value().range().front()["a"]);
+    return std::string(briefly(store.find_stream(name).value().range()).front()["a"]);
   }
 
   void expect_sound() const {

@@ -62,7 +62,8 @@ TEST_F(StoreTest, StreamNamesAreAnyBytesAndStayInTheDirectory) {
   std::ranges::sort(names);
   for (const std::string& name : names) store.stream(name).add({{"name", name}});
   EXPECT_EQ(attach().stream_names(), names);
-  for (const std::string& name : names) EXPECT_EQ(attach().stream(name).range()[0]["name"], name);
+  for (const std::string& name : names)
+    EXPECT_EQ(briefly(attach().stream(name).range())[0]["name"], name);
   EXPECT_EQ(std::distance(fs::directory_iterator(scratch.path()), {}), 1);
   EXPECT_TRUE(fails_with(Errc::too_large, [&] { store.stream(longest + 'x'); }, {"2048"}));
 }

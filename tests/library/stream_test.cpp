@@ -25,6 +25,30 @@ void fill_frame(const Reservation& frame, std::uint64_t key) {
   std::memcpy(frame.bytes().data(), payload.data(), payload.size());
 }
 
+template <class Holder>
+constexpr int count_views = requires {
+  std::declval<Holder>().begin();
+}
++ requires {
+  std::declval<Holder>().end();
+}
++ requires {
+  std::declval<Holder>()[0];
+}
++ requires {
+  std::declval<Holder>().front();
+}
++ requires {
+  std::declval<Holder>().back();
+}
++ requires {
+  std::declval<Holder>().bytes();
+};
+
+static_assert(count_views<const Batch&> == 5 && count_views<Batch> == 0);
+static_assert(count_views<const Publications&> == 3 && count_views<Publications> == 0);
+static_assert(count_views<const Reservation&> == 1 && count_views<Reservation> == 0);
+
 TEST(IdTest, ParsesOnlyWholeIds) {
   EXPECT_EQ(Id::parse("5-7"), (Id{5, 7}));
   EXPECT_EQ(Id::parse("5", 9), (Id{5, 9}));
@@ -270,7 +294,7 @@ TEST_F(TokenTest, WithoutANameTheContentIsTheToken) {
   stream.add({{"a1", ""}, {"b", "2"}}, options);
   stream.add({{"a", "1"}, {"b", "2"}, {"c", ""}, {"c", ""}}, options);
   EXPECT_EQ(stream.length(), 4U);
-  EXPECT_EQ(stream.range().front()["b"], "2");
+  EXPECT_EQ(briefly(stream.range()).front()["b"], "2");
 }
 
 TEST_F(TokenTest, ABatchHasOneTokenAndARepeatNeedsNoValidId) {

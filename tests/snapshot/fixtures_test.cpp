@@ -21,7 +21,7 @@ void expect_sample(const std::filesystem::path& path, const std::filesystem::pat
 
   const Stream orders = store.stream("orders");
   Consumer ann = orders.group("billing").consumer("ann");
-  EXPECT_EQ(ann.read({.count = 1}).front().id(), (Id{9, 7}));
+  EXPECT_EQ(briefly(ann.read({.count = 1})).front().id(), (Id{9, 7}));
   EXPECT_TRUE(ann.ack({3, 7}));
   EXPECT_EQ(orders.add({{"f", "v"}}, {.ms = 30}), (Id{30, 4}));
   EXPECT_EQ(store.list("jobs").pop(Side::left), "a");

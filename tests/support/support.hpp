@@ -115,6 +115,12 @@ Id add_keyed(const Stream& stream, std::uint64_t key, std::size_t size = 64,
 /// Adds keys from `first` up until the stream is full, and returns how many.
 std::uint64_t fill(const Stream& stream, std::uint64_t first = 0, std::size_t size = 64);
 
+/// Lets a view into a temporary batch be used until the end of the statement.
+template <class Views>
+const Views& briefly(const Views& batch) {
+  return batch;  // NOLINT(bugprone-return-const-ref-from-parameter)
+}
+
 /// Fails the test for an entry that is damaged.
 std::vector<std::uint64_t> keys(const Batch& batch);
 std::vector<Id> ids(const Batch& batch);
