@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(shmq VERSION 0.2.0 LANGUAGES CXX
+project(shmq VERSION 0.3.0 LANGUAGES CXX
         DESCRIPTION "Streams and consumer groups in shared memory, with no server")
 
 if(PROJECT_IS_TOP_LEVEL)

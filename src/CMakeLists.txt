@@ -32,7 +32,7 @@ endif()
 
 include(CMakePackageConfigHelpers)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/shmq)
-write_basic_package_version_file(shmq-config-version.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(shmq-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(TARGETS shmq EXPORT shmq-targets)
 install(DIRECTORY ../include/shmq TYPE INCLUDE)
 install(EXPORT shmq-targets NAMESPACE shmq:: DESTINATION ${package_dir})

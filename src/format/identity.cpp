@@ -43,10 +43,11 @@ Identity check_identity(const os::File& file, FileKind kind, std::uint64_t min_s
   const bool whole = size == sizeof identity;
   const bool magic_so_far = std::equal(magic.begin(), magic.begin() + std::min(size, magic.size()),
                                        identity.magic.begin());
-  if (whole && magic_so_far && identity.version != version) {
+  if (whole && magic_so_far && (identity.version < oldest_version || identity.version > version)) {
     os::fail(Errc::version_mismatch,
              os::quote(file.path()) + " has format version " + std::to_string(identity.version) +
-                 " and this build of shmq reads version " + std::to_string(version) +
+                 " and this build of shmq reads versions " + std::to_string(oldest_version) +
+                 " to " + std::to_string(version) +
                  "; use the build that made it, or another store");
   }
   const bool kind_fits = is_key(kind) ? is_key(identity.kind) : identity.kind == kind;

@@ -10,7 +10,10 @@
 namespace shmq::format {
 
 /// Any change to a struct in this folder, or to what its words mean, raises this.
-inline constexpr std::uint32_t version = 2;
+inline constexpr std::uint32_t version = 3;
+/// Files from this version on are read as they are, because whatever has been added since lies in
+/// bytes that were zero and means nothing while it is.
+inline constexpr std::uint32_t oldest_version = 2;
 
 inline constexpr std::array<char, 8> magic = {'\x89', 's', 'h', 'm', 'q', '\r', '\n', '\x1a'};
 
@@ -32,7 +35,7 @@ constexpr bool is_key(FileKind kind) noexcept {
 /// For messages: "stream".
 const char* noun(FileKind kind) noexcept;
 
-/// Written before the file has a name, and never again.
+/// Written before the file has a name. Afterwards only the store file's version rises.
 struct Identity {
   std::array<char, 8> magic;
   std::uint32_t version;
@@ -46,8 +49,8 @@ static_assert(offsetof(Identity, store) == 16 && offsetof(Identity, file) == 24)
 
 Identity make_identity(FileKind kind, std::uint64_t store);
 
-/// Throws unless the file is of this kind and version, and at least `min_size` long. One kind of
-/// key passes for another.
+/// Throws unless the file is of this kind, of a version that can be read, and at least `min_size`
+/// long. One kind of key passes for another.
 Identity check_identity(const os::File& file, FileKind kind, std::uint64_t min_size);
 
 [[noreturn]] void fail_corrupt(const std::string& path, FileKind kind, const char* fault);

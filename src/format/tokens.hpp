@@ -1,6 +1,7 @@
 // The tokens of idempotent adds and of moves: the note in a record, and the table made from notes.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 
 #include "format/hash.hpp"
@@ -68,6 +69,14 @@ inline constexpr std::uint64_t level_is_backed = 1;
 /// Of a level that is backed in part.
 using GrowthParts = Bits<0, 2>;
 using GrowthLevel = Bits<2, 62>;
+
+/// From TokenDirectory's `growth` and the level's word in `levels`.
+constexpr std::uint32_t backed_parts(std::uint32_t level, std::uint64_t growth,
+                                     std::uint64_t word) noexcept {
+  if ((word & level_is_backed) != 0) return level_parts(level);
+  if (word == 0 || GrowthLevel::get(growth) != level) return 0;
+  return std::min(GrowthParts::get32(growth), level_parts(level) - 1);
+}
 
 struct alignas(64) TokenDirectory {
   Shared<std::uint64_t> window;        // Anyone, by CAS.

@@ -33,8 +33,9 @@ class RangeLister {
               sizeof(format::MoveNote));
     for (std::uint32_t level = 0; level < format::token_levels; ++level) {
       const std::uint64_t word = value(header_.tokens.levels[level]);
-      if ((word & format::level_is_backed) == 0) continue;
-      add(word / page_bytes * page_bytes, format::level_rows(level) * sizeof(format::TokenRow));
+      const std::uint64_t parts = format::backed_parts(level, value(header_.tokens.growth), word);
+      add(word / page_bytes * page_bytes,
+          parts * format::part_rows(level) * sizeof(format::TokenRow));
     }
     return std::move(ranges_);
   }

@@ -59,20 +59,22 @@ std::uint64_t shrink(Log& log, std::uint64_t wanted, Tails tails) {
 }
 
 // The last resort. A save goes on unless it keeps memory, as it may for a deleted log too.
-bool end_costly_cut(peers::Peer& peer, const Family& family) {
-  if (saver_of(peer) == 0) return false;
-  std::vector<std::string> files = log_files(peer, family.kind);
-  std::ranges::copy_if(peer.directory().names(), std::back_inserter(files), is_kept_name);
-  return std::ranges::any_of(files, [&](const std::string& file_name) {
+void end_costly_cut(peers::Peer& peer, const Family& family, peers::PeerId saver) {
+  for (const std::string& name : peer.directory().names()) {
+    const auto file = is_kept_name(name) ? peer.directory().open(name) : std::nullopt;
+    if (file && file->status().links == 1) return end_cut(peer, saver);
+  }
+  for (const std::string& file_name : log_files(peer, family.kind)) {
     const auto log = map_log_file(peer, family, file_name);
-    return log && take_back_from_saver(*log);
-  });
+    if (log && take_back_from_saver(*log)) return;
+  }
 }
 
 }  // namespace
 
 bool free_history(peers::Peer& peer, const Family& family, std::uint64_t bytes) noexcept {
   if (std::exchange(is_freeing_history, true)) return false;
+  const peers::PeerId saver = saver_of(peer);
   std::uint64_t freed = 0;
   // The caller has an error of its own to report, and one key's trouble must not spare the others.
   os::after_commit([&] {
@@ -91,10 +93,10 @@ bool free_history(peers::Peer& peer, const Family& family, std::uint64_t bytes) 
     }
   });
   if (freed != 0) peer.keep_reserve();
-  bool has_gained = freed != 0;
-  if (!has_gained) os::after_commit([&] { has_gained = end_costly_cut(peer, family); });
+  if (freed == 0 && saver != 0) os::after_commit([&] { end_costly_cut(peer, family, saver); });
   is_freeing_history = false;
-  return has_gained;
+  // Whoever has ended the cut, what its saver kept can now be freed.
+  return freed != 0 || (saver != 0 && saver_of(peer) != saver);
 }
 
 }  // namespace shmq::log

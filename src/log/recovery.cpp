@@ -108,15 +108,28 @@ void check_group_blocks(Log& log, Pages& pages) {
   }
 }
 
+// A part is recorded only after the sync that gives it pages. So the record may be missing although
+// notes name the part, but its pages are not.
 void restore_token_levels(Log& log, Pages& pages) {
+  format::TokenDirectory& tokens = log.header().tokens;
   for (std::uint32_t level = 0; level < format::token_levels; ++level) {
-    auto& shared = log.header().tokens.levels[level];
-    const std::uint64_t word = shared.load(relaxed);
-    const std::uint64_t size = format::level_rows(level) * sizeof(format::TokenRow);
+    const std::uint64_t word = tokens.levels[level].load(relaxed);
     if (word == 0) continue;
-    // The flag is set after the level's sync, so it may be missing although notes name the level.
-    pages.check_extent(word / page_bytes * page_bytes, size, size);
-    shared.store(word | format::level_is_backed, relaxed);
+    const std::uint64_t offset = word / page_bytes * page_bytes;
+    const std::uint64_t part_bytes = format::part_rows(level) * sizeof(format::TokenRow);
+    const std::uint32_t all = format::level_parts(level);
+    std::uint32_t parts =
+        std::max(format::backed_parts(level, tokens.growth.load(relaxed), word), 1U);
+    while (parts < all &&
+           os::may_have_pages(log.reopen(), {offset + parts * part_bytes, part_bytes})) {
+      ++parts;
+    }
+    pages.check_extent(offset, all * part_bytes, parts * part_bytes);
+    if (parts == all) {
+      tokens.levels[level].store(word | format::level_is_backed, relaxed);
+    } else {
+      tokens.growth.raise(format::GrowthLevel::put(level) | format::GrowthParts::put(parts));
+    }
   }
 }
 

@@ -108,8 +108,10 @@ std::uint32_t plan_segment_bytes(std::uint64_t capacity, std::uint32_t ceiling, 
                                  std::uint32_t need) noexcept {
   const std::uint64_t for_stream =
       std::min<std::uint64_t>(ceiling, std::max(16 * kib, std::bit_floor(kept / 4)));
+  // Under a lowered ceiling, a batch with one stranded entry must not keep other batches too.
+  const std::uint64_t per_segment = ceiling < full_segment_bytes(capacity) ? 1 : 4;
   const std::uint64_t for_entries =
-      std::min({std::bit_ceil(std::uint64_t{4} * need), std::bit_floor(capacity / 8),
+      std::min({std::bit_ceil(per_segment * need), std::bit_floor(capacity / 8),
                 std::uint64_t{format::max_segment_bytes}});
   const std::uint64_t target = std::max(for_stream, for_entries);
   if (need <= target / 8) return static_cast<std::uint32_t>(target);

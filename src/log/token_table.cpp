@@ -52,10 +52,7 @@ TokenTable::TokenTable(Log& log, std::uint64_t now_ms) : log_(log), now_ms_(now_
 std::uint32_t TokenTable::backed_parts(std::uint32_t number) const {
   const format::TokenDirectory& tokens = log_.header().tokens;  // SYNC(limit): both words.
   const std::uint64_t growth = tokens.growth.load(seq_cst);
-  const std::uint64_t word = tokens.levels[number].load(seq_cst);
-  if ((word & format::level_is_backed) != 0) return format::level_parts(number);
-  if (word == 0 || format::GrowthLevel::get(growth) != number) return 0;
-  return std::min(format::GrowthParts::get32(growth), format::level_parts(number) - 1);
+  return format::backed_parts(number, growth, tokens.levels[number].load(seq_cst));
 }
 
 std::span<TokenRow> TokenTable::level(std::uint32_t number) const {

@@ -53,6 +53,7 @@ Position raise_head(Log& log, Position head) {
 }
 
 std::uint64_t trim(Log& log, Position head) {
+  mark_cut(log);
   Pin pin(log);
   const Tail tail = find_tail(pin);
   // Counted first, because others may retire the segments as soon as the head has passed them.

@@ -139,6 +139,11 @@ void punch(const File& file, std::uint64_t offset, std::uint64_t size) {
   if (!extents || !extents->empty()) check_allocation(file, error);
 }
 
+bool may_have_pages(const File& file, ByteRange range) {
+  const auto extents = extents_in(file, range);
+  return !extents || !extents->empty();
+}
+
 void restore_backing(const File& file, const std::function<std::vector<ByteRange>()>& list_backed) {
   const std::vector<ByteRange> listed = list_backed();
   const FileStatus status = file.status();

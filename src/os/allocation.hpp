@@ -25,6 +25,9 @@ void back(const File& file, std::uint64_t offset, std::uint64_t size);
 /// Returns a range's pages to the file system. It then reads as zeroes.
 void punch(const File& file, std::uint64_t offset, std::uint64_t size);
 
+/// False only if the file system says that the whole range is a hole.
+bool may_have_pages(const File& file, ByteRange range);
+
 /// Undoes what copying does to a file, and is called before the file is touched through a mapping.
 /// A copy lacks the pages that held only zeroes, and on XFS both the copy and the
 /// original share their blocks until these are written. Throws Errc::no_space.

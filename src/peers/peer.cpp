@@ -40,6 +40,24 @@ os::File open_or_create(const os::Directory& directory, const os::Access& access
   }
 }
 
+// Older builds would not keep the newer words up to date, so this shuts them out. The commit is the
+// write of the version, which is all that changes.
+void raise_version(const os::Directory& directory, const os::File& file) {
+  const auto is_current = [&] {
+    return format::check_identity(file, FileKind::store, 0).version == format::version;
+  };
+  if (is_current()) return;
+  // Peers of this build attach only once the version has risen.
+  if (file.is_locked_from(format::lowest_peer) && !is_current()) {
+    os::fail(Errc::version_mismatch,
+             "the store " + os::quote(directory.path().native()) +
+                 " is in use by an older version of shmq; stop those processes, and this one will "
+                 "upgrade the store as it opens it");
+  }
+  file.write_at(offsetof(format::Identity, version), std::as_bytes(std::span(&format::version, 1)));
+  if (!directory.file_system().is_in_memory) os::sync(file);
+}
+
 }  // namespace
 
 Peer::Peer(std::filesystem::path path, const os::Access& access)
@@ -49,6 +67,7 @@ Peer::Peer(std::filesystem::path path, const os::Access& access)
           format::check_identity(file_, FileKind::store, size_with(format::first_doorbells)).store),
       mapping_(file_, 0, sizeof(StoreFile)) {
   if (!guard_if_nearly_full()) restore_backing();
+  raise_version(directory_, file_);
   if (directory_.file_system().is_in_memory) {
     // It may be a copy from a disk. Its checksums lapse, and are made again if it goes back.
     if (shared().durability.boot.load(format::relaxed) != 0)

@@ -28,7 +28,9 @@ Sleeper::Sleeper(Peer& peer) : peer_(peer), owner_(peer.id()) {
   for (;;) {
     const std::uint32_t limit = peer.doorbell_limit();
     if (take_doorbell(limit)) return;
-    if (!free_dead_doorbells(peer)) peer.add_doorbells(limit);
+    if (free_dead_doorbells(peer)) continue;
+    if (take_doorbell(limit)) return;  // A rival's sweep may have come between.
+    peer.add_doorbells(limit);
   }
 }
 

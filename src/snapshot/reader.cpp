@@ -32,9 +32,11 @@ RecordReader::RecordReader(const os::File& file, const SnapshotOptions& options,
                  (header.empty() ? " is empty" : " is not a snapshot; if compressed, unpack it"));
   }
   if (header.size() < bytes.size() || size_ < bytes.size()) fail_damaged(cut_short);
-  if (const auto found = word_at<std::uint32_t>(&bytes[magic.size()]); found != version) {
+  if (const auto found = word_at<std::uint32_t>(&bytes[magic.size()]);
+      found == 0 || found > version) {
     os::fail(Errc::version_mismatch, os::quote(file.path()) + " is a snapshot of version " +
-                                         std::to_string(found) + ", and this shmq reads version " +
+                                         std::to_string(found) +
+                                         ", and this shmq reads versions 1 to " +
                                          std::to_string(version) + "; use a newer shmq");
   }
   offset_ = header.size();

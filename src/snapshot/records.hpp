@@ -17,7 +17,7 @@ using Number = std::uint64_t;
 using Bytes = std::string_view;
 
 inline constexpr Bytes magic = "\x89shmqsn\n";
-inline constexpr std::uint32_t version = 1;
+inline constexpr std::uint32_t version = 2;
 
 /// A block ends with the first record that takes it to this size.
 inline constexpr std::uint32_t usual_block_bytes = 256U << 10;

@@ -105,8 +105,9 @@ class StreamSaver {
     }
   }
 
+  // A stream that no survey has met is new, and its removals may have come after the cut.
   [[nodiscard]] bool was_removed(const log::Segment& segment, std::uint32_t index) {
-    return segment.is_deleted(index) && (!removed_ || removed_->find(segment.first() + index));
+    return segment.is_deleted(index) && (removed_ && removed_->find(segment.first() + index));
   }
 
   void save_segment(const log::Segment& segment) {

@@ -178,7 +178,8 @@ TEST_F(FrontEnd, TheLineLimitAdmitsTheLargestEntryFullyEscaped) {
   const Stream stream = Store::open(sandbox.store()).stream("s", {.capacity = 8 * size});
   Child session(sandbox, "shmq");
   EXPECT_EQ(session.ask(line), "\"1-0\"");
-  EXPECT_TRUE(briefly(stream.range()).front()["f"] == std::string(size, '\xff'));
+  const Batch added = stream.range();
+  EXPECT_TRUE(added.front()["f"] == std::string(size, '\xff'));
 
   line.resize((std::size_t{129} << 20) + 1, ' ');
   EXPECT_EQ(session.ask(line), "(error) ERR line 2: longer than 129 MiB; split the entry");

@@ -381,6 +381,24 @@ TEST(EveryPoint, TakeBackDoorbells) {
   });
 }
 
+// The audit requires that the table has not grown.
+TEST(EveryPoint, TakeADoorbellThatARivalHasTakenBack) {
+  std::optional<peers::Peer> peer;
+  try_every_point({
+      .set_up =
+          [](World& w) {
+            w.leave_corpse([](Actor& a) { with_all_doorbells(a.store.path(), stop_here); });
+          },
+      .prepare = [&](Actor& a) { peer.emplace(a.store.path(), os::access_for({})); },
+      .operation = [&](Actor&) { const peers::Sleeper sleeper(*peer); },
+      .meanwhile =
+          [](World& w) {
+            peers::Peer rival(w.store.path(), os::access_for({}));
+            peers::free_dead_doorbells(rival);
+          },
+  });
+}
+
 TEST(EveryPoint, FinishFence) {
   try_every_point({
       .set_up = [](World& w) { w.add(segment + 3), w.consume(), w.most_reads = 2; },

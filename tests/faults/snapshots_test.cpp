@@ -61,9 +61,9 @@ bool run_trial(const std::string& title, const Call& call,
     require(saver.succeeds(), "the save failed");
     load_snapshot((scratch.path() / "copy").native(), scratch.path() / "saved");
     const Store copy = Store::open((scratch.path() / "copy").native());
-    const std::vector<std::string> names = copy.keys().names();
-    require(names == std::vector<std::string>{"0", "a", "b"}, "the keys are ",
-            ::testing::PrintToString(names));
+    const std::vector<std::string> saved = copy.keys().names();
+    require(saved == std::vector<std::string>{"0", "a", "b"}, "the keys are ",
+            ::testing::PrintToString(saved));
     require(take_jobs(copy) == jobs_below(jobs), "a job is lost or doubled");
     require(std::ranges::none_of(files_in(path), log::is_kept_name), "a file is still kept");
   });

@@ -56,6 +56,17 @@ TEST_F(StrandedTest, AStreamHoldsThousandsOfScatteredPendingEntries) {
   EXPECT_LE(stream.info().used_bytes, capacity);
 }
 
+TEST_F(StrandedTest, ASurvivorInALargeBatchKeepsOnlyThatBatch) {
+  while (left.size() < survivors) {
+    leave_one_of(100);
+    for (int run = 0; run < 3; ++run) {
+      stream.add_batch(std::vector<Message>(100, Message::raw(filler)));
+      ASSERT_EQ(consumer.ack(consumer.read()), 100U);
+    }
+  }
+  expect_all_to_be_pending_and_their_room_to_return();
+}
+
 TEST_F(StrandedTest, ABacklogThatFilledTheStreamDoesNotBlockItThroughItsSurvivors) {
   const std::uint64_t backlog = fill(stream);
   for (std::uint64_t read = 0; read < backlog;) {

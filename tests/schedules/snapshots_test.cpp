@@ -137,6 +137,20 @@ TEST(SaveRaces, ASaverMeetsRenamesAtEachStep) {
       saver);
 }
 
+// The stream can be made between the saver's survey and its cut.
+TEST(SaveRaces, ASaverMeetsANewStreamThatLosesItsEntryAfterTheCut) {
+  const Act prepare = [](const Store& store) { store.list("a").push(Side::right, job(0)); };
+  const Act forward = [](const Store& store) {
+    store.stream("new").add({{"job", job(0)}});
+    store.list("a").pop(Side::left);
+  };
+  const Act remove = [](const Store& store) {
+    if (const auto stream = store.find_stream("new")) stream->remove(ids(stream->range()));
+  };
+  explore_race(run_of_save({.prepare = prepare, .jobs = 1, .rival = forward, .after_cut = remove}),
+               saver);
+}
+
 // The rival's move lands in a target that has been marked, while its source has not.
 TEST(SaveRaces, AMoveSpansTheCut) {
   const Act move_one = [](const Store& store) { move(store, "a", "b"); };

@@ -124,6 +124,14 @@ TEST_F(Cut, HasEntriesThatAProgramForwardsAndThenRemoves) {
   });
 }
 
+TEST_F(Cut, HasEntriesThatATrimTakesBeforeTheSaverComesToThem) {
+  static_cast<void>(add_jobs("source", 3));
+  expect_no_trace_of([&] {
+    unmark(store, "source");
+    ASSERT_EQ(store.stream("source").trim({.max_length = 0}), 3U);
+  });
+}
+
 TEST_F(Cut, HasRenamedKeysUnderTheirOldNames) {
   const std::string long_name(2000, 'n');
   push_jobs(long_name, 1);
@@ -314,6 +322,18 @@ TEST_F(CutOnAFullFileSystem, AWriteThatFailsInAnyCaseDoesNotEndTheCut) {
     }));
     load();
     EXPECT_EQ(copy().list("l").length(), 2U);
+  });
+}
+
+TEST_F(CutOnAFullFileSystem, DeletingKeysMakesRoomThoughTheSaverKeepsThem) {
+  in_16_mib([&] {
+    const std::string large(mib, 'x');
+    int lists = 0;
+    while (store.list(job(lists)).try_push(right, large) == Errc{}) ++lists;
+    save(doing([&] {
+      for (int number = 0; number < lists; ++number) store.keys().remove(job(number));
+      store.list("new").push(right, large + large);
+    }));
   });
 }
 

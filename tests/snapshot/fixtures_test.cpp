@@ -2,8 +2,11 @@
 #include <shmq/observer.hpp>
 
 #include "format/identity.hpp"
+#include "format/store_file.hpp"
+#include "os/byte_lock.hpp"
 #include "snapshot/records.hpp"
 #include "snapshot/sample.hpp"
+#include "support/files.hpp"
 
 namespace shmq::test {
 namespace {
@@ -50,6 +53,26 @@ TEST(Fixtures, StoresOfEveryVersionOpen) {
       }
     }
   }
+}
+
+TEST(Fixtures, AnOlderStoreIsUpgradedOnlyOnceItsUsersHaveGone) {
+  const ScratchDirectory home;
+  run_tar(home.path(), {"xf", fixture("store", 2, ".zip")});
+  const std::filesystem::path path = home.path() / "memory";
+  const auto version = [&] {
+    return read_word<std::uint32_t>(path / "store", offsetof(format::Identity, version));
+  };
+  {
+    const os::Directory directory(path, {});
+    const auto older_peer = os::ByteLock::take(
+        directory, "store", directory.open("store").value().status().inode, format::lowest_peer);
+    EXPECT_TRUE(fails_with(Errc::version_mismatch, [&] { Store::open(path.native()); }, {"stop"}));
+    EXPECT_TRUE(Observer::open(path.native()).key("orders"));
+    EXPECT_EQ(version(), 2U);
+  }
+  const Store first = Store::open(path.native());
+  EXPECT_EQ(version(), format::version);
+  expect_sample(path, fixture("store", 2, ".txt"));
 }
 
 }  // namespace

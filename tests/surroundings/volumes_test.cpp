@@ -172,6 +172,36 @@ TEST_P(FullVolume, ACopyAndItsOriginalGiveErrorsWhenFullAndDrainOnceOpened) {
   });
 }
 
+TEST_P(FullVolume, ACopiedTokenTableThatIsBackedInPartTakesTokens) {
+  on_volume([&](const Volume& volume) {
+    const auto open_ring = [&] {
+      return open().stream("s", {.capacity = 64 * kib, .policy = Policy::drop_oldest});
+    };
+    const auto add_producers = [](const Stream& stream, int from, int to) {
+      for (; from < to; ++from) stream.add({{"k", "v"}}, {.token = {std::to_string(from), "t"}});
+    };
+    const auto growth = [&] {
+      return read_word<std::uint64_t>(path / "s.stream",
+                                      offsetof(format::StreamHeader, tokens.growth));
+    };
+    int producers = 0;
+    for (const Stream stream = open_ring(); growth() == 0; ++producers) {
+      add_producers(stream, producers, producers + 1);
+    }
+    const std::uint64_t before = growth();
+    if (GetParam() != "tmpfs") {
+      volume.remount();
+      open_ring();
+      EXPECT_EQ(growth(), before) << "a recovery has made the table grow";
+    }
+    run_program({"cp", "-a", "--sparse=always", "--reflink=never", path, volume.path() / "copy"});
+    path = volume.path() / "copy";
+    const Stream copy = open_ring();
+    volume.fill();
+    add_producers(copy, producers, producers + 500);
+  });
+}
+
 INSTANTIATE_TEST_SUITE_P(On, FullVolume, ::testing::Values("tmpfs", "ext4", "xfs", "overlay"),
                          by_type);
 
