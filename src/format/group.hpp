@@ -106,8 +106,8 @@ static_assert(sizeof(ColumnHeader) == 16);
 
 /// The bytes just before a column's first cell.
 struct ColumnFooter {
-  /// Zero, unless the segment is about to retire before the group has finished with it. Then it is
-  /// one more than the number of its pending entries that were counted as dropped. Anyone raises.
+  /// Zero, unless the segment is about to retire before the group has finished with it. Anyone
+  /// sets.
   Shared<std::uint64_t> retiring;
 };
 static_assert(sizeof(ColumnFooter) == 8);

@@ -8,8 +8,9 @@
 //  3. The cell is swapped: the commit.
 // If the reader reads the cell before step 1, step 2 changes the marks that it is watching. If it
 // reads it between steps 1 and 3, it sees "wanted" and will read it again next time. So a process
-// that dies or pauses at any step hides nothing. SYNC(change): all these accesses are sequentially
-// consistent.
+// that dies or pauses at any step hides nothing. Step 2 is repeated after the commit, since during
+// a pause the cell may have been put back, and then made "wanted" again by a peer that has died.
+// SYNC(change): all these accesses are sequentially consistent.
 #pragma once
 
 #include "group/view.hpp"

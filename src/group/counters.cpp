@@ -13,25 +13,31 @@ void reset_counters(format::GroupBlock& block) noexcept {
   }
 }
 
-void announce_drop(const View& group, const log::Segment& segment) {
+bool announce_drop(const View& group, const log::Segment& segment) {
   const Cursor cursor = group.raw_cursor();
   const Position end = log::Sealed{segment.ref(), &segment.slot()}.end();
   Ledger ledger(group, segment, cursor);
-  std::uint64_t pending = 0;
-  ledger.for_each_run(0, end, [&](const Pending& /*first*/, std::uint32_t run) { pending += run; });
   // Entries that are still unread may become pending before the segment retires.
-  if (ledger.column().size() == 0 || (pending == 0 && cursor.next >= end)) return;
+  if (ledger.column().size() == 0 || (cursor.next >= end && !ledger.next_pending(0, end)))
+    return false;
 
   // This stands for step 1 of a change to all its cells: see change_marks.hpp. SYNC(change).
-  const std::uint64_t before = ledger.column().footer().retiring.raise(pending + 1);
+  ledger.column().footer().retiring.store(1, seq_cst);
   for (Position chunk = chunk_start(segment.first()); chunk < end;
        chunk += format::positions_per_chunk) {
     note_change(group, chunk);
   }
-  const std::uint64_t counted = before == 0 ? 0 : before - 1;
-  if (counted >= pending) return;
-  add_to(group, &GroupCounters::dropped, pending - counted);
-  add_to(group, &GroupCounters::drops_to_report, pending - counted);
+  return true;
+}
+
+void count_drop(const View& group, const log::Segment& segment) {
+  std::uint64_t pending = 0;
+  Ledger(group, segment, group.raw_cursor())
+      .for_each_run(0, log::Sealed{segment.ref(), &segment.slot()}.end(),
+                    [&](const Pending& /*first*/, std::uint32_t run) { pending += run; });
+  if (pending == 0) return;
+  add_to(group, &GroupCounters::dropped, pending);
+  add_to(group, &GroupCounters::drops_to_report, pending);
 }
 
 std::uint64_t take_drops_to_report(const View& group) noexcept {

@@ -19,12 +19,14 @@ inline void add_to(const View& group, Counter counter, std::uint64_t amount) noe
 /// For a group that is being created.
 void reset_counters(format::GroupBlock& block) noexcept;
 
-/// Before a sealed segment retires: counts its pending entries as dropped. It counts each once,
-/// however many recyclers call it. One that is acknowledged before the retirement stays counted.
-/// Also announces the change, to those who watch the group's change marks.
-void announce_drop(const View& group, const log::Segment& segment);
+/// Before a sealed segment retires: tells those who watch the group's change marks. False if the
+/// group has finished with the segment, so that nothing changes.
+bool announce_drop(const View& group, const log::Segment& segment);
 
-/// How many entries announce_drop() has counted that no worker has yet been told of.
+/// For whoever has just retired the pinned segment: counts its pending entries as dropped.
+void count_drop(const View& group, const log::Segment& segment);
+
+/// How many entries count_drop() has counted that no worker has yet been told of.
 std::uint64_t take_drops_to_report(const View& group) noexcept;
 
 }  // namespace shmq::group

@@ -137,7 +137,9 @@ class Ledger {
                                  Cell::StateBits::put(static_cast<std::uint8_t>(CellState::wanted));
     if (raw.low != wanted && !cell.replace_low(raw.low, wanted)) return false;  // SYNC(change)
     note_change(group_, segment_.first() + index);
-    return cell.replace({wanted, raw.high}, desired);  // SYNC(cell)
+    if (!cell.replace({wanted, raw.high}, desired)) return false;  // SYNC(cell)
+    note_change(group_, segment_.first() + index);
+    return true;
   }
   bool acknowledge_in_full(std::uint32_t index, const Owner* only);
   void refresh();

@@ -140,8 +140,11 @@ bool hold(const View& group, const Member& member, Displace displace) {
     if (seen.low != group.entry_word(ConsumerState::live, member.owner)) return false;
     const bool firm = (seen.high & format::held_by_worker) != 0 ||
                       (displace == Displace::the_dead && !member.is_worker);
-    const std::uint64_t holder =
-        firm && is_alive(group, seen.high) ? seen.high & ~format::holder_closed : ours;
+    // Only the holder can note a closing, so only the holder takes one back.
+    const std::uint64_t reopened = seen.high & ~format::holder_closed;
+    const std::uint64_t kept =
+        group.log().peer().is(reopened & ~format::held_by_worker) ? reopened : seen.high;
+    const std::uint64_t holder = firm && is_alive(group, seen.high) ? kept : ours;
     if (seen.high == holder || word.replace(seen, {seen.low, holder})) return true;
   }
 }

@@ -82,11 +82,17 @@ class Groups final : public log::Holders {
     for_each_group(log, [](const View& group) { record_grant(group, group.cursor()); });
   }
 
-  void before_retiring(const log::Segment& segment) const override {
+  [[nodiscard]] bool before_retiring(const log::Segment& segment) const override {
+    bool may_drop = false;
     for_each_group(segment.log(), [&](const View& group) {
       note_grant_in(group, segment);
-      announce_drop(group, segment);
+      may_drop |= announce_drop(group, segment);
     });
+    return may_drop;
+  }
+
+  void after_dropping(const log::Segment& segment) const override {
+    for_each_group(segment.log(), [&](const View& group) { count_drop(group, segment); });
   }
 
   void trim(log::Log& log, const TrimOptions& options) const override { group::trim(log, options); }

@@ -103,6 +103,10 @@ class RangeLister {
       add_table(block, offsetof(GroupBlock, consumers),
                 read_limit(block + offsetof(GroupBlock, consumer_limit)),
                 limits::consumers_per_group, sizeof(format::ConsumerEntry));
+      // It has the change marks, and the end of a full table.
+      const std::uint64_t last_page = block + sizeof(GroupBlock) - page_bytes;
+      if (ranges_.empty() || ranges_.back().end() != last_page + page_bytes)
+        add(last_page, page_bytes);
     }
   }
 

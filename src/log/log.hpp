@@ -55,8 +55,10 @@ class Holders {
   virtual void recover(Log& /*log*/, Past /*past*/) const {}
   /// Writes down whatever recovery would need, and a peer that died has left undone.
   virtual void before_sync(Log& /*log*/) const {}
-  /// The last chance to read a sealed segment, which may yet stay.
-  virtual void before_retiring(const Segment& /*segment*/) const {}
+  /// For a sealed segment that is about to retire, and may yet stay. Returns whether that could
+  /// drop pending entries; whoever retires it then calls after_dropping(), with it still pinned.
+  [[nodiscard]] virtual bool before_retiring(const Segment& /*segment*/) const { return false; }
+  virtual void after_dropping(const Segment& /*segment*/) const {}
   /// The last chance to read the log, which may yet stay.
   virtual void before_destruction(Log& /*log*/) const {}
   /// The trim after an add, if its References are not `keep`.

@@ -40,6 +40,7 @@ struct Verdict {
   SegmentRef ref;
   format::Pair word;  // As it was before the reasons were read.
   Position gap_end;   // Where the gap that it leaves among the entries ends; zero for none.
+  bool may_drop_pending = false;
 };
 
 // Empty if the segment must stay. For one that has gone already, the verdict's CAS will fail.
@@ -52,8 +53,8 @@ std::optional<Verdict> judge(Log& log, SegmentRef ref, Reason reason) {
   const Position end = Sealed{ref, &segment->slot()}.end();
   if (!may_retire(*segment, end, reason)) return std::nullopt;
   save_tokens(*segment, end);
-  log.holders().before_retiring(*segment);
-  return Verdict{ref, word, end == segment->first() ? 0 : end};
+  return Verdict{ref, word, end == segment->first() ? 0 : end,
+                 log.holders().before_retiring(*segment)};
 }
 
 bool retire_unsynced(Log& log, const Verdict& verdict) {
@@ -68,7 +69,12 @@ bool retire(Log& log, const Verdict& verdict) {
     log.header().trims.retired_end.raise(verdict.gap_end);  // SYNC(sync)
     sync_all(log);                                          // D1
   }
-  return retire_unsynced(log, verdict);
+  if (!verdict.may_drop_pending) return retire_unsynced(log, verdict);
+  Pin pin(log);
+  const auto segment = try_pin(pin, verdict.ref);
+  if (!segment || !retire_unsynced(log, verdict)) return false;
+  log.holders().after_dropping(*segment);
+  return true;
 }
 
 // True if the set of segments or the reasons for keeping them have changed, by our hand or not.

@@ -200,6 +200,15 @@ TEST_F(GroupTest, AFullTableReusesTheEntriesOfUnusedConsumers) {
 }
 
 // Rivals reuse entries at once, beside one that is killed or paused wherever it happens to be.
+TEST_F(GroupTest, NamesThatAnotherPeerHasOpenedAndClosedAreReused) {
+  const Group other = attach().stream(stream.name()).group(group.name());
+  for (std::size_t number = 0; number <= limits::consumers_per_group; ++number) {
+    static_cast<void>(group.consumer(std::to_string(number)));
+    static_cast<void>(other.consumer(std::to_string(number)));
+  }
+  EXPECT_LE(group.consumer_names().size(), limits::consumers_per_group);
+}
+
 TEST_F(GroupTest, NamesComeAndGoInSeveralProcessesPastTheLimit) {
   const SharedArray<std::atomic<std::uint64_t>> names(1);
   const auto churn = [&](std::uint64_t end) {

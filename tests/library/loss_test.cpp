@@ -144,6 +144,23 @@ TEST_F(LossTest, EveryEntryIsAcknowledgedPendingMissedOrDropped) {
   EXPECT_EQ(next.missed + next.dropped, 0U);
 }
 
+TEST_F(LossTest, OnlyTheSegmentThatRetiresCountsAsDropped) {
+  for (const std::uint64_t capacity : {64 * kib, 96 * kib, 128 * kib}) {
+    const Stream own = store.stream(std::to_string(capacity), {.capacity = capacity});
+    const Group group = own.group("g");
+    Consumer consumer = group.consumer("c");
+    // The oldest segment stays, and all later ones may go. Laps put those in changing slots.
+    add_keyed(own, 0);
+    ASSERT_EQ(consumer.read().size(), 1U);
+    for (std::uint64_t pending = 1; pending < 5000; ++pending) {
+      const Id id = add_keyed(own, pending);
+      ASSERT_EQ(consumer.read().size(), 1U);
+      own.remove(id);
+      ASSERT_EQ(group.pending_summary().count + group.info().dropped, pending + 1);
+    }
+  }
+}
+
 TEST_F(LossTest, OneWorkerReportsWhatItsGroupLost) {
   const Group group = stream.group("g");
   add(7);

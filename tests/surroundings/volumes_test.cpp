@@ -61,6 +61,7 @@ class VolumeTest : public ::testing::TestWithParam<std::string> {
     Consumer consumer = stream.group("g").consumer("c");
     for (std::uint64_t next = 0; next < backlog;) {
       const Batch batch = consumer.read({.count = 1000});
+      ASSERT_EQ(stream.group("g").pending_summary().count, 1000U);
       ASSERT_EQ(keys(batch), run_of(next, 1000));
       next += consumer.ack(batch);
     }
