@@ -196,6 +196,8 @@ struct StoreView {
   unsigned owner = 0;
   std::optional<SyncPolicy> sync;  ///< Empty for a store in memory.
   bool awaits_recovery = false;
+  /// Failures that no call could report, because its commit had come or the work was not its own.
+  std::uint64_t background_failures = 0;
 };
 
 /// Something that Observer::check() has to say. The texts are printable ASCII.

@@ -5,6 +5,7 @@
 #include "group/claims.hpp"
 #include "log/sync.hpp"
 #include "os/failure.hpp"
+#include "peers/background.hpp"
 
 namespace shmq {
 namespace {
@@ -29,7 +30,7 @@ Batch read_new(detail::ConsumerState& state, const ReadOptions& options, bool ne
   log::check_syncs(state.log());
   Batch batch = read_new(state, options, true);
   if (batch.empty()) return batch;
-  os::after_commit([&] {
+  peers::after_commit(state.log().peer(), [&] {
     group::record_grant(state.view, state.view.cursor());
     if (!needs_ack) group::acknowledge(state.view, state.member, {batch.begin(), batch.end()});
     log::make_durable(state.log());
@@ -56,7 +57,7 @@ Batch read_old(detail::ConsumerState& state, Fill fill) {
     } catch (...) {
       // What is committed must reach the caller, who can ask again for the rest.
       if (buffer.entries().empty()) throw;
-      os::after_commit([&] { log::make_durable(state.log()); });
+      peers::after_commit(state.log().peer(), [&] { log::make_durable(state.log()); });
     }
     return std::uint64_t{0};
   });

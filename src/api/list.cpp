@@ -11,6 +11,7 @@
 #include "log/sync.hpp"
 #include "os/disk.hpp"
 #include "os/failure.hpp"
+#include "peers/background.hpp"
 
 namespace shmq {
 namespace {
@@ -193,7 +194,8 @@ template <class Values>
   log::check_syncs(state.log());
   const ReadOptions rest{options.count, patience.left(), options.stop, options.spin};
   Batch batch = pop_from(state, side, rest, patience, has_failed);
-  if (!batch.empty()) os::after_commit([&] { log::make_durable(state.log()); });
+  if (!batch.empty())
+    peers::after_commit(state.log().peer(), [&] { log::make_durable(state.log()); });
   return batch;
 }
 

@@ -2,7 +2,7 @@
 
 #include "api/key_logs.hpp"
 #include "list/upkeep.hpp"
-#include "os/failure.hpp"
+#include "peers/background.hpp"
 
 namespace shmq::detail {
 namespace {
@@ -63,7 +63,7 @@ void ListState::enlist(peers::Ticket ticket) {
 }
 
 void ListState::wake_next() noexcept {
-  os::after_commit([&] {
+  peers::after_commit(log().peer(), [&] {
     if (log::has_waiters(log().front().for_entries) && is_ready()) {
       log::wake_one_of_group(log(), poppers);
     }

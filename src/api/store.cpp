@@ -10,7 +10,7 @@
 #include "log/renaming.hpp"
 #include "log/sync.hpp"
 #include "os/disk.hpp"
-#include "os/failure.hpp"
+#include "peers/background.hpp"
 #include "peers/syncing.hpp"
 
 namespace shmq {
@@ -21,7 +21,7 @@ using format::FileKind;
 
 void sync_key(log::Log& log) {
   // The question finishes whatever a dead peer has begun on a list.
-  os::after_commit([&] { static_cast<void>(keys::exists(log)); });
+  peers::do_housekeeping(log.peer(), [&] { static_cast<void>(keys::exists(log)); });
   try {
     log::sync_with_marks(log);
   } catch (const Error& error) {

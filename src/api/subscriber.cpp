@@ -4,6 +4,7 @@
 #include "api/subscriber_state.hpp"
 #include "log/settings.hpp"
 #include "os/failure.hpp"
+#include "peers/background.hpp"
 #include "pubsub/inbox.hpp"
 
 namespace shmq {
@@ -35,7 +36,7 @@ void SubscriberState::enlist(peers::Ticket ticket) {
 bool SubscriberState::may_reap() noexcept {
   bool idle = false;
   if (store()->space.has_expired_keys()) {
-    os::after_commit([&] { idle = !log::has_news(log(), bookmark_); });
+    peers::do_housekeeping(store()->peer, [&] { idle = !log::has_news(log(), bookmark_); });
   }
   return idle;
 }

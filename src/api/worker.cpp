@@ -9,6 +9,7 @@
 #include "log/sync.hpp"
 #include "os/failure.hpp"
 #include "os/process.hpp"
+#include "peers/background.hpp"
 
 namespace shmq {
 namespace {
@@ -217,7 +218,8 @@ WorkerStats Worker::run(const std::stop_token& stop) const {
   struct Leave {
     const detail::ConsumerState& state;
     ~Leave() {
-      os::after_commit([this] { group::leave(state.view, state.member.owner); });
+      peers::do_housekeeping(state.view.log().peer(),
+                             [this] { group::leave(state.view, state.member.owner); });
     }
   } const leave{*state};
   Consumer consumer(state);

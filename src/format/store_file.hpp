@@ -40,6 +40,23 @@ static_assert(sizeof(Doorbell) == 64 && offsetof(Doorbell, word) == 8);
 inline constexpr std::uint32_t rung = 1;
 inline constexpr std::uint32_t first_doorbells = 16;
 
+using FailureCode = Bits<0, 15>;
+using FailureIsErrno = Bits<15, 1>;  // Otherwise the code is an Errc.
+using FailureMs = Bits<16, 44>;
+
+/// Failures that no call has reported: see peers/background.hpp. Anyone writes both words.
+struct BackgroundFailures {
+  Shared<std::uint64_t> count;
+  Shared<std::uint64_t> last;  // The three fields above.
+};
+static_assert(sizeof(BackgroundFailures) == 16 && offsetof(BackgroundFailures, last) == 8);
+
+/// The bytes of the store file that are locked for other purposes than a peer's life.
+inline constexpr std::uint64_t store_recovery_byte = 0;
+inline constexpr std::uint64_t loader_byte = 2;  // Byte 1 would bring dead_peer to life.
+inline constexpr std::uint64_t saver_byte = 3;
+inline constexpr std::uint64_t session_byte = 4;
+
 struct StoreFile {
   Identity identity;
   std::byte reserved[32];
@@ -54,6 +71,7 @@ struct StoreFile {
   Shared<std::uint64_t> renames;  // Rises before a renamed log loses its old name. Anyone adds.
   // A hint: unless it is zero, a file may be under a temporary name. Anyone adds or clears.
   Shared<std::uint64_t> pending_files;
+  BackgroundFailures failures;
 
   alignas(256) Shared<std::uint32_t> key_events;  // See key_events.hpp. Anyone.
   Shared<std::uint64_t> next_deadline;  // No key's is nearer; or zero. The strings' writer.
@@ -72,6 +90,7 @@ static_assert(offsetof(StoreFile, lists_made) == 192 &&
 static_assert(offsetof(StoreFile, key_events) == 256 && offsetof(StoreFile, next_deadline) == 264);
 static_assert(offsetof(StoreFile, cut) == 272);
 static_assert(offsetof(StoreFile, strings_writer) == 320 && offsetof(StoreFile, durability) == 384);
+static_assert(offsetof(StoreFile, failures) == 224);
 static_assert(offsetof(StoreFile, pending_files) == 216);
 static_assert(offsetof(StoreFile, renames) == 208 && offsetof(StoreFile, keys) == 448);
 

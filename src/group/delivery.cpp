@@ -5,7 +5,7 @@
 #include "group/progress.hpp"
 #include "log/wait.hpp"
 #include "log/wait_list.hpp"
-#include "os/failure.hpp"
+#include "peers/background.hpp"
 
 namespace shmq::group {
 namespace {
@@ -148,7 +148,7 @@ bool has_work(const View& group, const Member& member) {
 }
 
 void pass_on_wake(const View& group, const Member& member) noexcept {
-  os::after_commit([&] {
+  peers::after_commit(group.log().peer(), [&] {
     if (log::has_waiters(group.log().front().for_entries) && has_work(group, member)) {
       log::wake_one_of_group(group.log(), group.index());
     }

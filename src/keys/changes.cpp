@@ -7,6 +7,7 @@
 #include "log/sync.hpp"
 #include "log/wait_list.hpp"
 #include "os/failure.hpp"
+#include "peers/background.hpp"
 
 namespace shmq::keys {
 namespace {
@@ -115,7 +116,8 @@ Exchange assign(Space& space, Turn& turn, const Assignment& request) {
     tell_of_assignment(space.events, request, former);
     break;
   }
-  if (evicted.deadline != 0) os::after_commit([&] { review_timer(space, turn, name); });
+  if (evicted.deadline != 0)
+    peers::after_commit(space.peer, [&] { review_timer(space, turn, name); });
   result.stored = true;
   return result;
 }

@@ -17,7 +17,7 @@ using format::EventClass;
 class Events {
  public:
   Events(const peers::Peer& peer, pubsub::Broker& broker) noexcept
-      : chosen_(peer.shared().key_events), broker_(broker) {}
+      : peer_(peer), chosen_(peer.shared().key_events), broker_(broker) {}
 
   template <class... Classes>
   [[nodiscard, gnu::always_inline]] bool wants(Classes... any) const noexcept {
@@ -37,6 +37,7 @@ class Events {
  private:
   [[gnu::cold]] void publish(std::string_view event, std::string_view key) const noexcept;
 
+  const peers::Peer& peer_;
   format::Shared<std::uint32_t>& chosen_;
   pubsub::Broker& broker_;
 };

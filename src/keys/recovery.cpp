@@ -3,7 +3,7 @@
 #include "keys/space.hpp"
 #include "keys/sync.hpp"
 #include "os/disk.hpp"
-#include "os/failure.hpp"
+#include "peers/background.hpp"
 
 namespace shmq::keys {
 namespace {
@@ -64,7 +64,7 @@ void reconcile(Space& space) noexcept {
   peers::Peer& peer = space.peer;
   auto& session = peer.shared().keys.session;  // SYNC(session): all.
   if (!peer.is_durable() || session.load(seq_cst) == peer.session()) return;
-  os::after_commit([&] {
+  peers::do_housekeeping(peer, [&] {
     Writing writing(space.strings);
     if (session.load(seq_cst) == peer.session()) return;
     const bool had_strings = space.strings.current() != nullptr;

@@ -2,6 +2,7 @@
 
 #include "keys/turn.hpp"
 #include "log/renaming.hpp"
+#include "peers/background.hpp"
 
 namespace shmq::keys {
 namespace {
@@ -20,8 +21,8 @@ class Renaming {
       if (from_ == to_) return true;
       if (string ? move_string(*string) : move_log(*log)) {
         tell(string ? FileKind::strings : log::kind_of(*log));
-        os::after_commit([&] { review_timer(space_, turn_, from_); });
-        os::after_commit([&] { review_timer(space_, turn_, to_); });
+        peers::after_commit(space_.peer, [&] { review_timer(space_, turn_, from_); });
+        peers::after_commit(space_.peer, [&] { review_timer(space_, turn_, to_); });
         return true;
       }
     }

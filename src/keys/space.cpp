@@ -4,7 +4,7 @@
 
 #include "keys/sync.hpp"
 #include "log/cut.hpp"
-#include "os/failure.hpp"
+#include "peers/background.hpp"
 
 namespace shmq::keys {
 namespace {
@@ -103,7 +103,7 @@ void review_timer(Space& space, Writing& writing, std::string_view name) {
 }
 
 void drop_timer(Space& space, std::string_view name) noexcept {
-  os::after_commit([&] {
+  peers::do_housekeeping(space.peer, [&] {
     if (Writing writing(space.strings, Writing::Wait::no); writing) {
       review_timer(space, writing, name);
     }
@@ -138,7 +138,7 @@ bool Space::reap(Writing& writing) {
 Space::Backlog Space::try_reap() noexcept {
   if (!has_expired_keys()) return Backlog::none;
   Backlog left = Backlog::stuck;
-  os::after_commit([&] {
+  peers::do_housekeeping(peer, [&] {
     Writing writing(strings, Writing::Wait::no);
     if (writing) left = reap(writing) ? Backlog::more : Backlog::none;
   });

@@ -7,6 +7,7 @@
 #include "os/allocation.hpp"
 #include "os/disk.hpp"
 #include "os/failure.hpp"
+#include "peers/background.hpp"
 #include "peers/pending_file.hpp"
 
 namespace shmq::keys {
@@ -55,7 +56,7 @@ bool has_name(const peers::Peer& peer, const Table& table) {
 
 // For a file that has lost its name. If this fails, the pages go with the last mapping.
 void retire(const peers::Peer& peer, const Table& table) noexcept {
-  os::after_commit([&] {
+  peers::do_housekeeping(peer, [&] {
     if (table.file().status().links != 0) return;  // Moved or linked elsewhere: somebody's copy.
     StringsHeader& header = table.header();
     if (header.retired.load(seq_cst) == 0) sync_names(peer);  // K2. SYNC(seat)
@@ -161,7 +162,7 @@ Writing::Writing(Strings& strings, Wait wait) : strings_(strings), peer_(strings
 
 Writing::~Writing() {
   if (!holds_lock_) return;
-  os::after_commit([&] {
+  peers::do_housekeeping(peer_, [&] {
     if (needs_repair_ || !has_looked_ || !table_ || !Editor(*table_).is_wasteful()) return;
     if (table_->header().totals.live_records == 0) return clear();
     replace(0);
@@ -190,7 +191,7 @@ const Table* Writing::table() {
       Editor(*table_).rebuild(end);
       if (peer_.is_durable()) Editor(*table_).wipe_uncommitted();
       // K3. A failure must not keep keys from expiring, and is reported to the writers.
-      os::after_commit([&] { sync_file(peer_, *table_); });
+      peers::do_housekeeping(peer_, [&] { sync_file(peer_, *table_); });
     }
     ring_timekeepers(peer_);
     needs_repair_ = false;
@@ -274,9 +275,10 @@ void Writing::replace(std::uint64_t more_bytes) {
 }
 
 void Writing::clear() {
-  os::after_commit([&] { static_cast<void>(strings_.current()); });  // So that it can be retired.
-  peer_.directory().unlink(strings_name);                            // The commit.
-  peer_.shared().next_deadline.store(0, seq_cst);                    // SYNC(deadline)
+  peers::do_housekeeping(
+      peer_, [&] { static_cast<void>(strings_.current()); });  // So that it can be retired.
+  peer_.directory().unlink(strings_name);                      // The commit.
+  peer_.shared().next_deadline.store(0, seq_cst);              // SYNC(deadline)
   needs_repair_ = false;
   has_looked_ = true;
   table_ = strings_.current();

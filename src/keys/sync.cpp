@@ -2,6 +2,7 @@
 
 #include "os/disk.hpp"
 #include "os/failure.hpp"
+#include "peers/background.hpp"
 #include "peers/syncing.hpp"
 
 namespace shmq::keys {
@@ -98,14 +99,14 @@ std::shared_ptr<peers::FlushRequest> make_flush_request(peers::Peer& peer) {
 void sync_if_overdue(Strings& strings) noexcept {
   const peers::Peer& peer = strings.peer();
   if (!peer.is_durable()) return;
-  os::after_commit([&] {
+  peers::do_housekeeping(peer, [&] {
     if (peers::is_sync_overdue(peer, sync_state(peer).clock)) sync_strings(strings);
   });
 }
 
 void sync_if_dirty(Strings& strings) noexcept {
   if (sync_state(strings.peer()).clock.dirty.load(seq_cst) == 0) return;  // SYNC(sync)
-  os::after_commit([&] { sync_strings(strings); });
+  peers::after_commit(strings.peer(), [&] { sync_strings(strings); });
 }
 
 }  // namespace shmq::keys

@@ -3,7 +3,7 @@
 
 #include "keys/space.hpp"
 #include "keys/sync.hpp"
-#include "os/failure.hpp"
+#include "peers/background.hpp"
 
 namespace shmq::keys {
 
@@ -11,7 +11,7 @@ namespace shmq::keys {
 class Turn : public Writing {
  public:
   explicit Turn(Space& space) : Writing(space.strings), space_(space) {
-    os::after_commit([&] { space.reap(*this); });
+    peers::do_housekeeping(space.peer, [&] { space.reap(*this); });
   }
 
   /// Begins a decision about the name, and returns its string unless that has expired.

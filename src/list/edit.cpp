@@ -7,7 +7,7 @@
 #include "list/read.hpp"
 #include "list/upkeep.hpp"
 #include "log/renaming.hpp"
-#include "os/failure.hpp"
+#include "peers/background.hpp"
 
 namespace shmq::list {
 namespace {
@@ -146,7 +146,7 @@ std::optional<Removal> remove_by_scan(Log& log, Trail& trail, std::string_view b
   }
   const std::optional<Removal> removal = weed(pin, census, from, chosen);
   if (removal) {
-    os::after_commit([&] {
+    peers::after_commit(log.peer(), [&] {
       if (!touched.offer_drained()) return;
       pin.drop();
       tidy(log);
@@ -242,12 +242,13 @@ Removal trim(Log& log, std::int64_t first, std::int64_t last) {
     log::pin_tail(pin);
     if (const auto open = propose(pin, census.state, proposal)) {
       bool tidies = true;
-      os::after_commit([&] {
+      peers::after_commit(log.peer(), [&] {
         tidies = finish_removal(log, *open, proposal.intent);
         settle(log);  // A helper may have taken the cut over, and a sync must find all its cells.
       });
       pin.drop();
-      if (log.is_durable() && log.is_renamed()) os::after_commit([&] { settle_renamed(log); });
+      if (log.is_durable() && log.is_renamed())
+        peers::after_commit(log.peer(), [&] { settle_renamed(log); });
       if (tidies) tidy(log);
       return removal;
     }

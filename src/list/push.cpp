@@ -70,7 +70,7 @@ std::optional<log::Draft> write_draft(Log& log, Side side, Values values) try {
   write_values(draft.segment(), draft.plot(), side, values);
   return draft;
 } catch (const Error& error) {
-  if (error.code() == Errc::no_space || error.code() == Errc::pinned) log.count_refusal();
+  if (log::is_lack_of_room(error)) log.count_refusal();
   throw;
 }
 

@@ -9,8 +9,8 @@
 #include "log/stranded.hpp"
 #include "log/sync.hpp"
 #include "log/wait_list.hpp"
-#include "os/failure.hpp"
 #include "os/random.hpp"
+#include "peers/background.hpp"
 
 namespace shmq::list {
 namespace {
@@ -89,7 +89,7 @@ const log::Holders& elements_as_holders() noexcept {
 }
 
 void tidy(Log& log) noexcept {
-  os::after_commit([&] {
+  peers::do_housekeeping(log.peer(), [&] {
     log::Pin pin(log);
     const log::Tail tail = log::find_tail(pin);
     if (!log::retire_unwanted(tail)) return;
@@ -107,13 +107,13 @@ bool offer_if_drained(const log::Segment& segment) {
 }
 
 void tidy_sealed(const log::Segment& segment) noexcept {
-  os::after_commit([&] {
+  peers::do_housekeeping(segment.log().peer(), [&] {
     if (offer_if_drained(segment)) tidy(segment.log());
   });
 }
 
 void reclaim(Log& log) noexcept {
-  os::after_commit([&] {
+  peers::do_housekeeping(log.peer(), [&] {
     log.check_not_deleted();
     log::destroy_log_if(log, [&] {
       if (length(log) != 0 || log::has_sleepers(log)) return false;
@@ -131,7 +131,7 @@ void stop_using(Log& log) noexcept {
 }
 
 void sweep(peers::Peer& peer) noexcept {
-  os::after_commit([&] {
+  peers::do_housekeeping(peer, [&] {
     // Both words only pace the sweeps.
     format::StoreFile& store = peer.shared();
     const std::uint64_t made = store.lists_made.fetch_add(1, relaxed);
@@ -149,7 +149,7 @@ void sweep(peers::Peer& peer) noexcept {
     for (const std::string& file : files) {
       if (misses == sweep_misses) break;
       ++misses;
-      os::after_commit([&] {
+      peers::do_housekeeping(peer, [&] {
         if (sweep_file(peer, file)) misses = 0;
       });
     }

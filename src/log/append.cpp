@@ -9,6 +9,7 @@
 #include "log/wait.hpp"
 #include "log/wait_list.hpp"
 #include "os/failure.hpp"
+#include "peers/background.hpp"
 
 namespace shmq::log {
 namespace {
@@ -80,7 +81,7 @@ void apply_cap(Log& log, const AddOptions& options) {
 }
 
 [[gnu::noinline]] void cap_after_commit(Log& log, const AddOptions& options) noexcept {
-  os::after_commit([&] { apply_cap(log, options); });
+  peers::after_commit(log.peer(), [&] { apply_cap(log, options); });
 }
 
 // By the time that an attempt finds the file system full, consumed history has given way.
@@ -90,9 +91,11 @@ Outcome attempt_with_space(Log& log, Attempt attempt, std::uint64_t now_ms) {
     try {
       return attempt(now_ms);
     } catch (const Error& error) {
-      Pin pin(log);
-      if (error.code() == Errc::no_space && drop_oldest_for_space(find_tail(pin))) continue;
-      if (error.code() == Errc::no_space || error.code() == Errc::pinned) log.count_refusal();
+      if (error.code() == Errc::no_space) {
+        Pin pin(log);
+        if (drop_oldest_for_space(find_tail(pin))) continue;
+      }
+      if (is_lack_of_room(error)) log.count_refusal();
       throw;
     }
   }
@@ -187,7 +190,7 @@ Outcome append_with_note(Log& log, std::span<const Message> messages, const AddO
       }
       std::memcpy(draft.payload(), &note, sizeof note);
       const Outcome outcome = draft.commit(options, now_ms, &turn);
-      if (outcome.ok()) os::after_commit([&] { apply_tokens(log); });
+      if (outcome.ok()) peers::after_commit(log.peer(), [&] { apply_tokens(log); });
       if (outcome.error != gate_closed) return outcome;
     }
   });

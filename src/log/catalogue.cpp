@@ -17,6 +17,7 @@
 #include "os/allocation.hpp"
 #include "os/disk.hpp"
 #include "os/failure.hpp"
+#include "peers/background.hpp"
 #include "peers/pending_file.hpp"
 #include "peers/syncing.hpp"
 
@@ -42,7 +43,7 @@ bool is_plain(char byte) {
 void free_destroyed(Log& log) {
   if (log.is_renamed()) return sync_front(log);
   keep_file_for_saver(log);
-  os::after_commit([&] {
+  peers::after_commit(log.peer(), [&] {
     sync_front(log);  // Or recovery would take what follows for damage.
     // Idle handles keep the file mapped, and should not keep its memory.
     retire_all(log);
@@ -231,11 +232,11 @@ std::vector<std::string> log_files(peers::Peer& peer, FileKind kind) {
     if (name.ends_with(suffix(kind))) {
       files.push_back(std::move(name));
     } else if (is_kept_name(name)) {
-      os::after_commit([&] { remove_if_not_kept(peer, name); });
+      peers::do_housekeeping(peer, [&] { remove_if_not_kept(peer, name); });
     } else if (is_grave(name)) {
-      os::after_commit([&] { bury(peer.directory(), name); });
+      peers::do_housekeeping(peer, [&] { bury(peer.directory(), name); });
     } else if (peers::is_pending_name(name)) {
-      os::after_commit([&] { peers::remove_if_abandoned(peer, name); });
+      peers::do_housekeeping(peer, [&] { peers::remove_if_abandoned(peer, name); });
     }
   }
   return files;

@@ -6,7 +6,7 @@
 #include "format/group.hpp"
 #include "log/ring.hpp"
 #include "log/unlinking.hpp"
-#include "os/failure.hpp"
+#include "peers/background.hpp"
 
 namespace shmq::log {
 namespace {
@@ -205,7 +205,7 @@ bool take_back_from_saver(Log& log) {
 // Commits with the CAS. Dying after it leaves the kept files to the next listing.
 void end_cut(const peers::Peer& peer, PeerId saver) noexcept {
   if (saver == 0 || !peer.shared().cut.saver.replace(saver, 0, seq_cst)) return;  // SYNC(cut)
-  os::after_commit([&] {
+  peers::after_commit(peer, [&] {
     for (const std::string& name : peer.directory().names()) {
       if (is_kept_name(name) && name.starts_with(kept_prefix(saver))) peer.directory().unlink(name);
     }

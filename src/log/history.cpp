@@ -9,7 +9,7 @@
 #include "log/renaming.hpp"
 #include "log/seal.hpp"
 #include "log/stranded.hpp"
-#include "os/failure.hpp"
+#include "peers/background.hpp"
 
 namespace shmq::log {
 namespace {
@@ -77,12 +77,12 @@ bool free_history(peers::Peer& peer, const Family& family, std::uint64_t bytes) 
   const peers::PeerId saver = saver_of(peer);
   std::uint64_t freed = 0;
   // The caller has an error of its own to report, and one key's trouble must not spare the others.
-  os::after_commit([&] {
+  peers::do_housekeeping(peer, [&] {
     const auto files = largest_first(peer, family.kind);
     for (const Tails tails : {Tails::spare, Tails::seal}) {
       for (const auto& file : files) {
         if (freed >= bytes) return;
-        os::after_commit([&] {
+        peers::do_housekeeping(peer, [&] {
           const auto log = map_log_file(peer, family, file.second);
           if (log && !log->needs_recovery() && !is_being_renamed(*log)) {
             freed += shrink(*log, bytes - freed, tails);
@@ -93,7 +93,8 @@ bool free_history(peers::Peer& peer, const Family& family, std::uint64_t bytes) 
     }
   });
   if (freed != 0) peer.keep_reserve();
-  if (freed == 0 && saver != 0) os::after_commit([&] { end_costly_cut(peer, family, saver); });
+  if (freed == 0 && saver != 0)
+    peers::do_housekeeping(peer, [&] { end_costly_cut(peer, family, saver); });
   is_freeing_history = false;
   // Whoever has ended the cut, what its saver kept can now be freed.
   return freed != 0 || (saver != 0 && saver_of(peer) != saver);

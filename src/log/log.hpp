@@ -230,4 +230,10 @@ class Log {
 /// The byte of a stream's file that administration locks.
 inline constexpr std::uint64_t administration_byte = 0;
 
+/// Whether a write that throws this has been refused for lack of memory, pins or segment slots.
+inline bool is_lack_of_room(const Error& error) noexcept {
+  return error.code() == Errc::no_space || error.code() == Errc::pinned ||
+         error.code() == Errc::limit_reached;
+}
+
 }  // namespace shmq::log

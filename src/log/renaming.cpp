@@ -80,11 +80,14 @@ void settle_name(Log& log) {
 bool has_identity(const os::Directory& directory, const std::string& file_name,
                   std::uint64_t wanted) {
   format::Identity identity{};
-  os::after_commit([&] {  // A stranger's file is not the one.
+  try {
     if (const auto file = directory.open(file_name)) {
       file->read_start(std::as_writable_bytes(std::span(&identity, 1)));
     }
-  });
+  } catch (const Error& error) {
+    // A stranger's file is not the one. But to miss ours would take the key for deleted.
+    if (error.code() != Errc::permission_denied && os::is_callers_fault(error)) throw;
+  }
   return identity.file == wanted;
 }
 

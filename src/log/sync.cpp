@@ -4,6 +4,7 @@
 #include "log/ring.hpp"
 #include "os/disk.hpp"
 #include "os/failure.hpp"
+#include "peers/background.hpp"
 #include "peers/syncing.hpp"
 
 namespace shmq::log {
@@ -64,7 +65,8 @@ void sync_all(Log& log) {
   if (!log.is_durable()) return;
   peers::share_sync(durability(log).whole, log.path(), [&log] {
     format::LogDurability& marks = durability(log);
-    if (!log.needs_recovery()) os::after_commit([&log] { log.holders().before_sync(log); });
+    if (!log.needs_recovery())
+      peers::do_housekeeping(log.peer(), [&log] { log.holders().before_sync(log); });
     format::TrimMarks& trims = log.header().trims;
     format::Pair noted;
     Mark tail;
@@ -155,7 +157,7 @@ std::shared_ptr<peers::FlushRequest> make_flush_request(const Log& log) {
 }
 
 void sync_if_overdue(Log& log) noexcept {
-  os::after_commit([&] {
+  peers::do_housekeeping(log.peer(), [&] {
     if (log.is_durable() && peers::is_sync_overdue(log.peer(), durability(log).whole.clock)) {
       sync_all(log);
     }
@@ -163,7 +165,7 @@ void sync_if_overdue(Log& log) noexcept {
 }
 
 void sync_if_dirty(Log& log) noexcept {
-  os::after_commit([&] {
+  peers::after_commit(log.peer(), [&] {
     // SYNC(sync)
     if (log.is_durable() && !log.needs_recovery() &&
         durability(log).whole.clock.dirty.load(seq_cst) != 0)

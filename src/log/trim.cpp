@@ -6,7 +6,7 @@
 #include "log/cut.hpp"
 #include "log/wait_list.hpp"
 #include "log/walker.hpp"
-#include "os/failure.hpp"
+#include "peers/background.hpp"
 
 namespace shmq::log {
 
@@ -71,7 +71,7 @@ std::uint64_t trim(Log& log, Position head) {
 }
 
 void free_emptied(Log& log) noexcept {
-  os::after_commit([&] {
+  peers::do_housekeeping(log.peer(), [&] {
     Pin pin(log);
     free_idle_slots(log, retire_trimmed(find_tail(pin)).live_bytes);
   });

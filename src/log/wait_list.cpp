@@ -5,6 +5,7 @@
 #include <span>
 
 #include "os/failure.hpp"
+#include "peers/background.hpp"
 
 namespace shmq::log {
 namespace {
@@ -65,7 +66,7 @@ void wake_longest(Log& log, std::span<Waiter> table, GroupIndex group) {
 // Runs `ring_some` on the list, then clears its bit if that has emptied it.
 template <class RingSome>
 void serve(Log& log, WaitList& list, RingSome ring_some) noexcept {
-  os::after_commit([&] {
+  peers::after_commit(log.peer(), [&] {
     const std::uint64_t state = list.state.load(seq_cst);  // SYNC(wake)
     const std::span<Waiter> table = waiters(log, list);
     ring_some(table);

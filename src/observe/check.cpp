@@ -8,6 +8,7 @@
 #include "observe/room.hpp"
 #include "observe/strings.hpp"
 #include "os/cgroup.hpp"
+#include "os/clock.hpp"
 #include "os/failure.hpp"
 
 namespace shmq::observe {
@@ -68,6 +69,7 @@ class Checker {
                                counted(unrecovered_, "key", "keys") + " awaiting recovery",
                            "none is needed; the next process to open each key recovers it"});
     }
+    check_background_failures();
     check_surroundings();
     std::ranges::stable_sort(findings_, {}, &Finding::file);
     return std::move(findings_);
@@ -263,6 +265,24 @@ class Checker {
 
   void add(Severity severity, std::string problem, std::string remedy) {
     findings_.push_back({severity, "", std::move(problem), std::move(remedy)});
+  }
+
+  void check_background_failures() {
+    const auto* const front = site_.front();
+    const std::uint64_t count = front != nullptr ? peek(front->failures.count) : 0;
+    if (count == 0) return;
+    const std::uint64_t last = peek(front->failures.last);
+    const std::error_category& category =
+        format::FailureIsErrno::get(last) != 0 ? std::generic_category() : error_category();
+    const std::uint64_t now_ms = os::wall_ms();
+    const std::uint64_t minutes =
+        (now_ms - std::min(now_ms, format::FailureMs::get(last))) / 60'000;
+    add(minutes < 60 ? Severity::warning : Severity::note,
+        "background work, such as a key event, a wake-up or freeing memory, has failed " +
+            counted(count, "time", "times") + "; the last cause, " +
+            counted(minutes, "minute", "minutes") +
+            " ago: " + category.message(static_cast<int>(format::FailureCode::get(last))),
+        "remove that cause; later calls repeat the work, except that a key event is lost");
   }
 
   void check_surroundings() {

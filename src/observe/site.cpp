@@ -193,6 +193,7 @@ StoreView Site::describe() const {
   if (is_on_disk_)
     view.sync = peers::decode_sync_policy(front_ ? peek(front()->durability.policy) : 0);
   view.awaits_recovery = awaits_recovery_;
+  view.background_failures = front_ ? peek(front()->failures.count) : 0;
   return view;
 }
 

@@ -126,14 +126,14 @@ void Beacon::light() const noexcept {
 }
 
 void Beacon::light(const Directory& directory, std::uint32_t number) noexcept {
-  after_commit([&] {
+  best_effort([&] {
     const File fifo(open_fifo(directory, number), {});
     if (fifo.is_open()) write_byte(fifo.descriptor());
   });
 }
 
 void Beacon::remove(const Directory& directory, std::uint32_t number) noexcept {
-  after_commit([&] { ::unlinkat(directory.descriptor(), fifo_name(number).data(), 0); });
+  best_effort([&] { ::unlinkat(directory.descriptor(), fifo_name(number).data(), 0); });
 }
 
 }  // namespace shmq::os

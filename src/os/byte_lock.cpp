@@ -96,7 +96,7 @@ ByteLock::~ByteLock() {
   // In a child the address is free, or by now something else's.
   if (mapping_ != nullptr && incarnation_ == incarnation()) ::munmap(mapping_, 1);
   // Closing would not be enough while a child that is being started has a copy of the descriptor.
-  if (file_ && is_held()) after_commit([this] { static_cast<void>(set(F_UNLCK)); });
+  if (file_ && is_held()) best_effort([this] { static_cast<void>(set(F_UNLCK)); });
 }
 
 }  // namespace shmq::os

@@ -17,10 +17,10 @@ namespace shmq::os {
 /// rights, and not from the store's.
 bool is_callers_fault(const std::exception& error) noexcept;
 
-/// For work that follows a commit, and so must not fail the call. Someone else repeats whatever it
-/// leaves undone, and the cause is reported by the next call that cannot do without.
+/// For a step whose failure loses nothing and has no store to be counted in, such as removing a
+/// temporary file. For all other work that must not throw, see peers/background.hpp.
 template <class Work>
-void after_commit(Work work) noexcept {
+void best_effort(Work work) noexcept {
   try {
     work();
   } catch (const std::exception&) {

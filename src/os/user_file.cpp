@@ -70,7 +70,7 @@ NewFile::NewFile(const std::filesystem::path& path, IfTaken if_taken)
     fail_to("create", errno);
   }
   path_ = std::filesystem::weakly_canonical(std::filesystem::absolute(path));
-  after_commit([this] { remove_abandoned_partials(open_parent(path_)); });
+  best_effort([this] { remove_abandoned_partials(open_parent(path_)); });
   while (!create_partial()) {
   }
 }
@@ -85,7 +85,7 @@ bool NewFile::create_partial() {
   if (descriptor < 0) fail_to("create", errno);
   file_.emplace(descriptor, path_).keep();
   bool is_ours = true;  // Where files cannot be locked, nobody removes this one either.
-  after_commit([&] { is_ours = try_lock_all(*file_); });
+  best_effort([&] { is_ours = try_lock_all(*file_); });
   return is_ours && file_->status().links != 0;
 }
 

@@ -5,6 +5,7 @@
 #include "os/allocation.hpp"
 #include "os/disk.hpp"
 #include "os/failure.hpp"
+#include "peers/background.hpp"
 #include "peers/pending_file.hpp"
 #include "peers/session.hpp"
 
@@ -77,7 +78,7 @@ Peer::Peer(std::filesystem::path path, const os::Access& access)
     join_session();
   }
   static_cast<void>(doorbell_limit());
-  os::after_commit([this] { remove_abandoned_files(*this); });
+  do_housekeeping(*this, [this] { remove_abandoned_files(*this); });
 }
 
 void Peer::restore_backing() const {
@@ -98,7 +99,8 @@ bool Peer::guard_if_nearly_full() const {
 }
 
 void Peer::keep_reserve() const noexcept {
-  os::after_commit([this] { os::back(file_, format::reserve_offset, format::reserve_bytes); });
+  do_housekeeping(*this,
+                  [this] { os::back(file_, format::reserve_offset, format::reserve_bytes); });
 }
 
 void Peer::spend_reserve() const {

@@ -38,7 +38,7 @@ PendingFile::PendingFile(const os::Directory& directory)
     : directory_(directory), name_(pending_name(format::dead_peer)) {}
 
 PendingFile::~PendingFile() {
-  os::after_commit([this] {
+  os::best_effort([this] {
     if (!is_published_) directory_.unlink(name_);
     if (count_ != nullptr) count_->fetch_add(UINT64_MAX, format::relaxed);
   });

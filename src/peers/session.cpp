@@ -15,10 +15,6 @@ namespace {
 using format::relaxed;
 using format::seq_cst;
 
-// Of the store file, below every peer's.
-constexpr std::uint64_t recovery_byte = 0;
-constexpr std::uint64_t session_byte = 1;
-
 // More than can attach between two of the kernel's write-backs. So no ID that an earlier boot has
 // left in any file is drawn again, and all of them read as dead.
 constexpr std::uint64_t peers_skipped = 1U << 20;
@@ -63,7 +59,8 @@ Mount this_mount(const os::File& directory) {
 
 void recover_store(const os::Directory& directory, const os::File& file, const std::string& name,
                    format::StoreFile& shared, Mount mount) {
-  const auto lock = os::ByteLock::take(directory, name, file.status().inode, recovery_byte);
+  const auto lock =
+      os::ByteLock::take(directory, name, file.status().inode, format::store_recovery_byte);
   auto& word = shared.durability.boot;  // SYNC(session): all.
   if (!lock || (mount.is_unique && word.load(seq_cst) == mount.hash)) return;
   word.store(0, seq_cst);
@@ -71,16 +68,16 @@ void recover_store(const os::Directory& directory, const os::File& file, const s
   word.store(mount.hash, seq_cst);
 }
 
-void hold_session(const os::File& file) { file.lock_shared(session_byte); }
+void hold_session(const os::File& file) { file.lock_shared(format::session_byte); }
 
 bool is_session_in_use(const os::File& file) {
-  return file.is_locked_from(format::lowest_peer) || file.has_any_lock(session_byte);
+  return file.is_locked_from(format::lowest_peer) || file.has_any_lock(format::session_byte);
 }
 
 format::Session settled_session(const os::Directory& directory, const os::File& file,
                                 const std::string& name, const format::StoreFile& shared) {
   if (shared.durability.boot.load(seq_cst) == 0) {  // SYNC(session): both.
-    os::ByteLock::take(directory, name, file.status().inode, recovery_byte);
+    os::ByteLock::take(directory, name, file.status().inode, format::store_recovery_byte);
   }
   return shared.durability.session.load(seq_cst);
 }

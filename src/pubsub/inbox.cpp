@@ -8,6 +8,7 @@
 #include "log/catalogue.hpp"
 #include "log/trim.hpp"
 #include "os/failure.hpp"
+#include "peers/background.hpp"
 
 namespace shmq::pubsub {
 namespace {
@@ -38,7 +39,7 @@ std::unique_ptr<log::Log> open_inbox(const Registry& registry, SubscriberRef ref
 }
 
 void remove_inbox(const Registry& registry, SubscriberRef ref) {
-  os::after_commit([&] {
+  peers::do_housekeeping(registry.peer(), [&] {
     // Idle publishers keep the file mapped, and should not keep its backlog.
     if (const auto inbox = open_inbox(registry, ref)) {
       log::raise_head(*inbox, log::head_for_length(*inbox, 0));

@@ -5,6 +5,7 @@
 #include "format/fields.hpp"
 #include "os/allocation.hpp"
 #include "os/failure.hpp"
+#include "peers/background.hpp"
 #include "peers/pending_file.hpp"
 
 namespace shmq::pubsub {
@@ -113,7 +114,7 @@ bool Journal::remove(By by, std::string_view name) {
   append(record, standing_bytes_ - record.size());
   names.erase(found);
   if (end_ - start_ > 2 * standing_bytes_ + format::page_bytes) {
-    os::after_commit([&] { compact(); });
+    peers::do_housekeeping(registry_.peer(), [&] { compact(); });
   }
   return true;
 }

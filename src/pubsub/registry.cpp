@@ -4,6 +4,7 @@
 
 #include "os/allocation.hpp"
 #include "os/failure.hpp"
+#include "peers/background.hpp"
 #include "peers/pending_file.hpp"
 #include "pubsub/inbox.hpp"
 #include "pubsub/journal.hpp"
@@ -150,7 +151,7 @@ void Registry::announce(SubscriberRef ref) const noexcept {
 }
 
 void Registry::close(const Occupant& occupant) noexcept {
-  os::after_commit([&] {
+  peers::do_housekeeping(peer_, [&] {
     const SubscriberRef ref = occupant.ref;
     const format::Pair closing = word_of({ref, SubscriberState::closing, peer_.id()});
     format::SubscriberSlot& closed = slot(ref);

@@ -174,7 +174,7 @@ class Repairer {
     try {
       repair::salvage(site_, name, Store::open(workshop().native(), {.sync = SyncPolicy::never()}));
     } catch (...) {
-      os::after_commit([&] { clear_workshop(); });
+      os::best_effort([&] { clear_workshop(); });
       throw;
     }
     if (const auto fresh = os::Folder(workshop()).open(name, Use::write)) {

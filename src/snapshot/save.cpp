@@ -19,9 +19,6 @@ namespace shmq {
 namespace snapshot {
 namespace {
 
-// Of the store file. A store has one cut at a time, so savers take turns.
-constexpr std::uint64_t saver_byte = 3;
-
 constexpr int most_attempts = 8;
 constexpr int most_listings = 16;
 
@@ -82,10 +79,11 @@ class Saver {
   }
 
  private:
+  // A store has one cut at a time, so savers wait for each other.
   [[nodiscard]] std::unique_ptr<os::ByteLock> take_lock() const {
     const auto status = site_.folder().status(observe::store_name);
     auto lock = status ? os::ByteLock::take(store_.peer.directory(), observe::store_name,
-                                            status->inode, saver_byte)
+                                            status->inode, format::saver_byte)
                        : nullptr;
     if (!lock) os::fail(Errc::removed, "the store's files were removed during the save");
     return lock;

@@ -5,7 +5,7 @@
 #include "log/settings.hpp"
 #include "log/token_table.hpp"
 #include "log/tokens.hpp"
-#include "os/failure.hpp"
+#include "peers/background.hpp"
 #include "snapshot/coding.hpp"
 #include "snapshot/footprint.hpp"
 #include "snapshot/save_group.hpp"
@@ -160,7 +160,7 @@ class ListSaver {
 
   void run(const LogKey& key) {
     // A removal that was under way at the cut may have cells left to mark.
-    os::after_commit([&] { list::settle(log_); });
+    peers::do_housekeeping(log_.peer(), [&] { list::settle(log_); });
     out_.put(ListKey{key});
     for (const auto ref : segments_.newest_first()) save_side(ref, Side::left);
     for (const auto ref : segments_.refs()) save_side(ref, Side::right);

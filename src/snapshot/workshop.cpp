@@ -9,9 +9,6 @@
 namespace shmq::snapshot {
 namespace {
 
-// Of the store file. Byte 0 is the recovery lock, and byte 1 would bring format::dead_peer to life.
-constexpr std::uint64_t loader_byte = 2;
-
 // As the real store's, so that whoever may load into that can clear up after a death.
 Store open_workshop(const peers::Peer& destination) {
   const os::Access access = destination.access();
@@ -45,7 +42,7 @@ Workshop::Tenancy::Tenancy(const peers::Peer& destination)
   const auto status = folder_.status(observe::store_name);
   if (!status) fail_workshop_gone();
   lock_ = os::ByteLock::try_take(destination.directory(), observe::store_name, status->inode,
-                                 loader_byte)
+                                 format::loader_byte)
               .lock;
   if (!lock_) {
     os::fail(Errc::in_use, "another snapshot is being loaded into the store " +
@@ -55,7 +52,7 @@ Workshop::Tenancy::Tenancy(const peers::Peer& destination)
 }
 
 Workshop::Tenancy::~Tenancy() {
-  os::after_commit([&] { observe::clear_workshop(folder_); });
+  os::best_effort([&] { observe::clear_workshop(folder_); });
 }
 
 Workshop::Workshop(detail::StoreState& destination)

@@ -174,6 +174,24 @@ TEST_F(DescriptorTest, APublishThatLacksDescriptorsThrowsAndServesWhomItCan) {
   EXPECT_EQ(messages.missed(), 1200 - delivered[0]);
 }
 
+TEST_F(DescriptorTest, AKeyEventThatLacksDescriptorsIsCountedForTheDoctor) {
+  store.keys().set_events("EA");
+  Subscriber subscriber = store.subscriber();
+  subscriber.subscribe_pattern("*");
+  const Observer observer = Observer::open(path.native());
+  EXPECT_EQ(observer.store().background_failures, 0U);
+  in_child([&] {
+    const Stream stream = attach().stream("ring");
+    use_up_descriptors();
+    add_keyed(stream, 0);
+  });
+  EXPECT_EQ(observer.store().background_failures, 1U);
+  EXPECT_TRUE(std::ranges::any_of(observer.check(), [](const Finding& finding) {
+    return finding.severity == Finding::Severity::warning &&
+           finding.problem.ends_with("Too many open files");
+  }));
+}
+
 TEST_F(DescriptorTest, AWriteThatLacksADescriptorForItsSyncSaysThatItTookEffect) {
   if (const auto reason = why_not_mountable("ext4")) GTEST_SKIP() << *reason;
   in_child([] {

@@ -158,6 +158,8 @@ std::string gather(const Observer& observer, console::Format format) {
   out.add("shmq_store_memory_bytes", "All that the store's files take.", labels,
           store.memory_bytes);
   out.add("shmq_store_free_bytes", "Left in the store's file system.", labels, store.free_bytes);
+  out.add("shmq_store_background_failures_total", "Failures that no call could report.", labels,
+          store.background_failures);
   out.add("shmq_store_unreadable_keys", "Streams and lists that cannot be read.", labels,
           in(Condition::unreadable));
   out.add("shmq_store_unrecovered_keys", "Streams and lists that await recovery.", labels,
