@@ -73,7 +73,7 @@ void retire(const peers::Peer& peer, const Table& table) noexcept {
 void ring_timekeepers(peers::Peer& peer) {
   const std::uint32_t limit = peer.doorbell_limit();
   for (std::uint32_t index = 0; index < limit; ++index) {
-    auto& word = peer.shared().doorbells[index].keeps_time;
+    auto& word = peer.doorbell(index).keeps_time;
     const std::uint32_t ticket = word.load(seq_cst);  // SYNC(deadline)
     if (ticket != 0) peers::ring(peer, {index, ticket});
   }
@@ -103,7 +103,7 @@ std::shared_ptr<const Table> Strings::current() {
 
 void Strings::enlist(peers::Ticket ticket) const noexcept {
   // SYNC(deadline): either the caller sees a nearer deadline, or its setter sees this.
-  peer_.shared().doorbells[ticket.doorbell].keeps_time.store(ticket.number, seq_cst);
+  peer_.doorbell(ticket.doorbell).keeps_time.store(ticket.number, seq_cst);
 }
 
 Reading::Reading(Strings& strings) : peer_(strings.peer()) {

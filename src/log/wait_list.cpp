@@ -110,7 +110,7 @@ bool has_sleepers(Log& log) {
   const auto sleeps = [&](const Waiter& waiter) {
     const std::uint64_t word = waiter.load(seq_cst);  // SYNC(wake)
     if (word == 0 || peers::is_void(log.peer(), ticket_of(word))) return false;
-    const auto& owner = log.peer().shared().doorbells[ticket_of(word).doorbell].owner;
+    const auto& owner = log.peer().doorbell(ticket_of(word).doorbell).owner;
     return log.peer().is_alive(owner.load(relaxed));  // If it is a later one, the ticket is void.
   };
   return std::ranges::any_of(waiters(log, log.front().for_entries), sleeps) ||

@@ -66,7 +66,8 @@ Peer::Peer(std::filesystem::path path, const os::Access& access)
       file_(open_or_create(directory_, access)),
       store_id_(
           format::check_identity(file_, FileKind::store, size_with(format::first_doorbells)).store),
-      mapping_(file_, 0, sizeof(StoreFile)) {
+      first_page_(file_, 0, offsetof(StoreFile, doorbells)),
+      mapping_(file_, 0, sizeof(StoreFile), os::Mapping::Start::guarded) {
   if (!guard_if_nearly_full()) restore_backing();
   raise_version(directory_, file_);
   if (directory_.file_system().is_in_memory) {
@@ -92,6 +93,7 @@ bool Peer::guard_if_nearly_full() const {
   if (directory_.file_system().is_in_memory) return false;
   const os::FileSystem disk = os::file_system_of(directory_.file());
   if (disk.free_bytes >= std::min(disk.total_bytes / 16, std::uint64_t{256} << 20)) return false;
+  os::depopulate(first_page_.bytes());
   os::depopulate(mapping_.bytes());
   os::drop_cached_pages(file_);
   restore_backing();

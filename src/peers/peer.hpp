@@ -68,8 +68,13 @@ class Peer {
   [[nodiscard]] bool is_alive(PeerId id) const;
 
   [[nodiscard]] const os::Directory& directory() const noexcept { return directory_; }
+  /// Its doorbells are mapped apart: use doorbell().
   [[nodiscard]] format::StoreFile& shared() const noexcept {
-    return *reinterpret_cast<format::StoreFile*>(mapping_.data());
+    return *reinterpret_cast<format::StoreFile*>(first_page_.data());
+  }
+  /// For an index below doorbell_limit().
+  [[nodiscard]] format::Doorbell& doorbell(std::uint32_t index) const noexcept {
+    return reinterpret_cast<format::StoreFile*>(mapping_.data())->doorbells[index];
   }
   [[nodiscard]] std::uint64_t store_id() const noexcept { return store_id_; }
   /// Zero for a store in memory.
@@ -151,7 +156,8 @@ class Peer {
   os::Directory directory_;
   os::File file_;  // Has no peer's lock, so that it sees this process's own too.
   std::uint64_t store_id_;
-  os::Mapping mapping_;
+  os::Mapping first_page_;
+  os::Mapping mapping_;  // Guarded, so its own first page cannot be touched.
   Chores* chores_ = nullptr;
   format::Session session_ = 0;
   std::atomic<std::uint32_t> checked_doorbells_{format::first_doorbells};

@@ -1,6 +1,7 @@
 #include "peers/session.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "format/hash.hpp"
 #include "os/allocation.hpp"
@@ -38,8 +39,7 @@ void begin_session(const os::Directory& directory, const os::File& file,
   shared.doorbell_limit.store(format::first_doorbells, relaxed);
   // The first page is cleared and kept, since a full disk might not give it back.
   os::back(file, doorbells, format::page_bytes);
-  std::ranges::fill(std::as_writable_bytes(std::span(shared.doorbells)).first(format::page_bytes),
-                    std::byte());
+  file.write_at(doorbells, std::array<std::byte, format::page_bytes>{});
   os::punch(file, doorbells + format::page_bytes, sizeof shared.doorbells - format::page_bytes);
   shared.strings_writer.store(0, relaxed);  // The strings are rebuilt in any case.
   std::ranges::fill(std::as_writable_bytes(std::span(&shared.keys, 1)), std::byte());

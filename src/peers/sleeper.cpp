@@ -14,7 +14,7 @@ namespace {
 
 // For a doorbell that the caller owns. Dying before the last store leaves it to a sweep.
 void give_up(Peer& peer, std::uint32_t index) noexcept {
-  Doorbell& doorbell = peer.shared().doorbells[index];
+  Doorbell& doorbell = peer.doorbell(index);
   if (doorbell.has_beacon.load(relaxed) != 0) {
     os::Beacon::remove(peer.directory(), index);
     doorbell.has_beacon.store(0, relaxed);
@@ -39,7 +39,7 @@ bool Sleeper::take_doorbell(std::uint32_t limit) {
   const std::uint64_t home = format::PeerNumber::get(owner_);
   for (std::uint32_t step = 0; step < limit; ++step) {
     const auto index = static_cast<std::uint32_t>((home + step) % limit);
-    Doorbell& doorbell = peer_.shared().doorbells[index];
+    Doorbell& doorbell = peer_.doorbell(index);
     // SYNC(doorbell owner): follows the last owner's stores.
     if (doorbell.owner.load(relaxed) == 0 && doorbell.owner.replace(0, owner_, format::acquire)) {
       ticket_.doorbell = index;
@@ -87,7 +87,7 @@ void Sleeper::interrupt() const noexcept {
 
 bool ring(Peer& peer, Ticket ticket) {
   if (ticket.doorbell >= peer.doorbell_limit()) return false;
-  Doorbell& doorbell = peer.shared().doorbells[ticket.doorbell];
+  Doorbell& doorbell = peer.doorbell(ticket.doorbell);
   const std::uint32_t armed = ticket.number << 1;
   std::uint32_t word = armed;
   // SYNC(ring): publishes the caller's commit to the sleeper.
@@ -103,7 +103,7 @@ bool ring(Peer& peer, Ticket ticket) {
 
 bool is_void(Peer& peer, Ticket ticket) {
   if (ticket.doorbell >= peer.doorbell_limit()) return true;
-  const Doorbell& doorbell = peer.shared().doorbells[ticket.doorbell];
+  const Doorbell& doorbell = peer.doorbell(ticket.doorbell);
   // SYNC(ring): the ticket was armed before it was left anywhere, so any other value is later.
   return doorbell.word.load(seq_cst) >> 1 != ticket.number || doorbell.owner.load(seq_cst) == 0;
 }
@@ -112,7 +112,7 @@ bool free_dead_doorbells(Peer& peer) {
   bool freed = false;
   const std::uint32_t limit = peer.doorbell_limit();
   for (std::uint32_t index = 0; index < limit; ++index) {
-    Doorbell& doorbell = peer.shared().doorbells[index];
+    Doorbell& doorbell = peer.doorbell(index);
     const PeerId owner = doorbell.owner.load(relaxed);  // An ID never returns: the CAS decides.
     if (owner == 0 || peer.is_alive(owner)) continue;
     // Own it while voiding the ticket. Dying here leaves it to the next sweep.

@@ -61,7 +61,7 @@ TEST_F(StrandedTest, ASurvivorInALargeBatchKeepsOnlyThatBatch) {
     leave_one_of(100);
     for (int run = 0; run < 3; ++run) {
       stream.add_batch(std::vector<Message>(100, Message::raw(filler)));
-      ASSERT_EQ(consumer.ack(consumer.read()), 100U);
+      ASSERT_EQ(consumer.ack(consumer.read({.count = 100})), 100U);
     }
   }
   expect_all_to_be_pending_and_their_room_to_return();
