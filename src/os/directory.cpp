@@ -196,11 +196,14 @@ std::optional<File> Directory::reopen(const std::string& name, Inode inode) cons
 
 bool Directory::holds(const std::string& name, Inode inode) const {
   struct stat status {};
-  if (::fstatat(file_.descriptor(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0) {
-    return Inode{status.st_dev, status.st_ino} == inode;
-  }
-  // Any other failure, such as a permission since withdrawn, is no proof of removal.
-  return errno != ENOENT;
+  const auto look_in = [&](int base) {
+    return ::fstatat(base, name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0;
+  };
+  const auto is_the_inode = [&] { return Inode{status.st_dev, status.st_ino} == inode; };
+  // Every call on strings comes here, and checking the descriptor is a system call of its own.
+  if (look_in(file_.unchecked_descriptor()) && is_the_inode()) return true;
+  // A failure other than ENOENT, such as a permission since withdrawn, is no proof of removal.
+  return look_in(file_.descriptor()) ? is_the_inode() : errno != ENOENT;
 }
 
 std::uint64_t Directory::memory_of(const std::string& name) const {

@@ -57,6 +57,11 @@ class File {
 
   /// Throws if the descriptor was lost and the path no longer leads to the file.
   [[nodiscard]] int descriptor() const;
+  /// The number may be the host's by now. Only for a call that changes nothing, and whose answer
+  /// shows whether it was ours.
+  [[nodiscard]] int unchecked_descriptor() const noexcept {
+    return descriptor_.load(std::memory_order_relaxed);
+  }
   [[nodiscard]] const std::string& path() const noexcept { return path_; }
   [[nodiscard]] FileStatus status() const;
 
