@@ -90,13 +90,14 @@ std::uint64_t trace(Process& child, const Meter& meter, bool publishes) {
     __ptrace_syscall_info call{};
     checked(ptrace(PTRACE_GET_SYSCALL_INFO, child.pid(), sizeof call, &call), "ptrace");
     if (call.op != PTRACE_SYSCALL_INFO_ENTRY) continue;
-    ++(call.entry.nr == SYS_newfstatat || (publishes && call.entry.nr == SYS_fcntl) ? checks
-                                                                                    : calls);
+    // To ask whether a subscriber lives, a publisher checks its descriptor and then tests a lock.
+    const bool is_probe = call.entry.nr == SYS_lseek || call.entry.nr == SYS_fcntl;
+    ++(call.entry.nr == SYS_newfstatat || (publishes && is_probe) ? checks : calls);
   }
   if (status != 0) throw std::runtime_error("the traced process failed");
   const Duration time = Clock::now() - start;
   const auto timed_checks =
-      static_cast<std::uint64_t>(2 * (time / 900ms + 1) + (publishes ? 3 * (time / 250ms + 1) : 0));
+      static_cast<std::uint64_t>(2 * (time / 900ms + 1) + (publishes ? 4 * (time / 250ms + 1) : 0));
   return calls + checks - std::min(checks, timed_checks);
 }
 

@@ -154,7 +154,7 @@ struct KeyView {
   std::uint64_t capacity = 0;
   std::uint64_t used_bytes = 0;
   std::uint64_t added = 0;    ///< Ever. Unlike StreamInfo::entries_added, it cannot be set.
-  std::uint64_t refused = 0;  ///< Writes that have failed as Errc::full, pinned or no_space, ever.
+  std::uint64_t refused = 0;  ///< Writes that have failed for lack of room, slots or pins, ever.
   Policy policy = Policy::recycle_consumed;
 
   // From Detail::groups up.

@@ -69,6 +69,13 @@ class Checker {
                                counted(unrecovered_, "key", "keys") + " awaiting recovery",
                            "none is needed; the next process to open each key recovers it"});
     }
+    if (site_.front() != nullptr && site_.front()->identity.version < format::version) {
+      add(Severity::note,
+          "the store has an older format; the first process to open it will upgrade it, after "
+          "which "
+          "older versions of shmq refuse it",
+          "to be able to go back, first save a snapshot with the old version");
+    }
     check_background_failures();
     check_surroundings();
     std::ranges::stable_sort(findings_, {}, &Finding::file);

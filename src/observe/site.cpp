@@ -2,10 +2,12 @@
 
 #include <sys/stat.h>
 
+#include "format/hash.hpp"
 #include "format/strings_file.hpp"
 #include "format/subscribers.hpp"
 #include "log/cut.hpp"
 #include "os/failure.hpp"
+#include "os/file_system.hpp"
 #include "peers/pending_file.hpp"
 #include "peers/session.hpp"
 #include "peers/syncing.hpp"
@@ -118,11 +120,15 @@ void Site::refresh() {
   } catch (const Damage& damage) {
     store_error_.emplace(Errc::corrupt, "the file \"store\" is corrupt: " + damage.fault);
   }
+  const auto expected_boot = [this] {
+    // Format 2 names the boot alone, and not the mount.
+    return front()->identity.version == 2 ? format::hash(os::boot_id().value_or("")) | 1
+                                          : peers::this_mount(folder_.file()).hash;
+  };
   // A container may show another boot or mount than the one in which the peers are running.
   awaits_recovery_ =
       is_on_disk_ &&
-      (!front_ || (peek(front()->durability.boot) != peers::this_mount(folder_.file()).hash &&
-                   peers().empty()));
+      (!front_ || (peek(front()->durability.boot) != expected_boot() && peers().empty()));
 }
 
 bool Site::awaits_recovery(format::Session of_file) const noexcept {

@@ -93,8 +93,10 @@ void overwrite_in_place(const File& file) {
   ::ioctl(file.descriptor(), FS_IOC_SETFLAGS, &flags);
 }
 
+std::optional<std::string> boot_id() { return read_text("/proc/sys/kernel/random/boot_id"); }
+
 MountIdentity identify_mount(const File& directory) {
-  const std::optional<std::string> boot = read_text("/proc/sys/kernel/random/boot_id");
+  const std::optional<std::string> boot = boot_id();
   if (const auto superblock = identify_superblock(directory)) {
     return {boot.value_or("") + *superblock, boot.has_value()};
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "os/file.hpp"
@@ -32,6 +33,9 @@ struct MountIdentity {
   /// False if the system does not tell enough, so that the text may be the same after such a loss.
   bool is_unique = false;
 };
+
+/// Empty where the system hides it.
+std::optional<std::string> boot_id();
 
 MountIdentity identify_mount(const File& directory);
 

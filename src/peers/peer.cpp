@@ -15,7 +15,7 @@ namespace {
 using format::FileKind;
 using format::StoreFile;
 
-constexpr const char* file_name = "store";
+constexpr const char* store_file_name = "store";
 
 constexpr std::uint64_t size_with(std::uint32_t doorbells) {
   return offsetof(StoreFile, doorbells) + doorbells * sizeof(format::Doorbell);
@@ -23,7 +23,7 @@ constexpr std::uint64_t size_with(std::uint32_t doorbells) {
 
 os::File open_or_create(const os::Directory& directory, const os::Access& access) {
   for (;;) {
-    if (auto file = directory.open(file_name)) {
+    if (auto file = directory.open(store_file_name)) {
       file->keep();
       return std::move(*file);
     }
@@ -37,7 +37,7 @@ os::File open_or_create(const os::Directory& directory, const os::Access& access
     shared.doorbell_limit.store(format::first_doorbells, format::relaxed);  // Nobody sees it yet.
     shared.pending_files.store(1, format::relaxed);  // An earlier creator may have died.
     if (!directory.file_system().is_in_memory) os::sync(fresh);
-    pending.publish(file_name);
+    pending.publish(store_file_name);
   }
 }
 
@@ -115,11 +115,11 @@ void Peer::join_session() {
   const auto is_recovered = [&] { return words.boot.load(format::seq_cst) == mount.hash; };
   // Where the hash proves nothing, only a living peer shows that the page cache is the same.
   if (!is_recovered() || !(mount.is_unique || is_session_in_use(file_))) {
-    recover_store(directory_, file_, file_name, shared(), mount);
+    recover_store(directory_, file_, store_file_name, shared(), mount);
   }
   attach();
   hold_session(file_);
-  if (!is_recovered()) recover_store(directory_, file_, file_name, shared(), mount);
+  if (!is_recovered()) recover_store(directory_, file_, store_file_name, shared(), mount);
   session_ = words.session.load(format::seq_cst);
   if (session_ == 0) format::fail_corrupt(file_.path(), FileKind::store, "it has no session");
 }
@@ -135,13 +135,13 @@ std::unique_ptr<Peer::Attachment> Peer::draw_id() const {
     format::fail_corrupt(file_.path(), FileKind::store, "its count of peers is impossible");
   }
   const PeerId id = format::PeerNumber::put(number) | format::PeerPid::put(os::process_id());
-  auto attempt = os::ByteLock::try_take(directory_, file_name, file_.status().inode, id);
+  auto attempt = os::ByteLock::try_take(directory_, store_file_name, file_.status().inode, id);
   if (attempt.failure == os::ByteLock::Failure::file_gone) fail_removed();
   if (!attempt.lock) {
     os::fail(Errc::permission_denied,
              "another program holds a lock on " + os::quote(file_.path()) + "; stop it");
   }
-  if (is_durable() && settled_session(directory_, file_, file_name, shared()) != session_) {
+  if (is_durable() && settled_session(directory_, file_, store_file_name, shared()) != session_) {
     os::fail(Errc::removed, "the store " + os::quote(directory_.path().native()) +
                                 " was recovered by another process after this program had closed "
                                 "shmq's descriptors; open it again");

@@ -145,6 +145,20 @@ TEST_F(Inspector, PutWaitsForRoom) {
   EXPECT_EQ(open().stream("full").length(), 1U);
 }
 
+TEST_F(Inspector, PutCountsNoRefusalWhileItsBatchWaits) {
+  make_stuck("full");
+  const auto view = [&] { return Observer::open(sandbox.store()).key("full").value(); };
+  const std::uint64_t refused = view().refused;
+  std::ofstream(sandbox.path() / "lines") << std::string(50, 'x') << "\ny\n";
+  const auto start = std::chrono::steady_clock::now();
+  cli_test::Child put(sandbox, "shmq put full < lines");
+  ASSERT_TRUE(eventually([&] { return view().blocked_writers.size() == 1; }));
+  // It does count once it has waited for a second, as it may have on a busy machine.
+  EXPECT_TRUE(view().refused == refused || std::chrono::steady_clock::now() - start >= 1s);
+  open().stream("full").trim_to_length(0);
+  EXPECT_EQ(put.finish().status, 0);
+}
+
 TEST_F(Inspector, TailBeginsAtAnIdOrATime) {
   const Stream stream = open().stream("s");
   constexpr std::uint64_t noon = 946'728'000'000;  // 2000-01-01T12:00Z
@@ -217,6 +231,7 @@ TEST_F(Inspector, SyncsAndChoosesWhen) {
   EXPECT_EQ(synced_entries(), 1U);
 
   output("shmq sync --set 50ms");
+  EXPECT_THAT(refusal("shmq create --sync never"), HasSubstr("50ms"));
   EXPECT_EQ(store.sync_policy(), SyncPolicy::every(50ms));
   EXPECT_EQ(output("shmq sync --show --json"), R"({"sync":"50ms"})"
                                                "\n");

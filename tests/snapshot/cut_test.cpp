@@ -328,10 +328,10 @@ TEST_F(CutOnAFullFileSystem, AWriteThatFailsInAnyCaseDoesNotEndTheCut) {
 TEST_F(CutOnAFullFileSystem, DeletingKeysMakesRoomThoughTheSaverKeepsThem) {
   in_16_mib([&] {
     const std::string large(mib, 'x');
-    int lists = 0;
+    std::uint64_t lists = 0;
     while (store.list(job(lists)).try_push(right, large) == Errc{}) ++lists;
     save(doing([&] {
-      for (int number = 0; number < lists; ++number) store.keys().remove(job(number));
+      for (std::uint64_t number = 0; number < lists; ++number) store.keys().remove(job(number));
       store.list("new").push(right, large + large);
     }));
   });

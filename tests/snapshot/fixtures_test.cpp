@@ -1,9 +1,11 @@
 // Files that earlier versions wrote. Never regenerate one to make these pass.
 #include <shmq/observer.hpp>
 
+#include "format/hash.hpp"
 #include "format/identity.hpp"
 #include "format/store_file.hpp"
 #include "os/byte_lock.hpp"
+#include "os/file_system.hpp"
 #include "snapshot/records.hpp"
 #include "snapshot/sample.hpp"
 #include "support/files.hpp"
@@ -73,6 +75,20 @@ TEST(Fixtures, AnOlderStoreIsUpgradedOnlyOnceItsUsersHaveGone) {
   const Store first = Store::open(path.native());
   EXPECT_EQ(version(), format::version);
   expect_sample(path, fixture("store", 2, ".txt"));
+}
+
+TEST(Fixtures, AnOlderStoreOnADiskIsObservedWithoutARecovery) {
+  const DiskDirectory home;
+  run_tar(home.path(), {"xf", fixture("store", 2, ".zip")});
+  const std::filesystem::path path = home.path() / "disk";
+  EXPECT_TRUE(Observer::open(path.native()).store().awaits_recovery);
+  write_word(path / "store", offsetof(format::StoreFile, durability.boot),
+             format::hash(os::boot_id().value()) | 1);  // As if it had been made in this boot.
+  const Observer observer = Observer::open(path.native());
+  EXPECT_FALSE(observer.store().awaits_recovery);
+  EXPECT_TRUE(std::ranges::any_of(observer.check(), [](const Finding& finding) {
+    return finding.problem.starts_with("the store has an older format");
+  }));
 }
 
 }  // namespace

@@ -125,6 +125,11 @@ console::ExitStatus run_create(console::Options& options) {
     throw std::runtime_error(
         "the store exists with another mode; change it with shmq configure --mode");
   }
+  const std::optional<SyncPolicy> sync = Observer::open(options.store).store().sync;
+  if (settings.sync && sync && word_for(*sync) != word_for(*settings.sync)) {
+    throw std::runtime_error("the store exists with the sync policy " + word_for(*sync) +
+                             "; change it with shmq configure --sync");
+  }
   std::optional<Stream> stream = settings.key ? store.find_stream(*settings.key) : std::nullopt;
   if (settings.key && !stream) stream = store.stream(*settings.key, settings.stream);
   const StreamInfo info = stream ? stream->info() : StreamInfo();

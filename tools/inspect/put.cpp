@@ -79,7 +79,8 @@ class Putter {
       messages.push_back(is_raw ? Message::raw(fields[index][0].value) : Message(fields[index]));
     }
     if (stream_ && items.size() > 1 && !request_.keeps_ids) {
-      const Result<Id> result = stream_->try_add_batch(messages);
+      // Without a wait, each time that the stream filled would count as a refused add.
+      const Result<Id> result = stream_->try_add_batch(messages, {.block = quiet_wait()});
       if (result) {
         added_ += items.size();
         last_id_ = result.value;
@@ -131,11 +132,13 @@ class Putter {
         message, {.id = request_.keeps_ids ? item.entry.id : std::nullopt, .block = block});
   }
 
+  [[nodiscard]] Duration quiet_wait() const {
+    return std::min<Duration>(request_.timeout, std::chrono::seconds(1));
+  }
+
   // A wait that lasts is explained, once.
   void add_patiently(const Item& item, const Message& message) {
-    const Duration quietly = has_explained_
-                                 ? request_.timeout
-                                 : std::min<Duration>(request_.timeout, std::chrono::seconds(1));
+    const Duration quietly = has_explained_ ? request_.timeout : quiet_wait();
     try {
       add(item, message, quietly);
     } catch (const Error& error) {
