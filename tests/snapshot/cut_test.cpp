@@ -327,12 +327,12 @@ TEST_F(CutOnAFullFileSystem, AWriteThatFailsInAnyCaseDoesNotEndTheCut) {
 
 TEST_F(CutOnAFullFileSystem, DeletingKeysMakesRoomThoughTheSaverKeepsThem) {
   in_16_mib([&] {
-    const std::string large(mib, 'x');
-    std::uint64_t lists = 0;
-    while (store.list(job(lists)).try_push(right, large) == Errc{}) ++lists;
+    std::uint64_t lists = 0;  // Each has one segment, which never retires.
+    while (!store.list(job(lists)).try_push(right, "element")) ++lists;
+    ASSERT_GT(lists, 100U);
     save(doing([&] {
       for (std::uint64_t number = 0; number < lists; ++number) store.keys().remove(job(number));
-      store.list("new").push(right, large + large);
+      store.list("new").push(right, std::string(mib, 'x'));
     }));
   });
 }
