@@ -200,13 +200,18 @@ std::unique_ptr<Log> open_log_file(peers::Peer& peer, const Family& family,
   while (auto log = map_log_file(peer, family, file_name)) {
     const bool by_own_name = file_name_for(kind_of(*log), log->name()) == file_name;
     if (!by_own_name && !check_other_name(*log)) continue;
-    if (log->needs_recovery() && !recover(*log)) break;
-    if (!is_destroyed(*log)) {
-      // A rename that was under way a moment ago may have ended, and taken this name away.
-      if (!advance_rename(*log, family) && by_own_name) return log;
-    } else if (!log->is_renamed()) {
-      finish_destruction(*log);
-      break;
+    try {
+      if (log->needs_recovery() && !recover(*log)) break;
+      if (!is_destroyed(*log)) {
+        // A rename that was under way a moment ago may have ended, and taken this name away.
+        if (!advance_rename(*log, family) && by_own_name) return log;
+      } else if (!log->is_renamed()) {
+        finish_destruction(*log);
+        break;
+      }
+    } catch (const Error& error) {
+      // Whoever ends the rename unlinks the old name, through which the file had to be reopened.
+      if (error.code() != Errc::removed || by_own_name || log->is_linked()) throw;
     }
   }
   return nullptr;

@@ -417,6 +417,25 @@ TEST(EveryPoint, RenameAStreamThatIsRenamedBack) {
   });
 }
 
+// The victim has to map more of the file, and the name by which it came has gone.
+TEST(EveryPoint, OpenTheOldNameOfAStreamThatGrows) {
+  try_every_key_point({
+      .set_up =
+          [](Scene& s) {
+            make_stream(s);
+            peers::Peer peer(s.store.path(), os::access_for({}));
+            const auto log = log::open_log(peer, keys::key_logs, "k");
+            log::propose_name(*log, "n");
+            log::link_proposed_name(*log);
+            log->header().life.store(format::life_step, format::seq_cst);  // The rename's commit.
+          },
+      .operation = [](const Store& s) { return s.keys().exists("k"); },
+      .states = {"n=stream(1)"},
+      .rival = [](Scene& s) { add_keyed(s.store.stream("n"), 0, 64 * kib); },
+      .holds = [](Scene& s) { require(s.victim_won != true, "it found the old name"); },
+  });
+}
+
 TEST(EveryPoint, RenameAStreamThatIsRemoved) {
   try_every_key_point({
       .set_up = make_stream,
