@@ -135,8 +135,7 @@ void punch(const File& file, std::uint64_t offset, std::uint64_t size) {
   if (from == to) return;
   const ByteRange range{from, to - from};
   const int error = try_fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, range);
-  const auto extents = is_lack_of_room(error) ? extents_in(file, range) : std::nullopt;
-  if (!extents || !extents->empty()) check_allocation(file, error);
+  if (!is_lack_of_room(error) || may_have_pages(file, range)) check_allocation(file, error);
 }
 
 bool may_have_pages(const File& file, ByteRange range) {

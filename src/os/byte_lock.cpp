@@ -85,10 +85,7 @@ bool ByteLock::open(const Directory& directory, const std::string& name, Inode i
 }
 
 bool ByteLock::set(short lock_type) const {
-  struct flock lock {};
-  lock.l_type = lock_type;
-  lock.l_start = static_cast<off_t>(byte_);
-  lock.l_len = 1;
+  struct flock lock = lock_request(lock_type, byte_, 1);
   return ::fcntl(file_->descriptor(), F_OFD_SETLK, &lock) == 0;
 }
 

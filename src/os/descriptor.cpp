@@ -54,6 +54,14 @@ int open_at(int base, const char* name, int flags, unsigned mode) noexcept {
   return moved;
 }
 
+struct flock lock_request(short type, std::uint64_t from, std::uint64_t length) noexcept {
+  struct flock lock {};
+  lock.l_type = type;
+  lock.l_start = static_cast<off_t>(from);
+  lock.l_len = static_cast<off_t>(length);
+  return lock;
+}
+
 DescriptorTag draw_tag() {
   constexpr DescriptorTag lowest = 1U << 30;
   return lowest + static_cast<DescriptorTag>(random_word() % (lowest - 1));

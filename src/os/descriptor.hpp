@@ -4,6 +4,8 @@
 // receive whatever the host prints, so no descriptor of the library's ever has one.
 #pragma once
 
+#include <fcntl.h>
+
 #include <cstdint>
 
 namespace shmq::os {
@@ -27,6 +29,9 @@ class StandardNumbersReserved {
 
 /// openat(2) with O_CLOEXEC and O_NOCTTY, which never returns a standard stream's number.
 int open_at(int base, const char* name, int flags, unsigned mode = 0) noexcept;
+
+/// What fcntl(2) takes to set or test a lock on some bytes. A length of zero has no end.
+struct flock lock_request(short type, std::uint64_t from, std::uint64_t length) noexcept;
 
 /// Tells a descriptor from whatever the host may later put under its number. The library reads and
 /// writes only at explicit offsets, so the tag is kept as the descriptor's file position.

@@ -107,10 +107,7 @@ void File::check_size_limit(std::uint64_t end) const {
 }
 
 void File::lock_shared(std::uint64_t byte) const {
-  struct flock lock {};
-  lock.l_type = F_RDLCK;
-  lock.l_start = static_cast<off_t>(byte);
-  lock.l_len = 1;
+  struct flock lock = lock_request(F_RDLCK, byte, 1);
   if (::fcntl(descriptor(), F_OFD_SETLK, &lock) != 0) fail_system(errno, "lock", path_);
 }
 
@@ -126,10 +123,7 @@ bool File::has_any_lock(std::uint64_t byte) const { return blocks(F_WRLCK, byte)
 bool File::is_locked_from(std::uint64_t byte) const { return blocks(F_RDLCK, byte, 0); }
 
 bool File::blocks(short lock_type, std::uint64_t byte, unsigned length) const {
-  struct flock lock {};
-  lock.l_type = lock_type;
-  lock.l_start = static_cast<off_t>(byte);
-  lock.l_len = length;
+  struct flock lock = lock_request(lock_type, byte, length);
   if (::fcntl(descriptor(), F_OFD_GETLK, &lock) != 0) fail_system(errno, "test a lock on", path_);
   return lock.l_type != F_UNLCK;
 }

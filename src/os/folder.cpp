@@ -42,14 +42,6 @@ File open_folder(const fs::path& path) {
 }
 
 // A length of zero has no end.
-struct flock write_lock(std::uint64_t from, std::uint64_t length) {
-  struct flock lock {};
-  lock.l_type = F_WRLCK;
-  lock.l_start = static_cast<off_t>(from);
-  lock.l_len = static_cast<off_t>(length);
-  return lock;
-}
-
 // The first of the main files, and then the drop-ins by name, of which /etc's hide the others.
 std::vector<fs::path> logind_files() {
   std::vector<fs::path> files;
@@ -151,7 +143,7 @@ std::vector<std::uint64_t> locked_bytes(const File& file, std::uint64_t from) {
     const auto [low, high] = ranges.back();
     ranges.pop_back();
     if (low >= high) continue;
-    struct flock lock = write_lock(low, high - low);
+    struct flock lock = lock_request(F_WRLCK, low, high - low);
     if (::fcntl(file.descriptor(), F_OFD_GETLK, &lock) != 0) {
       fail_system(errno, "test a lock on", file.path());
     }
@@ -165,7 +157,7 @@ std::vector<std::uint64_t> locked_bytes(const File& file, std::uint64_t from) {
 }
 
 bool try_lock_all(const File& file) {
-  struct flock lock = write_lock(0, 0);
+  struct flock lock = lock_request(F_WRLCK, 0, 0);
   if (::fcntl(file.descriptor(), F_OFD_SETLK, &lock) == 0) return true;
   if (errno != EAGAIN && errno != EACCES) fail_system(errno, "lock", file.path());
   return false;

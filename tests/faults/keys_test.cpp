@@ -396,17 +396,23 @@ TEST(EveryPoint, RenameAStreamOverAList) {
   });
 }
 
+enum class RenameReached : bool { link, commit };
+
+// Leaves the stream "k" as a process does that dies while it renames it to "n".
+void abandon_rename(Scene& s, RenameReached reached) {
+  make_stream(s);
+  peers::Peer peer(s.store.path(), os::access_for({}));
+  const auto log = log::open_log(peer, keys::key_logs, "k");
+  log::propose_name(*log, "n");
+  log::link_proposed_name(*log);
+  if (reached == RenameReached::commit)
+    log->header().life.store(format::life_step, format::seq_cst);
+}
+
 // The helper finds a name that has come back to the same file, and must leave it alone.
 TEST(EveryPoint, RenameAStreamThatIsRenamedBack) {
   try_every_key_point({
-      .set_up =
-          [](Scene& s) {
-            make_stream(s);
-            peers::Peer peer(s.store.path(), os::access_for({}));
-            const auto log = log::open_log(peer, keys::key_logs, "k");
-            log::propose_name(*log, "n");
-            log::link_proposed_name(*log);
-          },
+      .set_up = [](Scene& s) { abandon_rename(s, RenameReached::link); },
       .operation = [](const Store& s) { return s.keys().exists("n"); },
       .states = {"n=stream(1)"},
       .rival = [](Scene& s) { s.rival_won = s.store.rename("n", "k"), s.store.stream("n"); },
@@ -420,15 +426,7 @@ TEST(EveryPoint, RenameAStreamThatIsRenamedBack) {
 // The victim has to map more of the file, and the name by which it came has gone.
 TEST(EveryPoint, OpenTheOldNameOfAStreamThatGrows) {
   try_every_key_point({
-      .set_up =
-          [](Scene& s) {
-            make_stream(s);
-            peers::Peer peer(s.store.path(), os::access_for({}));
-            const auto log = log::open_log(peer, keys::key_logs, "k");
-            log::propose_name(*log, "n");
-            log::link_proposed_name(*log);
-            log->header().life.store(format::life_step, format::seq_cst);  // The rename's commit.
-          },
+      .set_up = [](Scene& s) { abandon_rename(s, RenameReached::commit); },
       .operation = [](const Store& s) { return s.keys().exists("k"); },
       .states = {"n=stream(1)"},
       .rival = [](Scene& s) { add_keyed(s.store.stream("n"), 0, 64 * kib); },
