@@ -1,11 +1,11 @@
 #include <shmq/group.hpp>
 
 #include "api/source.hpp"
+#include "durability/sync_policy.hpp"
 #include "group/acknowledger.hpp"
 #include "group/claims.hpp"
 #include "log/sync.hpp"
 #include "os/failure.hpp"
-#include "peers/background.hpp"
 
 namespace shmq {
 namespace {
@@ -13,7 +13,7 @@ namespace {
 Batch read_new(detail::ConsumerState& state, const ReadOptions& options, bool needs_ack) {
   state.member.grant.entries = {};  // Their buffer is about to be reused.
   group::Request request{options.count, needs_ack, os::wall_ms()};
-  state.log().check_usable(request.now_ms);
+  state.stream().check_usable(request.now_ms);
   const auto step = [&](log::Walker& walker, std::vector<Entry>& entries, bool lingers,
                         bool later) {
     request.lingers = lingers;
@@ -30,10 +30,10 @@ Batch read_new(detail::ConsumerState& state, const ReadOptions& options, bool ne
   log::check_syncs(state.log());
   Batch batch = read_new(state, options, true);
   if (batch.empty()) return batch;
-  peers::after_commit(state.log().peer(), [&] {
+  state.log().peer().after_commit([&] {
     group::record_grant(state.view, state.view.cursor());
     if (!needs_ack) group::acknowledge(state.view, state.member, {batch.begin(), batch.end()});
-    log::make_durable(state.log());
+    durability::make_durable(state.log());
   });
   return batch;
 }
@@ -46,18 +46,18 @@ Batch read_new(detail::ConsumerState& state, const ReadOptions& options, bool ne
 
 template <class Fill>
 Batch read_old(detail::ConsumerState& state, Fill fill) {
-  state.log().check_usable();
+  state.stream().check_usable();
   state.member.grant.entries = {};  // Their buffer is about to be reused.
   detail::BatchBuffer& buffer = state.free_buffer();
   return buffer.lend([&] {
     try {
       log::check_syncs(state.log());
       fill(buffer.pin(), buffer.entries());
-      log::make_durable(state.log());  // It may have settled entries that are gone.
+      durability::make_durable(state.log());  // It may have settled entries that are gone.
     } catch (...) {
       // What is committed must reach the caller, who can ask again for the rest.
       if (buffer.entries().empty()) throw;
-      peers::after_commit(state.log().peer(), [&] { log::make_durable(state.log()); });
+      state.log().peer().after_commit([&] { durability::make_durable(state.log()); });
     }
     return std::uint64_t{0};
   });
@@ -113,18 +113,18 @@ IdleClaim Consumer::claim_idle(std::chrono::milliseconds min_idle, std::size_t c
 }
 
 bool Consumer::ack(Id id) {
-  state_->log().check_usable();
+  state_->stream().check_usable();
   const bool was_pending = group::acknowledge(state_->view, state_->member, id);
-  log::make_durable(state_->log());
+  durability::make_durable(state_->log());
   return was_pending;
 }
 
 std::size_t Consumer::ack(const Batch& batch) {
-  state_->log().check_usable();
+  state_->stream().check_usable();
   if (!batch.empty()) check_same_stream(state_->log(), detail::BatchBuffer::log_of(batch));
   const std::size_t count =
       group::acknowledge(state_->view, state_->member, {batch.begin(), batch.end()});
-  if (!batch.empty()) log::make_durable(state_->log());
+  if (!batch.empty()) durability::make_durable(state_->log());
   return count;
 }
 

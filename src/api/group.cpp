@@ -1,6 +1,7 @@
 #include <shmq/group.hpp>
 
 #include "api/source.hpp"
+#include "durability/sync_policy.hpp"
 #include "group/acknowledger.hpp"
 #include "group/administration.hpp"
 #include "group/claims.hpp"
@@ -14,7 +15,7 @@ namespace shmq {
 namespace {
 
 const group::View& usable(const detail::GroupState& state) {
-  state.view.log().check_usable();
+  state.stream->check_usable();
   state.view.check();
   return state.view;
 }
@@ -22,12 +23,14 @@ const group::View& usable(const detail::GroupState& state) {
 template <class Write>
 auto change_group(const detail::GroupState& state, Write write) {
   const group::View& view = usable(state);
-  return log::durably(view.log(), [&] { return write(view); });
+  return durability::durably(view.log(), [&] { return write(view); });
 }
 
 group::Admission join_group(const detail::GroupState& state, std::string_view name, bool held) {
   const group::Admission admission = group::join(usable(state), name, held);
-  if (admission.is_new) log::make_durable(state.view.log());
+  if (!admission.is_new) return admission;
+  state.stream->emit("xgroup-createconsumer");
+  durability::make_durable(state.view.log());
   return admission;
 }
 
@@ -36,7 +39,8 @@ group::Admission join_group(const detail::GroupState& state, std::string_view na
 const std::string& Group::name() const noexcept { return state_->name; }
 
 Consumer Group::consumer(std::string_view name) const {
-  group::Member member{std::string(name), join_group(*state_, name, true).owner};
+  group::Member member = state_->member(std::string(name));
+  member.owner = join_group(*state_, name, true).owner;
   group::stay_joined(state_->view, member, group::Displace::the_dead);
   return Consumer(std::make_shared<detail::ConsumerState>(*state_, std::move(member)));
 }
@@ -46,8 +50,11 @@ bool Group::create_consumer(std::string_view name) const {
 }
 
 std::uint64_t Group::delete_consumer(std::string_view name) const {
-  return change_group(*state_,
-                      [&](const group::View& view) { return group::delete_consumer(view, name); });
+  return change_group(*state_, [&](const group::View& view) {
+    const std::optional<std::uint64_t> pending = group::delete_consumer(view, name);
+    if (pending) state_->stream->emit("xgroup-delconsumer");
+    return pending.value_or(0);
+  });
 }
 
 std::vector<std::string> Group::consumer_names() const {
@@ -67,7 +74,11 @@ std::size_t Group::ack(std::span<const Id> ids) const {
 
 std::vector<Removal> Group::ack_and_remove(std::span<const Id> ids, References references) const {
   return change_group(*state_, [&](const group::View& view) {
-    return group::acknowledge_and_remove(view, ids, references);
+    bool removed_any = false;
+    std::vector<Removal> results =
+        group::acknowledge_and_remove(view, ids, references, removed_any);
+    if (removed_any) state_->stream->emit("xdel");
+    return results;
   });
 }
 
@@ -99,7 +110,7 @@ void Group::seek(Start start, std::optional<std::uint64_t> entries_read) const {
   change_group(*state_, [&](const group::View& view) {
     group::move_group(view, {start, entries_read});
   });
-  state_->view.log().emit("xgroup-setid");
+  state_->stream->emit("xgroup-setid");
 }
 
 void Group::advance_to(Id id) const {

@@ -1,5 +1,8 @@
 #include "api/key_logs.hpp"
 
+#include "catalog/create.hpp"
+#include "catalog/destroy.hpp"
+#include "durability/sync_policy.hpp"
 #include "log/settings.hpp"
 
 namespace shmq::detail {
@@ -34,9 +37,9 @@ std::shared_ptr<StreamState> remember(StoreState& store,
   return is_the_same() ? known : fresh;
 }
 
-void check_is_no_string(StoreState& store, log::FileKind wanted, std::string_view name) {
+void check_is_no_string(StoreState& store, format::FileKind wanted, std::string_view name) {
   if (keys::FoundString(store.space, name)) {
-    keys::fail_wrong_type(name, log::FileKind::strings, wanted);
+    keys::fail_wrong_type(name, format::FileKind::strings, wanted);
   }
 }
 
@@ -47,7 +50,7 @@ std::shared_ptr<StreamState> open_any_log(const std::shared_ptr<StoreState>& sto
   store->peer.check_present();
   store->space.tend();
   if (auto known = recall(*store, name);
-      known && known->log->is_linked() && !log::is_destroyed(*known->log)) {
+      known && known->log->is_linked() && !catalog::is_destroyed(*known->log)) {
     return keys::vet(store->space, *known->log) ? known : nullptr;
   }
   auto log = keys::open_key_log(store->space, name);
@@ -55,32 +58,32 @@ std::shared_ptr<StreamState> open_any_log(const std::shared_ptr<StoreState>& sto
   return remember(*store, std::make_shared<StreamState>(StreamState{store, std::move(log)}));
 }
 
-std::shared_ptr<StreamState> find_log(const std::shared_ptr<StoreState>& store, log::FileKind kind,
-                                      std::string_view name) {
+std::shared_ptr<StreamState> find_log(const std::shared_ptr<StoreState>& store,
+                                      format::FileKind kind, std::string_view name) {
   auto found = open_any_log(store, name);
   if (!found) check_is_no_string(*store, kind, name);
-  if (!found || log::kind_of(*found->log) == kind) return found;
-  if (keys::exists(*found->log)) keys::fail_wrong_type(name, log::kind_of(*found->log), kind);
+  if (!found || found->log->kind() == kind) return found;
+  if (keys::exists(*found->log)) keys::fail_wrong_type(name, found->log->kind(), kind);
   return nullptr;
 }
 
 std::shared_ptr<StreamState> ensure_log(const std::shared_ptr<StoreState>& store,
-                                        log::FileKind kind, std::string_view name,
+                                        format::FileKind kind, std::string_view name,
                                         const StreamOptions& options) {
   log::check_options(options);
   for (;;) {
     auto found = open_any_log(store, name);
     if (!found) {
       check_is_no_string(*store, kind, name);
-      log::create_log(store->peer, kind, name, options);
-    } else if (log::kind_of(*found->log) == kind) {
-      log::adopt_options(*found->log, options);
+      catalog::create_log(store->peer, kind, name, options);
+    } else if (found->log->kind() == kind) {
+      if (log::adopt_options(*found->log, options)) durability::make_durable(*found->log);
       return found;
     } else {
       log::Log& other = *found->log;
-      if (keys::exists(other)) keys::fail_wrong_type(name, log::kind_of(other), kind);
-      if (const log::Eviction eviction(other, [&] { return !keys::exists(other); }); eviction) {
-        log::create_log(store->peer, kind, name, options);
+      if (keys::exists(other)) keys::fail_wrong_type(name, other.kind(), kind);
+      if (const catalog::Eviction eviction(other, [&] { return !keys::exists(other); }); eviction) {
+        catalog::create_log(store->peer, kind, name, options);
       }
     }
   }

@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "api/state.hpp"
-#include "log/catalogue.hpp"
+#include "catalog/open.hpp"
 
 namespace shmq::detail {
 
@@ -14,12 +14,12 @@ std::shared_ptr<StreamState> open_any_log(const std::shared_ptr<StoreState>& sto
                                           std::string_view name);
 
 /// Null if the name has no log of this kind. Throws Errc::wrong_type if it is another kind of key.
-std::shared_ptr<StreamState> find_log(const std::shared_ptr<StoreState>& store, log::FileKind kind,
-                                      std::string_view name);
+std::shared_ptr<StreamState> find_log(const std::shared_ptr<StoreState>& store,
+                                      format::FileKind kind, std::string_view name);
 
 /// The same, but created if absent.
 std::shared_ptr<StreamState> ensure_log(const std::shared_ptr<StoreState>& store,
-                                        log::FileKind kind, std::string_view name,
+                                        format::FileKind kind, std::string_view name,
                                         const StreamOptions& options);
 
 }  // namespace shmq::detail

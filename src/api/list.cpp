@@ -4,14 +4,14 @@
 
 #include "api/list_state.hpp"
 #include "api/result.hpp"
+#include "api/wait.hpp"
+#include "durability/sync_policy.hpp"
 #include "list/push.hpp"
-#include "list/queue.hpp"
 #include "list/read.hpp"
 #include "log/prefault.hpp"
 #include "log/sync.hpp"
 #include "os/disk.hpp"
 #include "os/failure.hpp"
-#include "peers/background.hpp"
 
 namespace shmq {
 namespace {
@@ -21,11 +21,6 @@ using format::EventClass;
 using IfAbsent = ListState::IfAbsent;
 
 const keys::Events& events_of(const ListState& state) noexcept { return state.home().space.events; }
-
-[[gnu::always_inline]] inline void before_change(const log::Log& log) {
-  if (log.is_durable()) [[unlikely]]
-    log::check_syncs(log);
-}
 
 // Every change passes through one of these two, after its commit and before its sync.
 
@@ -61,59 +56,25 @@ class Patience {
   std::optional<os::Instant> began_;
 };
 
-template <class Attempt, class Enlist>
-class ListWait final : public log::Awaited {
- public:
-  ListWait(log::Log& log, Attempt attempt, Enlist enlist)
-      : log_(log), attempt_(attempt), enlist_(enlist) {}
-
-  bool run(Duration block, Duration spin, const std::stop_token& stop) {
-    return log::await(log_.peer(), *this, block, spin, stop);
-  }
-
- private:
-  bool attempt() override {
-    log_.check_not_deleted();
-    return attempt_();
-  }
-  os::Instant tick() override {
-    log_.check_usable();
-    return log_.next_tick();
-  }
-  void enlist(peers::Ticket ticket) override { enlist_(ticket); }
-
-  log::Log& log_;
-  Attempt attempt_;
-  Enlist enlist_;
-};
-
-template <class Attempt>
-[[gnu::noinline]] bool await_room(log::Log& log, Patience& patience, const std::stop_token& stop,
-                                  Attempt attempt) {
-  const auto enlist = [&](peers::Ticket ticket) { log::enlist(log, log.front().for_room, ticket); };
-  if (ListWait(log, attempt, enlist).run(patience.left(), default_spin, stop)) return true;
-  log.count_refusal();
-  return false;
-}
-
 // The length afterwards, or nothing if the list stayed full.
 std::optional<std::uint64_t> push_counting(ListState& state, Side side, list::Values values,
                                            list::Needs needs, const PushOptions& options) {
   Patience patience(options.block);
   std::optional<std::uint64_t> length = 0;
-  state.with_log(needs == list::Needs::elements ? IfAbsent::skip : IfAbsent::create,
-                 [&](log::Log& log) {
-                   const auto attempt = [&] {
-                     before_change(log);
-                     length = list::push_and_count(log, side, values, needs);
-                     return length.has_value();
-                   };
-                   return attempt() || await_room(log, patience, options.stop, attempt);
-                 });
+  state.with_log(
+      needs == list::Needs::elements ? IfAbsent::skip : IfAbsent::create, [&](log::Log& log) {
+        const auto attempt = [&] {
+          log::check_syncs(log);
+          length = list::push_and_count(log, side, values, needs);
+          return length.has_value();
+        };
+        return attempt() ||
+               detail::await_room(state.stream(), patience.left(), options.stop, attempt);
+      });
   if (!state.is_attached()) return 0;
   if (length.value_or(0) == 0) return length;
   after_push(state, side, *length == values.size());
-  log::make_durable(state.log(), log::Change::entries);
+  durability::make_durable(state.log(), durability::Change::entries);
   return length;
 }
 
@@ -135,14 +96,14 @@ template <class Values>
   Patience patience(options.block);
   const bool pushed = state.with_log(IfAbsent::create, [&](log::Log& log) {
     const auto attempt = [&] {
-      before_change(log);
+      log::check_syncs(log);
       return list::push(log, side, values);
     };
-    return attempt() || await_room(log, patience, options.stop, attempt);
+    return attempt() || detail::await_room(state.stream(), patience.left(), options.stop, attempt);
   });
   if (!pushed) return false;
   after_push(state, side, false);
-  log::make_durable(state.log(), log::Change::entries);
+  durability::make_durable(state.log(), durability::Change::entries);
   return true;
 }
 
@@ -195,7 +156,7 @@ template <class Values>
   const ReadOptions rest{options.count, patience.left(), options.stop, options.spin};
   Batch batch = pop_from(state, side, rest, patience, has_failed);
   if (!batch.empty())
-    peers::after_commit(state.log().peer(), [&] { log::make_durable(state.log()); });
+    state.log().peer().after_commit([&] { durability::make_durable(state.log()); });
   return batch;
 }
 
@@ -206,47 +167,48 @@ std::optional<list::Move> try_move(ListState& source, ListState& target, Side fr
     return list::Move{};
   }
   // As in Redis, the target is not looked at until there is something to move.
-  source.log().check_usable();
+  source.stream().check_usable();
   const auto is_ready = [&] { return source.is_ready(); };
   const auto enlist = [&](peers::Ticket ticket) {
     source.owes_wake = true;
     source.enlist(ticket);
   };
-  if (!is_ready() &&
-      !ListWait(source.log(), is_ready, enlist).run(patience.left(), options.spin, options.stop)) {
+  if (!is_ready() && !detail::StreamWait(source.stream(), is_ready, enlist)
+                          .run(patience.left(), options.spin, options.stop)) {
     return list::Move{};
   }
 
   target.attach(IfAbsent::create);
+  target.stream().check_usable();
   list::Move move;
   bool is_new = false;
   const auto attempt = [&] {
-    before_change(source.log());
-    before_change(target.log());
+    log::check_syncs(source.log());
+    log::check_syncs(target.log());
     is_new = events_of(target).wants(EventClass::new_key) && list::length(target.log()) == 0;
     move = list::move(source.log(), source.popper.trail, from, target.log(), to);
     return !move.target_is_full;
   };
   if (!attempt()) {
     source.pass_on();
-    if (!await_room(target.log(), patience, options.stop, attempt)) list::fail_full(target.log());
+    if (!detail::await_room(target.stream(), patience.left(), options.stop, attempt))
+      list::fail_full(target.log());
   }
   if (!move.value) return std::nullopt;
   after_push(target, to, is_new);
   after_removal(source, pop_event(from), {1, move.emptied});
-  log::make_durable(source.log());  // The target is synced already, by D7.
+  durability::make_durable(source.log());  // The target is synced already, by D7.
   return move;
 }
 
 template <class Remove>
 std::uint64_t remove_with(ListState& state, const char* event, Remove remove) {
   const list::Removal removal = state.with_log(IfAbsent::skip, [&](log::Log& log) {
-    log.check_usable();
-    before_change(log);
+    log::check_syncs(log);
     return remove(log);
   });
   after_removal(state, event, removal);
-  if (removal.count != 0) log::make_durable(state.log());
+  if (removal.count != 0) durability::make_durable(state.log());
   return removal.count;
 }
 
@@ -309,7 +271,6 @@ Batch List::pop_batch(Side side, const ReadOptions& options) {
   bool has_failed = false;
   const IfAbsent if_absent = options.block > Duration::zero() ? IfAbsent::create : IfAbsent::skip;
   return state_->with_log(if_absent, [&](log::Log& log) {
-    log.check_usable();
     if (log.is_durable()) [[unlikely]]
       return pop_durably(*state_, side, options, patience, has_failed);
     if (options.count == 1 && state_->popper.run != 0) {
@@ -348,10 +309,7 @@ std::optional<std::string> List::move_to(List& target, Side from, Side to,
 }
 
 std::uint64_t List::length() {
-  return state_->with_log(IfAbsent::skip, [](log::Log& log) {
-    log.check_usable();
-    return list::length(log);
-  });
+  return state_->with_log(IfAbsent::skip, [](log::Log& log) { return list::length(log); });
 }
 
 std::optional<std::string> List::at(std::int64_t index) {
@@ -359,8 +317,7 @@ std::optional<std::string> List::at(std::int64_t index) {
 }
 
 Batch List::range(std::int64_t first, std::int64_t last) {
-  return state_->with_log(IfAbsent::skip, [&](log::Log& log) {
-    log.check_usable();
+  return state_->with_log(IfAbsent::skip, [&](log::Log& /*log*/) {
     detail::BatchBuffer& buffer = state_->free_buffer();
     return buffer.lend([&] {
       list::read_range(buffer.pin(), state_->popper.trail, first, last, buffer.entries());
@@ -381,7 +338,6 @@ std::uint64_t List::remove(std::string_view element, std::size_t count, Side fro
 
 void List::prefault(std::size_t element_bytes) {
   state_->with_log(IfAbsent::create, [&](log::Log& log) {
-    log.check_usable();
     log::prefault(log, element_bytes);
     return true;
   });
@@ -389,9 +345,8 @@ void List::prefault(std::size_t element_bytes) {
 
 void List::sync() {
   const bool has_file = state_->with_log(IfAbsent::skip, [](log::Log& log) {
-    log.check_usable();
     list::settle(log);
-    log::sync_with_marks(log);
+    durability::sync_with_marks(log);
     return true;
   });
   // Whoever has removed its last file may not have synced that yet.

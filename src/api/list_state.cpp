@@ -2,7 +2,6 @@
 
 #include "api/key_logs.hpp"
 #include "list/upkeep.hpp"
-#include "peers/background.hpp"
 
 namespace shmq::detail {
 namespace {
@@ -55,7 +54,7 @@ bool ListState::look_up(IfAbsent if_absent) {
 
 bool ListState::is_ready() {
   const list::State state = list::settle(log());
-  return list::tail_position(log()) != state.removed();
+  return log::tail_position(log()) != state.removed();
 }
 
 void ListState::enlist(peers::Ticket ticket) {
@@ -63,7 +62,7 @@ void ListState::enlist(peers::Ticket ticket) {
 }
 
 void ListState::wake_next() noexcept {
-  peers::after_commit(log().peer(), [&] {
+  log().peer().after_commit([&] {
     if (log::has_waiters(log().front().for_entries) && is_ready()) {
       log::wake_one_of_group(log(), poppers);
     }

@@ -33,12 +33,13 @@ class ListState final : public Source, public std::enable_shared_from_this<ListS
   /// looks the name up again.
   void let_go(const Error& error);
 
-  /// Runs `call` on the list's log, and again on the next if that is destroyed first. Without a
-  /// log, the result is an empty one.
+  /// Runs `call` on the list's log if that is usable, and again on the next if that is destroyed
+  /// first. Without a log, the result is an empty one.
   template <class Call>
   [[gnu::always_inline]] auto with_log(IfAbsent if_absent, Call call) -> decltype(call(log())) {
     while (attach(if_absent)) {
       try {
+        stream().check_usable();
         return call(log());
       } catch (const Error& error) {
         let_go(error);

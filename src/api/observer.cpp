@@ -1,6 +1,6 @@
 #include <shmq/observer.hpp>
 
-#include "log/catalogue.hpp"
+#include "catalog/open.hpp"
 #include "observe/check.hpp"
 #include "observe/follower.hpp"
 #include "observe/key_view.hpp"
@@ -70,7 +70,7 @@ std::vector<KeyView> Observer::keys(Detail detail) const {
 std::optional<KeyView> Observer::key(std::string_view name, Detail detail) const {
   site_->refresh();
   auto view =
-      observe::describe_log(*site_, log::file_name_for(format::FileKind::stream, name), detail);
+      observe::describe_log(*site_, format::log_file_name(format::FileKind::stream, name), detail);
   if (view) return view;
   for (KeyView& string : observe::describe_strings(*site_)) {
     // If the strings cannot be read, it may be one of them.

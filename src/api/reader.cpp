@@ -11,7 +11,7 @@ void detail::fail_zero_count() {
 
 Batch Reader::read(const ReadOptions& options) {
   detail::ReaderState& state = *state_;
-  state.log().check_usable();
+  state.stream().check_usable();
   const auto step = [&](log::Walker& walker, std::vector<Entry>& entries, bool lingers,
                         bool /*later*/) {
     return log::read_on(walker, state.bookmark, options.count, lingers, entries);
@@ -20,12 +20,12 @@ Batch Reader::read(const ReadOptions& options) {
 }
 
 void Reader::seek(Start start) {
-  state_->log().check_usable();
+  state_->stream().check_usable();
   state_->bookmark = log::resolve(state_->log(), start);
 }
 
 std::uint64_t Reader::skip_to_newest() {
-  state_->log().check_usable();
+  state_->stream().check_usable();
   return log::skip_to_newest(state_->log(), state_->bookmark);
 }
 

@@ -2,11 +2,19 @@
 
 #include <memory>
 
+#include "api/add.hpp"
 #include "api/result.hpp"
-#include "api/state.hpp"
 #include "os/failure.hpp"
 
 namespace shmq {
+namespace {
+
+void refuse_token(const AddOptions& options) {
+  if (detail::has_token(options))
+    os::fail(Errc::invalid_argument, "a reservation cannot have a token; use add()");
+}
+
+}  // namespace
 
 struct Reservation::State {
   log::Draft& open_draft() {
@@ -18,10 +26,19 @@ struct Reservation::State {
   }
 
   log::Outcome commit(const AddOptions& options) {
-    const log::Outcome outcome = log::commit(open_draft(), options);
+    log::Draft& open = open_draft();
+    refuse_token(options);
+    const std::uint64_t now_ms = detail::before_add(*stream, options);
+    log::Outcome outcome = log::check_chosen_id(open.log(), 1, options);
+    const auto attempt = [&](std::uint64_t ms) {
+      return log::with_space(open.log(), [&] { return open.commit(options, ms); });
+    };
+    if (outcome.ok()) outcome = attempt(now_ms);
+    if (outcome.status == log::Status::full)
+      outcome = detail::retry_for_room(*stream, options, attempt);
     if (!outcome.ok()) return outcome;
     draft.reset();
-    log::make_add_durable(*stream->log, options);
+    detail::after_add(*stream, options);
     return outcome;
   }
 
@@ -84,18 +101,29 @@ Result<Id> Reservation::try_commit(const AddOptions& options) noexcept {
 
 bool Stream::reserve_into(Reservation& reservation, std::size_t size,
                           const AddOptions& options) const {
-  auto draft = log::reserve(*state_->log, size, options);
-  if (!draft) return false;
+  refuse_token(options);
+  state_->check_usable();
+  log::Log& log = *state_->log;
+  if (size > log::entry_limit(log)) log::fail_size(log, size, 1);
+  const auto body = static_cast<std::uint32_t>(size);
+  log::Draft draft(log, 1, format::record_bytes(body));
+  const auto attempt = [&](std::uint64_t /*now_ms*/) {
+    const bool is_placed = log::with_space(log, [&] { return draft.place(); });
+    return log::Outcome{{}, is_placed ? log::Status::ok : log::Status::full};
+  };
+  if (!attempt(0).ok() && !detail::retry_for_room(*state_, options, attempt).ok()) return false;
+  draft.size_payload(body);
   Reservation::State& state = reservation.state();
   state.stream = state_;
-  state.draft.emplace(std::move(*draft));
+  state.draft.emplace(std::move(draft));
   state.size = size;
   return true;
 }
 
 Reservation Stream::reserve(std::size_t size, const AddOptions& options) const {
   Reservation reservation;
-  if (!reserve_into(reservation, size, options)) log::fail_add(*state_->log, {{}, Errc::full});
+  if (!reserve_into(reservation, size, options))
+    log::fail_add(*state_->log, {{}, log::Status::full});
   return reservation;
 }
 

@@ -16,9 +16,11 @@ inline Id value_or_throw(log::Log& log, const log::Outcome& outcome) {
 }
 
 inline Result<Id> to_result(const log::Outcome& outcome) noexcept {
-  if (!outcome.ok()) [[unlikely]]
-    return {{}, outcome.error};
-  return {outcome.id, {}};
+  if (outcome.ok()) [[likely]]
+    return {outcome.id, {}};
+  if (outcome.status == log::Status::full) return {{}, Errc::full};
+  return {{},
+          outcome.status == log::Status::id_too_small ? Errc::id_too_small : Errc::ids_exhausted};
 }
 
 template <class Call>

@@ -10,7 +10,7 @@
 
 namespace shmq {
 
-struct Selector::State final : log::Awaited {
+struct Selector::State final : peers::Awaited {
   // A doorbell that stays armed between calls, and rings a descriptor.
   struct Watch {
     explicit Watch(peers::Peer& peer) : sleeper(peer), beacon(sleeper.make_beacon()) {
@@ -86,7 +86,7 @@ struct Selector::State final : log::Awaited {
     ready.clear();
     for_each_member([&](detail::Source& source, std::size_t index) {
       try {
-        source.log().check_usable();
+        source.stream().check_usable();
         if (!source.is_ready()) return;
       } catch (const Error&) {
         // Its read will throw the same, which tells the caller which member it was.
@@ -154,7 +154,7 @@ std::span<const std::size_t> Selector::wait(const WaitOptions& options) {
   peers::Peer& peer = state_->peer();
   state_->settle_debts();
   if (state_->is_watched()) state_->rearm();
-  if (!state_->attempt()) log::await(peer, *state_, options.block, options.spin, options.stop);
+  if (!state_->attempt()) peers::await(peer, *state_, options.block, options.spin, options.stop);
   if (state_->is_watched() && !state_->ready.empty()) state_->watch->beacon.light();
   return state_->ready;
 }

@@ -7,8 +7,8 @@
 #include "api/batch_buffer.hpp"
 #include "group/delivery.hpp"
 #include "log/follower.hpp"
-#include "log/wait.hpp"
 #include "log/wait_list.hpp"
+#include "peers/wait.hpp"
 
 namespace shmq::detail {
 
@@ -18,6 +18,7 @@ class Source {
   Source& operator=(const Source&) = delete;
 
   [[nodiscard]] log::Log& log() const noexcept { return *stream_->log; }
+  [[nodiscard]] const StreamState& stream() const noexcept { return *stream_; }
   [[nodiscard]] const std::shared_ptr<StoreState>& store() const noexcept { return stream_->store; }
   [[nodiscard, gnu::always_inline]] BatchBuffer& free_buffer() { return buffers_.take(stream_); }
 
@@ -36,7 +37,7 @@ class Source {
   bool owes_wake = false;
   /// Set when its handle has gone and a Selector should let go of it too.
   bool has_left = false;
-  log::Pacer pacer;
+  peers::Pacer pacer;
 
  protected:
   explicit Source(std::shared_ptr<StreamState> stream) noexcept : stream_(std::move(stream)) {}
@@ -91,7 +92,7 @@ class ConsumerState final : public Source {
 /// One read call. `Step` fills the entries from a walker and returns how many were missed; it is
 /// told whether to poll for a stretch first, and whether time has passed since it last ran.
 template <class Step>
-class BlockingRead final : public log::Awaited {
+class BlockingRead final : public peers::Awaited {
  public:
   BlockingRead(Source& source, BatchBuffer& buffer, Step step) noexcept
       : source_(source), buffer_(buffer), walker_(buffer.pin()), step_(step) {}
@@ -104,7 +105,7 @@ class BlockingRead final : public log::Awaited {
     return buffer_.lend([&] {
       if (!step(spins)) {
         time_has_passed_ = true;
-        log::await(source_.log().peer(), *this, options.block, options.spin, options.stop);
+        peers::await(source_.log().peer(), *this, options.block, options.spin, options.stop);
       }
       source_.pass_on();
       if (buffer_.entries().size() < options.count) source_.pacer.found(buffer_.entries().size());
@@ -122,7 +123,7 @@ class BlockingRead final : public log::Awaited {
   bool keep_trying() override { return step(true); }
   os::Instant tick() override {
     time_has_passed_ = true;
-    source_.log().check_usable();
+    source_.stream().check_usable();
     return source_.tick();
   }
   void enlist(peers::Ticket ticket) override { source_.enlist(ticket); }

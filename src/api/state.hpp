@@ -5,7 +5,8 @@
 #include <memory>
 #include <string>
 
-#include "group/view.hpp"
+#include "catalog/history.hpp"
+#include "group/membership.hpp"
 #include "keys/space.hpp"
 #include "log/log.hpp"
 #include "os/cache.hpp"
@@ -22,8 +23,11 @@ struct OpenLogs {
 };
 
 struct StoreState {
-  StoreState(std::filesystem::path path, const os::Access& access)
-      : peer(std::move(path), access) {}
+  StoreState(std::filesystem::path path, const os::Access& access) : peer(std::move(path), access) {
+    peer.free_history = [this](std::uint64_t bytes) {
+      return catalog::free_history(peer, keys::key_logs(), bytes);
+    };
+  }
 
   peers::Peer peer;
   pubsub::Broker broker{peer};
@@ -35,13 +39,38 @@ struct StoreState {
 /// An open log: a stream, a list or an inbox.
 struct StreamState {
   std::shared_ptr<StoreState> store;
-  std::unique_ptr<log::Log> log;
+  catalog::OpenLog log;
+
+  /// Every call on a handle begins with one of these, which throw if the log is gone. With no
+  /// daemon, the store's housekeeping falls to those who use it, so about once a second they also
+  /// do that.
+  [[gnu::always_inline]] void check_usable() const {
+    if (log->check_usable()) [[unlikely]]
+      do_housekeeping();
+  }
+  [[gnu::always_inline]] void check_usable(std::uint64_t wall_ms) const {
+    if (log->check_usable(wall_ms)) [[unlikely]]
+      do_housekeeping();
+  }
+
+  /// After a commit: publishes a stream's key event, if the store has chosen those.
+  [[gnu::always_inline]] void emit(const char* event) const noexcept {
+    store->space.events.emit(format::EventClass::stream, event, log->name());
+  }
+
+  [[gnu::cold]] void do_housekeeping() const noexcept;
 };
 
 struct GroupState {
   std::shared_ptr<StreamState> stream;
   group::View view;
   std::string name;
+
+  /// A consumer that has not joined yet. Whoever keeps it must keep `stream` too.
+  [[nodiscard]] group::Member member(std::string consumer) const {
+    return {.name = std::move(consumer),
+            .on_created = [of = stream.get()] { of->emit("xgroup-createconsumer"); }};
+  }
 };
 
 }  // namespace shmq::detail

@@ -3,14 +3,15 @@
 #include <algorithm>
 
 #include "api/key_logs.hpp"
+#include "catalog/destroy.hpp"
+#include "catalog/open.hpp"
+#include "catalog/rename.hpp"
+#include "durability/sync_policy.hpp"
 #include "keys/listing.hpp"
-#include "keys/recovery.hpp"
+#include "keys/reconcile.hpp"
 #include "keys/sync.hpp"
-#include "log/catalogue.hpp"
-#include "log/renaming.hpp"
 #include "log/sync.hpp"
 #include "os/disk.hpp"
-#include "peers/background.hpp"
 #include "peers/syncing.hpp"
 
 namespace shmq {
@@ -21,12 +22,12 @@ using format::FileKind;
 
 void sync_key(log::Log& log) {
   // The question finishes whatever a dead peer has begun on a list.
-  peers::do_housekeeping(log.peer(), [&] { static_cast<void>(keys::exists(log)); });
+  log.peer().do_housekeeping([&] { static_cast<void>(keys::exists(log)); });
   try {
-    log::sync_with_marks(log);
+    durability::sync_with_marks(log);
   } catch (const Error& error) {
     if (error.code() != Errc::stream_deleted) throw;
-    log::sync_renamed(log);
+    durability::sync_renamed(log);
   }
 }
 
@@ -47,9 +48,10 @@ void Store::sync() const {
   if (!is_durable()) return;
   state_->peer.check_present();
   std::exception_ptr failure;  // One key's trouble is no reason to leave the others unsafe.
-  for (const std::string& file : log::log_files(state_->peer, FileKind::stream)) {
+  for (const std::string& file : catalog::log_files(state_->peer)) {
     try {
-      if (const auto log = log::open_log_file(state_->peer, keys::key_logs, file)) sync_key(*log);
+      if (const auto log = catalog::open_log_file(state_->peer, keys::key_logs(), file))
+        sync_key(*log);
     } catch (const Error& error) {
       if (error.code() != Errc::stream_deleted) failure = std::current_exception();
     }
@@ -91,7 +93,7 @@ std::optional<Stream> Store::find_stream(std::string_view name) const {
 std::vector<std::string> Store::stream_names() const {
   std::vector<std::string> names;
   keys::for_each_key_log(state_->space, [&](const log::Log& log) {
-    if (log::kind_of(log) == FileKind::stream) names.push_back(log.name());
+    if (log.kind() == FileKind::stream) names.push_back(log.name());
   });
   std::ranges::sort(names);
   return names;
@@ -105,7 +107,7 @@ bool Store::destroy_stream(std::string_view name) const {
   } catch (const Error& error) {
     // Opening takes room if it has to finish a rename or a recovery.
     if (!keys::is_damage(error) && (stream || error.code() != Errc::no_space)) throw;
-    return log::remove_log_file(state_->peer, FileKind::stream, name);
+    return catalog::remove_log_file(state_->peer, FileKind::stream, name);
   }
 }
 

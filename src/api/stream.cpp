@@ -1,7 +1,8 @@
 #include <shmq/stream.hpp>
 
-#include "api/result.hpp"
 #include "api/source.hpp"
+#include "dedup/tokens.hpp"
+#include "durability/sync_policy.hpp"
 #include "group/administration.hpp"
 #include "group/removal.hpp"
 #include "log/prefault.hpp"
@@ -15,14 +16,14 @@ namespace shmq {
 namespace {
 
 log::Log& usable(const detail::StreamState& state) {
-  state.log->check_usable();
+  state.check_usable();
   return *state.log;
 }
 
 template <class Write>
 auto write_to(const detail::StreamState& state, Write write) {
   log::Log& log = usable(state);
-  return log::durably(log, [&] { return write(log); });
+  return durability::durably(log, [&] { return write(log); });
 }
 
 template <class Read>
@@ -46,25 +47,6 @@ std::shared_ptr<const detail::GroupState> group_state(std::shared_ptr<detail::St
 
 const std::string& Stream::name() const noexcept { return state_->log->name(); }
 
-Id Stream::add(const Message& message, const AddOptions& options) const {
-  return detail::value_or_throw(*state_->log, log::append(*state_->log, message, options));
-}
-
-Id Stream::add_batch(std::span<const Message> messages, const AddOptions& options) const {
-  return detail::value_or_throw(*state_->log, log::append(*state_->log, messages, options));
-}
-
-Result<Id> Stream::try_add(const Message& message, const AddOptions& options) const noexcept {
-  return detail::without_throwing(
-      [&] { return detail::to_result(log::append(*state_->log, message, options)); });
-}
-
-Result<Id> Stream::try_add_batch(std::span<const Message> messages,
-                                 const AddOptions& options) const noexcept {
-  return detail::without_throwing(
-      [&] { return detail::to_result(log::append(*state_->log, messages, options)); });
-}
-
 std::uint64_t Stream::length() const { return log::length_from(usable(*state_), 0); }
 
 Id Stream::last_id() const {
@@ -72,7 +54,7 @@ Id Stream::last_id() const {
   return log::find_tail(pin).end.id;
 }
 
-TokenInfo Stream::token_info() const { return log::token_info(usable(*state_)); }
+TokenInfo Stream::token_info() const { return dedup::token_info(usable(*state_)); }
 
 StreamInfo Stream::info() const {
   log::Log& log = usable(*state_);
@@ -107,34 +89,40 @@ std::uint64_t Stream::trim_to_length(std::uint64_t max_length) const {
 std::uint64_t Stream::trim_before(Id min_id) const { return trim({.min_id = min_id}); }
 
 std::uint64_t Stream::trim(const TrimOptions& options) const {
-  const std::uint64_t removed =
-      write_to(*state_, [&](log::Log& log) { return group::trim(log, options); });
+  const std::uint64_t removed = write_to(*state_, [&](log::Log& log) {
+    const std::uint64_t count = group::trim(log, options);
+    if (count != 0) state_->emit("xtrim");
+    return count;
+  });
   log::free_emptied(*state_->log);
   return removed;
 }
 
 std::vector<Removal> Stream::remove(std::span<const Id> ids, References references) const {
-  return write_to(*state_,
-                  [&](log::Log& log) { return group::remove_entries(log, ids, references); });
+  return write_to(*state_, [&](log::Log& log) {
+    std::vector<Removal> results = group::remove_entries(log, ids, references);
+    if (std::ranges::count(results, Removal::removed) != 0) state_->emit("xdel");
+    return results;
+  });
 }
 
 void Stream::set_last_id(Id id, const StreamCounters& counters) const {
   write_to(*state_, [&](log::Log& log) { log::set_last_id(log, id, counters); });
-  state_->log->emit("xsetid");
+  state_->emit("xsetid");
 }
 
 void Stream::set_token_window(const TokenWindow& window) const {
-  write_to(*state_, [&](log::Log& log) { log::set_token_window(log, window); });
+  write_to(*state_, [&](log::Log& log) { dedup::set_token_window(log, window); });
 }
 
 Group Stream::group(std::string_view name, Start start) const {
   if (auto found = find_group(name)) {
-    log::make_durable(*state_->log);  // Its creator may not have got that far.
+    durability::make_durable(*state_->log);  // Its creator may not have got that far.
     return std::move(*found);
   }
   const group::Creation creation =
       write_to(*state_, [&](log::Log& log) { return group::create_group(log, name, {start}); });
-  if (creation.is_new) state_->log->emit("xgroup-create");
+  if (creation.is_new) state_->emit("xgroup-create");
   return Group(group_state(state_, creation.group, name));
 }
 
@@ -147,7 +135,7 @@ Group Stream::create_group(std::string_view name, Start start,
     os::fail(Errc::group_exists, state_->log->title() + " has a group " + os::quote(name) +
                                      " already; use group() to open it");
   }
-  state_->log->emit("xgroup-create");
+  state_->emit("xgroup-create");
   return Group(group_state(state_, creation.group, name));
 }
 
@@ -160,7 +148,7 @@ std::optional<Group> Stream::find_group(std::string_view name) const {
 bool Stream::destroy_group(std::string_view name) const {
   const bool destroyed =
       write_to(*state_, [&](log::Log& log) { return group::destroy_group(log, name); });
-  if (destroyed) state_->log->emit("xgroup-destroy");
+  if (destroyed) state_->emit("xgroup-destroy");
   return destroyed;
 }
 
@@ -178,7 +166,7 @@ void Stream::prefault(std::size_t entry_bytes) const {
   log::prefault(usable(*state_), entry_bytes);
 }
 
-void Stream::sync() const { log::sync_with_marks(usable(*state_)); }
+void Stream::sync() const { durability::sync_with_marks(usable(*state_)); }
 
 void Stream::destroy() const { keys::remove_log(state_->store->space, *state_->log); }
 

@@ -4,7 +4,6 @@
 #include "api/subscriber_state.hpp"
 #include "log/settings.hpp"
 #include "os/failure.hpp"
-#include "peers/background.hpp"
 #include "pubsub/inbox.hpp"
 
 namespace shmq {
@@ -15,7 +14,8 @@ SubscriberState::SubscriberState(const std::shared_ptr<StoreState>& store,
                                  std::unique_ptr<pubsub::Membership>& membership,
                                  const SubscriberOptions& options)
     : Source(std::make_shared<StreamState>(StreamState{
-          store, pubsub::create_inbox(membership->registry(), membership->ref(), options)})),
+          store, pubsub::create_inbox(store->peer, membership->registry().stem(membership->ref()),
+                                      options)})),
       journal_(membership->registry(), membership->ref()),
       bookmark_(log::resolve(log(), Start::oldest())),
       membership_(std::move(membership)) {}
@@ -36,7 +36,7 @@ void SubscriberState::enlist(peers::Ticket ticket) {
 bool SubscriberState::may_reap() noexcept {
   bool idle = false;
   if (store()->space.has_expired_keys()) {
-    peers::do_housekeeping(store()->peer, [&] { idle = !log::has_news(log(), bookmark_); });
+    store()->peer.do_housekeeping([&] { idle = !log::has_news(log(), bookmark_); });
   }
   return idle;
 }
@@ -65,7 +65,7 @@ bool SubscriberState::remove(pubsub::By by, std::string_view name) {
 
 Batch SubscriberState::receive(const ReadOptions& options) {
   check_ours();
-  log().check_usable();
+  stream().check_usable();
   if (may_reap()) store()->space.tend();
   const auto step = [&](log::Walker& walker, std::vector<Entry>& entries, bool lingers,
                         bool /*later*/) {

@@ -4,12 +4,12 @@
 
 #include "api/key_logs.hpp"
 #include "api/source.hpp"
+#include "durability/sync_policy.hpp"
 #include "group/dead_letter.hpp"
 #include "group/round.hpp"
 #include "log/sync.hpp"
 #include "os/failure.hpp"
 #include "os/process.hpp"
-#include "peers/background.hpp"
 
 namespace shmq {
 namespace {
@@ -82,7 +82,7 @@ class Shift {
  private:
   // False at the end of a round.
   bool run_errand() {
-    state_.log().check_usable();
+    state_.stream().check_usable();
     state_.member.grant.entries = {};  // Their buffer is about to be reused.
     detail::BatchBuffer& buffer = state_.free_buffer();
     std::optional<group::Errand> errand;
@@ -91,7 +91,7 @@ class Shift {
       return std::uint64_t{0};
     });
     if (!errand) return false;
-    log::make_durable(state_.log());
+    durability::make_durable(state_.log());
     const group::Cell& before = errand->take.before;
     const auto stuck = stuck_.extract(errand->id);
     if (batch.empty()) {
@@ -114,7 +114,7 @@ class Shift {
     } else if (!error && consumer_.ack(entry.id())) {
       ++stats_.acknowledged;
     } else if (error && round_.put_back(entry.id(), retry_time(entry.deliveries()))) {
-      log::make_durable(state_.log());
+      durability::make_durable(state_.log());
       report(stats_.failed, {Kind::failed, entry.id(), entry.deliveries(), *error});
     } else {
       report(stats_.moved, {Kind::moved, entry.id(), entry.deliveries(), error.value_or("")});
@@ -136,7 +136,7 @@ class Shift {
     try {
       if (!add_dead_letter(entry, error)) event.kind = Kind::moved;
     } catch (const Error& refusal) {
-      state_.log().check_usable();
+      state_.stream().check_usable();
       of_.view.check();
       stuck_[entry.id()] = error;
       report(stats_.stuck, {Kind::stuck, entry.id(), entry.deliveries(), refusal.what()});
@@ -155,7 +155,7 @@ class Shift {
                               {"dead.deliveries", deliveries},
                               {"dead.error", error}};
     for (const Field& field : entry) fields.push_back(field);
-    const auto destination = detail::ensure_log(of_.stream->store, log::FileKind::stream,
+    const auto destination = detail::ensure_log(of_.stream->store, format::FileKind::stream,
                                                 *options_.dead_letter_stream, {});
     return group::move_to_dead_letters(of_.view, state_.member, entry.id(), *destination->log,
                                        fields);
@@ -207,19 +207,20 @@ Worker::Worker(Group group, Handler handler, WorkerOptions options)
 
 WorkerStats Worker::run(const std::stop_token& stop) const {
   const detail::GroupState& of = *group_.state_;
-  of.view.log().check_usable();
-  group::Member member{.name = options_.name, .is_worker = true};
+  of.stream->check_usable();
+  group::Member member = of.member(options_.name);
+  member.is_worker = true;
   if (member.name.empty()) {
     member.name =
         "worker-" + std::to_string(os::process_id()) + '-' + std::to_string(os::random_word());
   }
-  member.owner = group::join_as_worker(of.view, member.name);
+  group::join_as_worker(of.view, member);
   const auto state = std::make_shared<detail::ConsumerState>(of, std::move(member));
   struct Leave {
     const detail::ConsumerState& state;
     ~Leave() {
-      peers::do_housekeeping(state.view.log().peer(),
-                             [this] { group::leave(state.view, state.member.owner); });
+      state.view.log().peer().do_housekeeping(
+          [this] { group::leave(state.view, state.member.owner); });
     }
   } const leave{*state};
   Consumer consumer(state);

@@ -1,6 +1,7 @@
 // A group's block (cursor, name, consumers), and its column of cells beside each segment.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -31,6 +32,16 @@ enum class Why : std::uint8_t {
 };
 constexpr bool is_nobody(Owner owner) noexcept { return NobodyFlag::get(owner) != 0; }
 
+constexpr Owner nobody(std::uint64_t incarnation, Why why) noexcept {
+  return NobodyFlag::put(1) | NobodyIncarnation::put(incarnation) |
+         NobodyWhy::put(static_cast<std::uint8_t>(why));
+}
+
+/// Whether a pending cell with no consumer belongs to this incarnation of its group.
+constexpr bool is_nobody_in(std::uint64_t incarnation, Owner owner) noexcept {
+  return (owner & ~NobodyWhy::max) == nobody(incarnation, {});
+}
+
 /// Changes whenever the cursor is set rather than advanced, which flips its parity, and whenever an
 /// entry is forced to be pending, which does not. Never zero.
 using Epoch = std::uint32_t;
@@ -60,6 +71,21 @@ struct Cursor {
   }
   [[nodiscard]] constexpr bool grants(Position position) const noexcept {
     return position < next && next - position <= granted;
+  }
+
+  /// Checks a cursor against the word that it was decoded from. Stray bits would fail every CAS.
+  [[nodiscard]] constexpr Fault check(Pair word) const noexcept {
+    return encode() == word && granted <= next ? nullptr : "a group's cursor is impossible";
+  }
+
+  /// Whether the cursor, and not the cell with this stamp, has the state of the entry there.
+  [[nodiscard]] constexpr bool overrides(Position position, Epoch stamp) const noexcept {
+    return stamp != epoch && grants(position);
+  }
+
+  /// The position in a `clear_until` hint, or zero if the hint is of another epoch.
+  [[nodiscard]] constexpr Position clear_until(Pair hint) const noexcept {
+    return hint.high == epoch ? std::min(hint.low, next) : 0;
   }
 };
 
@@ -97,6 +123,11 @@ struct Cell {
   }
 };
 
+/// The state of an entry whose cell the cursor overrides. The time is in the consumer's entry.
+constexpr Cell implied_cell(const Cursor& cursor, std::uint64_t granted_ms) noexcept {
+  return {CellState::pending, cursor.owner, cursor.epoch, granted_ms, 1};
+}
+
 /// A column is this header, its marks, a ColumnFooter, and one SharedPair per entry holding a Cell.
 struct ColumnHeader {
   /// A position and an epoch: nothing from this segment's end up to there is pending. A hint.
@@ -118,6 +149,16 @@ using MarkBits = Bits<0, 32>;
 using MarkEpoch = Bits<32, 25>;
 inline constexpr std::uint32_t cells_per_block = 64;
 inline constexpr std::uint32_t cells_per_mark_word = 32 * cells_per_block;
+
+/// The bit for the block that has the cell with this index.
+constexpr std::uint64_t mark_bit(std::uint32_t index) noexcept {
+  return std::uint64_t{1} << (index % cells_per_mark_word / cells_per_block);
+}
+
+/// The bits of a mark word, or none if it is of another epoch.
+constexpr std::uint64_t marks_in(Epoch epoch, std::uint64_t word) noexcept {
+  return MarkEpoch::get(word) == epoch ? MarkBits::get(word) : 0;
+}
 
 /// No segment in an extent of this size has more entries.
 constexpr std::uint32_t max_cells(std::uint32_t extent_bytes) noexcept { return extent_bytes / 32; }

@@ -160,6 +160,9 @@ struct Bits {
   }
 };
 
+/// What a decoder has found wrong with shared bytes, as a clause for a message, or null.
+using Fault = const char*;
+
 inline constexpr std::uint64_t page_bytes = 4096;
 
 constexpr std::uint64_t round_up(std::uint64_t value, std::uint64_t unit) noexcept {

@@ -144,6 +144,20 @@ using SettingValue = Bits<0, 63>;
 /// Set in `capacity` and `policy` once a caller has chosen the value.
 inline constexpr std::uint64_t setting_chosen = std::uint64_t{1} << 63;
 
+[[nodiscard]] constexpr Fault decode_capacity(std::uint64_t word, std::uint64_t& bytes) noexcept {
+  bytes = SettingValue::get(word);
+  return bytes >= limits::min_capacity && bytes <= limits::max_capacity
+             ? nullptr
+             : "its capacity is impossible";
+}
+
+[[nodiscard]] constexpr Fault decode_policy(std::uint64_t word, Policy& policy) noexcept {
+  policy = static_cast<Policy>(SettingValue::get(word));
+  return SettingValue::get(word) <= static_cast<std::uint8_t>(Policy::keep_all)
+             ? nullptr
+             : "its policy is unknown";
+}
+
 /// A setting that was changed on the open stream prevails over what later openers ask for.
 enum class Setting : std::uint32_t { capacity = 1, policy = 2 };
 

@@ -4,14 +4,13 @@
 
 #include "group/ledger.hpp"
 #include "log/wait_list.hpp"
-#include "peers/background.hpp"
 
 namespace shmq::group {
 namespace {
 
 [[gnu::noinline]] void tidy(const View& group, const log::Segment& segment, std::uint32_t from,
                             std::uint32_t to) noexcept {
-  peers::after_commit(group.log().peer(), [&] {
+  group.log().peer().after_commit([&] {
     Ledger(group, segment, group.raw_cursor()).mark_blocks(from, to);
     // SYNC(wake): of two consumers that finish a segment together, at least one sees it finished.
     if (log::has_waiters(group.log().front().for_room) &&

@@ -9,7 +9,6 @@
 #include "log/sync.hpp"
 #include "log/wait_list.hpp"
 #include "os/failure.hpp"
-#include "peers/background.hpp"
 
 namespace shmq::group {
 namespace {
@@ -130,7 +129,7 @@ Creation create_group(log::Log& log, std::string_view name, const Placement& pla
 
   const View group = View::at(log, index).value();
   log::announce_room(log);
-  peers::after_commit(log.peer(), [&] {
+  log.peer().after_commit([&] {
     static_cast<void>(group.cursor());
     back_cells_from(log, index, bookmark.place.position);  // For what was added meanwhile.
   });
@@ -154,7 +153,7 @@ void move_group(const View& group, const Placement& placement) {
     group.block().reach.raise(cursor.next);  // SYNC(cursor)
     if (set_cursor(group.block(), cursor, bookmark, placement)) break;
   }
-  peers::after_commit(log.peer(), [&] { static_cast<void>(group.cursor()); });
+  log.peer().after_commit([&] { static_cast<void>(group.cursor()); });
   log::wake_one_of_group(log, group.index());
   log::announce_room(log);
 }

@@ -15,7 +15,7 @@ void reset_counters(format::GroupBlock& block) noexcept {
 
 bool announce_drop(const View& group, const log::Segment& segment) {
   const Cursor cursor = group.raw_cursor();
-  const Position end = log::Sealed{segment.ref(), &segment.slot()}.end();
+  const Position end = segment.sealed_end();
   Ledger ledger(group, segment, cursor);
   // Entries that are still unread may become pending before the segment retires.
   if (ledger.column().size() == 0 || (cursor.next >= end && !ledger.next_pending(0, end)))
@@ -33,7 +33,7 @@ bool announce_drop(const View& group, const log::Segment& segment) {
 void count_drop(const View& group, const log::Segment& segment) {
   std::uint64_t pending = 0;
   Ledger(group, segment, group.raw_cursor())
-      .for_each_run(0, log::Sealed{segment.ref(), &segment.slot()}.end(),
+      .for_each_run(0, segment.sealed_end(),
                     [&](const Pending& /*first*/, std::uint32_t run) { pending += run; });
   if (pending == 0) return;
   add_to(group, &GroupCounters::dropped, pending);

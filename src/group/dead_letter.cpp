@@ -1,5 +1,6 @@
 #include "group/dead_letter.hpp"
 
+#include "dedup/append.hpp"
 #include "group/acknowledger.hpp"
 #include "group/counters.hpp"
 #include "group/ledger.hpp"
@@ -10,7 +11,7 @@
 namespace shmq::group {
 namespace {
 
-class DeadLetter final : public log::Move {
+class DeadLetter final : public dedup::Move {
  public:
   DeadLetter(const View& group, Owner owner, Position position, format::Epoch stamp,
              log::Log& destination)
@@ -79,8 +80,7 @@ bool move_to_dead_letters(const View& group, const Member& member, Id id, log::L
   if (!found) return false;
   DeadLetter move(group, member.owner, walker.position() - 1, found->cell.epoch, destination);
   log::sync_all(group.log());  // D6
-  const log::Outcome outcome = log::append_once(destination, letter, {}, move);
-  if (!outcome.ok()) log::fail_add(destination, outcome);
+  dedup::append_once(destination, letter, move);
   if (move.is_lost()) return false;
   move.finish(move.token);
   return true;

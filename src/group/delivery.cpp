@@ -3,9 +3,7 @@
 #include "group/counters.hpp"
 #include "group/ledger.hpp"
 #include "group/progress.hpp"
-#include "log/wait.hpp"
 #include "log/wait_list.hpp"
-#include "peers/background.hpp"
 
 namespace shmq::group {
 namespace {
@@ -148,7 +146,7 @@ bool has_work(const View& group, const Member& member) {
 }
 
 void pass_on_wake(const View& group, const Member& member) noexcept {
-  peers::after_commit(group.log().peer(), [&] {
+  group.log().peer().after_commit([&] {
     if (log::has_waiters(group.log().front().for_entries) && has_work(group, member)) {
       log::wake_one_of_group(group.log(), group.index());
     }

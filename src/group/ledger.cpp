@@ -9,14 +9,11 @@ namespace {
 
 using format::cells_per_block;
 using format::cells_per_mark_word;
+using format::mark_bit;
 using format::MarkBits;
 using format::MarkEpoch;
 
 constexpr std::uint32_t still_open = UINT32_MAX;
-
-constexpr std::uint64_t mark_bit(std::uint32_t index) {
-  return std::uint64_t{1} << (index % cells_per_mark_word / cells_per_block);
-}
 
 }  // namespace
 
@@ -67,8 +64,7 @@ void Ledger::record_grant() const {
 }
 
 std::uint64_t Ledger::marks(std::uint32_t index) const noexcept {
-  const std::uint64_t word = column_.marks(index).load(acquire);  // SYNC(hint)
-  return MarkEpoch::get(word) == cursor_.epoch ? MarkBits::get(word) : 0;
+  return format::marks_in(cursor_.epoch, column_.marks(index).load(acquire));  // SYNC(hint)
 }
 
 // Looks at the cells from `from` to `to`, in a segment of `count` entries.
@@ -113,8 +109,7 @@ void Ledger::mark_blocks(std::uint32_t from, std::uint32_t to) {
 
 Ledger::Extent Ledger::extent_below(Position limit) const {
   const bool sealed = segment_.ref().sequence < log::tail_ref(group_.log()).sequence;
-  const std::uint32_t count =
-      sealed ? log::Sealed{segment_.ref(), &segment_.slot()}.count() : still_open;
+  const std::uint32_t count = sealed ? segment_.sealed_count() : still_open;
   const Position reach =
       std::max(std::min(group_.reach(cursor_), limit), segment_.first()) - segment_.first();
   return {static_cast<std::uint32_t>(std::min<Position>({reach, count, column_.size()})), count};
@@ -145,8 +140,7 @@ void record_grant(const View& group, const Cursor& cursor) {
 
 bool has_consumed(const View& group, const log::Segment& segment) {
   const Cursor cursor = group.raw_cursor();
-  return cursor.next >= log::Sealed{segment.ref(), &segment.slot()}.end() &&
-         !Ledger(group, segment, cursor).next_pending(0);
+  return cursor.next >= segment.sealed_end() && !Ledger(group, segment, cursor).next_pending(0);
 }
 
 }  // namespace shmq::group

@@ -122,12 +122,11 @@ class Ledger {
   [[nodiscard]] Extent extent_below(Position limit) const;
   [[nodiscard]] std::uint32_t end_of_run(const Pending& first, std::uint32_t to) const noexcept;
   [[nodiscard]] bool is_unrecorded(std::uint32_t index, format::Epoch stamp) const noexcept {
-    return stamp != cursor_.epoch && cursor_.grants(segment_.first() + index);
+    return cursor_.overrides(segment_.first() + index, stamp);
   }
   [[nodiscard]] Cell granted_cell() const noexcept {
     // SYNC(cursor): stored before the grant, and not again until the grant has been recorded.
-    return {CellState::pending, cursor_.owner, cursor_.epoch,
-            group_.entry_of(cursor_.owner).granted_ms.load(acquire), 1};
+    return implied_cell(cursor_, group_.entry_of(cursor_.owner).granted_ms.load(acquire));
   }
   /// Upholds G3.
   [[nodiscard, gnu::always_inline]] bool change_recorded(std::uint32_t index, format::Pair raw,

@@ -224,25 +224,32 @@ void note_closed(const View& group, Owner owner) noexcept {
   word.replace({live, holder}, {live, holder | format::holder_closed});  // SYNC(consumer)
 }
 
+Owner join_as(const View& group, Member& member) {
+  const Admission admission = join(group, member.name, true);
+  if (admission.is_new && member.on_created) member.on_created();
+  return member.owner = admission.owner;
+}
+
 bool rejoin(const View& group, Member& member, Displace displace) {
   const Owner before = member.owner;
-  while (!hold(group, member, displace)) member.owner = join(group, member.name, true).owner;
+  while (!hold(group, member, displace)) join_as(group, member);
   return member.owner == before;
 }
 
-Owner join_as_worker(const View& group, std::string_view name) {
+void join_as_worker(const View& group, Member& member) {
   for (;;) {
-    const Owner owner = join(group, name, true).owner;
+    const Owner owner = join_as(group, member);
     format::SharedPair& word = group.entry_of(owner).word;
     const format::Pair seen = word.load();  // SYNC(consumer)
     if (seen.low != group.entry_word(ConsumerState::live, owner)) continue;
     if ((seen.high & format::held_by_worker) != 0 && is_alive(group, seen.high)) {
       os::fail(Errc::name_in_use, "a worker in " + peers::describe(seen.high) + " is running as " +
-                                      os::quote(name) + " in group " + os::quote(group.name()) +
+                                      os::quote(member.name) + " in group " +
+                                      os::quote(group.name()) +
                                       "; stop it, or give each worker its own name or none");
     }
     if (word.replace(seen, {seen.low, group.log().peer().id() | format::held_by_worker})) {
-      return owner;
+      return;
     }
   }
 }
@@ -266,9 +273,9 @@ void dismiss_departed(const View& group) {
   finish_leaving(group, owners);  // Also those that others began, who may be paused.
 }
 
-std::uint64_t delete_consumer(const View& group, std::string_view name) {
+std::optional<std::uint64_t> delete_consumer(const View& group, std::string_view name) {
   const auto owner = find_consumer(group, name);
-  if (!owner) return 0;
+  if (!owner) return std::nullopt;
   format::ConsumerEntry& entry = group.entry_of(*owner);
   // The deletion is ours if we begin it, or if whoever began it has died and it is no dismissal.
   const format::PeerId me = group.log().peer().id();
@@ -281,13 +288,12 @@ std::uint64_t delete_consumer(const View& group, std::string_view name) {
     // It may only have changed its holder.
     if (group.may_receive(*owner)) return delete_consumer(group, name);
     finish_leaving(group, *owner);
-    return 0;
+    return std::nullopt;
   }
   const Deletion deletion(group, *owner, me);
   finish_leaving(group, *owner);
   const std::uint64_t count = FarewellCount::get(entry.farewell.load(seq_cst));  // SYNC(consumer)
   group.check();
-  group.log().emit("xgroup-delconsumer");
   return count;
 }
 

@@ -14,6 +14,7 @@
 // When the table is full, a new name dismisses consumers that have nothing pending and are unused.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -23,11 +24,12 @@
 
 namespace shmq::group {
 
-/// What a consumer remembers between calls. All but the first three only save work.
+/// What a consumer remembers between calls. All but the first four only save work.
 struct Member {
   std::string name;
   Owner owner = 0;
   bool is_worker = false;
+  std::function<void()> on_created{};  // Called if joining has made the consumer.
   log::Place to_read{};
   log::Place to_acknowledge{};
   OpenGrant grant{};
@@ -35,6 +37,9 @@ struct Member {
 
 /// The consumer of this name, made if absent. Throws Errc::limit_reached.
 Admission join(const View& group, std::string_view name, bool held);
+/// Joins under the member's name, and sets and returns its owner.
+Owner join_as(const View& group, Member& member);
+
 /// For a Consumer that is being destroyed: lets a full table reuse its entry.
 void note_closed(const View& group, Owner owner) noexcept;
 
@@ -62,13 +67,13 @@ inline void note_seen(const View& group, const Member& member, std::uint64_t now
 }
 
 /// Joins and holds as a worker. Throws Errc::name_in_use if a living worker has the name.
-Owner join_as_worker(const View& group, std::string_view name);
+void join_as_worker(const View& group, Member& member);
 /// For a worker that stops: dismisses its own consumer.
 void leave(const View& group, Owner owner);
 /// Dismisses the consumers whose holders have died, and finishes the deletions of others.
 void dismiss_departed(const View& group);
 
-/// Returns how many entries it had pending.
-std::uint64_t delete_consumer(const View& group, std::string_view name);
+/// Returns how many entries the consumer had pending, or nothing if this call has not deleted one.
+std::optional<std::uint64_t> delete_consumer(const View& group, std::string_view name);
 
 }  // namespace shmq::group

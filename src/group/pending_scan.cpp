@@ -21,11 +21,6 @@ void PendingScan::set_range(Position from, Position to) {
   enter(std::max(from, floor));
 }
 
-Position PendingScan::read_hint(const format::SharedPair& hint) const noexcept {
-  const format::Pair word = hint.load();  // SYNC(hint)
-  return word.high == cursor_.epoch ? std::min(word.low, cursor_.next) : 0;
-}
-
 void PendingScan::close_gap(Position end) {
   const std::optional<Gap> gap = std::exchange(gap_, std::nullopt);
   end = std::min(end, cursor_.next);  // G2 holds only behind the cursor.
@@ -61,7 +56,7 @@ bool PendingScan::leave_segment() {
     ledger_.reset();
     return false;
   }
-  Position next = log::Sealed{segment.ref(), &segment.slot()}.end();
+  Position next = segment.sealed_end();
   if (found_in_segment_) {
     next = std::max(next, read_hint(ledger_->column().header().clear_until));
     gap_ = Gap{segment.ref(), next};

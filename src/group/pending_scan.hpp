@@ -46,7 +46,9 @@ class PendingScan {
 
   bool enter(Position position);
   bool leave_segment();
-  [[nodiscard]] Position read_hint(const format::SharedPair& hint) const noexcept;
+  [[nodiscard]] Position read_hint(const format::SharedPair& hint) const noexcept {
+    return cursor_.clear_until(hint.load());  // SYNC(hint)
+  }
   void close_gap(Position end);
 
   const View& group_;

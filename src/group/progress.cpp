@@ -67,8 +67,7 @@ void close_grant(const View& group, const Cursor& cursor) {
 
 void note_grant_in(const View& group, const log::Segment& segment) {
   const Cursor cursor = group.raw_cursor();
-  if (cursor.granted == 0 || cursor.next <= segment.first() ||
-      cursor.next > log::Sealed{segment.ref(), &segment.slot()}.end()) {
+  if (cursor.granted == 0 || cursor.next <= segment.first() || cursor.next > segment.sealed_end()) {
     return;
   }
   const auto index = static_cast<std::uint32_t>(cursor.next - 1 - segment.first());

@@ -90,7 +90,7 @@ void recover_group(const View& group, log::Past past) {
   const log::Tail tail = log::find_tail(pin);
   Findings found{.next = std::min(cursor.next, tail.position()), .newest = cursor.epoch};
   log::Walker walker(pin);
-  for (walker.seek(Position{0});; walker.seek(log::Sealed{{}, &walker.segment().slot()}.end())) {
+  for (walker.seek(Position{0});; walker.seek(walker.segment().sealed_end())) {
     examine(group, walker.segment(), from, static_cast<Epoch>(origin.high), after, found);
     if (walker.segment().ref() == tail.segment.ref()) break;
   }

@@ -147,17 +147,15 @@ std::vector<Removal> remove_entries(log::Log& log, std::span<const Id> ids, Refe
     results.push_back(remover.walker().find(id) ? remover.remove_last(id, references)
                                                 : without_entry(log, id, references));
   }
-  if (std::ranges::count(results, Removal::removed) != 0) log.emit("xdel");
   return results;
 }
 
 std::vector<Removal> acknowledge_and_remove(const View& group, std::span<const Id> ids,
-                                            References references) {
+                                            References references, bool& removed_any) {
   std::vector<Removal> results;
   results.reserve(ids.size());
   Remover remover(group.log());
   log::Walker& walker = remover.walker();
-  bool removed_any = false;
   for (const Id id : ids) {
     if (!walker.find(id) || !settle_at(group, walker.segment(), walker.index() - 1)) {
       results.push_back(Removal::missing);
@@ -167,7 +165,6 @@ std::vector<Removal> acknowledge_and_remove(const View& group, std::span<const I
       results.push_back(result == Removal::retained ? result : Removal::removed);
     }
   }
-  if (removed_any) group.log().emit("xdel");
   return results;
 }
 
@@ -181,7 +178,6 @@ std::uint64_t trim(log::Log& log, const TrimOptions& options) {
     removed = log::trim(log, head);
     if (first) for_each_group(log, [&](const View& group) { settle_trimmed(group, *first, head); });
   }
-  if (removed != 0) log.emit("xtrim");
   return removed;
 }
 

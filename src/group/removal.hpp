@@ -14,8 +14,9 @@
 namespace shmq::group {
 
 std::vector<Removal> remove_entries(log::Log& log, std::span<const Id> ids, References references);
+/// Sets `removed_any` if an entry has left the stream. The results also count those that had left.
 std::vector<Removal> acknowledge_and_remove(const View& group, std::span<const Id> ids,
-                                            References references);
+                                            References references, bool& removed_any);
 /// Returns how many entries went. It leaves their memory to log::free_emptied().
 std::uint64_t trim(log::Log& log, const TrimOptions& options);
 

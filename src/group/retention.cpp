@@ -1,10 +1,10 @@
 #include "group/retention.hpp"
 
+#include "dedup/tokens.hpp"
 #include "group/counters.hpp"
 #include "group/ledger.hpp"
 #include "group/progress.hpp"
 #include "group/recovery.hpp"
-#include "group/removal.hpp"
 #include "group/roster.hpp"
 #include "log/length.hpp"
 #include "log/trim.hpp"
@@ -83,6 +83,7 @@ class Groups final : public log::Holders {
   }
 
   [[nodiscard]] bool before_retiring(const log::Segment& segment) const override {
+    dedup::save_tokens(segment);
     bool may_drop = false;
     for_each_group(segment.log(), [&](const View& group) {
       note_grant_in(group, segment);
@@ -94,8 +95,6 @@ class Groups final : public log::Holders {
   void after_dropping(const log::Segment& segment) const override {
     for_each_group(segment.log(), [&](const View& group) { count_drop(group, segment); });
   }
-
-  void trim(log::Log& log, const TrimOptions& options) const override { group::trim(log, options); }
 };
 
 }  // namespace

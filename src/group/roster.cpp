@@ -97,12 +97,12 @@ bool free_dead_claims(const View& group, std::span<ConsumerEntry> table) {
 
 // False if the table is at its limit.
 bool add_entries(const View& group, std::size_t seen) {
-  if (seen == limits::consumers_per_group) return false;
-  const std::size_t limit = std::min(2 * seen, limits::consumers_per_group);
-  group.log().back(group.log().header().groups[group.index()].block.load(relaxed),  // Set once.
-                   offsetof(format::GroupBlock, consumers) + limit * sizeof(ConsumerEntry));
-  group.block().consumer_limit.raise(static_cast<std::uint32_t>(limit));  // SYNC(limit)
-  return true;
+  return format::grow_table(
+      group.block().consumer_limit, seen, limits::consumers_per_group, [&](std::size_t count) {
+        group.log().back(
+            group.log().header().groups[group.index()].block.load(relaxed),  // Set once.
+            offsetof(format::GroupBlock, consumers) + count * sizeof(ConsumerEntry));
+      });
 }
 
 // An entry with a name in it, which is freed again unless it has been admitted.
@@ -164,7 +164,6 @@ std::optional<Admission> admit_consumer(const View& group, std::string_view name
         format::RosterVersion::put(format::RosterVersion::get(roster) + 1) | candidate->owner();
     if (group.block().roster.replace(roster, admitted, seq_cst)) {  // The commit. SYNC(roster).
       settle_roster(group);
-      group.log().emit("xgroup-createconsumer");
       return Admission{candidate->owner(), true};
     }
   }

@@ -8,17 +8,6 @@
 #include "os/failure.hpp"
 
 namespace shmq::group {
-namespace {
-
-constexpr std::size_t word_bytes = sizeof(std::uint64_t);
-
-std::uint64_t word_at(std::string_view name, std::size_t offset) noexcept {
-  std::uint64_t word = 0;
-  std::memcpy(&word, name.data() + offset, std::min(word_bytes, name.size() - offset));
-  return word;
-}
-
-}  // namespace
 
 format::GroupBlock& block_at(log::Log& log, std::uint64_t offset) {
   if (offset % format::page_bytes != 0) log.fail_corrupt("a group is out of place");
@@ -55,30 +44,6 @@ void View::fence(format::Pair word, format::Epoch fenced) const {
 void View::fail_destroyed() const {
   os::fail(Errc::no_such_group,
            "this group of " + log_->title() + " was destroyed; ask the stream for it again");
-}
-
-void write_name(format::SharedName& shared, std::string_view name) noexcept {
-  shared.size.store(name.size(), release);
-  for (std::size_t offset = 0; offset < name.size(); offset += word_bytes) {
-    shared.words[offset / word_bytes].store(word_at(name, offset), release);
-  }
-}
-
-std::string read_name(const format::SharedName& shared) {
-  std::string name(std::min(shared.size.load(acquire), sizeof shared.words), '\0');
-  for (std::size_t offset = 0; offset < name.size(); offset += word_bytes) {
-    const std::uint64_t word = shared.words[offset / word_bytes].load(acquire);
-    std::memcpy(name.data() + offset, &word, std::min(word_bytes, name.size() - offset));
-  }
-  return name;
-}
-
-bool has_name(const format::SharedName& shared, std::string_view name) noexcept {
-  if (name.size() > sizeof shared.words || shared.size.load(acquire) != name.size()) return false;
-  for (std::size_t offset = 0; offset < name.size(); offset += word_bytes) {
-    if (shared.words[offset / word_bytes].load(acquire) != word_at(name, offset)) return false;
-  }
-  return true;
 }
 
 void check_name(const char* kind, std::string_view name, std::size_t limit) {

@@ -11,6 +11,7 @@
 #include <string_view>
 
 #include "format/group.hpp"
+#include "format/name.hpp"
 #include "log/column.hpp"
 
 namespace shmq::group {
@@ -28,10 +29,7 @@ using log::GroupIndex;
                                                  const format::GroupBlock& block) {
   const format::Pair word = block.cursor.load();  // SYNC(cursor)
   const Cursor cursor = Cursor::decode(word);
-  // Stray bits would make every CAS fail.
-  if (cursor.encode() != word || cursor.granted > cursor.next) [[unlikely]] {
-    log.fail_corrupt("a group's cursor is impossible");
-  }
+  log.check(cursor.check(word));
   return cursor;
 }
 
@@ -110,12 +108,11 @@ class View {
   }
   /// The owner of this group's pending entries that have no consumer.
   [[nodiscard]] Owner nobody(format::Why why) const noexcept {
-    return format::NobodyFlag::put(1) | format::NobodyIncarnation::put(incarnation()) |
-           format::NobodyWhy::put(static_cast<std::uint8_t>(why));
+    return format::nobody(incarnation(), why);
   }
   /// Whether a pending cell with this owner counts. Once false, false for good.
   [[nodiscard]] bool honours(Owner owner) const noexcept {
-    return format::is_nobody(owner) ? (owner & ~format::NobodyWhy::max) == nobody({})
+    return format::is_nobody(owner) ? format::is_nobody_in(incarnation(), owner)
                                     : has_consumer(owner);
   }
 
@@ -155,11 +152,6 @@ void for_each_group(log::Log& log, Visit visit) {
 }
 
 format::GroupBlock& block_at(log::Log& log, std::uint64_t offset);
-
-/// SYNC(name): a reader that sees any word of a newer name also sees that the entry has changed.
-void write_name(format::SharedName& shared, std::string_view name) noexcept;
-std::string read_name(const format::SharedName& shared);
-bool has_name(const format::SharedName& shared, std::string_view name) noexcept;
 
 /// Throws Errc::too_large.
 void check_name(const char* kind, std::string_view name, std::size_t limit);

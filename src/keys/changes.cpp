@@ -2,12 +2,14 @@
 
 #include <charconv>
 
+#include "catalog/destroy.hpp"
+#include "catalog/open.hpp"
+#include "catalog/rename.hpp"
+#include "durability/sync_policy.hpp"
 #include "keys/turn.hpp"
-#include "log/renaming.hpp"
 #include "log/sync.hpp"
 #include "log/wait_list.hpp"
 #include "os/failure.hpp"
-#include "peers/background.hpp"
 
 namespace shmq::keys {
 namespace {
@@ -78,10 +80,10 @@ bool replace_deadline(Space& space, log::Log& log, DeadlineMs old, DeadlineMs de
   if (deadline != 0 && (old == 0 || deadline < old)) {
     ensure_timer(turn.emplace(space), log.name(), deadline);
     // A dead renamer's work is finished first, or the timer would stay behind with the old name.
-    if (log::is_being_renamed(log)) open_key_log(space, log.name());
+    if (catalog::is_being_renamed(log)) open_key_log(space, log.name());
   }
   // The commit. SYNC(expiry). SYNC(wake).
-  if (log.has_expired() || log::is_destroyed(log) ||
+  if (log.has_expired() || catalog::is_destroyed(log) ||
       !log.header().deadline.replace(old, deadline, seq_cst)) {
     return false;
   }
@@ -98,11 +100,11 @@ Exchange assign(Space& space, Turn& turn, const Assignment& request) {
     const std::optional<Record>& old = occupant.string;
     const Former& former = occupant.former;
     if (occupant.is_log && request.wants_previous)
-      fail_wrong_type(name, log::kind_of(*occupant.log), FileKind::strings);
+      fail_wrong_type(name, occupant.log->kind(), FileKind::strings);
     if (request.wants_previous) result.previous = old ? std::optional(old->value) : std::nullopt;
     if (request.only_if == (former.kind ? SetIf::absent : SetIf::present)) return result;
     if (occupant.is_log && !request.replaces_any_type)
-      fail_wrong_type(name, log::kind_of(*occupant.log), FileKind::strings);
+      fail_wrong_type(name, occupant.log->kind(), FileKind::strings);
     if (request.deadline == format::deadline_passed) {
       assign_nothing(space, turn, old, occupant.is_log ? occupant.log.get() : nullptr);
       break;
@@ -116,8 +118,7 @@ Exchange assign(Space& space, Turn& turn, const Assignment& request) {
     tell_of_assignment(space.events, request, former);
     break;
   }
-  if (evicted.deadline != 0)
-    peers::after_commit(space.peer, [&] { review_timer(space, turn, name); });
+  if (evicted.deadline != 0) space.peer.after_commit([&] { review_timer(space, turn, name); });
   result.stored = true;
   return result;
 }
@@ -126,7 +127,7 @@ std::int64_t increment(Space& space, Turn& turn, std::string_view name, std::int
   for (Former evicted;;) {
     Occupant occupant(space, turn, name, evicted);
     const std::optional<Record>& old = occupant.string;
-    if (occupant.is_log) fail_wrong_type(name, log::kind_of(*occupant.log), FileKind::strings);
+    if (occupant.is_log) fail_wrong_type(name, occupant.log->kind(), FileKind::strings);
     if (!occupant.evict_log()) continue;
     std::int64_t sum = 0;
     if (__builtin_add_overflow(old ? integer_in(*old) : 0, by, &sum)) {
@@ -146,7 +147,7 @@ std::int64_t increment(Space& space, Turn& turn, std::string_view name, std::int
 
 void check_is_no_log(Space& space, std::string_view name) {
   const auto log = open_key_log(space, name);
-  if (log && exists(*log)) fail_wrong_type(name, log::kind_of(*log), FileKind::strings);
+  if (log && exists(*log)) fail_wrong_type(name, log->kind(), FileKind::strings);
 }
 
 Exchange assign(Space& space, const Assignment& request) {
@@ -177,16 +178,16 @@ std::int64_t increment(Space& space, std::string_view name, std::int64_t by) {
 }
 
 bool remove(Space& space, std::string_view name) {
-  std::unique_ptr<log::Log> log;
+  catalog::OpenLog log;
   try {
-    log = log::open_log(space.peer, key_logs, name);
+    log = catalog::open_log(space.peer, key_logs(), name);
     if (log && remove_log(space, *log)) return true;
   } catch (const Error& error) {
     // Opening takes room if it has to finish a rename or a recovery.
     if (!is_damage(error) && (log || error.code() != Errc::no_space)) throw;
     // It may be the strings file that is damaged, and then this throws again.
     static_cast<void>(FoundString(space, name));
-    if (log::remove_log_file(space.peer, key_logs.kind, name)) return true;
+    if (catalog::remove_log_file(space.peer, format::FileKind::stream, name)) return true;
   }
   if (!FoundString(space, name)) return false;
   return in_turn(space, [&](Turn& turn) {
@@ -216,7 +217,7 @@ bool set_deadline(Space& space, std::string_view name, DeadlineMs deadline, Expi
     if (!exists(*log)) log->header().deadline.replace(deadline, 0, seq_cst);
     tell_of_deadline(space.events, name, deadline);
     if (deadline == 0) drop_timer(space, name);
-    log::make_durable(*log);  // Its timer need not be: see reconcile().
+    durability::make_durable(*log);  // Its timer need not be: see reconcile().
     return true;
   }
 }

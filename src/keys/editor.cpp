@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "log/recovery.hpp"
 #include "os/allocation.hpp"
 #include "os/failure.hpp"
 
@@ -228,7 +227,7 @@ void Editor::restore(std::uint64_t end) {
     backed_end = format::round_up(std::clamp(backed_end, from, limit), format::page_bytes);
     os::punch(table_.file(), backed_end, limit - backed_end);
     if (backed_end != from) os::back(table_.file(), from, backed_end - from);
-    log::clear_bytes({table_.at(from), backed_end - from});
+    os::clear_bytes({table_.at(from), backed_end - from});
     return backed_end;
   };
   totals_.backed_record_bytes =
@@ -246,7 +245,7 @@ void Editor::wipe_uncommitted() {
   const std::uint64_t backed =
       layout.records() + std::min(totals_.backed_record_bytes, layout.capacity);
   const std::uint64_t end = table_.end();
-  if (end < backed) log::clear_bytes({table_.at(end), backed - end});
+  if (end < backed) os::clear_bytes({table_.at(end), backed - end});
 }
 
 }  // namespace shmq::keys

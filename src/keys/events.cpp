@@ -1,7 +1,6 @@
 #include "keys/events.hpp"
 
 #include "os/failure.hpp"
-#include "peers/background.hpp"
 #include "pubsub/glob.hpp"
 
 namespace shmq::keys {
@@ -52,7 +51,7 @@ std::string Events::letters() const {
 void Events::publish(std::string_view event, std::string_view key) const noexcept {
   const std::uint32_t bits = chosen_.load(format::relaxed);  // As in wants().
   const auto send = [&](std::string_view prefix, std::string_view rest, std::string_view payload) {
-    peers::after_commit(peer_, [&] { broker_.publish(std::string(prefix).append(rest), payload); });
+    peer_.after_commit([&] { broker_.publish(std::string(prefix).append(rest), payload); });
   };
   if ((bits & event_bit('K')) != 0) send(keyspace_prefix, key, event);
   if ((bits & event_bit('E')) != 0) send(keyevent_prefix, event, key);

@@ -1,19 +1,21 @@
 #include "keys/kinds.hpp"
 
+#include "catalog/destroy.hpp"
+#include "catalog/open.hpp"
 #include "group/retention.hpp"
-#include "list/state.hpp"
+#include "list/settle.hpp"
 #include "list/upkeep.hpp"
 #include "os/failure.hpp"
 
 namespace shmq::keys {
 
-const log::Holders& holders_for(FileKind kind) {
-  return kind == FileKind::list ? list::elements_as_holders() : group::groups_as_holders();
+catalog::Family key_logs() noexcept {
+  return {FileKind::stream, &group::groups_as_holders(), &list::elements_as_holders()};
 }
 
 bool exists(log::Log& log) {
   try {
-    return log::kind_of(log) == FileKind::stream || list::length(log) != 0;
+    return log.kind() == FileKind::stream || list::length(log) != 0;
   } catch (const Error& error) {
     if (error.code() != Errc::stream_deleted) throw;
     return false;
@@ -21,7 +23,7 @@ bool exists(log::Log& log) {
 }
 
 bool give_way(log::Log& log) {
-  return log::destroy_log_if(log, [&] { return !exists(log); }) || log::is_destroyed(log);
+  return catalog::destroy_log_if(log, [&] { return !exists(log); }) || catalog::is_destroyed(log);
 }
 
 void fail_wrong_type(std::string_view name, FileKind found, FileKind wanted) {

@@ -3,15 +3,14 @@
 
 #include <string_view>
 
-#include "log/catalogue.hpp"
+#include "catalog/open.hpp"
 
 namespace shmq::keys {
 
 using format::FileKind;
 
-const log::Holders& holders_for(FileKind kind);
-
-inline constexpr log::Family key_logs{FileKind::stream, holders_for};
+/// Streams and lists.
+catalog::Family key_logs() noexcept;
 
 /// Whether the log counts as a key. An empty list's file lingers, and does not.
 bool exists(log::Log& log);

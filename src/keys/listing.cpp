@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "catalog/destroy.hpp"
+#include "catalog/open.hpp"
 #include "format/hash.hpp"
 #include "keys/sync.hpp"
 #include "pubsub/glob.hpp"
@@ -20,7 +22,7 @@ bool matches(const ScanOptions& options, KeyType type, std::string_view name) {
 // Returns where it stopped, and takes what it has looked at off `count`.
 std::uint64_t scan_logs(Space& space, std::uint64_t from, const ScanOptions& options,
                         std::size_t& count, std::vector<std::string>& into) {
-  std::vector<std::string> files = log::log_files(space.peer, key_logs.kind);
+  std::vector<std::string> files = catalog::log_files(space.peer);
   const std::size_t step = std::max(count, files.size() / most_log_pages);
   std::vector<std::pair<std::uint64_t, std::string>> ahead;
   for (std::string& file : files) {
@@ -33,7 +35,7 @@ std::uint64_t scan_logs(Space& space, std::uint64_t from, const ScanOptions& opt
   for (const auto& [place, file] : ahead) {
     if (place >= to) break;
     count -= count > 0 ? 1 : 0;
-    const auto log = log::open_log_file(space.peer, key_logs, file);
+    const auto log = catalog::open_log_file(space.peer, key_logs(), file);
     if (log && vet(space, *log) && exists(*log) && matches(options, type_of(*log), log->name())) {
       into.push_back(log->name());
     }
@@ -58,11 +60,12 @@ std::uint64_t scan_strings(Space& space, std::uint64_t from, const ScanOptions& 
 
 void remove_file(Space& space, const std::string& file) {
   try {
-    if (const auto log = log::open_log_file(space.peer, key_logs, file)) log::destroy_log(*log);
+    if (const auto log = catalog::open_log_file(space.peer, key_logs(), file))
+      catalog::destroy_log(*log);
   } catch (const Error& error) {
     // Opening takes room if it has to finish a rename or a recovery.
     if (error.code() != Errc::corrupt && error.code() != Errc::no_space) throw;
-    log::unlink_log_file(space.peer, file);
+    catalog::unlink_log_file(space.peer, file);
   }
 }
 
@@ -70,7 +73,7 @@ void remove_file(Space& space, const std::string& file) {
 
 void for_each_key_log(Space& space, const std::function<void(log::Log&)>& visit) {
   space.peer.check_present();
-  log::for_each_log(space.peer, key_logs, [&](log::Log& log) {
+  catalog::for_each_log(space.peer, key_logs(), [&](log::Log& log) {
     if (vet(space, log) && exists(log)) visit(log);
   });
 }
@@ -103,7 +106,7 @@ void remove_all(Space& space) {
   check_syncs(space.strings);
   Writing writing(space.strings);
   std::exception_ptr failure;
-  for (const std::string& file : log::log_files(space.peer, key_logs.kind)) {
+  for (const std::string& file : catalog::log_files(space.peer)) {
     try {
       remove_file(space, file);
     } catch (const Error& error) {

@@ -20,7 +20,7 @@ std::uint64_t count_keys(Space& space);
 void remove_all(Space& space);
 
 inline KeyType type_of(const log::Log& log) noexcept {
-  return log::kind_of(log) == FileKind::list ? KeyType::list : KeyType::stream;
+  return log.kind() == FileKind::list ? KeyType::list : KeyType::stream;
 }
 
 }  // namespace shmq::keys

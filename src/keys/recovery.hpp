@@ -1,15 +1,12 @@
-// Making the keys of a store on a disk whole again after a reboot or a power loss.
-//
-// Each of the two steps commits with the store of a session. Neither spoils what it goes by, so
-// whoever comes after a death or another power loss starts again.
+// Making the strings file on a disk whole again after a reboot or a power loss, and the syncs that
+// this relies on. The commit is the store of a session, so whoever comes after a death starts
+// again.
 #pragma once
 
 #include "keys/table.hpp"
 #include "peers/peer.hpp"
 
 namespace shmq::keys {
-
-class Space;
 
 inline bool needs_recovery(const peers::Peer& peer, const Table& table) noexcept {
   // SYNC(session)
@@ -21,9 +18,9 @@ inline bool needs_recovery(const peers::Peer& peer, const Table& table) noexcept
 /// nothing, if a record that was synced is damaged.
 bool recover_strings(peers::Peer& peer, const Table& table);
 
-/// The strings and each log reach the disk apart. Once in a session, this gives every log with a
-/// deadline its timer, and removes a string whose name an admitted log has: a log's deletion is
-/// always synced, so that string is the older. Takes a turn. If it fails, the next opener tries.
-void reconcile(Space& space) noexcept;
+/// For K2 and K3 in sync.hpp, which cannot wait for others' syncs. A failure refuses later writes
+/// too.
+void sync_names(const peers::Peer& peer);
+void sync_file(const peers::Peer& peer, const Table& table);
 
 }  // namespace shmq::keys

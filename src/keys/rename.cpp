@@ -1,8 +1,7 @@
 #include "keys/rename.hpp"
 
+#include "catalog/rename.hpp"
 #include "keys/turn.hpp"
-#include "log/renaming.hpp"
-#include "peers/background.hpp"
 
 namespace shmq::keys {
 namespace {
@@ -20,9 +19,9 @@ class Renaming {
       if (!string && !(log && exists(*log))) return evicted_.kind.has_value();
       if (from_ == to_) return true;
       if (string ? move_string(*string) : move_log(*log)) {
-        tell(string ? FileKind::strings : log::kind_of(*log));
-        peers::after_commit(space_.peer, [&] { review_timer(space_, turn_, from_); });
-        peers::after_commit(space_.peer, [&] { review_timer(space_, turn_, to_); });
+        tell(string ? FileKind::strings : log->kind());
+        space_.peer.after_commit([&] { review_timer(space_, turn_, from_); });
+        space_.peer.after_commit([&] { review_timer(space_, turn_, to_); });
         return true;
       }
     }
@@ -42,7 +41,7 @@ class Renaming {
     try {
       // It cannot come nearer during the turn.
       if (const DeadlineMs deadline = deadline_of(source)) ensure_timer(turn_, to_, deadline);
-      log::propose_name(source, to_);
+      catalog::propose_name(source, to_);
       if (!take_name(source)) return false;
     } catch (const Error& error) {
       if (error.code() != Errc::stream_deleted) throw;
@@ -50,7 +49,7 @@ class Renaming {
     }
     // Opening the names finishes the rename, or else the deletion that has come between.
     for (const std::string_view name : {to_, from_}) open_key_log(space_, name);
-    return log::was_renamed_for_good(source);
+    return catalog::was_renamed_for_good(source);
   }
 
   bool take_name(log::Log& source) {
@@ -62,7 +61,7 @@ class Renaming {
     }
     // After a power loss, the link must find its timer, and no string in its way.
     sync_strings(space_.strings);
-    return occupant.evict_log() && log::link_proposed_name(source);
+    return occupant.evict_log() && catalog::link_proposed_name(source);
   }
 
   void tell(FileKind kind) const {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "keys/sync.hpp"
+#include "catalog/destroy.hpp"
+#include "catalog/open.hpp"
 #include "log/cut.hpp"
-#include "peers/background.hpp"
 
 namespace shmq::keys {
 namespace {
@@ -26,7 +26,7 @@ bool admit(Space& space, log::Log& log) {
     log::mark_cut(log);
     if (admission.compare_exchange(seen, verdict, seq_cst)) {
       seen = verdict;
-      if (seen == Admission::admitted && log::kind_of(log) == FileKind::stream) {
+      if (seen == Admission::admitted && log.kind() == FileKind::stream) {
         space.events.emit(EventClass::new_key, "new", log.name());
       }
     }
@@ -64,23 +64,23 @@ FoundString::FoundString(Space& space, std::string_view name, bool vetoes)
 
 bool vet(Space& space, log::Log& log) {
   if (log.has_expired()) {
-    if (!give_way(log) && log::destroy_log(log)) {
+    if (!give_way(log) && catalog::destroy_log(log)) {
       space.events.emit(EventClass::expired, "expired", log.name());
     }
     return false;
   }
   if (admit(space, log)) return true;
-  log::destroy_log(log);
+  catalog::destroy_log(log);
   return false;
 }
 
-std::unique_ptr<log::Log> open_key_log(Space& space, std::string_view name) {
-  auto log = log::open_log(space.peer, key_logs, name);
+catalog::OpenLog open_key_log(Space& space, std::string_view name) {
+  auto log = catalog::open_log(space.peer, key_logs(), name);
   return log && vet(space, *log) ? std::move(log) : nullptr;
 }
 
 bool remove_log(Space& space, log::Log& log) {
-  const bool removed = vet(space, log) && !give_way(log) && log::destroy_log(log);
+  const bool removed = vet(space, log) && !give_way(log) && catalog::destroy_log(log);
   if (removed) space.events.emit(EventClass::generic, "del", log.name());
   if (deadline_of(log) != 0) drop_timer(space, log.name());
   return removed;
@@ -103,7 +103,7 @@ void review_timer(Space& space, Writing& writing, std::string_view name) {
 }
 
 void drop_timer(Space& space, std::string_view name) noexcept {
-  peers::do_housekeeping(space.peer, [&] {
+  space.peer.do_housekeeping([&] {
     if (Writing writing(space.strings, Writing::Wait::no); writing) {
       review_timer(space, writing, name);
     }
@@ -135,19 +135,19 @@ bool Space::reap(Writing& writing) {
   return true;
 }
 
-Space::Backlog Space::try_reap() noexcept {
+Space::Backlog Space::try_reap(Compaction compaction) noexcept {
   if (!has_expired_keys()) return Backlog::none;
   Backlog left = Backlog::stuck;
-  peers::do_housekeeping(peer, [&] {
-    Writing writing(strings, Writing::Wait::no);
+  peer.do_housekeeping([&] {
+    Writing writing(strings, Writing::Wait::no, compaction);
     if (writing) left = reap(writing) ? Backlog::more : Backlog::none;
   });
   return left;
 }
 
-bool Space::tend() noexcept {
+bool Space::tend(Compaction compaction) noexcept {
   sync_if_overdue(strings);
-  return try_reap() == Backlog::more;
+  return try_reap(compaction) == Backlog::more;
 }
 
 void Space::reap_all() noexcept {

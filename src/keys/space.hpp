@@ -14,14 +14,14 @@
 #include "keys/events.hpp"
 #include "keys/kinds.hpp"
 #include "keys/strings.hpp"
-#include "log/history.hpp"
+#include "keys/sync.hpp"
 
 namespace shmq::keys {
 
-class Space final : public peers::Chores {
+class Space {
  public:
   Space(peers::Peer& of, pubsub::Broker& broker) : peer(of), strings(of), events(of, broker) {
-    peer.set_chores(*this);
+    if (peer.is_durable()) strings.flush_request = make_flush_request(peer);
   }
   Space(const Space&) = delete;
   Space& operator=(const Space&) = delete;
@@ -37,13 +37,7 @@ class Space final : public peers::Chores {
 
   /// Syncs if that is overdue. Reaps a batch of expired keys, unless a writer has the turn, and
   /// says whether some are left.
-  bool tend() noexcept override;
-  void publish_event(const char* event, std::string_view key) noexcept override {
-    events.emit(EventClass::stream, event, key);
-  }
-  bool free_history(std::uint64_t bytes) noexcept override {
-    return log::free_history(peer, key_logs, bytes);
-  }
+  bool tend(Compaction compaction = Compaction::if_due) noexcept;
   /// Reaps until none are left, or a writer is in the way.
   void reap_all() noexcept;
   /// Reaps a batch, and returns when to try again.
@@ -57,7 +51,7 @@ class Space final : public peers::Chores {
 
  private:
   enum class Backlog : std::uint8_t { none, more, stuck };
-  Backlog try_reap() noexcept;
+  Backlog try_reap(Compaction compaction = Compaction::if_due) noexcept;
 };
 
 /// A string that existed, unexpired, at some moment during the call.
@@ -80,7 +74,7 @@ class FoundString {
 bool vet(Space& space, log::Log& log);
 
 /// Vetted. It may be an empty list.
-std::unique_ptr<log::Log> open_key_log(Space& space, std::string_view name);
+catalog::OpenLog open_key_log(Space& space, std::string_view name);
 
 /// Destroys a log, and emits `del` if that was a key and this call was first.
 bool remove_log(Space& space, log::Log& log);

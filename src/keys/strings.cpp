@@ -3,11 +3,9 @@
 #include <algorithm>
 
 #include "keys/recovery.hpp"
-#include "keys/sync.hpp"
 #include "os/allocation.hpp"
 #include "os/disk.hpp"
 #include "os/failure.hpp"
-#include "peers/background.hpp"
 #include "peers/pending_file.hpp"
 
 namespace shmq::keys {
@@ -18,7 +16,7 @@ using format::StringsHeader;
 using peers::PeerId;
 
 std::shared_ptr<const Table> map_table(peers::Peer& peer) {
-  auto file = peer.directory().open(strings_name);
+  auto file = peer.directory().open(format::strings_file_name);
   if (!file) {
     peer.check_present();
     return nullptr;
@@ -51,12 +49,12 @@ std::shared_ptr<const Table> open_table(peers::Peer& peer) {
 }
 
 bool has_name(const peers::Peer& peer, const Table& table) {
-  return peer.directory().holds(strings_name, table.inode());
+  return peer.directory().holds(format::strings_file_name, table.inode());
 }
 
 // For a file that has lost its name. If this fails, the pages go with the last mapping.
 void retire(const peers::Peer& peer, const Table& table) noexcept {
-  peers::do_housekeeping(peer, [&] {
+  peer.do_housekeeping([&] {
     if (table.file().status().links != 0) return;  // Moved or linked elsewhere: somebody's copy.
     StringsHeader& header = table.header();
     if (header.retired.load(seq_cst) == 0) sync_names(peer);  // K2. SYNC(seat)
@@ -80,9 +78,6 @@ void ring_timekeepers(peers::Peer& peer) {
 }
 
 }  // namespace
-
-Strings::Strings(peers::Peer& peer)
-    : peer_(peer), flush_request_(peer.is_durable() ? make_flush_request(peer) : nullptr) {}
 
 std::shared_ptr<const Table> Strings::current() {
   std::shared_ptr<const Table> old;  // May be the last reference, so it outlives the visits.
@@ -139,7 +134,8 @@ void Reading::leave() noexcept {
 }
 
 // Polls, because a holder that dies wakes nobody.
-Writing::Writing(Strings& strings, Wait wait) : strings_(strings), peer_(strings.peer()) {
+Writing::Writing(Strings& strings, Wait wait, Compaction compaction)
+    : strings_(strings), peer_(strings.peer()), compaction_(compaction) {
   using std::chrono::microseconds;
   constexpr unsigned spins = 200;
   const PeerId me = peer_.id();
@@ -162,10 +158,12 @@ Writing::Writing(Strings& strings, Wait wait) : strings_(strings), peer_(strings
 
 Writing::~Writing() {
   if (!holds_lock_) return;
-  peers::do_housekeeping(peer_, [&] {
+  peer_.do_housekeeping([&] {
     if (needs_repair_ || !has_looked_ || !table_ || !Editor(*table_).is_wasteful()) return;
-    if (table_->header().totals.live_records == 0) return clear();
-    replace(0);
+    constexpr std::uint64_t quick_bytes = 128U << 10;
+    const format::KeyTotals& totals = table_->header().totals;
+    if (totals.live_records == 0) return clear();
+    if (compaction_ == Compaction::if_due || totals.live_bytes <= quick_bytes) replace(0);
   });
   // SYNC(writer)
   peer_.shared().strings_writer.store(needs_repair_ ? format::dead_peer : 0, format::release);
@@ -183,15 +181,15 @@ const Table* Writing::table() {
     has_looked_ = true;
   }
   if (needs_repair_) {
-    peers::remove_abandoned_files(peer_);
-    peer_.directory().unlink("strings.new");  // What a dead writer of version 0.2 leaves.
+    peer_.remove_abandoned_files();
+    peer_.directory().unlink(format::old_pending_strings_name);
     if (table_) {
       const std::uint64_t end = table_->end();
       if (table_->valid_end(end) != end) table_->fail_corrupt("a record fails its checksum");
       Editor(*table_).rebuild(end);
       if (peer_.is_durable()) Editor(*table_).wipe_uncommitted();
       // K3. A failure must not keep keys from expiring, and is reported to the writers.
-      peers::do_housekeeping(peer_, [&] { sync_file(peer_, *table_); });
+      peer_.do_housekeeping([&] { sync_file(peer_, *table_); });
     }
     ring_timekeepers(peer_);
     needs_repair_ = false;
@@ -248,7 +246,7 @@ void Writing::replace(std::uint64_t more_bytes) {
   const format::KeyTotals totals = table_ ? table_->header().totals : format::KeyTotals{};
   const auto layout = Editor::plan(totals.live_records + 1, totals.live_bytes + more_bytes);
   const os::Directory& directory = peer_.directory();
-  peers::PendingFile pending(peer_);
+  peers::PendingFile pending = peer_.pending_file();
   os::File file = directory.create(pending.name(), peer_.access());
   os::back(file, 0, layout.records());
   os::back(file, layout.size() - 1, 1);
@@ -268,17 +266,17 @@ void Writing::replace(std::uint64_t more_bytes) {
     os::sync(fresh.file());  // K1
   }
 
-  directory.rename(pending.name(), strings_name);  // The commit.
+  directory.rename(pending.name(), format::strings_file_name);  // The commit.
   has_looked_ = false;
   if (const auto old = std::exchange(table_, nullptr)) retire(peer_, *old);
   table();
 }
 
 void Writing::clear() {
-  peers::do_housekeeping(
-      peer_, [&] { static_cast<void>(strings_.current()); });  // So that it can be retired.
-  peer_.directory().unlink(strings_name);                      // The commit.
-  peer_.shared().next_deadline.store(0, seq_cst);              // SYNC(deadline)
+  peer_.do_housekeeping(
+      [&] { static_cast<void>(strings_.current()); });  // So that it can be retired.
+  peer_.directory().unlink(format::strings_file_name);  // The commit.
+  peer_.shared().next_deadline.store(0, seq_cst);       // SYNC(deadline)
   needs_repair_ = false;
   has_looked_ = true;
   table_ = strings_.current();

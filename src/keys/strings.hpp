@@ -11,21 +11,21 @@
 
 #include <memory>
 
+#include "format/file_names.hpp"
 #include "keys/editor.hpp"
 #include "os/cache.hpp"
 #include "peers/sleeper.hpp"
 
 namespace shmq::keys {
 
-inline constexpr const char* strings_name = "strings";
-
 class Strings {
  public:
-  explicit Strings(peers::Peer& peer);
+  explicit Strings(peers::Peer& peer) noexcept : peer_(peer) {}
+
+  /// On a disk, the standing request to sync the file later. The Space sets it.
+  std::shared_ptr<peers::FlushRequest> flush_request;
 
   [[nodiscard]] peers::Peer& peer() const noexcept { return peer_; }
-  /// Null for a store in memory.
-  [[nodiscard]] const auto& flush_request() const noexcept { return flush_request_; }
   /// The file that had the name at some moment during the call, or null.
   [[nodiscard]] std::shared_ptr<const Table> current();
 
@@ -38,7 +38,6 @@ class Strings {
 
  private:
   peers::Peer& peer_;
-  std::shared_ptr<peers::FlushRequest> flush_request_;
   os::Cache<std::shared_ptr<const Table>> known_;
 };
 
@@ -62,12 +61,17 @@ class Reading {
   format::Shared<peers::PeerId>* seat_ = nullptr;
 };
 
+/// Compacting the file takes time in proportion to its strings. A call on a stream or a list must
+/// not pay for that, so it compacts only while few strings are left.
+enum class Compaction : bool { if_due, only_if_quick };
+
 /// One turn of a writer. Records that it returns are good until make_room() fails.
 class Writing {
  public:
   enum class Wait : bool { no, yes };
 
-  explicit Writing(Strings& strings, Wait wait = Wait::yes);
+  explicit Writing(Strings& strings, Wait wait = Wait::yes,
+                   Compaction compaction = Compaction::if_due);
   Writing(const Writing&) = delete;
   Writing& operator=(const Writing&) = delete;
   /// Shrinks the file first, if that is due.
@@ -98,6 +102,7 @@ class Writing {
   Strings& strings_;
   peers::Peer& peer_;
   std::shared_ptr<const Table> table_;
+  Compaction compaction_;
   bool holds_lock_ = false;
   bool needs_repair_ = false;
   bool has_looked_ = false;

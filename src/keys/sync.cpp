@@ -1,8 +1,8 @@
 #include "keys/sync.hpp"
 
+#include "keys/recovery.hpp"
 #include "os/disk.hpp"
 #include "os/failure.hpp"
-#include "peers/background.hpp"
 #include "peers/syncing.hpp"
 
 namespace shmq::keys {
@@ -10,17 +10,8 @@ namespace {
 
 format::SyncState& sync_state(const peers::Peer& peer) { return peer.shared().keys.strings; }
 
-std::string strings_path(const peers::Peer& peer) { return peer.directory().path() / strings_name; }
-
-template <class Sync>
-void remembering_failure(const peers::Peer& peer, Sync sync) {
-  if (!peer.is_durable()) return;
-  try {
-    sync();
-  } catch (const Error&) {
-    sync_state(peer).clock.failed.store(1, seq_cst);  // SYNC(sync)
-    throw;
-  }
+std::string strings_path(const peers::Peer& peer) {
+  return peer.directory().path() / format::strings_file_name;
 }
 
 bool is_synced(const Table& table) {
@@ -41,7 +32,7 @@ void check_syncs(const Strings& strings) {
 void make_durable(Strings& strings) {
   peers::Peer& peer = strings.peer();
   if (!peer.is_durable()) return;
-  if (peers::wants_sync_after_write(peer, sync_state(peer).clock, strings.flush_request())) {
+  if (peers::wants_sync_after_write(peer, sync_state(peer).clock, strings.flush_request)) {
     try {
       const auto table = strings.current();
       if (!table || !is_synced(*table)) sync_strings(strings);
@@ -77,14 +68,6 @@ void sync_with_mark(Strings& strings) {
   if (const auto table = strings.current()) sync_file(strings.peer(), *table);
 }
 
-void sync_names(const peers::Peer& peer) {
-  remembering_failure(peer, [&] { os::sync(peer.directory()); });
-}
-
-void sync_file(const peers::Peer& peer, const Table& table) {
-  remembering_failure(peer, [&] { os::sync(table.file()); });
-}
-
 std::shared_ptr<peers::FlushRequest> make_flush_request(peers::Peer& peer) {
   return std::make_shared<peers::FlushRequest>([&peer] {
     return peers::flush_when_due(
@@ -99,14 +82,14 @@ std::shared_ptr<peers::FlushRequest> make_flush_request(peers::Peer& peer) {
 void sync_if_overdue(Strings& strings) noexcept {
   const peers::Peer& peer = strings.peer();
   if (!peer.is_durable()) return;
-  peers::do_housekeeping(peer, [&] {
+  peer.do_housekeeping([&] {
     if (peers::is_sync_overdue(peer, sync_state(peer).clock)) sync_strings(strings);
   });
 }
 
 void sync_if_dirty(Strings& strings) noexcept {
   if (sync_state(strings.peer()).clock.dirty.load(seq_cst) == 0) return;  // SYNC(sync)
-  peers::after_commit(strings.peer(), [&] { sync_strings(strings); });
+  strings.peer().after_commit([&] { sync_strings(strings); });
 }
 
 }  // namespace shmq::keys

@@ -23,10 +23,6 @@ void sync_strings(Strings& strings);
 /// The same, and then the mark that says so, by which recovery knows damage from loss.
 void sync_with_mark(Strings& strings);
 
-/// For K2 and K3, which cannot wait for others' syncs. A failure refuses later writes too.
-void sync_names(const peers::Peer& peer);
-void sync_file(const peers::Peer& peer, const Table& table);
-
 std::shared_ptr<peers::FlushRequest> make_flush_request(peers::Peer& peer);
 /// The interval policy's syncs that no write causes. A failure is left for the next write to
 /// report.

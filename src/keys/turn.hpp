@@ -1,9 +1,9 @@
 // What the calls that change keys have in common.
 #pragma once
 
+#include "catalog/destroy.hpp"
 #include "keys/space.hpp"
 #include "keys/sync.hpp"
-#include "peers/background.hpp"
 
 namespace shmq::keys {
 
@@ -11,7 +11,7 @@ namespace shmq::keys {
 class Turn : public Writing {
  public:
   explicit Turn(Space& space) : Writing(space.strings), space_(space) {
-    peers::do_housekeeping(space.peer, [&] { space.reap(*this); });
+    space.peer.do_housekeeping([&] { space.reap(*this); });
   }
 
   /// Begins a decision about the name, and returns its string unless that has expired.
@@ -64,7 +64,7 @@ class Occupant {
         former(evicted),
         evicted_(evicted) {
     if (string) former = {FileKind::strings, string->deadline};
-    if (is_log) former = {log::kind_of(*log), deadline_of(*log)};
+    if (is_log) former = {log->kind(), deadline_of(*log)};
   }
 
   /// Destroys the log, if there is one. False if the caller must decide again.
@@ -76,13 +76,13 @@ class Occupant {
   }
 
   std::optional<Record> string;
-  std::unique_ptr<log::Log> log;  // It may be an empty list.
+  catalog::OpenLog log;  // It may be an empty list.
   bool is_log;
   Former former;
 
  private:
   Former& evicted_;
-  std::optional<log::Eviction> eviction_;
+  std::optional<catalog::Eviction> eviction_;
 };
 
 }  // namespace shmq::keys

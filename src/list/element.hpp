@@ -7,6 +7,7 @@
 
 #include <shmq/list.hpp>
 
+#include "catalog/open.hpp"
 #include "format/list.hpp"
 #include "log/column.hpp"
 #include "log/ring.hpp"
@@ -28,12 +29,6 @@ constexpr Side opposite(Side side) noexcept {
 constexpr std::size_t index_of(Side side) noexcept { return side == Side::left ? 0 : 1; }
 
 inline format::ListHeader& header_of(const Log& log) noexcept { return log.header().list; }
-
-/// The position after the newest entry, at some moment during the call.
-inline Position tail_position(Log& log) {
-  log::Pin pin(log);
-  return log::find_tail(pin).position();
-}
 
 /// An entry of a pinned segment.
 struct Element {
@@ -96,5 +91,10 @@ class Cells {
   log::Column column_;
   format::Sequence sequence_ = 0;
 };
+
+/// For opening other lists of the same store, and no streams.
+inline catalog::Family lists_like(const Log& list) noexcept {
+  return {format::FileKind::list, &list.holders()};
+}
 
 }  // namespace shmq::list

@@ -3,10 +3,10 @@
 #include <cstring>
 #include <memory>
 
+#include "catalog/open.hpp"
+#include "catalog/rename.hpp"
+#include "durability/sync_policy.hpp"
 #include "list/scan.hpp"
-#include "list/upkeep.hpp"
-#include "log/catalogue.hpp"
-#include "log/renaming.hpp"
 #include "log/sync.hpp"
 #include "os/failure.hpp"
 
@@ -14,88 +14,6 @@ namespace shmq::list {
 namespace {
 
 using format::MoveNote;
-
-// SYNC(note): a note is whole before the state that it goes with opens, and is written again only
-// after that state has closed. Whoever reads it at another time settles some list needlessly.
-std::span<MoveNote> notes(Log& log) {
-  const std::uint32_t limit = header_of(log).note_limit.load(seq_cst);  // SYNC(limit)
-  if (limit == 0) return {};
-  const std::uint64_t offset = header_of(log).notes.load(seq_cst);
-  if (limit > format::max_notes || offset % format::page_bytes != 0) {
-    log.fail_corrupt("a table has an impossible size");
-  }
-  return {reinterpret_cast<MoveNote*>(log.at(offset, limit * sizeof(MoveNote))), limit};
-}
-
-void add_note(Log& log, std::size_t seen) {
-  if (seen == format::max_notes) {
-    os::fail(Errc::limit_reached, std::to_string(seen) + " moves are in progress on " +
-                                      log.title() + ", which is the limit; use fewer movers");
-  }
-  format::ListHeader& header = header_of(log);
-  if (header.notes.load(seq_cst) == 0) {
-    header.notes.replace(0, log.allocate_extent(format::max_notes * sizeof(MoveNote)), seq_cst);
-  }
-  log.back(header.notes.load(seq_cst), (seen + 1) * sizeof(MoveNote));
-  header.note_limit.raise(static_cast<std::uint32_t>(seen + 1));  // SYNC(limit)
-}
-
-void write_name(MoveNote& note, const Log& other) {
-  const std::uint64_t file = other.header().identity.file;
-  if (note.file.load(relaxed) == file) return;  // The note is ours.
-  const std::string& name = other.name();
-  note.file.store(0, relaxed);
-  note.name_size.store(name.size(), release);  // SYNC(note): this and the rest.
-  for (std::size_t at = 0; at < name.size(); at += 8) {
-    std::uint64_t word = 0;
-    std::memcpy(&word, name.data() + at, std::min<std::size_t>(8, name.size() - at));
-    note.name[at / 8].store(word, release);
-  }
-  note.file.store(file, release);
-}
-
-// Null if that list has been destroyed, whatever has its name now.
-std::unique_ptr<Log> open_other(const Log& log, const MoveNote& note) {
-  const std::uint64_t file = note.file.load(acquire);  // SYNC(note): this and the rest.
-  const std::uint64_t size = note.name_size.load(acquire);
-  if (size > limits::stream_name_bytes) log.fail_corrupt("a name is too long");
-  if (file == 0) return nullptr;
-  std::string name(format::round_up(size, 8), '\0');
-  for (std::size_t at = 0; at < name.size(); at += 8) {
-    const std::uint64_t word = note.name[at / 8].load(acquire);
-    std::memcpy(name.data() + at, &word, 8);
-  }
-  name.resize(size);
-  auto other = log::open_log(log.peer(), lists_alone, name);
-  if (other && other->header().identity.file == file) return other;
-  return log::open_renamed(log.peer(), lists_alone, file);
-}
-
-void settle_other(const Log& log, const MoveNote& note) {
-  std::unique_ptr<Log> other;
-  do {
-    try {
-      other.reset();
-      other = open_other(log, note);
-      if (other) settle(*other);
-      return;
-    } catch (const Error& error) {
-      // Nothing can be taken from such a list again, so nothing can be doubled.
-      if (error.code() != Errc::stream_deleted && error.code() != Errc::corrupt) throw;
-    }
-  } while (other && other->is_renamed());
-}
-
-// Dying while it holds a dead peer's note leaves that to the next.
-bool take_over(Log& log, MoveNote& note) {
-  const peers::PeerId owner = note.owner.load(seq_cst);  // SYNC(note)
-  if (owner != 0 && log.peer().is_alive(owner)) return false;
-  if (owner != 0) {
-    settle(log);
-    settle_other(log, note);
-  }
-  return note.owner.replace(owner, log.peer().id(), seq_cst);  // SYNC(note)
-}
 
 // The commit. SYNC(commit): the records precede the open state, or are the caller's. SYNC(wake).
 bool lands(format::Shared<format::Link>& link, format::Link record) noexcept {
@@ -127,10 +45,11 @@ bool has_landed(Log& target, const Intent& intent) {
 bool secure_arrival(Log& source, Log& target) {
   try {
     try {
-      log::sync_entries(target);
+      durability::sync_entries(target);
     } catch (const Error& error) {
       if (error.code() != Errc::stream_deleted) throw;
-      log::sync_renamed(target);  // If it was deleted instead, its deleter has finished the move.
+      durability::sync_renamed(
+          target);  // If it was deleted instead, its deleter has finished the move.
     }
   } catch (const Error& error) {
     if (error.code() != Errc::sync_failed) throw;
@@ -152,33 +71,32 @@ void close_move(Log& log, State open, format::ListCell* cell, Log& target) {
 
 }  // namespace
 
-Note::Note(Log& home, const Log& other) {
-  const peers::PeerId me = home.peer().id();
-  for (;;) {
-    const std::span<MoveNote> table = notes(home);
-    auto found = std::ranges::find_if(table, [me](MoveNote& note) {
-      return note.owner.load(relaxed) == 0 && note.owner.replace(0, me, seq_cst);  // SYNC(note)
-    });
-    if (found == table.end()) {
-      found = std::ranges::find_if(table, [&](MoveNote& note) { return take_over(home, note); });
-    }
-    if (found != table.end()) {
-      note_ = &*found;
-      index_ = static_cast<std::uint32_t>(found - table.begin());
-      break;
-    }
-    add_note(home, table.size());
+// SYNC(note): a note is whole before the state that it goes with opens, and is written again only
+// after that state has closed. Whoever reads it at another time settles some list needlessly.
+std::span<MoveNote> notes(Log& log) {
+  const std::uint32_t limit = header_of(log).note_limit.load(seq_cst);  // SYNC(limit)
+  if (limit == 0) return {};
+  const std::uint64_t offset = header_of(log).notes.load(seq_cst);
+  if (limit > format::max_notes || offset % format::page_bytes != 0) {
+    log.fail_corrupt("a table has an impossible size");
   }
-  aim_at(0);
-  write_name(*note_, other);
+  return {reinterpret_cast<MoveNote*>(log.at(offset, limit * sizeof(MoveNote))), limit};
 }
 
-Note::~Note() {
-  if (note_ != nullptr) note_->owner.store(0, release);  // SYNC(note)
-}
-
-void Note::aim_at(format::Sequence segment) noexcept {
-  note_->segment.store(segment, release);  // SYNC(note)
+catalog::OpenLog open_other(const Log& log, const MoveNote& note) {
+  const std::uint64_t file = note.file.load(acquire);  // SYNC(note): this and the rest.
+  const std::uint64_t size = note.name_size.load(acquire);
+  if (size > limits::stream_name_bytes) log.fail_corrupt("a name is too long");
+  if (file == 0) return nullptr;
+  std::string name(format::round_up(size, 8), '\0');
+  for (std::size_t at = 0; at < name.size(); at += 8) {
+    const std::uint64_t word = note.name[at / 8].load(acquire);
+    std::memcpy(name.data() + at, &word, 8);
+  }
+  name.resize(size);
+  auto other = catalog::open_log(log.peer(), lists_like(log), name);
+  if (other && other->header().identity.file == file) return other;
+  return catalog::open_renamed(log.peer(), lists_like(log), file);
 }
 
 bool link_if(log::Pin& pin, State seen, Staged& staged, const log::End& end,
@@ -189,13 +107,13 @@ bool link_if(log::Pin& pin, State seen, Staged& staged, const log::End& end,
   const log::Plot plot = draft.plot();
   Id id = end.id;
   if (end.count + plot.count > segment.room() / sizeof(format::RecordHeader) ||
-      log::stamp(segment, plot, end.count, id, {}, 0) != Errc{}) {
+      log::stamp(segment, plot, end.count, id, {}, 0) != log::Status::ok) {
     segment.log().fail_corrupt("a segment is overfull");
   }
   if (log.is_durable()) log::sign(segment, plot.offset, staged.digest, segment.first() + end.count);
   const Intent intent{segment.ref().encode(), std::uint64_t{end.link_offset} << 32 | plot.offset,
                       departure ? departure->element.position + 1 : 0,
-                      departure && departure->note != nullptr ? departure->note->index() + 1U : 0};
+                      departure ? departure->note : 0U};
   if (departure) log::mark_cut(segment.log());
   const auto open = propose(
       pin, seen, {ListPhase::link, intent, seen.removed(), departure && departure->empties});
@@ -219,7 +137,7 @@ bool link_if(log::Pin& pin, State seen, Staged& staged, const log::End& end,
 }
 
 void finish_link(Log& log, State open, const Intent& intent) {
-  std::unique_ptr<Log> other;
+  catalog::OpenLog other;
   if (intent[3] != 0) {
     const std::span<MoveNote> table = notes(log);
     if (intent[3] > table.size()) log.fail_corrupt("a move names an impossible note");
@@ -239,15 +157,7 @@ void finish_link(Log& log, State open, const Intent& intent) {
     const auto element = element_at(pin, intent[2] - 1);
     close_move(log, open, element ? element->cell : nullptr, *target);
   } else {
-    header_of(log).state.replace_low(open.word.low, closed_at(tail_position(log)));
-  }
-}
-
-void settle_arrivals(Log& log, std::optional<format::Sequence> segment) {
-  for (const MoveNote& note : notes(log)) {
-    if (note.owner.load(seq_cst) == 0) continue;              // SYNC(note)
-    const format::Sequence aim = note.segment.load(acquire);  // SYNC(note)
-    if (aim != 0 && aim == segment.value_or(aim)) settle_other(log, note);
+    header_of(log).state.replace_low(open.word.low, closed_at(log::tail_position(log)));
   }
 }
 

@@ -25,31 +25,16 @@
 
 namespace shmq::list {
 
-/// A note in `home` about `other`, for the length of one move. A dead peer's is taken over when no
-/// other is free.
-class Note {
- public:
-  Note(Log& home, const Log& other);
-  Note(const Note&) = delete;
-  Note& operator=(const Note&) = delete;
-  ~Note();
+std::span<format::MoveNote> notes(Log& log);
 
-  [[nodiscard]] std::uint32_t index() const noexcept { return index_; }
-  /// In the target, before each attempt.
-  void aim_at(format::Sequence segment) noexcept;
-  /// For a move that is left open. The note then stays for as long as this peer lives.
-  void leave() noexcept { note_ = nullptr; }
-
- private:
-  format::MoveNote* note_ = nullptr;
-  std::uint32_t index_ = 0;
-};
+/// The list that a note names. Null if that has been destroyed, whatever has its name now.
+catalog::OpenLog open_other(const Log& log, const format::MoveNote& note);
 
 /// What leaves the source if the push lands.
 struct Departure {
   Element element;
   bool empties = false;
-  const Note* note = nullptr;  // The source's, unless that is the target too.
+  std::uint32_t note = 0;  // 1 + the index of the source's note; zero if the source is the target.
 };
 
 /// Records that lie unlinked in what was the tail a moment ago.
@@ -65,8 +50,5 @@ bool link_if(log::Pin& pin, State seen, Staged& staged, const log::End& end,
 
 /// Decides and closes an open link, whoever began it.
 void finish_link(Log& log, State open, const Intent& intent);
-
-/// Finishes the moves into one segment of this list, or into any.
-void settle_arrivals(Log& log, std::optional<format::Sequence> segment = std::nullopt);
 
 }  // namespace shmq::list

@@ -2,81 +2,37 @@
 
 #include <cstring>
 
+#include "list/drained.hpp"
 #include "list/link.hpp"
+#include "list/move_note.hpp"
 #include "list/read.hpp"
-#include "list/upkeep.hpp"
-#include "log/settings.hpp"
-#include "os/failure.hpp"
+#include "list/settle.hpp"
+#include "log/append.hpp"
 
 namespace shmq::list {
 namespace {
 
 const AddOptions no_options;
 
-[[noreturn]] void fail_size(const Log& log, std::uint64_t size, std::size_t count) {
-  if (count == 0) os::fail(Errc::invalid_argument, "a batch needs at least one element");
-  os::fail(Errc::too_large, "a push of " + std::to_string(size) + " bytes is too large for " +
-                                log.title() + ", which takes " +
-                                std::to_string(log::entry_limit(log)) +
-                                " (half its capacity, and 32 MiB at most); split it");
-}
-
-template <class Views>
-[[gnu::always_inline]] inline log::Plot plot_for(const Log& log, Views values) {
-  std::uint64_t size = log::entry_overhead * (values.size() - 1);
-  std::uint32_t bytes = 0;
-  for (const std::string_view value : values) {
-    size += value.size();
-    bytes += format::record_bytes(static_cast<std::uint32_t>(value.size()));
-  }
-  if (values.empty() || size > log::entry_limit(log)) [[unlikely]]
-    fail_size(log, size, values.size());
-  return {static_cast<std::uint32_t>(values.size()), bytes};
-}
-
-template <class Views>
-[[gnu::always_inline]] inline void write_values(const log::Segment& segment, const log::Plot& plot,
-                                                Side side, Views values) noexcept {
-  const std::uint32_t flags =
-      format::record_is_raw | (side == Side::left ? format::record_is_left : 0);
-  std::uint32_t offset = plot.offset;
-  for (std::uint32_t ordinal = 0; ordinal < values.size(); ++ordinal) {
-    const std::string_view value = values[ordinal];
-    const auto size = static_cast<std::uint32_t>(value.size());
-    std::byte* const body = log::begin_record(segment, plot, offset, ordinal, size | flags);
-    if (size != 0) std::memcpy(body, value.data(), size);
-    offset += format::record_bytes(size);
-  }
-}
-
 [[gnu::always_inline]] inline void herald(Log& log, Side side, format::Sequence segment) noexcept {
   header_of(log).herald[index_of(side)].raise(segment);  // SYNC(herald)
 }
 
+constexpr std::uint32_t flags_for(Side side) noexcept {
+  return side == Side::left ? format::record_is_left : 0;
+}
+
 // The records, written and not yet linked. Empty if the list is full.
-std::optional<log::Draft> write_draft(Log& log, Side side, Values values) try {
-  const log::Plot plot = plot_for(log, values);
-  log::Draft draft(log, plot.count, plot.bytes);
+std::optional<log::Draft> write_elements(Log& log, Side side, Values values) {
   settle(log);  // A dead peer's removal may be all that holds the room.
-  try {
-    if (!draft.place()) return std::nullopt;
-  } catch (const Error& error) {
-    if (error.code() != Errc::no_space) throw;
-    tidy(log);
-    log::free_all_idle_slots(log);
-    if (!draft.place()) return std::nullopt;
-  }
-  if (draft.opens_segment()) tidy(log);
-  write_values(draft.segment(), draft.plot(), side, values);
+  auto draft = log::with_space(log, [&] { return log::write_draft(log, values, flags_for(side)); });
+  if (draft && draft->opens_segment()) tidy(log);
   return draft;
-} catch (const Error& error) {
-  if (log::is_lack_of_room(error)) log.count_refusal();
-  throw;
 }
 
 // The same, and heralded, in what was the tail a moment ago.
 std::optional<Staged> stage(Log& log, Side side, Values values) {
-  auto draft = write_draft(log, side, values);
+  auto draft = write_elements(log, side, values);
   if (!draft) return std::nullopt;
   const log::Plot plot = draft->plot();
   const std::uint64_t digest =
@@ -99,28 +55,20 @@ std::optional<Staged> stage(Log& log, Side side, Values values) {
     Side side_;
   } gate(side);
 
-  auto draft = write_draft(log, side, values);
-  const Errc error = draft ? draft->commit(no_options, 0, &gate).error : Errc::full;
-  if (error != Errc{} && error != Errc::full) log.fail_corrupt("an entry has an impossible ID");
-  return error == Errc{};
+  auto draft = write_elements(log, side, values);
+  const log::Status status = draft ? draft->commit(no_options, 0, &gate).status : log::Status::full;
+  if (status != log::Status::ok && status != log::Status::full)
+    log.fail_corrupt("an entry has an impossible ID");
+  return status == log::Status::ok;
 }
 
-// The common case: the tail has room, and cells for the entries.
-template <class Views>
-[[gnu::always_inline]] inline bool push_in_tail(Log& log, Side side, Views values) {
-  log::Plot plot = plot_for(log, values);
-  log::Pin pin(log);
-  const log::Segment tail = log::pin_tail_to_add(pin);
-  log.check_usable();
-  if (!log::take_plot(tail, plot)) [[unlikely]]
-    return false;
-  write_values(tail, plot, side, values);
-  herald(log, side, tail.ref().sequence);
+template <class Elements>
+[[gnu::always_inline]] inline bool push_elements(Log& log, Side side, Elements elements) {
   Id id;
-  if (log::link_plot(tail, plot, id, no_options, 0) != Errc{}) [[unlikely]]
-    return false;
-  tail.prefetch_for_writing(plot.offset + plot.bytes, plot.bytes);
-  return true;
+  const auto announce = [&](format::Sequence tail) { herald(log, side, tail); };
+  return log::append_in_tail(log, elements, flags_for(side), id, no_options, 0, announce) ==
+             log::Status::ok ||
+         push_by_draft(log, side, elements);
 }
 
 bool is_same(const Log& one, const Log& other) noexcept {
@@ -147,7 +95,7 @@ class Mover {
   std::optional<Move> attempt(Trail& trail) {
     Log& source = pin_.log();
     const State state = settle(source);
-    const Position tail_before = rotates_ ? tail_position(source) : 0;
+    const Position tail_before = rotates_ ? log::tail_position(source) : 0;
     Scan scan(pin_, trail, from_);
     const auto element = scan.next();
     const bool empties = element && !rotates_ && scan.has_drained(state.removed() + 1);
@@ -169,7 +117,7 @@ class Mover {
     }
     // Within one list, the pop and the push must agree on the moment.
     if (rotates_ && segment.first() + end.count != tail_before) return std::nullopt;
-    const Departure departure{*element, empties, leaving_ ? &*leaving_ : nullptr};
+    const Departure departure{*element, empties, leaving_ ? leaving_->index() + 1 : 0};
     if (!link(state, end, departure)) return std::nullopt;
     scan.leave_behind();
     tidy_if_drained(scan.segment());
@@ -220,16 +168,12 @@ class Mover {
 }  // namespace
 
 bool push(Log& log, Side side, std::string_view value) {
-  return push_in_tail(log, side, std::span<const std::string_view, 1>(&value, 1)) ||
-         push_by_draft(log, side, {&value, 1});
+  return push_elements(log, side, std::span<const std::string_view, 1>(&value, 1));
 }
 
-bool push(Log& log, Side side, Values values) {
-  return push_in_tail(log, side, values) || push_by_draft(log, side, values);
-}
+bool push(Log& log, Side side, Values values) { return push_elements(log, side, values); }
 
 std::optional<std::uint64_t> push_and_count(Log& log, Side side, Values values, Needs needs) {
-  log.check_usable();
   log::Pin pin(log);
   for (;;) {
     auto staged = stage(log, side, values);
@@ -249,8 +193,6 @@ std::optional<std::uint64_t> push_and_count(Log& log, Side side, Values values, 
 }
 
 Move move(Log& source, Trail& trail, Side from, Log& target, Side to) {
-  source.check_usable();
-  target.check_usable();
   if (from == to && is_same(source, target)) return move_in_place(source, trail, from);
   Mover mover(source, from, target, to);
   for (;;) {

@@ -2,10 +2,17 @@
 // pushed on the popper's side. It takes the steps of pop() in the same order, without a Scan.
 #pragma once
 
-#include "list/edit.hpp"
-#include "list/upkeep.hpp"
+#include "list/removal.hpp"
+#include "list/settle.hpp"
 
 namespace shmq::list {
+
+/// What one handle keeps from call to call.
+struct Popper {
+  Trail trail;
+  std::vector<format::ListCell*> cells;
+  std::size_t run = 0;  // Elements popped since it last left or found the list empty.
+};
 
 /// Only a popper that is behind looks ahead; one that is not would take the pusher's cache lines.
 [[gnu::always_inline]] inline void look_ahead(const Element& element, std::size_t run) noexcept {

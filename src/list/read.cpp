@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "list/state.hpp"
+#include "list/settle.hpp"
 
 namespace shmq::list {
 namespace {
@@ -127,7 +127,7 @@ void read_under_contention(log::Pin& pin, std::int64_t first, std::int64_t last,
     const Side from = nearer_end(guess);
     reach = std::max(reach, std::min(guess.before, guess.after) + guess.count + spare);
     Candidates candidates(pin, from, reach);
-    candidates.extend_to(tail_position(log));
+    candidates.extend_to(log::tail_position(log));
     const Census census = take_census(log);
     if (!candidates.extend_to(census.limit)) continue;
     if (collect(slice(census.length(), first, last), from, entries, [&](auto visit) {
@@ -145,7 +145,7 @@ void read_under_contention(log::Pin& pin, std::int64_t first, std::int64_t last,
 
 Candidates::Candidates(log::Pin& pin, Side from, std::uint64_t reach,
                        std::optional<std::string_view> bytes)
-    : pin_(pin), from_(from), bytes_(bytes), seen_(tail_position(pin.log())) {
+    : pin_(pin), from_(from), bytes_(bytes), seen_(log::tail_position(pin.log())) {
   log::pin_tail(pin);
   Trail trail;
   Scan scan(pin, trail, from, seen_);

@@ -1,7 +1,6 @@
 #include "list/recovery.hpp"
 
-#include "list/state.hpp"
-#include "log/recovery.hpp"
+#include "list/settle.hpp"
 
 namespace shmq::list {
 namespace {
@@ -29,7 +28,7 @@ void recover(Log& log) {
   });
   restore_cells({log, tail});
   // The table of notes has lost its pages already, and the next move makes another.
-  log::clear_bytes(std::as_writable_bytes(std::span(&header_of(log), 1)));
+  os::clear_bytes(std::as_writable_bytes(std::span(&header_of(log), 1)));
   adopt(log);
   if (length(log) == 0) log.header().deadline.store(0, relaxed);
 }

@@ -91,7 +91,7 @@ class Scan {
       if (link == format::link_empty || format::is_record(link)) [[likely]]
         return link == format::link_empty;
     }
-    return removed == tail_position(walker_.log());
+    return removed == log::tail_position(walker_.log());
   }
 
   /// Ask last. False if a push on the scan's own side may have come before what it returned.

@@ -40,17 +40,8 @@ constexpr std::uint64_t closed_at(Position horizon) noexcept {
          format::ListHorizon::put(horizon);
 }
 
-/// Takes a state that is not closed one step on, unless someone else does.
-void advance(Log& log, State state);
-
-/// A closed state. Finishes what others have left open.
-[[gnu::always_inline]] inline State settle(Log& log) {
-  for (;;) {
-    const State state{header_of(log).state.load()};  // SYNC(removal)
-    if (state.phase() == ListPhase::closed) [[likely]]
-      return state;
-    advance(log, state);
-  }
+inline bool is_still(const Log& log, State state) noexcept {
+  return header_of(log).state.low.load(seq_cst) == state.word.low;  // SYNC(removal)
 }
 
 /// Whether the cells are as they were in this closed state.
@@ -98,28 +89,18 @@ inline void take(format::ListCell& cell, std::uint64_t removed) noexcept {
 
 /// For an open state whose removal leaves the list empty, before it is closed: the key is gone, and
 /// later pushes must not inherit its expiry.
-void drop_deadline(Log& log, State open) noexcept;
+/// Whoever sets a later deadline has closed this state first, so a paused caller cannot take that.
+inline void drop_deadline(Log& log, State open) noexcept {
+  const std::uint64_t deadline = log.header().deadline.load(seq_cst);  // SYNC(expiry)
+  if (deadline > format::deadline_passed && is_still(log, open)) {
+    log.header().deadline.replace(deadline, 0, seq_cst);  // SYNC(expiry)
+  }
+}
 
 /// Once its cells are taken.
 [[gnu::always_inline]] inline void close_removal(Log& log, State open) noexcept {
   if (open.empties()) drop_deadline(log, open);
   header_of(log).state.replace_low(open.word.low, closed_at(0));  // SYNC(removal)
 }
-
-/// The list at one moment.
-struct Census {
-  State state;
-  Position limit = 0;  // The tail's position.
-
-  [[nodiscard]] std::uint64_t length() const noexcept { return limit - state.removed(); }
-};
-
-Census take_census(Log& log);
-
-/// Zero means that the key does not exist.
-inline std::uint64_t length(Log& log) { return take_census(log).length(); }
-
-/// Readies a list's log for pushes. Call it after opening one; it may be repeated.
-void adopt(Log& log);
 
 }  // namespace shmq::list

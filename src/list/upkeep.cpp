@@ -3,38 +3,24 @@
 #include <algorithm>
 #include <random>
 
-#include "list/link.hpp"
+#include "catalog/destroy.hpp"
+#include "catalog/open.hpp"
+#include "list/drained.hpp"
+#include "list/move_note.hpp"
 #include "list/recovery.hpp"
-#include "log/claim.hpp"
+#include "list/settle.hpp"
 #include "log/stranded.hpp"
 #include "log/sync.hpp"
 #include "log/wait_list.hpp"
 #include "os/random.hpp"
-#include "peers/background.hpp"
 
 namespace shmq::list {
 namespace {
-
-// Idle memory up to this much more than is in use stays, for the next burst of pushes.
-constexpr std::uint64_t idle_allowance = std::uint64_t{1} << 20;
 
 constexpr std::uint64_t least_sweep_interval = 64;
 constexpr std::size_t sweep_sample = 256;
 // A sweep that finds this many files in a row still needed gives up, since few can be left over.
 constexpr std::size_t sweep_misses = 16;
-
-// The column's header remembers how far the cells are all taken, so each is passed once.
-bool is_drained(const log::Segment& segment) {
-  const std::uint32_t count = log::Sealed{segment.ref(), &segment.slot()}.count();
-  const log::Column column(segment, format::list_column);
-  if (count == 0 || column.size() < count) return count == 0;
-  auto& hint = column.header().clear_until.low;
-  const std::uint64_t known = hint.load(acquire);  // SYNC(list hint)
-  auto index = static_cast<std::uint32_t>(std::min<std::uint64_t>(known, count));
-  while (index < count && column.cell(index).low.load(acquire) != 0) ++index;  // SYNC(removal)
-  if (index != known) hint.store(index, release);                              // SYNC(list hint)
-  return index == count;
-}
 
 class Elements final : public log::Holders {
  public:
@@ -63,22 +49,15 @@ class Elements final : public log::Holders {
   void before_destruction(Log& log) const override { settle_arrivals(log); }
 };
 
-void free_idle_memory(const log::Tail& tail) {
-  Log& log = tail.segment.log();
-  std::uint64_t backed = 0;
-  for (const format::Slot& slot : log::slots(log)) backed += slot.room.load(relaxed);  // A guess.
-  const std::uint64_t live = log::measure(tail).live_bytes;
-  if (backed > 2 * live + idle_allowance) log::free_idle_slots(log, live);
-}
-
 // False if the file stays.
 bool sweep_file(peers::Peer& peer, const std::string& file) {
-  const auto log = log::open_log_file(peer, lists_alone, file);
+  const auto log =
+      catalog::open_log_file(peer, {format::FileKind::list, &elements_as_holders()}, file);
   if (!log) return false;
   const peers::PeerId user = header_of(*log).user.load(relaxed);  // Only a hint.
   if (user != 0 && peer.is_alive(user)) return false;
   reclaim(*log);
-  return log::is_destroyed(*log);
+  return catalog::is_destroyed(*log);
 }
 
 }  // namespace
@@ -88,34 +67,10 @@ const log::Holders& elements_as_holders() noexcept {
   return elements;
 }
 
-void tidy(Log& log) noexcept {
-  peers::do_housekeeping(log.peer(), [&] {
-    log::Pin pin(log);
-    const log::Tail tail = log::find_tail(pin);
-    if (!log::retire_unwanted(tail)) return;
-    while (log::retire_unwanted(tail)) {
-    }
-    log::announce_room(log);
-    free_idle_memory(tail);
-  });
-}
-
-bool offer_if_drained(const log::Segment& segment) {
-  if (log::tail_ref(segment.log()) == segment.ref() || !is_drained(segment)) return false;
-  log::mark_stranded(segment.slot(), false);
-  return true;
-}
-
-void tidy_sealed(const log::Segment& segment) noexcept {
-  peers::do_housekeeping(segment.log().peer(), [&] {
-    if (offer_if_drained(segment)) tidy(segment.log());
-  });
-}
-
 void reclaim(Log& log) noexcept {
-  peers::do_housekeeping(log.peer(), [&] {
+  log.peer().do_housekeeping([&] {
     log.check_not_deleted();
-    log::destroy_log_if(log, [&] {
+    catalog::destroy_log_if(log, [&] {
       if (length(log) != 0 || log::has_sleepers(log)) return false;
       log::check_syncs(log);  // It may have the only copy on the disk of an element that has moved.
       return true;
@@ -131,7 +86,7 @@ void stop_using(Log& log) noexcept {
 }
 
 void sweep(peers::Peer& peer) noexcept {
-  peers::do_housekeeping(peer, [&] {
+  peer.do_housekeeping([&] {
     // Both words only pace the sweeps.
     format::StoreFile& store = peer.shared();
     const std::uint64_t made = store.lists_made.fetch_add(1, relaxed);
@@ -140,7 +95,7 @@ void sweep(peers::Peer& peer) noexcept {
         !store.next_list_sweep.replace(due, made + least_sweep_interval, relaxed)) {
       return;
     }
-    std::vector<std::string> files = log::log_files(peer, format::FileKind::list);
+    std::vector<std::string> files = catalog::log_files(peer);
     // Listing the directory must not cost more for each new list as the store grows.
     store.next_list_sweep.raise(made + files.size() / least_sweep_interval);
     std::ranges::shuffle(files, std::mt19937_64(os::random_word()));
@@ -149,7 +104,7 @@ void sweep(peers::Peer& peer) noexcept {
     for (const std::string& file : files) {
       if (misses == sweep_misses) break;
       ++misses;
-      peers::do_housekeeping(peer, [&] {
+      peer.do_housekeeping([&] {
         if (sweep_file(peer, file)) misses = 0;
       });
     }

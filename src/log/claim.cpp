@@ -3,12 +3,11 @@
 #include <algorithm>
 #include <bit>
 
+#include "format/sizing.hpp"
 #include "log/column.hpp"
 #include "log/cut.hpp"
 #include "log/deletion.hpp"
-#include "log/history.hpp"
 #include "log/settings.hpp"
-#include "log/sizing.hpp"
 #include "log/stranded.hpp"
 #include "log/sync.hpp"
 #include "os/failure.hpp"
@@ -78,7 +77,7 @@ Held sweep(Log& log, std::uint64_t budget, WorthKeeping worth_keeping) {
 // A couple of idle segments stay, so that a pin or a lost race costs no system call.
 std::uint64_t idle_budget(const Log& log, std::uint64_t in_use, std::uint64_t unless_prefaulted) {
   const std::uint64_t ceiling =
-      capacity(log) + std::uint64_t{2} * full_segment_bytes(capacity(log));
+      capacity(log) + std::uint64_t{2} * format::full_segment_bytes(capacity(log));
   const std::uint64_t left = ceiling - std::min(ceiling, in_use);
   const bool prefaulted = log.header().prefaulted.load(relaxed) != 0;  // Only a preference.
   return prefaulted ? left : std::min(left, unless_prefaulted);
@@ -98,12 +97,11 @@ Held sweep_all(Log& log) {
 
 // False if the table is at its limit.
 bool add_slots(Log& log, std::size_t seen) {
-  if (seen == format::max_slots) return false;
-  const std::size_t limit = std::min<std::size_t>(2 * seen, format::max_slots);
-  log.back(log.front().slots, limit * sizeof(Slot));
-  log.back(log.front().columns, limit * sizeof(format::SlotColumns));
-  log.header().slot_limit.raise(static_cast<std::uint32_t>(limit));  // SYNC(limit)
-  return true;
+  return format::grow_table(log.header().slot_limit, seen, format::max_slots,
+                            [&](std::size_t count) {
+                              log.back(log.front().slots, count * sizeof(Slot));
+                              log.back(log.front().columns, count * sizeof(format::SlotColumns));
+                            });
 }
 
 // The idle slot without pages whose extent fits `bytes` best; else one that has no extent.
@@ -161,7 +159,7 @@ std::optional<Claim> reuse_segment(const Tail& tail, const Usage& usage, std::ui
                                    std::uint32_t needed) {
   Log& log = tail.segment.log();
   const auto suits = [&, limit = capacity(log)](std::uint32_t room) {
-    return is_reusable(room, limit, usage, {planned, needed});
+    return format::is_reusable(room, limit, usage, {planned, needed});
   };
 
   std::uint32_t passed_over = 0;
@@ -179,9 +177,9 @@ std::optional<Claim> reuse_segment(const Tail& tail, const Usage& usage, std::ui
 }
 
 std::uint32_t affordable_bytes(const Log& log, std::uint32_t planned, std::uint32_t needed) {
-  if (planned <= full_segment_bytes(capacity(log))) return planned;
+  if (planned <= format::full_segment_bytes(capacity(log))) return planned;
   const std::uint64_t free = os::file_system_of(log.peer().directory().file()).free_bytes;
-  return fit_to_free_space(capacity(log), free, {planned, needed});
+  return format::fit_to_free_space(capacity(log), free, {planned, needed});
 }
 
 Claim claim_from_free_space(const Tail& tail, const Usage& usage, std::uint32_t planned,
@@ -194,7 +192,7 @@ Claim claim_from_free_space(const Tail& tail, const Usage& usage, std::uint32_t 
   }
   const Held held = sweep(log, idle_budget(log, usage.live_bytes + bytes, 0),
                           [bytes](std::uint32_t room) { return is_worth_keeping(room, bytes); });
-  if (held.bytes + bytes > pinned_limit(capacity(log)) && !take_back_from_saver(log)) {
+  if (held.bytes + bytes > format::pinned_limit(capacity(log)) && !take_back_from_saver(log)) {
     fail_pinned(log, held);
   }
   return claim_fresh(log, bytes);
@@ -202,14 +200,10 @@ Claim claim_from_free_space(const Tail& tail, const Usage& usage, std::uint32_t 
 
 }  // namespace
 
-Extent extent_of(const Log& log, const Slot& slot) {
-  const std::uint64_t word = slot.extent.load(relaxed);  // Set once; SYNC(claim) orders it.
-  if (word == 0) return {};
-  const std::uint64_t size = std::uint64_t{1} << format::ExtentLog2::get(word);
-  if (size < format::min_segment_bytes || size > format::max_segment_bytes) {
-    log.fail_corrupt("a segment has an impossible size");
-  }
-  return {format::ExtentPage::get(word) * format::page_bytes, static_cast<std::uint32_t>(size)};
+format::Extent extent_of(const Log& log, const Slot& slot) {
+  format::Extent extent;
+  log.check(format::decode_extent(slot, extent));
+  return extent;
 }
 
 std::optional<Claim> Claim::take(Log& log, std::uint32_t slot, Pair seen) {
@@ -244,10 +238,7 @@ void Claim::back(std::uint32_t bytes) {
   Slot& slot = log_->front().slots[slot_];
   if (extent_of(*log_, slot).size == 0) {
     const std::uint32_t size = std::bit_ceil(bytes);
-    const std::uint64_t page = log_->allocate_extent(size) / format::page_bytes;
-    slot.extent.store(format::ExtentPage::put(page) |
-                          format::ExtentLog2::put(static_cast<unsigned>(std::countr_zero(size))),
-                      relaxed);
+    slot.extent.store(format::encode_extent({log_->allocate_extent(size), size}), relaxed);
   }
   if (room_of(slot) >= bytes) return;
   try {
@@ -263,7 +254,7 @@ void Claim::back(std::uint32_t bytes) {
 
 void Claim::free_pages() {
   Slot& slot = log_->front().slots[slot_];
-  const Extent extent = extent_of(*log_, slot);
+  const format::Extent extent = extent_of(*log_, slot);
   try {
     if (extent.size != 0) {
       free_columns(*log_, slot_, extent.size);
@@ -301,7 +292,7 @@ Claim claim_fresh(Log& log, std::uint32_t bytes) {
     } else if (auto claim = claim_idle(log, *index)) {
       const std::uint32_t extent = extent_of(log, table[*index]).size;
       if (room_of(table[*index]) != 0 || (extent != 0 && extent < bytes)) continue;  // Overtaken.
-      if (bytes >= least_worth_sealing) log.peer().keep_reserve();
+      if (bytes >= format::least_worth_sealing) log.peer().keep_reserve();
       claim->back(bytes);
       if (extent != 0) sync_all(log);  // D3: the hole that was punched there.
       return std::move(*claim);

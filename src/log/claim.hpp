@@ -12,11 +12,7 @@
 
 namespace shmq::log {
 
-struct Extent {
-  std::uint64_t offset = 0;
-  std::uint32_t size = 0;  // Zero if the slot has none yet.
-};
-Extent extent_of(const Log& log, const format::Slot& slot);
+format::Extent extent_of(const Log& log, const format::Slot& slot);
 
 /// Sole ownership of a slot. Unless it has gone live, the slot becomes idle again at the end.
 class Claim {

@@ -20,7 +20,7 @@ bool group_exists(const Log& log, GroupIndex group) {
 void free_column(Log& log, format::Shared<std::uint64_t>& word, std::uint32_t extent_bytes) {
   const std::uint64_t page = ColumnPage::get(word.load(relaxed));  // The claim makes it ours.
   if (page == 0) return;
-  log.punch(page * page_bytes, column_extent(extent_bytes));
+  log.punch(page * page_bytes, format::column_extent(extent_bytes));
   word.store(ColumnPage::put(page), relaxed);  // Only now: cells past the count must be blank.
 }
 
@@ -36,7 +36,7 @@ Column back_column(const Segment& segment, GroupIndex group, std::uint32_t cells
   auto& word = log.front().columns[segment.ref().slot].of_group[group];
   std::uint64_t place = word.load(seq_cst);  // SYNC(column)
   if (place == 0) {
-    const std::uint64_t fresh = log.allocate_extent(column_extent(extent)) / page_bytes;
+    const std::uint64_t fresh = log.allocate_extent(format::column_extent(extent)) / page_bytes;
     if (word.compare_exchange(place, ColumnPage::put(fresh), seq_cst)) place = fresh;
   }
   const std::uint64_t page = ColumnPage::get(place);

@@ -19,12 +19,12 @@ class Column {
   Column(const Segment& segment, GroupIndex group) {
     Log& log = segment.log();
     const auto& word = log.front().columns[segment.ref().slot].of_group[group];
-    const std::uint64_t place = word.load(seq_cst);  // SYNC(column)
-    size_ = format::ColumnCells::get32(place);
+    format::ColumnPlace place;
+    log.check(
+        format::decode_column(word.load(seq_cst), segment.extent_bytes(), place));  // SYNC(column)
+    size_ = place.cells;
     if (size_ == 0) return;
-    if (size_ > format::max_cells(segment.extent_bytes())) log.fail_corrupt("a column is too long");
-    data_ = log.at(format::ColumnPage::get(place) * format::page_bytes,
-                   format::column_bytes(segment.extent_bytes(), size_));
+    data_ = log.at(place.offset, format::column_bytes(segment.extent_bytes(), size_));
     cells_ = reinterpret_cast<format::SharedPair*>(data_ +
                                                    format::column_bytes(segment.extent_bytes(), 0));
   }
@@ -53,12 +53,6 @@ class Column {
   format::SharedPair* cells_ = nullptr;
   std::uint32_t size_ = 0;
 };
-
-/// The file offsets that a column takes beside a segment with an extent of this size.
-inline std::uint64_t column_extent(std::uint32_t extent_bytes) noexcept {
-  return format::round_up(format::column_bytes(extent_bytes, format::max_cells(extent_bytes)),
-                          format::page_bytes);
-}
 
 /// Makes sure that a group has at least `cells` cells beside this pinned or claimed segment.
 Column back_column(const Segment& segment, GroupIndex group, std::uint32_t cells);

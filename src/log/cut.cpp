@@ -1,34 +1,17 @@
 #include "log/cut.hpp"
 
-#include <cinttypes>
-#include <cstdio>
-
 #include "format/group.hpp"
 #include "log/ring.hpp"
-#include "log/unlinking.hpp"
-#include "peers/background.hpp"
 
 namespace shmq::log {
 namespace {
 
 using peers::PeerId;
 
-constexpr std::string_view kept_suffix = ".kept";
-
 // Zero unless it was set for this saver.
 std::uint64_t value_for(PeerId saver, const format::SharedPair& word) noexcept {
   const format::Pair seen = word.load();  // SYNC(cut)
   return seen.low == saver ? seen.high : 0;
-}
-
-// The first value stays. The look at the saver keeps a caller that was paused from overwriting the
-// mark of a later cut.
-void set_once(const Log& log, format::SharedPair& word, PeerId saver, std::uint64_t value) {
-  for (;;) {
-    const format::Pair seen = word.glance();  // SYNC(cut): this and the CAS.
-    if (seen.low == saver || saver_of(log.peer()) != saver) return;
-    if (word.replace(seen, {saver, value})) return;
-  }
 }
 
 // As find_tail(), but also for a log that has been deleted or renamed.
@@ -60,32 +43,22 @@ void write_mark(Log& log, PeerId saver) {
   set_once(log, cut.newest, saver, is_key ? tail.segment.ref().sequence : 0);
 }
 
-// False if that saver's cut is not in force. It ends the cut of one that has died.
+}  // namespace
+
+void set_once(const Log& log, format::SharedPair& word, PeerId saver, std::uint64_t value) {
+  for (;;) {
+    const format::Pair seen = word.glance();  // SYNC(cut): this and the CAS.
+    if (seen.low == saver || saver_of(log.peer()) != saver) return;
+    if (word.replace(seen, {saver, value})) return;
+  }
+}
+
 bool is_saving(const peers::Peer& peer, PeerId saver) {
   if (saver == 0 || saver_of(peer) != saver) return false;
   if (peer.is_alive(saver)) return true;
   end_cut(peer, saver);
   return false;
 }
-
-template <class Step>
-void do_or_end_cut(const Log& log, PeerId saver, Step step) noexcept {
-  try {
-    if (is_saving(log.peer(), saver)) step();
-  } catch (const std::exception&) {
-    end_cut(log.peer(), saver);
-  }
-}
-
-std::string hexadecimal(std::uint64_t word) {
-  std::array<char, 17> digits{};
-  static_cast<void>(std::snprintf(digits.data(), digits.size(), "%016" PRIx64, word));
-  return {digits.data(), digits.size() - 1};
-}
-
-std::string kept_prefix(PeerId saver) { return hexadecimal(saver) + '-'; }
-
-}  // namespace
 
 void write_cut_mark(Log& log) noexcept {
   const PeerId saver = saver_of(log.peer());
@@ -94,7 +67,7 @@ void write_cut_mark(Log& log) noexcept {
 
 std::optional<CutMark> awaited_mark(Log& log) noexcept {
   const PeerId saver = saver_of(log.peer());
-  if (saver == 0 || !format::is_key(log.header().identity.kind)) return std::nullopt;
+  if (saver == 0 || !format::is_key(log.kind())) return std::nullopt;
   mark_cut(log);
   const format::LogCut& cut = log.header().cut;
   const Sequence newest = value_for(saver, cut.newest);
@@ -122,57 +95,6 @@ bool is_kept_for_saver(Log& log, format::Pair idle) {
   return sequence >= value_for(saver, cut.copied) &&
          !(is_squeezed && sequence < value_for(saver, cut.consumed)) &&
          is_saving(log.peer(), saver);
-}
-
-void keep_file_for_saver(Log& log) noexcept {
-  const auto mark = awaited_mark(log);
-  if (!mark) return;
-  do_or_end_cut(log, mark->saver, [&] {
-    const std::string name = kept_name(log, mark->saver);
-    // If the log has lost its name already, whoever took that has come through here.
-    link_file(log.peer(), {log.file_name(), log.inode()}, name);
-    remove_if_not_kept(log.peer(), name);  // The cut may have ended meanwhile.
-  });
-}
-
-std::string kept_name(const Log& log, PeerId saver) {
-  return (kept_prefix(saver) + hexadecimal(log.header().identity.file)).append(kept_suffix);
-}
-
-bool is_kept_name(std::string_view file_name) noexcept {
-  return file_name.ends_with(kept_suffix) &&
-         file_name.find_first_not_of("0123456789abcdef-") == file_name.size() - kept_suffix.size();
-}
-
-void remove_if_not_kept(const peers::Peer& peer, const std::string& file_name) {
-  const PeerId saver = saver_of(peer);
-  if (!is_saving(peer, saver) || !file_name.starts_with(kept_prefix(saver))) {
-    peer.directory().unlink(file_name);
-  }
-}
-
-// Renamers take turns, so only one writes here. The name commits with its size.
-void keep_name_for_saver(Log& log) noexcept {
-  const auto mark = awaited_mark(log);
-  format::SharedPair& size = log.header().cut.name_size;
-  if (!mark || size.low.load(seq_cst) == mark->saver) return;  // SYNC(cut)
-  do_or_end_cut(log, mark->saver, [&] {
-    try {
-      log.back(log.front().name_at_cut, sizeof log.front().name_at_cut);
-    } catch (const Error& error) {
-      if (error.code() != Errc::stream_deleted) throw;
-      return;  // The rename fails too.
-    }
-    std::ranges::copy(log.name(), log.front().name_at_cut);
-    set_once(log, size, mark->saver, log.name().size());
-  });
-}
-
-std::string name_at_cut(const Log& log, PeerId saver) {
-  const format::Pair size = log.header().cut.name_size.load();  // SYNC(cut)
-  if (size.low != saver) return log.name();  // No rename had begun when the log was opened.
-  if (size.high > limits::stream_name_bytes) log.fail_corrupt("its name is too long");
-  return {log.front().name_at_cut, size.high};
 }
 
 // Dying before the CAS leaves the entry in both streams of a save that is just beginning.
@@ -205,9 +127,10 @@ bool take_back_from_saver(Log& log) {
 // Commits with the CAS. Dying after it leaves the kept files to the next listing.
 void end_cut(const peers::Peer& peer, PeerId saver) noexcept {
   if (saver == 0 || !peer.shared().cut.saver.replace(saver, 0, seq_cst)) return;  // SYNC(cut)
-  peers::after_commit(peer, [&] {
+  peer.after_commit([&] {
     for (const std::string& name : peer.directory().names()) {
-      if (is_kept_name(name) && name.starts_with(kept_prefix(saver))) peer.directory().unlink(name);
+      if (format::role_of(name) == format::Role::kept && format::peer_in_name(name) == saver)
+        peer.directory().unlink(name);
     }
   });
 }

@@ -57,18 +57,6 @@ peers::PeerId keeper_of_segment(Log& log, Sequence sequence) noexcept;
 /// Whether a living saver keeps the retired segment whose slot has this word.
 bool is_kept_for_saver(Log& log, format::Pair idle);
 
-/// Upholds C4.
-void keep_file_for_saver(Log& log) noexcept;
-std::string kept_name(const Log& log, peers::PeerId saver);
-bool is_kept_name(std::string_view file_name) noexcept;
-/// For such a name: unlinks it, unless its saver's cut is in force.
-void remove_if_not_kept(const peers::Peer& peer, const std::string& file_name);
-
-/// For a renamer, before the log gets its next name.
-void keep_name_for_saver(Log& log) noexcept;
-/// For a log whose mark is awaited.
-std::string name_at_cut(const Log& log, peers::PeerId saver);
-
 /// For the cell of an entry that has just been acknowledged as a dead letter. It tells a later cut
 /// that the other stream has the entry.
 void note_dead_letter(const Log& log, format::SharedPair& cell) noexcept;
@@ -82,5 +70,22 @@ bool take_back_from_saver(Log& log);
 
 /// Ends this saver's cut if it is in force, and unlinks the files that were kept for it.
 void end_cut(const peers::Peer& peer, peers::PeerId saver) noexcept;
+
+/// Sets a word of the log's mark, unless it has been set for this cut. It does nothing once the cut
+/// has ended, so that a caller that was paused cannot overwrite the mark of a later one.
+void set_once(const Log& log, format::SharedPair& word, peers::PeerId saver, std::uint64_t value);
+
+/// Whether that saver's cut is in force. It ends the cut of one that has died.
+bool is_saving(const peers::Peer& peer, peers::PeerId saver);
+
+/// Takes a step for the saver's sake if its cut is in force, and ends the cut if that fails.
+template <class Step>
+void do_or_end_cut(const Log& log, peers::PeerId saver, Step step) noexcept {
+  try {
+    if (is_saving(log.peer(), saver)) step();
+  } catch (const std::exception&) {
+    end_cut(log.peer(), saver);
+  }
+}
 
 }  // namespace shmq::log

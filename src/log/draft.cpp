@@ -4,15 +4,15 @@
 
 #include <cstring>
 
+#include "format/sizing.hpp"
 #include "log/column.hpp"
 #include "log/settings.hpp"
-#include "log/sizing.hpp"
 #include "log/stranded.hpp"
 
 namespace shmq::log {
 namespace {
 
-constexpr Outcome try_again{{}, segment_ended};
+constexpr Outcome try_again{{}, Status::segment_ended};
 
 }  // namespace
 
@@ -44,7 +44,7 @@ bool Draft::place() {
     const Tail tail = find_tail(pin_);
     if (take(tail.segment)) return true;
 
-    const std::uint32_t bytes = indexed_bytes(plot_.count, plot_.bytes);
+    const std::uint32_t bytes = format::indexed_bytes(plot_.count, plot_.bytes);
     log().header().demand.store(
         format::DemandBytes::put(bytes) |
             format::DemandPosition::put(tail.position() & format::DemandPosition::max),
@@ -52,7 +52,8 @@ bool Draft::place() {
     Usage usage = retire_trimmed(tail);
     review_some_stranded(tail, usage);
     const bool prefaulted = log().header().prefaulted.load(relaxed) != 0;  // Only a preference.
-    const auto [planned, needed] = plan_next_segment(capacity(log()), prefaulted, usage, bytes);
+    const auto [planned, needed] =
+        format::plan_next_segment(capacity(log()), prefaulted, usage, bytes);
     if (make_room(tail, planned, usage)) {
       open(claim_segment(tail, usage, planned, needed), tail.segment.ref().sequence);
       pin_.drop();
@@ -102,40 +103,40 @@ bool Draft::move_to_tail(const Tail& tail) {
 
 Outcome Draft::commit_by_link(const AddOptions& options, std::uint64_t now_ms, Gate* gate) {
   Outcome outcome;
-  outcome.error = link_plot(segment_, plot_, outcome.id, options, now_ms, gate);
-  if (outcome.error != segment_ended) return outcome;
+  outcome.status = link_plot(segment_, plot_, outcome.id, options, now_ms, gate);
+  if (outcome.status != Status::segment_ended) return outcome;
   Draft fresh(log(), plot_.count, plot_.bytes);
-  if (!fresh.place()) return {{}, Errc::full};
+  if (!fresh.place()) return {{}, Status::full};
   move_into(fresh);
   return try_again;
 }
 
 // Offers the claimed segment as the next after `tail`, unless the records move or have no room.
-Errc Draft::prepare_seal(const Tail& tail) {
+Status Draft::prepare_seal(const Tail& tail) {
   const Sequence sequence = tail.segment.ref().sequence;
   if (sequence != room_after_) {
     // Another writer has opened a segment since. Sealing it nearly empty would waste its room, and
     // is better than a copy only for large records.
-    if (plot_.bytes <= tail.segment.room() / 8 && move_to_tail(tail)) return segment_ended;
+    if (plot_.bytes <= tail.segment.room() / 8 && move_to_tail(tail)) return Status::segment_ended;
     Usage usage = retire_trimmed(tail);
     if (!make_room(tail, segment_.room(), usage)) {
-      if (move_to_tail(tail) || tail_ref(log()) != tail.segment.ref()) return segment_ended;
-      return Errc::full;
+      if (move_to_tail(tail) || tail_ref(log()) != tail.segment.ref()) return Status::segment_ended;
+      return Status::full;
     }
     room_after_ = sequence;
   }
   back_columns(segment_, segment_.slot().cell_limit.load(relaxed));  // For groups that are new.
   claim_->offer_as(sequence + 1);
-  return {};
+  return Status::ok;
 }
 
 bool Draft::enter_tail() {
   while (claim_) {
     Pin pin(log());
     const Tail tail = find_tail(pin);
-    const Errc error = prepare_seal(tail);
-    if (error == Errc::full) return false;
-    if (error != Errc{}) continue;
+    const Status status = prepare_seal(tail);
+    if (status == Status::full) return false;
+    if (status != Status::ok) continue;
     const SegmentRef next{tail.segment.ref().sequence + 1, claim_->slot()};
     pin_.move_to(next.sequence);  // Before it is live, so before it can retire.
     segment_.link(format::first_link).store(format::link_empty, relaxed);  // SYNC(commit)
@@ -151,16 +152,16 @@ bool Draft::enter_tail() {
 Outcome Draft::commit_by_seal(const AddOptions& options, std::uint64_t now_ms, Gate* gate) {
   Pin pin(log());
   const Tail tail = find_tail(pin);
-  if (const Errc error = prepare_seal(tail); error != Errc{}) return {{}, error};
+  if (const Status status = prepare_seal(tail); status != Status::ok) return {{}, status};
 
   const std::uint64_t content =
       log().is_durable() ? digest_records(segment_, plot_.offset, plot_.count) : 0;
   // From here to the CAS is short, so that busy writers in the tail cannot starve this one.
   const End end = tail.segment.find_end();
   if (end.link != format::link_empty) return try_again;
-  if (gate != nullptr && !gate->admits(tail.segment, end.count)) return {{}, gate_closed};
+  if (gate != nullptr && !gate->admits(tail.segment, end.count)) return {{}, Status::gate_closed};
   Outcome outcome{end.id};
-  outcome.error = stamp(segment_, plot_, 0, outcome.id, options, now_ms);
+  outcome.status = stamp(segment_, plot_, 0, outcome.id, options, now_ms);
   if (!outcome.ok()) return outcome;
   if (log().is_durable()) sign(segment_, plot_.offset, content, tail.segment.first() + end.count);
   if (!seal({tail.segment, end}, *claim_, segment_, end.id)) return try_again;
@@ -173,7 +174,7 @@ Outcome Draft::commit(const AddOptions& options, std::uint64_t now_ms, Gate* gat
     const Outcome outcome =
         claim_ ? commit_by_seal(options, now_ms, gate) : commit_by_link(options, now_ms, gate);
     if (outcome.ok()) plot_.offset = 0;
-    if (outcome.error != segment_ended) return outcome;
+    if (outcome.status != Status::segment_ended) return outcome;
   }
 }
 

@@ -68,7 +68,7 @@ class Draft {
   void open(Claim claim, Sequence after);
   void move_into(Draft& fresh);
   bool move_to_tail(const Tail& tail);
-  Errc prepare_seal(const Tail& tail);
+  Status prepare_seal(const Tail& tail);
   Outcome commit_by_link(const AddOptions& options, std::uint64_t now_ms, Gate* gate);
   Outcome commit_by_seal(const AddOptions& options, std::uint64_t now_ms, Gate* gate);
 

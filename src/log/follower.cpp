@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "log/wait.hpp"
-
 namespace shmq::log {
 namespace {
 

@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include "log/backing.hpp"
-#include "log/sync.hpp"
+#include "format/backing.hpp"
 #include "os/failure.hpp"
 
 namespace shmq::log {
@@ -11,7 +10,6 @@ namespace {
 
 // Removal must show within a second, and idle sleepers should wake as seldom as that allows.
 constexpr std::chrono::milliseconds check_interval{920};
-constexpr std::chrono::milliseconds chore_interval{2};
 
 // All streams of all processes check at the same moments. So a thread that sleeps on many wakes
 // once, and sleepers share the timer interrupt and the warmed caches.
@@ -20,8 +18,6 @@ os::Instant next_check_time() noexcept {
 }
 
 constexpr std::uint64_t max_file_bytes = format::zone_end(format::zone_count - 1);
-
-constinit const format::Shared<std::uint32_t> no_events{};
 
 }  // namespace
 
@@ -32,8 +28,6 @@ Log::Log(peers::Peer& peer, const Holders& holders, const os::File& file, std::s
       first_zone_(file, 0, format::zone_end(0), os::Mapping::Start::guarded),
       header_(reinterpret_cast<format::StreamHeader*>(header_page_.data())),
       front_(reinterpret_cast<format::StreamFront*>(first_zone_.data())),
-      events_(header().identity.kind == format::FileKind::stream ? peer.shared().key_events
-                                                                 : no_events),
       serial_(os::next_serial()),
       is_durable_(peer.is_durable() && format::is_key(header().identity.kind)),
       next_check_(next_check_time()),
@@ -57,15 +51,13 @@ Log::Log(peers::Peer& peer, const Holders& holders, const os::File& file, std::s
   if (peer_.guard_if_nearly_full()) {
     guard_against_full_disk(file);
   } else {
-    restore_backing(file, needs_recovery());
+    format::restore_backing(file, needs_recovery());
   }
-  if (is_durable_) flush_request_ = make_flush_request(*this);
   // A copy from a disk. What is added in memory has no checksums.
   if (!is_durable_ && marks.session.load(relaxed) != 0) marks.session.store(0, relaxed);
 }
 
 Log::~Log() {
-  sync_if_dirty(*this);
   for (unsigned zone = 1; zone < format::zone_count; ++zone) delete zones_[zone].load(relaxed);
 }
 
@@ -165,21 +157,11 @@ os::Instant Log::next_tick() const noexcept {
   return deadline == 0 ? next : std::min(next, os::instant_after(deadline));
 }
 
-void Log::publish_event(const char* event) const noexcept {
-  if (peer_.chores() != nullptr) peer_.chores()->publish_event(event, name_);
-}
-
 void Log::check_present() {
   const os::Instant next = next_check_time();
   if (!is_linked()) fail_gone();
   if (peer_.guard_if_nearly_full()) guard_against_full_disk(reopen());
   next_check_.store(next, relaxed);
-  sync_if_overdue(*this);
-  // Not for an inbox: chores publish, and the caller may be in the middle of that.
-  if (format::is_key(header().identity.kind) && peer_.chores() != nullptr &&
-      peer_.chores()->tend()) {
-    next_check_.store(os::coarse_now() + chore_interval, relaxed);
-  }
 }
 
 // See Peer::guard_if_nearly_full().
@@ -191,7 +173,7 @@ void Log::guard_against_full_disk(const os::File& file) {
     }
   }
   os::drop_cached_pages(file);
-  restore_backing(file, needs_recovery());
+  format::restore_backing(file, needs_recovery());
 }
 
 std::unique_ptr<os::ByteLock> Log::lock() const {

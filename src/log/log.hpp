@@ -12,7 +12,6 @@
 #include <shmq/error.hpp>
 #include <shmq/id.hpp>
 
-#include "format/key_events.hpp"
 #include "format/stream_file.hpp"
 #include "os/clock.hpp"
 #include "peers/peer.hpp"
@@ -42,15 +41,19 @@ enum class Past : std::uint8_t {
 class Holders {
  public:
   /// Whether there is a group, and every group has finished with this sealed segment.
-  [[nodiscard]] virtual bool have_consumed(const Segment& segment) const = 0;
-  /// Whether any entry of it is delivered and not acknowledged.
-  [[nodiscard]] virtual bool have_pending(const Segment& segment) const = 0;
+  [[nodiscard]] virtual bool have_consumed(const Segment& /*segment*/) const { return false; }
+  /// Whether any entry of the segment is delivered and not acknowledged.
+  [[nodiscard]] virtual bool have_pending(const Segment& /*segment*/) const { return false; }
   /// Whether they have dealt with the first `count` entries of a segment, sealed or not, apart from
   /// `most` that they still hold. False if there is no group. Only an estimate.
-  [[nodiscard]] virtual bool hold_at_most(const Segment& segment, std::uint32_t count,
-                                          std::uint32_t most) const = 0;
-  /// Who holds it and what would free it, for the "full" error.
-  [[nodiscard]] virtual std::string explain(const Segment& segment) const = 0;
+  [[nodiscard]] virtual bool hold_at_most(const Segment& /*segment*/, std::uint32_t /*count*/,
+                                          std::uint32_t /*most*/) const {
+    return false;
+  }
+  /// Who holds the segment and what would free it, for the "full" error.
+  [[nodiscard]] virtual std::string explain(const Segment& /*segment*/) const {
+    return "it has not been read; read it";
+  }
   /// Brings their cells into line with the entries that have survived: see recovery.hpp.
   virtual void recover(Log& /*log*/, Past /*past*/) const {}
   /// Writes down whatever recovery would need, and a peer that died has left undone.
@@ -61,15 +64,10 @@ class Holders {
   virtual void after_dropping(const Segment& /*segment*/) const {}
   /// The last chance to read the log, which may yet stay.
   virtual void before_destruction(Log& /*log*/) const {}
-  /// The trim after an add, if its References are not `keep`.
-  virtual void trim(Log& /*log*/, const TrimOptions& /*options*/) const {}
-
- protected:
-  Holders() = default;
-  Holders(const Holders&) = default;
-  Holders& operator=(const Holders&) = default;
-  ~Holders() = default;
 };
+
+/// For a log whose entries nothing holds.
+inline constexpr Holders no_holders;
 
 class Log {
  public:
@@ -78,8 +76,12 @@ class Log {
   Log& operator=(const Log&) = delete;
   ~Log();
 
+  /// On a disk, the standing request to sync this log later. Whoever opens the log sets it.
+  std::shared_ptr<peers::FlushRequest> flush_request;
+
   [[nodiscard]] peers::Peer& peer() const noexcept { return peer_; }
   [[nodiscard]] const Holders& holders() const noexcept { return holders_; }
+  [[nodiscard]] format::FileKind kind() const noexcept { return header().identity.kind; }
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
   /// The life that this handle belongs to, and the name that the file holds for one.
   [[nodiscard]] std::uint32_t life() const noexcept { return life_; }
@@ -128,8 +130,8 @@ class Log {
   [[nodiscard, gnu::always_inline]] std::uint32_t limit(const format::Shared<std::uint32_t>& word,
                                                         std::size_t most) const {
     const std::uint32_t limit = word.load(seq_cst);  // SYNC(limit)
-    if (limit == 0 || limit > most) [[unlikely]]
-      fail_corrupt("a table has an impossible size");
+    if (!format::is_possible_limit(limit, most)) [[unlikely]]
+      fail_corrupt(format::impossible_table_size);
     return limit;
   }
 
@@ -149,41 +151,37 @@ class Log {
   [[nodiscard]] bool has_expired() const noexcept {
     return header().deadline.load(seq_cst) != 0 && settle_deadline();  // SYNC(expiry)
   }
-  /// Throws the same if it has expired. About once a second it also does the store's chores, and
-  /// asks the kernel whether to throw Errc::removed.
-  [[gnu::always_inline]] void check_usable() {
+  /// Throws Errc::stream_deleted if the log is deleted, renamed or expired. About once a second it
+  /// also asks the kernel whether to throw Errc::removed, and then returns true, so that the caller
+  /// can do periodic work of its own.
+  [[gnu::always_inline]] bool check_usable() {
     check_not_deleted();
     if (has_expired()) [[unlikely]]
       fail_deleted();
-    if (os::coarse_now() >= next_check_.load(relaxed)) [[unlikely]]
-      check_present();
+    if (os::coarse_now() < next_check_.load(relaxed)) [[likely]]
+      return false;
+    check_present();
+    return true;
   }
-  /// The same for a caller that has just read the wall clock, and so can spare another reading.
-  [[gnu::always_inline]] void check_usable(std::uint64_t wall_ms) {
-    check_not_deleted();
-    if (wall_ms != checked_ms_.load(relaxed)) [[unlikely]] {  // Like next_check_, only a timer.
-      check_usable();
-      checked_ms_.store(wall_ms, relaxed);
+  /// For a caller that has just read the wall clock: calls check_usable() once in a millisecond.
+  [[gnu::always_inline]] bool check_usable(std::uint64_t wall_ms) {
+    if (wall_ms == checked_ms_.load(relaxed)) [[likely]] {  // Like next_check_, only a timer.
+      check_not_deleted();
+      return false;
     }
+    const bool is_due = check_usable();
+    checked_ms_.store(wall_ms, relaxed);
+    return is_due;
+  }
+  /// Brings the next periodic check forward.
+  void check_again_in(Duration time) noexcept {
+    next_check_.store(os::coarse_now() + time, relaxed);
   }
   /// When a sleeper must wake to call check_usable(). Ask after enlisting, since a nearer deadline
   /// rings those that have.
   [[nodiscard]] os::Instant next_tick() const noexcept;
   [[nodiscard]] bool is_linked() const { return peer_.directory().holds(file_name_, inode_); }
 
-  /// Whether this is a stream, and the store has chosen the key events of streams.
-  [[nodiscard, gnu::always_inline]] bool has_events() const noexcept {
-    constexpr auto wanted = static_cast<std::uint32_t>(format::EventClass::stream);
-    return (events_.load(relaxed) & wanted) != 0;  // A setting that guards no other data.
-  }
-  /// After a commit: publishes such an event.
-  [[gnu::always_inline]] void emit(const char* event) const noexcept {
-    if (has_events()) [[unlikely]]
-      publish_event(event);
-  }
-
-  /// Null unless it is durable.
-  [[nodiscard]] const auto& flush_request() const noexcept { return flush_request_; }
   /// For a write that fails for lack of room, of spare segments or of space.
   void count_refusal() const noexcept { header().refused.fetch_add(1, relaxed); }  // Only for show.
 
@@ -194,6 +192,11 @@ class Log {
   [[nodiscard]] os::File reopen() const;
   [[nodiscard]] os::Inode inode() const noexcept { return inode_; }
 
+  /// Throws Errc::corrupt if a decoder has found a fault.
+  [[gnu::always_inline]] void check(format::Fault fault) const {
+    if (fault != nullptr) [[unlikely]]
+      fail_corrupt(fault);
+  }
   [[noreturn]] void fail_corrupt(const char* fault) const;
   [[noreturn]] void fail_deleted() const;
   /// For when its name no longer leads to the file.
@@ -202,7 +205,6 @@ class Log {
  private:
   std::byte* map(std::uint64_t offset, std::uint64_t size);
   [[nodiscard]] bool settle_deadline() const noexcept;
-  [[gnu::cold]] void publish_event(const char* event) const noexcept;
   void check_present();
   void guard_against_full_disk(const os::File& file);
 
@@ -212,7 +214,6 @@ class Log {
   os::Mapping first_zone_;
   format::StreamHeader* header_;
   format::StreamFront* front_;
-  const format::Shared<std::uint32_t>& events_;
   std::uint64_t serial_;
   bool is_durable_;
   std::uint32_t life_ = 0;
@@ -224,16 +225,9 @@ class Log {
   std::string file_name_;
   std::string path_;
   std::string name_;
-  std::shared_ptr<peers::FlushRequest> flush_request_;
 };
 
 /// The byte of a stream's file that administration locks.
 inline constexpr std::uint64_t administration_byte = 0;
-
-/// Whether a write that throws this has been refused for lack of memory, pins or segment slots.
-inline bool is_lack_of_room(const Error& error) noexcept {
-  return error.code() == Errc::no_space || error.code() == Errc::pinned ||
-         error.code() == Errc::limit_reached;
-}
 
 }  // namespace shmq::log

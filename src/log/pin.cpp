@@ -40,7 +40,9 @@ void free_seat(Log& log, Seat& seat, PeerId dead) {
   }
   if (freed) return;
 
-  if (taken.size() == limits::pins_per_stream) {
+  const auto preallocate = [&](std::size_t count) { log.back(taken.data(), count * sizeof(Seat)); };
+  if (!format::grow_table(log.header().seat_limit, taken.size(), limits::pins_per_stream,
+                          preallocate)) {
     const auto most = std::ranges::max_element(living, {}, &decltype(living)::value_type::second);
     os::fail(Errc::limit_reached, log.title() + " has " + std::to_string(taken.size()) +
                                       " live batches and reservations, which is the limit; " +
@@ -48,9 +50,6 @@ void free_seat(Log& log, Seat& seat, PeerId dead) {
                                       std::to_string(most->second) +
                                       " and should destroy those it has finished with");
   }
-  const std::size_t limit = std::min(2 * taken.size(), limits::pins_per_stream);
-  log.back(taken.data(), limit * sizeof(Seat));
-  log.header().seat_limit.raise(static_cast<std::uint32_t>(limit));  // SYNC(limit)
 }
 
 }  // namespace

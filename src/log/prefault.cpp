@@ -25,8 +25,8 @@ std::uint64_t backed_bytes(const Log& log) {
 void prefault(Log& log, std::size_t entry_bytes) {
   const auto body = static_cast<std::uint32_t>(std::min(entry_bytes, entry_limit(log)));
   const std::uint32_t need = format::record_bytes(body) + sizeof(format::IndexEntry);
-  const std::uint32_t bytes =
-      plan_segment_bytes(capacity(log), full_segment_bytes(capacity(log)), capacity(log), need);
+  const std::uint32_t bytes = format::plan_segment_bytes(
+      capacity(log), format::full_segment_bytes(capacity(log)), capacity(log), need);
   log.header().prefaulted.store(1, relaxed);  // Only a preference.
 
   for (std::uint64_t left = capacity(log) / bytes + 1;

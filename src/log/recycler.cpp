@@ -1,39 +1,27 @@
 #include "log/recycler.hpp"
 
+#include "format/sizing.hpp"
 #include "log/cut.hpp"
 #include "log/length.hpp"
 #include "log/settings.hpp"
-#include "log/sizing.hpp"
-#include "log/stranded.hpp"
 #include "log/sync.hpp"
-#include "log/tokens.hpp"
 
 namespace shmq::log {
 namespace {
 
+using format::Reason;
 using format::slot_word;
 using format::SlotState;
 
-enum class Reason : std::uint8_t {
-  tidying,   // Only what is trimmed or deleted, and has nothing pending.
-  emptied,   // The same, pending or not.
-  no_space,  // Also what is consumed, if the policy allows.
-  capacity,  // Whatever the policy allows.
-};
-
 Position head(const Log& log) { return log.header().head.load(seq_cst); }  // SYNC(head)
 
-bool may_retire(const Segment& segment, Position end, Reason reason) {
+bool may_retire_now(const Segment& segment, Position end, Reason reason) {
   const Log& log = segment.log();
   if (end == segment.first()) return true;
-  if (count_in(segment, head(log), end) == 0) {
-    return reason == Reason::capacity || reason == Reason::emptied ||
-           !log.holders().have_pending(segment);
-  }
-  if (reason == Reason::tidying || reason == Reason::emptied) return false;
-  const Policy rule = policy(log);
-  if (rule == Policy::drop_oldest && reason == Reason::capacity) return true;
-  return rule != Policy::keep_all && log.holders().have_consumed(segment);
+  return format::may_retire(
+      reason, policy(log), count_in(segment, head(log), end) != 0,
+      [&] { return log.holders().have_pending(segment); },
+      [&] { return log.holders().have_consumed(segment); });
 }
 
 struct Verdict {
@@ -50,9 +38,8 @@ std::optional<Verdict> judge(Log& log, SegmentRef ref, Reason reason) {
   const format::Pair word{slot_word(SlotState::live, ref.sequence),
                           log.front().slots[ref.slot].word.high.load(seq_cst)};  // SYNC(fence)
   if (!segment) return Verdict{ref, word, 0};
-  const Position end = Sealed{ref, &segment->slot()}.end();
-  if (!may_retire(*segment, end, reason)) return std::nullopt;
-  save_tokens(*segment, end);
+  const Position end = segment->sealed_end();
+  if (!may_retire_now(*segment, end, reason)) return std::nullopt;
   return Verdict{ref, word, end == segment->first() ? 0 : end,
                  log.holders().before_retiring(*segment)};
 }
@@ -134,10 +121,13 @@ Usage retire_trimmed(const Tail& tail) { return survey(tail, true); }
 bool make_room(const Tail& tail, std::uint32_t bytes, Usage& usage) {
   const Log& log = tail.segment.log();
   while (tail_ref(log) == tail.segment.ref()) {
-    const auto fits = [&](std::uint64_t limit) { return has_room_within(limit, usage, bytes); };
+    const auto fits = [&](std::uint64_t limit) {
+      return format::has_room_within(limit, usage, bytes);
+    };
     if (!usage.oldest || fits(capacity(log))) return true;
     bool changed = retire_one(tail, *usage.oldest, Reason::capacity);
-    if (!changed && fits(capacity(log) + stranded_allowance(capacity(log), usage))) return true;
+    if (!changed && fits(capacity(log) + format::stranded_allowance(capacity(log), usage)))
+      return true;
     changed = changed || review_all_stranded(tail);
     const std::uint64_t before = usage.live_bytes;
     usage = measure(tail);  // Another writer may have retired what we were looking for.
@@ -158,8 +148,7 @@ bool retire_for_space(const Tail& tail) {
 
 bool drop_oldest_for_space(const Tail& tail) {
   const Log& log = tail.segment.log();
-  if (policy(log) != Policy::drop_oldest || !format::is_key(log.header().identity.kind))
-    return false;
+  if (policy(log) != Policy::drop_oldest || !format::is_key(log.kind())) return false;
   const Usage usage = measure(tail);
   return usage.oldest && retire_one(tail, *usage.oldest, Reason::capacity);
 }
@@ -181,16 +170,6 @@ void retire_all(Log& log) {
                             sealed.slot->word.high.load(seq_cst)};  // SYNC(fence)
     retire_unsynced(log, {sealed.ref, word, 0});
   });
-}
-
-void fence_recyclers(Log& log) {
-  for (format::Slot& slot : slots(log)) {
-    // A failed CAS means that the slot has retired or been fenced since the read, which will do.
-    const format::Pair word = slot.word.load();
-    if (format::slot_state(word.low) == SlotState::live) {
-      slot.word.replace(word, {word.low, word.high + 1});  // SYNC(fence)
-    }
-  }
 }
 
 std::string explain_full(Log& log) {

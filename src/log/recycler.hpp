@@ -8,17 +8,9 @@
 #include <string>
 
 #include "log/ring.hpp"
+#include "log/stranded.hpp"
 
 namespace shmq::log {
-
-struct Usage {
-  std::uint64_t live_bytes = 0;  // What counts against the capacity.
-  std::uint64_t kept_bytes = 0;  // The same, less the trimmed part of the head's segment.
-  std::uint64_t stranded_bytes =
-      0;  // The part of `live_bytes` that is marked so: see stranded.hpp.
-  std::uint32_t segments = 0;
-  std::optional<SegmentRef> oldest;  // Empty if the tail is the only segment.
-};
 
 Usage measure(const Tail& tail);
 
@@ -41,11 +33,6 @@ bool drop_oldest_for_space(const Tail& tail);
 bool retire_emptied(const Tail& tail);
 /// For a deleted stream.
 void retire_all(Log& log);
-
-/// Makes every recycler that has already judged a segment judge it again. Call it after giving
-/// entries a new reason to stay. SYNC(fence): a recycler reads the slot's version, then the
-/// reasons, then swaps that same version; this raises the version of each live slot.
-void fence_recyclers(Log& log);
 
 /// The message for Errc::full: who holds the room, and the ways out.
 std::string explain_full(Log& log);

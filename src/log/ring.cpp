@@ -58,4 +58,14 @@ std::optional<SegmentRef> segment_before(const Log& log, Sequence sequence) {
   return best;
 }
 
+void fence_recyclers(Log& log) {
+  for (format::Slot& slot : slots(log)) {
+    // A failed CAS means that the slot has retired or been fenced since the read, which will do.
+    const format::Pair word = slot.word.load();
+    if (format::slot_state(word.low) == SlotState::live) {
+      slot.word.replace(word, {word.low, word.high + 1});  // SYNC(fence)
+    }
+  }
+}
+
 }  // namespace shmq::log

@@ -115,4 +115,15 @@ SegmentRef oldest_segment(const Log& log, Wanted wanted) {
 
 std::optional<SegmentRef> segment_before(const Log& log, Sequence sequence);
 
+/// Makes every recycler that has already judged a segment judge it again. Call it after giving
+/// entries a new reason to stay. SYNC(fence): a recycler reads the slot's version, then the
+/// reasons, then swaps that same version; this raises the version of each live slot.
+void fence_recyclers(Log& log);
+
+/// The position after the newest entry, at some moment during the call.
+inline Position tail_position(Log& log) {
+  Pin pin(log);
+  return find_tail(pin).position();
+}
+
 }  // namespace shmq::log

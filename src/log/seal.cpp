@@ -1,6 +1,6 @@
 #include "log/seal.hpp"
 
-#include "log/checksum.hpp"
+#include "format/checksum.hpp"
 #include "log/length.hpp"
 #include "log/stranded.hpp"
 #include "log/sync.hpp"
@@ -73,7 +73,7 @@ bool seal(const Tail& tail, Claim& claim, const Segment& next, Id base) {
   next.slot().first.store(tail.position(), release);  // SYNC(reuse)
   next.header().base = base;
   if (next.log().is_durable()) {
-    next.header().checksum = segment_checksum(
+    next.header().checksum = format::segment_checksum(
         next.log().header().identity.file, tail.segment.ref().sequence + 1, tail.position(), base);
   }
   const format::Link link = format::link_sealed(claim.slot());
@@ -93,7 +93,7 @@ void prepare_to_seal_tail(Log& log) {
   const Tail tail = find_tail(pin);
   Usage usage = retire_trimmed(tail);
   // A log that is sealed by one rename after another runs out of slots long before it is full.
-  if (usage.segments >= max_live_segments) make_room(tail, 0, usage);
+  if (usage.segments >= format::max_live_segments) make_room(tail, 0, usage);
   claim_segment(tail, usage, format::min_segment_bytes, format::min_segment_bytes);
 }
 

@@ -8,7 +8,7 @@ End Segment::follow_links(End end) const {
     const Record next = record(end.link, end.count);
     last = next.offset;
     index_entry(end.count).store(last, relaxed);  // Published by the store below.
-    end = {end.count + 1, next.link(), link(next.link()).load(seq_cst), next.id};  // SYNC(commit)
+    end = {end.count + 1, next.link(), link_at(next.link()), next.id};
   }
   if (last != 0) {
     header().indexed.store(format::Progress{end.count, last}.encode(), release);  // SYNC(index)
@@ -21,7 +21,7 @@ End Segment::follow_links(End end) const {
 }
 
 Record Segment::indexed_record(std::uint32_t index) const {
-  if (index >= room_ / sizeof(format::RecordHeader)) log_->fail_corrupt("an index is too long");
+  if (index >= format::record_count_bound(room_)) log_->fail_corrupt("an index is too long");
   return record(index_entry(index).load(relaxed), index);  // The caller has done SYNC(index).
 }
 

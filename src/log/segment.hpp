@@ -1,5 +1,4 @@
-// Reading one segment's chain of records. Every offset that comes from shared memory is checked
-// here, and each record must carry the index that the walk expects, so no walk can loop.
+// Reading one segment's chain of records in mapped memory, with the checks of format/record.hpp.
 #pragma once
 
 #include <algorithm>
@@ -9,27 +8,14 @@
 
 #include <shmq/entry.hpp>
 
-#include "format/segment.hpp"
+#include "format/record.hpp"
+#include "format/slot.hpp"
 #include "log/log.hpp"
 
 namespace shmq::log {
 
-/// The ID that comes `steps` after this one.
-constexpr Id advance(Id id, std::uint32_t steps) noexcept {
-  const std::uint64_t seq = id.seq + steps;
-  return {id.ms + (seq < id.seq ? 1U : 0U), seq};
-}
-
-/// A checked copy of a committed record's header.
-struct Record {
-  Id id;
-  std::uint32_t offset = 0;
-  std::uint32_t size = 0;
-  std::uint32_t flags = 0;
-
-  /// The offset of its link.
-  [[nodiscard]] std::uint32_t link() const noexcept { return offset + format::record_bytes(size); }
-};
+using format::advance;
+using format::Record;
 
 /// Where a segment's chain ended at one moment.
 struct End {
@@ -44,17 +30,10 @@ class Segment {
  public:
   Segment() = default;
   [[gnu::always_inline]] Segment(Log& log, SegmentRef ref) : log_(&log), ref_(ref) {
-    // SYNC(segment): the claimer wrote these before the slot went live, or is the caller.
-    const std::uint64_t extent = slot().extent.load(relaxed);
-    room_ = slot().room.load(relaxed);
-    first_ = slot().first.load(relaxed);
-    const std::uint64_t size = std::uint64_t{1} << format::ExtentLog2::get(extent);
-    if (room_ < format::min_segment_bytes || room_ % format::page_bytes != 0 || room_ > size ||
-        size > format::max_segment_bytes || first_ >= max_position) [[unlikely]] {
-      log.fail_corrupt("a segment has an impossible size");
-    }
-    extent_bytes_ = static_cast<std::uint32_t>(size);
-    data_ = log.at(format::ExtentPage::get(extent) * format::page_bytes, room_);
+    format::Extent extent;
+    log.check(format::decode_segment(slot(), extent, room_, first_));
+    extent_bytes_ = extent.size;
+    data_ = log.at(extent.offset, room_);
   }
 
   [[nodiscard]] Log& log() const noexcept { return *log_; }
@@ -63,18 +42,27 @@ class Segment {
   [[nodiscard]] Position first() const noexcept { return first_; }
   [[nodiscard]] std::uint32_t room() const noexcept { return room_; }
   [[nodiscard]] std::uint32_t extent_bytes() const noexcept { return extent_bytes_; }
+  // These two are for a segment that the tail has passed. SYNC(tail).
+  [[nodiscard]] std::uint32_t sealed_count() const noexcept { return slot().count.load(relaxed); }
+  [[nodiscard]] Position sealed_end() const noexcept { return first_ + sealed_count(); }
   [[nodiscard]] std::byte* data() const noexcept { return data_; }
 
   [[nodiscard]] format::SegmentHeader& header() const noexcept {
     return *reinterpret_cast<format::SegmentHeader*>(data_);
   }
-  // These three take offsets and indexes that have been checked.
+  // These take offsets and indexes that have been checked.
   [[nodiscard]] format::RecordHeader& record_header(std::uint32_t offset) const noexcept {
     // NOLINTNEXTLINE(clang-analyzer-core.*): it takes it that a blank segment can be pinned.
     return *reinterpret_cast<format::RecordHeader*>(data_ + offset);
   }
   [[nodiscard]] format::Shared<format::Link>& link(std::uint32_t offset) const noexcept {
     return record_header(offset).neighbours_link;
+  }
+  [[nodiscard]] const format::RecordHeader& leader_header(std::uint32_t offset) const noexcept {
+    return record_header(offset);
+  }
+  [[nodiscard]] format::Link link_at(std::uint32_t offset) const noexcept {
+    return link(offset).load(seq_cst);  // SYNC(commit)
   }
   [[nodiscard]] format::IndexEntry& index_entry(std::uint32_t index) const noexcept {
     return reinterpret_cast<format::IndexEntry*>(bitmap())[-1 - std::int64_t{index}];
@@ -93,20 +81,8 @@ class Segment {
 
   /// The committed record at `offset`, which must be the one with this index.
   [[nodiscard, gnu::always_inline]] Record record(std::uint32_t offset, std::uint32_t index) const {
-    const format::RecordHeader& header = checked_header(offset);
-    const std::uint32_t size = header.size;
-    Record record{header.id, offset, format::RecordSize::get32(size), size};
-    std::uint32_t found = header.index;
-    if ((size & format::record_follows) != 0) {
-      const format::RecordHeader& leader = checked_header(record.id.ms);
-      record.id = advance(leader.id, found);
-      found += leader.index;
-    }
-    // The bitmap must have a bit for the next record too.
-    if (found != index || index >= room_ / sizeof(format::RecordHeader) - 1 ||
-        !format::fits({index + 1, record.link()}, room_)) [[unlikely]] {
-      log_->fail_corrupt("a record is out of place");
-    }
+    Record record;
+    log_->check(format::decode_record(*this, offset, index, record));
     return record;
   }
 
@@ -117,13 +93,7 @@ class Segment {
 
   [[gnu::always_inline]] void append_to(std::vector<Entry>& entries, const Record& record,
                                         std::uint32_t deliveries = 0) const {
-    const bool raw = (record.flags & format::record_is_raw) != 0;
-    std::span<const std::byte> content = body(record);
-    if ((record.flags & format::record_has_token) != 0) [[unlikely]] {
-      content = content.subspan(std::min(content.size(), sizeof(format::TokenNote)));
-    }
-    entries.emplace_back() =
-        Entry(record.id, raw ? Entry::Kind::raw : Entry::Kind::fields, content, deliveries);
+    entries.emplace_back() = format::entry_of(record, body(record), deliveries);
   }
 
   /// Starts from the `indexed` hint and follows the links, completing the index on the way. All
@@ -138,7 +108,7 @@ class Segment {
       const Record last = record(indexed.offset, indexed.count - 1);
       end = {indexed.count, last.link(), format::link_empty, last.id};
     }
-    end.link = link(end.link_offset).load(seq_cst);  // SYNC(commit)
+    end.link = link_at(end.link_offset);
     if (end.link != format::link_empty) [[unlikely]]
       return Segment(*this).follow_links(end);
     return end;
@@ -175,15 +145,6 @@ class Segment {
   [[nodiscard]] std::uint32_t lower_bound(Id id) const;
 
  private:
-  static constexpr Position max_position = Position{1} << 56;
-
-  [[nodiscard]] const format::RecordHeader& checked_header(std::uint64_t offset) const {
-    if (offset < format::first_link || offset % 8 != 0 ||
-        offset > room_ - sizeof(format::RecordHeader)) [[unlikely]] {
-      log_->fail_corrupt("a link leads outside its segment");
-    }
-    return record_header(static_cast<std::uint32_t>(offset));
-  }
   [[nodiscard]] End follow_links(End end) const;
   [[nodiscard]] Record indexed_record(std::uint32_t index) const;
 

@@ -1,4 +1,4 @@
-// A stream's capacity and policy, and the sizes that follow from them.
+// A stream's capacity and policy.
 #pragma once
 
 #include <algorithm>
@@ -12,10 +12,8 @@ namespace shmq::log {
 
 inline std::uint64_t capacity(const Log& log) {
   // SYNC(wake): a writer that waits for room must see a raise.
-  const std::uint64_t bytes = format::SettingValue::get(log.header().capacity.load(seq_cst));
-  if (bytes < limits::min_capacity || bytes > limits::max_capacity) [[unlikely]] {
-    log.fail_corrupt("its capacity is impossible");
-  }
+  std::uint64_t bytes = 0;
+  log.check(format::decode_capacity(log.header().capacity.load(seq_cst), bytes));
   return bytes;
 }
 
@@ -40,16 +38,7 @@ inline bool is_configured(const Log& log, format::Setting setting) noexcept {
   // SYNC(configured)
   return (log.header().configured.load(seq_cst) & static_cast<std::uint32_t>(setting)) != 0;
 }
-/// Applies an opener's options by the rules in StreamOptions.
-void adopt_options(Log& log, const StreamOptions& options);
-
-/// The size of the segments of a stream that is filled to `capacity`.
-std::uint32_t full_segment_bytes(std::uint64_t capacity) noexcept;
-
-/// The size for a new segment whose first `need` bytes are spoken for, in a stream that keeps
-/// `kept` bytes. Segments grow with the stream up to `ceiling`, so small streams stay small and
-/// large ones have few segments; and they grow with the entries, so little is wasted at their ends.
-std::uint32_t plan_segment_bytes(std::uint64_t capacity, std::uint32_t ceiling, std::uint64_t kept,
-                                 std::uint32_t need) noexcept;
+/// Applies an opener's options by the rules in StreamOptions. Returns whether any setting changed.
+bool adopt_options(Log& log, const StreamOptions& options);
 
 }  // namespace shmq::log

@@ -2,22 +2,22 @@
 
 #include <bit>
 
+#include "format/sizing.hpp"
 #include "log/length.hpp"
 #include "log/settings.hpp"
-#include "log/sizing.hpp"
 
 namespace shmq::log {
 namespace {
 
 constexpr std::uint32_t slots_per_review = 8;
 
-bool can_strand(const Log& log) { return allows_stranding(capacity(log), policy(log)); }
+bool can_strand(const Log& log) { return format::allows_stranding(capacity(log), policy(log)); }
 
 bool review(Pin& pin, SegmentRef ref, bool may_strand) {
   const auto segment = try_pin(pin, ref);
   if (!segment) return false;
-  const std::uint32_t count = Sealed{ref, &segment->slot()}.count();
-  const std::uint32_t few = most_survivors(count);
+  const std::uint32_t count = segment->sealed_count();
+  const std::uint32_t few = format::most_survivors(count);
   return mark_stranded(segment->slot(), may_strand && keeps_at_most(*segment, count, few) &&
                                             !keeps_at_most(*segment, count, 0));
 }
@@ -44,8 +44,7 @@ void review_some_stranded(const Tail& tail, const Usage& usage) {
   Pin pin(log);
   if (usage.stranded_bytes == 0) {  // While the oldest can go, nothing has been left behind.
     const auto oldest = try_pin(pin, *usage.oldest);
-    if (!oldest || keeps_at_most(*oldest, Sealed{oldest->ref(), &oldest->slot()}.count(), 0))
-      return;
+    if (!oldest || keeps_at_most(*oldest, oldest->sealed_count(), 0)) return;
   }
   const std::span<format::Slot> table = slots(log);
   const Sequence newest = tail.segment.ref().sequence;
@@ -70,20 +69,6 @@ bool review_all_stranded(const Tail& tail) {
       changed |= review(pin, sealed.ref, may_strand);
   });
   return changed;
-}
-
-std::uint32_t segment_ceiling(std::uint64_t capacity, const Usage& usage) noexcept {
-  const std::uint32_t full = full_segment_bytes(capacity);
-  if (usage.stranded_bytes < capacity / 16) return full;
-  // Small enough that every slot can be stranded, and large enough that a backlog can still use the
-  // rest of the capacity.
-  const std::uint64_t budget = capacity + capacity / 2;
-  const std::uint64_t share = (budget - std::min(budget, usage.stranded_bytes)) / max_live_segments;
-  const std::uint64_t for_backlog =
-      (capacity - std::min(capacity, usage.live_bytes)) /
-      (max_live_segments + 1 - std::min(max_live_segments, usage.segments));
-  return static_cast<std::uint32_t>(std::clamp<std::uint64_t>(
-      std::bit_floor(std::max(share, for_backlog)), format::min_segment_bytes, full));
 }
 
 }  // namespace shmq::log

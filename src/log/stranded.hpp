@@ -12,16 +12,16 @@
 
 #include <cstdint>
 
-#include "log/recycler.hpp"
+#include "format/sizing.hpp"
+#include "log/ring.hpp"
 
 namespace shmq::log {
-
-/// The other slots are for segments that are pinned, claimed or spare.
-inline constexpr std::uint32_t max_live_segments = format::max_slots - format::max_slots / 16;
 
 inline bool is_marked_stranded(const format::Slot& slot) noexcept {
   return (slot.extent.load(relaxed) & format::slot_is_stranded) != 0;  // A hint.
 }
+
+using format::Usage;
 
 /// For a slot that the caller has pinned or claimed. Returns whether that changed the flag.
 bool mark_stranded(format::Slot& slot, bool is_stranded) noexcept;
@@ -34,13 +34,5 @@ bool keeps_at_most(const Segment& segment, std::uint32_t count, std::uint32_t mo
 void review_some_stranded(const Tail& tail, const Usage& usage);
 /// The same for all slots. Returns whether any flag has changed.
 bool review_all_stranded(const Tail& tail);
-
-/// How far the live segments may exceed the capacity when none can retire.
-inline std::uint64_t stranded_allowance(std::uint64_t capacity, const Usage& usage) noexcept {
-  return std::min(usage.stranded_bytes, capacity / 2);
-}
-
-/// The largest size for a new segment of small entries.
-std::uint32_t segment_ceiling(std::uint64_t capacity, const Usage& usage) noexcept;
 
 }  // namespace shmq::log

@@ -7,18 +7,29 @@
 
 #include <shmq/options.hpp>
 
-#include "log/checksum.hpp"
+#include "format/checksum.hpp"
 #include "log/ring.hpp"
 #include "log/wait_list.hpp"
 
 namespace shmq::log {
 
-/// The last ID added, or an error that a busy producer expects. All others are thrown.
-struct Outcome {
-  Id id;
-  Errc error{};
+/// How an attempt to append has ended. Errors that a busy producer does not expect are thrown.
+enum class Status : std::uint8_t {
+  ok,
+  full,
+  id_too_small,
+  ids_exhausted,
+  // These never reach a user.
+  segment_ended,  // The tail has been sealed, or has no room. The next segment may do.
+  gate_closed,    // The commit's Gate has refused it.
+  duplicate,      // Its token is known, so there was nothing to add.
+};
 
-  [[nodiscard]] bool ok() const noexcept { return error == Errc{}; }
+struct Outcome {
+  Id id;  // The last ID added, or else the stream's last.
+  Status status = Status::ok;
+
+  [[nodiscard]] bool ok() const noexcept { return status == Status::ok; }
 };
 
 /// The ID for the first of `count` entries after `last`. An error carries `last`.
@@ -43,9 +54,7 @@ bool extend_columns(const Segment& segment, const Plot& plot);
   std::uint64_t word = taken.load(relaxed);  // Only the CAS counts.
   for (;;) {
     const Progress before = Progress::decode(word);
-    if (before.offset < format::first_link || before.offset % 8 != 0 ||
-        before.count > before.offset / sizeof(format::RecordHeader) ||
-        before.offset > segment.room()) [[unlikely]] {
+    if (!format::is_possible_progress(before, segment.room())) [[unlikely]] {
       segment.log().fail_corrupt("a segment is overfull");
     }
     const Progress after{before.count + plot.count, before.offset + plot.bytes};
@@ -87,14 +96,14 @@ void give_back(Segment segment, Plot plot, std::uint32_t keep) noexcept;
 
 /// Gives a plot's records their place in the order, from `index` up. Turns `id` from the stream's
 /// last ID into theirs.
-[[gnu::always_inline]] inline Errc stamp(const Segment& segment, const Plot& plot,
-                                         std::uint32_t index, Id& id, const AddOptions& options,
-                                         std::uint64_t now_ms) noexcept {
+[[gnu::always_inline]] inline Status stamp(const Segment& segment, const Plot& plot,
+                                           std::uint32_t index, Id& id, const AddOptions& options,
+                                           std::uint64_t now_ms) noexcept {
   const bool later = now_ms > id.ms;
   Id first{later ? now_ms : id.ms, later ? 0 : id.seq + 1};
   if (options.id || options.ms || id.seq >= UINT64_MAX - UINT32_MAX) [[unlikely]] {
     const Outcome chosen = choose_id(id, plot.count, options, now_ms);
-    if (!chosen.ok()) return chosen.error;
+    if (!chosen.ok()) return chosen.status;
     first = chosen.id;
   }
   format::RecordHeader& header = segment.record_header(plot.offset);
@@ -102,13 +111,13 @@ void give_back(Segment segment, Plot plot, std::uint32_t keep) noexcept;
   header.id.ms = first.ms;
   header.id.seq = first.seq;
   id = advance(first, plot.count - 1);
-  return {};
+  return Status::ok;
 }
 
-/// Stands in an Outcome for "this segment has ended; try the next". It never reaches a caller.
-inline constexpr auto segment_ended = static_cast<Errc>(-1);
-/// Likewise, for a commit that its Gate has refused.
-inline constexpr auto gate_closed = static_cast<Errc>(-2);
+/// Digests the content of `count` records that the caller has written side by side from `offset`.
+std::uint64_t digest_records(Segment segment, std::uint32_t offset, std::uint32_t count);
+/// Gives the batch at `offset`, which has its ID, the checksum for this position.
+void sign(Segment segment, std::uint32_t offset, std::uint64_t content, Position position) noexcept;
 
 /// A condition on a commit, asked just before each CAS, which then proves that it still holds.
 class Gate {
@@ -158,9 +167,9 @@ struct LastAdd {
 
 /// Commits a filled plot of the tail. The CAS on the last record's link is the commit. The result
 /// and `id` make an Outcome; apart, they stay in registers.
-[[gnu::always_inline]] inline Errc link_plot(const Segment& segment, const Plot& plot, Id& id,
-                                             const AddOptions& options, std::uint64_t now_ms,
-                                             Gate* gate = nullptr) {
+[[gnu::always_inline]] inline Status link_plot(const Segment& segment, const Plot& plot, Id& id,
+                                               const AddOptions& options, std::uint64_t now_ms,
+                                               Gate* gate = nullptr) {
   LastAdd& last = last_add(segment.log());
   const auto is_last_segment = [&] {
     return last.log_serial == segment.log().serial() &&
@@ -176,16 +185,16 @@ struct LastAdd {
         guess ? End{last.count, last.link_offset, format::link_empty, {last.id.ms, last.id.seq}}
               : segment.find_end();
     if (end.link != format::link_empty) [[unlikely]]
-      return segment_ended;
+      return Status::segment_ended;
     if (end.count + plot.count > segment.room() / sizeof(format::RecordHeader)) [[unlikely]] {
       segment.log().fail_corrupt("a segment is overfull");
     }
-    if (gate != nullptr && !gate->admits(segment, end.count)) return gate_closed;
+    if (gate != nullptr && !gate->admits(segment, end.count)) return Status::gate_closed;
     id = end.id;
-    if (const Errc error = stamp(segment, plot, end.count, id, options, now_ms); error != Errc{})
-        [[unlikely]] {
+    if (const Status status = stamp(segment, plot, end.count, id, options, now_ms);
+        status != Status::ok) [[unlikely]] {
       if (guess) continue;
-      return error;
+      return status;
     }
     if (durable) [[unlikely]]
       sign(segment, plot.offset, content, segment.first() + end.count);
@@ -201,7 +210,7 @@ struct LastAdd {
       last.count = end.count + plot.count;
       last.link_offset = plot.offset + plot.bytes;
       last.id = {id.ms, id.seq};
-      return {};
+      return Status::ok;
     }
   }
 }

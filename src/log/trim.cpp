@@ -6,7 +6,6 @@
 #include "log/cut.hpp"
 #include "log/wait_list.hpp"
 #include "log/walker.hpp"
-#include "peers/background.hpp"
 
 namespace shmq::log {
 
@@ -71,7 +70,7 @@ std::uint64_t trim(Log& log, Position head) {
 }
 
 void free_emptied(Log& log) noexcept {
-  peers::do_housekeeping(log.peer(), [&] {
+  log.peer().do_housekeeping([&] {
     Pin pin(log);
     free_idle_slots(log, retire_trimmed(find_tail(pin)).live_bytes);
   });

@@ -5,7 +5,6 @@
 #include <span>
 
 #include "os/failure.hpp"
-#include "peers/background.hpp"
 
 namespace shmq::log {
 namespace {
@@ -31,13 +30,13 @@ bool take_place(std::span<Waiter> table, std::uint64_t mine, IsFree is_free) {
 }
 
 void add_places(Log& log, WaitList& list, std::size_t seen) {
-  if (seen == limits::sleepers_per_store) {
+  const auto preallocate = [&](std::size_t count) {
+    log.back(list.waiters, count * sizeof(Waiter));
+  };
+  if (!format::grow_table(list.limit, seen, limits::sleepers_per_store, preallocate)) {
     os::fail(Errc::limit_reached, std::to_string(seen) + " readers or writers are asleep on " +
                                       log.title() + ", which is the limit; use fewer");
   }
-  const std::size_t limit = std::min(2 * seen, limits::sleepers_per_store);
-  log.back(list.waiters, limit * sizeof(Waiter));
-  list.limit.raise(static_cast<std::uint32_t>(limit));  // SYNC(limit)
 }
 
 bool ring_and_strike(Log& log, Waiter& waiter, std::uint64_t word) {
@@ -66,7 +65,7 @@ void wake_longest(Log& log, std::span<Waiter> table, GroupIndex group) {
 // Runs `ring_some` on the list, then clears its bit if that has emptied it.
 template <class RingSome>
 void serve(Log& log, WaitList& list, RingSome ring_some) noexcept {
-  peers::after_commit(log.peer(), [&] {
+  log.peer().after_commit([&] {
     const std::uint64_t state = list.state.load(seq_cst);  // SYNC(wake)
     const std::span<Waiter> table = waiters(log, list);
     ring_some(table);

@@ -5,8 +5,23 @@
 #include <vector>
 
 #include "log/ring.hpp"
+#include "peers/wait.hpp"
 
 namespace shmq::log {
+
+/// Polls a link for one stretch, or until it is no longer empty. Polling without a pause would be
+/// slower: it takes the cache line back before the writer has finished with it.
+inline void linger(const format::Shared<format::Link>& link) noexcept {
+  for (int beat = 0; beat < peers::beats_per_stretch; ++beat) {
+    if (link.load(format::relaxed) != format::link_empty) {  // The caller reads it again.
+      // The record most likely follows the link. Its next lines can come while it is checked.
+      __builtin_prefetch(reinterpret_cast<const std::byte*>(&link) + 64);
+      __builtin_prefetch(reinterpret_cast<const std::byte*>(&link) + 96);
+      return;
+    }
+    os::relax();
+  }
+}
 
 /// The spot between two entries. It can be kept without a pin.
 struct Place {

@@ -58,19 +58,15 @@ void check_extents(const LogFile& log) {
                 word == format::slot_word(format::slot_state(word),
                                           format::SlotSequenceBits::get(word)),
             "a slot has stray bits");
-    const std::uint64_t extent = peek(slots[index].extent);
-    if (extent == 0) continue;
-    const std::uint64_t size = std::uint64_t{1} << format::ExtentLog2::get(extent);
-    require(size >= format::min_segment_bytes && size <= format::max_segment_bytes &&
-                peek(slots[index].room) <= size,
-            "a segment has an impossible size");
-    add(format::ExtentPage::get(extent) * page_bytes, size);
-    const auto bytes = static_cast<std::uint32_t>(size);
+    format::Extent extent;
+    require_sound(format::decode_extent(slots[index], extent));
+    if (extent.size == 0) continue;
+    require(peek(slots[index].room) <= extent.size, format::impossible_segment_size);
+    add(extent.offset, extent.size);
     for (const auto& column : columns[index].of_group) {
-      require(format::ColumnCells::get(peek(column)) <= format::max_cells(bytes),
-              "a column is too long");
-      add(format::ColumnPage::get(peek(column)) * page_bytes,
-          format::column_bytes(bytes, format::max_cells(bytes)));
+      format::ColumnPlace place;
+      require_sound(format::decode_column(peek(column), extent.size, place));
+      add(place.offset, format::column_bytes(extent.size, format::max_cells(extent.size)));
     }
   }
   const StreamHeader& header = log.header();
@@ -278,7 +274,7 @@ class Auditor {
       ++audit_.good;
       --missing;
       if (rescue_)
-        rescue_({segment.first + index, entry_of(record, records.content(record)),
+        rescue_({segment.first + index, records.entry(record),
                  (record.flags & format::record_is_left) != 0});
     }
     audit_.lost += missing;

@@ -1,6 +1,7 @@
 // Checking every invariant of one log, and finding out what of it can be saved.
 //
-// In a log that awaits recovery, only what recovery would refuse is a fault: see log/survivors.hpp.
+// In a log that awaits recovery, only what recovery would refuse is a fault: see
+// durability/intact_segments.hpp.
 #pragma once
 
 #include <functional>

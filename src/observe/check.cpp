@@ -2,7 +2,6 @@
 
 #include <sys/stat.h>
 
-#include "log/catalogue.hpp"
 #include "observe/audit.hpp"
 #include "observe/key_view.hpp"
 #include "observe/room.hpp"
@@ -56,7 +55,7 @@ std::string describe_loss(const LogFile& log, const Audit& audit) {
 class Checker {
  public:
   explicit Checker(Site& site)
-      : site_(site), folder_(site.folder()), store_(folder_.status(store_name)) {}
+      : site_(site), folder_(site.folder()), store_(folder_.status(format::store_file_name)) {}
 
   std::vector<Finding> run() {
     std::vector<std::string> names = folder_.names();
@@ -84,7 +83,7 @@ class Checker {
 
  private:
   void add_store_error(const Error& error) {
-    Finding finding{.file = store_name, .problem = error.what()};
+    Finding finding{.file = format::store_file_name, .problem = error.what()};
     if (error.code() == Errc::removed || error.code() == Errc::corrupt ||
         (error.code() == Errc::foreign_file && store_ && S_ISREG(store_->mode))) {
       finding.problem = error.code() == Errc::removed ? "it is missing" : "it is damaged";
@@ -131,18 +130,18 @@ class Checker {
   }
 
   void check_content(const std::string& name, Role role) {
-    if (name == workshop_name) {
+    if (name == format::staging_directory_name) {
       findings_.push_back({Severity::warning, name,
                            "a repair or the loading of a snapshot was cut short, or is under way",
                            "the next of either removes it", Repair::remove});
-    } else if (role == Role::stranger) {
+    } else if (role == Role::foreign) {
       findings_.push_back(
           {Severity::note, name, "it is not shmq's", "none is needed; shmq leaves it alone"});
     } else if (role == Role::damaged) {
       findings_.push_back({Severity::note, name, "a repair has kept this damaged file",
                            "delete it once it is not wanted"});
     }
-    if (role == Role::stranger || role == Role::damaged || role == Role::leftover ||
+    if (role == Role::foreign || role == Role::damaged || is_temporary(role) ||
         role == Role::doorbell || role == Role::socket)
       return;
     if (role == Role::store) return check_store_file();
@@ -191,7 +190,7 @@ class Checker {
   void check_log(const std::string& name, Role role, os::File file) {
     LogFile log(std::move(file), role == Role::key ? FileKind::stream : FileKind::inbox);
     if (log.is_alias(folder_, name)) return;
-    if (const std::string proper = log::file_name_for(log.header().identity.kind, log.name());
+    if (const std::string proper = format::log_file_name(log.header().identity.kind, log.name());
         proper != name) {
       findings_.push_back(
           {Severity::fault, name,
@@ -230,16 +229,16 @@ class Checker {
 
   void check_strings(const os::File& file) {
     const StringsImage image = read_strings(site_, file, Rigour::verify);
-    check_adopted(strings_name, format::check_identity(file, FileKind::strings, 0));
+    check_adopted(format::strings_file_name, format::check_identity(file, FileKind::strings, 0));
     if (!site_.awaits_recovery() && !site_.store_error() &&
         peek(site_.front()->keys.strings.clock.failed) != 0) {
-      note_failed_sync(strings_name);
+      note_failed_sync(format::strings_file_name);
     }
     if (image.fault.empty()) return;
     const auto strings = std::ranges::count(image.live, format::KeyRecordKind::string,
                                             [](const auto& entry) { return entry.second.kind; });
     findings_.push_back(
-        {Severity::fault, strings_name, image.fault,
+        {Severity::fault, format::strings_file_name, image.fault,
          "restore it from a copy; or a repair saves " +
              counted(static_cast<std::uint64_t>(strings), "string", "strings"),
          Repair::salvage,
@@ -252,8 +251,8 @@ class Checker {
   // New files take after the store file, so one that differs shuts somebody out, or lets them in.
   void check_mode(const std::string& name, Role role) {
     // A socket is private, even in a shared store, and so is a file that is just being made.
-    if (role == Role::stranger || role == Role::damaged || role == Role::socket ||
-        role == Role::leftover) {
+    if (role == Role::foreign || role == Role::damaged || role == Role::socket ||
+        is_temporary(role)) {
       return;
     }
     const auto status = folder_.status(name);

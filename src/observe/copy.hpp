@@ -35,6 +35,11 @@ struct Damage {
   std::string fault;
 };
 
+/// Throws Damage if a decoder has found a fault.
+inline void require_sound(format::Fault fault) {
+  if (fault != nullptr) throw Damage{fault};
+}
+
 inline void copy_bytes(const os::File& file, std::uint64_t offset, std::span<std::byte> into) {
   if (offset > INT64_MAX / 2 || file.read_at(offset, into) != into.size()) {
     throw Damage{"it is cut short"};

@@ -102,9 +102,10 @@ Position Follower::copy_from(const Span& segment, std::size_t count) {
   const auto end = static_cast<std::uint32_t>(std::min(segment.end(), stop_) - segment.first);
   auto index = static_cast<std::uint32_t>(next_ - segment.first);
   for (Record record = records.at(index);;
-       record = records.at(records.link(record.link()), index)) {
+       record = records.at(records.link_at(record.link()), index)) {
     if (record.id > after_ && !deleted[index]) {
-      const std::span<const std::byte> body = records.content(record);
+      static_cast<void>(records.entry(record));
+      const std::span<const std::byte> body = records.body(record);
       const std::size_t offset = bodies_.size();
       // The entries point into it, so it must not move once there is one.
       if (entries_.empty()) bodies_.reserve(std::max(most_page_bytes, body.size() + 8));

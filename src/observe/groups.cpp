@@ -1,6 +1,6 @@
 #include "observe/groups.hpp"
 
-#include "group/view.hpp"
+#include "format/name.hpp"
 
 namespace shmq::observe {
 namespace {
@@ -19,16 +19,15 @@ Cursor copy_cursor(const os::File& file, std::uint64_t offset) {
   for (Pair& word : words) word = copy_value<Pair>(file, offset);
   std::ranges::sort(words, {}, [](Pair word) { return Cursor::decode(word).next; });
   const Cursor cursor = Cursor::decode(words[1]);
-  if (cursor.encode() != words[1] || cursor.granted > cursor.next || cursor.epoch == 0) {
-    throw Damage{"a group's cursor is impossible"};
-  }
+  require_sound(cursor.check(words[1]));
+  if (cursor.epoch == 0) throw Damage{"a group's cursor is impossible"};
   return cursor;
 }
 
 std::string checked_name(const format::SharedName& name) {
   if (peek(name.size) > limits::group_name_bytes)
     throw Damage{"a group's or a consumer's name is too long"};
-  return group::read_name(name);
+  return format::read_name(name);
 }
 
 void read_consumers(const os::File& file, std::uint64_t offset, const GroupBlock& block,
@@ -86,7 +85,7 @@ class ColumnScan {
     constexpr std::size_t header_words = sizeof(format::ColumnHeader) / 8;
     const auto front = copy_array<std::uint64_t>(
         file_, cells_.offset(), header_words + (end - 1) / cells_per_mark_word + 1);
-    if (front[1] == cursor.epoch) survey_.clear_until = std::min(front[0], cursor.next);
+    survey_.clear_until = cursor.clear_until({front[0], front[1]});
     marks_ = std::span(front).subspan(header_words);
 
     for (std::uint32_t from = index_of(floor); from < end;) {
@@ -102,9 +101,8 @@ class ColumnScan {
 
  private:
   [[nodiscard]] bool is_marked(std::uint32_t index) const {
-    const std::uint64_t word = marks_[index / cells_per_mark_word];
-    return format::MarkEpoch::get(word) == group_.cursor.epoch &&
-           (word >> (index % cells_per_mark_word / cells_per_block) & 1) != 0;
+    return (format::marks_in(group_.cursor.epoch, marks_[index / cells_per_mark_word]) &
+            format::mark_bit(index)) != 0;
   }
 
   void look_at(std::uint32_t from, std::uint32_t to, bool marked) {
@@ -113,11 +111,10 @@ class ColumnScan {
     for (const Pair word : cells_.read(from, to)) {
       PendingCell found{position++, Cell::decode(word)};
       if (found.cell.state > format::CellState::reviving) throw Damage{"a cell's state is unknown"};
-      if (found.cell.epoch != cursor.epoch && cursor.grants(found.position)) {
+      if (cursor.overrides(found.position, found.cell.epoch)) {
         const auto owner = group_.consumers.find(cursor.owner);
         if (owner == group_.consumers.end()) continue;
-        found.cell = {format::CellState::pending, cursor.owner, cursor.epoch,
-                      owner->second.granted_ms, 1};
+        found.cell = implied_cell(cursor, owner->second.granted_ms);
       }
       if (!found.cell.is_pending()) continue;
       survey_.first_unsettled = std::min(survey_.first_unsettled, found.position);
@@ -139,13 +136,14 @@ class ColumnScan {
 }  // namespace
 
 Cells::Cells(const os::File& file, const Span& segment, std::uint32_t group) : file_(file) {
-  const auto place = copy_value<std::uint64_t>(
+  const auto word = copy_value<std::uint64_t>(
       file, offsetof(format::StreamFront, columns) +
                 segment.ref.slot * sizeof(format::SlotColumns) + group * sizeof(std::uint64_t));
-  size_ = format::ColumnCells::get32(place);
-  offset_ = format::ColumnPage::get(place) * format::page_bytes;
+  format::ColumnPlace place;
+  require_sound(format::decode_column(word, segment.extent_bytes, place));
+  size_ = place.cells;
+  offset_ = place.offset;
   cells_ = offset_ + format::column_bytes(segment.extent_bytes, 0);
-  if (size_ > format::max_cells(segment.extent_bytes)) throw Damage{"a column is too long"};
   if (size_ != 0 && offset_ < sizeof(format::StreamFront))
     throw Damage{"an extent lies outside the file"};
 }
@@ -188,8 +186,7 @@ std::optional<GroupImage> read_group(const LogFile& log, std::uint32_t index) {
   group.after = {peek(block->after[parity].ms), peek(block->after[parity].seq)};
   group.delivered = format::to_id(peek(block->delivered[parity]));
   group.reach = std::max(group.cursor.next, peek(block->reach));
-  const Pair hint = peek(block->clear_until);
-  group.clear_until = hint.high == group.cursor.epoch ? std::min(hint.low, group.cursor.next) : 0;
+  group.clear_until = group.cursor.clear_until(peek(block->clear_until));
   group.missed = peek(block->counters.missed);
   group.dropped = peek(block->counters.dropped);
   group.dead_lettered = peek(block->counters.dead_lettered);

@@ -53,8 +53,8 @@ struct GroupImage {
 
   /// Whether a pending cell with this owner counts.
   [[nodiscard]] bool honours(Owner owner) const {
-    if (!format::is_nobody(owner)) return consumers.contains(owner);
-    return format::NobodyIncarnation::get(owner) == (incarnation & format::NobodyIncarnation::max);
+    return format::is_nobody(owner) ? format::is_nobody_in(incarnation, owner)
+                                    : consumers.contains(owner);
   }
 };
 

@@ -1,7 +1,6 @@
 #include "observe/key_view.hpp"
 
-#include "log/catalogue.hpp"
-#include "log/sizing.hpp"
+#include "format/sizing.hpp"
 #include "observe/groups.hpp"
 #include "observe/room.hpp"
 #include "os/failure.hpp"
@@ -209,7 +208,7 @@ class Portrait {
     removed -= std::min(removed, view_.length);
     for (std::size_t index = 0; index < contents_.size() && view_.length != 0; ++index) {
       const Span& segment = ring_.segments[index];
-      const bool may_be_sparse = removed >= segment.count - log::most_survivors(segment.count);
+      const bool may_be_sparse = removed >= segment.count - format::most_survivors(segment.count);
       contents_[index].entries = may_be_sparse || detail_ == Detail::segments
                                      ? count_elements(log_, segment)
                                      : segment.count;
@@ -261,7 +260,7 @@ void check_store(const Site& site, const format::Identity& identity) {
 }
 
 void check_name(const LogFile& log, const std::string& file_name) {
-  if (log::file_name_for(log.header().identity.kind, log.name()) != file_name) {
+  if (format::log_file_name(log.header().identity.kind, log.name()) != file_name) {
     os::fail(Errc::foreign_file,
              "it holds the key " + os::quote(log.name()) + ", so it has been renamed or copied");
   }

@@ -3,7 +3,6 @@
 #include <bit>
 
 #include "format/fields.hpp"
-#include "log/catalogue.hpp"
 #include "os/clock.hpp"
 
 namespace shmq::observe {
@@ -11,7 +10,6 @@ namespace {
 
 using format::Progress;
 using format::RecordHeader;
-using format::SettingValue;
 using format::Slot;
 using format::slot_word;
 using format::SlotState;
@@ -35,7 +33,7 @@ void check_order(const std::vector<Span>& segments) {
   const auto clash = [](const Span& one, const Span& next) {
     return one.ref.sequence == next.ref.sequence || one.end() > next.first ||
            (one.ref.sequence + 1 == next.ref.sequence && one.end() != next.first) ||
-           one.count > one.room / sizeof(RecordHeader);
+           one.count > format::record_count_bound(one.room);
   };
   if (std::ranges::adjacent_find(segments, clash) != segments.end()) {
     throw Damage{"its segments are out of order"};
@@ -45,26 +43,20 @@ void check_order(const std::vector<Span>& segments) {
 }  // namespace
 
 std::uint32_t checked_limit(std::uint32_t limit, std::size_t most) {
-  if (limit == 0 || limit > most) throw Damage{"a table has an impossible size"};
+  if (!format::is_possible_limit(limit, most)) throw Damage{format::impossible_table_size};
   return limit;
 }
 
 Span span_of(const Slot& slot, std::uint32_t index) {
-  const std::uint64_t extent = peek(slot.extent);
-  const std::uint64_t size = std::uint64_t{1} << format::ExtentLog2::get(extent);
-  const Span span{.ref = {format::SlotSequenceBits::get(peek(slot.word.low)), index},
-                  .first = peek(slot.first),
-                  .count = peek(slot.count),
-                  .room = peek(slot.room),
-                  .extent_bytes = static_cast<std::uint32_t>(size),
-                  .deletions = peek(slot.deletions),
-                  .offset = format::ExtentPage::get(extent) * format::page_bytes,
-                  .last_id = {peek(slot.last_ms), peek(slot.last_seq)}};
-  if (span.room < format::min_segment_bytes || span.room % format::page_bytes != 0 ||
-      span.room > size || size > format::max_segment_bytes ||
-      span.first > format::Cursor::NextBits::max || span.ref.sequence == 0) {
-    throw Damage{"a segment has an impossible size"};
-  }
+  Span span{.ref = {format::SlotSequenceBits::get(peek(slot.word.low)), index},
+            .count = peek(slot.count),
+            .deletions = peek(slot.deletions),
+            .last_id = {peek(slot.last_ms), peek(slot.last_seq)}};
+  format::Extent extent;
+  require_sound(format::decode_segment(slot, extent, span.room, span.first));
+  if (span.ref.sequence == 0) throw Damage{format::impossible_segment_size};
+  span.offset = extent.offset;
+  span.extent_bytes = extent.size;
   if (span.offset < sizeof(StreamFront) ||
       span.offset >= format::zone_end(format::zone_count - 1)) {
     throw Damage{"an extent lies outside the file"};
@@ -117,7 +109,7 @@ std::string LogFile::name_in(std::uint32_t life) const {
 bool LogFile::is_alias(const os::Folder& folder, const std::string& file_name) const {
   const format::Naming naming = format::naming_in(life_, peek(header_->naming));
   const auto is_named = [&](std::uint32_t life) {
-    return log::file_name_for(header_->identity.kind, name_in(life)) == file_name;
+    return format::log_file_name(header_->identity.kind, name_in(life)) == file_name;
   };
   if (is_named(life_)) return false;
   if (naming != format::Naming::settled && is_named(life_ + format::life_step)) return true;
@@ -130,17 +122,15 @@ bool LogFile::is_alias(const os::Folder& folder, const std::string& file_name) c
 }
 
 std::uint64_t LogFile::capacity() const {
-  const std::uint64_t bytes = SettingValue::get(peek(header_->capacity));
-  if (bytes < limits::min_capacity || bytes > limits::max_capacity) {
-    throw Damage{"its capacity is impossible"};
-  }
+  std::uint64_t bytes = 0;
+  require_sound(format::decode_capacity(peek(header_->capacity), bytes));
   return bytes;
 }
 
 Policy LogFile::policy() const {
-  const std::uint64_t value = SettingValue::get(peek(header_->policy));
-  if (value > static_cast<std::uint8_t>(Policy::keep_all)) throw Damage{"its policy is unknown"};
-  return static_cast<Policy>(value);
+  Policy value{};
+  require_sound(format::decode_policy(peek(header_->policy), value));
+  return value;
 }
 
 bool LogFile::is_void() const noexcept {
@@ -227,8 +217,7 @@ format::Link LogFile::find_end(Span& segment, std::uint32_t& free_bytes) const {
   const Copy<format::SegmentHeader, 64> header(file_, segment.offset);
   const Progress indexed = Progress::decode(peek(header->indexed));
   const Progress taken = Progress::decode(peek(header->taken));
-  if (taken.offset < format::first_link || taken.offset % 8 != 0 ||
-      !format::fits(taken, segment.room)) {
+  if (!format::is_possible_progress(taken, segment.room) || !format::fits(taken, segment.room)) {
     throw Damage{"a segment is overfull"};
   }
   free_bytes =
@@ -283,38 +272,20 @@ std::optional<Id> LogFile::id_at(const Ring& ring, Position position) const {
   return within(*segment, [&] { return Records(file_, *segment).at(index).id; });
 }
 
-void Records::check_offset(std::uint64_t offset) const {
-  if (offset < format::first_link || offset % 8 != 0 ||
-      offset > segment_.room - sizeof(RecordHeader)) {
-    throw Damage{"a link leads outside its segment"};
-  }
+const RecordHeader& Records::leader_header(std::uint32_t offset) {
+  if (leader_offset_ != offset) leader_.emplace(file_, segment_.offset + offset);
+  leader_offset_ = offset;
+  return **leader_;
 }
 
 Record Records::at(std::uint32_t offset, std::uint32_t index) {
-  check_offset(offset);
-  const auto& header = window_.as<RecordHeader>(offset);
-  Record record{header.id, offset, format::RecordSize::get32(header.size), header.size};
-  std::uint32_t found = header.index;
-  if ((record.flags & format::record_follows) == 0) {
-    leader_ = {offset, found, record.id};
-  } else {
-    check_offset(record.id.ms);
-    if (leader_.offset != record.id.ms) {
-      const Copy<RecordHeader> leader(file_, segment_.offset + record.id.ms);
-      leader_ = {record.id.ms, leader->index, leader->id};
-    }
-    record.id = log::advance(leader_.id, found);
-    found += leader_.index;
-  }
-  if (found != index || index >= segment_.room / sizeof(RecordHeader) ||
-      !format::fits({index + 1, record.link()}, segment_.room)) {
-    throw Damage{"a record is out of place"};
-  }
+  Record record;
+  require_sound(format::decode_record(*this, offset, index, record));
   return record;
 }
 
 std::uint32_t Records::indexed_offset(std::uint32_t index) const {
-  if (index >= segment_.room / sizeof(RecordHeader)) throw Damage{"an index is too long"};
+  if (index >= format::record_count_bound(segment_.room)) throw Damage{"an index is too long"};
   return copy_value<std::uint32_t>(file_, segment_.offset + format::bitmap_offset(segment_.room) -
                                               sizeof(format::IndexEntry) * (index + 1));
 }
@@ -325,25 +296,26 @@ Record Records::at(std::uint32_t index) {
                            file_, segment_.offset + offsetof(format::SegmentHeader, indexed)))
           .count;
   if (index < indexed) return at(indexed_offset(index), index);
-  Record record =
-      indexed == 0 ? at(link(format::first_link), 0) : at(indexed_offset(indexed - 1), indexed - 1);
+  Record record = indexed == 0 ? at(link_at(format::first_link), 0)
+                               : at(indexed_offset(indexed - 1), indexed - 1);
   for (std::uint32_t next = std::max(indexed, 1U); next <= index; ++next)
-    record = at(link(record.link()), next);
+    record = at(link_at(record.link()), next);
   return record;
 }
 
-std::span<const std::byte> Records::content(const Record& record) {
-  std::span<const std::byte> body = window_.at(record.offset + sizeof(RecordHeader), record.size);
-  if ((record.flags & format::record_has_token) != 0) {
-    body = body.subspan(std::min(body.size(), sizeof(format::TokenNote)));
-  }
-  const bool raw = (record.flags & format::record_is_raw) != 0;
-  std::string_view rest(reinterpret_cast<const char*>(body.data()), raw ? 0 : body.size());
+Entry Records::entry(const Record& record) {
+  const std::span<const std::byte> whole = body(record);
+  const std::size_t token =
+      (record.flags & format::record_has_token) != 0 ? sizeof(format::TokenNote) : 0;
+  const Entry entry = format::entry_of(record, whole);
+  std::string_view rest(reinterpret_cast<const char*>(whole.data()),
+                        entry.is_raw() ? 0 : whole.size());
+  rest.remove_prefix(std::min(token, rest.size()));
   while (!rest.empty()) {
     const bool has_name = format::decode(rest).has_value();
     if (!has_name || !format::decode(rest)) throw Damage{"an entry's fields are malformed"};
   }
-  return body;
+  return entry;
 }
 
 }  // namespace shmq::observe

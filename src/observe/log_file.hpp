@@ -6,15 +6,17 @@
 #include <string>
 #include <vector>
 
+#include "format/record.hpp"
 #include "format/segment.hpp"
+#include "format/slot.hpp"
 #include "format/stream_file.hpp"
-#include "log/segment.hpp"
+#include "format/table.hpp"
 #include "observe/site.hpp"
 
 namespace shmq::observe {
 
+using format::Record;
 using format::SegmentRef;
-using log::Record;
 
 /// What a slot says of its segment.
 struct Span {
@@ -127,33 +129,28 @@ class Records {
   Record at(std::uint32_t offset, std::uint32_t index);
   Record at(std::uint32_t index);
   [[nodiscard]] std::uint32_t indexed_offset(std::uint32_t index) const;
-  format::Link link(std::uint32_t offset) { return window_.as<format::Link>(offset); }
 
-  // Each is good until the next call of any kind.
-  /// With the body behind it.
-  const format::RecordHeader& header(const Record& record) {
-    return window_.as<format::RecordHeader>(record.offset, record.size);
+  // These four make it a Source for format/record.hpp.
+  [[nodiscard]] std::uint32_t room() const noexcept { return segment_.room; }
+  format::Link link_at(std::uint32_t offset) { return window_.as<format::Link>(offset); }
+  const format::RecordHeader& record_header(std::uint32_t offset, std::uint32_t body_bytes = 0) {
+    return window_.as<format::RecordHeader>(offset, body_bytes);
   }
-  /// The body without its token note. Fields are checked.
-  std::span<const std::byte> content(const Record& record);
+  const format::RecordHeader& leader_header(std::uint32_t offset);
+
+  // What these two return is good until the next call of any kind.
+  std::span<const std::byte> body(const Record& record) {
+    return window_.at(record.offset + sizeof(format::RecordHeader), record.size);
+  }
+  /// Checks the fields too.
+  Entry entry(const Record& record);
 
  private:
-  struct Leader {
-    std::uint64_t offset = 0;
-    std::uint32_t index = 0;
-    Id id;
-  };
-  void check_offset(std::uint64_t offset) const;
-
   const os::File& file_;
   Span segment_;
   Window window_;
-  Leader leader_;
+  std::optional<Copy<format::RecordHeader>> leader_;
+  std::uint32_t leader_offset_ = 0;
 };
-
-inline Entry entry_of(const Record& record, std::span<const std::byte> content) noexcept {
-  const bool raw = (record.flags & format::record_is_raw) != 0;
-  return {record.id, raw ? Entry::Kind::raw : Entry::Kind::fields, content, 0};
-}
 
 }  // namespace shmq::observe

@@ -1,6 +1,6 @@
 #include "observe/room.hpp"
 
-#include "log/sizing.hpp"
+#include "format/sizing.hpp"
 #include "observe/pins.hpp"
 #include "os/file_system.hpp"
 
@@ -40,7 +40,7 @@ class RoomSurvey {
     // Sealing the tail takes a new segment, which must come from somewhere.
     if (site_.free_bytes() + view_.reclaimable_bytes >= 2 * first_segment_bytes)
       view_.reclaimable_bytes += consumed_tail_bytes_;
-    view_.stranded_allowance = log::stranded_allowance(view_.capacity, usage_);
+    view_.stranded_allowance = format::stranded_allowance(view_.capacity, usage_);
     add_pinners();
     view_.refusal = pins_.are_exhausted() ? Refusal::pinned : forecast();
     if (view_.refusal == Refusal::none && !view_.blocked_writers.empty())
@@ -51,7 +51,7 @@ class RoomSurvey {
 
  private:
   using State = SegmentView::State;
-  static constexpr std::uint32_t first_segment_bytes = 16U << 10;
+  static constexpr std::uint32_t first_segment_bytes = format::least_worth_sealing / 2;
 
   // A sealed segment that the policy lets a writer retire.
   struct Candidate {
@@ -66,9 +66,13 @@ class RoomSurvey {
     State state = contents.pending != 0 ? State::pending : State::consumed;
     if (!is_empty && !contents.is_read) state = State::live;
     const bool keeps_all = view_.policy == Policy::keep_all;
-    const bool is_history = state == State::consumed && (is_empty || !keeps_all);
-    const bool may_go =
-        is_empty || is_history || (!log_.is_list() && view_.policy == Policy::drop_oldest);
+    const auto may_retire = [&](format::Reason reason) {
+      return format::may_retire(
+          reason, view_.policy, !is_empty, [&] { return contents.pending != 0; },
+          [&] { return state == State::consumed; });
+    };
+    const bool is_history = may_retire(format::Reason::no_space);
+    const bool may_go = may_retire(format::Reason::capacity);
     segments_.push_back({state, segment.room, contents.entries, pins_.of(segment.ref.sequence)});
     const bool is_pinned = !segments_.back().pinned_by.empty();
 
@@ -82,7 +86,7 @@ class RoomSurvey {
       return;
     }
     if (may_go) {
-      candidates_.push_back({segment.room, is_pinned, is_empty && is_history});
+      candidates_.push_back({segment.room, is_pinned, may_retire(format::Reason::tidying)});
       if (!is_pinned) (is_history ? view_.reclaimable_bytes : droppable_bytes_) += segment.room;
       return;
     }
@@ -90,8 +94,8 @@ class RoomSurvey {
     const std::uint64_t survivors = contents.is_read && !keeps_all
                                         ? std::min(contents.entries, contents.pending)
                                         : contents.entries;
-    if (log::allows_stranding(view_.capacity, view_.policy) &&
-        survivors <= log::most_survivors(segment.count)) {
+    if (format::allows_stranding(view_.capacity, view_.policy) &&
+        survivors <= format::most_survivors(segment.count)) {
       usage_.stranded_bytes += segment.room;
     }
   }
@@ -144,12 +148,12 @@ class RoomSurvey {
   Refusal forecast() {
     const std::uint64_t capacity = view_.capacity;
     const std::uint32_t write = next_write_bytes(log_, ring_);
-    const log::SegmentPlan plan =
-        log::plan_next_segment(capacity, peek(log_.header().prefaulted) != 0, usage_, write);
-    log::Usage usage = usage_;
+    const format::SegmentPlan plan =
+        format::plan_next_segment(capacity, peek(log_.header().prefaulted) != 0, usage_, write);
+    format::Usage usage = usage_;
     std::uint64_t pinned = view_.pinned_bytes;
     for (const Candidate& candidate : candidates_) {
-      if (!candidate.is_spent && log::has_room_within(capacity, usage, plan.planned)) continue;
+      if (!candidate.is_spent && format::has_room_within(capacity, usage, plan.planned)) continue;
       usage.live_bytes -= candidate.room;
       --usage.segments;
       if (candidate.is_pinned) {
@@ -160,16 +164,16 @@ class RoomSurvey {
       }
     }
     if (usage.segments > 1 &&
-        !log::has_room_within(capacity + view_.stranded_allowance, usage, plan.planned)) {
+        !format::has_room_within(capacity + view_.stranded_allowance, usage, plan.planned)) {
       return ring_.tail_free < write ? Refusal::full : Refusal::none;
     }
     if (std::ranges::any_of(idle_rooms_, [&](std::uint32_t room) {
-          return log::is_reusable(room, capacity, usage, plan);
+          return format::is_reusable(room, capacity, usage, plan);
         })) {
       return Refusal::none;
     }
-    const std::uint32_t bytes = log::fit_to_free_space(capacity, site_.free_bytes(), plan);
-    if (pinned + bytes > log::pinned_limit(capacity) ||
+    const std::uint32_t bytes = format::fit_to_free_space(capacity, site_.free_bytes(), plan);
+    if (pinned + bytes > format::pinned_limit(capacity) ||
         (usable_slots_ == 0 && ring_.slots.size() == format::max_slots)) {
       return Refusal::pinned;
     }
@@ -185,7 +189,7 @@ class RoomSurvey {
   Pins pins_;
   KeyView& view_;
   std::vector<SegmentView> segments_;
-  log::Usage usage_;
+  format::Usage usage_;
   std::vector<Candidate> candidates_;      // Oldest first.
   std::vector<std::uint32_t> idle_rooms_;  // Of the idle segments that nobody pins.
   std::size_t usable_slots_ = 0;
@@ -197,7 +201,7 @@ class RoomSurvey {
 Shortage describe_shortage(const Site& site, std::span<const KeyView> logs) {
   Shortage shortage{.free_bytes = site.free_bytes()};
   for (const std::string& name : site.folder().names()) {
-    const auto status = role_of(name) == Role::stranger ? std::nullopt : site.folder().status(name);
+    const auto status = role_of(name) == Role::foreign ? std::nullopt : site.folder().status(name);
     if (!status) continue;
     shortage.store_bytes += status->memory;
     if (status->memory <= shortage.largest_bytes) continue;

@@ -1,5 +1,5 @@
 // Where a log's memory is, and whether its next add would be refused. The observer cannot try an
-// add, so it follows a writer's steps on its own copies, with the rules in log/sizing.hpp.
+// add, so it follows a writer's steps on its own copies, with the rules in format/sizing.hpp.
 #pragma once
 
 #include <span>

@@ -1,6 +1,6 @@
 #include "observe/segment_audit.hpp"
 
-#include "log/checksum.hpp"
+#include "format/checksum.hpp"
 
 namespace shmq::observe {
 namespace {
@@ -14,7 +14,7 @@ class SegmentWalk {
         header_(log.file(), segment.offset),
         records_(log.file(), segment),
         end_(std::min<std::uint32_t>(rules.count_is_known ? segment.count : UINT32_MAX,
-                                     segment.room / sizeof(format::RecordHeader))) {
+                                     format::record_count_bound(segment.room))) {
     try {
       const std::uint32_t indexed =
           std::min(end_, format::Progress::decode(peek(header_->indexed)).count);
@@ -30,19 +30,19 @@ class SegmentWalk {
 
   SegmentAudit run() {
     if (rules_.has_checksums &&
-        header_->checksum !=
-            log::segment_checksum(file_id_, segment_.ref.sequence, segment_.first, header_->base)) {
+        header_->checksum != format::segment_checksum(file_id_, segment_.ref.sequence,
+                                                      segment_.first, header_->base)) {
       if (may_end()) return {};
       note("a segment's header fails its checksum");
     }
-    for (format::Link link = records_.link(format::first_link); audit_.count < end_;) {
+    for (format::Link link = records_.link_at(format::first_link); audit_.count < end_;) {
       if (!rules_.count_is_known && !format::is_record(link) &&
           (audit_.count >= index_.size() || may_end()))
         break;
       const std::size_t before = audit_.good.size();
       try {
         take_batch(link);
-        audit_.last_link = link = records_.link(audit_.good.back().record.link());
+        audit_.last_link = link = records_.link_at(audit_.good.back().record.link());
       } catch (const Damage& damage) {
         audit_.good.resize(std::min(before, audit_.good.size()));
         if (may_end()) break;
@@ -50,7 +50,7 @@ class SegmentWalk {
         if (!skip_damage(link)) break;
       }
     }
-    if (audit_.count == 0) audit_.last_link = records_.link(format::first_link);
+    if (audit_.count == 0) audit_.last_link = records_.link_at(format::first_link);
     if (rules_.count_is_known) audit_.count = end_;
     if (rules_.is_sealed) check_seal();
     return std::move(audit_);
@@ -69,7 +69,7 @@ class SegmentWalk {
   }
 
   void keep(const Record& record, std::uint32_t index) {
-    static_cast<void>(records_.content(record));
+    static_cast<void>(records_.entry(record));
     if (record.id <= last_id()) {
       // With no checksum to say which of the two is wrong, it is the one that is out of line.
       if (rules_.has_checksums || audit_.good.empty() || record.id <= last_id(2))
@@ -83,18 +83,6 @@ class SegmentWalk {
     audit_.good.push_back({record, index});
   }
 
-  std::optional<Record> follower(const Record& last, const Record& leader, std::uint32_t index) {
-    try {
-      if (index >= end_ || records_.link(last.link()) != last.link()) return std::nullopt;
-      const Record next = records_.at(last.link(), index);
-      if ((next.flags & format::record_follows) != 0 &&
-          records_.header(next).id.ms == leader.offset)
-        return next;
-    } catch (const Damage&) {  // If it was of this batch, the checksum will say.
-    }
-    return std::nullopt;
-  }
-
   // Without checksums, one record.
   void take_batch(format::Link offset) {
     std::uint32_t index = audit_.count;
@@ -104,15 +92,17 @@ class SegmentWalk {
       ++audit_.count;
       return;
     }
-    const std::uint32_t stored = records_.header(leader).checksum;
+    const std::uint32_t stored = records_.record_header(offset).checksum;
     std::uint64_t content = 0;
-    for (std::optional<Record> record = leader; record;
-         record = follower(*record, leader, ++index)) {
-      content = log::digest_record(content, records_.header(*record));
-      keep(*record, index);
-    }
+    format::for_each_in_batch(
+        records_, leader, index, end_, [&](const Record& record, std::uint32_t at) {
+          content =
+              format::digest_record(content, records_.record_header(record.offset, record.size));
+          keep(record, at);
+          index = at + 1;
+        });
     if (stored !=
-        log::batch_checksum(file_id_, content, segment_.first + audit_.count, leader.id)) {
+        format::batch_checksum(file_id_, content, segment_.first + audit_.count, leader.id)) {
       throw Damage{"an entry fails its checksum"};
     }
     audit_.count = index;

@@ -5,10 +5,8 @@
 #include "format/hash.hpp"
 #include "format/strings_file.hpp"
 #include "format/subscribers.hpp"
-#include "log/cut.hpp"
 #include "os/failure.hpp"
 #include "os/file_system.hpp"
-#include "peers/pending_file.hpp"
 #include "peers/session.hpp"
 #include "peers/syncing.hpp"
 
@@ -17,10 +15,6 @@ namespace {
 
 using format::lowest_peer;
 using format::StoreFile;
-
-bool is_number(std::string_view text) {
-  return !text.empty() && text.find_first_not_of("0123456789") == std::string_view::npos;
-}
 
 // Whether it begins as shmq's files of any version do.
 bool has_magic(const os::File& file) {
@@ -49,40 +43,20 @@ std::uint64_t or_zero(Count count) {
 
 }  // namespace
 
-Role role_of(std::string_view name) {
-  constexpr std::string_view doorbell = "doorbell-";
-  const std::size_t dot = std::min(name.rfind('.'), name.size());
-  const std::string_view stem = name.substr(0, dot);
-  const std::string_view suffix = name.substr(dot);
-  if (suffix == ".stream") return Role::key;
-  if (suffix == ".inbox") return Role::inbox;
-  if (suffix == ".journal") return Role::journal;
-  if (suffix == damaged_suffix && role_of(stem) != Role::stranger) return Role::damaged;
-  if ((suffix == ".deleted" && is_number(stem)) || name == "strings.new" ||
-      peers::is_pending_name(name))
-    return Role::leftover;
-  if (log::is_kept_name(name)) return Role::leftover;
-  if (name.starts_with(doorbell) && is_number(name.substr(doorbell.size()))) return Role::doorbell;
-  if (name == "gateway.sock") return Role::socket;
-  if (name == store_name) return Role::store;
-  if (name == strings_name) return Role::strings;
-  return name == "subscribers" ? Role::subscribers : Role::stranger;
-}
-
 bool is_own_file(const os::Folder& folder, const std::string& name) {
   const Role role = role_of(name);
-  const auto status = role == Role::stranger ? std::nullopt : folder.status(name);
+  const auto status = role == Role::foreign ? std::nullopt : folder.status(name);
   if (!status) return false;
   if (role == Role::doorbell) return S_ISFIFO(status->mode);
   if (role == Role::socket) return S_ISSOCK(status->mode);
-  if (peers::is_pending_name(name)) return S_ISREG(status->mode);  // It may still be empty.
+  if (role == Role::pending) return S_ISREG(status->mode);  // It may still be empty.
   const auto file = S_ISREG(status->mode) ? folder.open(name) : std::nullopt;
   return file && has_magic(*file);
 }
 
 void clear_workshop(const os::Folder& store) {
-  if (!store.status(workshop_name)) return;
-  const os::Folder folder(store.path() / workshop_name);
+  if (!store.status(format::staging_directory_name)) return;
+  const os::Folder folder(store.path() / format::staging_directory_name);
   for (const std::string& name : folder.names()) {
     if (is_own_file(folder, name)) folder.unlink(name);
   }
@@ -91,7 +65,7 @@ void clear_workshop(const os::Folder& store) {
 
 Site::Site(std::filesystem::path path)
     : folder_(std::move(path)), is_on_disk_(!folder_.is_in_memory()) {
-  if (!is_own_file(folder_, store_name) && !holds_keys(folder_)) {
+  if (!is_own_file(folder_, format::store_file_name) && !holds_keys(folder_)) {
     throw Error(
         std::make_error_code(std::errc::no_such_file_or_directory),
         os::quote(folder_.path().native()) + " is not a store: it has none of shmq's files");
@@ -105,7 +79,7 @@ void Site::refresh() {
   store_error_.reset();
   free_bytes_ = folder_.free_bytes();
   try {
-    auto file = folder_.open(store_name);
+    auto file = folder_.open(format::store_file_name);
     if (!file) {
       os::fail(Errc::removed,
                "the file \"store\" is missing from " + os::quote(folder_.path().native()));
@@ -161,7 +135,7 @@ std::optional<PeerId> Site::sleeper(std::uint64_t waiter) const {
 
 std::uint64_t Site::count_subscribers() const {
   using format::SubscribersFile;
-  const auto file = folder_.open("subscribers");
+  const auto file = folder_.open(format::subscribers_file_name);
   if (!file) return 0;
   const auto limit = copy_value<std::uint32_t>(*file, offsetof(SubscribersFile, limit));
   if (limit == 0 || limit > limits::subscribers_per_store)
@@ -182,15 +156,15 @@ StoreView Site::describe() const {
   StoreView view;
   for (const std::string& name : folder_.names()) {
     const Role role = role_of(name);
-    const auto status = role == Role::stranger ? std::nullopt : folder_.status(name);
+    const auto status = role == Role::foreign ? std::nullopt : folder_.status(name);
     if (!status) continue;
-    if (role != Role::leftover || status->links == 1) view.memory_bytes += status->memory;
+    if (!is_temporary(role) || status->links == 1) view.memory_bytes += status->memory;
     if (role == Role::key) ++view.logs;
     if (role == Role::store) view.mode = status->mode & DEFFILEMODE;
   }
   for (const PeerId peer : peers()) view.peers.push_back(process_of(peer));
   view.strings = or_zero([&] {
-    const auto file = folder_.open(strings_name);
+    const auto file = folder_.open(format::strings_file_name);
     return file ? copy_value<std::uint64_t>(*file, offsetof(format::StringsHeader, strings)) : 0;
   });
   view.subscribers = or_zero([&] { return count_subscribers(); });

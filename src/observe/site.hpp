@@ -8,6 +8,7 @@
 
 #include <shmq/observer.hpp>
 
+#include "format/file_names.hpp"
 #include "format/group.hpp"
 #include "observe/copy.hpp"
 #include "os/folder.hpp"
@@ -17,28 +18,8 @@ namespace shmq::observe {
 using format::FileKind;
 using format::PeerId;
 using format::Position;
-
-inline constexpr const char* store_name = "store";
-inline constexpr const char* strings_name = "strings";
-inline constexpr std::string_view damaged_suffix = ".damaged";
-/// The directory in which a repair, or the loading of a snapshot, builds new files.
-inline constexpr const char* workshop_name = "workshop.tmp";
-
-/// What a file would be, by its name.
-enum class Role : std::uint8_t {
-  stranger,
-  store,
-  key,
-  strings,
-  subscribers,
-  inbox,
-  journal,
-  doorbell,
-  socket,    // A gateway's, which stays if that is killed.
-  leftover,  // Of a creation, a deletion or a replacement. The next to pass removes it.
-  damaged,   // Kept by a repair.
-};
-Role role_of(std::string_view name);
+using format::Role;
+using format::role_of;
 
 /// Whether it has both the name and the look of one of shmq's.
 bool is_own_file(const os::Folder& folder, const std::string& name);

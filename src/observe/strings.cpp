@@ -143,10 +143,10 @@ StringsImage read_strings(const Site& site, const os::File& file, Rigour rigour)
 std::vector<KeyView> describe_strings(const Site& site) {
   std::vector<KeyView> views;
   KeyView whole;
-  whole.name = whole.file = strings_name;
+  whole.name = whole.file = format::strings_file_name;
   whole.type = KeyType::string;
   const bool is_sound = try_to_read(whole, [&] {
-    const auto file = site.folder().open(strings_name);
+    const auto file = site.folder().open(format::strings_file_name);
     if (!file) return;
     whole.memory_bytes = file->status().memory;
     check_store(site, format::check_identity(*file, FileKind::strings, 0));

@@ -8,25 +8,16 @@
 
 #include <array>
 #include <cerrno>
-#include <cstdio>
 
 #include "os/failure.hpp"
 
 namespace shmq::os {
 namespace {
 
-// On the stack, since an add may need it.
-std::array<char, 24> fifo_name(std::uint32_t number) noexcept {
-  std::array<char, 24> name{};
-  static_cast<void>(std::snprintf(name.data(), name.size(), "doorbell-%u", number));
-  return name;
-}
-
 // Both ends, so that the open never waits and a write never raises SIGPIPE. Negative on failure,
 // and for anything but a FIFO.
-int open_fifo(const Directory& directory, std::uint32_t number) {
-  const int descriptor =
-      open_at(directory.descriptor(), fifo_name(number).data(), O_RDWR | O_NONBLOCK | O_NOFOLLOW);
+int open_fifo(const Directory& directory, const char* name) {
+  const int descriptor = open_at(directory.descriptor(), name, O_RDWR | O_NONBLOCK | O_NOFOLLOW);
   struct stat status {};
   if (descriptor < 0 || (::fstat(descriptor, &status) == 0 && S_ISFIFO(status.st_mode))) {
     return descriptor;
@@ -57,10 +48,10 @@ int watch(const File& epoll, int operation, const File& source) {
   return ::epoll_ctl(epoll.descriptor(), operation, source.descriptor(), &event) == 0 ? 0 : errno;
 }
 
-File make_fifo(const Directory& directory, std::uint32_t number, const Access& access) {
-  Beacon::remove(directory, number);
-  const bool made = ::mkfifoat(directory.descriptor(), fifo_name(number).data(), 0600) == 0;
-  File fifo = for_beacon(made ? open_fifo(directory, number) : -1, directory);
+File make_fifo(const Directory& directory, const char* name, const Access& access) {
+  Beacon::remove(directory, name);
+  const bool made = ::mkfifoat(directory.descriptor(), name, 0600) == 0;
+  File fifo = for_beacon(made ? open_fifo(directory, name) : -1, directory);
   apply_access(fifo, access);
   return fifo;
 }
@@ -72,8 +63,8 @@ void write_byte(int descriptor) noexcept {
 
 }  // namespace
 
-Beacon::Beacon(const Directory& directory, std::uint32_t number, const Access& access)
-    : fifo_(make_fifo(directory, number, access)),
+Beacon::Beacon(const Directory& directory, const char* name, const Access& access)
+    : fifo_(make_fifo(directory, name, access)),
       fifo_inode_(fifo_.status().inode),
       timer_(make_timer(directory)),
       epoll_(make_epoll(directory)) {
@@ -125,15 +116,15 @@ void Beacon::light() const noexcept {
   if (has_fifo()) write_byte(fifo_.descriptor());
 }
 
-void Beacon::light(const Directory& directory, std::uint32_t number) noexcept {
+void Beacon::light(const Directory& directory, const char* name) noexcept {
   best_effort([&] {
-    const File fifo(open_fifo(directory, number), {});
+    const File fifo(open_fifo(directory, name), {});
     if (fifo.is_open()) write_byte(fifo.descriptor());
   });
 }
 
-void Beacon::remove(const Directory& directory, std::uint32_t number) noexcept {
-  best_effort([&] { ::unlinkat(directory.descriptor(), fifo_name(number).data(), 0); });
+void Beacon::remove(const Directory& directory, const char* name) noexcept {
+  best_effort([&] { ::unlinkat(directory.descriptor(), name, 0); });
 }
 
 }  // namespace shmq::os

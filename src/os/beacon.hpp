@@ -8,12 +8,12 @@
 
 namespace shmq::os {
 
-/// An epoll instance over a FIFO in the store's directory and a timer. Whoever owns the number owns
-/// the FIFO's name.
+/// An epoll instance over a FIFO in the store's directory and a timer. The caller must own the name
+/// that it gives the FIFO.
 class Beacon {
  public:
-  /// Replaces any FIFO of this number.
-  Beacon(const Directory& directory, std::uint32_t number, const Access& access);
+  /// Replaces any FIFO of this name.
+  Beacon(const Directory& directory, const char* name, const Access& access);
   Beacon(const Beacon&) = delete;
   Beacon& operator=(const Beacon&) = delete;
   ~Beacon();
@@ -28,8 +28,8 @@ class Beacon {
   void light() const noexcept;
 
   /// For other processes. If it fails, the beacon's owner is left to its deadline.
-  static void light(const Directory& directory, std::uint32_t number) noexcept;
-  static void remove(const Directory& directory, std::uint32_t number) noexcept;
+  static void light(const Directory& directory, const char* name) noexcept;
+  static void remove(const Directory& directory, const char* name) noexcept;
 
  private:
   [[nodiscard]] bool has_fifo() const noexcept;

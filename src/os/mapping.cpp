@@ -5,7 +5,9 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
+#include <cstring>
 
 #include "os/failure.hpp"
 
@@ -115,5 +117,15 @@ void populate_for_reading(std::span<std::byte> bytes) noexcept {
 }
 
 void depopulate(std::span<std::byte> bytes) noexcept { advise(bytes, MADV_DONTNEED); }
+
+void clear_bytes(std::span<std::byte> bytes) noexcept {
+  static constexpr std::array<std::byte, 512> zeroes{};
+  while (!bytes.empty()) {
+    const std::span part = bytes.first(std::min(bytes.size(), zeroes.size()));
+    if (std::memcmp(part.data(), zeroes.data(), part.size()) != 0)
+      std::ranges::fill(part, std::byte());
+    bytes = bytes.subspan(part.size());
+  }
+}
 
 }  // namespace shmq::os

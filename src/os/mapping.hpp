@@ -57,4 +57,7 @@ void populate_for_reading(std::span<std::byte> bytes) noexcept;
 /// Takes the pages out of this process's page table. The file keeps all that was written.
 void depopulate(std::span<std::byte> bytes) noexcept;
 
+/// Zeroes mapped bytes without dirtying the pages that are zero already.
+void clear_bytes(std::span<std::byte> bytes) noexcept;
+
 }  // namespace shmq::os

@@ -3,10 +3,9 @@
 #include <sys/stat.h>
 
 #include "os/allocation.hpp"
+#include "os/clock.hpp"
 #include "os/disk.hpp"
 #include "os/failure.hpp"
-#include "peers/background.hpp"
-#include "peers/pending_file.hpp"
 #include "peers/session.hpp"
 
 namespace shmq::peers {
@@ -15,7 +14,7 @@ namespace {
 using format::FileKind;
 using format::StoreFile;
 
-constexpr const char* store_file_name = "store";
+using format::store_file_name;
 
 constexpr std::uint64_t size_with(std::uint32_t doorbells) {
   return offsetof(StoreFile, doorbells) + doorbells * sizeof(format::Doorbell);
@@ -27,7 +26,8 @@ os::File open_or_create(const os::Directory& directory, const os::Access& access
       file->keep();
       return std::move(*file);
     }
-    PendingFile pending(directory);
+    // Any peer may remove this name at any time, since the store file then exists.
+    PendingFile pending(directory, format::dead_peer, nullptr);
     const os::File fresh = directory.create(pending.name(), access);
     os::punch(fresh, 0, os::page_size());  // Finds out now whether the file system can.
     os::back(fresh, 0, size_with(format::first_doorbells));
@@ -79,7 +79,7 @@ Peer::Peer(std::filesystem::path path, const os::Access& access)
     join_session();
   }
   static_cast<void>(doorbell_limit());
-  do_housekeeping(*this, [this] { remove_abandoned_files(*this); });
+  do_housekeeping([this] { remove_abandoned_files(); });
 }
 
 void Peer::restore_backing() const {
@@ -101,8 +101,7 @@ bool Peer::guard_if_nearly_full() const {
 }
 
 void Peer::keep_reserve() const noexcept {
-  do_housekeeping(*this,
-                  [this] { os::back(file_, format::reserve_offset, format::reserve_bytes); });
+  do_housekeeping([this] { os::back(file_, format::reserve_offset, format::reserve_bytes); });
 }
 
 void Peer::spend_reserve() const {
@@ -115,11 +114,11 @@ void Peer::join_session() {
   const auto is_recovered = [&] { return words.boot.load(format::seq_cst) == mount.hash; };
   // Where the hash proves nothing, only a living peer shows that the page cache is the same.
   if (!is_recovered() || !(mount.is_unique || is_session_in_use(file_))) {
-    recover_store(directory_, file_, store_file_name, shared(), mount);
+    recover_store(directory_, file_, shared(), mount);
   }
   attach();
   hold_session(file_);
-  if (!is_recovered()) recover_store(directory_, file_, store_file_name, shared(), mount);
+  if (!is_recovered()) recover_store(directory_, file_, shared(), mount);
   session_ = words.session.load(format::seq_cst);
   if (session_ == 0) format::fail_corrupt(file_.path(), FileKind::store, "it has no session");
 }
@@ -141,7 +140,7 @@ std::unique_ptr<Peer::Attachment> Peer::draw_id() const {
     os::fail(Errc::permission_denied,
              "another program holds a lock on " + os::quote(file_.path()) + "; stop it");
   }
-  if (is_durable() && settled_session(directory_, file_, store_file_name, shared()) != session_) {
+  if (is_durable() && settled_session(directory_, file_, shared()) != session_) {
     os::fail(Errc::removed, "the store " + os::quote(directory_.path().native()) +
                                 " was recovered by another process after this program had closed "
                                 "shmq's descriptors; open it again");
@@ -211,17 +210,53 @@ std::uint32_t Peer::doorbell_limit() {
 }
 
 void Peer::add_doorbells(std::uint32_t seen) {
-  if (seen == limits::sleepers_per_store) {
+  const auto preallocate = [this](std::uint32_t count) {
+    with_space([&] { os::back(file_, 0, size_with(count)); });
+  };
+  if (!format::grow_table(shared().doorbell_limit, seen, limits::sleepers_per_store, preallocate)) {
     os::fail(Errc::limit_reached, std::to_string(seen) + " threads are asleep in the store " +
                                       os::quote(directory_.path().native()) +
                                       ", which is the limit; let one thread wait on several "
                                       "streams with a Selector");
   }
-  const auto limit = std::min<std::uint32_t>(2 * seen, limits::sleepers_per_store);
-  with_space([&] { os::back(file_, 0, size_with(limit)); });
-  shared().doorbell_limit.raise(limit);  // SYNC(limit): the pages exist before anyone looks.
 }
 
 std::string describe(PeerId id) { return "process " + std::to_string(format::PeerPid::get(id)); }
+
+bool Peer::remove_if_abandoned(const std::string& file_name) const {
+  if (is_alive(format::peer_in_name(file_name))) return false;
+  directory_.unlink(file_name);
+  return true;
+}
+
+// A living maker that has counted itself and has no file yet is written off with the dead. Its
+// subtraction then leaves the count below zero, and the next opener corrects that.
+void Peer::remove_abandoned_files() const {
+  auto& count = shared().pending_files;
+  const std::uint64_t seen = count.load(format::relaxed);
+  if (seen == 0) return;
+  bool none_left = true;
+  for (const std::string& name : directory_.names()) {
+    if (format::role_of(name) == format::Role::pending && !remove_if_abandoned(name))
+      none_left = false;
+  }
+  if (none_left) count.replace(seen, 0, format::relaxed);
+}
+
+// It leaves out the errors that only say that a rival has deleted the key, the group or the store.
+void Peer::count_failure(const std::exception& error) const noexcept {
+  // Only allocations throw anything else.
+  const auto* const known = dynamic_cast<const std::system_error*>(&error);
+  const std::error_code code =
+      known != nullptr ? known->code() : std::make_error_code(std::errc::not_enough_memory);
+  if (code == Errc::stream_deleted || code == Errc::no_such_group || code == Errc::removed) return;
+
+  format::BackgroundFailures& failures = shared().failures;  // Only for show: relaxed.
+  failures.last.store(format::FailureCode::put(static_cast<unsigned>(code.value())) |
+                          format::FailureIsErrno::put(code.category() != error_category() ? 1 : 0) |
+                          format::FailureMs::put(os::wall_ms()),
+                      format::relaxed);
+  failures.count.fetch_add(1, format::relaxed);
+}
 
 }  // namespace shmq::peers

@@ -11,38 +11,26 @@
 
 #include <algorithm>
 #include <atomic>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
 
 #include <shmq/error.hpp>
 
+#include "format/file_names.hpp"
 #include "format/store_file.hpp"
+#include "format/table.hpp"
 #include "os/byte_lock.hpp"
 #include "os/directory.hpp"
 #include "os/mapping.hpp"
 #include "os/process.hpp"
 #include "peers/flusher.hpp"
+#include "peers/pending_file.hpp"
 
 namespace shmq::peers {
 
 using format::PeerId;
-
-/// A server's work for the whole store, which with no daemon falls to whoever is using it.
-class Chores {
- public:
-  /// Does a little, without waiting. True if more is left.
-  virtual bool tend() noexcept = 0;
-  virtual void publish_event(const char* event, std::string_view key) noexcept = 0;
-  /// Gives about `bytes` of the keys' consumed history back to the file system. False if none was.
-  virtual bool free_history(std::uint64_t bytes) noexcept = 0;
-
- protected:
-  Chores() = default;
-  Chores(const Chores&) = default;
-  Chores& operator=(const Chores&) = default;
-  ~Chores() = default;
-};
 
 class Peer {
  public:
@@ -88,10 +76,40 @@ class Peer {
   /// Throws Errc::removed if the store file has lost its name.
   void check_present() const;
 
-  /// Before the peer is shared between threads.
-  void set_chores(Chores& chores) noexcept { chores_ = &chores; }
-  /// Null for a peer that is no Store's.
-  [[nodiscard]] Chores* chores() const noexcept { return chores_; }
+  /// Starts a file that will appear whole, or not at all.
+  [[nodiscard]] PendingFile pending_file() { return {directory_, id(), &shared().pending_files}; }
+  /// Unlinks a pending file, unless its maker is alive. Returns whether it did.
+  bool remove_if_abandoned(const std::string& file_name) const;
+  /// Unlinks all pending files of dead peers. It lists the directory only if there may be any.
+  void remove_abandoned_files() const;
+
+  /// For work that follows the call's commit. To throw would tell the caller that nothing
+  /// happened. So a failure is only counted in the store file, where `shmq doctor` finds it.
+  template <class Work>
+  void after_commit(Work work) const noexcept {
+    try {
+      work();
+    } catch (const std::exception& error) {
+      count_failure(error);
+    }
+  }
+
+  /// For work that the caller has not asked for, such as freeing memory or removing what the dead
+  /// have left. It may well find the file system full, and that is not counted.
+  template <class Work>
+  void do_housekeeping(Work work) const noexcept {
+    after_commit([&work] {
+      try {
+        work();
+      } catch (const Error& error) {
+        if (error.code() != Errc::no_space) throw;
+      }
+    });
+  }
+
+  /// Gives about this many bytes of consumed history back to the file system, and returns whether
+  /// it freed any. The Store sets it before the peer is shared between threads.
+  std::function<bool(std::uint64_t bytes)> free_history;
 
   /// Runs `allocate`, which can be repeated, and returns its result. While that finds the file
   /// system full, consumed history in any key gives way.
@@ -101,7 +119,7 @@ class Peer {
       try {
         return allocate();
       } catch (const Error& error) {
-        if (error.code() != Errc::no_space || chores_ == nullptr || !chores_->free_history(bytes)) {
+        if (error.code() != Errc::no_space || !free_history || !free_history(bytes)) {
           throw;
         }
       }
@@ -151,6 +169,7 @@ class Peer {
   [[nodiscard]] bool holds_lock_of(PeerId id) const noexcept;
   void restore_backing() const;
   void join_session();
+  [[gnu::cold]] void count_failure(const std::exception& error) const noexcept;
   [[noreturn]] void fail_removed() const;
 
   os::Directory directory_;
@@ -158,7 +177,6 @@ class Peer {
   std::uint64_t store_id_;
   os::Mapping first_page_;
   os::Mapping mapping_;  // Guarded, so its own first page cannot be touched.
-  Chores* chores_ = nullptr;
   format::Session session_ = 0;
   std::atomic<std::uint32_t> checked_doorbells_{format::first_doorbells};
 

@@ -11,14 +11,11 @@
 
 namespace shmq::peers {
 
-class Peer;
-
 class PendingFile {
  public:
-  explicit PendingFile(Peer& peer);
-  /// For the store file, whose maker is no peer yet. Any peer may remove this name at any time,
-  /// since the store file then exists.
-  explicit PendingFile(const os::Directory& directory);
+  /// Use Peer::pending_file(). `count` is the store's count of such files, or null.
+  PendingFile(const os::Directory& directory, format::PeerId maker,
+              format::Shared<std::uint64_t>* count);
   PendingFile(const PendingFile&) = delete;
   PendingFile& operator=(const PendingFile&) = delete;
   ~PendingFile();
@@ -31,16 +28,8 @@ class PendingFile {
  private:
   const os::Directory& directory_;
   std::string name_;
-  format::Shared<std::uint64_t>* count_ = nullptr;
+  format::Shared<std::uint64_t>* count_;
   bool is_published_ = false;
 };
-
-bool is_pending_name(std::string_view file_name);
-
-/// For such a name. False if its maker is alive.
-bool remove_if_abandoned(const Peer& peer, const std::string& file_name);
-
-/// Does that for the whole directory, which it lists only if a file seems to be pending.
-void remove_abandoned_files(const Peer& peer);
 
 }  // namespace shmq::peers

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <array>
 
+#include "format/file_names.hpp"
 #include "format/hash.hpp"
 #include "os/allocation.hpp"
 #include "os/byte_lock.hpp"
 #include "os/disk.hpp"
 #include "os/process.hpp"
-#include "peers/pending_file.hpp"
 
 namespace shmq::peers {
 namespace {
@@ -21,9 +21,10 @@ using format::seq_cst;
 constexpr std::uint64_t peers_skipped = 1U << 20;
 
 bool ends_with_the_boot(const std::string& name) {
-  if (name.ends_with(".stream")) return false;
-  return name == "subscribers" || name == "strings.new" || name.starts_with("doorbell-") ||
-         name.ends_with(".inbox") || name.ends_with(".journal") || is_pending_name(name);
+  using enum format::Role;
+  const format::Role role = format::role_of(name);
+  return role == subscribers || role == doorbell || role == inbox || role == journal ||
+         role == pending;
 }
 
 // Nobody is attached, so every access is relaxed.
@@ -33,7 +34,8 @@ void begin_session(const os::Directory& directory, const os::File& file,
     if (ends_with_the_boot(name)) directory.unlink(name);
   }
   if (shared.keys.strings.clock.failed.load(relaxed) != 0) {
-    if (const auto strings = directory.open("strings")) os::forget_failed_writes(*strings);
+    if (const auto strings = directory.open(format::strings_file_name))
+      os::forget_failed_writes(*strings);
   }
   constexpr std::uint64_t doorbells = offsetof(format::StoreFile, doorbells);
   shared.doorbell_limit.store(format::first_doorbells, relaxed);
@@ -57,10 +59,10 @@ Mount this_mount(const os::File& directory) {
   return {format::hash(identity.text) | 1, identity.is_unique};
 }
 
-void recover_store(const os::Directory& directory, const os::File& file, const std::string& name,
-                   format::StoreFile& shared, Mount mount) {
-  const auto lock =
-      os::ByteLock::take(directory, name, file.status().inode, format::store_recovery_byte);
+void recover_store(const os::Directory& directory, const os::File& file, format::StoreFile& shared,
+                   Mount mount) {
+  const auto lock = os::ByteLock::take(directory, format::store_file_name, file.status().inode,
+                                       format::store_recovery_byte);
   auto& word = shared.durability.boot;  // SYNC(session): all.
   if (!lock || (mount.is_unique && word.load(seq_cst) == mount.hash)) return;
   word.store(0, seq_cst);
@@ -75,9 +77,10 @@ bool is_session_in_use(const os::File& file) {
 }
 
 format::Session settled_session(const os::Directory& directory, const os::File& file,
-                                const std::string& name, const format::StoreFile& shared) {
+                                const format::StoreFile& shared) {
   if (shared.durability.boot.load(seq_cst) == 0) {  // SYNC(session): both.
-    os::ByteLock::take(directory, name, file.status().inode, format::store_recovery_byte);
+    os::ByteLock::take(directory, format::store_file_name, file.status().inode,
+                       format::store_recovery_byte);
   }
   return shared.durability.session.load(seq_cst);
 }

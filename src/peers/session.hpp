@@ -25,8 +25,8 @@ struct Mount {
 Mount this_mount(const os::File& directory);
 
 /// For a store on a disk that is not known to be intact. Waits for a rival, even a paused one.
-void recover_store(const os::Directory& directory, const os::File& file, const std::string& name,
-                   format::StoreFile& shared, Mount mount);
+void recover_store(const os::Directory& directory, const os::File& file, format::StoreFile& shared,
+                   Mount mount);
 
 /// For a peer that is attached. Keeps a new session from beginning while this process, or any child
 /// that it forks, has this description of the store file.
@@ -37,6 +37,6 @@ bool is_session_in_use(const os::File& file);
 
 /// For a peer that has just attached. Waits for a recovery that may not have seen it.
 format::Session settled_session(const os::Directory& directory, const os::File& file,
-                                const std::string& name, const format::StoreFile& shared);
+                                const format::StoreFile& shared);
 
 }  // namespace shmq::peers

@@ -16,7 +16,7 @@ namespace {
 void give_up(Peer& peer, std::uint32_t index) noexcept {
   Doorbell& doorbell = peer.doorbell(index);
   if (doorbell.has_beacon.load(relaxed) != 0) {
-    os::Beacon::remove(peer.directory(), index);
+    os::Beacon::remove(peer.directory(), format::doorbell_file_name(index).data());
     doorbell.has_beacon.store(0, relaxed);
   }
   doorbell.owner.store(0, release);  // SYNC(doorbell owner)
@@ -60,7 +60,7 @@ Sleeper::~Sleeper() {
 os::Beacon Sleeper::make_beacon() {
   // First, so that whoever frees the doorbell removes the FIFO. SYNC(ring) publishes it.
   doorbell_->has_beacon.store(1, relaxed);
-  return {peer_.directory(), ticket_.doorbell, peer_.access()};
+  return {peer_.directory(), format::doorbell_file_name(ticket_.doorbell).data(), peer_.access()};
 }
 
 Ticket Sleeper::arm() noexcept {
@@ -95,7 +95,7 @@ bool ring(Peer& peer, Ticket ticket) {
   // If it has been rung already, that ringer may have been stopped short of its system call.
   if (!first && word != (armed | rung)) return false;
   if (doorbell.has_beacon.load(relaxed) != 0) {  // SYNC(ring): set before the ticket was armed.
-    os::Beacon::light(peer.directory(), ticket.doorbell);
+    os::Beacon::light(peer.directory(), format::doorbell_file_name(ticket.doorbell).data());
     return false;
   }
   return os::futex_wake(doorbell.word.atomic()) && first;

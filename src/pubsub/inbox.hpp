@@ -7,17 +7,17 @@
 
 #include <memory>
 
+#include <shmq/subscriber.hpp>
 #include "format/fields.hpp"
 #include "log/log.hpp"
-#include "pubsub/registry.hpp"
 
 namespace shmq::pubsub {
 
-std::unique_ptr<log::Log> create_inbox(const Registry& registry, SubscriberRef ref,
-                                       const SubscriberOptions& options);
+catalog::OpenLog create_inbox(peers::Peer& peer, const std::string& name,
+                              const SubscriberOptions& options);
 /// Null if it is gone.
-std::unique_ptr<log::Log> open_inbox(const Registry& registry, SubscriberRef ref);
-void remove_inbox(const Registry& registry, SubscriberRef ref);
+catalog::OpenLog open_inbox(peers::Peer& peer, const std::string& name);
+void remove_inbox(peers::Peer& peer, const std::string& name);
 
 /// Never waits. Throws whatever keeps the message out.
 void deliver(log::Log& inbox, const Publication& message);

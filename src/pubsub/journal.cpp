@@ -5,7 +5,6 @@
 #include "format/fields.hpp"
 #include "os/allocation.hpp"
 #include "os/failure.hpp"
-#include "peers/background.hpp"
 #include "peers/pending_file.hpp"
 
 namespace shmq::pubsub {
@@ -16,7 +15,7 @@ constexpr std::uint64_t first_record = sizeof(format::Identity);
 constexpr std::uint64_t longest_journal = 4 * limits::subscription_bytes;
 
 std::string journal_name(const Registry& registry, SubscriberRef ref) {
-  return registry.stem(ref) + ".journal";
+  return registry.stem(ref).append(format::journal_suffix);
 }
 
 std::string record_for(By by, bool is_removal, std::string_view name) {
@@ -78,7 +77,7 @@ void check_name_size(std::string_view name) {
 
 Journal::Journal(const Registry& registry, SubscriberRef ref) : registry_(registry), ref_(ref) {
   peers::Peer& peer = registry.peer();
-  peers::PendingFile pending(peer);
+  peers::PendingFile pending = peer.pending_file();
   const os::File file = peer.directory().create(pending.name(), peer.access());
   const auto identity = format::make_identity(format::FileKind::journal, peer.store_id());
   peer.with_space([&] { os::back(file, 0, sizeof identity); });
@@ -114,7 +113,7 @@ bool Journal::remove(By by, std::string_view name) {
   append(record, standing_bytes_ - record.size());
   names.erase(found);
   if (end_ - start_ > 2 * standing_bytes_ + format::page_bytes) {
-    peers::do_housekeeping(registry_.peer(), [&] { compact(); });
+    registry_.peer().do_housekeeping([&] { compact(); });
   }
   return true;
 }
@@ -180,10 +179,6 @@ std::optional<Changes> read_journal(const Registry& registry, const Occupant& su
     changes.damaged = !records || !parse_records(*records, changes.list);
     return changes;
   }
-}
-
-void remove_journal(const Registry& registry, SubscriberRef ref) {
-  registry.peer().directory().unlink(journal_name(registry, ref));
 }
 
 }  // namespace shmq::pubsub

@@ -74,6 +74,4 @@ struct Changes {
 std::optional<Changes> read_journal(const Registry& registry, const Occupant& subscriber,
                                     std::uint64_t from);
 
-void remove_journal(const Registry& registry, SubscriberRef ref);
-
 }  // namespace shmq::pubsub

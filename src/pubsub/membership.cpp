@@ -2,7 +2,6 @@
 
 #include "log/recycler.hpp"
 #include "log/trim.hpp"
-#include "peers/background.hpp"
 
 namespace shmq::pubsub {
 namespace {
@@ -19,7 +18,7 @@ void Tidier::trim_to(log::Log& inbox, const log::Place& place) {
 
 void Tidier::rest(log::Log& inbox) noexcept {
   if (!std::exchange(has_trimmed_, false)) return;
-  peers::do_housekeeping(inbox.peer(), [&] {
+  inbox.peer().do_housekeeping([&] {
     log::Pin pin(inbox);
     const log::Tail tail = log::find_tail(pin);
     if (log::measure(tail).live_bytes - tail.segment.room() > worth_freeing_bytes) {

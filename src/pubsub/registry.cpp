@@ -4,10 +4,8 @@
 
 #include "os/allocation.hpp"
 #include "os/failure.hpp"
-#include "peers/background.hpp"
 #include "peers/pending_file.hpp"
 #include "pubsub/inbox.hpp"
-#include "pubsub/journal.hpp"
 
 namespace shmq::pubsub {
 namespace {
@@ -21,7 +19,6 @@ using format::subscribers_per_page;
 using format::SubscribersFile;
 using format::SubscriberState;
 
-constexpr const char* registry_name = "subscribers";
 // More than one, so that subscribers that keep dying are cleared away faster than they come.
 constexpr std::uint32_t probes_per_join = 16;
 
@@ -50,18 +47,19 @@ std::optional<os::File> open_own_file(peers::Peer& peer, const std::string& name
 os::File Registry::open_or_create(peers::Peer& peer) {
   constexpr std::uint64_t first_size = size_with(subscribers_per_page);
   for (;;) {
-    if (auto file = open_own_file(peer, registry_name, FileKind::subscribers, first_size)) {
+    if (auto file =
+            open_own_file(peer, format::subscribers_file_name, FileKind::subscribers, first_size)) {
       return std::move(*file);
     }
     peer.check_present();
-    peers::PendingFile pending(peer);
+    peers::PendingFile pending = peer.pending_file();
     const os::File fresh = peer.directory().create(pending.name(), peer.access());
     peer.with_space([&] { os::back(fresh, 0, first_size); });
     const os::Mapping mapping(fresh, 0, first_size);
     auto& shared = *reinterpret_cast<SubscribersFile*>(mapping.data());
     shared.identity = format::make_identity(FileKind::subscribers, peer.store_id());
     shared.limit.store(subscribers_per_page, relaxed);  // Nobody sees it yet.
-    pending.publish(registry_name);
+    pending.publish(format::subscribers_file_name);
   }
 }
 
@@ -133,15 +131,15 @@ std::optional<Occupant> Registry::take_free_slot(std::uint32_t limit) {
 }
 
 void Registry::add_slots(std::uint32_t seen) {
-  if (seen == limits::subscribers_per_store) {
+  const auto preallocate = [this](std::uint32_t count) {
+    peer_.with_space([&] { os::back(reopen(), 0, size_with(count)); });
+  };
+  if (!format::grow_table(shared_->limit, seen, limits::subscribers_per_store, preallocate)) {
     os::fail(Errc::limit_reached, "the store " + os::quote(peer_.directory().path().native()) +
                                       " has " + std::to_string(seen) +
                                       " subscribers, which is the limit; let one subscriber take "
                                       "several channels");
   }
-  const auto limit = std::min<std::uint32_t>(2 * seen, limits::subscribers_per_store);
-  peer_.with_space([&] { os::back(reopen(), 0, size_with(limit)); });
-  shared_->limit.raise(limit);  // SYNC(limit)
 }
 
 void Registry::announce(SubscriberRef ref) const noexcept {
@@ -151,15 +149,15 @@ void Registry::announce(SubscriberRef ref) const noexcept {
 }
 
 void Registry::close(const Occupant& occupant) noexcept {
-  peers::do_housekeeping(peer_, [&] {
+  peer_.do_housekeeping([&] {
     const SubscriberRef ref = occupant.ref;
     const format::Pair closing = word_of({ref, SubscriberState::closing, peer_.id()});
     format::SubscriberSlot& closed = slot(ref);
     if (!closed.word.replace(word_of(occupant), closing)) return;  // The commit. SYNC(subscribers).
     announce(ref);
     try {
-      remove_inbox(*this, ref);
-      remove_journal(*this, ref);
+      remove_inbox(peer_, stem(ref));
+      peer_.directory().unlink(stem(ref).append(format::journal_suffix));
     } catch (const std::exception&) {
       closed.word.replace(closing, {closing.low, format::dead_peer});  // Another can try.
       return;
@@ -200,19 +198,20 @@ void Registry::count_miss(SubscriberRef ref) const noexcept {
 }
 
 void Registry::check_present() const {
-  if (!peer_.directory().holds(registry_name, inode_)) fail_removed();
+  if (!peer_.directory().holds(format::subscribers_file_name, inode_)) fail_removed();
 }
 
 os::File Registry::reopen() const {
-  auto file = peer_.directory().reopen(registry_name, inode_);
+  auto file = peer_.directory().reopen(format::subscribers_file_name, inode_);
   if (!file) fail_removed();
   return std::move(*file);
 }
 
 void Registry::fail_removed() const {
   peer_.check_present();
-  os::fail(Errc::removed, os::quote((peer_.directory().path() / registry_name).native()) +
-                              " was removed while in use; open the store again");
+  os::fail(Errc::removed,
+           os::quote((peer_.directory().path() / format::subscribers_file_name).native()) +
+               " was removed while in use; open the store again");
 }
 
 }  // namespace shmq::pubsub

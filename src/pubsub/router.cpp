@@ -26,7 +26,7 @@ std::shared_ptr<log::Log> OpenInboxes::open(const Registry& registry, Subscriber
   };
   by_slot_.try_read(recall);
   if (inbox) return inbox;
-  const std::shared_ptr<log::Log> fresh = open_inbox(registry, ref);
+  const std::shared_ptr<log::Log> fresh = open_inbox(registry.peer(), registry.stem(ref));
   by_slot_.try_change([&](auto& by_slot) {
     recall(by_slot);  // Another thread may have opened it meanwhile.
     if (!inbox && fresh) by_slot[ref.slot] = {ref.generation, fresh};

@@ -12,11 +12,11 @@ void set_store_access(std::string_view name, const StoreOptions& options) {
   const observe::Site site(os::store_path(name));
   const os::Folder& folder = site.folder();
   std::vector<std::string> files = folder.names();
-  files.insert(files.begin(), observe::store_name);
+  files.insert(files.begin(), format::store_file_name);
   for (const std::string& file_name : files) {
     if (!observe::is_own_file(folder, file_name)) continue;
-    if (observe::role_of(file_name) == observe::Role::socket) continue;  // It stays private.
-    const bool is_fifo = observe::role_of(file_name) == observe::Role::doorbell;
+    if (format::role_of(file_name) == format::Role::socket) continue;  // It stays private.
+    const bool is_fifo = format::role_of(file_name) == format::Role::doorbell;
     if (const auto file = is_fifo ? folder.open_fifo(file_name) : folder.open(file_name))
       os::apply_access(*file, access);
   }

@@ -34,7 +34,7 @@ void check_finished(const os::Folder& folder, const os::File& store) {
                  (peers.empty() ? "" : " by process " + std::to_string(peers.front())));
   }
   for (const std::string& file : folder.names()) {
-    if (observe::role_of(file) == observe::Role::damaged && observe::is_own_file(folder, file)) {
+    if (format::role_of(file) == format::Role::damaged && observe::is_own_file(folder, file)) {
       os::fail(Errc::in_use,
                title + " may hold unconsumed work: a repair has kept " + os::quote(file));
     }
@@ -52,8 +52,8 @@ void check_finished(const os::Folder& folder, const os::File& store) {
 // The store file goes last, so that a removal which is cut short can be made again.
 std::vector<std::string> remove_store(std::string_view name, RemoveIf only_if) {
   const os::Folder folder(os::store_path(name));
-  const auto store = observe::is_own_file(folder, observe::store_name)
-                         ? folder.open(observe::store_name, os::Folder::Use::write)
+  const auto store = observe::is_own_file(folder, format::store_file_name)
+                         ? folder.open(format::store_file_name, os::Folder::Use::write)
                          : std::nullopt;
   if (!store) {
     os::fail(Errc::foreign_file,
@@ -62,10 +62,10 @@ std::vector<std::string> remove_store(std::string_view name, RemoveIf only_if) {
   }
   if (only_if == RemoveIf::finished) check_finished(folder, *store);
   for (const std::string& file : folder.names()) {
-    if (file != observe::store_name && observe::is_own_file(folder, file)) folder.unlink(file);
+    if (file != format::store_file_name && observe::is_own_file(folder, file)) folder.unlink(file);
   }
   observe::clear_workshop(folder);
-  folder.unlink(observe::store_name);
+  folder.unlink(format::store_file_name);
   std::vector<std::string> left = folder.names();
   std::ranges::sort(left);
   if (left.empty()) folder.remove();

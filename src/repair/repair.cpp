@@ -16,8 +16,8 @@
 namespace shmq {
 namespace {
 
-using observe::Role;
-using observe::store_name;
+using format::Role;
+using format::store_file_name;
 using Repair = Finding::Repair;
 using Use = os::Folder::Use;
 
@@ -41,7 +41,7 @@ class Repairer {
     const auto is_drastic = [](const Finding& one) { return one.repair != Repair::set_mode; };
     if (std::ranges::any_of(wanted, is_drastic)) take_store(wanted);
     const auto of_store = std::ranges::find_if(wanted, [](const Finding& one) {
-      return one.file == store_name && one.repair == Repair::adopt;
+      return one.file == format::store_file_name && one.repair == Repair::adopt;
     });
     if (of_store != wanted.end()) {
       replace_store_file();
@@ -63,18 +63,20 @@ class Repairer {
     return {folder_.path(), {S_IRUSR | S_IWUSR, std::nullopt}};
   }
   [[nodiscard]] std::filesystem::path workshop() const {
-    return folder_.path() / observe::workshop_name;
+    return folder_.path() / format::staging_directory_name;
   }
 
   [[nodiscard]] os::Access access_of(const os::FileStatus& status) const {
     const unsigned mode = (status.mode & DEFFILEMODE) | S_IRUSR | S_IWUSR;
     return {mode, (mode & S_IRWXG) != 0 ? std::optional(status.group) : std::nullopt};
   }
-  [[nodiscard]] os::Access access() const { return access_of(folder_.status(store_name).value()); }
+  [[nodiscard]] os::Access access() const {
+    return access_of(folder_.status(format::store_file_name).value());
+  }
 
   void lock() {
     lock_.reset();
-    auto file = folder_.open(store_name, Use::write);
+    auto file = folder_.open(format::store_file_name, Use::write);
     if (!file) return;
     if (!os::try_lock_all(*file)) {
       const auto peers = site_.peers();
@@ -98,7 +100,7 @@ class Repairer {
         os::fail(Errc::in_use, title() + " has changed since it was checked; check it again");
       }
       // The peers of a store file that has been deleted have no locks that can be seen.
-      const Role role = observe::role_of(finding.file);
+      const Role role = format::role_of(finding.file);
       const auto file = finding.repair == Repair::adopt && role != Role::store
                             ? folder_.open(finding.file)
                             : std::nullopt;
@@ -113,7 +115,7 @@ class Repairer {
   // What an earlier repair has kept may be the only copy.
   [[nodiscard]] std::string name_to_keep(std::string name) const {
     do {
-      name += observe::damaged_suffix;
+      name += format::damaged_suffix;
     } while (folder_.status(name));
     return name;
   }
@@ -123,7 +125,7 @@ class Repairer {
   void replace_store_file() {
     StoreOptions options;
     for (const std::string& name : folder_.names()) {
-      const Role role = observe::role_of(name);
+      const Role role = format::role_of(name);
       const auto status = folder_.status(name);
       if (!status || (role != Role::key && role != Role::strings)) continue;
       const os::Access like = access_of(*status);
@@ -131,7 +133,7 @@ class Repairer {
       if (like.group) options.group = std::to_string(*like.group);
       break;
     }
-    if (lock_) set_aside(store_name);
+    if (lock_) set_aside(format::store_file_name);
     static_cast<void>(Store::open(folder_.path().native(), options));
     lock();
     site_.refresh();
@@ -180,7 +182,8 @@ class Repairer {
     if (const auto fresh = os::Folder(workshop()).open(name, Use::write)) {
       adopt(*fresh);
       directory().link(name, name_to_keep(name));
-      directory().rename(std::string(observe::workshop_name) + '/' + name, name);  // The commit.
+      directory().rename(std::string(format::staging_directory_name) + '/' + name,
+                         name);  // The commit.
     } else {
       set_aside(name);
     }
@@ -189,14 +192,14 @@ class Repairer {
 
   void carry_out(const Finding& finding) {
     const std::string& name = finding.file;
-    if (name == observe::workshop_name) return clear_workshop();
-    if (name.find('/') != std::string::npos || observe::role_of(name) == Role::stranger) return;
+    if (name == format::staging_directory_name) return clear_workshop();
+    if (name.find('/') != std::string::npos || format::role_of(name) == Role::foreign) return;
     if (finding.repair == Repair::salvage) return salvage(name);
     if (finding.repair == Repair::set_aside) return set_aside(name);
     if (finding.repair == Repair::remove) return folder_.unlink(name);
-    if (name == store_name) return;
+    if (name == format::store_file_name) return;
     const bool adopts = finding.repair == Repair::adopt;
-    const auto file = observe::role_of(name) == Role::doorbell
+    const auto file = format::role_of(name) == Role::doorbell
                           ? folder_.open_fifo(name)
                           : folder_.open(name, adopts ? Use::write : Use::read);
     if (file && adopts) adopt(*file);

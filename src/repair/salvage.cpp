@@ -147,7 +147,7 @@ void salvage_strings(const observe::Site& site, const os::File& file, const Stor
 void salvage(const observe::Site& site, const std::string& file_name, const Store& workshop) {
   auto file = site.folder().open(file_name);
   if (!file) return;
-  if (file_name == observe::strings_name) return salvage_strings(site, *file, workshop);
+  if (file_name == format::strings_file_name) return salvage_strings(site, *file, workshop);
   salvage_log(site, std::move(*file), file_name, workshop);
 }
 

@@ -56,7 +56,7 @@ void check_before_load(const std::filesystem::path& store, const os::File& file,
                        const SnapshotOptions& options) {
   RecordReader reader(file, options, Phase::checking);
   std::optional<detail::StoreState> existing;
-  if (!options.replace && os::path_exists(store / observe::store_name)) {
+  if (!options.replace && os::path_exists(store / format::store_file_name)) {
     existing.emplace(store, os::access_for(options.store));
   }
   Clashes clashes;

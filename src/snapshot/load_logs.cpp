@@ -1,5 +1,8 @@
 #include "snapshot/load_logs.hpp"
 
+#include "catalog/create.hpp"
+#include "catalog/open.hpp"
+#include "dedup/tokens.hpp"
 #include "group/administration.hpp"
 #include "group/membership.hpp"
 #include "keys/kinds.hpp"
@@ -38,12 +41,12 @@ StreamLoader::StreamLoader(peers::Peer& workshop, const StreamKey& stream)
     : last_id_(stream.last_id),
       max_removed_id_(stream.max_removed_id),
       entries_added_(stream.entries_added) {
-  log::create_log(workshop, format::FileKind::stream, stream.key.name,
-                  {.capacity = stream.key.capacity, .policy = Policy::keep_all});
-  log_ = log::open_log(workshop, keys::key_logs, stream.key.name);
+  catalog::create_log(workshop, format::FileKind::stream, stream.key.name,
+                      {.capacity = stream.key.capacity, .policy = Policy::keep_all});
+  log_ = catalog::open_log(workshop, keys::key_logs(), stream.key.name);
   if (!log_) os::fail(Errc::removed, "the store was removed during the load");
-  log::set_token_window(*log_, {std::chrono::seconds(stream.token_seconds),
-                                static_cast<std::uint32_t>(stream.tokens_per_producer)});
+  dedup::set_token_window(*log_, {std::chrono::seconds(stream.token_seconds),
+                                  static_cast<std::uint32_t>(stream.tokens_per_producer)});
   log_->header().tokens.added.store(stream.tokens_added, format::relaxed);
   log_->header().tokens.repeated.store(stream.tokens_repeated, format::relaxed);
 }
@@ -129,7 +132,7 @@ void StreamLoader::finish() {
 void StreamLoader::append(const Message& message, Id id) {
   for (;;) {
     try {
-      const log::Outcome outcome = log::append(*log_, message, {.id = id});
+      const log::Outcome outcome = log::append(*log_, std::span(&message, 1), {.id = id}, 0);
       if (!outcome.ok()) log::fail_add(*log_, outcome);
       return;
     } catch (const Error& error) {

@@ -32,7 +32,7 @@ class StreamLoader {
   void append(const Message& message, Id id);
   void remove_if_gone();
 
-  std::unique_ptr<log::Log> log_;
+  catalog::OpenLog log_;
   Id last_id_;
   Id max_removed_id_;
   std::uint64_t entries_added_;

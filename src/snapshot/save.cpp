@@ -7,8 +7,9 @@
 #include <set>
 
 #include "api/state.hpp"
+#include "catalog/open.hpp"
+#include "catalog/unlink.hpp"
 #include "keys/listing.hpp"
-#include "log/unlinking.hpp"
 #include "observe/site.hpp"
 #include "os/failure.hpp"
 #include "snapshot/save_logs.hpp"
@@ -58,7 +59,7 @@ class Saver {
     auto lock = take_lock();
     log::end_cut(store_.peer, log::saver_of(store_.peer));  // That of a saver that has died.
     survey();
-    const std::uint64_t strings_bytes = memory_of(observe::strings_name);
+    const std::uint64_t strings_bytes = memory_of(format::strings_file_name);
     static_cast<void>(store_.space.strings.current());  // Maps the file ahead of the cut.
     std::optional<Cut> cut(store_.peer);
     std::optional<StringsAtCut> strings(store_.space.strings);
@@ -81,8 +82,8 @@ class Saver {
  private:
   // A store has one cut at a time, so savers wait for each other.
   [[nodiscard]] std::unique_ptr<os::ByteLock> take_lock() const {
-    const auto status = site_.folder().status(observe::store_name);
-    auto lock = status ? os::ByteLock::take(store_.peer.directory(), observe::store_name,
+    const auto status = site_.folder().status(format::store_file_name);
+    auto lock = status ? os::ByteLock::take(store_.peer.directory(), format::store_file_name,
                                             status->inode, format::saver_byte)
                        : nullptr;
     if (!lock) os::fail(Errc::removed, "the store's files were removed during the save");
@@ -112,7 +113,7 @@ class Saver {
     for (int listing = 0; listing < most_listings; ++listing) {
       const std::uint64_t renames_before = renames.load(format::seq_cst);
       bool is_whole = true;
-      for (const std::string& file_name : log::log_files(store_.peer, keys::key_logs.kind)) {
+      for (const std::string& file_name : catalog::log_files(store_.peer)) {
         const auto status = listing == 0 ? std::nullopt : site_.folder().status(file_name);
         if (status && inodes.contains(status->inode.number)) continue;
         is_whole = survey_log(file_name, inodes) && is_whole;
@@ -124,9 +125,9 @@ class Saver {
   // Opening the log also finishes its recovery, its admission, and what dead peers left half done.
   // False if a rename has got in the way.
   bool survey_log(const std::string& file_name, std::set<std::uint64_t>& inodes) {
-    std::unique_ptr<log::Log> log;
+    catalog::OpenLog log;
     try {
-      log = log::open_log_file(store_.peer, keys::key_logs, file_name);
+      log = catalog::open_log_file(store_.peer, keys::key_logs(), file_name);
       if (!log || !keys::vet(store_.space, *log)) return true;
       if (keys::exists(*log) && keys::type_of(*log) == KeyType::stream) {
         surveys_[log->header().identity.file] = survey_stream(*log, spill_);
@@ -139,8 +140,8 @@ class Saver {
     return true;
   }
 
-  std::unique_ptr<log::Log> map_log(const std::string& file_name) {
-    return log::map_log_file(store_.peer, keys::key_logs, file_name);
+  catalog::OpenLog map_log(const std::string& file_name) {
+    return catalog::map_log_file(store_.peer, keys::key_logs(), file_name);
   }
 
   struct Awaited {
@@ -152,10 +153,12 @@ class Saver {
   // An add does not mark its log, so marking all first keeps out those that come during the copy.
   std::map<std::string, Awaited> mark_logs() {
     std::map<std::string, Awaited> files;
-    for (const std::string& file_name : log::log_files(store_.peer, keys::key_logs.kind)) {
+    for (const std::string& file_name : catalog::log_files(store_.peer)) {
       const auto log = map_log(file_name);
       if (const auto mark = log ? log::awaited_mark(*log) : std::nullopt) {
-        files[file_name] = {log->inode(), log::kept_name(*log, mark->saver), memory_of(file_name)};
+        files[file_name] = {log->inode(),
+                            format::kept_file_name(mark->saver, log->header().identity.file),
+                            memory_of(file_name)};
       }
     }
     return files;
@@ -168,12 +171,12 @@ class Saver {
     for (const auto& [file_name, file] : files) total_ += file.bytes;
     for (const auto& [file_name, file] : files) {
       begin_part(file.bytes);
-      log::link_file(store_.peer, {file_name, file.inode}, file.kept_name);
+      catalog::link_file(store_.peer, {file_name, file.inode}, file.kept_name);
       save_kept(file.kept_name, cut);
       cut.check();
     }
     for (const std::string& file_name : store_.peer.directory().names()) {
-      if (log::is_kept_name(file_name)) save_kept(file_name, cut);
+      if (format::role_of(file_name) == format::Role::kept) save_kept(file_name, cut);
     }
     cut.check();
   }

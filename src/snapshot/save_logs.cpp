@@ -1,11 +1,11 @@
 #include "snapshot/save_logs.hpp"
 
+#include "catalog/kept_files.hpp"
+#include "catalog/open.hpp"
+#include "dedup/token_table.hpp"
+#include "dedup/tokens.hpp"
 #include "list/state.hpp"
-#include "log/catalogue.hpp"
 #include "log/settings.hpp"
-#include "log/token_table.hpp"
-#include "log/tokens.hpp"
-#include "peers/background.hpp"
 #include "snapshot/coding.hpp"
 #include "snapshot/footprint.hpp"
 #include "snapshot/save_group.hpp"
@@ -82,7 +82,7 @@ class StreamSaver {
 
   [[nodiscard]] StreamKey describe(const LogKey& key, const StreamSurvey* survey) {
     const format::StreamHeader& header = log_.header();  // Its counts are only for show.
-    const TokenWindow window = log::TokenTable(log_, 0).window();
+    const TokenWindow window = dedup::TokenTable(log_, 0).window();
     return {.key = key,
             .policy = static_cast<Number>(log::policy(log_)),
             .policy_chosen = how_chosen(log_, format::Setting::policy),
@@ -98,9 +98,9 @@ class StreamSaver {
 
   void apply_tokens() {
     for (const format::SegmentRef ref : segments_.refs()) {
-      if (!log::may_have_tokens(log_, ref.sequence)) return;
+      if (!dedup::may_have_tokens(log_, ref.sequence)) return;
       if (const auto segment = segments_.pin(ref)) {
-        log::apply_tokens(*segment, count_at_cut(*segment, mark_));
+        dedup::apply_tokens(*segment, count_at_cut(*segment, mark_));
       }
     }
   }
@@ -160,7 +160,7 @@ class ListSaver {
 
   void run(const LogKey& key) {
     // A removal that was under way at the cut may have cells left to mark.
-    peers::do_housekeeping(log_.peer(), [&] { list::settle(log_); });
+    log_.peer().do_housekeeping([&] { list::settle(log_); });
     out_.put(ListKey{key});
     for (const auto ref : segments_.newest_first()) save_side(ref, Side::left);
     for (const auto ref : segments_.refs()) save_side(ref, Side::right);
@@ -201,7 +201,7 @@ class ListSaver {
 
 void save_log(log::Log& log, const log::CutMark& mark, const StreamSurvey* survey,
               const Spill& spill, Writer& out) {
-  const std::string name = log::name_at_cut(log, mark.saver);
+  const std::string name = catalog::name_at_cut(log, mark.saver);
   // A rename that was paused across the cut has taken a name that another key had at the cut.
   if (out.has_log(name)) throw CutLost{};
   const LogKey key{.name = name,
@@ -209,7 +209,7 @@ void save_log(log::Log& log, const log::CutMark& mark, const StreamSurvey* surve
                    .capacity = log::capacity(log),
                    .capacity_chosen = how_chosen(log, format::Setting::capacity)};
   Segments segments(log, mark);
-  if (log::kind_of(log) == format::FileKind::list) {
+  if (log.kind() == format::FileKind::list) {
     ListSaver(log, mark, segments, out).run(key);
   } else {
     StreamSaver(log, mark, segments, out).run(key, survey, spill);

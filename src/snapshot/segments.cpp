@@ -1,7 +1,6 @@
 #include "snapshot/segments.hpp"
 
 #include "log/claim.hpp"
-#include "peers/background.hpp"
 
 namespace shmq::snapshot {
 
@@ -45,7 +44,7 @@ void Segments::release_all() noexcept {
   pin_.drop();
   release_below(mark_.newest + 1);
   if (std::ranges::all_of(refs_, [&](auto ref) { return log::is_live(log, ref); })) return;
-  peers::do_housekeeping(log.peer(), [&] { log::free_idle_slots(log, 0); });
+  log.peer().do_housekeeping([&] { log::free_idle_slots(log, 0); });
 }
 
 }  // namespace shmq::snapshot

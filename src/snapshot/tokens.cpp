@@ -1,6 +1,6 @@
 #include "snapshot/tokens.hpp"
 
-#include "log/token_table.hpp"
+#include "dedup/token_table.hpp"
 
 namespace shmq::snapshot {
 namespace {
@@ -10,7 +10,7 @@ using format::TallyCount;
 using format::TokenRow;
 
 // By T2, a field that no note from `end` up has written still holds what it did at `end`.
-std::optional<SavedToken> token_before(const log::TokenTable& table, const TokenRow& row,
+std::optional<SavedToken> token_before(const dedup::TokenTable& table, const TokenRow& row,
                                        format::Position end) {
   if (table.kind_of(row) != RowKind::token) return std::nullopt;
   bool is_later = false;
@@ -34,7 +34,7 @@ std::optional<SavedToken> token_before(const log::TokenTable& table, const Token
 // As if from before the first entry, so that any note may overwrite it.
 void seed(format::SharedPair& field, std::uint64_t value) { field.store({value, 0}); }
 
-void seed_key(const log::TokenTable& table, TokenRow& row, format::Digest key, RowKind kind,
+void seed_key(const dedup::TokenTable& table, TokenRow& row, format::Digest key, RowKind kind,
               std::uint64_t end_ms) {
   seed(row.key_low, key.low);
   seed(row.key_high, key.high);
@@ -45,7 +45,7 @@ void seed_key(const log::TokenTable& table, TokenRow& row, format::Digest key, R
 }  // namespace
 
 void save_tokens(log::Log& log, format::Position end, Writer& out) {
-  const log::TokenTable table(log, os::wall_ms());
+  const dedup::TokenTable table(log, os::wall_ms());
   for (std::uint32_t level = 0; level < format::token_levels; ++level) {
     for (const TokenRow& row : table.level(level)) {
       if (const auto token = token_before(table, row, end)) out.put(*token);
@@ -55,19 +55,19 @@ void save_tokens(log::Log& log, format::Position end, Writer& out) {
 
 void load_token(log::Log& log, const SavedToken& token) {
   const std::uint64_t now_ms = os::wall_ms();
-  const log::TokenTable table(log, now_ms);
+  const dedup::TokenTable table(log, now_ms);
   const format::Digest key{token.token_low, token.token_high};
   if (token.end_ms <= now_ms || table.find(key, RowKind::token)) return;
 
   // The producer's row has the newest count of its tokens, and outlasts them all.
   const format::Digest name{token.producer_low, token.producer_high};
   const auto known = table.find(name, RowKind::producer);
-  const log::TokenTable::Row source = known ? *known : table.find_free(name);
+  const dedup::TokenTable::Row source = known ? *known : table.find_free(name);
   TokenRow& producer = table.at(source);
-  const std::uint64_t end_ms = known ? format::LifeEnd::get(log::value_of(producer.life)) : 0;
+  const std::uint64_t end_ms = known ? format::LifeEnd::get(dedup::value_of(producer.life)) : 0;
   seed_key(table, producer, name, RowKind::producer, std::max(end_ms, token.end_ms));
   if (!known ||
-      TallyCount::get(token.count - log::value_of(producer.tally)) <= TallyCount::max / 2) {
+      TallyCount::get(token.count - dedup::value_of(producer.tally)) <= TallyCount::max / 2) {
     seed(producer.tally, token.count);
   }
 

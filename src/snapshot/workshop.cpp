@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include "catalog/open.hpp"
 #include "log/sync.hpp"
 #include "observe/site.hpp"
 #include "os/failure.hpp"
@@ -14,7 +15,8 @@ Store open_workshop(const peers::Peer& destination) {
   const os::Access access = destination.access();
   StoreOptions options{.mode = access.mode | S_IRUSR | S_IWUSR, .sync = SyncPolicy::never()};
   if (access.group) options.group = std::to_string(*access.group);
-  return Store::open((destination.directory().path() / observe::workshop_name).native(), options);
+  return Store::open((destination.directory().path() / format::staging_directory_name).native(),
+                     options);
 }
 
 std::uint64_t setting(std::uint64_t value, Number chosen) {
@@ -39,9 +41,9 @@ bool is_taken(keys::Space& space, Bytes name) {
 
 Workshop::Tenancy::Tenancy(const peers::Peer& destination)
     : folder_(destination.directory().path()) {
-  const auto status = folder_.status(observe::store_name);
+  const auto status = folder_.status(format::store_file_name);
   if (!status) fail_workshop_gone();
-  lock_ = os::ByteLock::try_take(destination.directory(), observe::store_name, status->inode,
+  lock_ = os::ByteLock::try_take(destination.directory(), format::store_file_name, status->inode,
                                  format::loader_byte)
               .lock;
   if (!lock_) {
@@ -81,11 +83,11 @@ std::vector<std::string> Workshop::deliver(const Keys* replacing) {
 
 // Makes the file one of the real store's. Nobody else can see it, so every store is relaxed.
 void Workshop::make_ready(const Product& product) {
-  const auto log = log::open_log(peer_, keys::key_logs, product.name);
+  const auto log = catalog::open_log(peer_, keys::key_logs(), product.name);
   if (!log) fail_workshop_gone();
   format::StreamHeader& header = log->header();
   header.capacity.store(product.capacity, format::relaxed);
-  if (log::kind_of(*log) == format::FileKind::stream) {
+  if (log->kind() == format::FileKind::stream) {
     header.policy.store(product.policy, format::relaxed);
   }
   header.configured.store(product.configured, format::relaxed);
@@ -98,7 +100,7 @@ void Workshop::make_ready(const Product& product) {
 
 bool Workshop::move_in(const Product& product, const Keys* replacing) {
   keys::Space& space = destination_.space;
-  const std::string file_name = log::file_name_for(keys::key_logs.kind, product.name);
+  const std::string file_name = format::log_file_name(format::FileKind::stream, product.name);
   do {
     if (!peer_.directory().open(file_name)) fail_workshop_gone();
     if (replacing != nullptr) replacing->remove(product.name);
@@ -117,7 +119,7 @@ bool Workshop::rename_in(const Product& product, const std::string& file_name) {
     keys::ensure_timer(turn.emplace(destination_.space.strings), product.name, product.deadline);
   }
   return destination_.peer.directory().rename_if_free(
-      std::string(observe::workshop_name) + '/' + file_name, file_name);  // The commit.
+      std::string(format::staging_directory_name) + '/' + file_name, file_name);  // The commit.
 }
 
 }  // namespace shmq::snapshot

@@ -4,10 +4,12 @@
 #include <shmq/maintenance.hpp>
 #include <shmq/observer.hpp>
 
+#include "catalog/destroy.hpp"
+#include "catalog/open.hpp"
+#include "catalog/rename.hpp"
 #include "durability/fixture.hpp"
 #include "faults/tracer.hpp"
 #include "keys/kinds.hpp"
-#include "log/renaming.hpp"
 #include "support/files.hpp"
 
 namespace shmq::test {
@@ -164,11 +166,11 @@ TEST_F(DiskKeysTest, AListIsNotTakenForEmptyBecauseItHasJustBeenRenamed) {
   const Store store = open();
   store.list("a").push(Side::right, "element");
   peers::Peer peer(path, os::access_for({}));
-  const auto handle = log::open_log(peer, keys::key_logs, "a");
-  EXPECT_FALSE(log::destroy_log_if(*handle, [&] {
-    log::propose_name(*handle, "b");
-    log::link_proposed_name(*handle);
-    log::advance_rename(*handle, keys::key_logs);  // The commit, and not yet the seal.
+  const auto handle = catalog::open_log(peer, keys::key_logs(), "a");
+  EXPECT_FALSE(catalog::destroy_log_if(*handle, [&] {
+    catalog::propose_name(*handle, "b");
+    catalog::link_proposed_name(*handle);
+    catalog::advance_rename(*handle, keys::key_logs());  // The commit, and not yet the seal.
     return !keys::exists(*handle);
   }));
   EXPECT_EQ(store.list("b").length(), 1U);

@@ -8,10 +8,11 @@
 
 #include <set>
 
+#include "catalog/open.hpp"
+#include "catalog/rename.hpp"
 #include "faults/scenario.hpp"
 #include "keys/kinds.hpp"
 #include "keys/strings.hpp"
-#include "log/renaming.hpp"
 
 namespace shmq::test {
 namespace {
@@ -402,9 +403,9 @@ enum class RenameReached : bool { link, commit };
 void abandon_rename(Scene& s, RenameReached reached) {
   make_stream(s);
   peers::Peer peer(s.store.path(), os::access_for({}));
-  const auto log = log::open_log(peer, keys::key_logs, "k");
-  log::propose_name(*log, "n");
-  log::link_proposed_name(*log);
+  const auto log = catalog::open_log(peer, keys::key_logs(), "k");
+  catalog::propose_name(*log, "n");
+  catalog::link_proposed_name(*log);
   if (reached == RenameReached::commit)
     log->header().life.store(format::life_step, format::seq_cst);
 }

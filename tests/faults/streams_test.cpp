@@ -1,7 +1,7 @@
 // Stores, streams and segments at every point. scenario.hpp says what is checked for all.
+#include "catalog/open.hpp"
 #include "faults/scenario.hpp"
 #include "keys/kinds.hpp"
-#include "log/catalogue.hpp"
 #include "log/claim.hpp"
 
 namespace shmq::test {
@@ -277,13 +277,13 @@ TEST(EveryPoint, TakeBackClaim) {
 // calls would finish the seal on their way in, so this one starts the sweep directly.
 TEST(EveryPoint, TakeBackAClaimThatWasCommitted) {
   static std::optional<peers::Peer> peer;
-  static std::unique_ptr<log::Log> opened;
+  static catalog::OpenLog opened;
   try_every_point({
       .set_up = [](World& w) { w.add(segment); },
       .prepare =
           [](Actor& a) {
             peer.emplace(a.store.path(), os::access_for({}));
-            opened = log::open_log(*peer, keys::key_logs, "main");
+            opened = catalog::open_log(*peer, keys::key_logs(), "main");
           },
       .casualty = {add_staged, &Audit::has_unfinished_seal},
       .operation = [](Actor&) { log::free_all_idle_slots(*opened); },

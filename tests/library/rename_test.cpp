@@ -4,10 +4,11 @@
 
 #include <shmq/observer.hpp>
 
+#include "catalog/open.hpp"
+#include "catalog/rename.hpp"
 #include "faults/campaign.hpp"
 #include "keys/kinds.hpp"
 #include "keys/strings.hpp"
-#include "log/renaming.hpp"
 
 namespace shmq::test {
 namespace {
@@ -170,10 +171,10 @@ TEST_F(RenameTest, AnExpireThatHasWaitedForADeadRenamerFindsTheKeyGone) {
     peers::Peer peer(path, os::access_for({}));
     shmq::keys::Strings strings(peer);
     const shmq::keys::Writing turn(strings);
-    const auto log = log::open_log(peer, shmq::keys::key_logs, "from");
+    const auto log = catalog::open_log(peer, shmq::keys::key_logs(), "from");
     stop_here();
-    log::propose_name(*log, "to");
-    log::link_proposed_name(*log);
+    catalog::propose_name(*log, "to");
+    catalog::link_proposed_name(*log);
     stop_here();
   });
   renamer.await_pause();

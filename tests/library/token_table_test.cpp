@@ -1,5 +1,5 @@
 // The memory of a stream's token table, and tables that version 0.2 has filled.
-#include "log/token_table.hpp"
+#include "dedup/token_table.hpp"
 
 #include "api/state.hpp"
 #include "keys/space.hpp"
@@ -46,7 +46,7 @@ TEST_F(TokenTableTest, FindsKeysWhereVersion02PutThem) {
   add_producers(0, 50'000);
   detail::StoreState state(path, os::access_for({}));
   const auto log = keys::open_key_log(state.space, "s");
-  const log::TokenTable table(*log, 0);
+  const dedup::TokenTable table(*log, 0);
   constexpr std::uint32_t level = 4;
   ASSERT_EQ(table.level(level).size(), format::level_rows(level));
   for (std::uint64_t number = 0; number < 100'000; ++number) {

@@ -1,0 +1,86 @@
+#include "api/add.hpp"
+
+#include <shmq/stream.hpp>
+
+#include "api/result.hpp"
+#include "dedup/append.hpp"
+#include "group/removal.hpp"
+#include "log/trim.hpp"
+
+namespace shmq {
+namespace {
+
+using log::Outcome;
+using log::Status;
+using One = std::span<const Message, 1>;
+
+[[gnu::noinline]] Outcome add_with_token(const detail::StreamState& stream,
+                                         std::span<const Message> messages,
+                                         const AddOptions& options, std::uint64_t now_ms) {
+  if (options.token.producer.empty())
+    os::fail(Errc::invalid_argument, "a token needs its producer's name");
+  const auto attempt = [&](std::uint64_t ms) {
+    return dedup::append_with_token(*stream.log, messages, options, ms);
+  };
+  Outcome outcome = attempt(now_ms);
+  if (outcome.status == Status::full) outcome = detail::retry_for_room(stream, options, attempt);
+  if (outcome.ok()) detail::after_add(stream, options);
+  if (outcome.status != Status::duplicate) return outcome;
+  detail::make_add_durable(stream,
+                           options);  // The first add's maker may have died before its sync.
+  return {outcome.id};
+}
+
+template <class Messages>
+Outcome add_messages(const detail::StreamState& stream, Messages messages,
+                     const AddOptions& options) {
+  const std::uint64_t now_ms = detail::before_add(stream, options);
+  if (detail::has_token(options)) [[unlikely]]
+    return add_with_token(stream, messages, options, now_ms);
+  Outcome outcome = log::append(*stream.log, messages, options, now_ms);
+  if (outcome.status == Status::full) [[unlikely]] {
+    outcome =
+        detail::retry_for_room(stream, options, [&stream, messages, &options](std::uint64_t ms) {
+          return log::append_by_draft(*stream.log, messages, options, ms);
+        });
+  }
+  if (outcome.ok()) [[likely]]
+    detail::after_add(stream, options);
+  return outcome;
+}
+
+}  // namespace
+
+void detail::apply_cap(const StreamState& stream, const AddOptions& options) {
+  log::Log& log = *stream.log;
+  // Only the full trim finds out whether it has removed anything.
+  if (options.references != References::keep ||
+      stream.store->space.events.wants(format::EventClass::stream)) {
+    if (group::trim(log, {options.max_length, options.min_id, options.references}) != 0)
+      stream.emit("xtrim");
+    return;
+  }
+  if (options.max_length) log::raise_head(log, log::head_for_length(log, *options.max_length));
+  if (options.min_id) log::raise_head(log, log::head_for_id(log, *options.min_id));
+}
+
+Id Stream::add(const Message& message, const AddOptions& options) const {
+  return detail::value_or_throw(*state_->log, add_messages(*state_, One(&message, 1), options));
+}
+
+Id Stream::add_batch(std::span<const Message> messages, const AddOptions& options) const {
+  return detail::value_or_throw(*state_->log, add_messages(*state_, messages, options));
+}
+
+Result<Id> Stream::try_add(const Message& message, const AddOptions& options) const noexcept {
+  return detail::without_throwing(
+      [&] { return detail::to_result(add_messages(*state_, One(&message, 1), options)); });
+}
+
+Result<Id> Stream::try_add_batch(std::span<const Message> messages,
+                                 const AddOptions& options) const noexcept {
+  return detail::without_throwing(
+      [&] { return detail::to_result(add_messages(*state_, messages, options)); });
+}
+
+}  // namespace shmq

@@ -1,0 +1,107 @@
+#include "catalog/destroy.hpp"
+
+#include "catalog/kept_files.hpp"
+#include "catalog/rename.hpp"
+#include "catalog/unlink.hpp"
+#include "log/claim.hpp"
+#include "log/sync.hpp"
+#include "log/wait_list.hpp"
+#include "os/disk.hpp"
+
+namespace shmq::catalog {
+namespace {
+
+using format::seq_cst;
+
+// For a log that is marked as deleted or has been renamed. A later life than the handle's is left
+// to its own openers.
+void free_destroyed(Log& log) {
+  if (log.is_renamed()) return log::sync_front(log);
+  keep_file_for_saver(log);
+  log.peer().after_commit([&] {
+    log::sync_front(log);  // Or recovery would take what follows for damage.
+    // Idle handles keep the file mapped, and should not keep its memory.
+    log::retire_all(log);
+    log::free_all_idle_slots(log);
+  });
+  unlink_destroyed(log);
+  if (log.is_durable()) os::sync(log.peer().directory());
+}
+
+// Empty if the log is wanted. Otherwise it is marked as deleted or has been renamed, and the result
+// says whether this call made the commit.
+std::optional<bool> commit_destruction(Log& log, const std::function<bool()>& unwanted) {
+  try {
+    log::Pin pin(log);
+    for (bool committed = false; !committed;) {
+      const log::Tail tail = log::find_tail(pin);
+      if (!unwanted()) return std::nullopt;
+      log.check_not_deleted();  // To a handle whose log has been renamed, it looks empty.
+      log.holders().before_destruction(log);
+      log::mark_cut(log);
+      committed = tail.segment
+                      .link(tail.end.link_offset)  // The commit. SYNC(commit).
+                      .replace(format::link_empty, format::link_destroyed, seq_cst);
+    }
+  } catch (const Error& error) {
+    if (error.code() != Errc::stream_deleted || !is_destroyed(log)) throw;
+    return false;
+  }
+  log.mark_deleted();
+  return true;
+}
+
+}  // namespace
+
+void finish_destruction(Log& log) {
+  log::wake_everyone(log);
+  free_destroyed(log);
+}
+
+bool is_destroyed(Log& log) {
+  try {
+    log.check_not_deleted();
+    log::Pin pin(log);
+    log::find_tail(pin);
+    return false;
+  } catch (const Error& error) {
+    if (error.code() != Errc::stream_deleted) throw;
+    return true;
+  }
+}
+
+bool destroy_log(Log& log) {
+  return destroy_log_if(log, [] { return true; });
+}
+
+bool destroy_log_if(Log& log, const std::function<bool()>& unwanted) {
+  const std::optional<bool> committed = commit_destruction(log, unwanted);
+  if (committed) finish_destruction(log);
+  return committed.value_or(false);
+}
+
+Eviction::Eviction(Log& log, const std::function<bool()>& unwanted) : log_(log) {
+  const std::optional<bool> committed = commit_destruction(log, unwanted);
+  committed_ = committed.value_or(false);
+  try {
+    if (committed) free_destroyed(log);
+  } catch (...) {
+    log::wake_everyone(log);
+    throw;
+  }
+}
+
+Eviction::~Eviction() { log::wake_everyone(log_); }
+
+bool remove_log_file(peers::Peer& peer, FileKind kind, std::string_view name) {
+  return unlink_log_file(peer, format::log_file_name(kind, name));
+}
+
+bool unlink_log_file(peers::Peer& peer, const std::string& file_name) {
+  const auto file = peer.directory().open(file_name);
+  const bool removed = file && unlink_file(peer.directory(), {file_name, file->status().inode});
+  if (removed && peer.is_durable()) os::sync(peer.directory());
+  return removed;
+}
+
+}  // namespace shmq::catalog

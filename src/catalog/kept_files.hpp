@@ -1,0 +1,25 @@
+// Keeping a log's file and its name for a snapshot that has yet to copy it. This upholds C4 in
+// log/cut.hpp.
+#pragma once
+
+#include <string>
+
+#include "log/cut.hpp"
+
+namespace shmq::catalog {
+
+using log::Log;
+
+/// Gives the file a further name, before it loses its own.
+void keep_file_for_saver(Log& log) noexcept;
+
+/// Unlinks a kept name, unless its saver's cut is in force.
+void remove_if_not_kept(const peers::Peer& peer, const std::string& file_name);
+
+/// For a renamer, before the log gets its next name.
+void keep_name_for_saver(Log& log) noexcept;
+
+/// For a log whose mark is awaited.
+std::string name_at_cut(const Log& log, peers::PeerId saver);
+
+}  // namespace shmq::catalog

@@ -1,0 +1,149 @@
+#include "catalog/rename.hpp"
+
+#include "catalog/kept_files.hpp"
+#include "catalog/unlink.hpp"
+#include "log/seal.hpp"
+#include "log/sync.hpp"
+#include "log/wait_list.hpp"
+#include "os/disk.hpp"
+#include "os/failure.hpp"
+
+namespace shmq::catalog {
+namespace {
+
+using format::life_step;
+using format::Naming;
+using format::SegmentRef;
+using format::seq_cst;
+
+// Of the handle's own life.
+Naming naming_of(const Log& log) noexcept {
+  return format::naming_in(log.life(), log.header().naming.load(seq_cst));  // SYNC(life)
+}
+
+// The last name if the life is unsettled, and the next if one is proposed. In any other case, or
+// once that has changed, it may be anything.
+std::string other_file_name(const Log& log) {
+  return format::log_file_name(log.kind(), log.name_in(log.life() + life_step));
+}
+
+bool is_open_by_own_name(const Log& log) {
+  return format::log_file_name(log.kind(), log.name()) == log.file_name();
+}
+
+void sync_names(const Log& log) {
+  if (log.is_durable()) os::sync(log.peer().directory());
+}
+
+// A power loss may leave both the name and its grave. The first attempt then removes the grave.
+void unlink_last_name(const Log& log, const std::string& file_name) {
+  const os::Directory& directory = log.peer().directory();
+  const auto is_due = [&log] { return naming_of(log) == Naming::unsettled; };
+  for (int attempts = 2; attempts > 0; --attempts) {
+    if (unlink_file(directory, {file_name, log.inode(), log.life() + 1}, is_due)) return;
+  }
+}
+
+bool commit_if_linked(Log& log) {
+  const std::string next = other_file_name(log);
+  // A name that a new proposal is overwriting may read as any, the present one included.
+  if (next == format::log_file_name(log.kind(), log.name()) ||
+      !log.peer().directory().holds(next, log.inode())) {
+    return false;
+  }
+  sync_names(log);
+  log.header().life.replace(log.life(), log.life() + life_step, seq_cst);  // SYNC(life), SYNC(wake)
+  log::wake_everyone(log);
+  return true;
+}
+
+// An add pins the tail before it reads the life, and keeps a pin until it has committed or failed.
+// The pins of the dead count, and so do a list's moves, since others finish what those have begun.
+bool may_have_adds_under_way(Log& log) {
+  const SegmentRef tail = [&] {
+    log::Pin pin(log);
+    return log::find_tail(pin).segment.ref();
+  }();
+  return log::has_pin_from(log, tail.sequence) || log::tail_ref(log) != tail ||
+         log.header().list.note_limit.load(seq_cst) != 0;  // SYNC(limit)
+}
+
+void settle_name(Log& log) {
+  log::wake_everyone(log);  // Whoever made the commit may have died.
+  if (may_have_adds_under_way(log)) log::seal_tail(log);
+  log::sync_all(log);
+  log.peer().shared().renames.fetch_add(1, seq_cst);  // SYNC(life): see open_renamed().
+  keep_file_for_saver(log);
+  unlink_last_name(log, other_file_name(log));
+  sync_names(log);
+  log.header().naming.replace(log.life() - 1, log.life(), seq_cst);  // SYNC(life)
+}
+
+}  // namespace
+
+void propose_name(Log& log, std::string_view name) {
+  log::check_syncs(log);
+  const std::uint32_t next = log.life() + life_step;
+  log::sync_front(
+      log);  // The last rename is settled on the disk before its old name is overwritten.
+  const os::File file = log.reopen();
+  log.back(format::name_offset(next), limits::stream_name_bytes);
+  file.write_at(format::name_offset(next), std::as_bytes(std::span(name)));
+  // SYNC(life): both.
+  log.header().name_sizes[format::name_index(next)].store(static_cast<std::uint32_t>(name.size()),
+                                                          seq_cst);
+  log.header().naming.replace(log.life(), log.life() + 1, seq_cst);
+  log::prepare_to_seal_tail(
+      log);  // Only now, when free_history() leaves this log's segments alone.
+  log::sync_all(log);
+}
+
+bool link_proposed_name(Log& log) {
+  keep_name_for_saver(log);
+  const auto is_linked =
+      link_file(log.peer(), {log.file_name(), log.inode()}, other_file_name(log));
+  if (!is_linked) log.fail_gone();
+  return *is_linked;
+}
+
+bool was_renamed_for_good(const Log& log) noexcept { return naming_of(log) == Naming::later; }
+
+bool is_being_renamed(const Log& log) {
+  const Naming naming = naming_of(log);
+  if (naming == Naming::later && !log.is_renamed()) {
+    log.fail_corrupt("its count of renames is impossible");
+  }
+  return naming != Naming::settled;
+}
+
+bool is_open_by_other_name(const Log& log) {
+  return is_being_renamed(log) && other_file_name(log) == log.file_name();
+}
+
+bool advance_rename(Log& log, const std::function<void()>& open_present_name) {
+  if (!is_being_renamed(log)) return false;
+  const Naming naming = naming_of(log);
+  if (naming == Naming::settled) return true;
+  try {
+    log.check_not_deleted();
+    if (naming == Naming::proposed) return commit_if_linked(log) || !is_open_by_own_name(log);
+    if (is_open_by_own_name(log)) {
+      settle_name(log);
+    } else {
+      open_present_name();
+      unlink_last_name(log, log.file_name());  // In case the new name has been lost.
+    }
+  } catch (const Error& error) {
+    if (error.code() != Errc::stream_deleted) throw;
+  }
+  return true;
+}
+
+void unlink_destroyed(const Log& log) {
+  if (!is_open_by_own_name(log) && naming_of(log) != Naming::proposed) {
+    return unlink_last_name(log, log.file_name());
+  }
+  unlink_file(log.peer().directory(), {log.file_name(), log.inode()});
+}
+
+}  // namespace shmq::catalog

@@ -1,0 +1,40 @@
+// Adds that happen once however often they are tried: those with a token, and moves from another
+// log. tokens.hpp has the protocol. Neither waits for room, and both may return Status::duplicate.
+#pragma once
+
+#include <span>
+
+#include "dedup/tokens.hpp"
+#include "log/append.hpp"
+
+namespace shmq::dedup {
+
+/// The middle step of moving an entry here from elsewhere. The destination keeps each origin's last
+/// token for good, and forgets it only after finish() has been called for it.
+class Move {
+ public:
+  format::Digest origin;
+  /// Never used for two moves of one origin.
+  format::Digest token;
+
+  /// An earlier move has arrived: make sure that its is_wanted() is false from now on.
+  virtual void finish(format::Digest earlier) = 0;
+  /// Whether the origin still has the entry to give.
+  virtual bool is_wanted() = 0;
+
+ protected:
+  Move() = default;
+  Move(const Move&) = default;
+  Move& operator=(const Move&) = default;
+  ~Move() = default;
+};
+
+/// A duplicate's ID is that of the first add with this token.
+log::Outcome append_with_token(Log& log, std::span<const Message> messages,
+                               const AddOptions& options, std::uint64_t now_ms);
+
+/// Adds the message unless the move has been made already or is no longer wanted, and returns
+/// whether it did. The caller then finishes the move at its origin. Throws if the log is full.
+bool append_once(Log& log, const Message& message, Move& move);
+
+}  // namespace shmq::dedup

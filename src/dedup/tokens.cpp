@@ -1,0 +1,194 @@
+#include "dedup/tokens.hpp"
+
+#include <cstring>
+
+#include "log/cut.hpp"
+#include "log/walker.hpp"
+#include "os/failure.hpp"
+
+namespace shmq::dedup {
+namespace {
+
+using format::Digest;
+using format::LifeKind;
+using format::RowKind;
+
+bool has_token(const format::Record& record) {
+  return (record.flags & format::record_has_token) != 0;
+}
+
+void apply_note(const TokenTable& table, const log::Segment& segment, const format::Record& record,
+                Position position) {
+  if (!has_token(record)) return;
+  format::TokenNote note;
+  if (record.size < sizeof note) segment.log().fail_corrupt("a token is cut short");
+  std::memcpy(&note, segment.body(record).data(), sizeof note);
+  table.apply(note, position, format::advance(record.id, note.entries - 1));
+}
+
+// The tail was found before `last_segment` is read, so that word covers every note below it.
+void apply_up_to(const log::Tail& tail) {
+  Log& log = tail.segment.log();
+  format::TokenDirectory& tokens = log.header().tokens;
+  const Position applied = tokens.applied.load(seq_cst);  // SYNC(token)
+  if (applied >= tail.position()) return;
+  if (const Sequence last = tokens.last_segment.load(seq_cst); last != 0) {  // SYNC(token)
+    const TokenTable table(log, 0);
+    log::Pin pin(log);
+    log::Walker walker(pin);
+    walker.seek(applied);
+    while (walker.position() < tail.position()) {
+      const auto record = walker.next();
+      if (!record || walker.segment().ref().sequence > last) break;
+      apply_note(table, walker.segment(), *record, walker.position() - 1);
+    }
+  }
+  tokens.applied.raise(tail.position());  // SYNC(token)
+}
+
+// Chains a text on to a digest. Both halves take part, so that the result keeps all 128 bits.
+Digest chain(Digest before, std::string_view text) {
+  const Digest fresh = format::digest(text, before.low);
+  return {fresh.low ^ before.high, fresh.high ^ before.low};
+}
+
+// A sum, so that the order of the fields does not matter and their repeats do.
+Digest digest_content(Digest before, const Message& message) {
+  const auto payload = message.payload();
+  const Field raw{payload_field, {reinterpret_cast<const char*>(payload.data()), payload.size()}};
+  Digest sum;
+  for (const Field& field : message.is_raw() ? std::span(&raw, 1) : message.fields()) {
+    const Digest one = chain(chain(before, field.name), field.value);
+    sum = {sum.low + one.low, sum.high + one.high};
+  }
+  return sum;
+}
+
+}  // namespace
+
+TokenTurn::TokenTurn(Log& log, std::uint64_t now_ms) : log_(log), now_ms_(now_ms) {
+  log::Pin pin(log);
+  const log::Tail tail = log::find_tail(pin);
+  apply_up_to(tail);
+  sequence_ = tail.segment.ref().sequence;
+  checked_ = tail.end.count;
+  log.header().tokens.last_segment.raise(sequence_ + 1);  // SYNC(token): precedes the commit.
+}
+
+std::optional<Id> TokenTurn::plan_add(Digest producer, Digest token, format::TokenNote& note) {
+  const TokenTable table(log_, now_ms_);
+  if (const auto row = table.find(token, RowKind::token)) {
+    return Id{value_of(table.at(*row).first), value_of(table.at(*row).second)};
+  }
+  const auto known = table.find(producer, RowKind::producer);
+  note.source = producer;
+  note.token = token;
+  note.source_row = known ? *known : table.find_free(producer);
+  note.token_row = table.find_free(token, note.source_row);
+  const format::TokenRow& source = table.at(note.source_row);
+  note.count = value_of(source.tally) + 1;
+  // A producer's row must outlast its tokens, also when the clock steps back.
+  const auto lifetime = std::chrono::milliseconds(table.window().lifetime).count();
+  const std::uint64_t end = std::max(now_ms_ + static_cast<std::uint64_t>(lifetime),
+                                     known ? format::LifeEnd::get(value_of(source.life)) : 0);
+  note.life = format::LifeEnd::put(end) | format::LifeGeneration::put(table.generation()) |
+              LifeKind::put(static_cast<std::uint8_t>(RowKind::producer));
+  return std::nullopt;
+}
+
+std::optional<Digest> TokenTurn::plan_move(Digest origin, Digest token, format::TokenNote& note) {
+  log::mark_cut(log_);
+  const TokenTable table(log_, now_ms_);
+  const auto known = table.find(origin, RowKind::origin);
+  note.source = origin;
+  note.token = token;
+  note.source_row = known ? *known : table.find_free(origin);
+  note.life = LifeKind::put(static_cast<std::uint8_t>(RowKind::origin));
+  if (!known) return std::nullopt;
+  return Digest{value_of(table.at(*known).first), value_of(table.at(*known).second)};
+}
+
+bool TokenTurn::is_current() {
+  log::Pin pin(log_);
+  const log::Tail tail = log::find_tail(pin);
+  return admits(tail.segment, tail.end.count);
+}
+
+bool TokenTurn::admits(const log::Segment& tail, std::uint32_t count) {
+  if (tail.ref().sequence != sequence_) return false;
+  for (; checked_ < count; ++checked_) {
+    if (has_token(tail.record_at(checked_))) return false;
+  }
+  return true;
+}
+
+Digest digest_token(Digest producer, std::string_view name, std::span<const Message> messages) {
+  if (!name.empty()) return chain(producer, name);
+  Digest digest = chain(producer, name);
+  for (const Message& message : messages) digest = digest_content(digest, message);
+  return digest;
+}
+
+void apply_tokens(Log& log) {
+  log::Pin pin(log);
+  apply_up_to(log::find_tail(pin));
+}
+
+void apply_tokens(const log::Segment& segment, std::uint32_t count) {
+  const TokenTable table(segment.log(), 0);
+  const Position applied = segment.log().header().tokens.applied.load(seq_cst);  // SYNC(token)
+  for (Position at = std::max(applied, segment.first()); at < segment.first() + count; ++at) {
+    const auto index = static_cast<std::uint32_t>(at - segment.first());
+    apply_note(table, segment, segment.record_at(index), at);
+  }
+}
+
+bool may_have_tokens(const Log& log, Sequence sequence) noexcept {
+  return sequence <= log.header().tokens.last_segment.load(seq_cst);  // SYNC(token)
+}
+
+void save_tokens(const log::Segment& segment) {
+  Log& log = segment.log();
+  if (may_have_tokens(log, segment.ref().sequence) &&
+      segment.sealed_end() > log.header().tokens.applied.load(seq_cst)) {  // SYNC(token)
+    apply_tokens(log);
+  }
+}
+
+// Commits with the CAS. A new generation frees every producer's rows at once.
+void set_token_window(Log& log, const TokenWindow& window) {
+  if (window.lifetime < std::chrono::seconds(1) || window.lifetime > limits::token_lifetime ||
+      window.per_producer < 1 || window.per_producer > limits::tokens_per_producer) {
+    os::fail(Errc::invalid_argument,
+             "that token window is outside the limits; choose 1 to 86,400 seconds, and 1 to 10,000 "
+             "tokens for each producer");
+  }
+  auto& word = log.header().tokens.window;  // SYNC(token)
+  for (;;) {
+    const std::uint64_t seen = word.load(seq_cst);
+    if (TokenTable(log, 0).window() == window) return;
+    const std::uint64_t wanted =
+        format::WindowSeconds::put(static_cast<std::uint64_t>(window.lifetime.count())) |
+        format::WindowTokens::put(window.per_producer) |
+        format::WindowGeneration::put(format::WindowGeneration::get(seen) + 1);
+    if (word.replace(seen, wanted, seq_cst)) return;
+  }
+}
+
+TokenInfo token_info(Log& log) {
+  apply_tokens(log);
+  const TokenTable table(log, os::wall_ms());
+  TokenInfo info{.window = table.window(),
+                 .added = log.header().tokens.added.load(relaxed),  // Only for show.
+                 .repeated = log.header().tokens.repeated.load(relaxed)};
+  for (std::uint32_t number = 0; number < format::token_levels; ++number) {
+    for (const format::TokenRow& row : table.level(number)) {
+      const RowKind kind = table.kind_of(row);
+      info.producers += kind == RowKind::producer ? 1 : 0;
+      info.tokens += kind == RowKind::token ? 1 : 0;
+    }
+  }
+  return info;
+}
+
+}  // namespace shmq::dedup

@@ -1,0 +1,63 @@
+// Syncing a log after a write, as the store's policy asks. For a log in memory, nothing here does
+// anything. A failed sync throws Errc::sync_failed.
+#pragma once
+
+#include <memory>
+#include <type_traits>
+
+#include "log/sync.hpp"
+
+namespace shmq::durability {
+
+using format::Position;
+using format::relaxed;
+using format::seq_cst;
+using log::Log;
+
+/// The records that are committed, and all that it takes to find them.
+void sync_entries(Log& log);
+
+/// The whole file, and then the marks that say so, by which recovery knows damage from loss.
+void sync_with_marks(Log& log);
+
+enum class Change : std::uint8_t {
+  entries,  ///< Only records were added. Their own pages are then enough, which is twice as fast.
+  other,
+};
+
+void follow_sync_policy(Log& log, Change change);
+
+/// After a write: syncs if the store's policy says so.
+inline void make_durable(Log& log, Change change = Change::other) {
+  if (log.is_durable()) [[unlikely]]
+    follow_sync_policy(log, change);
+}
+
+/// Runs a write between log::check_syncs() and make_durable(), and returns its result.
+template <class Write>
+auto durably(Log& log, Write write) {
+  log::check_syncs(log);
+  if constexpr (std::is_void_v<decltype(write())>) {
+    write();
+    make_durable(log);
+  } else {
+    auto result = write();
+    make_durable(log);
+    return result;
+  }
+}
+
+/// Its job opens the file anew, so it depends on this handle for nothing.
+std::shared_ptr<peers::FlushRequest> make_flush_request(const Log& log);
+
+/// The interval policy's syncs that no write causes. A failure is left for the next write to
+/// report.
+void sync_if_overdue(Log& log) noexcept;
+
+/// Syncs if any write has been left unsynced under the interval policy.
+void sync_if_dirty(Log& log) noexcept;
+
+/// If the handle's life has ended, syncs the file under whatever name it has now.
+void sync_renamed(const Log& log);
+
+}  // namespace shmq::durability

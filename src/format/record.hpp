@@ -1,0 +1,104 @@
+// Decoding and checking records, for the engine, recovery and the observer alike.
+//
+// They differ only in how they reach a segment's bytes. A `Source` has `room()`, which is the
+// segment's allocated size, and these three, which are given only offsets that have been checked:
+//   record_header(offset)  the RecordHeader there, which need stay valid only until the next call
+//   leader_header(offset)  the header of a batch's first record, which is asked for repeatedly
+//   link_at(offset)        the value of the link there
+#pragma once
+
+#include <algorithm>
+#include <shmq/entry.hpp>
+#include <span>
+
+#include "format/segment.hpp"
+#include "format/tokens.hpp"
+
+namespace shmq::format {
+
+/// The ID that comes `steps` after this one.
+constexpr Id advance(Id id, std::uint32_t steps) noexcept {
+  const std::uint64_t seq = id.seq + steps;
+  return {id.ms + (seq < id.seq ? 1U : 0U), seq};
+}
+
+/// A checked copy of a committed record's header.
+struct Record {
+  Id id;
+  std::uint32_t offset = 0;
+  std::uint32_t size = 0;
+  std::uint32_t flags = 0;
+
+  /// The offset of its link.
+  [[nodiscard]] std::uint32_t link() const noexcept { return offset + record_bytes(size); }
+};
+
+constexpr bool is_record_offset(std::uint64_t offset, std::uint32_t room) noexcept {
+  return offset >= first_link && offset % 8 == 0 && offset <= room - sizeof(RecordHeader);
+}
+
+/// No segment of this size has as many records. The bitmap then has a bit for the one after its
+/// last.
+constexpr std::uint32_t record_count_bound(std::uint32_t room) noexcept {
+  return room / std::uint32_t{sizeof(RecordHeader)};
+}
+
+/// Checks the word that says how much of a segment writers have reserved.
+constexpr bool is_possible_progress(Progress taken, std::uint32_t room) noexcept {
+  return taken.offset >= first_link && taken.offset % 8 == 0 && taken.offset <= room &&
+         taken.count <= taken.offset / sizeof(RecordHeader);
+}
+
+/// Decodes the committed record at `offset`, which must be the one with this index. Since each
+/// record carries its index, no walk along the links can loop.
+template <class Source>
+[[nodiscard, gnu::always_inline]] inline Fault decode_record(Source& source, std::uint32_t offset,
+                                                             std::uint32_t index, Record& record) {
+  constexpr Fault outside = "a link leads outside its segment";
+  if (!is_record_offset(offset, source.room())) [[unlikely]]
+    return outside;
+  const RecordHeader& header = source.record_header(offset);
+  const std::uint32_t size = header.size;
+  record = {header.id, offset, RecordSize::get32(size), size};
+  std::uint32_t found = header.index;
+  if ((size & record_follows) != 0) {
+    if (!is_record_offset(record.id.ms, source.room())) [[unlikely]]
+      return outside;
+    const RecordHeader& leader = source.leader_header(static_cast<std::uint32_t>(record.id.ms));
+    record.id = advance(leader.id, found);
+    found += leader.index;
+  }
+  if (found != index || index >= record_count_bound(source.room()) - 1 ||
+      !fits({index + 1, record.link()}, source.room())) [[unlikely]] {
+    return "a record is out of place";
+  }
+  return nullptr;
+}
+
+/// Visits `leader`, which has this index, and then each further record of its batch that is whole
+/// and has an index below `end`. Returns the last. Only the checksum tells whether that was all.
+template <class Source, class Visit>
+Record for_each_in_batch(Source& source, const Record& leader, std::uint32_t index,
+                         std::uint32_t end, Visit visit) {
+  for (Record record = leader, next;; record = next) {
+    visit(record, index);
+    if (++index >= end || source.link_at(record.link()) != record.link() ||
+        decode_record(source, record.link(), index, next) != nullptr ||
+        (next.flags & record_follows) == 0 ||
+        source.record_header(next.offset).id.ms != leader.offset) {
+      return record;
+    }
+  }
+}
+
+/// The entry that users see, given all of the record's body.
+[[gnu::always_inline]] inline Entry entry_of(const Record& record, std::span<const std::byte> body,
+                                             std::uint32_t deliveries = 0) noexcept {
+  if ((record.flags & record_has_token) != 0) [[unlikely]] {
+    body = body.subspan(std::min(body.size(), sizeof(TokenNote)));
+  }
+  const bool raw = (record.flags & record_is_raw) != 0;
+  return {record.id, raw ? Entry::Kind::raw : Entry::Kind::fields, body, deliveries};
+}
+
+}  // namespace shmq::format

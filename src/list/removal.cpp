@@ -1,0 +1,97 @@
+#include "list/removal.hpp"
+
+#include <optional>
+
+namespace shmq::list {
+namespace {
+
+// Takes the elements from one side for as long as they are `wanted`. Returns whether to tidy.
+template <class Wanted>
+bool take_while(Log& log, State open, Side from, Position limit, Wanted wanted) {
+  log::Pin pin(log);
+  Trail trail;
+  Scan scan(pin, trail, from, limit);
+  Touched touched;
+  for (auto element = scan.next(); element && wanted(*element); element = scan.next()) {
+    take(*element->cell, open.removed());
+    touched.add(scan.segment());
+  }
+  return touched.offer_drained();
+}
+
+bool finish_keep(Log& log, State open, const Intent& intent) {
+  const auto lowest = static_cast<Rank>(intent[0]);
+  const auto highest = static_cast<Rank>(intent[1]);
+  const bool drained_on_left = lowest != INT64_MIN && take_while(log, open, Side::left, intent[2],
+                                                                 [lowest](const Element& element) {
+                                                                   return element.rank() < lowest;
+                                                                 });
+  const bool drained_on_right =
+      highest != INT64_MAX &&
+      take_while(log, open, Side::right, intent[2],
+                 [highest](const Element& element) { return element.rank() > highest; });
+  close_removal(log, open);
+  return drained_on_left || drained_on_right;
+}
+
+// The last of the equals is taken last, so it stays there to compare with while any is left.
+void finish_weed(Log& log, State open, const Intent& intent) {
+  log::Pin model_pin(log);
+  if (const auto model = element_at(model_pin, intent[1]); model && !model->is_taken()) {
+    const Side from = intent[0] == 0 ? Side::left : Side::right;
+    log::Pin pin(log);
+    Trail trail;
+    Scan scan(pin, trail, from, intent[2]);
+    while (const auto element = scan.next()) {
+      const Rank rank = element->rank();
+      if (from == Side::left ? rank >= model->rank() : rank <= model->rank()) break;
+      if (element->bytes == model->bytes) take(*element->cell, open.removed());
+    }
+    take(*model->cell, open.removed());
+  }
+  close_removal(log, open);
+}
+
+// The rank of the element with this index from one side. Empty if the list has changed.
+std::optional<Rank> rank_at(Log& log, Side from, std::uint64_t index, Position limit) {
+  log::Pin pin(log);
+  Trail trail;
+  Scan scan(pin, trail, from, limit);
+  auto element = scan.next();
+  for (; element && index != 0; --index) element = scan.next();
+  return element ? std::optional(element->rank()) : std::nullopt;
+}
+
+// A trim commits by numbers and finds its bounds afterwards, while no other removal can commit.
+// The other way round, busy poppers would keep a long one from ever committing.
+bool finish_cut(Log& log, State open, const Intent& intent) {
+  const Position limit = intent[2];
+  const auto lowest = intent[0] == 0 ? INT64_MIN : rank_at(log, Side::left, intent[0], limit);
+  const auto highest = intent[1] == 0 ? INT64_MAX : rank_at(log, Side::right, intent[1], limit);
+  if (!lowest || !highest) {
+    if (header_of(log).state.load() != open.word) return true;
+    log.fail_corrupt("it has fewer elements than it counts");
+  }
+  log::Pin first(log);
+  log::Pin second(log);
+  log::pin_tail(first);
+  const bool seat_is_named =
+      &first.seat() == &log.front().seats[format::ListSeat::get(open.word.low)];
+  if (seat_is_named) log::pin_tail(second);
+  const Intent keep = keep_intent(*lowest, *highest, limit);
+  const Proposal bounds{ListPhase::keep, keep, open.removed(), false};
+  const auto next = propose(seat_is_named ? second : first, open, bounds);
+  return !next || finish_keep(log, *next, keep);
+}
+
+}  // namespace
+
+bool finish_removal(Log& log, State open, const Intent& intent) {
+  if (intent[2] > log::tail_position(log)) log.fail_corrupt("a removal reaches past its end");
+  if (open.phase() == ListPhase::keep) return finish_keep(log, open, intent);
+  if (open.phase() == ListPhase::cut) return finish_cut(log, open, intent);
+  finish_weed(log, open, intent);
+  return true;
+}
+
+}  // namespace shmq::list

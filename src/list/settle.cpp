@@ -1,0 +1,87 @@
+#include "list/settle.hpp"
+
+#include "list/drained.hpp"
+#include "list/link.hpp"
+#include "list/removal.hpp"
+#include "log/walker.hpp"
+
+namespace shmq::list {
+namespace {
+
+// An owner that is running needs a few nanoseconds more, and helping would take far longer.
+bool moves_on_soon(const Log& log, State state) {
+  for (int look = 0; look < 4; ++look) {
+    for (int beat = 0; beat < 4 << look; ++beat) os::relax();
+    if (!is_still(log, state)) return true;
+  }
+  return false;
+}
+
+// Derives the state and the heralds from the records and cells. No removal can commit before the
+// state is known, so those who race here agree.
+void recount(Log& log, State unknown) {
+  const Position limit = log::tail_position(log);
+  std::uint64_t removed = limit;
+  log::Pin pin(log);
+  log::Walker walker(pin);
+  Cells cells;
+  walker.seek(Position{0});
+  while (const auto record = walker.next()) {
+    const Element element = cells.element(walker.segment(), walker.index() - 1, *record);
+    if (element.position >= limit) break;
+    const std::uint64_t taken = element.cell->taken.load(acquire);  // SYNC(removal)
+    if (taken == 0) {
+      header_of(log).herald[index_of(element.side)].raise(walker.segment().ref().sequence);
+      --removed;
+    } else if (is_still(log, unknown)) {
+      element.cell->taken.replace(taken, 1, release);  // It may be above the new count.
+    }
+  }
+  header_of(log).state.replace(unknown.word, {closed_at(0), removed});  // SYNC(removal)
+}
+
+}  // namespace
+
+void advance(Log& log, State state) {
+  if (state.phase() == ListPhase::unknown) return recount(log, state);
+  if (moves_on_soon(log, state)) return;
+
+  const std::uint64_t seat = format::ListSeat::get(state.word.low);
+  if (seat >= log.limit(log.header().seat_limit, limits::pins_per_stream) ||
+      state.phase() > ListPhase::link) {
+    log.fail_corrupt("its state is impossible");
+  }
+  Intent intent;
+  for (std::size_t word = 0; word < intent.size(); ++word) {
+    intent[word] = log.front().seats[seat].intent[word].load(acquire);  // SYNC(removal)
+  }
+  if (!is_still(log, state)) return;  // Else the seat has not been written since.
+  if (state.phase() == ListPhase::link) {
+    finish_link(log, state, intent);
+  } else {
+    finish_removal(log, state, intent);
+  }
+  tidy(log);
+}
+
+Census take_census(Log& log) {
+  for (;;) {
+    const State state = settle(log);
+    const Position limit = log::tail_position(log);
+    if (limit < state.removed()) log.fail_corrupt("more has left it than was pushed");
+    // No removal can be under way on an empty list.
+    if (limit == state.removed() || limit == format::ListHorizon::get(state.word.low)) {
+      return {state, limit};
+    }
+    const State seen{{closed_at(limit), state.removed()}};
+    if (header_of(log).state.replace(state.word, seen.word)) return {seen, limit};  // SYNC(removal)
+  }
+}
+
+void adopt(Log& log) {
+  // SYNC(group): from here on, writers back the cells.
+  log.header().groups[format::list_column].state.raise(format::group_is_live);
+  settle(log);
+}
+
+}  // namespace shmq::list

@@ -1,0 +1,38 @@
+// Getting a closed state, by first finishing whatever operation another peer has left open.
+// state.hpp has the protocol.
+#pragma once
+
+#include "list/state.hpp"
+
+namespace shmq::list {
+
+/// Takes a state that is not closed one step on, unless someone else does.
+void advance(Log& log, State state);
+
+/// A closed state. Finishes what others have left open.
+[[gnu::always_inline]] inline State settle(Log& log) {
+  for (;;) {
+    const State state{header_of(log).state.load()};  // SYNC(removal)
+    if (state.phase() == ListPhase::closed) [[likely]]
+      return state;
+    advance(log, state);
+  }
+}
+
+/// The list at one moment.
+struct Census {
+  State state;
+  Position limit = 0;  // The tail's position.
+
+  [[nodiscard]] std::uint64_t length() const noexcept { return limit - state.removed(); }
+};
+
+Census take_census(Log& log);
+
+/// Zero means that the key does not exist.
+inline std::uint64_t length(Log& log) { return take_census(log).length(); }
+
+/// Readies a list's log for pushes. Call it after opening one; it may be repeated.
+void adopt(Log& log);
+
+}  // namespace shmq::list

@@ -1,0 +1,62 @@
+#include "peers/wait.hpp"
+
+#include <algorithm>
+
+namespace shmq::peers {
+namespace {
+
+os::Instant later(os::Instant start, Duration duration) {
+  return duration >= os::Instant::max() - start ? os::Instant::max() : start + duration;
+}
+
+bool sleep(Peer& peer, Awaited& awaited, os::Instant deadline, const std::stop_token& stop) {
+  Sleeper sleeper(peer);
+  const std::stop_callback on_stop(stop, [&sleeper] { sleeper.interrupt(); });
+  for (;;) {
+    awaited.enlist(sleeper.arm());
+    const os::Instant tick = awaited.tick();
+    if (awaited.attempt()) return true;
+    if (stop.stop_requested()) return false;
+    awaited.rest();
+    sleeper.sleep_until(std::min(tick, deadline));
+    if (awaited.attempt()) return true;
+    if (stop.stop_requested() || os::now() >= deadline) return false;
+  }
+}
+
+}  // namespace
+
+bool Awaited::keep_trying() {
+  for (int beat = 0; beat < beats_per_stretch; ++beat) {
+    os::relax();
+    if (beat % 8 == 7 && attempt()) return true;
+  }
+  return false;
+}
+
+void Pacer::wait() noexcept {
+  for (int beat = 0; beat < 128 && os::now() < not_before_; ++beat) os::relax();
+  not_before_ = {};
+}
+
+bool await(Peer& peer, Awaited& awaited, Duration block, Duration spin,
+           const std::stop_token& stop) {
+  if (block <= Duration::zero()) return false;
+  os::Instant now = os::now();
+  const os::Instant deadline = later(now, block);
+  const os::Instant spin_end = later(now, std::clamp(spin, Duration::zero(), block));
+  for (; now < spin_end && !stop.stop_requested(); now = os::now()) {
+    if (awaited.keep_trying()) return true;
+    awaited.tick();
+  }
+  if (now >= deadline || stop.stop_requested()) return false;
+
+  // Outlives the Sleeper in sleep(): it must see everything that a counted ring stood for.
+  struct PassOn {
+    Awaited& awaited;
+    ~PassOn() { awaited.pass_on(); }
+  } const pass_on{awaited};
+  return sleep(peer, awaited, deadline, stop);
+}
+
+}  // namespace shmq::peers

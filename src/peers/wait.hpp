@@ -1,0 +1,70 @@
+// The one waiting loop: poll for a while, then sleep, waking for a slow tick. The tick notices
+// removed files, and covers a peer that died between its commit and its wake-up call.
+#pragma once
+
+#include <algorithm>
+#include <stop_token>
+
+#include <shmq/options.hpp>
+
+#include "os/clock.hpp"
+#include "peers/sleeper.hpp"
+
+namespace shmq::peers {
+
+/// Polling goes in stretches of a microsecond or two, between looks at the clock.
+inline constexpr int beats_per_stretch = 64;
+
+/// Something to wait for.
+class Awaited {
+ public:
+  /// Tries once. True ends the wait.
+  virtual bool attempt() = 0;
+  /// Polls for one stretch.
+  virtual bool keep_trying();
+  /// Throws if the stream is gone. Returns when to call it again.
+  virtual os::Instant tick() = 0;
+  virtual void enlist(Ticket ticket) = 0;
+  /// Lets go of pins before a sleep.
+  virtual void rest() noexcept {}
+  /// Called last if enlist() was, to hand on a wake-up that this thread may have used up.
+  virtual void pass_on() noexcept {}
+
+ protected:
+  Awaited() = default;
+  Awaited(const Awaited&) = default;
+  Awaited& operator=(const Awaited&) = default;
+  ~Awaited() = default;
+};
+
+/// Keeps a reader off the heels of a writer that is adding as fast as it can. Each look at the end
+/// of the stream takes a cache line from under the writer, so a reader that looks after every entry
+/// slows both severalfold. One that finds entries coming faster than it reads them therefore leaves
+/// a short gap before it looks again. Entries that come singly are never delayed.
+class Pacer {
+ public:
+  /// After a read that reached the end of the stream.
+  void found(std::size_t entries) noexcept {
+    if (entries > 1) [[unlikely]]
+      not_before_ = os::now() + gap_per_entry * std::min(entries, most);
+  }
+  /// Before a read that is allowed to spin.
+  void keep_distance() noexcept {
+    if (not_before_ != os::Instant()) [[unlikely]]
+      wait();
+  }
+
+ private:
+  static constexpr Duration gap_per_entry{128};
+  static constexpr std::size_t most = 16;
+
+  void wait() noexcept;
+
+  os::Instant not_before_;
+};
+
+/// For use after a first attempt has failed. False if the time ran out or a stop was requested.
+bool await(Peer& peer, Awaited& awaited, Duration block, Duration spin,
+           const std::stop_token& stop);
+
+}  // namespace shmq::peers
