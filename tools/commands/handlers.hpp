@@ -1,7 +1,7 @@
 // The functions that the command table points to, by source file.
 #pragma once
 
-#include "commands/table.hpp"
+#include "commands/call.hpp"
 
 namespace shmq::commands {
 

@@ -9,6 +9,7 @@
 
 #include "commands/handlers.hpp"
 #include "commands/keyspace.hpp"
+#include "commands/table.hpp"
 
 namespace shmq::commands {
 

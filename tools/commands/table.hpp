@@ -2,33 +2,14 @@
 #pragma once
 
 #include <cstddef>
-#include <optional>
 #include <span>
-#include <stop_token>
 #include <string>
 #include <string_view>
 #include <unordered_map>
 
-#include "commands/arguments.hpp"
-#include "commands/reply.hpp"
-#include "commands/reply_budget.hpp"
-#include "commands/suspension.hpp"
+#include "commands/call.hpp"
 
 namespace shmq::commands {
-
-class Keyspace;
-class Subscriptions;
-
-/// What a command runs with.
-struct Call {
-  Keyspace& keys;
-  Arguments args;  ///< Those after the command's name. Their number fits the table.
-  std::stop_token stop;
-  Subscriptions& subscriptions;
-  /// If set, a command that would block says so here, and returns.
-  std::optional<Suspension>* suspension = nullptr;
-  ReplyBudget budget{};
-};
 
 struct Command {
   std::string_view name;

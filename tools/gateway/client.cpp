@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "commands/session.hpp"
-#include "gateway/hub.hpp"
 
 namespace shmq::gateway {
 namespace {
@@ -13,7 +12,7 @@ using commands::Refusal;
 
 constexpr std::size_t read_bytes = std::size_t{16} << 10;
 /// The limit on requests and on output before a client has given the password.
-constexpr std::size_t stranger_bytes = std::size_t{32} << 10;
+constexpr std::size_t unauthenticated_bytes = std::size_t{32} << 10;
 /// With this much output unsent, further requests wait. But many clients write a whole pipeline
 /// before they read, so once as much input has piled up they run all the same.
 constexpr std::size_t backlog_bytes = std::size_t{1} << 20;
@@ -23,17 +22,21 @@ constexpr std::size_t commands_between_clock_readings = 8;
 
 }  // namespace
 
-Client::Client(Hub& shared, Link& link, std::string peer)
-    : hub(shared), id(++hub.statistics.connections), address(std::move(peer)), link_(link) {
-  hub.clients.emplace(id, this);
+Client::Client(Hub& shared, Clients& all, Link& link, std::string peer)
+    : hub(shared),
+      clients(all),
+      id(++hub.statistics.connections),
+      address(std::move(peer)),
+      link_(link) {
+  clients.emplace(id, this);
 }
 
 Client::~Client() {
   hub.room.leave(*this);
   end_subscriptions();
-  return_loans();
+  put_back_unsent_pops();
   hub.buffer_bytes -= counted_memory_;
-  hub.clients.erase(id);
+  clients.erase(id);
 }
 
 std::span<char> Client::input_room() {
@@ -59,7 +62,7 @@ bool Client::run() {
   has_yielded_ = false;
   // A first write to a TCP peer that has left succeeds, and would count as delivery. A client
   // that did not have to wait may only have shut its sending side, and still wants its replies.
-  if (bytes_sent_ < late_loans_end_ && link_.has_hung_up()) drop();
+  if (bytes_sent_ < blocked_pops_end_ && link_.has_hung_up()) drop();
   Instant turn_ends = Instant::max();
   for (std::size_t count = 1; !is_closing_ && !blocked_; ++count) {
     if (output_.size() >= std::min(backlog_bytes, output_limit()) && !input_.empty()) {
@@ -90,7 +93,8 @@ void Client::sent(std::size_t bytes) {
   output_.consume(bytes);
   output_.trim();
   bytes_sent_ += bytes;
-  while (!loans_.empty() && loans_.front().reply_end <= bytes_sent_) loans_.pop_front();
+  while (!unsent_pops_.empty() && unsent_pops_.front().reply_end <= bytes_sent_)
+    unsent_pops_.pop_front();
 }
 
 // False if there is no whole request.
@@ -125,37 +129,38 @@ void Client::dispatch(Words words, std::string_view request) {
     if (is_closing_) return;
   }
   Arguments args(words);
-  const Verb* verb = nullptr;
+  const CommandSpec* spec = nullptr;
   try {
-    verb = &hub.catalogue.take(args);
-    admit(*verb);
-    const Role role = verb->role;
+    spec = &hub.command_table.take(args);
+    admit(*spec);
+    const Role role = spec->role;
     if (role == Role::executes) return run_transaction();
     if (transaction && role != Role::transacts && role != Role::escapes) {
-      return enqueue(*verb, request);
+      return enqueue(*spec, request);
     }
   } catch (const Refusal& refusal) {
     if (transaction) transaction->is_doomed = true;
     return answer(commands::failure_of(refusal));
   }
-  Reply reply = perform(*verb, args);
-  if (suspension_) return block(*verb, args.rest());
-  if (verb->role == Role::subscribes) return confirm_subscriptions(reply);
+  Reply reply = perform(*spec, args);
+  if (suspension_) return block(*spec, args.rest());
+  if (spec->role == Role::subscribes) return confirm_subscriptions(reply);
   answer(reply);
-  lend(*verb, args.rest(), std::move(reply));
+  track_pop(*spec, args.rest(), std::move(reply));
 }
 
-void Client::admit(const Verb& verb) const {
-  if (verb.role == Role::escapes) return;
-  if (verb.role != Role::logs_in && !may_run_commands()) {
+void Client::admit(const CommandSpec& spec) const {
+  if (spec.role == Role::escapes) return;
+  if (spec.role != Role::logs_in && !may_run_commands()) {
     throw Refusal{"NOAUTH Authentication required."};
   }
-  if (subscriptions_.restricts_commands()) verb.command.check_allowed_while_subscribed();
+  if (subscriptions_.restricts_commands()) spec.command.check_allowed_while_subscribed();
 }
 
-void Client::enqueue(const Verb& verb, std::string_view request) {
+void Client::enqueue(const CommandSpec& spec, std::string_view request) {
   // These would leave EXEC's array with too many items, or too few.
-  if (verb.role == Role::subscribes || verb.run == client_reply) {
+  const bool is_client_reply = spec.command.name == "CLIENT" && spec.command.subcommand == "REPLY";
+  if (spec.role == Role::subscribes || is_client_reply) {
     throw Refusal{"ERR Command not allowed inside a transaction"};
   }
   if (transaction->requests.size() + request.size() > request_limit()) {
@@ -174,39 +179,39 @@ void Client::run_transaction() {
     throw Refusal{"EXECABORT Transaction discarded because of previous errors."};
   if (hears_replies()) write_array_header(output_, queued.count);
   const std::size_t output_before = output_.size();
-  const std::size_t loans_before = loans_.size();
+  const std::size_t pops_before = unsent_pops_.size();
   RequestParser parser;
   for (std::string_view rest = queued.requests;
        parser.parse(rest, SIZE_MAX) == RequestParser::Outcome::request;
        rest.remove_prefix(parser.length())) {
     Arguments args(parser.words());
-    const Verb& verb = hub.catalogue.take(args);
+    const CommandSpec& spec = hub.command_table.take(args);
     if (output_.size() - output_before > output_limit()) {
       answer(Failure{"ERR not run: the transaction's replies have passed --max-output"});
       continue;
     }
-    Reply reply = perform(verb, args);
+    Reply reply = perform(spec, args);
     if (suspension_ && suspension_->kind == commands::Suspension::Kind::list &&
-        !commands::side_popped_by(verb.command)) {
+        !commands::side_popped_by(spec.command)) {
       reply = commands::NullBulk{};
     }
     answer(reply);
-    lend(verb, args.rest(), std::move(reply));
+    track_pop(spec, args.rest(), std::move(reply));
   }
   // A client can use no part of the reply until it has all of it.
-  for (std::size_t loan = loans_before; loan < loans_.size(); ++loan) {
-    loans_[loan].reply_end = bytes_sent_ + output_.size();
+  for (std::size_t pop = pops_before; pop < unsent_pops_.size(); ++pop) {
+    unsent_pops_[pop].reply_end = bytes_sent_ + output_.size();
   }
 }
 
-Reply Client::perform(const Verb& verb, Arguments args) {
+Reply Client::perform(const CommandSpec& spec, Arguments args) {
   suspension_.reset();
-  last_command = &verb.command;
+  last_command = &spec.command;
   if (!blocked_) ++hub.statistics.commands;
   try {
-    if (verb.run != nullptr) return verb.run(*this, args);
-    Reply reply = run_shared(verb.command, args);
-    if (verb.role == Role::feeds && !suspension_ && hub.room.blocked_clients() != 0) {
+    if (spec.run != nullptr) return spec.run(*this, args);
+    Reply reply = run_shared(spec.command, args);
+    if (spec.role == Role::feeds && !suspension_ && hub.room.blocked_clients() != 0) {
       for (const std::string_view key : args.rest().first(std::min<std::size_t>(args.size(), 2))) {
         hub.room.touch(key);
       }
@@ -226,7 +231,7 @@ Reply Client::run_shared(const commands::Command& command, const Arguments& args
   return commands::run_command(command, {hub.keys, args, {}, subscriptions_, &suspension_, budget});
 }
 
-void Client::block(const Verb& verb, Words arguments) {
+void Client::block(const CommandSpec& spec, Words arguments) {
   const commands::Suspension& wait = *suspension_;
   constexpr std::size_t most_keys = 1024;  // Waiting for a list takes a file, even if it is empty.
   if (wait.keys.size() > most_keys) {
@@ -234,7 +239,7 @@ void Client::block(const Verb& verb, Words arguments) {
         Failure{"ERR a command may block on " + std::to_string(most_keys) + " keys at most"});
   }
   Blocked& blocked =
-      blocked_.emplace(Blocked{&verb, {arguments.begin(), arguments.end()}, wait.kind, 0});
+      blocked_.emplace(Blocked{&spec, {arguments.begin(), arguments.end()}, wait.kind, 0});
   std::ranges::transform(wait.after, blocked.arguments.end() - std::ssize(wait.after),
                          [](Id after) { return to_string(after); });
   for (const std::string& argument : blocked.arguments) {
@@ -249,12 +254,13 @@ std::optional<Duration> Client::retry() {
     return std::nullopt;
   }
   const std::vector<std::string_view> words(blocked_->arguments.begin(), blocked_->arguments.end());
-  Reply reply = perform(*blocked_->verb, Arguments(words));
+  Reply reply = perform(*blocked_->spec, Arguments(words));
   if (suspension_) return suspension_->retry_after;
   answer(reply);
-  if (lend(*blocked_->verb, words, std::move(reply))) late_loans_end_ = loans_.back().reply_end;
+  if (track_pop(*blocked_->spec, words, std::move(reply)))
+    blocked_pops_end_ = unsent_pops_.back().reply_end;
   end_wait();
-  hub.account(*this);
+  enforce_buffer_limit();
   return std::nullopt;
 }
 
@@ -293,7 +299,7 @@ void Client::confirm_subscriptions(const Reply& first) {
 
 void Client::take_pushes() {
   forward_pushes();
-  hub.account(*this);
+  enforce_buffer_limit();
   link_.schedule();
 }
 
@@ -356,7 +362,7 @@ void Client::drop() {
   if (std::exchange(is_dropped_, true)) return;
   close();
   output_ = {};
-  return_loans();
+  put_back_unsent_pops();
   hub.schedule_returns();
   recount_memory();
   link_.schedule();
@@ -367,27 +373,40 @@ void Client::drop_if_stalled() {
 }
 
 // For a command whose reply has just been added to the output. False if it popped nothing.
-bool Client::lend(const Verb& verb, Words arguments, Reply&& answered) {
-  auto popped = commands::Popped::from(verb.command, arguments, std::move(answered));
+bool Client::track_pop(const CommandSpec& spec, Words arguments, Reply&& answered) {
+  auto popped = commands::Popped::from(spec.command, arguments, std::move(answered));
   if (!popped || !hears_replies()) return false;
-  loans_.push_back({bytes_sent_ + output_.size(), *std::move(popped)});
+  unsent_pops_.push_back({bytes_sent_ + output_.size(), *std::move(popped)});
   return true;
 }
 
 // The last first, so that they end up as they were.
-void Client::return_loans() {
-  for (; !loans_.empty(); loans_.pop_back())
-    hub.undelivered.put_back(std::move(loans_.back().popped));
+void Client::put_back_unsent_pops() {
+  for (; !unsent_pops_.empty(); unsent_pops_.pop_back())
+    hub.undelivered.put_back(std::move(unsent_pops_.back().popped));
 }
 
 void Client::recount_memory() noexcept {
-  // The elements on loan are in the output too, so they take no more than that.
-  const std::size_t lent = loans_.empty() ? 0 : loans_.size() * sizeof(Loan) + output_.size();
+  // The popped elements are in the output too, so they take no more than that.
+  const std::size_t popped =
+      unsent_pops_.empty() ? 0 : unsent_pops_.size() * sizeof(UnsentPop) + output_.size();
   const std::size_t now = is_dropped_ ? 0
                                       : input_.capacity() + output_.capacity() + parser_.memory() +
                                             (transaction ? transaction->requests.capacity() : 0) +
-                                            (blocked_ ? blocked_->bytes : 0) + lent;
+                                            (blocked_ ? blocked_->bytes : 0) + popped;
   hub.buffer_bytes += now - std::exchange(counted_memory_, now);
+}
+
+void Client::enforce_buffer_limit() {
+  recount_memory();
+  while (hub.buffer_bytes > hub.settings.limits.buffers) {
+    const auto by_memory = [](const auto& entry) { return entry.second->counted_memory(); };
+    Client& largest = *std::ranges::max_element(clients, {}, by_memory)->second;
+    hub.complain("dropped client " + std::to_string(largest.id) +
+                 ", the largest when all clients' buffers passed --max-buffers");
+    ++hub.statistics.closed_at_limit;
+    largest.drop();
+  }
 }
 
 bool Client::may_run_commands() const noexcept {
@@ -395,11 +414,11 @@ bool Client::may_run_commands() const noexcept {
 }
 
 std::size_t Client::request_limit() const noexcept {
-  return may_run_commands() ? hub.settings.limits.request : stranger_bytes;
+  return may_run_commands() ? hub.settings.limits.request : unauthenticated_bytes;
 }
 
 std::size_t Client::output_limit() const noexcept {
-  return may_run_commands() ? hub.settings.limits.output : stranger_bytes;
+  return may_run_commands() ? hub.settings.limits.output : unauthenticated_bytes;
 }
 
 }  // namespace shmq::gateway

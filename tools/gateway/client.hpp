@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -12,14 +13,13 @@
 #include "commands/popped.hpp"
 #include "commands/subscriptions.hpp"
 #include "gateway/byte_queue.hpp"
-#include "gateway/catalogue.hpp"
+#include "gateway/command_table.hpp"
 #include "gateway/event_loop.hpp"
+#include "gateway/hub.hpp"
 #include "gateway/reply_writer.hpp"
 #include "gateway/request_parser.hpp"
 
 namespace shmq::gateway {
-
-class Hub;
 
 enum class Replies : std::uint8_t { on, off, skip_next, skip_this };
 
@@ -38,9 +38,12 @@ struct Transaction {
   bool is_doomed = false;
 };
 
-class Client {
+/// The connected clients by ID. Each client adds and removes itself.
+using Clients = std::map<std::uint64_t, Client*>;
+
+class Client final : public Waiter {
  public:
-  Client(Hub& shared, Link& link, std::string peer);
+  Client(Hub& shared, Clients& all, Link& link, std::string peer);
   Client(const Client&) = delete;
   Client& operator=(const Client&) = delete;
   ~Client();
@@ -65,25 +68,23 @@ class Client {
 
   // For the waiting room.
 
-  /// Runs the blocked command again. If it is still blocked, returns how soon to do so unasked.
-  std::optional<Duration> retry();
-  void time_out() { unblock(commands::NullArray{}); }
-  void unblock(const Reply& reply);
-  void take_pushes();
+  std::optional<Duration> retry() override;
+  void unblock(const Reply& reply) override;
+  [[nodiscard]] bool is_blocked() const noexcept override { return blocked_.has_value(); }
+  void take_pushes() override;
+  void close_with(const std::string& error) override;
 
-  // For the hub and the commands.
+  // For the server and the commands.
 
   /// Runs no more commands, and closes once its output has gone.
   void close();
-  /// The same, with this error last.
-  void close_with(const std::string& error);
   /// Closes without sending more.
   void drop();
   /// Drops it if it is closing and has read nothing since the last call.
   void drop_if_stalled();
-  void recount_memory() noexcept;
+  /// Counts this client's buffers again. If all clients' are over the limit, drops the largest.
+  void enforce_buffer_limit();
   [[nodiscard]] std::size_t counted_memory() const noexcept { return counted_memory_; }
-  [[nodiscard]] bool is_blocked() const noexcept { return blocked_.has_value(); }
   [[nodiscard]] bool is_subscribed() const noexcept { return subscriptions_.any(); }
   [[nodiscard]] bool may_run_commands() const noexcept;
   void speak(Protocol protocol) noexcept;
@@ -92,6 +93,7 @@ class Client {
   Reply run_shared(const commands::Command& command, const Arguments& args);
 
   Hub& hub;
+  Clients& clients;
   const std::uint64_t id;
   const std::string address;
   const Instant connected_at = Clock::now();
@@ -103,31 +105,32 @@ class Client {
 
  private:
   struct Blocked {
-    const Verb* verb;
+    const CommandSpec* spec;
     std::vector<std::string> arguments;
     commands::Suspension::Kind kind;
     std::size_t bytes;
   };
   /// Elements that were popped for this client, and go back unless their reply gets out.
-  struct Loan {
+  struct UnsentPop {
     std::uint64_t reply_end;  // Counted like `bytes_sent_`.
     commands::Popped popped;
   };
 
   bool run_next();
   void dispatch(Words words, std::string_view request);
-  void admit(const Verb& verb) const;
-  void enqueue(const Verb& verb, std::string_view request);
+  void admit(const CommandSpec& spec) const;
+  void enqueue(const CommandSpec& spec, std::string_view request);
   void run_transaction();
-  Reply perform(const Verb& verb, Arguments args);
-  void block(const Verb& verb, Words arguments);
+  Reply perform(const CommandSpec& spec, Arguments args);
+  void block(const CommandSpec& spec, Words arguments);
   void end_wait();
   void answer(const Reply& reply);
   void confirm_subscriptions(const Reply& first);
   bool forward_pushes();
   void close_at_limit(const std::string& error);
-  bool lend(const Verb& verb, Words arguments, Reply&& answered);
-  void return_loans();
+  bool track_pop(const CommandSpec& spec, Words arguments, Reply&& answered);
+  void put_back_unsent_pops();
+  void recount_memory() noexcept;
   [[nodiscard]] std::size_t request_limit() const noexcept;
   [[nodiscard]] std::size_t output_limit() const noexcept;
   [[nodiscard]] bool hears_replies() const noexcept { return preferences.replies == Replies::on; }
@@ -140,8 +143,8 @@ class Client {
   std::optional<std::size_t> subscriber_member_;
   std::optional<commands::Suspension> suspension_;  // Of the command that has just run.
   std::optional<Blocked> blocked_;
-  std::deque<Loan> loans_;
-  std::uint64_t late_loans_end_ = 0;  // The `reply_end` of the last loan that it had to wait for.
+  std::deque<UnsentPop> unsent_pops_;
+  std::uint64_t blocked_pops_end_ = 0;  // The `reply_end` of the last pop that had to block.
   std::uint64_t bytes_sent_ = 0;
   std::optional<std::uint64_t> sent_at_last_look_;
   std::size_t counted_memory_ = 0;

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "gateway/client.hpp"
+#include "gateway/handlers.hpp"
 #include "gateway/hub.hpp"
 
 namespace shmq::gateway {
@@ -176,7 +177,7 @@ Reply client_info(Client& client, Arguments& /*args*/) { return describe_client(
 
 Reply client_list(Client& client, Arguments& /*args*/) {
   Bulk lines;
-  for (const auto& [id, other] : client.hub.clients) lines += describe_client(*other);
+  for (const auto& [id, other] : client.clients) lines += describe_client(*other);
   return lines;
 }
 
@@ -186,9 +187,8 @@ Reply client_unblock(Client& client, Arguments& args) {
   if (!args.empty() && !args.take_keyword("TIMEOUT")) {
     throw Refusal{"ERR CLIENT UNBLOCK reason should be TIMEOUT or ERROR"};
   }
-  const auto found =
-      client.hub.clients.find(static_cast<std::uint64_t>(commands::parse_integer(id)));
-  if (found == client.hub.clients.end() || !found->second->is_blocked()) return Integer{0};
+  const auto found = client.clients.find(static_cast<std::uint64_t>(commands::parse_integer(id)));
+  if (found == client.clients.end() || !found->second->is_blocked()) return Integer{0};
   if (fails) {
     found->second->unblock(commands::Failure{"UNBLOCKED client unblocked via CLIENT UNBLOCK"});
   } else {

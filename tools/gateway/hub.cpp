@@ -1,9 +1,5 @@
 #include "gateway/hub.hpp"
 
-#include <algorithm>
-
-#include "gateway/client.hpp"
-
 namespace shmq::gateway {
 namespace {
 
@@ -12,30 +8,21 @@ constexpr Duration tidying_interval = std::chrono::seconds(5);
 
 }  // namespace
 
-Hub::Hub(const Store& store, Settings chosen, EventLoop& loop)
+Hub::Hub(const Store& store, Settings chosen, std::span<const OwnCommand> own_commands,
+         EventLoop& loop)
     : settings(std::move(chosen)),
+      command_table(own_commands),
       keys(store, cached_keys),
       undelivered(keys, settings.notify),
       room(store, loop),
       loop_(loop) {}
 
-void Hub::account(Client& client) {
-  client.recount_memory();
-  while (buffer_bytes > settings.limits.buffers) {
-    const auto by_memory = [](const auto& entry) { return entry.second->counted_memory(); };
-    Client& largest = *std::ranges::max_element(clients, {}, by_memory)->second;
-    complain("dropped client " + std::to_string(largest.id) +
-             ", the largest when all clients' buffers passed --max-buffers");
-    ++statistics.closed_at_limit;
-    largest.drop();
-  }
-}
-
-void Hub::on_alarm() {
+void Hub::on_alarm(const std::function<void()>& drop_stalled_clients) {
   undelivered.on_alarm();
   room.on_alarm();
   if (Clock::now() >= next_tidying_) {
     tidy();
+    drop_stalled_clients();
     next_tidying_ = Clock::now() + tidying_interval;
   }
   room.serve_due();
@@ -56,7 +43,6 @@ void Hub::tidy() {
     if (error.code() == Errc::removed) throw;
   }
   keys.forget_unneeded();
-  for (const auto& [id, client] : clients) client->drop_if_stalled();
 }
 
 }  // namespace shmq::gateway

@@ -3,11 +3,11 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <map>
+#include <functional>
 #include <string>
 
 #include "commands/keyspace.hpp"
-#include "gateway/catalogue.hpp"
+#include "gateway/command_table.hpp"
 #include "gateway/event_loop.hpp"
 #include "gateway/gateway.hpp"
 #include "gateway/undelivered.hpp"
@@ -25,23 +25,22 @@ struct Statistics {
 
 class Hub {
  public:
-  Hub(const Store& store, Settings chosen, EventLoop& loop);
+  Hub(const Store& store, Settings chosen, std::span<const OwnCommand> own_commands,
+      EventLoop& loop);
 
-  /// Notes that a client's buffers have changed size. Past the limit, the largest clients go.
-  void account(Client& client);
   /// Call it when `undelivered` may have gained an element.
   void schedule_returns() { loop_.set_alarm(undelivered.next_try()); }
-  /// Ends waits that have timed out, and every few seconds tidies up. Throws if the store is gone.
-  void on_alarm();
+  /// Ends waits that have timed out, and every few seconds frees unused handles and calls
+  /// `drop_stalled_clients`. Throws if the store is gone.
+  void on_alarm(const std::function<void()>& drop_stalled_clients);
   /// Tells the operator, but no more than once a second, since clients can cause it at will.
   void complain(const std::string& line);
 
   Settings settings;
-  const Catalogue catalogue;
+  const CommandTable command_table;
   commands::Keyspace keys;
   Undelivered undelivered;
   WaitingRoom room;
-  std::map<std::uint64_t, Client*> clients;  ///< By ID. Each enters and removes itself.
   std::size_t buffer_bytes = 0;
   Statistics statistics;
 

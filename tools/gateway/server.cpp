@@ -18,6 +18,7 @@
 
 #include "gateway/admission.hpp"
 #include "gateway/client.hpp"
+#include "gateway/handlers.hpp"
 #include "gateway/hub.hpp"
 #include "gateway/listeners.hpp"
 
@@ -52,8 +53,8 @@ std::string describe_tcp(const AnyProtocol::endpoint& any) {
 /// Lives as long as a handler refers to it.
 class Connection final : public Link, public std::enable_shared_from_this<Connection> {
  public:
-  Connection(Hub& hub, Socket socket, std::string peer)
-      : socket_(std::move(socket)), client_(hub, *this, std::move(peer)) {}
+  Connection(Hub& hub, Clients& clients, Socket socket, std::string peer)
+      : socket_(std::move(socket)), client_(hub, clients, *this, std::move(peer)) {}
 
   // All the requests of one read are answered with one write.
   void take_turn() {
@@ -62,7 +63,7 @@ class Connection final : public Link, public std::enable_shared_from_this<Connec
       has_more = client_.run();
       if (!flush()) break;
     }
-    client_.hub.account(client_);
+    client_.enforce_buffer_limit();
     error_code ignored;
     if (client_.is_finished()) {
       socket_.close(ignored);
@@ -136,7 +137,8 @@ class Connection final : public Link, public std::enable_shared_from_this<Connec
 
 class Server final : public EventLoop {
  public:
-  Server(const Store& store, Settings settings) : hub_(store, std::move(settings), *this) {}
+  Server(const Store& store, Settings settings)
+      : hub_(store, std::move(settings), gateway_commands(), *this) {}
 
   void run() {
     signals_.async_wait([this](const error_code& /*error*/, int /*signal*/) { loop_.stop(); });
@@ -144,7 +146,7 @@ class Server final : public EventLoop {
     std::vector<std::string> places;
     if (settings.socket) places.push_back(listen_on_path(*settings.socket));
     if (settings.port) places.push_back(listen_on_port(settings));
-    hub_.on_alarm();
+    on_alarm();
     for (const std::string& place : places) settings.notify("listening on " + place);
     while (loop_.run_one() != 0) poll_while_busy();
   }
@@ -163,7 +165,7 @@ class Server final : public EventLoop {
     alarm_.async_wait([this](const error_code& error) {
       if (error) return;
       alarm_time_ = Instant::max();
-      hub_.on_alarm();
+      on_alarm();
     });
   }
 
@@ -180,6 +182,12 @@ class Server final : public EventLoop {
     bool is_tcp;
     AnyProtocol::endpoint peer{};
   };
+
+  void on_alarm() {
+    hub_.on_alarm([this] {
+      for (const auto& [id, client] : clients_) client->drop_if_stalled();
+    });
+  }
 
   // A client that finds the gateway asleep pays for waking it, about as much as for its request.
   void poll_while_busy() {
@@ -248,7 +256,7 @@ class Server final : public EventLoop {
       ++hub_.statistics.rejected_connections;
       socket.write_some(asio::buffer('-' + reply + "\r\n"), error);
     };
-    if (hub_.clients.size() >= hub_.settings.limits.clients) {
+    if (clients_.size() >= hub_.settings.limits.clients) {
       return refuse("ERR max number of clients reached");
     }
     if (door.is_tcp && hub_.settings.password.empty()) {
@@ -262,7 +270,7 @@ class Server final : public EventLoop {
       keep_alive(socket);
     }
     std::string peer = door.is_tcp ? describe_tcp(door.peer) : "unix:0";
-    std::make_shared<Connection>(hub_, std::move(socket), std::move(peer))->take_turn();
+    std::make_shared<Connection>(hub_, clients_, std::move(socket), std::move(peer))->take_turn();
   }
 
   // So that a blocked client whose host has vanished leaves its line within two minutes.
@@ -275,7 +283,9 @@ class Server final : public EventLoop {
     }
   }
 
-  Hub hub_;  // Outlives the loop, whose handlers own the clients.
+  // These two outlive the loop, whose handlers own the clients.
+  Clients clients_;
+  Hub hub_;
   asio::io_context loop_{BOOST_ASIO_CONCURRENCY_HINT_UNSAFE};
   asio::basic_signal_set<Executor> signals_{loop_, SIGINT, SIGTERM};
   Timer alarm_{loop_};

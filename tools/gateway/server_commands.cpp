@@ -7,6 +7,7 @@
 #include "commands/settings.hpp"
 #include "common/text.hpp"
 #include "gateway/client.hpp"
+#include "gateway/handlers.hpp"
 #include "gateway/hub.hpp"
 
 namespace shmq::gateway {
@@ -26,57 +27,57 @@ using Figures = std::vector<std::pair<std::string_view, std::string>>;
 // No command may make a reply much longer than a list of all there is.
 constexpr std::size_t most_names = 1024;
 
-Figures server_figures(const Hub& hub) {
-  const auto uptime = (Clock::now() - hub.statistics.started) / std::chrono::seconds(1);
+Figures server_figures(const Client& client) {
+  const auto uptime = (Clock::now() - client.hub.statistics.started) / std::chrono::seconds(1);
   return {{"redis_version", std::string(redis_version)},
           {"shmq_version", SHMQ_VERSION},
           {"redis_mode", "standalone"},
           {"process_id", to_string(::getpid())},
-          {"tcp_port", to_string(hub.settings.port.value_or(0))},
+          {"tcp_port", to_string(client.hub.settings.port.value_or(0))},
           {"uptime_in_seconds", to_string(uptime)}};
 }
 
-Figures client_figures(const Hub& hub) {
+Figures client_figures(const Client& client) {
   const auto subscribers = std::ranges::count_if(
-      hub.clients, [](const auto& entry) { return entry.second->is_subscribed(); });
-  return {{"connected_clients", to_string(hub.clients.size())},
-          {"maxclients", to_string(hub.settings.limits.clients)},
-          {"blocked_clients", to_string(hub.room.blocked_clients())},
+      client.clients, [](const auto& entry) { return entry.second->is_subscribed(); });
+  return {{"connected_clients", to_string(client.clients.size())},
+          {"maxclients", to_string(client.hub.settings.limits.clients)},
+          {"blocked_clients", to_string(client.hub.room.blocked_clients())},
           {"pubsub_clients", to_string(subscribers)}};
 }
 
-Figures memory_figures(const Hub& hub) {
-  return {{"mem_clients_normal", to_string(hub.buffer_bytes)},
+Figures memory_figures(const Client& client) {
+  return {{"mem_clients_normal", to_string(client.hub.buffer_bytes)},
           {"maxmemory", "0"},
           {"maxmemory_policy", "noeviction"}};
 }
 
-Figures activity_figures(const Hub& hub) {
-  return {{"total_connections_received", to_string(hub.statistics.connections)},
-          {"total_commands_processed", to_string(hub.statistics.commands)},
-          {"rejected_connections", to_string(hub.statistics.rejected_connections)},
-          {"evicted_clients", to_string(hub.statistics.closed_at_limit)}};
+Figures activity_figures(const Client& client) {
+  return {{"total_connections_received", to_string(client.hub.statistics.connections)},
+          {"total_commands_processed", to_string(client.hub.statistics.commands)},
+          {"rejected_connections", to_string(client.hub.statistics.rejected_connections)},
+          {"evicted_clients", to_string(client.hub.statistics.closed_at_limit)}};
 }
 
-Figures persistence_figures(const Hub& hub) {
-  return {{"loading", "0"}, {"shmq_durable", hub.keys.store().is_durable() ? "1" : "0"}};
+Figures persistence_figures(const Client& client) {
+  return {{"loading", "0"}, {"shmq_durable", client.hub.keys.store().is_durable() ? "1" : "0"}};
 }
 
-Figures replication_figures(const Hub& /*hub*/) {
+Figures replication_figures(const Client& /*client*/) {
   return {{"role", "master"}, {"connected_slaves", "0"}};
 }
 
-Figures cluster_figures(const Hub& /*hub*/) { return {{"cluster_enabled", "0"}}; }
+Figures cluster_figures(const Client& /*client*/) { return {{"cluster_enabled", "0"}}; }
 
-Figures keyspace_figures(const Hub& hub) {
-  const std::uint64_t keys = hub.keys.store().keys().size();
+Figures keyspace_figures(const Client& client) {
+  const std::uint64_t keys = client.hub.keys.store().keys().size();
   if (keys == 0) return {};
   return {{"db0", "keys=" + to_string(keys)}};
 }
 
 struct Section {
   std::string_view name;
-  Figures (*figures)(const Hub&);
+  Figures (*figures)(const Client&);
   bool is_default = true;
 };
 
@@ -132,34 +133,34 @@ std::array<Integer, 3> key_positions(const commands::Command& command) {
   return {};
 }
 
-Array flags_of(const Verb& verb) {
+Array flags_of(const CommandSpec& spec) {
   Array flags;
-  if (verb.role == Role::reads) flags.emplace_back(Status{"readonly"});
-  if (verb.role == Role::writes || verb.role == Role::feeds) flags.emplace_back(Status{"write"});
-  if (verb.role == Role::subscribes) flags.emplace_back(Status{"pubsub"});
-  if (verb.role == Role::logs_in || verb.role == Role::escapes) {
+  if (spec.role == Role::reads) flags.emplace_back(Status{"readonly"});
+  if (spec.role == Role::writes || spec.role == Role::feeds) flags.emplace_back(Status{"write"});
+  if (spec.role == Role::subscribes) flags.emplace_back(Status{"pubsub"});
+  if (spec.role == Role::logs_in || spec.role == Role::escapes) {
     flags.emplace_back(Status{"no_auth"});
   }
-  if (verb.command.syntax.find("STREAMS") != std::string_view::npos) {
+  if (spec.command.syntax.find("STREAMS") != std::string_view::npos) {
     flags.emplace_back(Status{"movablekeys"});
   }
   return flags;
 }
 
 /// A command, or all the subcommands of one.
-using Family = std::vector<const Verb*>;
+using Family = std::vector<const CommandSpec*>;
 using Families = std::map<std::string, Family>;
 
-Reply command_info(const Verb& verb) {
-  const auto [first, last, step] = key_positions(verb.command);
-  return commands::array_of(verb.command.full_name(), arity_of(verb.command), flags_of(verb), first,
+Reply command_info(const CommandSpec& spec) {
+  const auto [first, last, step] = key_positions(spec.command);
+  return commands::array_of(spec.command.full_name(), arity_of(spec.command), flags_of(spec), first,
                             last, step, Array{}, Array{}, Array{}, Array{});
 }
 
 Reply family_info(const std::string& name, const Family& family) {
   if (family.front()->command.subcommand.empty()) return command_info(*family.front());
   Array subcommands;
-  for (const Verb* verb : family) subcommands.push_back(command_info(*verb));
+  for (const CommandSpec* spec : family) subcommands.push_back(command_info(*spec));
   return commands::array_of(name, Integer{-2}, Array{}, Integer{0}, Integer{0}, Integer{0}, Array{},
                             Array{}, Array{}, std::move(subcommands));
 }
@@ -175,8 +176,8 @@ Reply family_docs(const Family& family) {
   const commands::Command& first = family.front()->command;
   if (first.subcommand.empty()) return command_docs(first.usage());
   commands::Map subcommands;
-  for (const Verb* verb : family) {
-    subcommands.add(verb->command.full_name(), command_docs(verb->command.usage()));
+  for (const CommandSpec* spec : family) {
+    subcommands.add(spec->command.full_name(), command_docs(spec->command.usage()));
   }
   commands::Map docs = command_docs(std::string(first.name) + " subcommand");
   docs.add("subcommands", std::move(subcommands));
@@ -206,7 +207,7 @@ Reply info(Client& client, Arguments& args) {
   for (const Section& section : sections) {
     if (!wants_all && !(wants_default && section.is_default) && !asks_for(section.name)) continue;
     text.append(text.empty() ? "# " : "\r\n# ").append(section.name).append("\r\n");
-    for (const auto& [name, value] : section.figures(client.hub)) {
+    for (const auto& [name, value] : section.figures(client)) {
       text.append(name).append(":").append(value).append("\r\n");
     }
   }
@@ -246,8 +247,8 @@ Reply function_flush(Client& /*client*/, Arguments& args) {
 
 Reply describe_commands(Client& client, Arguments& args) {
   Families families;
-  for (const Verb& verb : client.hub.catalogue.verbs()) {
-    families[lower_case(verb.command.name)].push_back(&verb);
+  for (const CommandSpec& spec : client.hub.command_table.specs()) {
+    families[lower_case(spec.command.name)].push_back(&spec);
   }
   if (args.empty() || args.take_keyword("INFO")) {
     Array infos;

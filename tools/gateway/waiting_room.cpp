@@ -1,7 +1,6 @@
 #include "gateway/waiting_room.hpp"
 
 #include "commands/session.hpp"
-#include "gateway/client.hpp"
 
 namespace shmq::gateway {
 namespace {
@@ -22,21 +21,21 @@ WaitingRoom::WaitingRoom(Store store, EventLoop& loop)
     : store_(std::move(store)),
       loop_(loop),
       selectors_(loop, [this](std::size_t selector) { on_selector(selector); }),
-      appearances_(store_.path(), loop) {}
+      new_keys_(store_.path(), loop) {}
 
-void WaitingRoom::join(Client& client, const commands::Suspension& wait) {
+void WaitingRoom::join(Waiter& client, const commands::Suspension& wait) {
   Stay& stay = stays_[&client];
   stay.deadline = from_now(wait.block);
   for (const std::string_view key : wait.keys) {
     const auto line = line_for(key, wait);
-    std::list<Client*>& clients = line->second.clients;
+    std::list<Waiter*>& clients = line->second.clients;
     if (!clients.empty() && clients.back() == &client) continue;  // It names the key twice.
     stay.places.emplace_back(line, clients.insert(clients.end(), &client));
   }
   set_alarm(client, stay, wait.retry_after);
 }
 
-void WaitingRoom::leave(Client& client) {
+void WaitingRoom::leave(Waiter& client) {
   const auto stay = stays_.extract(&client);
   if (!stay) return;
   for (const auto& [line, place] : stay.mapped().places) {
@@ -46,7 +45,7 @@ void WaitingRoom::leave(Client& client) {
   if (stay.mapped().alarm) alarms_.erase(*stay.mapped().alarm);
 }
 
-std::size_t WaitingRoom::add_subscriber(Client& client, Subscriber& subscriber) {
+std::size_t WaitingRoom::add_subscriber(Waiter& client, Subscriber& subscriber) {
   const std::size_t member = selectors_.add(subscriber);
   members_.insert_or_assign(member, &client);
   return member;
@@ -64,7 +63,7 @@ void WaitingRoom::touch(std::string_view key) {
 void WaitingRoom::on_alarm() {
   const Instant now = Clock::now();
   while (!alarms_.empty() && alarms_.begin()->first <= now) {
-    Client& client = *alarms_.begin()->second;
+    Waiter& client = *alarms_.begin()->second;
     Stay& stay = stays_.at(&client);
     alarms_.erase(*std::exchange(stay.alarm, std::nullopt));
     if (stay.deadline <= now) {
@@ -73,15 +72,15 @@ void WaitingRoom::on_alarm() {
       set_alarm(client, stay, *retry_after);
     }
   }
-  if (appearances_.next_look() <= now) {
+  if (new_keys_.next_look() <= now) {
     for (auto line = lines_.begin(); line != lines_.end(); ++line) {
       if (!line->second.member) mark_due(line);
     }
     serve_due();
-    if (attached_lines_ != lines_.size()) appearances_.looked(now);
+    if (attached_lines_ != lines_.size()) new_keys_.looked(now);
   }
   if (!alarms_.empty()) loop_.set_alarm(alarms_.begin()->first);
-  loop_.set_alarm(appearances_.next_look());
+  loop_.set_alarm(new_keys_.next_look());
 }
 
 // A new line is due: serving it attaches it, and then finds what has come since the command ran.
@@ -114,14 +113,14 @@ void WaitingRoom::serve_lines() {
     }
   }
   if (attached_lines_ == lines_.size()) {
-    appearances_.stop();
+    new_keys_.stop();
   } else {
-    appearances_.start();
+    new_keys_.start();
   }
 }
 
 void WaitingRoom::serve(Lines::iterator line) {
-  std::list<Client*>& clients = line->second.clients;
+  std::list<Waiter*>& clients = line->second.clients;
   try {
     refresh(line);
   } catch (const Error& error) {
@@ -133,7 +132,7 @@ void WaitingRoom::serve(Lines::iterator line) {
   if (!line->second.member && kind != Kind::group) return;
   if (kind == Kind::stream) {
     // A copy, since one client's reply can have another dropped for lack of memory.
-    for (Client* const client : std::vector<Client*>(clients.begin(), clients.end())) {
+    for (Waiter* const client : std::vector<Waiter*>(clients.begin(), clients.end())) {
       if (client->is_blocked()) client->retry();
     }
   } else {
@@ -197,7 +196,7 @@ void WaitingRoom::detach(Line& line) {
   line.source_group.reset();
 }
 
-void WaitingRoom::set_alarm(Client& client, Stay& stay, Duration retry_after) {
+void WaitingRoom::set_alarm(Waiter& client, Stay& stay, Duration retry_after) {
   const Instant time = std::min(stay.deadline, from_now(retry_after));
   if (time == Instant::max()) return;
   stay.alarm = alarms_.emplace(time, &client);
@@ -213,7 +212,7 @@ void WaitingRoom::on_selector(std::size_t selector) {
     const commands::Failure failure = commands::failure_of(error);
     while (!stays_.empty()) stays_.begin()->first->unblock(failure);
     serve_due();
-    while (!members_.empty()) std::get<Client*>(members_.begin()->second)->close_with(failure.text);
+    while (!members_.empty()) std::get<Waiter*>(members_.begin()->second)->close_with(failure.text);
   }
   for (const std::size_t member : ready) {
     const auto found = members_.find(member);
@@ -221,7 +220,7 @@ void WaitingRoom::on_selector(std::size_t selector) {
     if (const auto* const line = std::get_if<Lines::iterator>(&found->second)) {
       mark_due(*line);
     } else {
-      std::get<Client*>(found->second)->take_pushes();
+      std::get<Waiter*>(found->second)->take_pushes();
     }
   }
   serve_due();

@@ -17,14 +17,31 @@
 
 #include <shmq/shmq.hpp>
 
+#include "commands/reply.hpp"
 #include "commands/suspension.hpp"
-#include "gateway/appearances.hpp"
 #include "gateway/event_loop.hpp"
+#include "gateway/new_key_watcher.hpp"
 #include "gateway/selectors.hpp"
 
 namespace shmq::gateway {
 
-class Client;
+/// What the waiting room needs from a blocked client or a subscriber.
+class Waiter {
+ public:
+  /// Runs the blocked command again. If it is still blocked, returns how soon to do so unasked.
+  virtual std::optional<Duration> retry() = 0;
+  /// Ends the blocked command with this reply.
+  virtual void unblock(const commands::Reply& reply) = 0;
+  void time_out() { unblock(commands::NullArray{}); }
+  [[nodiscard]] virtual bool is_blocked() const noexcept = 0;
+  /// Moves a subscriber's messages to its output.
+  virtual void take_pushes() = 0;
+  /// Sends this error as the last reply, and then closes the connection.
+  virtual void close_with(const std::string& error) = 0;
+
+ protected:
+  ~Waiter() = default;
+};
 
 class WaitingRoom {
  public:
@@ -33,11 +50,11 @@ class WaitingRoom {
   [[nodiscard]] std::size_t blocked_clients() const noexcept { return stays_.size(); }
 
   /// The room calls the client's retry(), time_out() or unblock() until it leaves.
-  void join(Client& client, const commands::Suspension& wait);
-  void leave(Client& client);
+  void join(Waiter& client, const commands::Suspension& wait);
+  void leave(Waiter& client);
 
   /// The room calls the client's take_pushes() while there are any. Throws as Selector::add().
-  std::size_t add_subscriber(Client& client, Subscriber& subscriber);
+  std::size_t add_subscriber(Waiter& client, Subscriber& subscriber);
   void remove_member(std::size_t member);
 
   /// A client has written to this key. As in Redis, those who wait for it come before that client's
@@ -56,17 +73,17 @@ class WaitingRoom {
     Kind kind;
     std::string group;
     std::string consumer;  // Any one of the group's tells whether it has entries.
-    std::list<Client*> clients{};
+    std::list<Waiter*> clients{};
     std::variant<std::monostate, List, Reader, Consumer> source{};
     std::optional<Group> source_group{};
     std::optional<std::size_t> member{};  // Empty while the key is missing, or of another type.
     bool is_due = false;
   };
   using Lines = std::multimap<std::string, Line, std::less<>>;
-  using Alarms = std::multimap<Instant, Client*>;
+  using Alarms = std::multimap<Instant, Waiter*>;
 
   struct Stay {
-    std::vector<std::pair<Lines::iterator, std::list<Client*>::iterator>> places{};
+    std::vector<std::pair<Lines::iterator, std::list<Waiter*>::iterator>> places{};
     Instant deadline = Instant::max();
     std::optional<Alarms::iterator> alarm{};
   };
@@ -78,19 +95,19 @@ class WaitingRoom {
   void refresh(Lines::iterator line);
   void attach(Lines::iterator line);
   void detach(Line& line);
-  void set_alarm(Client& client, Stay& stay, Duration retry_after);
+  void set_alarm(Waiter& client, Stay& stay, Duration retry_after);
   void on_selector(std::size_t selector);
 
   Store store_;
   EventLoop& loop_;
   Selectors selectors_;
-  std::unordered_map<std::size_t, std::variant<Lines::iterator, Client*>> members_;
+  std::unordered_map<std::size_t, std::variant<Lines::iterator, Waiter*>> members_;
   Lines lines_;
   std::size_t attached_lines_ = 0;
   std::deque<Lines::iterator> due_;
-  std::unordered_map<Client*, Stay> stays_;
+  std::unordered_map<Waiter*, Stay> stays_;
   Alarms alarms_;
-  Appearances appearances_;
+  NewKeyWatcher new_keys_;
 };
 
 }  // namespace shmq::gateway

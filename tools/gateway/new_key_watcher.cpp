@@ -1,4 +1,4 @@
-#include "gateway/appearances.hpp"
+#include "gateway/new_key_watcher.hpp"
 
 #include <sys/inotify.h>
 
@@ -14,7 +14,7 @@ constexpr int rest_per_look = 10;
 
 }  // namespace
 
-void Appearances::start() {
+void NewKeyWatcher::start() {
   if (watch_ >= 0) return;
   if (!inotify_.is_open()) {
     inotify_ = common::Descriptor(::inotify_init1(IN_NONBLOCK | IN_CLOEXEC));
@@ -25,12 +25,12 @@ void Appearances::start() {
   look_by(Clock::now() + pause_);  // For a file that came before the watch.
 }
 
-void Appearances::stop() noexcept {
+void NewKeyWatcher::stop() noexcept {
   if (watch_ >= 0) ::inotify_rm_watch(inotify_.get(), std::exchange(watch_, -1));
   next_look_ = Instant::max();
 }
 
-void Appearances::looked(Instant began) {
+void NewKeyWatcher::looked(Instant began) {
   const Instant now = Clock::now();
   rested_at_ = now + rest_per_look * (now - began);
   next_look_ = Instant::max();
@@ -38,7 +38,7 @@ void Appearances::looked(Instant began) {
   if (watch_ >= 0) pause_ = std::min(4 * pause_, longest_pause);
 }
 
-void Appearances::on_event() {
+void NewKeyWatcher::on_event() {
   std::array<char, 4096> events{};
   while (::read(inotify_.get(), events.data(), events.size()) > 0) {
   }
@@ -47,7 +47,7 @@ void Appearances::on_event() {
   look_by(Clock::now());
 }
 
-void Appearances::look_by(Instant time) {
+void NewKeyWatcher::look_by(Instant time) {
   next_look_ = std::min(next_look_, std::max(time, rested_at_));
   loop_.set_alarm(next_look_);
 }

@@ -13,9 +13,9 @@ namespace shmq::gateway {
 /// A new stream or list is a new file in the store's folder, which inotify reports. The file may
 /// come a moment before the key does, so further looks follow, ever more seldom. Without inotify
 /// they stay 10 ms apart.
-class Appearances {
+class NewKeyWatcher {
  public:
-  Appearances(std::filesystem::path folder, EventLoop& loop)
+  NewKeyWatcher(std::filesystem::path folder, EventLoop& loop)
       : folder_(std::move(folder)), loop_(loop) {}
 
   /// After a key was found missing.

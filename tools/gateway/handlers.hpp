@@ -1,57 +1,12 @@
-// The commands that a client may send: the shared table, and those about connections and servers.
+// The commands that only the gateway has, which are about connections and the server.
 #pragma once
 
-#include <cstdint>
-#include <span>
-#include <vector>
-
-#include "commands/table.hpp"
+#include "gateway/command_table.hpp"
 
 namespace shmq::gateway {
 
-class Client;
-
-using commands::Arguments;
-using commands::Reply;
-using commands::Words;
-
-/// What a command does, as far as a connection cares.
-enum class Role : std::uint8_t {
-  reads,
-  writes,
-  feeds,        ///< Writes, and may end a wait on the key in its first or second argument.
-  subscribes,   ///< Or unsubscribes. Its replies are pushes.
-  logs_in,      ///< Needs no password.
-  escapes,      ///< Always runs at once.
-  transacts,    ///< Runs at once inside a transaction.
-  executes,     ///< EXEC.
-  administers,  ///< Any other of the gateway's own.
-};
-
-struct Verb {
-  const commands::Command& command;
-  Role role;
-  /// Null for those of the shared table.
-  Reply (*run)(Client&, Arguments&);
-};
-
-class Catalogue {
- public:
-  Catalogue();
-  Catalogue(const Catalogue&) = delete;
-  Catalogue& operator=(const Catalogue&) = delete;
-
-  /// As commands::CommandIndex::take().
-  const Verb& take(Arguments& words) const {
-    return verbs_[static_cast<std::size_t>(&index_.take(words) - commands_.data())];
-  }
-  [[nodiscard]] std::span<const Verb> verbs() const noexcept { return verbs_; }
-
- private:
-  std::vector<commands::Command> commands_;
-  commands::CommandIndex index_;
-  std::vector<Verb> verbs_;  // One for each command.
-};
+/// The name, arity and handler of each command below.
+std::span<const OwnCommand> gateway_commands() noexcept;
 
 // connection_commands.cpp
 Reply auth(Client& client, Arguments& args);

@@ -1,0 +1,28 @@
+// What a command's handler receives.
+#pragma once
+
+#include <optional>
+#include <stop_token>
+
+#include "commands/arguments.hpp"
+#include "commands/reply.hpp"
+#include "commands/reply_budget.hpp"
+#include "commands/suspension.hpp"
+
+namespace shmq::commands {
+
+class Keyspace;
+class Subscriptions;
+
+/// What a command runs with.
+struct Call {
+  Keyspace& keys;
+  Arguments args;  ///< Those after the command's name. Their number fits the table.
+  std::stop_token stop;
+  Subscriptions& subscriptions;
+  /// If set, a command that would block says so here, and returns.
+  std::optional<Suspension>* suspension = nullptr;
+  ReplyBudget budget{};
+};
+
+}  // namespace shmq::commands
