@@ -1,13 +1,13 @@
-// An idle inlet is with the watcher, in its Selector. When it is ready the watcher hands it to the
-// pool, where it goes round for as long as it has work, each batch behind all that is queued by
-// then. So the watcher is involved only when an inlet wakes or falls idle.
+// The watcher thread waits for all idle feeds in one Selector, and queues each that becomes ready
+// for the pool. After each batch the pool queues the feed again, behind all other tasks, until it
+// has no more work. So the watcher is involved only when a feed becomes ready or idle.
 #include <shmq/listener.hpp>
 
 #include <map>
 #include <thread>
 
-#include "listener/hand_off.hpp"
-#include "listener/inlet.hpp"
+#include "listener/blocking_queue.hpp"
+#include "listener/feed.hpp"
 #include "os/clock.hpp"
 #include "os/failure.hpp"
 #include "os/process.hpp"
@@ -16,12 +16,12 @@ namespace shmq {
 namespace listener {
 namespace {
 
-constexpr std::size_t most_threads = 1024;
-constexpr std::size_t most_count = 1024;
+constexpr std::size_t max_threads = 1024;
+constexpr std::size_t max_count = 1024;
 constexpr std::chrono::milliseconds pause_after_error{100};
 
-// Whether another try at a read could end differently.
-bool may_pass(const std::error_code& code) {
+// Whether a read that failed with this error may succeed if it is tried again.
+bool is_transient(const std::error_code& code) {
   return code == Errc::limit_reached || code == Errc::no_space || code == Errc::pinned ||
          code.category() != error_category();
 }
@@ -33,15 +33,15 @@ constinit thread_local const void* pool_of_this_thread = nullptr;
 struct Task {
   static constexpr std::size_t next_batch = SIZE_MAX;
 
-  Inlet* inlet;
+  Feed* feed;
   std::size_t part;
 };
 
 class Pool {
  public:
   explicit Pool(ListenerOptions options) : options_(std::move(options)) {
-    if (options_.threads == 0 || options_.threads > most_threads || options_.count == 0 ||
-        options_.count > most_count) {
+    if (options_.threads == 0 || options_.threads > max_threads || options_.count == 0 ||
+        options_.count > max_count) {
       os::fail(Errc::invalid_argument,
                "a listener's threads and count must each be from 1 to 1024");
     }
@@ -56,57 +56,57 @@ class Pool {
 
   [[nodiscard]] const ListenerOptions& options() const noexcept { return options_; }
   [[nodiscard]] ListenerCounts counts() const noexcept { return reporter_.counts(); }
-  Registration add(std::unique_ptr<Inlet> inlet);
+  Registration add(std::unique_ptr<Feed> feed);
   bool remove(Registration registration);
   void stop();
 
  private:
-  using Watched = std::map<std::size_t, Inlet*>;  // By number in the selector.
+  using Watched = std::map<std::size_t, Feed*>;  // The key is the feed's number in the selector.
 
   void watch();
   void watch_once(Selector& selector, Watched& watched);
   void work();
-  std::size_t take_batch(Inlet& inlet);
+  std::size_t take_batch(Feed& feed);
   void interrupt_watcher();
-  void end(const Inlet& inlet);
+  void end(const Feed& feed);
 
   const ListenerOptions options_;
   Reporter reporter_{options_};
-  HandOff<Task> tasks_;
-  HandOff<Inlet*> idle_;
-  // These and Inlet::is_removed are set before interrupt_watcher(), whose lock orders them for the
-  // watcher. The other threads need only see them soon.
+  BlockingQueue<Task> tasks_;
+  BlockingQueue<Feed*> idle_;
+  // These and Feed::is_removed are set before interrupt_watcher(), whose lock orders them for the
+  // watcher. The other threads may see them a little late.
   std::atomic<bool> stopping_{false};
   std::atomic<bool> has_removals_{false};
 
-  std::mutex mutex_;  // For the next four. Never held over a callback or a wait.
-  std::map<Registration, std::unique_ptr<Inlet>> inlets_;
+  std::mutex mutex_;  // Guards the next four. It is never held during a callback or a wait.
+  std::map<Registration, std::unique_ptr<Feed>> feeds_;
   std::uint64_t registrations_ = 0;
-  Selector one_store_;  // Has no members, but remembers the store of the first.
+  Selector one_store_;  // Stays empty, and rejects a feed of another store than the first.
   std::stop_source interruption_;
 
   std::mutex joining_;
   std::vector<std::thread> threads_;
 };
 
-Registration Pool::add(std::unique_ptr<Inlet> inlet) {
+Registration Pool::add(std::unique_ptr<Feed> feed) {
   const std::lock_guard lock(mutex_);
   if (stopping_.load(std::memory_order_relaxed)) {
     os::fail(Errc::invalid_argument, "this listener has been stopped; make another");
   }
-  one_store_.remove(inlet->join(one_store_));
-  tasks_.reserve((inlets_.size() + 1) * options_.count);
-  idle_.reserve(inlets_.size() + 1);
-  const Registration id = inlet->id = Registration{++registrations_};
-  tasks_.give({inlets_.emplace(id, std::move(inlet)).first->second.get(), Task::next_batch});
+  one_store_.remove(feed->join(one_store_));
+  tasks_.reserve((feeds_.size() + 1) * options_.count);
+  idle_.reserve(feeds_.size() + 1);
+  const Registration id = feed->id = Registration{++registrations_};
+  tasks_.push({feeds_.emplace(id, std::move(feed)).first->second.get(), Task::next_batch});
   return id;
 }
 
 bool Pool::remove(Registration registration) {
   {
     const std::lock_guard lock(mutex_);
-    const auto found = inlets_.find(registration);
-    if (found == inlets_.end() ||
+    const auto found = feeds_.find(registration);
+    if (found == feeds_.end() ||
         found->second->is_removed.exchange(true, std::memory_order_relaxed)) {
       return false;
     }
@@ -121,11 +121,11 @@ void Pool::stop() {
   interrupt_watcher();
   tasks_.close();
   if (pool_of_this_thread == this) return;
-  decltype(inlets_) ended;  // Their callbacks' destructors run after the locks are released.
+  decltype(feeds_) ended;  // Their callbacks' destructors run after the locks are released.
   const std::lock_guard one_joiner(joining_);
   for (std::thread& thread : std::exchange(threads_, {})) thread.join();
   const std::lock_guard lock(mutex_);
-  ended.swap(inlets_);
+  ended.swap(feeds_);
 }
 
 void Pool::interrupt_watcher() {
@@ -135,10 +135,10 @@ void Pool::interrupt_watcher() {
   source.request_stop();
 }
 
-// For the thread that has the inlet.
-void Pool::end(const Inlet& inlet) {
+// Destroys a feed. Only the thread that the feed belongs to may call this.
+void Pool::end(const Feed& feed) {
   std::unique_lock lock(mutex_);
-  const auto ended = inlets_.extract(inlet.id);
+  const auto ended = feeds_.extract(feed.id);
   lock.unlock();
 }
 
@@ -163,20 +163,20 @@ void Pool::watch_once(Selector& selector, Watched& watched) {
   lock.unlock();
   if (stopping_.load(std::memory_order_relaxed)) return;
 
-  const auto hand_over = [&](Watched::iterator member) {
+  const auto queue_for_pool = [&](Watched::iterator member) {
     selector.remove(member->first);
-    tasks_.give({member->second, Task::next_batch});
+    tasks_.push({member->second, Task::next_batch});
     return watched.erase(member);
   };
-  // The pool ends a removed inlet. One that was removed on its way here is not marked any more.
-  while (const auto inlet = idle_.try_take()) {
-    const auto member = watched.emplace((*inlet)->join(selector), *inlet).first;
-    if ((*inlet)->is_removed.load(std::memory_order_relaxed)) hand_over(member);
+  // The pool destroys removed feeds. has_removals_ may miss one that was removed while in idle_.
+  while (const auto feed = idle_.try_pop()) {
+    const auto member = watched.emplace((*feed)->join(selector), *feed).first;
+    if ((*feed)->is_removed.load(std::memory_order_relaxed)) queue_for_pool(member);
   }
   if (has_removals_.exchange(false, std::memory_order_acquire)) {  // SYNC(ending)
     for (auto member = watched.begin(); member != watched.end();) {
       const bool removed = member->second->is_removed.load(std::memory_order_relaxed);
-      member = removed ? hand_over(member) : std::next(member);
+      member = removed ? queue_for_pool(member) : std::next(member);
     }
   }
 
@@ -186,50 +186,50 @@ void Pool::watch_once(Selector& selector, Watched& watched) {
     return;
   }
   const WaitOptions options{.block = forever, .stop = interrupted, .spin = {}};
-  for (const std::size_t number : selector.wait(options)) hand_over(watched.find(number));
+  for (const std::size_t number : selector.wait(options)) queue_for_pool(watched.find(number));
 }
 
 void Pool::work() {
   pool_of_this_thread = this;
-  while (const auto task = tasks_.take()) {
-    Inlet& inlet = *task->inlet;
+  while (const auto task = tasks_.pop()) {
+    Feed& feed = *task->feed;
     std::size_t part = task->part;
     if (part == Task::next_batch) {
-      const std::size_t parts = take_batch(inlet);
+      const std::size_t parts = take_batch(feed);
       if (parts == 0) continue;
-      inlet.parts_left.store(parts, std::memory_order_relaxed);  // The queue publishes it.
-      for (part = 1; part < parts; ++part) tasks_.give({&inlet, part});
+      feed.parts_left.store(parts, std::memory_order_relaxed);  // tasks_ publishes this store.
+      for (part = 1; part < parts; ++part) tasks_.push({&feed, part});
       part = 0;
     }
-    inlet.run(part, reporter_);
+    feed.run(part, reporter_);
     // SYNC(parts): every part precedes the next batch.
-    if (inlet.parts_left.fetch_sub(1, std::memory_order_acq_rel) == 1) {
-      tasks_.give({&inlet, Task::next_batch});
+    if (feed.parts_left.fetch_sub(1, std::memory_order_acq_rel) == 1) {
+      tasks_.push({&feed, Task::next_batch});
     }
   }
 }
 
-// If there are no parts, the inlet is no longer this thread's.
-std::size_t Pool::take_batch(Inlet& inlet) {
+// Returns the number of parts. If that is zero, the feed no longer belongs to this thread.
+std::size_t Pool::take_batch(Feed& feed) {
   if (stopping_.load(std::memory_order_relaxed)) return 0;
-  bool goes_on = !inlet.is_removed.load(std::memory_order_relaxed);
+  bool keep = !feed.is_removed.load(std::memory_order_relaxed);
   try {
-    if (const std::size_t parts = goes_on ? inlet.take(options_.count, reporter_) : 0) return parts;
+    if (const std::size_t parts = keep ? feed.take(options_.count, reporter_) : 0) return parts;
   } catch (const std::exception& error) {
-    reporter_.error(inlet.id);
+    reporter_.error(feed.id);
     const auto* const ours = dynamic_cast<const Error*>(&error);
-    goes_on = ours == nullptr || may_pass(ours->code());
-    if (goes_on) {
+    keep = ours == nullptr || is_transient(ours->code());
+    if (keep) {
       os::sleep_for(pause_after_error);
-      tasks_.give({&inlet, Task::next_batch});
+      tasks_.push({&feed, Task::next_batch});
       return 0;
     }
   }
-  if (goes_on) {
-    idle_.give(&inlet);
+  if (keep) {
+    idle_.push(&feed);
     interrupt_watcher();
   } else {
-    end(inlet);
+    end(feed);
   }
   return 0;
 }
@@ -269,15 +269,15 @@ Registration Listener::on_pattern(std::string_view pattern, OnMessage callback) 
 }
 
 Registration Listener::on_messages(Subscriber subscriber, OnMessage callback) {
-  return state_->pool.add(listener::make_inlet(std::move(subscriber), std::move(callback)));
+  return state_->pool.add(listener::make_feed(std::move(subscriber), std::move(callback)));
 }
 
 Registration Listener::on_stream(Reader reader, OnEntry callback) {
-  return state_->pool.add(listener::make_inlet(std::move(reader), std::move(callback)));
+  return state_->pool.add(listener::make_feed(std::move(reader), std::move(callback)));
 }
 
 Registration Listener::on_stream(Consumer consumer, OnEntry callback) {
-  return state_->pool.add(listener::make_inlet(std::move(consumer), std::move(callback)));
+  return state_->pool.add(listener::make_feed(std::move(consumer), std::move(callback)));
 }
 
 bool Listener::remove(Registration registration) { return state_->pool.remove(registration); }

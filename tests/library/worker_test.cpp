@@ -130,7 +130,7 @@ TEST_F(WorkerTest, APausedOrSlowWorkerKeepsItsEntry) {
   auto running = std::async(std::launch::async, [&] { return slow.run(stop.get_token()); });
   ASSERT_TRUE(eventually([&] { return group.lag() == 0; }));
 
-  // A retry takes a whole round of the pending list, past those two, and some patrols.
+  // A retry takes a whole pass over the pending list, past those two, and some liveness checks.
   add(1);
   work(1, [](const Entry& entry) {
     if (entry.deliveries() == 1) fail_always(entry);

@@ -1,8 +1,8 @@
-// A bounded lock-free queue between the threads of one process, on which takers can sleep. The
-// mutex is touched only by those who go to sleep or wake a sleeper.
+// A bounded lock-free queue between the threads of one process, in which pop() can sleep. A thread
+// takes the mutex only to go to sleep or to wake a sleeper.
 //
-// SYNC(hand-off): a giver counts its item and then looks for sleepers; a taker counts itself as a
-// sleeper and then looks at the items. All four are sequentially consistent.
+// SYNC(hand-off): push() counts its item and then looks for sleepers; pop() counts itself as a
+// sleeper and then looks for items. All four accesses are sequentially consistent.
 #pragma once
 
 #include <atomic>
@@ -15,17 +15,17 @@
 namespace shmq::listener {
 
 template <class Item>
-class HandOff {
+class BlockingQueue {
  public:
-  /// Makes room for this many items in all. One thread at a time.
+  /// Makes room for this many items in all. Only one thread at a time may call this.
   void reserve(std::size_t items) {
-    if (items <= room_) return;
-    queue_.reserve(items - room_);
-    room_ = items;
+    if (items <= capacity_) return;
+    queue_.reserve(items - capacity_);
+    capacity_ = items;
   }
 
   /// Allocates nothing while the items are within what was reserved.
-  void give(const Item& item) {
+  void push(const Item& item) {
     queue_.push(item);
     items_.fetch_add(1, std::memory_order_seq_cst);
     if (sleepers_.load(std::memory_order_seq_cst) == 0) return;
@@ -33,19 +33,19 @@ class HandOff {
     changed_.notify_one();
   }
 
-  std::optional<Item> try_take() {
+  std::optional<Item> try_pop() {
     Item item{};
     if (!queue_.pop(item)) return std::nullopt;
     items_.fetch_sub(1, std::memory_order_seq_cst);
     return item;
   }
 
-  /// Waits for an item. Empty once it is closed and has none.
-  std::optional<Item> take() {
+  /// Waits for an item. Returns nothing once the queue is closed and empty.
+  std::optional<Item> pop() {
     for (;;) {
-      if (auto item = try_take()) return item;
+      if (auto item = try_pop()) return item;
       std::unique_lock lock(mutex_);
-      if (closed_) return try_take();
+      if (closed_) return try_pop();
       sleepers_.fetch_add(1, std::memory_order_seq_cst);
       changed_.wait(lock, [&] { return closed_ || items_.load(std::memory_order_seq_cst) > 0; });
       sleepers_.fetch_sub(1, std::memory_order_seq_cst);
@@ -60,8 +60,8 @@ class HandOff {
 
  private:
   boost::lockfree::queue<Item> queue_{0};
-  std::size_t room_ = 0;
-  std::atomic<std::ptrdiff_t> items_{0};  // Below zero if one is taken before it is counted.
+  std::size_t capacity_ = 0;
+  std::atomic<std::ptrdiff_t> items_{0};  // Negative if an item is popped before it is counted.
   std::atomic<std::size_t> sleepers_{0};
   std::mutex mutex_;
   std::condition_variable changed_;

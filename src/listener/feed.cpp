@@ -1,4 +1,4 @@
-#include "listener/inlet.hpp"
+#include "listener/feed.hpp"
 
 #include <algorithm>
 #include <optional>
@@ -10,9 +10,9 @@ namespace shmq::listener {
 namespace {
 
 template <class Handle, class Callback>
-class InletOf : public Inlet {
+class FeedOf : public Feed {
  public:
-  InletOf(Handle handle, Callback callback)
+  FeedOf(Handle handle, Callback callback)
       : handle_(std::move(handle)), callback_(std::move(callback)) {
     if (!callback_) os::fail(Errc::invalid_argument, "a listener's callback must not be empty");
   }
@@ -24,9 +24,9 @@ class InletOf : public Inlet {
   Callback callback_;
 };
 
-class MessageInlet final : public InletOf<Subscriber, Listener::OnMessage> {
+class MessageFeed final : public FeedOf<Subscriber, Listener::OnMessage> {
  public:
-  using InletOf::InletOf;
+  using FeedOf::FeedOf;
 
   std::size_t take(std::size_t count, Reporter& reporter) override {
     batch_ = {};
@@ -49,7 +49,7 @@ class MessageInlet final : public InletOf<Subscriber, Listener::OnMessage> {
 
   void run(std::size_t part, Reporter& reporter) noexcept override {
     for (std::size_t at = starts_[part]; at < starts_[part + 1]; ++at) {
-      reporter.call(id, [&] { callback_(by_channel_[at].message); });
+      reporter.call(id, callback_, by_channel_[at].message, [] {});
     }
   }
 
@@ -61,69 +61,58 @@ class MessageInlet final : public InletOf<Subscriber, Listener::OnMessage> {
 
   Publications batch_;
   std::vector<Numbered> by_channel_;
-  std::vector<std::size_t> starts_;  // Of each part, and the end of the last.
+  std::vector<std::size_t> starts_;  // The index at which each part starts, and then the total.
 };
 
-class ReaderInlet final : public InletOf<Reader, Listener::OnEntry> {
+// A Consumer starts with its pending entries, and acknowledges. A Reader does neither.
+template <class Handle>
+class StreamFeed final : public FeedOf<Handle, Listener::OnEntry> {
  public:
-  using InletOf::InletOf;
+  using FeedOf<Handle, Listener::OnEntry>::FeedOf;
 
   std::size_t take(std::size_t count, Reporter& reporter) override {
     batch_ = {};
-    batch_ = handle_.read({.count = count});
-    reporter.missed(id, batch_.missed());
-    return batch_.empty() ? 0 : 1;
-  }
-
-  void run(std::size_t /*part*/, Reporter& reporter) noexcept override {
-    for (const Entry& entry : batch_) reporter.call(id, [&] { callback_(entry); });
-  }
-
- private:
-  Batch batch_;
-};
-
-class ConsumerInlet final : public InletOf<Consumer, Listener::OnEntry> {
- public:
-  using InletOf::InletOf;
-
-  std::size_t take(std::size_t count, Reporter& reporter) override {
-    batch_ = {};
-    if (pending_after_) {
-      batch_ = handle_.read_pending(*pending_after_, count);
+    if constexpr (is_consumer) {
+      if (pending_after_) batch_ = this->handle_.read_pending(*pending_after_, count);
       pending_after_ = batch_.empty() ? std::nullopt : std::optional(batch_.back().id());
     }
-    if (batch_.empty()) batch_ = handle_.read({.count = count});
-    reporter.missed(id, batch_.missed());
+    if (batch_.empty()) batch_ = this->handle_.read({.count = count});
+    reporter.missed(this->id, batch_.missed());
     return batch_.empty() ? 0 : 1;
   }
 
   void run(std::size_t /*part*/, Reporter& reporter) noexcept override {
     for (const Entry& entry : batch_) {
-      if (entry.is_trimmed()) {
-        reporter.missed(id, 1);
-      } else if (!reporter.call(id, [&] { callback_(entry); })) {
-        continue;
-      }
-      try {
-        handle_.ack(entry.id());
-      } catch (const std::exception&) {
-        reporter.error(id);
+      if (is_consumer && entry.is_trimmed()) {
+        reporter.missed(this->id, 1);
+        acknowledge(entry, reporter);
+      } else {
+        reporter.call(this->id, this->callback_, entry, [&] { acknowledge(entry, reporter); });
       }
     }
   }
 
  private:
+  static constexpr bool is_consumer = std::is_same_v<Handle, Consumer>;
+
+  void acknowledge(const Entry& entry, Reporter& reporter) noexcept {
+    try {
+      if constexpr (is_consumer) this->handle_.ack(entry.id());
+    } catch (const std::exception&) {
+      reporter.error(this->id);
+    }
+  }
+
   Batch batch_;
-  std::optional<Id> pending_after_ = Id::min();  // Empty once it has been through them.
+  std::optional<Id> pending_after_ = Id::min();  // Empty once all pending entries have been read.
 };
 
 }  // namespace
 
-void Reporter::error(Registration source) noexcept {
+void Reporter::error(Registration source, const std::exception_ptr& thrown) noexcept {
   errors_.fetch_add(1, std::memory_order_relaxed);
   try {
-    if (options_.on_error) options_.on_error(source, std::current_exception());
+    if (options_.on_error) options_.on_error(source, thrown);
   } catch (...) {
   }
 }
@@ -142,16 +131,16 @@ ListenerCounts Reporter::counts() const noexcept {
   return {handled_.load(relaxed), errors_.load(relaxed), missed_.load(relaxed)};
 }
 
-std::unique_ptr<Inlet> make_inlet(Subscriber subscriber, Listener::OnMessage callback) {
-  return std::make_unique<MessageInlet>(std::move(subscriber), std::move(callback));
+std::unique_ptr<Feed> make_feed(Subscriber subscriber, Listener::OnMessage callback) {
+  return std::make_unique<MessageFeed>(std::move(subscriber), std::move(callback));
 }
 
-std::unique_ptr<Inlet> make_inlet(Reader reader, Listener::OnEntry callback) {
-  return std::make_unique<ReaderInlet>(std::move(reader), std::move(callback));
+std::unique_ptr<Feed> make_feed(Reader reader, Listener::OnEntry callback) {
+  return std::make_unique<StreamFeed<Reader>>(std::move(reader), std::move(callback));
 }
 
-std::unique_ptr<Inlet> make_inlet(Consumer consumer, Listener::OnEntry callback) {
-  return std::make_unique<ConsumerInlet>(std::move(consumer), std::move(callback));
+std::unique_ptr<Feed> make_feed(Consumer consumer, Listener::OnEntry callback) {
+  return std::make_unique<StreamFeed<Consumer>>(std::move(consumer), std::move(callback));
 }
 
 }  // namespace shmq::listener

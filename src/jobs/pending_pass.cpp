@@ -1,0 +1,133 @@
+#include "jobs/pending_pass.hpp"
+
+namespace shmq::jobs {
+namespace {
+
+using format::Cell;
+using format::Position;
+
+// A pass runs at least this often, to find the changes that notify no worker: an entry that was
+// claimed for this consumer, or one that was released by a process that then died.
+constexpr std::uint64_t pass_interval_ms = 1000;
+// After a dead letter proves too large, the worker waits this long before it tries the next.
+constexpr std::uint64_t next_dead_letter_ms = 50;
+// The pause after a pass grows with its length, so that passes take a small part of the time.
+constexpr std::uint64_t scanned_per_ms_of_pause = 10'000;
+constexpr std::uint64_t clock_tolerance_ms = 20;
+
+}  // namespace
+
+std::chrono::milliseconds PendingPass::time_left(std::uint64_t now_ms) const noexcept {
+  const bool clock_stepped_back = now_ms + clock_tolerance_ms < ended_ms_;
+  if (resume_ || clock_stepped_back) return {};
+  const std::uint64_t releases = group_.block().releases.load(format::seq_cst);  // SYNC(release)
+  const std::uint64_t due = std::max(releases != releases_seen_ ? 0 : earliest_ms_,
+                                     ended_ms_ + scanned_ / scanned_per_ms_of_pause);
+  return std::chrono::milliseconds(due - std::min(due, now_ms));
+}
+
+bool PendingPass::check_due(std::uint64_t due_ms, std::uint64_t now_ms) noexcept {
+  if (due_ms > now_ms) earliest_ms_ = std::min(earliest_ms_, due_ms);
+  return due_ms <= now_ms;
+}
+
+// A longer wait than any that workers ask for means that the clock has stepped back.
+bool PendingPass::is_implausible(std::uint64_t due_ms, std::uint64_t now_ms) const noexcept {
+  return due_ms > now_ms + max_delay_ms_ + 1;
+}
+
+std::uint64_t PendingPass::lease_end(std::uint64_t delivered_ms) const noexcept {
+  return delivered_ms + lease_ms_ + 1;  // The delivery time was rounded down.
+}
+
+bool PendingPass::is_postponed(std::uint32_t deliveries, Position position,
+                               std::uint64_t now_ms) const noexcept {
+  return deliveries >= max_deliveries_ &&
+         (now_ms < dead_letters_due_ms_ || position < dead_letters_from_);
+}
+
+bool PendingPass::may_have_work(const group::PendingSpan& span, std::uint64_t now_ms) noexcept {
+  if (is_postponed(span.fewest_deliveries, span.end - 1, now_ms)) return false;
+  return span.has(member_.owner) || is_implausible(span.last_due_ms, now_ms) ||
+         check_due(std::min(span.first_due_ms, lease_end(span.oldest_owned_ms)), now_ms);
+}
+
+std::optional<Cell> PendingPass::decide(const Cell& cell, Position position, std::uint64_t now_ms) {
+  if (is_postponed(cell.deliveries, position, now_ms)) return std::nullopt;
+  std::uint64_t due = 0;
+  if (format::is_nobody(cell.owner)) {
+    if (!is_implausible(cell.delivered_ms, now_ms)) due = cell.delivered_ms;
+  } else if (cell.owner != member_.owner) {
+    due = lease_end(cell.delivered_ms);
+  }
+  if (!check_due(due, now_ms)) return std::nullopt;
+  Cell ours = group::delivered_again(cell, now_ms);
+  if (cell.deliveries >= max_deliveries_) ours.deliveries = cell.deliveries;
+  return ours;
+}
+
+void PendingPass::begin(std::uint64_t now_ms) {
+  resume_ = 0;
+  // SYNC(release): this load precedes the scan.
+  releases_seen_ = group_.block().releases.load(format::seq_cst);
+  scanned_ = 0;
+  began_ms_ = now_ms;
+  earliest_ms_ = now_ms + std::min(pass_interval_ms, lease_ms_);
+  // The clock may have stepped back since dead letters were postponed.
+  dead_letters_due_ms_ = std::min(dead_letters_due_ms_, now_ms + pass_interval_ms);
+  index_.refresh(group_);
+}
+
+void PendingPass::finish(std::uint64_t now_ms) {
+  resume_.reset();
+  ended_ms_ = now_ms;
+  if (dead_letters_from_ != 0 && dead_letters_due_ms_ <= began_ms_) {
+    // The worker has tried every dead letter, so it starts again from the oldest.
+    dead_letters_from_ = 0;
+    dead_letters_due_ms_ += pass_interval_ms;
+    earliest_ms_ = std::min(earliest_ms_, dead_letters_due_ms_);
+  } else if (dead_letters_due_ms_ > began_ms_) {
+    earliest_ms_ = std::min(earliest_ms_, dead_letters_due_ms_);
+  }
+}
+
+std::optional<ClaimedEntry> PendingPass::search(group::PendingScan& scan, std::uint64_t now_ms,
+                                                std::vector<Entry>& entries) {
+  while (const auto found = scan.next()) {
+    ++scanned_;
+    const Position position = scan.position(*found);
+    const auto choose = [&](const Cell& cell) { return decide(cell, position, now_ms); };
+    // Skips even a trimmed entry that is not due, since its consumer may still be handling it.
+    if (!choose(found->cell)) continue;
+    const auto take = group::take_pending(group_, member_, scan.ledger(), found->index, choose);
+    const bool is_taken = take.result == group::Take::Result::taken;
+    if (!is_taken && take.result != group::Take::Result::gone) continue;
+    const log::Record record = scan.record(*found);
+    if (is_taken) scan.ledger().segment().append_to(entries, record, take.after.deliveries);
+    resume_ = position + 1;
+    return ClaimedEntry{record.id, take.before};
+  }
+  return std::nullopt;
+}
+
+std::optional<ClaimedEntry> PendingPass::claim_next(log::Pin& pin, std::vector<Entry>& entries) {
+  const std::uint64_t now_ms = os::wall_ms();
+  if (!resume_) begin(now_ms);
+  const Position from = resume_.value_or(0);
+  group::PendingScan scan(group_, pin);
+  for (auto place = index_.spans().upper_bound(from); place != index_.spans().end(); ++place) {
+    const group::PendingSpan& span = place->second;
+    if (!may_have_work(span, now_ms)) continue;
+    scan.set_range(std::max(from, span.first), span.end);
+    if (const auto claimed = search(scan, now_ms, entries)) return claimed;
+  }
+  finish(now_ms);
+  return std::nullopt;
+}
+
+void PendingPass::postpone_dead_letters(bool only_this_one) {
+  dead_letters_due_ms_ = os::wall_ms() + (only_this_one ? next_dead_letter_ms : pass_interval_ms);
+  if (only_this_one) dead_letters_from_ = resume_.value_or(0);
+}
+
+}  // namespace shmq::jobs

@@ -1,0 +1,69 @@
+// A worker's passes over its group's pending list. A pass claims, one at a time, the entries that
+// are unowned and due, past their lease, or left under the worker's own name. It reads only the
+// spans that its index says may hold such an entry, and it works out when the next pass is due.
+#pragma once
+
+#include "group/claims.hpp"
+#include "group/pending_index.hpp"
+#include "jobs/retry.hpp"
+
+namespace shmq::jobs {
+
+/// A pending entry that a pass has claimed, or has found to be trimmed or removed.
+struct ClaimedEntry {
+  Id id;
+  format::Cell before;  ///< Its owner and its number of deliveries before the claim.
+};
+
+class PendingPass {
+ public:
+  PendingPass(const group::View& group, group::Member& member, const WorkerOptions& options)
+      : group_(group),
+        member_(member),
+        max_deliveries_(options.max_deliveries),
+        lease_ms_(to_ms(options.lease)),
+        max_delay_ms_(to_ms(options.max_retry_delay)) {}
+
+  /// How long until claim_next() should be called. Zero while a pass is under way.
+  [[nodiscard]] std::chrono::milliseconds time_left(std::uint64_t now_ms) const noexcept;
+  /// Claims an entry and, unless it is gone, appends it to `entries` under `pin`. Returns nothing
+  /// at the end of a pass. Claiming an entry that has had max_deliveries adds no delivery.
+  std::optional<ClaimedEntry> claim_next(log::Pin& pin, std::vector<Entry>& entries);
+  /// Call this when the dead-letter stream refuses the entry that was just claimed. Passes then
+  /// skip all entries that have had max_deliveries, and try this one again in a second. If the
+  /// refusal concerns `only_this_one`, they soon try the next such entry instead.
+  void postpone_dead_letters(bool only_this_one);
+
+ private:
+  void begin(std::uint64_t now_ms);
+  void finish(std::uint64_t now_ms);
+  std::optional<ClaimedEntry> search(group::PendingScan& scan, std::uint64_t now_ms,
+                                     std::vector<Entry>& entries);
+  bool may_have_work(const group::PendingSpan& span, std::uint64_t now_ms) noexcept;
+  std::optional<format::Cell> decide(const format::Cell& cell, format::Position position,
+                                     std::uint64_t now_ms);
+  /// Whether `due_ms` has come. If it has not, this schedules the next pass for that time at
+  /// latest.
+  bool check_due(std::uint64_t due_ms, std::uint64_t now_ms) noexcept;
+  [[nodiscard]] bool is_implausible(std::uint64_t due_ms, std::uint64_t now_ms) const noexcept;
+  [[nodiscard]] std::uint64_t lease_end(std::uint64_t delivered_ms) const noexcept;
+  [[nodiscard]] bool is_postponed(std::uint32_t deliveries, format::Position position,
+                                  std::uint64_t now_ms) const noexcept;
+
+  const group::View& group_;
+  group::Member& member_;
+  std::uint32_t max_deliveries_;
+  std::uint64_t lease_ms_;
+  std::uint64_t max_delay_ms_;
+  group::PendingIndex index_;  // Not the thread's index, which a handler may refresh during a pass.
+  std::optional<format::Position> resume_;  // Empty between passes.
+  std::uint64_t releases_seen_ = 0;
+  std::uint64_t scanned_ = 0;  // How many entries the latest pass has examined.
+  std::uint64_t began_ms_ = 0;
+  std::uint64_t ended_ms_ = 0;
+  std::uint64_t earliest_ms_ = 0;           // When the first skipped entry becomes due.
+  std::uint64_t dead_letters_due_ms_ = 0;   // No dead letter is tried before this time.
+  format::Position dead_letters_from_ = 0;  // Dead letters below this position were too large.
+};
+
+}  // namespace shmq::jobs

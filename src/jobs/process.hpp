@@ -1,0 +1,22 @@
+// The step that a Worker and a Listener share: call the user's handler and act on how it ended.
+#pragma once
+
+#include <exception>
+
+namespace shmq::jobs {
+
+/// Calls `on_success()` if the handler returns, and `on_failure(exception)` if it throws. What
+/// those two throw, such as the error of an ack, reaches the caller and is not a handler's failure.
+template <class Handler, class Item, class OnSuccess, class OnFailure>
+void process(const Handler& handler, const Item& item, OnSuccess on_success, OnFailure on_failure) {
+  std::exception_ptr error;
+  try {
+    handler(item);
+  } catch (...) {
+    error = std::current_exception();
+    if (!error) throw;  // The thread is being cancelled.
+  }
+  error ? on_failure(error) : on_success();
+}
+
+}  // namespace shmq::jobs
