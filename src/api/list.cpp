@@ -47,13 +47,13 @@ class Patience {
   Duration left() noexcept {
     if (block_ <= Duration::zero() || block_ == forever) return block_;
     const os::Instant now = os::now();
-    if (!began_) began_ = now;
-    return block_ - (now - *began_);
+    if (began_ == os::Instant()) began_ = now;
+    return block_ - (now - began_);
   }
 
  private:
   Duration block_;
-  std::optional<os::Instant> began_;
+  os::Instant began_;
 };
 
 // The length afterwards, or nothing if the list stayed full.

@@ -4,7 +4,6 @@
 #include <array>
 
 #include "catalog/create.hpp"
-#include "catalog/open.hpp"
 #include "log/append.hpp"
 #include "log/trim.hpp"
 #include "os/failure.hpp"

@@ -9,7 +9,7 @@
 
 #include <shmq/subscriber.hpp>
 #include "format/fields.hpp"
-#include "log/log.hpp"
+#include "catalog/open.hpp"
 
 namespace shmq::pubsub {
 

@@ -10,6 +10,7 @@
 #include "snapshot/load_logs.hpp"
 #include "snapshot/reader.hpp"
 #include "snapshot/workshop.hpp"
+#include "keys/recovery.hpp"
 
 namespace shmq {
 namespace snapshot {

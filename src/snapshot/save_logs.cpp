@@ -4,7 +4,7 @@
 #include "catalog/open.hpp"
 #include "dedup/token_table.hpp"
 #include "dedup/tokens.hpp"
-#include "list/state.hpp"
+#include "list/settle.hpp"
 #include "log/settings.hpp"
 #include "snapshot/coding.hpp"
 #include "snapshot/footprint.hpp"

@@ -170,7 +170,7 @@ TEST_F(DiskKeysTest, AListIsNotTakenForEmptyBecauseItHasJustBeenRenamed) {
   EXPECT_FALSE(catalog::destroy_log_if(*handle, [&] {
     catalog::propose_name(*handle, "b");
     catalog::link_proposed_name(*handle);
-    catalog::advance_rename(*handle, keys::key_logs());  // The commit, and not yet the seal.
+    catalog::advance_rename(*handle, {});  // The commit, and not yet the seal.
     return !keys::exists(*handle);
   }));
   EXPECT_EQ(store.list("b").length(), 1U);

@@ -11,7 +11,7 @@
 #include "faults/campaign.hpp"
 #include "format/group.hpp"
 #include "format/segment.hpp"
-#include "group/view.hpp"
+#include "format/name.hpp"
 #include "peers/sleeper.hpp"
 #include "support/files.hpp"
 
@@ -246,7 +246,7 @@ class Audit {
   void require_consumer_entries_return(const format::GroupBlock& block) const {
     using format::ConsumerState;
     if (consumers_in(block, ConsumerState::claimed) == 0) return;
-    const Group group = stream_.find_group(group::read_name(block.name)).value();
+    const Group group = stream_.find_group(format::read_name(block.name)).value();
     const std::uint32_t limit = block.consumer_limit.load(seq_cst);
     std::vector<std::string> fillers;
     for (std::size_t living = group.consumer_names().size(); living < limit; ++living) {

@@ -3,7 +3,7 @@
 #include <shmq/snapshot.hpp>
 
 #include "faults/scenario.hpp"
-#include "log/cut.hpp"
+#include "format/file_names.hpp"
 #include "snapshot/jobs.hpp"
 #include "support/files.hpp"
 
