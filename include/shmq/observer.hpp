@@ -24,7 +24,7 @@ namespace shmq {
 
 namespace observe {
 class Follower;
-class Site;
+class ObservedStore;
 }  // namespace observe
 
 /// As that process sees it, which in a container is not as the host does.
@@ -282,9 +282,10 @@ class SHMQ_API Observer {
   [[nodiscard]] std::vector<Finding> check() const;
 
  private:
-  explicit Observer(std::shared_ptr<observe::Site> site) : site_(std::move(site)) {}
+  explicit Observer(std::shared_ptr<observe::ObservedStore> observed)
+      : observed_(std::move(observed)) {}
 
-  std::shared_ptr<observe::Site> site_;
+  std::shared_ptr<observe::ObservedStore> observed_;
 };
 
 }  // namespace shmq

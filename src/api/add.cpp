@@ -41,7 +41,7 @@ Outcome add_messages(const detail::StreamState& stream, Messages messages,
   if (outcome.status == Status::full) [[unlikely]] {
     outcome =
         detail::retry_for_room(stream, options, [&stream, messages, &options](std::uint64_t ms) {
-          return log::append_by_draft(*stream.log, messages, options, ms);
+          return log::append_anywhere(*stream.log, messages, options, ms);
         });
   }
   if (outcome.ok()) [[likely]]
@@ -55,7 +55,7 @@ void detail::apply_cap(const StreamState& stream, const AddOptions& options) {
   log::Log& log = *stream.log;
   // Only the full trim finds out whether it has removed anything.
   if (options.references != References::keep ||
-      stream.store->space.events.wants(format::EventClass::stream)) {
+      stream.store->keyspace.events.wants(format::EventClass::stream)) {
     if (group::trim(log, {options.max_length, options.min_id, options.references}) != 0)
       stream.emit("xtrim");
     return;

@@ -32,7 +32,7 @@ class BatchBuffer {
   [[nodiscard]] std::vector<Entry>& entries() noexcept { return entries_; }
 
   [[nodiscard]] bool is_lent() const noexcept {
-    return holders_.load(format::acquire) != 1;  // SYNC(buffer)
+    return references_.load(format::acquire) != 1;  // SYNC(buffer)
   }
 
   /// Runs `fill`, which returns how many entries were missed, and lends out the result.
@@ -50,7 +50,7 @@ class BatchBuffer {
     if (entries_.empty()) {
       pin_.drop();
     } else {
-      holders_.store(2, format::relaxed);  // Nobody else knows of the buffer yet.
+      references_.store(2, format::relaxed);  // Nobody else knows of the buffer yet.
       batch.buffer_ = this;
       batch.entries_ = entries_;
     }
@@ -58,7 +58,7 @@ class BatchBuffer {
   }
 
   void release() noexcept {
-    if (holders_.fetch_sub(1, format::acq_rel) == 1) delete this;  // SYNC(buffer)
+    if (references_.fetch_sub(1, format::acq_rel) == 1) delete this;  // SYNC(buffer)
   }
 
  private:
@@ -68,7 +68,7 @@ class BatchBuffer {
   std::shared_ptr<StreamState> stream_;  // Keeps the mapping.
   log::Pin pin_;
   std::vector<Entry> entries_;
-  std::atomic<unsigned> holders_{1};  // Its owner, and the Batch if it is lent.
+  std::atomic<unsigned> references_{1};  // Its owner, and the Batch if it is lent.
 };
 
 class BufferPool {

@@ -11,12 +11,11 @@ namespace shmq {
 namespace {
 
 Batch read_new(detail::ConsumerState& state, const ReadOptions& options, bool needs_ack) {
-  state.member.grant.entries = {};  // Their buffer is about to be reused.
+  state.member.last_delivery.entries = {};  // Their buffer is about to be reused.
   group::Request request{options.count, needs_ack, os::wall_ms()};
   state.stream().check_usable(request.now_ms);
-  const auto step = [&](log::Walker& walker, std::vector<Entry>& entries, bool lingers,
-                        bool later) {
-    request.lingers = lingers;
+  const auto step = [&](log::Walker& walker, std::vector<Entry>& entries, bool polls, bool later) {
+    request.polls = polls;
     if (later) request.now_ms = os::wall_ms();
     return group::deliver(state.view, state.member, request, walker, entries);
   };
@@ -31,7 +30,7 @@ Batch read_new(detail::ConsumerState& state, const ReadOptions& options, bool ne
   Batch batch = read_new(state, options, true);
   if (batch.empty()) return batch;
   state.log().peer().after_commit([&] {
-    group::record_grant(state.view, state.view.cursor());
+    group::record_last_delivery(state.view, state.view.cursor());
     if (!needs_ack) group::acknowledge(state.view, state.member, {batch.begin(), batch.end()});
     durability::make_durable(state.log());
   });
@@ -47,7 +46,7 @@ Batch read_new(detail::ConsumerState& state, const ReadOptions& options, bool ne
 template <class Fill>
 Batch read_old(detail::ConsumerState& state, Fill fill) {
   state.stream().check_usable();
-  state.member.grant.entries = {};  // Their buffer is about to be reused.
+  state.member.last_delivery.entries = {};  // Their buffer is about to be reused.
   detail::BatchBuffer& buffer = state.free_buffer();
   return buffer.lend([&] {
     try {

@@ -5,10 +5,10 @@
 #include "group/acknowledger.hpp"
 #include "group/administration.hpp"
 #include "group/claims.hpp"
+#include "group/consumer_table.hpp"
 #include "group/pending.hpp"
 #include "group/progress.hpp"
 #include "group/removal.hpp"
-#include "group/roster.hpp"
 #include "log/sync.hpp"
 
 namespace shmq {

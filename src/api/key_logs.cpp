@@ -23,7 +23,7 @@ std::shared_ptr<StreamState> remember(StoreState& store,
   std::shared_ptr<StreamState> known;  // May be the last reference, so it outlives the visit.
   const auto is_the_same = [&] {
     return known && known->log->inode() == fresh->log->inode() &&
-           known->log->life() == fresh->log->life();
+           known->log->generation() == fresh->log->generation();
   };
   store.open_logs.try_change([&](OpenLogs& logs) {
     if (logs.by_name.size() >= logs.prune_at) {
@@ -38,7 +38,7 @@ std::shared_ptr<StreamState> remember(StoreState& store,
 }
 
 void check_is_no_string(StoreState& store, format::FileKind wanted, std::string_view name) {
-  if (keys::FoundString(store.space, name)) {
+  if (keys::FoundString(store.keyspace, name)) {
     keys::fail_wrong_type(name, format::FileKind::strings, wanted);
   }
 }
@@ -48,12 +48,12 @@ void check_is_no_string(StoreState& store, format::FileKind wanted, std::string_
 std::shared_ptr<StreamState> open_any_log(const std::shared_ptr<StoreState>& store,
                                           std::string_view name) {
   store->peer.check_present();
-  store->space.tend();
+  store->keyspace.do_housekeeping();
   if (auto known = recall(*store, name);
       known && known->log->is_linked() && !catalog::is_destroyed(*known->log)) {
-    return keys::vet(store->space, *known->log) ? known : nullptr;
+    return keys::admit_or_destroy(store->keyspace, *known->log) ? known : nullptr;
   }
-  auto log = keys::open_key_log(store->space, name);
+  auto log = keys::open_key_log(store->keyspace, name);
   if (!log) return nullptr;
   return remember(*store, std::make_shared<StreamState>(StreamState{store, std::move(log)}));
 }

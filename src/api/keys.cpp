@@ -19,9 +19,9 @@ using keys::FoundString;
 using std::chrono::milliseconds;
 
 // Reads reap as writes do, so that memory returns whatever the store is used for.
-keys::Space& tended(detail::StoreState& store) noexcept {
-  store.space.tend();
-  return store.space;
+keys::Keyspace& tended(detail::StoreState& store) noexcept {
+  store.keyspace.do_housekeeping();
+  return store.keyspace;
 }
 
 // A name that is too long to be written is simply missing when it is read.
@@ -85,15 +85,15 @@ struct Facts {
 
 Facts facts_of(const std::shared_ptr<detail::StoreState>& store, std::string_view name) {
   if (!can_exist(name)) return {};
-  keys::Space& space = tended(*store);
-  if (const FoundString found(space, name); found) return {KeyType::string, found->deadline};
+  keys::Keyspace& keyspace = tended(*store);
+  if (const FoundString found(keyspace, name); found) return {KeyType::string, found->deadline};
   if (const auto found = detail::open_any_log(store, name)) {
     const DeadlineMs deadline = keys::deadline_of(*found->log);
     if (deadline != format::deadline_passed && keys::exists(*found->log)) {
       return {keys::type_of(*found->log), deadline};
     }
   }
-  space.events.emit(EventClass::key_miss, "keymiss", name);
+  keyspace.events.emit(EventClass::key_miss, "keymiss", name);
   return {};
 }
 
@@ -107,31 +107,31 @@ std::optional<milliseconds> Expiry::ttl() const noexcept {
 
 std::optional<std::string> Keys::get(std::string_view name) const {
   if (!can_exist(name)) return std::nullopt;
-  keys::Space& space = tended(*state_);
-  if (const FoundString found(space, name); found) return std::string(found->value);
-  keys::check_is_no_log(space, name);
-  space.events.emit(EventClass::key_miss, "keymiss", name);
+  keys::Keyspace& keyspace = tended(*state_);
+  if (const FoundString found(keyspace, name); found) return std::string(found->value);
+  keys::check_is_no_log(keyspace, name);
+  keyspace.events.emit(EventClass::key_miss, "keymiss", name);
   return std::nullopt;
 }
 
 bool Keys::set(std::string_view name, std::string_view value, const SetOptions& options) const {
-  return keys::assign(state_->space, assignment(name, value, options)).stored;
+  return keys::assign(state_->keyspace, assignment(name, value, options)).stored;
 }
 
 Exchange Keys::exchange(std::string_view name, std::string_view value,
                         const SetOptions& options) const {
   keys::Assignment request = assignment(name, value, options);
   request.wants_previous = true;
-  return keys::assign(state_->space, request);
+  return keys::assign(state_->keyspace, request);
 }
 
 std::optional<std::string> Keys::take(std::string_view name) const {
-  return can_exist(name) ? keys::take(state_->space, name) : std::nullopt;
+  return can_exist(name) ? keys::take(state_->keyspace, name) : std::nullopt;
 }
 
 std::int64_t Keys::increment(std::string_view name, std::int64_t by) const {
   check_size("a key's name", name.size(), limits::stream_name_bytes);
-  return keys::increment(state_->space, name, by);
+  return keys::increment(state_->keyspace, name, by);
 }
 
 KeyType Keys::type(std::string_view name) const { return facts_of(state_, name).type; }
@@ -142,7 +142,7 @@ bool Keys::remove(std::string_view name) const {
 
 bool Store::rename(std::string_view from, std::string_view to) const {
   check_size("a key's name", to.size(), limits::stream_name_bytes);
-  return can_exist(from) && shmq::keys::rename(state_->space, from, to);
+  return can_exist(from) && shmq::keys::rename(state_->keyspace, from, to);
 }
 
 bool Keys::expire(std::string_view name, milliseconds ttl, ExpireIf only_if) const {
@@ -164,7 +164,7 @@ Expiry Keys::expiry(std::string_view name) const {
 }
 
 std::vector<std::string> Keys::names(std::string_view pattern) const {
-  state_->space.reap_all();
+  state_->keyspace.reap_all();
   std::vector<std::string> names;
   ScanPage page;
   do {
@@ -183,21 +183,21 @@ ScanPage Keys::scan(std::uint64_t cursor, const ScanOptions& options) const {
 }
 
 std::uint64_t Keys::size() const {
-  state_->space.reap_all();
-  return keys::count_keys(state_->space);
+  state_->keyspace.reap_all();
+  return keys::count_keys(state_->keyspace);
 }
 
-void Keys::clear() const { keys::remove_all(state_->space); }
+void Keys::clear() const { keys::remove_all(state_->keyspace); }
 
 void Keys::set_events(std::string_view letters) const {
   state_->peer.check_present();
-  state_->space.events.choose(letters);
+  state_->keyspace.events.choose(letters);
   state_->peer.sync();
 }
 
 std::string Keys::events() const {
   state_->peer.check_present();
-  return state_->space.events.letters();
+  return state_->keyspace.events.letters();
 }
 
 }  // namespace shmq

@@ -20,7 +20,9 @@ using detail::ListState;
 using format::EventClass;
 using IfAbsent = ListState::IfAbsent;
 
-const keys::Events& events_of(const ListState& state) noexcept { return state.home().space.events; }
+const keys::Events& events_of(const ListState& state) noexcept {
+  return state.home().keyspace.events;
+}
 
 // Every change passes through one of these two, after its commit and before its sync.
 
@@ -40,9 +42,9 @@ const char* pop_event(Side side) noexcept { return side == Side::left ? "lpop" :
 
 // One call's time to wait, which may be spent on several logs in turn. It runs from the first
 // question, so that a call that need not wait reads no clock.
-class Patience {
+class Timeout {
  public:
-  explicit Patience(Duration block) noexcept : block_(block) {}
+  explicit Timeout(Duration block) noexcept : block_(block) {}
 
   Duration left() noexcept {
     if (block_ <= Duration::zero() || block_ == forever) return block_;
@@ -59,18 +61,18 @@ class Patience {
 // The length afterwards, or nothing if the list stayed full.
 std::optional<std::uint64_t> push_counting(ListState& state, Side side, list::Values values,
                                            list::Needs needs, const PushOptions& options) {
-  Patience patience(options.block);
+  Timeout timeout(options.block);
   std::optional<std::uint64_t> length = 0;
-  state.with_log(
-      needs == list::Needs::elements ? IfAbsent::skip : IfAbsent::create, [&](log::Log& log) {
-        const auto attempt = [&] {
-          log::check_syncs(log);
-          length = list::push_and_count(log, side, values, needs);
-          return length.has_value();
-        };
-        return attempt() ||
-               detail::await_room(state.stream(), patience.left(), options.stop, attempt);
-      });
+  state.with_log(needs == list::Needs::elements ? IfAbsent::skip : IfAbsent::create,
+                 [&](log::Log& log) {
+                   const auto attempt = [&] {
+                     log::check_syncs(log);
+                     length = list::push_and_count(log, side, values, needs);
+                     return length.has_value();
+                   };
+                   return attempt() ||
+                          detail::await_room(state.stream(), timeout.left(), options.stop, attempt);
+                 });
   if (!state.is_attached()) return 0;
   if (length.value_or(0) == 0) return length;
   after_push(state, side, *length == values.size());
@@ -93,13 +95,13 @@ template <class Values>
   if (events_of(state).wants(EventClass::new_key)) [[unlikely]] {
     return push_counting(state, side, as_values(values), list::Needs::nothing, options).has_value();
   }
-  Patience patience(options.block);
+  Timeout timeout(options.block);
   const bool pushed = state.with_log(IfAbsent::create, [&](log::Log& log) {
     const auto attempt = [&] {
       log::check_syncs(log);
       return list::push(log, side, values);
     };
-    return attempt() || detail::await_room(state.stream(), patience.left(), options.stop, attempt);
+    return attempt() || detail::await_room(state.stream(), timeout.left(), options.stop, attempt);
   });
   if (!pushed) return false;
   after_push(state, side, false);
@@ -130,17 +132,17 @@ template <class Values>
 }
 
 [[gnu::noinline]] Batch pop_from(ListState& state, Side side, const ReadOptions& options,
-                                 Patience& patience, bool& has_failed) {
+                                 Timeout& timeout, bool& has_failed) {
   detail::BatchBuffer& buffer = state.free_buffer();
   list::Removal removal;
-  const auto step = [&](log::Walker& walker, std::vector<Entry>& entries, bool lingers,
+  const auto step = [&](log::Walker& walker, std::vector<Entry>& entries, bool polls,
                         bool /*later*/) {
     // Unless the list is known to be empty, elements of this side could be waiting further down.
-    if (lingers && (has_failed || !list::may_hold(state.log(), side))) {
-      list::linger(walker, state.popper.trail, side);
+    if (polls && (has_failed || !list::may_hold(state.log(), side))) {
+      list::poll_briefly(walker, state.popper.cache, side);
     }
     removal = list::pop(buffer.pin(), state.popper, side, options.count, entries);
-    if (removal.count == 0 && !std::exchange(has_failed, true)) patience.left();
+    if (removal.count == 0 && !std::exchange(has_failed, true)) timeout.left();
     return std::uint64_t{0};
   };
   Batch batch = detail::BlockingRead(state, buffer, step).run(options);
@@ -151,10 +153,10 @@ template <class Values>
 // To throw for a failed sync would lose the elements, whereas returning them can at worst see them
 // come back. The next change reports the failure.
 [[gnu::noinline]] Batch pop_durably(ListState& state, Side side, const ReadOptions& options,
-                                    Patience& patience, bool& has_failed) {
+                                    Timeout& timeout, bool& has_failed) {
   log::check_syncs(state.log());
-  const ReadOptions rest{options.count, patience.left(), options.stop, options.spin};
-  Batch batch = pop_from(state, side, rest, patience, has_failed);
+  const ReadOptions rest{options.count, timeout.left(), options.stop, options.spin};
+  Batch batch = pop_from(state, side, rest, timeout, has_failed);
   if (!batch.empty())
     state.log().peer().after_commit([&] { durability::make_durable(state.log()); });
   return batch;
@@ -162,7 +164,7 @@ template <class Values>
 
 // Empty if it should be tried again.
 std::optional<list::Move> try_move(ListState& source, ListState& target, Side from, Side to,
-                                   const WaitOptions& options, Patience& patience) {
+                                   const WaitOptions& options, Timeout& timeout) {
   if (!source.attach(options.block > Duration::zero() ? IfAbsent::create : IfAbsent::skip)) {
     return list::Move{};
   }
@@ -174,7 +176,7 @@ std::optional<list::Move> try_move(ListState& source, ListState& target, Side fr
     source.enlist(ticket);
   };
   if (!is_ready() && !detail::StreamWait(source.stream(), is_ready, enlist)
-                          .run(patience.left(), options.spin, options.stop)) {
+                          .run(timeout.left(), options.spin, options.stop)) {
     return list::Move{};
   }
 
@@ -186,12 +188,12 @@ std::optional<list::Move> try_move(ListState& source, ListState& target, Side fr
     log::check_syncs(source.log());
     log::check_syncs(target.log());
     is_new = events_of(target).wants(EventClass::new_key) && list::length(target.log()) == 0;
-    move = list::move(source.log(), source.popper.trail, from, target.log(), to);
+    move = list::move(source.log(), source.popper.cache, from, target.log(), to);
     return !move.target_is_full;
   };
   if (!attempt()) {
     source.pass_on();
-    if (!detail::await_room(target.stream(), patience.left(), options.stop, attempt))
+    if (!detail::await_room(target.stream(), timeout.left(), options.stop, attempt))
       list::fail_full(target.log());
   }
   if (!move.value) return std::nullopt;
@@ -267,19 +269,19 @@ std::optional<std::string> List::pop(Side side, const WaitOptions& options) {
 Batch List::pop_batch(Side side, const ReadOptions& options) {
   if (options.count == 0) [[unlikely]]
     detail::fail_zero_count();
-  Patience patience(options.block);
+  Timeout timeout(options.block);
   bool has_failed = false;
   const IfAbsent if_absent = options.block > Duration::zero() ? IfAbsent::create : IfAbsent::skip;
   return state_->with_log(if_absent, [&](log::Log& log) {
     if (log.is_durable()) [[unlikely]]
-      return pop_durably(*state_, side, options, patience, has_failed);
+      return pop_durably(*state_, side, options, timeout, has_failed);
     if (options.count == 1 && state_->popper.run != 0) {
       if (Batch batch = pop_backlog(*state_, side); !batch.empty()) return batch;
     }
     if (!has_failed) [[likely]]
-      return pop_from(*state_, side, options, patience, has_failed);
-    const ReadOptions rest{options.count, patience.left(), options.stop, options.spin};
-    return pop_from(*state_, side, rest, patience, has_failed);
+      return pop_from(*state_, side, options, timeout, has_failed);
+    const ReadOptions rest{options.count, timeout.left(), options.stop, options.spin};
+    return pop_from(*state_, side, rest, timeout, has_failed);
   });
 }
 
@@ -295,10 +297,10 @@ std::optional<std::string> List::move_to(List& target, Side from, Side to,
     ListState& state;
     ~PassOn() { state.pass_on(); }
   } const pass_on{source};
-  Patience patience(options.block);
+  Timeout timeout(options.block);
   for (;;) {
     try {
-      auto move = try_move(source, *target.state_, from, to, options, patience);
+      auto move = try_move(source, *target.state_, from, to, options, timeout);
       if (move) return std::move(move->value);
     } catch (const Error& error) {
       source.let_go(error);
@@ -320,7 +322,7 @@ Batch List::range(std::int64_t first, std::int64_t last) {
   return state_->with_log(IfAbsent::skip, [&](log::Log& /*log*/) {
     detail::BatchBuffer& buffer = state_->free_buffer();
     return buffer.lend([&] {
-      list::read_range(buffer.pin(), state_->popper.trail, first, last, buffer.entries());
+      list::read_range(buffer.pin(), state_->popper.cache, first, last, buffer.entries());
       return std::uint64_t{0};
     });
   });
@@ -332,7 +334,7 @@ std::uint64_t List::trim(std::int64_t first, std::int64_t last) {
 
 std::uint64_t List::remove(std::string_view element, std::size_t count, Side from) {
   return remove_with(*state_, "lrem", [&](log::Log& log) {
-    return list::remove(log, state_->popper.trail, element, count, from);
+    return list::remove(log, state_->popper.cache, element, count, from);
   });
 }
 
@@ -345,7 +347,7 @@ void List::prefault(std::size_t element_bytes) {
 
 void List::sync() {
   const bool has_file = state_->with_log(IfAbsent::skip, [](log::Log& log) {
-    list::settle(log);
+    list::help_finish(log);
     durability::sync_with_marks(log);
     return true;
   });

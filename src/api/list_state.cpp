@@ -43,7 +43,7 @@ bool ListState::look_up(IfAbsent if_absent) {
       if (const auto last = rebind(found)) list::stop_using(*last->log);
       attached_ = found != nullptr;
       owes_wake = false;
-      popper.trail = {};
+      popper.cache = {};
       if (found) list::start_using(*found->log);
       return attached_;
     } catch (const Error& error) {
@@ -53,7 +53,7 @@ bool ListState::look_up(IfAbsent if_absent) {
 }
 
 bool ListState::is_ready() {
-  const list::State state = list::settle(log());
+  const list::State state = list::help_finish(log());
   return log::tail_position(log()) != state.removed();
 }
 

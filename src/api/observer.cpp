@@ -23,8 +23,9 @@ std::vector<KeyView> by_name(std::vector<KeyView> views) {
   return sorted;
 }
 
-std::vector<KeyView> with_logs(observe::Site& site, Detail detail, std::vector<KeyView> views) {
-  std::ranges::move(observe::describe_logs(site, detail), std::back_inserter(views));
+std::vector<KeyView> with_logs(observe::ObservedStore& observed, Detail detail,
+                               std::vector<KeyView> views) {
+  std::ranges::move(observe::describe_logs(observed, detail), std::back_inserter(views));
   return by_name(std::move(views));
 }
 
@@ -35,14 +36,14 @@ Tail::Page Tail::read(const ReadOptions& options) { return state_->read(options)
 bool Tail::has_ended() const noexcept { return state_->has_ended(); }
 
 Observer Observer::open(std::string_view name) {
-  return Observer(std::make_shared<observe::Site>(os::store_path(name)));
+  return Observer(std::make_shared<observe::ObservedStore>(os::store_path(name)));
 }
 
 std::vector<std::filesystem::path> Observer::find_stores(const std::filesystem::path& directory) {
   std::vector<std::filesystem::path> stores;
   for (const std::string& name : os::Folder(directory / "").names()) {
     try {
-      stores.push_back(observe::Site(directory / name).folder().path());
+      stores.push_back(observe::ObservedStore(directory / name).folder().path());
     } catch (const Error&) {  // Not a store, or not for us to see.
     }
   }
@@ -50,29 +51,29 @@ std::vector<std::filesystem::path> Observer::find_stores(const std::filesystem::
   return stores;
 }
 
-const std::filesystem::path& Observer::path() const noexcept { return site_->folder().path(); }
+const std::filesystem::path& Observer::path() const noexcept { return observed_->folder().path(); }
 
 StoreView Observer::store() const {
-  site_->refresh();
-  return site_->describe();
+  observed_->refresh();
+  return observed_->describe();
 }
 
 std::vector<KeyView> Observer::logs(Detail detail) const {
-  site_->refresh();
-  return with_logs(*site_, detail, {});
+  observed_->refresh();
+  return with_logs(*observed_, detail, {});
 }
 
 std::vector<KeyView> Observer::keys(Detail detail) const {
-  site_->refresh();
-  return with_logs(*site_, detail, observe::describe_strings(*site_));
+  observed_->refresh();
+  return with_logs(*observed_, detail, observe::describe_strings(*observed_));
 }
 
 std::optional<KeyView> Observer::key(std::string_view name, Detail detail) const {
-  site_->refresh();
-  auto view =
-      observe::describe_log(*site_, format::log_file_name(format::FileKind::stream, name), detail);
+  observed_->refresh();
+  auto view = observe::describe_log(*observed_,
+                                    format::log_file_name(format::FileKind::stream, name), detail);
   if (view) return view;
-  for (KeyView& string : observe::describe_strings(*site_)) {
+  for (KeyView& string : observe::describe_strings(*observed_)) {
     // If the strings cannot be read, it may be one of them.
     if (string.name == name || string.condition != KeyView::Condition::sound)
       return std::move(string);
@@ -96,12 +97,12 @@ std::optional<Tail> Observer::tail(std::string_view name, const TailOptions& opt
                                    (view->type == KeyType::list ? "list" : "string") +
                                    ", not a stream");
   }
-  auto file = site_->folder().open(view->file);
+  auto file = observed_->folder().open(view->file);
   if (!file) return std::nullopt;
   file->keep();
   return Tail(std::make_shared<observe::Follower>(std::move(*file), options));
 }
 
-std::vector<Finding> Observer::check() const { return observe::check_store_files(*site_); }
+std::vector<Finding> Observer::check() const { return observe::check_store_files(*observed_); }
 
 }  // namespace shmq

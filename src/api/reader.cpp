@@ -12,9 +12,9 @@ void detail::fail_zero_count() {
 Batch Reader::read(const ReadOptions& options) {
   detail::ReaderState& state = *state_;
   state.stream().check_usable();
-  const auto step = [&](log::Walker& walker, std::vector<Entry>& entries, bool lingers,
+  const auto step = [&](log::Walker& walker, std::vector<Entry>& entries, bool polls,
                         bool /*later*/) {
-    return log::read_on(walker, state.bookmark, options.count, lingers, entries);
+    return log::read_on(walker, state.bookmark, options.count, polls, entries);
   };
   return detail::BlockingRead(state, state.free_buffer(), step).run(options);
 }

@@ -17,16 +17,16 @@ void refuse_token(const AddOptions& options) {
 }  // namespace
 
 struct Reservation::State {
-  log::Draft& open_draft() {
-    if (!draft || !draft->is_ours()) {
+  log::UncommittedAppend& open_append() {
+    if (!uncommitted || !uncommitted->is_ours()) {
       os::fail(Errc::invalid_argument,
                "this reservation is committed, moved from, or a parent process's; reserve again");
     }
-    return *draft;
+    return *uncommitted;
   }
 
   log::Outcome commit(const AddOptions& options) {
-    log::Draft& open = open_draft();
+    log::UncommittedAppend& open = open_append();
     refuse_token(options);
     const std::uint64_t now_ms = detail::before_add(*stream, options);
     log::Outcome outcome = log::check_chosen_id(open.log(), 1, options);
@@ -37,13 +37,13 @@ struct Reservation::State {
     if (outcome.status == log::Status::full)
       outcome = detail::retry_for_room(*stream, options, attempt);
     if (!outcome.ok()) return outcome;
-    draft.reset();
+    uncommitted.reset();
     detail::after_add(*stream, options);
     return outcome;
   }
 
   std::shared_ptr<detail::StreamState> stream;
-  std::optional<log::Draft> draft;
+  std::optional<log::UncommittedAppend> uncommitted;
   std::size_t size = 0;
 };
 
@@ -60,14 +60,14 @@ Reservation::Reservation() noexcept { new (storage_) State; }
 
 Reservation::Reservation(Reservation&& other) noexcept {
   new (storage_) State(std::move(other.state()));
-  other.state().draft.reset();
+  other.state().uncommitted.reset();
 }
 
 Reservation& Reservation::operator=(Reservation&& other) noexcept {
   if (this != &other) {
     std::destroy_at(&state());
     new (storage_) State(std::move(other.state()));
-    other.state().draft.reset();
+    other.state().uncommitted.reset();
   }
   return *this;
 }
@@ -75,18 +75,18 @@ Reservation& Reservation::operator=(Reservation&& other) noexcept {
 Reservation::~Reservation() { std::destroy_at(&state()); }
 
 std::span<std::byte> Reservation::bytes() const& noexcept {
-  if (!state().draft || !state().draft->is_ours()) return {};
-  return {state().draft->payload(), state().size};
+  if (!state().uncommitted || !state().uncommitted->is_ours()) return {};
+  return {state().uncommitted->payload(), state().size};
 }
 
 void Reservation::shrink(std::size_t size) {
-  log::Draft& draft = state().open_draft();
+  log::UncommittedAppend& uncommitted = state().open_append();
   if (size > state().size) {
     os::fail(Errc::invalid_argument, "a reservation of " + std::to_string(state().size) +
                                          " bytes cannot grow to " + std::to_string(size) +
                                          "; reserve the most that you may need");
   }
-  draft.size_payload(static_cast<std::uint32_t>(size));
+  uncommitted.size_payload(static_cast<std::uint32_t>(size));
   state().size = size;
 }
 
@@ -106,16 +106,16 @@ bool Stream::reserve_into(Reservation& reservation, std::size_t size,
   log::Log& log = *state_->log;
   if (size > log::entry_limit(log)) log::fail_size(log, size, 1);
   const auto body = static_cast<std::uint32_t>(size);
-  log::Draft draft(log, 1, format::record_bytes(body));
+  log::UncommittedAppend uncommitted(log, 1, format::record_bytes(body));
   const auto attempt = [&](std::uint64_t /*now_ms*/) {
-    const bool is_placed = log::with_space(log, [&] { return draft.place(); });
+    const bool is_placed = log::with_space(log, [&] { return uncommitted.place(); });
     return log::Outcome{{}, is_placed ? log::Status::ok : log::Status::full};
   };
   if (!attempt(0).ok() && !detail::retry_for_room(*state_, options, attempt).ok()) return false;
-  draft.size_payload(body);
+  uncommitted.size_payload(body);
   Reservation::State& state = reservation.state();
   state.stream = state_;
-  state.draft.emplace(std::move(draft));
+  state.uncommitted.emplace(std::move(uncommitted));
   state.size = size;
   return true;
 }

@@ -13,12 +13,12 @@ namespace shmq {
 struct Selector::State final : peers::Awaited {
   // A doorbell that stays armed between calls, and rings a descriptor.
   struct Watch {
-    explicit Watch(peers::Peer& peer) : sleeper(peer), beacon(sleeper.make_beacon()) {
-      beacon.light();  // It is not armed until the first wait.
+    explicit Watch(peers::Peer& peer) : sleeper(peer), notifier(sleeper.make_notifier()) {
+      notifier.signal();  // It is not armed until the first wait.
     }
 
     peers::Sleeper sleeper;
-    os::Beacon beacon;
+    os::Notifier notifier;
     // The ticket is still with a member that has gone, and would keep an empty list's file there.
     bool has_stray_ticket = false;
   };
@@ -37,11 +37,11 @@ struct Selector::State final : peers::Awaited {
   void rearm() {
     try {
       if (std::exchange(watch->has_stray_ticket, false)) watch->sleeper.interrupt();
-      watch->beacon.put_out();
+      watch->notifier.reset();
       enlist(watch->sleeper.arm());
-      watch->beacon.light_at(tick());
+      watch->notifier.signal_at(tick());
     } catch (...) {
-      watch->beacon.light();
+      watch->notifier.signal();
       throw;
     }
   }
@@ -62,7 +62,7 @@ struct Selector::State final : peers::Awaited {
     vacant.pop_back();
     if (!store) store = source->store();
     sources[number] = std::move(source);
-    if (is_watched()) watch->beacon.light();
+    if (is_watched()) watch->notifier.signal();
     return number;
   }
 
@@ -116,14 +116,14 @@ struct Selector::State final : peers::Awaited {
     });
   }
 
-  void settle_debts() noexcept {
+  void pass_on_wake_ups() noexcept {
     for (auto& source : sources) {
       if (source && source->has_left) source.reset();
       if (source) source->pass_on();
     }
   }
 
-  ~State() { settle_debts(); }
+  ~State() { pass_on_wake_ups(); }
 
   std::shared_ptr<detail::StoreState> store;             // Of the first member.
   std::vector<std::shared_ptr<detail::Source>> sources;  // Null for those that have gone.
@@ -152,16 +152,16 @@ void Selector::remove(std::size_t member) { state_->remove(member); }
 
 std::span<const std::size_t> Selector::wait(const WaitOptions& options) {
   peers::Peer& peer = state_->peer();
-  state_->settle_debts();
+  state_->pass_on_wake_ups();
   if (state_->is_watched()) state_->rearm();
   if (!state_->attempt()) peers::await(peer, *state_, options.block, options.spin, options.stop);
-  if (state_->is_watched() && !state_->ready.empty()) state_->watch->beacon.light();
+  if (state_->is_watched() && !state_->ready.empty()) state_->watch->notifier.signal();
   return state_->ready;
 }
 
 int Selector::descriptor() {
   if (!state_->is_watched()) state_->watch.emplace(state_->peer());
-  return state_->watch->beacon.descriptor();
+  return state_->watch->notifier.descriptor();
 }
 
 }  // namespace shmq

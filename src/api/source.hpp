@@ -6,7 +6,7 @@
 
 #include "api/batch_buffer.hpp"
 #include "group/delivery.hpp"
-#include "log/follower.hpp"
+#include "log/reading.hpp"
 #include "log/wait_list.hpp"
 #include "peers/wait.hpp"
 
@@ -114,9 +114,9 @@ class BlockingRead final : public peers::Awaited {
   }
 
  private:
-  [[gnu::always_inline]] bool step(bool lingers) {
+  [[gnu::always_inline]] bool step(bool polls) {
     source_.log().check_not_deleted();
-    missed_ = step_(walker_, buffer_.entries(), lingers, std::exchange(time_has_passed_, false));
+    missed_ = step_(walker_, buffer_.entries(), polls, std::exchange(time_has_passed_, false));
     return !buffer_.entries().empty() || missed_ != 0;
   }
   bool attempt() override { return step(false); }

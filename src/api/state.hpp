@@ -7,7 +7,7 @@
 
 #include "catalog/history.hpp"
 #include "group/membership.hpp"
-#include "keys/space.hpp"
+#include "keys/keyspace.hpp"
 #include "log/log.hpp"
 #include "os/cache.hpp"
 #include "peers/peer.hpp"
@@ -31,7 +31,7 @@ struct StoreState {
 
   peers::Peer peer;
   pubsub::Broker broker{peer};
-  keys::Space space{peer, broker};
+  keys::Keyspace keyspace{peer, broker};
   /// So that handles to one stream share one mapping.
   os::Cache<OpenLogs> open_logs;
 };
@@ -55,7 +55,7 @@ struct StreamState {
 
   /// After a commit: publishes a stream's key event, if the store has chosen those.
   [[gnu::always_inline]] void emit(const char* event) const noexcept {
-    store->space.events.emit(format::EventClass::stream, event, log->name());
+    store->keyspace.events.emit(format::EventClass::stream, event, log->name());
   }
 
   [[gnu::cold]] void do_housekeeping() const noexcept;

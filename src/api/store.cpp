@@ -37,8 +37,8 @@ Store Store::open(std::string_view name, const StoreOptions& options) {
   if (options.sync) peers::check_sync_policy(*options.sync);
   auto state = std::make_shared<StoreState>(os::store_path(name), os::access_for(options));
   if (options.sync) peers::adopt_sync_policy(state->peer, *options.sync);
-  keys::reconcile(state->space);
-  state->space.reap_all();  // Some stores are only ever used by processes that run one command.
+  keys::reconcile(state->keyspace);
+  state->keyspace.reap_all();  // Some stores are only ever used by processes that run one command.
   return Store(std::move(state));
 }
 
@@ -58,7 +58,7 @@ void Store::sync() const {
   }
   state_->peer.sync();
   os::sync(state_->peer.directory());
-  keys::sync_with_mark(state_->space.strings);
+  keys::sync_with_mark(state_->keyspace.strings);
   if (failure) std::rethrow_exception(failure);
 }
 
@@ -92,7 +92,7 @@ std::optional<Stream> Store::find_stream(std::string_view name) const {
 
 std::vector<std::string> Store::stream_names() const {
   std::vector<std::string> names;
-  keys::for_each_key_log(state_->space, [&](const log::Log& log) {
+  keys::for_each_key_log(state_->keyspace, [&](const log::Log& log) {
     if (log.kind() == FileKind::stream) names.push_back(log.name());
   });
   std::ranges::sort(names);
@@ -103,7 +103,7 @@ bool Store::destroy_stream(std::string_view name) const {
   std::shared_ptr<detail::StreamState> stream;
   try {
     stream = detail::find_log(state_, FileKind::stream, name);
-    return stream && keys::remove_log(state_->space, *stream->log);
+    return stream && keys::remove_log(state_->keyspace, *stream->log);
   } catch (const Error& error) {
     // Opening takes room if it has to finish a rename or a recovery.
     if (!keys::is_damage(error) && (stream || error.code() != Errc::no_space)) throw;

@@ -168,6 +168,6 @@ void Stream::prefault(std::size_t entry_bytes) const {
 
 void Stream::sync() const { durability::sync_with_marks(usable(*state_)); }
 
-void Stream::destroy() const { keys::remove_log(state_->store->space, *state_->log); }
+void Stream::destroy() const { keys::remove_log(state_->store->keyspace, *state_->log); }
 
 }  // namespace shmq

@@ -22,29 +22,29 @@ SubscriberState::SubscriberState(const std::shared_ptr<StoreState>& store,
 
 bool SubscriberState::is_ready() {
   check_ours();
-  if (may_reap()) store()->space.tend();
+  if (may_reap()) store()->keyspace.do_housekeeping();
   return log::has_news(log(), bookmark_) || membership_->misses() != 0;
 }
 
 void SubscriberState::enlist(peers::Ticket ticket) {
   tidier_.rest(log());
   log::enlist(log(), log().front().for_entries, ticket);
-  if (expiry_subscriptions_ != 0) store()->space.strings.enlist(ticket);
+  if (expiry_subscriptions_ != 0) store()->keyspace.strings.enlist(ticket);
 }
 
 // Not while it has messages to read, or the events would overrun its own inbox.
 bool SubscriberState::may_reap() noexcept {
   bool idle = false;
-  if (store()->space.has_expired_keys()) {
+  if (store()->keyspace.has_expired_keys()) {
     store()->peer.do_housekeeping([&] { idle = !log::has_news(log(), bookmark_); });
   }
   return idle;
 }
 
 os::Instant SubscriberState::tick() {
-  keys::Space& space = store()->space;
+  keys::Keyspace& keyspace = store()->keyspace;
   if (expiry_subscriptions_ == 0) return log().next_tick();
-  return std::min(log().next_tick(), may_reap() ? space.keep_time() : space.next_expiry());
+  return std::min(log().next_tick(), may_reap() ? keyspace.keep_time() : keyspace.next_expiry());
 }
 
 bool SubscriberState::add(pubsub::By by, std::string_view name) {
@@ -66,10 +66,10 @@ bool SubscriberState::remove(pubsub::By by, std::string_view name) {
 Batch SubscriberState::receive(const ReadOptions& options) {
   check_ours();
   stream().check_usable();
-  if (may_reap()) store()->space.tend();
-  const auto step = [&](log::Walker& walker, std::vector<Entry>& entries, bool lingers,
+  if (may_reap()) store()->keyspace.do_housekeeping();
+  const auto step = [&](log::Walker& walker, std::vector<Entry>& entries, bool polls,
                         bool /*later*/) {
-    const std::uint64_t overrun = log::read_on(walker, bookmark_, options.count, lingers, entries);
+    const std::uint64_t overrun = log::read_on(walker, bookmark_, options.count, polls, entries);
     tidier_.passed(log(), bookmark_.place);
     return overrun + membership_->take_misses();
   };
@@ -106,7 +106,7 @@ Subscriber Store::subscriber(const SubscriberOptions& options) const {
 }
 
 std::size_t Store::publish(std::string_view channel, std::string_view payload) const {
-  if (state_->space.has_expired_keys()) state_->space.tend();
+  if (state_->keyspace.has_expired_keys()) state_->keyspace.do_housekeeping();
   return state_->broker.publish(channel, payload);
 }
 

@@ -24,7 +24,8 @@ class WorkerQueue final : public jobs::Queue {
 
   Batch claim(jobs::PendingPass& pass, std::optional<jobs::ClaimedEntry>& claimed) override {
     state_.stream().check_usable();
-    state_.member.grant.entries = {};  // The buffer that holds these entries is about to be reused.
+    state_.member.last_delivery
+        .entries = {};  // The buffer that holds these entries is about to be reused.
     detail::BatchBuffer& buffer = state_.free_buffer();
     return buffer.lend([&] {
       claimed = pass.claim_next(buffer.pin(), buffer.entries());

@@ -28,7 +28,7 @@ void initialise(StreamFront& front, std::uint64_t capacity, std::uint64_t policy
   header.capacity.store(capacity, relaxed);
   header.policy.store(policy, relaxed);
   header.slot_limit.store(format::first_slots, relaxed);
-  header.seat_limit.store(format::first_seats, relaxed);
+  header.hazard_limit.store(format::first_hazards, relaxed);
   header.extents_end.store(first_file_bytes, relaxed);
   header.file_size.store(first_file_bytes, relaxed);
   front.for_entries.limit.store(format::first_waiters, relaxed);
@@ -38,7 +38,7 @@ void initialise(StreamFront& front, std::uint64_t capacity, std::uint64_t policy
   slot.word.low.store(format::slot_word(format::SlotState::live, first.sequence), relaxed);
   slot.extent.store(format::encode_extent({sizeof(StreamFront), format::min_segment_bytes}),
                     relaxed);
-  slot.room.store(format::min_segment_bytes, relaxed);
+  slot.allocated.store(format::min_segment_bytes, relaxed);
   reinterpret_cast<format::SegmentHeader*>(&front + 1)
       ->taken.store(format::Progress{0, format::first_link}.encode(), relaxed);
 }
@@ -49,14 +49,14 @@ void create_from_free_space(peers::Peer& peer, FileKind kind, std::string_view n
   const std::string file_name = format::log_file_name(kind, name);
   peers::PendingFile pending = peer.pending_file();
   const os::File file = directory.create(pending.name(), peer.access());
-  static_assert(format::first_slots * sizeof(format::SlotColumns) <= page_bytes &&
-                format::first_seats * sizeof(format::Seat) <= page_bytes &&
+  static_assert(format::first_slots * sizeof(format::SlotTables) <= page_bytes &&
+                format::first_hazards * sizeof(format::HazardSlot) <= page_bytes &&
                 format::min_segment_bytes == page_bytes);
   for (const std::uint64_t offset :
-       {offsetof(StreamFront, header), offsetof(StreamFront, slots), offsetof(StreamFront, columns),
-        offsetof(StreamFront, seats), offsetof(StreamFront, for_entries),
-        offsetof(StreamFront, for_room), sizeof(StreamFront)}) {
-    os::back(file, offset, page_bytes);
+       {offsetof(StreamFront, header), offsetof(StreamFront, slots),
+        offsetof(StreamFront, delivery_tables), offsetof(StreamFront, hazards),
+        offsetof(StreamFront, for_entries), offsetof(StreamFront, for_room), sizeof(StreamFront)}) {
+    os::preallocate(file, offset, page_bytes);
   }
 
   const os::Mapping mapping(file, 0, first_file_bytes);

@@ -3,7 +3,7 @@
 #include "catalog/kept_files.hpp"
 #include "catalog/rename.hpp"
 #include "catalog/unlink.hpp"
-#include "log/claim.hpp"
+#include "log/acquire.hpp"
 #include "log/sync.hpp"
 #include "log/wait_list.hpp"
 #include "os/disk.hpp"
@@ -37,7 +37,7 @@ std::optional<bool> commit_destruction(Log& log, const std::function<bool()>& un
       const log::Tail tail = log::find_tail(pin);
       if (!unwanted()) return std::nullopt;
       log.check_not_deleted();  // To a handle whose log has been renamed, it looks empty.
-      log.holders().before_destruction(log);
+      log.retention().before_destruction(log);
       log::mark_cut(log);
       committed = tail.segment
                       .link(tail.end.link_offset)  // The commit. SYNC(commit).

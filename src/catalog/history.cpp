@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "catalog/rename.hpp"
-#include "log/claim.hpp"
+#include "log/acquire.hpp"
 #include "log/cut.hpp"
 #include "log/recycler.hpp"
 #include "log/seal.hpp"
@@ -35,7 +35,7 @@ std::vector<std::pair<std::uint64_t, std::string>> largest_first(peers::Peer& pe
 void seal_consumed_tail(Log& log) {
   log::Pin pin(log);
   const log::Tail tail = log::find_tail(pin);
-  if (tail.segment.room() < format::least_worth_sealing ||
+  if (tail.segment.allocated() < format::least_worth_sealing ||
       !log::keeps_at_most(tail.segment, tail.end.count, 0))
     return;
   const format::Sequence sequence = tail.segment.ref().sequence;

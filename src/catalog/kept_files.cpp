@@ -37,7 +37,7 @@ void keep_name_for_saver(Log& log) noexcept {
   if (!mark || size.low.load(seq_cst) == mark->saver) return;  // SYNC(cut)
   log::do_or_end_cut(log, mark->saver, [&] {
     try {
-      log.back(log.front().name_at_cut, sizeof log.front().name_at_cut);
+      log.preallocate(log.front().name_at_cut, sizeof log.front().name_at_cut);
     } catch (const Error& error) {
       if (error.code() != Errc::stream_deleted) throw;
       return;  // The rename fails too.

@@ -45,9 +45,9 @@ OpenLog map_log_file(peers::Peer& peer, const Family& family, const std::string&
   if (!file) return nullptr;
   const format::Identity identity =
       format::check_identity(*file, family.kind, format::first_file_bytes);
-  const log::Holders* const other = identity.kind == FileKind::list ? family.for_lists : nullptr;
-  const log::Holders* const holders = identity.kind == family.kind ? family.holders : other;
-  if (holders == nullptr) return nullptr;
+  const log::Retention* const other = identity.kind == FileKind::list ? family.for_lists : nullptr;
+  const log::Retention* const retention = identity.kind == family.kind ? family.retention : other;
+  if (retention == nullptr) return nullptr;
   if (identity.store != peer.store_id()) {
     peer.check_present();
     os::fail(Errc::foreign_file,
@@ -55,7 +55,7 @@ OpenLog map_log_file(peers::Peer& peer, const Family& family, const std::string&
                  " was made in another store, or the file \"store\" beside it has been replaced; "
                  "move it back to its own store, or delete the stream");
   }
-  OpenLog log(new log::Log(peer, *holders, *file, file_name));
+  OpenLog log(new log::Log(peer, *retention, *file, file_name));
   if (log->is_durable()) log->flush_request = durability::make_flush_request(*log);
   return log;
 }
@@ -101,7 +101,7 @@ std::vector<std::string> log_files(peers::Peer& peer) {
     } else if (role == Role::kept) {
       peer.do_housekeeping([&] { remove_if_not_kept(peer, name); });
     } else if (role == Role::tombstone) {
-      peer.do_housekeeping([&] { bury(peer.directory(), name); });
+      peer.do_housekeeping([&] { unlink_tombstone(peer.directory(), name); });
     } else if (role == Role::pending) {
       peer.do_housekeeping([&] { peer.remove_if_abandoned(name); });
     }
@@ -118,7 +118,7 @@ void for_each_log(peers::Peer& peer, const Family& family, const std::function<v
 // A listing can miss both names of a file only if it loses one meanwhile, and the count rises
 // first.
 OpenLog open_renamed(peers::Peer& peer, const Family& family, std::uint64_t identity) {
-  const auto& renames = peer.shared().renames;  // SYNC(life)
+  const auto& renames = peer.shared().renames;  // SYNC(generation)
   for (std::uint64_t seen = 0; renames.load(seq_cst) != seen;) {
     seen = renames.load(seq_cst);
     for (const std::string& file_name : log_files(peer)) {

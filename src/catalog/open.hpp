@@ -25,8 +25,8 @@ using log::Log;
 /// kind counts as absent, since only its own holders can recover it.
 struct Family {
   FileKind kind;
-  const log::Holders* holders;
-  const log::Holders* for_lists = nullptr;  // If `kind` is "stream" and lists are accepted too.
+  const log::Retention* retention;
+  const log::Retention* for_lists = nullptr;  // If `kind` is "stream" and lists are accepted too.
 };
 
 struct CloseLog {

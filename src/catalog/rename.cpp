@@ -11,20 +11,21 @@
 namespace shmq::catalog {
 namespace {
 
-using format::life_step;
+using format::generation_step;
 using format::Naming;
 using format::SegmentRef;
 using format::seq_cst;
 
 // Of the handle's own life.
 Naming naming_of(const Log& log) noexcept {
-  return format::naming_in(log.life(), log.header().naming.load(seq_cst));  // SYNC(life)
+  return format::naming_in(log.generation(),
+                           log.header().naming.load(seq_cst));  // SYNC(generation)
 }
 
 // The last name if the life is unsettled, and the next if one is proposed. In any other case, or
 // once that has changed, it may be anything.
 std::string other_file_name(const Log& log) {
-  return format::log_file_name(log.kind(), log.name_in(log.life() + life_step));
+  return format::log_file_name(log.kind(), log.name_in(log.generation() + generation_step));
 }
 
 bool is_open_by_own_name(const Log& log) {
@@ -38,9 +39,9 @@ void sync_names(const Log& log) {
 // A power loss may leave both the name and its grave. The first attempt then removes the grave.
 void unlink_last_name(const Log& log, const std::string& file_name) {
   const os::Directory& directory = log.peer().directory();
-  const auto is_due = [&log] { return naming_of(log) == Naming::unsettled; };
+  const auto is_due = [&log] { return naming_of(log) == Naming::incomplete; };
   for (int attempts = 2; attempts > 0; --attempts) {
-    if (unlink_file(directory, {file_name, log.inode(), log.life() + 1}, is_due)) return;
+    if (unlink_file(directory, {file_name, log.inode(), log.generation() + 1}, is_due)) return;
   }
 }
 
@@ -52,7 +53,8 @@ bool commit_if_linked(Log& log) {
     return false;
   }
   sync_names(log);
-  log.header().life.replace(log.life(), log.life() + life_step, seq_cst);  // SYNC(life), SYNC(wake)
+  log.header().generation.replace(log.generation(), log.generation() + generation_step,
+                                  seq_cst);  // SYNC(generation), SYNC(wake)
   log::wake_everyone(log);
   return true;
 }
@@ -65,34 +67,34 @@ bool may_have_adds_under_way(Log& log) {
     return log::find_tail(pin).segment.ref();
   }();
   return log::has_pin_from(log, tail.sequence) || log::tail_ref(log) != tail ||
-         log.header().list.note_limit.load(seq_cst) != 0;  // SYNC(limit)
+         log.header().list.move_limit.load(seq_cst) != 0;  // SYNC(limit)
 }
 
-void settle_name(Log& log) {
+void complete_rename(Log& log) {
   log::wake_everyone(log);  // Whoever made the commit may have died.
   if (may_have_adds_under_way(log)) log::seal_tail(log);
   log::sync_all(log);
-  log.peer().shared().renames.fetch_add(1, seq_cst);  // SYNC(life): see open_renamed().
+  log.peer().shared().renames.fetch_add(1, seq_cst);  // SYNC(generation): see open_renamed().
   keep_file_for_saver(log);
   unlink_last_name(log, other_file_name(log));
   sync_names(log);
-  log.header().naming.replace(log.life() - 1, log.life(), seq_cst);  // SYNC(life)
+  log.header().naming.replace(log.generation() - 1, log.generation(), seq_cst);  // SYNC(generation)
 }
 
 }  // namespace
 
 void propose_name(Log& log, std::string_view name) {
   log::check_syncs(log);
-  const std::uint32_t next = log.life() + life_step;
+  const std::uint32_t next = log.generation() + generation_step;
   log::sync_front(
       log);  // The last rename is settled on the disk before its old name is overwritten.
   const os::File file = log.reopen();
-  log.back(format::name_offset(next), limits::stream_name_bytes);
+  log.preallocate(format::name_offset(next), limits::stream_name_bytes);
   file.write_at(format::name_offset(next), std::as_bytes(std::span(name)));
-  // SYNC(life): both.
+  // SYNC(generation): both.
   log.header().name_sizes[format::name_index(next)].store(static_cast<std::uint32_t>(name.size()),
                                                           seq_cst);
-  log.header().naming.replace(log.life(), log.life() + 1, seq_cst);
+  log.header().naming.replace(log.generation(), log.generation() + 1, seq_cst);
   log::prepare_to_seal_tail(
       log);  // Only now, when free_history() leaves this log's segments alone.
   log::sync_all(log);
@@ -113,7 +115,7 @@ bool is_being_renamed(const Log& log) {
   if (naming == Naming::later && !log.is_renamed()) {
     log.fail_corrupt("its count of renames is impossible");
   }
-  return naming != Naming::settled;
+  return naming != Naming::complete;
 }
 
 bool is_open_by_other_name(const Log& log) {
@@ -123,12 +125,12 @@ bool is_open_by_other_name(const Log& log) {
 bool advance_rename(Log& log, const std::function<void()>& open_present_name) {
   if (!is_being_renamed(log)) return false;
   const Naming naming = naming_of(log);
-  if (naming == Naming::settled) return true;
+  if (naming == Naming::complete) return true;
   try {
     log.check_not_deleted();
     if (naming == Naming::proposed) return commit_if_linked(log) || !is_open_by_own_name(log);
     if (is_open_by_own_name(log)) {
-      settle_name(log);
+      complete_rename(log);
     } else {
       open_present_name();
       unlink_last_name(log, log.file_name());  // In case the new name has been lost.

@@ -11,7 +11,7 @@
 //  3. The old name is unlinked, and the life marked as settled. Only then is the new name used.
 // On a disk each step is synced before the next, whatever the policy.
 //
-// SYNC(life): an adder pins the tail and then reads the life. The renamer does the reverse.
+// SYNC(generation): an adder pins the tail and then reads the life. The renamer does the reverse.
 #pragma once
 
 #include "log/log.hpp"

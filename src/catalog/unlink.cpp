@@ -10,16 +10,16 @@ namespace {
 
 constexpr std::uint64_t removal_byte = log::administration_byte + 1;
 
-std::string grave_of(const FileLink& link) {
+std::string tombstone_of(const FileLink& link) {
   const std::uint64_t of_name = format::hash(link.file_name, link.ended_by);
   return format::tombstone_file_name(of_name ^ link.inode.number);
 }
 
 }  // namespace
 
-void bury(const os::Directory& directory, const std::string& grave) {
-  const auto file = directory.open(grave);
-  if (file && !file->has_any_lock(removal_byte)) directory.unlink(grave);
+void unlink_tombstone(const os::Directory& directory, const std::string& tombstone) {
+  const auto file = directory.open(tombstone);
+  if (file && !file->has_any_lock(removal_byte)) directory.unlink(tombstone);
 }
 
 // The name may have passed to another file, so the new link is checked before anyone can see it.
@@ -34,7 +34,7 @@ std::optional<bool> link_file(peers::Peer& peer, const FileLink& link, const std
 
 bool unlink_file(const os::Directory& directory, const FileLink& link,
                  const std::function<bool()>& is_due) {
-  const std::string grave = grave_of(link);
+  const std::string tombstone = tombstone_of(link);
   auto attempt = os::ByteLock::try_take(directory, link.file_name, link.inode, removal_byte,
                                         os::ByteLock::Mode::shared);
   if (attempt.failure == os::ByteLock::Failure::busy) {
@@ -44,9 +44,9 @@ bool unlink_file(const os::Directory& directory, const FileLink& link,
   }
   if (!attempt.lock) return false;
   const bool moved = directory.holds(link.file_name, link.inode) && (!is_due || is_due()) &&
-                     directory.rename_if_free(link.file_name, grave);
+                     directory.rename_if_free(link.file_name, tombstone);
   attempt.lock.reset();
-  bury(directory, grave);
+  unlink_tombstone(directory, tombstone);
   return moved;
 }
 

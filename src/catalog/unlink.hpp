@@ -29,6 +29,6 @@ bool unlink_file(const os::Directory& directory, const FileLink& link,
                  const std::function<bool()>& is_due = {});
 
 /// Unlinks it, unless a remover may still be about to rename something to this name.
-void bury(const os::Directory& directory, const std::string& grave);
+void unlink_tombstone(const os::Directory& directory, const std::string& tombstone);
 
 }  // namespace shmq::catalog

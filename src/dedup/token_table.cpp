@@ -32,10 +32,10 @@ void write_field(format::SharedPair& field, std::uint64_t value, Position positi
   }
 }
 
-void write_key(TokenRow& row, format::Digest key, std::uint64_t life, Position position) {
+void write_key(TokenRow& row, format::Digest key, std::uint64_t expiry, Position position) {
   write_field(row.key_low, key.low, position);
   write_field(row.key_high, key.high, position);
-  write_field(row.life, life, position);
+  write_field(row.expiry, expiry, position);
 }
 
 }  // namespace
@@ -49,14 +49,14 @@ TokenTable::TokenTable(Log& log, std::uint64_t now_ms) : log_(log), now_ms_(now_
 }
 
 // The flag of a level is set before `growth` moves on to the next, so `growth` is read first.
-std::uint32_t TokenTable::backed_parts(std::uint32_t number) const {
+std::uint32_t TokenTable::allocated_parts(std::uint32_t number) const {
   const format::TokenDirectory& tokens = log_.header().tokens;  // SYNC(limit): both words.
   const std::uint64_t growth = tokens.growth.load(seq_cst);
-  return format::backed_parts(number, growth, tokens.levels[number].load(seq_cst));
+  return format::allocated_parts(number, growth, tokens.levels[number].load(seq_cst));
 }
 
 std::span<TokenRow> TokenTable::level(std::uint32_t number) const {
-  const std::uint64_t rows = std::uint64_t{backed_parts(number)} * format::part_rows(number);
+  const std::uint64_t rows = std::uint64_t{allocated_parts(number)} * format::part_rows(number);
   if (rows == 0) return {};
   const std::uint64_t word = log_.header().tokens.levels[number].load(seq_cst);  // SYNC(limit)
   const std::uint64_t offset = word / format::page_bytes * format::page_bytes;
@@ -70,10 +70,11 @@ TokenRow& TokenTable::at(Row row) const {
 }
 
 RowKind TokenTable::kind_of(const TokenRow& row) const {
-  const std::uint64_t life = value_of(row.life);
-  const auto kind = static_cast<RowKind>(format::LifeKind::get(life));
+  const std::uint64_t expiry = value_of(row.expiry);
+  const auto kind = static_cast<RowKind>(format::RowKindBits::get(expiry));
   if (kind == RowKind::origin) return kind;
-  if (format::LifeGeneration::get(life) != generation_ || format::LifeEnd::get(life) <= now_ms_) {
+  if (format::ExpiryGeneration::get(expiry) != generation_ ||
+      format::ExpiryMs::get(expiry) <= now_ms_) {
     return RowKind::blank;
   }
   if (kind != RowKind::token) return kind;
@@ -114,7 +115,7 @@ TokenTable::Row TokenTable::find_free(format::Digest key, std::optional<Row> tak
     std::uint32_t number = 0;
     std::uint32_t parts = 0;
     while (number < format::token_levels &&
-           (parts = backed_parts(number)) == format::level_parts(number)) {
+           (parts = allocated_parts(number)) == format::level_parts(number)) {
       ++number;
     }
     if (const auto row = probe(key, is_free)) return *row;
@@ -132,37 +133,39 @@ void TokenTable::add_part(std::uint32_t number, std::uint32_t part) const {
   auto& word = log_.header().tokens.levels[number];  // SYNC(limit)
   // Otherwise no raise would show, and the caller would try for ever.
   if (log_.header().tokens.growth.load(seq_cst) >= format::GrowthLevel::put(number + 1) &&
-      (word.load(seq_cst) & format::level_is_backed) == 0) {
+      (word.load(seq_cst) & format::level_is_allocated) == 0) {
     log_.fail_corrupt("its token table has an impossible size");
   }
   if (word.load(seq_cst) == 0) word.replace(0, log_.allocate_extent(level_bytes(number)), seq_cst);
   const std::uint64_t offset = word.load(seq_cst) / format::page_bytes * format::page_bytes;
-  log_.back(offset, level_bytes(number) / format::level_parts(number) * (part + 1));
+  log_.preallocate(offset, level_bytes(number) / format::level_parts(number) * (part + 1));
   log::sync_all(log_);  // Before any note names it.
   if (part + 1 == format::level_parts(number)) {
-    word.fetch_or(format::level_is_backed, seq_cst);
+    word.fetch_or(format::level_is_allocated, seq_cst);
   } else {
     log_.header().tokens.growth.raise(format::GrowthLevel::put(number) |  // SYNC(limit)
                                       format::GrowthParts::put(part + 1));
   }
 }
 
-void TokenTable::apply(const format::TokenNote& note, Position position, Id id) const {
-  TokenRow& source = at(note.source_row);
-  write_key(source, note.source, note.life, position);
-  if (format::LifeKind::get(note.life) == static_cast<std::uint8_t>(RowKind::origin)) {
-    write_field(source.first, note.token.low, position);
-    write_field(source.second, note.token.high, position);
+void TokenTable::apply(const format::TokenIntent& intent, Position position, Id id) const {
+  TokenRow& source = at(intent.source_row);
+  write_key(source, intent.source, intent.expiry, position);
+  if (format::RowKindBits::get(intent.expiry) == static_cast<std::uint8_t>(RowKind::origin)) {
+    write_field(source.first, intent.token.low, position);
+    write_field(source.second, intent.token.high, position);
     return;
   }
-  write_field(source.tally, TallyCount::put(note.count), position);
+  write_field(source.tally, TallyCount::put(intent.count), position);
 
-  TokenRow& row = at(note.token_row);
-  const std::uint64_t life = (note.life & ~format::LifeKind::put(format::LifeKind::max)) |
-                             format::LifeKind::put(static_cast<std::uint8_t>(RowKind::token));
-  write_field(row.tally, format::TallyProducer::put(note.source_row) | TallyCount::put(note.count),
+  TokenRow& row = at(intent.token_row);
+  const std::uint64_t expiry =
+      (intent.expiry & ~format::RowKindBits::put(format::RowKindBits::max)) |
+      format::RowKindBits::put(static_cast<std::uint8_t>(RowKind::token));
+  write_field(row.tally,
+              format::TallyProducer::put(intent.source_row) | TallyCount::put(intent.count),
               position);
-  write_key(row, note.token, life, position);
+  write_key(row, intent.token, expiry, position);
   write_field(row.first, id.ms, position);
   write_field(row.second, id.seq, position);
 }
@@ -171,7 +174,7 @@ void TokenTable::forget_from(Position end) const {
   format::TokenDirectory& tokens = log_.header().tokens;  // The caller's alone, so relaxed.
   for (std::uint32_t number = 0; number < format::token_levels; ++number) {
     for (TokenRow& row : level(number)) {
-      const std::array fields{&row.key_low, &row.key_high, &row.life,
+      const std::array fields{&row.key_low, &row.key_high, &row.expiry,
                               &row.tally,   &row.first,    &row.second};
       const auto is_lost = [end](const format::SharedPair* field) {
         return field->high.load(relaxed) > end;

@@ -34,7 +34,7 @@ class TokenTable {
   /// A free row for this key, other than `taken`. Adds a part if need be.
   [[nodiscard]] Row find_free(format::Digest key, std::optional<Row> taken = {}) const;
   /// For the record at `position`, whose batch ends with `id`.
-  void apply(const format::TokenNote& note, Position position, Id id) const;
+  void apply(const format::TokenIntent& intent, Position position, Id id) const;
 
   /// For recovery: drops what the lost records from `end` up have written, and has the notes that
   /// remain applied again.
@@ -43,7 +43,7 @@ class TokenTable {
  private:
   template <class Test>
   std::optional<Row> probe(format::Digest key, Test test) const;
-  [[nodiscard]] std::uint32_t backed_parts(std::uint32_t number) const;
+  [[nodiscard]] std::uint32_t allocated_parts(std::uint32_t number) const;
   void add_part(std::uint32_t number, std::uint32_t part) const;
 
   Log& log_;

@@ -10,20 +10,20 @@ namespace shmq::dedup {
 namespace {
 
 using format::Digest;
-using format::LifeKind;
 using format::RowKind;
+using format::RowKindBits;
 
 bool has_token(const format::Record& record) {
   return (record.flags & format::record_has_token) != 0;
 }
 
-void apply_note(const TokenTable& table, const log::Segment& segment, const format::Record& record,
-                Position position) {
+void apply_intent(const TokenTable& table, const log::Segment& segment,
+                  const format::Record& record, Position position) {
   if (!has_token(record)) return;
-  format::TokenNote note;
-  if (record.size < sizeof note) segment.log().fail_corrupt("a token is cut short");
-  std::memcpy(&note, segment.body(record).data(), sizeof note);
-  table.apply(note, position, format::advance(record.id, note.entries - 1));
+  format::TokenIntent intent;
+  if (record.size < sizeof intent) segment.log().fail_corrupt("a token is cut short");
+  std::memcpy(&intent, segment.body(record).data(), sizeof intent);
+  table.apply(intent, position, format::advance(record.id, intent.entries - 1));
 }
 
 // The tail was found before `last_segment` is read, so that word covers every note below it.
@@ -40,7 +40,7 @@ void apply_up_to(const log::Tail& tail) {
     while (walker.position() < tail.position()) {
       const auto record = walker.next();
       if (!record || walker.segment().ref().sequence > last) break;
-      apply_note(table, walker.segment(), *record, walker.position() - 1);
+      apply_intent(table, walker.segment(), *record, walker.position() - 1);
     }
   }
   tokens.applied.raise(tail.position());  // SYNC(token)
@@ -66,7 +66,7 @@ Digest digest_content(Digest before, const Message& message) {
 
 }  // namespace
 
-TokenTurn::TokenTurn(Log& log, std::uint64_t now_ms) : log_(log), now_ms_(now_ms) {
+TokenCheck::TokenCheck(Log& log, std::uint64_t now_ms) : log_(log), now_ms_(now_ms) {
   log::Pin pin(log);
   const log::Tail tail = log::find_tail(pin);
   apply_up_to(tail);
@@ -75,46 +75,47 @@ TokenTurn::TokenTurn(Log& log, std::uint64_t now_ms) : log_(log), now_ms_(now_ms
   log.header().tokens.last_segment.raise(sequence_ + 1);  // SYNC(token): precedes the commit.
 }
 
-std::optional<Id> TokenTurn::plan_add(Digest producer, Digest token, format::TokenNote& note) {
+std::optional<Id> TokenCheck::plan_add(Digest producer, Digest token, format::TokenIntent& intent) {
   const TokenTable table(log_, now_ms_);
   if (const auto row = table.find(token, RowKind::token)) {
     return Id{value_of(table.at(*row).first), value_of(table.at(*row).second)};
   }
   const auto known = table.find(producer, RowKind::producer);
-  note.source = producer;
-  note.token = token;
-  note.source_row = known ? *known : table.find_free(producer);
-  note.token_row = table.find_free(token, note.source_row);
-  const format::TokenRow& source = table.at(note.source_row);
-  note.count = value_of(source.tally) + 1;
+  intent.source = producer;
+  intent.token = token;
+  intent.source_row = known ? *known : table.find_free(producer);
+  intent.token_row = table.find_free(token, intent.source_row);
+  const format::TokenRow& source = table.at(intent.source_row);
+  intent.count = value_of(source.tally) + 1;
   // A producer's row must outlast its tokens, also when the clock steps back.
   const auto lifetime = std::chrono::milliseconds(table.window().lifetime).count();
   const std::uint64_t end = std::max(now_ms_ + static_cast<std::uint64_t>(lifetime),
-                                     known ? format::LifeEnd::get(value_of(source.life)) : 0);
-  note.life = format::LifeEnd::put(end) | format::LifeGeneration::put(table.generation()) |
-              LifeKind::put(static_cast<std::uint8_t>(RowKind::producer));
+                                     known ? format::ExpiryMs::get(value_of(source.expiry)) : 0);
+  intent.expiry = format::ExpiryMs::put(end) | format::ExpiryGeneration::put(table.generation()) |
+                  RowKindBits::put(static_cast<std::uint8_t>(RowKind::producer));
   return std::nullopt;
 }
 
-std::optional<Digest> TokenTurn::plan_move(Digest origin, Digest token, format::TokenNote& note) {
+std::optional<Digest> TokenCheck::plan_move(Digest origin, Digest token,
+                                            format::TokenIntent& intent) {
   log::mark_cut(log_);
   const TokenTable table(log_, now_ms_);
   const auto known = table.find(origin, RowKind::origin);
-  note.source = origin;
-  note.token = token;
-  note.source_row = known ? *known : table.find_free(origin);
-  note.life = LifeKind::put(static_cast<std::uint8_t>(RowKind::origin));
+  intent.source = origin;
+  intent.token = token;
+  intent.source_row = known ? *known : table.find_free(origin);
+  intent.expiry = RowKindBits::put(static_cast<std::uint8_t>(RowKind::origin));
   if (!known) return std::nullopt;
   return Digest{value_of(table.at(*known).first), value_of(table.at(*known).second)};
 }
 
-bool TokenTurn::is_current() {
+bool TokenCheck::is_current() {
   log::Pin pin(log_);
   const log::Tail tail = log::find_tail(pin);
   return admits(tail.segment, tail.end.count);
 }
 
-bool TokenTurn::admits(const log::Segment& tail, std::uint32_t count) {
+bool TokenCheck::admits(const log::Segment& tail, std::uint32_t count) {
   if (tail.ref().sequence != sequence_) return false;
   for (; checked_ < count; ++checked_) {
     if (has_token(tail.record_at(checked_))) return false;
@@ -139,7 +140,7 @@ void apply_tokens(const log::Segment& segment, std::uint32_t count) {
   const Position applied = segment.log().header().tokens.applied.load(seq_cst);  // SYNC(token)
   for (Position at = std::max(applied, segment.first()); at < segment.first() + count; ++at) {
     const auto index = static_cast<std::uint32_t>(at - segment.first());
-    apply_note(table, segment, segment.record_at(index), at);
+    apply_intent(table, segment, segment.record_at(index), at);
   }
 }
 

@@ -22,17 +22,17 @@
 namespace shmq::dedup {
 
 /// One look at the table, which upholds T1 as the gate of a commit.
-class TokenTurn final : public log::Gate {
+class TokenCheck final : public log::Gate {
  public:
-  TokenTurn(Log& log, std::uint64_t now_ms);
+  TokenCheck(Log& log, std::uint64_t now_ms);
 
   // Both fill in the note, and back the rows that it names.
   /// The ID that the token was given, if it is remembered.
   std::optional<Id> plan_add(format::Digest producer, format::Digest token,
-                             format::TokenNote& note);
+                             format::TokenIntent& intent);
   /// The origin's last token.
   std::optional<format::Digest> plan_move(format::Digest origin, format::Digest token,
-                                          format::TokenNote& note);
+                                          format::TokenIntent& intent);
 
   /// Whether the table has stood still so far. If not, what was read from it may be torn.
   bool is_current();

@@ -33,7 +33,7 @@ bool take_batch(IntactSegment& good, Checksums checksums) {
   const format::Record last = format::for_each_in_batch(
       segment, leader, first, UINT32_MAX, [&](const format::Record& record, std::uint32_t index) {
         // An index entry must not overwrite an earlier record. The checksum then fails.
-        if (!format::fits({index + 1, good.top}, segment.room())) return;
+        if (!format::fits({index + 1, good.top}, segment.allocated())) return;
         content = format::digest_record(content, segment.record_header(record.offset));
         // It is written only if it is wrong, so that clean pages stay clean.
         format::IndexEntry& entry = segment.index_entry(index);
@@ -63,7 +63,7 @@ std::optional<log::Segment> open_segment(Log& log, SegmentRef ref) {
 std::optional<IntactSegment> examine(Log& log, SegmentRef ref, Checksums checksums) {
   const auto segment = open_segment(log, ref);
   if (!segment) return std::nullopt;
-  os::populate_for_reading({segment->data(), segment->room()});
+  os::populate_for_reading({segment->data(), segment->allocated()});
   format::SegmentHeader& header = segment->header();
   const std::uint32_t checksum = format::segment_checksum(log.header().identity.file, ref.sequence,
                                                           segment->first(), header.base);
@@ -117,8 +117,8 @@ class ReadAhead {
     constexpr std::uint64_t lead = std::uint64_t{32} << 20;
     for (asked_ -= std::min(asked_, checked); asked_ < lead && next_ != end_; ++next_) {
       if (const auto segment = open_segment(log_, {next_->first, next_->second})) {
-        os::read_ahead({segment->data(), segment->room()});
-        asked_ += segment->room();
+        os::read_ahead({segment->data(), segment->allocated()});
+        asked_ += segment->allocated();
       }
     }
   }
@@ -145,7 +145,7 @@ IntactSegments find_intact_segments(Log& log, Checksums checksums) {
   std::vector<IntactSegment> good;
   ReadAhead ahead(log, slots);
   for (const auto& [sequence, slot] : slots.live) {
-    ahead.advance(good.empty() ? 0 : good.back().segment.room());
+    ahead.advance(good.empty() ? 0 : good.back().segment.allocated());
     const auto next = examine(log, {sequence, slot}, checksums);
     if (sequence > slots.anchored) {
       if (good.empty() || !next || good.back().segment.ref().sequence + 1 != sequence ||

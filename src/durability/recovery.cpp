@@ -5,11 +5,11 @@
 
 #include "dedup/token_table.hpp"
 #include "durability/intact_segments.hpp"
-#include "format/backing.hpp"
+#include "format/allocated_ranges.hpp"
 #include "format/group.hpp"
-#include "log/claim.hpp"
-#include "log/column.hpp"
+#include "log/acquire.hpp"
 #include "log/deletion.hpp"
+#include "log/delivery_table.hpp"
 #include "log/ring.hpp"
 #include "log/sync.hpp"
 #include "os/disk.hpp"
@@ -46,7 +46,7 @@ class Pages {
   // Punches first, so that a full disk has that room for the rest.
   void apply() {
     const os::File file = log_.reopen();
-    std::vector<os::ByteRange> kept = format::backed_ranges(file);
+    std::vector<os::ByteRange> kept = format::allocated_ranges(file);
     std::ranges::sort(kept);
     const auto overlap = [](auto one, auto next) { return one.end() > next.offset; };
     if (std::ranges::adjacent_find(kept, overlap) != kept.end()) {
@@ -58,7 +58,7 @@ class Pages {
       done = range.end();
     }
     os::punch(file, done, std::max(done, file.status().size) - done);
-    for (const os::ByteRange range : kept) os::back(file, range.offset, range.size);
+    for (const os::ByteRange range : kept) os::preallocate(file, range.offset, range.size);
     log_.header().file_size.store(file.status().size, relaxed);
     log_.header().extents_end.store(extents_end_, relaxed);
   }
@@ -78,22 +78,22 @@ void restore_slot(Log& log, std::uint32_t index, bool survives, Pages& pages) {
   const format::Extent extent = log::extent_of(log, slot);
   if (!survives) {
     slot.word.store({});
-    slot.room.store(0, relaxed);
-    slot.cell_limit.store(0, relaxed);
+    slot.allocated.store(0, relaxed);
+    slot.state_limit.store(0, relaxed);
     slot.deletions.store(0, relaxed);
   }
-  if (extent.size == 0) return clear_items(std::span(&log.front().columns[index], 1));
-  pages.check_extent(extent.offset, extent.size, slot.room.load(relaxed));
+  if (extent.size == 0) return clear_items(std::span(&log.front().delivery_tables[index], 1));
+  pages.check_extent(extent.offset, extent.size, slot.allocated.load(relaxed));
   for (log::GroupIndex group = 0; group < limits::groups_per_stream; ++group) {
-    auto& word = log.front().columns[index].of_group[group];
-    const std::uint64_t page = format::ColumnPage::get(word.load(relaxed));
+    auto& word = log.front().delivery_tables[index].of_group[group];
+    const std::uint64_t page = format::TablePage::get(word.load(relaxed));
     if (page == 0) continue;
     if (!survives || !is_live_group(log.header().groups[group])) {
-      word.store(format::ColumnPage::put(page), relaxed);
+      word.store(format::TablePage::put(page), relaxed);
     }
-    const std::uint32_t cells = format::ColumnCells::get32(word.load(relaxed));
-    pages.check_extent(page * page_bytes, format::column_extent(extent.size),
-                       cells == 0 ? 0 : format::column_bytes(extent.size, cells));
+    const std::uint32_t states = format::TableStates::get32(word.load(relaxed));
+    pages.check_extent(page * page_bytes, format::delivery_table_extent(extent.size),
+                       states == 0 ? 0 : format::delivery_table_bytes(extent.size, states));
   }
 }
 
@@ -120,14 +120,14 @@ void restore_token_levels(Log& log, Pages& pages) {
     const std::uint64_t part_bytes = format::part_rows(level) * sizeof(format::TokenRow);
     const std::uint32_t all = format::level_parts(level);
     std::uint32_t parts =
-        std::max(format::backed_parts(level, tokens.growth.load(relaxed), word), 1U);
+        std::max(format::allocated_parts(level, tokens.growth.load(relaxed), word), 1U);
     while (parts < all &&
            os::may_have_pages(log.reopen(), {offset + parts * part_bytes, part_bytes})) {
       ++parts;
     }
     pages.check_extent(offset, all * part_bytes, parts * part_bytes);
     if (parts == all) {
-      tokens.levels[level].store(word | format::level_is_backed, relaxed);
+      tokens.levels[level].store(word | format::level_is_allocated, relaxed);
     } else {
       tokens.growth.raise(format::GrowthLevel::put(level) | format::GrowthParts::put(parts));
     }
@@ -145,14 +145,14 @@ void restore_pages(Log& log, const std::vector<IntactSegment>& intact) {
   check_group_blocks(log, pages);
   restore_token_levels(log, pages);
   format::StreamHeader& header = log.header();
-  header.list.note_limit.store(0, relaxed);  // A list's notes end with their owners.
-  header.seat_limit.store(format::first_seats, relaxed);
+  header.list.move_limit.store(0, relaxed);  // A list's notes end with their owners.
+  header.hazard_limit.store(format::first_hazards, relaxed);
   // The first page of each table is cleared and kept, since a full disk might not give it back.
   const auto clear_first_page = [&log](void* table) {
-    log.back(table, page_bytes);
+    log.preallocate(table, page_bytes);
     os::clear_bytes({static_cast<std::byte*>(table), page_bytes});
   };
-  clear_first_page(front.seats);
+  clear_first_page(front.hazards);
   for (format::WaitList* list : {&front.for_entries, &front.for_room}) {
     clear_first_page(list);
     list->limit.store(format::first_waiters, relaxed);
@@ -178,10 +178,10 @@ void restore_segment(const IntactSegment& good) {
   slot.last_seq.store(good.end.id.seq, relaxed);
   log::recount_deletions(segment, count);
   for (log::GroupIndex group = 0; group < limits::groups_per_stream; ++group) {
-    const log::Column column(segment, group);
-    if (column.size() == 0) continue;
-    os::clear_bytes({column.bytes().data(), reinterpret_cast<std::byte*>(&column.cell(0))});
-    if (count < column.size()) clear_items(std::span(&column.cell(count), column.size() - count));
+    const log::DeliveryTable table(segment, group);
+    if (table.size() == 0) continue;
+    os::clear_bytes({table.bytes().data(), reinterpret_cast<std::byte*>(&table.at(0))});
+    if (count < table.size()) clear_items(std::span(&table.at(count), table.size() - count));
   }
 }
 
@@ -193,7 +193,7 @@ void restore_tail(const IntactSegment& tail) {
   os::clear_bytes({segment.data() + tail.top + sizeof(format::Link),
                    reinterpret_cast<std::byte*>(&segment.index_entry(tail.end.count) + 1)});
   segment.header().taken.store(format::Progress{tail.end.count, tail.top}.encode(), relaxed);
-  segment.slot().cell_limit.store(0, relaxed);  // The next writer backs what the columns lack.
+  segment.slot().state_limit.store(0, relaxed);  // The next writer backs what the columns lack.
   header.tail.store(segment.ref().encode(), relaxed);
 }
 
@@ -221,7 +221,7 @@ bool recover(Log& log) {
       os::ByteLock::take(directory, log.file_name(), log.inode(), log::administration_byte);
   if (!lock) return false;
   if (!log.needs_recovery()) return true;
-  if ((log.header().life.load(relaxed) & format::life_is_over) != 0) {
+  if ((log.header().generation.load(relaxed) & format::generation_is_deleted) != 0) {
     directory.unlink(log.file_name());
     return false;
   }
@@ -234,7 +234,7 @@ bool recover(Log& log) {
   // The slots that are about to be cleared may be the only proof of it.
   marks.anchored.raise(intact.anchored);
   log::sync_front(log);
-  clear_items(std::span(&marks.entry_turns, 1));
+  clear_items(std::span(&marks.entry_sync, 1));
   clear_items(std::span(&marks.whole, 1));
 
   restore_pages(log, intact.segments);
@@ -244,7 +244,7 @@ bool recover(Log& log) {
   const Position end = tail.segment.first() + tail.end.count;
   restore_head(log.header(), end);
   dedup::TokenTable(log, 0).forget_from(end);
-  log.holders().recover(log, had_checksums ? log::Past::power_loss : log::Past::memory);
+  log.retention().recover(log, had_checksums ? log::Past::power_loss : log::Past::memory);
 
   log::sync_all(log);
   marks.session.store(log.peer().session(), seq_cst);  // The commit. SYNC(session).

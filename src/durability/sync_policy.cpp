@@ -45,7 +45,7 @@ void sync_entries(Log& log) {
   format::LogDurability& marks = log.header().durability;
   const Position goal = log::tail_position(log);
   peers::share_sync(
-      marks.entry_turns, marks.whole.clock, log.path(), [&log] { sync_new_records(log); },
+      marks.entry_sync, marks.whole.clock, log.path(), [&log] { sync_new_records(log); },
       [&marks, goal] { return marks.synced_end.load(seq_cst) >= goal; });  // SYNC(sync)
 }
 
@@ -74,12 +74,12 @@ void follow_sync_policy(Log& log, Change change) {
 
 // A log that has lost its name was synced by its rename, or is deleted.
 std::shared_ptr<peers::FlushRequest> make_flush_request(const Log& log) {
-  return std::make_shared<peers::FlushRequest>([&peer = log.peer(), &holders = log.holders(),
+  return std::make_shared<peers::FlushRequest>([&peer = log.peer(), &retention = log.retention(),
                                                 name = log.file_name(), inode = log.inode(),
                                                 own = std::shared_ptr<Log>()]() mutable {
     const auto open = [&]() -> format::SyncClock* {
       const auto file = own ? std::nullopt : peer.directory().reopen(name, inode);
-      if (file) own = std::make_shared<Log>(peer, holders, *file, name);
+      if (file) own = std::make_shared<Log>(peer, retention, *file, name);
       return own ? &own->header().durability.whole.clock : nullptr;
     };
     return peers::flush_when_due(peer, open, [&] { log::sync_all(*own); });
@@ -105,10 +105,10 @@ void sync_if_dirty(Log& log) noexcept {
 }
 
 void sync_renamed(const Log& log) {
-  const auto& word = log.header().life;  // SYNC(life)
-  for (std::uint32_t life = log.life(); word.load(seq_cst) != life;) {
-    life = word.load(seq_cst);
-    const std::string file_name = format::log_file_name(log.kind(), log.name_in(life));
+  const auto& word = log.header().generation;  // SYNC(generation)
+  for (std::uint32_t generation = log.generation(); word.load(seq_cst) != generation;) {
+    generation = word.load(seq_cst);
+    const std::string file_name = format::log_file_name(log.kind(), log.name_in(generation));
     if (const auto file = log.peer().directory().reopen(file_name, log.inode())) {
       return os::sync(*file);
     }

@@ -25,18 +25,18 @@ static_assert(sizeof(StoreDurability) == 64 && offsetof(StoreDurability, session
 static_assert(offsetof(StoreDurability, policy) == 16);
 
 /// Lets writers share one kind of sync. It means nothing after a reboot.
-struct SyncTurns {
-  Shared<std::uint64_t> begun;    // How many have. Anyone, by CAS.
-  Shared<std::uint64_t> done;     // The latest that has ended well. Its maker raises.
-  Shared<std::uint32_t> bell;     // A futex, which rises after each.
-  Shared<std::uint32_t> last_us;  // How long the last took.
-  Shared<std::uint32_t> arrived;  // Callers so far. Anyone adds; wraps.
-  Shared<std::uint32_t> crowd;    // The value of `arrived` that the next is worth waiting for.
-  Shared<std::uint32_t> served;   // Its value when the last began.
+struct SharedSync {
+  Shared<std::uint64_t> begun;     // How many have. Anyone, by CAS.
+  Shared<std::uint64_t> done;      // The latest that has ended well. Its maker raises.
+  Shared<std::uint32_t> bell;      // A futex, which rises after each.
+  Shared<std::uint32_t> last_us;   // How long the last took.
+  Shared<std::uint32_t> arrived;   // Callers so far. Anyone adds; wraps.
+  Shared<std::uint32_t> expected;  // The value of `arrived` that the next is worth waiting for.
+  Shared<std::uint32_t> served;    // Its value when the last began.
   std::byte reserved[4];
 };
-static_assert(sizeof(SyncTurns) == 40 && offsetof(SyncTurns, done) == 8);
-static_assert(offsetof(SyncTurns, bell) == 16 && offsetof(SyncTurns, arrived) == 24);
+static_assert(sizeof(SharedSync) == 40 && offsetof(SharedSync, done) == 8);
+static_assert(offsetof(SharedSync, bell) == 16 && offsetof(SharedSync, arrived) == 24);
 
 /// When a file was last synced, for the interval policy, and whether a sync has failed.
 struct SyncClock {
@@ -48,7 +48,7 @@ static_assert(sizeof(SyncClock) == 16 && offsetof(SyncClock, dirty) == 8);
 
 /// What a file needs to follow the store's sync policy.
 struct SyncState {
-  SyncTurns turns;
+  SharedSync shared_sync;
   SyncClock clock;
 };
 static_assert(sizeof(SyncState) == 56 && offsetof(SyncState, clock) == 40);
@@ -78,12 +78,12 @@ struct alignas(64) LogDurability {
   Shared<std::uint64_t> synced_end;   // A position: the entries below are on the disk.
   Shared<std::uint64_t> anchored;     // A sequence: so are the slots and headers up to it.
   Shared<std::uint64_t> synced_size;  // Of the file.
-  SyncTurns entry_turns;
+  SharedSync entry_sync;
   SyncState whole;
 };
 static_assert(sizeof(LogDurability) == 128 && offsetof(LogDurability, synced_end) == 8);
 static_assert(offsetof(LogDurability, anchored) == 16 &&
               offsetof(LogDurability, synced_size) == 24);
-static_assert(offsetof(LogDurability, entry_turns) == 32 && offsetof(LogDurability, whole) == 72);
+static_assert(offsetof(LogDurability, entry_sync) == 32 && offsetof(LogDurability, whole) == 72);
 
 }  // namespace shmq::format

@@ -20,9 +20,9 @@ static_assert(OwnerIndex::max + 1 == limits::consumers_per_group);
 
 /// The generation's top bit marks a pending entry that has no consumer. The other bits then say
 /// why, and in which incarnation of the group, since the next one inherits the cells.
-using NobodyWhy = Bits<0, 2>;
-using NobodyIncarnation = Bits<2, 33>;
-using NobodyFlag = Bits<35, 1>;
+using UnownedWhy = Bits<0, 2>;
+using UnownedIncarnation = Bits<2, 33>;
+using UnownedFlag = Bits<35, 1>;
 inline constexpr std::uint64_t max_generation = OwnerGeneration::max / 2;
 
 enum class Why : std::uint8_t {
@@ -30,16 +30,16 @@ enum class Why : std::uint8_t {
   abandoned = 1,  // Its consumer died or left.
   failed = 2,     // A worker's handler threw.
 };
-constexpr bool is_nobody(Owner owner) noexcept { return NobodyFlag::get(owner) != 0; }
+constexpr bool is_unowned(Owner owner) noexcept { return UnownedFlag::get(owner) != 0; }
 
-constexpr Owner nobody(std::uint64_t incarnation, Why why) noexcept {
-  return NobodyFlag::put(1) | NobodyIncarnation::put(incarnation) |
-         NobodyWhy::put(static_cast<std::uint8_t>(why));
+constexpr Owner unowned(std::uint64_t incarnation, Why why) noexcept {
+  return UnownedFlag::put(1) | UnownedIncarnation::put(incarnation) |
+         UnownedWhy::put(static_cast<std::uint8_t>(why));
 }
 
 /// Whether a pending cell with no consumer belongs to this incarnation of its group.
-constexpr bool is_nobody_in(std::uint64_t incarnation, Owner owner) noexcept {
-  return (owner & ~NobodyWhy::max) == nobody(incarnation, {});
+constexpr bool is_unowned_in(std::uint64_t incarnation, Owner owner) noexcept {
+  return (owner & ~UnownedWhy::max) == unowned(incarnation, {});
 }
 
 /// Changes whenever the cursor is set rather than advanced, which flips its parity, and whenever an
@@ -49,38 +49,38 @@ using Epoch = std::uint32_t;
 using OwnerBits = Bits<0, 36>;
 using EpochBits = Bits<36, 25>;
 
-/// A group's commit word. It says that the `granted` entries just below `next` went to `owner`.
+/// A group's commit word. It says that the `last_count` entries just below `next` went to `owner`.
 /// With none granted, `owner` only counts changes.
 struct Cursor {
   using NextBits = Bits<0, 56>;
-  using GrantedBits = Bits<56, 8>;
-  static constexpr std::uint32_t max_granted = GrantedBits::max;
+  using LastCountBits = Bits<56, 8>;
+  static constexpr std::uint32_t max_count = LastCountBits::max;
 
   Position next = 0;
-  std::uint32_t granted = 0;
+  std::uint32_t last_count = 0;
   Owner owner = 0;
   Epoch epoch = 0;
 
   static constexpr Cursor decode(Pair pair) noexcept {
-    return {NextBits::get(pair.low), GrantedBits::get32(pair.low), OwnerBits::get(pair.high),
+    return {NextBits::get(pair.low), LastCountBits::get32(pair.low), OwnerBits::get(pair.high),
             EpochBits::get32(pair.high)};
   }
   [[nodiscard]] constexpr Pair encode() const noexcept {
-    return {NextBits::put(next) | GrantedBits::put(granted),
+    return {NextBits::put(next) | LastCountBits::put(last_count),
             OwnerBits::put(owner) | EpochBits::put(epoch)};
   }
-  [[nodiscard]] constexpr bool grants(Position position) const noexcept {
-    return position < next && next - position <= granted;
+  [[nodiscard]] constexpr bool covers(Position position) const noexcept {
+    return position < next && next - position <= last_count;
   }
 
   /// Checks a cursor against the word that it was decoded from. Stray bits would fail every CAS.
   [[nodiscard]] constexpr Fault check(Pair word) const noexcept {
-    return encode() == word && granted <= next ? nullptr : "a group's cursor is impossible";
+    return encode() == word && last_count <= next ? nullptr : "a group's cursor is impossible";
   }
 
   /// Whether the cursor, and not the cell with this stamp, has the state of the entry there.
   [[nodiscard]] constexpr bool overrides(Position position, Epoch stamp) const noexcept {
-    return stamp != epoch && grants(position);
+    return stamp != epoch && covers(position);
   }
 
   /// The position in a `clear_until` hint, or zero if the hint is of another epoch.
@@ -89,7 +89,7 @@ struct Cursor {
   }
 };
 
-enum class CellState : std::uint8_t {
+enum class DeliveryStatus : std::uint8_t {
   blank = 0,
   pending = 1,
   acknowledged = 2,
@@ -98,61 +98,62 @@ enum class CellState : std::uint8_t {
 };
 
 /// What one group has done with one entry. All zeroes is blank.
-struct Cell {
+struct DeliveryState {
   using StateBits = Bits<61, 3>;
   using TimeBits = Bits<0, 44>;
   using DeliveriesBits = Bits<44, 20>;
 
-  CellState state = CellState::blank;
+  DeliveryStatus status = DeliveryStatus::blank;
   Owner owner = 0;
   Epoch epoch = 0;                 // Of the grant that it records.
   std::uint64_t delivered_ms = 0;  // If it is nobody's: from when workers take it.
   std::uint32_t deliveries = 0;
 
   [[nodiscard]] constexpr bool is_pending() const noexcept {
-    return state == CellState::pending || state == CellState::wanted;
+    return status == DeliveryStatus::pending || status == DeliveryStatus::wanted;
   }
-  static constexpr Cell decode(Pair pair) noexcept {
-    return {static_cast<CellState>(StateBits::get(pair.low)), OwnerBits::get(pair.low),
+  static constexpr DeliveryState decode(Pair pair) noexcept {
+    return {static_cast<DeliveryStatus>(StateBits::get(pair.low)), OwnerBits::get(pair.low),
             EpochBits::get32(pair.low), TimeBits::get(pair.high), DeliveriesBits::get32(pair.high)};
   }
   [[nodiscard]] constexpr Pair encode() const noexcept {
-    return {StateBits::put(static_cast<std::uint8_t>(state)) | OwnerBits::put(owner) |
+    return {StateBits::put(static_cast<std::uint8_t>(status)) | OwnerBits::put(owner) |
                 EpochBits::put(epoch),
             TimeBits::put(delivered_ms) | DeliveriesBits::put(deliveries)};
   }
 };
 
 /// The state of an entry whose cell the cursor overrides. The time is in the consumer's entry.
-constexpr Cell implied_cell(const Cursor& cursor, std::uint64_t granted_ms) noexcept {
-  return {CellState::pending, cursor.owner, cursor.epoch, granted_ms, 1};
+constexpr DeliveryState state_implied_by(const Cursor& cursor, std::uint64_t read_ms) noexcept {
+  return {DeliveryStatus::pending, cursor.owner, cursor.epoch, read_ms, 1};
 }
 
-/// A column is this header, its marks, a ColumnFooter, and one SharedPair per entry holding a Cell.
-struct ColumnHeader {
+/// A column is this header, its marks, a DeliveryTableFooter, and one SharedPair per entry holding
+/// a Cell.
+struct DeliveryTableHeader {
   /// A position and an epoch: nothing from this segment's end up to there is pending. A hint.
   SharedPair clear_until;
 };
-static_assert(sizeof(ColumnHeader) == 16);
+static_assert(sizeof(DeliveryTableHeader) == 16);
 
 /// The bytes just before a column's first cell.
-struct ColumnFooter {
+struct DeliveryTableFooter {
   /// Zero, unless the segment is about to retire before the group has finished with it. Anyone
   /// sets.
   Shared<std::uint64_t> retiring;
 };
-static_assert(sizeof(ColumnFooter) == 8);
+static_assert(sizeof(DeliveryTableFooter) == 8);
 
 /// A mark word holds an epoch and a bit for each of 32 blocks of cells: in that epoch the block is
 /// behind the cursor and nothing in it is pending. A hint, which anyone may overwrite.
 using MarkBits = Bits<0, 32>;
 using MarkEpoch = Bits<32, 25>;
-inline constexpr std::uint32_t cells_per_block = 64;
-inline constexpr std::uint32_t cells_per_mark_word = 32 * cells_per_block;
+inline constexpr std::uint32_t states_per_block = 64;
+inline constexpr std::uint32_t states_per_mark_word = 32 * states_per_block;
 
 /// The bit for the block that has the cell with this index.
 constexpr std::uint64_t mark_bit(std::uint32_t index) noexcept {
-  return std::uint64_t{1} << (index % cells_per_mark_word / cells_per_block);
+  return std::uint64_t{1} << (index % states_per_mark_word / states_per_block);
 }
 
 /// The bits of a mark word, or none if it is of another epoch.
@@ -161,17 +162,20 @@ constexpr std::uint64_t marks_in(Epoch epoch, std::uint64_t word) noexcept {
 }
 
 /// No segment in an extent of this size has more entries.
-constexpr std::uint32_t max_cells(std::uint32_t extent_bytes) noexcept { return extent_bytes / 32; }
-
-/// The size of a column up to and including its first `cells` cells.
-constexpr std::uint64_t column_bytes(std::uint32_t extent_bytes, std::uint32_t cells) noexcept {
-  const std::uint64_t mark_words = max_cells(extent_bytes) / cells_per_mark_word + 1;
-  return round_up(sizeof(ColumnHeader) + 8 * mark_words + sizeof(ColumnFooter), 64) +
-         sizeof(SharedPair) * cells;
+constexpr std::uint32_t max_states(std::uint32_t extent_bytes) noexcept {
+  return extent_bytes / 32;
 }
 
-static_assert(column_bytes(1 << 17, 0) == 64 && column_bytes(1 << 18, 0) == 64);
-static_assert(column_bytes(1 << 19, 0) == 128 && column_bytes(1 << 22, 0) == 576);
+/// The size of a column up to and including its first `states` cells.
+constexpr std::uint64_t delivery_table_bytes(std::uint32_t extent_bytes,
+                                             std::uint32_t states) noexcept {
+  const std::uint64_t mark_words = max_states(extent_bytes) / states_per_mark_word + 1;
+  return round_up(sizeof(DeliveryTableHeader) + 8 * mark_words + sizeof(DeliveryTableFooter), 64) +
+         sizeof(SharedPair) * states;
+}
+
+static_assert(delivery_table_bytes(1 << 17, 0) == 64 && delivery_table_bytes(1 << 18, 0) == 64);
+static_assert(delivery_table_bytes(1 << 19, 0) == 128 && delivery_table_bytes(1 << 22, 0) == 576);
 
 /// A name that can be read while its entry is being reused; check the entry's state afterwards.
 struct SharedName {
@@ -181,7 +185,7 @@ struct SharedName {
 static_assert(sizeof(SharedName) == 264 && offsetof(SharedName, words) == 8);
 static_assert(limits::group_name_bytes <= 256 && limits::consumer_name_bytes <= 256);
 
-enum class ConsumerState : std::uint8_t { free = 0, claimed = 1, live = 2, leaving = 3 };
+enum class ConsumerState : std::uint8_t { free = 0, acquired = 1, live = 2, leaving = 3 };
 using ConsumerStateBits = Bits<0, 2>;
 using ConsumerGenerationBits = Bits<2, 25>;
 using ConsumerIncarnationBits = Bits<27, 37>;  // The group's. Another's entry counts as free.
@@ -189,32 +193,33 @@ using ConsumerIncarnationBits = Bits<27, 37>;  // The group's. Another's entry c
 /// The high word of an entry has a peer: its claimer; while live its holder, if any, which is the
 /// last to read or claim under the name; and then its deleter. The flag's meaning follows suit.
 using ConsumerPeer = Bits<0, 62>;
-inline constexpr std::uint64_t claimed_for_nobody = std::uint64_t{1} << 62;
+inline constexpr std::uint64_t acquired_unheld = std::uint64_t{1} << 62;
 inline constexpr std::uint64_t held_by_worker = std::uint64_t{1} << 62;
 inline constexpr std::uint64_t leaving_releases = std::uint64_t{1} << 62;
 /// While live: the holder has destroyed its Consumer, and has not read or claimed since.
 inline constexpr std::uint64_t holder_closed = std::uint64_t{1} << 63;
 
-using FarewellGeneration = Bits<0, 25>;
-using FarewellCount = Bits<25, 39>;
+using DeletedGeneration = Bits<0, 25>;
+using DeletedCount = Bits<25, 39>;
 
 struct alignas(64) ConsumerEntry {
   SharedPair word;  // State, generation and incarnation; a peer and a flag. Anyone, by CAS.
-  Shared<std::uint64_t> granted_ms;  // When it last took a grant. The consumer.
-  Shared<std::uint64_t> farewell;    // What the last to leave had pending. Anyone, by CAS.
-  Shared<std::uint64_t> seen_ms;     // When it last tried to read or claim. The consumer.
-  Shared<std::uint64_t> claimed_ms;  // When it last claimed an entry. The consumer.
+  Shared<std::uint64_t> read_ms;          // When it last took a grant. The consumer.
+  Shared<std::uint64_t> deleted_pending;  // What the last to leave had pending. Anyone, by CAS.
+  Shared<std::uint64_t> seen_ms;          // When it last tried to read or claim. The consumer.
+  Shared<std::uint64_t> claimed_ms;       // When it last claimed an entry. The consumer.
   std::byte reserved[8];
   SharedName name;  // The claimer.
 };
-static_assert(sizeof(ConsumerEntry) == 320 && offsetof(ConsumerEntry, granted_ms) == 16);
-static_assert(offsetof(ConsumerEntry, farewell) == 24 && offsetof(ConsumerEntry, name) == 56);
+static_assert(sizeof(ConsumerEntry) == 320 && offsetof(ConsumerEntry, read_ms) == 16);
+static_assert(offsetof(ConsumerEntry, deleted_pending) == 24 &&
+              offsetof(ConsumerEntry, name) == 56);
 
 static_assert(offsetof(ConsumerEntry, seen_ms) == 32 && offsetof(ConsumerEntry, claimed_ms) == 40);
 
 inline constexpr std::uint32_t first_consumers = 8;
 
-using RosterVersion = Bits<36, 28>;
+using AdmissionVersion = Bits<36, 28>;
 
 struct SharedId {
   Shared<std::uint64_t> ms;
@@ -258,13 +263,14 @@ struct GroupBlock {
 
   alignas(128) SharedId after[2];  // By the epoch's parity: IDs to skip. Administration.
   Shared<Position> reach;          // The furthest the cursor was in past epochs. Administration.
-  Shared<Epoch> fenced;            // The epoch that recyclers are sure to know of. Anyone, by CAS.
+  Shared<Epoch> bumped_epoch;      // The epoch that recyclers are sure to know of. Anyone, by CAS.
   Shared<std::uint32_t> consumer_limit;  // Anyone raises.
 
-  alignas(64) SharedPair clear_until;  // As in a ColumnHeader, from the stream's start.
-  Shared<std::uint64_t> roster;        // The Owner last admitted, and a version. Anyone, by CAS.
-  Shared<std::uint64_t> patrolled_ms;  // When workers last looked for the dead. Workers, by CAS.
-  Shared<std::uint64_t> releases;      // Rises after entries have become nobody's. Anyone adds.
+  alignas(64) SharedPair clear_until;   // As in a DeliveryTableHeader, from the stream's start.
+  Shared<std::uint64_t> last_admitted;  // The Owner last admitted, and a version. Anyone, by CAS.
+  Shared<std::uint64_t>
+      liveness_checked_ms;         // When workers last looked for the dead. Workers, by CAS.
+  Shared<std::uint64_t> releases;  // Rises after entries have become nobody's. Anyone adds.
 
   alignas(64) SharedName name;  // Administration.
   GroupCounters counters;
@@ -274,11 +280,14 @@ struct GroupBlock {
   ChangeMarks changes;  // In the block's last page, which is always backed.
 };
 static_assert(offsetof(GroupBlock, after) == 128 && offsetof(GroupBlock, reach) == 160);
-static_assert(offsetof(GroupBlock, fenced) == 168 && offsetof(GroupBlock, consumer_limit) == 172);
-static_assert(offsetof(GroupBlock, clear_until) == 192 && offsetof(GroupBlock, roster) == 208);
+static_assert(offsetof(GroupBlock, bumped_epoch) == 168 &&
+              offsetof(GroupBlock, consumer_limit) == 172);
+static_assert(offsetof(GroupBlock, clear_until) == 192 &&
+              offsetof(GroupBlock, last_admitted) == 208);
 static_assert(offsetof(GroupBlock, origin) == 16);
 static_assert(offsetof(GroupBlock, delivered) == 64 && offsetof(GroupBlock, read_offset) == 96);
-static_assert(offsetof(GroupBlock, patrolled_ms) == 216 && offsetof(GroupBlock, releases) == 224);
+static_assert(offsetof(GroupBlock, liveness_checked_ms) == 216 &&
+              offsetof(GroupBlock, releases) == 224);
 static_assert(offsetof(GroupBlock, counters) == 520);
 static_assert(offsetof(GroupBlock, name) == 256 && offsetof(GroupBlock, consumers) == 576);
 static_assert(offsetof(GroupBlock, changes) == 160 * page_bytes + 576);

@@ -17,13 +17,13 @@ namespace shmq::format {
 inline constexpr std::uint32_t record_is_left = 1U << 28;
 
 /// Cells lie in the column of this group, which a list's header shows as live and without a block.
-inline constexpr std::uint32_t list_column = 0;
+inline constexpr std::uint32_t list_table = 0;
 
 using TakenCount = Bits<0, 63>;
 /// The entry has moved to a list that could not be synced, so a recovery puts it back.
 inline constexpr std::uint64_t taken_until_reboot = std::uint64_t{1} << 63;
 
-struct ListCell {
+struct ElementState {
   /// Zero while the entry is in the list. Then the count of removals that its own removal reached,
   /// and perhaps the flag. Whoever finishes that removal.
   Shared<std::uint64_t> taken;
@@ -31,7 +31,7 @@ struct ListCell {
   /// Anyone.
   Shared<std::uint32_t> skip[2];
 };
-static_assert(sizeof(ListCell) == sizeof(SharedPair) && offsetof(ListCell, skip) == 8);
+static_assert(sizeof(ElementState) == sizeof(SharedPair) && offsetof(ElementState, skip) == 8);
 
 /// What the low half of the state word says. An open operation's four words of intent are in the
 /// seat that the word names. `limit` is the position below which it looks at entries.
@@ -39,17 +39,18 @@ enum class ListPhase : std::uint8_t {
   unknown = 0,  // The removals have to be counted.
   closed = 1,   // The cells show every removal.
   keep = 2,     // Lowest rank, highest rank, limit: all other entries go.
-  cut = 3,      // How many go on the left, how many on the right, limit. Turns into `keep`.
-  weed = 4,     // Side, position, limit: that entry goes, and its equals from that side up to it.
-  link = 5,     // SegmentRef, link's offset << 32 | record's, 1 + position to take, 1 + note.
+  trim = 3,     // How many go on the left, how many on the right, limit. Turns into `keep`.
+  remove_matching =
+      4,     // Side, position, limit: that entry goes, and its equals from that side up to it.
+  link = 5,  // SegmentRef, link's offset << 32 | record's, 1 + position to take, 1 + note.
 };
 using ListPhaseBits = Bits<0, 3>;
 /// If closed: a position that the tail had reached when the word was written.
 using ListHorizon = Bits<3, 61>;
 using ListEmpties = Bits<3, 1>;  // If open: it leaves the list empty.
-using ListSeat = Bits<4, 14>;
+using ListHazard = Bits<4, 14>;
 using ListSerial = Bits<18, 46>;  // Keeps an open word from returning.
-static_assert(ListSeat::max + 1 == limits::pins_per_stream);
+static_assert(ListHazard::max + 1 == limits::pins_per_stream);
 
 /// Arrays go by side, left first.
 struct alignas(128) ListHeader {
@@ -58,31 +59,32 @@ struct alignas(128) ListHeader {
   Shared<std::uint64_t> spent[2];  // Nor in a segment below this sequence. Anyone.
   Shared<std::uint64_t> links;     // Serials for the phase `link`. Anyone adds.
 
-  alignas(128) Shared<std::uint64_t> herald[2];  // Nor above this sequence. Pushers raise it first.
-  Shared<std::uint64_t> notes;                   // Offset of the table of notes. Anyone, once.
-  Shared<std::uint32_t> note_limit;              // How many are backed. Anyone raises.
+  alignas(128)
+      Shared<std::uint64_t> push_watermark[2];  // Nor above this sequence. Pushers raise it first.
+  Shared<std::uint64_t> move_intents;           // Offset of the table of notes. Anyone, once.
+  Shared<std::uint32_t> move_limit;             // How many are backed. Anyone raises.
   std::uint32_t reserved;
   /// The PeerId of the last to open a handle, or zero once that has closed one. Sweeps spare the
   /// file while this peer lives. Only a hint. Anyone stores its own ID, and clears it by CAS.
   Shared<std::uint64_t> user;
 };
 static_assert(offsetof(ListHeader, floor) == 16 && offsetof(ListHeader, spent) == 32);
-static_assert(offsetof(ListHeader, links) == 48 && offsetof(ListHeader, herald) == 128);
-static_assert(offsetof(ListHeader, notes) == 144 && offsetof(ListHeader, note_limit) == 152);
+static_assert(offsetof(ListHeader, links) == 48 && offsetof(ListHeader, push_watermark) == 128);
+static_assert(offsetof(ListHeader, move_intents) == 144 && offsetof(ListHeader, move_limit) == 152);
 static_assert(offsetof(ListHeader, user) == 160 && sizeof(ListHeader) == 256);
 
-inline constexpr std::uint32_t max_notes = 1024;
+inline constexpr std::uint32_t max_moves = 1024;
 
 /// Names the other list of a move. There is one in each of the two.
-struct alignas(page_bytes) MoveNote {
+struct alignas(page_bytes) MoveIntent {
   Shared<std::uint64_t> owner;    // PeerId; zero if free. Taken by CAS.
   Shared<std::uint64_t> file;     // The other's identity; zero while the name changes. The owner.
   Shared<std::uint64_t> segment;  // In the target, the sequence linked into; else zero. The owner.
   Shared<std::uint64_t> name_size;
   Shared<std::uint64_t> name[limits::stream_name_bytes / 8];
 };
-static_assert(offsetof(MoveNote, file) == 8 && offsetof(MoveNote, segment) == 16);
-static_assert(offsetof(MoveNote, name_size) == 24 && offsetof(MoveNote, name) == 32);
-static_assert(sizeof(MoveNote) == page_bytes);
+static_assert(offsetof(MoveIntent, file) == 8 && offsetof(MoveIntent, segment) == 16);
+static_assert(offsetof(MoveIntent, name_size) == 24 && offsetof(MoveIntent, name) == 32);
+static_assert(sizeof(MoveIntent) == page_bytes);
 
 }  // namespace shmq::format

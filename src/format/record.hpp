@@ -1,6 +1,6 @@
 // Decoding and checking records, for the engine, recovery and the observer alike.
 //
-// They differ only in how they reach a segment's bytes. A `Source` has `room()`, which is the
+// They differ only in how they reach a segment's bytes. A `Source` has `allocated()`, which is the
 // segment's allocated size, and these three, which are given only offsets that have been checked:
 //   record_header(offset)  the RecordHeader there, which need stay valid only until the next call
 //   leader_header(offset)  the header of a batch's first record, which is asked for repeatedly
@@ -33,19 +33,19 @@ struct Record {
   [[nodiscard]] std::uint32_t link() const noexcept { return offset + record_bytes(size); }
 };
 
-constexpr bool is_record_offset(std::uint64_t offset, std::uint32_t room) noexcept {
-  return offset >= first_link && offset % 8 == 0 && offset <= room - sizeof(RecordHeader);
+constexpr bool is_record_offset(std::uint64_t offset, std::uint32_t allocated) noexcept {
+  return offset >= first_link && offset % 8 == 0 && offset <= allocated - sizeof(RecordHeader);
 }
 
 /// No segment of this size has as many records. The bitmap then has a bit for the one after its
 /// last.
-constexpr std::uint32_t record_count_bound(std::uint32_t room) noexcept {
-  return room / std::uint32_t{sizeof(RecordHeader)};
+constexpr std::uint32_t record_count_bound(std::uint32_t allocated) noexcept {
+  return allocated / std::uint32_t{sizeof(RecordHeader)};
 }
 
 /// Checks the word that says how much of a segment writers have reserved.
-constexpr bool is_possible_progress(Progress taken, std::uint32_t room) noexcept {
-  return taken.offset >= first_link && taken.offset % 8 == 0 && taken.offset <= room &&
+constexpr bool is_possible_progress(Progress taken, std::uint32_t allocated) noexcept {
+  return taken.offset >= first_link && taken.offset % 8 == 0 && taken.offset <= allocated &&
          taken.count <= taken.offset / sizeof(RecordHeader);
 }
 
@@ -55,21 +55,21 @@ template <class Source>
 [[nodiscard, gnu::always_inline]] inline Fault decode_record(Source& source, std::uint32_t offset,
                                                              std::uint32_t index, Record& record) {
   constexpr Fault outside = "a link leads outside its segment";
-  if (!is_record_offset(offset, source.room())) [[unlikely]]
+  if (!is_record_offset(offset, source.allocated())) [[unlikely]]
     return outside;
   const RecordHeader& header = source.record_header(offset);
   const std::uint32_t size = header.size;
   record = {header.id, offset, RecordSize::get32(size), size};
   std::uint32_t found = header.index;
   if ((size & record_follows) != 0) {
-    if (!is_record_offset(record.id.ms, source.room())) [[unlikely]]
+    if (!is_record_offset(record.id.ms, source.allocated())) [[unlikely]]
       return outside;
     const RecordHeader& leader = source.leader_header(static_cast<std::uint32_t>(record.id.ms));
     record.id = advance(leader.id, found);
     found += leader.index;
   }
-  if (found != index || index >= record_count_bound(source.room()) - 1 ||
-      !fits({index + 1, record.link()}, source.room())) [[unlikely]] {
+  if (found != index || index >= record_count_bound(source.allocated()) - 1 ||
+      !fits({index + 1, record.link()}, source.allocated())) [[unlikely]] {
     return "a record is out of place";
   }
   return nullptr;
@@ -95,7 +95,7 @@ Record for_each_in_batch(Source& source, const Record& leader, std::uint32_t ind
 [[gnu::always_inline]] inline Entry entry_of(const Record& record, std::span<const std::byte> body,
                                              std::uint32_t deliveries = 0) noexcept {
   if ((record.flags & record_has_token) != 0) [[unlikely]] {
-    body = body.subspan(std::min(body.size(), sizeof(TokenNote)));
+    body = body.subspan(std::min(body.size(), sizeof(TokenIntent)));
   }
   const bool raw = (record.flags & record_is_raw) != 0;
   return {record.id, raw ? Entry::Kind::raw : Entry::Kind::fields, body, deliveries};

@@ -55,7 +55,7 @@ inline constexpr std::uint32_t record_is_raw = 1U << 31;
 /// its `index` is how far it comes after it; its true index and ID follow from those. A writer that
 /// loses the race to commit thus rewrites one header, and a long batch cannot be starved.
 inline constexpr std::uint32_t record_follows = 1U << 30;
-/// The body begins with a TokenNote.
+/// The body begins with a TokenIntent.
 inline constexpr std::uint32_t record_has_token = 1U << 29;
 
 /// Followed by the body, padded to 8 bytes, and then by the record's link. That link is the first
@@ -80,8 +80,10 @@ constexpr std::uint32_t record_bytes(std::uint32_t body_size) noexcept {
 /// Bit i is set once the record with index i has been deleted. Anyone sets.
 using BitmapWord = Shared<std::uint64_t>;
 
-/// Where the bitmap begins in a segment of `room` bytes. It has a bit for each 32.
-constexpr std::uint32_t bitmap_offset(std::uint32_t room) noexcept { return room - room / 256; }
+/// Where the bitmap begins in a segment of `allocated` bytes. It has a bit for each 32.
+constexpr std::uint32_t bitmap_offset(std::uint32_t allocated) noexcept {
+  return allocated - allocated / 256;
+}
 
 /// The offset of the record with index i is the (i + 1)th of these below the bitmap.
 using IndexEntry = Shared<std::uint32_t>;
@@ -90,10 +92,12 @@ using IndexEntry = Shared<std::uint32_t>;
 constexpr std::uint64_t bytes_needed(Progress taken) noexcept {
   return std::uint64_t{taken.offset} + sizeof(Link) + sizeof(IndexEntry) * taken.count;
 }
-constexpr bool fits(Progress taken, std::uint32_t room) noexcept {
-  return bytes_needed(taken) <= bitmap_offset(room);
+constexpr bool fits(Progress taken, std::uint32_t allocated) noexcept {
+  return bytes_needed(taken) <= bitmap_offset(allocated);
 }
 /// The least room that leaves `bytes` below the bitmap.
-constexpr std::uint64_t room_for(std::uint64_t bytes) noexcept { return (bytes * 256 + 254) / 255; }
+constexpr std::uint64_t allocation_for(std::uint64_t bytes) noexcept {
+  return (bytes * 256 + 254) / 255;
+}
 
 }  // namespace shmq::format

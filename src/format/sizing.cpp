@@ -30,7 +30,8 @@ std::uint32_t plan_segment_bytes(std::uint64_t capacity, std::uint32_t ceiling, 
   // Room for a whole number of such entries, rounded so that similar ones can reuse the slot.
   const std::uint64_t overhead = bytes_needed({0, first_link});
   const std::uint64_t usable = bitmap_offset(static_cast<std::uint32_t>(target)) - overhead;
-  const std::uint64_t bytes = room_for(overhead + std::max<std::uint64_t>(1, usable / need) * need);
+  const std::uint64_t bytes =
+      allocation_for(overhead + std::max<std::uint64_t>(1, usable / need) * need);
   return static_cast<std::uint32_t>(
       round_up(bytes, std::max(page_bytes, std::bit_floor(bytes) / 64)));
 }

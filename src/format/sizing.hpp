@@ -77,7 +77,7 @@ inline SegmentPlan plan_next_segment(std::uint64_t capacity, bool is_prefaulted,
                                      std::uint32_t bytes) noexcept {
   return {plan_segment_bytes(capacity, segment_ceiling(capacity, usage),
                              is_prefaulted ? capacity : usage.kept_bytes, bytes),
-          static_cast<std::uint32_t>(room_for(bytes_needed({0, first_link + bytes})))};
+          static_cast<std::uint32_t>(allocation_for(bytes_needed({0, first_link + bytes})))};
 }
 
 /// Whether one more live segment of `bytes` keeps a log within `limit`.
@@ -85,12 +85,13 @@ inline bool has_room_within(std::uint64_t limit, const Usage& usage, std::uint32
   return usage.segments < max_live_segments && usage.live_bytes + bytes <= limit;
 }
 
-/// Whether an idle segment of `room` bytes can serve as the planned one.
-inline bool is_reusable(std::uint32_t room, std::uint64_t capacity, const Usage& usage,
+/// Whether an idle segment of `allocated` bytes can serve as the planned one.
+inline bool is_reusable(std::uint32_t allocated, std::uint64_t capacity, const Usage& usage,
                         SegmentPlan plan) noexcept {
   const std::uint64_t left = capacity - std::min(capacity, usage.live_bytes);
-  return room >= std::max(plan.needed, plan.planned / 2) &&
-         room <= std::clamp<std::uint64_t>(left, plan.planned, std::uint64_t{4} * plan.planned);
+  return allocated >= std::max(plan.needed, plan.planned / 2) &&
+         allocated <=
+             std::clamp<std::uint64_t>(left, plan.planned, std::uint64_t{4} * plan.planned);
 }
 
 /// A segment for several large entries stays whole while any of them is pinned or the newest. So it

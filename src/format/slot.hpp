@@ -21,7 +21,8 @@ struct Extent {
 
 [[nodiscard, gnu::always_inline]] inline Fault decode_extent(const Slot& slot,
                                                              Extent& extent) noexcept {
-  const std::uint64_t word = slot.extent.load(relaxed);  // SYNC(claim) or SYNC(segment) orders it.
+  const std::uint64_t word =
+      slot.extent.load(relaxed);  // SYNC(acquire) or SYNC(segment) orders it.
   const std::uint64_t size = std::uint64_t{1} << ExtentLog2::get(word);
   extent = {ExtentPage::get(word) * page_bytes, word == 0 ? 0 : static_cast<std::uint32_t>(size)};
   return word == 0 || (size >= min_segment_bytes && size <= max_segment_bytes)
@@ -36,32 +37,32 @@ constexpr std::uint64_t encode_extent(Extent extent) noexcept {
 
 /// Decodes what the slot's claimer wrote before its segment went live. SYNC(segment).
 [[nodiscard, gnu::always_inline]] inline Fault decode_segment(const Slot& slot, Extent& extent,
-                                                              std::uint32_t& room,
+                                                              std::uint32_t& allocated,
                                                               Position& first) noexcept {
-  room = slot.room.load(relaxed);
+  allocated = slot.allocated.load(relaxed);
   first = slot.first.load(relaxed);
-  const bool is_sound = decode_extent(slot, extent) == nullptr && room != 0 &&
-                        room % page_bytes == 0 && room <= extent.size &&
+  const bool is_sound = decode_extent(slot, extent) == nullptr && allocated != 0 &&
+                        allocated % page_bytes == 0 && allocated <= extent.size &&
                         first <= Cursor::NextBits::max;
   return is_sound ? nullptr : impossible_segment_size;
 }
 
 /// Where one group's column lies beside a segment.
-struct ColumnPlace {
+struct DeliveryTablePlace {
   std::uint64_t offset = 0;
-  std::uint32_t cells = 0;  // How many have pages.
+  std::uint32_t states = 0;  // How many have pages.
 };
 
-/// Decodes a word of SlotColumns, for a slot whose extent has this size.
-[[nodiscard]] constexpr Fault decode_column(std::uint64_t word, std::uint32_t extent_bytes,
-                                            ColumnPlace& place) noexcept {
-  place = {ColumnPage::get(word) * page_bytes, ColumnCells::get32(word)};
-  return place.cells <= max_cells(extent_bytes) ? nullptr : "a column is too long";
+/// Decodes a word of SlotTables, for a slot whose extent has this size.
+[[nodiscard]] constexpr Fault decode_delivery_table(std::uint64_t word, std::uint32_t extent_bytes,
+                                                    DeliveryTablePlace& place) noexcept {
+  place = {TablePage::get(word) * page_bytes, TableStates::get32(word)};
+  return place.states <= max_states(extent_bytes) ? nullptr : "a column is too long";
 }
 
 /// The file offsets that a column takes beside a segment with an extent of this size.
-inline std::uint64_t column_extent(std::uint32_t extent_bytes) noexcept {
-  return round_up(column_bytes(extent_bytes, max_cells(extent_bytes)), page_bytes);
+inline std::uint64_t delivery_table_extent(std::uint32_t extent_bytes) noexcept {
+  return round_up(delivery_table_bytes(extent_bytes, max_states(extent_bytes)), page_bytes);
 }
 
 }  // namespace shmq::format

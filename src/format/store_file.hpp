@@ -30,11 +30,11 @@ constexpr bool is_possible_peer(PeerId id) noexcept { return PeerNumber::get(id)
 struct alignas(64) Doorbell {
   Shared<PeerId> owner;        // Taken by CAS; freed by its owner, or by anyone once that is dead.
   Shared<std::uint32_t> word;  // The futex: ticket << 1 | rung. Owner arms; anyone rings, by CAS.
-  Shared<std::uint32_t> has_beacon;  // Whether a ring goes to a FIFO instead. The owner.
-  Shared<std::uint32_t> keeps_time;  // The ticket to ring for a nearer deadline. The owner.
+  Shared<std::uint32_t> has_notifier;  // Whether a ring goes to a FIFO instead. The owner.
+  Shared<std::uint32_t> keeps_time;    // The ticket to ring for a nearer deadline. The owner.
   std::byte reserved[44];
 };
-static_assert(offsetof(Doorbell, has_beacon) == 12 && offsetof(Doorbell, keeps_time) == 16);
+static_assert(offsetof(Doorbell, has_notifier) == 12 && offsetof(Doorbell, keeps_time) == 16);
 static_assert(sizeof(Doorbell) == 64 && offsetof(Doorbell, word) == 8);
 
 inline constexpr std::uint32_t rung = 1;

@@ -23,7 +23,7 @@ using Sequence = std::uint64_t;
 
 inline constexpr std::uint32_t max_slots = 8192;
 inline constexpr std::uint32_t first_slots = 8;
-inline constexpr std::uint32_t first_seats = 64;
+inline constexpr std::uint32_t first_hazards = 64;
 inline constexpr std::uint32_t first_waiters = 6;
 
 /// An ID in a SharedPair. Its load() is sound for one that only rises.
@@ -53,9 +53,9 @@ struct SegmentRef {
 static_assert(SegmentRef::SlotBits::max + 1 == max_slots);
 
 enum class SlotState : std::uint8_t {
-  idle = 0,     // Reusable once no pin covers its sequence, and no saver in the high word keeps it.
-  claimed = 1,  // Private to the peer in the high word.
-  live = 2,     // Part of the stream. The high word is a version: see log::fence_recyclers.
+  idle = 0,  // Reusable once no pin covers its sequence, and no saver in the high word keeps it.
+  acquired = 1,  // Private to the peer in the high word.
+  live = 2,      // Part of the stream. The high word is a version: see log::bump_slot_versions.
 };
 using SlotStateBits = Bits<0, 2>;
 using SlotSequenceBits = Bits<2, 51>;
@@ -79,41 +79,42 @@ using DeletionsUnderWay = Bits<22, 10>;
 
 /// The home of one segment after another. All zeroes is idle with no extent.
 struct alignas(64) Slot {
-  SharedPair word;                   // State and sequence; owner or version. Anyone, by CAS.
-  Shared<Position> first;            // Of its first entry. The claimer.
-  Shared<std::uint64_t> last_ms;     // Its last ID, once sealed. Whoever finishes the seal.
-  Shared<std::uint64_t> last_seq;    //
-  Shared<std::uint64_t> extent;      // Place and size in the file. The claimer.
-  Shared<std::uint32_t> room;        // Backed bytes of the extent. The claimer.
-  Shared<std::uint32_t> count;       // Entries, once sealed. Whoever finishes the seal.
-  Shared<std::uint32_t> cell_limit;  // Entries that its columns are backed for. Writers raise.
-  Shared<std::uint32_t> deletions;   // Zero if the bitmap is blank. Deleters, by CAS.
+  SharedPair word;                    // State and sequence; owner or version. Anyone, by CAS.
+  Shared<Position> first;             // Of its first entry. The claimer.
+  Shared<std::uint64_t> last_ms;      // Its last ID, once sealed. Whoever finishes the seal.
+  Shared<std::uint64_t> last_seq;     //
+  Shared<std::uint64_t> extent;       // Place and size in the file. The claimer.
+  Shared<std::uint32_t> allocated;    // Backed bytes of the extent. The claimer.
+  Shared<std::uint32_t> count;        // Entries, once sealed. Whoever finishes the seal.
+  Shared<std::uint32_t> state_limit;  // Entries that its columns are backed for. Writers raise.
+  Shared<std::uint32_t> deletions;    // Zero if the bitmap is blank. Deleters, by CAS.
 };
 static_assert(sizeof(Slot) == 64 && offsetof(Slot, first) == 16 && offsetof(Slot, last_ms) == 24);
 static_assert(offsetof(Slot, last_seq) == 32 && offsetof(Slot, extent) == 40);
-static_assert(offsetof(Slot, room) == 48 && offsetof(Slot, count) == 52);
-static_assert(offsetof(Slot, cell_limit) == 56 && offsetof(Slot, deletions) == 60);
+static_assert(offsetof(Slot, allocated) == 48 && offsetof(Slot, count) == 52);
+static_assert(offsetof(Slot, state_limit) == 56 && offsetof(Slot, deletions) == 60);
 
-using ColumnPage = Bits<0, 32>;
-using ColumnCells = Bits<32, 32>;
+using TablePage = Bits<0, 32>;
+using TableStates = Bits<32, 32>;
 
 /// Where a slot keeps each group's cells, and how many are backed. Those who pin the segment raise
 /// a word by CAS; only the slot's claimer lowers it.
-struct SlotColumns {
+struct SlotTables {
   Shared<std::uint64_t> of_group[limits::groups_per_stream];
 };
-static_assert(sizeof(SlotColumns) == 512);
+static_assert(sizeof(SlotTables) == 512);
 
 /// One pin: it keeps the memory of the segments from `lowest` to `highest` from being reused.
-struct alignas(64) Seat {
+struct alignas(64) HazardSlot {
   Shared<PeerId> owner;             // Zero if free. Taken by CAS.
   Shared<Sequence> anchor;          // The sequence pinned. The owner.
   Shared<Sequence> lowest;          // Zero unless the pin reaches below that sequence. The owner.
   Shared<Sequence> highest;         // Zero unless it reaches above. The owner.
   Shared<std::uint64_t> intent[4];  // Of an operation on a list: see ListPhase. The owner.
 };
-static_assert(sizeof(Seat) == 64 && offsetof(Seat, anchor) == 8 && offsetof(Seat, intent) == 32);
-static_assert(offsetof(Seat, lowest) == 16 && offsetof(Seat, highest) == 24);
+static_assert(sizeof(HazardSlot) == 64 && offsetof(HazardSlot, anchor) == 8 &&
+              offsetof(HazardSlot, intent) == 32);
+static_assert(offsetof(HazardSlot, lowest) == 16 && offsetof(HazardSlot, highest) == 24);
 
 using WaiterTicket = Bits<0, 31>;
 using WaiterDoorbell = Bits<32, 13>;
@@ -169,22 +170,24 @@ inline constexpr std::uint64_t deadline_passed = 1;
 
 /// A log's life is twice the number of its renames, which wraps, plus one once it is deleted. A
 /// handle belongs to one life.
-inline constexpr std::uint32_t life_is_over = 1;
-inline constexpr std::uint32_t life_step = 2;
+inline constexpr std::uint32_t generation_is_deleted = 1;
+inline constexpr std::uint32_t generation_step = 2;
 
 /// Which of its two names a log has.
-constexpr std::size_t name_index(std::uint32_t life) noexcept { return life / life_step % 2; }
+constexpr std::size_t name_index(std::uint32_t generation) noexcept {
+  return generation / generation_step % 2;
+}
 
 /// How far a rename has come, as seen from one life. The word is that life less one, the life, or
 /// one more.
 enum class Naming : std::uint8_t {
-  unsettled,  // The other name is the last, and may still be linked.
-  settled,
+  incomplete,  // The other name is the last, and may still be linked.
+  complete,
   proposed,  // The other name is the next, if the file is linked under it.
   later,     // The word is of a later life, or damaged.
 };
-constexpr Naming naming_in(std::uint32_t life, std::uint32_t word) noexcept {
-  const std::uint32_t distance = word + 1 - (life & ~life_is_over);
+constexpr Naming naming_in(std::uint32_t generation, std::uint32_t word) noexcept {
+  const std::uint32_t distance = word + 1 - (generation & ~generation_is_deleted);
   return distance < 3 ? static_cast<Naming>(distance) : Naming::later;
 }
 
@@ -204,10 +207,10 @@ struct alignas(page_bytes) StreamHeader {
   Shared<std::uint64_t> capacity;          // Anyone.
   Shared<std::uint64_t> policy;            // Anyone.
   Shared<Position> holes_end;              // No gap or deletion lies above it. Anyone raises.
-  Shared<std::uint32_t> life;              // Bit 0 echoes a "destroyed" link. Anyone, by CAS.
+  Shared<std::uint32_t> generation;        // Bit 0 echoes a "destroyed" link. Anyone, by CAS.
   Shared<std::uint32_t> prefaulted;        // Whether idle segments keep their pages. Anyone sets.
   Shared<std::uint32_t> slot_limit;        // Anyone raises.
-  Shared<std::uint32_t> seat_limit;        // Anyone raises.
+  Shared<std::uint32_t> hazard_limit;      // Anyone raises.
   Shared<std::uint64_t> deadline;          // Wall-clock millisecond, or zero. Anyone, by CAS.
   Shared<Admission> admission;             // Anyone, by CAS.
   Shared<std::uint32_t> naming;            // See Naming. Anyone, by CAS.
@@ -234,10 +237,10 @@ struct alignas(page_bytes) StreamHeader {
 };
 static_assert(offsetof(StreamHeader, name_sizes) == 32 && offsetof(StreamHeader, tail) == 64);
 static_assert(offsetof(StreamHeader, capacity) == 72 && offsetof(StreamHeader, policy) == 80);
-static_assert(offsetof(StreamHeader, holes_end) == 88 && offsetof(StreamHeader, life) == 96);
+static_assert(offsetof(StreamHeader, holes_end) == 88 && offsetof(StreamHeader, generation) == 96);
 static_assert(offsetof(StreamHeader, prefaulted) == 100 && offsetof(StreamHeader, naming) == 124);
 static_assert(offsetof(StreamHeader, slot_limit) == 104);
-static_assert(offsetof(StreamHeader, seat_limit) == 108 && offsetof(StreamHeader, head) == 128);
+static_assert(offsetof(StreamHeader, hazard_limit) == 108 && offsetof(StreamHeader, head) == 128);
 static_assert(offsetof(StreamHeader, deadline) == 112 && offsetof(StreamHeader, admission) == 120);
 static_assert(offsetof(StreamHeader, trims) == 144 && offsetof(StreamHeader, extents_end) == 192);
 static_assert(offsetof(StreamHeader, file_size) == 200 && offsetof(StreamHeader, groups) == 1024);
@@ -252,23 +255,25 @@ static_assert(offsetof(StreamHeader, name) == 2048 && sizeof(StreamHeader) == 40
 struct StreamFront {
   StreamHeader header;
   Slot slots[max_slots];
-  SlotColumns columns[max_slots];
+  SlotTables delivery_tables[max_slots];
   char second_name[limits::stream_name_bytes];  // Backed by the first rename.
   char name_at_cut[limits::stream_name_bytes];  // See LogCut::name_size. The renamer.
   // The rest means nothing once every peer has gone, and shares no page with what does.
-  Seat seats[limits::pins_per_stream];
+  HazardSlot hazards[limits::pins_per_stream];
   WaitList for_entries;
   WaitList for_room;
 };
-static_assert(offsetof(StreamFront, slots) == 0x1000 && offsetof(StreamFront, columns) == 0x81000);
+static_assert(offsetof(StreamFront, slots) == 0x1000 &&
+              offsetof(StreamFront, delivery_tables) == 0x81000);
 static_assert(offsetof(StreamFront, second_name) == 0x481000);
 static_assert(offsetof(StreamFront, name_at_cut) == 0x481800);
-static_assert(offsetof(StreamFront, seats) == 0x482000);
+static_assert(offsetof(StreamFront, hazards) == 0x482000);
 static_assert(offsetof(StreamFront, for_entries) == 0x582000);
 static_assert(offsetof(StreamFront, for_room) == 0x593000 && sizeof(StreamFront) == 0x5a4000);
 
-constexpr std::uint64_t name_offset(std::uint32_t life) noexcept {
-  return name_index(life) == 0 ? offsetof(StreamHeader, name) : offsetof(StreamFront, second_name);
+constexpr std::uint64_t name_offset(std::uint32_t generation) noexcept {
+  return name_index(generation) == 0 ? offsetof(StreamHeader, name)
+                                     : offsetof(StreamFront, second_name);
 }
 
 /// The file is mapped in zones, each ending at four times the end of the last, so that mappings

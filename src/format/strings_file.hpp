@@ -40,31 +40,31 @@ constexpr std::uint64_t key_record_bytes(std::uint64_t name_and_value) noexcept 
 /// The halves of an index cell and of the commit word: a file offset, and bits of a name's hash.
 using KeyOffset = Bits<0, 40>;
 using KeyTag = Bits<40, 24>;
-inline constexpr std::uint64_t cell_unused = 0;
-inline constexpr std::uint64_t cell_vacated = 1;
+inline constexpr std::uint64_t bucket_unused = 0;
+inline constexpr std::uint64_t bucket_vacated = 1;
 
 /// An item of the heap. It is stale once the index no longer leads to the record.
-struct Due {
+struct DeadlineItem {
   std::uint64_t deadline;
   std::uint64_t record;
 };
-static_assert(sizeof(Due) == 16 && offsetof(Due, record) == 8);
+static_assert(sizeof(DeadlineItem) == 16 && offsetof(DeadlineItem, record) == 8);
 
 /// Only the holder of the writers' lock touches these.
 struct KeyTotals {
   std::uint64_t live_records;
   std::uint64_t live_bytes;
-  std::uint64_t used_cells;  // Vacated ones too.
-  std::uint64_t dues;
-  std::uint64_t backed_record_bytes;
-  std::uint64_t backed_due_bytes;
+  std::uint64_t used_buckets;  // Vacated ones too.
+  std::uint64_t deadlines;
+  std::uint64_t allocated_record_bytes;
+  std::uint64_t allocated_heap_bytes;
 };
-static_assert(sizeof(KeyTotals) == 48 && offsetof(KeyTotals, dues) == 24);
+static_assert(sizeof(KeyTotals) == 48 && offsetof(KeyTotals, deadlines) == 24);
 
 struct alignas(page_bytes) StringsHeader {
   Identity identity;
   std::uint64_t seed;      // Of the names' hashes. These three are set before the file has a name.
-  std::uint64_t cells;     // A power of two.
+  std::uint64_t buckets;   // A power of two.
   std::uint64_t capacity;  // Bytes for records.
 
   // The records' end, and the tag of the name that the writer is deciding about. The writer; anyone
@@ -74,7 +74,8 @@ struct alignas(page_bytes) StringsHeader {
   Shared<std::uint64_t> rebuilds;  // Raised before the index is cleared. The writer.
   Shared<std::uint64_t> strings;   // How many are in the index. The writer.
   Shared<std::uint32_t> retired;   // The file has lost its name. Anyone sets.
-  Shared<std::uint32_t> crowded;   // A reader found no seat, so the pages must stay. Anyone sets.
+  Shared<std::uint32_t>
+      has_untracked_reader;  // A reader found no seat, so the pages must stay. Anyone sets.
 
   // On a disk. They share a sector with the commit word.
   Shared<Session> session;           // In which it was made or recovered; zero in memory.
@@ -83,36 +84,37 @@ struct alignas(page_bytes) StringsHeader {
 
   alignas(64) KeyTotals totals;
 
-  alignas(256) Shared<PeerId> seats[480];  // Of the reads in progress. Taken by CAS.
+  alignas(256) Shared<PeerId> reader_slots[480];  // Of the reads in progress. Taken by CAS.
 };
-static_assert(offsetof(StringsHeader, seed) == 32 && offsetof(StringsHeader, cells) == 40);
+static_assert(offsetof(StringsHeader, seed) == 32 && offsetof(StringsHeader, buckets) == 40);
 static_assert(offsetof(StringsHeader, capacity) == 48 && offsetof(StringsHeader, commit) == 64);
 static_assert(offsetof(StringsHeader, indexed) == 72 && offsetof(StringsHeader, rebuilds) == 80);
 static_assert(offsetof(StringsHeader, strings) == 88 && offsetof(StringsHeader, retired) == 96);
-static_assert(offsetof(StringsHeader, crowded) == 100 && offsetof(StringsHeader, totals) == 128);
+static_assert(offsetof(StringsHeader, has_untracked_reader) == 100 &&
+              offsetof(StringsHeader, totals) == 128);
 static_assert(offsetof(StringsHeader, session) == 104 && offsetof(StringsHeader, is_named) == 120);
 static_assert(offsetof(StringsHeader, synced_end) == 112);
-static_assert(offsetof(StringsHeader, seats) == 256 && sizeof(StringsHeader) == 4096);
+static_assert(offsetof(StringsHeader, reader_slots) == 256 && sizeof(StringsHeader) == 4096);
 
 /// Where the parts of a strings file lie. Each begins on a page.
 struct StringsLayout {
-  static constexpr std::uint64_t min_cells = page_bytes / 8;
-  static constexpr std::uint64_t max_cells = std::uint64_t{1} << 34;
+  static constexpr std::uint64_t min_buckets = page_bytes / 8;
+  static constexpr std::uint64_t max_buckets = std::uint64_t{1} << 34;
   static constexpr std::uint64_t max_capacity = std::uint64_t{1} << 39;
 
-  std::uint64_t cells = 0;
+  std::uint64_t buckets = 0;
   std::uint64_t capacity = 0;
 
   [[nodiscard]] constexpr bool is_possible() const noexcept {
-    return std::has_single_bit(cells) && cells >= min_cells && cells <= max_cells &&
+    return std::has_single_bit(buckets) && buckets >= min_buckets && buckets <= max_buckets &&
            capacity != 0 && capacity % page_bytes == 0 && capacity <= max_capacity;
   }
   [[nodiscard]] constexpr std::uint64_t records() const noexcept {
-    return sizeof(StringsHeader) + 8 * cells;
+    return sizeof(StringsHeader) + 8 * buckets;
   }
   [[nodiscard]] constexpr std::uint64_t heap() const noexcept { return records() + capacity; }
   [[nodiscard]] constexpr std::uint64_t size() const noexcept {
-    return heap() + round_up(capacity / sizeof(KeyRecord) * sizeof(Due), page_bytes);
+    return heap() + round_up(capacity / sizeof(KeyRecord) * sizeof(DeadlineItem), page_bytes);
   }
 };
 

@@ -17,9 +17,9 @@ using WindowGeneration = Bits<40, 18>;
 enum class RowKind : std::uint8_t { blank = 0, token = 1, producer = 2, origin = 3 };
 /// A row's life: it is free from this wall-clock millisecond, or once the window's generation is
 /// another. An origin's row is never free.
-using LifeEnd = Bits<0, 44>;
-using LifeGeneration = Bits<44, 18>;
-using LifeKind = Bits<62, 2>;
+using ExpiryMs = Bits<0, 44>;
+using ExpiryGeneration = Bits<44, 18>;
+using RowKindBits = Bits<62, 2>;
 
 /// The table is a series of levels, each four times the last. A large level is backed a quarter at
 /// a time, so that the table never grows by much. Each level or quarter is a part, and a key lies
@@ -41,39 +41,39 @@ using TallyProducer = Bits<39, 25>;  // In a token's row: the producer's row.
 struct TokenRow {
   SharedPair key_low;
   SharedPair key_high;
-  SharedPair life;
+  SharedPair expiry;
   SharedPair tally;
   SharedPair first;   // A token's ID, or an origin's last token.
   SharedPair second;  //
 };
-static_assert(sizeof(TokenRow) == 96 && offsetof(TokenRow, life) == 32);
+static_assert(sizeof(TokenRow) == 96 && offsetof(TokenRow, expiry) == 32);
 static_assert(offsetof(TokenRow, tally) == 48 && offsetof(TokenRow, first) == 64);
 
 /// What a record's commit does to the table. Its writer.
-struct TokenNote {
+struct TokenIntent {
   Digest source{};  // The producer or the origin.
   Digest token{};
-  std::uint64_t life = 0;  // Of the source's row.
+  std::uint64_t expiry = 0;  // Of the source's row.
   std::uint64_t count = 0;
   std::uint32_t source_row = 0;
   std::uint32_t token_row = 0;  // Unused by a move.
   std::uint32_t entries = 0;    // In the batch.
   std::uint32_t reserved = 0;
 };
-static_assert(sizeof(TokenNote) == 64 && offsetof(TokenNote, token) == 16);
-static_assert(offsetof(TokenNote, life) == 32 && offsetof(TokenNote, count) == 40);
-static_assert(offsetof(TokenNote, source_row) == 48 && offsetof(TokenNote, entries) == 56);
+static_assert(sizeof(TokenIntent) == 64 && offsetof(TokenIntent, token) == 16);
+static_assert(offsetof(TokenIntent, expiry) == 32 && offsetof(TokenIntent, count) == 40);
+static_assert(offsetof(TokenIntent, source_row) == 48 && offsetof(TokenIntent, entries) == 56);
 
 /// All of the level is backed.
-inline constexpr std::uint64_t level_is_backed = 1;
+inline constexpr std::uint64_t level_is_allocated = 1;
 /// Of a level that is backed in part.
 using GrowthParts = Bits<0, 2>;
 using GrowthLevel = Bits<2, 62>;
 
 /// From TokenDirectory's `growth` and the level's word in `levels`.
-constexpr std::uint32_t backed_parts(std::uint32_t level, std::uint64_t growth,
-                                     std::uint64_t word) noexcept {
-  if ((word & level_is_backed) != 0) return level_parts(level);
+constexpr std::uint32_t allocated_parts(std::uint32_t level, std::uint64_t growth,
+                                        std::uint64_t word) noexcept {
+  if ((word & level_is_allocated) != 0) return level_parts(level);
   if (word == 0 || GrowthLevel::get(growth) != level) return 0;
   return std::min(GrowthParts::get32(growth), level_parts(level) - 1);
 }
@@ -85,7 +85,7 @@ struct alignas(64) TokenDirectory {
   Shared<std::uint64_t> added;         // Only for show. Anyone adds.
   Shared<std::uint64_t> repeated;      // Likewise.
   Shared<std::uint64_t> growth;        // A level, and how many parts are backed. Anyone raises.
-  alignas(64) Shared<std::uint64_t> levels[token_levels];  // Offset | level_is_backed. By CAS.
+  alignas(64) Shared<std::uint64_t> levels[token_levels];  // Offset | level_is_allocated. By CAS.
 };
 static_assert(sizeof(TokenDirectory) == 128 && offsetof(TokenDirectory, applied) == 8);
 static_assert(offsetof(TokenDirectory, last_segment) == 16 &&

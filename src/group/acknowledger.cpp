@@ -24,7 +24,7 @@ namespace {
 // Follows the acknowledgement of the indexes from `from` up to `to`.
 inline void after_acks(const View& group, const log::Segment& segment, std::uint32_t from,
                        std::uint32_t to) noexcept {
-  if (from / format::cells_per_block != to / format::cells_per_block ||
+  if (from / format::states_per_block != to / format::states_per_block ||
       log::has_waiters(group.log().front().for_room)) [[unlikely]] {
     tidy(group, segment, from, to);
   }
@@ -68,14 +68,15 @@ template <class Item, class IdOf>
 }  // namespace
 
 bool acknowledge(const View& group, Member& member, Id id) {
-  OpenGrant& grant = member.grant;
-  if (const auto entry = grant.find(id)) [[likely]] {
+  LastDelivery& last_delivery = member.last_delivery;
+  if (const auto entry = last_delivery.find(id)) [[likely]] {
     group.check();
     log::Pin pin(group.log());
-    pin.move_to(grant.segment.ref().sequence);
-    if (log::is_live(group.log(), grant.segment.ref()) &&
-        grant.acknowledge(*entry, *entry + 1) != *entry) [[likely]] {
-      after_acks(group, grant.segment, grant.index_of(*entry), grant.index_of(*entry + 1));
+    pin.move_to(last_delivery.segment.ref().sequence);
+    if (log::is_live(group.log(), last_delivery.segment.ref()) &&
+        last_delivery.acknowledge(*entry, *entry + 1) != *entry) [[likely]] {
+      after_acks(group, last_delivery.segment, last_delivery.index_of(*entry),
+                 last_delivery.index_of(*entry + 1));
       return true;
     }
   }
@@ -86,15 +87,17 @@ bool acknowledge(const View& group, Member& member, Id id) {
 }
 
 std::size_t acknowledge(const View& group, Member& member, std::span<const Entry> entries) {
-  OpenGrant& grant = member.grant;
+  LastDelivery& last_delivery = member.last_delivery;
   std::uint32_t done = 0;
   group.check();
   // If the batch is the grant, its own pin will do.
-  if (!entries.empty() && entries.data() == grant.entries.data() &&
-      entries.size() == grant.entries.size() && grant.incarnation == os::incarnation() &&
-      log::is_live(group.log(), grant.segment.ref())) {
-    done = grant.acknowledge(0, grant.cursor.granted);
-    after_acks(group, grant.segment, grant.index_of(0), grant.index_of(done));
+  if (!entries.empty() && entries.data() == last_delivery.entries.data() &&
+      entries.size() == last_delivery.entries.size() &&
+      last_delivery.incarnation == os::incarnation() &&
+      log::is_live(group.log(), last_delivery.segment.ref())) {
+    done = last_delivery.acknowledge(0, last_delivery.cursor.last_count);
+    after_acks(group, last_delivery.segment, last_delivery.index_of(0),
+               last_delivery.index_of(done));
   }
   if (done == entries.size()) [[likely]]
     return done;
@@ -106,7 +109,7 @@ std::size_t acknowledge(const View& group, std::span<const Id> ids) {
   return acknowledge_each(group, expected, ids, std::identity());
 }
 
-void after_settling(const View& group, const log::Segment& segment, std::uint32_t index) noexcept {
+void after_ack(const View& group, const log::Segment& segment, std::uint32_t index) noexcept {
   after_acks(group, segment, index, index + 1);
 }
 

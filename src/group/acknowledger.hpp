@@ -17,6 +17,6 @@ std::size_t acknowledge(const View& group, Member& member, std::span<const Entry
 std::size_t acknowledge(const View& group, std::span<const Id> ids);
 
 /// For one who has settled a cell of this segment in another way: tells writers of the room.
-void after_settling(const View& group, const log::Segment& segment, std::uint32_t index) noexcept;
+void after_ack(const View& group, const log::Segment& segment, std::uint32_t index) noexcept;
 
 }  // namespace shmq::group

@@ -5,7 +5,7 @@
 #include "group/counters.hpp"
 #include "group/ledger.hpp"
 #include "group/progress.hpp"
-#include "log/follower.hpp"
+#include "log/reading.hpp"
 #include "log/sync.hpp"
 #include "log/wait_list.hpp"
 #include "os/failure.hpp"
@@ -33,25 +33,26 @@ GroupBlock& prepare_block(log::Log& log, format::GroupEntry& entry) {
                 page_bytes);
   if (entry.block.load(relaxed) == 0) entry.block.store(log.allocate_extent(size), relaxed);
   const std::uint64_t offset = entry.block.load(relaxed);
-  log.back(offset, page_bytes);
-  log.back(offset + size - page_bytes, page_bytes);
+  log.preallocate(offset, page_bytes);
+  log.preallocate(offset + size - page_bytes, page_bytes);
   GroupBlock& block = block_at(log, offset);
   block.consumer_limit.raise(format::first_consumers);  // SYNC(limit)
   return block;
 }
 
 // Writers back the cells of the groups that they know. This does it for the entries before.
-void back_cells_from(log::Log& log, GroupIndex index, Position position) {
+void preallocate_states_from(log::Log& log, GroupIndex index, Position position) {
   log::Pin pin(log);
-  const auto back = [&](log::SegmentRef ref) {
+  const auto preallocate = [&](log::SegmentRef ref) {
     if (const auto segment = log::try_pin(pin, ref)) {
-      log::back_column(*segment, index, segment->slot().cell_limit.load(seq_cst));  // SYNC(column)
+      log::preallocate_table(*segment, index,
+                             segment->slot().state_limit.load(seq_cst));  // SYNC(table)
     }
   };
   const log::SegmentRef tail = log::tail_ref(log);
-  back(tail);
+  preallocate(tail);
   log::for_each_sealed(log, tail.sequence, [&](const log::Sealed& sealed) {
-    if (sealed.end() > position) back(sealed.ref);
+    if (sealed.end() > position) preallocate(sealed.ref);
   });
 }
 
@@ -116,7 +117,7 @@ Creation create_group(log::Log& log, std::string_view name, const Placement& pla
   if (entry.block.load(relaxed) != 0) log::sync_front(log);  // D4: its last group must stay gone.
   GroupBlock& block = prepare_block(log, entry);
   const log::Bookmark bookmark = log::resolve(log, placement.start);
-  back_cells_from(log, index, bookmark.place.position);
+  preallocate_states_from(log, index, bookmark.place.position);
   write_name(block.name, name);
   reset_counters(block);
   block.reach.store(0, release);  // SYNC(cursor)
@@ -131,7 +132,7 @@ Creation create_group(log::Log& log, std::string_view name, const Placement& pla
   log::announce_room(log);
   log.peer().after_commit([&] {
     static_cast<void>(group.cursor());
-    back_cells_from(log, index, bookmark.place.position);  // For what was added meanwhile.
+    preallocate_states_from(log, index, bookmark.place.position);  // For what was added meanwhile.
   });
   return {group, true};
 }
@@ -143,11 +144,11 @@ void move_group(const View& group, const Placement& placement) {
   group.check();
   log::sync_all(log);  // Recovery will no longer look behind the new place for lost stamps.
   log::Bookmark bookmark = log::resolve(log, start);
-  back_cells_from(log, group.index(), bookmark.place.position);
+  preallocate_states_from(log, group.index(), bookmark.place.position);
   for (;;) {
     const Cursor cursor = group.cursor();
     if (placement.only_forward && start.id <= last_delivered(group)) return;
-    record_grant(group, cursor);
+    record_last_delivery(group, cursor);
     // An end of the stream from before the cursor was read could lie behind it.
     if (start.kind != Start::Kind::after) bookmark = log::resolve(log, start);
     group.block().reach.raise(cursor.next);  // SYNC(cursor)

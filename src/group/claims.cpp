@@ -21,21 +21,23 @@ bool can_revive(const log::Segment& segment, std::uint32_t index) {
   return log::is_present(segment, index) && log::is_live(segment.log(), segment.ref());
 }
 
-Cell claimed_cell(Cell cell, const ClaimOptions& options, std::uint64_t now_ms) {
-  if (options.counts) cell = delivered_again(cell, now_ms);
-  if (options.deliveries) cell.deliveries = std::min(*options.deliveries, Entry::max_deliveries);
+DeliveryState claimed_state(DeliveryState delivery, const ClaimOptions& options,
+                            std::uint64_t now_ms) {
+  if (options.counts) delivery = delivered_again(delivery, now_ms);
+  if (options.deliveries)
+    delivery.deliveries = std::min(*options.deliveries, Entry::max_deliveries);
   // A time before 1970 wraps to a large one, and so counts as now, as in Redis.
   const auto asked = static_cast<std::uint64_t>(
       options.delivered_at.value_or(Time::max()).time_since_epoch().count());
-  cell.delivered_ms = std::min(asked, now_ms);
-  return cell;
+  delivery.delivered_ms = std::min(asked, now_ms);
+  return delivery;
 }
 
 auto if_idle_for(milliseconds min_idle, const ClaimOptions& options) {
-  return [min_idle, options](const Cell& cell) -> std::optional<Cell> {
+  return [min_idle, options](const DeliveryState& delivery) -> std::optional<DeliveryState> {
     const std::uint64_t now_ms = os::wall_ms();
-    if (idle_time(cell, now_ms) < min_idle) return std::nullopt;
-    return claimed_cell(cell, options, now_ms);
+    if (idle_time(delivery, now_ms) < min_idle) return std::nullopt;
+    return claimed_state(delivery, options, now_ms);
   };
 }
 
@@ -67,7 +69,7 @@ class ClaimsById {
           !can_revive(segment, index)) {
         return take;
       }
-      const Cell forced = claimed_cell({.deliveries = 1}, options, os::wall_ms());
+      const DeliveryState forced = claimed_state({.deliveries = 1}, options, os::wall_ms());
       if (revive(group_, segment, index, forced, &member_)) {
         group_.entry_of(member_.owner).claimed_ms.store(os::wall_ms(), relaxed);  // Only for show.
         return {Take::Result::taken, {}, forced};
@@ -135,7 +137,7 @@ std::vector<Id> find_idle(const View& group, milliseconds min_idle, std::size_t 
     scan.set_range(span.first, span.end);
     while (const auto found = scan.next()) {
       if (!log::is_present(scan.ledger().segment(), found->index)) continue;
-      const IdleRank rank = IdleRank::of(found->cell);
+      const IdleRank rank = IdleRank::of(found->delivery);
       has_its_best = has_its_best || rank == span.rank;
       if (is_idle(rank) && idlest.has_room_for(rank, scan.position(*found))) {
         idlest.add(rank, scan.position(*found), scan.record(*found).id);
@@ -147,12 +149,14 @@ std::vector<Id> find_idle(const View& group, milliseconds min_idle, std::size_t 
   return idlest.take_ids();
 }
 
-Cell released_cell(const View& group, Cell cell, const ReleaseOptions& options) {
-  if (options.blame == Blame::none) cell.deliveries -= std::min(cell.deliveries, 1U);
-  if (options.blame == Blame::fatal) cell.deliveries = Entry::max_deliveries;
-  if (options.deliveries) cell.deliveries = std::min(*options.deliveries, Entry::max_deliveries);
-  return {CellState::pending, group.nobody(format::Why::released), cell.epoch, os::wall_ms(),
-          cell.deliveries};
+DeliveryState released_state(const View& group, DeliveryState delivery,
+                             const ReleaseOptions& options) {
+  if (options.blame == Blame::none) delivery.deliveries -= std::min(delivery.deliveries, 1U);
+  if (options.blame == Blame::fatal) delivery.deliveries = Entry::max_deliveries;
+  if (options.deliveries)
+    delivery.deliveries = std::min(*options.deliveries, Entry::max_deliveries);
+  return {DeliveryStatus::pending, group.unowned(format::Why::released), delivery.epoch,
+          os::wall_ms(), delivery.deliveries};
 }
 
 bool release_at(const View& group, const log::Segment& segment, std::uint32_t index,
@@ -160,10 +164,10 @@ bool release_at(const View& group, const log::Segment& segment, std::uint32_t in
   for (;;) {
     Ledger ledger(group, segment, group.cursor());
     if (const auto found = ledger.pending(index)) {
-      if (ledger.replace(*found, released_cell(group, found->cell, options))) return true;
+      if (ledger.replace(*found, released_state(group, found->delivery, options))) return true;
     } else if (!options.force || !can_revive(segment, index)) {
       return false;
-    } else if (revive(group, segment, index, released_cell(group, {}, options), nullptr)) {
+    } else if (revive(group, segment, index, released_state(group, {}, options), nullptr)) {
       return true;
     }
   }
@@ -182,15 +186,15 @@ void redeliver(const View& group, Member& member, Id after, std::size_t count, l
     auto found = scan.next_admitted();
     if (!found) break;
     Ledger& ledger = scan.ledger();
-    for (; found && found->cell.owner == member.owner; found = ledger.pending(found->index)) {
+    for (; found && found->delivery.owner == member.owner; found = ledger.pending(found->index)) {
       const log::Record record = scan.record(*found);
       if (!log::is_present(ledger.segment(), found->index)) {
         entries.emplace_back(record.id, Entry::Kind::trimmed, std::span<const std::byte>(),
-                             found->cell.deliveries);
+                             found->delivery.deliveries);
         break;
       }
-      Cell again = delivered_again(found->cell, now_ms);
-      again.state = CellState::pending;
+      DeliveryState again = delivered_again(found->delivery, now_ms);
+      again.status = DeliveryStatus::pending;
       if (ledger.replace(*found, again)) {
         scan.keep();
         ledger.segment().append_to(entries, record, again.deliveries);

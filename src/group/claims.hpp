@@ -33,18 +33,18 @@ void claim_idle(const View& group, Member& member, std::chrono::milliseconds min
 std::size_t release_entries(const View& group, std::span<const Id> ids,
                             const ReleaseOptions& options);
 
-inline Cell delivered_again(Cell cell, std::uint64_t now_ms) noexcept {
-  cell.delivered_ms = now_ms;
-  cell.deliveries = std::min(cell.deliveries + 1, Entry::max_deliveries);
-  return cell;
+inline DeliveryState delivered_again(DeliveryState delivery, std::uint64_t now_ms) noexcept {
+  delivery.delivered_ms = now_ms;
+  delivery.deliveries = std::min(delivery.deliveries + 1, Entry::max_deliveries);
+  return delivery;
 }
 
 /// What became of one entry that a consumer tried to take.
 struct Take {
   enum class Result : std::uint8_t { not_pending, refused, gone, taken };
   Result result = Result::not_pending;
-  Cell before{};
-  Cell after{};
+  DeliveryState before{};
+  DeliveryState after{};
 };
 
 /// Makes a pending entry the member's, with the time and count that `decide` gives for its cell,
@@ -54,24 +54,24 @@ Take take_pending(const View& group, Member& member, Ledger& ledger, std::uint32
                   Decide decide) {
   while (const auto found = ledger.pending(index)) {
     if (!log::is_present(ledger.segment(), index)) {
-      if (!ledger.settle(*found)) continue;
+      if (!ledger.acknowledge(*found)) continue;
       add_to(group, &format::GroupCounters::dropped, 1);
-      after_settling(group, ledger.segment(), index);
-      return {Take::Result::gone, found->cell};
+      after_ack(group, ledger.segment(), index);
+      return {Take::Result::gone, found->delivery};
     }
-    std::optional<Cell> ours = decide(found->cell);
-    if (!ours) return {Take::Result::refused, found->cell};
-    if (found->cell.state != CellState::wanted) {
+    std::optional<DeliveryState> ours = decide(found->delivery);
+    if (!ours) return {Take::Result::refused, found->delivery};
+    if (found->delivery.status != DeliveryStatus::wanted) {
       // Announced before the check below, so that a deletion of this consumer can stop the claim.
-      Cell wanted = found->cell;
-      wanted.state = CellState::wanted;
+      DeliveryState wanted = found->delivery;
+      wanted.status = DeliveryStatus::wanted;
       static_cast<void>(ledger.replace(*found, wanted));
     } else if (stay_joined(group, member, Displace::the_dead)) {
-      ours->state = CellState::pending;
+      ours->status = DeliveryStatus::pending;
       ours->owner = member.owner;
       if (!ledger.replace(*found, *ours)) continue;
       group.entry_of(member.owner).claimed_ms.store(os::wall_ms(), relaxed);  // Only for show.
-      return {Take::Result::taken, found->cell, *ours};
+      return {Take::Result::taken, found->delivery, *ours};
     }
   }
   return {};

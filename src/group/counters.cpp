@@ -18,11 +18,11 @@ bool announce_drop(const View& group, const log::Segment& segment) {
   const Position end = segment.sealed_end();
   Ledger ledger(group, segment, cursor);
   // Entries that are still unread may become pending before the segment retires.
-  if (ledger.column().size() == 0 || (cursor.next >= end && !ledger.next_pending(0, end)))
+  if (ledger.table().size() == 0 || (cursor.next >= end && !ledger.next_pending(0, end)))
     return false;
 
   // This stands for step 1 of a change to all its cells: see change_marks.hpp. SYNC(change).
-  ledger.column().footer().retiring.store(1, seq_cst);
+  ledger.table().footer().retiring.store(1, seq_cst);
   for (Position chunk = chunk_start(segment.first()); chunk < end;
        chunk += format::positions_per_chunk) {
     note_change(group, chunk);

@@ -15,61 +15,64 @@ namespace {
   walker.skip_trimmed();
 }
 
-[[gnu::noinline]] void record_last_grant(const View& group, const log::Segment& segment,
-                                         format::Pair word) {
+[[gnu::noinline]] void record_previous_delivery(const View& group, const log::Segment& segment,
+                                                format::Pair word) {
   const Cursor cursor = Cursor::decode(word);
   if (segment.first() < cursor.next) {
-    Ledger(group, segment, cursor).record_grant();
+    Ledger(group, segment, cursor).record_last_delivery();
   } else {
-    record_grant(group, cursor);
+    record_last_delivery(group, cursor);
   }
 }
 
-[[gnu::noinline]] void find_cells(const View& group, const log::Walker& walker, OpenGrant& grant) {
+[[gnu::noinline]] void find_table(const View& group, const log::Walker& walker,
+                                  LastDelivery& last_delivery) {
   // They are backed already, unless the group was created just as a writer was backing the others'.
   const log::Segment& segment = walker.segment();
-  grant.column = log::back_column(segment, group.index(), walker.index());
-  grant.segment = segment;
+  last_delivery.table = log::preallocate_table(segment, group.index(), walker.index());
+  last_delivery.segment = segment;
 }
 
 // SYNC(cursor). Written only when it changes, since others read this cache line; and so that a
 // paused thread of the same consumer cannot set it back.
 inline void note_time(const View& group, Owner owner, std::uint64_t now_ms) {
-  auto& granted_ms = group.entry_of(owner).granted_ms;
-  if (const std::uint64_t old = granted_ms.load(acquire); old != now_ms) [[unlikely]] {
-    granted_ms.replace(old, old < now_ms ? now_ms : os::wall_ms(), seq_cst);
+  auto& read_ms = group.entry_of(owner).read_ms;
+  if (const std::uint64_t old = read_ms.load(acquire); old != now_ms) [[unlikely]] {
+    read_ms.replace(old, old < now_ms ? now_ms : os::wall_ms(), seq_cst);
   }
 }
 
 [[gnu::always_inline]] inline bool commit(const View& group, Member& member, std::uint64_t now_ms,
                                           const log::Walker& walker, const Cursor& cursor,
-                                          std::uint32_t granted) {
-  OpenGrant& grant = member.grant;
-  grant.entries = {};
-  const bool stamped_by_us =
-      grant.blank == 0 && cursor.next == grant.cursor.next && cursor.epoch == grant.cursor.epoch;
-  if (cursor.granted != 0 && !stamped_by_us) {
-    record_last_grant(group, walker.segment(), cursor.encode());
+                                          std::uint32_t last_count) {
+  LastDelivery& last_delivery = member.last_delivery;
+  last_delivery.entries = {};
+  const bool stamped_by_us = last_delivery.blank == 0 && cursor.next == last_delivery.cursor.next &&
+                             cursor.epoch == last_delivery.cursor.epoch;
+  if (cursor.last_count != 0 && !stamped_by_us) {
+    record_previous_delivery(group, walker.segment(), cursor.encode());
   }
-  if (granted != 0) {
-    if (grant.segment.ref() != walker.segment().ref() || grant.column.size() < walker.index())
-        [[unlikely]] {
-      find_cells(group, walker, grant);
+  if (last_count != 0) {
+    if (last_delivery.segment.ref() != walker.segment().ref() ||
+        last_delivery.table.size() < walker.index()) [[unlikely]] {
+      find_table(group, walker, last_delivery);
     }
     // The writer blanked these cells, so they are in its cache. The acks will want them.
-    for (std::uint32_t index = walker.index() - granted; index < walker.index() + 8; index += 4) {
-      __builtin_prefetch(&grant.column.cell(0) + index, 1);
+    for (std::uint32_t index = walker.index() - last_count; index < walker.index() + 8;
+         index += 4) {
+      __builtin_prefetch(&last_delivery.table.at(0) + index, 1);
     }
     note_time(group, member.owner, now_ms);
-  } else if (cursor.granted != 0) {
-    note_grant(group, cursor.encode());
+  } else if (cursor.last_count != 0) {
+    save_last_id(group, cursor.encode());
   }
-  const Cursor ours{walker.position(), granted, granted != 0 ? member.owner : 0, cursor.epoch};
+  const Cursor ours{walker.position(), last_count, last_count != 0 ? member.owner : 0,
+                    cursor.epoch};
   if (!group.replace_cursor(cursor, ours)) return false;
-  grant.cursor = ours;
-  grant.blank = granted;
-  grant.next = 0;
-  grant.incarnation = os::incarnation();
+  last_delivery.cursor = ours;
+  last_delivery.blank = last_count;
+  last_delivery.next = 0;
+  last_delivery.incarnation = os::incarnation();
   return true;
 }
 
@@ -81,10 +84,10 @@ inline void note_time(const View& group, Owner owner, std::uint64_t now_ms) {
   const Cursor cursor = group.cursor();
   go_to_cursor(walker, member, cursor.next);
   const std::size_t had = entries.size();
-  const std::size_t most = std::min<std::size_t>(request.count - had, Cursor::max_granted);
+  const std::size_t most = std::min<std::size_t>(request.count - had, Cursor::max_count);
   const Id after = group.after(cursor.epoch);
   // Here, so that all the work above is done before the entry comes. The CAS checks it.
-  if (request.lingers && had == 0) log::linger(walker.next_link());
+  if (request.polls && had == 0) log::poll_briefly(walker.next_link());
   std::uint64_t passed = 0;
   do {
     passed += walker.collect(after, most, 1, entries);
@@ -96,24 +99,24 @@ inline void note_time(const View& group, Owner owner, std::uint64_t now_ms) {
   const bool joined = stay_joined(group, member, Displace::anyone);
   note_seen(group, member, request.now_ms);
   if (walker.position() == cursor.next) return false;
-  const std::uint32_t granted = request.needs_ack ? taken : 0;
-  if (!joined || !commit(group, member, request.now_ms, walker, cursor, granted)) [[unlikely]] {
+  const std::uint32_t last_count = request.needs_ack ? taken : 0;
+  if (!joined || !commit(group, member, request.now_ms, walker, cursor, last_count)) [[unlikely]] {
     entries.resize(had);
     return had == 0;
   }
 
   missed += walker.position() - cursor.next - passed;
   if (taken != 0) walker.keep_pins();
-  if (taken != granted) note_delivered(group, cursor.epoch, entries.back().id());
+  if (taken != last_count) note_delivered(group, cursor.epoch, entries.back().id());
   // Segments can be finished with no ack to announce it.
   if (walker.segment().first() > cursor.next ||
-      (granted == 0 && format::is_sealed(walker.next_link().load(seq_cst)))) {  // SYNC(wake)
+      (last_count == 0 && format::is_sealed(walker.next_link().load(seq_cst)))) {  // SYNC(wake)
     log::announce_room(group.log());
   }
   if (entries.size() < request.count && taken != 0 && (taken == most || walker.has_more())) {
     return true;  // The entries may move, so this grant is left to the long way of acknowledging.
   }
-  member.grant.entries = {entries.data() + had, granted};
+  member.last_delivery.entries = {entries.data() + had, last_count};
   return false;
 }
 

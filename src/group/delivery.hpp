@@ -15,7 +15,7 @@ struct Request {
   std::size_t count = 0;
   bool needs_ack = true;
   std::uint64_t now_ms = 0;
-  bool lingers = false;  // Whether to poll briefly for the first entry.
+  bool polls = false;  // Whether to poll briefly for the first entry.
 };
 
 /// Appends to `entries`, which is empty, and returns how many the group found gone. The walker then

@@ -21,15 +21,15 @@
 
 namespace shmq::group {
 
-using format::Cell;
-using format::CellState;
+using format::DeliveryState;
+using format::DeliveryStatus;
 
 inline constexpr Position no_limit = UINT64_MAX;
 
 /// A pending entry as it was read.
 struct Pending {
   std::uint32_t index = 0;
-  Cell cell;
+  DeliveryState delivery;
   format::Pair raw;  // What the cell really held, which differs under the open grant.
 };
 
@@ -37,51 +37,52 @@ class Ledger {
  public:
   /// The segment stays pinned. The cursor was read first, so that its grant's cells are backed.
   Ledger(const View& group, const log::Segment& segment, const Cursor& cursor)
-      : group_(group), segment_(segment), cursor_(cursor), column_(segment, group.index()) {}
+      : group_(group), segment_(segment), cursor_(cursor), table_(segment, group.index()) {}
 
   [[nodiscard]] const log::Segment& segment() const noexcept { return segment_; }
-  [[nodiscard]] const log::Column& column() const noexcept { return column_; }
+  [[nodiscard]] const log::DeliveryTable& table() const noexcept { return table_; }
 
   std::optional<Pending> pending(std::uint32_t index) {
     for (;;) {
-      if (index >= column_.size()) return std::nullopt;
-      const format::Pair raw = column_.cell(index).load();  // SYNC(cell)
-      Pending found{index, Cell::decode(raw), raw};
-      if (is_unrecorded(index, found.cell.epoch)) {
-        found.cell = granted_cell();
+      if (index >= table_.size()) return std::nullopt;
+      const format::Pair raw = table_.at(index).load();  // SYNC(delivery)
+      Pending found{index, DeliveryState::decode(raw), raw};
+      if (is_unrecorded(index, found.delivery.epoch)) {
+        found.delivery = implied_state();
         // In a later epoch, the stamp that we took for an older one may be a newer.
         if (!group_.is_in_epoch(cursor_.epoch)) [[unlikely]] {
           refresh();
           continue;
         }
       }
-      if (!found.cell.is_pending()) return std::nullopt;
-      if (group_.honours(found.cell.owner)) [[likely]]
+      if (!found.delivery.is_pending()) return std::nullopt;
+      if (group_.honours(found.delivery.owner)) [[likely]]
         return found;
-      if (bury(found)) return std::nullopt;
+      if (drop_orphan(found)) return std::nullopt;
     }
   }
 
   /// The commit of an ack, a claim or a redelivery. False if the cell has changed since.
-  [[nodiscard]] bool replace(const Pending& found, const Cell& desired) const noexcept {
-    const bool is_recorded = found.cell.is_pending() && found.cell.encode().low == found.raw.low;
+  [[nodiscard]] bool replace(const Pending& found, const DeliveryState& desired) const noexcept {
+    const bool is_recorded =
+        found.delivery.is_pending() && found.delivery.encode().low == found.raw.low;
     return is_recorded
                ? change_recorded(found.index, found.raw, desired.encode())
-               : column_.cell(found.index).replace(found.raw, desired.encode());  // SYNC(cell)
+               : table_.at(found.index).replace(found.raw, desired.encode());  // SYNC(delivery)
   }
-  [[nodiscard]] bool settle(const Pending& found) const noexcept {
-    return replace(found, {.state = CellState::acknowledged, .epoch = found.cell.epoch});
+  [[nodiscard]] bool acknowledge(const Pending& found) const noexcept {
+    return replace(found, {.status = DeliveryStatus::acknowledged, .epoch = found.delivery.epoch});
   }
 
   /// False if the entry was not pending, or not with the `only` owner.
   [[gnu::always_inline]] bool acknowledge(std::uint32_t index, const Owner* only = nullptr) {
     // The usual case needs only the low word. The CAS checks the other.
-    if (index < column_.size()) [[likely]] {
-      const format::Pair raw = column_.cell(index).glance();  // SYNC(cell)
-      const Cell cell = Cell::decode({raw.low, 0});
-      const Cell done{.state = CellState::acknowledged, .epoch = cell.epoch};
-      if (cell.state == CellState::pending && !is_unrecorded(index, cell.epoch) &&
-          (only == nullptr || cell.owner == *only) && group_.honours(cell.owner) &&
+    if (index < table_.size()) [[likely]] {
+      const format::Pair raw = table_.at(index).glance();  // SYNC(delivery)
+      const DeliveryState delivery = DeliveryState::decode({raw.low, 0});
+      const DeliveryState done{.status = DeliveryStatus::acknowledged, .epoch = delivery.epoch};
+      if (delivery.status == DeliveryStatus::pending && !is_unrecorded(index, delivery.epoch) &&
+          (only == nullptr || delivery.owner == *only) && group_.honours(delivery.owner) &&
           change_recorded(index, raw, done.encode())) [[likely]] {
         return true;
       }
@@ -93,7 +94,7 @@ class Ledger {
   void mark_blocks(std::uint32_t from, std::uint32_t to);
 
   /// Upholds G1 for the open grant, which lies in this segment.
-  void record_grant() const;
+  void record_last_delivery() const;
 
   /// The first pending entry from this index up, and below the position `limit`. Marks the blocks
   /// that it finds settled.
@@ -124,25 +125,26 @@ class Ledger {
   [[nodiscard]] bool is_unrecorded(std::uint32_t index, format::Epoch stamp) const noexcept {
     return cursor_.overrides(segment_.first() + index, stamp);
   }
-  [[nodiscard]] Cell granted_cell() const noexcept {
+  [[nodiscard]] DeliveryState implied_state() const noexcept {
     // SYNC(cursor): stored before the grant, and not again until the grant has been recorded.
-    return implied_cell(cursor_, group_.entry_of(cursor_.owner).granted_ms.load(acquire));
+    return state_implied_by(cursor_, group_.entry_of(cursor_.owner).read_ms.load(acquire));
   }
   /// Upholds G3.
   [[nodiscard, gnu::always_inline]] bool change_recorded(std::uint32_t index, format::Pair raw,
                                                          format::Pair desired) const noexcept {
-    format::SharedPair& cell = column_.cell(index);
-    const std::uint64_t wanted = (raw.low & ~Cell::StateBits::put(Cell::StateBits::max)) |
-                                 Cell::StateBits::put(static_cast<std::uint8_t>(CellState::wanted));
-    if (raw.low != wanted && !cell.replace_low(raw.low, wanted)) return false;  // SYNC(change)
+    format::SharedPair& delivery = table_.at(index);
+    const std::uint64_t wanted =
+        (raw.low & ~DeliveryState::StateBits::put(DeliveryState::StateBits::max)) |
+        DeliveryState::StateBits::put(static_cast<std::uint8_t>(DeliveryStatus::wanted));
+    if (raw.low != wanted && !delivery.replace_low(raw.low, wanted)) return false;  // SYNC(change)
     note_change(group_, segment_.first() + index);
-    if (!cell.replace({wanted, raw.high}, desired)) return false;  // SYNC(cell)
+    if (!delivery.replace({wanted, raw.high}, desired)) return false;  // SYNC(delivery)
     note_change(group_, segment_.first() + index);
     return true;
   }
   bool acknowledge_in_full(std::uint32_t index, const Owner* only);
   void refresh();
-  [[nodiscard]] bool bury(const Pending& found) const;
+  [[nodiscard]] bool drop_orphan(const Pending& found) const;
   void stop_revival(std::uint32_t index) const noexcept;
   [[nodiscard]] std::uint64_t marks(std::uint32_t index) const noexcept;
   std::optional<Pending> scan(std::uint32_t from, std::uint32_t to, std::uint32_t count);
@@ -150,11 +152,11 @@ class Ledger {
   const View& group_;
   log::Segment segment_;
   Cursor cursor_;
-  log::Column column_;
+  log::DeliveryTable table_;
 };
 
 /// Upholds G1 wherever the cursor's open grant lies.
-void record_grant(const View& group, const Cursor& cursor);
+void record_last_delivery(const View& group, const Cursor& cursor);
 
 /// Whether the group has delivered all of this sealed segment and has none of it pending.
 bool has_consumed(const View& group, const log::Segment& segment);

@@ -14,8 +14,8 @@ namespace shmq::group {
 namespace {
 
 using format::ConsumerState;
-using format::FarewellCount;
-using format::FarewellGeneration;
+using format::DeletedCount;
+using format::DeletedGeneration;
 
 // The entry's word once the owner has gone. The new generation keeps the roster from reviving it.
 std::uint64_t word_after(const View& group, Owner owner, ConsumerState state) {
@@ -25,9 +25,9 @@ std::uint64_t word_after(const View& group, Owner owner, ConsumerState state) {
 void fail_reads_under_way(const View& group) {
   for (;;) {
     const Cursor cursor = group.cursor();
-    close_grant(group, cursor);
+    close_last_delivery(group, cursor);
     // With no grant the owner's bits are free to count, so the cursor never has a value twice.
-    const Owner changes = cursor.granted == 0 ? cursor.owner + 1 : 0;
+    const Owner changes = cursor.last_count == 0 ? cursor.owner + 1 : 0;
     if (group.replace_cursor(cursor, {cursor.next, 0, changes, cursor.epoch})) return;
   }
 }
@@ -44,16 +44,17 @@ void fail_claims_under_way(const View& group, Leavers& leavers) {
   PendingScan scan(group, pin, Id::min());
   while (auto found = scan.next()) {
     for (; found; found = scan.ledger().pending(found->index)) {
-      const auto leaver = leavers.find(found->cell.owner);
-      Cell plain = found->cell;
-      plain.state = CellState::pending;
+      const auto leaver = leavers.find(found->delivery.owner);
+      DeliveryState plain = found->delivery;
+      plain.status = DeliveryStatus::pending;
       if (leaver != leavers.end() && leaver->second.releases) {
-        plain.owner = group.nobody(format::Why::abandoned);
+        plain.owner = group.unowned(format::Why::abandoned);
         plain.delivered_ms = std::min(plain.delivered_ms, os::wall_ms());
-      } else if (found->cell.state == CellState::wanted) {
+      } else if (found->delivery.status == DeliveryStatus::wanted) {
         ++plain.delivered_ms;  // So the cell is never what the claimer saw, even if wanted again.
       }
-      if (plain.encode() != found->cell.encode() && !scan.ledger().replace(*found, plain)) continue;
+      if (plain.encode() != found->delivery.encode() && !scan.ledger().replace(*found, plain))
+        continue;
       if (leaver != leavers.end()) ++leaver->second.count;
       break;
     }
@@ -62,11 +63,12 @@ void fail_claims_under_way(const View& group, Leavers& leavers) {
 
 // The first to finish leaves its count for the deleter, whose own may be cut short by the commit.
 void leave_count(const View& group, Owner owner, std::uint64_t count) {
-  auto& farewell = group.entry_of(owner).farewell;
+  auto& deleted_pending = group.entry_of(owner).deleted_pending;
   const std::uint64_t generation = format::OwnerGeneration::get(owner);
-  const std::uint64_t old = farewell.load(seq_cst);  // SYNC(consumer)
-  if (FarewellGeneration::get(old) != generation && group.has_consumer(owner)) {
-    farewell.replace(old, FarewellGeneration::put(generation) | FarewellCount::put(count), seq_cst);
+  const std::uint64_t old = deleted_pending.load(seq_cst);  // SYNC(consumer)
+  if (DeletedGeneration::get(old) != generation && group.has_consumer(owner)) {
+    deleted_pending.replace(old, DeletedGeneration::put(generation) | DeletedCount::put(count),
+                            seq_cst);
   }
 }
 
@@ -92,10 +94,10 @@ void finish_leaving(const View& group, std::span<const Owner> owners) {
     const std::uint64_t leaving = group.entry_word(ConsumerState::leaving, owner);
     // The commit. SYNC(consumer). An entry stays its deleter's until that has read the count.
     for (format::Pair seen = word.glance(); seen.low == leaving; seen = word.glance()) {
-      word.replace(seen,
-                   leaver.releases
-                       ? format::Pair{word_after(group, owner, ConsumerState::free), 0}
-                       : format::Pair{word_after(group, owner, ConsumerState::claimed), seen.high});
+      word.replace(
+          seen, leaver.releases
+                    ? format::Pair{word_after(group, owner, ConsumerState::free), 0}
+                    : format::Pair{word_after(group, owner, ConsumerState::acquired), seen.high});
     }
   }
   log::announce_room(group.log());
@@ -115,7 +117,7 @@ class Deletion {
     const std::uint64_t leaving = group_.entry_word(ConsumerState::leaving, owner_);
     // After an error it is left unfinished, as if we had died.
     if (word.replace({leaving, deleter_}, {leaving, format::dead_peer})) return;
-    word.replace({word_after(group_, owner_, ConsumerState::claimed), deleter_},
+    word.replace({word_after(group_, owner_, ConsumerState::acquired), deleter_},
                  {word_after(group_, owner_, ConsumerState::free), 0});
   }
 
@@ -178,7 +180,7 @@ bool dismiss_unused(const View& group) {
   std::set<Owner> busy;
   log::Pin pin(group.log());
   PendingScan scan(group, pin, Id::min());
-  while (const auto found = scan.next()) busy.insert(found->cell.owner);
+  while (const auto found = scan.next()) busy.insert(found->delivery.owner);
 
   std::vector<Owner> going;
   for (const auto& [seen_ms, owner, word] : sightings) {
@@ -292,7 +294,8 @@ std::optional<std::uint64_t> delete_consumer(const View& group, std::string_view
   }
   const Deletion deletion(group, *owner, me);
   finish_leaving(group, *owner);
-  const std::uint64_t count = FarewellCount::get(entry.farewell.load(seq_cst));  // SYNC(consumer)
+  const std::uint64_t count =
+      DeletedCount::get(entry.deleted_pending.load(seq_cst));  // SYNC(consumer)
   group.check();
   return count;
 }

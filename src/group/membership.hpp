@@ -18,8 +18,8 @@
 #include <string>
 #include <string_view>
 
-#include "group/open_grant.hpp"
-#include "group/roster.hpp"
+#include "group/consumer_table.hpp"
+#include "group/last_delivery.hpp"
 #include "log/walker.hpp"
 
 namespace shmq::group {
@@ -32,7 +32,7 @@ struct Member {
   std::function<void()> on_created{};  // Called if joining has made the consumer.
   log::Place to_read{};
   log::Place to_acknowledge{};
-  OpenGrant grant{};
+  LastDelivery last_delivery{};
 };
 
 /// The consumer of this name, made if absent. Throws Errc::limit_reached.

@@ -2,8 +2,8 @@
 
 #include <map>
 
+#include "group/consumer_table.hpp"
 #include "group/pending_index.hpp"
-#include "group/roster.hpp"
 
 namespace shmq::group {
 namespace {
@@ -18,9 +18,10 @@ using Names = std::map<Owner, std::string>;
 std::optional<Pending> next_named(const View& group, FilteredScan& scan, Names& names) {
   while (auto found = scan.next_admitted()) {
     while (found) {
-      if (names.contains(found->cell.owner) || format::is_nobody(found->cell.owner)) return found;
-      if (auto name = consumer_name(group, found->cell.owner)) {
-        names.emplace(found->cell.owner, std::move(*name));
+      if (names.contains(found->delivery.owner) || format::is_unowned(found->delivery.owner))
+        return found;
+      if (auto name = consumer_name(group, found->delivery.owner)) {
+        names.emplace(found->delivery.owner, std::move(*name));
       } else {
         // The owner has just been deleted, but the entry may have been claimed from it first.
         found = scan.ledger().pending(found->index);
@@ -39,7 +40,7 @@ std::optional<PendingSummary> try_summary(const View& group, PendingIndex& index
     summary.count += count;
     if (auto name = consumer_name(group, owner)) {
       summary.consumers.push_back({std::move(*name), count});
-    } else if (!format::is_nobody(owner)) {
+    } else if (!format::is_unowned(owner)) {
       deleted.insert(owner);
     }
   }
@@ -63,18 +64,19 @@ milliseconds time_since(std::uint64_t then_ms, std::uint64_t now_ms) noexcept {
   return milliseconds(now_ms - std::min(now_ms, then_ms));
 }
 
-milliseconds idle_time(const Cell& cell, std::uint64_t now_ms) noexcept {
-  return format::is_nobody(cell.owner) ? milliseconds::max()
-                                       : time_since(cell.delivered_ms, now_ms);
+milliseconds idle_time(const DeliveryState& delivery, std::uint64_t now_ms) noexcept {
+  return format::is_unowned(delivery.owner) ? milliseconds::max()
+                                            : time_since(delivery.delivered_ms, now_ms);
 }
 
-PendingEntry describe_pending(Id id, const Cell& cell, std::string consumer, std::uint64_t now_ms) {
-  const bool released = format::is_nobody(cell.owner);
+PendingEntry describe_pending(Id id, const DeliveryState& delivery, std::string consumer,
+                              std::uint64_t now_ms) {
+  const bool released = format::is_unowned(delivery.owner);
   return {id,
           std::move(consumer),
-          idle_time(cell, now_ms),
-          cell.deliveries,
-          time_of(released ? 0 : cell.delivered_ms),
+          idle_time(delivery, now_ms),
+          delivery.deliveries,
+          time_of(released ? 0 : delivery.delivered_ms),
           released};
 }
 
@@ -97,9 +99,9 @@ std::vector<PendingEntry> list_pending(const View& group, const PendingQuery& qu
     if (!found) break;
     const Id id = scan.record(*found).id;
     if (id > query.last) break;
-    if (only && found->cell.owner != *only) continue;
-    if (idle_time(found->cell, now_ms) < query.min_idle) continue;
-    listed.push_back(describe_pending(id, found->cell, names[found->cell.owner], now_ms));
+    if (only && found->delivery.owner != *only) continue;
+    if (idle_time(found->delivery, now_ms) < query.min_idle) continue;
+    listed.push_back(describe_pending(id, found->delivery, names[found->delivery.owner], now_ms));
   }
   return listed;
 }
@@ -116,7 +118,7 @@ std::vector<ConsumerInfo> describe_consumers(const View& group) {
   for (const Owner owner : all_consumers(group)) {
     const format::ConsumerEntry& entry = group.entry_of(owner);  // Its times are only for show.
     const std::uint64_t active =
-        std::max(entry.granted_ms.load(relaxed), entry.claimed_ms.load(relaxed));
+        std::max(entry.read_ms.load(relaxed), entry.claimed_ms.load(relaxed));
     const Time seen = time_of(entry.seen_ms.load(relaxed));
     if (auto name = consumer_name(group, owner)) {
       const auto count = index->totals().find(owner);

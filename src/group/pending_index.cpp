@@ -11,21 +11,23 @@ namespace {
 
 using format::positions_per_chunk;
 
-Position grant_start(const Cursor& cursor) { return cursor.next - cursor.granted; }
+Position last_delivery_start(const Cursor& cursor) { return cursor.next - cursor.last_count; }
 
-void add_run(PendingSpan& span, const Cell& cell, std::uint32_t length, bool is_present) {
-  if (span.counts.empty() || span.counts.back().first != cell.owner) {
-    span.counts.emplace_back(cell.owner, 0);
+void add_run(PendingSpan& span, const DeliveryState& delivery, std::uint32_t length,
+             bool is_present) {
+  if (span.counts.empty() || span.counts.back().first != delivery.owner) {
+    span.counts.emplace_back(delivery.owner, 0);
   }
   span.counts.back().second += length;
-  if (format::is_nobody(cell.owner)) {
-    span.first_due_ms = std::min(span.first_due_ms, cell.delivered_ms);
-    span.last_due_ms = std::max(span.last_due_ms, cell.delivered_ms);
+  if (format::is_unowned(delivery.owner)) {
+    span.first_due_ms = std::min(span.first_due_ms, delivery.delivered_ms);
+    span.last_due_ms = std::max(span.last_due_ms, delivery.delivered_ms);
   } else {
-    span.oldest_owned_ms = std::min(span.oldest_owned_ms, cell.delivered_ms);
+    span.oldest_owned_ms = std::min(span.oldest_owned_ms, delivery.delivered_ms);
   }
-  span.fewest_deliveries = std::min(span.fewest_deliveries, cell.deliveries);
-  if (is_present && (!span.rank || IdleRank::of(cell) < *span.rank)) span.rank = IdleRank::of(cell);
+  span.fewest_deliveries = std::min(span.fewest_deliveries, delivery.deliveries);
+  if (is_present && (!span.rank || IdleRank::of(delivery) < *span.rank))
+    span.rank = IdleRank::of(delivery);
 }
 
 // add_run() leaves one count for each run of an owner's entries.
@@ -83,11 +85,11 @@ void PendingIndex::refresh(const View& group) {
   if (cursor.epoch != cursor_.epoch) {
     *this = {};
     stale_.emplace_back(0, group.reach(cursor));
-  } else if (cursor.next != cursor_.next || cursor.granted != cursor_.granted) {
+  } else if (cursor.next != cursor_.next || cursor.last_count != cursor_.last_count) {
     // From the chunk's start, so that the old grant joins its neighbours in one span.
-    stale_.emplace_back(chunk_start(grant_start(cursor_)), cursor.next);
-  } else if (cursor.granted != 0) {
-    stale_.emplace_back(grant_start(cursor), cursor.next);  // G3 leaves the open grant out.
+    stale_.emplace_back(chunk_start(last_delivery_start(cursor_)), cursor.next);
+  } else if (cursor.last_count != 0) {
+    stale_.emplace_back(last_delivery_start(cursor), cursor.next);  // G3 leaves the open grant out.
   }
   cursor_.epoch = 0;
   if (mark != mark_) {
@@ -126,25 +128,25 @@ void PendingIndex::read_span(const View& group, const Cursor& cursor, PendingSca
                              const Pending& first, Position limit) {
   const Position start = scan.position(first);
   for (const Position border :
-       {chunk_start(start) + positions_per_chunk, grant_start(cursor), cursor.next}) {
+       {chunk_start(start) + positions_per_chunk, last_delivery_start(cursor), cursor.next}) {
     if (border > start) limit = std::min(limit, border);
   }
   PendingSpan span;
   span.mark = watch(mark_of(group, start));  // So the first cell is read again, after this.
   Ledger& ledger = scan.ledger();
   const log::Segment& segment = ledger.segment();
-  bool is_changing = ledger.column().footer().retiring.load(seq_cst) != 0;  // SYNC(change)
-  const Position head = group.log().header().head.load(seq_cst);            // SYNC(head)
+  bool is_changing = ledger.table().footer().retiring.load(seq_cst) != 0;  // SYNC(change)
+  const Position head = group.log().header().head.load(seq_cst);           // SYNC(head)
   std::optional<std::uint32_t> lowest;
   std::uint32_t highest = first.index;
   ledger.for_each_run(first.index, limit, [&](const Pending& found, std::uint32_t length) {
     if (!lowest) lowest = found.index;
     highest = found.index + length - 1;
-    is_changing = is_changing || found.cell.state == CellState::wanted;
+    is_changing = is_changing || found.delivery.status == DeliveryStatus::wanted;
     const Position from = segment.first() + found.index;
     const bool is_present = log::is_present(segment, highest) ||
                             log::count_in(segment, std::max(from, head), from + length) != 0;
-    add_run(span, found.cell, length, is_present);
+    add_run(span, found.delivery, length, is_present);
   });
   scan.skip_past(highest);
   if (!lowest) return;
@@ -185,9 +187,9 @@ std::shared_ptr<PendingIndex> refreshed_index(const View& group) {
   return index;
 }
 
-bool PendingFilter::admits(const Cell& cell) const noexcept {
-  return (!owner || cell.owner == *owner) &&
-         (format::is_nobody(cell.owner) || cell.delivered_ms <= delivered_by_ms);
+bool PendingFilter::admits(const DeliveryState& delivery) const noexcept {
+  return (!owner || delivery.owner == *owner) &&
+         (format::is_unowned(delivery.owner) || delivery.delivered_ms <= delivered_by_ms);
 }
 
 bool PendingFilter::may_admit(const PendingSpan& span) const noexcept {
@@ -199,7 +201,7 @@ std::optional<Pending> FilteredScan::next_admitted() {
   constexpr std::size_t most_without_index = 64;
   do {
     while (const auto found = next()) {
-      if (filter_.admits(found->cell)) return found;
+      if (filter_.admits(found->delivery)) return found;
       if (++passed_over_ != most_without_index) continue;
       resume_ = position(*found) + 1;
       index_ = refreshed_index(group_);

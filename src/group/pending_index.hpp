@@ -22,8 +22,8 @@ struct IdleRank {
   bool is_owned = false;
   std::uint64_t ms = 0;
 
-  static IdleRank of(const Cell& cell) noexcept {
-    return {!format::is_nobody(cell.owner), cell.delivered_ms};
+  static IdleRank of(const DeliveryState& delivery) noexcept {
+    return {!format::is_unowned(delivery.owner), delivery.delivered_ms};
   }
   friend auto operator<=>(const IdleRank&, const IdleRank&) = default;
 };
@@ -92,7 +92,7 @@ struct PendingFilter {
   /// The latest delivery that counts. An entry with no consumer is older than any.
   std::uint64_t delivered_by_ms = PendingSpan::never;
 
-  [[nodiscard]] bool admits(const Cell& cell) const noexcept;
+  [[nodiscard]] bool admits(const DeliveryState& delivery) const noexcept;
   [[nodiscard]] bool may_admit(const PendingSpan& span) const noexcept;
 };
 

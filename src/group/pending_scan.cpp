@@ -35,8 +35,8 @@ void PendingScan::close_gap(Position end) {
   if (!gap->after) return write(group_.block().clear_until);
   log::Pin pin(group_.log());
   if (const auto segment = log::try_pin(pin, *gap->after)) {
-    const log::Column column(*segment, group_.index());
-    if (column.size() != 0) write(column.header().clear_until);
+    const log::DeliveryTable table(*segment, group_.index());
+    if (table.size() != 0) write(table.header().clear_until);
   }
 }
 
@@ -58,7 +58,7 @@ bool PendingScan::leave_segment() {
   }
   Position next = segment.sealed_end();
   if (found_in_segment_) {
-    next = std::max(next, read_hint(ledger_->column().header().clear_until));
+    next = std::max(next, read_hint(ledger_->table().header().clear_until));
     gap_ = Gap{segment.ref(), next};
   }
   const log::Sequence from = segment.ref().sequence;

@@ -1,16 +1,16 @@
 #include "group/progress.hpp"
 
 #include "group/ledger.hpp"
-#include "log/follower.hpp"
 #include "log/length.hpp"
+#include "log/reading.hpp"
 #include "log/walker.hpp"
 
 namespace shmq::group {
 namespace {
 
 // 0-0 if there is no grant, or its segment has retired.
-Id last_granted(const View& group, const Cursor& cursor) {
-  if (cursor.granted == 0) return {};
+Id last_delivery_id(const View& group, const Cursor& cursor) {
+  if (cursor.last_count == 0) return {};
   log::Pin pin(group.log());
   log::Walker walker(pin);
   walker.seek(cursor.next - 1);
@@ -21,7 +21,7 @@ Id last_granted(const View& group, const Cursor& cursor) {
 // A group that was put ahead of the stream passes over the entries up to there when it next reads.
 Position next_to_deliver(const View& group, const Cursor& cursor) {
   const Id after = group.after(cursor.epoch);
-  if (cursor.granted != 0 || after == Id::min()) return cursor.next;
+  if (cursor.last_count != 0 || after == Id::min()) return cursor.next;
   log::Pin pin(group.log());
   log::Walker walker(pin);
   walker.seek(cursor.next);
@@ -34,8 +34,8 @@ Position next_to_deliver(const View& group, const Cursor& cursor) {
 
 Id last_delivered(const View& group) {
   const Cursor cursor = group.cursor();
-  const Id granted = last_granted(group, cursor);
-  return std::max(granted, format::to_id(group.block().delivered[cursor.epoch & 1].load()));
+  const Id last_count = last_delivery_id(group, cursor);
+  return std::max(last_count, format::to_id(group.block().delivered[cursor.epoch & 1].load()));
 }
 
 std::uint64_t entries_read(const View& group) {
@@ -55,19 +55,20 @@ void note_delivered(const View& group, format::Epoch epoch, Id id) noexcept {
   if (group.is_in_epoch(epoch)) format::raise_id(group.block().delivered[epoch & 1], id);
 }
 
-void note_grant(const View& group, format::Pair cursor) {
+void save_last_id(const View& group, format::Pair cursor) {
   const Cursor decoded = Cursor::decode(cursor);
-  note_delivered(group, decoded.epoch, last_granted(group, decoded));
+  note_delivered(group, decoded.epoch, last_delivery_id(group, decoded));
 }
 
-void close_grant(const View& group, const Cursor& cursor) {
-  record_grant(group, cursor);
-  note_grant(group, cursor.encode());
+void close_last_delivery(const View& group, const Cursor& cursor) {
+  record_last_delivery(group, cursor);
+  save_last_id(group, cursor.encode());
 }
 
-void note_grant_in(const View& group, const log::Segment& segment) {
+void save_last_id_in(const View& group, const log::Segment& segment) {
   const Cursor cursor = group.raw_cursor();
-  if (cursor.granted == 0 || cursor.next <= segment.first() || cursor.next > segment.sealed_end()) {
+  if (cursor.last_count == 0 || cursor.next <= segment.first() ||
+      cursor.next > segment.sealed_end()) {
     return;
   }
   const auto index = static_cast<std::uint32_t>(cursor.next - 1 - segment.first());

@@ -14,10 +14,10 @@ std::uint64_t lag(const View& group);
 
 void note_delivered(const View& group, format::Epoch epoch, Id id) noexcept;
 /// Before replacing this cursor by one with no grant.
-void note_grant(const View& group, format::Pair cursor);
+void save_last_id(const View& group, format::Pair cursor);
 /// The same, and upholds G1.
-void close_grant(const View& group, const Cursor& cursor);
+void close_last_delivery(const View& group, const Cursor& cursor);
 /// Before a sealed segment retires.
-void note_grant_in(const View& group, const log::Segment& segment);
+void save_last_id_in(const View& group, const log::Segment& segment);
 
 }  // namespace shmq::group

@@ -1,8 +1,8 @@
 #include "group/recovery.hpp"
 
 #include "group/administration.hpp"
+#include "group/consumer_table.hpp"
 #include "group/ledger.hpp"
-#include "group/roster.hpp"
 #include "log/deletion.hpp"
 #include "log/sync.hpp"
 #include "log/walker.hpp"
@@ -21,12 +21,12 @@ bool is_from(Epoch stamp, Epoch first) {
 
 // A cell proves that its owner was admitted, although the entry may not say so yet.
 void admit_owner(const View& group, Owner owner) {
-  if (format::is_nobody(owner) ||
+  if (format::is_unowned(owner) ||
       format::OwnerIndex::get(owner) >= group.block().consumer_limit.load(relaxed)) {
     return;
   }
   format::SharedPair& word = group.entry_of(owner).word;
-  if (word.low.load(relaxed) == group.entry_word(format::ConsumerState::claimed, owner)) {
+  if (word.low.load(relaxed) == group.entry_word(format::ConsumerState::acquired, owner)) {
     word.store({group.entry_word(format::ConsumerState::live, owner), format::dead_peer});
   }
 }
@@ -49,26 +49,27 @@ struct Findings {
 // Every entry from `from` up to the cursor should have a stamp of the epoch `first`, or a later.
 void examine(const View& group, const log::Segment& segment, Position from, Epoch first, Id after,
              Findings& found) {
-  const log::Column column(segment, group.index());
+  const log::DeliveryTable table(segment, group.index());
   const std::uint32_t count = segment.find_end().count;
   for (std::uint32_t index = 0; index < count; ++index) {
     const Position position = segment.first() + index;
-    if (index >= column.size() && position >= found.next) break;
-    const Cell cell =
-        Cell::decode({index < column.size() ? column.cell(index).low.load(relaxed) : 0, 0});
-    if (is_from(cell.epoch, found.newest)) found.newest = cell.epoch;
-    if (position >= from && position < found.next && !is_from(cell.epoch, first) &&
+    if (index >= table.size() && position >= found.next) break;
+    const DeliveryState delivery =
+        DeliveryState::decode({index < table.size() ? table.at(index).low.load(relaxed) : 0, 0});
+    if (is_from(delivery.epoch, found.newest)) found.newest = delivery.epoch;
+    if (position >= from && position < found.next && !is_from(delivery.epoch, first) &&
         log::is_present(segment, index) && segment.record_at(index).id > after) {
       found.next = position;
     }
-    if (!cell.is_pending()) continue;
+    if (!delivery.is_pending()) continue;
     if (position < std::max(found.next, group.block().reach.load(relaxed))) {
       found.reach = position + 1;
-      admit_owner(group, cell.owner);
+      admit_owner(group, delivery.owner);
     } else {
       // Only a read that is being undone can have left it, and it would be delivered twice over.
-      column.cell(index).store(
-          Cell{.state = format::CellState::acknowledged, .epoch = cell.epoch}.encode());
+      table.at(index).store(
+          DeliveryState{.status = format::DeliveryStatus::acknowledged, .epoch = delivery.epoch}
+              .encode());
       found.undid_reads = true;
     }
   }
@@ -81,7 +82,7 @@ void recover_group(const View& group, log::Past past) {
   // Listing them also finishes the last admission.
   for (const Owner owner : all_consumers(group)) cancel_deletion(group, owner);
   // In memory a blank cell is no fault, and nothing has been lost.
-  if (past == log::Past::memory) record_grant(group, cursor);
+  if (past == log::Past::memory) record_last_delivery(group, cursor);
   const format::Pair origin = block.origin[parity].load();
   const Position from = past == log::Past::memory ? cursor.next : origin.low;
   const Id after = group.after(cursor.epoch);
@@ -99,7 +100,7 @@ void recover_group(const View& group, log::Past past) {
 
   Id delivered = format::to_id(block.delivered[parity].load());
   walker.seek(found.next);
-  if (found.next != cursor.next || cursor.granted != 0) {
+  if (found.next != cursor.next || cursor.last_count != 0) {
     const auto before = walker.previous();
     delivered = std::max(after, before ? before->id : std::min(delivered, tail.end.id));
   }
@@ -110,7 +111,7 @@ void recover_group(const View& group, log::Past past) {
   block.clear_until.store({});
   start_epoch(block, cursor,
               {epoch, found.next, after, delivered, block.read_offset[parity].load(relaxed)});
-  block.fenced.store(epoch, relaxed);  // There is no recycler to fence.
+  block.bumped_epoch.store(epoch, relaxed);  // There is no recycler to fence.
 }
 
 }  // namespace

@@ -10,9 +10,9 @@
 namespace shmq::group {
 namespace {
 
-bool settle_at(const View& group, const log::Segment& segment, std::uint32_t index) {
+bool acknowledge_at(const View& group, const log::Segment& segment, std::uint32_t index) {
   if (!Ledger(group, segment, group.cursor()).acknowledge(index)) return false;
-  after_settling(group, segment, index);
+  after_ack(group, segment, index);
   return true;
 }
 
@@ -76,7 +76,7 @@ class Remover {
     const bool removed = log::is_present(segment, index) && delete_last();
     if (removed) format::raise_id(pin_.log().header().max_deleted, id);
     if (references == References::remove) {
-      for_each_group(pin_.log(), [&](const View& group) { settle_at(group, segment, index); });
+      for_each_group(pin_.log(), [&](const View& group) { acknowledge_at(group, segment, index); });
     }
     return removed ? Removal::removed : without_entry(pin_.log(), id, references);
   }
@@ -119,13 +119,13 @@ std::uint64_t trim_acknowledged(log::Log& log, const TrimOptions& options) {
 }
 
 // Entries that were deleted before the trim stay pending, as in Redis.
-void settle_trimmed(const View& group, Id first, Position head) {
+void acknowledge_trimmed(const View& group, Id first, Position head) {
   log::Pin pin(group.log());
   PendingScan scan(group, pin, first);
   while (const auto found = scan.next()) {
     const log::Segment& segment = scan.ledger().segment();
     if (segment.first() + found->index >= head) break;
-    if (!segment.is_deleted(found->index)) settle_at(group, segment, found->index);
+    if (!segment.is_deleted(found->index)) acknowledge_at(group, segment, found->index);
   }
 }
 
@@ -157,7 +157,7 @@ std::vector<Removal> acknowledge_and_remove(const View& group, std::span<const I
   Remover remover(group.log());
   log::Walker& walker = remover.walker();
   for (const Id id : ids) {
-    if (!walker.find(id) || !settle_at(group, walker.segment(), walker.index() - 1)) {
+    if (!walker.find(id) || !acknowledge_at(group, walker.segment(), walker.index() - 1)) {
       results.push_back(Removal::missing);
     } else {
       const Removal result = remover.remove_last(id, references);
@@ -176,7 +176,8 @@ std::uint64_t trim(log::Log& log, const TrimOptions& options) {
     const auto first = options.references == References::remove ? first_id(log) : std::nullopt;
     const Position head = log::head_for(log, options);
     removed = log::trim(log, head);
-    if (first) for_each_group(log, [&](const View& group) { settle_trimmed(group, *first, head); });
+    if (first)
+      for_each_group(log, [&](const View& group) { acknowledge_trimmed(group, *first, head); });
   }
   return removed;
 }

@@ -1,11 +1,11 @@
 #include "group/retention.hpp"
 
 #include "dedup/tokens.hpp"
+#include "group/consumer_table.hpp"
 #include "group/counters.hpp"
 #include "group/ledger.hpp"
 #include "group/progress.hpp"
 #include "group/recovery.hpp"
-#include "group/roster.hpp"
 #include "log/length.hpp"
 #include "log/trim.hpp"
 #include "os/failure.hpp"
@@ -21,7 +21,7 @@ std::string explain_hold(const View& group, const log::Segment& segment) {
   const std::string title = "group " + os::quote(group.name());
   const std::uint64_t unread = log::length_from(group.log(), group.raw_cursor().next);
   if (const auto found = first_pending(group, segment)) {
-    const auto name = consumer_name(group, found->cell.owner);
+    const auto name = consumer_name(group, found->delivery.owner);
     return (name ? "consumer " + os::quote(*name) + " of " : "") + title +
            " has not acknowledged " + to_string(segment.record_at(found->index).id) +
            ", and the group has " + std::to_string(unread) +
@@ -31,9 +31,9 @@ std::string explain_hold(const View& group, const log::Segment& segment) {
          " entries still to read; run its consumers, destroy it";
 }
 
-class Groups final : public log::Holders {
+class Groups final : public log::Retention {
  public:
-  [[nodiscard]] bool have_consumed(const log::Segment& segment) const override {
+  [[nodiscard]] bool is_consumed(const log::Segment& segment) const override {
     bool someone_has = false;
     const bool held = any_group(segment.log(), [&](const View& group) {
       if (!has_consumed(group, segment)) return true;
@@ -43,13 +43,13 @@ class Groups final : public log::Holders {
     return someone_has && !held;
   }
 
-  [[nodiscard]] bool have_pending(const log::Segment& segment) const override {
+  [[nodiscard]] bool has_pending(const log::Segment& segment) const override {
     return any_group(segment.log(),
                      [&](const View& group) { return first_pending(group, segment).has_value(); });
   }
 
-  [[nodiscard]] bool hold_at_most(const log::Segment& segment, std::uint32_t count,
-                                  std::uint32_t most) const override {
+  [[nodiscard]] bool holds_at_most(const log::Segment& segment, std::uint32_t count,
+                                   std::uint32_t most) const override {
     bool has_group = false;
     std::uint32_t held = 0;
     const bool holds_more = any_group(segment.log(), [&](const View& group) {
@@ -79,14 +79,14 @@ class Groups final : public log::Holders {
 
   // Recovery would rewind to a grant without stamps, and so undo the acks that came after it.
   void before_sync(log::Log& log) const override {
-    for_each_group(log, [](const View& group) { record_grant(group, group.cursor()); });
+    for_each_group(log, [](const View& group) { record_last_delivery(group, group.cursor()); });
   }
 
   [[nodiscard]] bool before_retiring(const log::Segment& segment) const override {
     dedup::save_tokens(segment);
     bool may_drop = false;
     for_each_group(segment.log(), [&](const View& group) {
-      note_grant_in(group, segment);
+      save_last_id_in(group, segment);
       may_drop |= announce_drop(group, segment);
     });
     return may_drop;
@@ -99,7 +99,7 @@ class Groups final : public log::Holders {
 
 }  // namespace
 
-const log::Holders& groups_as_holders() noexcept {
+const log::Retention& group_retention() noexcept {
   static constexpr Groups groups;
   return groups;
 }

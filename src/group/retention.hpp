@@ -5,6 +5,6 @@
 namespace shmq::group {
 
 /// Answers the recycler's questions from a stream's groups.
-const log::Holders& groups_as_holders() noexcept;
+const log::Retention& group_retention() noexcept;
 
 }  // namespace shmq::group

@@ -10,7 +10,7 @@ namespace {
 format::Epoch begin_epoch(const View& group) {
   for (;;) {
     const Cursor cursor = group.cursor();
-    close_grant(group, cursor);
+    close_last_delivery(group, cursor);
     const format::Epoch epoch =
         cursor.epoch + 2 > format::EpochBits::max ? 2 + (cursor.epoch & 1) : cursor.epoch + 2;
     if (group.replace_cursor(cursor, {cursor.next, 0, 1, epoch})) return epoch;
@@ -19,17 +19,19 @@ format::Epoch begin_epoch(const View& group) {
 
 }  // namespace
 
-bool revive(const View& group, const log::Segment& segment, std::uint32_t index, Cell desired,
-            Member* member) {
-  format::SharedPair& cell = log::back_column(segment, group.index(), index + 1).cell(index);
-  format::Pair raw = cell.load();  // SYNC(cell)
-  const Cell before = Cell::decode(raw);
+bool revive(const View& group, const log::Segment& segment, std::uint32_t index,
+            DeliveryState desired, Member* member) {
+  format::SharedPair& delivery =
+      log::preallocate_table(segment, group.index(), index + 1).at(index);
+  format::Pair raw = delivery.load();  // SYNC(delivery)
+  const DeliveryState before = DeliveryState::decode(raw);
   if (Ledger(group, segment, group.cursor()).pending(index) || before.is_pending()) return false;
   // A rival's first step serves us as well, so that two cannot keep undoing each other.
-  if (before.state != CellState::reviving) {
+  if (before.status != DeliveryStatus::reviving) {
     const format::Pair reviving{
-        Cell{.state = CellState::reviving, .epoch = before.epoch}.encode().low, os::random_word()};
-    if (!cell.replace(std::exchange(raw, reviving), reviving)) return false;  // SYNC(cell)
+        DeliveryState{.status = DeliveryStatus::reviving, .epoch = before.epoch}.encode().low,
+        os::random_word()};
+    if (!delivery.replace(std::exchange(raw, reviving), reviving)) return false;  // SYNC(delivery)
   }
   group.block().reach.raise(segment.first() + index + 1);  // SYNC(cursor)
   // No cursor ever has the epoch that was skipped, so a grant overrides this stamp.
@@ -38,9 +40,9 @@ bool revive(const View& group, const log::Segment& segment, std::uint32_t index,
   if (!log::is_live(group.log(), segment.ref())) return false;
   // As in a claim: a deletion of the consumer that this misses will set the cell back.
   if (member != nullptr && !stay_joined(group, *member, Displace::the_dead)) return false;
-  desired.state = CellState::pending;
-  desired.owner = member != nullptr ? member->owner : group.nobody(format::Why::released);
-  return cell.replace(raw, desired.encode());  // The commit. SYNC(cell).
+  desired.status = DeliveryStatus::pending;
+  desired.owner = member != nullptr ? member->owner : group.unowned(format::Why::released);
+  return delivery.replace(raw, desired.encode());  // The commit. SYNC(delivery).
 }
 
 }  // namespace shmq::group

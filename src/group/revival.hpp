@@ -15,7 +15,7 @@ namespace shmq::group {
 
 /// Gives the cell the time and count of `desired`, and `member` as its owner, or else nobody. False
 /// if the entry is pending, or if something has got in the way and the caller should look again.
-bool revive(const View& group, const log::Segment& segment, std::uint32_t index, Cell desired,
-            Member* member);
+bool revive(const View& group, const log::Segment& segment, std::uint32_t index,
+            DeliveryState desired, Member* member);
 
 }  // namespace shmq::group

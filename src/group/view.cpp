@@ -27,18 +27,18 @@ std::string View::name() const { return read_name(block_->name); }
 // new cursor until such verdicts are void, and anyone can void them. A segment that went meanwhile
 // went before the group was there, so the cursor moves past it without counting it as missed. A
 // count in the owner's bits prevents that move: see EpochStart::keeps_gap, and revival.cpp.
-void View::fence(format::Pair word, format::Epoch fenced) const {
+void View::bump_versions(format::Pair word, format::Epoch bumped_epoch) const {
   const Cursor cursor = Cursor::decode(word);
-  log::fence_recyclers(*log_);
+  log::bump_slot_versions(*log_);
   log::Pin pin(*log_);
   log::Walker walker(pin);
   walker.seek(cursor.next);
   walker.skip_trimmed();
-  if (block_->fenced.load(seq_cst) != fenced) return;  // SYNC(fence)
+  if (block_->bumped_epoch.load(seq_cst) != bumped_epoch) return;  // SYNC(version)
   if (cursor.owner == 0 && walker.position() != cursor.next) {
     static_cast<void>(replace_cursor(cursor, {walker.position(), 0, 0, cursor.epoch}));
   }
-  block_->fenced.replace(fenced, cursor.epoch, seq_cst);  // SYNC(fence)
+  block_->bumped_epoch.replace(bumped_epoch, cursor.epoch, seq_cst);  // SYNC(version)
 }
 
 void View::fail_destroyed() const {

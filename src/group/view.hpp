@@ -12,7 +12,7 @@
 
 #include "format/group.hpp"
 #include "format/name.hpp"
-#include "log/column.hpp"
+#include "log/delivery_table.hpp"
 
 namespace shmq::group {
 
@@ -63,11 +63,11 @@ class View {
   /// The cursor, at a place that recyclers respect.
   [[nodiscard, gnu::always_inline]] Cursor cursor() const {
     for (;;) {
-      const format::Epoch fenced = block_->fenced.load(seq_cst);  // SYNC(fence)
+      const format::Epoch bumped_epoch = block_->bumped_epoch.load(seq_cst);  // SYNC(version)
       const Cursor cursor = raw_cursor();
-      if (cursor.epoch == fenced) [[likely]]
+      if (cursor.epoch == bumped_epoch) [[likely]]
         return cursor;
-      fence(cursor.encode(), fenced);
+      bump_versions(cursor.encode(), bumped_epoch);
     }
   }
   [[nodiscard]] bool is_in_epoch(format::Epoch epoch) const noexcept {
@@ -107,20 +107,20 @@ class View {
            entry_word(format::ConsumerState::live, owner);
   }
   /// The owner of this group's pending entries that have no consumer.
-  [[nodiscard]] Owner nobody(format::Why why) const noexcept {
-    return format::nobody(incarnation(), why);
+  [[nodiscard]] Owner unowned(format::Why why) const noexcept {
+    return format::unowned(incarnation(), why);
   }
   /// Whether a pending cell with this owner counts. Once false, false for good.
   [[nodiscard]] bool honours(Owner owner) const noexcept {
-    return format::is_nobody(owner) ? format::is_nobody_in(incarnation(), owner)
-                                    : has_consumer(owner);
+    return format::is_unowned(owner) ? format::is_unowned_in(incarnation(), owner)
+                                     : has_consumer(owner);
   }
 
  private:
   View(log::Log& log, GroupIndex index, std::uint64_t state, format::GroupBlock& block) noexcept
       : log_(&log), block_(&block), state_(state), index_(index) {}
 
-  void fence(format::Pair word, format::Epoch fenced) const;
+  void bump_versions(format::Pair word, format::Epoch bumped_epoch) const;
   [[noreturn]] void fail_destroyed() const;
 
   log::Log* log_;

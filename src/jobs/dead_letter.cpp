@@ -23,10 +23,10 @@ class DeadLetterMove final : public dedup::Move {
     log::Pin pin(group_.log());
     while (auto entry = find(pin, earlier)) {
       log::sync_all(destination_);  // D6: the add is durable before the ack.
-      if (!entry->ledger.settle(entry->found)) continue;
-      log::note_dead_letter(group_.log(), entry->ledger.column().cell(entry->found.index));
+      if (!entry->ledger.acknowledge(entry->found)) continue;
+      log::note_dead_letter(group_.log(), entry->ledger.table().at(entry->found.index));
       group::add_to(group_, &format::GroupCounters::dead_lettered, 1);
-      group::after_settling(group_, entry->ledger.segment(), entry->found.index);
+      group::after_ack(group_, entry->ledger.segment(), entry->found.index);
       return log::sync_all(group_.log());  // The ack is durable before its token is replaced.
     }
   }
@@ -34,7 +34,7 @@ class DeadLetterMove final : public dedup::Move {
   bool is_wanted() override {
     log::Pin pin(group_.log());
     const auto entry = find(pin, token);
-    lost_ = !entry || entry->found.cell.owner != owner_;
+    lost_ = !entry || entry->found.delivery.owner != owner_;
     return !lost_;
   }
 
@@ -58,7 +58,7 @@ class DeadLetterMove final : public dedup::Move {
     if (walker.position() != wanted.low) return std::nullopt;
     group::Ledger ledger(group_, walker.segment(), group_.cursor());
     const auto found = ledger.pending(walker.index());
-    if (!found || unique_epoch(found->cell.epoch) != wanted.high) return std::nullopt;
+    if (!found || unique_epoch(found->delivery.epoch) != wanted.high) return std::nullopt;
     return Located{ledger, *found};
   }
 
@@ -87,7 +87,7 @@ bool move_to_dead_letters(const group::View& group, std::string_view group_name,
   const auto found =
       group::Ledger(group, walker.segment(), group.cursor()).pending(walker.index() - 1);
   if (!found) return false;
-  DeadLetterMove move(group, owner, walker.position() - 1, found->cell.epoch, destination);
+  DeadLetterMove move(group, owner, walker.position() - 1, found->delivery.epoch, destination);
   log::sync_all(group.log());  // D6 in group/recovery.hpp: the epoch is durable before the add.
   if (dedup::append_once(destination, fields, move)) on_added();
   if (move.is_lost()) return false;

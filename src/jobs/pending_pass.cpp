@@ -3,7 +3,7 @@
 namespace shmq::jobs {
 namespace {
 
-using format::Cell;
+using format::DeliveryState;
 using format::Position;
 
 // A pass runs at least this often, to find the changes that notify no worker: an entry that was
@@ -52,17 +52,18 @@ bool PendingPass::may_have_work(const group::PendingSpan& span, std::uint64_t no
          check_due(std::min(span.first_due_ms, lease_end(span.oldest_owned_ms)), now_ms);
 }
 
-std::optional<Cell> PendingPass::decide(const Cell& cell, Position position, std::uint64_t now_ms) {
-  if (is_postponed(cell.deliveries, position, now_ms)) return std::nullopt;
+std::optional<DeliveryState> PendingPass::decide(const DeliveryState& delivery, Position position,
+                                                 std::uint64_t now_ms) {
+  if (is_postponed(delivery.deliveries, position, now_ms)) return std::nullopt;
   std::uint64_t due = 0;
-  if (format::is_nobody(cell.owner)) {
-    if (!is_implausible(cell.delivered_ms, now_ms)) due = cell.delivered_ms;
-  } else if (cell.owner != member_.owner) {
-    due = lease_end(cell.delivered_ms);
+  if (format::is_unowned(delivery.owner)) {
+    if (!is_implausible(delivery.delivered_ms, now_ms)) due = delivery.delivered_ms;
+  } else if (delivery.owner != member_.owner) {
+    due = lease_end(delivery.delivered_ms);
   }
   if (!check_due(due, now_ms)) return std::nullopt;
-  Cell ours = group::delivered_again(cell, now_ms);
-  if (cell.deliveries >= max_deliveries_) ours.deliveries = cell.deliveries;
+  DeliveryState ours = group::delivered_again(delivery, now_ms);
+  if (delivery.deliveries >= max_deliveries_) ours.deliveries = delivery.deliveries;
   return ours;
 }
 
@@ -96,9 +97,11 @@ std::optional<ClaimedEntry> PendingPass::search(group::PendingScan& scan, std::u
   while (const auto found = scan.next()) {
     ++scanned_;
     const Position position = scan.position(*found);
-    const auto choose = [&](const Cell& cell) { return decide(cell, position, now_ms); };
+    const auto choose = [&](const DeliveryState& delivery) {
+      return decide(delivery, position, now_ms);
+    };
     // Skips even a trimmed entry that is not due, since its consumer may still be handling it.
-    if (!choose(found->cell)) continue;
+    if (!choose(found->delivery)) continue;
     const auto take = group::take_pending(group_, member_, scan.ledger(), found->index, choose);
     const bool is_taken = take.result == group::Take::Result::taken;
     if (!is_taken && take.result != group::Take::Result::gone) continue;

@@ -12,7 +12,7 @@ namespace shmq::jobs {
 /// A pending entry that a pass has claimed, or has found to be trimmed or removed.
 struct ClaimedEntry {
   Id id;
-  format::Cell before;  ///< Its owner and its number of deliveries before the claim.
+  format::DeliveryState before;  ///< Its owner and its number of deliveries before the claim.
 };
 
 class PendingPass {
@@ -40,8 +40,8 @@ class PendingPass {
   std::optional<ClaimedEntry> search(group::PendingScan& scan, std::uint64_t now_ms,
                                      std::vector<Entry>& entries);
   bool may_have_work(const group::PendingSpan& span, std::uint64_t now_ms) noexcept;
-  std::optional<format::Cell> decide(const format::Cell& cell, format::Position position,
-                                     std::uint64_t now_ms);
+  std::optional<format::DeliveryState> decide(const format::DeliveryState& delivery,
+                                              format::Position position, std::uint64_t now_ms);
   /// Whether `due_ms` has come. If it has not, this schedules the next pass for that time at
   /// latest.
   bool check_due(std::uint64_t due_ms, std::uint64_t now_ms) noexcept;

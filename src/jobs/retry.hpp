@@ -34,9 +34,10 @@ inline bool schedule_retry(const group::View& group, format::Owner owner, Id id,
   group::Ledger ledger(group, walker.segment(), group.cursor());
   for (;;) {
     const auto found = ledger.pending(walker.index() - 1);
-    if (!found || found->cell.owner != owner) return false;
-    const format::Cell waiting{format::CellState::pending, group.nobody(format::Why::failed),
-                               found->cell.epoch, due_ms, found->cell.deliveries};
+    if (!found || found->delivery.owner != owner) return false;
+    const format::DeliveryState waiting{format::DeliveryStatus::pending,
+                                        group.unowned(format::Why::failed), found->delivery.epoch,
+                                        due_ms, found->delivery.deliveries};
     if (ledger.replace(*found, waiting)) break;
   }
   group.block().releases.fetch_add(1, format::seq_cst);  // SYNC(release)

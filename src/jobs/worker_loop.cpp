@@ -18,7 +18,8 @@ constexpr std::size_t longest_error = 4096;
 // Nothing wakes a sleeper when a process dies, so the workers of a group take turns to poll. This
 // removes the consumers of dead processes, which leaves their entries unowned.
 void check_liveness(const group::View& group, std::uint64_t now_ms) {
-  auto& checked_ms = group.block().patrolled_ms;  // A stale value only repeats or delays a check.
+  auto& checked_ms =
+      group.block().liveness_checked_ms;  // A stale value only repeats or delays a check.
   const std::uint64_t last = checked_ms.load(format::relaxed);
   if (std::max(last, now_ms) - std::min(last, now_ms) < liveness_interval_ms) return;
   if (checked_ms.replace(last, now_ms, format::relaxed)) group::dismiss_departed(group);
@@ -35,9 +36,9 @@ std::string error_text(const std::exception_ptr& thrown) {
 }
 
 const char* why_unfinished(const group::View& group, format::Owner last, format::Owner ours) {
-  if (last == group.nobody(format::Why::released)) return "its last consumer released it";
-  if (last == group.nobody(format::Why::failed)) return "its last handler threw";
-  if (format::is_nobody(last) || last == ours) return "its last consumer died or left";
+  if (last == group.unowned(format::Why::released)) return "its last consumer released it";
+  if (last == group.unowned(format::Why::failed)) return "its last handler threw";
+  if (format::is_unowned(last) || last == ours) return "its last consumer died or left";
   return "its last consumer's lease ran out";
 }
 

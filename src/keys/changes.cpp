@@ -6,7 +6,7 @@
 #include "catalog/open.hpp"
 #include "catalog/rename.hpp"
 #include "durability/sync_policy.hpp"
-#include "keys/turn.hpp"
+#include "keys/key_writer.hpp"
 #include "log/sync.hpp"
 #include "log/wait_list.hpp"
 #include "os/failure.hpp"
@@ -15,11 +15,12 @@ namespace shmq::keys {
 namespace {
 
 // A key whose deadline has come is never stored.
-void assign_nothing(Space& space, Turn& turn, const std::optional<Record>& old, log::Log* log) {
-  if (old) turn.remove(*old);
+void assign_nothing(Keyspace& keyspace, KeyWriter& writer, const std::optional<Record>& old,
+                    log::Log* log) {
+  if (old) writer.remove(*old);
   if (log == nullptr) return;
-  remove_log(space, *log);
-  review_timer(space, turn, log->name());
+  remove_log(keyspace, *log);
+  review_timer(keyspace, writer, log->name());
 }
 
 void tell_of_assignment(const Events& events, const Assignment& request, const Former& former) {
@@ -57,46 +58,47 @@ void tell_of_deadline(const Events& events, std::string_view name, DeadlineMs de
 }
 
 // Empty if the name is no string.
-std::optional<bool> set_string_deadline(Space& space, Turn& turn, std::string_view name,
-                                        DeadlineMs deadline, ExpireIf only_if) {
+std::optional<bool> set_string_deadline(Keyspace& keyspace, KeyWriter& writer,
+                                        std::string_view name, DeadlineMs deadline,
+                                        ExpireIf only_if) {
   for (;;) {
-    std::optional<Record> record = turn.consider(name);
+    std::optional<Record> record = writer.consider(name);
     if (!record) return std::nullopt;
     if (!permits(only_if, record->deadline, deadline)) return false;
     if (deadline == format::deadline_passed) {
-      turn.remove(*record);
+      writer.remove(*record);
       return true;
     }
     record->deadline = deadline;
-    if (turn.put(*record)) break;
+    if (writer.put(*record)) break;
   }
-  tell_of_deadline(space.events, name, deadline);
+  tell_of_deadline(keyspace.events, name, deadline);
   return true;
 }
 
 // A nearer deadline is set within a turn, or a reaper could drop its timer as unfounded.
-bool replace_deadline(Space& space, log::Log& log, DeadlineMs old, DeadlineMs deadline) {
-  std::optional<Turn> turn;
+bool replace_deadline(Keyspace& keyspace, log::Log& log, DeadlineMs old, DeadlineMs deadline) {
+  std::optional<KeyWriter> writer;
   if (deadline != 0 && (old == 0 || deadline < old)) {
-    ensure_timer(turn.emplace(space), log.name(), deadline);
+    ensure_timer(writer.emplace(keyspace), log.name(), deadline);
     // A dead renamer's work is finished first, or the timer would stay behind with the old name.
-    if (catalog::is_being_renamed(log)) open_key_log(space, log.name());
+    if (catalog::is_being_renamed(log)) open_key_log(keyspace, log.name());
   }
   // The commit. SYNC(expiry). SYNC(wake).
   if (log.has_expired() || catalog::is_destroyed(log) ||
       !log.header().deadline.replace(old, deadline, seq_cst)) {
     return false;
   }
-  if (turn) log::wake_everyone(log);  // To sleep no longer than the key lasts.
+  if (writer) log::wake_everyone(log);  // To sleep no longer than the key lasts.
   return true;
 }
 
-Exchange assign(Space& space, Turn& turn, const Assignment& request) {
+Exchange assign(Keyspace& keyspace, KeyWriter& writer, const Assignment& request) {
   const std::string_view name = request.name;
   Exchange result;
   Former evicted;
   for (;;) {
-    Occupant occupant(space, turn, name, evicted);
+    Occupant occupant(keyspace, writer, name, evicted);
     const std::optional<Record>& old = occupant.string;
     const Former& former = occupant.former;
     if (occupant.is_log && request.wants_previous)
@@ -106,7 +108,7 @@ Exchange assign(Space& space, Turn& turn, const Assignment& request) {
     if (occupant.is_log && !request.replaces_any_type)
       fail_wrong_type(name, occupant.log->kind(), FileKind::strings);
     if (request.deadline == format::deadline_passed) {
-      assign_nothing(space, turn, old, occupant.is_log ? occupant.log.get() : nullptr);
+      assign_nothing(keyspace, writer, old, occupant.is_log ? occupant.log.get() : nullptr);
       break;
     }
 
@@ -114,18 +116,20 @@ Exchange assign(Space& space, Turn& turn, const Assignment& request) {
                         .value = request.value,
                         .deadline = request.deadline.value_or(former.deadline)};
     // Room is made first, so that a lack of memory deletes nothing.
-    if (!turn.make_room(record) || !occupant.evict_log() || !turn.put(record)) continue;
-    tell_of_assignment(space.events, request, former);
+    if (!writer.make_room(record) || !occupant.evict_log() || !writer.put(record)) continue;
+    tell_of_assignment(keyspace.events, request, former);
     break;
   }
-  if (evicted.deadline != 0) space.peer.after_commit([&] { review_timer(space, turn, name); });
+  if (evicted.deadline != 0)
+    keyspace.peer.after_commit([&] { review_timer(keyspace, writer, name); });
   result.stored = true;
   return result;
 }
 
-std::int64_t increment(Space& space, Turn& turn, std::string_view name, std::int64_t by) {
+std::int64_t increment(Keyspace& keyspace, KeyWriter& writer, std::string_view name,
+                       std::int64_t by) {
   for (Former evicted;;) {
-    Occupant occupant(space, turn, name, evicted);
+    Occupant occupant(keyspace, writer, name, evicted);
     const std::optional<Record>& old = occupant.string;
     if (occupant.is_log) fail_wrong_type(name, occupant.log->kind(), FileKind::strings);
     if (!occupant.evict_log()) continue;
@@ -135,9 +139,9 @@ std::int64_t increment(Space& space, Turn& turn, std::string_view name, std::int
                                    " would overflow 64 bits");
     }
     const std::string digits = std::to_string(sum);
-    if (turn.put({.name = name, .value = digits, .deadline = old ? old->deadline : 0})) {
-      if (!old) space.events.emit(EventClass::new_key, "new", name);
-      space.events.emit(EventClass::string, "incrby", name);
+    if (writer.put({.name = name, .value = digits, .deadline = old ? old->deadline : 0})) {
+      if (!old) keyspace.events.emit(EventClass::new_key, "new", name);
+      keyspace.events.emit(EventClass::string, "incrby", name);
       return sum;
     }
   }
@@ -145,78 +149,81 @@ std::int64_t increment(Space& space, Turn& turn, std::string_view name, std::int
 
 }  // namespace
 
-void check_is_no_log(Space& space, std::string_view name) {
-  const auto log = open_key_log(space, name);
+void check_is_no_log(Keyspace& keyspace, std::string_view name) {
+  const auto log = open_key_log(keyspace, name);
   if (log && exists(*log)) fail_wrong_type(name, log->kind(), FileKind::strings);
 }
 
-Exchange assign(Space& space, const Assignment& request) {
-  return in_turn(space, [&](Turn& turn) { return assign(space, turn, request); });
+Exchange assign(Keyspace& keyspace, const Assignment& request) {
+  return with_writer_lock(keyspace,
+                          [&](KeyWriter& writer) { return assign(keyspace, writer, request); });
 }
 
-Exchange assign_unsynced(Space& space, const Assignment& request) {
-  check_syncs(space.strings);
-  Turn turn(space);
-  return assign(space, turn, request);
+Exchange assign_unsynced(Keyspace& keyspace, const Assignment& request) {
+  check_syncs(keyspace.strings);
+  KeyWriter writer(keyspace);
+  return assign(keyspace, writer, request);
 }
 
-std::optional<std::string> take(Space& space, std::string_view name) {
-  return in_turn(space, [&](Turn& turn) -> std::optional<std::string> {
-    const std::optional<Record> record = turn.consider(name);
+std::optional<std::string> take(Keyspace& keyspace, std::string_view name) {
+  return with_writer_lock(keyspace, [&](KeyWriter& writer) -> std::optional<std::string> {
+    const std::optional<Record> record = writer.consider(name);
     if (!record) {
-      check_is_no_log(space, name);
+      check_is_no_log(keyspace, name);
       return std::nullopt;
     }
     std::string value(record->value);
-    turn.remove(*record);
+    writer.remove(*record);
     return value;
   });
 }
 
-std::int64_t increment(Space& space, std::string_view name, std::int64_t by) {
-  return in_turn(space, [&](Turn& turn) { return increment(space, turn, name, by); });
+std::int64_t increment(Keyspace& keyspace, std::string_view name, std::int64_t by) {
+  return with_writer_lock(keyspace,
+                          [&](KeyWriter& writer) { return increment(keyspace, writer, name, by); });
 }
 
-bool remove(Space& space, std::string_view name) {
+bool remove(Keyspace& keyspace, std::string_view name) {
   catalog::OpenLog log;
   try {
-    log = catalog::open_log(space.peer, key_logs(), name);
-    if (log && remove_log(space, *log)) return true;
+    log = catalog::open_log(keyspace.peer, key_logs(), name);
+    if (log && remove_log(keyspace, *log)) return true;
   } catch (const Error& error) {
     // Opening takes room if it has to finish a rename or a recovery.
     if (!is_damage(error) && (log || error.code() != Errc::no_space)) throw;
     // It may be the strings file that is damaged, and then this throws again.
-    static_cast<void>(FoundString(space, name));
-    if (catalog::remove_log_file(space.peer, format::FileKind::stream, name)) return true;
+    static_cast<void>(FoundString(keyspace, name));
+    if (catalog::remove_log_file(keyspace.peer, format::FileKind::stream, name)) return true;
   }
-  if (!FoundString(space, name)) return false;
-  return in_turn(space, [&](Turn& turn) {
-    const std::optional<Record> record = turn.consider(name);
-    if (record) turn.remove(*record);
+  if (!FoundString(keyspace, name)) return false;
+  return with_writer_lock(keyspace, [&](KeyWriter& writer) {
+    const std::optional<Record> record = writer.consider(name);
+    if (record) writer.remove(*record);
     return record.has_value();
   });
 }
 
-bool set_deadline(Space& space, std::string_view name, DeadlineMs deadline, ExpireIf only_if) {
-  const auto of_string = [&](Turn& turn) {
-    return set_string_deadline(space, turn, name, deadline, only_if);
+bool set_deadline(Keyspace& keyspace, std::string_view name, DeadlineMs deadline,
+                  ExpireIf only_if) {
+  const auto of_string = [&](KeyWriter& writer) {
+    return set_string_deadline(keyspace, writer, name, deadline, only_if);
   };
   for (;;) {
-    if (FoundString(space, name)) {
-      if (const auto done = in_turn(space, of_string)) return *done;
+    if (FoundString(keyspace, name)) {
+      if (const auto done = with_writer_lock(keyspace, of_string)) return *done;
     }
-    const auto log = open_key_log(space, name);
+    const auto log = open_key_log(keyspace, name);
     if (!log || !exists(*log)) return false;
     const DeadlineMs old = deadline_of(*log);
     if (old == format::deadline_passed) continue;
     if (!permits(only_if, old, deadline)) return false;
-    if (deadline == format::deadline_passed) return remove_log(space, *log);
+    if (deadline == format::deadline_passed) return remove_log(keyspace, *log);
     log::check_syncs(*log);
-    if (!replace_deadline(space, *log, old, deadline)) continue;
+    if (!replace_deadline(keyspace, *log, old, deadline)) continue;
     // A list that was emptied just before has had no deadline to drop. SYNC(expiry)
     if (!exists(*log)) log->header().deadline.replace(deadline, 0, seq_cst);
-    tell_of_deadline(space.events, name, deadline);
-    if (deadline == 0) drop_timer(space, name);
+    tell_of_deadline(keyspace.events, name, deadline);
+    if (deadline == 0) drop_timer(keyspace, name);
     durability::make_durable(*log);  // Its timer need not be: see reconcile().
     return true;
   }

@@ -8,7 +8,7 @@
 
 #include <shmq/keys.hpp>
 
-#include "keys/space.hpp"
+#include "keys/keyspace.hpp"
 
 namespace shmq::keys {
 
@@ -22,16 +22,16 @@ struct Assignment {
 };
 
 /// Over a stream or list it has two commits, and dying between them leaves no key.
-Exchange assign(Space& space, const Assignment& request);
+Exchange assign(Keyspace& keyspace, const Assignment& request);
 /// For one of many, after which the caller syncs whatever the policy.
-Exchange assign_unsynced(Space& space, const Assignment& request);
-std::optional<std::string> take(Space& space, std::string_view name);
-std::int64_t increment(Space& space, std::string_view name, std::int64_t by);
-bool remove(Space& space, std::string_view name);
+Exchange assign_unsynced(Keyspace& keyspace, const Assignment& request);
+std::optional<std::string> take(Keyspace& keyspace, std::string_view name);
+std::int64_t increment(Keyspace& keyspace, std::string_view name, std::int64_t by);
+bool remove(Keyspace& keyspace, std::string_view name);
 
-bool set_deadline(Space& space, std::string_view name, DeadlineMs deadline, ExpireIf only_if);
+bool set_deadline(Keyspace& keyspace, std::string_view name, DeadlineMs deadline, ExpireIf only_if);
 
 /// Throws Errc::wrong_type if the name is a stream or a list.
-void check_is_no_log(Space& space, std::string_view name);
+void check_is_no_log(Keyspace& keyspace, std::string_view name);
 
 }  // namespace shmq::keys

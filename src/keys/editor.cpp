@@ -8,7 +8,7 @@
 namespace shmq::keys {
 namespace {
 
-using format::Due;
+using format::DeadlineItem;
 using format::KeyOffset;
 using format::KeyRecord;
 using format::release;
@@ -17,15 +17,15 @@ using format::StringsLayout;
 // Below this, waste is cheaper than a new file.
 constexpr std::uint64_t tolerated_bytes = std::uint64_t{64} << 10;
 
-bool is_due_later(const Due& one, const Due& other) noexcept {
+bool is_due_later(const DeadlineItem& one, const DeadlineItem& other) noexcept {
   return one.deadline != other.deadline ? one.deadline > other.deadline : one.record > other.record;
 }
 
 template <class Visit>
 void for_each_indexed(const Table& table, Visit visit) {
-  for (const Table::Cell& cell : table.index()) {
-    const std::uint64_t word = cell.load(relaxed);  // SYNC(writer): only lock holders store.
-    if (word > format::cell_vacated) visit(table.record(KeyOffset::get(word)));
+  for (const Table::DeliveryState& bucket : table.index()) {
+    const std::uint64_t word = bucket.load(relaxed);  // SYNC(writer): only lock holders store.
+    if (word > format::bucket_vacated) visit(table.record(KeyOffset::get(word)));
   }
 }
 
@@ -33,10 +33,10 @@ void for_each_indexed(const Table& table, Visit visit) {
 
 StringsLayout Editor::plan(std::uint64_t records, std::uint64_t bytes) {
   const std::uint64_t need = bytes + records * sizeof(KeyRecord);
-  if (records > StringsLayout::max_cells / 2 || need > StringsLayout::max_capacity / 2) {
+  if (records > StringsLayout::max_buckets / 2 || need > StringsLayout::max_capacity / 2) {
     os::fail(Errc::limit_reached, "the store holds 256 GiB of strings, which is the limit");
   }
-  return {std::max(StringsLayout::min_cells, std::bit_ceil(2 * records)),
+  return {std::max(StringsLayout::min_buckets, std::bit_ceil(2 * records)),
           format::round_up(2 * std::max(need, tolerated_bytes), format::page_bytes)};
 }
 
@@ -45,7 +45,7 @@ void Editor::fill_from(const Table* old) {
   if (old != nullptr) {
     const format::KeyTotals promised = old->header().totals;
     const std::uint64_t limit = end + std::min(promised.live_bytes, table_.layout().capacity);
-    back_records(limit, promised.live_records);
+    preallocate_records(limit, promised.live_records);
     for_each_indexed(*old, [&](const Record& record) {
       old->verify(record);
       if (record.bytes() > limit - end) old->fail_corrupt("its totals are wrong");
@@ -55,46 +55,46 @@ void Editor::fill_from(const Table* old) {
   rebuild(end);
 }
 
-void Editor::back(std::uint64_t& backed, std::uint64_t start, std::uint64_t need,
-                  std::uint64_t end) {
-  if (need <= backed) return;
+void Editor::preallocate(std::uint64_t& allocated, std::uint64_t start, std::uint64_t need,
+                         std::uint64_t end) {
+  if (need <= allocated) return;
   const std::uint64_t goal =
       std::min(end - start, format::round_up(need + need / 16, format::page_bytes));
   if (goal < need) table_.fail_corrupt("its totals are wrong");
-  os::back(table_.file(), start + backed, goal - backed);
-  backed = goal;
+  os::preallocate(table_.file(), start + allocated, goal - allocated);
+  allocated = goal;
 }
 
-void Editor::back_records(std::uint64_t end, std::uint64_t live_records) {
+void Editor::preallocate_records(std::uint64_t end, std::uint64_t live_records) {
   const StringsLayout& layout = table_.layout();
-  back(totals_.backed_record_bytes, layout.records(),
-       end - layout.records() + live_records * sizeof(KeyRecord), layout.heap());
+  preallocate(totals_.allocated_record_bytes, layout.records(),
+              end - layout.records() + live_records * sizeof(KeyRecord), layout.heap());
 }
 
-void Editor::back_next_due() {
-  back(totals_.backed_due_bytes, table_.layout().heap(), heap().size_bytes() + sizeof(Due),
-       table_.layout().size());
+void Editor::preallocate_next_deadline() {
+  preallocate(totals_.allocated_heap_bytes, table_.layout().heap(),
+              heap().size_bytes() + sizeof(DeadlineItem), table_.layout().size());
 }
 
-std::span<Due> Editor::heap() const {
-  if (totals_.dues > table_.layout().capacity / sizeof(KeyRecord)) {
+std::span<DeadlineItem> Editor::heap() const {
+  if (totals_.deadlines > table_.layout().capacity / sizeof(KeyRecord)) {
     table_.fail_corrupt("it has too many deadlines");
   }
-  return {reinterpret_cast<Due*>(table_.at(table_.layout().heap())), totals_.dues};
+  return {reinterpret_cast<DeadlineItem*>(table_.at(table_.layout().heap())), totals_.deadlines};
 }
 
 bool Editor::make_room(const Record& record) {
   const StringsLayout& layout = table_.layout();
-  if (totals_.live_records > layout.cells || totals_.live_bytes > layout.capacity) {
+  if (totals_.live_records > layout.buckets || totals_.live_bytes > layout.capacity) {
     table_.fail_corrupt("its totals are wrong");
   }
   const std::uint64_t end = table_.end() + record.bytes();
   if (end + (totals_.live_records + 1) * sizeof(KeyRecord) > layout.heap() ||
-      totals_.used_cells >= layout.cells / 4 * 3) {
+      totals_.used_buckets >= layout.buckets / 4 * 3) {
     return false;
   }
-  back_records(end, totals_.live_records + 1);
-  if (record.deadline != 0) back_next_due();
+  preallocate_records(end, totals_.live_records + 1);
+  if (record.deadline != 0) preallocate_next_deadline();
   return true;
 }
 
@@ -104,7 +104,7 @@ bool Editor::is_wasteful() const {
 }
 
 void Editor::announce(std::string_view name) {
-  table_.header().commit.store(table_.end() | table_.intent(name), seq_cst);  // SYNC(veto)
+  table_.header().commit.store(table_.end() | table_.intent(name), seq_cst);  // SYNC(admission)
 }
 
 Record Editor::write(Record record, std::uint64_t offset, bool has_sequel) {
@@ -133,7 +133,7 @@ bool Editor::append(const Record& record, const Record* ended) {
     end += sequel->bytes();
   }
   auto& commit = table_.header().commit;
-  // The commit. SYNC(record): publishes its bytes. SYNC(veto).
+  // The commit. SYNC(record): publishes its bytes. SYNC(admission).
   if (record.kind != RecordKind::string) {
     commit.store(end, seq_cst);
   } else if (!commit.replace(written.offset | table_.intent(record.name), end, seq_cst)) {
@@ -159,9 +159,9 @@ void Editor::enter(const Record& record) {
   const std::uint64_t gain = std::uint64_t{!removes} - std::uint64_t{found.record.has_value()};
   totals_.live_records += gain;
   totals_.live_bytes += (removes ? 0 : record.bytes()) - (found.record ? found.record->bytes() : 0);
-  if (found.cell->load(relaxed) == format::cell_unused) ++totals_.used_cells;  // SYNC(writer)
+  if (found.bucket->load(relaxed) == format::bucket_unused) ++totals_.used_buckets;  // SYNC(writer)
   // SYNC(record)
-  found.cell->store(removes ? format::cell_vacated : found.tag | record.offset, release);
+  found.bucket->store(removes ? format::bucket_vacated : found.tag | record.offset, release);
   format::StringsHeader& header = table_.header();
   if (subject.kind == RecordKind::string) {
     header.strings.store(header.strings.load(relaxed) + gain, release);  // SYNC(rebuild)
@@ -171,14 +171,14 @@ void Editor::enter(const Record& record) {
 
 void Editor::schedule(const Record& record) {
   if (record.deadline == 0) return;
-  back_next_due();
-  ++totals_.dues;
+  preallocate_next_deadline();
+  ++totals_.deadlines;
   heap().back() = {record.deadline, record.offset};
   std::ranges::push_heap(heap(), is_due_later);
 }
 
 std::optional<Record> Editor::earliest() {
-  for (; totals_.dues != 0; --totals_.dues) {
+  for (; totals_.deadlines != 0; --totals_.deadlines) {
     Record top = table_.record(heap().front().record);
     const std::optional<Record> live = table_.probe(top.kind, top.name).record;
     if (live && live->offset == top.offset) {
@@ -204,11 +204,11 @@ void Editor::rebuild(std::uint64_t end) {
   header.indexed.store(first, seq_cst);
   header.rebuilds.fetch_add(1, seq_cst);
   header.commit.store(end, seq_cst);  // SYNC(record)
-  for (Table::Cell& cell : table_.index()) {
-    if (cell.load(relaxed) != format::cell_unused) cell.store(format::cell_unused, release);
+  for (Table::DeliveryState& bucket : table_.index()) {
+    if (bucket.load(relaxed) != format::bucket_unused) bucket.store(format::bucket_unused, release);
   }
   header.strings.store(0, release);  // SYNC(rebuild)
-  totals_.live_records = totals_.live_bytes = totals_.used_cells = totals_.dues = 0;
+  totals_.live_records = totals_.live_bytes = totals_.used_buckets = totals_.deadlines = 0;
 
   for (std::uint64_t offset = first; offset < end;) {
     const Record record = table_.record(offset);
@@ -221,31 +221,32 @@ void Editor::rebuild(std::uint64_t end) {
 void Editor::restore(std::uint64_t end) {
   const StringsLayout& layout = table_.layout();
   const std::uint64_t kept = format::round_up(end, format::page_bytes);
-  os::back(table_.file(), 0, kept);
+  os::preallocate(table_.file(), 0, kept);
   // Pages that were set aside are cleared and kept, since a full disk might not give them back.
-  const auto clear_from = [&](std::uint64_t from, std::uint64_t backed_end, std::uint64_t limit) {
-    backed_end = format::round_up(std::clamp(backed_end, from, limit), format::page_bytes);
-    os::punch(table_.file(), backed_end, limit - backed_end);
-    if (backed_end != from) os::back(table_.file(), from, backed_end - from);
-    os::clear_bytes({table_.at(from), backed_end - from});
-    return backed_end;
+  const auto clear_from = [&](std::uint64_t from, std::uint64_t allocated_end,
+                              std::uint64_t limit) {
+    allocated_end = format::round_up(std::clamp(allocated_end, from, limit), format::page_bytes);
+    os::punch(table_.file(), allocated_end, limit - allocated_end);
+    if (allocated_end != from) os::preallocate(table_.file(), from, allocated_end - from);
+    os::clear_bytes({table_.at(from), allocated_end - from});
+    return allocated_end;
   };
-  totals_.backed_record_bytes =
-      clear_from(end, layout.records() + totals_.backed_record_bytes, layout.heap()) -
+  totals_.allocated_record_bytes =
+      clear_from(end, layout.records() + totals_.allocated_record_bytes, layout.heap()) -
       layout.records();
-  totals_.backed_due_bytes =
-      clear_from(layout.heap(), layout.heap() + totals_.backed_due_bytes, layout.size()) -
+  totals_.allocated_heap_bytes =
+      clear_from(layout.heap(), layout.heap() + totals_.allocated_heap_bytes, layout.size()) -
       layout.heap();
   rebuild(end);
-  back_records(end, totals_.live_records);
+  preallocate_records(end, totals_.live_records);
 }
 
 void Editor::wipe_uncommitted() {
   const StringsLayout& layout = table_.layout();
-  const std::uint64_t backed =
-      layout.records() + std::min(totals_.backed_record_bytes, layout.capacity);
+  const std::uint64_t allocated =
+      layout.records() + std::min(totals_.allocated_record_bytes, layout.capacity);
   const std::uint64_t end = table_.end();
-  if (end < backed) os::clear_bytes({table_.at(end), backed - end});
+  if (end < allocated) os::clear_bytes({table_.at(end), allocated - end});
 }
 
 }  // namespace shmq::keys

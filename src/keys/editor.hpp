@@ -24,7 +24,7 @@ class Editor {
   /// Whether most of the file is records that no longer count.
   [[nodiscard]] bool is_wasteful() const;
 
-  /// Begins to decide about a string: see SYNC(veto).
+  /// Begins to decide about a string: see SYNC(admission).
   void announce(std::string_view name);
   /// After make_room(), and for a string after announce(). False if vetoed. The same commit removes
   /// `ended`, unless that is null.
@@ -48,10 +48,11 @@ class Editor {
   Record write(Record record, std::uint64_t offset, bool has_sequel = false);
   void enter(const Record& record);
   void schedule(const Record& record);
-  void back(std::uint64_t& backed, std::uint64_t start, std::uint64_t need, std::uint64_t end);
-  void back_records(std::uint64_t end, std::uint64_t live_records);
-  void back_next_due();
-  [[nodiscard]] std::span<format::Due> heap() const;
+  void preallocate(std::uint64_t& allocated, std::uint64_t start, std::uint64_t need,
+                   std::uint64_t end);
+  void preallocate_records(std::uint64_t end, std::uint64_t live_records);
+  void preallocate_next_deadline();
+  [[nodiscard]] std::span<format::DeadlineItem> heap() const;
 
   const Table& table_;
   format::KeyTotals& totals_;

@@ -3,14 +3,14 @@
 #include "catalog/destroy.hpp"
 #include "catalog/open.hpp"
 #include "group/retention.hpp"
-#include "list/settle.hpp"
+#include "list/helping.hpp"
 #include "list/upkeep.hpp"
 #include "os/failure.hpp"
 
 namespace shmq::keys {
 
 catalog::Family key_logs() noexcept {
-  return {FileKind::stream, &group::groups_as_holders(), &list::elements_as_holders()};
+  return {FileKind::stream, &group::group_retention(), &list::list_retention()};
 }
 
 bool exists(log::Log& log) {

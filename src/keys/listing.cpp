@@ -20,9 +20,9 @@ bool matches(const ScanOptions& options, KeyType type, std::string_view name) {
 }
 
 // Returns where it stopped, and takes what it has looked at off `count`.
-std::uint64_t scan_logs(Space& space, std::uint64_t from, const ScanOptions& options,
+std::uint64_t scan_logs(Keyspace& keyspace, std::uint64_t from, const ScanOptions& options,
                         std::size_t& count, std::vector<std::string>& into) {
-  std::vector<std::string> files = catalog::log_files(space.peer);
+  std::vector<std::string> files = catalog::log_files(keyspace.peer);
   const std::size_t step = std::max(count, files.size() / most_log_pages);
   std::vector<std::pair<std::uint64_t, std::string>> ahead;
   for (std::string& file : files) {
@@ -35,18 +35,19 @@ std::uint64_t scan_logs(Space& space, std::uint64_t from, const ScanOptions& opt
   for (const auto& [place, file] : ahead) {
     if (place >= to) break;
     count -= count > 0 ? 1 : 0;
-    const auto log = catalog::open_log_file(space.peer, key_logs(), file);
-    if (log && vet(space, *log) && exists(*log) && matches(options, type_of(*log), log->name())) {
+    const auto log = catalog::open_log_file(keyspace.peer, key_logs(), file);
+    if (log && admit_or_destroy(keyspace, *log) && exists(*log) &&
+        matches(options, type_of(*log), log->name())) {
       into.push_back(log->name());
     }
   }
   return to;
 }
 
-std::uint64_t scan_strings(Space& space, std::uint64_t from, const ScanOptions& options,
+std::uint64_t scan_strings(Keyspace& keyspace, std::uint64_t from, const ScanOptions& options,
                            std::size_t count, std::vector<std::string>& into) {
   const std::uint64_t now_ms = os::wall_ms();
-  const Reading reading(space.strings);
+  const ReadGuard reading(keyspace.strings);
   if (reading.table() == nullptr) return places;
   std::vector<Record> records;
   const std::uint64_t to = reading.table()->scan(from, count, records);
@@ -58,65 +59,66 @@ std::uint64_t scan_strings(Space& space, std::uint64_t from, const ScanOptions& 
   return to;
 }
 
-void remove_file(Space& space, const std::string& file) {
+void remove_file(Keyspace& keyspace, const std::string& file) {
   try {
-    if (const auto log = catalog::open_log_file(space.peer, key_logs(), file))
+    if (const auto log = catalog::open_log_file(keyspace.peer, key_logs(), file))
       catalog::destroy_log(*log);
   } catch (const Error& error) {
     // Opening takes room if it has to finish a rename or a recovery.
     if (error.code() != Errc::corrupt && error.code() != Errc::no_space) throw;
-    catalog::unlink_log_file(space.peer, file);
+    catalog::unlink_log_file(keyspace.peer, file);
   }
 }
 
 }  // namespace
 
-void for_each_key_log(Space& space, const std::function<void(log::Log&)>& visit) {
-  space.peer.check_present();
-  catalog::for_each_log(space.peer, key_logs(), [&](log::Log& log) {
-    if (vet(space, log) && exists(log)) visit(log);
+void for_each_key_log(Keyspace& keyspace, const std::function<void(log::Log&)>& visit) {
+  keyspace.peer.check_present();
+  catalog::for_each_log(keyspace.peer, key_logs(), [&](log::Log& log) {
+    if (admit_or_destroy(keyspace, log) && exists(log)) visit(log);
   });
 }
 
-ScanPage scan(Space& space, std::uint64_t cursor, const ScanOptions& options) {
+ScanPage scan(Keyspace& keyspace, std::uint64_t cursor, const ScanOptions& options) {
   ScanPage page;
   std::size_t count = options.count;
   if (cursor < places) {
-    cursor = options.type == KeyType::string ? places
-                                             : scan_logs(space, cursor, options, count, page.names);
+    cursor = options.type == KeyType::string
+                 ? places
+                 : scan_logs(keyspace, cursor, options, count, page.names);
   }
   if (cursor >= places && options.type.value_or(KeyType::string) != KeyType::string) return page;
   if (cursor >= places && cursor < 2 * places) {
     count = std::max<std::size_t>(count, 1);
-    cursor = places + scan_strings(space, cursor - places, options, count, page.names);
+    cursor = places + scan_strings(keyspace, cursor - places, options, count, page.names);
   }
   page.cursor = cursor < 2 * places ? cursor : 0;
   return page;
 }
 
-std::uint64_t count_keys(Space& space) {
+std::uint64_t count_keys(Keyspace& keyspace) {
   std::uint64_t count = 0;
-  for_each_key_log(space, [&](const log::Log& /*log*/) { ++count; });
-  const Reading reading(space.strings);
+  for_each_key_log(keyspace, [&](const log::Log& /*log*/) { ++count; });
+  const ReadGuard reading(keyspace.strings);
   return count + (reading.table() != nullptr ? reading.table()->count_strings() : 0);
 }
 
 // The turn spans it all, or a log could be given a deadline and then lose its timer.
-void remove_all(Space& space) {
-  check_syncs(space.strings);
-  Writing writing(space.strings);
+void remove_all(Keyspace& keyspace) {
+  check_syncs(keyspace.strings);
+  WriterLock lock(keyspace.strings);
   std::exception_ptr failure;
-  for (const std::string& file : catalog::log_files(space.peer)) {
+  for (const std::string& file : catalog::log_files(keyspace.peer)) {
     try {
-      remove_file(space, file);
+      remove_file(keyspace, file);
     } catch (const Error& error) {
       // Not ours to delete, and no reason to keep the rest.
       if (error.code() != Errc::foreign_file) throw;
       failure = std::current_exception();
     }
   }
-  writing.clear();
-  make_durable(space.strings);
+  lock.clear();
+  make_durable(keyspace.strings);
   if (failure) std::rethrow_exception(failure);
 }
 

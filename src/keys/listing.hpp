@@ -7,17 +7,17 @@
 
 #include <shmq/keys.hpp>
 
-#include "keys/space.hpp"
+#include "keys/keyspace.hpp"
 
 namespace shmq::keys {
 
 /// Visits the logs that are keys, in no order.
-void for_each_key_log(Space& space, const std::function<void(log::Log&)>& visit);
+void for_each_key_log(Keyspace& keyspace, const std::function<void(log::Log&)>& visit);
 
-ScanPage scan(Space& space, std::uint64_t cursor, const ScanOptions& options);
-std::uint64_t count_keys(Space& space);
+ScanPage scan(Keyspace& keyspace, std::uint64_t cursor, const ScanOptions& options);
+std::uint64_t count_keys(Keyspace& keyspace);
 /// Dying in it leaves some of the logs, and all of the strings or none.
-void remove_all(Space& space);
+void remove_all(Keyspace& keyspace);
 
 inline KeyType type_of(const log::Log& log) noexcept {
   return log.kind() == FileKind::list ? KeyType::list : KeyType::stream;

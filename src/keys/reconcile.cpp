@@ -20,29 +20,29 @@ catalog::OpenLog peek_at_log(peers::Peer& peer, const std::string& file_name) {
   }
 }
 
-void reconcile_log(Writing& writing, const log::Log& log) {
-  if (log.header().admission.load(seq_cst) == format::Admission::admitted) {  // SYNC(veto)
-    if (const auto older = writing.find(RecordKind::string, log.name())) writing.erase(*older);
+void reconcile_log(WriterLock& lock, const log::Log& log) {
+  if (log.header().admission.load(seq_cst) == format::Admission::admitted) {  // SYNC(admission)
+    if (const auto older = lock.find(RecordKind::string, log.name())) lock.erase(*older);
   }
-  if (const DeadlineMs deadline = deadline_of(log)) ensure_timer(writing, log.name(), deadline);
+  if (const DeadlineMs deadline = deadline_of(log)) ensure_timer(lock, log.name(), deadline);
 }
 
 }  // namespace
 
-void reconcile(Space& space) noexcept {
-  peers::Peer& peer = space.peer;
+void reconcile(Keyspace& keyspace) noexcept {
+  peers::Peer& peer = keyspace.peer;
   auto& session = peer.shared().keys.session;  // SYNC(session): all.
   if (!peer.is_durable() || session.load(seq_cst) == peer.session()) return;
   peer.do_housekeeping([&] {
-    Writing writing(space.strings);
+    WriterLock lock(keyspace.strings);
     if (session.load(seq_cst) == peer.session()) return;
-    const bool had_strings = space.strings.current() != nullptr;
+    const bool had_strings = keyspace.strings.current() != nullptr;
     // The bound on the disk may be later than a deadline there. The next reaper corrects this one.
     peer.shared().next_deadline.store(format::deadline_passed, seq_cst);  // SYNC(deadline)
     for (const std::string& file_name : catalog::log_files(peer)) {
-      if (const auto log = peek_at_log(peer, file_name)) reconcile_log(writing, *log);
+      if (const auto log = peek_at_log(peer, file_name)) reconcile_log(lock, *log);
     }
-    if (had_strings) sync_strings(space.strings);
+    if (had_strings) sync_strings(keyspace.strings);
     session.store(peer.session(), seq_cst);  // The commit.
   });
 }

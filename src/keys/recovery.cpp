@@ -38,8 +38,8 @@ bool recover_strings(peers::Peer& peer, const Table& table) {
     table.fail_corrupt("records that were synced are now damaged or missing");
   }
 
-  for (auto& seat : header.seats) seat.store(0, relaxed);
-  header.crowded.store(0, relaxed);
+  for (auto& reader_slot : header.reader_slots) reader_slot.store(0, relaxed);
+  header.has_untracked_reader.store(0, relaxed);
   header.is_named.store(0, relaxed);
   Editor(table).restore(end);
   os::sync(table.file());  // K3

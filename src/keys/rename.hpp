@@ -4,10 +4,10 @@
 // Dying between the two leaves the source under its old name.
 #pragma once
 
-#include "keys/space.hpp"
+#include "keys/keyspace.hpp"
 
 namespace shmq::keys {
 
-bool rename(Space& space, std::string_view from, std::string_view to);
+bool rename(Keyspace& keyspace, std::string_view from, std::string_view to);
 
 }  // namespace shmq::keys

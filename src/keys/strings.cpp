@@ -29,14 +29,14 @@ std::shared_ptr<const Table> map_table(peers::Peer& peer) {
   }
   std::array<std::uint64_t, offsetof(StringsHeader, commit) / 8> front{};
   file->read_start(std::as_writable_bytes(std::span(front)));
-  const format::StringsLayout layout{front[offsetof(StringsHeader, cells) / 8],
+  const format::StringsLayout layout{front[offsetof(StringsHeader, buckets) / 8],
                                      front[offsetof(StringsHeader, capacity) / 8]};
   if (!layout.is_possible() || file->status().size < layout.size()) {
     format::fail_corrupt(file->path(), FileKind::strings, "it is shorter than its header says");
   }
   file->keep();
   auto table = std::make_shared<const Table>(std::move(*file), layout);
-  table->restore_backing();
+  table->restore_allocation();
   if (peer.is_durable()) table->guard_against_full_disk(peer);
   return table;
 }
@@ -57,13 +57,13 @@ void retire(const peers::Peer& peer, const Table& table) noexcept {
   peer.do_housekeeping([&] {
     if (table.file().status().links != 0) return;  // Moved or linked elsewhere: somebody's copy.
     StringsHeader& header = table.header();
-    if (header.retired.load(seq_cst) == 0) sync_names(peer);  // K2. SYNC(seat)
-    header.retired.store(1, seq_cst);                         // SYNC(seat), as are the loads.
-    const bool in_use = std::ranges::any_of(header.seats, [&](const auto& seat) {
-      const PeerId reader = seat.load(seq_cst);
+    if (header.retired.load(seq_cst) == 0) sync_names(peer);  // K2. SYNC(reader)
+    header.retired.store(1, seq_cst);                         // SYNC(reader), as are the loads.
+    const bool in_use = std::ranges::any_of(header.reader_slots, [&](const auto& reader_slot) {
+      const PeerId reader = reader_slot.load(seq_cst);
       return reader != 0 && peer.is_alive(reader);
     });
-    if (in_use || header.crowded.load(seq_cst) != 0) return;
+    if (in_use || header.has_untracked_reader.load(seq_cst) != 0) return;
     os::punch(table.file(), sizeof header, table.layout().size() - sizeof header);
   });
 }
@@ -101,40 +101,41 @@ void Strings::enlist(peers::Ticket ticket) const noexcept {
   peer_.doorbell(ticket.doorbell).keeps_time.store(ticket.number, seq_cst);
 }
 
-Reading::Reading(Strings& strings) : peer_(strings.peer()) {
+ReadGuard::ReadGuard(Strings& strings) : peer_(strings.peer()) {
   while ((table_ = strings.current())) {
-    take_seat();
-    if (table_->header().retired.load(seq_cst) == 0) return;  // SYNC(seat)
+    take_reader_slot();
+    if (table_->header().retired.load(seq_cst) == 0) return;  // SYNC(reader)
     leave();
     if (has_name(peer_, *table_)) table_->fail_corrupt("it is marked as replaced");
   }
 }
 
-void Reading::take_seat() {
+void ReadGuard::take_reader_slot() {
   const PeerId me = peer_.id();
-  const std::span seats(table_->header().seats);
+  const std::span reader_slots(table_->header().reader_slots);
   for (const bool evicts : {false, true}) {
-    for (std::size_t step = 0; step < seats.size(); ++step) {
-      auto& seat = seats[(format::PeerNumber::get(me) * 8 + step) % seats.size()];
-      const PeerId sitter = seat.load(relaxed);  // Only the CAS counts.
-      if ((sitter == 0 || (evicts && !peer_.is_alive(sitter))) &&
-          seat.replace(sitter, me, seq_cst)) {  // SYNC(seat)
-        seat_ = &seat;
+    for (std::size_t step = 0; step < reader_slots.size(); ++step) {
+      auto& reader_slot =
+          reader_slots[(format::PeerNumber::get(me) * 8 + step) % reader_slots.size()];
+      const PeerId reader = reader_slot.load(relaxed);  // Only the CAS counts.
+      if ((reader == 0 || (evicts && !peer_.is_alive(reader))) &&
+          reader_slot.replace(reader, me, seq_cst)) {  // SYNC(reader)
+        reader_slot_ = &reader_slot;
         return;
       }
     }
   }
-  table_->header().crowded.store(1, seq_cst);  // SYNC(seat)
+  table_->header().has_untracked_reader.store(1, seq_cst);  // SYNC(reader)
 }
 
-void Reading::leave() noexcept {
-  if (seat_ == nullptr) return;
-  std::exchange(seat_, nullptr)->store(0, seq_cst);                         // SYNC(seat)
-  if (table_->header().retired.load(seq_cst) != 0) retire(peer_, *table_);  // SYNC(seat)
+void ReadGuard::leave() noexcept {
+  if (reader_slot_ == nullptr) return;
+  std::exchange(reader_slot_, nullptr)->store(0, seq_cst);                  // SYNC(reader)
+  if (table_->header().retired.load(seq_cst) != 0) retire(peer_, *table_);  // SYNC(reader)
 }
 
 // Polls, because a holder that dies wakes nobody.
-Writing::Writing(Strings& strings, Wait wait, Compaction compaction)
+WriterLock::WriterLock(Strings& strings, Wait wait, Compaction compaction)
     : strings_(strings), peer_(strings.peer()), compaction_(compaction) {
   using std::chrono::microseconds;
   constexpr unsigned spins = 200;
@@ -156,7 +157,7 @@ Writing::Writing(Strings& strings, Wait wait, Compaction compaction)
   }
 }
 
-Writing::~Writing() {
+WriterLock::~WriterLock() {
   if (!holds_lock_) return;
   peer_.do_housekeeping([&] {
     if (needs_repair_ || !has_looked_ || !table_ || !Editor(*table_).is_wasteful()) return;
@@ -169,7 +170,7 @@ Writing::~Writing() {
   peer_.shared().strings_writer.store(needs_repair_ ? format::dead_peer : 0, format::release);
 }
 
-const Table* Writing::table() {
+const Table* WriterLock::table() {
   if (!has_looked_) {
     table_ = strings_.current();
     // Appending at a damaged end would overwrite records.
@@ -197,15 +198,15 @@ const Table* Writing::table() {
   return table_.get();
 }
 
-std::optional<Record> Writing::find(RecordKind kind, std::string_view name) {
+std::optional<Record> WriterLock::find(RecordKind kind, std::string_view name) {
   return table() != nullptr ? table_->find(kind, name) : std::nullopt;
 }
 
-void Writing::announce(std::string_view name) {
+void WriterLock::announce(std::string_view name) {
   if (table() != nullptr) Editor(*table_).announce(name);
 }
 
-bool Writing::make_room(const Record& record) {
+bool WriterLock::make_room(const Record& record) {
   return peer_.with_space([&] {
     if (table() != nullptr && Editor(*table_).make_room(record)) return true;
     replace(record.bytes());
@@ -213,7 +214,7 @@ bool Writing::make_room(const Record& record) {
   });
 }
 
-bool Writing::put(const Record& record, const Record* ended) {
+bool WriterLock::put(const Record& record, const Record* ended) {
   if (!make_room(record)) return false;
   const DeadlineMs next = strings_.next_deadline();
   // Before the commit, so that dying costs the sleepers a look and not a deadline.
@@ -226,9 +227,9 @@ bool Writing::put(const Record& record, const Record* ended) {
   return false;
 }
 
-void Writing::erase(const Record& record) { Editor(*table_).erase(record); }
+void WriterLock::erase(const Record& record) { Editor(*table_).erase(record); }
 
-std::optional<Record> Writing::next_due(std::uint64_t now_ms) {
+std::optional<Record> WriterLock::next_due(std::uint64_t now_ms) {
   const std::optional<Record> earliest =
       table() != nullptr ? Editor(*table_).earliest() : std::nullopt;
   if (earliest && is_past(earliest->deadline, now_ms)) return earliest;
@@ -236,20 +237,20 @@ std::optional<Record> Writing::next_due(std::uint64_t now_ms) {
   return std::nullopt;
 }
 
-void Writing::postpone_timer(std::uint64_t now_ms) {
+void WriterLock::postpone_timer(std::uint64_t now_ms) {
   constexpr std::uint64_t second = 1000;
   const std::optional<Record> due = next_due(now_ms);
   if (due && due->kind == RecordKind::timer) Editor(*table_).postpone_earliest(now_ms + second);
 }
 
-void Writing::replace(std::uint64_t more_bytes) {
+void WriterLock::replace(std::uint64_t more_bytes) {
   const format::KeyTotals totals = table_ ? table_->header().totals : format::KeyTotals{};
   const auto layout = Editor::plan(totals.live_records + 1, totals.live_bytes + more_bytes);
   const os::Directory& directory = peer_.directory();
   peers::PendingFile pending = peer_.pending_file();
   os::File file = directory.create(pending.name(), peer_.access());
-  os::back(file, 0, layout.records());
-  os::back(file, layout.size() - 1, 1);
+  os::preallocate(file, 0, layout.records());
+  os::preallocate(file, layout.size() - 1, 1);
 
   const Table fresh(std::move(file), layout);
   StringsHeader& header = fresh.header();
@@ -257,7 +258,7 @@ void Writing::replace(std::uint64_t more_bytes) {
   // Whoever picks the names should not be able to foresee their cells.
   header.seed = table_ ? table_->header().seed
                        : static_cast<std::uint64_t>(os::now().time_since_epoch().count());
-  header.cells = layout.cells;
+  header.buckets = layout.buckets;
   header.capacity = layout.capacity;
   Editor(fresh).fill_from(table_.get());
   if (peer_.is_durable()) {
@@ -272,7 +273,7 @@ void Writing::replace(std::uint64_t more_bytes) {
   table();
 }
 
-void Writing::clear() {
+void WriterLock::clear() {
   peer_.do_housekeeping(
       [&] { static_cast<void>(strings_.current()); });  // So that it can be retired.
   peer_.directory().unlink(format::strings_file_name);  // The commit.

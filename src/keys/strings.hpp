@@ -4,7 +4,7 @@
 // holder dead takes it over and rebuilds. The file grows and shrinks by being replaced, which
 // commits with rename(); with no strings there need be no file.
 //
-// Idle processes keep a replaced file mapped, so its pages are punched out. SYNC(seat): a reader
+// Idle processes keep a replaced file mapped, so its pages are punched out. SYNC(reader): a reader
 // takes a seat and then checks that the file has its name; the last to leave a file that has lost
 // its name does the punching.
 #pragma once
@@ -42,23 +42,23 @@ class Strings {
 };
 
 /// Keeps the pages of the current file for one read. Dying leaves a seat that counts for nothing.
-class Reading {
+class ReadGuard {
  public:
-  explicit Reading(Strings& strings);
-  Reading(const Reading&) = delete;
-  Reading& operator=(const Reading&) = delete;
-  ~Reading() { leave(); }
+  explicit ReadGuard(Strings& strings);
+  ReadGuard(const ReadGuard&) = delete;
+  ReadGuard& operator=(const ReadGuard&) = delete;
+  ~ReadGuard() { leave(); }
 
   /// Null if there is no file.
   [[nodiscard]] const Table* table() const noexcept { return table_.get(); }
 
  private:
-  void take_seat();
+  void take_reader_slot();
   void leave() noexcept;
 
   peers::Peer& peer_;
   std::shared_ptr<const Table> table_;
-  format::Shared<peers::PeerId>* seat_ = nullptr;
+  format::Shared<peers::PeerId>* reader_slot_ = nullptr;
 };
 
 /// Compacting the file takes time in proportion to its strings. A call on a stream or a list must
@@ -66,22 +66,22 @@ class Reading {
 enum class Compaction : bool { if_due, only_if_quick };
 
 /// One turn of a writer. Records that it returns are good until make_room() fails.
-class Writing {
+class WriterLock {
  public:
   enum class Wait : bool { no, yes };
 
-  explicit Writing(Strings& strings, Wait wait = Wait::yes,
-                   Compaction compaction = Compaction::if_due);
-  Writing(const Writing&) = delete;
-  Writing& operator=(const Writing&) = delete;
+  explicit WriterLock(Strings& strings, Wait wait = Wait::yes,
+                      Compaction compaction = Compaction::if_due);
+  WriterLock(const WriterLock&) = delete;
+  WriterLock& operator=(const WriterLock&) = delete;
   /// Shrinks the file first, if that is due.
-  ~Writing();
+  ~WriterLock();
 
   /// False if it was not to wait, and someone else has the turn.
   explicit operator bool() const noexcept { return holds_lock_; }
 
   [[nodiscard]] std::optional<Record> find(RecordKind kind, std::string_view name);
-  /// Begins to decide about a string: see SYNC(veto).
+  /// Begins to decide about a string: see SYNC(admission).
   void announce(std::string_view name);
   /// False if the file had to be replaced; the caller then decides again.
   [[nodiscard]] bool make_room(const Record& record);

@@ -18,18 +18,18 @@ Table::Table(os::File file, format::StringsLayout layout)
     : file_(std::move(file)),
       inode_(file_.status().inode),
       layout_(layout),
-      shift_(static_cast<unsigned>(std::countl_zero(layout.cells - 1))),
+      shift_(static_cast<unsigned>(std::countl_zero(layout.buckets - 1))),
       mapping_(file_, 0, layout.size()) {}
 
 // The totals are the writer's, so they are copied out of the file and not read in place.
-void Table::restore_backing() const {
-  os::restore_backing(file_, [this]() -> std::vector<os::ByteRange> {
+void Table::restore_allocation() const {
+  os::restore_allocation(file_, [this]() -> std::vector<os::ByteRange> {
     if (file_.status().links == 0) return {};  // It has been replaced, and may have been punched.
     format::KeyTotals totals{};
     file_.read_at(offsetof(format::StringsHeader, totals),
                   std::as_writable_bytes(std::span(&totals, 1)));
-    return {{0, layout_.records() + std::min(totals.backed_record_bytes, layout_.capacity)},
-            {layout_.heap(), totals.backed_due_bytes}};
+    return {{0, layout_.records() + std::min(totals.allocated_record_bytes, layout_.capacity)},
+            {layout_.heap(), totals.allocated_heap_bytes}};
   });
 }
 
@@ -39,7 +39,7 @@ void Table::guard_against_full_disk(const peers::Peer& peer) const {
   if (peer.guard_if_nearly_full()) {
     os::depopulate(mapping_.bytes());
     os::drop_cached_pages(file_);
-    restore_backing();
+    restore_allocation();
   }
   next_guard_.store(now + std::chrono::seconds(1), relaxed);
 }
@@ -116,15 +116,15 @@ std::uint64_t Table::valid_end(std::uint64_t limit) const noexcept {
 Table::Probe Table::probe(RecordKind kind, std::string_view name) const {
   const std::uint64_t hashed = hash(kind, name);
   Probe result{.record = std::nullopt, .tag = KeyTag::put(hashed)};
-  for (std::uint64_t step = 0; step < layout_.cells; ++step) {
-    Cell& cell = index()[(home(hashed) + step) & (layout_.cells - 1)];
-    const std::uint64_t word = cell.load(seq_cst);  // SYNC(record)
-    if (word == format::cell_unused || word == format::cell_vacated) {
-      if (result.cell == nullptr) result.cell = &cell;
-      if (word == format::cell_unused) return result;
+  for (std::uint64_t step = 0; step < layout_.buckets; ++step) {
+    DeliveryState& bucket = index()[(home(hashed) + step) & (layout_.buckets - 1)];
+    const std::uint64_t word = bucket.load(seq_cst);  // SYNC(record)
+    if (word == format::bucket_unused || word == format::bucket_vacated) {
+      if (result.bucket == nullptr) result.bucket = &bucket;
+      if (word == format::bucket_unused) return result;
     } else if (word - KeyOffset::get(word) == result.tag) {
       const Record found = record(KeyOffset::get(word));
-      if (found.kind == kind && found.name == name) return {found, &cell, result.tag};
+      if (found.kind == kind && found.name == name) return {found, &bucket, result.tag};
     }
   }
   fail_corrupt("its index is overfull");
@@ -163,7 +163,7 @@ std::optional<Record> Table::find(RecordKind kind, std::string_view name) const 
 // A name keeps its cell while it exists, and no unused cell lies between that and its home.
 std::uint64_t Table::scan(std::uint64_t from, std::size_t count, std::vector<Record>& into) const {
   const std::uint64_t strings = header().strings.load(relaxed);  // Only sizes the step.
-  if (strings > layout_.cells) fail_corrupt("its totals are wrong");
+  if (strings > layout_.buckets) fail_corrupt("its totals are wrong");
   const std::uint64_t to =
       strings <= count ? places : std::min(places, from + (places / strings + 1) * count);
   std::unordered_map<std::string_view, Record> found;
@@ -180,10 +180,11 @@ std::uint64_t Table::scan(std::uint64_t from, std::size_t count, std::vector<Rec
   const auto ask_index = [&](bool usable) {
     found.clear();
     const std::uint64_t first = home(Place::put(from));
-    for (std::uint64_t cell = first; usable && cell < first + layout_.cells; ++cell) {
-      const std::uint64_t word = index()[cell & (layout_.cells - 1)].load(seq_cst);  // SYNC(record)
-      if (word == format::cell_unused && cell >= home(Place::put(to - 1))) break;
-      if (word > format::cell_vacated) amend(record(KeyOffset::get(word)), false);
+    for (std::uint64_t bucket = first; usable && bucket < first + layout_.buckets; ++bucket) {
+      const std::uint64_t word =
+          index()[bucket & (layout_.buckets - 1)].load(seq_cst);  // SYNC(record)
+      if (word == format::bucket_unused && bucket >= home(Place::put(to - 1))) break;
+      if (word > format::bucket_vacated) amend(record(KeyOffset::get(word)), false);
     }
   };
   read(ask_index, amend);
@@ -198,7 +199,7 @@ std::uint64_t Table::count_strings() const {
     const std::uint64_t rebuilds = header().rebuilds.load(seq_cst);  // SYNC(rebuild)
     const std::uint64_t indexed = header().indexed.load(seq_cst);    // SYNC(rebuild)
     const std::uint64_t strings = header().strings.load(seq_cst);    // SYNC(rebuild)
-    if (strings > layout_.cells) fail_corrupt("its totals are wrong");
+    if (strings > layout_.buckets) fail_corrupt("its totals are wrong");
     if (indexed == end() && header().rebuilds.load(seq_cst) == rebuilds) return strings;
     os::relax();
   }
@@ -211,8 +212,8 @@ std::uint64_t Table::count_strings() const {
   return count;
 }
 
-void Table::veto(std::string_view name) const noexcept {
-  // SYNC(veto): a write, so that it also follows what the caller did to the directory.
+void Table::abort_create(std::string_view name) const noexcept {
+  // SYNC(admission): a write, so that it also follows what the caller did to the directory.
   const std::uint64_t word = header().commit.fetch_add(0, seq_cst);
   // If this fails, that writer has committed or moved on.
   if (word - KeyOffset::get(word) == intent(name)) {

@@ -4,7 +4,7 @@
 // and then goes through the records that it does not cover yet: those of one commit at most, unless
 // the index is being rebuilt.
 //
-// SYNC(veto): a writer puts its name's tag in the commit word, then reads the clock and the
+// SYNC(admission): a writer puts its name's tag in the commit word, then reads the clock and the
 // directory, and commits by a CAS that expects the tag. Whoever is about to act on that name being
 // free clears the tag first. So one of the two sees the other, and neither waits.
 #pragma once
@@ -54,7 +54,7 @@ inline constexpr std::uint64_t places = Place::max + 1;
 
 class Table {
  public:
-  using Cell = format::Shared<std::uint64_t>;
+  using DeliveryState = format::Shared<std::uint64_t>;
 
   /// The layout has been checked against the file.
   Table(os::File file, format::StringsLayout layout);
@@ -68,11 +68,11 @@ class Table {
   [[nodiscard]] format::StringsHeader& header() const noexcept {
     return *reinterpret_cast<format::StringsHeader*>(at(0));
   }
-  [[nodiscard]] std::span<Cell> index() const noexcept {
-    return {reinterpret_cast<Cell*>(&header() + 1), layout_.cells};
+  [[nodiscard]] std::span<DeliveryState> index() const noexcept {
+    return {reinterpret_cast<DeliveryState*>(&header() + 1), layout_.buckets};
   }
-  /// Gives the file whatever pages a copy has cost it: see os::restore_backing().
-  void restore_backing() const;
+  /// Gives the file whatever pages a copy has cost it: see os::restore_allocation().
+  void restore_allocation() const;
   /// Looks at the disk at most once a second: see Peer::guard_if_nearly_full().
   void guard_against_full_disk(const peers::Peer& peer) const;
 
@@ -92,7 +92,7 @@ class Table {
 
   struct Probe {
     std::optional<Record> record;
-    Cell* cell = nullptr;  // The record's, or else where one would go.
+    DeliveryState* bucket = nullptr;  // The record's, or else where one would go.
     std::uint64_t tag = 0;
   };
   /// Asks the index alone.
@@ -105,7 +105,7 @@ class Table {
   /// Expired ones too.
   [[nodiscard]] std::uint64_t count_strings() const;
   /// Makes a writer that has begun to decide about this string start again.
-  void veto(std::string_view name) const noexcept;
+  void abort_create(std::string_view name) const noexcept;
 
   [[noreturn]] void fail_corrupt(const char* fault) const;
 

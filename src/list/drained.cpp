@@ -1,6 +1,6 @@
 #include "list/drained.hpp"
 
-#include "log/claim.hpp"
+#include "log/acquire.hpp"
 #include "log/wait_list.hpp"
 
 namespace shmq::list {
@@ -11,10 +11,11 @@ constexpr std::uint64_t idle_allowance = std::uint64_t{1} << 20;
 
 void free_idle_memory(const log::Tail& tail) {
   Log& log = tail.segment.log();
-  std::uint64_t backed = 0;
-  for (const format::Slot& slot : log::slots(log)) backed += slot.room.load(relaxed);  // A guess.
+  std::uint64_t allocated = 0;
+  for (const format::Slot& slot : log::slots(log))
+    allocated += slot.allocated.load(relaxed);  // A guess.
   const std::uint64_t live = log::measure(tail).live_bytes;
-  if (backed > 2 * live + idle_allowance) log::free_idle_slots(log, live);
+  if (allocated > 2 * live + idle_allowance) log::free_idle_slots(log, live);
 }
 
 }  // namespace
@@ -22,13 +23,13 @@ void free_idle_memory(const log::Tail& tail) {
 // The column's header remembers how far the cells are all taken, so each is passed once.
 bool is_drained(const log::Segment& segment) {
   const std::uint32_t count = segment.sealed_count();
-  const log::Column column(segment, format::list_column);
-  if (count == 0 || column.size() < count) return count == 0;
-  auto& hint = column.header().clear_until.low;
+  const log::DeliveryTable table(segment, format::list_table);
+  if (count == 0 || table.size() < count) return count == 0;
+  auto& hint = table.header().clear_until.low;
   const std::uint64_t known = hint.load(acquire);  // SYNC(list hint)
   auto index = static_cast<std::uint32_t>(std::min<std::uint64_t>(known, count));
-  while (index < count && column.cell(index).low.load(acquire) != 0) ++index;  // SYNC(removal)
-  if (index != known) hint.store(index, release);                              // SYNC(list hint)
+  while (index < count && table.at(index).low.load(acquire) != 0) ++index;  // SYNC(removal)
+  if (index != known) hint.store(index, release);                           // SYNC(list hint)
   return index == count;
 }
 

@@ -11,33 +11,33 @@ namespace shmq::list {
 namespace {
 
 // For a handle whose life has ended. Opening its old name finishes the rename.
-void settle_renamed(const Log& log) {
+void finish_renamed(const Log& log) {
   static_cast<void>(catalog::open_log(log.peer(), lists_like(log), log.name()));
   const auto next = catalog::open_renamed(log.peer(), lists_like(log), log.header().identity.file);
-  if (next) settle(*next);
+  if (next) help_finish(*next);
 }
 
 // Empty if another removal came first. The pin covers `chosen`.
-std::optional<Removal> weed(log::Pin& pin, const Census& census, Side from,
-                            const std::vector<Element>& chosen) {
+std::optional<Removal> remove_matching(log::Pin& pin, const Counts& counts, Side from,
+                                       const std::vector<Element>& chosen) {
   Log& log = pin.log();
   if (chosen.empty())
-    return still_holds(log, census.state) ? std::optional(Removal{}) : std::nullopt;
-  const std::uint64_t removed = census.state.removed() + chosen.size();
-  const Intent intent{index_of(from), chosen.back().position, census.limit, 0};
-  const auto open =
-      propose(pin, census.state, {ListPhase::weed, intent, removed, removed == census.limit});
+    return still_holds(log, counts.state) ? std::optional(Removal{}) : std::nullopt;
+  const std::uint64_t removed = counts.state.removed() + chosen.size();
+  const Intent intent{index_of(from), chosen.back().position, counts.limit, 0};
+  const auto open = propose(pin, counts.state,
+                            {ListPhase::remove_matching, intent, removed, removed == counts.limit});
   if (!open) return std::nullopt;
-  for (const Element& element : chosen) take(*element.cell, removed);
+  for (const Element& element : chosen) take(*element.state, removed);
   close_removal(log, *open);
   return Removal{chosen.size(), open->empties()};
 }
 
-std::optional<Removal> remove_by_scan(Log& log, Trail& trail, std::string_view bytes,
+std::optional<Removal> remove_by_scan(Log& log, ScanCache& cache, std::string_view bytes,
                                       std::size_t count, Side from) {
-  const Census census = take_census(log);
+  const Counts counts = read_counts(log);
   log::Pin pin(log);
-  Scan scan(pin, trail, from, census.limit);
+  Scan scan(pin, cache, from, counts.limit);
   std::vector<Element> chosen;
   Touched touched;
   while (chosen.size() < count) {
@@ -47,7 +47,7 @@ std::optional<Removal> remove_by_scan(Log& log, Trail& trail, std::string_view b
     chosen.push_back(*element);
     touched.add(scan.segment());
   }
-  const std::optional<Removal> removal = weed(pin, census, from, chosen);
+  const std::optional<Removal> removal = remove_matching(pin, counts, from, chosen);
   if (removal) {
     log.peer().after_commit([&] {
       if (!touched.offer_drained()) return;
@@ -62,8 +62,8 @@ Removal remove_under_contention(Log& log, std::string_view bytes, std::size_t co
   log::Pin pin(log);
   Candidates matches(pin, from, all, bytes);
   for (;;) {
-    const Census census = take_census(log);
-    matches.extend_to(census.limit);
+    const Counts counts = read_counts(log);
+    matches.extend_to(counts.limit);
     std::deque<Element>& found = matches.found;
     while (!found.empty() && found.front().is_taken()) found.pop_front();
     while (!found.empty() && found.back().is_taken()) found.pop_back();
@@ -71,7 +71,7 @@ Removal remove_under_contention(Log& log, std::string_view bytes, std::size_t co
     for (auto match = found.begin(); match != found.end() && chosen.size() < count; ++match) {
       if (!match->is_taken()) chosen.push_back(*match);
     }
-    if (const auto removal = weed(pin, census, from, chosen)) return *removal;
+    if (const auto removal = remove_matching(pin, counts, from, chosen)) return *removal;
   }
 }
 
@@ -87,9 +87,9 @@ Removal pop(log::Pin& pin, Popper& popper, Side side, std::size_t count,
   }
   for (;;) {
     entries.clear();
-    popper.cells.clear();
-    const State state = settle(log);
-    Scan scan(pin, popper.trail, side);
+    popper.states.clear();
+    const State state = help_finish(log);
+    Scan scan(pin, popper.cache, side);
     Rank last = 0;
     format::Sequence only_segment = 0;
     while (entries.size() < count) {
@@ -98,7 +98,7 @@ Removal pop(log::Pin& pin, Popper& popper, Side side, std::size_t count,
       const format::Sequence segment = scan.segment().ref().sequence;
       only_segment = entries.empty() || segment == only_segment ? segment : 0;
       entries.emplace_back() = element->entry();
-      popper.cells.push_back(element->cell);
+      popper.states.push_back(element->state);
       last = element->rank();
       if (element->side != side) look_ahead(*element, popper.run + entries.size());
     }
@@ -115,7 +115,7 @@ Removal pop(log::Pin& pin, Popper& popper, Side side, std::size_t count,
     const Intent intent = pop_intent(side, last, scan.limit());
     const auto open = propose(pin, state, {ListPhase::keep, intent, removed, empties});
     if (!open) continue;
-    for (format::ListCell* cell : popper.cells) take(*cell, removed);
+    for (format::ElementState* element_state : popper.states) take(*element_state, removed);
     close_removal(log, *open);
     scan.leave_behind();
     if (scan.segment().ref().sequence != only_segment) [[unlikely]] {
@@ -129,38 +129,39 @@ Removal pop(log::Pin& pin, Popper& popper, Side side, std::size_t count,
 
 Removal trim(Log& log, std::int64_t first, std::int64_t last) {
   for (;;) {
-    const Census census = take_census(log);
-    const Slice kept = slice(census.length(), first, last);
-    const bool exists = census.length() != 0;  // Redis reports even a trim that takes nothing.
-    const Removal removal{census.length() - kept.count, exists && kept.count == 0, exists};
+    const Counts counts = read_counts(log);
+    const Slice kept = slice(counts.length(), first, last);
+    const bool exists = counts.length() != 0;  // Redis reports even a trim that takes nothing.
+    const Removal removal{counts.length() - kept.count, exists && kept.count == 0, exists};
     if (removal.count == 0) return removal;
 
-    const std::uint64_t removed = census.state.removed() + removal.count;
+    const std::uint64_t removed = counts.state.removed() + removal.count;
     const Proposal proposal =
         removal.emptied
-            ? Proposal{ListPhase::keep, keep_intent(INT64_MAX, INT64_MAX, census.limit), removed,
+            ? Proposal{ListPhase::keep, keep_intent(INT64_MAX, INT64_MAX, counts.limit), removed,
                        true}
-            : Proposal{ListPhase::cut, {kept.before, kept.after, census.limit, 0}, removed, false};
+            : Proposal{ListPhase::trim, {kept.before, kept.after, counts.limit, 0}, removed, false};
     log::Pin pin(log);
     log::pin_tail(pin);
-    if (const auto open = propose(pin, census.state, proposal)) {
+    if (const auto open = propose(pin, counts.state, proposal)) {
       bool tidies = true;
       log.peer().after_commit([&] {
         tidies = finish_removal(log, *open, proposal.intent);
-        settle(log);  // A helper may have taken the cut over, and a sync must find all its cells.
+        help_finish(
+            log);  // A helper may have taken the cut over, and a sync must find all its cells.
       });
       pin.drop();
       if (log.is_durable() && log.is_renamed())
-        log.peer().after_commit([&] { settle_renamed(log); });
+        log.peer().after_commit([&] { finish_renamed(log); });
       if (tidies) tidy(log);
       return removal;
     }
   }
 }
 
-Removal remove(Log& log, Trail& trail, std::string_view bytes, std::size_t count, Side from) {
+Removal remove(Log& log, ScanCache& cache, std::string_view bytes, std::size_t count, Side from) {
   for (int attempt = 0; attempt < 2; ++attempt) {
-    if (const auto removal = remove_by_scan(log, trail, bytes, count, from)) return *removal;
+    if (const auto removal = remove_by_scan(log, cache, bytes, count, from)) return *removal;
   }
   const Removal removal = remove_under_contention(log, bytes, count, from);
   if (removal.count != 0) tidy(log);

@@ -10,9 +10,10 @@
 namespace shmq::list {
 
 /// Polls for one stretch, if the last pop from this side left off at the end of the log.
-inline void linger(log::Walker& walker, const Trail& trail, Side side) {
-  const log::Place& place = trail.floor[index_of(opposite(side))];
-  if (place.segment.data() != nullptr && walker.try_resume(place)) log::linger(walker.next_link());
+inline void poll_briefly(log::Walker& walker, const ScanCache& cache, Side side) {
+  const log::Place& place = cache.floor[index_of(opposite(side))];
+  if (place.segment.data() != nullptr && walker.try_resume(place))
+    log::poll_briefly(walker.next_link());
 }
 
 /// Sets `entries` to up to `count` elements from one side, which the pin then covers.
@@ -24,6 +25,6 @@ Removal trim(Log& log, std::int64_t first, std::int64_t last);
 inline Removal clear(Log& log) { return trim(log, 1, 0); }
 
 /// Removes the first `count` elements with these bytes.
-Removal remove(Log& log, Trail& trail, std::string_view bytes, std::size_t count, Side from);
+Removal remove(Log& log, ScanCache& cache, std::string_view bytes, std::size_t count, Side from);
 
 }  // namespace shmq::list

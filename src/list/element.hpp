@@ -9,7 +9,7 @@
 
 #include "catalog/open.hpp"
 #include "format/list.hpp"
-#include "log/column.hpp"
+#include "log/delivery_table.hpp"
 #include "log/ring.hpp"
 
 namespace shmq::list {
@@ -35,14 +35,14 @@ struct Element {
   Position position = 0;
   Side side = Side::left;
   std::string_view bytes;
-  format::ListCell* cell = nullptr;
+  format::ElementState* state = nullptr;
 
   [[nodiscard]] Rank rank() const noexcept {
     const auto number = static_cast<Rank>(position);
     return side == Side::left ? -1 - number : number;
   }
   [[nodiscard]] bool is_taken() const noexcept {
-    return cell->taken.load(acquire) != 0;  // SYNC(removal)
+    return state->taken.load(acquire) != 0;  // SYNC(removal)
   }
   [[nodiscard]] Entry entry() const noexcept {
     return {{}, Entry::Kind::raw, std::as_bytes(std::span(bytes.data(), bytes.size())), 0};
@@ -50,23 +50,24 @@ struct Element {
 };
 
 /// Finds the cells of committed entries, in one pinned segment after another.
-class Cells {
+class States {
  public:
-  [[gnu::always_inline]] format::ListCell& at(const log::Segment& segment, std::uint32_t index) {
-    if (segment.ref().sequence != sequence_ || index >= column_.size()) {
-      column_ = log::Column(segment, format::list_column);
-      if (index >= column_.size()) [[unlikely]]
-        column_ = log::back_column(segment, format::list_column, index + 1);
+  [[gnu::always_inline]] format::ElementState& at(const log::Segment& segment,
+                                                  std::uint32_t index) {
+    if (segment.ref().sequence != sequence_ || index >= table_.size()) {
+      table_ = log::DeliveryTable(segment, format::list_table);
+      if (index >= table_.size()) [[unlikely]]
+        table_ = log::preallocate_table(segment, format::list_table, index + 1);
       sequence_ = segment.ref().sequence;
     }
-    return reinterpret_cast<format::ListCell&>(column_.cell(index));
+    return reinterpret_cast<format::ElementState&>(table_.at(index));
   }
 
   /// Null unless it lies among those that at() has last looked up.
-  [[nodiscard]] const format::ListCell* find(const log::Segment& segment,
-                                             std::uint32_t index) const noexcept {
-    if (segment.ref().sequence != sequence_ || index >= column_.size()) return nullptr;
-    return reinterpret_cast<const format::ListCell*>(&column_.cell(index));
+  [[nodiscard]] const format::ElementState* find(const log::Segment& segment,
+                                                 std::uint32_t index) const noexcept {
+    if (segment.ref().sequence != sequence_ || index >= table_.size()) return nullptr;
+    return reinterpret_cast<const format::ElementState*>(&table_.at(index));
   }
 
   /// From the offset and size of a checked record.
@@ -76,7 +77,7 @@ class Cells {
     element.position = segment.first() + index;
     element.side = (header.size & format::record_is_left) != 0 ? Side::left : Side::right;
     element.bytes = {reinterpret_cast<const char*>(&header + 1), size};
-    element.cell = &at(segment, index);
+    element.state = &at(segment, index);
   }
   Element element(const log::Segment& segment, std::uint32_t index, const log::Record& record) {
     Element found;
@@ -88,13 +89,13 @@ class Cells {
   }
 
  private:
-  log::Column column_;
+  log::DeliveryTable table_;
   format::Sequence sequence_ = 0;
 };
 
 /// For opening other lists of the same store, and no streams.
 inline catalog::Family lists_like(const Log& list) noexcept {
-  return {format::FileKind::list, &list.holders()};
+  return {format::FileKind::list, &list.retention()};
 }
 
 }  // namespace shmq::list

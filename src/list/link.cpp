@@ -13,7 +13,7 @@
 namespace shmq::list {
 namespace {
 
-using format::MoveNote;
+using format::MoveIntent;
 
 // The commit. SYNC(commit): the records precede the open state, or are the caller's. SYNC(wake).
 bool lands(format::Shared<format::Link>& link, format::Link record) noexcept {
@@ -31,7 +31,7 @@ bool has_landed(Log& target, const Intent& intent) {
   log::Pin pin(target);
   const auto segment = log::try_pin(pin, ref);
   if (!segment) return false;
-  if (!format::is_record(link) || link < format::first_link || link >= segment->room() ||
+  if (!format::is_record(link) || link < format::first_link || link >= segment->allocated() ||
       !format::is_record(record)) {
     target.fail_corrupt("a move names an impossible link");
   }
@@ -59,11 +59,11 @@ bool secure_arrival(Log& source, Log& target) {
   return true;
 }
 
-void close_move(Log& log, State open, format::ListCell* cell, Log& target) {
+void close_move(Log& log, State open, format::ElementState* element_state, Log& target) {
   log::mark_cut(log);  // The move may have landed after a cut that it did not see.
-  if (cell != nullptr) {
+  if (element_state != nullptr) {
     const bool is_safe = !target.is_durable() || secure_arrival(log, target);
-    take(*cell, (open.removed() + 1) | (is_safe ? 0 : format::taken_until_reboot));
+    take(*element_state, (open.removed() + 1) | (is_safe ? 0 : format::taken_until_reboot));
   }
   if (open.empties()) drop_deadline(log, open);
   header_of(log).state.replace(open.word, {closed_at(0), open.removed() + 1});  // SYNC(removal)
@@ -71,26 +71,26 @@ void close_move(Log& log, State open, format::ListCell* cell, Log& target) {
 
 }  // namespace
 
-// SYNC(note): a note is whole before the state that it goes with opens, and is written again only
+// SYNC(move): a note is whole before the state that it goes with opens, and is written again only
 // after that state has closed. Whoever reads it at another time settles some list needlessly.
-std::span<MoveNote> notes(Log& log) {
-  const std::uint32_t limit = header_of(log).note_limit.load(seq_cst);  // SYNC(limit)
+std::span<MoveIntent> move_intents(Log& log) {
+  const std::uint32_t limit = header_of(log).move_limit.load(seq_cst);  // SYNC(limit)
   if (limit == 0) return {};
-  const std::uint64_t offset = header_of(log).notes.load(seq_cst);
-  if (limit > format::max_notes || offset % format::page_bytes != 0) {
+  const std::uint64_t offset = header_of(log).move_intents.load(seq_cst);
+  if (limit > format::max_moves || offset % format::page_bytes != 0) {
     log.fail_corrupt("a table has an impossible size");
   }
-  return {reinterpret_cast<MoveNote*>(log.at(offset, limit * sizeof(MoveNote))), limit};
+  return {reinterpret_cast<MoveIntent*>(log.at(offset, limit * sizeof(MoveIntent))), limit};
 }
 
-catalog::OpenLog open_other(const Log& log, const MoveNote& note) {
-  const std::uint64_t file = note.file.load(acquire);  // SYNC(note): this and the rest.
-  const std::uint64_t size = note.name_size.load(acquire);
+catalog::OpenLog open_other(const Log& log, const MoveIntent& move_intent) {
+  const std::uint64_t file = move_intent.file.load(acquire);  // SYNC(move): this and the rest.
+  const std::uint64_t size = move_intent.name_size.load(acquire);
   if (size > limits::stream_name_bytes) log.fail_corrupt("a name is too long");
   if (file == 0) return nullptr;
   std::string name(format::round_up(size, 8), '\0');
   for (std::size_t at = 0; at < name.size(); at += 8) {
-    const std::uint64_t word = note.name[at / 8].load(acquire);
+    const std::uint64_t word = move_intent.name[at / 8].load(acquire);
     std::memcpy(name.data() + at, &word, 8);
   }
   name.resize(size);
@@ -102,44 +102,45 @@ catalog::OpenLog open_other(const Log& log, const MoveNote& note) {
 bool link_if(log::Pin& pin, State seen, Staged& staged, const log::End& end,
              const std::optional<Departure>& departure) {
   Log& log = pin.log();
-  log::Draft& draft = staged.draft;
-  const log::Segment& segment = draft.segment();
-  const log::Plot plot = draft.plot();
+  log::UncommittedAppend& uncommitted = staged.uncommitted;
+  const log::Segment& segment = uncommitted.segment();
+  const log::ReservedRange range = uncommitted.range();
   Id id = end.id;
-  if (end.count + plot.count > segment.room() / sizeof(format::RecordHeader) ||
-      log::stamp(segment, plot, end.count, id, {}, 0) != log::Status::ok) {
+  if (end.count + range.count > segment.allocated() / sizeof(format::RecordHeader) ||
+      log::assign_id(segment, range, end.count, id, {}, 0) != log::Status::ok) {
     segment.log().fail_corrupt("a segment is overfull");
   }
-  if (log.is_durable()) log::sign(segment, plot.offset, staged.digest, segment.first() + end.count);
-  const Intent intent{segment.ref().encode(), std::uint64_t{end.link_offset} << 32 | plot.offset,
+  if (log.is_durable())
+    log::write_checksum(segment, range.offset, staged.digest, segment.first() + end.count);
+  const Intent intent{segment.ref().encode(), std::uint64_t{end.link_offset} << 32 | range.offset,
                       departure ? departure->element.position + 1 : 0,
-                      departure ? departure->note : 0U};
+                      departure ? departure->move_intent : 0U};
   if (departure) log::mark_cut(segment.log());
   const auto open = propose(
       pin, seen, {ListPhase::link, intent, seen.removed(), departure && departure->empties});
   if (!open) return false;
 
   // Nothing throws before the link is decided, so the plot is not given back too early.
-  if (!lands(segment.link(end.link_offset), plot.offset)) {
+  if (!lands(segment.link(end.link_offset), range.offset)) {
     header_of(log).state.replace_low(open->word.low, seen.word.low);  // SYNC(removal)
     return false;
   }
-  draft.surrender();
+  uncommitted.surrender();
   if (departure) {
-    close_move(log, *open, departure->element.cell, segment.log());
+    close_move(log, *open, departure->element.state, segment.log());
   } else {
-    const Position horizon = segment.first() + end.count + plot.count;
+    const Position horizon = segment.first() + end.count + range.count;
     header_of(log).state.replace_low(open->word.low, closed_at(horizon));  // SYNC(removal)
   }
   log::announce_entries(segment.log());
-  segment.extend_index(end.count, plot.offset, plot.count);
+  segment.extend_index(end.count, range.offset, range.count);
   return true;
 }
 
 void finish_link(Log& log, State open, const Intent& intent) {
   catalog::OpenLog other;
   if (intent[3] != 0) {
-    const std::span<MoveNote> table = notes(log);
+    const std::span<MoveIntent> table = move_intents(log);
     if (intent[3] > table.size()) log.fail_corrupt("a move names an impossible note");
     other = open_other(log, table[intent[3] - 1]);
     if (header_of(log).state.load() != open.word) return;  // The note may be another move's.
@@ -155,7 +156,7 @@ void finish_link(Log& log, State open, const Intent& intent) {
   if (landed && intent[2] != 0) {
     log::Pin pin(log);
     const auto element = element_at(pin, intent[2] - 1);
-    close_move(log, open, element ? element->cell : nullptr, *target);
+    close_move(log, open, element ? element->state : nullptr, *target);
   } else {
     header_of(log).state.replace_low(open.word.low, closed_at(log::tail_position(log)));
   }

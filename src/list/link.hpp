@@ -21,25 +21,26 @@
 #include <optional>
 
 #include "list/state.hpp"
-#include "log/draft.hpp"
+#include "log/uncommitted_append.hpp"
 
 namespace shmq::list {
 
-std::span<format::MoveNote> notes(Log& log);
+std::span<format::MoveIntent> move_intents(Log& log);
 
 /// The list that a note names. Null if that has been destroyed, whatever has its name now.
-catalog::OpenLog open_other(const Log& log, const format::MoveNote& note);
+catalog::OpenLog open_other(const Log& log, const format::MoveIntent& move_intent);
 
 /// What leaves the source if the push lands.
 struct Departure {
   Element element;
   bool empties = false;
-  std::uint32_t note = 0;  // 1 + the index of the source's note; zero if the source is the target.
+  std::uint32_t move_intent =
+      0;  // 1 + the index of the source's note; zero if the source is the target.
 };
 
 /// Records that lie unlinked in what was the tail a moment ago.
 struct Staged {
-  log::Draft draft;
+  log::UncommittedAppend uncommitted;
   std::uint64_t digest = 0;  // Of their content, on a disk.
 };
 

@@ -3,10 +3,10 @@
 #include <cstring>
 
 #include "list/drained.hpp"
+#include "list/helping.hpp"
 #include "list/link.hpp"
-#include "list/move_note.hpp"
+#include "list/move_intent.hpp"
 #include "list/read.hpp"
-#include "list/settle.hpp"
 #include "log/append.hpp"
 
 namespace shmq::list {
@@ -14,8 +14,9 @@ namespace {
 
 const AddOptions no_options;
 
-[[gnu::always_inline]] inline void herald(Log& log, Side side, format::Sequence segment) noexcept {
-  header_of(log).herald[index_of(side)].raise(segment);  // SYNC(herald)
+[[gnu::always_inline]] inline void raise_watermark(Log& log, Side side,
+                                                   format::Sequence segment) noexcept {
+  header_of(log).push_watermark[index_of(side)].raise(segment);  // SYNC(watermark)
 }
 
 constexpr std::uint32_t flags_for(Side side) noexcept {
@@ -23,31 +24,32 @@ constexpr std::uint32_t flags_for(Side side) noexcept {
 }
 
 // The records, written and not yet linked. Empty if the list is full.
-std::optional<log::Draft> write_elements(Log& log, Side side, Values values) {
-  settle(log);  // A dead peer's removal may be all that holds the room.
-  auto draft = log::with_space(log, [&] { return log::write_draft(log, values, flags_for(side)); });
-  if (draft && draft->opens_segment()) tidy(log);
-  return draft;
+std::optional<log::UncommittedAppend> write_elements(Log& log, Side side, Values values) {
+  help_finish(log);  // A dead peer's removal may be all that holds the room.
+  auto uncommitted =
+      log::with_space(log, [&] { return log::write_uncommitted(log, values, flags_for(side)); });
+  if (uncommitted && uncommitted->opens_segment()) tidy(log);
+  return uncommitted;
 }
 
 // The same, and heralded, in what was the tail a moment ago.
 std::optional<Staged> stage(Log& log, Side side, Values values) {
-  auto draft = write_elements(log, side, values);
-  if (!draft) return std::nullopt;
-  const log::Plot plot = draft->plot();
+  auto uncommitted = write_elements(log, side, values);
+  if (!uncommitted) return std::nullopt;
+  const log::ReservedRange range = uncommitted->range();
   const std::uint64_t digest =
-      log.is_durable() ? log::digest_records(draft->segment(), plot.offset, plot.count) : 0;
-  if (!draft->enter_tail()) return std::nullopt;
-  herald(log, side, draft->segment().ref().sequence);
-  return Staged{std::move(*draft), digest};
+      log.is_durable() ? log::digest_records(uncommitted->segment(), range.offset, range.count) : 0;
+  if (!uncommitted->enter_tail()) return std::nullopt;
+  raise_watermark(log, side, uncommitted->segment().ref().sequence);
+  return Staged{std::move(*uncommitted), digest};
 }
 
-[[gnu::noinline]] bool push_by_draft(Log& log, Side side, Values values) {
-  class Herald final : public log::Gate {
+[[gnu::noinline]] bool push_anywhere(Log& log, Side side, Values values) {
+  class WatermarkGate final : public log::Gate {
    public:
-    explicit Herald(Side side) noexcept : side_(side) {}
+    explicit WatermarkGate(Side side) noexcept : side_(side) {}
     bool admits(const log::Segment& tail, std::uint32_t /*count*/) override {
-      herald(tail.log(), side_, tail.ref().sequence + 1);  // The commit may open the next.
+      raise_watermark(tail.log(), side_, tail.ref().sequence + 1);  // The commit may open the next.
       return true;
     }
 
@@ -55,8 +57,9 @@ std::optional<Staged> stage(Log& log, Side side, Values values) {
     Side side_;
   } gate(side);
 
-  auto draft = write_elements(log, side, values);
-  const log::Status status = draft ? draft->commit(no_options, 0, &gate).status : log::Status::full;
+  auto uncommitted = write_elements(log, side, values);
+  const log::Status status =
+      uncommitted ? uncommitted->commit(no_options, 0, &gate).status : log::Status::full;
   if (status != log::Status::ok && status != log::Status::full)
     log.fail_corrupt("an entry has an impossible ID");
   return status == log::Status::ok;
@@ -65,10 +68,10 @@ std::optional<Staged> stage(Log& log, Side side, Values values) {
 template <class Elements>
 [[gnu::always_inline]] inline bool push_elements(Log& log, Side side, Elements elements) {
   Id id;
-  const auto announce = [&](format::Sequence tail) { herald(log, side, tail); };
+  const auto announce = [&](format::Sequence tail) { raise_watermark(log, side, tail); };
   return log::append_in_tail(log, elements, flags_for(side), id, no_options, 0, announce) ==
              log::Status::ok ||
-         push_by_draft(log, side, elements);
+         push_anywhere(log, side, elements);
 }
 
 bool is_same(const Log& one, const Log& other) noexcept {
@@ -76,11 +79,11 @@ bool is_same(const Log& one, const Log& other) noexcept {
 }
 
 // A move from one end to the same end changes nothing, and so needs no room.
-Move move_in_place(Log& log, Trail& trail, Side side) {
+Move move_in_place(Log& log, ScanCache& cache, Side side) {
   log::Pin pin(log);
   std::vector<Entry> entries;
   const std::int64_t index = side == Side::left ? 0 : -1;
-  read_range(pin, trail, index, index, entries);
+  read_range(pin, cache, index, index, entries);
   if (entries.empty()) return {};
   return {std::string(entries.front()[payload_field])};
 }
@@ -92,11 +95,11 @@ class Mover {
       : pin_(source), target_(target), from_(from), to_(to), rotates_(is_same(source, target)) {}
 
   // Empty if it must be tried again.
-  std::optional<Move> attempt(Trail& trail) {
+  std::optional<Move> attempt(ScanCache& cache) {
     Log& source = pin_.log();
-    const State state = settle(source);
+    const State state = help_finish(source);
     const Position tail_before = rotates_ ? log::tail_position(source) : 0;
-    Scan scan(pin_, trail, from_);
+    Scan scan(pin_, cache, from_);
     const auto element = scan.next();
     const bool empties = element && !rotates_ && scan.has_drained(state.removed() + 1);
     if (!scan.is_current()) return std::nullopt;
@@ -109,7 +112,7 @@ class Mover {
       return still_holds(source, state) ? std::optional(Move{{}, false, true}) : std::nullopt;
     }
 
-    const log::Segment& segment = staged_->draft.segment();
+    const log::Segment& segment = staged_->uncommitted.segment();
     const log::End end = segment.find_end();
     if (end.link != format::link_empty) {
       staged_.reset();
@@ -139,7 +142,7 @@ class Mover {
     auto fresh = stage(target_, to_, {&element.bytes, 1});  // Last: see link.hpp.
     if (!fresh) return false;
     staged_.emplace(std::move(*fresh));
-    if (arriving_) arriving_->aim_at(staged_->draft.segment().ref().sequence);
+    if (arriving_) arriving_->aim_at(staged_->uncommitted.segment().ref().sequence);
     return true;
   }
 
@@ -161,8 +164,8 @@ class Mover {
   std::optional<Staged> staged_;
   std::optional<Position> copied_;
   std::string value_;
-  std::optional<Note> leaving_;
-  std::optional<Note> arriving_;
+  std::optional<HeldIntent> leaving_;
+  std::optional<HeldIntent> arriving_;
 };
 
 }  // namespace
@@ -179,10 +182,10 @@ std::optional<std::uint64_t> push_and_count(Log& log, Side side, Values values, 
     auto staged = stage(log, side, values);
     if (!staged)
       return needs == Needs::elements && length(log) == 0 ? std::optional(0) : std::nullopt;
-    const log::Segment& segment = staged->draft.segment();
+    const log::Segment& segment = staged->uncommitted.segment();
     pin.move_to(segment.ref().sequence);
     for (;;) {
-      const State state = settle(log);
+      const State state = help_finish(log);
       const log::End end = segment.find_end();
       if (end.link != format::link_empty) break;
       const std::uint64_t before = segment.first() + end.count - state.removed();
@@ -192,11 +195,11 @@ std::optional<std::uint64_t> push_and_count(Log& log, Side side, Values values, 
   }
 }
 
-Move move(Log& source, Trail& trail, Side from, Log& target, Side to) {
-  if (from == to && is_same(source, target)) return move_in_place(source, trail, from);
+Move move(Log& source, ScanCache& cache, Side from, Log& target, Side to) {
+  if (from == to && is_same(source, target)) return move_in_place(source, cache, from);
   Mover mover(source, from, target, to);
   for (;;) {
-    if (auto outcome = mover.attempt(trail)) return std::move(*outcome);
+    if (auto outcome = mover.attempt(cache)) return std::move(*outcome);
   }
 }
 

@@ -1,7 +1,7 @@
 // Adding elements. None of these waits: where the list is full they say so, and have changed
 // nothing.
 //
-// SYNC(herald): a pusher raises its side's herald to the segment before it links there. A popper
+// SYNC(watermark): a pusher raises its side's herald to the segment before it links there. A popper
 // reads the herald after it has found an element of the other side.
 #pragma once
 
@@ -33,7 +33,7 @@ struct Move {
 };
 
 /// Commits as link.hpp describes. The two may be one list.
-Move move(Log& source, Trail& trail, Side from, Log& target, Side to);
+Move move(Log& source, ScanCache& cache, Side from, Log& target, Side to);
 
 [[noreturn]] void fail_full(const Log& log);
 

@@ -2,15 +2,15 @@
 // pushed on the popper's side. It takes the steps of pop() in the same order, without a Scan.
 #pragma once
 
+#include "list/helping.hpp"
 #include "list/removal.hpp"
-#include "list/settle.hpp"
 
 namespace shmq::list {
 
 /// What one handle keeps from call to call.
 struct Popper {
-  Trail trail;
-  std::vector<format::ListCell*> cells;
+  ScanCache cache;
+  std::vector<format::ElementState*> states;
   std::size_t run = 0;  // Elements popped since it last left or found the list empty.
 };
 
@@ -19,17 +19,17 @@ struct Popper {
   if (run <= 2) return;
   __builtin_prefetch(element.bytes.data() + 768);
   __builtin_prefetch(element.bytes.data() + 768 + 64);
-  __builtin_prefetch(element.cell + 16, 1);
+  __builtin_prefetch(element.state + 16, 1);
 }
 
 /// Appends the element to `entries`, which is empty. In any other case it takes nothing.
 [[gnu::always_inline]] inline Removal pop_next_in_queue(log::Pin& pin, Popper& popper, Side side,
                                                         std::vector<Entry>& entries) {
   Log& log = pin.log();
-  log::Place& place = popper.trail.floor[index_of(opposite(side))];
+  log::Place& place = popper.cache.floor[index_of(opposite(side))];
   const log::Segment& segment = place.segment;
   if (segment.data() == nullptr || entries.capacity() == 0) return {};
-  const State state = settle(log);
+  const State state = help_finish(log);
   if (state.removed() != place.position) return {};
   pin.move_to(segment.ref().sequence);
   if (!log::is_live(log, segment.ref())) return {};
@@ -40,7 +40,7 @@ struct Popper {
   const std::uint32_t size = segment.record(link, index).size;
   const std::uint32_t after = link + format::record_bytes(size);
   Element element;
-  Cells().fill(element, segment, index, link, size);
+  States().fill(element, segment, index, link, size);
   look_ahead(element, popper.run);
   const format::Link next = segment.link(after).load(seq_cst);  // SYNC(commit)
   const bool empties = next == format::link_empty;
@@ -53,7 +53,7 @@ struct Popper {
   const auto open =
       propose(pin, state, {ListPhase::keep, pop_intent(side, element.rank(), end), end, empties});
   if (!open) return {};
-  take(*element.cell, end);
+  take(*element.state, end);
   close_removal(log, *open);
   entries.emplace_back() = element.entry();
   place.link = after;

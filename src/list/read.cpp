@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
-#include "list/settle.hpp"
+#include "list/helping.hpp"
 
 namespace shmq::list {
 namespace {
 
-bool was_taken(const format::ListCell& cell, const Census& census) {
-  const std::uint64_t taken = cell.taken.load(acquire);  // SYNC(removal)
-  return taken != 0 && format::TakenCount::get(taken) <= census.state.removed();
+bool was_taken(const format::ElementState& element_state, const Counts& counts) {
+  const std::uint64_t taken = element_state.taken.load(acquire);  // SYNC(removal)
+  return taken != 0 && format::TakenCount::get(taken) <= counts.state.removed();
 }
 
 Side nearer_end(const Slice& slice) {
@@ -34,12 +34,12 @@ class Snapshot {
         if (sealed.ref.sequence > pinned) add(sealed.ref);
       });
       add(tail);
-      census_ = take_census(log);
+      counts_ = read_counts(log);
     }
     std::ranges::sort(segments_, {}, [](const log::Segment& one) { return one.ref().sequence; });
   }
 
-  [[nodiscard]] const Census& census() const noexcept { return census_; }
+  [[nodiscard]] const Counts& counts() const noexcept { return counts_; }
 
   /// Visits the elements from the left until `visit` returns false.
   template <class Visit>
@@ -74,28 +74,28 @@ class Snapshot {
   // Those that can hold an element of this side.
   [[nodiscard]] std::pair<std::uint32_t, std::uint32_t> indexes(const log::Segment& segment,
                                                                 Side side) const {
-    const auto& herald = header_of(segment.log()).herald[index_of(side)];
-    if (segment.ref().sequence > herald.load(seq_cst)) return {};  // SYNC(herald)
+    const auto& push_watermark = header_of(segment.log()).push_watermark[index_of(side)];
+    if (segment.ref().sequence > push_watermark.load(seq_cst)) return {};  // SYNC(watermark)
     const Position end = segment.first() + segment.find_end().count;
     const auto index = [&](Position position) {
       return static_cast<std::uint32_t>(std::clamp(position, segment.first(), end) -
                                         segment.first());
     };
-    return {index(floor_[index_of(side)]), index(census_.limit)};
+    return {index(floor_[index_of(side)]), index(counts_.limit)};
   }
 
   template <class Visit>
   bool offer(const log::Segment& segment, std::uint32_t index, Side side, Visit& visit) {
-    if (was_taken(cells_.at(segment, index), census_)) return true;
-    const Element element = cells_.element(segment, index);
+    if (was_taken(states_.at(segment, index), counts_)) return true;
+    const Element element = states_.element(segment, index);
     return element.side != side || visit(element);
   }
 
   log::Pin& pin_;
   std::vector<log::Segment> segments_;
   std::array<Position, 2> floor_{};
-  Census census_;
-  Cells cells_;
+  Counts counts_;
+  States states_;
 };
 
 // `for_each` visits the elements from one side until told to stop. False if they ran out.
@@ -128,11 +128,11 @@ void read_under_contention(log::Pin& pin, std::int64_t first, std::int64_t last,
     reach = std::max(reach, std::min(guess.before, guess.after) + guess.count + spare);
     Candidates candidates(pin, from, reach);
     candidates.extend_to(log::tail_position(log));
-    const Census census = take_census(log);
-    if (!candidates.extend_to(census.limit)) continue;
-    if (collect(slice(census.length(), first, last), from, entries, [&](auto visit) {
+    const Counts counts = read_counts(log);
+    if (!candidates.extend_to(counts.limit)) continue;
+    if (collect(slice(counts.length(), first, last), from, entries, [&](auto visit) {
           for (const Element& element : candidates.found) {
-            if (!was_taken(*element.cell, census) && !visit(element)) return;
+            if (!was_taken(*element.state, counts) && !visit(element)) return;
           }
         })) {
       return;
@@ -147,8 +147,8 @@ Candidates::Candidates(log::Pin& pin, Side from, std::uint64_t reach,
                        std::optional<std::string_view> bytes)
     : pin_(pin), from_(from), bytes_(bytes), seen_(log::tail_position(pin.log())) {
   log::pin_tail(pin);
-  Trail trail;
-  Scan scan(pin, trail, from, seen_);
+  ScanCache cache;
+  Scan scan(pin, cache, from, seen_);
   while (!is_whole_ && found.size() < reach) {
     const Element* const element = scan.next();
     is_whole_ = element == nullptr;
@@ -159,12 +159,12 @@ Candidates::Candidates(log::Pin& pin, Side from, std::uint64_t reach,
 bool Candidates::extend_to(Position limit) {
   if (seen_ >= limit) return true;
   log::Walker walker(pin_);
-  Cells cells;
+  States states;
   walker.keep_pins();
   walker.seek(seen_);
   std::uint64_t missing = limit - std::exchange(seen_, limit);
   while (const auto record = walker.next()) {
-    const Element element = cells.element(walker.segment(), walker.index() - 1, *record);
+    const Element element = states.element(walker.segment(), walker.index() - 1, *record);
     if (element.position >= limit) break;
     --missing;
     if (bytes_ && element.bytes != *bytes_) continue;
@@ -186,18 +186,18 @@ Slice slice(std::uint64_t length, std::int64_t first, std::int64_t last) noexcep
           static_cast<std::uint64_t>(size - 1 - last)};
 }
 
-void read_range(log::Pin& pin, Trail& trail, std::int64_t first, std::int64_t last,
+void read_range(log::Pin& pin, ScanCache& cache, std::int64_t first, std::int64_t last,
                 std::vector<Entry>& entries) {
   Log& log = pin.log();
   for (int attempt = 0; attempt < 2; ++attempt) {
-    const Census census = take_census(log);
-    const Slice wanted = slice(census.length(), first, last);
+    const Counts counts = read_counts(log);
+    const Slice wanted = slice(counts.length(), first, last);
     const Side from = nearer_end(wanted);
     const bool whole = collect(wanted, from, entries, [&](auto visit) {
-      Scan scan(pin, trail, from, census.limit);
+      Scan scan(pin, cache, from, counts.limit);
       for (auto element = scan.next(); element && visit(*element);) element = scan.next();
     });
-    if (whole && (wanted.count == 0 || still_holds(log, census.state))) return;
+    if (whole && (wanted.count == 0 || still_holds(log, counts.state))) return;
   }
   read_under_contention(pin, first, last, entries);
 }

@@ -50,7 +50,7 @@ class Candidates {
 };
 
 /// Sets `entries` to that slice, which the pin then covers.
-void read_range(log::Pin& pin, Trail& trail, std::int64_t first, std::int64_t last,
+void read_range(log::Pin& pin, ScanCache& cache, std::int64_t first, std::int64_t last,
                 std::vector<Entry>& entries);
 
 }  // namespace shmq::list

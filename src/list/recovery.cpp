@@ -1,6 +1,6 @@
 #include "list/recovery.hpp"
 
-#include "list/settle.hpp"
+#include "list/helping.hpp"
 
 namespace shmq::list {
 namespace {
@@ -8,12 +8,13 @@ namespace {
 // The log is this thread's alone, so every access here is relaxed.
 
 // Writes only what is wrong, so that clean pages stay so.
-void restore_cells(const log::Segment& segment) {
-  const log::Column column(segment, format::list_column);
-  for (std::uint32_t index = 0; index < column.size(); ++index) {
-    auto& cell = reinterpret_cast<format::ListCell&>(column.cell(index));
-    if ((cell.taken.load(relaxed) & format::taken_until_reboot) != 0) cell.taken.store(0, relaxed);
-    for (auto& skip : cell.skip) {
+void restore_states(const log::Segment& segment) {
+  const log::DeliveryTable table(segment, format::list_table);
+  for (std::uint32_t index = 0; index < table.size(); ++index) {
+    auto& element_state = reinterpret_cast<format::ElementState&>(table.at(index));
+    if ((element_state.taken.load(relaxed) & format::taken_until_reboot) != 0)
+      element_state.taken.store(0, relaxed);
+    for (auto& skip : element_state.skip) {
       if (skip.load(relaxed) != 0) skip.store(0, relaxed);
     }
   }
@@ -24,9 +25,9 @@ void restore_cells(const log::Segment& segment) {
 void recover(Log& log) {
   const format::SegmentRef tail = log::tail_ref(log);
   log::for_each_sealed(log, tail.sequence, [&](const log::Sealed& sealed) {
-    restore_cells({log, sealed.ref});
+    restore_states({log, sealed.ref});
   });
-  restore_cells({log, tail});
+  restore_states({log, tail});
   // The table of notes has lost its pages already, and the next move makes another.
   os::clear_bytes(std::as_writable_bytes(std::span(&header_of(log), 1)));
   adopt(log);

@@ -9,11 +9,11 @@ namespace {
 template <class Wanted>
 bool take_while(Log& log, State open, Side from, Position limit, Wanted wanted) {
   log::Pin pin(log);
-  Trail trail;
-  Scan scan(pin, trail, from, limit);
+  ScanCache cache;
+  Scan scan(pin, cache, from, limit);
   Touched touched;
   for (auto element = scan.next(); element && wanted(*element); element = scan.next()) {
-    take(*element->cell, open.removed());
+    take(*element->state, open.removed());
     touched.add(scan.segment());
   }
   return touched.offer_drained();
@@ -35,19 +35,19 @@ bool finish_keep(Log& log, State open, const Intent& intent) {
 }
 
 // The last of the equals is taken last, so it stays there to compare with while any is left.
-void finish_weed(Log& log, State open, const Intent& intent) {
+void finish_remove_matching(Log& log, State open, const Intent& intent) {
   log::Pin model_pin(log);
   if (const auto model = element_at(model_pin, intent[1]); model && !model->is_taken()) {
     const Side from = intent[0] == 0 ? Side::left : Side::right;
     log::Pin pin(log);
-    Trail trail;
-    Scan scan(pin, trail, from, intent[2]);
+    ScanCache cache;
+    Scan scan(pin, cache, from, intent[2]);
     while (const auto element = scan.next()) {
       const Rank rank = element->rank();
       if (from == Side::left ? rank >= model->rank() : rank <= model->rank()) break;
-      if (element->bytes == model->bytes) take(*element->cell, open.removed());
+      if (element->bytes == model->bytes) take(*element->state, open.removed());
     }
-    take(*model->cell, open.removed());
+    take(*model->state, open.removed());
   }
   close_removal(log, open);
 }
@@ -55,8 +55,8 @@ void finish_weed(Log& log, State open, const Intent& intent) {
 // The rank of the element with this index from one side. Empty if the list has changed.
 std::optional<Rank> rank_at(Log& log, Side from, std::uint64_t index, Position limit) {
   log::Pin pin(log);
-  Trail trail;
-  Scan scan(pin, trail, from, limit);
+  ScanCache cache;
+  Scan scan(pin, cache, from, limit);
   auto element = scan.next();
   for (; element && index != 0; --index) element = scan.next();
   return element ? std::optional(element->rank()) : std::nullopt;
@@ -64,7 +64,7 @@ std::optional<Rank> rank_at(Log& log, Side from, std::uint64_t index, Position l
 
 // A trim commits by numbers and finds its bounds afterwards, while no other removal can commit.
 // The other way round, busy poppers would keep a long one from ever committing.
-bool finish_cut(Log& log, State open, const Intent& intent) {
+bool finish_trim(Log& log, State open, const Intent& intent) {
   const Position limit = intent[2];
   const auto lowest = intent[0] == 0 ? INT64_MIN : rank_at(log, Side::left, intent[0], limit);
   const auto highest = intent[1] == 0 ? INT64_MAX : rank_at(log, Side::right, intent[1], limit);
@@ -75,12 +75,12 @@ bool finish_cut(Log& log, State open, const Intent& intent) {
   log::Pin first(log);
   log::Pin second(log);
   log::pin_tail(first);
-  const bool seat_is_named =
-      &first.seat() == &log.front().seats[format::ListSeat::get(open.word.low)];
-  if (seat_is_named) log::pin_tail(second);
+  const bool hazard_is_named =
+      &first.hazard() == &log.front().hazards[format::ListHazard::get(open.word.low)];
+  if (hazard_is_named) log::pin_tail(second);
   const Intent keep = keep_intent(*lowest, *highest, limit);
   const Proposal bounds{ListPhase::keep, keep, open.removed(), false};
-  const auto next = propose(seat_is_named ? second : first, open, bounds);
+  const auto next = propose(hazard_is_named ? second : first, open, bounds);
   return !next || finish_keep(log, *next, keep);
 }
 
@@ -89,8 +89,8 @@ bool finish_cut(Log& log, State open, const Intent& intent) {
 bool finish_removal(Log& log, State open, const Intent& intent) {
   if (intent[2] > log::tail_position(log)) log.fail_corrupt("a removal reaches past its end");
   if (open.phase() == ListPhase::keep) return finish_keep(log, open, intent);
-  if (open.phase() == ListPhase::cut) return finish_cut(log, open, intent);
-  finish_weed(log, open, intent);
+  if (open.phase() == ListPhase::trim) return finish_trim(log, open, intent);
+  finish_remove_matching(log, open, intent);
   return true;
 }
 

@@ -12,10 +12,10 @@ bool Scan::lists_segments() {
   constexpr std::uint32_t searches = 2;
   if (crossings_++ == searches) {
     const Log& log = walker_.log();
-    trail_.sealed.clear();
+    cache_.sealed.clear();
     log::for_each_sealed(log, log::tail_ref(log).sequence,
-                         [&](const log::Sealed& sealed) { trail_.sealed.push_back(sealed.ref); });
-    std::ranges::sort(trail_.sealed, {}, &log::SegmentRef::sequence);
+                         [&](const log::Sealed& sealed) { cache_.sealed.push_back(sealed.ref); });
+    std::ranges::sort(cache_.sealed, {}, &log::SegmentRef::sequence);
   }
   return crossings_ > searches;
 }
@@ -34,9 +34,9 @@ bool Scan::ascend() {
   if (!lists_segments()) return walker_.cross();
   const Position end = walker_.position();
   const format::Sequence here = walker_.segment().ref().sequence;
-  const auto next = std::ranges::upper_bound(trail_.sealed, here, {}, &log::SegmentRef::sequence);
+  const auto next = std::ranges::upper_bound(cache_.sealed, here, {}, &log::SegmentRef::sequence);
   // The walker needs no search for a direct successor, and on a disk it reads that ahead.
-  if (next == trail_.sealed.end() || next->sequence == here + 1) return walker_.cross();
+  if (next == cache_.sealed.end() || next->sequence == here + 1) return walker_.cross();
   if (!enter(*next)) walker_.seek(end);
   if (walker_.position() < end) walker_.log().fail_corrupt("its segments are out of order");
   return true;
@@ -52,8 +52,9 @@ void Scan::pass_gap(std::uint32_t first) {
   const log::Segment& segment = walker_.segment();
   if (walker_.position() - 1 != gap_end_) gap_start_ = walker_.position() - 1;
   const auto skip_below = [&](std::uint32_t index) -> std::uint32_t {
-    const format::ListCell* const cell = cells_.find(segment, index - 1);
-    return cell != nullptr ? cell->skip[far()].load(acquire) : 0;  // SYNC(list hint)
+    const format::ElementState* const element_state = states_.find(segment, index - 1);
+    return element_state != nullptr ? element_state->skip[far()].load(acquire)
+                                    : 0;  // SYNC(list hint)
   };
   std::uint32_t end = first;
   const auto land = [&](std::uint32_t index) {
@@ -61,7 +62,7 @@ void Scan::pass_gap(std::uint32_t first) {
     const auto passed = static_cast<std::uint32_t>(
         std::min<Position>(segment.first() + end - gap_start_, UINT32_MAX));
     if (skip_below(end) < passed) {
-      cells_.at(segment, end - 1).skip[far()].store(passed, release);  // SYNC(list hint)
+      states_.at(segment, end - 1).skip[far()].store(passed, release);  // SYNC(list hint)
     }
   };
   land(first + 1);
@@ -83,28 +84,28 @@ void Scan::pass_gap(std::uint32_t first) {
 Position Scan::descend(Position top) {
   if (descending_ && top > walker_.segment().first()) return top;
   if (descending_ && lists_segments()) return descend_by_list(top);
-  const log::Segment& deep = trail_.deep.segment;
+  const log::Segment& deep = cache_.deep.segment;
   if (deep.data() != nullptr && deep.first() < top &&
       top <= log::Sealed{deep.ref(), &deep.slot()}.end()) {
-    walker_.try_resume(trail_.deep);
+    walker_.try_resume(cache_.deep);
   }
   walker_.seek(top - 1);
   if (walker_.position() != top - 1 && !walker_.previous()) return 0;
   if (walker_.position() >= top) walker_.log().fail_corrupt("its segments are out of order");
   walker_.keep_pins();
   descending_ = true;
-  if (walker_.segment().ref() != log::tail_ref(walker_.log())) walker_.save(trail_.deep);
+  if (walker_.segment().ref() != log::tail_ref(walker_.log())) walker_.save(cache_.deep);
   return walker_.position() + 1;
 }
 
 Position Scan::descend_by_list(Position top) {
-  const auto above = std::ranges::lower_bound(trail_.sealed, walker_.segment().ref().sequence, {},
+  const auto above = std::ranges::lower_bound(cache_.sealed, walker_.segment().ref().sequence, {},
                                               &log::SegmentRef::sequence);
-  for (auto ref = std::make_reverse_iterator(above); ref != trail_.sealed.rend(); ++ref) {
+  for (auto ref = std::make_reverse_iterator(above); ref != cache_.sealed.rend(); ++ref) {
     // These may be another segment's figures, but then enter() fails.
     const log::Sealed sealed{*ref, &walker_.log().front().slots[ref->slot]};
     if (sealed.count() == 0 || sealed.first() >= top || !enter(*ref)) continue;
-    walker_.save(trail_.deep);
+    walker_.save(cache_.deep);
     return std::min(top, walker_.segment().first() + walker_.segment().find_end().count);
   }
   return 0;
@@ -117,25 +118,25 @@ bool Scan::next_down() {
   if (!may_hold(walker_.log(), from_)) return false;
   const Position floor = header.floor[side].load(acquire);  // SYNC(list hint)
 
-  format::ListCell* first_cell = nullptr;
+  format::ElementState* first_state = nullptr;
   Position first_top = 0;
   format::Sequence first_segment = 0;
   for (Position top = began; top > floor && (top = descend(top)) > floor;) {
     const log::Segment& segment = walker_.segment();
     const auto index = static_cast<std::uint32_t>(top - 1 - segment.first());
-    format::ListCell& cell = cells_.at(segment, index);
-    if (first_cell == nullptr) {
-      first_cell = &cell;
+    format::ElementState& element_state = states_.at(segment, index);
+    if (first_state == nullptr) {
+      first_state = &element_state;
       first_top = top;
       first_segment = segment.ref().sequence;
     }
-    const std::uint32_t skip = cell.skip[side].load(acquire);  // SYNC(list hint)
-    if (skip == 0 && cell.taken.load(acquire) == 0) {          // SYNC(removal)
-      element_ = cells_.element(segment, index);
+    const std::uint32_t skip = element_state.skip[side].load(acquire);  // SYNC(list hint)
+    if (skip == 0 && element_state.taken.load(acquire) == 0) {          // SYNC(removal)
+      element_ = states_.element(segment, index);
       if (element_.side == from_) {
         if (top != first_top) {
           const Position passed = std::min<Position>(first_top - top, UINT32_MAX);
-          first_cell->skip[side].store(static_cast<std::uint32_t>(passed), release);
+          first_state->skip[side].store(static_cast<std::uint32_t>(passed), release);
         }
         top_ = element_.position;
         return true;
@@ -149,7 +150,7 @@ bool Scan::next_down() {
 }
 
 void Scan::seek_floor() {
-  log::Place& place = trail_.floor[far()];
+  log::Place& place = cache_.floor[far()];
   walker_.seek(std::max(floor_, place.position));
   walker_.save(place);
 }
@@ -158,7 +159,7 @@ std::optional<Element> element_at(log::Pin& pin, Position position) {
   log::Walker walker(pin);
   walker.seek(position);
   if (walker.position() != position) return std::nullopt;
-  return Cells().element(walker.segment(), walker.index());
+  return States().element(walker.segment(), walker.index());
 }
 
 }  // namespace shmq::list

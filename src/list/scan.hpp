@@ -19,7 +19,7 @@
 namespace shmq::list {
 
 /// Where one handle's scans have been. It spares them the search for a segment.
-struct Trail {
+struct ScanCache {
   log::Place floor[2];                  // As the header's.
   log::Place deep;                      // The sealed segment last entered on the way down.
   std::vector<log::SegmentRef> sealed;  // Of the present scan, oldest first: see lists_segments().
@@ -29,20 +29,22 @@ struct Trail {
 /// lets a queue's poppers keep away from its tail.
 inline bool may_hold(const Log& log, Side side) noexcept {
   const format::ListHeader& header = header_of(log);
-  const format::Sequence herald = header.herald[index_of(side)].load(seq_cst);  // SYNC(herald)
-  return herald != 0 && herald >= header.spent[index_of(side)].load(acquire);   // SYNC(list hint)
+  const format::Sequence push_watermark =
+      header.push_watermark[index_of(side)].load(seq_cst);  // SYNC(watermark)
+  return push_watermark != 0 &&
+         push_watermark >= header.spent[index_of(side)].load(acquire);  // SYNC(list hint)
 }
 
 class Scan {
  public:
   /// Over the entries below `limit`, which the tail has reached. From the first element on, all
   /// that the scan returns stay pinned.
-  Scan(log::Pin& pin, Trail& trail, Side from, Position limit) noexcept
-      : pin_(pin), walker_(pin), trail_(trail), from_(from), limit_(limit), top_(limit) {}
+  Scan(log::Pin& pin, ScanCache& cache, Side from, Position limit) noexcept
+      : pin_(pin), walker_(pin), cache_(cache), from_(from), limit_(limit), top_(limit) {}
 
   /// Over the list as it is now. See is_current().
-  [[gnu::always_inline]] Scan(log::Pin& pin, Trail& trail, Side from)
-      : Scan(pin, trail, from, endless) {
+  [[gnu::always_inline]] Scan(log::Pin& pin, ScanCache& cache, Side from)
+      : Scan(pin, cache, from, endless) {
     if (may_hold(pin.log(), from)) {
       walker_.seek_end();
       top_ = limit_ = walker_.position();
@@ -64,7 +66,7 @@ class Scan {
         if (walker_.has_more() && ascend()) continue;
         return end_up();
       }
-      cells_.fill(element_, walker_.segment(), index, record->offset, record->size);
+      states_.fill(element_, walker_.segment(), index, record->offset, record->size);
       if (element_.side == from_ || element_.is_taken()) [[unlikely]] {
         pass_gap(index);
         continue;
@@ -77,9 +79,11 @@ class Scan {
 
   /// Whether the entry after the scan's place is an element, so that its segment must stay.
   [[nodiscard, gnu::always_inline]] bool is_before_an_element() noexcept {
-    const format::ListCell* const cell = cells_.find(walker_.segment(), walker_.index());
-    return rising_ && cell != nullptr && cell->taken.load(acquire) == 0 &&  // SYNC(removal)
-           format::is_record(walker_.next_link().load(seq_cst));            // SYNC(commit)
+    const format::ElementState* const element_state =
+        states_.find(walker_.segment(), walker_.index());
+    return rising_ && element_state != nullptr &&
+           element_state->taken.load(acquire) == 0 &&             // SYNC(removal)
+           format::is_record(walker_.next_link().load(seq_cst));  // SYNC(commit)
   }
 
   /// Whether the list has nothing but what next() has returned, if `removed` counts those too.
@@ -115,7 +119,7 @@ class Scan {
   /// Call it when all that next() has returned is taken.
   [[gnu::always_inline]] void leave_behind() noexcept {
     if (!rising_) return;
-    walker_.save(trail_.floor[far()]);
+    walker_.save(cache_.floor[far()]);
     floor_is_known_ = false;
     raise_floor(walker_.position());
   }
@@ -136,7 +140,7 @@ class Scan {
   [[gnu::always_inline]] void turn() {
     rising_ = true;
     floor_ = header_of(walker_.log()).floor[far()].load(acquire);  // SYNC(list hint)
-    const log::Place& place = trail_.floor[far()];
+    const log::Place& place = cache_.floor[far()];
     const bool resumed = place.segment.data() != nullptr && walker_.try_resume(place);
     if (!resumed || place.position < floor_) [[unlikely]]
       seek_floor();
@@ -156,9 +160,9 @@ class Scan {
 
   log::Pin& pin_;
   log::Walker walker_;
-  Cells cells_;
+  States states_;
   Element element_;
-  Trail& trail_;
+  ScanCache& cache_;
   Side from_;
   Position limit_;
   Position top_;  // The way down goes on below this.

@@ -65,26 +65,26 @@ struct Proposal {
   log::mark_cut(pin.log());
   // The seat's last owner may have left an operation open, whose intent is still needed.
   if (header.state.low.load(seq_cst) != seen.word.low) return std::nullopt;
-  format::Seat& seat = pin.seat();
+  format::HazardSlot& hazard = pin.hazard();
   for (std::size_t word = 0; word < proposal.intent.size(); ++word) {
-    seat.intent[word].store(proposal.intent[word], release);  // SYNC(removal)
+    hazard.intent[word].store(proposal.intent[word], release);  // SYNC(removal)
   }
   const std::uint64_t serial = proposal.phase == ListPhase::link
                                    ? header.links.fetch_add(1, relaxed)  // Only unique.
                                    : proposal.removed;
-  const State open{
-      {format::ListPhaseBits::put(static_cast<std::uint8_t>(proposal.phase)) |
-           format::ListEmpties::put(proposal.empties ? 1 : 0) |
-           format::ListSeat::put(static_cast<std::uint64_t>(&seat - pin.log().front().seats)) |
-           format::ListSerial::put(serial),
-       proposal.removed}};
+  const State open{{format::ListPhaseBits::put(static_cast<std::uint8_t>(proposal.phase)) |
+                        format::ListEmpties::put(proposal.empties ? 1 : 0) |
+                        format::ListHazard::put(
+                            static_cast<std::uint64_t>(&hazard - pin.log().front().hazards)) |
+                        format::ListSerial::put(serial),
+                    proposal.removed}};
   if (!header.state.replace(seen.word, open.word)) return std::nullopt;  // SYNC(removal)
   return open;
 }
 
 /// For a committed removal, whose count this is.
-inline void take(format::ListCell& cell, std::uint64_t removed) noexcept {
-  cell.taken.store(removed, release);  // SYNC(removal)
+inline void take(format::ElementState& element_state, std::uint64_t removed) noexcept {
+  element_state.taken.store(removed, release);  // SYNC(removal)
 }
 
 /// For an open state whose removal leaves the list empty, before it is closed: the key is gone, and

@@ -6,9 +6,9 @@
 #include "catalog/destroy.hpp"
 #include "catalog/open.hpp"
 #include "list/drained.hpp"
-#include "list/move_note.hpp"
+#include "list/helping.hpp"
+#include "list/move_intent.hpp"
 #include "list/recovery.hpp"
-#include "list/settle.hpp"
 #include "log/stranded.hpp"
 #include "log/sync.hpp"
 #include "log/wait_list.hpp"
@@ -22,23 +22,23 @@ constexpr std::size_t sweep_sample = 256;
 // A sweep that finds this many files in a row still needed gives up, since few can be left over.
 constexpr std::size_t sweep_misses = 16;
 
-class Elements final : public log::Holders {
+class Elements final : public log::Retention {
  public:
-  [[nodiscard]] bool have_consumed(const log::Segment& segment) const override {
+  [[nodiscard]] bool is_consumed(const log::Segment& segment) const override {
     if (!is_drained(segment)) return false;
-    settle_arrivals(segment.log(), segment.ref().sequence);
+    finish_arrivals(segment.log(), segment.ref().sequence);
     return true;
   }
-  [[nodiscard]] bool have_pending(const log::Segment& segment) const override {
-    return !have_consumed(segment);
+  [[nodiscard]] bool has_pending(const log::Segment& segment) const override {
+    return !is_consumed(segment);
   }
-  [[nodiscard]] bool hold_at_most(const log::Segment& segment, std::uint32_t count,
-                                  std::uint32_t most) const override {
-    const log::Column column(segment, format::list_column);
-    if (column.size() < count) return false;
+  [[nodiscard]] bool holds_at_most(const log::Segment& segment, std::uint32_t count,
+                                   std::uint32_t most) const override {
+    const log::DeliveryTable table(segment, format::list_table);
+    if (table.size() < count) return false;
     std::uint32_t held = 0;
     for (std::uint32_t index = 0; index < count && held <= most; ++index) {
-      if (column.cell(index).low.load(acquire) == 0) ++held;  // SYNC(removal)
+      if (table.at(index).low.load(acquire) == 0) ++held;  // SYNC(removal)
     }
     return held <= most;
   }
@@ -46,13 +46,12 @@ class Elements final : public log::Holders {
     return "its elements have not been popped; pop them";
   }
   void recover(Log& log, log::Past /*past*/) const override { list::recover(log); }
-  void before_destruction(Log& log) const override { settle_arrivals(log); }
+  void before_destruction(Log& log) const override { finish_arrivals(log); }
 };
 
 // False if the file stays.
 bool sweep_file(peers::Peer& peer, const std::string& file) {
-  const auto log =
-      catalog::open_log_file(peer, {format::FileKind::list, &elements_as_holders()}, file);
+  const auto log = catalog::open_log_file(peer, {format::FileKind::list, &list_retention()}, file);
   if (!log) return false;
   const peers::PeerId user = header_of(*log).user.load(relaxed);  // Only a hint.
   if (user != 0 && peer.is_alive(user)) return false;
@@ -62,7 +61,7 @@ bool sweep_file(peers::Peer& peer, const std::string& file) {
 
 }  // namespace
 
-const log::Holders& elements_as_holders() noexcept {
+const log::Retention& list_retention() noexcept {
   static constexpr Elements elements;
   return elements;
 }

@@ -7,7 +7,7 @@
 
 namespace shmq::list {
 
-const log::Holders& elements_as_holders() noexcept;
+const log::Retention& list_retention() noexcept;
 
 /// Destroys the log if the list is empty and nobody sleeps on it. The "destroyed" link competes
 /// with pushes, so none is lost.

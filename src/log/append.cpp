@@ -24,13 +24,13 @@ Outcome check_chosen_id(Log& log, std::uint32_t count, const AddOptions& options
   return choose_id(find_tail(pin).end.id, count, options, 0);
 }
 
-Outcome append_by_draft(Log& log, std::span<const Message> messages, const AddOptions& options,
+Outcome append_anywhere(Log& log, std::span<const Message> messages, const AddOptions& options,
                         std::uint64_t now_ms) {
   const auto count = static_cast<std::uint32_t>(messages.size());
   if (const Outcome chosen = check_chosen_id(log, count, options); !chosen.ok()) return chosen;
   return with_space(log, [&] {
-    auto draft = write_draft(log, messages, 0);
-    return draft ? draft->commit(options, now_ms) : Outcome{{}, Status::full};
+    auto uncommitted = write_uncommitted(log, messages, 0);
+    return uncommitted ? uncommitted->commit(options, now_ms) : Outcome{{}, Status::full};
   });
 }
 

@@ -9,8 +9,8 @@
 #include <span>
 
 #include "format/fields.hpp"
-#include "log/draft.hpp"
 #include "log/settings.hpp"
+#include "log/uncommitted_append.hpp"
 #include "os/failure.hpp"
 
 namespace shmq::log {
@@ -23,7 +23,7 @@ inline Message as_message(std::string_view element) noexcept { return Message::r
 
 /// What the items take in a segment. Throws if there are none, or they are too large for the log.
 template <class Items>
-[[gnu::always_inline]] inline Plot size_of(const Log& log, Items items) {
+[[gnu::always_inline]] inline ReservedRange size_of(const Log& log, Items items) {
   std::uint64_t size = entry_overhead * (items.size() - 1);
   std::uint32_t bytes = 0;
   for (const auto& item : items) {
@@ -42,17 +42,17 @@ template <class Items>
 
 /// Each record gets `flags` beside its own. The first leaves `token_bytes` free before its body.
 template <class Items>
-[[gnu::always_inline]] inline void write_records(const Segment& segment, const Plot& plot,
+[[gnu::always_inline]] inline void write_records(const Segment& segment, const ReservedRange& range,
                                                  Items items, std::uint32_t flags,
                                                  std::uint32_t token_bytes = 0) noexcept {
-  std::uint32_t offset = plot.offset;
+  std::uint32_t offset = range.offset;
   for (std::uint32_t ordinal = 0; ordinal < items.size(); ++ordinal) {
     const Message& message = as_message(items[ordinal]);
     const auto size = static_cast<std::uint32_t>(format::encoded_size(message)) + token_bytes;
     const std::uint32_t own = (message.is_raw() ? format::record_is_raw : 0) |
                               (token_bytes != 0 ? format::record_has_token : 0);
     format::encode(message,
-                   begin_record(segment, plot, offset, ordinal, size | own | flags) + token_bytes);
+                   begin_record(segment, range, offset, ordinal, size | own | flags) + token_bytes);
     offset += format::record_bytes(size);
     token_bytes = 0;
   }
@@ -65,30 +65,30 @@ template <class Items, class BeforeCommit>
                                                     Id& id, const AddOptions& options,
                                                     std::uint64_t now_ms,
                                                     BeforeCommit before_commit) {
-  Plot plot = size_of(log, items);
+  ReservedRange range = size_of(log, items);
   Pin pin(log);
   const Segment tail = pin_tail_to_add(pin);
-  log.check_not_deleted();  // SYNC(life): after the pin.
-  if (!take_plot(tail, plot)) [[unlikely]]
+  log.check_not_deleted();  // SYNC(generation): after the pin.
+  if (!reserve_range(tail, range)) [[unlikely]]
     return Status::segment_ended;
-  write_records(tail, plot, items, flags);
+  write_records(tail, range, items, flags);
   before_commit(tail.ref().sequence);
-  const Status status = link_plot(tail, plot, id, options, now_ms);
+  const Status status = commit_range(tail, range, id, options, now_ms);
   if (status != Status::ok) [[unlikely]]
-    give_back(tail, plot, 0);
-  tail.prefetch_for_writing(plot.offset + plot.bytes, plot.bytes);
+    give_back(tail, range, 0);
+  tail.prefetch_for_writing(range.offset + range.bytes, range.bytes);
   return status;
 }
 
 /// The items as records that are not yet committed, wherever there is room. Empty if the log is
 /// full.
 template <class Items>
-std::optional<Draft> write_draft(Log& log, Items items, std::uint32_t flags) {
-  const Plot size = size_of(log, items);
-  Draft draft(log, size.count, size.bytes);
-  if (!draft.place()) return std::nullopt;
-  write_records(draft.segment(), draft.plot(), items, flags);
-  return draft;
+std::optional<UncommittedAppend> write_uncommitted(Log& log, Items items, std::uint32_t flags) {
+  const ReservedRange size = size_of(log, items);
+  UncommittedAppend uncommitted(log, size.count, size.bytes);
+  if (!uncommitted.place()) return std::nullopt;
+  write_records(uncommitted.segment(), uncommitted.range(), items, flags);
+  return uncommitted;
 }
 
 /// Runs an attempt that needs memory. If the file system is full although consumed history has
@@ -116,7 +116,7 @@ auto with_space(Log& log, Attempt attempt) {
 /// dropping entries.
 Outcome check_chosen_id(Log& log, std::uint32_t count, const AddOptions& options);
 
-Outcome append_by_draft(Log& log, std::span<const Message> messages, const AddOptions& options,
+Outcome append_anywhere(Log& log, std::span<const Message> messages, const AddOptions& options,
                         std::uint64_t now_ms);
 
 /// Appends to a stream or an inbox. Of the options, only the ID counts here.
@@ -126,7 +126,7 @@ template <class Messages>
   Id id;
   const Status status = append_in_tail(log, messages, 0, id, options, now_ms, [](Sequence) {});
   if (status == Status::segment_ended) [[unlikely]]
-    return append_by_draft(log, messages, options, now_ms);
+    return append_anywhere(log, messages, options, now_ms);
   return {{id.ms, id.seq}, status};
 }
 

@@ -98,11 +98,11 @@ bool is_kept_for_saver(Log& log, format::Pair idle) {
 }
 
 // Dying before the CAS leaves the entry in both streams of a save that is just beginning.
-void note_dead_letter(const Log& log, format::SharedPair& cell) noexcept {
-  const format::Pair seen = cell.load();  // SYNC(cell): this and the CAS.
-  if (format::Cell::decode(seen).state == format::CellState::acknowledged &&
+void note_dead_letter(const Log& log, format::SharedPair& delivery) noexcept {
+  const format::Pair seen = delivery.load();  // SYNC(delivery): this and the CAS.
+  if (format::DeliveryState::decode(seen).status == format::DeliveryStatus::acknowledged &&
       saver_of(log.peer()) == 0) {
-    cell.replace(seen, {seen.low, format::moved_outside_cut});
+    delivery.replace(seen, {seen.low, format::moved_outside_cut});
   }
 }
 

@@ -59,7 +59,7 @@ bool is_kept_for_saver(Log& log, format::Pair idle);
 
 /// For the cell of an entry that has just been acknowledged as a dead letter. It tells a later cut
 /// that the other stream has the entry.
-void note_dead_letter(const Log& log, format::SharedPair& cell) noexcept;
+void note_dead_letter(const Log& log, format::SharedPair& delivery) noexcept;
 
 /// For a full file system: from now on the saver keeps no entries that were consumed before its
 /// cut.

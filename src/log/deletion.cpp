@@ -10,7 +10,7 @@ using format::DeletionsUnderWay;
 
 constexpr auto one_under_way = static_cast<std::uint32_t>(DeletionsUnderWay::put(1));
 
-std::uint32_t bitmap_bits(const Segment& segment) { return segment.room() / 32; }
+std::uint32_t bitmap_bits(const Segment& segment) { return segment.allocated() / 32; }
 
 std::uint64_t bitmap_word(const Segment& segment, std::uint32_t index) {
   return segment.bitmap()[index / 64].load(seq_cst);  // SYNC(deletion)

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "format/backing.hpp"
+#include "format/allocated_ranges.hpp"
 #include "os/failure.hpp"
 
 namespace shmq::log {
@@ -21,9 +21,9 @@ constexpr std::uint64_t max_file_bytes = format::zone_end(format::zone_count - 1
 
 }  // namespace
 
-Log::Log(peers::Peer& peer, const Holders& holders, const os::File& file, std::string file_name)
+Log::Log(peers::Peer& peer, const Retention& retention, const os::File& file, std::string file_name)
     : peer_(peer),
-      holders_(holders),
+      retention_(retention),
       header_page_(file, 0, sizeof(format::StreamHeader)),
       first_zone_(file, 0, format::zone_end(0), os::Mapping::Start::guarded),
       header_(reinterpret_cast<format::StreamHeader*>(header_page_.data())),
@@ -44,14 +44,14 @@ Log::Log(peers::Peer& peer, const Holders& holders, const os::File& file, std::s
   known_size_.store(std::min(status.size, max_file_bytes), relaxed);
   zones_[0].store(&first_zone_, relaxed);
 
-  do {  // SYNC(life): a name is overwritten only after its life.
-    life_ = header().life.load(seq_cst) & ~format::life_is_over;
-    name_ = name_in(life_);
+  do {  // SYNC(generation): a name is overwritten only after its life.
+    generation_ = header().generation.load(seq_cst) & ~format::generation_is_deleted;
+    name_ = name_in(generation_);
   } while (is_renamed());
   if (peer_.guard_if_nearly_full()) {
     guard_against_full_disk(file);
   } else {
-    format::restore_backing(file, needs_recovery());
+    format::restore_allocation(file, needs_recovery());
   }
   // A copy from a disk. What is added in memory has no checksums.
   if (!is_durable_ && marks.session.load(relaxed) != 0) marks.session.store(0, relaxed);
@@ -61,11 +61,11 @@ Log::~Log() {
   for (unsigned zone = 1; zone < format::zone_count; ++zone) delete zones_[zone].load(relaxed);
 }
 
-std::string Log::name_in(std::uint32_t life) const {
+std::string Log::name_in(std::uint32_t generation) const {
   const std::size_t size =
-      header().name_sizes[format::name_index(life)].load(seq_cst);  // SYNC(life)
+      header().name_sizes[format::name_index(generation)].load(seq_cst);  // SYNC(generation)
   if (size > limits::stream_name_bytes) fail_corrupt("its name is too long");
-  return {format::name_index(life) == 0 ? header().name : front().second_name, size};
+  return {format::name_index(generation) == 0 ? header().name : front().second_name, size};
 }
 
 std::string Log::title() const {
@@ -115,19 +115,20 @@ std::uint64_t Log::allocate_extent(std::uint64_t size) {
   }
 }
 
-void Log::back(std::uint64_t offset, std::uint64_t size) {
-  peer_.with_space([&] { back_from_free_space(offset, size); });
+void Log::preallocate(std::uint64_t offset, std::uint64_t size) {
+  peer_.with_space([&] { preallocate_from_free_space(offset, size); });
 }
 
-void Log::back_from_free_space(std::uint64_t offset, std::uint64_t size) {
+void Log::preallocate_from_free_space(std::uint64_t offset, std::uint64_t size) {
   if (offset > max_file_bytes) fail_corrupt("an extent lies outside the file");
-  os::back(reopen(), offset, size);
+  os::preallocate(reopen(), offset, size);
   header().file_size.raise(offset + size);  // SYNC(file size): only once the file is that long.
 }
 
-void Log::back(const void* in_front, std::uint64_t size) {
-  back(static_cast<std::uint64_t>(static_cast<const std::byte*>(in_front) - first_zone_.data()),
-       size);
+void Log::preallocate(const void* in_front, std::uint64_t size) {
+  preallocate(
+      static_cast<std::uint64_t>(static_cast<const std::byte*>(in_front) - first_zone_.data()),
+      size);
 }
 
 void Log::punch(std::uint64_t offset, std::uint64_t size) {
@@ -139,7 +140,7 @@ void Log::punch(std::uint64_t offset, std::uint64_t size) {
 
 std::uint64_t Log::memory_bytes() const { return reopen().status().memory; }
 
-bool Log::settle_deadline() const noexcept {
+bool Log::mark_if_expired() const noexcept {
   const std::uint64_t now_ms = os::wall_ms();
   // SYNC(expiry): either this CAS or one that puts the deadline off fails.
   for (std::uint64_t seen = header().deadline.load(seq_cst); seen != 0 && seen < now_ms;) {
@@ -173,7 +174,7 @@ void Log::guard_against_full_disk(const os::File& file) {
     }
   }
   os::drop_cached_pages(file);
-  format::restore_backing(file, needs_recovery());
+  format::restore_allocation(file, needs_recovery());
 }
 
 std::unique_ptr<os::ByteLock> Log::lock() const {

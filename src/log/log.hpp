@@ -38,16 +38,16 @@ enum class Past : std::uint8_t {
 
 /// Those whose unfinished work keeps a segment from being recycled: a stream's groups, or a list's
 /// elements.
-class Holders {
+class Retention {
  public:
   /// Whether there is a group, and every group has finished with this sealed segment.
-  [[nodiscard]] virtual bool have_consumed(const Segment& /*segment*/) const { return false; }
+  [[nodiscard]] virtual bool is_consumed(const Segment& /*segment*/) const { return false; }
   /// Whether any entry of the segment is delivered and not acknowledged.
-  [[nodiscard]] virtual bool have_pending(const Segment& /*segment*/) const { return false; }
+  [[nodiscard]] virtual bool has_pending(const Segment& /*segment*/) const { return false; }
   /// Whether they have dealt with the first `count` entries of a segment, sealed or not, apart from
   /// `most` that they still hold. False if there is no group. Only an estimate.
-  [[nodiscard]] virtual bool hold_at_most(const Segment& /*segment*/, std::uint32_t /*count*/,
-                                          std::uint32_t /*most*/) const {
+  [[nodiscard]] virtual bool holds_at_most(const Segment& /*segment*/, std::uint32_t /*count*/,
+                                           std::uint32_t /*most*/) const {
     return false;
   }
   /// Who holds the segment and what would free it, for the "full" error.
@@ -67,11 +67,11 @@ class Holders {
 };
 
 /// For a log whose entries nothing holds.
-inline constexpr Holders no_holders;
+inline constexpr Retention no_retention;
 
 class Log {
  public:
-  Log(peers::Peer& peer, const Holders& holders, const os::File& file, std::string file_name);
+  Log(peers::Peer& peer, const Retention& retention, const os::File& file, std::string file_name);
   Log(const Log&) = delete;
   Log& operator=(const Log&) = delete;
   ~Log();
@@ -80,12 +80,12 @@ class Log {
   std::shared_ptr<peers::FlushRequest> flush_request;
 
   [[nodiscard]] peers::Peer& peer() const noexcept { return peer_; }
-  [[nodiscard]] const Holders& holders() const noexcept { return holders_; }
+  [[nodiscard]] const Retention& retention() const noexcept { return retention_; }
   [[nodiscard]] format::FileKind kind() const noexcept { return header().identity.kind; }
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
   /// The life that this handle belongs to, and the name that the file holds for one.
-  [[nodiscard]] std::uint32_t life() const noexcept { return life_; }
-  [[nodiscard]] std::string name_in(std::uint32_t life) const;
+  [[nodiscard]] std::uint32_t generation() const noexcept { return generation_; }
+  [[nodiscard]] std::string name_in(std::uint32_t generation) const;
   /// Differs from that of every other Log that this process has had. Never zero.
   [[nodiscard]] std::uint64_t serial() const noexcept { return serial_; }
   /// For messages: `stream "orders"`.
@@ -120,9 +120,9 @@ class Log {
   /// offsets, which take no memory.
   [[nodiscard]] std::uint64_t allocate_extent(std::uint64_t size);
   /// On a full file system, consumed history in any key gives way to these two, but not the third.
-  void back(std::uint64_t offset, std::uint64_t size);
-  void back(const void* in_front, std::uint64_t size);
-  void back_from_free_space(std::uint64_t offset, std::uint64_t size);
+  void preallocate(std::uint64_t offset, std::uint64_t size);
+  void preallocate(const void* in_front, std::uint64_t size);
+  void preallocate_from_free_space(std::uint64_t offset, std::uint64_t size);
   void punch(std::uint64_t offset, std::uint64_t size);
   [[nodiscard]] std::uint64_t memory_bytes() const;
 
@@ -137,19 +137,20 @@ class Log {
 
   /// Throws Errc::stream_deleted, also if it has been renamed. Costs one shared load.
   [[gnu::always_inline]] void check_not_deleted() const {
-    if (header().life.load(seq_cst) != life_) [[unlikely]]
+    if (header().generation.load(seq_cst) != generation_) [[unlikely]]
       fail_deleted();  // SYNC(wake)
   }
   [[nodiscard]] bool is_renamed() const noexcept {
-    return (header().life.load(seq_cst) & ~format::life_is_over) != life_;  // SYNC(life)
+    return (header().generation.load(seq_cst) & ~format::generation_is_deleted) !=
+           generation_;  // SYNC(generation)
   }
   /// For whoever has seen or made a "destroyed" link.
   void mark_deleted() const noexcept {
-    header().life.fetch_or(format::life_is_over, seq_cst);  // SYNC(wake)
+    header().generation.fetch_or(format::generation_is_deleted, seq_cst);  // SYNC(wake)
   }
   /// Whether the key's deadline has passed. Once true, it stays so.
   [[nodiscard]] bool has_expired() const noexcept {
-    return header().deadline.load(seq_cst) != 0 && settle_deadline();  // SYNC(expiry)
+    return header().deadline.load(seq_cst) != 0 && mark_if_expired();  // SYNC(expiry)
   }
   /// Throws Errc::stream_deleted if the log is deleted, renamed or expired. About once a second it
   /// also asks the kernel whether to throw Errc::removed, and then returns true, so that the caller
@@ -204,19 +205,19 @@ class Log {
 
  private:
   std::byte* map(std::uint64_t offset, std::uint64_t size);
-  [[nodiscard]] bool settle_deadline() const noexcept;
+  [[nodiscard]] bool mark_if_expired() const noexcept;
   void check_present();
   void guard_against_full_disk(const os::File& file);
 
   peers::Peer& peer_;
-  const Holders& holders_;
+  const Retention& retention_;
   os::Mapping header_page_;
   os::Mapping first_zone_;
   format::StreamHeader* header_;
   format::StreamFront* front_;
   std::uint64_t serial_;
   bool is_durable_;
-  std::uint32_t life_ = 0;
+  std::uint32_t generation_ = 0;
   std::array<std::atomic<const os::Mapping*>, format::zone_count> zones_{};
   std::atomic<std::uint64_t> known_size_{0};
   std::atomic<os::Instant> next_check_;

@@ -9,39 +9,41 @@
 namespace shmq::log {
 namespace {
 
-using format::Seat;
+using format::HazardSlot;
 using peers::PeerId;
 
-std::span<Seat> seats(const Log& log) {
-  return {log.front().seats, log.limit(log.header().seat_limit, limits::pins_per_stream)};
+std::span<HazardSlot> hazards(const Log& log) {
+  return {log.front().hazards, log.limit(log.header().hazard_limit, limits::pins_per_stream)};
 }
 
 // Owns the seat while clearing it. Dying here leaves it to the next who finds it in the way.
-void free_seat(Log& log, Seat& seat, PeerId dead) {
-  if (!seat.owner.replace(dead, log.peer().id(), seq_cst)) return;  // SYNC(unpin)
-  seat.lowest.store(0, relaxed);
-  seat.highest.store(0, relaxed);
-  seat.owner.store(0, release);  // SYNC(unpin)
+void free_hazard(Log& log, HazardSlot& hazard, PeerId dead) {
+  if (!hazard.owner.replace(dead, log.peer().id(), seq_cst)) return;  // SYNC(unpin)
+  hazard.lowest.store(0, relaxed);
+  hazard.highest.store(0, relaxed);
+  hazard.owner.store(0, release);  // SYNC(unpin)
 }
 
-[[gnu::cold]] void make_seats(Log& log, std::span<Seat> taken) {
+[[gnu::cold]] void make_hazards(Log& log, std::span<HazardSlot> taken) {
   bool freed = false;
   std::map<PeerId, std::size_t> living;
-  for (Seat& seat : taken) {
-    const PeerId owner = seat.owner.load(relaxed);  // An ID never returns: the CAS decides.
+  for (HazardSlot& hazard : taken) {
+    const PeerId owner = hazard.owner.load(relaxed);  // An ID never returns: the CAS decides.
     if (owner == 0) {
       freed = true;
     } else if (living.contains(owner) || log.peer().is_alive(owner)) {
       ++living[owner];
     } else {
-      free_seat(log, seat, owner);
+      free_hazard(log, hazard, owner);
       freed = true;
     }
   }
   if (freed) return;
 
-  const auto preallocate = [&](std::size_t count) { log.back(taken.data(), count * sizeof(Seat)); };
-  if (!format::grow_table(log.header().seat_limit, taken.size(), limits::pins_per_stream,
+  const auto preallocate = [&](std::size_t count) {
+    log.preallocate(taken.data(), count * sizeof(HazardSlot));
+  };
+  if (!format::grow_table(log.header().hazard_limit, taken.size(), limits::pins_per_stream,
                           preallocate)) {
     const auto most = std::ranges::max_element(living, {}, &decltype(living)::value_type::second);
     os::fail(Errc::limit_reached, log.title() + " has " + std::to_string(taken.size()) +
@@ -54,46 +56,46 @@ void free_seat(Log& log, Seat& seat, PeerId dead) {
 
 }  // namespace
 
-Seat* Pin::find_seat(Log& log, PeerId me) {
+HazardSlot* Pin::find_hazard(Log& log, PeerId me) {
   for (;;) {
-    const std::span<Seat> table = seats(log);
+    const std::span<HazardSlot> table = hazards(log);
     const auto mask = static_cast<std::uint32_t>(table.size() - 1);
     bool met_other = false;
     for (std::uint32_t step = 0; step <= mask; ++step) {
-      Seat& seat = table[(home_of(me) + step) & mask];
-      if (try_seat(seat, me)) {
-        if (met_other || step >= seats_per_thread) thread_home += step;
-        return &seat;
+      HazardSlot& hazard = table[(home_of(me) + step) & mask];
+      if (try_hazard(hazard, me)) {
+        if (met_other || step >= hazards_per_thread) thread_home += step;
+        return &hazard;
       }
-      met_other = met_other || seat.owner.load(relaxed) != me;  // Only steers the next search.
+      met_other = met_other || hazard.owner.load(relaxed) != me;  // Only steers the next search.
     }
     if (!std::has_single_bit(table.size())) log.fail_corrupt("a table has an impossible size");
-    make_seats(log, table);
+    make_hazards(log, table);
   }
 }
 
 bool has_pin_from(const Log& log, Sequence sequence) {
-  return std::ranges::any_of(seats(log), [sequence](const Seat& seat) {
-    // SYNC(pin), SYNC(life): all three.
-    return seat.owner.load(seq_cst) != 0 &&
-           std::max(seat.anchor.load(seq_cst), seat.highest.load(seq_cst)) >= sequence;
+  return std::ranges::any_of(hazards(log), [sequence](const HazardSlot& hazard) {
+    // SYNC(pin), SYNC(generation): all three.
+    return hazard.owner.load(seq_cst) != 0 &&
+           std::max(hazard.anchor.load(seq_cst), hazard.highest.load(seq_cst)) >= sequence;
   });
 }
 
 std::optional<PeerId> find_pinner(Log& log, Sequence sequence) {
-  for (Seat& seat : seats(log)) {
+  for (HazardSlot& hazard : hazards(log)) {
     // A pin that counts was complete before the segment retired, so reading it in parts is safe.
     // The owner comes last, to take in the release of everyone who has left the seat before.
-    const Sequence anchor = seat.anchor.load(seq_cst);  // SYNC(pin), SYNC(unpin): all four.
-    const Sequence lowest = seat.lowest.load(seq_cst);
-    const Sequence highest = seat.highest.load(seq_cst);
-    const PeerId owner = seat.owner.load(seq_cst);
+    const Sequence anchor = hazard.anchor.load(seq_cst);  // SYNC(pin), SYNC(unpin): all four.
+    const Sequence lowest = hazard.lowest.load(seq_cst);
+    const Sequence highest = hazard.highest.load(seq_cst);
+    const PeerId owner = hazard.owner.load(seq_cst);
     if (owner == 0 || sequence < (lowest != 0 ? lowest : anchor) ||
         sequence > std::max(highest, anchor)) {
       continue;
     }
     if (log.peer().is_alive(owner)) return owner;
-    free_seat(log, seat, owner);
+    free_hazard(log, hazard, owner);
   }
   return std::nullopt;
 }

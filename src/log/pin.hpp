@@ -20,10 +20,10 @@ class Pin {
  public:
   explicit Pin(Log& log) noexcept : log_(&log) {}
   Pin(Pin&& other) noexcept
-      : log_(other.log_), seat_(std::exchange(other.seat_, nullptr)), held_(other.held_) {}
+      : log_(other.log_), hazard_(std::exchange(other.hazard_, nullptr)), held_(other.held_) {}
   Pin& operator=(Pin&& other) noexcept {
     std::swap(log_, other.log_);
-    std::swap(seat_, other.seat_);
+    std::swap(hazard_, other.hazard_);
     std::swap(held_, other.held_);
     return *this;
   }
@@ -33,40 +33,40 @@ class Pin {
 
   [[nodiscard]] Log& log() const noexcept { return *log_; }
   /// Only while it pins something.
-  [[nodiscard]] format::Seat& seat() const noexcept { return *seat_; }
+  [[nodiscard]] format::HazardSlot& hazard() const noexcept { return *hazard_; }
 
   /// Covers this sequence, and need no longer cover any other. Check afterwards that the segment is
   /// live.
   [[gnu::always_inline]] void move_to(Sequence sequence) {
-    if (seat_ == nullptr) {
+    if (hazard_ == nullptr) {
       held_.owner = log_->peer().id();
-      seat_ = take_seat(*log_, held_.owner);
+      hazard_ = take_hazard(*log_, held_.owner);
     } else if (held_.anchor == sequence) {
       return;
     } else {
       narrow();
     }
     // SYNC(pin). If the seat's last owner left the same sequence, taking the seat was the pin.
-    if (seat_->anchor.load(relaxed) != sequence) [[unlikely]]
-      seat_->anchor.store(sequence, seq_cst);
+    if (hazard_->anchor.load(relaxed) != sequence) [[unlikely]]
+      hazard_->anchor.store(sequence, seq_cst);
     held_.anchor = held_.lowest = held_.highest = sequence;
   }
 
   /// Covers this sequence, those covered so far, and all between.
   void widen_to(Sequence sequence) noexcept {
     if (sequence < held_.lowest) {
-      seat_->lowest.store(held_.lowest = sequence, seq_cst);  // SYNC(pin)
+      hazard_->lowest.store(held_.lowest = sequence, seq_cst);  // SYNC(pin)
     } else if (sequence > held_.highest) {
-      seat_->highest.store(held_.highest = sequence, seq_cst);  // SYNC(pin)
+      hazard_->highest.store(held_.highest = sequence, seq_cst);  // SYNC(pin)
     }
   }
 
   [[gnu::always_inline]] void drop() noexcept {
-    if (seat_ != nullptr && is_ours()) {
+    if (hazard_ != nullptr && is_ours()) {
       narrow();
-      seat_->owner.store(0, release);  // SYNC(unpin): our accesses precede the reuse.
+      hazard_->owner.store(0, release);  // SYNC(unpin): our accesses precede the reuse.
     }
-    seat_ = nullptr;
+    hazard_ = nullptr;
   }
 
   /// False for the copy that a forked child inherits.
@@ -78,27 +78,28 @@ class Pin {
   // Each thread looks for a seat from a place of its own, so that the seat's cache line stays with
   // it. It moves on when it finds another peer there, or when its own batches have filled the
   // place.
-  static constexpr std::uint32_t seats_per_thread = 4;
+  static constexpr std::uint32_t hazards_per_thread = 4;
   static inline constinit thread_local std::uint32_t thread_home = 0;
 
   static std::uint32_t home_of(peers::PeerId peer) noexcept {
-    return static_cast<std::uint32_t>(format::PeerNumber::get(peer)) * seats_per_thread +
+    return static_cast<std::uint32_t>(format::PeerNumber::get(peer)) * hazards_per_thread +
            thread_home;
   }
-  static bool try_seat(format::Seat& seat, peers::PeerId peer) noexcept {
+  static bool try_hazard(format::HazardSlot& hazard, peers::PeerId peer) noexcept {
     // SYNC(pin); SYNC(unpin) with the last owner.
-    return seat.owner.load(relaxed) == 0 && seat.owner.replace(0, peer, seq_cst);
+    return hazard.owner.load(relaxed) == 0 && hazard.owner.replace(0, peer, seq_cst);
   }
-  [[gnu::always_inline]] static format::Seat* take_seat(Log& log, peers::PeerId me) {
-    const std::uint32_t mask = log.limit(log.header().seat_limit, limits::pins_per_stream) - 1;
-    format::Seat& seat = log.front().seats[home_of(me) & mask];  // The limit is a power of two.
-    return try_seat(seat, me) ? &seat : find_seat(log, me);
+  [[gnu::always_inline]] static format::HazardSlot* take_hazard(Log& log, peers::PeerId me) {
+    const std::uint32_t mask = log.limit(log.header().hazard_limit, limits::pins_per_stream) - 1;
+    format::HazardSlot& hazard =
+        log.front().hazards[home_of(me) & mask];  // The limit is a power of two.
+    return try_hazard(hazard, me) ? &hazard : find_hazard(log, me);
   }
-  static format::Seat* find_seat(Log& log, peers::PeerId me);
+  static format::HazardSlot* find_hazard(Log& log, peers::PeerId me);
 
   [[gnu::always_inline]] void narrow() noexcept {
-    if (held_.lowest != held_.anchor) seat_->lowest.store(0, release);    // SYNC(unpin)
-    if (held_.highest != held_.anchor) seat_->highest.store(0, release);  // SYNC(unpin)
+    if (held_.lowest != held_.anchor) hazard_->lowest.store(0, release);    // SYNC(unpin)
+    if (held_.highest != held_.anchor) hazard_->highest.store(0, release);  // SYNC(unpin)
   }
 
   struct Held {
@@ -109,7 +110,7 @@ class Pin {
   };
 
   Log* log_;
-  format::Seat* seat_ = nullptr;
+  format::HazardSlot* hazard_ = nullptr;
   Held held_;
 };
 

@@ -1,22 +1,23 @@
 #include "log/prefault.hpp"
 
-#include "log/claim.hpp"
-#include "log/column.hpp"
+#include "log/acquire.hpp"
+#include "log/delivery_table.hpp"
 #include "log/settings.hpp"
 
 namespace shmq::log {
 namespace {
 
 void populate(const Segment& segment) {
-  os::populate({segment.data(), segment.room()});
+  os::populate({segment.data(), segment.allocated()});
   for (GroupIndex group = 0; group < limits::groups_per_stream; ++group) {
-    if (const Column column(segment, group); column.size() != 0) os::populate(column.bytes());
+    if (const DeliveryTable table(segment, group); table.size() != 0) os::populate(table.bytes());
   }
 }
 
-std::uint64_t backed_bytes(const Log& log) {
+std::uint64_t allocated_bytes(const Log& log) {
   std::uint64_t bytes = 0;
-  for (const format::Slot& slot : slots(log)) bytes += slot.room.load(relaxed);  // An estimate.
+  for (const format::Slot& slot : slots(log))
+    bytes += slot.allocated.load(relaxed);  // An estimate.
   return bytes;
 }
 
@@ -30,8 +31,8 @@ void prefault(Log& log, std::size_t entry_bytes) {
   log.header().prefaulted.store(1, relaxed);  // Only a preference.
 
   for (std::uint64_t left = capacity(log) / bytes + 1;
-       left > 0 && backed_bytes(log) < capacity(log) + bytes / 2; --left) {
-    static_cast<void>(claim_fresh(log, bytes));
+       left > 0 && allocated_bytes(log) < capacity(log) + bytes / 2; --left) {
+    static_cast<void>(acquire_fresh(log, bytes));
   }
 
   for (std::uint32_t index = 0; index < slots(log).size(); ++index) {
@@ -42,9 +43,10 @@ void prefault(Log& log, std::size_t entry_bytes) {
       Pin pin(log);
       pin.move_to(ref.sequence);
       if (is_live(log, ref)) populate({log, ref});
-    } else if (const auto claim = claim_idle(log, index); claim && slot.room.load(relaxed) != 0) {
-      const Segment segment = claim->segment();
-      back_columns(segment, segment.room() / need);
+    } else if (const auto acquired = acquire_idle(log, index);
+               acquired && slot.allocated.load(relaxed) != 0) {
+      const Segment segment = acquired->segment();
+      preallocate_tables(segment, segment.allocated() / need);
       populate(segment);
     }
   }

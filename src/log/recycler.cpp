@@ -20,8 +20,8 @@ bool may_retire_now(const Segment& segment, Position end, Reason reason) {
   if (end == segment.first()) return true;
   return format::may_retire(
       reason, policy(log), count_in(segment, head(log), end) != 0,
-      [&] { return log.holders().have_pending(segment); },
-      [&] { return log.holders().have_consumed(segment); });
+      [&] { return log.retention().has_pending(segment); },
+      [&] { return log.retention().is_consumed(segment); });
 }
 
 struct Verdict {
@@ -36,17 +36,17 @@ std::optional<Verdict> judge(Log& log, SegmentRef ref, Reason reason) {
   Pin pin(log);
   const auto segment = try_pin(pin, ref);
   const format::Pair word{slot_word(SlotState::live, ref.sequence),
-                          log.front().slots[ref.slot].word.high.load(seq_cst)};  // SYNC(fence)
+                          log.front().slots[ref.slot].word.high.load(seq_cst)};  // SYNC(version)
   if (!segment) return Verdict{ref, word, 0};
   const Position end = segment->sealed_end();
   if (!may_retire_now(*segment, end, reason)) return std::nullopt;
   return Verdict{ref, word, end == segment->first() ? 0 : end,
-                 log.holders().before_retiring(*segment)};
+                 log.retention().before_retiring(*segment)};
 }
 
 bool retire_unsynced(Log& log, const Verdict& verdict) {
   const peers::PeerId keeper = keeper_of_segment(log, verdict.ref.sequence);
-  // The commit. SYNC(pin): precedes the look through the seats. SYNC(fence).
+  // The commit. SYNC(pin): precedes the look through the seats. SYNC(version).
   return log.front().slots[verdict.ref.slot].word.replace(
       verdict.word, {slot_word(SlotState::idle, verdict.ref.sequence), keeper});
 }
@@ -60,7 +60,7 @@ bool retire(Log& log, const Verdict& verdict) {
   Pin pin(log);
   const auto segment = try_pin(pin, verdict.ref);
   if (!segment || !retire_unsynced(log, verdict)) return false;
-  log.holders().after_dropping(*segment);
+  log.retention().after_dropping(*segment);
   return true;
 }
 
@@ -91,13 +91,14 @@ Usage survey(const Tail& tail, bool tidy) {
   Log& log = tail.segment.log();
   const Position trimmed = head(log);
   Usage usage;
-  const auto count = [&](Position first, Position end, std::uint32_t room) {
-    usage.live_bytes += room;
+  const auto count = [&](Position first, Position end, std::uint32_t allocated) {
+    usage.live_bytes += allocated;
     ++usage.segments;
     const bool partly_trimmed = first < trimmed && trimmed < end;
-    usage.kept_bytes += partly_trimmed ? room * (end - trimmed) / (end - first) : room;
+    usage.kept_bytes += partly_trimmed ? allocated * (end - trimmed) / (end - first) : allocated;
   };
-  count(tail.segment.first(), tail.position() + 1, tail.segment.room());  // With the one to come.
+  count(tail.segment.first(), tail.position() + 1,
+        tail.segment.allocated());  // With the one to come.
   for_each_sealed(log, tail.segment.ref().sequence, [&](const Sealed& sealed) {
     const Position first = sealed.first();
     const Position end = first + sealed.count();
@@ -105,8 +106,8 @@ Usage survey(const Tail& tail, bool tidy) {
       if (const auto verdict = judge(log, sealed.ref, Reason::tidying)) retire(log, *verdict);
       if (!is_live(log, sealed.ref)) return;
     }
-    count(first, end, sealed.room());
-    if (is_marked_stranded(*sealed.slot)) usage.stranded_bytes += sealed.room();
+    count(first, end, sealed.allocated());
+    if (is_marked_stranded(*sealed.slot)) usage.stranded_bytes += sealed.allocated();
     if (!usage.oldest || sealed.ref.sequence < usage.oldest->sequence) usage.oldest = sealed.ref;
   });
   return usage;
@@ -167,7 +168,7 @@ bool retire_emptied(const Tail& tail) {
 void retire_all(Log& log) {
   for_each_sealed(log, tail_ref(log).sequence, [&](const Sealed& sealed) {
     const format::Pair word{slot_word(SlotState::live, sealed.ref.sequence),
-                            sealed.slot->word.high.load(seq_cst)};  // SYNC(fence)
+                            sealed.slot->word.high.load(seq_cst)};  // SYNC(version)
     retire_unsynced(log, {sealed.ref, word, 0});
   });
 }
@@ -182,7 +183,7 @@ std::string explain_full(Log& log) {
   for (;;) {
     const SegmentRef oldest = oldest_segment(log, [](const Sealed&) { return true; });
     if (const auto segment = try_pin(pin, oldest)) {
-      return text + log.holders().explain(*segment) +
+      return text + log.retention().explain(*segment) +
              ", let the add block, trim the stream, raise its capacity, or choose the policy "
              "drop_oldest";
     }

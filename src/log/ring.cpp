@@ -33,7 +33,7 @@ SegmentRef follow_seal(const Segment& segment, format::Link link) {
   // By R3 a helper that was paused cannot mistake a later claim for this one.
   format::SharedPair& word = log.front().slots[next.slot].word;
   const format::Pair claimed = word.glance();
-  if (claimed.low == slot_word(SlotState::claimed, next.sequence)) {
+  if (claimed.low == slot_word(SlotState::acquired, next.sequence)) {
     word.replace(claimed, {slot_word(SlotState::live, next.sequence), 0});  // SYNC(segment)
   }
   log.header().tail.replace(segment.ref().encode(), next.encode(), seq_cst);  // SYNC(tail)
@@ -58,12 +58,12 @@ std::optional<SegmentRef> segment_before(const Log& log, Sequence sequence) {
   return best;
 }
 
-void fence_recyclers(Log& log) {
+void bump_slot_versions(Log& log) {
   for (format::Slot& slot : slots(log)) {
     // A failed CAS means that the slot has retired or been fenced since the read, which will do.
     const format::Pair word = slot.word.load();
     if (format::slot_state(word.low) == SlotState::live) {
-      slot.word.replace(word, {word.low, word.high + 1});  // SYNC(fence)
+      slot.word.replace(word, {word.low, word.high + 1});  // SYNC(version)
     }
   }
 }

@@ -48,7 +48,7 @@ inline std::optional<Segment> try_pin(Pin& pin, SegmentRef ref) {
   for (;;) {
     const SegmentRef ref = tail_ref(pin.log());
     pin.move_to(ref.sequence);
-    if (pin.log().is_renamed()) [[unlikely]]  // SYNC(life)
+    if (pin.log().is_renamed()) [[unlikely]]  // SYNC(generation)
       pin.log().fail_deleted();
     if (is_live(pin.log(), ref)) [[likely]]
       return {pin.log(), ref};
@@ -80,7 +80,7 @@ struct Sealed {
   [[nodiscard]] Position first() const noexcept { return slot->first.load(relaxed); }
   [[nodiscard]] std::uint32_t count() const noexcept { return slot->count.load(relaxed); }
   [[nodiscard]] Position end() const noexcept { return first() + count(); }
-  [[nodiscard]] std::uint32_t room() const noexcept { return slot->room.load(relaxed); }
+  [[nodiscard]] std::uint32_t allocated() const noexcept { return slot->allocated.load(relaxed); }
   [[nodiscard]] Id last_id() const noexcept {
     return {slot->last_ms.load(relaxed), slot->last_seq.load(relaxed)};
   }
@@ -116,9 +116,9 @@ SegmentRef oldest_segment(const Log& log, Wanted wanted) {
 std::optional<SegmentRef> segment_before(const Log& log, Sequence sequence);
 
 /// Makes every recycler that has already judged a segment judge it again. Call it after giving
-/// entries a new reason to stay. SYNC(fence): a recycler reads the slot's version, then the
+/// entries a new reason to stay. SYNC(version): a recycler reads the slot's version, then the
 /// reasons, then swaps that same version; this raises the version of each live slot.
-void fence_recyclers(Log& log);
+void bump_slot_versions(Log& log);
 
 /// The position after the newest entry, at some moment during the call.
 inline Position tail_position(Log& log) {

@@ -11,13 +11,13 @@
 namespace shmq::log {
 namespace {
 
-Claim claim_small_segment(Log& log) {
+AcquiredSlot acquire_small_segment(Log& log) {
   constexpr std::uint32_t bytes = format::min_segment_bytes;
   Pin pin(log);
   for (;;) {
     const Tail tail = find_tail(pin);
     Usage usage = retire_trimmed(tail);
-    if (make_room(tail, bytes, usage)) return claim_segment(tail, usage, bytes, bytes);
+    if (make_room(tail, bytes, usage)) return acquire_segment(tail, usage, bytes, bytes);
     if (tail_ref(log) == tail.segment.ref()) os::fail(Errc::full, explain_full(log));
   }
 }
@@ -32,7 +32,7 @@ bool has_record_above(Log& log, Id id) {
 
 // Returns the position at which it took effect.
 Position rebase(Log& log, Id id) {
-  std::optional<Claim> claim;
+  std::optional<AcquiredSlot> acquired;
   Pin pin(log);
   for (;;) {
     const Tail tail = find_tail(pin);
@@ -45,23 +45,23 @@ Position rebase(Log& log, Id id) {
     }
     if (blocked && tail.end.count == 0) {
       if (!retire_emptied(tail)) log.fail_corrupt("its deletions are miscounted");
-    } else if (!claim) {
-      claim = claim_small_segment(log);  // By R3 the tail is then read again.
+    } else if (!acquired) {
+      acquired = acquire_small_segment(log);  // By R3 the tail is then read again.
     } else {
       if (id < tail.end.id) sync_all(log);  // Segments with higher IDs must not come back.
-      const Segment next = begin_segment(*claim, format::link_empty);
-      claim->offer_as(tail.segment.ref().sequence + 1);
-      if (!seal(tail, *claim, next, blocked ? tail.end.id : id)) continue;
+      const Segment next = begin_segment(*acquired, format::link_empty);
+      acquired->offer_as(tail.segment.ref().sequence + 1);
+      if (!seal(tail, *acquired, next, blocked ? tail.end.id : id)) continue;
       if (!blocked) return tail.position();
-      claim.reset();
+      acquired.reset();
     }
   }
 }
 
 }  // namespace
 
-Segment begin_segment(const Claim& claim, format::Link first) {
-  const Segment segment = claim.segment();
+Segment begin_segment(const AcquiredSlot& acquired, format::Link first) {
+  const Segment segment = acquired.segment();
   // Private until SYNC(commit).
   segment.header().taken.store(format::Progress{0, format::first_link}.encode(), relaxed);
   segment.header().indexed.store(0, relaxed);
@@ -69,19 +69,19 @@ Segment begin_segment(const Claim& claim, format::Link first) {
   return segment;
 }
 
-bool seal(const Tail& tail, Claim& claim, const Segment& next, Id base) {
+bool seal(const Tail& tail, AcquiredSlot& acquired, const Segment& next, Id base) {
   next.slot().first.store(tail.position(), release);  // SYNC(reuse)
   next.header().base = base;
   if (next.log().is_durable()) {
     next.header().checksum = format::segment_checksum(
         next.log().header().identity.file, tail.segment.ref().sequence + 1, tail.position(), base);
   }
-  const format::Link link = format::link_sealed(claim.slot());
+  const format::Link link = format::link_sealed(acquired.slot());
   // The commit. SYNC(commit): publishes the segment and its records. SYNC(wake).
   if (!tail.segment.link(tail.end.link_offset).replace(format::link_empty, link, seq_cst)) {
     return false;
   }
-  claim.surrender();
+  acquired.surrender();
   follow_seal(tail.segment, link);
   announce_entries(next.log());
   announce_room(next.log());  // The old tail can be retired from now on.
@@ -94,19 +94,19 @@ void prepare_to_seal_tail(Log& log) {
   Usage usage = retire_trimmed(tail);
   // A log that is sealed by one rename after another runs out of slots long before it is full.
   if (usage.segments >= format::max_live_segments) make_room(tail, 0, usage);
-  claim_segment(tail, usage, format::min_segment_bytes, format::min_segment_bytes);
+  acquire_segment(tail, usage, format::min_segment_bytes, format::min_segment_bytes);
 }
 
 void seal_tail(Log& log) {
   Pin pin(log);
   Tail tail = find_tail(pin);
-  Claim claim =
-      claim_segment(tail, measure(tail), format::min_segment_bytes, format::min_segment_bytes);
-  const Segment next = begin_segment(claim, format::link_empty);
+  AcquiredSlot acquired =
+      acquire_segment(tail, measure(tail), format::min_segment_bytes, format::min_segment_bytes);
+  const Segment next = begin_segment(acquired, format::link_empty);
   do {
     tail = find_tail(pin);  // After the claim, by R3.
-    claim.offer_as(tail.segment.ref().sequence + 1);
-  } while (!seal(tail, claim, next, tail.end.id));
+    acquired.offer_as(tail.segment.ref().sequence + 1);
+  } while (!seal(tail, acquired, next, tail.end.id));
 }
 
 void set_last_id(Log& log, Id id, const StreamCounters& counters) {

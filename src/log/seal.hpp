@@ -3,16 +3,16 @@
 
 #include <shmq/stream.hpp>
 
-#include "log/claim.hpp"
+#include "log/acquire.hpp"
 
 namespace shmq::log {
 
 /// Makes a claimed segment empty, with `first` as its first link. All of it is private.
-Segment begin_segment(const Claim& claim, format::Link first);
+Segment begin_segment(const AcquiredSlot& acquired, format::Link first);
 
 /// Commits with one CAS on the tail's last link; false if that is no longer empty. The claim has
 /// been offered as the next sequence. Dying after the CAS leaves a seal that anyone finishes.
-bool seal(const Tail& tail, Claim& claim, const Segment& next, Id base);
+bool seal(const Tail& tail, AcquiredSlot& acquired, const Segment& next, Id base);
 
 /// Seals whatever is the tail into a small, empty segment. That may exceed the capacity, and
 /// retires nothing.

@@ -21,7 +21,7 @@ End Segment::follow_links(End end) const {
 }
 
 Record Segment::indexed_record(std::uint32_t index) const {
-  if (index >= format::record_count_bound(room_)) log_->fail_corrupt("an index is too long");
+  if (index >= format::record_count_bound(allocated_)) log_->fail_corrupt("an index is too long");
   return record(index_entry(index).load(relaxed), index);  // The caller has done SYNC(index).
 }
 

@@ -31,16 +31,16 @@ class Segment {
   Segment() = default;
   [[gnu::always_inline]] Segment(Log& log, SegmentRef ref) : log_(&log), ref_(ref) {
     format::Extent extent;
-    log.check(format::decode_segment(slot(), extent, room_, first_));
+    log.check(format::decode_segment(slot(), extent, allocated_, first_));
     extent_bytes_ = extent.size;
-    data_ = log.at(extent.offset, room_);
+    data_ = log.at(extent.offset, allocated_);
   }
 
   [[nodiscard]] Log& log() const noexcept { return *log_; }
   [[nodiscard]] SegmentRef ref() const noexcept { return ref_; }
   [[nodiscard]] format::Slot& slot() const noexcept { return log_->front().slots[ref_.slot]; }
   [[nodiscard]] Position first() const noexcept { return first_; }
-  [[nodiscard]] std::uint32_t room() const noexcept { return room_; }
+  [[nodiscard]] std::uint32_t allocated() const noexcept { return allocated_; }
   [[nodiscard]] std::uint32_t extent_bytes() const noexcept { return extent_bytes_; }
   // These two are for a segment that the tail has passed. SYNC(tail).
   [[nodiscard]] std::uint32_t sealed_count() const noexcept { return slot().count.load(relaxed); }
@@ -69,7 +69,7 @@ class Segment {
   }
 
   [[nodiscard]] format::BitmapWord* bitmap() const noexcept {
-    return reinterpret_cast<format::BitmapWord*>(data_ + format::bitmap_offset(room_));
+    return reinterpret_cast<format::BitmapWord*>(data_ + format::bitmap_offset(allocated_));
   }
   [[nodiscard]] bool may_have_deletions() const noexcept {
     return slot().deletions.load(seq_cst) != 0;  // SYNC(deletion)
@@ -121,7 +121,8 @@ class Segment {
     index_entry(index).store(offset, relaxed);  // Published by the last store here.
     for (; count > 1; --count) {
       offset += format::record_bytes(format::RecordSize::get32(record_header(offset).size));
-      if (offset > room_ - sizeof(format::RecordHeader)) return;  // Damaged, as readers will find.
+      if (offset > allocated_ - sizeof(format::RecordHeader))
+        return;  // Damaged, as readers will find.
       index_entry(++index).store(offset, relaxed);
     }
     header().indexed.store(format::Progress{index + 1, offset}.encode(), release);  // SYNC(index)
@@ -152,7 +153,7 @@ class Segment {
   SegmentRef ref_;
   std::byte* data_ = nullptr;
   Position first_ = 0;
-  std::uint32_t room_ = 0;
+  std::uint32_t allocated_ = 0;
   std::uint32_t extent_bytes_ = 0;
 };
 

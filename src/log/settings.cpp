@@ -25,7 +25,7 @@ void mark_configured(Log& log, format::Setting setting) {
 }
 
 void after_policy_change(Log& log) {
-  fence_recyclers(log);
+  bump_slot_versions(log);
   announce_room(log);
 }
 
@@ -42,7 +42,7 @@ bool adopt_capacity(Log& log, std::uint64_t bytes) {
 }
 
 bool adopt_policy(Log& log, Policy wanted) {
-  std::uint64_t word = log.header().policy.load(seq_cst);  // SYNC(fence)
+  std::uint64_t word = log.header().policy.load(seq_cst);  // SYNC(version)
   if (is_configured(log, format::Setting::policy)) return false;
   if ((word & setting_chosen) == 0 &&
       log.header().policy.compare_exchange(word, chosen(wanted), seq_cst)) {
@@ -61,7 +61,7 @@ bool adopt_policy(Log& log, Policy wanted) {
 
 Policy policy(const Log& log) {
   Policy value{};
-  log.check(format::decode_policy(log.header().policy.load(seq_cst), value));  // SYNC(fence)
+  log.check(format::decode_policy(log.header().policy.load(seq_cst), value));  // SYNC(version)
   return value;
 }
 
@@ -86,7 +86,7 @@ void set_capacity(Log& log, std::uint64_t bytes) {
 void set_policy(Log& log, Policy policy) {
   check_options({.policy = policy});
   mark_configured(log, format::Setting::policy);
-  log.header().policy.store(chosen(policy), seq_cst);  // SYNC(fence)
+  log.header().policy.store(chosen(policy), seq_cst);  // SYNC(version)
   after_policy_change(log);
 }
 

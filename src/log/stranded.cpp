@@ -35,7 +35,7 @@ bool keeps_at_most(const Segment& segment, std::uint32_t count, std::uint32_t mo
   const Log& log = segment.log();
   const Position head = log.header().head.load(seq_cst);  // SYNC(head)
   return count_in(segment, head, segment.first() + count) <= most ||
-         (policy(log) != Policy::keep_all && log.holders().hold_at_most(segment, count, most));
+         (policy(log) != Policy::keep_all && log.retention().holds_at_most(segment, count, most));
 }
 
 void review_some_stranded(const Tail& tail, const Usage& usage) {

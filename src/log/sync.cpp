@@ -9,8 +9,9 @@ namespace {
 
 // For the maker of a whole sync. SYNC(sync)
 bool has_unfinished_rival(const format::LogDurability& marks) {
-  return marks.whole.turns.done.load(seq_cst) + 1 != marks.whole.turns.begun.load(seq_cst) ||
-         marks.entry_turns.done.load(seq_cst) != marks.entry_turns.begun.load(seq_cst);
+  return marks.whole.shared_sync.done.load(seq_cst) + 1 !=
+             marks.whole.shared_sync.begun.load(seq_cst) ||
+         marks.entry_sync.done.load(seq_cst) != marks.entry_sync.begun.load(seq_cst);
 }
 
 }  // namespace
@@ -20,7 +21,7 @@ void sync_all(Log& log) {
   peers::share_sync(log.header().durability.whole, log.path(), [&log] {
     format::LogDurability& marks = log.header().durability;
     if (!log.needs_recovery())
-      log.peer().do_housekeeping([&log] { log.holders().before_sync(log); });
+      log.peer().do_housekeeping([&log] { log.retention().before_sync(log); });
     format::TrimMarks& trims = log.header().trims;
     format::Pair noted;
     Sequence newest = 0;

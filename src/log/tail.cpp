@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "log/column.hpp"
+#include "log/delivery_table.hpp"
 
 namespace shmq::log {
 
@@ -21,25 +21,25 @@ Outcome choose_id(Id last, std::uint32_t count, const AddOptions& options,
 }
 
 // Columns grow towards the number of entries that the segment will end up with at this rate.
-bool extend_columns(const Segment& segment, const Plot& plot) {
+bool extend_tables(const Segment& segment, const ReservedRange& range) {
   const Progress before = Progress::decode(segment.header().taken.load(relaxed));  // An estimate.
-  const Progress taken{before.count + plot.count, before.offset + plot.bytes};
-  if (before.offset < format::first_link || before.offset > segment.room() ||
-      !format::fits(taken, segment.room())) {
+  const Progress taken{before.count + range.count, before.offset + range.bytes};
+  if (before.offset < format::first_link || before.offset > segment.allocated() ||
+      !format::fits(taken, segment.allocated())) {
     return false;
   }
-  if (taken.count <= segment.slot().cell_limit.load(acquire)) return true;  // SYNC(column)
+  if (taken.count <= segment.slot().state_limit.load(acquire)) return true;  // SYNC(table)
   const std::uint64_t expected = std::uint64_t{taken.count} *
-                                 format::bitmap_offset(segment.room()) /
+                                 format::bitmap_offset(segment.allocated()) /
                                  (format::bytes_needed(taken) - format::first_link);
   const std::uint64_t step = std::max<std::uint64_t>(std::uint64_t{4} * taken.count, 200);
-  back_columns(segment, static_cast<std::uint32_t>(std::min(expected, step)));
+  preallocate_tables(segment, static_cast<std::uint32_t>(std::min(expected, step)));
   return true;
 }
 
-void give_back(Segment segment, Plot plot, std::uint32_t keep) noexcept {
-  const Progress taken{plot.count_before + plot.count, plot.offset + plot.bytes};
-  const Progress kept{keep == 0 ? plot.count_before : taken.count, plot.offset + keep};
+void give_back(Segment segment, ReservedRange range, std::uint32_t keep) noexcept {
+  const Progress taken{range.count_before + range.count, range.offset + range.bytes};
+  const Progress kept{keep == 0 ? range.count_before : taken.count, range.offset + keep};
   segment.header().taken.replace(taken.encode(), kept.encode(), release);  // SYNC(taken)
 }
 
@@ -48,7 +48,8 @@ std::uint64_t digest_records(Segment segment, std::uint32_t offset, std::uint32_
   for (; count > 0; --count) {
     const format::RecordHeader& header = segment.record_header(offset);
     offset += format::record_bytes(format::RecordSize::get32(header.size));
-    if (offset > segment.room() - sizeof header && (count > 1 || offset > segment.room())) {
+    if (offset > segment.allocated() - sizeof header &&
+        (count > 1 || offset > segment.allocated())) {
       segment.log().fail_corrupt("a record was overwritten while private");
     }
     content = format::digest_record(content, header);
@@ -56,8 +57,8 @@ std::uint64_t digest_records(Segment segment, std::uint32_t offset, std::uint32_
   return content;
 }
 
-void sign(Segment segment, std::uint32_t offset, std::uint64_t content,
-          Position position) noexcept {
+void write_checksum(Segment segment, std::uint32_t offset, std::uint64_t content,
+                    Position position) noexcept {
   format::RecordHeader& header = segment.record_header(offset);
   header.checksum =
       format::batch_checksum(segment.log().header().identity.file, content, position, header.id);

@@ -37,7 +37,7 @@ Outcome choose_id(Id last, std::uint32_t count, const AddOptions& options,
                   std::uint64_t now_ms) noexcept;
 
 /// Bytes of a segment that one writer has to itself.
-struct Plot {
+struct ReservedRange {
   std::uint32_t count = 0;   // Records.
   std::uint32_t bytes = 0;   // As format::record_bytes counts them.
   std::uint32_t offset = 0;  // Zero until it is taken.
@@ -45,27 +45,27 @@ struct Plot {
 };
 
 /// Backs the cells that one more plot like this one needs. False if it does not fit.
-bool extend_columns(const Segment& segment, const Plot& plot);
+bool extend_tables(const Segment& segment, const ReservedRange& range);
 
 /// False if it does not fit, or has no cells.
-[[gnu::always_inline]] inline bool take_plot(const Segment& segment, Plot& plot) {
+[[gnu::always_inline]] inline bool reserve_range(const Segment& segment, ReservedRange& range) {
   using format::Progress;
   auto& taken = segment.header().taken;
   std::uint64_t word = taken.load(relaxed);  // Only the CAS counts.
   for (;;) {
     const Progress before = Progress::decode(word);
-    if (!format::is_possible_progress(before, segment.room())) [[unlikely]] {
+    if (!format::is_possible_progress(before, segment.allocated())) [[unlikely]] {
       segment.log().fail_corrupt("a segment is overfull");
     }
-    const Progress after{before.count + plot.count, before.offset + plot.bytes};
-    if (!format::fits(after, segment.room()) ||
-        after.count > segment.slot().cell_limit.load(acquire)) [[unlikely]] {  // SYNC(column)
+    const Progress after{before.count + range.count, before.offset + range.bytes};
+    if (!format::fits(after, segment.allocated()) ||
+        after.count > segment.slot().state_limit.load(acquire)) [[unlikely]] {  // SYNC(table)
       return false;
     }
     // SYNC(taken): follows the writes of whoever gave these bytes back.
     if (taken.compare_exchange(word, after.encode(), acquire)) [[likely]] {
-      plot.offset = before.offset;
-      plot.count_before = before.count;
+      range.offset = before.offset;
+      range.count_before = before.count;
       return true;
     }
   }
@@ -73,11 +73,12 @@ bool extend_columns(const Segment& segment, const Plot& plot);
 
 /// Keeps the first `keep` bytes, or nothing. It works only if nobody has taken a plot since;
 /// otherwise the bytes lie unused until the segment retires.
-void give_back(Segment segment, Plot plot, std::uint32_t keep) noexcept;
+void give_back(Segment segment, ReservedRange range, std::uint32_t keep) noexcept;
 
 /// Writes the header of the record at `offset`, the `ordinal`th of its plot, and the link that ends
 /// it. Returns where its body goes. All of it is private until SYNC(commit).
-[[gnu::always_inline]] inline std::byte* begin_record(const Segment& segment, const Plot& plot,
+[[gnu::always_inline]] inline std::byte* begin_record(const Segment& segment,
+                                                      const ReservedRange& range,
                                                       std::uint32_t offset, std::uint32_t ordinal,
                                                       std::uint32_t size_and_flags) noexcept {
   format::RecordHeader& header = segment.record_header(offset);
@@ -85,39 +86,41 @@ void give_back(Segment segment, Plot plot, std::uint32_t keep) noexcept;
   header.checksum = 0;
   if (ordinal != 0) {
     header.index = ordinal;
-    header.id.ms = plot.offset;
+    header.id.ms = range.offset;
     header.id.seq = 0;
   }
   const std::uint32_t next =
       offset + format::record_bytes(format::RecordSize::get32(size_and_flags));
-  segment.link(next).store(ordinal + 1 == plot.count ? format::link_empty : next, relaxed);
+  segment.link(next).store(ordinal + 1 == range.count ? format::link_empty : next, relaxed);
   return reinterpret_cast<std::byte*>(&header + 1);
 }
 
 /// Gives a plot's records their place in the order, from `index` up. Turns `id` from the stream's
 /// last ID into theirs.
-[[gnu::always_inline]] inline Status stamp(const Segment& segment, const Plot& plot,
-                                           std::uint32_t index, Id& id, const AddOptions& options,
-                                           std::uint64_t now_ms) noexcept {
+[[gnu::always_inline]] inline Status assign_id(const Segment& segment, const ReservedRange& range,
+                                               std::uint32_t index, Id& id,
+                                               const AddOptions& options,
+                                               std::uint64_t now_ms) noexcept {
   const bool later = now_ms > id.ms;
   Id first{later ? now_ms : id.ms, later ? 0 : id.seq + 1};
   if (options.id || options.ms || id.seq >= UINT64_MAX - UINT32_MAX) [[unlikely]] {
-    const Outcome chosen = choose_id(id, plot.count, options, now_ms);
+    const Outcome chosen = choose_id(id, range.count, options, now_ms);
     if (!chosen.ok()) return chosen.status;
     first = chosen.id;
   }
-  format::RecordHeader& header = segment.record_header(plot.offset);
+  format::RecordHeader& header = segment.record_header(range.offset);
   header.index = index;
   header.id.ms = first.ms;
   header.id.seq = first.seq;
-  id = advance(first, plot.count - 1);
+  id = advance(first, range.count - 1);
   return Status::ok;
 }
 
 /// Digests the content of `count` records that the caller has written side by side from `offset`.
 std::uint64_t digest_records(Segment segment, std::uint32_t offset, std::uint32_t count);
 /// Gives the batch at `offset`, which has its ID, the checksum for this position.
-void sign(Segment segment, std::uint32_t offset, std::uint64_t content, Position position) noexcept;
+void write_checksum(Segment segment, std::uint32_t offset, std::uint64_t content,
+                    Position position) noexcept;
 
 /// A condition on a commit, asked just before each CAS, which then proves that it still holds.
 class Gate {
@@ -167,48 +170,49 @@ struct LastAdd {
 
 /// Commits a filled plot of the tail. The CAS on the last record's link is the commit. The result
 /// and `id` make an Outcome; apart, they stay in registers.
-[[gnu::always_inline]] inline Status link_plot(const Segment& segment, const Plot& plot, Id& id,
-                                               const AddOptions& options, std::uint64_t now_ms,
-                                               Gate* gate = nullptr) {
+[[gnu::always_inline]] inline Status commit_range(const Segment& segment,
+                                                  const ReservedRange& range, Id& id,
+                                                  const AddOptions& options, std::uint64_t now_ms,
+                                                  Gate* gate = nullptr) {
   LastAdd& last = last_add(segment.log());
   const auto is_last_segment = [&] {
     return last.log_serial == segment.log().serial() &&
            last.segment.ref().sequence == segment.ref().sequence;
   };
-  bool guess = gate == nullptr && is_last_segment() && last.link_offset == plot.offset;
+  bool guess = gate == nullptr && is_last_segment() && last.link_offset == range.offset;
   const bool durable = segment.log().is_durable();
   std::uint64_t content = 0;
   if (durable) [[unlikely]]
-    content = digest_records(segment, plot.offset, plot.count);
+    content = digest_records(segment, range.offset, range.count);
   for (;; guess = false) {
     const End end =
         guess ? End{last.count, last.link_offset, format::link_empty, {last.id.ms, last.id.seq}}
               : segment.find_end();
     if (end.link != format::link_empty) [[unlikely]]
       return Status::segment_ended;
-    if (end.count + plot.count > segment.room() / sizeof(format::RecordHeader)) [[unlikely]] {
+    if (end.count + range.count > segment.allocated() / sizeof(format::RecordHeader)) [[unlikely]] {
       segment.log().fail_corrupt("a segment is overfull");
     }
     if (gate != nullptr && !gate->admits(segment, end.count)) return Status::gate_closed;
     id = end.id;
-    if (const Status status = stamp(segment, plot, end.count, id, options, now_ms);
+    if (const Status status = assign_id(segment, range, end.count, id, options, now_ms);
         status != Status::ok) [[unlikely]] {
       if (guess) continue;
       return status;
     }
     if (durable) [[unlikely]]
-      sign(segment, plot.offset, content, segment.first() + end.count);
+      write_checksum(segment, range.offset, content, segment.first() + end.count);
     // SYNC(commit): publishes the records. SYNC(wake).
-    if (segment.link(end.link_offset).replace(format::link_empty, plot.offset, seq_cst))
+    if (segment.link(end.link_offset).replace(format::link_empty, range.offset, seq_cst))
         [[likely]] {
       announce_entries(segment.log());
-      segment.extend_index(end.count, plot.offset, plot.count);
+      segment.extend_index(end.count, range.offset, range.count);
       if (!is_last_segment()) [[unlikely]] {
         last.log_serial = segment.log().serial();
         last.segment = segment;
       }
-      last.count = end.count + plot.count;
-      last.link_offset = plot.offset + plot.bytes;
+      last.count = end.count + range.count;
+      last.link_offset = range.offset + range.bytes;
       last.id = {id.ms, id.seq};
       return Status::ok;
     }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "log/claim.hpp"
+#include "log/acquire.hpp"
 #include "log/cut.hpp"
 #include "log/wait_list.hpp"
 #include "log/walker.hpp"

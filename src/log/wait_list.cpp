@@ -31,7 +31,7 @@ bool take_place(std::span<Waiter> table, std::uint64_t mine, IsFree is_free) {
 
 void add_places(Log& log, WaitList& list, std::size_t seen) {
   const auto preallocate = [&](std::size_t count) {
-    log.back(list.waiters, count * sizeof(Waiter));
+    log.preallocate(list.waiters, count * sizeof(Waiter));
   };
   if (!format::grow_table(list.limit, seen, limits::sleepers_per_store, preallocate)) {
     os::fail(Errc::limit_reached, std::to_string(seen) + " readers or writers are asleep on " +

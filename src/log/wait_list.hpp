@@ -10,7 +10,7 @@
 
 #include <optional>
 
-#include "log/column.hpp"
+#include "log/delivery_table.hpp"
 #include "peers/sleeper.hpp"
 
 namespace shmq::log {

@@ -1,7 +1,7 @@
 #include "log/walker.hpp"
 
-#include "log/column.hpp"
 #include "log/deletion.hpp"
+#include "log/delivery_table.hpp"
 
 #include <algorithm>
 
@@ -11,9 +11,9 @@ namespace {
 
 // The kernel's own read-ahead is off for a log on a disk: see os::File::read_at_random().
 void read_ahead(const Segment& segment) {
-  os::read_ahead({segment.data(), segment.room()});
+  os::read_ahead({segment.data(), segment.allocated()});
   for (GroupIndex group = 0; group < limits::groups_per_stream; ++group) {
-    if (const Column column(segment, group); column.size() != 0) os::read_ahead(column.bytes());
+    if (const DeliveryTable table(segment, group); table.size() != 0) os::read_ahead(table.bytes());
   }
 }
 

@@ -11,7 +11,7 @@ namespace shmq::log {
 
 /// Polls a link for one stretch, or until it is no longer empty. Polling without a pause would be
 /// slower: it takes the cache line back before the writer has finished with it.
-inline void linger(const format::Shared<format::Link>& link) noexcept {
+inline void poll_briefly(const format::Shared<format::Link>& link) noexcept {
   for (int beat = 0; beat < peers::beats_per_stretch; ++beat) {
     if (link.load(format::relaxed) != format::link_empty) {  // The caller reads it again.
       // The record most likely follows the link. Its next lines can come while it is checked.

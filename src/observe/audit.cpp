@@ -25,11 +25,12 @@ T copy_front(const LogFile& log, std::size_t offset) {
 
 void check_tables(const LogFile& log) {
   const StreamHeader& header = log.header();
-  require(format::naming_in(peek(header.life), peek(header.naming)) != format::Naming::later &&
-              peek(header.admission) <= format::Admission::refused,
-          "a flag has an impossible value");
+  require(
+      format::naming_in(peek(header.generation), peek(header.naming)) != format::Naming::later &&
+          peek(header.admission) <= format::Admission::refused,
+      "a flag has an impossible value");
   require(peek(header.file_size) <= log.file().status().size, "it is cut short");
-  require(std::has_single_bit(checked_limit(peek(header.seat_limit), limits::pins_per_stream)),
+  require(std::has_single_bit(checked_limit(peek(header.hazard_limit), limits::pins_per_stream)),
           "a table has an impossible size");
   for (const std::size_t list :
        {offsetof(StreamFront, for_entries), offsetof(StreamFront, for_room)}) {
@@ -50,8 +51,8 @@ void check_extents(const LogFile& log) {
     extents.emplace_back(offset, offset + size);
   };
   const std::vector<format::Slot> slots = log.read_slots();
-  const auto columns =
-      copy_array<format::SlotColumns>(log.file(), offsetof(StreamFront, columns), slots.size());
+  const auto delivery_tables = copy_array<format::SlotTables>(
+      log.file(), offsetof(StreamFront, delivery_tables), slots.size());
   for (std::size_t index = 0; index < slots.size(); ++index) {
     const std::uint64_t word = peek(slots[index].word.low);
     require(format::slot_state(word) <= SlotState::live &&
@@ -61,22 +62,22 @@ void check_extents(const LogFile& log) {
     format::Extent extent;
     require_sound(format::decode_extent(slots[index], extent));
     if (extent.size == 0) continue;
-    require(peek(slots[index].room) <= extent.size, format::impossible_segment_size);
+    require(peek(slots[index].allocated) <= extent.size, format::impossible_segment_size);
     add(extent.offset, extent.size);
-    for (const auto& column : columns[index].of_group) {
-      format::ColumnPlace place;
-      require_sound(format::decode_column(peek(column), extent.size, place));
-      add(place.offset, format::column_bytes(extent.size, format::max_cells(extent.size)));
+    for (const auto& table : delivery_tables[index].of_group) {
+      format::DeliveryTablePlace place;
+      require_sound(format::decode_delivery_table(peek(table), extent.size, place));
+      add(place.offset, format::delivery_table_bytes(extent.size, format::max_states(extent.size)));
     }
   }
   const StreamHeader& header = log.header();
   for (const format::GroupEntry& entry : header.groups)
     add(peek(entry.block), sizeof(format::GroupBlock));
   for (std::uint32_t level = 0; level < format::token_levels; ++level) {
-    add(peek(header.tokens.levels[level]) & ~format::level_is_backed,
+    add(peek(header.tokens.levels[level]) & ~format::level_is_allocated,
         format::level_rows(level) * sizeof(format::TokenRow));
   }
-  add(peek(header.list.notes), format::max_notes * sizeof(format::MoveNote));
+  add(peek(header.list.move_intents), format::max_moves * sizeof(format::MoveIntent));
 
   std::ranges::sort(extents);
   const auto overlap = [](const auto& one, const auto& next) { return one.second > next.first; };
@@ -92,7 +93,7 @@ void check_deletions(const LogFile& log, Span segment) {
   const std::size_t word = offsetof(StreamFront, slots) + segment.ref.slot * sizeof(format::Slot) +
                            offsetof(format::Slot, deletions);
   const auto deletions = copy_front<std::uint32_t>(log, word);
-  segment.count = segment.room / 32;
+  segment.count = segment.allocated / 32;
   segment.deletions = 1;  // So that the whole bitmap is read.
   const auto bits = log.within(segment, [&] { return Deleted(log.file(), segment).count_from(0); });
   if (!bits || format::DeletionsUnderWay::get(deletions) != 0 ||
@@ -116,11 +117,12 @@ void check_list(LogFile& log) {
 
 class Auditor {
  public:
-  Auditor(const Site& site, LogFile& log, const std::function<void(const Rescued&)>& rescue)
+  Auditor(const ObservedStore& observed, LogFile& log,
+          const std::function<void(const Rescued&)>& rescue)
       : log_(log),
         rescue_(rescue),
-        unrecovered_(site.awaits_recovery(log.header())),
-        has_checksums_(site.is_on_disk() && peek(log.header().durability.session) != 0) {}
+        unrecovered_(observed.awaits_recovery(log.header())),
+        has_checksums_(observed.is_on_disk() && peek(log.header().durability.session) != 0) {}
 
   Audit run() {
     audit_.settings_are_lost = !attempt([&] {
@@ -252,7 +254,8 @@ class Auditor {
       found = log_.within(segment, [&] { return audit_segment(log_, segment, rules); });
       if (!found) return format::link_empty;
     } catch (const Damage& damage) {
-      found.emplace().count = rules.count_is_known ? std::min(segment.count, segment.room / 32) : 0;
+      found.emplace().count =
+          rules.count_is_known ? std::min(segment.count, segment.allocated / 32) : 0;
       if (!rules.unsynced_from || rules.is_sealed) found->fault = damage.fault;
       if (!found->fault.empty() && !rules.count_is_known) audit_.segments_are_lost = true;
     }
@@ -284,7 +287,7 @@ class Auditor {
   // A head past the end is itself the damage, and must not cost every entry.
   bool mark_gone(const Span& segment, std::vector<bool>& gone) const {
     const Span& tail = ring_.segments.back();
-    const Position head = ring_.head > tail.first + tail.room / 32 ? 0 : ring_.head;
+    const Position head = ring_.head > tail.first + tail.allocated / 32 ? 0 : ring_.head;
     for (std::uint32_t index = 0; index < segment.count; ++index)
       gone[index] = segment.first + index < head;
     const Deleted deleted(log_.file(), segment);
@@ -298,13 +301,13 @@ class Auditor {
   // Before a recovery, as that will find them: a column may have got to the disk ahead of the
   // file's new size.
   void mark_taken(const Span& segment, std::vector<bool>& gone) const {
-    Cells column(log_.file(), segment, format::list_column);
+    States table(log_.file(), segment, format::list_table);
     const std::uint64_t size = log_.file().status().size;
-    if (unrecovered_ && size >= peek(log_.header().durability.synced_size)) column.clip_to(size);
-    const auto cells = column.read(0, segment.count);
+    if (unrecovered_ && size >= peek(log_.header().durability.synced_size)) table.clip_to(size);
+    const auto states = table.read(0, segment.count);
     for (std::uint32_t index = 0; index < segment.count; ++index) {
-      const bool returns = unrecovered_ && (cells[index].low & format::taken_until_reboot) != 0;
-      if (cells[index].low != 0 && !returns) gone[index] = true;
+      const bool returns = unrecovered_ && (states[index].low & format::taken_until_reboot) != 0;
+      if (states[index].low != 0 && !returns) gone[index] = true;
     }
   }
 
@@ -314,8 +317,9 @@ class Auditor {
       Position position = segment.first;
       try {
         for (const format::Pair word :
-             Cells(log_.file(), segment, group.index).read(0, segment.count)) {
-          if (position >= ring_.head && Cell::decode(word).state != format::CellState::acknowledged)
+             States(log_.file(), segment, group.index).read(0, segment.count)) {
+          if (position >= ring_.head &&
+              DeliveryState::decode(word).status != format::DeliveryStatus::acknowledged)
             break;
           ++position;
         }
@@ -341,8 +345,8 @@ class Auditor {
           throw Damage{"the cursor lies past the stream's end"};
         }
         scan_pending(log_, ring, group.image, 0, Hints::verify,
-                     [&](std::span<const PendingCell> cells) {
-                       group.pending.insert(group.pending.end(), cells.begin(), cells.end());
+                     [&](std::span<const PendingDelivery> states) {
+                       group.pending.insert(group.pending.end(), states.begin(), states.end());
                      });
         group.next = group.image.cursor.next;
       } catch (const Damage& damage) {
@@ -369,8 +373,9 @@ class Auditor {
 
 }  // namespace
 
-Audit audit_log(const Site& site, LogFile& log, const std::function<void(const Rescued&)>& rescue) {
-  return Auditor(site, log, rescue).run();
+Audit audit_log(const ObservedStore& observed, LogFile& log,
+                const std::function<void(const Rescued&)>& rescue) {
+  return Auditor(observed, log, rescue).run();
 }
 
 }  // namespace shmq::observe

@@ -14,7 +14,7 @@ namespace shmq::observe {
 struct GroupRescue {
   GroupImage image;
   Position next = 0;  // Behind the cursor, if the cells cannot be believed.
-  std::vector<PendingCell> pending;
+  std::vector<PendingDelivery> pending;
 };
 
 struct Audit {
@@ -36,7 +36,7 @@ struct Rescued {
 };
 
 /// Hands each good entry to `rescue`, oldest first. With that, the log must not be in use.
-Audit audit_log(const Site& site, LogFile& log,
+Audit audit_log(const ObservedStore& observed, LogFile& log,
                 const std::function<void(const Rescued&)>& rescue = {});
 
 }  // namespace shmq::observe

@@ -54,21 +54,23 @@ std::string describe_loss(const LogFile& log, const Audit& audit) {
 
 class Checker {
  public:
-  explicit Checker(Site& site)
-      : site_(site), folder_(site.folder()), store_(folder_.status(format::store_file_name)) {}
+  explicit Checker(ObservedStore& observed)
+      : observed_(observed),
+        folder_(observed.folder()),
+        store_(folder_.status(format::store_file_name)) {}
 
   std::vector<Finding> run() {
     std::vector<std::string> names = folder_.names();
     std::ranges::sort(names);
-    if (site_.store_error()) add_store_error(*site_.store_error());
+    if (observed_.store_error()) add_store_error(*observed_.store_error());
     for (const std::string& name : names) check_file(name);
-    if (unrecovered_ != 0 || (site_.awaits_recovery() && site_.front() != nullptr)) {
+    if (unrecovered_ != 0 || (observed_.awaits_recovery() && observed_.front() != nullptr)) {
       findings_.push_back({Severity::note, "",
                            "after a reboot or a new mount, the store has " +
                                counted(unrecovered_, "key", "keys") + " awaiting recovery",
                            "none is needed; the next process to open each key recovers it"});
     }
-    if (site_.front() != nullptr && site_.front()->identity.version < format::version) {
+    if (observed_.front() != nullptr && observed_.front()->identity.version < format::version) {
       add(Severity::note,
           "the store has an older format; the first process to open it will upgrade it, after "
           "which "
@@ -113,7 +115,7 @@ class Checker {
       }
     };
     try {
-      if (is_transient && site_.awaits_recovery()) return;
+      if (is_transient && observed_.awaits_recovery()) return;
       persistently([&] {
         findings_.resize(before);
         check_content(name, role);
@@ -151,30 +153,30 @@ class Checker {
     if (role == Role::strings) return check_strings(*file);
     const FileKind kind = role == Role::journal ? FileKind::journal : FileKind::subscribers;
     require_own(format::check_identity(*file, kind, 0));
-    if (role == Role::subscribers) static_cast<void>(site_.count_subscribers());
+    if (role == Role::subscribers) static_cast<void>(observed_.count_subscribers());
   }
 
   void require_own(const format::Identity& identity) const {
-    if (!site_.owns(identity)) throw Damage{"it was made in another store"};
+    if (!observed_.owns(identity)) throw Damage{"it was made in another store"};
   }
 
   void check_store_file() {
-    const format::StoreFile* const front = site_.front();
-    if (front == nullptr || site_.awaits_recovery()) return;
+    const format::StoreFile* const front = observed_.front();
+    if (front == nullptr || observed_.awaits_recovery()) return;
     const std::uint32_t limit = peek(front->doorbell_limit);
     if (limit < format::first_doorbells || limit > limits::sleepers_per_store ||
         store_->size < offsetof(format::StoreFile, doorbells) + limit * sizeof(format::Doorbell)) {
       throw Damage{"it is shorter than its doorbells"};
     }
-    if (site_.is_on_disk() && peek(front->durability.session) == 0)
+    if (observed_.is_on_disk() && peek(front->durability.session) == 0)
       throw Damage{"it has no session"};
     if (peek(front->peers) >= format::PeerNumber::max)
       throw Damage{"its count of peers is impossible"};
   }
 
   void check_adopted(const std::string& name, const format::Identity& identity) {
-    if (site_.owns(identity)) return;
-    const auto& error = site_.store_error();
+    if (observed_.owns(identity)) return;
+    const auto& error = observed_.store_error();
     if (error &&
         (error->code() == Errc::permission_denied || error->code() == Errc::version_mismatch))
       return;
@@ -201,14 +203,15 @@ class Checker {
     if (role == Role::inbox) require_own(log.header().identity);
     check_adopted(name, log.header().identity);
     if (log.is_void()) return;
-    const Audit audit = audit_log(site_, log);
+    const Audit audit = audit_log(observed_, log);
     if (log.file().status().links == 0) return;
     if (peek(log.header().durability.whole.clock.failed) != 0 &&
-        !site_.awaits_recovery(log.header())) {
+        !observed_.awaits_recovery(log.header())) {
       note_failed_sync(name);
     }
     if (audit.faults.empty()) {
-      if (site_.awaits_recovery(log.header()) && site_.owns(log.header().identity)) ++unrecovered_;
+      if (observed_.awaits_recovery(log.header()) && observed_.owns(log.header().identity))
+        ++unrecovered_;
       growth_ += log.capacity() - std::min(log.capacity(), log.file().status().memory);
       return;
     }
@@ -228,10 +231,10 @@ class Checker {
   }
 
   void check_strings(const os::File& file) {
-    const StringsImage image = read_strings(site_, file, Rigour::verify);
+    const StringsImage image = read_strings(observed_, file, Depth::verify);
     check_adopted(format::strings_file_name, format::check_identity(file, FileKind::strings, 0));
-    if (!site_.awaits_recovery() && !site_.store_error() &&
-        peek(site_.front()->keys.strings.clock.failed) != 0) {
+    if (!observed_.awaits_recovery() && !observed_.store_error() &&
+        peek(observed_.front()->keys.strings.clock.failed) != 0) {
       note_failed_sync(format::strings_file_name);
     }
     if (image.fault.empty()) return;
@@ -256,7 +259,7 @@ class Checker {
       return;
     }
     const auto status = folder_.status(name);
-    if (!status || !store_ || site_.store_error()) return;
+    if (!status || !store_ || observed_.store_error()) return;
     const unsigned mode = status->mode & DEFFILEMODE;
     const unsigned wanted = store_->mode & DEFFILEMODE;
     if (role == Role::doorbell && mode == (S_IRUSR | S_IWUSR)) return;  // As it is at first.
@@ -274,7 +277,7 @@ class Checker {
   }
 
   void check_background_failures() {
-    const auto* const front = site_.front();
+    const auto* const front = observed_.front();
     const std::uint64_t count = front != nullptr ? peek(front->failures.count) : 0;
     if (count == 0) return;
     const std::uint64_t last = peek(front->failures.last);
@@ -321,14 +324,15 @@ class Checker {
   // Consumed history gives way when the file system is full, but not at a cgroup's limit.
   void check_space() {
     constexpr std::uint64_t least_space = std::uint64_t{256} << 10;
-    const std::uint64_t free = site_.free_bytes();
+    const std::uint64_t free = observed_.free_bytes();
     const std::uint64_t available =
         free >= std::max(least_space, growth_)
             ? free
-            : available_bytes(site_, describe_log_files(site_, Detail::groups));
-    const std::string remedy = site_.is_on_disk() ? "free some of the disk, or lower the capacities"
-                                                  : "lower the capacities, or enlarge it: mount -o "
-                                                    "remount,size=SIZE, or Docker's --shm-size";
+            : available_bytes(observed_, describe_log_files(observed_, Detail::groups));
+    const std::string remedy = observed_.is_on_disk()
+                                   ? "free some of the disk, or lower the capacities"
+                                   : "lower the capacities, or enlarge it: mount -o "
+                                     "remount,size=SIZE, or Docker's --shm-size";
     if (available < least_space) {
       add(Severity::fault, "the file system is full", remedy);
     } else if (growth_ > free) {
@@ -339,7 +343,7 @@ class Checker {
               " of consumed history that would give way",
           remedy);
     }
-    if (const auto left = site_.is_on_disk() ? std::nullopt : os::memory_left();
+    if (const auto left = observed_.is_on_disk() ? std::nullopt : os::memory_left();
         left && growth_ > *left && *left < free) {
       add(Severity::warning,
           "the keys may grow by " + mebibytes(growth_) +
@@ -349,7 +353,7 @@ class Checker {
     }
   }
 
-  Site& site_;
+  ObservedStore& observed_;
   const os::Folder& folder_;
   std::optional<os::FileStatus> store_;
   std::vector<Finding> findings_;
@@ -359,9 +363,9 @@ class Checker {
 
 }  // namespace
 
-std::vector<Finding> check_store_files(Site& site) {
-  site.refresh();
-  return Checker(site).run();
+std::vector<Finding> check_store_files(ObservedStore& observed) {
+  observed.refresh();
+  return Checker(observed).run();
 }
 
 }  // namespace shmq::observe

@@ -1,11 +1,11 @@
 // Findings about a whole store: each of its files, and what surrounds them.
 #pragma once
 
-#include "observe/site.hpp"
+#include "observe/observed_store.hpp"
 
 namespace shmq::observe {
 
 /// Ordered by file, with those about the whole store first.
-std::vector<Finding> check_store_files(Site& site);
+std::vector<Finding> check_store_files(ObservedStore& observed);
 
 }  // namespace shmq::observe

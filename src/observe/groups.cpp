@@ -5,12 +5,12 @@
 namespace shmq::observe {
 namespace {
 
-using format::cells_per_block;
-using format::cells_per_mark_word;
 using format::ConsumerState;
 using format::Cursor;
 using format::GroupBlock;
 using format::Pair;
+using format::states_per_block;
+using format::states_per_mark_word;
 
 // A cursor can move faster than it can be read twice. Of three copies, the middle one is whole or
 // lies between two that are.
@@ -40,60 +40,60 @@ void read_consumers(const os::File& file, std::uint64_t offset, const GroupBlock
     const auto state = static_cast<ConsumerState>(format::ConsumerStateBits::get(word.low));
     const Owner owner = format::OwnerIndex::put(index) |
                         format::OwnerGeneration::put(format::ConsumerGenerationBits::get(word.low));
-    const bool claimed = state == ConsumerState::claimed;
+    const bool claimed = state == ConsumerState::acquired;
     if (state == ConsumerState::free ||
         format::ConsumerIncarnationBits::get(word.low) != group.incarnation ||
-        (claimed && owner != format::OwnerBits::get(peek(block.roster)))) {
+        (claimed && owner != format::OwnerBits::get(peek(block.last_admitted)))) {
       continue;
     }
     const bool is_held =
-        claimed ? (word.high & format::claimed_for_nobody) == 0 : state == ConsumerState::live;
+        claimed ? (word.high & format::acquired_unheld) == 0 : state == ConsumerState::live;
     group.consumers[owner] = {checked_name(table[index].name),
                               is_held ? format::ConsumerPeer::get(word.high) : 0,
-                              peek(table[index].granted_ms), peek(table[index].seen_ms)};
+                              peek(table[index].read_ms), peek(table[index].seen_ms)};
   }
 }
 
 // What one segment's column says.
 struct Survey {
-  std::vector<PendingCell> pending;
-  Position first_unsettled = UINT64_MAX;  // Its owner may be one that the image lacks.
+  std::vector<PendingDelivery> pending;
+  Position first_unacknowledged = UINT64_MAX;  // Its owner may be one that the image lacks.
   Position clear_until = 0;
 };
 
-class ColumnScan {
+class DeliveryTableScan {
  public:
-  ColumnScan(const LogFile& log, const Span& segment, const GroupImage& group, Hints hints)
+  DeliveryTableScan(const LogFile& log, const Span& segment, const GroupImage& group, Hints hints)
       : file_(log.file()),
         segment_(segment),
         group_(group),
         hints_(hints),
-        cells_(file_, segment, group.index) {}
+        states_(file_, segment, group.index) {}
 
   Survey run(Position floor) {
     const auto index_of = [&](Position position) {
       return static_cast<std::uint32_t>(std::clamp(position, segment_.first, segment_.end()) -
                                         segment_.first);
     };
-    const std::uint32_t end = std::min(index_of(group_.reach), cells_.size());
+    const std::uint32_t end = std::min(index_of(group_.reach), states_.size());
     const Cursor& cursor = group_.cursor;
-    if (cursor.granted != 0 && cursor.next > segment_.first + end &&
+    if (cursor.last_count != 0 && cursor.next > segment_.first + end &&
         cursor.next <= segment_.end()) {
       throw Damage{"a group's cursor has no cells"};
     }
     if (index_of(floor) >= end) return {};
-    constexpr std::size_t header_words = sizeof(format::ColumnHeader) / 8;
+    constexpr std::size_t header_words = sizeof(format::DeliveryTableHeader) / 8;
     const auto front = copy_array<std::uint64_t>(
-        file_, cells_.offset(), header_words + (end - 1) / cells_per_mark_word + 1);
+        file_, states_.offset(), header_words + (end - 1) / states_per_mark_word + 1);
     survey_.clear_until = cursor.clear_until({front[0], front[1]});
     marks_ = std::span(front).subspan(header_words);
 
     for (std::uint32_t from = index_of(floor); from < end;) {
-      const bool settled = is_marked(from);
+      const bool finished = is_marked(from);
       std::uint32_t to = from;
-      while (to < end && is_marked(to) == settled)
-        to = (to / cells_per_block + 1) * cells_per_block;
-      if (!settled || hints_ == Hints::verify) look_at(from, std::min(to, end), settled);
+      while (to < end && is_marked(to) == finished)
+        to = (to / states_per_block + 1) * states_per_block;
+      if (!finished || hints_ == Hints::verify) look_at(from, std::min(to, end), finished);
       from = to;
     }
     return std::move(survey_);
@@ -101,24 +101,25 @@ class ColumnScan {
 
  private:
   [[nodiscard]] bool is_marked(std::uint32_t index) const {
-    return (format::marks_in(group_.cursor.epoch, marks_[index / cells_per_mark_word]) &
+    return (format::marks_in(group_.cursor.epoch, marks_[index / states_per_mark_word]) &
             format::mark_bit(index)) != 0;
   }
 
   void look_at(std::uint32_t from, std::uint32_t to, bool marked) {
     const Cursor& cursor = group_.cursor;
     Position position = segment_.first + from;
-    for (const Pair word : cells_.read(from, to)) {
-      PendingCell found{position++, Cell::decode(word)};
-      if (found.cell.state > format::CellState::reviving) throw Damage{"a cell's state is unknown"};
-      if (cursor.overrides(found.position, found.cell.epoch)) {
+    for (const Pair word : states_.read(from, to)) {
+      PendingDelivery found{position++, DeliveryState::decode(word)};
+      if (found.delivery.status > format::DeliveryStatus::reviving)
+        throw Damage{"a cell's state is unknown"};
+      if (cursor.overrides(found.position, found.delivery.epoch)) {
         const auto owner = group_.consumers.find(cursor.owner);
         if (owner == group_.consumers.end()) continue;
-        found.cell = implied_cell(cursor, owner->second.granted_ms);
+        found.delivery = state_implied_by(cursor, owner->second.read_ms);
       }
-      if (!found.cell.is_pending()) continue;
-      survey_.first_unsettled = std::min(survey_.first_unsettled, found.position);
-      if (!group_.honours(found.cell.owner)) continue;
+      if (!found.delivery.is_pending()) continue;
+      survey_.first_unacknowledged = std::min(survey_.first_unacknowledged, found.position);
+      if (!group_.honours(found.delivery.owner)) continue;
       if (marked) throw Damage{"a pending entry is marked as settled"};
       survey_.pending.push_back(found);
     }
@@ -128,35 +129,35 @@ class ColumnScan {
   const Span& segment_;
   const GroupImage& group_;
   Hints hints_;
-  Cells cells_;
+  States states_;
   std::span<const std::uint64_t> marks_;
   Survey survey_;
 };
 
 }  // namespace
 
-Cells::Cells(const os::File& file, const Span& segment, std::uint32_t group) : file_(file) {
+States::States(const os::File& file, const Span& segment, std::uint32_t group) : file_(file) {
   const auto word = copy_value<std::uint64_t>(
-      file, offsetof(format::StreamFront, columns) +
-                segment.ref.slot * sizeof(format::SlotColumns) + group * sizeof(std::uint64_t));
-  format::ColumnPlace place;
-  require_sound(format::decode_column(word, segment.extent_bytes, place));
-  size_ = place.cells;
+      file, offsetof(format::StreamFront, delivery_tables) +
+                segment.ref.slot * sizeof(format::SlotTables) + group * sizeof(std::uint64_t));
+  format::DeliveryTablePlace place;
+  require_sound(format::decode_delivery_table(word, segment.extent_bytes, place));
+  size_ = place.states;
   offset_ = place.offset;
-  cells_ = offset_ + format::column_bytes(segment.extent_bytes, 0);
+  states_ = offset_ + format::delivery_table_bytes(segment.extent_bytes, 0);
   if (size_ != 0 && offset_ < sizeof(format::StreamFront))
     throw Damage{"an extent lies outside the file"};
 }
 
-void Cells::clip_to(std::uint64_t file_size) noexcept {
-  const std::uint64_t in_file = (file_size - std::min(file_size, cells_)) / sizeof(Pair);
+void States::clip_to(std::uint64_t file_size) noexcept {
+  const std::uint64_t in_file = (file_size - std::min(file_size, states_)) / sizeof(Pair);
   size_ = static_cast<std::uint32_t>(std::min<std::uint64_t>(size_, in_file));
 }
 
-std::vector<Pair> Cells::read(std::uint32_t from, std::uint32_t to) const {
+std::vector<Pair> States::read(std::uint32_t from, std::uint32_t to) const {
   std::vector<Pair> words(to - from);
   if (from < size_) {
-    copy_bytes(file_, cells_ + from * sizeof(Pair),
+    copy_bytes(file_, states_ + from * sizeof(Pair),
                std::as_writable_bytes(std::span(words).first(std::min(to, size_) - from)));
   }
   return words;
@@ -199,24 +200,25 @@ std::optional<GroupImage> read_group(const LogFile& log, std::uint32_t index) {
 }
 
 Position scan_pending(const LogFile& log, const Ring& ring, const GroupImage& group, Position floor,
-                      Hints hints, const std::function<void(std::span<const PendingCell>)>& visit) {
+                      Hints hints,
+                      const std::function<void(std::span<const PendingDelivery>)>& visit) {
   Position clear_until = std::max(floor, group.clear_until);
-  Position unsettled = group.cursor.next - group.cursor.granted;
+  Position unacknowledged = group.cursor.next - group.cursor.last_count;
   for (const Span& segment : ring.segments) {
     const Position from = hints == Hints::trust ? clear_until : 0;
     if (segment.end() <= from || segment.first >= group.reach) continue;
-    const auto survey =
-        log.within(segment, [&] { return ColumnScan(log, segment, group, hints).run(from); });
+    const auto survey = log.within(
+        segment, [&] { return DeliveryTableScan(log, segment, group, hints).run(from); });
     if (!survey) continue;
     if (!survey->pending.empty()) {
       if (survey->pending.front().position < clear_until)
         throw Damage{"a pending entry is marked as settled"};
       visit(survey->pending);
     }
-    unsettled = std::min(unsettled, survey->first_unsettled);
+    unacknowledged = std::min(unacknowledged, survey->first_unacknowledged);
     clear_until = std::max(clear_until, survey->clear_until);
   }
-  return std::max(floor, unsettled);
+  return std::max(floor, unacknowledged);
 }
 
 }  // namespace shmq::observe

@@ -8,13 +8,13 @@
 
 namespace shmq::observe {
 
-using format::Cell;
+using format::DeliveryState;
 using format::Owner;
 
 /// One group's cells, or a list's, beside one segment.
-class Cells {
+class States {
  public:
-  Cells(const os::File& file, const Span& segment, std::uint32_t group);
+  States(const os::File& file, const Span& segment, std::uint32_t group);
 
   /// Those from here up are blank.
   [[nodiscard]] std::uint32_t size() const noexcept { return size_; }
@@ -26,14 +26,14 @@ class Cells {
  private:
   const os::File& file_;
   std::uint64_t offset_ = 0;
-  std::uint64_t cells_ = 0;
+  std::uint64_t states_ = 0;
   std::uint32_t size_ = 0;
 };
 
 struct ConsumerImage {
   std::string name;
   PeerId holder = 0;
-  std::uint64_t granted_ms = 0;
+  std::uint64_t read_ms = 0;
   std::uint64_t seen_ms = 0;
 };
 
@@ -53,17 +53,17 @@ struct GroupImage {
 
   /// Whether a pending cell with this owner counts.
   [[nodiscard]] bool honours(Owner owner) const {
-    return format::is_nobody(owner) ? format::is_nobody_in(incarnation, owner)
-                                    : consumers.contains(owner);
+    return format::is_unowned(owner) ? format::is_unowned_in(incarnation, owner)
+                                     : consumers.contains(owner);
   }
 };
 
 /// Empty if no group has this index. A ring that is read afterwards covers its cursor.
 std::optional<GroupImage> read_group(const LogFile& log, std::uint32_t index);
 
-struct PendingCell {
+struct PendingDelivery {
   Position position = 0;
-  Cell cell;
+  DeliveryState delivery;
 };
 
 enum class Hints : std::uint8_t { trust, verify };
@@ -71,6 +71,7 @@ enum class Hints : std::uint8_t { trust, verify };
 /// Hands `visit` the pending entries of each segment that has any, from `floor` up, and returns a
 /// new floor. With Hints::trust it reads only the blocks of cells that are not marked settled.
 Position scan_pending(const LogFile& log, const Ring& ring, const GroupImage& group, Position floor,
-                      Hints hints, const std::function<void(std::span<const PendingCell>)>& visit);
+                      Hints hints,
+                      const std::function<void(std::span<const PendingDelivery>)>& visit);
 
 }  // namespace shmq::observe

@@ -15,7 +15,8 @@ struct Sleeper {
   std::uint64_t audience = 0;
 };
 
-std::vector<Sleeper> find_sleepers(const Site& site, const LogFile& log, std::uint64_t offset) {
+std::vector<Sleeper> find_sleepers(const ObservedStore& observed, const LogFile& log,
+                                   std::uint64_t offset) {
   using format::WaitList;
   const Copy<WaitList, offsetof(WaitList, waiters)> list(log.file(), offset);
   std::vector<Sleeper> sleepers;
@@ -23,7 +24,7 @@ std::vector<Sleeper> find_sleepers(const Site& site, const LogFile& log, std::ui
   for (const std::uint64_t word :
        copy_array<std::uint64_t>(log.file(), offset + offsetof(WaitList, waiters),
                                  checked_limit(peek(list->limit), limits::sleepers_per_store))) {
-    const auto peer = word == 0 ? std::nullopt : site.sleeper(word);
+    const auto peer = word == 0 ? std::nullopt : observed.sleeper(word);
     if (peer) sleepers.push_back({*peer, format::WaiterAudience::get(word)});
   }
   return sleepers;
@@ -37,25 +38,25 @@ std::vector<ProcessId> processes_of(const std::vector<Sleeper>& sleepers) {
   return processes;
 }
 
-bool awaits_retry(const Cell& cell) {
-  return format::is_nobody(cell.owner) &&
-         static_cast<format::Why>(format::NobodyWhy::get(cell.owner)) == format::Why::failed;
+bool awaits_retry(const DeliveryState& delivery) {
+  return format::is_unowned(delivery.owner) &&
+         static_cast<format::Why>(format::UnownedWhy::get(delivery.owner)) == format::Why::failed;
 }
 
-GroupView::Pending describe_pending(Id id, const Cell& cell, const GroupImage& group) {
-  GroupView::Pending pending{id, std::nullopt, time_at(cell.delivered_ms), cell.deliveries};
-  if (const auto owner = group.consumers.find(cell.owner); owner != group.consumers.end())
+GroupView::Pending describe_pending(Id id, const DeliveryState& delivery, const GroupImage& group) {
+  GroupView::Pending pending{id, std::nullopt, time_at(delivery.delivered_ms), delivery.deliveries};
+  if (const auto owner = group.consumers.find(delivery.owner); owner != group.consumers.end())
     pending.consumer = owner->second.name;
   // The cell of such an entry has the time at which it is due.
-  if (awaits_retry(cell)) pending.retry_at = std::exchange(pending.delivered, time_at(id.ms));
+  if (awaits_retry(delivery)) pending.retry_at = std::exchange(pending.delivered, time_at(id.ms));
   return pending;
 }
 
 // One look at one log. Groups are read before the ring, so that it covers their cursors.
-class Portrait {
+class ViewBuilder {
  public:
-  Portrait(Site& site, LogFile& log, Detail detail, KeyView view)
-      : site_(site), log_(log), detail_(detail), view_(std::move(view)) {
+  ViewBuilder(ObservedStore& observed, LogFile& log, Detail detail, KeyView view)
+      : observed_(observed), log_(log), detail_(detail), view_(std::move(view)) {
     for (std::uint32_t index = 0; detail != Detail::sizes && index < limits::groups_per_stream;
          ++index) {
       if (auto group = read_group(log, index)) groups_.push_back(std::move(*group));
@@ -70,10 +71,10 @@ class Portrait {
     if (ring_.is_destroyed || log_.is_void()) return std::nullopt;
     add_sizes();
     if (detail_ == Detail::sizes) return std::move(view_);
-    sleepers_ = find_sleepers(site_, log_, offsetof(StreamFront, for_entries));
+    sleepers_ = find_sleepers(observed_, log_, offsetof(StreamFront, for_entries));
     view_.sleeping_readers = processes_of(sleepers_);
     view_.blocked_writers =
-        processes_of(find_sleepers(site_, log_, offsetof(StreamFront, for_room)));
+        processes_of(find_sleepers(observed_, log_, offsetof(StreamFront, for_room)));
     contents_.resize(ring_.segments.size());
     if (!log_.is_list()) add_ids();
     for (const GroupImage& group : groups_) add_group(group);
@@ -82,8 +83,8 @@ class Portrait {
     } else {
       count_stream();
     }
-    describe_room(site_, log_, ring_, contents_, detail_, view_);
-    settle_hold();
+    describe_room(observed_, log_, ring_, contents_, detail_, view_);
+    choose_hold();
     return std::move(view_);
   }
 
@@ -95,7 +96,7 @@ class Portrait {
     view_.refused = peek(log_.header().refused);
     if (const std::uint64_t deadline = peek(log_.header().deadline))
       view_.deadline = time_at(deadline);
-    for (const Span& segment : ring_.segments) view_.used_bytes += segment.room;
+    for (const Span& segment : ring_.segments) view_.used_bytes += segment.allocated;
     if (!log_.is_list()) {
       view_.length = log_.count_from(ring_, 0);
       return;
@@ -134,24 +135,25 @@ class Portrait {
     group.missed = image.missed;
     group.dropped = image.dropped;
     group.dead_lettered = image.dead_lettered;
-    const auto granted = cursor.granted == 0 ? std::nullopt : log_.id_at(ring_, cursor.next - 1);
-    group.last_delivered_id = std::max(image.delivered, granted.value_or(Id{}));
+    const auto last_count =
+        cursor.last_count == 0 ? std::nullopt : log_.id_at(ring_, cursor.next - 1);
+    group.last_delivered_id = std::max(image.delivered, last_count.value_or(Id{}));
 
     std::map<Owner, std::uint64_t> shares;
-    Position& floor = site_.floors[{log_.header().identity.file, image.index, cursor.epoch}];
+    Position& floor = observed_.floors[{log_.header().identity.file, image.index, cursor.epoch}];
     floor = scan_pending(
-        log_, ring_, image, floor, Hints::trust, [&](std::span<const PendingCell> cells) {
-          group.pending += cells.size();
-          for (const PendingCell& found : cells) {
-            ++shares[found.cell.owner];
-            if (awaits_retry(found.cell)) ++group.retrying;
+        log_, ring_, image, floor, Hints::trust, [&](std::span<const PendingDelivery> states) {
+          group.pending += states.size();
+          for (const PendingDelivery& found : states) {
+            ++shares[found.delivery.owner];
+            if (awaits_retry(found.delivery)) ++group.retrying;
           }
-          const PendingCell& first = cells.front();
+          const PendingDelivery& first = states.front();
           contents_[static_cast<std::size_t>(ring_.find(first.position) - ring_.segments.data())]
-              .pending += cells.size();
+              .pending += states.size();
           const auto id = group.oldest_pending ? std::nullopt : log_.id_at(ring_, first.position);
           if (!id) return;
-          group.oldest_pending = describe_pending(*id, first.cell, image);
+          group.oldest_pending = describe_pending(*id, first.delivery, image);
           if (first.position < cursor.next) note_hold(first.position, Hold::Cause::pending);
         });
     if (group.lag != 0) note_hold(cursor.next, Hold::Cause::unread);
@@ -184,7 +186,7 @@ class Portrait {
         sleepers_.erase(sleeper);
         state = State::asleep;
       } else if (consumer.holder != 0) {
-        state = site_.is_alive(consumer.holder) ? State::alive : State::dead;
+        state = observed_.is_alive(consumer.holder) ? State::alive : State::dead;
       }
       group.consumers.push_back({consumer.name, state, process_of(consumer.holder), shares[owner],
                                  time_at(consumer.seen_ms)});
@@ -216,7 +218,7 @@ class Portrait {
     }
   }
 
-  void settle_hold() {
+  void choose_hold() {
     if (view_.held_bytes == 0) {
       view_.hold = {};
     } else if (log_.is_list()) {
@@ -228,7 +230,7 @@ class Portrait {
     }
   }
 
-  Site& site_;
+  ObservedStore& observed_;
   LogFile& log_;
   Detail detail_;
   KeyView view_;
@@ -245,15 +247,15 @@ class Portrait {
 
 std::uint64_t count_elements(const LogFile& log, const Span& segment) {
   const auto count = [&] {
-    const auto cells = Cells(log.file(), segment, format::list_column).read(0, segment.count);
-    return static_cast<std::uint64_t>(std::ranges::count(cells, 0U, &format::Pair::low));
+    const auto states = States(log.file(), segment, format::list_table).read(0, segment.count);
+    return static_cast<std::uint64_t>(std::ranges::count(states, 0U, &format::Pair::low));
   };
   return log.within(segment, count).value_or(0);
 }
 
-void check_store(const Site& site, const format::Identity& identity) {
-  if (site.store_error()) throw Error(*site.store_error());
-  if (!site.owns(identity)) {
+void check_store(const ObservedStore& observed, const format::Identity& identity) {
+  if (observed.store_error()) throw Error(*observed.store_error());
+  if (!observed.owns(identity)) {
     os::fail(Errc::foreign_file,
              "it was made in another store, or the file \"store\" has been replaced");
   }
@@ -282,25 +284,26 @@ bool try_to_read(KeyView& view, const std::function<void()>& read) {
 namespace {
 
 // Empty if the file has gone, or holds no log. Whatever is wrong with it is in the view.
-std::optional<KeyView> describe_file(Site& site, const std::string& file_name, Detail detail) {
+std::optional<KeyView> describe_file(ObservedStore& observed, const std::string& file_name,
+                                     Detail detail) {
   KeyView bare;
   bare.name = bare.file = file_name;
   std::optional<KeyView> view;
   const bool is_sound = try_to_read(bare, [&] {
-    auto file = site.folder().open(file_name);
+    auto file = observed.folder().open(file_name);
     if (!file) return;
     bare.memory_bytes = file->status().memory;
     LogFile log(std::move(*file), FileKind::stream);
     bare.type = log.is_list() ? KeyType::list : KeyType::stream;
-    if (log.is_alias(site.folder(), file_name)) return;
+    if (log.is_alias(observed.folder(), file_name)) return;
     check_name(log, file_name);
     bare.name = log.name();
-    check_store(site, log.header().identity);
+    check_store(observed, log.header().identity);
     if (log.is_void()) return;
-    if (site.awaits_recovery(log.header())) {
+    if (observed.awaits_recovery(log.header())) {
       bare.condition = KeyView::Condition::awaits_recovery;
     } else {
-      view = Portrait(site, log, detail, bare).draw();
+      view = ViewBuilder(observed, log, detail, bare).draw();
     }
   });
   if (!is_sound) view = std::move(bare);
@@ -315,27 +318,28 @@ bool is_hidden(const KeyView& log) {
 
 }  // namespace
 
-std::vector<KeyView> describe_log_files(Site& site, Detail detail) {
+std::vector<KeyView> describe_log_files(ObservedStore& observed, Detail detail) {
   std::vector<KeyView> logs;
-  for (const std::string& name : site.folder().names()) {
+  for (const std::string& name : observed.folder().names()) {
     if (role_of(name) != Role::key) continue;
-    if (auto view = describe_file(site, name, detail)) logs.push_back(std::move(*view));
+    if (auto view = describe_file(observed, name, detail)) logs.push_back(std::move(*view));
   }
   return logs;
 }
 
-std::vector<KeyView> describe_logs(Site& site, Detail detail) {
-  site.floors.age();
-  std::vector<KeyView> logs = describe_log_files(site, detail);
-  judge_space(site, logs, logs);
+std::vector<KeyView> describe_logs(ObservedStore& observed, Detail detail) {
+  observed.floors.age();
+  std::vector<KeyView> logs = describe_log_files(observed, detail);
+  judge_space(observed, logs, logs);
   std::erase_if(logs, is_hidden);
   return logs;
 }
 
-std::optional<KeyView> describe_log(Site& site, const std::string& file_name, Detail detail) {
-  std::optional<KeyView> view = describe_file(site, file_name, detail);
-  if (view && view->next_segment_bytes > site.free_bytes())
-    judge_space(site, describe_log_files(site, Detail::groups), std::span(&*view, 1));
+std::optional<KeyView> describe_log(ObservedStore& observed, const std::string& file_name,
+                                    Detail detail) {
+  std::optional<KeyView> view = describe_file(observed, file_name, detail);
+  if (view && view->next_segment_bytes > observed.free_bytes())
+    judge_space(observed, describe_log_files(observed, Detail::groups), std::span(&*view, 1));
   if (view && is_hidden(*view)) view.reset();
   return view;
 }

@@ -21,7 +21,7 @@ constexpr std::uint64_t slot_offset(std::uint32_t index) {
 
 bool holds_segment(std::uint64_t word, SegmentRef ref) {
   return word == slot_word(SlotState::live, ref.sequence) ||
-         word == slot_word(SlotState::claimed, ref.sequence);
+         word == slot_word(SlotState::acquired, ref.sequence);
 }
 
 os::File identified(os::File file, FileKind kind) {
@@ -33,7 +33,7 @@ void check_order(const std::vector<Span>& segments) {
   const auto clash = [](const Span& one, const Span& next) {
     return one.ref.sequence == next.ref.sequence || one.end() > next.first ||
            (one.ref.sequence + 1 == next.ref.sequence && one.end() != next.first) ||
-           one.count > format::record_count_bound(one.room);
+           one.count > format::record_count_bound(one.allocated);
   };
   if (std::ranges::adjacent_find(segments, clash) != segments.end()) {
     throw Damage{"its segments are out of order"};
@@ -53,7 +53,7 @@ Span span_of(const Slot& slot, std::uint32_t index) {
             .deletions = peek(slot.deletions),
             .last_id = {peek(slot.last_ms), peek(slot.last_seq)}};
   format::Extent extent;
-  require_sound(format::decode_segment(slot, extent, span.room, span.first));
+  require_sound(format::decode_segment(slot, extent, span.allocated, span.first));
   if (span.ref.sequence == 0) throw Damage{format::impossible_segment_size};
   span.offset = extent.offset;
   span.extent_bytes = extent.size;
@@ -78,9 +78,9 @@ std::uint64_t Ring::count_gone(Position position) const noexcept {
 
 Deleted::Deleted(const os::File& file, const Span& segment) {
   if (segment.deletions == 0) return;
-  const std::uint32_t count = std::min(segment.count, segment.room / 32);
-  words_ = copy_array<std::uint64_t>(file, segment.offset + format::bitmap_offset(segment.room),
-                                     (count + 63) / 64);
+  const std::uint32_t count = std::min(segment.count, segment.allocated / 32);
+  words_ = copy_array<std::uint64_t>(
+      file, segment.offset + format::bitmap_offset(segment.allocated), (count + 63) / 64);
   if (count % 64 != 0) words_.back() &= (std::uint64_t{1} << (count % 64)) - 1;
 }
 
@@ -95,30 +95,31 @@ std::uint32_t Deleted::count_from(std::uint32_t index) const noexcept {
 LogFile::LogFile(os::File file, FileKind kind)
     : file_(identified(std::move(file), kind)),
       header_(file_, 0),
-      life_(peek(header_->life) & ~format::life_is_over) {}
+      generation_(peek(header_->generation) & ~format::generation_is_deleted) {}
 
-std::string LogFile::name_in(std::uint32_t life) const {
-  const std::uint32_t size = peek(header_->name_sizes[format::name_index(life)]);
+std::string LogFile::name_in(std::uint32_t generation) const {
+  const std::uint32_t size = peek(header_->name_sizes[format::name_index(generation)]);
   if (size > limits::stream_name_bytes) throw Damage{"its name is too long"};
-  if (format::name_index(life) == 0) return {header_->name, size};
+  if (format::name_index(generation) == 0) return {header_->name, size};
   std::string name(size, '\0');
-  copy_bytes(file_, format::name_offset(life), std::as_writable_bytes(std::span(name)));
+  copy_bytes(file_, format::name_offset(generation), std::as_writable_bytes(std::span(name)));
   return name;
 }
 
 bool LogFile::is_alias(const os::Folder& folder, const std::string& file_name) const {
-  const format::Naming naming = format::naming_in(life_, peek(header_->naming));
-  const auto is_named = [&](std::uint32_t life) {
-    return format::log_file_name(header_->identity.kind, name_in(life)) == file_name;
+  const format::Naming naming = format::naming_in(generation_, peek(header_->naming));
+  const auto is_named = [&](std::uint32_t generation) {
+    return format::log_file_name(header_->identity.kind, name_in(generation)) == file_name;
   };
-  if (is_named(life_)) return false;
-  if (naming != format::Naming::settled && is_named(life_ + format::life_step)) return true;
+  if (is_named(generation_)) return false;
+  if (naming != format::Naming::complete && is_named(generation_ + format::generation_step))
+    return true;
   const auto now = folder.status(file_name);
   return !now || now->inode != file_.status().inode ||
          copy_value<std::uint32_t>(file_, offsetof(format::StreamHeader, naming)) !=
              peek(header_->naming) ||
-         copy_value<std::uint32_t>(file_, offsetof(format::StreamHeader, life)) !=
-             peek(header_->life);
+         copy_value<std::uint32_t>(file_, offsetof(format::StreamHeader, generation)) !=
+             peek(header_->generation);
 }
 
 std::uint64_t LogFile::capacity() const {
@@ -135,7 +136,7 @@ Policy LogFile::policy() const {
 
 bool LogFile::is_void() const noexcept {
   const std::uint64_t deadline = peek(header_->deadline);
-  return peek(header_->life) != life_ || (deadline != 0 && deadline < os::wall_ms()) ||
+  return peek(header_->generation) != generation_ || (deadline != 0 && deadline < os::wall_ms()) ||
          peek(header_->admission) == format::Admission::refused;
 }
 
@@ -217,11 +218,12 @@ format::Link LogFile::find_end(Span& segment, std::uint32_t& free_bytes) const {
   const Copy<format::SegmentHeader, 64> header(file_, segment.offset);
   const Progress indexed = Progress::decode(peek(header->indexed));
   const Progress taken = Progress::decode(peek(header->taken));
-  if (!format::is_possible_progress(taken, segment.room) || !format::fits(taken, segment.room)) {
+  if (!format::is_possible_progress(taken, segment.allocated) ||
+      !format::fits(taken, segment.allocated)) {
     throw Damage{"a segment is overfull"};
   }
-  free_bytes =
-      format::bitmap_offset(segment.room) - static_cast<std::uint32_t>(format::bytes_needed(taken));
+  free_bytes = format::bitmap_offset(segment.allocated) -
+               static_cast<std::uint32_t>(format::bytes_needed(taken));
 
   Record last{.id = header->base};
   std::uint32_t link_offset = format::first_link;
@@ -285,8 +287,9 @@ Record Records::at(std::uint32_t offset, std::uint32_t index) {
 }
 
 std::uint32_t Records::indexed_offset(std::uint32_t index) const {
-  if (index >= format::record_count_bound(segment_.room)) throw Damage{"an index is too long"};
-  return copy_value<std::uint32_t>(file_, segment_.offset + format::bitmap_offset(segment_.room) -
+  if (index >= format::record_count_bound(segment_.allocated)) throw Damage{"an index is too long"};
+  return copy_value<std::uint32_t>(file_, segment_.offset +
+                                              format::bitmap_offset(segment_.allocated) -
                                               sizeof(format::IndexEntry) * (index + 1));
 }
 
@@ -306,7 +309,7 @@ Record Records::at(std::uint32_t index) {
 Entry Records::entry(const Record& record) {
   const std::span<const std::byte> whole = body(record);
   const std::size_t token =
-      (record.flags & format::record_has_token) != 0 ? sizeof(format::TokenNote) : 0;
+      (record.flags & format::record_has_token) != 0 ? sizeof(format::TokenIntent) : 0;
   const Entry entry = format::entry_of(record, whole);
   std::string_view rest(reinterpret_cast<const char*>(whole.data()),
                         entry.is_raw() ? 0 : whole.size());

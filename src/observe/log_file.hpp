@@ -11,7 +11,7 @@
 #include "format/slot.hpp"
 #include "format/stream_file.hpp"
 #include "format/table.hpp"
-#include "observe/site.hpp"
+#include "observe/observed_store.hpp"
 
 namespace shmq::observe {
 
@@ -23,7 +23,7 @@ struct Span {
   SegmentRef ref;
   Position first = 0;
   std::uint32_t count = 0;
-  std::uint32_t room = 0;
+  std::uint32_t allocated = 0;
   std::uint32_t extent_bytes = 0;
   std::uint32_t deletions = 0;
   std::uint64_t offset = 0;
@@ -70,7 +70,7 @@ class LogFile {
   /// As it was when the file was opened, or at the last read_ring().
   [[nodiscard]] const format::StreamHeader& header() const noexcept { return *header_; }
   [[nodiscard]] bool is_list() const noexcept { return header_->identity.kind == FileKind::list; }
-  [[nodiscard]] std::string name() const { return name_in(life_); }
+  [[nodiscard]] std::string name() const { return name_in(generation_); }
   /// Whether `file_name`, which it was opened under, is one that a rename gives or has taken.
   [[nodiscard]] bool is_alias(const os::Folder& folder, const std::string& file_name) const;
   [[nodiscard]] std::uint64_t capacity() const;
@@ -107,13 +107,13 @@ class LogFile {
   [[nodiscard]] std::optional<Id> id_at(const Ring& ring, Position position) const;
 
  private:
-  [[nodiscard]] std::string name_in(std::uint32_t life) const;
+  [[nodiscard]] std::string name_in(std::uint32_t generation) const;
   format::Link find_end(Span& segment, std::uint32_t& free_bytes) const;
   void follow_tail(Ring& ring) const;
 
   os::File file_;
   Copy<format::StreamHeader> header_;
-  std::uint32_t life_;
+  std::uint32_t generation_;
 };
 
 Span span_of(const format::Slot& slot, std::uint32_t index);
@@ -123,7 +123,7 @@ std::uint32_t checked_limit(std::uint32_t limit, std::size_t most);
 class Records {
  public:
   Records(const os::File& file, const Span& segment) noexcept
-      : file_(file), segment_(segment), window_(file, segment.offset, segment.room) {}
+      : file_(file), segment_(segment), window_(file, segment.offset, segment.allocated) {}
 
   /// The record at `offset`, which must be the one with this index.
   Record at(std::uint32_t offset, std::uint32_t index);
@@ -131,7 +131,7 @@ class Records {
   [[nodiscard]] std::uint32_t indexed_offset(std::uint32_t index) const;
 
   // These four make it a Source for format/record.hpp.
-  [[nodiscard]] std::uint32_t room() const noexcept { return segment_.room; }
+  [[nodiscard]] std::uint32_t allocated() const noexcept { return segment_.allocated; }
   format::Link link_at(std::uint32_t offset) { return window_.as<format::Link>(offset); }
   const format::RecordHeader& record_header(std::uint32_t offset, std::uint32_t body_bytes = 0) {
     return window_.as<format::RecordHeader>(offset, body_bytes);

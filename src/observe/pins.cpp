@@ -2,20 +2,20 @@
 
 namespace shmq::observe {
 
-Pins::Pins(const Site& site, const LogFile& log) {
+Pins::Pins(const ObservedStore& observed, const LogFile& log) {
   std::map<PeerId, bool> is_alive;
-  for (const format::Seat& seat : copy_array<format::Seat>(
-           log.file(), offsetof(format::StreamFront, seats),
-           checked_limit(peek(log.header().seat_limit), limits::pins_per_stream))) {
-    const PeerId owner = peek(seat.owner);
+  for (const format::HazardSlot& hazard : copy_array<format::HazardSlot>(
+           log.file(), offsetof(format::StreamFront, hazards),
+           checked_limit(peek(log.header().hazard_limit), limits::pins_per_stream))) {
+    const PeerId owner = peek(hazard.owner);
     if (owner == 0) continue;
     const auto [known, is_new] = is_alive.try_emplace(owner);
-    if (is_new) known->second = site.is_alive(owner);
+    if (is_new) known->second = observed.is_alive(owner);
     if (!known->second) continue;
-    const format::Sequence anchor = peek(seat.anchor);
-    const format::Sequence lowest = peek(seat.lowest);
+    const format::Sequence anchor = peek(hazard.anchor);
+    const format::Sequence lowest = peek(hazard.lowest);
     ranges_[process_of(owner)].push_back(
-        {lowest != 0 ? lowest : anchor, std::max(anchor, peek(seat.highest))});
+        {lowest != 0 ? lowest : anchor, std::max(anchor, peek(hazard.highest))});
     ++counts_[process_of(owner)];
     ++total_;
   }

@@ -10,7 +10,7 @@ namespace shmq::observe {
 
 class Pins {
  public:
-  Pins(const Site& site, const LogFile& log);
+  Pins(const ObservedStore& observed, const LogFile& log);
 
   /// The processes that pin the segment with this sequence, in order.
   [[nodiscard]] std::vector<ProcessId> of(format::Sequence sequence) const;

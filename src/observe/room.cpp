@@ -21,15 +21,15 @@ std::uint32_t next_write_bytes(const LogFile& log, const Ring& ring) {
     const Span& segment = ring.segments[left - 1];
     if (segment.count == 0) continue;
     const std::uint32_t unused = left == ring.segments.size() ? ring.tail_free : 0;
-    return (format::bitmap_offset(segment.room) - overhead - unused) / segment.count;
+    return (format::bitmap_offset(segment.allocated) - overhead - unused) / segment.count;
   }
   return 0;
 }
 
 class RoomSurvey {
  public:
-  RoomSurvey(const Site& site, const LogFile& log, const Ring& ring, KeyView& view)
-      : site_(site), log_(log), ring_(ring), pins_(site, log), view_(view) {}
+  RoomSurvey(const ObservedStore& observed, const LogFile& log, const Ring& ring, KeyView& view)
+      : observed_(observed), log_(log), ring_(ring), pins_(observed, log), view_(view) {}
 
   std::vector<SegmentView> run(std::span<const Contents> contents) {
     for (std::size_t index = 0; index < contents.size(); ++index)
@@ -38,7 +38,7 @@ class RoomSurvey {
     std::ranges::stable_sort(std::span(segments_).subspan(contents.size()), {},
                              &SegmentView::state);
     // Sealing the tail takes a new segment, which must come from somewhere.
-    if (site_.free_bytes() + view_.reclaimable_bytes >= 2 * first_segment_bytes)
+    if (observed_.free_bytes() + view_.reclaimable_bytes >= 2 * first_segment_bytes)
       view_.reclaimable_bytes += consumed_tail_bytes_;
     view_.stranded_allowance = format::stranded_allowance(view_.capacity, usage_);
     add_pinners();
@@ -55,7 +55,7 @@ class RoomSurvey {
 
   // A sealed segment that the policy lets a writer retire.
   struct Candidate {
-    std::uint32_t room = 0;
+    std::uint32_t allocated = 0;
     bool is_pinned = false;
     bool is_spent = false;  // It has no entry and nothing pending, so it goes whatever the room.
   };
@@ -73,21 +73,23 @@ class RoomSurvey {
     };
     const bool is_history = may_retire(format::Reason::no_space);
     const bool may_go = may_retire(format::Reason::capacity);
-    segments_.push_back({state, segment.room, contents.entries, pins_.of(segment.ref.sequence)});
+    segments_.push_back(
+        {state, segment.allocated, contents.entries, pins_.of(segment.ref.sequence)});
     const bool is_pinned = !segments_.back().pinned_by.empty();
 
-    usage_.live_bytes += segment.room;
+    usage_.live_bytes += segment.allocated;
     ++usage_.segments;
-    if (!is_empty || is_tail) usage_.kept_bytes += segment.room;
-    if (!may_go) view_.held_bytes += segment.room;
+    if (!is_empty || is_tail) usage_.kept_bytes += segment.allocated;
+    if (!may_go) view_.held_bytes += segment.allocated;
     if (is_tail) {
-      if (is_history && !is_pinned && segment.room >= 2 * first_segment_bytes)
-        consumed_tail_bytes_ = segment.room - first_segment_bytes;
+      if (is_history && !is_pinned && segment.allocated >= 2 * first_segment_bytes)
+        consumed_tail_bytes_ = segment.allocated - first_segment_bytes;
       return;
     }
     if (may_go) {
-      candidates_.push_back({segment.room, is_pinned, may_retire(format::Reason::tidying)});
-      if (!is_pinned) (is_history ? view_.reclaimable_bytes : droppable_bytes_) += segment.room;
+      candidates_.push_back({segment.allocated, is_pinned, may_retire(format::Reason::tidying)});
+      if (!is_pinned)
+        (is_history ? view_.reclaimable_bytes : droppable_bytes_) += segment.allocated;
       return;
     }
     // The flag in the slot is only a hint, which a writer checks before it gives up.
@@ -96,7 +98,7 @@ class RoomSurvey {
                                         : contents.entries;
     if (format::allows_stranding(view_.capacity, view_.policy) &&
         survivors <= format::most_survivors(segment.count)) {
-      usage_.stranded_bytes += segment.room;
+      usage_.stranded_bytes += segment.allocated;
     }
   }
 
@@ -105,19 +107,19 @@ class RoomSurvey {
     const format::Pair word = peek(slot.word);
     const format::SlotState state = format::slot_state(word.low);
     if (state == format::SlotState::live || index == ring_.segments.back().ref.slot) return;
-    SegmentView spare{State::free, peek(slot.room), 0, {}};
+    SegmentView spare{State::free, peek(slot.allocated), 0, {}};
     if (spare.bytes == 0) {
       ++usable_slots_;
       return;
     }
     if (state == format::SlotState::idle) {
       spare.pinned_by = pins_.of(format::SlotSequenceBits::get(word.low));
-    } else if (site_.is_alive(word.high)) {
+    } else if (observed_.is_alive(word.high)) {
       spare.pinned_by = {process_of(word.high)};
     }
     if (spare.pinned_by.empty()) {
       ++usable_slots_;
-      idle_rooms_.push_back(peek(slot.room));
+      idle_sizes_.push_back(peek(slot.allocated));
       view_.reclaimable_bytes += spare.bytes;
     } else {
       spare.state = State::pinned;
@@ -142,9 +144,9 @@ class RoomSurvey {
     });
   }
 
-  // As log::Draft::place() goes about it. A key that is at its capacity is in its normal state, and
-  // counts as full only once its tail is too. One that can get no memory counts as soon as that is
-  // so, since the next entry may be of any size.
+  // As log::UncommittedAppend::place() goes about it. A key that is at its capacity is in its
+  // normal state, and counts as full only once its tail is too. One that can get no memory counts
+  // as soon as that is so, since the next entry may be of any size.
   Refusal forecast() {
     const std::uint64_t capacity = view_.capacity;
     const std::uint32_t write = next_write_bytes(log_, ring_);
@@ -154,12 +156,12 @@ class RoomSurvey {
     std::uint64_t pinned = view_.pinned_bytes;
     for (const Candidate& candidate : candidates_) {
       if (!candidate.is_spent && format::has_room_within(capacity, usage, plan.planned)) continue;
-      usage.live_bytes -= candidate.room;
+      usage.live_bytes -= candidate.allocated;
       --usage.segments;
       if (candidate.is_pinned) {
-        pinned += candidate.room;
+        pinned += candidate.allocated;
       } else {
-        idle_rooms_.push_back(candidate.room);
+        idle_sizes_.push_back(candidate.allocated);
         ++usable_slots_;
       }
     }
@@ -167,23 +169,23 @@ class RoomSurvey {
         !format::has_room_within(capacity + view_.stranded_allowance, usage, plan.planned)) {
       return ring_.tail_free < write ? Refusal::full : Refusal::none;
     }
-    if (std::ranges::any_of(idle_rooms_, [&](std::uint32_t room) {
-          return format::is_reusable(room, capacity, usage, plan);
+    if (std::ranges::any_of(idle_sizes_, [&](std::uint32_t allocated) {
+          return format::is_reusable(allocated, capacity, usage, plan);
         })) {
       return Refusal::none;
     }
-    const std::uint32_t bytes = format::fit_to_free_space(capacity, site_.free_bytes(), plan);
+    const std::uint32_t bytes = format::fit_to_free_space(capacity, observed_.free_bytes(), plan);
     if (pinned + bytes > format::pinned_limit(capacity) ||
         (usable_slots_ == 0 && ring_.slots.size() == format::max_slots)) {
       return Refusal::pinned;
     }
-    const std::uint64_t columns = log_.is_list() ? 1 : view_.groups.size();
-    const std::uint64_t wanted = bytes + columns * format::page_bytes;
+    const std::uint64_t delivery_tables = log_.is_list() ? 1 : view_.groups.size();
+    const std::uint64_t wanted = bytes + delivery_tables * format::page_bytes;
     view_.next_segment_bytes = wanted - std::min(wanted, droppable_bytes_);
     return Refusal::none;
   }
 
-  const Site& site_;
+  const ObservedStore& observed_;
   const LogFile& log_;
   const Ring& ring_;
   Pins pins_;
@@ -191,17 +193,18 @@ class RoomSurvey {
   std::vector<SegmentView> segments_;
   format::Usage usage_;
   std::vector<Candidate> candidates_;      // Oldest first.
-  std::vector<std::uint32_t> idle_rooms_;  // Of the idle segments that nobody pins.
+  std::vector<std::uint32_t> idle_sizes_;  // Of the idle segments that nobody pins.
   std::size_t usable_slots_ = 0;
   std::uint64_t consumed_tail_bytes_ = 0;
   std::uint64_t droppable_bytes_ =
       0;  // Not consumed, but drop_oldest gives them to the key itself.
 };
 
-Shortage describe_shortage(const Site& site, std::span<const KeyView> logs) {
-  Shortage shortage{.free_bytes = site.free_bytes()};
-  for (const std::string& name : site.folder().names()) {
-    const auto status = role_of(name) == Role::foreign ? std::nullopt : site.folder().status(name);
+Shortage describe_shortage(const ObservedStore& observed, std::span<const KeyView> logs) {
+  Shortage shortage{.free_bytes = observed.free_bytes()};
+  for (const std::string& name : observed.folder().names()) {
+    const auto status =
+        role_of(name) == Role::foreign ? std::nullopt : observed.folder().status(name);
     if (!status) continue;
     shortage.store_bytes += status->memory;
     if (status->memory <= shortage.largest_bytes) continue;
@@ -210,31 +213,32 @@ Shortage describe_shortage(const Site& site, std::span<const KeyView> logs) {
   }
   const auto key = std::ranges::find(logs, shortage.largest_file, &KeyView::file);
   if (key != logs.end()) shortage.largest_key = key->name;
-  const std::uint64_t total = os::file_system_of(site.folder().file()).total_bytes;
+  const std::uint64_t total = os::file_system_of(observed.folder().file()).total_bytes;
   shortage.other_bytes = total - std::min(total, shortage.free_bytes + shortage.store_bytes);
   return shortage;
 }
 
 }  // namespace
 
-void describe_room(const Site& site, const LogFile& log, const Ring& ring,
+void describe_room(const ObservedStore& observed, const LogFile& log, const Ring& ring,
                    std::span<const Contents> contents, Detail detail, KeyView& view) {
-  std::vector<SegmentView> segments = RoomSurvey(site, log, ring, view).run(contents);
+  std::vector<SegmentView> segments = RoomSurvey(observed, log, ring, view).run(contents);
   if (detail == Detail::segments) view.segments = std::move(segments);
 }
 
-std::uint64_t available_bytes(const Site& site, std::span<const KeyView> logs) {
-  std::uint64_t bytes = site.free_bytes();
+std::uint64_t available_bytes(const ObservedStore& observed, std::span<const KeyView> logs) {
+  std::uint64_t bytes = observed.free_bytes();
   for (const KeyView& log : logs) bytes += log.reclaimable_bytes;
   return bytes;
 }
 
-void judge_space(const Site& site, std::span<const KeyView> logs, std::span<KeyView> views) {
-  const std::uint64_t available = available_bytes(site, logs);
+void judge_space(const ObservedStore& observed, std::span<const KeyView> logs,
+                 std::span<KeyView> views) {
+  const std::uint64_t available = available_bytes(observed, logs);
   std::optional<Shortage> shortage;
   for (KeyView& view : views) {
     if (view.next_segment_bytes <= available) continue;
-    if (!shortage) shortage = describe_shortage(site, logs);
+    if (!shortage) shortage = describe_shortage(observed, logs);
     view.refusal = Refusal::no_space;
     view.is_full = true;
     view.shortage = shortage;

@@ -17,14 +17,15 @@ struct Contents {
 
 /// Fills in the view's figures of memory, its refusal and, with Detail::segments, its segments.
 /// `contents` goes with `ring.segments`. It leaves Refusal::no_space to judge_space().
-void describe_room(const Site& site, const LogFile& log, const Ring& ring,
+void describe_room(const ObservedStore& observed, const LogFile& log, const Ring& ring,
                    std::span<const Contents> contents, Detail detail, KeyView& view);
 
 /// What a writer could get from the file system: all that is free, or would give way in these logs.
-std::uint64_t available_bytes(const Site& site, std::span<const KeyView> logs);
+std::uint64_t available_bytes(const ObservedStore& observed, std::span<const KeyView> logs);
 
 /// Gives Refusal::no_space to those of `views` that need more than is available. `logs` is all of
 /// the store's, and may be the same.
-void judge_space(const Site& site, std::span<const KeyView> logs, std::span<KeyView> views);
+void judge_space(const ObservedStore& observed, std::span<const KeyView> logs,
+                 std::span<KeyView> views);
 
 }  // namespace shmq::observe

@@ -14,12 +14,12 @@ class SegmentWalk {
         header_(log.file(), segment.offset),
         records_(log.file(), segment),
         end_(std::min<std::uint32_t>(rules.count_is_known ? segment.count : UINT32_MAX,
-                                     format::record_count_bound(segment.room))) {
+                                     format::record_count_bound(segment.allocated))) {
     try {
       const std::uint32_t indexed =
           std::min(end_, format::Progress::decode(peek(header_->indexed)).count);
       index_ = copy_array<std::uint32_t>(log.file(),
-                                         segment.offset + format::bitmap_offset(segment.room) -
+                                         segment.offset + format::bitmap_offset(segment.allocated) -
                                              sizeof(format::IndexEntry) * indexed,
                                          indexed);
       std::ranges::reverse(index_);

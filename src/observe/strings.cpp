@@ -14,12 +14,12 @@ using format::KeyRecord;
 using format::KeyRecordKind;
 using format::StringsHeader;
 
-using StringsFront = Copy<StringsHeader, offsetof(StringsHeader, seats)>;
+using StringsFront = Copy<StringsHeader, offsetof(StringsHeader, reader_slots)>;
 
 class Replay {
  public:
-  Replay(const os::File& file, const StringsHeader& header, std::uint64_t end, Rigour rigour)
-      : window_(file, 0, end), seed_(header.identity.file), end_(end), rigour_(rigour) {}
+  Replay(const os::File& file, const StringsHeader& header, std::uint64_t end, Depth depth)
+      : window_(file, 0, end), seed_(header.identity.file), end_(end), depth_(depth) {}
 
   /// Returns the record's size, or zero if none that is whole lies there.
   std::uint64_t take(std::uint64_t offset, StringsImage& image) {
@@ -32,7 +32,7 @@ class Replay {
       return 0;
     }
     constexpr std::size_t skipped = sizeof front.checksum;
-    if (rigour_ == Rigour::verify &&
+    if (depth_ == Depth::verify &&
         front.checksum !=
             format::hash(window_.at(offset + skipped, sizeof front - skipped + content),
                          seed_ + offset)) {
@@ -57,13 +57,14 @@ class Replay {
   Window window_;
   std::uint64_t seed_;
   std::uint64_t end_;
-  Rigour rigour_;
+  Depth depth_;
   std::array<std::unordered_map<std::string, std::uint64_t>, 2> latest_;
 };
 
 // It can be judged only if it covered every record, and nothing was written meanwhile.
 bool index_is_wrong(const os::File& file, const StringsHeader& header, const StringsImage& image) {
-  std::vector<std::uint64_t> offsets = copy_array<std::uint64_t>(file, sizeof header, header.cells);
+  std::vector<std::uint64_t> offsets =
+      copy_array<std::uint64_t>(file, sizeof header, header.buckets);
   const StringsFront after(file, 0);
   const std::uint64_t end = KeyOffset::get(peek(header.commit));
   if (peek(header.indexed) != end || peek(after->indexed) != end ||
@@ -71,28 +72,28 @@ bool index_is_wrong(const os::File& file, const StringsHeader& header, const Str
       peek(after->rebuilds) != peek(header.rebuilds)) {
     return false;
   }
-  const auto misplaced = [&](std::uint64_t cell) {
-    const auto found = image.live.find(KeyOffset::get(cell));
+  const auto misplaced = [&](std::uint64_t bucket) {
+    const auto found = image.live.find(KeyOffset::get(bucket));
     return found == image.live.end() ||
-           cell - found->first != format::KeyTag::put(format::hash(
-                                      found->second.name,
-                                      header.seed + static_cast<std::uint8_t>(found->second.kind)));
+           bucket - found->first != format::KeyTag::put(format::hash(
+                                        found->second.name, header.seed + static_cast<std::uint8_t>(
+                                                                              found->second.kind)));
   };
-  std::erase_if(offsets, [](std::uint64_t cell) { return cell <= format::cell_vacated; });
+  std::erase_if(offsets, [](std::uint64_t bucket) { return bucket <= format::bucket_vacated; });
   return offsets.size() != image.live.size() || std::ranges::any_of(offsets, misplaced);
 }
 
-StringsImage replay(const Site& site, const os::File& file, Rigour rigour) {
+StringsImage replay(const ObservedStore& observed, const os::File& file, Depth depth) {
   // Before the header, so that it is not ahead of the records' end.
   const auto indexed = copy_value<std::uint64_t>(file, offsetof(StringsHeader, indexed));
   const StringsFront header(file, 0);
-  const format::StringsLayout layout{header->cells, header->capacity};
+  const format::StringsLayout layout{header->buckets, header->capacity};
   const std::uint64_t size = file.status().size;
   if (!layout.is_possible() || size < layout.records())
     throw Damage{"it is shorter than its header says"};
   StringsImage image;
   const auto note = [&](const char* fault) {
-    if (rigour == Rigour::glance) throw Damage{fault};
+    if (depth == Depth::quick) throw Damage{fault};
     if (image.fault.empty()) image.fault = fault;
   };
   if (size < layout.size()) note("it is shorter than its header says");
@@ -103,12 +104,12 @@ StringsImage replay(const Site& site, const os::File& file, Rigour rigour) {
     end = std::min(size, layout.heap()) / 8 * 8;
   }
   // Past this, a recovery takes a record that is not whole for one that a power loss has cut short.
-  const bool is_raw = site.awaits_recovery(peek(header->session));
+  const bool is_raw = observed.awaits_recovery(peek(header->session));
   const std::uint64_t sure_end =
       is_raw && peek(header->session) != 0 ? peek(header->synced_end) : end;
   if (sure_end > end) note("records that were synced are missing");
   bool index_ends_well = indexed == end;
-  Replay records(file, *header, end, rigour);
+  Replay records(file, *header, end, depth);
   for (std::uint64_t offset = layout.records(); offset < end;) {
     index_ends_well = index_ends_well || offset == indexed;
     const std::uint64_t bytes = records.take(offset, image);
@@ -119,7 +120,7 @@ StringsImage replay(const Site& site, const os::File& file, Rigour rigour) {
     }
     offset += std::max<std::uint64_t>(bytes, 8);
   }
-  if (rigour == Rigour::verify && image.fault.empty() && !is_raw &&
+  if (depth == Depth::verify && image.fault.empty() && !is_raw &&
       (!index_ends_well || index_is_wrong(file, *header, image))) {
     note("its index disagrees with its records");
   }
@@ -129,10 +130,10 @@ StringsImage replay(const Site& site, const os::File& file, Rigour rigour) {
 }  // namespace
 
 // A file that has lost its name is punched out, and then looks damaged.
-StringsImage read_strings(const Site& site, const os::File& file, Rigour rigour) {
+StringsImage read_strings(const ObservedStore& observed, const os::File& file, Depth depth) {
   format::check_identity(file, FileKind::strings, 0);
   try {
-    StringsImage image = replay(site, file, rigour);
+    StringsImage image = replay(observed, file, depth);
     if (image.fault.empty() || file.status().links != 0) return image;
   } catch (const Damage&) {
     if (file.status().links != 0) throw;
@@ -140,22 +141,22 @@ StringsImage read_strings(const Site& site, const os::File& file, Rigour rigour)
   throw Overtaken{};
 }
 
-std::vector<KeyView> describe_strings(const Site& site) {
+std::vector<KeyView> describe_strings(const ObservedStore& observed) {
   std::vector<KeyView> views;
   KeyView whole;
   whole.name = whole.file = format::strings_file_name;
   whole.type = KeyType::string;
   const bool is_sound = try_to_read(whole, [&] {
-    const auto file = site.folder().open(format::strings_file_name);
+    const auto file = observed.folder().open(format::strings_file_name);
     if (!file) return;
     whole.memory_bytes = file->status().memory;
-    check_store(site, format::check_identity(*file, FileKind::strings, 0));
-    if (site.awaits_recovery(peek(StringsFront(*file, 0)->session))) {
+    check_store(observed, format::check_identity(*file, FileKind::strings, 0));
+    if (observed.awaits_recovery(peek(StringsFront(*file, 0)->session))) {
       whole.condition = KeyView::Condition::awaits_recovery;
       return;
     }
     const std::uint64_t now_ms = os::wall_ms();
-    for (auto& [offset, record] : read_strings(site, *file, Rigour::glance).live) {
+    for (auto& [offset, record] : read_strings(observed, *file, Depth::quick).live) {
       if (record.kind != KeyRecordKind::string ||
           (record.deadline != 0 && record.deadline < now_ms))
         continue;

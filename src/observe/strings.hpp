@@ -5,7 +5,7 @@
 #include <map>
 
 #include "format/strings_file.hpp"
-#include "observe/site.hpp"
+#include "observe/observed_store.hpp"
 
 namespace shmq::observe {
 
@@ -22,13 +22,13 @@ struct StringsImage {
   std::uint64_t lost_bytes = 0;
 };
 
-/// With Rigour::verify it checks checksums and the index, and goes on past damage to the records.
-enum class Rigour : std::uint8_t { glance, verify };
+/// With Depth::verify it checks checksums and the index, and goes on past damage to the records.
+enum class Depth : std::uint8_t { quick, verify };
 
 /// Throws Overtaken if the file has been replaced.
-StringsImage read_strings(const Site& site, const os::File& file, Rigour rigour);
+StringsImage read_strings(const ObservedStore& observed, const os::File& file, Depth depth);
 
 /// Those that have not expired, or else one view that says what is wrong with the file.
-std::vector<KeyView> describe_strings(const Site& site);
+std::vector<KeyView> describe_strings(const ObservedStore& observed);
 
 }  // namespace shmq::observe

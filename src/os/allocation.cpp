@@ -110,7 +110,7 @@ void write_zeroes(const File& file, ByteRange range) {
 
 }  // namespace
 
-void back(const File& file, std::uint64_t offset, std::uint64_t size) {
+void preallocate(const File& file, std::uint64_t offset, std::uint64_t size) {
   // A write fault needs room for the whole of the machine's page. Files are laid out for 4 KiB.
   const ByteRange range =
       page_size() > 4096 ? round_outwards({offset, size}) : ByteRange{offset, size};
@@ -143,8 +143,9 @@ bool may_have_pages(const File& file, ByteRange range) {
   return !extents || !extents->empty();
 }
 
-void restore_backing(const File& file, const std::function<std::vector<ByteRange>()>& list_backed) {
-  const std::vector<ByteRange> listed = list_backed();
+void restore_allocation(const File& file,
+                        const std::function<std::vector<ByteRange>()>& list_allocated) {
+  const std::vector<ByteRange> listed = list_allocated();
   const FileStatus status = file.status();
   const auto extents = extents_in(file, {0, status.size});
   std::vector<ByteRange> missing;
@@ -167,8 +168,8 @@ void restore_backing(const File& file, const std::function<std::vector<ByteRange
   }
   // If the ranges have changed, another process is using the file, and so has restored it. The
   // holes are then ones that it has punched on purpose.
-  if (missing.empty() || list_backed() != listed) return;
-  for (const ByteRange range : missing) back(file, range.offset, range.size);
+  if (missing.empty() || list_allocated() != listed) return;
+  for (const ByteRange range : missing) preallocate(file, range.offset, range.size);
 }
 
 void drop_cached_pages(const File& file) {

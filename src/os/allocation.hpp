@@ -20,7 +20,7 @@ struct ByteRange {
 };
 
 /// Gives a range real pages, and keeps its content. For a range that has them it needs no room.
-void back(const File& file, std::uint64_t offset, std::uint64_t size);
+void preallocate(const File& file, std::uint64_t offset, std::uint64_t size);
 
 /// Returns a range's pages to the file system. It then reads as zeroes.
 void punch(const File& file, std::uint64_t offset, std::uint64_t size);
@@ -32,9 +32,10 @@ bool may_have_pages(const File& file, ByteRange range);
 /// A copy lacks the pages that held only zeroes, and on XFS both the copy and the
 /// original share their blocks until these are written. Throws Errc::no_space.
 ///
-/// `list_backed` returns the ranges that must have pages, which do not overlap. It may be called
+/// `list_allocated` returns the ranges that must have pages, which do not overlap. It may be called
 /// twice, and other processes may be changing the file meanwhile.
-void restore_backing(const File& file, const std::function<std::vector<ByteRange>()>& list_backed);
+void restore_allocation(const File& file,
+                        const std::function<std::vector<ByteRange>()>& list_allocated);
 
 /// Drops the file's clean, unmapped pages from the page cache. Other programs that read the file
 /// leave large folios there, which are unsafe on a full disk: see File::read_at_random().

@@ -30,7 +30,7 @@ os::File open_or_create(const os::Directory& directory, const os::Access& access
     PendingFile pending(directory, format::dead_peer, nullptr);
     const os::File fresh = directory.create(pending.name(), access);
     os::punch(fresh, 0, os::page_size());  // Finds out now whether the file system can.
-    os::back(fresh, 0, size_with(format::first_doorbells));
+    os::preallocate(fresh, 0, size_with(format::first_doorbells));
     const os::Mapping mapping(fresh, 0, sizeof(StoreFile));
     auto& shared = *reinterpret_cast<StoreFile*>(mapping.data());
     shared.identity = format::make_identity(FileKind::store, os::random_word());
@@ -68,7 +68,7 @@ Peer::Peer(std::filesystem::path path, const os::Access& access)
           format::check_identity(file_, FileKind::store, size_with(format::first_doorbells)).store),
       first_page_(file_, 0, offsetof(StoreFile, doorbells)),
       mapping_(file_, 0, sizeof(StoreFile), os::Mapping::Start::guarded) {
-  if (!guard_if_nearly_full()) restore_backing();
+  if (!guard_if_nearly_full()) restore_allocation();
   raise_version(directory_, file_);
   if (directory_.file_system().is_in_memory) {
     // It may be a copy from a disk. Its checksums lapse, and are made again if it goes back.
@@ -82,8 +82,8 @@ Peer::Peer(std::filesystem::path path, const os::Access& access)
   do_housekeeping([this] { remove_abandoned_files(); });
 }
 
-void Peer::restore_backing() const {
-  os::restore_backing(file_, [this] {
+void Peer::restore_allocation() const {
+  os::restore_allocation(file_, [this] {
     const std::uint32_t limit = shared().doorbell_limit.load(format::seq_cst);  // SYNC(limit)
     return std::vector<os::ByteRange>{{0, size_with(limit)}};
   });
@@ -96,12 +96,13 @@ bool Peer::guard_if_nearly_full() const {
   os::depopulate(first_page_.bytes());
   os::depopulate(mapping_.bytes());
   os::drop_cached_pages(file_);
-  restore_backing();
+  restore_allocation();
   return true;
 }
 
 void Peer::keep_reserve() const noexcept {
-  do_housekeeping([this] { os::back(file_, format::reserve_offset, format::reserve_bytes); });
+  do_housekeeping(
+      [this] { os::preallocate(file_, format::reserve_offset, format::reserve_bytes); });
 }
 
 void Peer::spend_reserve() const {
@@ -140,7 +141,7 @@ std::unique_ptr<Peer::Attachment> Peer::draw_id() const {
     os::fail(Errc::permission_denied,
              "another program holds a lock on " + os::quote(file_.path()) + "; stop it");
   }
-  if (is_durable() && settled_session(directory_, file_, shared()) != session_) {
+  if (is_durable() && await_session(directory_, file_, shared()) != session_) {
     os::fail(Errc::removed, "the store " + os::quote(directory_.path().native()) +
                                 " was recovered by another process after this program had closed "
                                 "shmq's descriptors; open it again");
@@ -211,7 +212,7 @@ std::uint32_t Peer::doorbell_limit() {
 
 void Peer::add_doorbells(std::uint32_t seen) {
   const auto preallocate = [this](std::uint32_t count) {
-    with_space([&] { os::back(file_, 0, size_with(count)); });
+    with_space([&] { os::preallocate(file_, 0, size_with(count)); });
   };
   if (!format::grow_table(shared().doorbell_limit, seen, limits::sleepers_per_store, preallocate)) {
     os::fail(Errc::limit_reached, std::to_string(seen) + " threads are asleep in the store " +

@@ -167,7 +167,7 @@ class Peer {
   [[nodiscard]] std::unique_ptr<Attachment> draw_id() const;
   PeerId attach();
   [[nodiscard]] bool holds_lock_of(PeerId id) const noexcept;
-  void restore_backing() const;
+  void restore_allocation() const;
   void join_session();
   [[gnu::cold]] void count_failure(const std::exception& error) const noexcept;
   [[noreturn]] void fail_removed() const;

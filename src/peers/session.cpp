@@ -40,7 +40,7 @@ void begin_session(const os::Directory& directory, const os::File& file,
   constexpr std::uint64_t doorbells = offsetof(format::StoreFile, doorbells);
   shared.doorbell_limit.store(format::first_doorbells, relaxed);
   // The first page is cleared and kept, since a full disk might not give it back.
-  os::back(file, doorbells, format::page_bytes);
+  os::preallocate(file, doorbells, format::page_bytes);
   file.write_at(doorbells, std::array<std::byte, format::page_bytes>{});
   os::punch(file, doorbells + format::page_bytes, sizeof shared.doorbells - format::page_bytes);
   shared.strings_writer.store(0, relaxed);  // The strings are rebuilt in any case.
@@ -76,8 +76,8 @@ bool is_session_in_use(const os::File& file) {
   return file.is_locked_from(format::lowest_peer) || file.has_any_lock(format::session_byte);
 }
 
-format::Session settled_session(const os::Directory& directory, const os::File& file,
-                                const format::StoreFile& shared) {
+format::Session await_session(const os::Directory& directory, const os::File& file,
+                              const format::StoreFile& shared) {
   if (shared.durability.boot.load(seq_cst) == 0) {  // SYNC(session): both.
     os::ByteLock::take(directory, format::store_file_name, file.status().inode,
                        format::store_recovery_byte);

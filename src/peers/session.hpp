@@ -36,7 +36,7 @@ void hold_session(const os::File& file);
 bool is_session_in_use(const os::File& file);
 
 /// For a peer that has just attached. Waits for a recovery that may not have seen it.
-format::Session settled_session(const os::Directory& directory, const os::File& file,
-                                const format::StoreFile& shared);
+format::Session await_session(const os::Directory& directory, const os::File& file,
+                              const format::StoreFile& shared);
 
 }  // namespace shmq::peers

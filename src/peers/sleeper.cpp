@@ -15,9 +15,9 @@ namespace {
 // For a doorbell that the caller owns. Dying before the last store leaves it to a sweep.
 void give_up(Peer& peer, std::uint32_t index) noexcept {
   Doorbell& doorbell = peer.doorbell(index);
-  if (doorbell.has_beacon.load(relaxed) != 0) {
-    os::Beacon::remove(peer.directory(), format::doorbell_file_name(index).data());
-    doorbell.has_beacon.store(0, relaxed);
+  if (doorbell.has_notifier.load(relaxed) != 0) {
+    os::Notifier::remove(peer.directory(), format::doorbell_file_name(index).data());
+    doorbell.has_notifier.store(0, relaxed);
   }
   doorbell.owner.store(0, release);  // SYNC(doorbell owner)
 }
@@ -57,9 +57,9 @@ Sleeper::~Sleeper() {
   give_up(peer_, ticket_.doorbell);
 }
 
-os::Beacon Sleeper::make_beacon() {
+os::Notifier Sleeper::make_notifier() {
   // First, so that whoever frees the doorbell removes the FIFO. SYNC(ring) publishes it.
-  doorbell_->has_beacon.store(1, relaxed);
+  doorbell_->has_notifier.store(1, relaxed);
   return {peer_.directory(), format::doorbell_file_name(ticket_.doorbell).data(), peer_.access()};
 }
 
@@ -94,8 +94,8 @@ bool ring(Peer& peer, Ticket ticket) {
   const bool first = doorbell.word.compare_exchange(word, armed | rung, seq_cst);
   // If it has been rung already, that ringer may have been stopped short of its system call.
   if (!first && word != (armed | rung)) return false;
-  if (doorbell.has_beacon.load(relaxed) != 0) {  // SYNC(ring): set before the ticket was armed.
-    os::Beacon::light(peer.directory(), format::doorbell_file_name(ticket.doorbell).data());
+  if (doorbell.has_notifier.load(relaxed) != 0) {  // SYNC(ring): set before the ticket was armed.
+    os::Notifier::signal(peer.directory(), format::doorbell_file_name(ticket.doorbell).data());
     return false;
   }
   return os::futex_wake(doorbell.word.atomic()) && first;

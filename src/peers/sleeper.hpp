@@ -7,8 +7,8 @@
 
 #include <cstdint>
 
-#include "os/beacon.hpp"
 #include "os/clock.hpp"
+#include "os/notifier.hpp"
 #include "peers/peer.hpp"
 
 namespace shmq::peers {
@@ -40,7 +40,7 @@ class Sleeper {
   void interrupt() const noexcept;
 
   /// Sends rings to a descriptor from now on. Call it before arm().
-  [[nodiscard]] os::Beacon make_beacon();
+  [[nodiscard]] os::Notifier make_notifier();
   /// False for the copy that a forked child inherits.
   [[nodiscard]] bool is_ours() const noexcept { return peer_.is(owner_); }
 

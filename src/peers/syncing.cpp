@@ -23,30 +23,31 @@ std::uint64_t encode_policy(const SyncPolicy& policy) {
 }
 
 // The words that only steer timing are relaxed throughout.
-microseconds usual_time(const format::SyncTurns& turns) {
-  return microseconds(turns.last_us.load(relaxed));
+microseconds usual_time(const format::SharedSync& shared_sync) {
+  return microseconds(shared_sync.last_us.load(relaxed));
 }
 
-microseconds patience(const format::SyncTurns& turns) {
-  return std::clamp<microseconds>(4 * usual_time(turns), milliseconds(5), milliseconds(500));
+microseconds longest_wait(const format::SharedSync& shared_sync) {
+  return std::clamp<microseconds>(4 * usual_time(shared_sync), milliseconds(5), milliseconds(500));
 }
 
 // The writers that the last sync has let go are probably about to come back. Without this they
 // would just miss each sync, which would then serve only half of all.
-void await_crowd(const format::SyncTurns& turns) {
+void await_writers(const format::SharedSync& shared_sync) {
   const os::Instant deadline =
-      os::now() + std::min<microseconds>(usual_time(turns) / 2, milliseconds(1));
-  while (static_cast<std::int32_t>(turns.crowd.load(relaxed) - turns.arrived.load(relaxed)) > 0 &&
+      os::now() + std::min<microseconds>(usual_time(shared_sync) / 2, milliseconds(1));
+  while (static_cast<std::int32_t>(shared_sync.expected.load(relaxed) -
+                                   shared_sync.arrived.load(relaxed)) > 0 &&
          os::now() < deadline) {
     os::yield();
   }
 }
 
-void lead(format::SyncTurns& turns, format::SyncClock& clock, std::uint64_t turn,
+void lead(format::SharedSync& shared_sync, format::SyncClock& clock, std::uint64_t number,
           std::uint32_t served, const std::function<void()>& sync) {
-  const auto ring = [&turns] {
-    turns.bell.fetch_add(1, seq_cst);  // SYNC(sync)
-    os::futex_wake_all(turns.bell.atomic());
+  const auto ring = [&shared_sync] {
+    shared_sync.bell.fetch_add(1, seq_cst);  // SYNC(sync)
+    os::futex_wake_all(shared_sync.bell.atomic());
   };
   const os::Instant start = os::now();
   try {
@@ -57,9 +58,9 @@ void lead(format::SyncTurns& turns, format::SyncClock& clock, std::uint64_t turn
     throw;
   }
   const auto took = std::chrono::ceil<microseconds>(os::now() - start);
-  turns.last_us.store(static_cast<std::uint32_t>(took.count()), relaxed);
-  turns.crowd.store(turns.arrived.load(relaxed) + served, relaxed);
-  turns.done.raise(turn);  // SYNC(sync)
+  shared_sync.last_us.store(static_cast<std::uint32_t>(took.count()), relaxed);
+  shared_sync.expected.store(shared_sync.arrived.load(relaxed) + served, relaxed);
+  shared_sync.done.raise(number);  // SYNC(sync)
   ring();
 }
 
@@ -117,29 +118,29 @@ void fail_unsynced(const Error& cause) {
            std::string("the write has taken effect, but is not yet on the disk: ") + cause.what());
 }
 
-void share_sync(format::SyncTurns& turns, format::SyncClock& clock, const std::string& path,
+void share_sync(format::SharedSync& shared_sync, format::SyncClock& clock, const std::string& path,
                 const std::function<void()>& sync, const std::function<bool()>& is_needless) {
   // SYNC(sync): the caller's writes precede this, and so the start of any later turn.
-  const std::uint64_t needed = turns.begun.load(seq_cst) + 1;
-  turns.arrived.fetch_add(1, relaxed);
+  const std::uint64_t needed = shared_sync.begun.load(seq_cst) + 1;
+  shared_sync.arrived.fetch_add(1, relaxed);
   std::uint64_t awaited = 0;
   os::Instant deadline;
-  for (bool waited_for_crowd = false;;) {
-    const std::uint32_t bell = turns.bell.load(seq_cst);  // SYNC(sync): all three.
-    const std::uint64_t done = turns.done.load(seq_cst);
-    const std::uint64_t begun = turns.begun.load(seq_cst);
+  for (bool waited_for_writers = false;;) {
+    const std::uint32_t bell = shared_sync.bell.load(seq_cst);  // SYNC(sync): all three.
+    const std::uint64_t done = shared_sync.done.load(seq_cst);
+    const std::uint64_t begun = shared_sync.begun.load(seq_cst);
     if (done >= needed || (is_needless && is_needless())) break;
     check_not_failed(clock, path);
-    if (std::exchange(awaited, begun) != begun) deadline = os::now() + patience(turns);
+    if (std::exchange(awaited, begun) != begun) deadline = os::now() + longest_wait(shared_sync);
     if (begun > done && os::now() < deadline) {
-      os::futex_wait(turns.bell.atomic(), bell, deadline);
-    } else if (!std::exchange(waited_for_crowd, true)) {
-      await_crowd(turns);
-    } else if (turns.begun.replace(begun, begun + 1, seq_cst)) {
-      const std::uint32_t arrived = turns.arrived.load(relaxed);
-      const std::uint32_t served = arrived - turns.served.load(relaxed);
-      turns.served.store(arrived, relaxed);
-      lead(turns, clock, begun + 1, served, sync);
+      os::futex_wait(shared_sync.bell.atomic(), bell, deadline);
+    } else if (!std::exchange(waited_for_writers, true)) {
+      await_writers(shared_sync);
+    } else if (shared_sync.begun.replace(begun, begun + 1, seq_cst)) {
+      const std::uint32_t arrived = shared_sync.arrived.load(relaxed);
+      const std::uint32_t served = arrived - shared_sync.served.load(relaxed);
+      shared_sync.served.store(arrived, relaxed);
+      lead(shared_sync, clock, begun + 1, served, sync);
       break;
     }
   }
@@ -148,7 +149,7 @@ void share_sync(format::SyncTurns& turns, format::SyncClock& clock, const std::s
 
 void share_sync(format::SyncState& state, const std::string& path,
                 const std::function<void()>& sync) {
-  share_sync(state.turns, state.clock, path, [&] {
+  share_sync(state.shared_sync, state.clock, path, [&] {
     state.clock.synced_ms.store(os::wall_ms(), relaxed);
     // SYNC(sync): it stays dirty if we die, or if a write or another sync comes after this.
     std::uint32_t seen = state.clock.dirty.load(seq_cst);

@@ -33,7 +33,7 @@ void check_not_failed(const format::SyncClock& clock, const std::string& path);
 
 /// Returns once `sync` has run from start to end during this call, here or in another thread, or
 /// once `is_needless` holds.
-void share_sync(format::SyncTurns& turns, format::SyncClock& clock, const std::string& path,
+void share_sync(format::SharedSync& shared_sync, format::SyncClock& clock, const std::string& path,
                 const std::function<void()>& sync, const std::function<bool()>& is_needless = {});
 /// The same, for a sync of the whole file.
 void share_sync(format::SyncState& state, const std::string& path,

@@ -11,8 +11,8 @@ struct Broker::Open {
   OpenInboxes inboxes;
 };
 
-struct alignas(64) Broker::Desk {
-  // SYNC(desk): one user of the router before the next.
+struct alignas(64) Broker::ThreadRouter {
+  // SYNC(router): one user of the router before the next.
   bool take() noexcept {
     return !busy.load(format::relaxed) && !busy.exchange(true, format::acquire);
   }
@@ -20,22 +20,23 @@ struct alignas(64) Broker::Desk {
 
   std::atomic<bool> busy{true};
   std::optional<Router> router;
-  Desk* next = nullptr;
+  ThreadRouter* next = nullptr;
 };
 
 Broker::Broker(peers::Peer& peer) noexcept : peer_(peer), serial_(os::next_serial()) {}
 
 Broker::~Broker() {
-  for (Desk* next = desks_.load(format::relaxed); next != nullptr;) {  // No other thread is left.
-    Desk* const desk = std::exchange(next, next->next);
+  for (ThreadRouter* next = desks_.load(format::relaxed);
+       next != nullptr;) {  // No other thread is left.
+    ThreadRouter* const router = std::exchange(next, next->next);
     // One that is busy was in the middle of a change when another thread forked this process.
-    if (desk->take()) delete desk;
+    if (router->take()) delete router;
   }
   delete open_.load(format::relaxed);
 }
 
 Broker::Open& Broker::open() {
-  Open* known = open_.load(format::acquire);  // SYNC(desk)
+  Open* known = open_.load(format::acquire);  // SYNC(router)
   if (known != nullptr) return *known;
   auto fresh = std::make_unique<Open>(peer_);
   if (!open_.compare_exchange_strong(known, fresh.get(), format::acq_rel)) return *known;
@@ -44,12 +45,13 @@ Broker::Open& Broker::open() {
 
 Registry& Broker::registry() { return open().registry; }
 
-Broker::Desk& Broker::take_desk() {
-  for (Desk* desk = desks_.load(format::acquire); desk != nullptr; desk = desk->next) {
-    if (desk->take()) return *desk;
+Broker::ThreadRouter& Broker::take_router() {
+  for (ThreadRouter* router = desks_.load(format::acquire); router != nullptr;
+       router = router->next) {
+    if (router->take()) return *router;
   }
-  auto* const fresh = new Desk;
-  while (!desks_.compare_exchange_weak(fresh->next, fresh, format::acq_rel)) {  // SYNC(desk)
+  auto* const fresh = new ThreadRouter;
+  while (!desks_.compare_exchange_weak(fresh->next, fresh, format::acq_rel)) {  // SYNC(router)
   }
   return *fresh;
 }
@@ -58,21 +60,21 @@ template <class Use>
 [[gnu::always_inline]] inline auto Broker::with_router(Use use) {
   struct Last {
     std::uint64_t serial = 0;
-    Desk* desk = nullptr;
+    ThreadRouter* router = nullptr;
   };
   static constinit thread_local Last last;
-  if (last.desk == nullptr || last.serial != serial_ || !last.desk->take()) [[unlikely]]
-    last = {serial_, &take_desk()};
-  Desk& desk = *last.desk;
+  if (last.router == nullptr || last.serial != serial_ || !last.router->take()) [[unlikely]]
+    last = {serial_, &take_router()};
+  ThreadRouter& router = *last.router;
   try {
-    if (!desk.router) [[unlikely]]
-      desk.router.emplace(open().registry, open().inboxes);
-    auto result = use(*desk.router);
-    desk.leave();
+    if (!router.router) [[unlikely]]
+      router.router.emplace(open().registry, open().inboxes);
+    auto result = use(*router.router);
+    router.leave();
     return result;
   } catch (...) {
-    desk.router.reset();
-    desk.leave();
+    router.router.reset();
+    router.leave();
     throw;
   }
 }

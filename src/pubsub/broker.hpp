@@ -35,17 +35,17 @@ class Broker {
 
  private:
   struct Open;
-  struct Desk;
+  struct ThreadRouter;
 
   Open& open();
-  Desk& take_desk();
+  ThreadRouter& take_router();
   template <class Use>
   auto with_router(Use use);
 
   peers::Peer& peer_;
   std::uint64_t serial_;  // Differs from that of every other Broker that this process has had.
   std::atomic<Open*> open_{nullptr};
-  std::atomic<Desk*> desks_{nullptr};
+  std::atomic<ThreadRouter*> desks_{nullptr};
 };
 
 }  // namespace shmq::pubsub

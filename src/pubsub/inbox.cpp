@@ -13,7 +13,7 @@ namespace {
 
 constexpr std::uint64_t default_inbox_bytes = std::uint64_t{8} << 20;
 
-constexpr catalog::Family inboxes{format::FileKind::inbox, &log::no_holders};
+constexpr catalog::Family inboxes{format::FileKind::inbox, &log::no_retention};
 
 }  // namespace
 

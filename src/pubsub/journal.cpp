@@ -80,7 +80,7 @@ Journal::Journal(const Registry& registry, SubscriberRef ref) : registry_(regist
   peers::PendingFile pending = peer.pending_file();
   const os::File file = peer.directory().create(pending.name(), peer.access());
   const auto identity = format::make_identity(format::FileKind::journal, peer.store_id());
-  peer.with_space([&] { os::back(file, 0, sizeof identity); });
+  peer.with_space([&] { os::preallocate(file, 0, sizeof identity); });
   file.write_at(0, std::as_bytes(std::span(&identity, 1)));
   pending.publish(journal_name(registry, ref));
 }
@@ -122,9 +122,10 @@ void Journal::append(std::string_view records, std::uint64_t standing_bytes) {
   const os::File file = open();
   const std::uint64_t end = end_ + records.size();
   // With room to remove every subscription that then stands.
-  if (const std::uint64_t needed = end + standing_bytes; needed > backed_) {
-    registry_.peer().with_space([&] { os::back(file, first_record + backed_, needed - backed_); });
-    backed_ = needed;
+  if (const std::uint64_t needed = end + standing_bytes; needed > allocated_) {
+    registry_.peer().with_space(
+        [&] { os::preallocate(file, first_record + allocated_, needed - allocated_); });
+    allocated_ = needed;
   }
   file.write_at(first_record + end_, std::as_bytes(std::span(records)));
   format::SubscriberSlot& slot = registry_.slot(ref_);

@@ -53,7 +53,7 @@ class Journal {
   std::uint64_t standing_bytes_ = 0;  // Of one record for each of those.
   std::uint64_t start_ = 0;
   std::uint64_t end_ = 0;
-  std::uint64_t backed_ = 0;
+  std::uint64_t allocated_ = 0;
 };
 
 struct Change {

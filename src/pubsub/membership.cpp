@@ -21,7 +21,7 @@ void Tidier::rest(log::Log& inbox) noexcept {
   inbox.peer().do_housekeeping([&] {
     log::Pin pin(inbox);
     const log::Tail tail = log::find_tail(pin);
-    if (log::measure(tail).live_bytes - tail.segment.room() > worth_freeing_bytes) {
+    if (log::measure(tail).live_bytes - tail.segment.allocated() > worth_freeing_bytes) {
       log::free_emptied(inbox);
     }
   });

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "log/follower.hpp"
+#include "log/reading.hpp"
 #include "pubsub/registry.hpp"
 
 namespace shmq::pubsub {

@@ -54,7 +54,7 @@ os::File Registry::open_or_create(peers::Peer& peer) {
     peer.check_present();
     peers::PendingFile pending = peer.pending_file();
     const os::File fresh = peer.directory().create(pending.name(), peer.access());
-    peer.with_space([&] { os::back(fresh, 0, first_size); });
+    peer.with_space([&] { os::preallocate(fresh, 0, first_size); });
     const os::Mapping mapping(fresh, 0, first_size);
     auto& shared = *reinterpret_cast<SubscribersFile*>(mapping.data());
     shared.identity = format::make_identity(FileKind::subscribers, peer.store_id());
@@ -69,7 +69,7 @@ Registry::Registry(peers::Peer& peer, const os::File& file)
       mapping_(file, 0, sizeof(SubscribersFile)),
       shared_(reinterpret_cast<SubscribersFile*>(mapping_.data())),
       file_id_(shared_->identity.file) {
-  os::restore_backing(file, [this] {
+  os::restore_allocation(file, [this] {
     return std::vector<os::ByteRange>{{0, size_with(shared_->limit.load(seq_cst))}};  // SYNC(limit)
   });
 }
@@ -132,7 +132,7 @@ std::optional<Occupant> Registry::take_free_slot(std::uint32_t limit) {
 
 void Registry::add_slots(std::uint32_t seen) {
   const auto preallocate = [this](std::uint32_t count) {
-    peer_.with_space([&] { os::back(reopen(), 0, size_with(count)); });
+    peer_.with_space([&] { os::preallocate(reopen(), 0, size_with(count)); });
   };
   if (!format::grow_table(shared_->limit, seen, limits::subscribers_per_store, preallocate)) {
     os::fail(Errc::limit_reached, "the store " + os::quote(peer_.directory().path().native()) +

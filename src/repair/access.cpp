@@ -1,7 +1,7 @@
 // Changing who may use a store.
 #include <shmq/maintenance.hpp>
 
-#include "observe/site.hpp"
+#include "observe/observed_store.hpp"
 #include "os/directory.hpp"
 
 namespace shmq {
@@ -9,8 +9,8 @@ namespace shmq {
 // The store file goes first, since new files take after it.
 void set_store_access(std::string_view name, const StoreOptions& options) {
   const os::Access access = os::access_for(options);
-  const observe::Site site(os::store_path(name));
-  const os::Folder& folder = site.folder();
+  const observe::ObservedStore observed(os::store_path(name));
+  const os::Folder& folder = observed.folder();
   std::vector<std::string> files = folder.names();
   files.insert(files.begin(), format::store_file_name);
   for (const std::string& file_name : files) {

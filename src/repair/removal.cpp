@@ -3,7 +3,7 @@
 
 #include <shmq/maintenance.hpp>
 
-#include "observe/site.hpp"
+#include "observe/observed_store.hpp"
 #include "os/directory.hpp"
 #include "os/failure.hpp"
 
@@ -64,7 +64,7 @@ std::vector<std::string> remove_store(std::string_view name, RemoveIf only_if) {
   for (const std::string& file : folder.names()) {
     if (file != format::store_file_name && observe::is_own_file(folder, file)) folder.unlink(file);
   }
-  observe::clear_workshop(folder);
+  observe::clear_staging_directory(folder);
   folder.unlink(format::store_file_name);
   std::vector<std::string> left = folder.names();
   std::ranges::sort(left);

@@ -27,7 +27,8 @@ void put_word(const os::File& file, std::size_t offset, std::uint64_t word) {
 
 class Repairer {
  public:
-  explicit Repairer(std::string_view name) : site_(os::store_path(name)), folder_(site_.folder()) {
+  explicit Repairer(std::string_view name)
+      : observed_(os::store_path(name)), folder_(observed_.folder()) {
     if (const unsigned owner = folder_.file().status().owner; owner != os::user_id()) {
       os::fail(Errc::permission_denied,
                "only its owner, uid " + std::to_string(owner) + ", may repair " + title());
@@ -47,12 +48,12 @@ class Repairer {
       replace_store_file();
       add_orphans(wanted);
     }
-    if (site_.store_error()) throw Error(*site_.store_error());
+    if (observed_.store_error()) throw Error(*observed_.store_error());
 
     // A file is salvaged first, since what it needs depends on the store that it was made in.
     std::ranges::stable_sort(wanted, std::greater(), &Finding::repair);
     for (const Finding& finding : wanted) carry_out(finding);
-    if (site_.is_on_disk()) os::sync(directory());
+    if (observed_.is_on_disk()) os::sync(directory());
   }
 
  private:
@@ -79,7 +80,7 @@ class Repairer {
     auto file = folder_.open(format::store_file_name, Use::write);
     if (!file) return;
     if (!os::try_lock_all(*file)) {
-      const auto peers = site_.peers();
+      const auto peers = observed_.peers();
       os::fail(Errc::in_use,
                title() + " is in use" +
                    (peers.empty()
@@ -93,7 +94,8 @@ class Repairer {
   void take_store(const std::vector<Finding>& wanted) {
     lock();
     std::multimap<std::string, Finding> now;
-    for (Finding& finding : observe::check_store_files(site_)) now.emplace(finding.file, finding);
+    for (Finding& finding : observe::check_store_files(observed_))
+      now.emplace(finding.file, finding);
     for (const Finding& finding : wanted) {
       const auto [first, last] = now.equal_range(finding.file);
       if (std::none_of(first, last, [&](const auto& entry) { return entry.second == finding; })) {
@@ -136,13 +138,13 @@ class Repairer {
     if (lock_) set_aside(format::store_file_name);
     static_cast<void>(Store::open(folder_.path().native(), options));
     lock();
-    site_.refresh();
+    observed_.refresh();
   }
 
   // The files of the old store file are now foreign, even if they were not before.
   void add_orphans(std::vector<Finding>& wanted) {
     std::erase_if(wanted, [](const Finding& one) { return one.repair == Repair::adopt; });
-    for (Finding& finding : observe::check_store_files(site_)) {
+    for (Finding& finding : observe::check_store_files(observed_)) {
       if (finding.repair == Repair::adopt || finding.repair == Repair::remove)
         wanted.push_back(std::move(finding));
     }
@@ -153,30 +155,31 @@ class Repairer {
     if (std::exchange(is_prepared_, true)) return;
     using format::StoreFile;
     constexpr std::uint64_t far = format::PeerNumber::max / 4;
-    if (observe::peek(site_.front()->peers) < far) {
+    if (observe::peek(observed_.front()->peers) < far) {
       put_word(*lock_, offsetof(StoreFile, peers), far + os::random_word() % far);
     }
     // So that the next writer rebuilds the strings' index, and looks for keys that have expired.
     put_word(*lock_, offsetof(StoreFile, strings_writer), format::dead_peer);
     put_word(*lock_, offsetof(StoreFile, next_deadline), format::deadline_passed);
-    if (site_.is_on_disk()) os::sync(*lock_);
+    if (observed_.is_on_disk()) os::sync(*lock_);
   }
 
   void adopt(const os::File& file) {
     prepare_adoption();
     os::apply_access(file, access());
-    put_word(file, offsetof(format::Identity, store), site_.front()->identity.store);
-    if (site_.is_on_disk()) os::sync(file);
+    put_word(file, offsetof(format::Identity, store), observed_.front()->identity.store);
+    if (observed_.is_on_disk()) os::sync(file);
   }
 
-  void clear_workshop() const { observe::clear_workshop(folder_); }
+  void clear_staging_directory() const { observe::clear_staging_directory(folder_); }
 
   void salvage(const std::string& name) {
-    clear_workshop();
+    clear_staging_directory();
     try {
-      repair::salvage(site_, name, Store::open(workshop().native(), {.sync = SyncPolicy::never()}));
+      repair::salvage(observed_, name,
+                      Store::open(workshop().native(), {.sync = SyncPolicy::never()}));
     } catch (...) {
-      os::best_effort([&] { clear_workshop(); });
+      os::best_effort([&] { clear_staging_directory(); });
       throw;
     }
     if (const auto fresh = os::Folder(workshop()).open(name, Use::write)) {
@@ -187,12 +190,12 @@ class Repairer {
     } else {
       set_aside(name);
     }
-    clear_workshop();
+    clear_staging_directory();
   }
 
   void carry_out(const Finding& finding) {
     const std::string& name = finding.file;
-    if (name == format::staging_directory_name) return clear_workshop();
+    if (name == format::staging_directory_name) return clear_staging_directory();
     if (name.find('/') != std::string::npos || format::role_of(name) == Role::foreign) return;
     if (finding.repair == Repair::salvage) return salvage(name);
     if (finding.repair == Repair::set_aside) return set_aside(name);
@@ -206,7 +209,7 @@ class Repairer {
     if (file && !adopts) os::apply_access(*file, access());
   }
 
-  observe::Site site_;
+  observe::ObservedStore observed_;
   const os::Folder& folder_;
   std::optional<os::File> lock_;
   bool is_prepared_ = false;

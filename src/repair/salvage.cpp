@@ -40,16 +40,16 @@ class GroupCopy {
 
   void make(const Stream& stream) const {
     const Group group = stream.create_group(group_.image.name, Start::after(after_));
-    constexpr format::Owner nobody = format::NobodyFlag::put(1);
+    constexpr format::Owner unowned = format::UnownedFlag::put(1);
     std::map<format::Owner, Consumer> consumers;
     std::string porter = "repair";  // Carries the released entries, under a name that is free.
     for (const auto& [owner, consumer] : group_.image.consumers)
       group.create_consumer(consumer.name);
     for (std::size_t index = 0; index < ids_.size(); ++index) {
-      const format::Cell& cell = group_.pending[index].cell;
+      const format::DeliveryState& delivery = group_.pending[index].delivery;
       if (!ids_[index]) continue;
-      const bool is_released = format::is_nobody(cell.owner);
-      const format::Owner owner = is_released ? nobody : cell.owner;
+      const bool is_released = format::is_unowned(delivery.owner);
+      const format::Owner owner = is_released ? unowned : delivery.owner;
       if (!consumers.contains(owner)) {
         while (is_released && !group.create_consumer(porter)) porter += '+';
         consumers.emplace(
@@ -58,12 +58,12 @@ class GroupCopy {
       const std::span id(&*ids_[index], 1);
       static_cast<void>(
           consumers.at(owner).claim(id, {},
-                                    {.delivered_at = observe::time_at(cell.delivered_ms),
-                                     .deliveries = cell.deliveries,
+                                    {.delivered_at = observe::time_at(delivery.delivered_ms),
+                                     .deliveries = delivery.deliveries,
                                      .force = true}));
       if (is_released) group.release(id);
     }
-    if (consumers.contains(nobody)) group.delete_consumer(porter);
+    if (consumers.contains(unowned)) group.delete_consumer(porter);
   }
 
  private:
@@ -73,13 +73,13 @@ class GroupCopy {
   std::size_t next_ = 0;
 };
 
-void salvage_stream(const observe::Site& site, LogFile& log, const Audit& audit,
+void salvage_stream(const observe::ObservedStore& observed, LogFile& log, const Audit& audit,
                     const Store& workshop) {
   const Stream stream = workshop.stream(
       log.name(), {.capacity = ample_capacity(log, audit), .policy = Policy::keep_all});
   std::vector<GroupCopy> groups(audit.groups.begin(), audit.groups.end());
   std::vector<Field> fields;
-  observe::audit_log(site, log, [&](const Rescued& found) {
+  observe::audit_log(observed, log, [&](const Rescued& found) {
     const Entry& entry = found.entry;
     fields.clear();
     for (const Field& field : entry) fields.push_back(field);
@@ -93,20 +93,20 @@ void salvage_stream(const observe::Site& site, LogFile& log, const Audit& audit,
   for (const GroupCopy& group : groups) group.make(stream);
 }
 
-void salvage_list(const observe::Site& site, LogFile& log, const Audit& audit,
+void salvage_list(const observe::ObservedStore& observed, LogFile& log, const Audit& audit,
                   const Store& workshop) {
   List list = workshop.list(log.name(), {.capacity = ample_capacity(log, audit)});
-  observe::audit_log(site, log, [&](const Rescued& found) {
+  observe::audit_log(observed, log, [&](const Rescued& found) {
     const std::string_view element = found.entry.is_raw() ? found.entry[payload_field] : "";
     list.push(found.is_left ? Side::left : Side::right, element);
   });
 }
 
-void salvage_log(const observe::Site& site, os::File file, const std::string& file_name,
-                 const Store& workshop) {
+void salvage_log(const observe::ObservedStore& observed, os::File file,
+                 const std::string& file_name, const Store& workshop) {
   LogFile log(std::move(file), format::FileKind::stream);
-  const Audit audit = observe::audit_log(site, log);
-  (log.is_list() ? salvage_list : salvage_stream)(site, log, audit, workshop);
+  const Audit audit = observe::audit_log(observed, log);
+  (log.is_list() ? salvage_list : salvage_stream)(observed, log, audit, workshop);
 
   const auto copy = os::Folder(workshop.path()).open(file_name, os::Folder::Use::write);
   if (!copy) return;
@@ -121,10 +121,11 @@ void salvage_log(const observe::Site& site, os::File file, const std::string& fi
   put(offsetof(format::StreamHeader, configured), peek(header.configured));
 }
 
-void salvage_strings(const observe::Site& site, const os::File& file, const Store& workshop) {
+void salvage_strings(const observe::ObservedStore& observed, const os::File& file,
+                     const Store& workshop) {
   const Keys keys = workshop.keys();
   for (const auto& [offset, record] :
-       observe::read_strings(site, file, observe::Rigour::verify).live) {
+       observe::read_strings(observed, file, observe::Depth::verify).live) {
     if (record.kind == format::KeyRecordKind::timer) {
       // A timer comes only with a log. This one stays behind in the workshop.
       if (keys.exists(record.name)) continue;
@@ -144,11 +145,12 @@ void salvage_strings(const observe::Site& site, const os::File& file, const Stor
 
 }  // namespace
 
-void salvage(const observe::Site& site, const std::string& file_name, const Store& workshop) {
-  auto file = site.folder().open(file_name);
+void salvage(const observe::ObservedStore& observed, const std::string& file_name,
+             const Store& workshop) {
+  auto file = observed.folder().open(file_name);
   if (!file) return;
-  if (file_name == format::strings_file_name) return salvage_strings(site, *file, workshop);
-  salvage_log(site, std::move(*file), file_name, workshop);
+  if (file_name == format::strings_file_name) return salvage_strings(observed, *file, workshop);
+  salvage_log(observed, std::move(*file), file_name, workshop);
 }
 
 }  // namespace shmq::repair

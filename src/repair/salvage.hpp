@@ -3,12 +3,13 @@
 
 #include <shmq/store.hpp>
 
-#include "observe/site.hpp"
+#include "observe/observed_store.hpp"
 
 namespace shmq::repair {
 
 /// Makes a file of this name in `workshop`, unless nothing is left to put in one. Nobody else may
 /// be using either store.
-void salvage(const observe::Site& site, const std::string& file_name, const Store& workshop);
+void salvage(const observe::ObservedStore& observed, const std::string& file_name,
+             const Store& workshop);
 
 }  // namespace shmq::repair

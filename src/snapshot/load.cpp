@@ -3,14 +3,14 @@
 #include <shmq/snapshot.hpp>
 
 #include "keys/changes.hpp"
+#include "keys/recovery.hpp"
 #include "keys/sync.hpp"
-#include "observe/site.hpp"
+#include "observe/observed_store.hpp"
 #include "os/failure.hpp"
 #include "os/user_file.hpp"
 #include "snapshot/load_logs.hpp"
 #include "snapshot/reader.hpp"
 #include "snapshot/workshop.hpp"
-#include "keys/recovery.hpp"
 
 namespace shmq {
 namespace snapshot {
@@ -63,7 +63,8 @@ void check_before_load(const std::filesystem::path& store, const os::File& file,
   Clashes clashes;
   while (const auto record = reader.next()) {
     const auto key = existing ? key_begun_by(*record) : std::nullopt;
-    if (key && !key->has_expired() && is_taken(existing->space, key->name)) clashes.add(key->name);
+    if (key && !key->has_expired() && is_taken(existing->keyspace, key->name))
+      clashes.add(key->name);
   }
   clashes.refuse_any("nothing was loaded, since the store " + os::quote(store.native()) + " has",
                      " already");
@@ -93,7 +94,7 @@ class Loader {
     deliver_logs();
     // Last, so that the load itself causes none.
     if (!events_.empty() && (options_.replace || keys_.events().empty())) keys_.set_events(events_);
-    keys::sync_with_mark(state_.space.strings);
+    keys::sync_with_mark(state_.keyspace.strings);
     keys::sync_names(state_.peer);  // The logs themselves were synced in the workshop.
     clashes_.refuse_any("another process made", " during the load; all the others were loaded");
     SnapshotSummary summary = reader.summary();
@@ -126,7 +127,7 @@ class Loader {
                                    .value = string.value,
                                    .only_if = options_.replace ? SetIf::always : SetIf::absent,
                                    .deadline = string.deadline};
-    if (!keys::assign_unsynced(state_.space, request).stored) clashes_.add(string.name);
+    if (!keys::assign_unsynced(state_.keyspace, request).stored) clashes_.add(string.name);
   }
 
   void end_key() {

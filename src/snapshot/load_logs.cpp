@@ -30,9 +30,9 @@ bool raise_for(const Error& error, std::uint64_t& capacity) {
   return true;
 }
 
-format::Why reason_for(Number nobody) {
-  if (nobody == SavedPending::failed) return format::Why::failed;
-  return nobody == SavedPending::abandoned ? format::Why::abandoned : format::Why::released;
+format::Why reason_for(Number unowned) {
+  if (unowned == SavedPending::failed) return format::Why::failed;
+  return unowned == SavedPending::abandoned ? format::Why::abandoned : format::Why::released;
 }
 
 }  // namespace
@@ -89,19 +89,19 @@ void StreamLoader::add(const SavedEntry& entry) {
 // The group's place will begin another epoch, so this is as if it had been moved since.
 void StreamLoader::add(const SavedPending& pending) {
   const NewGroup& group = groups_[pending.group];
-  const format::Cell cell{
-      .state = format::CellState::pending,
+  const format::DeliveryState delivery{
+      .status = format::DeliveryStatus::pending,
       .owner = pending.owner >= SavedPending::first_consumer
                    ? group.consumers[pending.owner - SavedPending::first_consumer]
-                   : group.view.nobody(reason_for(pending.owner)),
+                   : group.view.unowned(reason_for(pending.owner)),
       .epoch = group.view.cursor().epoch,
       .delivered_ms = pending.time_ms,
       .deliveries = static_cast<std::uint32_t>(pending.deliveries)};
   log::Pin pin(*log_);
   const log::Tail tail = log::find_tail(pin);
-  log::back_column(tail.segment, group.view.index(), tail.end.count)
-      .cell(tail.end.count - 1)
-      .store(cell.encode());
+  log::preallocate_table(tail.segment, group.view.index(), tail.end.count)
+      .at(tail.end.count - 1)
+      .store(delivery.encode());
   group.view.block().reach.store(end_, format::relaxed);
 }
 

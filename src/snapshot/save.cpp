@@ -10,7 +10,7 @@
 #include "catalog/open.hpp"
 #include "catalog/unlink.hpp"
 #include "keys/listing.hpp"
-#include "observe/site.hpp"
+#include "observe/observed_store.hpp"
 #include "os/failure.hpp"
 #include "snapshot/save_logs.hpp"
 #include "snapshot/save_strings.hpp"
@@ -49,7 +49,7 @@ class Saver {
         const SnapshotOptions& options, bool is_last_attempt)
       : options_(options),
         is_last_attempt_(is_last_attempt),
-        site_(store),
+        observed_(store),
         store_(store, os::access_for(options.store)),
         file_(file, options.replace ? os::NewFile::IfTaken::replace : os::NewFile::IfTaken::refuse),
         out_(file_, [this] { report(); }),
@@ -60,11 +60,11 @@ class Saver {
     log::end_cut(store_.peer, log::saver_of(store_.peer));  // That of a saver that has died.
     survey();
     const std::uint64_t strings_bytes = memory_of(format::strings_file_name);
-    static_cast<void>(store_.space.strings.current());  // Maps the file ahead of the cut.
+    static_cast<void>(store_.keyspace.strings.current());  // Maps the file ahead of the cut.
     std::optional<Cut> cut(store_.peer);
-    std::optional<StringsAtCut> strings(store_.space.strings);
+    std::optional<StringsAtCut> strings(store_.keyspace.strings);
     const std::uint64_t cut_ms = os::wall_ms();
-    out_.put(Opening{cut_ms, store_.space.events.letters()});
+    out_.put(Opening{cut_ms, store_.keyspace.events.letters()});
 
     total_ = strings_bytes;
     save_logs(*cut);
@@ -82,7 +82,7 @@ class Saver {
  private:
   // A store has one cut at a time, so savers wait for each other.
   [[nodiscard]] std::unique_ptr<os::ByteLock> take_lock() const {
-    const auto status = site_.folder().status(format::store_file_name);
+    const auto status = observed_.folder().status(format::store_file_name);
     auto lock = status ? os::ByteLock::take(store_.peer.directory(), format::store_file_name,
                                             status->inode, format::saver_byte)
                        : nullptr;
@@ -91,7 +91,7 @@ class Saver {
   }
 
   [[nodiscard]] std::uint64_t memory_of(const std::string& file_name) const {
-    const auto status = site_.folder().status(file_name);
+    const auto status = observed_.folder().status(file_name);
     return status ? status->memory : 0;
   }
 
@@ -108,13 +108,13 @@ class Saver {
 
   // A listing can miss a key that is renamed meanwhile, so it is repeated while there are renames.
   void survey() {
-    const auto& renames = store_.peer.shared().renames;  // SYNC(life)
+    const auto& renames = store_.peer.shared().renames;  // SYNC(generation)
     std::set<std::uint64_t> inodes;
     for (int listing = 0; listing < most_listings; ++listing) {
       const std::uint64_t renames_before = renames.load(format::seq_cst);
       bool is_whole = true;
       for (const std::string& file_name : catalog::log_files(store_.peer)) {
-        const auto status = listing == 0 ? std::nullopt : site_.folder().status(file_name);
+        const auto status = listing == 0 ? std::nullopt : observed_.folder().status(file_name);
         if (status && inodes.contains(status->inode.number)) continue;
         is_whole = survey_log(file_name, inodes) && is_whole;
       }
@@ -128,7 +128,7 @@ class Saver {
     catalog::OpenLog log;
     try {
       log = catalog::open_log_file(store_.peer, keys::key_logs(), file_name);
-      if (!log || !keys::vet(store_.space, *log)) return true;
+      if (!log || !keys::admit_or_destroy(store_.keyspace, *log)) return true;
       if (keys::exists(*log) && keys::type_of(*log) == KeyType::stream) {
         surveys_[log->header().identity.file] = survey_stream(*log, spill_);
       }
@@ -213,7 +213,7 @@ class Saver {
 
   const SnapshotOptions& options_;
   bool is_last_attempt_;
-  observe::Site site_;  // First, since it refuses a store that does not exist.
+  observe::ObservedStore observed_;  // First, since it refuses a store that does not exist.
   detail::StoreState store_;
   os::NewFile file_;
   Writer out_;

@@ -35,8 +35,8 @@ class GroupSaver {
 
  private:
   std::optional<Number> number_of(format::Owner owner, Writer& out);
-  std::optional<format::Cell> pending_now(std::uint32_t index);
-  std::optional<format::Cell> pending_at_cut(std::uint32_t index, bool is_present);
+  std::optional<format::DeliveryState> pending_now(std::uint32_t index);
+  std::optional<format::DeliveryState> pending_at_cut(std::uint32_t index, bool is_present);
 
   group::View view_;
   std::string name_;
@@ -50,7 +50,7 @@ class GroupSaver {
 
   std::optional<group::Ledger> ledger_;
   format::Position position_ = 0;
-  std::optional<format::Cell> pending_;
+  std::optional<format::DeliveryState> pending_;
 };
 
 }  // namespace shmq::snapshot

@@ -4,7 +4,7 @@
 #include "catalog/open.hpp"
 #include "dedup/token_table.hpp"
 #include "dedup/tokens.hpp"
-#include "list/settle.hpp"
+#include "list/helping.hpp"
 #include "log/settings.hpp"
 #include "snapshot/coding.hpp"
 #include "snapshot/footprint.hpp"
@@ -160,7 +160,7 @@ class ListSaver {
 
   void run(const LogKey& key) {
     // A removal that was under way at the cut may have cells left to mark.
-    log_.peer().do_housekeeping([&] { list::settle(log_); });
+    log_.peer().do_housekeeping([&] { list::help_finish(log_); });
     out_.put(ListKey{key});
     for (const auto ref : segments_.newest_first()) save_side(ref, Side::left);
     for (const auto ref : segments_.refs()) save_side(ref, Side::right);
@@ -171,17 +171,17 @@ class ListSaver {
 
  private:
   void save_side(format::SegmentRef ref, Side side) {
-    const auto& herald = list::header_of(log_).herald[list::index_of(side)];
-    if (ref.sequence > herald.load(format::seq_cst)) return;  // SYNC(herald)
+    const auto& push_watermark = list::header_of(log_).push_watermark[list::index_of(side)];
+    if (ref.sequence > push_watermark.load(format::seq_cst)) return;  // SYNC(watermark)
     const auto segment = segments_.pin(ref);
     const std::uint32_t count = segment ? count_at_cut(*segment, mark_) : 0;
-    list::Cells cells;
+    list::States states;
     for (std::uint32_t step = 0; step < count; ++step) {
       const std::uint32_t index = side == Side::left ? count - 1 - step : step;
       const std::uint64_t taken =
-          cells.at(*segment, index).taken.load(format::acquire);  // SYNC(removal)
+          states.at(*segment, index).taken.load(format::acquire);  // SYNC(removal)
       if (taken != 0 && format::TakenCount::get(taken) <= mark_.start) continue;
-      const list::Element element = cells.element(*segment, index);
+      const list::Element element = states.element(*segment, index);
       if (element.side != side) continue;
       out_.put(SavedElement{element.bytes});
       footprint_.pass(log_, element.bytes.size());

@@ -21,7 +21,7 @@ class StringsAtCut {
   template <class Visit>
   void for_each_record(Visit visit) const;
 
-  keys::Reading reading_;
+  keys::ReadGuard reading_;
   std::uint64_t end_;
 };
 

@@ -1,6 +1,6 @@
 #include "snapshot/segments.hpp"
 
-#include "log/claim.hpp"
+#include "log/acquire.hpp"
 
 namespace shmq::snapshot {
 

@@ -72,7 +72,7 @@ class Surveyor {
     group::Ledger ledger(view, segment, cursor);
     for (auto found = ledger.next_pending(0); found;
          found = ledger.next_pending(found->index + 1)) {
-      spill_.add({segment.first() + found->index, found->cell.encode()});
+      spill_.add({segment.first() + found->index, found->delivery.encode()});
       footprint_.pass(log_, 0);
       is_needed = true;
     }

@@ -26,7 +26,7 @@ std::optional<SavedToken> token_before(const dedup::TokenTable& table, const Tok
                          .token_low = read(row.key_low),
                          .token_high = read(row.key_high),
                          .count = TallyCount::get(tally),
-                         .end_ms = format::LifeEnd::get(read(row.life)),
+                         .end_ms = format::ExpiryMs::get(read(row.expiry)),
                          .id = {read(row.first), read(row.second)}};
   return is_later ? std::nullopt : std::optional(token);
 }
@@ -38,8 +38,9 @@ void seed_key(const dedup::TokenTable& table, TokenRow& row, format::Digest key,
               std::uint64_t end_ms) {
   seed(row.key_low, key.low);
   seed(row.key_high, key.high);
-  seed(row.life, format::LifeEnd::put(end_ms) | format::LifeGeneration::put(table.generation()) |
-                     format::LifeKind::put(static_cast<std::uint8_t>(kind)));
+  seed(row.expiry, format::ExpiryMs::put(end_ms) |
+                       format::ExpiryGeneration::put(table.generation()) |
+                       format::RowKindBits::put(static_cast<std::uint8_t>(kind)));
 }
 
 }  // namespace
@@ -64,7 +65,7 @@ void load_token(log::Log& log, const SavedToken& token) {
   const auto known = table.find(name, RowKind::producer);
   const dedup::TokenTable::Row source = known ? *known : table.find_free(name);
   TokenRow& producer = table.at(source);
-  const std::uint64_t end_ms = known ? format::LifeEnd::get(dedup::value_of(producer.life)) : 0;
+  const std::uint64_t end_ms = known ? format::ExpiryMs::get(dedup::value_of(producer.expiry)) : 0;
   seed_key(table, producer, name, RowKind::producer, std::max(end_ms, token.end_ms));
   if (!known ||
       TallyCount::get(token.count - dedup::value_of(producer.tally)) <= TallyCount::max / 2) {

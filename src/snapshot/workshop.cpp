@@ -4,7 +4,7 @@
 
 #include "catalog/open.hpp"
 #include "log/sync.hpp"
-#include "observe/site.hpp"
+#include "observe/observed_store.hpp"
 #include "os/failure.hpp"
 
 namespace shmq::snapshot {
@@ -33,9 +33,9 @@ std::uint32_t configured_bit(format::Setting which, Number chosen) {
 
 }  // namespace
 
-bool is_taken(keys::Space& space, Bytes name) {
-  if (keys::FoundString(space, name)) return true;
-  const auto log = keys::open_key_log(space, name);
+bool is_taken(keys::Keyspace& keyspace, Bytes name) {
+  if (keys::FoundString(keyspace, name)) return true;
+  const auto log = keys::open_key_log(keyspace, name);
   return log && keys::exists(*log);
 }
 
@@ -50,11 +50,11 @@ Workshop::Tenancy::Tenancy(const peers::Peer& destination)
     os::fail(Errc::in_use, "another snapshot is being loaded into the store " +
                                os::quote(folder_.path().native()) + "; wait for it");
   }
-  observe::clear_workshop(folder_);
+  observe::clear_staging_directory(folder_);
 }
 
 Workshop::Tenancy::~Tenancy() {
-  os::best_effort([&] { observe::clear_workshop(folder_); });
+  os::best_effort([&] { observe::clear_staging_directory(folder_); });
 }
 
 Workshop::Workshop(detail::StoreState& destination)
@@ -99,24 +99,26 @@ void Workshop::make_ready(const Product& product) {
 }
 
 bool Workshop::move_in(const Product& product, const Keys* replacing) {
-  keys::Space& space = destination_.space;
+  keys::Keyspace& keyspace = destination_.keyspace;
   const std::string file_name = format::log_file_name(format::FileKind::stream, product.name);
   do {
     if (!peer_.directory().open(file_name)) fail_workshop_gone();
     if (replacing != nullptr) replacing->remove(product.name);
-    const auto log = keys::open_key_log(space, product.name);
-    const bool is_free = !keys::FoundString(space, product.name) && (!log || keys::give_way(*log));
+    const auto log = keys::open_key_log(keyspace, product.name);
+    const bool is_free =
+        !keys::FoundString(keyspace, product.name) && (!log || keys::give_way(*log));
     if (!is_free && replacing == nullptr) return false;
   } while (!rename_in(product, file_name));
   // This admits it, unless a string has come first.
-  return keys::open_key_log(space, product.name) || !keys::FoundString(space, product.name);
+  return keys::open_key_log(keyspace, product.name) || !keys::FoundString(keyspace, product.name);
 }
 
 // Its timer comes first, in a turn that keeps reapers from dropping that as unfounded.
 bool Workshop::rename_in(const Product& product, const std::string& file_name) {
-  std::optional<keys::Writing> turn;
+  std::optional<keys::WriterLock> writer;
   if (product.deadline != 0) {
-    keys::ensure_timer(turn.emplace(destination_.space.strings), product.name, product.deadline);
+    keys::ensure_timer(writer.emplace(destination_.keyspace.strings), product.name,
+                       product.deadline);
   }
   return destination_.peer.directory().rename_if_free(
       std::string(format::staging_directory_name) + '/' + file_name, file_name);  // The commit.

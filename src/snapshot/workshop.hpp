@@ -13,7 +13,7 @@
 namespace shmq::snapshot {
 
 /// Whether the name is a key's. Unlike Keys::exists(), it causes no event.
-bool is_taken(keys::Space& space, Bytes name);
+bool is_taken(keys::Keyspace& keyspace, Bytes name);
 
 class Workshop {
  public:

@@ -286,11 +286,11 @@ TEST_F(DiskTest, PeersPinsAndSubscriptionsOfTheLastBootAreForgotten) {
 // As a container may show.
 TEST_F(DiskTest, AnotherBootIdStartsNoRecoveryUnderALivingPeer) {
   const Stream stream = open().stream("s");
-  Reservation open_draft = stream.reserve(64);
-  std::memcpy(open_draft.bytes().data(), make_payload(1, 64).data(), 64);
+  Reservation open_append = stream.reserve(64);
+  std::memcpy(open_append.bytes().data(), make_payload(1, 64).data(), 64);
   change_boot(path);
   add_keyed(open().stream("s"), 0);
-  open_draft.commit();
+  open_append.commit();
   EXPECT_EQ(keys(stream.range()), run_of(0, 2));
 }
 

@@ -146,7 +146,7 @@ class KeysSubject final : public Subject {
   static void check_timers(const Store& store) {
     peers::Peer peer(store.path(), os::access_for({}));
     keys::Strings strings(peer);
-    const keys::Reading reading(strings);
+    const keys::ReadGuard reading(strings);
     for (const std::string_view name : key_names) {
       const KeyModel key = read_key(store, name);
       if (!key.deadline) continue;

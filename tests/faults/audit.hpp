@@ -10,8 +10,8 @@
 
 #include "faults/campaign.hpp"
 #include "format/group.hpp"
-#include "format/segment.hpp"
 #include "format/name.hpp"
+#include "format/segment.hpp"
 #include "peers/sleeper.hpp"
 #include "support/files.hpp"
 
@@ -55,13 +55,14 @@ class Audit {
 
   [[nodiscard]] bool has_unfinished_fence() const {
     return std::ranges::any_of(groups(), [](const format::GroupBlock* block) {
-      return format::Cursor::decode(block->cursor.load()).epoch != block->fenced.load(seq_cst);
+      return format::Cursor::decode(block->cursor.load()).epoch !=
+             block->bumped_epoch.load(seq_cst);
     });
   }
 
   [[nodiscard]] bool has_claimed_consumer() const {
     return std::ranges::any_of(groups(), [](const format::GroupBlock* block) {
-      return consumers_in(*block, format::ConsumerState::claimed) != 0;
+      return consumers_in(*block, format::ConsumerState::acquired) != 0;
     });
   }
 
@@ -69,19 +70,19 @@ class Audit {
     return std::ranges::any_of(groups(), [](const format::GroupBlock* block) {
       const auto& entry = block->consumers[format::OwnerIndex::get(block->roster.load(seq_cst))];
       return format::ConsumerStateBits::get(entry.word.low.load(seq_cst)) ==
-             static_cast<std::uint8_t>(format::ConsumerState::claimed);
+             static_cast<std::uint8_t>(format::ConsumerState::acquired);
     });
   }
 
   [[nodiscard]] std::size_t claimed_slots() const {
     return count(slots(), [](const format::Slot& slot) {
-      return format::slot_state(slot.word.low.load(seq_cst)) == format::SlotState::claimed;
+      return format::slot_state(slot.word.low.load(seq_cst)) == format::SlotState::acquired;
     });
   }
 
   [[nodiscard]] std::size_t taken_seats() const {
-    return count(std::span(front().seats, front().header.seat_limit.load(seq_cst)),
-                 [](const format::Seat& seat) { return seat.owner.load(seq_cst) != 0; });
+    return count(std::span(front().hazards, front().header.hazard_limit.load(seq_cst)),
+                 [](const format::HazardSlot& seat) { return seat.owner.load(seq_cst) != 0; });
   }
 
   [[nodiscard]] std::size_t taken_doorbells() const {
@@ -107,7 +108,7 @@ class Audit {
   void require_no_leaks() const {
     require(claimed_slots() == 0, claimed_slots(), " slots stay claimed");
     std::uint64_t backed = 0;
-    for (const format::Slot& slot : slots()) backed += slot.room.load(seq_cst);
+    for (const format::Slot& slot : slots()) backed += slot.allocated.load(seq_cst);
     const std::uint64_t ceiling = stream_.info().capacity + 2 * format::min_segment_bytes;
     require(backed <= ceiling, "segments take ", backed, " bytes, and may take ", ceiling);
 
@@ -131,14 +132,14 @@ class Audit {
     };
     for (std::size_t index = 0; index < slots().size(); ++index) {
       const format::Slot& slot = slots()[index];
-      const std::uint32_t room = slot.room.load(seq_cst);
+      const std::uint32_t room = slot.allocated.load(seq_cst);
       if (room == 0) continue;
       free(extent_offset(slot), room);
       const std::uint32_t extent = 1U << format::ExtentLog2::get(slot.extent.load(seq_cst));
-      for (const auto& column : front().columns[index].of_group) {
-        const std::uint64_t page = format::ColumnPage::get(column.load(seq_cst));
+      for (const auto& column : front().delivery_tables[index].of_group) {
+        const std::uint64_t page = format::TablePage::get(column.load(seq_cst));
         if (page == 0) continue;
-        free(page * page_bytes, format::column_bytes(extent, format::max_cells(extent)));
+        free(page * page_bytes, format::delivery_table_bytes(extent, format::max_states(extent)));
       }
     }
     for (const format::GroupEntry& entry : front().header.groups) {
@@ -229,10 +230,11 @@ class Audit {
     if (taken_seats() != 0) {
       require(stream_.length() != 0, "the audit needs an entry, since an empty batch has no seat");
       std::vector<Batch> held;
-      while (held.size() < format::first_seats) held.push_back(stream_.range({.count = 1}));
+      while (held.size() < format::first_hazards) held.push_back(stream_.range({.count = 1}));
     }
     require(taken_seats() == 0, taken_seats(), " seats stay taken");
-    require(front().header.seat_limit.load(seq_cst) == format::first_seats, "the seats have grown");
+    require(front().header.hazard_limit.load(seq_cst) == format::first_hazards,
+            "the seats have grown");
   }
 
   void require_doorbells_return() const {
@@ -245,14 +247,14 @@ class Audit {
 
   void require_consumer_entries_return(const format::GroupBlock& block) const {
     using format::ConsumerState;
-    if (consumers_in(block, ConsumerState::claimed) == 0) return;
+    if (consumers_in(block, ConsumerState::acquired) == 0) return;
     const Group group = stream_.find_group(format::read_name(block.name)).value();
     const std::uint32_t limit = block.consumer_limit.load(seq_cst);
     std::vector<std::string> fillers;
     for (std::size_t living = group.consumer_names().size(); living < limit; ++living) {
       group.create_consumer(fillers.emplace_back("filler " + std::to_string(living)));
     }
-    require(consumers_in(block, ConsumerState::claimed) == 0, "a consumer's entry stays claimed");
+    require(consumers_in(block, ConsumerState::acquired) == 0, "a consumer's entry stays claimed");
     require(block.consumer_limit.load(seq_cst) == limit, "the consumers' table has grown");
     for (const std::string& name : fillers) group.delete_consumer(name);
   }

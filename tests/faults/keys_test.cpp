@@ -269,7 +269,7 @@ void leave_dead_writer(Scene& scene) {
   Child writer([&] {
     peers::Peer peer(scene.store.path(), os::access_for({}));
     keys::Strings strings(peer);
-    const keys::Writing turn(strings);
+    const keys::WriterLock turn(strings);
     stop_here();
   });
   writer.await_pause();
@@ -407,7 +407,7 @@ void abandon_rename(Scene& s, RenameReached reached) {
   catalog::propose_name(*log, "n");
   catalog::link_proposed_name(*log);
   if (reached == RenameReached::commit)
-    log->header().life.store(format::life_step, format::seq_cst);
+    log->header().generation.store(format::generation_step, format::seq_cst);
 }
 
 // The helper finds a name that has come back to the same file, and must leave it alone.

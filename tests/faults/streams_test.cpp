@@ -2,7 +2,7 @@
 #include "catalog/open.hpp"
 #include "faults/scenario.hpp"
 #include "keys/kinds.hpp"
-#include "log/claim.hpp"
+#include "log/acquire.hpp"
 
 namespace shmq::test {
 namespace {
@@ -304,7 +304,7 @@ TEST(EveryPoint, TakeBackPin) {
 
 void take_all_seats(Actor& actor) {
   std::vector<Reservation> held;
-  while (held.size() < format::first_seats) held.push_back(actor.stream.reserve(0));
+  while (held.size() < format::first_hazards) held.push_back(actor.stream.reserve(0));
   stop_here();
 }
 

@@ -315,7 +315,7 @@ TEST_F(KeysTest, APausedWriterOfStringsHoldsUpOnlyOtherSuchWrites) {
   Child writer([&] {
     peers::Peer peer(path, os::access_for({}));
     keys::Strings strings(peer);
-    keys::Writing turn(strings);
+    keys::WriterLock turn(strings);
     turn.announce("s");
     stop_here();
   });

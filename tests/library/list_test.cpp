@@ -331,11 +331,11 @@ TEST_F(ListTest, DamageToTheStateOrTheCellsIsAnErrorAndNeverAHang) {
     for (int step = 0; step < 20; ++step) make_call(lists, random_list_call(below, 4), 16);
     const int file = ::open((path / "q.stream").c_str(), O_WRONLY | O_CLOEXEC);
     const std::uint64_t word = random() >> (round % 2 == 0 ? below(64) : 60);
-    const std::size_t first_cell = sizeof(format::StreamFront) + format::page_bytes + 64;
-    const std::size_t offset = round % 3 == 0
-                                   ? first_cell + 8 * below(20)
-                                   : offsetof(format::StreamHeader, list) + 8 * below(6) +
-                                         (below(4) == 0 ? offsetof(format::ListHeader, herald) : 0);
+    const std::size_t first_state = sizeof(format::StreamFront) + format::page_bytes + 64;
+    const std::size_t offset =
+        round % 3 == 0 ? first_state + 8 * below(20)
+                       : offsetof(format::StreamHeader, list) + 8 * below(6) +
+                             (below(4) == 0 ? offsetof(format::ListHeader, push_watermark) : 0);
     EXPECT_EQ(::pwrite(file, &word, sizeof word, static_cast<off_t>(offset)), 8);
     ::close(file);
     try {

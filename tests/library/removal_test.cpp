@@ -211,7 +211,7 @@ TEST_F(DeletionTest, ARecordWhoseNextHasNoBitIsAnError) {
   add_up_to(1);
   stream.remove(at(1));
   const auto extent = overwrite<std::uint64_t>(first_slot + offsetof(format::Slot, extent));
-  const auto bits = overwrite<std::uint32_t>(first_slot + offsetof(format::Slot, room)) / 32;
+  const auto bits = overwrite<std::uint32_t>(first_slot + offsetof(format::Slot, allocated)) / 32;
   const std::size_t segment = format::ExtentPage::get(extent) * format::page_bytes;
   overwrite<std::uint32_t>(segment + format::first_link + offsetof(format::RecordHeader, index),
                            bits - 1);

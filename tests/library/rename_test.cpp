@@ -170,7 +170,7 @@ TEST_F(RenameTest, AnExpireThatHasWaitedForADeadRenamerFindsTheKeyGone) {
   Child renamer([&] {
     peers::Peer peer(path, os::access_for({}));
     shmq::keys::Strings strings(peer);
-    const shmq::keys::Writing turn(strings);
+    const shmq::keys::WriterLock turn(strings);
     const auto log = catalog::open_log(peer, shmq::keys::key_logs(), "from");
     stop_here();
     catalog::propose_name(*log, "to");
@@ -192,7 +192,7 @@ TEST_F(RenameTest, ADamagedCountOfRenamesIsAnErrorAndNeverAHang) {
   for (const char life : {'\2', '\3', '\4'}) {
     store.stream("s");
     std::fstream(path / "s.stream", std::ios::in | std::ios::out | std::ios::binary)
-        .seekp(offsetof(format::StreamHeader, life))
+        .seekp(offsetof(format::StreamHeader, generation))
         .put(life);
     EXPECT_TRUE(fails_with(Errc::corrupt, [&] { attach().stream("s"); }, {"renames"}));
     EXPECT_TRUE(space.remove("s"));

@@ -2,7 +2,7 @@
 #include "dedup/token_table.hpp"
 
 #include "api/state.hpp"
-#include "keys/space.hpp"
+#include "keys/keyspace.hpp"
 #include "support/support.hpp"
 
 namespace shmq::test {
@@ -55,8 +55,8 @@ TEST_F(TokenTableTest, FindsKeysWhereVersion02PutThem) {
                                                 (key.low + level * key.high + number % 8) %
                                                     format::level_rows(level));
     const std::uint64_t life =
-        format::LifeKind::put(static_cast<std::uint8_t>(format::RowKind::origin));
-    table.apply({.source = key, .life = life, .source_row = row}, 50'000 + number, {});
+        format::RowKindBits::put(static_cast<std::uint8_t>(format::RowKind::origin));
+    table.apply({.source = key, .generation = life, .source_row = row}, 50'000 + number, {});
     ASSERT_EQ(table.find(key, format::RowKind::origin), row);
   }
 }

@@ -71,7 +71,7 @@ class World {
       const std::uint64_t word = peek(slot.word.low);
       if (format::slot_state(word) != format::SlotState::live) continue;
       live_.try_emplace(format::SlotSequenceBits::get(word), &slot);
-      bytes += peek(slot.room);
+      bytes += peek(slot.allocated);
     }
     if (bytes > scenario_capacity) throw Violation("the stream has outgrown its capacity");
     ++writes;

@@ -235,7 +235,7 @@ class CycleTest : public KillTest {
     std::map<std::string, std::uint64_t> sizes = {
         {"doorbells", limit(path / "store", offsetof(StoreFile, doorbell_limit))},
         {"slots", limit(file, offsetof(StreamHeader, slot_limit))},
-        {"seats", limit(file, offsetof(StreamHeader, seat_limit))},
+        {"seats", limit(file, offsetof(StreamHeader, hazard_limit))},
         {"waiters", limit(file, offsetof(StreamFront, for_entries) + offsetof(WaitList, limit))},
         {"consumers", limit(file, group + offsetof(GroupBlock, consumer_limit))}};
     for (const std::string& name : files_in(path)) {

@@ -15,14 +15,14 @@ namespace shmq::test {
 inline std::set<format::PeerId> holders(const std::filesystem::path& file) {
   using namespace format;
   std::set<PeerId> found;
-  const auto seats = read_word<std::uint32_t>(file, offsetof(StreamHeader, seat_limit));
+  const auto seats = read_word<std::uint32_t>(file, offsetof(StreamHeader, hazard_limit));
   for (std::uint32_t seat = 0; seat < seats; ++seat) {
-    found.insert(read_word<PeerId>(file, offsetof(StreamFront, seats) + seat * sizeof(Seat)));
+    found.insert(read_word<PeerId>(file, offsetof(StreamFront, hazards) + seat * sizeof(Seat)));
   }
   const auto slots = read_word<std::uint32_t>(file, offsetof(StreamHeader, slot_limit));
   for (std::uint32_t slot = 0; slot < slots; ++slot) {
     const auto word = read_word<Pair>(file, offsetof(StreamFront, slots) + slot * sizeof(Slot));
-    if (slot_state(word.low) == SlotState::claimed) found.insert(word.high);
+    if (slot_state(word.low) == SlotState::acquired) found.insert(word.high);
   }
   found.erase(0);
   return found;

@@ -1,4 +1,4 @@
-#include "group/roster.hpp"
+#include "group/consumer_table.hpp"
 
 #include <algorithm>
 #include <span>
@@ -32,17 +32,17 @@ Owner owner_of(std::size_t index, std::uint64_t generation) {
 }
 
 // Finishes the latest admission, and returns the roster word.
-std::uint64_t settle_roster(const View& group) {
-  const std::uint64_t roster = group.block().roster.load(seq_cst);  // SYNC(roster)
-  const Owner owner = format::OwnerBits::get(roster);
+std::uint64_t finish_admission(const View& group) {
+  const std::uint64_t last_admitted = group.block().last_admitted.load(seq_cst);  // SYNC(admitted)
+  const Owner owner = format::OwnerBits::get(last_admitted);
   format::SharedPair& word = group.entry_of(owner).word;
   const Pair seen = word.glance();
-  if (state_of(seen.low) == ConsumerState::claimed &&
+  if (state_of(seen.low) == ConsumerState::acquired &&
       ConsumerGenerationBits::get(seen.low) == format::OwnerGeneration::get(owner)) {
-    const std::uint64_t holder = (seen.high & format::claimed_for_nobody) != 0 ? 0 : seen.high;
+    const std::uint64_t holder = (seen.high & format::acquired_unheld) != 0 ? 0 : seen.high;
     word.replace(seen, {with_state(seen.low, ConsumerState::live), holder});  // SYNC(consumer)
   }
-  return roster;
+  return last_admitted;
 }
 
 template <class Visit>
@@ -64,8 +64,8 @@ std::optional<Owner> search(const View& group, std::string_view name) {
   return found;
 }
 
-std::optional<Owner> claim_free_entry(const View& group, std::span<ConsumerEntry> table,
-                                      bool held) {
+std::optional<Owner> acquire_free_entry(const View& group, std::span<ConsumerEntry> table,
+                                        bool held) {
   for (std::size_t index = 0; index < table.size(); ++index) {
     const Pair seen = table[index].word.glance();
     // An older group's consumer is gone. A newer one's is not ours to take.
@@ -73,22 +73,22 @@ std::optional<Owner> claim_free_entry(const View& group, std::span<ConsumerEntry
                           format::ConsumerIncarnationBits::get(seen.low) < group.incarnation();
     if (state_of(seen.low) != ConsumerState::free && !outlived) continue;
     const Owner owner = next_generation(owner_of(index, ConsumerGenerationBits::get(seen.low)));
-    const Pair ours{group.entry_word(ConsumerState::claimed, owner),
-                    group.log().peer().id() | (held ? 0 : format::claimed_for_nobody)};
+    const Pair ours{group.entry_word(ConsumerState::acquired, owner),
+                    group.log().peer().id() | (held ? 0 : format::acquired_unheld)};
     if (table[index].word.replace(seen, ours)) return owner;  // SYNC(consumer)
   }
   return std::nullopt;
 }
 
-bool free_dead_claims(const View& group, std::span<ConsumerEntry> table) {
+bool free_entries_of_the_dead(const View& group, std::span<ConsumerEntry> table) {
   bool changed = false;
   for (ConsumerEntry& entry : table) {
     const Pair seen = entry.word.load();
-    if (state_of(seen.low) != ConsumerState::claimed ||
+    if (state_of(seen.low) != ConsumerState::acquired ||
         group.log().peer().is_alive(format::ConsumerPeer::get(seen.high))) {
       continue;
     }
-    settle_roster(group);  // If it died after its commit, this makes the CAS below fail.
+    finish_admission(group);  // If it died after its commit, this makes the CAS below fail.
     entry.word.replace(seen, {with_state(seen.low, ConsumerState::free), 0});  // SYNC(consumer)
     changed = true;
   }
@@ -99,7 +99,7 @@ bool free_dead_claims(const View& group, std::span<ConsumerEntry> table) {
 bool add_entries(const View& group, std::size_t seen) {
   return format::grow_table(
       group.block().consumer_limit, seen, limits::consumers_per_group, [&](std::size_t count) {
-        group.log().back(
+        group.log().preallocate(
             group.log().header().groups[group.index()].block.load(relaxed),  // Set once.
             offsetof(format::GroupBlock, consumers) + count * sizeof(ConsumerEntry));
       });
@@ -111,9 +111,9 @@ class Candidate {
   Candidate(const View& group, Owner owner, std::string_view name) noexcept
       : entry_(group.entry_of(owner)), owner_(owner), word_(entry_.word.glance()) {
     write_name(entry_.name, name);
-    // SYNC(roster) publishes these.
+    // SYNC(admitted) publishes these.
     entry_.seen_ms.store(os::wall_ms(), relaxed);
-    entry_.granted_ms.store(0, relaxed);
+    entry_.read_ms.store(0, relaxed);
     entry_.claimed_ms.store(0, relaxed);
   }
   Candidate(const Candidate&) = delete;
@@ -130,19 +130,20 @@ class Candidate {
   Pair word_;
 };
 
-std::optional<Owner> claim_entry(const View& group, bool held) {
+std::optional<Owner> acquire_entry(const View& group, bool held) {
   for (;;) {
     const std::span<ConsumerEntry> table = entries(group);
-    if (const auto owner = claim_free_entry(group, table, held)) return owner;
+    if (const auto owner = acquire_free_entry(group, table, held)) return owner;
     group.check();
-    if (!free_dead_claims(group, table) && !add_entries(group, table.size())) return std::nullopt;
+    if (!free_entries_of_the_dead(group, table) && !add_entries(group, table.size()))
+      return std::nullopt;
   }
 }
 
 }  // namespace
 
 std::optional<Owner> find_consumer(const View& group, std::string_view name) {
-  settle_roster(group);
+  finish_admission(group);
   return search(group, name);
 }
 
@@ -150,34 +151,36 @@ std::optional<Admission> admit_consumer(const View& group, std::string_view name
   check_name("consumer", name, limits::consumer_name_bytes);
   std::optional<Candidate> candidate;
   for (bool table_full = false;;) {
-    const std::uint64_t roster = settle_roster(group);
+    const std::uint64_t last_admitted = finish_admission(group);
     if (const auto owner = search(group, name)) return Admission{*owner, false};
     if (table_full) return std::nullopt;
     if (!candidate) {
-      const auto owner = claim_entry(group, held);
+      const auto owner = acquire_entry(group, held);
       table_full = !owner;
       if (table_full) continue;
       candidate.emplace(group, *owner, name);
       log::sync_all(group.log());  // D4
     }
     const std::uint64_t admitted =
-        format::RosterVersion::put(format::RosterVersion::get(roster) + 1) | candidate->owner();
-    if (group.block().roster.replace(roster, admitted, seq_cst)) {  // The commit. SYNC(roster).
-      settle_roster(group);
+        format::AdmissionVersion::put(format::AdmissionVersion::get(last_admitted) + 1) |
+        candidate->owner();
+    if (group.block().last_admitted.replace(last_admitted, admitted,
+                                            seq_cst)) {  // The commit. SYNC(admitted).
+      finish_admission(group);
       return Admission{candidate->owner(), true};
     }
   }
 }
 
 std::vector<Owner> all_consumers(const View& group) {
-  settle_roster(group);
+  finish_admission(group);
   std::vector<Owner> owners;
   for_each_consumer(group, [&](Owner owner) { owners.push_back(owner); });
   return owners;
 }
 
 std::optional<std::string> consumer_name(const View& group, Owner owner) {
-  if (format::is_nobody(owner)) return std::nullopt;  // Its entry has no page.
+  if (format::is_unowned(owner)) return std::nullopt;  // Its entry has no page.
   std::string name = read_name(group.entry_of(owner).name);
   if (!group.has_consumer(owner)) return std::nullopt;
   return name;

@@ -1,12 +1,12 @@
-#include "log/claim.hpp"
+#include "log/acquire.hpp"
 
 #include <algorithm>
 #include <bit>
 
 #include "format/sizing.hpp"
-#include "log/column.hpp"
 #include "log/cut.hpp"
 #include "log/deletion.hpp"
+#include "log/delivery_table.hpp"
 #include "log/settings.hpp"
 #include "log/stranded.hpp"
 #include "log/sync.hpp"
@@ -22,7 +22,7 @@ using format::slot_word;
 using format::SlotState;
 
 // Outside a claim, a slot's sizes are only hints for choosing among slots.
-std::uint32_t room_of(const Slot& slot) { return slot.room.load(relaxed); }
+std::uint32_t allocated_of(const Slot& slot) { return slot.allocated.load(relaxed); }
 SlotState state_of(const Slot& slot) { return slot_state(slot.word.low.load(relaxed)); }
 
 std::optional<peers::PeerId> pinner_of(Log& log, Pair idle) {
@@ -37,7 +37,7 @@ void take_back(Log& log, std::uint32_t index, Pair claimed) {
   Pin pin(log);
   const Segment tail = pin_tail(pin);
   if (const End end = tail.find_end(); format::is_sealed(end.link)) follow_seal(tail, end.link);
-  if (auto claim = Claim::take(log, index, claimed)) claim->free_pages();
+  if (auto acquired = AcquiredSlot::take(log, index, claimed)) acquired->free_pages();
 }
 
 // What living peers keep from being reused.
@@ -53,21 +53,21 @@ Held sweep(Log& log, std::uint64_t budget, WorthKeeping worth_keeping) {
   const std::span<Slot> table = slots(log);
   for (std::uint32_t index = 0; index < table.size(); ++index) {
     if (state_of(table[index]) == SlotState::live) continue;
-    const Pair word = table[index].word.load();  // SYNC(claim)
-    const std::uint32_t room = room_of(table[index]);
-    if (slot_state(word.low) == SlotState::claimed) {
+    const Pair word = table[index].word.load();  // SYNC(acquire)
+    const std::uint32_t allocated = allocated_of(table[index]);
+    if (slot_state(word.low) == SlotState::acquired) {
       if (log.peer().is_alive(word.high)) {
-        held = {held.bytes + room, held.by != 0 ? held.by : word.high};
+        held = {held.bytes + allocated, held.by != 0 ? held.by : word.high};
       } else {
         take_back(log, index, word);
       }
-    } else if (slot_state(word.low) == SlotState::idle && room != 0) {
-      if (room <= budget && worth_keeping(room)) {
-        budget -= room;
+    } else if (slot_state(word.low) == SlotState::idle && allocated != 0) {
+      if (allocated <= budget && worth_keeping(allocated)) {
+        budget -= allocated;
       } else if (const auto pinner = pinner_of(log, word)) {
-        held = {held.bytes + room, *pinner};
-      } else if (auto claim = Claim::take(log, index, word)) {
-        claim->free_pages();
+        held = {held.bytes + allocated, *pinner};
+      } else if (auto acquired = AcquiredSlot::take(log, index, word)) {
+        acquired->free_pages();
       }
     }
   }
@@ -97,11 +97,11 @@ Held sweep_all(Log& log) {
 
 // False if the table is at its limit.
 bool add_slots(Log& log, std::size_t seen) {
-  return format::grow_table(log.header().slot_limit, seen, format::max_slots,
-                            [&](std::size_t count) {
-                              log.back(log.front().slots, count * sizeof(Slot));
-                              log.back(log.front().columns, count * sizeof(format::SlotColumns));
-                            });
+  return format::grow_table(
+      log.header().slot_limit, seen, format::max_slots, [&](std::size_t count) {
+        log.preallocate(log.front().slots, count * sizeof(Slot));
+        log.preallocate(log.front().delivery_tables, count * sizeof(format::SlotTables));
+      });
 }
 
 // The idle slot without pages whose extent fits `bytes` best; else one that has no extent.
@@ -111,7 +111,7 @@ std::optional<std::uint32_t> find_empty(const Log& log, std::span<Slot> table,
   std::uint64_t best_size = UINT64_MAX;
   for (std::uint32_t index = 0; index < table.size(); ++index) {
     const Slot& slot = table[index];
-    if (slot.word.low.load(relaxed) != slot_word(SlotState::idle, 0) || room_of(slot) != 0)
+    if (slot.word.low.load(relaxed) != slot_word(SlotState::idle, 0) || allocated_of(slot) != 0)
       continue;
     const std::uint32_t extent = extent_of(log, slot).size;
     const std::uint64_t size = extent == 0 ? UINT32_MAX : extent;
@@ -128,52 +128,53 @@ std::optional<std::uint32_t> find_empty(const Log& log, std::span<Slot> table,
 bool forget_small_extent(Log& log, std::span<Slot> table) {
   const auto index = find_empty(log, table, 0);
   if (!index) return false;
-  const auto claim = claim_idle(log, *index);
-  if (!claim || room_of(table[*index]) != 0) return true;  // Overtaken, so the caller looks again.
-  for (auto& column : log.front().columns[*index].of_group) column.store(0, relaxed);
+  const auto acquired = acquire_idle(log, *index);
+  if (!acquired || allocated_of(table[*index]) != 0)
+    return true;  // Overtaken, so the caller looks again.
+  for (auto& word : log.front().delivery_tables[*index].of_group) word.store(0, relaxed);
   sync_all(log);  // The old columns must not reach the disk beside a larger extent.
   table[*index].extent.store(0, relaxed);
   return true;
 }
 
 template <class Suits>
-std::optional<Claim> claim_backed(Log& log, Suits suits, std::uint32_t& passed_over) {
+std::optional<AcquiredSlot> acquire_allocated(Log& log, Suits suits, std::uint32_t& passed_over) {
   const std::span<Slot> table = slots(log);
   // Slots tend to come round in order, so start behind the tail's.
   const std::uint32_t start = tail_ref(log).slot + 1;
   for (std::uint32_t step = 0; step < table.size(); ++step) {
     const auto index = static_cast<std::uint32_t>((start + step) & (table.size() - 1));
-    if (state_of(table[index]) != SlotState::idle || !suits(room_of(table[index]))) continue;
-    auto claim = claim_idle(log, index);
-    if (claim && suits(room_of(table[index]))) return claim;
+    if (state_of(table[index]) != SlotState::idle || !suits(allocated_of(table[index]))) continue;
+    auto acquired = acquire_idle(log, index);
+    if (acquired && suits(allocated_of(table[index]))) return acquired;
     ++passed_over;
   }
   return std::nullopt;
 }
 
-bool is_worth_keeping(std::uint32_t room, std::uint32_t planned) noexcept {
-  return room >= planned / 2 && room <= std::uint64_t{4} * planned;
+bool is_worth_keeping(std::uint32_t allocated, std::uint32_t planned) noexcept {
+  return allocated >= planned / 2 && allocated <= std::uint64_t{4} * planned;
 }
 
-std::optional<Claim> reuse_segment(const Tail& tail, const Usage& usage, std::uint32_t planned,
-                                   std::uint32_t needed) {
+std::optional<AcquiredSlot> reuse_segment(const Tail& tail, const Usage& usage,
+                                          std::uint32_t planned, std::uint32_t needed) {
   Log& log = tail.segment.log();
-  const auto suits = [&, limit = capacity(log)](std::uint32_t room) {
-    return format::is_reusable(room, limit, usage, {planned, needed});
+  const auto suits = [&, limit = capacity(log)](std::uint32_t allocated) {
+    return format::is_reusable(allocated, limit, usage, {planned, needed});
   };
 
   std::uint32_t passed_over = 0;
-  auto claim = claim_backed(log, suits, passed_over);
-  if (!claim) return std::nullopt;
+  auto acquired = acquire_allocated(log, suits, passed_over);
+  if (!acquired) return std::nullopt;
   // A sweep probes every pinner, so it comes less often when there are many.
   if (tail.segment.ref().sequence % (1 + passed_over / 4) == 0) {
     sweep(log, idle_budget(log, usage.live_bytes + planned, std::uint64_t{2} * planned),
-          [planned](std::uint32_t room) { return is_worth_keeping(room, planned); });
+          [planned](std::uint32_t allocated) { return is_worth_keeping(allocated, planned); });
   }
-  blank_columns(claim->segment());
-  blank_bitmap(claim->segment());
+  blank_tables(acquired->segment());
+  blank_bitmap(acquired->segment());
   sync_all(log);  // D3
-  return claim;
+  return acquired;
 }
 
 std::uint32_t affordable_bytes(const Log& log, std::uint32_t planned, std::uint32_t needed) {
@@ -182,20 +183,21 @@ std::uint32_t affordable_bytes(const Log& log, std::uint32_t planned, std::uint3
   return format::fit_to_free_space(capacity(log), free, {planned, needed});
 }
 
-Claim claim_from_free_space(const Tail& tail, const Usage& usage, std::uint32_t planned,
-                            std::uint32_t needed) {
+AcquiredSlot acquire_from_free_space(const Tail& tail, const Usage& usage, std::uint32_t planned,
+                                     std::uint32_t needed) {
   Log& log = tail.segment.log();
-  if (auto claim = reuse_segment(tail, usage, planned, needed)) return std::move(*claim);
+  if (auto acquired = reuse_segment(tail, usage, planned, needed)) return std::move(*acquired);
   const std::uint32_t bytes = affordable_bytes(log, planned, needed);
-  if (auto claim = bytes < planned ? reuse_segment(tail, usage, bytes, needed) : std::nullopt) {
-    return std::move(*claim);
+  if (auto acquired = bytes < planned ? reuse_segment(tail, usage, bytes, needed) : std::nullopt) {
+    return std::move(*acquired);
   }
-  const Held held = sweep(log, idle_budget(log, usage.live_bytes + bytes, 0),
-                          [bytes](std::uint32_t room) { return is_worth_keeping(room, bytes); });
+  const Held held =
+      sweep(log, idle_budget(log, usage.live_bytes + bytes, 0),
+            [bytes](std::uint32_t allocated) { return is_worth_keeping(allocated, bytes); });
   if (held.bytes + bytes > format::pinned_limit(capacity(log)) && !take_back_from_saver(log)) {
     fail_pinned(log, held);
   }
-  return claim_fresh(log, bytes);
+  return acquire_fresh(log, bytes);
 }
 
 }  // namespace
@@ -206,76 +208,76 @@ format::Extent extent_of(const Log& log, const Slot& slot) {
   return extent;
 }
 
-std::optional<Claim> Claim::take(Log& log, std::uint32_t slot, Pair seen) {
+std::optional<AcquiredSlot> AcquiredSlot::take(Log& log, std::uint32_t slot, Pair seen) {
   if (slot_state(seen.low) == SlotState::idle && seen.low != 0) {
     sync_front(log, slot);  // D2
     check_syncs(log);
   }
-  const Pair ours{slot_word(SlotState::claimed, 0), log.peer().id()};
-  // SYNC(claim): follows everything that the last claimer did.
+  const Pair ours{slot_word(SlotState::acquired, 0), log.peer().id()};
+  // SYNC(acquire): follows everything that the last claimer did.
   if (!log.front().slots[slot].word.replace(seen, ours)) return std::nullopt;
   mark_stranded(log.front().slots[slot], false);
-  return Claim(log, slot, ours);
+  return AcquiredSlot(log, slot, ours);
 }
 
-Claim::~Claim() {
+AcquiredSlot::~AcquiredSlot() {
   if (log_ == nullptr || !is_ours()) return;
   log_->front().slots[slot_].word.replace(word_,
-                                          {slot_word(SlotState::idle, 0), 0});  // SYNC(claim)
+                                          {slot_word(SlotState::idle, 0), 0});  // SYNC(acquire)
 }
 
-void Claim::offer_as(Sequence sequence) {
-  const Pair offered{slot_word(SlotState::claimed, sequence), word_.high};
+void AcquiredSlot::offer_as(Sequence sequence) {
+  const Pair offered{slot_word(SlotState::acquired, sequence), word_.high};
   if (!log_->front().slots[slot_].word.replace(word_, offered)) {
     log_->fail_corrupt("a segment was taken from its living owner");
   }
   word_ = offered;
 }
 
-// The claim makes the slot's fields ours. `room` never says more than is backed; it may say less
-// when the owner dies, and then free_pages() takes the whole extent.
-void Claim::back(std::uint32_t bytes) {
+// The claim makes the slot's fields ours. `allocated` never says more than is backed; it may say
+// less when the owner dies, and then free_pages() takes the whole extent.
+void AcquiredSlot::preallocate(std::uint32_t bytes) {
   Slot& slot = log_->front().slots[slot_];
   if (extent_of(*log_, slot).size == 0) {
     const std::uint32_t size = std::bit_ceil(bytes);
     slot.extent.store(format::encode_extent({log_->allocate_extent(size), size}), relaxed);
   }
-  if (room_of(slot) >= bytes) return;
+  if (allocated_of(slot) >= bytes) return;
   try {
-    log_->back_from_free_space(extent_of(*log_, slot).offset, bytes);
+    log_->preallocate_from_free_space(extent_of(*log_, slot).offset, bytes);
   } catch (const Error& error) {
     if (error.code() == Errc::no_space) free_pages();  // Some file systems keep what they got.
     throw;
   }
-  slot.room.store(bytes, relaxed);
+  slot.allocated.store(bytes, relaxed);
   if (log_->is_durable()) os::read_ahead({segment().data(), bytes});
   os::populate({segment().data(), bytes});
 }
 
-void Claim::free_pages() {
+void AcquiredSlot::free_pages() {
   Slot& slot = log_->front().slots[slot_];
   const format::Extent extent = extent_of(*log_, slot);
   try {
     if (extent.size != 0) {
-      free_columns(*log_, slot_, extent.size);
+      free_tables(*log_, slot_, extent.size);
       log_->punch(extent.offset, extent.size);
     }
     slot.deletions.store(0, relaxed);
-    slot.room.store(0, relaxed);
+    slot.allocated.store(0, relaxed);
   } catch (const std::exception&) {
-    slot.word.replace(word_, {word_.low, format::dead_peer});  // SYNC(claim). Not fit for reuse.
+    slot.word.replace(word_, {word_.low, format::dead_peer});  // SYNC(acquire). Not fit for reuse.
     log_ = nullptr;
   }
 }
 
-std::optional<Claim> claim_idle(Log& log, std::uint32_t slot) {
+std::optional<AcquiredSlot> acquire_idle(Log& log, std::uint32_t slot) {
   // A pin taken after the retirement finds the segment gone, so none can appear before the CAS.
   const Pair word = log.front().slots[slot].word.glance();  // SYNC(pin)
   if (slot_state(word.low) != SlotState::idle || pinner_of(log, word)) return std::nullopt;
-  return Claim::take(log, slot, word);
+  return AcquiredSlot::take(log, slot, word);
 }
 
-Claim claim_fresh(Log& log, std::uint32_t bytes) {
+AcquiredSlot acquire_fresh(Log& log, std::uint32_t bytes) {
   for (;;) {
     const std::span<Slot> table = slots(log);
     const auto index = find_empty(log, table, bytes);
@@ -289,24 +291,25 @@ Claim claim_fresh(Log& log, std::uint32_t bytes) {
       os::fail(
           Errc::limit_reached,
           log.title() + " has used all of its segment slots; copy its entries to a new stream");
-    } else if (auto claim = claim_idle(log, *index)) {
+    } else if (auto acquired = acquire_idle(log, *index)) {
       const std::uint32_t extent = extent_of(log, table[*index]).size;
-      if (room_of(table[*index]) != 0 || (extent != 0 && extent < bytes)) continue;  // Overtaken.
+      if (allocated_of(table[*index]) != 0 || (extent != 0 && extent < bytes))
+        continue;  // Overtaken.
       if (bytes >= format::least_worth_sealing) log.peer().keep_reserve();
-      claim->back(bytes);
+      acquired->preallocate(bytes);
       if (extent != 0) sync_all(log);  // D3: the hole that was punched there.
-      return std::move(*claim);
+      return std::move(*acquired);
     }
   }
 }
 
-Claim claim_segment(const Tail& tail, const Usage& usage, std::uint32_t planned,
-                    std::uint32_t needed) {
+AcquiredSlot acquire_segment(const Tail& tail, const Usage& usage, std::uint32_t planned,
+                             std::uint32_t needed) {
   // The log's own history goes first, since its pages can be reused as they are.
   return tail.segment.log().peer().with_space([&] {
     for (;;) {
       try {
-        return claim_from_free_space(tail, usage, planned, needed);
+        return acquire_from_free_space(tail, usage, planned, needed);
       } catch (const Error& error) {
         if (error.code() != Errc::no_space || !retire_for_space(tail)) throw;
       }

@@ -1,4 +1,4 @@
-#include "format/backing.hpp"
+#include "format/allocated_ranges.hpp"
 
 #include "format/group.hpp"
 #include "format/slot.hpp"
@@ -15,22 +15,22 @@ class RangeLister {
 
   std::vector<os::ByteRange> run() {
     add_slots();
-    if ((value(header_.life) >= life_step) || value(header_.naming) != 0) {
+    if ((value(header_.generation) >= generation_step) || value(header_.naming) != 0) {
       add(offsetof(StreamFront, second_name), page_bytes);
     }
-    add_table(offsetof(StreamFront, seats), 0, value(header_.seat_limit), limits::pins_per_stream,
-              sizeof(Seat));
+    add_table(offsetof(StreamFront, hazards), 0, value(header_.hazard_limit),
+              limits::pins_per_stream, sizeof(HazardSlot));
     for (const std::uint64_t list :
          {offsetof(StreamFront, for_entries), offsetof(StreamFront, for_room)}) {
       add_table(list, offsetof(WaitList, waiters), read_limit(list + offsetof(WaitList, limit)),
                 limits::sleepers_per_store, sizeof(std::uint64_t));
     }
     add_group_blocks();
-    add_table(value(header_.list.notes), 0, value(header_.list.note_limit), max_notes,
-              sizeof(MoveNote));
+    add_table(value(header_.list.move_intents), 0, value(header_.list.move_limit), max_moves,
+              sizeof(MoveIntent));
     for (std::uint32_t level = 0; level < token_levels; ++level) {
       const std::uint64_t word = value(header_.tokens.levels[level]);
-      const std::uint64_t parts = backed_parts(level, value(header_.tokens.growth), word);
+      const std::uint64_t parts = allocated_parts(level, value(header_.tokens.growth), word);
       add(word / page_bytes * page_bytes, parts * part_rows(level) * sizeof(TokenRow));
     }
     return std::move(ranges_);
@@ -69,23 +69,24 @@ class RangeLister {
     const std::uint32_t limit = value(header_.slot_limit);
     if (limit > max_slots) return;
     add(0, offsetof(StreamFront, slots) + limit * sizeof(Slot));
-    add(offsetof(StreamFront, columns), limit * sizeof(SlotColumns));
+    add(offsetof(StreamFront, delivery_tables), limit * sizeof(SlotTables));
     const auto slots = read<Slot>(offsetof(StreamFront, slots), limit);
-    const auto columns = read<SlotColumns>(offsetof(StreamFront, columns), limit);
-    for (std::uint32_t index = 0; index < limit; ++index) add_slot(slots[index], columns[index]);
+    const auto delivery_tables = read<SlotTables>(offsetof(StreamFront, delivery_tables), limit);
+    for (std::uint32_t index = 0; index < limit; ++index)
+      add_slot(slots[index], delivery_tables[index]);
   }
 
-  void add_slot(const Slot& slot, const SlotColumns& columns) {
+  void add_slot(const Slot& slot, const SlotTables& delivery_tables) {
     Extent extent;
-    if (value(slot.word.low) == slot_word(SlotState::claimed, 0) || value(slot.room) == 0 ||
+    if (value(slot.word.low) == slot_word(SlotState::acquired, 0) || value(slot.allocated) == 0 ||
         decode_extent(slot, extent) != nullptr || extent.size == 0) {
       return;
     }
-    add(extent.offset, value(slot.room));
-    for (const auto& column : columns.of_group) {
-      ColumnPlace place;
-      if (decode_column(value(column), extent.size, place) == nullptr && place.cells != 0) {
-        add(place.offset, column_bytes(extent.size, place.cells));
+    add(extent.offset, value(slot.allocated));
+    for (const auto& table : delivery_tables.of_group) {
+      DeliveryTablePlace place;
+      if (decode_delivery_table(value(table), extent.size, place) == nullptr && place.states != 0) {
+        add(place.offset, delivery_table_bytes(extent.size, place.states));
       }
     }
   }
@@ -112,13 +113,15 @@ class RangeLister {
 
 }  // namespace
 
-std::vector<os::ByteRange> backed_ranges(const os::File& file) { return RangeLister(file).run(); }
+std::vector<os::ByteRange> allocated_ranges(const os::File& file) {
+  return RangeLister(file).run();
+}
 
-void restore_backing(const os::File& file, bool awaits_recovery) {
-  os::restore_backing(file, [&] {
-    std::vector<os::ByteRange> ranges = backed_ranges(file);
+void restore_allocation(const os::File& file, bool awaits_recovery) {
+  os::restore_allocation(file, [&] {
+    std::vector<os::ByteRange> ranges = allocated_ranges(file);
     std::erase_if(ranges, [awaits_recovery](os::ByteRange range) {
-      return awaits_recovery && range.offset > offsetof(StreamFront, columns);
+      return awaits_recovery && range.offset > offsetof(StreamFront, delivery_tables);
     });
     return ranges;
   });

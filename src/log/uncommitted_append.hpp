@@ -12,34 +12,35 @@
 #include <cstdint>
 #include <optional>
 
-#include "log/claim.hpp"
+#include "log/acquire.hpp"
 #include "log/tail.hpp"
 
 namespace shmq::log {
 
 /// Records that are not yet part of the stream, in the tail or in a segment of their own.
-class Draft {
+class UncommittedAppend {
  public:
   /// For `count` records of `bytes` in all, as format::record_bytes counts them.
-  Draft(Log& log, std::uint32_t count, std::uint32_t bytes) noexcept
-      : pin_(log), plot_{count, bytes} {}
-  Draft(Draft&& other) noexcept : Draft(other.log(), other.plot_.count, other.plot_.bytes) {
+  UncommittedAppend(Log& log, std::uint32_t count, std::uint32_t bytes) noexcept
+      : pin_(log), range_{count, bytes} {}
+  UncommittedAppend(UncommittedAppend&& other) noexcept
+      : UncommittedAppend(other.log(), other.range_.count, other.range_.bytes) {
     swap(other);
   }
-  Draft& operator=(Draft&& other) = delete;
-  Draft(const Draft&) = delete;
-  Draft& operator=(const Draft&) = delete;
-  ~Draft() {
-    if (plot_.offset != 0 && is_ours()) give_back(segment_, plot_, 0);
+  UncommittedAppend& operator=(UncommittedAppend&& other) = delete;
+  UncommittedAppend(const UncommittedAppend&) = delete;
+  UncommittedAppend& operator=(const UncommittedAppend&) = delete;
+  ~UncommittedAppend() {
+    if (range_.offset != 0 && is_ours()) give_back(segment_, range_, 0);
   }
 
   [[nodiscard]] Log& log() const noexcept { return pin_.log(); }
   /// False for the copy that a forked child inherits.
   [[nodiscard]] bool is_ours() const noexcept {
-    return claim_ ? claim_->is_ours() : pin_.is_ours();
+    return acquired_ ? acquired_->is_ours() : pin_.is_ours();
   }
   [[nodiscard]] const Segment& segment() const noexcept { return segment_; }
-  [[nodiscard]] const Plot& plot() const noexcept { return plot_; }
+  [[nodiscard]] const ReservedRange& range() const noexcept { return range_; }
 
   /// Finds room. False if the stream is full.
   bool place();
@@ -48,7 +49,7 @@ class Draft {
   /// Begins the record, or shortens it.
   void size_payload(std::uint32_t size) noexcept;
   [[nodiscard]] std::byte* payload() const noexcept {
-    return segment_.data() + plot_.offset + sizeof(format::RecordHeader);
+    return segment_.data() + range_.offset + sizeof(format::RecordHeader);
   }
 
   /// After an error the records are intact, though perhaps elsewhere, and it can be called again.
@@ -56,27 +57,27 @@ class Draft {
 
   // For a caller that commits by its own CAS on the tail's last link.
   /// Whether the records are in a segment that is not yet the stream's.
-  [[nodiscard]] bool opens_segment() const noexcept { return claim_.has_value(); }
+  [[nodiscard]] bool opens_segment() const noexcept { return acquired_.has_value(); }
   /// Makes such a segment the tail, with the records still unlinked. False if the stream is full.
   bool enter_tail();
   /// They are linked.
-  void surrender() noexcept { plot_.offset = 0; }
+  void surrender() noexcept { range_.offset = 0; }
 
  private:
-  void swap(Draft& other) noexcept;
+  void swap(UncommittedAppend& other) noexcept;
   bool take(const Segment& segment);
-  void open(Claim claim, Sequence after);
-  void move_into(Draft& fresh);
+  void open(AcquiredSlot acquired, Sequence after);
+  void move_into(UncommittedAppend& fresh);
   bool move_to_tail(const Tail& tail);
   Status prepare_seal(const Tail& tail);
   Outcome commit_by_link(const AddOptions& options, std::uint64_t now_ms, Gate* gate);
   Outcome commit_by_seal(const AddOptions& options, std::uint64_t now_ms, Gate* gate);
 
   Pin pin_;  // On `segment_`, unless that is claimed.
-  std::optional<Claim> claim_;
+  std::optional<AcquiredSlot> acquired_;
   Sequence room_after_ = 0;  // The tail after which the claimed segment is known to fit.
   Segment segment_;
-  Plot plot_;
+  ReservedRange range_;
 };
 
 }  // namespace shmq::log

@@ -2,8 +2,8 @@
 //
 // A name is a string if the strings file says so, and else a stream or list if it has a log. The
 // two never both hold. A writer makes a string only after finding no log; a new log is used only
-// once it has been admitted, by anyone who has seen its file and then found no string. SYNC(veto)
-// makes one of them notice the other.
+// once it has been admitted, by anyone who has seen its file and then found no string.
+// SYNC(admission) makes one of them notice the other.
 //
 // A log's deadline is in its header, where its users check it. A timer in the strings file, never
 // later than that deadline, brings a reaper to the log.
@@ -18,14 +18,14 @@
 
 namespace shmq::keys {
 
-class Space {
+class Keyspace {
  public:
-  Space(peers::Peer& of, pubsub::Broker& broker) : peer(of), strings(of), events(of, broker) {
+  Keyspace(peers::Peer& of, pubsub::Broker& broker) : peer(of), strings(of), events(of, broker) {
     if (peer.is_durable()) strings.flush_request = make_flush_request(peer);
   }
-  Space(const Space&) = delete;
-  Space& operator=(const Space&) = delete;
-  ~Space();
+  Keyspace(const Keyspace&) = delete;
+  Keyspace& operator=(const Keyspace&) = delete;
+  ~Keyspace();
 
   /// It may say so when the key has since been deleted, or its deadline put off.
   [[nodiscard]] bool has_expired_keys() const noexcept {
@@ -37,13 +37,13 @@ class Space {
 
   /// Syncs if that is overdue. Reaps a batch of expired keys, unless a writer has the turn, and
   /// says whether some are left.
-  bool tend(Compaction compaction = Compaction::if_due) noexcept;
+  bool do_housekeeping(Compaction compaction = Compaction::if_due) noexcept;
   /// Reaps until none are left, or a writer is in the way.
   void reap_all() noexcept;
   /// Reaps a batch, and returns when to try again.
   [[nodiscard]] os::Instant keep_time() noexcept;
   /// Reaps a batch within a turn that has announced nothing. True if some are left.
-  bool reap(Writing& writing);
+  bool reap(WriterLock& lock);
 
   peers::Peer& peer;
   Strings strings;
@@ -57,38 +57,38 @@ class Space {
 /// A string that existed, unexpired, at some moment during the call.
 class FoundString {
  public:
-  /// With `vetoes`, a writer that is about to create it starts again.
-  FoundString(Space& space, std::string_view name, bool vetoes = false);
+  /// With `aborts_create`, a writer that is about to create it starts again.
+  FoundString(Keyspace& keyspace, std::string_view name, bool aborts_create = false);
 
   explicit operator bool() const noexcept { return record_.has_value(); }
   const Record* operator->() const noexcept { return &*record_; }
 
  private:
   std::uint64_t now_ms_ = os::wall_ms();  // First: a later reading may postdate the file.
-  Reading reading_;
+  ReadGuard reading_;
   std::optional<Record> record_;
 };
 
 /// Whether a log that has been opened by name may be used. If not, because it has expired or a
 /// string has its name, it is destroyed.
-bool vet(Space& space, log::Log& log);
+bool admit_or_destroy(Keyspace& keyspace, log::Log& log);
 
 /// Vetted. It may be an empty list.
-catalog::OpenLog open_key_log(Space& space, std::string_view name);
+catalog::OpenLog open_key_log(Keyspace& keyspace, std::string_view name);
 
 /// Destroys a log, and emits `del` if that was a key and this call was first.
-bool remove_log(Space& space, log::Log& log);
+bool remove_log(Keyspace& keyspace, log::Log& log);
 
 inline DeadlineMs deadline_of(const log::Log& log) noexcept {
   return log.header().deadline.load(seq_cst);  // SYNC(expiry)
 }
 
 /// Gives the name a timer that is no later than this. It may replace the file.
-void ensure_timer(Writing& writing, std::string_view name, DeadlineMs deadline);
+void ensure_timer(WriterLock& lock, std::string_view name, DeadlineMs deadline);
 /// Makes the name's timer agree with its log, which is destroyed if it has expired.
-void review_timer(Space& space, Writing& writing, std::string_view name);
+void review_timer(Keyspace& keyspace, WriterLock& lock, std::string_view name);
 /// The same for a log that no longer has a deadline, unless a writer has the turn. The timer then
 /// stays until it is due.
-void drop_timer(Space& space, std::string_view name) noexcept;
+void drop_timer(Keyspace& keyspace, std::string_view name) noexcept;
 
 }  // namespace shmq::keys

@@ -10,25 +10,25 @@ namespace shmq::os {
 
 /// An epoll instance over a FIFO in the store's directory and a timer. The caller must own the name
 /// that it gives the FIFO.
-class Beacon {
+class Notifier {
  public:
   /// Replaces any FIFO of this name.
-  Beacon(const Directory& directory, const char* name, const Access& access);
-  Beacon(const Beacon&) = delete;
-  Beacon& operator=(const Beacon&) = delete;
-  ~Beacon();
+  Notifier(const Directory& directory, const char* name, const Access& access);
+  Notifier(const Notifier&) = delete;
+  Notifier& operator=(const Notifier&) = delete;
+  ~Notifier();
 
   [[nodiscard]] int descriptor() const { return epoll_.descriptor(); }
 
-  /// Makes it unreadable until it is lit. Follow it with light_at(). Throws if the host has
+  /// Makes it unreadable until it is lit. Follow it with signal_at(). Throws if the host has
   /// closed any of the three descriptors.
-  void put_out() const;
+  void reset() const;
   /// Replaces the last such deadline.
-  void light_at(Instant deadline) const;
-  void light() const noexcept;
+  void signal_at(Instant deadline) const;
+  void signal() const noexcept;
 
   /// For other processes. If it fails, the beacon's owner is left to its deadline.
-  static void light(const Directory& directory, const char* name) noexcept;
+  static void signal(const Directory& directory, const char* name) noexcept;
   static void remove(const Directory& directory, const char* name) noexcept;
 
  private:

@@ -1,4 +1,4 @@
-#include "list/settle.hpp"
+#include "list/helping.hpp"
 
 #include "list/drained.hpp"
 #include "list/link.hpp"
@@ -24,17 +24,17 @@ void recount(Log& log, State unknown) {
   std::uint64_t removed = limit;
   log::Pin pin(log);
   log::Walker walker(pin);
-  Cells cells;
+  States states;
   walker.seek(Position{0});
   while (const auto record = walker.next()) {
-    const Element element = cells.element(walker.segment(), walker.index() - 1, *record);
+    const Element element = states.element(walker.segment(), walker.index() - 1, *record);
     if (element.position >= limit) break;
-    const std::uint64_t taken = element.cell->taken.load(acquire);  // SYNC(removal)
+    const std::uint64_t taken = element.state->taken.load(acquire);  // SYNC(removal)
     if (taken == 0) {
-      header_of(log).herald[index_of(element.side)].raise(walker.segment().ref().sequence);
+      header_of(log).push_watermark[index_of(element.side)].raise(walker.segment().ref().sequence);
       --removed;
     } else if (is_still(log, unknown)) {
-      element.cell->taken.replace(taken, 1, release);  // It may be above the new count.
+      element.state->taken.replace(taken, 1, release);  // It may be above the new count.
     }
   }
   header_of(log).state.replace(unknown.word, {closed_at(0), removed});  // SYNC(removal)
@@ -46,14 +46,14 @@ void advance(Log& log, State state) {
   if (state.phase() == ListPhase::unknown) return recount(log, state);
   if (moves_on_soon(log, state)) return;
 
-  const std::uint64_t seat = format::ListSeat::get(state.word.low);
-  if (seat >= log.limit(log.header().seat_limit, limits::pins_per_stream) ||
+  const std::uint64_t hazard = format::ListHazard::get(state.word.low);
+  if (hazard >= log.limit(log.header().hazard_limit, limits::pins_per_stream) ||
       state.phase() > ListPhase::link) {
     log.fail_corrupt("its state is impossible");
   }
   Intent intent;
   for (std::size_t word = 0; word < intent.size(); ++word) {
-    intent[word] = log.front().seats[seat].intent[word].load(acquire);  // SYNC(removal)
+    intent[word] = log.front().hazards[hazard].intent[word].load(acquire);  // SYNC(removal)
   }
   if (!is_still(log, state)) return;  // Else the seat has not been written since.
   if (state.phase() == ListPhase::link) {
@@ -64,9 +64,9 @@ void advance(Log& log, State state) {
   tidy(log);
 }
 
-Census take_census(Log& log) {
+Counts read_counts(Log& log) {
   for (;;) {
-    const State state = settle(log);
+    const State state = help_finish(log);
     const Position limit = log::tail_position(log);
     if (limit < state.removed()) log.fail_corrupt("more has left it than was pushed");
     // No removal can be under way on an empty list.
@@ -80,8 +80,8 @@ Census take_census(Log& log) {
 
 void adopt(Log& log) {
   // SYNC(group): from here on, writers back the cells.
-  log.header().groups[format::list_column].state.raise(format::group_is_live);
-  settle(log);
+  log.header().groups[format::list_table].state.raise(format::group_is_live);
+  help_finish(log);
 }
 
 }  // namespace shmq::list

@@ -1,4 +1,4 @@
-#include "os/beacon.hpp"
+#include "os/notifier.hpp"
 
 #include <fcntl.h>
 #include <sys/epoll.h>
@@ -27,19 +27,19 @@ int open_fifo(const Directory& directory, const char* name) {
   return -1;
 }
 
-File for_beacon(int descriptor, const Directory& directory) {
+File for_notifier(int descriptor, const Directory& directory) {
   if (descriptor < 0) directory.fail_change(errno, "make a descriptor to watch in");
   return {descriptor, directory.path()};
 }
 
 File make_timer(const Directory& directory) {
   const StandardNumbersReserved reserved;
-  return for_beacon(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), directory);
+  return for_notifier(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), directory);
 }
 
 File make_epoll(const Directory& directory) {
   const StandardNumbersReserved reserved;
-  return for_beacon(::epoll_create1(EPOLL_CLOEXEC), directory);
+  return for_notifier(::epoll_create1(EPOLL_CLOEXEC), directory);
 }
 
 // Zero or an errno value.
@@ -49,9 +49,9 @@ int watch(const File& epoll, int operation, const File& source) {
 }
 
 File make_fifo(const Directory& directory, const char* name, const Access& access) {
-  Beacon::remove(directory, name);
+  Notifier::remove(directory, name);
   const bool made = ::mkfifoat(directory.descriptor(), name, 0600) == 0;
-  File fifo = for_beacon(made ? open_fifo(directory, name) : -1, directory);
+  File fifo = for_notifier(made ? open_fifo(directory, name) : -1, directory);
   apply_access(fifo, access);
   return fifo;
 }
@@ -63,7 +63,7 @@ void write_byte(int descriptor) noexcept {
 
 }  // namespace
 
-Beacon::Beacon(const Directory& directory, const char* name, const Access& access)
+Notifier::Notifier(const Directory& directory, const char* name, const Access& access)
     : fifo_(make_fifo(directory, name, access)),
       fifo_inode_(fifo_.status().inode),
       timer_(make_timer(directory)),
@@ -76,25 +76,25 @@ Beacon::Beacon(const Directory& directory, const char* name, const Access& acces
 }
 
 // If only some are lost, the rest cannot be told from the host's own, and so stay open.
-Beacon::~Beacon() {
+Notifier::~Notifier() {
   if (is_intact()) return;
   for (File* file : {&fifo_, &timer_, &epoll_}) file->abandon();
 }
 
 // None of the three has a file position to hold a tag. But the FIFO has an inode of its own, only
 // our epoll instance watches that FIFO, and the only other thing that it watches is our timer.
-bool Beacon::is_intact() const noexcept {
+bool Notifier::is_intact() const noexcept {
   return has_fifo() && watch(epoll_, EPOLL_CTL_MOD, fifo_) == 0 &&
          watch(epoll_, EPOLL_CTL_MOD, timer_) == 0;
 }
 
-bool Beacon::has_fifo() const noexcept {
+bool Notifier::has_fifo() const noexcept {
   struct stat status {};
   return ::fstat(fifo_.descriptor(), &status) == 0 && S_ISFIFO(status.st_mode) &&
          Inode{status.st_dev, status.st_ino} == fifo_inode_;
 }
 
-void Beacon::put_out() const {
+void Notifier::reset() const {
   if (!is_intact()) {
     throw Error(std::make_error_code(std::errc::bad_file_descriptor),
                 "this program has closed a descriptor of a selector of the store " +
@@ -105,25 +105,25 @@ void Beacon::put_out() const {
   }
 }
 
-void Beacon::light_at(Instant deadline) const {
+void Notifier::signal_at(Instant deadline) const {
   const itimerspec once{{}, to_timespec(deadline.time_since_epoch())};
   if (::timerfd_settime(timer_.descriptor(), TFD_TIMER_ABSTIME, &once, nullptr) != 0) {
     fail_system(errno, "set a timer for", timer_.path());
   }
 }
 
-void Beacon::light() const noexcept {
+void Notifier::signal() const noexcept {
   if (has_fifo()) write_byte(fifo_.descriptor());
 }
 
-void Beacon::light(const Directory& directory, const char* name) noexcept {
+void Notifier::signal(const Directory& directory, const char* name) noexcept {
   best_effort([&] {
     const File fifo(open_fifo(directory, name), {});
     if (fifo.is_open()) write_byte(fifo.descriptor());
   });
 }
 
-void Beacon::remove(const Directory& directory, const char* name) noexcept {
+void Notifier::remove(const Directory& directory, const char* name) noexcept {
   best_effort([&] { ::unlinkat(directory.descriptor(), name, 0); });
 }
 

@@ -24,7 +24,7 @@ using format::role_of;
 /// Whether it has both the name and the look of one of shmq's.
 bool is_own_file(const os::Folder& folder, const std::string& name);
 /// Removes the workshop of the store in this folder, if it has one.
-void clear_workshop(const os::Folder& store);
+void clear_staging_directory(const os::Folder& store);
 
 constexpr ProcessId process_of(PeerId peer) noexcept { return format::PeerPid::get32(peer); }
 
@@ -46,10 +46,10 @@ class Floors {
   std::map<Key, Position> newer_;
 };
 
-class Site {
+class ObservedStore {
  public:
   /// A directory of key files passes without its store file, so that it can be diagnosed.
-  explicit Site(std::filesystem::path path);
+  explicit ObservedStore(std::filesystem::path path);
 
   /// Reads the store file again, which may have been replaced.
   void refresh();

@@ -26,8 +26,8 @@ constexpr bool counts_gone(Start start) noexcept {
 Bookmark resolve(Log& log, Start start);
 
 /// Appends up to `count` entries to `entries`, which is empty, and returns how many it found gone.
-/// The walker then pins them. If it `lingers`, it polls briefly for the first.
-std::uint64_t read_on(Walker& walker, Bookmark& bookmark, std::size_t count, bool lingers,
+/// The walker then pins them. If it `polls`, it polls briefly for the first.
+std::uint64_t read_on(Walker& walker, Bookmark& bookmark, std::size_t count, bool polls,
                       std::vector<Entry>& entries);
 
 /// Moves on to the newest entry, if that lies ahead, and returns how many entries it passed over.

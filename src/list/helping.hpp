@@ -10,7 +10,7 @@ namespace shmq::list {
 void advance(Log& log, State state);
 
 /// A closed state. Finishes what others have left open.
-[[gnu::always_inline]] inline State settle(Log& log) {
+[[gnu::always_inline]] inline State help_finish(Log& log) {
   for (;;) {
     const State state{header_of(log).state.load()};  // SYNC(removal)
     if (state.phase() == ListPhase::closed) [[likely]]
@@ -20,17 +20,17 @@ void advance(Log& log, State state);
 }
 
 /// The list at one moment.
-struct Census {
+struct Counts {
   State state;
   Position limit = 0;  // The tail's position.
 
   [[nodiscard]] std::uint64_t length() const noexcept { return limit - state.removed(); }
 };
 
-Census take_census(Log& log);
+Counts read_counts(Log& log);
 
 /// Zero means that the key does not exist.
-inline std::uint64_t length(Log& log) { return take_census(log).length(); }
+inline std::uint64_t length(Log& log) { return read_counts(log).length(); }
 
 /// Readies a list's log for pushes. Call it after opening one; it may be repeated.
 void adopt(Log& log);

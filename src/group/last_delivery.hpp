@@ -15,7 +15,7 @@
 namespace shmq::group {
 
 /// A consumer's memory of its latest grant.
-struct OpenGrant {
+struct LastDelivery {
   /// In the buffer of the last read, where they stay until the next. Empty if there is no grant.
   std::span<const Entry> entries;
   Cursor cursor;                  // As the grant left it.
@@ -23,7 +23,7 @@ struct OpenGrant {
   std::uint32_t incarnation = 0;  // Of the process whose batch pins the segment.
   std::uint32_t next = 0;         // The entry that the next ack is probably for.
   log::Segment segment;
-  log::Column column;
+  log::DeliveryTable table;
 
   [[nodiscard]] std::optional<std::uint32_t> find(Id id) const noexcept {
     if (next < entries.size() && entries[next].id() == id) [[likely]]
@@ -35,17 +35,20 @@ struct OpenGrant {
 
   /// Its index in the segment.
   [[nodiscard]] std::uint32_t index_of(std::uint32_t entry) const noexcept {
-    return static_cast<std::uint32_t>(cursor.next - segment.first()) - cursor.granted + entry;
+    return static_cast<std::uint32_t>(cursor.next - segment.first()) - cursor.last_count + entry;
   }
 
   /// Acknowledges from entry `from` up to `to`, and returns the first for which that fails. The
   /// caller has pinned the segment.
   std::uint32_t acknowledge(std::uint32_t from, std::uint32_t to) noexcept {
     const std::uint64_t done =
-        format::Cell{.state = format::CellState::acknowledged, .epoch = cursor.epoch}.encode().low;
-    format::SharedPair* const cells = &column.cell(index_of(0));
+        format::DeliveryState{.status = format::DeliveryStatus::acknowledged, .epoch = cursor.epoch}
+            .encode()
+            .low;
+    format::SharedPair* const states = &table.at(index_of(0));
     std::uint32_t entry = from;
-    while (entry < to && cells[entry].replace_low(0, done)) ++entry;  // The commit. SYNC(cell).
+    while (entry < to && states[entry].replace_low(0, done))
+      ++entry;  // The commit. SYNC(delivery).
     blank -= entry - from;
     next = entry;
     return entry;

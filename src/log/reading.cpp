@@ -1,4 +1,4 @@
-#include "log/follower.hpp"
+#include "log/reading.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -46,12 +46,12 @@ Bookmark resolve(Log& log, Start start) {
   return {walker.place(), newest->id.previous().value_or(Id::min())};
 }
 
-std::uint64_t read_on(Walker& walker, Bookmark& bookmark, std::size_t count, bool lingers,
+std::uint64_t read_on(Walker& walker, Bookmark& bookmark, std::size_t count, bool polls,
                       std::vector<Entry>& entries) {
   walker.resume(bookmark.place);
   walker.skip_trimmed();
   // Here, so that the work above is done before the entry comes.
-  if (lingers) linger(walker.next_link());
+  if (polls) poll_briefly(walker.next_link());
   std::uint64_t passed = 0;
   do {
     passed += walker.collect(bookmark.after, count - entries.size(), 0, entries);

@@ -15,22 +15,22 @@ namespace shmq::log {
 format::Extent extent_of(const Log& log, const format::Slot& slot);
 
 /// Sole ownership of a slot. Unless it has gone live, the slot becomes idle again at the end.
-class Claim {
+class AcquiredSlot {
  public:
   /// Swaps `seen` for our own word. The caller knows that nobody pins the slot.
-  static std::optional<Claim> take(Log& log, std::uint32_t slot, format::Pair seen);
+  static std::optional<AcquiredSlot> take(Log& log, std::uint32_t slot, format::Pair seen);
 
-  Claim(Claim&& other) noexcept
+  AcquiredSlot(AcquiredSlot&& other) noexcept
       : log_(std::exchange(other.log_, nullptr)), word_(other.word_), slot_(other.slot_) {}
-  Claim& operator=(Claim&& other) noexcept {
+  AcquiredSlot& operator=(AcquiredSlot&& other) noexcept {
     std::swap(log_, other.log_);
     std::swap(word_, other.word_);
     std::swap(slot_, other.slot_);
     return *this;
   }
-  Claim(const Claim&) = delete;
-  Claim& operator=(const Claim&) = delete;
-  ~Claim();
+  AcquiredSlot(const AcquiredSlot&) = delete;
+  AcquiredSlot& operator=(const AcquiredSlot&) = delete;
+  ~AcquiredSlot();
 
   [[nodiscard]] std::uint32_t slot() const noexcept { return slot_; }
   [[nodiscard]] Segment segment() const { return {*log_, {0, slot_}}; }
@@ -43,13 +43,13 @@ class Claim {
   void surrender() noexcept { log_ = nullptr; }
 
   /// Backs at least `bytes` of its extent, which it gets here if it has none.
-  void back(std::uint32_t bytes);
+  void preallocate(std::uint32_t bytes);
   /// Returns all of its pages; the claim is of no more use. If the system refuses, the slot is left
   /// as a dead peer's claim, for a later sweep.
   void free_pages();
 
  private:
-  Claim(Log& log, std::uint32_t slot, format::Pair word) noexcept
+  AcquiredSlot(Log& log, std::uint32_t slot, format::Pair word) noexcept
       : log_(&log), word_(word), slot_(slot) {}
 
   Log* log_;
@@ -59,8 +59,8 @@ class Claim {
 
 /// A backed slot of about `planned` bytes and at least `needed`, with blank columns. Throws
 /// Errc::pinned or no_space.
-Claim claim_segment(const Tail& tail, const Usage& usage, std::uint32_t planned,
-                    std::uint32_t needed);
+AcquiredSlot acquire_segment(const Tail& tail, const Usage& usage, std::uint32_t planned,
+                             std::uint32_t needed);
 
 /// Takes back dead peers' claims, and frees the pages of unpinned idle slots that the stream is not
 /// to keep.
@@ -70,9 +70,9 @@ void free_idle_slots(Log& log, std::uint64_t live_bytes);
 void free_all_idle_slots(Log& log);
 
 /// A slot with no pages yet, backed with `bytes`.
-Claim claim_fresh(Log& log, std::uint32_t bytes);
+AcquiredSlot acquire_fresh(Log& log, std::uint32_t bytes);
 
 /// Takes an idle slot unless someone pins it.
-std::optional<Claim> claim_idle(Log& log, std::uint32_t slot);
+std::optional<AcquiredSlot> acquire_idle(Log& log, std::uint32_t slot);
 
 }  // namespace shmq::log

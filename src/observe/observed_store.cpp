@@ -1,4 +1,4 @@
-#include "observe/site.hpp"
+#include "observe/observed_store.hpp"
 
 #include <sys/stat.h>
 
@@ -54,7 +54,7 @@ bool is_own_file(const os::Folder& folder, const std::string& name) {
   return file && has_magic(*file);
 }
 
-void clear_workshop(const os::Folder& store) {
+void clear_staging_directory(const os::Folder& store) {
   if (!store.status(format::staging_directory_name)) return;
   const os::Folder folder(store.path() / format::staging_directory_name);
   for (const std::string& name : folder.names()) {
@@ -63,7 +63,7 @@ void clear_workshop(const os::Folder& store) {
   folder.remove();
 }
 
-Site::Site(std::filesystem::path path)
+ObservedStore::ObservedStore(std::filesystem::path path)
     : folder_(std::move(path)), is_on_disk_(!folder_.is_in_memory()) {
   if (!is_own_file(folder_, format::store_file_name) && !holds_keys(folder_)) {
     throw Error(
@@ -73,7 +73,7 @@ Site::Site(std::filesystem::path path)
   refresh();
 }
 
-void Site::refresh() {
+void ObservedStore::refresh() {
   file_.reset();
   front_.reset();
   store_error_.reset();
@@ -105,11 +105,11 @@ void Site::refresh() {
       (!front_ || (peek(front()->durability.boot) != expected_boot() && peers().empty()));
 }
 
-bool Site::awaits_recovery(format::Session of_file) const noexcept {
+bool ObservedStore::awaits_recovery(format::Session of_file) const noexcept {
   return is_on_disk_ && (awaits_recovery_ || of_file != peek(front()->durability.session));
 }
 
-std::vector<PeerId> Site::peers() const {
+std::vector<PeerId> ObservedStore::peers() const {
   if (!file_) return {};
   std::vector<PeerId> found = os::locked_bytes(*file_, lowest_peer);
   std::erase_if(found, [](PeerId peer) { return process_of(peer) == 0; });  // Maintenance.
@@ -117,11 +117,11 @@ std::vector<PeerId> Site::peers() const {
   return found;
 }
 
-bool Site::is_alive(PeerId peer) const {
+bool ObservedStore::is_alive(PeerId peer) const {
   return file_ && peer >= lowest_peer && format::is_possible_peer(peer) && file_->is_locked(peer);
 }
 
-std::optional<PeerId> Site::sleeper(std::uint64_t waiter) const {
+std::optional<PeerId> ObservedStore::sleeper(std::uint64_t waiter) const {
   const std::uint32_t index = format::WaiterDoorbell::get32(waiter);
   const std::uint64_t offset = offsetof(StoreFile, doorbells) + index * sizeof(format::Doorbell);
   format::Doorbell doorbell{};
@@ -133,7 +133,7 @@ std::optional<PeerId> Site::sleeper(std::uint64_t waiter) const {
   return owner;
 }
 
-std::uint64_t Site::count_subscribers() const {
+std::uint64_t ObservedStore::count_subscribers() const {
   using format::SubscribersFile;
   const auto file = folder_.open(format::subscribers_file_name);
   if (!file) return 0;
@@ -152,7 +152,7 @@ std::uint64_t Site::count_subscribers() const {
   return living;
 }
 
-StoreView Site::describe() const {
+StoreView ObservedStore::describe() const {
   StoreView view;
   for (const std::string& name : folder_.names()) {
     const Role role = role_of(name);

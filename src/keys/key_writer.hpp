@@ -2,16 +2,16 @@
 #pragma once
 
 #include "catalog/destroy.hpp"
-#include "keys/space.hpp"
+#include "keys/keyspace.hpp"
 #include "keys/sync.hpp"
 
 namespace shmq::keys {
 
 /// A writer's turn. It reaps first, so that writers who keep the lock busy do not hold up expiry.
-class Turn : public Writing {
+class KeyWriter : public WriterLock {
  public:
-  explicit Turn(Space& space) : Writing(space.strings), space_(space) {
-    space.peer.do_housekeeping([&] { space.reap(*this); });
+  explicit KeyWriter(Keyspace& keyspace) : WriterLock(keyspace.strings), keyspace_(keyspace) {
+    keyspace.peer.do_housekeeping([&] { keyspace.reap(*this); });
   }
 
   /// Begins a decision about the name, and returns its string unless that has expired.
@@ -20,30 +20,30 @@ class Turn : public Writing {
     const std::optional<Record> found = find(RecordKind::string, name);
     if (!found || !is_past(found->deadline, os::wall_ms())) return found;
     erase(*found);
-    space_.events.emit(EventClass::expired, "expired", name);
+    keyspace_.events.emit(EventClass::expired, "expired", name);
     announce(name);
     return std::nullopt;
   }
 
   void remove(const Record& record) {
     erase(record);
-    space_.events.emit(EventClass::generic, "del", record.name);
+    keyspace_.events.emit(EventClass::generic, "del", record.name);
   }
 
  private:
-  Space& space_;
+  Keyspace& keyspace_;
 };
 
 /// Runs `change` in a turn, and then follows the sync policy. That holds for a call that changes
 /// nothing too, whose answer may rest on what another has not synced yet.
 template <class Change>
-auto in_turn(Space& space, Change change) {
-  check_syncs(space.strings);
+auto with_writer_lock(Keyspace& keyspace, Change change) {
+  check_syncs(keyspace.strings);
   auto result = [&] {
-    Turn turn(space);
-    return change(turn);
+    KeyWriter writer(keyspace);
+    return change(writer);
   }();
-  make_durable(space.strings);
+  make_durable(keyspace.strings);
   return result;
 }
 
@@ -57,9 +57,9 @@ struct Former {
 class Occupant {
  public:
   /// Begins a decision about the name. `evicted` is what an earlier attempt has destroyed.
-  Occupant(Space& space, Turn& turn, std::string_view name, Former& evicted)
-      : string(turn.consider(name)),
-        log(string ? nullptr : open_key_log(space, name)),
+  Occupant(Keyspace& keyspace, KeyWriter& writer, std::string_view name, Former& evicted)
+      : string(writer.consider(name)),
+        log(string ? nullptr : open_key_log(keyspace, name)),
         is_log(log && exists(*log)),
         former(evicted),
         evicted_(evicted) {

@@ -9,25 +9,25 @@ namespace shmq::list {
 
 /// A note in `home` about `other`, for the length of one move. A dead peer's is taken over when no
 /// other is free.
-class Note {
+class HeldIntent {
  public:
-  Note(Log& home, const Log& other);
-  Note(const Note&) = delete;
-  Note& operator=(const Note&) = delete;
-  ~Note();
+  HeldIntent(Log& home, const Log& other);
+  HeldIntent(const HeldIntent&) = delete;
+  HeldIntent& operator=(const HeldIntent&) = delete;
+  ~HeldIntent();
 
   [[nodiscard]] std::uint32_t index() const noexcept { return index_; }
   /// In the target, before each attempt.
   void aim_at(format::Sequence segment) noexcept;
   /// For a move that is left open. The note then stays for as long as this peer lives.
-  void leave() noexcept { note_ = nullptr; }
+  void leave() noexcept { move_intent_ = nullptr; }
 
  private:
-  format::MoveNote* note_ = nullptr;
+  format::MoveIntent* move_intent_ = nullptr;
   std::uint32_t index_ = 0;
 };
 
 /// Finishes the moves into one segment of this list, or into any.
-void settle_arrivals(Log& log, std::optional<format::Sequence> segment = std::nullopt);
+void finish_arrivals(Log& log, std::optional<format::Sequence> segment = std::nullopt);
 
 }  // namespace shmq::list
