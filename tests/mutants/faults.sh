@@ -3,37 +3,37 @@
 # shellcheck shell=bash disable=SC2034
 sample_size=0
 
-mutant keep_the_claims_of_the_dead log/claim.cpp EveryPoint.TakeBackClaim 'claimed' \
+mutant keep_the_slots_of_the_dead log/acquire.cpp EveryPoint.TakeBackClaim 'claimed' \
   'take_back(log, index, word);' ''
 
-mutant take_back_a_committed_claim log/claim.cpp EveryPoint.TakeBackAClaimThatWasCommitted \
+mutant take_back_a_committed_slot log/acquire.cpp EveryPoint.TakeBackAClaimThatWasCommitted \
   'corrupt' 'follow_seal(tail, end.link);' '{}'
 
-mutant recycle_an_unapplied_token log/recycler.cpp EveryPoint.AddWithTokenThatIsRecycled \
-  'repeats an entry' 'save_tokens(*segment, end);' ''
+mutant recycle_an_unapplied_token group/retention.cpp EveryPoint.AddWithTokenThatIsRecycled \
+  'repeats an entry' 'dedup::save_tokens(segment);' ''
 
 mutant dismiss_without_releasing group/membership.cpp EveryPoint.WorkerLeaves \
   'neither pending nor' 'leaver != leavers.end() && leaver->second.releases' 'false'
 
-mutant forget_an_unfinished_move log/append.cpp EveryPoint.WorkerMovesADeadLetterAndIsOvertaken \
+mutant forget_an_unfinished_move dedup/append.cpp EveryPoint.WorkerMovesADeadLetterAndIsOvertaken \
   '3 dead letters' 'if (last) move.finish(*last);' ''
 
 mutant lower_the_last_id_over_old_records log/seal.cpp EveryPoint.LowerLastId \
   'below an entry|is not pending' 'has_record_above(log, id);' 'false;'
 
 mutant take_a_moved_element_before_its_sync list/link.cpp PowerLoss.ListsAndMovesBetweenThem \
-  'the moved element .* is lost' 'const bool is_safe =' 'take(*cell, 1); const bool is_safe ='
+  'the moved element .* is lost' 'const bool is_safe =' 'take(*element_state, 1); const bool is_safe ='
 
 mutant trust_the_skips_of_the_last_boot list/recovery.cpp PowerLoss.ListsAndMovesBetweenThem \
   'fewer elements|wrong answer|which is not' 'skip.store(0, relaxed);' '{}'
 
 mutant return_from_a_trim_that_is_open list/edit.cpp \
   DiskListTest.ATrimThatAHelperTakesOverIsWholeWhenItReturns 'Which is: . 1, 2' \
-  'settle(log);  // A helper' '// A helper'
+  'help_finish(log);  // A helper' '// A helper'
 
-mutant recover_a_stream_as_a_list log/catalogue.cpp \
+mutant recover_a_stream_as_a_list catalog/open.cpp \
   DiskListTest.TheSweepForEmptyListsLeavesStreamsToTheirOwnRecovery 'Failure' \
-  'family.is_exclusive &&' 'false &&'
+  'family.retention : other;' 'family.retention : other ? other : family.retention;'
 
 mutant copy_between_seal_and_link list/push.cpp \
   'ListSteps.AMoveNoLongerReadsItsElementOnceItHasSealedASegmentForIt' 'after the seal' \
@@ -41,8 +41,8 @@ mutant copy_between_seal_and_link list/push.cpp \
 
 # This shows at few points, so all are tried.
 thorough=1
-mutant publish_before_writing log/append.cpp EveryPoint.Add 'torn|damaged' \
-  'fill(tail, plot, messages);' \
-  'fill(tail, plot, messages);
-   struct Late { std::byte& at; ~Late() { at = ~at; } } late{tail.data()[plot.offset + 41]};
-   late.at = ~late.at;'
+mutant publish_before_writing log/append.hpp EveryPoint.Add 'torn|damaged' \
+  'write_records(tail, range, items, flags);' \
+  'write_records(tail, range, items, flags);
+   struct Late { std::byte& at; ~Late() { at = ~at; } } late{tail.data()[range.offset + 41]};
+   late.at = ~late.at;' api/add.cpp

@@ -8,26 +8,26 @@ overwritten="$torn|$unexplained.*read"
 lost_wake='a lost wake-up'
 
 # Appending.
-mutant publish_before_writing log/append.cpp Races.ReadersSeeWholeEntriesInOneOrder "$torn" \
-  'fill(tail, plot, messages);' \
-  'fill(tail, plot, messages);
-   struct Late { std::byte& at; ~Late() { at = ~at; } } late{tail.data()[plot.offset + 41]};
-   late.at = ~late.at;'
+mutant publish_before_writing log/append.hpp Races.ReadersSeeWholeEntriesInOneOrder "$torn" \
+  'write_records(tail, range, items, flags);' \
+  'write_records(tail, range, items, flags);
+   struct Late { std::byte& at; ~Late() { at = ~at; } } late{tail.data()[range.offset + 41]};
+   late.at = ~late.at;' api/add.cpp
 mutant commit_by_plain_store log/tail.hpp Races.ReadersSeeWholeEntriesInOneOrder "$unexplained" \
-  '.replace(format::link_empty, plot.offset, seq_cst)' '.store(plot.offset, seq_cst), true' \
-  log/append.cpp
+  '.replace(format::link_empty, range.offset, seq_cst)' '.store(range.offset, seq_cst), true' \
+  api/add.cpp
 mutant wait_for_the_sealer log/ring.cpp Races.RivalWritersBothOpenASegment 'no progress' \
   '    follow_seal(segment, end.link);' ''
 
 # Recycling.
-mutant skip_the_pin_check log/claim.cpp Races.LappedReaderKeepsItsBatch "$overwritten" \
+mutant skip_the_pin_check log/acquire.cpp Races.LappedReaderKeepsItsBatch "$overwritten" \
   'last == 0 ? std::nullopt : find_pinner(log, last)' 'std::nullopt'
 mutant take_the_living_for_dead peers/peer.cpp Races.LappedReaderKeepsItsBatch "$overwritten" \
   'file_.is_locked(id)' 'false'
-mutant skip_the_fence group/view.cpp Races.RecyclerSparesANewGroup "$unexplained" \
-  'log::fence_recyclers(*log_);' ''
-mutant change_policy_unfenced log/settings.cpp Races.RecyclerObeysANewPolicy "$unexplained" \
-  'fence_recyclers(log);' ''
+mutant skip_the_version_bump group/view.cpp Races.RecyclerSparesANewGroup "$unexplained" \
+  'log::bump_slot_versions(*log_);' ''
+mutant change_policy_without_a_bump log/settings.cpp Races.RecyclerObeysANewPolicy "$unexplained" \
+  'bump_slot_versions(log);' ''
 mutant recycle_what_is_pending group/ledger.cpp Histories.GroupThatFreesRoom "$unexplained" \
   '!Ledger(group, segment, cursor).next_pending(0)' 'true'
 mutant recycle_only_in_order log/recycler.cpp Races.OnePendingEntryHoldsOneSegment \
@@ -39,14 +39,14 @@ mutant count_a_trim_in_two_scans log/trim.cpp Races.TrimCountsAroundAGap "$unexp
    going = present - std::min(present, staying);'
 
 # Groups.
-mutant do_not_record_the_grant group/delivery.cpp Races.RivalConsumersShareNoEntry "$unexplained" \
-  'cursor.granted != 0 && !stamped_by_us' 'false'
+mutant do_not_record_the_last_delivery group/delivery.cpp Races.RivalConsumersShareNoEntry "$unexplained" \
+  'cursor.last_count != 0 && !stamped_by_us' 'false'
 mutant delete_past_a_read group/membership.cpp Races.DeliveryToADeletedConsumerHasNoOtherOwner \
   "$unexplained" '  fail_reads_under_way(group);' ''
 mutant delete_past_a_claim group/membership.cpp Races.ClaimByADeletedConsumerLosesNothing \
-  "$unexplained" 'plain.encode() != found->cell.encode()' 'false'
-mutant list_half_a_cell group/ledger.hpp Races.ListingShowsNoHalfOfAClaim "$unexplained" \
-  'column_.cell(index).load();' 'column_.cell(index).glance();' group/ledger.cpp
+  "$unexplained" 'plain.encode() != found->delivery.encode()' 'false'
+mutant list_half_a_state group/ledger.hpp Races.ListingShowsNoHalfOfAClaim "$unexplained" \
+  'table_.at(index).load();' 'table_.at(index).glance();' group/ledger.cpp
 mutant list_without_a_second_look group/pending.cpp \
   Races.ListingKeepsAnEntryWhoseLastOwnerIsDeleted "$unexplained" \
   'found = scan.ledger().pending(found->index);' 'found.reset();'
@@ -54,7 +54,7 @@ mutant list_without_a_second_look group/pending.cpp \
 # Removals, tokens and workers.
 mutant delete_unannounced log/deletion.cpp Races.RemovalAgreesWithLengthAndDelivery 'miscounted' \
   'DeletionsUnderWay::put(1)' '0'
-mutant commit_past_a_rival_token log/tokens.cpp Races.RivalProducersOfOneTokenAddOneEntry \
+mutant commit_past_a_rival_token dedup/tokens.cpp Races.RivalProducersOfOneTokenAddOneEntry \
   'a token has two' 'if (has_token(tail.record_at(checked_))) return false;' ''
 mutant scan_past_a_revival group/ledger.cpp Races.RevivedEntryEscapesScanAndRecycler \
   'a revived entry is lost' '          stop_revival(index);' ''
@@ -63,15 +63,15 @@ mutant revive_in_the_same_epoch group/revival.cpp Races.RevivedEntryEscapesScanA
 mutant dismiss_a_new_holder group/membership.cpp Races.DismissalSparesANameThatIsBackInUse \
   'a living consumer' 'begin_dismissal(group, owner, seen);' \
   'begin_dismissal(group, owner, group.entry_of(owner).word.load());'
-mutant trust_a_wanted_cell group/pending_index.cpp Races.SummaryMissesNoChange 'out of date' \
-  'found.cell.state == CellState::wanted' 'false'
+mutant trust_a_wanted_state group/pending_index.cpp Races.SummaryMissesNoChange 'out of date' \
+  'found.delivery.status == DeliveryStatus::wanted' 'false'
 mutant trust_a_retiring_segment group/pending_index.cpp Races.SummaryMissesNoChange 'out of date' \
-  'ledger.column().footer().retiring.load(seq_cst) != 0' 'false'
-mutant move_a_letter_too_late log/append.cpp Races.RivalMoversMakeOneDeadLetterOfEach \
+  'ledger.table().footer().retiring.load(seq_cst) != 0' 'false'
+mutant move_a_letter_too_late dedup/append.cpp Races.RivalMoversMakeOneDeadLetterOfEach \
   'lost or repeated' 'if (!move.is_wanted()) return Id();' ''
 
 # Waking.
-mutant sleep_without_a_last_look log/wait.cpp Races.ReaderFallingAsleepIsWoken "$lost_wake" \
+mutant sleep_without_a_last_look peers/wait.cpp Races.ReaderFallingAsleepIsWoken "$lost_wake" \
   $'tick();\n    if (awaited.attempt()) return true;' 'tick();'
 mutant do_not_pass_the_wake_on group/delivery.cpp Races.OneBatchWakesEveryConsumerThatItFeeds \
   "$lost_wake" 'log::wake_one_of_group(group.log(), group.index());' ''
@@ -86,14 +86,14 @@ doubled="$unexplained|fewer elements than it counts"
 mutant pop_without_a_second_look list/scan.hpp \
   ListRaces.PopThatSawNoLeftPushNeverTakesALaterRightOne "$doubled" \
   'limit_ != endless || !may_hold(walker_.log(), from_)' 'true' list/edit.cpp
-mutant read_without_moving_the_horizon list/state.cpp \
+mutant read_without_moving_the_horizon list/helping.cpp \
   ListRaces.PopThatAPushOvertakesIsNotSeenAfterIt "$unexplained" \
   'limit == format::ListHorizon::get(state.word.low)' 'true'
-mutant recycle_a_moves_verdict list/link.cpp ListRaces.MoveSurvivesTheReuseOfItsTarget \
+mutant recycle_a_moves_verdict list/move_intent.cpp ListRaces.MoveSurvivesTheReuseOfItsTarget \
   "$doubled" 'aim == segment.value_or(aim)' '!segment'
-mutant destroy_a_moves_verdict list/link.cpp ListRaces.MoveSurvivesTheRemovalOfItsTarget \
+mutant destroy_a_moves_verdict list/move_intent.cpp ListRaces.MoveSurvivesTheRemovalOfItsTarget \
   "$doubled" 'aim == segment.value_or(aim)' 'aim == segment'
 mutant rotate_across_a_push list/push.cpp ListRaces.RotationHappensAtOneMoment "$unexplained" \
   'segment.first() + end.count != tail_before' 'false'
-mutant drain_without_a_wake list/upkeep.cpp ListRaces.PopThatDrainsASegmentWakesAPusher \
+mutant drain_without_a_wake list/drained.cpp ListRaces.PopThatDrainsASegmentWakesAPusher \
   "$lost_wake" 'log::announce_room(log);' ''
