@@ -49,9 +49,10 @@ void read_consumers(const os::File& file, std::uint64_t offset, const GroupBlock
     }
     const bool is_held =
         claimed ? (word.high & format::claimed_for_nobody) == 0 : state == ConsumerState::live;
-    group.consumers[owner] = {checked_name(table[index].name),
-                              is_held ? format::ConsumerPeer::get(word.high) : 0,
-                              peek(table[index].granted_ms), peek(table[index].seen_ms)};
+    group.consumers[owner] = {
+        checked_name(table[index].name), is_held ? format::ConsumerPeer::get(word.high) : 0,
+        peek(table[index].granted_ms), peek(table[index].seen_ms),
+        std::max(peek(table[index].granted_ms), peek(table[index].claimed_ms))};
   }
 }
 

@@ -35,6 +35,7 @@ struct ConsumerImage {
   PeerId holder = 0;
   std::uint64_t granted_ms = 0;
   std::uint64_t seen_ms = 0;
+  std::uint64_t active_ms = 0;  // Its last read or claim that got an entry.
 };
 
 struct GroupImage {

@@ -10,6 +10,11 @@ void put_number(std::string& out, Number number) {
   out += static_cast<char>(number);
 }
 
+void put_bytes(std::string& out, Bytes bytes) {
+  put_number(out, bytes.size());
+  out += bytes;
+}
+
 Number take_number(Bytes& rest) {
   Number number = 0;
   for (unsigned shift = 0;; shift += 7) {
@@ -57,9 +62,14 @@ bool take_kind(Number tag, Bytes& rest, Record& record, std::index_sequence<Inde
 
 }  // namespace
 
-void put_bytes(std::string& out, Bytes bytes) {
-  put_number(out, bytes.size());
-  out += bytes;
+SavedEntry encode_entry(const Entry& entry, std::string& buffer) {
+  if (entry.is_raw()) return {entry.id(), SavedEntry::raw, entry.begin()->value};
+  buffer.clear();
+  for (const Field& field : entry) {
+    put_bytes(buffer, field.name);
+    put_bytes(buffer, field.value);
+  }
+  return {entry.id(), SavedEntry::fields, buffer};
 }
 
 Bytes take_bytes(Bytes& rest) {

@@ -10,7 +10,7 @@ namespace shmq::snapshot {
 
 class Footprint {
  public:
-  /// Counts an entry. True each time enough have been passed to let go of their pages.
+  /// Counts an entry. True each time enough have been passed to drop their pages.
   [[nodiscard]] bool is_large_after(std::size_t body_bytes) noexcept {
     bytes_ += body_bytes + overhead;
     if (bytes_ < most_bytes) return false;
@@ -18,7 +18,7 @@ class Footprint {
     return true;
   }
 
-  /// Counts it, and lets go when it is time.
+  /// Counts an entry, and drops the log's pages from this process once enough have been passed.
   void pass(log::Log& log, std::size_t body_bytes) {
     if (!is_large_after(body_bytes)) return;
     const std::uint64_t size = log.header().file_size.load(format::seq_cst);  // SYNC(file size)

@@ -66,17 +66,14 @@ void Grammar::check(const StreamKey& stream) {
   require(stream.policy <= static_cast<Number>(Policy::keep_all) &&
               stream.policy_chosen <= Chosen::by_setter,
           "a policy is unknown");
-  require(stream.token_seconds >= 1 &&
-              stream.token_seconds <= static_cast<Number>(limits::token_lifetime.count()) &&
-              stream.tokens_per_producer >= 1 &&
-              stream.tokens_per_producer <= limits::tokens_per_producer,
+  require(is_possible_token_window(stream.token_seconds, stream.tokens_per_producer),
           "a token window is impossible");
   stream_ = {};
   stream_.last_id = stream.last_id;
   ++summary_.streams;
 }
 
-// Its ID may be above the stream's last, which can be lowered once the entry has gone.
+// A token's ID may be above the stream's last, which can be lowered once the entry has gone.
 void Grammar::check(const SavedToken& token) {
   advance(Stage::tokens, Stage::tokens);
   require(token.count <= max_token_count && token.end_ms <= max_ms, "a token is impossible");

@@ -19,7 +19,7 @@ class Grammar {
 
   [[nodiscard]] bool is_closed() const noexcept { return stage_ == Stage::closed; }
   [[nodiscard]] bool has_log(Bytes name) const { return log_names_.contains(name); }
-  /// Without `bytes` and `expired`.
+  /// The fields `bytes` and `expired` are left at zero.
   [[nodiscard]] const SnapshotSummary& summary() const noexcept { return summary_; }
   [[nodiscard]] Number keys() const noexcept {
     return summary_.streams + summary_.lists + summary_.strings;
@@ -43,7 +43,7 @@ class Grammar {
     Id last_id;
     Id previous;
     Number entries = 0;
-    Number next_group = 0;  // The lowest that a pending record or a place may name.
+    Number next_group = 0;  // The lowest group that a SavedPending or a GroupPlace may name.
     Names groups{};
     std::vector<Names> consumers{};
   };

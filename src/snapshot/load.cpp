@@ -1,15 +1,13 @@
 // Checking and loading a snapshot. A load reads the file twice: first only to check it, and then to
-// build all streams and lists in the Workshop, deliver them, and set the strings.
+// build all streams and lists in the staging directory, move them into the store, and set the
+// strings.
 #include <shmq/snapshot.hpp>
 
 #include "keys/changes.hpp"
 #include "keys/sync.hpp"
-#include "observe/site.hpp"
-#include "os/failure.hpp"
 #include "os/user_file.hpp"
-#include "snapshot/load_logs.hpp"
-#include "snapshot/reader.hpp"
-#include "snapshot/workshop.hpp"
+#include "snapshot/builder.hpp"
+#include "snapshot/file.hpp"
 
 namespace shmq {
 namespace snapshot {
@@ -17,24 +15,41 @@ namespace {
 
 using Phase = SnapshotProgress::Phase;
 
-struct KeyHead {
-  Bytes name;
-  Number deadline = 0;
-
-  [[nodiscard]] bool has_expired() const { return keys::is_past(deadline, os::wall_ms()); }
-};
-
-std::optional<KeyHead> key_begun_by(const Record& record) {
-  if (const auto* it = std::get_if<StringKey>(&record)) return KeyHead{it->name, it->deadline};
-  if (const auto* it = std::get_if<ListKey>(&record))
-    return KeyHead{it->key.name, it->key.deadline};
-  if (const auto* it = std::get_if<StreamKey>(&record)) {
-    return KeyHead{it->key.name, it->key.deadline};
-  }
+// The name and the deadline of the key that this record begins, if it begins one.
+std::optional<LogKey> key_begun_by(const Record& record) {
+  if (const auto* it = std::get_if<StringKey>(&record)) return LogKey{it->name, it->deadline};
+  if (const auto* it = std::get_if<ListKey>(&record)) return it->key;
+  if (const auto* it = std::get_if<StreamKey>(&record)) return it->key;
   return std::nullopt;
 }
 
-class Clashes {
+bool has_expired(const LogKey& key) { return keys::is_past(key.deadline, os::wall_ms()); }
+
+// Whether the name is a key's. Unlike Keys::exists(), it causes no event.
+bool is_taken(keys::Space& space, Bytes name) {
+  if (keys::FoundString(space, name)) return true;
+  const auto log = keys::open_key_log(space, name);
+  return log && keys::exists(*log);
+}
+
+[[noreturn]] void fail_store_removed() {
+  os::fail(Errc::removed, "the store's files were removed during the load");
+}
+
+// A store has one staging directory, so it allows one load at a time.
+std::unique_ptr<os::ByteLock> take_loader_lock(const os::Directory& store) {
+  const auto status = os::Folder(store.path()).status(observe::store_name);
+  if (!status) fail_store_removed();
+  auto lock =
+      os::ByteLock::try_take(store, observe::store_name, status->inode, format::loader_byte).lock;
+  if (!lock) {
+    os::fail(Errc::in_use, "another snapshot is being loaded into the store " +
+                               os::quote(store.path().native()) + "; wait for it");
+  }
+  return lock;
+}
+
+class Conflicts {
  public:
   void add(Bytes name) {
     if (count_++ == 0) first_ = name;
@@ -59,13 +74,13 @@ void check_before_load(const std::filesystem::path& store, const os::File& file,
   if (!options.replace && os::path_exists(store / observe::store_name)) {
     existing.emplace(store, os::access_for(options.store));
   }
-  Clashes clashes;
+  Conflicts conflicts;
   while (const auto record = reader.next()) {
     const auto key = existing ? key_begun_by(*record) : std::nullopt;
-    if (key && !key->has_expired() && is_taken(existing->space, key->name)) clashes.add(key->name);
+    if (key && !has_expired(*key) && is_taken(existing->space, key->name)) conflicts.add(key->name);
   }
-  clashes.refuse_any("nothing was loaded, since the store " + os::quote(store.native()) + " has",
-                     " already");
+  conflicts.refuse_any("nothing was loaded, since the store " + os::quote(store.native()) + " has",
+                       " already");
 }
 
 class Loader {
@@ -74,7 +89,10 @@ class Loader {
       : options_(options),
         keys_(Store::open(store.native(), options.store).keys()),
         state_(store, os::access_for(options.store)),
-        workshop_(state_) {}
+        lock_(take_loader_lock(state_.peer.directory())),
+        staging_(state_.peer.directory().path()),
+        // With the store's own access, so that whoever may load can clear up after a death.
+        builder_(staging_, state_.peer.access()) {}
 
   SnapshotSummary run(const os::File& file) {
     RecordReader reader(file, options_, Phase::loading);
@@ -82,19 +100,17 @@ class Loader {
     bool skips = false;
     while (const auto record = reader.next()) {
       if (const auto key = key_begun_by(*record)) {
-        end_key();
-        skips = key->has_expired();
+        skips = has_expired(*key);
         if (skips) ++expired;
       }
       if (!skips) std::visit([this](const auto& one) { load(one); }, *record);
     }
-    end_key();
-    deliver_logs();
-    // Last, so that the load itself causes none.
+    commit_logs();
+    // Key events are turned on last, so that the load itself causes none.
     if (!events_.empty() && (options_.replace || keys_.events().empty())) keys_.set_events(events_);
     keys::sync_with_mark(state_.space.strings);
-    keys::sync_names(state_.peer);  // The logs themselves were synced in the workshop.
-    clashes_.refuse_any("another process made", " during the load; all the others were loaded");
+    keys::sync_names(state_.peer);  // The builder has synced the logs themselves.
+    conflicts_.refuse_any("another process made", " during the load; all the others were loaded");
     SnapshotSummary summary = reader.summary();
     summary.expired = expired;
     return summary;
@@ -103,51 +119,64 @@ class Loader {
  private:
   void load(const Opening& opening) { events_ = opening.events; }
   void load(const Closing& /*closing*/) {}
-
-  void load(const StreamKey& stream) {
-    workshop_.expect(stream.key, static_cast<Policy>(stream.policy), stream.policy_chosen);
-    stream_.emplace(workshop_.peer(), stream);
+  template <class PartOfLog>
+  void load(const PartOfLog& part) {
+    builder_.add(part);
   }
-  template <class PartOfStream>
-  void load(const PartOfStream& part) {
-    stream_->add(part);
-  }
-
-  void load(const ListKey& list) {
-    workshop_.expect(list.key);
-    list_.emplace(workshop_.store(), list);
-  }
-  void load(const SavedElement& element) { list_->add(element); }
 
   void load(const StringKey& string) {
-    deliver_logs();
+    commit_logs();
     const keys::Assignment request{.name = string.name,
                                    .value = string.value,
                                    .only_if = options_.replace ? SetIf::always : SetIf::absent,
                                    .deadline = string.deadline};
-    if (!keys::assign_unsynced(state_.space, request).stored) clashes_.add(string.name);
+    if (!keys::assign_unsynced(state_.space, request).stored) conflicts_.add(string.name);
   }
 
-  void end_key() {
-    if (stream_) stream_->finish();
-    stream_.reset();
-    list_.reset();
-  }
-
-  void deliver_logs() {
-    for (const std::string& name : workshop_.deliver(options_.replace ? &keys_ : nullptr)) {
-      clashes_.add(name);
+  void commit_logs() {
+    const auto hand_over = [this](format::StreamHeader& header) {
+      header.admission.store(format::Admission::undecided, format::relaxed);
+      header.identity.store = state_.peer.store_id();
+      header.durability.session.store(state_.peer.session(), format::relaxed);
+    };
+    for (const Builder::StagedLog& staged : builder_.finish(hand_over)) {
+      if (!move_in(staged)) conflicts_.add(staged.name);
     }
+  }
+
+  // False if another key has the name.
+  bool move_in(const Builder::StagedLog& staged) {
+    keys::Space& space = state_.space;
+    const std::string file_name = log::file_name_for(keys::key_logs.kind, staged.name);
+    do {
+      if (!builder_.space().peer.directory().open(file_name)) fail_store_removed();
+      if (options_.replace) keys_.remove(staged.name);
+      const auto log = keys::open_key_log(space, staged.name);
+      const bool is_free = !keys::FoundString(space, staged.name) && (!log || keys::give_way(*log));
+      if (!is_free && !options_.replace) return false;
+    } while (!rename_in(staged, file_name));
+    // Opening the log confirms its name, unless a string has taken the name first.
+    return keys::open_key_log(space, staged.name) || !keys::FoundString(space, staged.name);
+  }
+
+  // The timer is written first. The strings' writer lock is held until the log is in place, or
+  // another process could drop the timer for having no log.
+  bool rename_in(const Builder::StagedLog& staged, const std::string& file_name) {
+    std::optional<keys::Writing> writing;
+    if (staged.deadline != 0)
+      keys::ensure_timer(writing.emplace(state_.space.strings), staged.name, staged.deadline);
+    return state_.peer.directory().rename_if_free(StagingDirectory::relative_path(file_name),
+                                                  file_name);  // The commit.
   }
 
   const SnapshotOptions& options_;
   Keys keys_;
   detail::StoreState state_;
-  Workshop workshop_;
-  std::optional<StreamLoader> stream_;
-  std::optional<ListLoader> list_;
+  std::unique_ptr<os::ByteLock> lock_;
+  StagingDirectory staging_;
+  Builder builder_;
   std::string events_;
-  Clashes clashes_;
+  Conflicts conflicts_;
 };
 
 }  // namespace

@@ -1,7 +1,7 @@
 // A snapshot's records, which docs/snapshots.md specifies. Nothing here may follow from the layout
 // of a store, and a change to it is a new version that leaves the old ones readable.
 //
-// In the file a record is its place in `Record`, from 1, and then what its parts() names.
+// In the file a record is its index in `Record`, from 1, and then what its parts() names.
 #pragma once
 
 #include <cstdint>
@@ -10,6 +10,7 @@
 #include <variant>
 
 #include <shmq/id.hpp>
+#include <shmq/options.hpp>
 
 namespace shmq::snapshot {
 
@@ -23,9 +24,14 @@ inline constexpr std::uint32_t version = 2;
 inline constexpr std::uint32_t usual_block_bytes = 256U << 10;
 inline constexpr std::uint32_t max_block_bytes = 33U << 20;
 
-/// Of a time in milliseconds other than a deadline, and of a token's count.
+/// The limits of a time in milliseconds other than a deadline, and of a token's count.
 inline constexpr Number max_ms = (Number{1} << 44) - 1;
 inline constexpr Number max_token_count = (Number{1} << 39) - 1;
+
+inline bool is_possible_token_window(Number seconds, Number tokens) {
+  return seconds >= 1 && seconds <= static_cast<Number>(limits::token_lifetime.count()) &&
+         tokens >= 1 && tokens <= limits::tokens_per_producer;
+}
 
 struct Opening {
   Number saved_ms = 0;
@@ -92,7 +98,7 @@ struct SavedGroup {
 struct SavedConsumer {
   Number group = 0;
   Bytes name;
-  Number is_held = 0;  // By a process, which once loaded counts as dead.
+  Number is_held = 0;  // Whether a process owned it. Once loaded, that process counts as dead.
   Number seen_ms = 0;
   Number active_ms = 0;
   static auto parts(auto& it) {
@@ -111,7 +117,7 @@ struct SavedEntry {
   static auto parts(auto& it) { return std::tie(it.id, it.kind, it.body); }
 };
 
-/// Of the entry before it.
+/// Says that the preceding entry is pending in a group.
 struct SavedPending {
   static constexpr Number released = 0;
   static constexpr Number abandoned = 1;
@@ -125,11 +131,11 @@ struct SavedPending {
   static auto parts(auto& it) { return std::tie(it.group, it.owner, it.time_ms, it.deliveries); }
 };
 
-/// A group with none was destroyed during the save.
+/// A group's position in its stream. A group without this record was destroyed during the save.
 struct GroupPlace {
   Number group = 0;
   Number passed = 0;  // How many of the stream's SavedEntry records lie behind it.
-  Id after;           // It also passes over the entries up to this ID.
+  Id after;           // The group also skips the entries up to this ID.
   Id last_delivered_id;
   Number entries_read = 0;
   static auto parts(auto& it) {
@@ -162,7 +168,7 @@ struct Closing {
 using Record = std::variant<Opening, StreamKey, SavedToken, SavedGroup, SavedConsumer, SavedEntry,
                             SavedPending, GroupPlace, ListKey, SavedElement, StringKey, Closing>;
 
-/// Thrown at what breaks the format. It never reaches a caller.
+/// Thrown for data that breaks the format. It never reaches a caller.
 struct Malformed {
   const char* fault;
 };

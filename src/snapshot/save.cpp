@@ -1,6 +1,6 @@
 // Saving a store. The saver surveys the streams, takes the cut, and copies the streams and lists
 // one by one and then the strings. The commit is the naming of the file. Dying before it leaves a
-// cut, which the first to need its memory ends.
+// cut, which is ended by the first writer that needs its memory.
 #include <shmq/snapshot.hpp>
 
 #include <map>
@@ -31,24 +31,21 @@ class Cut {
   Cut& operator=(const Cut&) = delete;
   ~Cut() { log::end_cut(peer_, saver_); }
 
-  /// Throws CutLost unless it is still in force, and so has been all along.
-  void check() const {
-    if (log::saver_of(peer_) != saver_) throw CutLost{};
-  }
+  void check() const { check_cut(peer_, saver_); }
 
  private:
   peers::Peer& peer_;
   peers::PeerId saver_;
 };
 
-// One attempt. It attaches to the store by itself, so that its peer ID names its cut alone.
+// One attempt to save. It attaches to the store by itself, so that its peer ID names its cut alone.
 class Saver {
  public:
   Saver(const std::filesystem::path& store, const std::filesystem::path& file,
         const SnapshotOptions& options, bool is_last_attempt)
       : options_(options),
         is_last_attempt_(is_last_attempt),
-        site_(store),
+        observed_(store),
         store_(store, os::access_for(options.store)),
         file_(file, options.replace ? os::NewFile::IfTaken::replace : os::NewFile::IfTaken::refuse),
         out_(file_, [this] { report(); }),
@@ -56,12 +53,15 @@ class Saver {
 
   SnapshotSummary run() {
     auto lock = take_lock();
-    log::end_cut(store_.peer, log::saver_of(store_.peer));  // That of a saver that has died.
+    log::end_cut(store_.peer, log::saver_of(store_.peer));  // Ends a dead saver's cut.
     survey();
-    const std::uint64_t strings_bytes = memory_of(observe::strings_name);
+    const std::uint64_t strings_bytes = store_.peer.directory().memory_of(observe::strings_name);
     static_cast<void>(store_.space.strings.current());  // Maps the file ahead of the cut.
     std::optional<Cut> cut(store_.peer);
-    std::optional<StringsAtCut> strings(store_.space.strings);
+    // This keeps the pages of the present strings file, even if writers replace the file.
+    std::optional<keys::Reading> strings(store_.space.strings);
+    const keys::Table* const table = strings->table();
+    const std::uint64_t strings_end = table != nullptr ? table->end() : 0;
     const std::uint64_t cut_ms = os::wall_ms();
     out_.put(Opening{cut_ms, store_.space.events.letters()});
 
@@ -69,10 +69,11 @@ class Saver {
     save_logs(*cut);
     cut.reset();
     begin_part(strings_bytes);
-    strings->for_each([&](const keys::Record& record) { save_string(record, cut_ms); });
+    if (table != nullptr)
+      for_each_string(*table, strings_end, [&](const auto& one) { save_string(one, cut_ms); });
     strings.reset();
     lock.reset();
-    store_.peer.check_present();  // Else keys may have gone missing with it.
+    store_.peer.check_present();  // If the store was removed, keys may be missing.
     begin_part(0);
     report();
     return out_.finish();
@@ -81,17 +82,12 @@ class Saver {
  private:
   // A store has one cut at a time, so savers wait for each other.
   [[nodiscard]] std::unique_ptr<os::ByteLock> take_lock() const {
-    const auto status = site_.folder().status(observe::store_name);
+    const auto status = observed_.folder().status(observe::store_name);
     auto lock = status ? os::ByteLock::take(store_.peer.directory(), observe::store_name,
                                             status->inode, format::saver_byte)
                        : nullptr;
     if (!lock) os::fail(Errc::removed, "the store's files were removed during the save");
     return lock;
-  }
-
-  [[nodiscard]] std::uint64_t memory_of(const std::string& file_name) const {
-    const auto status = site_.folder().status(file_name);
-    return status ? status->memory : 0;
   }
 
   void begin_part(std::uint64_t bytes) {
@@ -113,7 +109,7 @@ class Saver {
       const std::uint64_t renames_before = renames.load(format::seq_cst);
       bool is_whole = true;
       for (const std::string& file_name : log::log_files(store_.peer, keys::key_logs.kind)) {
-        const auto status = listing == 0 ? std::nullopt : site_.folder().status(file_name);
+        const auto status = listing == 0 ? std::nullopt : observed_.folder().status(file_name);
         if (status && inodes.contains(status->inode.number)) continue;
         is_whole = survey_log(file_name, inodes) && is_whole;
       }
@@ -121,8 +117,8 @@ class Saver {
     }
   }
 
-  // Opening the log also finishes its recovery, its admission, and what dead peers left half done.
-  // False if a rename has got in the way.
+  // Opening the log also finishes its recovery, the claim to its name, and what dead peers left
+  // half done. False if a rename has got in the way.
   bool survey_log(const std::string& file_name, std::set<std::uint64_t>& inodes) {
     std::unique_ptr<log::Log> log;
     try {
@@ -143,28 +139,29 @@ class Saver {
     return log::map_log_file(store_.peer, keys::key_logs, file_name);
   }
 
-  struct Awaited {
+  struct MarkedLog {
     os::Inode inode;
     std::string kept_name;
     std::uint64_t bytes = 0;
   };
 
-  // An add does not mark its log, so marking all first keeps out those that come during the copy.
-  std::map<std::string, Awaited> mark_logs() {
-    std::map<std::string, Awaited> files;
+  // An add does not mark its log. Marking all logs first keeps out the adds made during the copy.
+  std::map<std::string, MarkedLog> mark_logs() {
+    std::map<std::string, MarkedLog> files;
     for (const std::string& file_name : log::log_files(store_.peer, keys::key_logs.kind)) {
       const auto log = map_log(file_name);
       if (const auto mark = log ? log::awaited_mark(*log) : std::nullopt) {
-        files[file_name] = {log->inode(), log::kept_name(*log, mark->saver), memory_of(file_name)};
+        files[file_name] = {log->inode(), log::kept_name(*log, mark->saver),
+                            store_.peer.directory().memory_of(file_name)};
       }
     }
     return files;
   }
 
   // Each log is read under its kept name, which no rename or deletion takes. By C4, one that has
-  // lost its own name before its turn has that name already.
+  // lost its own name before it is copied has the kept name already.
   void save_logs(const Cut& cut) {
-    const std::map<std::string, Awaited> files = mark_logs();
+    const std::map<std::string, MarkedLog> files = mark_logs();
     for (const auto& [file_name, file] : files) total_ += file.bytes;
     for (const auto& [file_name, file] : files) {
       begin_part(file.bytes);
@@ -210,18 +207,18 @@ class Saver {
 
   const SnapshotOptions& options_;
   bool is_last_attempt_;
-  observe::Site site_;  // First, since it refuses a store that does not exist.
+  observe::Site observed_;  // Made first, since it refuses a store that does not exist.
   detail::StoreState store_;
   os::NewFile file_;
   Writer out_;
   Spill spill_;
   std::map<std::uint64_t, StreamSurvey> surveys_;  // By the identity of the stream's file.
 
-  // For progress, in bytes of the store.
+  // These measure progress, in bytes of the store.
   std::uint64_t total_ = 0;
   std::uint64_t done_ = 0;
   std::uint64_t part_bytes_ = 0;
-  std::uint64_t part_start_ = 0;  // In the file.
+  std::uint64_t part_start_ = 0;  // The snapshot's size when the part began.
 };
 
 }  // namespace

@@ -1,5 +1,9 @@
 #include "snapshot/save_logs.hpp"
 
+#include <map>
+
+#include "group/ledger.hpp"
+#include "group/roster.hpp"
 #include "list/state.hpp"
 #include "log/catalogue.hpp"
 #include "log/settings.hpp"
@@ -7,8 +11,9 @@
 #include "log/tokens.hpp"
 #include "peers/background.hpp"
 #include "snapshot/coding.hpp"
+#include "snapshot/conversion.hpp"
 #include "snapshot/footprint.hpp"
-#include "snapshot/save_group.hpp"
+#include "snapshot/segments.hpp"
 #include "snapshot/tokens.hpp"
 
 namespace shmq::snapshot {
@@ -16,20 +21,164 @@ namespace {
 
 using format::relaxed;
 
-Number how_chosen(const log::Log& log, format::Setting setting) {
-  if (log::is_configured(log, setting)) return Chosen::by_setter;
-  const auto& word =
-      setting == format::Setting::policy ? log.header().policy : log.header().capacity;
-  const bool is_chosen =
-      (word.load(relaxed) & format::setting_chosen) != 0;  // Guards no other data.
-  return is_chosen ? Chosen::by_opener : Chosen::by_default;
-}
-
 // How many of the segment's entries lie below the cut.
 std::uint32_t count_at_cut(const log::Segment& segment, const log::CutMark& mark) {
   const format::Position below = mark.end - std::min(mark.end, segment.first());
   return static_cast<std::uint32_t>(std::min<format::Position>(below, segment.find_end().count));
 }
+
+// A cell of another epoch tells of an earlier delivery of the entry.
+bool moved_before_cut(const log::Column& column, std::uint32_t index, format::Epoch epoch) {
+  if (index >= column.size()) return false;
+  const format::Pair word = column.cell(index).load();  // SYNC(cell)
+  const format::Cell cell = format::Cell::decode(word);
+  return cell.state == format::CellState::acknowledged && cell.epoch == epoch &&
+         word.high == format::moved_outside_cut;
+}
+
+// Runs `work`, and puts up with the group having been destroyed meanwhile.
+template <class Work>
+void unless_destroyed(Work work) {
+  try {
+    work();
+  } catch (const Error& error) {
+    if (error.code() != Errc::no_such_group) throw;
+  }
+}
+
+// Saves a group as its survey found it, except for the dead letters that it made between the survey
+// and the cut. Those are in the other stream, so they must not be unread or pending in this one.
+class GroupSaver {
+ public:
+  // Throws Errc::no_such_group. The other functions tolerate a group that has been destroyed.
+  GroupSaver(const group::View& view, const GroupSurvey& survey, const Spill& spill)
+      : view_(view),
+        name_(view.name()),
+        cursor_(survey.cursor),
+        next_(cursor_.next),
+        reach_(view.reach(view.raw_cursor())),
+        place_(survey.place),
+        surveyed_(spill, survey.pending) {}
+
+  [[nodiscard]] const std::string& name() const noexcept { return name_; }
+
+  // Moves the group's place past the dead letters below `end` that it made before the cut.
+  void pass_dead_letters(Segments& segments, format::Position end) {
+    end = std::min(end, reach_);
+    for (const format::SegmentRef ref : segments.newest_first()) {
+      if (end <= next_) return;
+      const auto segment = segments.pin(ref);
+      if (!segment || segment->first() >= end) continue;
+      const log::Column column(*segment, view_.index());
+      end = std::min(end, segment->first() + segment->find_end().count);
+      for (; end > std::max(next_, segment->first()); --end) {
+        const auto index = static_cast<std::uint32_t>(end - 1 - segment->first());
+        if (!moved_before_cut(column, index, cursor_.epoch)) continue;
+        place_.entries_read += end - next_;
+        next_ = end;
+        place_.last_delivered_id = segment->record_at(index).id;
+        return;
+      }
+    }
+  }
+
+  // Writes the group and its consumers.
+  void begin(Number number, Writer& out) {
+    place_.group = number;
+    out.put(SavedGroup{name_});
+    unless_destroyed([&] {
+      for (const format::Owner owner : group::all_consumers(view_)) number_of(owner, out);
+    });
+  }
+
+  // The segment must stay pinned until the next call.
+  void enter(const log::Segment& segment) { ledger_.emplace(view_, segment, cursor_); }
+
+  // Moves to the segment's next entry, and returns whether that entry is pending.
+  bool visit_entry(std::uint32_t index, Id id, bool is_present) {
+    position_ = ledger_->segment().first() + index;
+    if (cursor_.grants(position_))
+      place_.last_delivered_id = std::max(place_.last_delivered_id, id);
+    pending_ = pending_at_cut(index, is_present);
+    return pending_.has_value();
+  }
+
+  // Call it once the visited entry has been written. An entry whose owner has been deleted since
+  // the survey goes to the first worker that finds it.
+  void after_entry(Writer& out) {
+    if (position_ < next_) ++place_.passed;
+    if (!pending_) return;
+    const Number owner = number_of(pending_->owner, out).value_or(SavedPending::abandoned);
+    out.put(SavedPending{place_.group, owner, pending_->delivered_ms, pending_->deliveries});
+  }
+
+  void finish(Writer& out) {
+    if (view_.exists()) out.put(place_);
+  }
+
+ private:
+  // An entry that is still pending is saved with the owner that it has now.
+  std::optional<format::Cell> pending_at_cut(std::uint32_t index, bool is_present) {
+    const std::optional<format::Pair> surveyed = surveyed_.find(position_);
+    if ((position_ >= next_ && !surveyed) || !view_.exists()) return std::nullopt;
+    std::optional<format::Cell> cell;
+    unless_destroyed([&] {
+      if (const auto found = ledger_->pending(index)) cell = found->cell;
+    });
+    if (cell) return cell;
+
+    if (surveyed) {
+      cell = format::Cell::decode(*surveyed);
+    } else if (position_ >= cursor_.next && is_present) {
+      // It was delivered after the survey, and may have been acknowledged only after the cut.
+      cell = {
+          .owner = view_.nobody(format::Why::abandoned), .epoch = cursor_.epoch, .deliveries = 1};
+    }
+    const bool has_moved = cell && (moved_before_cut(ledger_->column(), index, cell->epoch) ||
+                                    moved_before_cut(ledger_->column(), index, cursor_.epoch));
+    return has_moved ? std::nullopt : cell;
+  }
+
+  // Returns the owner's number, or nothing if it has been deleted. Writes a consumer that is new.
+  std::optional<Number> number_of(format::Owner owner, Writer& out) {
+    if (format::is_nobody(owner)) return unowned_number(owner);
+    if (const auto known = by_owner_.find(owner); known != by_owner_.end()) return known->second;
+
+    const format::ConsumerEntry& entry = view_.entry_of(owner);  // Its times are only for show.
+    SavedConsumer consumer{
+        .group = place_.group,
+        .name = {},
+        .is_held = entry.word.high.load(format::seq_cst) != 0 ? 1U : 0U,  // SYNC(consumer)
+        .seen_ms = std::min(max_ms, entry.seen_ms.load(relaxed)),
+        .active_ms = std::min(
+            max_ms, std::max(entry.granted_ms.load(relaxed), entry.claimed_ms.load(relaxed)))};
+    std::optional<std::string> name;
+    unless_destroyed([&] { name = group::consumer_name(view_, owner); });
+    if (!name) return std::nullopt;
+    if (!by_name_.contains(*name)) {
+      // So many consumers have come and gone during the save that a group could not hold them all.
+      if (by_name_.size() == limits::consumers_per_group) return SavedPending::abandoned;
+      consumer.name = *name;
+      out.put(consumer);
+      by_name_.emplace(*name, SavedPending::first_consumer + by_name_.size());
+    }
+    return by_owner_[owner] = by_name_.at(*name);
+  }
+
+  group::View view_;
+  std::string name_;
+  format::Cursor cursor_;  // As the survey found it.
+  format::Position next_;  // The entries from here up are saved as unread.
+  format::Position reach_;
+  GroupPlace place_;
+  Spill::Reader surveyed_;
+  std::map<format::Owner, Number> by_owner_;
+  std::map<std::string, Number> by_name_;
+
+  std::optional<group::Ledger> ledger_;
+  format::Position position_ = 0;
+  std::optional<format::Cell> pending_;
+};
 
 class StreamSaver {
  public:
@@ -63,7 +212,7 @@ class StreamSaver {
       return survey_late_group(view);
     };
     GroupSaver group(view, surveyed(), spill);
-    // A group of the same name has been destroyed since it was met.
+    // If the name is listed already, that group has been destroyed and created again meanwhile.
     if (std::ranges::count(groups_, group.name(), &GroupSaver::name) == 0) {
       groups_.push_back(std::move(group));
     }
@@ -85,7 +234,7 @@ class StreamSaver {
     const TokenWindow window = log::TokenTable(log_, 0).window();
     return {.key = key,
             .policy = static_cast<Number>(log::policy(log_)),
-            .policy_chosen = how_chosen(log_, format::Setting::policy),
+            .policy_chosen = how_chosen(header, format::Setting::policy),
             .last_id = last_id(),
             .entries_added = mark_.end + header.added_offset.load(relaxed),
             .max_removed_id = survey != nullptr ? survey->max_removed_id
@@ -105,7 +254,7 @@ class StreamSaver {
     }
   }
 
-  // A stream that no survey has met is new, and its removals may have come after the cut.
+  // A stream that has no survey is new, and its removals may have come after the cut.
   [[nodiscard]] bool was_removed(const log::Segment& segment, std::uint32_t index) {
     return segment.is_deleted(index) && (removed_ && removed_->find(segment.first() + index));
   }
@@ -118,11 +267,12 @@ class StreamSaver {
       const bool is_present =
           segment.first() + index >= mark_.start && !was_removed(segment, index);
       bool is_pending = false;
-      for (GroupSaver& group : groups_) is_pending |= group.look_at(index, record.id, is_present);
+      for (GroupSaver& group : groups_)
+        is_pending |= group.visit_entry(index, record.id, is_present);
       if (is_present || is_pending) {
         out_.put(is_present ? describe(segment, record)
                             : SavedEntry{record.id, SavedEntry::gone, {}});
-        for (GroupSaver& group : groups_) group.follow_entry(out_);
+        for (GroupSaver& group : groups_) group.after_entry(out_);
       }
       footprint_.pass(log_, record.size + sizeof(format::Pair) * groups_.size());
     }
@@ -131,14 +281,7 @@ class StreamSaver {
   SavedEntry describe(const log::Segment& segment, const log::Record& record) {
     entry_.clear();
     segment.append_to(entry_, record);
-    const Entry& entry = entry_.front();
-    if (entry.is_raw()) return {record.id, SavedEntry::raw, entry.begin()->value};
-    body_.clear();
-    for (const Field& field : entry) {
-      put_bytes(body_, field.name);
-      put_bytes(body_, field.value);
-    }
-    return {record.id, SavedEntry::fields, body_};
+    return encode_entry(entry_.front(), body_);
   }
 
   log::Log& log_;
@@ -153,49 +296,35 @@ class StreamSaver {
 };
 
 // An element was in the list at the cut unless its cell has a count of removals from before then.
-class ListSaver {
- public:
-  ListSaver(log::Log& log, const log::CutMark& mark, Segments& segments, Writer& out)
-      : log_(log), mark_(mark), segments_(segments), out_(out) {}
-
-  void run(const LogKey& key) {
-    // A removal that was under way at the cut may have cells left to mark.
-    peers::do_housekeeping(log_.peer(), [&] { list::settle(log_); });
-    out_.put(ListKey{key});
-    for (const auto ref : segments_.newest_first()) save_side(ref, Side::left);
-    for (const auto ref : segments_.refs()) save_side(ref, Side::right);
-    if (saved_ + mark_.start >= mark_.end) return;
-    if (log::saver_of(log_.peer()) != mark_.saver) throw CutLost{};
-    log_.fail_corrupt("it has fewer elements than it counts");
-  }
-
- private:
-  void save_side(format::SegmentRef ref, Side side) {
-    const auto& herald = list::header_of(log_).herald[list::index_of(side)];
-    if (ref.sequence > herald.load(format::seq_cst)) return;  // SYNC(herald)
-    const auto segment = segments_.pin(ref);
-    const std::uint32_t count = segment ? count_at_cut(*segment, mark_) : 0;
+void save_list(log::Log& log, const log::CutMark& mark, Segments& segments, Writer& out) {
+  Footprint footprint;
+  std::uint64_t saved = 0;
+  const auto save_side = [&](format::SegmentRef ref, Side side) {
+    const auto& watermark = list::header_of(log).herald[list::index_of(side)];
+    if (ref.sequence > watermark.load(format::seq_cst)) return;  // SYNC(herald)
+    const auto segment = segments.pin(ref);
+    const std::uint32_t count = segment ? count_at_cut(*segment, mark) : 0;
     list::Cells cells;
     for (std::uint32_t step = 0; step < count; ++step) {
       const std::uint32_t index = side == Side::left ? count - 1 - step : step;
       const std::uint64_t taken =
           cells.at(*segment, index).taken.load(format::acquire);  // SYNC(removal)
-      if (taken != 0 && format::TakenCount::get(taken) <= mark_.start) continue;
+      if (taken != 0 && format::TakenCount::get(taken) <= mark.start) continue;
       const list::Element element = cells.element(*segment, index);
       if (element.side != side) continue;
-      out_.put(SavedElement{element.bytes});
-      footprint_.pass(log_, element.bytes.size());
-      ++saved_;
+      out.put(SavedElement{element.bytes});
+      footprint.pass(log, element.bytes.size());
+      ++saved;
     }
-  }
-
-  log::Log& log_;
-  const log::CutMark& mark_;
-  Segments& segments_;
-  Writer& out_;
-  Footprint footprint_;
-  std::uint64_t saved_ = 0;
-};
+  };
+  // A removal that was under way at the cut may have cells left to mark.
+  peers::do_housekeeping(log.peer(), [&] { list::settle(log); });
+  for (const auto ref : segments.newest_first()) save_side(ref, Side::left);
+  for (const auto ref : segments.refs()) save_side(ref, Side::right);
+  if (saved + mark.start >= mark.end) return;
+  check_cut(log.peer(), mark.saver);
+  log.fail_corrupt("it has fewer elements than it counts");
+}
 
 }  // namespace
 
@@ -207,10 +336,11 @@ void save_log(log::Log& log, const log::CutMark& mark, const StreamSurvey* surve
   const LogKey key{.name = name,
                    .deadline = std::min<Number>(mark.deadline, INT64_MAX),
                    .capacity = log::capacity(log),
-                   .capacity_chosen = how_chosen(log, format::Setting::capacity)};
+                   .capacity_chosen = how_chosen(log.header(), format::Setting::capacity)};
   Segments segments(log, mark);
   if (log::kind_of(log) == format::FileKind::list) {
-    ListSaver(log, mark, segments, out).run(key);
+    out.put(ListKey{key});
+    save_list(log, mark, segments, out);
   } else {
     StreamSaver(log, mark, segments, out).run(key, survey, spill);
   }

@@ -2,13 +2,13 @@
 #pragma once
 
 #include "log/cut.hpp"
+#include "snapshot/file.hpp"
 #include "snapshot/survey.hpp"
-#include "snapshot/writer.hpp"
 
 namespace shmq::snapshot {
 
 /// The log has been opened by the name that is kept for the saver, which no rename or deletion
-/// takes. `survey` is null for a list, and for a stream that the survey has not met. Throws
+/// takes. `survey` is null for a list, and for a stream that was created after the survey. Throws
 /// CutLost.
 void save_log(log::Log& log, const log::CutMark& mark, const StreamSurvey* survey,
               const Spill& spill, Writer& out);

@@ -12,29 +12,22 @@ using keys::RecordKind;
 // Each pass indexes the names of one range of hashes, in 16 MiB at most.
 constexpr std::uint64_t records_per_pass = std::uint64_t{1} << 20;
 
-// The record that has a name: this one, or the one that it removes.
+// A removal has no name of its own, so this returns the record that it removes.
 keys::Record subject_of(const keys::Table& table, const keys::Record& record) {
   return record.kind == RecordKind::removal ? table.record(record.ends) : record;
 }
 
 }  // namespace
 
-StringsAtCut::StringsAtCut(keys::Strings& strings)
-    : reading_(strings), end_(reading_.table() != nullptr ? reading_.table()->end() : 0) {}
-
-template <class Visit>
-void StringsAtCut::for_each_record(Visit visit) const {
-  const keys::Table& table = *reading_.table();
-  for (std::uint64_t offset = table.layout().records(); offset < end_;) {
-    const keys::Record record = table.record(offset);
-    visit(record);
-    offset += record.bytes();
-  }
-}
-
-void StringsAtCut::for_each(const std::function<void(const keys::Record&)>& visit) const {
-  if (reading_.table() == nullptr) return;
-  const keys::Table& table = *reading_.table();
+void for_each_string(const keys::Table& table, std::uint64_t end,
+                     const std::function<void(const keys::Record&)>& visit) {
+  const auto for_each_record = [&](const auto& step) {
+    for (std::uint64_t offset = table.layout().records(); offset < end;) {
+      const keys::Record record = table.record(offset);
+      step(record);
+      offset += record.bytes();
+    }
+  };
   std::uint64_t records = 0;
   // A damaged record could hide a string, or bring back an older value.
   for_each_record([&](const keys::Record& record) {
@@ -42,31 +35,31 @@ void StringsAtCut::for_each(const std::function<void(const keys::Record&)>& visi
     ++records;
   });
   const std::uint64_t passes = records / records_per_pass + 1;
-  std::vector<std::uint64_t> cells(std::bit_ceil(2 * (records / passes) + 2));
+  std::vector<std::uint64_t> buckets(std::bit_ceil(2 * (records / passes) + 2));
 
   for (std::uint64_t pass = 0; pass < passes; ++pass) {
-    // Each cell leads to the last record about a name, which may be its removal.
-    std::ranges::fill(cells, 0);
+    // Each bucket leads to the last record about a name, which may be its removal.
+    std::ranges::fill(buckets, 0);
     for_each_record([&](const keys::Record& record) {
       const keys::Record subject = subject_of(table, record);
       if (subject.kind != RecordKind::string) return;
       const std::uint64_t hash = table.hash(subject.kind, subject.name);
       if ((hash >> 48) % passes != pass) return;
       const std::uint64_t tag = KeyTag::put(hash >> 24);
-      for (std::uint64_t step = 0; step < cells.size(); ++step) {
-        std::uint64_t& cell = cells[(hash + step) & (cells.size() - 1)];
-        if (cell == 0 ||
-            (cell - KeyOffset::get(cell) == tag &&
-             subject_of(table, table.record(KeyOffset::get(cell))).name == subject.name)) {
-          cell = tag | record.offset;
+      for (std::uint64_t step = 0; step < buckets.size(); ++step) {
+        std::uint64_t& bucket = buckets[(hash + step) & (buckets.size() - 1)];
+        if (bucket == 0 ||
+            (bucket - KeyOffset::get(bucket) == tag &&
+             subject_of(table, table.record(KeyOffset::get(bucket))).name == subject.name)) {
+          bucket = tag | record.offset;
           return;
         }
       }
       table.fail_corrupt("its names do not spread");
     });
-    for (const std::uint64_t cell : cells) {
-      if (cell == 0) continue;
-      const keys::Record record = table.record(KeyOffset::get(cell));
+    for (const std::uint64_t bucket : buckets) {
+      if (bucket == 0) continue;
+      const keys::Record record = table.record(KeyOffset::get(bucket));
       if (record.kind == RecordKind::string) visit(record);
     }
   }

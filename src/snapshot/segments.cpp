@@ -31,7 +31,7 @@ std::optional<log::Segment> Segments::pin(format::SegmentRef ref) {
       log::is_kept_for_saver(log, kept)) {
     return log::Segment(log, ref);
   }
-  if (log::saver_of(log.peer()) != mark_.saver) throw CutLost{};
+  check_cut(log.peer(), mark_.saver);
   return std::nullopt;
 }
 
@@ -39,7 +39,8 @@ void Segments::release_below(format::Sequence sequence) {
   pin_.log().header().cut.copied.store({mark_.saver, sequence});  // SYNC(cut)
 }
 
-// Writers would free that memory only when they next open a segment, and a deleted log has none.
+// Writers would free the retired segments only when they next open a segment, and a deleted log has
+// none.
 void Segments::release_all() noexcept {
   log::Log& log = pin_.log();
   pin_.drop();

@@ -1,5 +1,5 @@
 // A log's segments as a saver goes through them, one pin at a time. They include those that have
-// retired since the cut. It all works for a log that is renamed or deleted meanwhile.
+// retired since the cut. The log may be renamed or deleted meanwhile.
 #pragma once
 
 #include <optional>
@@ -13,9 +13,14 @@ namespace shmq::snapshot {
 /// Thrown when the cut cannot be copied, so that the save starts again. It never reaches a caller.
 struct CutLost {};
 
+/// Throws CutLost unless this saver's cut is still in force, and so has been all along.
+inline void check_cut(peers::Peer& peer, peers::PeerId saver) {
+  if (log::saver_of(peer) != saver) throw CutLost{};
+}
+
 class Segments {
  public:
-  /// Before the cut: those that are live.
+  /// For use before the cut. It lists the live segments.
   explicit Segments(log::Log& log) : Segments(log, {.newest = log::tail_ref(log).sequence}) {}
   Segments(log::Log& log, const log::CutMark& mark);
 
@@ -24,12 +29,12 @@ class Segments {
   [[nodiscard]] std::vector<format::SegmentRef> newest_first() const {
     return {refs_.rbegin(), refs_.rend()};
   }
-  /// Good until the next call. Empty if the segment has gone, which a cut allows only for entries
-  /// that were not wanted any more. Throws CutLost.
+  /// The segment is valid until the next call. Empty if the segment has gone, which a cut allows
+  /// only for entries that were not wanted any more. Throws CutLost.
   std::optional<log::Segment> pin(format::SegmentRef ref);
   /// Lets writers reuse the segments below this sequence.
   void release_below(format::Sequence sequence);
-  /// Lets them reuse all, and frees the memory of those that have retired.
+  /// Lets writers reuse every segment, and frees the memory of those that have retired.
   void release_all() noexcept;
 
  private:

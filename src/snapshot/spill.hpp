@@ -1,4 +1,4 @@
-// Notes about entries that a saver takes before the cut and reads after it. They are in memory
+// Rows about entries, which a saver writes before the cut and reads after it. They are in memory
 // while they are few, and otherwise in a temporary file beside the snapshot.
 #pragma once
 
@@ -26,7 +26,7 @@ class Spill {
   class Reader {
    public:
     Reader(const Spill& spill, Run run) noexcept : spill_(&spill), unread_(run) {}
-    /// The value at this position, which is no lower than that of the last call.
+    /// Returns the value at this position. Positions must not fall from one call to the next.
     std::optional<format::Pair> find(format::Position position);
 
    private:
@@ -42,7 +42,7 @@ class Spill {
   void add(const Row& row);
 
  private:
-  /// Sets `rows` to some of the first of a run that is not empty.
+  /// Fills `rows` with one or more rows from the start of `run`, which must not be empty.
   void read(Run run, std::vector<Row>& rows) const;
 
   std::filesystem::path snapshot_;

@@ -11,7 +11,7 @@ namespace {
 using format::Position;
 using format::relaxed;
 
-// Good if the group is still in the cursor's epoch afterwards.
+// The result is valid only if the group is still in the cursor's epoch afterwards.
 GroupSurvey take_place(const group::View& view, const format::Cursor& cursor, Id last_delivered) {
   // SYNC(cursor): stored before the epoch began.
   std::uint64_t offset = view.block().read_offset[cursor.epoch & 1].load(relaxed);
@@ -90,7 +90,7 @@ class Surveyor {
   log::Log& log_;
   Spill& spill_;
   Footprint footprint_;
-  format::Sequence first_needed_ = UINT64_MAX;  // The oldest with an entry unread or pending.
+  format::Sequence first_needed_ = UINT64_MAX;  // The oldest segment that a group needs.
 };
 
 }  // namespace

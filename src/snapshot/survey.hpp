@@ -18,7 +18,7 @@ struct GroupSurvey {
   log::GroupIndex index = 0;
   std::uint64_t incarnation = 0;
   format::Cursor cursor;
-  GroupPlace place;    // Without its group's number and `passed`.
+  GroupPlace place;    // The saver fills in `group` and `passed`.
   Spill::Run pending;  // The values are cells.
 };
 
@@ -31,8 +31,8 @@ struct StreamSurvey {
 /// May throw Errc::stream_deleted.
 StreamSurvey survey_stream(log::Log& log, Spill& spill);
 
-/// For a group that no survey has met, as one that has been created since: it goes back to the
-/// place to which it was last set. Throws Errc::no_such_group.
+/// Describes a group that was created after the survey. The group is saved at the place to which
+/// it was last set. Throws Errc::no_such_group.
 GroupSurvey survey_late_group(const group::View& view);
 
 }  // namespace shmq::snapshot

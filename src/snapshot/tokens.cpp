@@ -9,7 +9,7 @@ using format::RowKind;
 using format::TallyCount;
 using format::TokenRow;
 
-// By T2, a field that no note from `end` up has written still holds what it did at `end`.
+// By T2, a field that no token intent from `end` up has written still holds what it did at `end`.
 std::optional<SavedToken> token_before(const log::TokenTable& table, const TokenRow& row,
                                        format::Position end) {
   if (table.kind_of(row) != RowKind::token) return std::nullopt;
@@ -31,7 +31,7 @@ std::optional<SavedToken> token_before(const log::TokenTable& table, const Token
   return is_later ? std::nullopt : std::optional(token);
 }
 
-// As if from before the first entry, so that any note may overwrite it.
+// Writes the field as if before the first entry, so that any token intent may overwrite it.
 void seed(format::SharedPair& field, std::uint64_t value) { field.store({value, 0}); }
 
 void seed_key(const log::TokenTable& table, TokenRow& row, format::Digest key, RowKind kind,

@@ -8,6 +8,7 @@
 #include <random>
 
 #include <shmq/maintenance.hpp>
+#include <shmq/worker.hpp>
 
 #include "format/segment.hpp"
 #include "format/stream_file.hpp"
@@ -410,6 +411,54 @@ TEST_P(Repairing, SavesAllButTheDamagedEntryAndKeepsGroups) {
   EXPECT_EQ(group.consumer_names(), std::vector<std::string>{"c"});
   EXPECT_EQ(group.consumers()[0].pending, 4U);
   EXPECT_EQ(keys(group.consumer("c").read({.count = 1})), run_of(100, 1));
+}
+
+TEST_P(Repairing, KeepsRetryTimesConsumerTimesAndTheTokenWindow) {
+  const TokenWindow window{.lifetime = 77s, .per_producer = 7};
+  {
+    const Stream stream = open().stream("s");
+    stream.set_token_window(window);
+    std::stop_source stop;
+    Worker(stream.group("retrying"), [](const Entry&) { throw std::runtime_error("no"); },
+           {.retry_delay = 1h,
+            .max_retry_delay = 1h,
+            .on_event = [&](const WorkerEvent&) { stop.request_stop(); }})
+        .run(stop.get_token());
+  }
+  const auto retry_time = [&] {
+    const Store attached = open();
+    static_cast<void>(attached.stream("s"));  // On a disk, this recovers the new file.
+    const GroupView group = observe().key("s").value().groups.at(1);
+    EXPECT_EQ(group.retrying, 1U);
+    return group.oldest_pending.value().retry_at;
+  };
+  const auto consumer_times = [&] {
+    const ConsumerInfo consumer = open().stream("s").group("g").consumers().at(0);
+    return std::pair(consumer.seen, consumer.active);
+  };
+  const std::optional<Time> due = retry_time();
+  ASSERT_TRUE(due);
+  const auto times = consumer_times();
+
+  overwrite(file, record_of(file, 300) + offsetof(format::RecordHeader, size), "\xff\xff\xff\x03");
+  EXPECT_EQ(repair(), "1 entry");
+  EXPECT_EQ(retry_time(), due);
+  EXPECT_EQ(consumer_times(), times);
+  EXPECT_EQ(open().stream("s").token_info().window, window);
+}
+
+TEST_P(Repairing, KeepsDeadlinesAndTheTimersOfLogs) {
+  const Time deadline = std::chrono::floor<std::chrono::seconds>(Time::clock::now()) + 1h;
+  open().stream("has a timer");
+  for (const char* name : {"s", "one", "has a timer"}) open().keys().expire_at(name, deadline);
+  overwrite(file, record_of(file, 300) + offsetof(format::RecordHeader, size), "\xff\xff\xff\x03");
+  overwrite(path / "strings", content_of(path / "strings").find("value of two"), "V");
+  static_cast<void>(repair());
+  for (const char* name : {"s", "one"}) {
+    EXPECT_TRUE(open().keys().exists(name));  // On a disk, this recovers the new file.
+    EXPECT_EQ(observe().key(name).value().deadline, deadline);
+  }
+  EXPECT_NE(content_of(path / "strings").find("has a timer"), std::string::npos);
 }
 
 TEST_P(Repairing, AnnouncesALostSegmentAndDestroysNoCopyOrStranger) {

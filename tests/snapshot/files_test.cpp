@@ -4,8 +4,8 @@
 
 #include <csignal>
 
+#include "snapshot/file.hpp"
 #include "snapshot/sample.hpp"
-#include "snapshot/writer.hpp"
 
 namespace shmq::test {
 namespace {

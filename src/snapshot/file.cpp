@@ -1,5 +1,6 @@
-#include "snapshot/reader.hpp"
+#include "snapshot/file.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 
@@ -19,7 +20,49 @@ Word word_at(const char* bytes) {
   return word;
 }
 
+template <class Word>
+void append_word(std::string& out, Word word) {
+  out.append(reinterpret_cast<const char*>(&word), sizeof word);
+}
+
 }  // namespace
+
+Writer::Writer(os::NewFile& file, std::function<void()> after_block)
+    : file_(file), after_block_(std::move(after_block)), block_(sizeof(std::uint32_t), '\0') {
+  std::string header(magic);
+  append_word(header, version);
+  file_.write_at(0, header);
+  offset_ = header.size();
+  checksum_ = format::hash(header);
+}
+
+void Writer::put(const Record& record) {
+  if (block_.size() >= usual_block_bytes) {
+    end_block();
+    after_block_();
+  }
+  grammar_.accept(record);
+  put_record(block_, record);
+}
+
+SnapshotSummary Writer::finish() {
+  put(Closing{grammar_.keys()});
+  end_block();
+  file_.commit(offset_);
+  SnapshotSummary summary = grammar_.summary();
+  summary.bytes = offset_;
+  return summary;
+}
+
+void Writer::end_block() {
+  const auto size = static_cast<std::uint32_t>(block_.size() - sizeof(std::uint32_t));
+  std::memcpy(block_.data(), &size, sizeof size);
+  checksum_ = format::hash(block_, checksum_);
+  append_word(block_, checksum_);
+  file_.write_at(offset_, block_);
+  offset_ += block_.size();
+  block_.resize(sizeof size);
+}
 
 RecordReader::RecordReader(const os::File& file, const SnapshotOptions& options,
                            SnapshotProgress::Phase phase)
@@ -49,7 +92,7 @@ std::optional<Record> RecordReader::next() {
     if (rest_.empty()) read_block();
     const Record record = take_record(rest_);
     grammar_.accept(record);
-    if (phase_ == SnapshotProgress::Phase::checking) strings_.see(record);
+    if (phase_ == SnapshotProgress::Phase::checking) check_string_names(record);
     require(!grammar_.is_closed() || (rest_.empty() && offset_ == size_),
             "something follows its end");
     return record;
@@ -62,6 +105,21 @@ SnapshotSummary RecordReader::summary() const {
   SnapshotSummary summary = grammar_.summary();
   summary.bytes = size_;
   return summary;
+}
+
+// Finds two strings of one name, in bounded memory. Strings come in no order that a reader could
+// rely on, so each is compared only with the others of its run. A load has checked the file before.
+void RecordReader::check_string_names(const Record& record) {
+  constexpr std::size_t longest_run = std::size_t{1} << 20;
+  if (const auto* string = std::get_if<StringKey>(&record)) {
+    const format::Digest digest = format::digest(string->name);
+    name_digests_.emplace_back(digest.low, digest.high);
+  }
+  if (name_digests_.size() < longest_run && !std::holds_alternative<Closing>(record)) return;
+  std::ranges::sort(name_digests_);
+  require(std::ranges::adjacent_find(name_digests_) == name_digests_.end(),
+          "two keys have one name");
+  name_digests_.clear();
 }
 
 void RecordReader::read_block() {

@@ -1,0 +1,231 @@
+#include "snapshot/builder.hpp"
+
+#include <sys/stat.h>
+
+#include "group/administration.hpp"
+#include "group/membership.hpp"
+#include "keys/kinds.hpp"
+#include "log/append.hpp"
+#include "log/deletion.hpp"
+#include "log/seal.hpp"
+#include "log/settings.hpp"
+#include "log/sync.hpp"
+#include "log/trim.hpp"
+#include "os/failure.hpp"
+#include "snapshot/coding.hpp"
+#include "snapshot/conversion.hpp"
+#include "snapshot/tokens.hpp"
+
+// No other process can see these logs, so every access here is relaxed.
+namespace shmq::snapshot {
+namespace {
+
+// A capacity may have been lowered below what the key held, and entries need not pack as they did.
+// The capacity rises in small steps, since the size of segments follows from it.
+bool raise_for(const Error& error, std::uint64_t& capacity) {
+  if ((error.code() != Errc::full && error.code() != Errc::too_large) ||
+      capacity == limits::max_capacity) {
+    return false;
+  }
+  capacity = std::min(limits::max_capacity, capacity + capacity / 8);
+  return true;
+}
+
+Store open_staging_store(const StagingDirectory& staging, os::Access access) {
+  access.mode |= S_IRUSR | S_IWUSR;
+  StoreOptions options = options_for(access);
+  options.sync = SyncPolicy::never();
+  return Store::open(staging.path().native(), options);
+}
+
+void store_setting(format::StreamHeader& header, format::Setting setting, Number value,
+                   Number chosen) {
+  auto& word = setting == format::Setting::policy ? header.policy : header.capacity;
+  word.store(value | (chosen != Chosen::by_default ? format::setting_chosen : 0), format::relaxed);
+  if (chosen == Chosen::by_setter)
+    header.configured.fetch_or(static_cast<std::uint32_t>(setting), format::relaxed);
+}
+
+}  // namespace
+
+StoreOptions options_for(const os::Access& access) {
+  StoreOptions options{.mode = access.mode};
+  if (access.group) options.group = std::to_string(*access.group);
+  return options;
+}
+
+Builder::Builder(const StagingDirectory& staging, const os::Access& access)
+    : store_(open_staging_store(staging, access)), state_(store_.path(), access) {}
+
+void Builder::begin_key(const LogKey& key, Number policy, Number policy_chosen) {
+  end_key();
+  staged_.push_back({std::string(key.name), key.deadline, key.capacity, key.capacity_chosen, policy,
+                     policy_chosen});
+  capacity_ = key.capacity;
+  footprint_ = {};
+}
+
+void Builder::add(const StreamKey& stream) {
+  begin_key(stream.key, stream.policy, stream.policy_chosen);
+  stream_ = stream;
+  end_ = 0;
+  log::create_log(state_.peer, format::FileKind::stream, stream.key.name,
+                  {.capacity = capacity_, .policy = Policy::keep_all});
+  log_ = log::open_log(state_.peer, keys::key_logs, stream.key.name);
+  if (!log_) os::fail(Errc::removed, "the store was removed while a key was being built");
+  log::set_token_window(*log_, {std::chrono::seconds(stream.token_seconds),
+                                static_cast<std::uint32_t>(stream.tokens_per_producer)});
+  log_->header().tokens.added.store(stream.tokens_added, format::relaxed);
+  log_->header().tokens.repeated.store(stream.tokens_repeated, format::relaxed);
+}
+
+void Builder::add(const SavedToken& token) { load_token(*log_, token); }
+
+void Builder::add(const SavedGroup& saved) {
+  groups_.push_back({group::create_group(*log_, saved.name, {Start::oldest()}).group});
+}
+
+// A consumer's owning process is recorded as dead, so workers take over as they do after a reboot.
+void Builder::add(const SavedConsumer& consumer) {
+  NewGroup& group = groups_[consumer.group];
+  const format::Owner owner = group::join(group.view, consumer.name, false).owner;
+  format::ConsumerEntry& entry = group.view.entry_of(owner);
+  entry.word.store({group.view.entry_word(format::ConsumerState::live, owner),
+                    consumer.is_held != 0 ? format::dead_peer : 0});
+  entry.seen_ms.store(consumer.seen_ms, format::relaxed);
+  entry.claimed_ms.store(consumer.active_ms, format::relaxed);
+  group.consumers.push_back(owner);
+}
+
+void Builder::add(const SavedEntry& entry) {
+  remove_if_gone();
+  if (entry.kind == SavedEntry::fields) {
+    fields_.clear();
+    for (Bytes rest = entry.body; !rest.empty();) {
+      const Bytes name = take_bytes(rest);
+      fields_.push_back({name, take_bytes(rest)});
+    }
+    append(fields_, entry.id);
+  } else {
+    append(Message::raw(entry.body), entry.id);
+  }
+  ++end_;
+  newest_is_gone_ = entry.kind == SavedEntry::gone;
+  footprint_.pass(*log_, entry.body.size() + sizeof(format::Pair) * groups_.size());
+}
+
+// The GroupPlace begins another epoch, so the entry looks delivered before the group was moved.
+void Builder::add(const SavedPending& pending) {
+  const NewGroup& group = groups_[pending.group];
+  const format::Cell cell{
+      .state = format::CellState::pending,
+      .owner = pending.owner >= SavedPending::first_consumer
+                   ? group.consumers[pending.owner - SavedPending::first_consumer]
+                   : group.view.nobody(unowned_reason(pending.owner)),
+      .epoch = group.view.cursor().epoch,
+      .delivered_ms = pending.time_ms,
+      .deliveries = static_cast<std::uint32_t>(pending.deliveries)};
+  log::Pin pin(*log_);
+  const log::Tail tail = log::find_tail(pin);
+  log::back_column(tail.segment, group.view.index(), tail.end.count)
+      .cell(tail.end.count - 1)
+      .store(cell.encode());
+  group.view.block().reach.store(end_, format::relaxed);
+}
+
+void Builder::add(const GroupPlace& place) {
+  NewGroup& group = groups_[place.group];
+  const format::Cursor cursor = group.view.cursor();
+  const std::uint64_t offset = place.entries_read - place.passed;
+  group::start_epoch(
+      group.view.block(), cursor,
+      {.epoch = group::next_epoch(cursor.epoch),
+       .position = place.passed,
+       .after = place.after,
+       .delivered = place.last_delivered_id,
+       .read_offset = offset == stream_.entries_added - end_ ? format::no_read_offset : offset});
+  static_cast<void>(group.view.cursor());  // Tells recyclers of the new cursor.
+  group.is_placed = true;
+}
+
+void Builder::end_key() {
+  list_.reset();
+  if (!log_) return;
+  remove_if_gone();
+  for (const NewGroup& group : groups_) {
+    if (!group.is_placed) group::destroy_group(*log_, group.view.name());
+  }
+  log::set_capacity(*log_, limits::max_capacity);  // Changing the last ID takes a segment.
+  log::set_last_id(*log_, stream_.last_id, {stream_.entries_added, stream_.max_removed_id});
+  groups_.clear();
+  log_.reset();
+}
+
+void Builder::append(const Message& message, Id id) {
+  for (;;) {
+    try {
+      const log::Outcome outcome = log::append(*log_, message, {.id = id});
+      if (!outcome.ok()) log::fail_add(*log_, outcome);
+      return;
+    } catch (const Error& error) {
+      if (!raise_for(error, capacity_)) throw;
+      log::set_capacity(*log_, capacity_);
+    }
+  }
+}
+
+// Removes the newest entry if it was saved as gone. That must wait until it has been made pending,
+// or its segment could be retired. Such entries at the front of the stream count as trimmed.
+void Builder::remove_if_gone() {
+  if (!std::exchange(newest_is_gone_, false)) return;
+  if (log_->header().head.load(format::relaxed) == end_ - 1) {
+    log::raise_head(*log_, end_);
+    return;
+  }
+  log::Pin pin(*log_);
+  const log::Tail tail = log::find_tail(pin);
+  log::delete_entry(tail.segment, tail.end.count - 1);
+}
+
+void Builder::add(const ListKey& list) {
+  begin_key(list.key, 0, Chosen::by_default);
+  reopen_list();
+}
+
+void Builder::add(const SavedElement& element, Side side) {
+  for (;; reopen_list()) {
+    try {
+      list_->push(side, element.bytes);
+      break;
+    } catch (const Error& error) {
+      if (!raise_for(error, capacity_)) throw;
+    }
+  }
+  if (footprint_.is_large_after(element.bytes.size())) reopen_list();
+}
+
+// Applies `capacity_`, and unmaps the pages that have been written.
+void Builder::reopen_list() {
+  list_.reset();
+  list_.emplace(store_.list(staged_.back().name, {.capacity = capacity_}));
+}
+
+std::vector<Builder::StagedLog> Builder::finish(
+    const std::function<void(format::StreamHeader&)>& amend) {
+  end_key();
+  for (const StagedLog& staged : staged_) {
+    const auto log = log::open_log(state_.peer, keys::key_logs, staged.name);
+    if (!log) continue;  // The caller finds that the file is missing.
+    format::StreamHeader& header = log->header();
+    header.configured.store(0, format::relaxed);
+    store_setting(header, format::Setting::capacity, staged.capacity, staged.capacity_chosen);
+    if (log::kind_of(*log) == format::FileKind::stream)
+      store_setting(header, format::Setting::policy, staged.policy, staged.policy_chosen);
+    header.deadline.store(staged.deadline, format::relaxed);
+    if (amend) amend(header);
+    log::sync_all(*log);
+  }
+  return std::exchange(staged_, {});
+}
+
+}  // namespace shmq::snapshot

@@ -1,0 +1,84 @@
+// Builds streams and lists from records, in a staging directory. A load takes the records from a
+// snapshot, and a repair derives them from a damaged file. Either gives them in the Grammar's
+// order.
+//
+// While a key is being built it has the policy keep_all and whatever capacity its content takes, so
+// that nothing is recycled. It gets its own settings in finish().
+#pragma once
+
+#include <functional>
+
+#include <shmq/store.hpp>
+
+#include "api/state.hpp"
+#include "snapshot/footprint.hpp"
+#include "snapshot/records.hpp"
+#include "snapshot/staging.hpp"
+
+namespace shmq::snapshot {
+
+/// The options that give a new store this mode and group.
+StoreOptions options_for(const os::Access& access);
+
+class Builder {
+ public:
+  /// A stream or a list, with the settings that finish() gives it.
+  struct StagedLog {
+    std::string name;
+    Number deadline = 0;
+    Number capacity = 0;
+    Number capacity_chosen = 0;
+    Number policy = 0;
+    Number policy_chosen = 0;
+  };
+
+  Builder(const StagingDirectory& staging, const os::Access& access);
+
+  /// The staging store's keys, for writing strings and timers there.
+  [[nodiscard]] keys::Space& space() noexcept { return state_.space; }
+
+  void add(const StreamKey& stream);
+  void add(const SavedToken& token);
+  void add(const SavedGroup& saved);
+  void add(const SavedConsumer& consumer);
+  void add(const SavedEntry& entry);
+  void add(const SavedPending& pending);
+  void add(const GroupPlace& place);
+  void add(const ListKey& list);
+  void add(const SavedElement& element, Side side = Side::right);
+
+  /// Completes and syncs the logs that were added since the last call, and returns them. `amend`
+  /// may change each header before the sync.
+  std::vector<StagedLog> finish(const std::function<void(format::StreamHeader&)>& amend = {});
+
+ private:
+  struct NewGroup {
+    group::View view;
+    std::vector<format::Owner> consumers{};
+    bool is_placed = false;
+  };
+
+  void begin_key(const LogKey& key, Number policy, Number policy_chosen);
+  void end_key();
+  void append(const Message& message, Id id);
+  void remove_if_gone();
+  void reopen_list();
+
+  Store store_;
+  detail::StoreState state_;
+  std::vector<StagedLog> staged_;
+
+  // The key that is being built, which is either `log_` or `list_`.
+  std::unique_ptr<log::Log> log_;
+  std::optional<List> list_;
+  std::uint64_t capacity_ = 0;  // What it may hold for now.
+  Footprint footprint_;
+
+  StreamKey stream_;  // Its name is not valid after add().
+  std::vector<NewGroup> groups_;
+  format::Position end_ = 0;
+  bool newest_is_gone_ = false;
+  std::vector<Field> fields_;
+};
+
+}  // namespace shmq::snapshot
