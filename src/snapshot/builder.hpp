@@ -1,6 +1,5 @@
 // Builds streams and lists from records, in a staging directory. A load takes the records from a
-// snapshot, and a repair derives them from a damaged file. Either gives them in the Grammar's
-// order.
+// snapshot, and a repair derives them from a damaged file. Both keep to the Grammar's order.
 //
 // While a key is being built it has the policy keep_all and whatever capacity its content takes, so
 // that nothing is recycled. It gets its own settings in finish().

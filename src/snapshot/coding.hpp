@@ -1,5 +1,4 @@
-// Records as bytes. A number is LEB128, and bytes follow their length. The take_
-// functions throw Malformed.
+// Records as bytes. A number is LEB128, and bytes follow their length. Decoding throws Malformed.
 #pragma once
 
 #include <string>

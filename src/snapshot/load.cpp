@@ -1,6 +1,5 @@
-// Checking and loading a snapshot. A load reads the file twice: first only to check it, and then to
-// build all streams and lists in the staging directory, move them into the store, and set the
-// strings.
+// Checking and loading a snapshot. A load reads the file twice: first to check it, and then to
+// stage all streams and lists, move them into the store, and set the strings.
 #include <shmq/snapshot.hpp>
 
 #include "keys/changes.hpp"

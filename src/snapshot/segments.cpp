@@ -39,8 +39,7 @@ void Segments::release_below(format::Sequence sequence) {
   pin_.log().header().cut.copied.store({mark_.saver, sequence});  // SYNC(cut)
 }
 
-// Writers would free the retired segments only when they next open a segment, and a deleted log has
-// none.
+// Writers free retired segments only when they open a new one, and a deleted log has no writers.
 void Segments::release_all() noexcept {
   log::Log& log = pin_.log();
   pin_.drop();
