@@ -52,7 +52,7 @@ Outcome add_messages(const detail::StreamState& stream, Messages messages,
 }  // namespace
 
 void detail::apply_cap(const StreamState& stream, const AddOptions& options) {
-  log::Log& log = *stream.log;
+  Log& log = *stream.log;
   // Only the full trim finds out whether it has removed anything.
   if (options.references != References::keep ||
       stream.store->keyspace.events.wants(format::EventClass::stream)) {

@@ -26,7 +26,7 @@ class BatchBuffer {
   }
 
   /// The log that a batch was read from. The batch is not empty.
-  static const log::Log& log_of(const Batch& batch) noexcept { return batch.buffer_->pin_.log(); }
+  static const Log& log_of(const Batch& batch) noexcept { return batch.buffer_->pin_.log(); }
 
   [[nodiscard]] log::Pin& pin() noexcept { return pin_; }
   [[nodiscard]] std::vector<Entry>& entries() noexcept { return entries_; }
@@ -50,7 +50,7 @@ class BatchBuffer {
     if (entries_.empty()) {
       pin_.drop();
     } else {
-      references_.store(2, format::relaxed);  // Nobody else knows of the buffer yet.
+      references_.store(2, relaxed);  // Nobody else knows of the buffer yet.
       batch.buffer_ = this;
       batch.entries_ = entries_;
     }
@@ -58,7 +58,7 @@ class BatchBuffer {
   }
 
   void release() noexcept {
-    if (references_.fetch_sub(1, format::acq_rel) == 1) delete this;  // SYNC(buffer)
+    if (references_.fetch_sub(1, acq_rel) == 1) delete this;  // SYNC(buffer)
   }
 
  private:

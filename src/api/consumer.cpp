@@ -63,7 +63,7 @@ Batch read_old(detail::ConsumerState& state, Fill fill) {
 }
 
 // IDs are unique only within a stream. Another Store has its own Log for the same file.
-void check_same_stream(const log::Log& ours, const log::Log& theirs) {
+void check_same_stream(const Log& ours, const Log& theirs) {
   if (&ours == &theirs || ours.inode() == theirs.inode()) [[likely]]
     return;
   os::fail(Errc::invalid_argument, "this batch was not read from " + ours.title() + " in " +

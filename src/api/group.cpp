@@ -101,9 +101,9 @@ GroupInfo Group::info() const {
   return {.last_delivered_id = group::last_delivered(view),
           .entries_read = group::entries_read(view),
           .lag = lag(),
-          .missed = counters.missed.load(format::relaxed),
-          .dropped = counters.dropped.load(format::relaxed),
-          .dead_lettered = counters.dead_lettered.load(format::relaxed)};
+          .missed = counters.missed.load(relaxed),
+          .dropped = counters.dropped.load(relaxed),
+          .dead_lettered = counters.dead_lettered.load(relaxed)};
 }
 
 void Group::seek(Start start, std::optional<std::uint64_t> entries_read) const {

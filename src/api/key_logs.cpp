@@ -37,9 +37,9 @@ std::shared_ptr<StreamState> remember(StoreState& store,
   return is_the_same() ? known : fresh;
 }
 
-void check_is_no_string(StoreState& store, format::FileKind wanted, std::string_view name) {
+void check_is_no_string(StoreState& store, FileKind wanted, std::string_view name) {
   if (keys::FoundString(store.keyspace, name)) {
-    keys::fail_wrong_type(name, format::FileKind::strings, wanted);
+    keys::fail_wrong_type(name, FileKind::strings, wanted);
   }
 }
 
@@ -58,8 +58,8 @@ std::shared_ptr<StreamState> open_any_log(const std::shared_ptr<StoreState>& sto
   return remember(*store, std::make_shared<StreamState>(StreamState{store, std::move(log)}));
 }
 
-std::shared_ptr<StreamState> find_log(const std::shared_ptr<StoreState>& store,
-                                      format::FileKind kind, std::string_view name) {
+std::shared_ptr<StreamState> find_log(const std::shared_ptr<StoreState>& store, FileKind kind,
+                                      std::string_view name) {
   auto found = open_any_log(store, name);
   if (!found) check_is_no_string(*store, kind, name);
   if (!found || found->log->kind() == kind) return found;
@@ -67,9 +67,8 @@ std::shared_ptr<StreamState> find_log(const std::shared_ptr<StoreState>& store,
   return nullptr;
 }
 
-std::shared_ptr<StreamState> ensure_log(const std::shared_ptr<StoreState>& store,
-                                        format::FileKind kind, std::string_view name,
-                                        const StreamOptions& options) {
+std::shared_ptr<StreamState> ensure_log(const std::shared_ptr<StoreState>& store, FileKind kind,
+                                        std::string_view name, const StreamOptions& options) {
   log::check_options(options);
   for (;;) {
     auto found = open_any_log(store, name);
@@ -80,7 +79,7 @@ std::shared_ptr<StreamState> ensure_log(const std::shared_ptr<StoreState>& store
       if (log::adopt_options(*found->log, options)) durability::make_durable(*found->log);
       return found;
     } else {
-      log::Log& other = *found->log;
+      Log& other = *found->log;
       if (keys::exists(other)) keys::fail_wrong_type(name, other.kind(), kind);
       if (const catalog::Eviction eviction(other, [&] { return !keys::exists(other); }); eviction) {
         catalog::create_log(store->peer, kind, name, options);

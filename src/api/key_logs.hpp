@@ -14,12 +14,11 @@ std::shared_ptr<StreamState> open_any_log(const std::shared_ptr<StoreState>& sto
                                           std::string_view name);
 
 /// Null if the name has no log of this kind. Throws Errc::wrong_type if it is another kind of key.
-std::shared_ptr<StreamState> find_log(const std::shared_ptr<StoreState>& store,
-                                      format::FileKind kind, std::string_view name);
+std::shared_ptr<StreamState> find_log(const std::shared_ptr<StoreState>& store, FileKind kind,
+                                      std::string_view name);
 
 /// The same, but created if absent.
-std::shared_ptr<StreamState> ensure_log(const std::shared_ptr<StoreState>& store,
-                                        format::FileKind kind, std::string_view name,
-                                        const StreamOptions& options);
+std::shared_ptr<StreamState> ensure_log(const std::shared_ptr<StoreState>& store, FileKind kind,
+                                        std::string_view name, const StreamOptions& options);
 
 }  // namespace shmq::detail

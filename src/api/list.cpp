@@ -63,16 +63,14 @@ std::optional<std::uint64_t> push_counting(ListState& state, Side side, list::Va
                                            list::Needs needs, const PushOptions& options) {
   Timeout timeout(options.block);
   std::optional<std::uint64_t> length = 0;
-  state.with_log(needs == list::Needs::elements ? IfAbsent::skip : IfAbsent::create,
-                 [&](log::Log& log) {
-                   const auto attempt = [&] {
-                     log::check_syncs(log);
-                     length = list::push_and_count(log, side, values, needs);
-                     return length.has_value();
-                   };
-                   return attempt() ||
-                          detail::await_room(state.stream(), timeout.left(), options.stop, attempt);
-                 });
+  state.with_log(needs == list::Needs::elements ? IfAbsent::skip : IfAbsent::create, [&](Log& log) {
+    const auto attempt = [&] {
+      log::check_syncs(log);
+      length = list::push_and_count(log, side, values, needs);
+      return length.has_value();
+    };
+    return attempt() || detail::await_room(state.stream(), timeout.left(), options.stop, attempt);
+  });
   if (!state.is_attached()) return 0;
   if (length.value_or(0) == 0) return length;
   after_push(state, side, *length == values.size());
@@ -96,7 +94,7 @@ template <class Values>
     return push_counting(state, side, as_values(values), list::Needs::nothing, options).has_value();
   }
   Timeout timeout(options.block);
-  const bool pushed = state.with_log(IfAbsent::create, [&](log::Log& log) {
+  const bool pushed = state.with_log(IfAbsent::create, [&](Log& log) {
     const auto attempt = [&] {
       log::check_syncs(log);
       return list::push(log, side, values);
@@ -205,7 +203,7 @@ std::optional<list::Move> try_move(ListState& source, ListState& target, Side fr
 
 template <class Remove>
 std::uint64_t remove_with(ListState& state, const char* event, Remove remove) {
-  const list::Removal removal = state.with_log(IfAbsent::skip, [&](log::Log& log) {
+  const list::Removal removal = state.with_log(IfAbsent::skip, [&](Log& log) {
     log::check_syncs(log);
     return remove(log);
   });
@@ -272,7 +270,7 @@ Batch List::pop_batch(Side side, const ReadOptions& options) {
   Timeout timeout(options.block);
   bool has_failed = false;
   const IfAbsent if_absent = options.block > Duration::zero() ? IfAbsent::create : IfAbsent::skip;
-  return state_->with_log(if_absent, [&](log::Log& log) {
+  return state_->with_log(if_absent, [&](Log& log) {
     if (log.is_durable()) [[unlikely]]
       return pop_durably(*state_, side, options, timeout, has_failed);
     if (options.count == 1 && state_->popper.run != 0) {
@@ -311,7 +309,7 @@ std::optional<std::string> List::move_to(List& target, Side from, Side to,
 }
 
 std::uint64_t List::length() {
-  return state_->with_log(IfAbsent::skip, [](log::Log& log) { return list::length(log); });
+  return state_->with_log(IfAbsent::skip, [](Log& log) { return list::length(log); });
 }
 
 std::optional<std::string> List::at(std::int64_t index) {
@@ -319,7 +317,7 @@ std::optional<std::string> List::at(std::int64_t index) {
 }
 
 Batch List::range(std::int64_t first, std::int64_t last) {
-  return state_->with_log(IfAbsent::skip, [&](log::Log& /*log*/) {
+  return state_->with_log(IfAbsent::skip, [&](Log& /*log*/) {
     detail::BatchBuffer& buffer = state_->free_buffer();
     return buffer.lend([&] {
       list::read_range(buffer.pin(), state_->popper.cache, first, last, buffer.entries());
@@ -329,24 +327,24 @@ Batch List::range(std::int64_t first, std::int64_t last) {
 }
 
 std::uint64_t List::trim(std::int64_t first, std::int64_t last) {
-  return remove_with(*state_, "ltrim", [&](log::Log& log) { return list::trim(log, first, last); });
+  return remove_with(*state_, "ltrim", [&](Log& log) { return list::trim(log, first, last); });
 }
 
 std::uint64_t List::remove(std::string_view element, std::size_t count, Side from) {
-  return remove_with(*state_, "lrem", [&](log::Log& log) {
+  return remove_with(*state_, "lrem", [&](Log& log) {
     return list::remove(log, state_->popper.cache, element, count, from);
   });
 }
 
 void List::prefault(std::size_t element_bytes) {
-  state_->with_log(IfAbsent::create, [&](log::Log& log) {
+  state_->with_log(IfAbsent::create, [&](Log& log) {
     log::prefault(log, element_bytes);
     return true;
   });
 }
 
 void List::sync() {
-  const bool has_file = state_->with_log(IfAbsent::skip, [](log::Log& log) {
+  const bool has_file = state_->with_log(IfAbsent::skip, [](Log& log) {
     list::help_finish(log);
     durability::sync_with_marks(log);
     return true;

@@ -33,10 +33,10 @@ bool ListState::look_up(IfAbsent if_absent) {
   const bool creates = if_absent == IfAbsent::create || weak_from_this().use_count() > 1;
   for (;;) {
     try {
-      auto found = find_log(store_, format::FileKind::list, name_);
+      auto found = find_log(store_, FileKind::list, name_);
       if (!found && creates) list::sweep(store_->peer);
       if (found ? options_.capacity.has_value() : creates) {
-        found = ensure_log(store_, format::FileKind::list, name_, {.capacity = options_.capacity});
+        found = ensure_log(store_, FileKind::list, name_, {.capacity = options_.capacity});
       }
       if (found) list::adopt(*found->log);
       // A log that has been renamed lives on, and its new name may have no handle here.

@@ -70,8 +70,8 @@ std::vector<KeyView> Observer::keys(Detail detail) const {
 
 std::optional<KeyView> Observer::key(std::string_view name, Detail detail) const {
   observed_->refresh();
-  auto view = observe::describe_log(*observed_,
-                                    format::log_file_name(format::FileKind::stream, name), detail);
+  auto view =
+      observe::describe_log(*observed_, format::log_file_name(FileKind::stream, name), detail);
   if (view) return view;
   for (KeyView& string : observe::describe_strings(*observed_)) {
     // If the strings cannot be read, it may be one of them.

@@ -103,7 +103,7 @@ bool Stream::reserve_into(Reservation& reservation, std::size_t size,
                           const AddOptions& options) const {
   refuse_token(options);
   state_->check_usable();
-  log::Log& log = *state_->log;
+  Log& log = *state_->log;
   if (size > log::entry_limit(log)) log::fail_size(log, size, 1);
   const auto body = static_cast<std::uint32_t>(size);
   log::UncommittedAppend uncommitted(log, 1, format::record_bytes(body));

@@ -9,7 +9,7 @@
 
 namespace shmq::detail {
 
-inline Id value_or_throw(log::Log& log, const log::Outcome& outcome) {
+inline Id value_or_throw(Log& log, const log::Outcome& outcome) {
   if (!outcome.ok()) [[unlikely]]
     log::fail_add(log, outcome);
   return outcome.id;

@@ -10,14 +10,13 @@
 #include "log/wait_list.hpp"
 #include "peers/wait.hpp"
 
+#include <boost/core/noncopyable.hpp>
+
 namespace shmq::detail {
 
-class Source {
+class Source : boost::noncopyable {
  public:
-  Source(const Source&) = delete;
-  Source& operator=(const Source&) = delete;
-
-  [[nodiscard]] log::Log& log() const noexcept { return *stream_->log; }
+  [[nodiscard]] Log& log() const noexcept { return *stream_->log; }
   [[nodiscard]] const StreamState& stream() const noexcept { return *stream_; }
   [[nodiscard]] const std::shared_ptr<StoreState>& store() const noexcept { return stream_->store; }
   [[nodiscard, gnu::always_inline]] BatchBuffer& free_buffer() { return buffers_.take(stream_); }

@@ -18,9 +18,8 @@ namespace shmq {
 namespace {
 
 using detail::StoreState;
-using format::FileKind;
 
-void sync_key(log::Log& log) {
+void sync_key(Log& log) {
   // The question finishes whatever a dead peer has begun on a list.
   log.peer().do_housekeeping([&] { static_cast<void>(keys::exists(log)); });
   try {
@@ -92,7 +91,7 @@ std::optional<Stream> Store::find_stream(std::string_view name) const {
 
 std::vector<std::string> Store::stream_names() const {
   std::vector<std::string> names;
-  keys::for_each_key_log(state_->keyspace, [&](const log::Log& log) {
+  keys::for_each_key_log(state_->keyspace, [&](const Log& log) {
     if (log.kind() == FileKind::stream) names.push_back(log.name());
   });
   std::ranges::sort(names);

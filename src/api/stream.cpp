@@ -15,14 +15,14 @@
 namespace shmq {
 namespace {
 
-log::Log& usable(const detail::StreamState& state) {
+Log& usable(const detail::StreamState& state) {
   state.check_usable();
   return *state.log;
 }
 
 template <class Write>
 auto write_to(const detail::StreamState& state, Write write) {
-  log::Log& log = usable(state);
+  Log& log = usable(state);
   return durability::durably(log, [&] { return write(log); });
 }
 
@@ -57,12 +57,12 @@ Id Stream::last_id() const {
 TokenInfo Stream::token_info() const { return dedup::token_info(usable(*state_)); }
 
 StreamInfo Stream::info() const {
-  log::Log& log = usable(*state_);
+  Log& log = usable(*state_);
   const std::uint64_t length = log::length_from(log, 0);
   log::Pin pin(log);
   const log::Tail tail = log::find_tail(pin);
   return {.length = length,
-          .entries_added = tail.position() + log.header().added_offset.load(format::relaxed),
+          .entries_added = tail.position() + log.header().added_offset.load(relaxed),
           .last_id = tail.end.id,
           .capacity = log::capacity(log),
           .policy = log::policy(log),
@@ -89,7 +89,7 @@ std::uint64_t Stream::trim_to_length(std::uint64_t max_length) const {
 std::uint64_t Stream::trim_before(Id min_id) const { return trim({.min_id = min_id}); }
 
 std::uint64_t Stream::trim(const TrimOptions& options) const {
-  const std::uint64_t removed = write_to(*state_, [&](log::Log& log) {
+  const std::uint64_t removed = write_to(*state_, [&](Log& log) {
     const std::uint64_t count = group::trim(log, options);
     if (count != 0) state_->emit("xtrim");
     return count;
@@ -99,7 +99,7 @@ std::uint64_t Stream::trim(const TrimOptions& options) const {
 }
 
 std::vector<Removal> Stream::remove(std::span<const Id> ids, References references) const {
-  return write_to(*state_, [&](log::Log& log) {
+  return write_to(*state_, [&](Log& log) {
     std::vector<Removal> results = group::remove_entries(log, ids, references);
     if (std::ranges::count(results, Removal::removed) != 0) state_->emit("xdel");
     return results;
@@ -107,12 +107,12 @@ std::vector<Removal> Stream::remove(std::span<const Id> ids, References referenc
 }
 
 void Stream::set_last_id(Id id, const StreamCounters& counters) const {
-  write_to(*state_, [&](log::Log& log) { log::set_last_id(log, id, counters); });
+  write_to(*state_, [&](Log& log) { log::set_last_id(log, id, counters); });
   state_->emit("xsetid");
 }
 
 void Stream::set_token_window(const TokenWindow& window) const {
-  write_to(*state_, [&](log::Log& log) { dedup::set_token_window(log, window); });
+  write_to(*state_, [&](Log& log) { dedup::set_token_window(log, window); });
 }
 
 Group Stream::group(std::string_view name, Start start) const {
@@ -121,14 +121,14 @@ Group Stream::group(std::string_view name, Start start) const {
     return std::move(*found);
   }
   const group::Creation creation =
-      write_to(*state_, [&](log::Log& log) { return group::create_group(log, name, {start}); });
+      write_to(*state_, [&](Log& log) { return group::create_group(log, name, {start}); });
   if (creation.is_new) state_->emit("xgroup-create");
   return Group(group_state(state_, creation.group, name));
 }
 
 Group Stream::create_group(std::string_view name, Start start,
                            std::optional<std::uint64_t> entries_read) const {
-  const group::Creation creation = write_to(*state_, [&](log::Log& log) {
+  const group::Creation creation = write_to(*state_, [&](Log& log) {
     return group::create_group(log, name, {start, entries_read});
   });
   if (!creation.is_new) {
@@ -147,7 +147,7 @@ std::optional<Group> Stream::find_group(std::string_view name) const {
 
 bool Stream::destroy_group(std::string_view name) const {
   const bool destroyed =
-      write_to(*state_, [&](log::Log& log) { return group::destroy_group(log, name); });
+      write_to(*state_, [&](Log& log) { return group::destroy_group(log, name); });
   if (destroyed) state_->emit("xgroup-destroy");
   return destroyed;
 }
@@ -155,11 +155,11 @@ bool Stream::destroy_group(std::string_view name) const {
 std::vector<std::string> Stream::group_names() const { return group::group_names(usable(*state_)); }
 
 void Stream::set_capacity(std::uint64_t bytes) const {
-  write_to(*state_, [&](log::Log& log) { log::set_capacity(log, bytes); });
+  write_to(*state_, [&](Log& log) { log::set_capacity(log, bytes); });
 }
 
 void Stream::set_policy(Policy policy) const {
-  write_to(*state_, [&](log::Log& log) { log::set_policy(log, policy); });
+  write_to(*state_, [&](Log& log) { log::set_policy(log, policy); });
 }
 
 void Stream::prefault(std::size_t entry_bytes) const {

@@ -38,7 +38,7 @@ class StreamWait final : public peers::Awaited {
 template <class Attempt>
 [[gnu::noinline]] bool await_room(const StreamState& stream, Duration block,
                                   const std::stop_token& stop, Attempt attempt) {
-  log::Log& log = *stream.log;
+  Log& log = *stream.log;
   const auto enlist = [&](peers::Ticket ticket) { log::enlist(log, log.front().for_room, ticket); };
   if (StreamWait(stream, attempt, enlist).run(block, default_spin, stop)) return true;
   log.count_refusal();

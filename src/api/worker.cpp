@@ -35,7 +35,7 @@ class WorkerQueue final : public jobs::Queue {
 
   bool dead_letter(const Entry& entry, std::string_view error) override {
     const auto destination =
-        detail::ensure_log(of_.stream->store, format::FileKind::stream, dead_letter_stream_, {});
+        detail::ensure_log(of_.stream->store, FileKind::stream, dead_letter_stream_, {});
     return jobs::move_to_dead_letters(of_.view, of_.name, state_.member.owner, entry, error,
                                       *destination->log, [&] { destination->emit("xadd"); });
   }

@@ -11,11 +11,7 @@
 namespace shmq::catalog {
 namespace {
 
-using format::FileKind;
 using format::first_file_bytes;
-using format::page_bytes;
-using format::relaxed;
-using format::SegmentRef;
 using format::StreamFront;
 
 constexpr std::uint64_t default_capacity = std::uint64_t{256} << 20;

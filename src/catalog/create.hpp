@@ -8,7 +8,7 @@
 namespace shmq::catalog {
 
 /// Does nothing if the name is taken.
-void create_log(peers::Peer& peer, format::FileKind kind, std::string_view name,
+void create_log(peers::Peer& peer, FileKind kind, std::string_view name,
                 const StreamOptions& options);
 
 }  // namespace shmq::catalog

@@ -11,8 +11,6 @@
 namespace shmq::catalog {
 namespace {
 
-using format::seq_cst;
-
 // For a log that is marked as deleted or has been renamed. A later life than the handle's is left
 // to its own openers.
 void free_destroyed(Log& log) {

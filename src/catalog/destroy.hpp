@@ -8,10 +8,9 @@
 
 #include "log/log.hpp"
 
-namespace shmq::catalog {
+#include <boost/core/noncopyable.hpp>
 
-using format::FileKind;
-using log::Log;
+namespace shmq::catalog {
 
 /// Whether the log's deletion has been committed, or a rename has ended this handle.
 bool is_destroyed(Log& log);
@@ -27,11 +26,9 @@ void finish_destruction(Log& log);
 
 /// The same, to give the name to another key. The log's sleepers are woken only when this goes, or
 /// they would make a new log there first. Dying leaves them to their next tick.
-class Eviction {
+class Eviction : boost::noncopyable {
  public:
   Eviction(Log& log, const std::function<bool()>& unwanted);
-  Eviction(const Eviction&) = delete;
-  Eviction& operator=(const Eviction&) = delete;
   ~Eviction();
 
   explicit operator bool() const noexcept { return committed_; }

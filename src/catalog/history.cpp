@@ -38,7 +38,7 @@ void seal_consumed_tail(Log& log) {
   if (tail.segment.allocated() < format::least_worth_sealing ||
       !log::keeps_at_most(tail.segment, tail.end.count, 0))
     return;
-  const format::Sequence sequence = tail.segment.ref().sequence;
+  const Sequence sequence = tail.segment.ref().sequence;
   pin.drop();
   // It would free nothing, and a reservation in it would need new room.
   if (log::has_pin_from(log, sequence)) return;
@@ -59,7 +59,7 @@ std::uint64_t shrink(Log& log, std::uint64_t wanted, Tails tails) {
 }
 
 // The last resort. A save goes on unless it keeps memory, as it may for a deleted log too.
-void end_costly_cut(peers::Peer& peer, const Family& family, peers::PeerId saver) {
+void end_costly_cut(peers::Peer& peer, const Family& family, PeerId saver) {
   for (const std::string& name : peer.directory().names()) {
     const auto file =
         format::role_of(name) == format::Role::kept ? peer.directory().open(name) : std::nullopt;
@@ -75,7 +75,7 @@ void end_costly_cut(peers::Peer& peer, const Family& family, peers::PeerId saver
 
 bool free_history(peers::Peer& peer, const Family& family, std::uint64_t bytes) noexcept {
   if (std::exchange(is_freeing_history, true)) return false;
-  const peers::PeerId saver = log::saver_of(peer);
+  const PeerId saver = log::saver_of(peer);
   std::uint64_t freed = 0;
   // The caller has an error of its own to report, and one key's trouble must not spare the others.
   peer.do_housekeeping([&] {

@@ -5,12 +5,6 @@
 #include "catalog/unlink.hpp"
 
 namespace shmq::catalog {
-namespace {
-
-using format::PeerId;
-using format::seq_cst;
-
-}  // namespace
 
 void keep_file_for_saver(Log& log) noexcept {
   const auto mark = log::awaited_mark(log);

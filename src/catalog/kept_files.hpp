@@ -8,8 +8,6 @@
 
 namespace shmq::catalog {
 
-using log::Log;
-
 /// Gives the file a further name, before it loses its own.
 void keep_file_for_saver(Log& log) noexcept;
 
@@ -20,6 +18,6 @@ void remove_if_not_kept(const peers::Peer& peer, const std::string& file_name);
 void keep_name_for_saver(Log& log) noexcept;
 
 /// For a log whose mark is awaited.
-std::string name_at_cut(const Log& log, peers::PeerId saver);
+std::string name_at_cut(const Log& log, PeerId saver);
 
 }  // namespace shmq::catalog

@@ -55,7 +55,7 @@ OpenLog map_log_file(peers::Peer& peer, const Family& family, const std::string&
                  " was made in another store, or the file \"store\" beside it has been replaced; "
                  "move it back to its own store, or delete the stream");
   }
-  OpenLog log(new log::Log(peer, *retention, *file, file_name));
+  OpenLog log(new Log(peer, *retention, *file, file_name));
   if (log->is_durable()) log->flush_request = durability::make_flush_request(*log);
   return log;
 }

@@ -17,10 +17,6 @@
 
 namespace shmq::catalog {
 
-using format::FileKind;
-
-using log::Log;
-
 /// The kinds of log that an opener accepts, and what holds the segments of each. A log of another
 /// kind counts as absent, since only its own holders can recover it.
 struct Family {

@@ -13,8 +13,6 @@ namespace {
 
 using format::generation_step;
 using format::Naming;
-using format::SegmentRef;
-using format::seq_cst;
 
 // Of the handle's own life.
 Naming naming_of(const Log& log) noexcept {

@@ -20,8 +20,6 @@
 
 namespace shmq::catalog {
 
-using log::Log;
-
 /// Does all that may fail for want of space, and changes nothing that anyone sees.
 void propose_name(Log& log, std::string_view name);
 /// False if another file has the name.

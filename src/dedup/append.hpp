@@ -23,9 +23,6 @@ class Move {
   virtual bool is_wanted() = 0;
 
  protected:
-  Move() = default;
-  Move(const Move&) = default;
-  Move& operator=(const Move&) = default;
   ~Move() = default;
 };
 

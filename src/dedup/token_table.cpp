@@ -59,7 +59,7 @@ std::span<TokenRow> TokenTable::level(std::uint32_t number) const {
   const std::uint64_t rows = std::uint64_t{allocated_parts(number)} * format::part_rows(number);
   if (rows == 0) return {};
   const std::uint64_t word = log_.header().tokens.levels[number].load(seq_cst);  // SYNC(limit)
-  const std::uint64_t offset = word / format::page_bytes * format::page_bytes;
+  const std::uint64_t offset = word / page_bytes * page_bytes;
   return {reinterpret_cast<TokenRow*>(log_.at(offset, rows * sizeof(TokenRow))), rows};
 }
 
@@ -137,7 +137,7 @@ void TokenTable::add_part(std::uint32_t number, std::uint32_t part) const {
     log_.fail_corrupt("its token table has an impossible size");
   }
   if (word.load(seq_cst) == 0) word.replace(0, log_.allocate_extent(level_bytes(number)), seq_cst);
-  const std::uint64_t offset = word.load(seq_cst) / format::page_bytes * format::page_bytes;
+  const std::uint64_t offset = word.load(seq_cst) / page_bytes * page_bytes;
   log_.preallocate(offset, level_bytes(number) / format::level_parts(number) * (part + 1));
   log::sync_all(log_);  // Before any note names it.
   if (part + 1 == format::level_parts(number)) {

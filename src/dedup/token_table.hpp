@@ -9,12 +9,6 @@
 
 namespace shmq::dedup {
 
-using format::Position;
-using format::relaxed;
-using format::seq_cst;
-using format::Sequence;
-using log::Log;
-
 class TokenTable {
  public:
   using Row = std::uint32_t;

@@ -11,12 +11,6 @@
 
 namespace shmq::durability {
 
-using format::Position;
-using format::relaxed;
-using format::SegmentRef;
-using format::Sequence;
-using log::Log;
-
 /// The part of a segment that is good.
 struct IntactSegment {
   log::Segment segment;

@@ -19,8 +19,6 @@ namespace {
 
 // The log is this thread's alone, so every access here is relaxed.
 
-using format::page_bytes;
-using format::seq_cst;
 using format::StreamFront;
 
 template <class T>

@@ -12,6 +12,6 @@ namespace shmq::durability {
 
 /// Waits for a rival, even a paused one. False if the log turns out to have been deleted. Throws
 /// Errc::corrupt, having lost nothing, if something that was synced is damaged.
-bool recover(log::Log& log);
+bool recover(Log& log);
 
 }  // namespace shmq::durability

@@ -9,11 +9,6 @@
 
 namespace shmq::durability {
 
-using format::Position;
-using format::relaxed;
-using format::seq_cst;
-using log::Log;
-
 /// The records that are committed, and all that it takes to find them.
 void sync_entries(Log& log);
 

@@ -56,3 +56,7 @@ Identity check_identity(const os::File& file, FileKind kind, std::uint64_t min_s
 [[noreturn]] void fail_corrupt(const std::string& path, FileKind kind, const char* fault);
 
 }  // namespace shmq::format
+
+namespace shmq {
+using format::FileKind;
+}  // namespace shmq

@@ -1,7 +1,7 @@
 // The only way to touch a word that another process may touch at the same time.
 //
 // Comments of the form SYNC(label) mark the ends of one synchronisation: search for the label to
-// find all partners. docs/design.md lists the labels.
+// find all partners. docs/internals/design.md lists the labels.
 #pragma once
 
 #include <atomic>
@@ -170,3 +170,12 @@ constexpr std::uint64_t round_up(std::uint64_t value, std::uint64_t unit) noexce
 }
 
 }  // namespace shmq::format
+
+namespace shmq {
+using format::acq_rel;
+using format::acquire;
+using format::page_bytes;
+using format::relaxed;
+using format::release;
+using format::seq_cst;
+}  // namespace shmq

@@ -100,3 +100,7 @@ inline constexpr std::uint64_t reserve_bytes = 4 * page_bytes;
 static_assert(sizeof(StoreFile) <= reserve_offset);
 
 }  // namespace shmq::format
+
+namespace shmq {
+using format::PeerId;
+}  // namespace shmq

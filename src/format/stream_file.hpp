@@ -292,3 +292,9 @@ static_assert(zone_of(zone_end(0) - 1) == 0 && zone_of(zone_end(0)) == 1);
 static_assert(zone_of(zone_end(3) - 1) == 3 && zone_of(zone_end(3)) == 4);
 
 }  // namespace shmq::format
+
+namespace shmq {
+using format::Position;
+using format::SegmentRef;
+using format::Sequence;
+}  // namespace shmq

@@ -14,9 +14,8 @@ namespace shmq::group {
 namespace {
 
 using format::GroupBlock;
-using format::page_bytes;
 
-GroupIndex free_index(const log::Log& log) {
+GroupIndex free_index(const Log& log) {
   for (GroupIndex index = 0; index < limits::groups_per_stream; ++index) {
     const std::uint64_t state = log.header().groups[index].state.load(seq_cst);  // SYNC(group)
     if ((state & format::group_is_live) == 0) return index;
@@ -25,7 +24,7 @@ GroupIndex free_index(const log::Log& log) {
                                     " groups, which is the limit; destroy one");
 }
 
-GroupBlock& prepare_block(log::Log& log, format::GroupEntry& entry) {
+GroupBlock& prepare_block(Log& log, format::GroupEntry& entry) {
   // SYNC(group) publishes the offset. Its last page makes the file long enough for all of it.
   constexpr std::uint64_t size = format::round_up(sizeof(GroupBlock), page_bytes);
   static_assert(offsetof(GroupBlock, consumers) +
@@ -41,15 +40,15 @@ GroupBlock& prepare_block(log::Log& log, format::GroupEntry& entry) {
 }
 
 // Writers back the cells of the groups that they know. This does it for the entries before.
-void preallocate_states_from(log::Log& log, GroupIndex index, Position position) {
+void preallocate_states_from(Log& log, GroupIndex index, Position position) {
   log::Pin pin(log);
-  const auto preallocate = [&](log::SegmentRef ref) {
+  const auto preallocate = [&](SegmentRef ref) {
     if (const auto segment = log::try_pin(pin, ref)) {
       log::preallocate_table(*segment, index,
                              segment->slot().state_limit.load(seq_cst));  // SYNC(table)
     }
   };
-  const log::SegmentRef tail = log::tail_ref(log);
+  const SegmentRef tail = log::tail_ref(log);
   preallocate(tail);
   log::for_each_sealed(log, tail.sequence, [&](const log::Sealed& sealed) {
     if (sealed.end() > position) preallocate(sealed.ref);
@@ -81,7 +80,7 @@ bool start_epoch(GroupBlock& block, const Cursor& cursor, const EpochStart& star
   return block.cursor.replace(cursor.encode(), first.encode());
 }
 
-std::optional<View> find_group(log::Log& log, std::string_view name) {
+std::optional<View> find_group(Log& log, std::string_view name) {
   for (GroupIndex index = 0; index < limits::groups_per_stream; ++index) {
     const auto group = View::at(log, index);
     if (!group || !has_name(group->block().name, name)) continue;
@@ -95,7 +94,7 @@ std::optional<View> find_group(log::Log& log, std::string_view name) {
   return std::nullopt;
 }
 
-std::vector<std::string> group_names(log::Log& log) {
+std::vector<std::string> group_names(Log& log) {
   std::vector<std::string> names;
   for (GroupIndex index = 0; index < limits::groups_per_stream; ++index) {
     if (const auto group = View::at(log, index)) {
@@ -107,7 +106,7 @@ std::vector<std::string> group_names(log::Log& log) {
   return names;
 }
 
-Creation create_group(log::Log& log, std::string_view name, const Placement& placement) {
+Creation create_group(Log& log, std::string_view name, const Placement& placement) {
   check_name("group", name, limits::group_name_bytes);
   const auto lock = log.lock();
   if (const auto existing = find_group(log, name)) return {*existing, false};
@@ -139,7 +138,7 @@ Creation create_group(log::Log& log, std::string_view name, const Placement& pla
 
 void move_group(const View& group, const Placement& placement) {
   const Start start = placement.start;
-  log::Log& log = group.log();
+  Log& log = group.log();
   const auto lock = log.lock();
   group.check();
   log::sync_all(log);  // Recovery will no longer look behind the new place for lost stamps.
@@ -159,7 +158,7 @@ void move_group(const View& group, const Placement& placement) {
   log::announce_room(log);
 }
 
-bool destroy_group(log::Log& log, std::string_view name) {
+bool destroy_group(Log& log, std::string_view name) {
   const auto lock = log.lock();
   const auto group = find_group(log, name);
   if (!group) return false;

@@ -13,10 +13,10 @@
 
 namespace shmq::group {
 
-std::optional<View> find_group(log::Log& log, std::string_view name);
+std::optional<View> find_group(Log& log, std::string_view name);
 
 /// Ordered.
-std::vector<std::string> group_names(log::Log& log);
+std::vector<std::string> group_names(Log& log);
 
 /// Skips zero, and always changes parity.
 constexpr format::Epoch next_epoch(format::Epoch epoch) noexcept {
@@ -50,12 +50,12 @@ struct Creation {
 
 /// Commits with the store to the group's entry. Dying before it leaves pages that the next group
 /// uses; dying after it leaves a fence for the group's first user to finish.
-Creation create_group(log::Log& log, std::string_view name, const Placement& placement);
+Creation create_group(Log& log, std::string_view name, const Placement& placement);
 
 /// Commits with the CAS on the cursor. Dying after it leaves the fence likewise.
 void move_group(const View& group, const Placement& placement);
 
 /// Commits with the store to the group's entry. Dying after it leaves sleepers to their tick.
-bool destroy_group(log::Log& log, std::string_view name);
+bool destroy_group(Log& log, std::string_view name);
 
 }  // namespace shmq::group

@@ -5,6 +5,8 @@
 
 #include "log/sync.hpp"
 
+#include <boost/core/noncopyable.hpp>
+
 namespace shmq::group {
 namespace {
 
@@ -106,7 +108,7 @@ bool add_entries(const View& group, std::size_t seen) {
 }
 
 // An entry with a name in it, which is freed again unless it has been admitted.
-class Candidate {
+class Candidate : boost::noncopyable {
  public:
   Candidate(const View& group, Owner owner, std::string_view name) noexcept
       : entry_(group.entry_of(owner)), owner_(owner), word_(entry_.word.glance()) {
@@ -116,8 +118,6 @@ class Candidate {
     entry_.read_ms.store(0, relaxed);
     entry_.claimed_ms.store(0, relaxed);
   }
-  Candidate(const Candidate&) = delete;
-  Candidate& operator=(const Candidate&) = delete;
   ~Candidate() {
     entry_.word.replace(word_, {with_state(word_.low, ConsumerState::free), 0});  // SYNC(consumer)
   }

@@ -10,6 +10,8 @@
 #include "log/wait_list.hpp"
 #include "os/failure.hpp"
 
+#include <boost/core/noncopyable.hpp>
+
 namespace shmq::group {
 namespace {
 
@@ -106,12 +108,10 @@ void finish_leaving(const View& group, std::span<const Owner> owners) {
 void finish_leaving(const View& group, Owner owner) { finish_leaving(group, std::span(&owner, 1)); }
 
 // The deleter's hold on an entry that it has marked as leaving.
-class Deletion {
+class Deletion : boost::noncopyable {
  public:
   Deletion(const View& group, Owner owner, std::uint64_t deleter) noexcept
       : group_(group), owner_(owner), deleter_(deleter) {}
-  Deletion(const Deletion&) = delete;
-  Deletion& operator=(const Deletion&) = delete;
   ~Deletion() {
     format::SharedPair& word = group_.entry_of(owner_).word;  // SYNC(consumer)
     const std::uint64_t leaving = group_.entry_word(ConsumerState::leaving, owner_);
@@ -128,7 +128,7 @@ class Deletion {
 };
 
 bool is_alive(const View& group, std::uint64_t high) {
-  const format::PeerId peer = format::ConsumerPeer::get(high);
+  const PeerId peer = format::ConsumerPeer::get(high);
   return peer != 0 && group.log().peer().is_alive(peer);
 }
 
@@ -280,7 +280,7 @@ std::optional<std::uint64_t> delete_consumer(const View& group, std::string_view
   if (!owner) return std::nullopt;
   format::ConsumerEntry& entry = group.entry_of(*owner);
   // The deletion is ours if we begin it, or if whoever began it has died and it is no dismissal.
-  const format::PeerId me = group.log().peer().id();
+  const PeerId me = group.log().peer().id();
   const format::Pair seen = entry.word.load();  // SYNC(consumer)
   const std::uint64_t leaving = group.entry_word(ConsumerState::leaving, *owner);
   const bool unowned = seen.low == group.entry_word(ConsumerState::live, *owner) ||

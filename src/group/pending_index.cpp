@@ -6,6 +6,8 @@
 #include "log/deletion.hpp"
 #include "log/length.hpp"
 
+#include <boost/core/noncopyable.hpp>
+
 namespace shmq::group {
 namespace {
 
@@ -43,11 +45,9 @@ void merge_counts(PendingSpan& span) {
 
 // The indexes that one thread has used lately, the latest first. Threads share none, so that no
 // query waits for another.
-class RecentIndexes {
+class RecentIndexes : boost::noncopyable {
  public:
   RecentIndexes() = default;
-  RecentIndexes(const RecentIndexes&) = delete;
-  RecentIndexes& operator=(const RecentIndexes&) = delete;
   ~RecentIndexes() { are_destroyed = true; }
 
   // A later group in the same place has another epoch, and so starts its index afresh.

@@ -61,7 +61,7 @@ bool PendingScan::leave_segment() {
     next = std::max(next, read_hint(ledger_->table().header().clear_until));
     gap_ = Gap{segment.ref(), next};
   }
-  const log::Sequence from = segment.ref().sequence;
+  const Sequence from = segment.ref().sequence;
   if (!enter(next)) return false;
   if (walker_.segment().ref().sequence <= from) {
     group_.log().fail_corrupt("its segments are out of order");

@@ -40,7 +40,7 @@ class PendingScan {
  private:
   // A stretch with nothing pending, which began at the stream's start or at a segment's end.
   struct Gap {
-    std::optional<log::SegmentRef> after;
+    std::optional<SegmentRef> after;
     Position known_end = 0;
   };
 

@@ -116,7 +116,7 @@ void recover_group(const View& group, log::Past past) {
 
 }  // namespace
 
-void recover_groups(log::Log& log, log::Past past) {
+void recover_groups(Log& log, log::Past past) {
   for_each_group(log, [past](const View& group) { recover_group(group, past); });
 }
 

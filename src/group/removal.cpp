@@ -7,6 +7,8 @@
 #include "log/trim.hpp"
 #include "log/wait_list.hpp"
 
+#include <boost/core/noncopyable.hpp>
+
 namespace shmq::group {
 namespace {
 
@@ -34,18 +36,16 @@ Need need_for(const log::Segment& segment, std::uint32_t index, Id id) {
 }
 
 // Redis retains any ID that a group has yet to reach, entry or not.
-Removal without_entry(log::Log& log, Id id, References references) {
+Removal without_entry(Log& log, Id id, References references) {
   const auto is_behind = [id](const View& group) { return last_delivered(group) < id; };
   return references == References::respect && any_group(log, is_behind) ? Removal::retained
                                                                         : Removal::missing;
 }
 
 // Deletes entries, and afterwards frees the segments that this has emptied.
-class Remover {
+class Remover : boost::noncopyable {
  public:
-  explicit Remover(log::Log& log) : pin_(log) {}
-  Remover(const Remover&) = delete;
-  Remover& operator=(const Remover&) = delete;
+  explicit Remover(Log& log) : pin_(log) {}
   ~Remover() {
     pin_.drop();
     if (!emptied_) return;
@@ -60,7 +60,7 @@ class Remover {
     const log::Segment& segment = walker_.segment();
     if (!log::delete_entry(segment, walker_.index() - 1)) return false;
     // SYNC(wake): a segment that is sealed later than this is announced by its sealer.
-    const log::Log& log = pin_.log();
+    const Log& log = pin_.log();
     emptied_ = emptied_ || (segment.ref().sequence < log::tail_ref(log).sequence &&
                             log::may_be_emptied({segment.ref(), &segment.slot()},
                                                 log.header().head.load(seq_cst)));  // SYNC(head)
@@ -87,7 +87,7 @@ class Remover {
   bool emptied_ = false;
 };
 
-std::uint64_t trim_acknowledged(log::Log& log, const TrimOptions& options) {
+std::uint64_t trim_acknowledged(Log& log, const TrimOptions& options) {
   const Position head = log.header().head.load(seq_cst);  // SYNC(head)
   std::uint64_t excess = 0;
   if (options.max_length) {
@@ -129,7 +129,7 @@ void acknowledge_trimmed(const View& group, Id first, Position head) {
   }
 }
 
-std::optional<Id> first_id(log::Log& log) {
+std::optional<Id> first_id(Log& log) {
   log::Pin pin(log);
   log::Walker walker(pin);
   walker.seek(log.header().head.load(seq_cst));  // SYNC(head)
@@ -139,7 +139,7 @@ std::optional<Id> first_id(log::Log& log) {
 
 }  // namespace
 
-std::vector<Removal> remove_entries(log::Log& log, std::span<const Id> ids, References references) {
+std::vector<Removal> remove_entries(Log& log, std::span<const Id> ids, References references) {
   std::vector<Removal> results;
   results.reserve(ids.size());
   Remover remover(log);
@@ -168,7 +168,7 @@ std::vector<Removal> acknowledge_and_remove(const View& group, std::span<const I
   return results;
 }
 
-std::uint64_t trim(log::Log& log, const TrimOptions& options) {
+std::uint64_t trim(Log& log, const TrimOptions& options) {
   std::uint64_t removed = 0;
   if (options.references == References::respect) {
     removed = trim_acknowledged(log, options);

@@ -75,10 +75,10 @@ class Groups final : public log::Retention {
     return text;
   }
 
-  void recover(log::Log& log, log::Past past) const override { recover_groups(log, past); }
+  void recover(Log& log, log::Past past) const override { recover_groups(log, past); }
 
   // Recovery would rewind to a grant without stamps, and so undo the acks that came after it.
-  void before_sync(log::Log& log) const override {
+  void before_sync(Log& log) const override {
     for_each_group(log, [](const View& group) { record_last_delivery(group, group.cursor()); });
   }
 

@@ -9,12 +9,12 @@
 
 namespace shmq::group {
 
-format::GroupBlock& block_at(log::Log& log, std::uint64_t offset) {
-  if (offset % format::page_bytes != 0) log.fail_corrupt("a group is out of place");
+format::GroupBlock& block_at(Log& log, std::uint64_t offset) {
+  if (offset % page_bytes != 0) log.fail_corrupt("a group is out of place");
   return *reinterpret_cast<format::GroupBlock*>(log.at(offset, sizeof(format::GroupBlock)));
 }
 
-std::optional<View> View::at(log::Log& log, GroupIndex index) {
+std::optional<View> View::at(Log& log, GroupIndex index) {
   const format::GroupEntry& entry = log.header().groups[index];
   const std::uint64_t state = entry.state.load(seq_cst);  // SYNC(group): covers the block too.
   if ((state & format::group_is_live) == 0) return std::nullopt;

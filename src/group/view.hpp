@@ -16,17 +16,11 @@
 
 namespace shmq::group {
 
-using format::acquire;
 using format::Cursor;
 using format::Owner;
-using format::Position;
-using format::relaxed;
-using format::release;
-using format::seq_cst;
 using log::GroupIndex;
 
-[[gnu::always_inline]] inline Cursor read_cursor(const log::Log& log,
-                                                 const format::GroupBlock& block) {
+[[gnu::always_inline]] inline Cursor read_cursor(const Log& log, const format::GroupBlock& block) {
   const format::Pair word = block.cursor.load();  // SYNC(cursor)
   const Cursor cursor = Cursor::decode(word);
   log.check(cursor.check(word));
@@ -36,9 +30,9 @@ using log::GroupIndex;
 class View {
  public:
   /// Empty if no group has this index.
-  static std::optional<View> at(log::Log& log, GroupIndex index);
+  static std::optional<View> at(Log& log, GroupIndex index);
 
-  [[nodiscard]] log::Log& log() const noexcept { return *log_; }
+  [[nodiscard]] Log& log() const noexcept { return *log_; }
   [[nodiscard]] GroupIndex index() const noexcept { return index_; }
   [[nodiscard]] format::GroupBlock& block() const noexcept { return *block_; }
   [[nodiscard]] std::uint64_t incarnation() const noexcept { return state_ >> 1; }
@@ -117,13 +111,13 @@ class View {
   }
 
  private:
-  View(log::Log& log, GroupIndex index, std::uint64_t state, format::GroupBlock& block) noexcept
+  View(Log& log, GroupIndex index, std::uint64_t state, format::GroupBlock& block) noexcept
       : log_(&log), block_(&block), state_(state), index_(index) {}
 
   void bump_versions(format::Pair word, format::Epoch bumped_epoch) const;
   [[noreturn]] void fail_destroyed() const;
 
-  log::Log* log_;
+  Log* log_;
   format::GroupBlock* block_;
   std::uint64_t state_;
   GroupIndex index_;
@@ -132,7 +126,7 @@ class View {
 /// Whether `test` holds for any of the stream's groups. One that is destroyed while it is being
 /// asked does not count.
 template <class Test>
-bool any_group(log::Log& log, Test test) {
+bool any_group(Log& log, Test test) {
   for (GroupIndex index = 0; index < limits::groups_per_stream; ++index) {
     try {
       if (const auto group = View::at(log, index); group && test(*group)) return true;
@@ -144,14 +138,14 @@ bool any_group(log::Log& log, Test test) {
 }
 
 template <class Visit>
-void for_each_group(log::Log& log, Visit visit) {
+void for_each_group(Log& log, Visit visit) {
   any_group(log, [&](const View& group) {
     visit(group);
     return false;
   });
 }
 
-format::GroupBlock& block_at(log::Log& log, std::uint64_t offset);
+format::GroupBlock& block_at(Log& log, std::uint64_t offset);
 
 /// Throws Errc::too_large.
 void check_name(const char* kind, std::string_view name, std::size_t limit);

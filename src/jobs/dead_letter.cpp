@@ -12,8 +12,8 @@ namespace {
 
 class DeadLetterMove final : public dedup::Move {
  public:
-  DeadLetterMove(const group::View& group, format::Owner owner, format::Position position,
-                 format::Epoch epoch, log::Log& destination)
+  DeadLetterMove(const group::View& group, format::Owner owner, Position position,
+                 format::Epoch epoch, Log& destination)
       : group_(group), owner_(owner), destination_(destination) {
     origin = format::digest("dead letters", group.log().header().identity.file + group.index());
     token = {position, unique_epoch(epoch)};
@@ -64,7 +64,7 @@ class DeadLetterMove final : public dedup::Move {
 
   const group::View& group_;
   format::Owner owner_;
-  log::Log& destination_;
+  Log& destination_;
   bool lost_ = false;
 };
 
@@ -72,7 +72,7 @@ class DeadLetterMove final : public dedup::Move {
 
 bool move_to_dead_letters(const group::View& group, std::string_view group_name,
                           format::Owner owner, const Entry& entry, std::string_view error,
-                          log::Log& destination, const std::function<void()>& on_added) {
+                          Log& destination, const std::function<void()>& on_added) {
   const std::string id = to_string(entry.id());
   const std::string deliveries = std::to_string(entry.deliveries());
   std::vector<Field> fields{{"dead.stream", group.log().name()},

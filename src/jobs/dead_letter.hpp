@@ -16,6 +16,6 @@ namespace shmq::jobs {
 /// not own the entry. If it throws, the entry is still pending.
 bool move_to_dead_letters(const group::View& group, std::string_view group_name,
                           format::Owner owner, const Entry& entry, std::string_view error,
-                          log::Log& destination, const std::function<void()>& on_added);
+                          Log& destination, const std::function<void()>& on_added);
 
 }  // namespace shmq::jobs

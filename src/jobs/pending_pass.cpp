@@ -4,7 +4,6 @@ namespace shmq::jobs {
 namespace {
 
 using format::DeliveryState;
-using format::Position;
 
 // A pass runs at least this often, to find the changes that notify no worker: an entry that was
 // claimed for this consumer, or one that was released by a process that then died.
@@ -20,7 +19,7 @@ constexpr std::uint64_t clock_tolerance_ms = 20;
 std::chrono::milliseconds PendingPass::time_left(std::uint64_t now_ms) const noexcept {
   const bool clock_stepped_back = now_ms + clock_tolerance_ms < ended_ms_;
   if (resume_ || clock_stepped_back) return {};
-  const std::uint64_t releases = group_.block().releases.load(format::seq_cst);  // SYNC(release)
+  const std::uint64_t releases = group_.block().releases.load(seq_cst);  // SYNC(release)
   const std::uint64_t due = std::max(releases != releases_seen_ ? 0 : earliest_ms_,
                                      ended_ms_ + scanned_ / scanned_per_ms_of_pause);
   return std::chrono::milliseconds(due - std::min(due, now_ms));
@@ -70,7 +69,7 @@ std::optional<DeliveryState> PendingPass::decide(const DeliveryState& delivery, 
 void PendingPass::begin(std::uint64_t now_ms) {
   resume_ = 0;
   // SYNC(release): this load precedes the scan.
-  releases_seen_ = group_.block().releases.load(format::seq_cst);
+  releases_seen_ = group_.block().releases.load(seq_cst);
   scanned_ = 0;
   began_ms_ = now_ms;
   earliest_ms_ = now_ms + std::min(pass_interval_ms, lease_ms_);

@@ -41,13 +41,13 @@ class PendingPass {
                                      std::vector<Entry>& entries);
   bool may_have_work(const group::PendingSpan& span, std::uint64_t now_ms) noexcept;
   std::optional<format::DeliveryState> decide(const format::DeliveryState& delivery,
-                                              format::Position position, std::uint64_t now_ms);
+                                              Position position, std::uint64_t now_ms);
   /// Whether `due_ms` has come. If it has not, this schedules the next pass for that time at
   /// latest.
   bool check_due(std::uint64_t due_ms, std::uint64_t now_ms) noexcept;
   [[nodiscard]] bool is_implausible(std::uint64_t due_ms, std::uint64_t now_ms) const noexcept;
   [[nodiscard]] std::uint64_t lease_end(std::uint64_t delivered_ms) const noexcept;
-  [[nodiscard]] bool is_postponed(std::uint32_t deliveries, format::Position position,
+  [[nodiscard]] bool is_postponed(std::uint32_t deliveries, Position position,
                                   std::uint64_t now_ms) const noexcept;
 
   const group::View& group_;
@@ -56,14 +56,14 @@ class PendingPass {
   std::uint64_t lease_ms_;
   std::uint64_t max_delay_ms_;
   group::PendingIndex index_;  // Not the thread's index, which a handler may refresh during a pass.
-  std::optional<format::Position> resume_;  // Empty between passes.
+  std::optional<Position> resume_;  // Empty between passes.
   std::uint64_t releases_seen_ = 0;
   std::uint64_t scanned_ = 0;  // How many entries the latest pass has examined.
   std::uint64_t began_ms_ = 0;
   std::uint64_t ended_ms_ = 0;
-  std::uint64_t earliest_ms_ = 0;           // When the first skipped entry becomes due.
-  std::uint64_t dead_letters_due_ms_ = 0;   // No dead letter is tried before this time.
-  format::Position dead_letters_from_ = 0;  // Dead letters below this position were too large.
+  std::uint64_t earliest_ms_ = 0;          // When the first skipped entry becomes due.
+  std::uint64_t dead_letters_due_ms_ = 0;  // No dead letter is tried before this time.
+  Position dead_letters_from_ = 0;         // Dead letters below this position were too large.
 };
 
 }  // namespace shmq::jobs

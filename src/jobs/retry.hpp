@@ -40,7 +40,7 @@ inline bool schedule_retry(const group::View& group, format::Owner owner, Id id,
                                         due_ms, found->delivery.deliveries};
     if (ledger.replace(*found, waiting)) break;
   }
-  group.block().releases.fetch_add(1, format::seq_cst);  // SYNC(release)
+  group.block().releases.fetch_add(1, seq_cst);  // SYNC(release)
   return true;
 }
 

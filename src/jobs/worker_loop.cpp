@@ -20,9 +20,9 @@ constexpr std::size_t longest_error = 4096;
 void check_liveness(const group::View& group, std::uint64_t now_ms) {
   auto& checked_ms =
       group.block().liveness_checked_ms;  // A stale value only repeats or delays a check.
-  const std::uint64_t last = checked_ms.load(format::relaxed);
+  const std::uint64_t last = checked_ms.load(relaxed);
   if (std::max(last, now_ms) - std::min(last, now_ms) < liveness_interval_ms) return;
-  if (checked_ms.replace(last, now_ms, format::relaxed)) group::dismiss_departed(group);
+  if (checked_ms.replace(last, now_ms, relaxed)) group::dismiss_departed(group);
 }
 
 std::string error_text(const std::exception_ptr& thrown) {

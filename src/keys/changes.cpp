@@ -16,7 +16,7 @@ namespace {
 
 // A key whose deadline has come is never stored.
 void assign_nothing(Keyspace& keyspace, KeyWriter& writer, const std::optional<Record>& old,
-                    log::Log* log) {
+                    Log* log) {
   if (old) writer.remove(*old);
   if (log == nullptr) return;
   remove_log(keyspace, *log);
@@ -77,7 +77,7 @@ std::optional<bool> set_string_deadline(Keyspace& keyspace, KeyWriter& writer,
 }
 
 // A nearer deadline is set within a turn, or a reaper could drop its timer as unfounded.
-bool replace_deadline(Keyspace& keyspace, log::Log& log, DeadlineMs old, DeadlineMs deadline) {
+bool replace_deadline(Keyspace& keyspace, Log& log, DeadlineMs old, DeadlineMs deadline) {
   std::optional<KeyWriter> writer;
   if (deadline != 0 && (old == 0 || deadline < old)) {
     ensure_timer(writer.emplace(keyspace), log.name(), deadline);
@@ -193,7 +193,7 @@ bool remove(Keyspace& keyspace, std::string_view name) {
     if (!is_damage(error) && (log || error.code() != Errc::no_space)) throw;
     // It may be the strings file that is damaged, and then this throws again.
     static_cast<void>(FoundString(keyspace, name));
-    if (catalog::remove_log_file(keyspace.peer, format::FileKind::stream, name)) return true;
+    if (catalog::remove_log_file(keyspace.peer, FileKind::stream, name)) return true;
   }
   if (!FoundString(keyspace, name)) return false;
   return with_writer_lock(keyspace, [&](KeyWriter& writer) {

@@ -11,7 +11,6 @@ namespace {
 using format::DeadlineItem;
 using format::KeyOffset;
 using format::KeyRecord;
-using format::release;
 using format::StringsLayout;
 
 // Below this, waste is cheaper than a new file.
@@ -37,7 +36,7 @@ StringsLayout Editor::plan(std::uint64_t records, std::uint64_t bytes) {
     os::fail(Errc::limit_reached, "the store holds 256 GiB of strings, which is the limit");
   }
   return {std::max(StringsLayout::min_buckets, std::bit_ceil(2 * records)),
-          format::round_up(2 * std::max(need, tolerated_bytes), format::page_bytes)};
+          format::round_up(2 * std::max(need, tolerated_bytes), page_bytes)};
 }
 
 void Editor::fill_from(const Table* old) {
@@ -58,8 +57,7 @@ void Editor::fill_from(const Table* old) {
 void Editor::preallocate(std::uint64_t& allocated, std::uint64_t start, std::uint64_t need,
                          std::uint64_t end) {
   if (need <= allocated) return;
-  const std::uint64_t goal =
-      std::min(end - start, format::round_up(need + need / 16, format::page_bytes));
+  const std::uint64_t goal = std::min(end - start, format::round_up(need + need / 16, page_bytes));
   if (goal < need) table_.fail_corrupt("its totals are wrong");
   os::preallocate(table_.file(), start + allocated, goal - allocated);
   allocated = goal;
@@ -220,12 +218,12 @@ void Editor::rebuild(std::uint64_t end) {
 
 void Editor::restore(std::uint64_t end) {
   const StringsLayout& layout = table_.layout();
-  const std::uint64_t kept = format::round_up(end, format::page_bytes);
+  const std::uint64_t kept = format::round_up(end, page_bytes);
   os::preallocate(table_.file(), 0, kept);
   // Pages that were set aside are cleared and kept, since a full disk might not give them back.
   const auto clear_from = [&](std::uint64_t from, std::uint64_t allocated_end,
                               std::uint64_t limit) {
-    allocated_end = format::round_up(std::clamp(allocated_end, from, limit), format::page_bytes);
+    allocated_end = format::round_up(std::clamp(allocated_end, from, limit), page_bytes);
     os::punch(table_.file(), allocated_end, limit - allocated_end);
     if (allocated_end != from) os::preallocate(table_.file(), from, allocated_end - from);
     os::clear_bytes({table_.at(from), allocated_end - from});

@@ -32,11 +32,11 @@ void Events::choose(std::string_view letters) {
     }
     bits |= letter == 'A' ? class_a : event_bit(letter);
   }
-  chosen_.store(bits, format::seq_cst);
+  chosen_.store(bits, seq_cst);
 }
 
 std::string Events::letters() const {
-  std::uint32_t bits = chosen_.load(format::relaxed);  // As in wants().
+  std::uint32_t bits = chosen_.load(relaxed);  // As in wants().
   std::string letters;
   if ((bits & class_a) == class_a) {
     letters = "A";
@@ -49,7 +49,7 @@ std::string Events::letters() const {
 }
 
 void Events::publish(std::string_view event, std::string_view key) const noexcept {
-  const std::uint32_t bits = chosen_.load(format::relaxed);  // As in wants().
+  const std::uint32_t bits = chosen_.load(relaxed);  // As in wants().
   const auto send = [&](std::string_view prefix, std::string_view rest, std::string_view payload) {
     peer_.after_commit([&] { broker_.publish(std::string(prefix).append(rest), payload); });
   };

@@ -22,7 +22,7 @@ class Events {
   template <class... Classes>
   [[nodiscard, gnu::always_inline]] bool wants(Classes... any) const noexcept {
     // A setting that guards no other data.
-    return (chosen_.load(format::relaxed) & (static_cast<std::uint32_t>(any) | ...)) != 0;
+    return (chosen_.load(relaxed) & (static_cast<std::uint32_t>(any) | ...)) != 0;
   }
   [[gnu::always_inline]] void emit(EventClass of, const char* event,
                                    std::string_view key) const noexcept {

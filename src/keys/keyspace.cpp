@@ -17,7 +17,7 @@ constexpr unsigned strings_per_batch = 256;
 constexpr unsigned strings_per_timer = 32;
 
 // Commits with the CAS. Dying before it leaves the decision to the next opener.
-bool admit(Keyspace& keyspace, log::Log& log) {
+bool admit(Keyspace& keyspace, Log& log) {
   auto& admission = log.header().admission;
   Admission seen = admission.load(seq_cst);  // SYNC(admission)
   if (seen == Admission::undecided) {
@@ -62,7 +62,7 @@ FoundString::FoundString(Keyspace& keyspace, std::string_view name, bool aborts_
   if (record_ && is_past(record_->deadline, now_ms_)) record_.reset();
 }
 
-bool admit_or_destroy(Keyspace& keyspace, log::Log& log) {
+bool admit_or_destroy(Keyspace& keyspace, Log& log) {
   if (log.has_expired()) {
     if (!give_way(log) && catalog::destroy_log(log)) {
       keyspace.events.emit(EventClass::expired, "expired", log.name());
@@ -79,7 +79,7 @@ catalog::OpenLog open_key_log(Keyspace& keyspace, std::string_view name) {
   return log && admit_or_destroy(keyspace, *log) ? std::move(log) : nullptr;
 }
 
-bool remove_log(Keyspace& keyspace, log::Log& log) {
+bool remove_log(Keyspace& keyspace, Log& log) {
   const bool removed =
       admit_or_destroy(keyspace, log) && !give_way(log) && catalog::destroy_log(log);
   if (removed) keyspace.events.emit(EventClass::generic, "del", log.name());

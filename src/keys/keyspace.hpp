@@ -16,15 +16,15 @@
 #include "keys/strings.hpp"
 #include "keys/sync.hpp"
 
+#include <boost/core/noncopyable.hpp>
+
 namespace shmq::keys {
 
-class Keyspace {
+class Keyspace : boost::noncopyable {
  public:
   Keyspace(peers::Peer& of, pubsub::Broker& broker) : peer(of), strings(of), events(of, broker) {
     if (peer.is_durable()) strings.flush_request = make_flush_request(peer);
   }
-  Keyspace(const Keyspace&) = delete;
-  Keyspace& operator=(const Keyspace&) = delete;
   ~Keyspace();
 
   /// It may say so when the key has since been deleted, or its deadline put off.
@@ -71,15 +71,15 @@ class FoundString {
 
 /// Whether a log that has been opened by name may be used. If not, because it has expired or a
 /// string has its name, it is destroyed.
-bool admit_or_destroy(Keyspace& keyspace, log::Log& log);
+bool admit_or_destroy(Keyspace& keyspace, Log& log);
 
 /// Vetted. It may be an empty list.
 catalog::OpenLog open_key_log(Keyspace& keyspace, std::string_view name);
 
 /// Destroys a log, and emits `del` if that was a key and this call was first.
-bool remove_log(Keyspace& keyspace, log::Log& log);
+bool remove_log(Keyspace& keyspace, Log& log);
 
-inline DeadlineMs deadline_of(const log::Log& log) noexcept {
+inline DeadlineMs deadline_of(const Log& log) noexcept {
   return log.header().deadline.load(seq_cst);  // SYNC(expiry)
 }
 

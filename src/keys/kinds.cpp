@@ -13,7 +13,7 @@ catalog::Family key_logs() noexcept {
   return {FileKind::stream, &group::group_retention(), &list::list_retention()};
 }
 
-bool exists(log::Log& log) {
+bool exists(Log& log) {
   try {
     return log.kind() == FileKind::stream || list::length(log) != 0;
   } catch (const Error& error) {
@@ -22,7 +22,7 @@ bool exists(log::Log& log) {
   }
 }
 
-bool give_way(log::Log& log) {
+bool give_way(Log& log) {
   return catalog::destroy_log_if(log, [&] { return !exists(log); }) || catalog::is_destroyed(log);
 }
 

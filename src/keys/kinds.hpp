@@ -7,16 +7,14 @@
 
 namespace shmq::keys {
 
-using format::FileKind;
-
 /// Streams and lists.
 catalog::Family key_logs() noexcept;
 
 /// Whether the log counts as a key. An empty list's file lingers, and does not.
-bool exists(log::Log& log);
+bool exists(Log& log);
 
 /// Destroys a log that is no key, so that its name can be used. False if it is one.
-bool give_way(log::Log& log);
+bool give_way(Log& log);
 
 inline bool is_damage(const Error& error) noexcept {
   return error.code() == Errc::corrupt || error.code() == Errc::foreign_file;

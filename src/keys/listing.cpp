@@ -72,9 +72,9 @@ void remove_file(Keyspace& keyspace, const std::string& file) {
 
 }  // namespace
 
-void for_each_key_log(Keyspace& keyspace, const std::function<void(log::Log&)>& visit) {
+void for_each_key_log(Keyspace& keyspace, const std::function<void(Log&)>& visit) {
   keyspace.peer.check_present();
-  catalog::for_each_log(keyspace.peer, key_logs(), [&](log::Log& log) {
+  catalog::for_each_log(keyspace.peer, key_logs(), [&](Log& log) {
     if (admit_or_destroy(keyspace, log) && exists(log)) visit(log);
   });
 }
@@ -98,7 +98,7 @@ ScanPage scan(Keyspace& keyspace, std::uint64_t cursor, const ScanOptions& optio
 
 std::uint64_t count_keys(Keyspace& keyspace) {
   std::uint64_t count = 0;
-  for_each_key_log(keyspace, [&](const log::Log& /*log*/) { ++count; });
+  for_each_key_log(keyspace, [&](const Log& /*log*/) { ++count; });
   const ReadGuard reading(keyspace.strings);
   return count + (reading.table() != nullptr ? reading.table()->count_strings() : 0);
 }

@@ -12,14 +12,14 @@
 namespace shmq::keys {
 
 /// Visits the logs that are keys, in no order.
-void for_each_key_log(Keyspace& keyspace, const std::function<void(log::Log&)>& visit);
+void for_each_key_log(Keyspace& keyspace, const std::function<void(Log&)>& visit);
 
 ScanPage scan(Keyspace& keyspace, std::uint64_t cursor, const ScanOptions& options);
 std::uint64_t count_keys(Keyspace& keyspace);
 /// Dying in it leaves some of the logs, and all of the strings or none.
 void remove_all(Keyspace& keyspace);
 
-inline KeyType type_of(const log::Log& log) noexcept {
+inline KeyType type_of(const Log& log) noexcept {
   return log.kind() == FileKind::list ? KeyType::list : KeyType::stream;
 }
 

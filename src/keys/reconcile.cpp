@@ -20,7 +20,7 @@ catalog::OpenLog peek_at_log(peers::Peer& peer, const std::string& file_name) {
   }
 }
 
-void reconcile_log(WriterLock& lock, const log::Log& log) {
+void reconcile_log(WriterLock& lock, const Log& log) {
   if (log.header().admission.load(seq_cst) == format::Admission::admitted) {  // SYNC(admission)
     if (const auto older = lock.find(RecordKind::string, log.name())) lock.erase(*older);
   }

@@ -38,7 +38,7 @@ class Renaming {
     return writer_.make_room(moved) && occupant.evict_log() && writer_.put(moved, &source);
   }
 
-  bool move_log(log::Log& source) {
+  bool move_log(Log& source) {
     try {
       // It cannot come nearer during the turn.
       if (const DeadlineMs deadline = deadline_of(source)) ensure_timer(writer_, to_, deadline);
@@ -53,7 +53,7 @@ class Renaming {
     return catalog::was_renamed_for_good(source);
   }
 
-  bool take_name(log::Log& source) {
+  bool take_name(Log& source) {
     Occupant occupant(keyspace_, writer_, to_, evicted_);
     replaced_ = occupant.former.kind;
     if (occupant.string) {

@@ -11,9 +11,7 @@
 namespace shmq::keys {
 namespace {
 
-using format::FileKind;
 using format::StringsHeader;
-using peers::PeerId;
 
 std::shared_ptr<const Table> map_table(peers::Peer& peer) {
   auto file = peer.directory().open(format::strings_file_name);

@@ -16,6 +16,8 @@
 #include "os/cache.hpp"
 #include "peers/sleeper.hpp"
 
+#include <boost/core/noncopyable.hpp>
+
 namespace shmq::keys {
 
 class Strings {
@@ -42,11 +44,9 @@ class Strings {
 };
 
 /// Keeps the pages of the current file for one read. Dying leaves a seat that counts for nothing.
-class ReadGuard {
+class ReadGuard : boost::noncopyable {
  public:
   explicit ReadGuard(Strings& strings);
-  ReadGuard(const ReadGuard&) = delete;
-  ReadGuard& operator=(const ReadGuard&) = delete;
   ~ReadGuard() { leave(); }
 
   /// Null if there is no file.
@@ -58,7 +58,7 @@ class ReadGuard {
 
   peers::Peer& peer_;
   std::shared_ptr<const Table> table_;
-  format::Shared<peers::PeerId>* reader_slot_ = nullptr;
+  format::Shared<PeerId>* reader_slot_ = nullptr;
 };
 
 /// Compacting the file takes time in proportion to its strings. A call on a stream or a list must
@@ -66,14 +66,12 @@ class ReadGuard {
 enum class Compaction : bool { if_due, only_if_quick };
 
 /// One turn of a writer. Records that it returns are good until make_room() fails.
-class WriterLock {
+class WriterLock : boost::noncopyable {
  public:
   enum class Wait : bool { no, yes };
 
   explicit WriterLock(Strings& strings, Wait wait = Wait::yes,
                       Compaction compaction = Compaction::if_due);
-  WriterLock(const WriterLock&) = delete;
-  WriterLock& operator=(const WriterLock&) = delete;
   /// Shrinks the file first, if that is due.
   ~WriterLock();
 

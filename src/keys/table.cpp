@@ -222,7 +222,7 @@ void Table::abort_create(std::string_view name) const noexcept {
 }
 
 void Table::fail_corrupt(const char* fault) const {
-  format::fail_corrupt(file_.path(), format::FileKind::strings, fault);
+  format::fail_corrupt(file_.path(), FileKind::strings, fault);
 }
 
 }  // namespace shmq::keys

@@ -23,8 +23,6 @@
 
 namespace shmq::keys {
 
-using format::relaxed;
-using format::seq_cst;
 using RecordKind = format::KeyRecordKind;
 
 /// Wall-clock milliseconds. A key expires once they are past its deadline; zero means never.

@@ -91,11 +91,11 @@ Removal pop(log::Pin& pin, Popper& popper, Side side, std::size_t count,
     const State state = help_finish(log);
     Scan scan(pin, popper.cache, side);
     Rank last = 0;
-    format::Sequence only_segment = 0;
+    Sequence only_segment = 0;
     while (entries.size() < count) {
       const auto element = scan.next();
       if (!element) break;
-      const format::Sequence segment = scan.segment().ref().sequence;
+      const Sequence segment = scan.segment().ref().sequence;
       only_segment = entries.empty() || segment == only_segment ? segment : 0;
       entries.emplace_back() = element->entry();
       popper.states.push_back(element->state);
@@ -147,8 +147,8 @@ Removal trim(Log& log, std::int64_t first, std::int64_t last) {
       bool tidies = true;
       log.peer().after_commit([&] {
         tidies = finish_removal(log, *open, proposal.intent);
-        help_finish(
-            log);  // A helper may have taken the cut over, and a sync must find all its cells.
+        // A helper may have taken the trim over, and a sync must find all its elements taken.
+        help_finish(log);
       });
       pin.drop();
       if (log.is_durable() && log.is_renamed())

@@ -14,13 +14,6 @@
 
 namespace shmq::list {
 
-using format::acquire;
-using format::Position;
-using format::relaxed;
-using format::release;
-using format::seq_cst;
-using log::Log;
-
 using Rank = std::int64_t;
 
 constexpr Side opposite(Side side) noexcept {
@@ -90,12 +83,12 @@ class States {
 
  private:
   log::DeliveryTable table_;
-  format::Sequence sequence_ = 0;
+  Sequence sequence_ = 0;
 };
 
 /// For opening other lists of the same store, and no streams.
 inline catalog::Family lists_like(const Log& list) noexcept {
-  return {format::FileKind::list, &list.retention()};
+  return {FileKind::list, &list.retention()};
 }
 
 }  // namespace shmq::list

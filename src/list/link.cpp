@@ -22,7 +22,7 @@ bool lands(format::Shared<format::Link>& link, format::Link record) noexcept {
 }
 
 bool has_landed(Log& target, const Intent& intent) {
-  const auto ref = format::SegmentRef::decode(intent[0]);
+  const auto ref = SegmentRef::decode(intent[0]);
   const auto link = static_cast<std::uint32_t>(intent[1] >> 32);
   const auto record = static_cast<format::Link>(intent[1]);
   if (ref.sequence == 0 || ref.slot >= log::slots(target).size()) {
@@ -77,7 +77,7 @@ std::span<MoveIntent> move_intents(Log& log) {
   const std::uint32_t limit = header_of(log).move_limit.load(seq_cst);  // SYNC(limit)
   if (limit == 0) return {};
   const std::uint64_t offset = header_of(log).move_intents.load(seq_cst);
-  if (limit > format::max_moves || offset % format::page_bytes != 0) {
+  if (limit > format::max_moves || offset % page_bytes != 0) {
     log.fail_corrupt("a table has an impossible size");
   }
   return {reinterpret_cast<MoveIntent*>(log.at(offset, limit * sizeof(MoveIntent))), limit};

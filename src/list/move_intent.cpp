@@ -56,7 +56,7 @@ void finish_in_other(const Log& log, const MoveIntent& move_intent) {
 
 // Dying while it holds a dead peer's note leaves that to the next.
 bool take_over(Log& log, MoveIntent& move_intent) {
-  const peers::PeerId owner = move_intent.owner.load(seq_cst);  // SYNC(move)
+  const PeerId owner = move_intent.owner.load(seq_cst);  // SYNC(move)
   if (owner != 0 && log.peer().is_alive(owner)) return false;
   if (owner != 0) {
     help_finish(log);
@@ -68,7 +68,7 @@ bool take_over(Log& log, MoveIntent& move_intent) {
 }  // namespace
 
 HeldIntent::HeldIntent(Log& home, const Log& other) {
-  const peers::PeerId me = home.peer().id();
+  const PeerId me = home.peer().id();
   for (;;) {
     const std::span<MoveIntent> table = move_intents(home);
     auto found = std::ranges::find_if(table, [me](MoveIntent& move_intent) {
@@ -94,14 +94,14 @@ HeldIntent::~HeldIntent() {
   if (move_intent_ != nullptr) move_intent_->owner.store(0, release);  // SYNC(move)
 }
 
-void HeldIntent::aim_at(format::Sequence segment) noexcept {
+void HeldIntent::aim_at(Sequence segment) noexcept {
   move_intent_->segment.store(segment, release);  // SYNC(move)
 }
 
-void finish_arrivals(Log& log, std::optional<format::Sequence> segment) {
+void finish_arrivals(Log& log, std::optional<Sequence> segment) {
   for (const MoveIntent& move_intent : move_intents(log)) {
-    if (move_intent.owner.load(seq_cst) == 0) continue;              // SYNC(move)
-    const format::Sequence aim = move_intent.segment.load(acquire);  // SYNC(move)
+    if (move_intent.owner.load(seq_cst) == 0) continue;      // SYNC(move)
+    const Sequence aim = move_intent.segment.load(acquire);  // SYNC(move)
     if (aim != 0 && aim == segment.value_or(aim)) finish_in_other(log, move_intent);
   }
 }

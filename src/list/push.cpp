@@ -14,8 +14,7 @@ namespace {
 
 const AddOptions no_options;
 
-[[gnu::always_inline]] inline void raise_watermark(Log& log, Side side,
-                                                   format::Sequence segment) noexcept {
+[[gnu::always_inline]] inline void raise_watermark(Log& log, Side side, Sequence segment) noexcept {
   header_of(log).push_watermark[index_of(side)].raise(segment);  // SYNC(watermark)
 }
 
@@ -68,7 +67,7 @@ std::optional<Staged> stage(Log& log, Side side, Values values) {
 template <class Elements>
 [[gnu::always_inline]] inline bool push_elements(Log& log, Side side, Elements elements) {
   Id id;
-  const auto announce = [&](format::Sequence tail) { raise_watermark(log, side, tail); };
+  const auto announce = [&](Sequence tail) { raise_watermark(log, side, tail); };
   return log::append_in_tail(log, elements, flags_for(side), id, no_options, 0, announce) ==
              log::Status::ok ||
          push_anywhere(log, side, elements);

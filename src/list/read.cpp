@@ -27,8 +27,8 @@ class Snapshot {
     for (const std::size_t side : {0U, 1U}) {
       floor_[side] = header_of(log).floor[side].load(acquire);  // SYNC(list hint)
     }
-    for (format::SegmentRef tail; tail != log::tail_ref(log) || segments_.empty();) {
-      const format::Sequence pinned = tail.sequence;
+    for (SegmentRef tail; tail != log::tail_ref(log) || segments_.empty();) {
+      const Sequence pinned = tail.sequence;
       tail = log::tail_ref(log);
       log::for_each_sealed(log, tail.sequence, [&](const log::Sealed& sealed) {
         if (sealed.ref.sequence > pinned) add(sealed.ref);
@@ -61,7 +61,7 @@ class Snapshot {
 
  private:
   // One that has been retired was empty before the census.
-  void add(format::SegmentRef ref) {
+  void add(SegmentRef ref) {
     Log& log = pin_.log();
     pin_.widen_to(ref.sequence);
     if (log::is_live(log, ref)) {

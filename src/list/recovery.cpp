@@ -23,7 +23,7 @@ void restore_states(const log::Segment& segment) {
 }  // namespace
 
 void recover(Log& log) {
-  const format::SegmentRef tail = log::tail_ref(log);
+  const SegmentRef tail = log::tail_ref(log);
   log::for_each_sealed(log, tail.sequence, [&](const log::Sealed& sealed) {
     restore_states({log, sealed.ref});
   });

@@ -15,14 +15,14 @@ bool Scan::lists_segments() {
     cache_.sealed.clear();
     log::for_each_sealed(log, log::tail_ref(log).sequence,
                          [&](const log::Sealed& sealed) { cache_.sealed.push_back(sealed.ref); });
-    std::ranges::sort(cache_.sealed, {}, &log::SegmentRef::sequence);
+    std::ranges::sort(cache_.sealed, {}, &SegmentRef::sequence);
   }
   return crossings_ > searches;
 }
 
 // Goes to the start of a segment. If that has been retired, the walker stays where it is or is
 // nowhere, and the result is false.
-bool Scan::enter(log::SegmentRef ref) {
+bool Scan::enter(SegmentRef ref) {
   pin_.widen_to(ref.sequence);
   if (!log::is_live(walker_.log(), ref)) return false;
   const log::Segment segment(walker_.log(), ref);
@@ -33,8 +33,8 @@ bool Scan::enter(log::SegmentRef ref) {
 bool Scan::ascend() {
   if (!lists_segments()) return walker_.cross();
   const Position end = walker_.position();
-  const format::Sequence here = walker_.segment().ref().sequence;
-  const auto next = std::ranges::upper_bound(cache_.sealed, here, {}, &log::SegmentRef::sequence);
+  const Sequence here = walker_.segment().ref().sequence;
+  const auto next = std::ranges::upper_bound(cache_.sealed, here, {}, &SegmentRef::sequence);
   // The walker needs no search for a direct successor, and on a disk it reads that ahead.
   if (next == cache_.sealed.end() || next->sequence == here + 1) return walker_.cross();
   if (!enter(*next)) walker_.seek(end);
@@ -100,7 +100,7 @@ Position Scan::descend(Position top) {
 
 Position Scan::descend_by_list(Position top) {
   const auto above = std::ranges::lower_bound(cache_.sealed, walker_.segment().ref().sequence, {},
-                                              &log::SegmentRef::sequence);
+                                              &SegmentRef::sequence);
   for (auto ref = std::make_reverse_iterator(above); ref != cache_.sealed.rend(); ++ref) {
     // These may be another segment's figures, but then enter() fails.
     const log::Sealed sealed{*ref, &walker_.log().front().slots[ref->slot]};
@@ -120,7 +120,7 @@ bool Scan::next_down() {
 
   format::ElementState* first_state = nullptr;
   Position first_top = 0;
-  format::Sequence first_segment = 0;
+  Sequence first_segment = 0;
   for (Position top = began; top > floor && (top = descend(top)) > floor;) {
     const log::Segment& segment = walker_.segment();
     const auto index = static_cast<std::uint32_t>(top - 1 - segment.first());

@@ -20,16 +20,16 @@ namespace shmq::list {
 
 /// Where one handle's scans have been. It spares them the search for a segment.
 struct ScanCache {
-  log::Place floor[2];                  // As the header's.
-  log::Place deep;                      // The sealed segment last entered on the way down.
-  std::vector<log::SegmentRef> sealed;  // Of the present scan, oldest first: see lists_segments().
+  log::Place floor[2];             // As the header's.
+  log::Place deep;                 // The sealed segment last entered on the way down.
+  std::vector<SegmentRef> sealed;  // Of the present scan, oldest first: see lists_segments().
 };
 
 /// False if no element is of this side. It reads nothing that pushes keep changing, which is what
 /// lets a queue's poppers keep away from its tail.
 inline bool may_hold(const Log& log, Side side) noexcept {
   const format::ListHeader& header = header_of(log);
-  const format::Sequence push_watermark =
+  const Sequence push_watermark =
       header.push_watermark[index_of(side)].load(seq_cst);  // SYNC(watermark)
   return push_watermark != 0 &&
          push_watermark >= header.spent[index_of(side)].load(acquire);  // SYNC(list hint)
@@ -135,7 +135,7 @@ class Scan {
   bool ascend();
   void pass_gap(std::uint32_t first);
   bool lists_segments();
-  bool enter(log::SegmentRef ref);
+  bool enter(SegmentRef ref);
 
   [[gnu::always_inline]] void turn() {
     rising_ = true;

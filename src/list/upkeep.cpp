@@ -51,9 +51,9 @@ class Elements final : public log::Retention {
 
 // False if the file stays.
 bool sweep_file(peers::Peer& peer, const std::string& file) {
-  const auto log = catalog::open_log_file(peer, {format::FileKind::list, &list_retention()}, file);
+  const auto log = catalog::open_log_file(peer, {FileKind::list, &list_retention()}, file);
   if (!log) return false;
-  const peers::PeerId user = header_of(*log).user.load(relaxed);  // Only a hint.
+  const PeerId user = header_of(*log).user.load(relaxed);  // Only a hint.
   if (user != 0 && peer.is_alive(user)) return false;
   reclaim(*log);
   return catalog::is_destroyed(*log);
@@ -80,7 +80,7 @@ void reclaim(Log& log) noexcept {
 void start_using(Log& log) { header_of(log).user.store(log.peer().id(), relaxed); }  // A hint.
 
 void stop_using(Log& log) noexcept {
-  const peers::PeerId user = header_of(log).user.load(relaxed);  // Only a hint.
+  const PeerId user = header_of(log).user.load(relaxed);  // Only a hint.
   if (log.peer().is(user)) header_of(log).user.replace(user, 0, relaxed);
 }
 

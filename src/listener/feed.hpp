@@ -14,6 +14,8 @@
 
 #include "jobs/process.hpp"
 
+#include <boost/core/noncopyable.hpp>
+
 namespace shmq::listener {
 
 /// Counts outcomes and passes errors and losses to the user. Thread-safe.
@@ -45,10 +47,8 @@ class Reporter {
 
 /// At any time a feed belongs to only one of these: the watcher thread, the thread that takes its
 /// next batch, or the threads that run the parts of its batch.
-class Feed {
+class Feed : boost::noncopyable {
  public:
-  Feed(const Feed&) = delete;
-  Feed& operator=(const Feed&) = delete;
   virtual ~Feed() = default;
 
   virtual std::size_t join(Selector& selector) = 0;

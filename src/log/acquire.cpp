@@ -25,7 +25,7 @@ using format::SlotState;
 std::uint32_t allocated_of(const Slot& slot) { return slot.allocated.load(relaxed); }
 SlotState state_of(const Slot& slot) { return slot_state(slot.word.low.load(relaxed)); }
 
-std::optional<peers::PeerId> pinner_of(Log& log, Pair idle) {
+std::optional<PeerId> pinner_of(Log& log, Pair idle) {
   if (is_kept_for_saver(log, idle)) return idle.high;
   const Sequence last = format::SlotSequenceBits::get(idle.low);
   return last == 0 ? std::nullopt : find_pinner(log, last);
@@ -43,7 +43,7 @@ void take_back(Log& log, std::uint32_t index, Pair claimed) {
 // What living peers keep from being reused.
 struct Held {
   std::uint64_t bytes = 0;
-  peers::PeerId by = 0;  // One of them.
+  PeerId by = 0;  // One of them.
 };
 
 // Keeps up to `budget` bytes of idle slots for which `worth_keeping` holds.

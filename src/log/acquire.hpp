@@ -28,8 +28,6 @@ class AcquiredSlot {
     std::swap(slot_, other.slot_);
     return *this;
   }
-  AcquiredSlot(const AcquiredSlot&) = delete;
-  AcquiredSlot& operator=(const AcquiredSlot&) = delete;
   ~AcquiredSlot();
 
   [[nodiscard]] std::uint32_t slot() const noexcept { return slot_; }

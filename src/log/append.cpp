@@ -5,7 +5,7 @@
 namespace shmq::log {
 
 void fail_size(const Log& log, std::uint64_t size, std::size_t count) {
-  const bool is_list = log.kind() == format::FileKind::list;
+  const bool is_list = log.kind() == FileKind::list;
   if (count == 0) {
     os::fail(Errc::invalid_argument,
              is_list ? "a batch needs at least one element" : "a batch needs at least one entry");

@@ -6,8 +6,6 @@
 namespace shmq::log {
 namespace {
 
-using peers::PeerId;
-
 // Zero unless it was set for this saver.
 std::uint64_t value_for(PeerId saver, const format::SharedPair& word) noexcept {
   const format::Pair seen = word.load();  // SYNC(cut)
@@ -29,7 +27,7 @@ Tail find_last_segment(Pin& pin) {
 void write_mark(Log& log, PeerId saver) {
   format::StreamHeader& header = log.header();  // SYNC(cut): all its words.
   format::LogCut& cut = header.cut;
-  const bool is_list = header.identity.kind == format::FileKind::list;
+  const bool is_list = header.identity.kind == FileKind::list;
   set_once(log, cut.deadline, saver, header.deadline.load(seq_cst));
   set_once(log, cut.start, saver, (is_list ? header.list.state.high : header.head).load(seq_cst));
   Pin pin(log);

@@ -27,7 +27,7 @@
 namespace shmq::log {
 
 /// The saver whose cut is in force, or zero. It may be dead.
-inline peers::PeerId saver_of(const peers::Peer& peer) noexcept {
+inline PeerId saver_of(const peers::Peer& peer) noexcept {
   return peer.shared().cut.saver.load(seq_cst);  // SYNC(cut)
 }
 
@@ -35,14 +35,14 @@ inline peers::PeerId saver_of(const peers::Peer& peer) noexcept {
 
 /// Upholds C1 and C2. Outside a save it costs one load of a word that does not change.
 [[gnu::always_inline]] inline void mark_cut(Log& log) noexcept {
-  const peers::PeerId saver = saver_of(log.peer());
+  const PeerId saver = saver_of(log.peer());
   if (saver != 0 && log.header().cut.newest.low.load(seq_cst) != saver) [[unlikely]]  // SYNC(cut)
     write_cut_mark(log);
 }
 
 /// The values of format::LogCut.
 struct CutMark {
-  peers::PeerId saver = 0;
+  PeerId saver = 0;
   std::uint64_t deadline = 0;
   std::uint64_t start = 0;
   Position end = 0;
@@ -53,7 +53,7 @@ struct CutMark {
 std::optional<CutMark> awaited_mark(Log& log) noexcept;
 
 /// Upholds C3: the high word for the slot of a segment that is about to retire.
-peers::PeerId keeper_of_segment(Log& log, Sequence sequence) noexcept;
+PeerId keeper_of_segment(Log& log, Sequence sequence) noexcept;
 /// Whether a living saver keeps the retired segment whose slot has this word.
 bool is_kept_for_saver(Log& log, format::Pair idle);
 
@@ -69,18 +69,18 @@ void squeeze_saver(const peers::Peer& peer) noexcept;
 bool take_back_from_saver(Log& log);
 
 /// Ends this saver's cut if it is in force, and unlinks the files that were kept for it.
-void end_cut(const peers::Peer& peer, peers::PeerId saver) noexcept;
+void end_cut(const peers::Peer& peer, PeerId saver) noexcept;
 
 /// Sets a word of the log's mark, unless it has been set for this cut. It does nothing once the cut
 /// has ended, so that a caller that was paused cannot overwrite the mark of a later one.
-void set_once(const Log& log, format::SharedPair& word, peers::PeerId saver, std::uint64_t value);
+void set_once(const Log& log, format::SharedPair& word, PeerId saver, std::uint64_t value);
 
 /// Whether that saver's cut is in force. It ends the cut of one that has died.
-bool is_saving(const peers::Peer& peer, peers::PeerId saver);
+bool is_saving(const peers::Peer& peer, PeerId saver);
 
 /// Takes a step for the saver's sake if its cut is in force, and ends the cut if that fails.
 template <class Step>
-void do_or_end_cut(const Log& log, peers::PeerId saver, Step step) noexcept {
+void do_or_end_cut(const Log& log, PeerId saver, Step step) noexcept {
   try {
     if (is_saving(log.peer(), saver)) step();
   } catch (const std::exception&) {

@@ -7,7 +7,6 @@ namespace shmq::log {
 namespace {
 
 using format::delivery_table_bytes;
-using format::page_bytes;
 using format::TablePage;
 using format::TableStates;
 

@@ -98,8 +98,7 @@ std::byte* Log::map(std::uint64_t offset, std::uint64_t size) {
 std::uint64_t Log::allocate_extent(std::uint64_t size) {
   std::uint64_t end = header().extents_end.load(relaxed);  // The CAS alone makes it unique.
   for (;;) {
-    if (end < sizeof(format::StreamFront) || end % format::page_bytes != 0 ||
-        end > max_file_bytes) {
+    if (end < sizeof(format::StreamFront) || end % page_bytes != 0 || end > max_file_bytes) {
       fail_corrupt("its extents end at an impossible place");
     }
     std::uint64_t offset = end;
@@ -110,7 +109,7 @@ std::uint64_t Log::allocate_extent(std::uint64_t size) {
       os::fail(Errc::limit_reached,
                title() + " has used all 4 TiB of its file's offsets; use fewer groups on it");
     }
-    const std::uint64_t new_end = format::round_up(offset + size, format::page_bytes);
+    const std::uint64_t new_end = format::round_up(offset + size, page_bytes);
     if (header().extents_end.compare_exchange(end, new_end, relaxed)) return offset;
   }
 }

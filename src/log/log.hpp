@@ -16,16 +16,9 @@
 #include "os/clock.hpp"
 #include "peers/peer.hpp"
 
-namespace shmq::log {
+#include <boost/core/noncopyable.hpp>
 
-using format::acq_rel;
-using format::acquire;
-using format::Position;
-using format::relaxed;
-using format::release;
-using format::SegmentRef;
-using format::seq_cst;
-using format::Sequence;
+namespace shmq::log {
 
 class Log;
 class Segment;
@@ -69,11 +62,9 @@ class Retention {
 /// For a log whose entries nothing holds.
 inline constexpr Retention no_retention;
 
-class Log {
+class Log : boost::noncopyable {
  public:
   Log(peers::Peer& peer, const Retention& retention, const os::File& file, std::string file_name);
-  Log(const Log&) = delete;
-  Log& operator=(const Log&) = delete;
   ~Log();
 
   /// On a disk, the standing request to sync this log later. Whoever opens the log sets it.
@@ -81,7 +72,7 @@ class Log {
 
   [[nodiscard]] peers::Peer& peer() const noexcept { return peer_; }
   [[nodiscard]] const Retention& retention() const noexcept { return retention_; }
-  [[nodiscard]] format::FileKind kind() const noexcept { return header().identity.kind; }
+  [[nodiscard]] FileKind kind() const noexcept { return header().identity.kind; }
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
   /// The life that this handle belongs to, and the name that the file holds for one.
   [[nodiscard]] std::uint32_t generation() const noexcept { return generation_; }
@@ -232,3 +223,7 @@ class Log {
 inline constexpr std::uint64_t administration_byte = 0;
 
 }  // namespace shmq::log
+
+namespace shmq {
+using log::Log;
+}  // namespace shmq

@@ -10,7 +10,6 @@ namespace shmq::log {
 namespace {
 
 using format::HazardSlot;
-using peers::PeerId;
 
 std::span<HazardSlot> hazards(const Log& log) {
   return {log.front().hazards, log.limit(log.header().hazard_limit, limits::pins_per_stream)};

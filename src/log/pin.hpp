@@ -27,8 +27,6 @@ class Pin {
     std::swap(held_, other.held_);
     return *this;
   }
-  Pin(const Pin&) = delete;
-  Pin& operator=(const Pin&) = delete;
   [[gnu::always_inline]] ~Pin() { drop(); }
 
   [[nodiscard]] Log& log() const noexcept { return *log_; }
@@ -81,21 +79,21 @@ class Pin {
   static constexpr std::uint32_t hazards_per_thread = 4;
   static inline constinit thread_local std::uint32_t thread_home = 0;
 
-  static std::uint32_t home_of(peers::PeerId peer) noexcept {
+  static std::uint32_t home_of(PeerId peer) noexcept {
     return static_cast<std::uint32_t>(format::PeerNumber::get(peer)) * hazards_per_thread +
            thread_home;
   }
-  static bool try_hazard(format::HazardSlot& hazard, peers::PeerId peer) noexcept {
+  static bool try_hazard(format::HazardSlot& hazard, PeerId peer) noexcept {
     // SYNC(pin); SYNC(unpin) with the last owner.
     return hazard.owner.load(relaxed) == 0 && hazard.owner.replace(0, peer, seq_cst);
   }
-  [[gnu::always_inline]] static format::HazardSlot* take_hazard(Log& log, peers::PeerId me) {
+  [[gnu::always_inline]] static format::HazardSlot* take_hazard(Log& log, PeerId me) {
     const std::uint32_t mask = log.limit(log.header().hazard_limit, limits::pins_per_stream) - 1;
     format::HazardSlot& hazard =
         log.front().hazards[home_of(me) & mask];  // The limit is a power of two.
     return try_hazard(hazard, me) ? &hazard : find_hazard(log, me);
   }
-  static format::HazardSlot* find_hazard(Log& log, peers::PeerId me);
+  static format::HazardSlot* find_hazard(Log& log, PeerId me);
 
   [[gnu::always_inline]] void narrow() noexcept {
     if (held_.lowest != held_.anchor) hazard_->lowest.store(0, release);    // SYNC(unpin)
@@ -103,7 +101,7 @@ class Pin {
   }
 
   struct Held {
-    peers::PeerId owner = 0;
+    PeerId owner = 0;
     Sequence anchor = 0;
     Sequence lowest = 0;
     Sequence highest = 0;
@@ -118,6 +116,6 @@ class Pin {
 bool has_pin_from(const Log& log, Sequence sequence);
 
 /// A living peer that pins this retired segment. Frees the seats of dead ones that do.
-std::optional<peers::PeerId> find_pinner(Log& log, Sequence sequence);
+std::optional<PeerId> find_pinner(Log& log, Sequence sequence);
 
 }  // namespace shmq::log

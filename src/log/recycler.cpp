@@ -45,7 +45,7 @@ std::optional<Verdict> judge(Log& log, SegmentRef ref, Reason reason) {
 }
 
 bool retire_unsynced(Log& log, const Verdict& verdict) {
-  const peers::PeerId keeper = keeper_of_segment(log, verdict.ref.sequence);
+  const PeerId keeper = keeper_of_segment(log, verdict.ref.sequence);
   // The commit. SYNC(pin): precedes the look through the seats. SYNC(version).
   return log.front().slots[verdict.ref.slot].word.replace(
       verdict.word, {slot_word(SlotState::idle, verdict.ref.sequence), keeper});

@@ -129,9 +129,6 @@ class Gate {
   virtual bool admits(const Segment& tail, std::uint32_t count) = 0;
 
  protected:
-  Gate() = default;
-  Gate(const Gate&) = default;
-  Gate& operator=(const Gate&) = default;
   ~Gate() = default;
 };
 

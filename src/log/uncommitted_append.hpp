@@ -28,8 +28,6 @@ class UncommittedAppend {
     swap(other);
   }
   UncommittedAppend& operator=(UncommittedAppend&& other) = delete;
-  UncommittedAppend(const UncommittedAppend&) = delete;
-  UncommittedAppend& operator=(const UncommittedAppend&) = delete;
   ~UncommittedAppend() {
     if (range_.offset != 0 && is_ours()) give_back(segment_, range_, 0);
   }

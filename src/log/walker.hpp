@@ -13,7 +13,7 @@ namespace shmq::log {
 /// slower: it takes the cache line back before the writer has finished with it.
 inline void poll_briefly(const format::Shared<format::Link>& link) noexcept {
   for (int beat = 0; beat < peers::beats_per_stretch; ++beat) {
-    if (link.load(format::relaxed) != format::link_empty) {  // The caller reads it again.
+    if (link.load(relaxed) != format::link_empty) {  // The caller reads it again.
       // The record most likely follows the link. Its next lines can come while it is checked.
       __builtin_prefetch(reinterpret_cast<const std::byte*>(&link) + 64);
       __builtin_prefetch(reinterpret_cast<const std::byte*>(&link) + 96);

@@ -9,7 +9,6 @@
 namespace shmq::observe {
 namespace {
 
-using format::page_bytes;
 using format::SlotState;
 using format::StreamFront;
 using format::StreamHeader;
@@ -167,12 +166,12 @@ class Auditor {
     const auto slots = copy_array<format::Slot>(
         log_.file(), offsetof(StreamFront, slots),
         limit == 0 || limit > format::max_slots ? format::max_slots : limit);
-    std::map<format::Sequence, Span> live;
+    std::map<Sequence, Span> live;
     const bool trusts_marks = unrecovered_ && has_checksums_;
     anchored_ = trusts_marks ? peek(header.durability.anchored) : 1;
     for (std::uint32_t index = 0; index < slots.size(); ++index) {
       const std::uint64_t word = peek(slots[index].word.low);
-      const format::Sequence sequence = format::SlotSequenceBits::get(word);
+      const Sequence sequence = format::SlotSequenceBits::get(word);
       if (trusts_marks && word == format::slot_word(SlotState::idle, sequence))
         anchored_ = std::max(anchored_, sequence + 1);
       if (word != format::slot_word(SlotState::live, sequence)) continue;
@@ -366,7 +365,7 @@ class Auditor {
   bool unrecovered_;
   bool has_checksums_;
   bool whole_ = false;  // Whether the ring could be read as peers read it.
-  format::Sequence anchored_ = 1;
+  Sequence anchored_ = 1;
   Ring ring_;
   Audit audit_;
 };

@@ -24,7 +24,7 @@ namespace shmq::observe {
 /// A word of a copy, which nobody else can touch.
 template <class T>
 T peek(const format::Shared<T>& word) noexcept {
-  return word.load(format::relaxed);
+  return word.load(relaxed);
 }
 inline format::Pair peek(const format::SharedPair& pair) noexcept {
   return {peek(pair.low), peek(pair.high)};

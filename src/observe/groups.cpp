@@ -40,17 +40,18 @@ void read_consumers(const os::File& file, std::uint64_t offset, const GroupBlock
     const auto state = static_cast<ConsumerState>(format::ConsumerStateBits::get(word.low));
     const Owner owner = format::OwnerIndex::put(index) |
                         format::OwnerGeneration::put(format::ConsumerGenerationBits::get(word.low));
-    const bool claimed = state == ConsumerState::acquired;
+    const bool is_acquired = state == ConsumerState::acquired;
     if (state == ConsumerState::free ||
         format::ConsumerIncarnationBits::get(word.low) != group.incarnation ||
-        (claimed && owner != format::OwnerBits::get(peek(block.last_admitted)))) {
+        (is_acquired && owner != format::OwnerBits::get(peek(block.last_admitted)))) {
       continue;
     }
     const bool is_held =
-        claimed ? (word.high & format::acquired_unheld) == 0 : state == ConsumerState::live;
+        is_acquired ? (word.high & format::acquired_unheld) == 0 : state == ConsumerState::live;
     group.consumers[owner] = {checked_name(table[index].name),
                               is_held ? format::ConsumerPeer::get(word.high) : 0,
-                              peek(table[index].read_ms), peek(table[index].seen_ms)};
+                              peek(table[index].read_ms), peek(table[index].seen_ms),
+                              std::max(peek(table[index].read_ms), peek(table[index].claimed_ms))};
   }
 }
 
@@ -173,7 +174,7 @@ std::optional<GroupImage> read_group(const LogFile& log, std::uint32_t index) {
   const auto state = copy_value<std::uint64_t>(file, entry);
   if ((state & format::group_is_live) == 0) return std::nullopt;
   const auto offset = copy_value<std::uint64_t>(file, entry + offsetof(format::GroupEntry, block));
-  if (offset < sizeof(format::StreamFront) || offset % format::page_bytes != 0) {
+  if (offset < sizeof(format::StreamFront) || offset % page_bytes != 0) {
     throw Damage{"a group is out of place"};
   }
 

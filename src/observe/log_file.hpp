@@ -16,7 +16,6 @@
 namespace shmq::observe {
 
 using format::Record;
-using format::SegmentRef;
 
 /// What a slot says of its segment.
 struct Span {

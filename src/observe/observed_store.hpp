@@ -15,9 +15,6 @@
 
 namespace shmq::observe {
 
-using format::FileKind;
-using format::PeerId;
-using format::Position;
 using format::Role;
 using format::role_of;
 

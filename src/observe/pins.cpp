@@ -12,8 +12,8 @@ Pins::Pins(const ObservedStore& observed, const LogFile& log) {
     const auto [known, is_new] = is_alive.try_emplace(owner);
     if (is_new) known->second = observed.is_alive(owner);
     if (!known->second) continue;
-    const format::Sequence anchor = peek(hazard.anchor);
-    const format::Sequence lowest = peek(hazard.lowest);
+    const Sequence anchor = peek(hazard.anchor);
+    const Sequence lowest = peek(hazard.lowest);
     ranges_[process_of(owner)].push_back(
         {lowest != 0 ? lowest : anchor, std::max(anchor, peek(hazard.highest))});
     ++counts_[process_of(owner)];
@@ -21,12 +21,12 @@ Pins::Pins(const ObservedStore& observed, const LogFile& log) {
   }
   for (auto& [process, ranges] : ranges_) {
     std::ranges::sort(ranges, {}, &Range::lowest);
-    format::Sequence highest = 0;
+    Sequence highest = 0;
     for (Range& range : ranges) range.highest = highest = std::max(highest, range.highest);
   }
 }
 
-std::vector<ProcessId> Pins::of(format::Sequence sequence) const {
+std::vector<ProcessId> Pins::of(Sequence sequence) const {
   std::vector<ProcessId> found;
   if (sequence == 0) return found;  // The slot has held no segment since it was last claimed.
   for (const auto& [process, ranges] : ranges_) {

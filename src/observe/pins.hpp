@@ -13,7 +13,7 @@ class Pins {
   Pins(const ObservedStore& observed, const LogFile& log);
 
   /// The processes that pin the segment with this sequence, in order.
-  [[nodiscard]] std::vector<ProcessId> of(format::Sequence sequence) const;
+  [[nodiscard]] std::vector<ProcessId> of(Sequence sequence) const;
   /// How many batches, reservations and calls under way each process has.
   [[nodiscard]] const std::map<ProcessId, std::uint64_t>& counts() const noexcept {
     return counts_;
@@ -23,8 +23,8 @@ class Pins {
 
  private:
   struct Range {
-    format::Sequence lowest = 0;
-    format::Sequence highest = 0;  // Of this range and all that sort before it.
+    Sequence lowest = 0;
+    Sequence highest = 0;  // Of this range and all that sort before it.
   };
 
   std::map<ProcessId, std::vector<Range>> ranges_;

@@ -180,7 +180,7 @@ class RoomSurvey {
       return Refusal::pinned;
     }
     const std::uint64_t delivery_tables = log_.is_list() ? 1 : view_.groups.size();
-    const std::uint64_t wanted = bytes + delivery_tables * format::page_bytes;
+    const std::uint64_t wanted = bytes + delivery_tables * page_bytes;
     view_.next_segment_bytes = wanted - std::min(wanted, droppable_bytes_);
     return Refusal::none;
   }

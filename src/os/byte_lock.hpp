@@ -8,6 +8,8 @@
 #include "os/directory.hpp"
 #include "os/process.hpp"
 
+#include <boost/core/noncopyable.hpp>
+
 namespace shmq::os {
 
 /// An open-file-description lock on one byte, which the kernel frees when this process dies or
@@ -18,7 +20,7 @@ namespace shmq::os {
 /// not copy keeps the description open. Where a mapping cannot do that, the descriptor stays, and
 /// each forked child closes its copy. A shared lock lasts a few system calls and keeps nobody out,
 /// so it simply keeps its descriptor.
-class ByteLock {
+class ByteLock : boost::noncopyable {
  public:
   enum class Failure : std::uint8_t { none, busy, file_gone };
   enum class Mode : std::uint8_t { sole, shared };
@@ -36,8 +38,6 @@ class ByteLock {
                                         Inode inode, std::uint64_t byte);
 
   explicit ByteLock(std::uint64_t byte) noexcept : byte_(byte) {}
-  ByteLock(const ByteLock&) = delete;
-  ByteLock& operator=(const ByteLock&) = delete;
   ~ByteLock();
 
   /// Whether the host can make this process lose it, by closing a descriptor.

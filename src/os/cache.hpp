@@ -6,17 +6,17 @@
 
 #include "os/clock.hpp"
 
+#include <boost/core/noncopyable.hpp>
+
 namespace shmq::os {
 
 /// Something that the threads of a process share only to save work. No thread ever sleeps for it:
 /// one that finds it busy for more than a moment goes without, so a preempted thread holds up no
 /// other, and fork() needs no lock. A visit must not touch shared memory.
 template <class T>
-class Cache {
+class Cache : boost::noncopyable {
  public:
   Cache() : value_() {}
-  Cache(const Cache&) = delete;
-  Cache& operator=(const Cache&) = delete;
   ~Cache() {
     // It is busy only in a child that was forked while another thread was changing the value.
     if (const std::shared_lock lock(mutex_, std::try_to_lock); lock) std::destroy_at(&value_);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <fcntl.h>
+#include <boost/core/noncopyable.hpp>
 
 #include <cstdint>
 
@@ -15,11 +16,9 @@ namespace shmq::os {
 ///
 /// In a process with one thread, the placeholders are closed again at the end. In any other they
 /// stay, because another thread may be relying on them to open a file of its own.
-class StandardNumbersReserved {
+class StandardNumbersReserved : boost::noncopyable {
  public:
   StandardNumbersReserved() noexcept;
-  StandardNumbersReserved(const StandardNumbersReserved&) = delete;
-  StandardNumbersReserved& operator=(const StandardNumbersReserved&) = delete;
   /// Leaves errno as it is.
   ~StandardNumbersReserved();
 

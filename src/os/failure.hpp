@@ -30,4 +30,25 @@ void best_effort(Work work) noexcept {
 /// Users' bytes in double quotes, safe to show on a terminal.
 std::string quote(std::string_view bytes);
 
+/// Runs `work`, and returns whether it threw an Error with this code. Any other goes to the caller.
+template <class Work>
+bool throws(Errc code, Work work) {
+  try {
+    work();
+    return false;
+  } catch (const Error& error) {
+    if (error.code() != code) throw;
+    return true;
+  }
+}
+
+/// Runs an action at the end of its scope.
+template <class Action>
+struct Finally {
+  Action action;
+  ~Finally() { action(); }
+};
+template <class Action>
+Finally(Action) -> Finally<Action>;
+
 }  // namespace shmq::os

@@ -42,8 +42,6 @@ class File {
         kept_(other.kept_),
         is_read_at_random_(other.is_read_at_random_) {}
   File& operator=(File&&) = delete;
-  File(const File&) = delete;
-  File& operator=(const File&) = delete;
   ~File();
 
   /// Call it for a file that stays open while the host's own code runs, since the host may close

@@ -11,6 +11,8 @@
 
 #include "os/file.hpp"
 
+#include <boost/core/noncopyable.hpp>
+
 namespace shmq::os {
 
 /// The machine's, which on aarch64 may be 16 or 64 KiB.
@@ -18,7 +20,7 @@ std::size_t page_size() noexcept;
 
 /// A shared, writable mapping of part of a file. It may reach past the file's end, and outlive the
 /// descriptor.
-class Mapping {
+class Mapping : boost::noncopyable {
  public:
   /// With `guarded`, the mapping begins with a page that cannot be touched. A later
   /// mlockall(MCL_CURRENT) stops at that page, and so fills no holes. It is the page before
@@ -27,8 +29,6 @@ class Mapping {
   enum class Start : bool { plain, guarded };
 
   Mapping(const File& file, std::uint64_t offset, std::size_t size, Start start = Start::plain);
-  Mapping(const Mapping&) = delete;
-  Mapping& operator=(const Mapping&) = delete;
   ~Mapping();
 
   [[nodiscard]] std::byte* data() const noexcept { return data_; }

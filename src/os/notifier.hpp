@@ -6,16 +6,16 @@
 #include "os/clock.hpp"
 #include "os/directory.hpp"
 
+#include <boost/core/noncopyable.hpp>
+
 namespace shmq::os {
 
 /// An epoll instance over a FIFO in the store's directory and a timer. The caller must own the name
 /// that it gives the FIFO.
-class Notifier {
+class Notifier : boost::noncopyable {
  public:
   /// Replaces any FIFO of this name.
   Notifier(const Directory& directory, const char* name, const Access& access);
-  Notifier(const Notifier&) = delete;
-  Notifier& operator=(const Notifier&) = delete;
   ~Notifier();
 
   [[nodiscard]] int descriptor() const { return epoll_.descriptor(); }

@@ -7,6 +7,8 @@
 #include "os/descriptor.hpp"
 #include "os/random.hpp"
 
+#include <boost/core/noncopyable.hpp>
+
 namespace shmq::os {
 
 namespace detail {
@@ -21,11 +23,9 @@ inline std::uint32_t incarnation() noexcept {
 
 /// Has every forked child close one descriptor, without ever holding up a fork() or a thread.
 /// Construct it before the descriptor is opened, and destroy it after the descriptor is closed.
-class CloseOnFork {
+class CloseOnFork : boost::noncopyable {
  public:
   CloseOnFork() noexcept;
-  CloseOnFork(const CloseOnFork&) = delete;
-  CloseOnFork& operator=(const CloseOnFork&) = delete;
   ~CloseOnFork();
 
   /// False if another thread has been inside fork() since the construction. That child may have a

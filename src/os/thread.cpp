@@ -1,6 +1,7 @@
 #include "os/thread.hpp"
 
 #include <pthread.h>
+#include <boost/core/noncopyable.hpp>
 
 #include <csignal>
 
@@ -8,14 +9,12 @@ namespace shmq::os {
 
 std::thread start_thread(const char* name, std::function<void()> body) {
   // A new thread inherits its maker's mask.
-  struct AllSignalsBlocked {
+  struct AllSignalsBlocked : boost::noncopyable {
     AllSignalsBlocked() noexcept {
       sigset_t every{};
       ::sigfillset(&every);
       ::pthread_sigmask(SIG_SETMASK, &every, &before);
     }
-    AllSignalsBlocked(const AllSignalsBlocked&) = delete;
-    AllSignalsBlocked& operator=(const AllSignalsBlocked&) = delete;
     ~AllSignalsBlocked() { ::pthread_sigmask(SIG_SETMASK, &before, nullptr); }
 
     sigset_t before{};

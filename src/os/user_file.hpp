@@ -9,6 +9,8 @@
 
 #include "os/file.hpp"
 
+#include <boost/core/noncopyable.hpp>
+
 namespace shmq::os {
 
 /// Throws Errc::invalid_argument for anything but a regular file.
@@ -16,14 +18,12 @@ File open_to_read(const std::filesystem::path& path);
 
 /// A file for its owner alone, that appears whole or not at all. Dying leaves a hidden `.partial`
 /// file, which the same user's next NewFile in that directory removes.
-class NewFile {
+class NewFile : boost::noncopyable {
  public:
   enum class IfTaken : bool { refuse, replace };
 
   /// Both this and commit() refuse with std::errc::file_exists.
   NewFile(const std::filesystem::path& path, IfTaken if_taken);
-  NewFile(const NewFile&) = delete;
-  NewFile& operator=(const NewFile&) = delete;
   ~NewFile();
 
   [[nodiscard]] const File& file() const noexcept { return *file_; }

@@ -8,14 +8,14 @@
 #include "os/process.hpp"
 #include "os/thread.hpp"
 
+#include <boost/core/noncopyable.hpp>
+
 namespace shmq::peers {
 
 // Every access is sequentially consistent: see SYNC(flush).
-class Flusher::Thread {
+class Flusher::Thread : boost::noncopyable {
  public:
   Thread() : thread_(os::start_thread("shmq-flusher", [this] { run(); })) {}
-  Thread(const Thread&) = delete;
-  Thread& operator=(const Thread&) = delete;
   ~Thread() {
     is_stopping_.store(true, in_order);
     ring();

@@ -12,6 +12,8 @@
 
 #include "os/clock.hpp"
 
+#include <boost/core/noncopyable.hpp>
+
 namespace shmq::peers {
 
 /// One open file's standing request to be synced.
@@ -28,11 +30,9 @@ struct FlushRequest {
   std::atomic<std::uint32_t> taken_in{0};
 };
 
-class Flusher {
+class Flusher : boost::noncopyable {
  public:
   Flusher() = default;
-  Flusher(const Flusher&) = delete;
-  Flusher& operator=(const Flusher&) = delete;
   /// Waits for a sync that is under way.
   ~Flusher();
 

@@ -11,7 +11,6 @@
 namespace shmq::peers {
 namespace {
 
-using format::FileKind;
 using format::StoreFile;
 
 using format::store_file_name;
@@ -34,8 +33,8 @@ os::File open_or_create(const os::Directory& directory, const os::Access& access
     const os::Mapping mapping(fresh, 0, sizeof(StoreFile));
     auto& shared = *reinterpret_cast<StoreFile*>(mapping.data());
     shared.identity = format::make_identity(FileKind::store, os::random_word());
-    shared.doorbell_limit.store(format::first_doorbells, format::relaxed);  // Nobody sees it yet.
-    shared.pending_files.store(1, format::relaxed);  // An earlier creator may have died.
+    shared.doorbell_limit.store(format::first_doorbells, relaxed);  // Nobody sees it yet.
+    shared.pending_files.store(1, relaxed);  // An earlier creator may have died.
     if (!directory.file_system().is_in_memory) os::sync(fresh);
     pending.publish(store_file_name);
   }
@@ -72,8 +71,7 @@ Peer::Peer(std::filesystem::path path, const os::Access& access)
   raise_version(directory_, file_);
   if (directory_.file_system().is_in_memory) {
     // It may be a copy from a disk. Its checksums lapse, and are made again if it goes back.
-    if (shared().durability.boot.load(format::relaxed) != 0)
-      shared().durability.boot.store(0, format::relaxed);
+    if (shared().durability.boot.load(relaxed) != 0) shared().durability.boot.store(0, relaxed);
     attach();
   } else {
     join_session();
@@ -84,7 +82,7 @@ Peer::Peer(std::filesystem::path path, const os::Access& access)
 
 void Peer::restore_allocation() const {
   os::restore_allocation(file_, [this] {
-    const std::uint32_t limit = shared().doorbell_limit.load(format::seq_cst);  // SYNC(limit)
+    const std::uint32_t limit = shared().doorbell_limit.load(seq_cst);  // SYNC(limit)
     return std::vector<os::ByteRange>{{0, size_with(limit)}};
   });
 }
@@ -112,7 +110,7 @@ void Peer::spend_reserve() const {
 void Peer::join_session() {
   const Mount mount = this_mount(directory_.file());
   const format::StoreDurability& words = shared().durability;  // SYNC(session): all.
-  const auto is_recovered = [&] { return words.boot.load(format::seq_cst) == mount.hash; };
+  const auto is_recovered = [&] { return words.boot.load(seq_cst) == mount.hash; };
   // Where the hash proves nothing, only a living peer shows that the page cache is the same.
   if (!is_recovered() || !(mount.is_unique || is_session_in_use(file_))) {
     recover_store(directory_, file_, shared(), mount);
@@ -120,7 +118,7 @@ void Peer::join_session() {
   attach();
   hold_session(file_);
   if (!is_recovered()) recover_store(directory_, file_, shared(), mount);
-  session_ = words.session.load(format::seq_cst);
+  session_ = words.session.load(seq_cst);
   if (session_ == 0) format::fail_corrupt(file_.path(), FileKind::store, "it has no session");
 }
 
@@ -130,7 +128,7 @@ void Peer::sync() const {
 
 // Dying anywhere here wastes a number and nothing else.
 std::unique_ptr<Peer::Attachment> Peer::draw_id() const {
-  const std::uint64_t number = shared().peers.fetch_add(1, format::relaxed) + 1;  // Only unique.
+  const std::uint64_t number = shared().peers.fetch_add(1, relaxed) + 1;  // Only unique.
   if (number == 0 || number > format::PeerNumber::max) {
     format::fail_corrupt(file_.path(), FileKind::store, "its count of peers is impossible");
   }
@@ -155,12 +153,12 @@ PeerId Peer::attach() {
     std::unique_ptr<Attachment> fresh = draw_id();
     fresh->older = current;
     // SYNC(attach). Of threads that attach at once, the first to finish provides the ID.
-    if (attachments_.newest.compare_exchange_strong(current, fresh.get(), format::acq_rel)) {
+    if (attachments_.newest.compare_exchange_strong(current, fresh.get(), acq_rel)) {
       current = fresh.release();
     }
   }
   if (!current->lock->rests_on_descriptor()) {
-    id_.store(current->id, format::relaxed);
+    id_.store(current->id, relaxed);
     incarnation_.store(os::incarnation(), format::release);  // SYNC(attach): publishes id_.
   }
   return current->id;
@@ -172,7 +170,7 @@ bool Peer::holds_lock_of(PeerId id) const noexcept {
 }
 
 Peer::Attachments::~Attachments() {
-  for (Attachment* next = newest.load(format::relaxed); next != nullptr;) {  // No thread is left.
+  for (Attachment* next = newest.load(relaxed); next != nullptr;) {  // No thread is left.
     delete std::exchange(next, next->older);
   }
 }
@@ -199,13 +197,13 @@ void Peer::fail_removed() const {
 
 std::uint32_t Peer::doorbell_limit() {
   // SYNC(limit): pairs with the raise in add_doorbells().
-  const std::uint32_t limit = shared().doorbell_limit.load(format::seq_cst);
-  if (limit != checked_doorbells_.load(format::relaxed)) {  // Caches a fact about the file.
+  const std::uint32_t limit = shared().doorbell_limit.load(seq_cst);
+  if (limit != checked_doorbells_.load(relaxed)) {  // Caches a fact about the file.
     if (limit < format::first_doorbells || limit > limits::sleepers_per_store ||
         file_.status().size < size_with(limit)) {
       format::fail_corrupt(file_.path(), FileKind::store, "it is shorter than its doorbells");
     }
-    checked_doorbells_.store(limit, format::relaxed);
+    checked_doorbells_.store(limit, relaxed);
   }
   return limit;
 }
@@ -234,14 +232,14 @@ bool Peer::remove_if_abandoned(const std::string& file_name) const {
 // subtraction then leaves the count below zero, and the next opener corrects that.
 void Peer::remove_abandoned_files() const {
   auto& count = shared().pending_files;
-  const std::uint64_t seen = count.load(format::relaxed);
+  const std::uint64_t seen = count.load(relaxed);
   if (seen == 0) return;
   bool none_left = true;
   for (const std::string& name : directory_.names()) {
     if (format::role_of(name) == format::Role::pending && !remove_if_abandoned(name))
       none_left = false;
   }
-  if (none_left) count.replace(seen, 0, format::relaxed);
+  if (none_left) count.replace(seen, 0, relaxed);
 }
 
 // It leaves out the errors that only say that a rival has deleted the key, the group or the store.
@@ -256,8 +254,8 @@ void Peer::count_failure(const std::exception& error) const noexcept {
   failures.last.store(format::FailureCode::put(static_cast<unsigned>(code.value())) |
                           format::FailureIsErrno::put(code.category() != error_category() ? 1 : 0) |
                           format::FailureMs::put(os::wall_ms()),
-                      format::relaxed);
-  failures.count.fetch_add(1, format::relaxed);
+                      relaxed);
+  failures.count.fetch_add(1, relaxed);
 }
 
 }  // namespace shmq::peers

@@ -28,9 +28,9 @@
 #include "peers/flusher.hpp"
 #include "peers/pending_file.hpp"
 
-namespace shmq::peers {
+#include <boost/core/noncopyable.hpp>
 
-using format::PeerId;
+namespace shmq::peers {
 
 class Peer {
  public:
@@ -42,14 +42,14 @@ class Peer {
   [[gnu::always_inline]] PeerId id() {
     if (!is_id_cached()) [[unlikely]]
       return attach();
-    return id_.load(format::relaxed);
+    return id_.load(relaxed);
   }
 
   /// False in a child for an ID that its parent drew, and for one whose lock has been lost.
   [[nodiscard, gnu::always_inline]] bool is(PeerId id) const noexcept {
     if (!is_id_cached()) [[unlikely]]
       return holds_lock_of(id);
-    return id_.load(format::relaxed) == id;
+    return id_.load(relaxed) == id;
   }
 
   /// A system call, unless the ID is ours. A stopped process is alive.
@@ -152,10 +152,8 @@ class Peer {
     std::unique_ptr<os::ByteLock> lock;
     Attachment* older;  // Kept, since other threads may still be reading it.
   };
-  struct Attachments {
+  struct Attachments : boost::noncopyable {
     Attachments() = default;
-    Attachments(const Attachments&) = delete;
-    Attachments& operator=(const Attachments&) = delete;
     ~Attachments();
 
     std::atomic<Attachment*> newest{nullptr};

@@ -9,15 +9,14 @@
 #include "format/store_file.hpp"
 #include "os/directory.hpp"
 
+#include <boost/core/noncopyable.hpp>
+
 namespace shmq::peers {
 
-class PendingFile {
+class PendingFile : boost::noncopyable {
  public:
   /// Use Peer::pending_file(). `count` is the store's count of such files, or null.
-  PendingFile(const os::Directory& directory, format::PeerId maker,
-              format::Shared<std::uint64_t>* count);
-  PendingFile(const PendingFile&) = delete;
-  PendingFile& operator=(const PendingFile&) = delete;
+  PendingFile(const os::Directory& directory, PeerId maker, format::Shared<std::uint64_t>* count);
   ~PendingFile();
 
   /// The caller creates or links a file under this name.

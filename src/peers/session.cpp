@@ -13,9 +13,6 @@
 namespace shmq::peers {
 namespace {
 
-using format::relaxed;
-using format::seq_cst;
-
 // More than can attach between two of the kernel's write-backs. So no ID that an earlier boot has
 // left in any file is drawn again, and all of them read as dead.
 constexpr std::uint64_t peers_skipped = 1U << 20;
@@ -40,9 +37,9 @@ void begin_session(const os::Directory& directory, const os::File& file,
   constexpr std::uint64_t doorbells = offsetof(format::StoreFile, doorbells);
   shared.doorbell_limit.store(format::first_doorbells, relaxed);
   // The first page is cleared and kept, since a full disk might not give it back.
-  os::preallocate(file, doorbells, format::page_bytes);
-  file.write_at(doorbells, std::array<std::byte, format::page_bytes>{});
-  os::punch(file, doorbells + format::page_bytes, sizeof shared.doorbells - format::page_bytes);
+  os::preallocate(file, doorbells, page_bytes);
+  file.write_at(doorbells, std::array<std::byte, page_bytes>{});
+  os::punch(file, doorbells + page_bytes, sizeof shared.doorbells - page_bytes);
   shared.strings_writer.store(0, relaxed);  // The strings are rebuilt in any case.
   std::ranges::fill(std::as_writable_bytes(std::span(&shared.keys, 1)), std::byte());
   shared.peers.fetch_add(peers_skipped, relaxed);

@@ -5,10 +5,7 @@
 namespace shmq::peers {
 
 using format::Doorbell;
-using format::relaxed;
-using format::release;
 using format::rung;
-using format::seq_cst;
 
 namespace {
 

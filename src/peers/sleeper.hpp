@@ -11,6 +11,8 @@
 #include "os/notifier.hpp"
 #include "peers/peer.hpp"
 
+#include <boost/core/noncopyable.hpp>
+
 namespace shmq::peers {
 
 struct Ticket {
@@ -24,11 +26,9 @@ struct Ticket {
 
 /// Owns a doorbell for one blocking call, or for an event loop. If the process dies, the doorbell
 /// is taken back when the table next runs out.
-class Sleeper {
+class Sleeper : boost::noncopyable {
  public:
   explicit Sleeper(Peer& peer);
-  Sleeper(const Sleeper&) = delete;
-  Sleeper& operator=(const Sleeper&) = delete;
   /// Afterwards this thread sees whatever a ringer did before a ring that counted.
   ~Sleeper();
 

@@ -10,8 +10,6 @@
 namespace shmq::peers {
 namespace {
 
-using format::relaxed;
-using format::seq_cst;
 using std::chrono::microseconds;
 using std::chrono::milliseconds;
 using Mode = SyncPolicy::Mode;

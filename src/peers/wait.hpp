@@ -31,9 +31,6 @@ class Awaited {
   virtual void pass_on() noexcept {}
 
  protected:
-  Awaited() = default;
-  Awaited(const Awaited&) = default;
-  Awaited& operator=(const Awaited&) = default;
   ~Awaited() = default;
 };
 

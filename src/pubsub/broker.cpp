@@ -13,9 +13,7 @@ struct Broker::Open {
 
 struct alignas(64) Broker::ThreadRouter {
   // SYNC(router): one user of the router before the next.
-  bool take() noexcept {
-    return !busy.load(format::relaxed) && !busy.exchange(true, format::acquire);
-  }
+  bool take() noexcept { return !busy.load(relaxed) && !busy.exchange(true, format::acquire); }
   void leave() noexcept { busy.store(false, format::release); }
 
   std::atomic<bool> busy{true};
@@ -26,20 +24,19 @@ struct alignas(64) Broker::ThreadRouter {
 Broker::Broker(peers::Peer& peer) noexcept : peer_(peer), serial_(os::next_serial()) {}
 
 Broker::~Broker() {
-  for (ThreadRouter* next = desks_.load(format::relaxed);
-       next != nullptr;) {  // No other thread is left.
+  for (ThreadRouter* next = desks_.load(relaxed); next != nullptr;) {  // No other thread is left.
     ThreadRouter* const router = std::exchange(next, next->next);
     // One that is busy was in the middle of a change when another thread forked this process.
     if (router->take()) delete router;
   }
-  delete open_.load(format::relaxed);
+  delete open_.load(relaxed);
 }
 
 Broker::Open& Broker::open() {
   Open* known = open_.load(format::acquire);  // SYNC(router)
   if (known != nullptr) return *known;
   auto fresh = std::make_unique<Open>(peer_);
-  if (!open_.compare_exchange_strong(known, fresh.get(), format::acq_rel)) return *known;
+  if (!open_.compare_exchange_strong(known, fresh.get(), acq_rel)) return *known;
   return *fresh.release();
 }
 
@@ -51,7 +48,7 @@ Broker::ThreadRouter& Broker::take_router() {
     if (router->take()) return *router;
   }
   auto* const fresh = new ThreadRouter;
-  while (!desks_.compare_exchange_weak(fresh->next, fresh, format::acq_rel)) {  // SYNC(router)
+  while (!desks_.compare_exchange_weak(fresh->next, fresh, acq_rel)) {  // SYNC(router)
   }
   return *fresh;
 }

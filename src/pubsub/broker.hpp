@@ -14,16 +14,16 @@
 
 #include "peers/peer.hpp"
 
+#include <boost/core/noncopyable.hpp>
+
 namespace shmq::pubsub {
 
 class Registry;
 
 /// Thread-safe and lock-free. The calls are those of Store.
-class Broker {
+class Broker : boost::noncopyable {
  public:
   explicit Broker(peers::Peer& peer) noexcept;
-  Broker(const Broker&) = delete;
-  Broker& operator=(const Broker&) = delete;
   ~Broker();
 
   Registry& registry();

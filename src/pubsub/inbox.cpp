@@ -13,7 +13,7 @@ namespace {
 
 constexpr std::uint64_t default_inbox_bytes = std::uint64_t{8} << 20;
 
-constexpr catalog::Family inboxes{format::FileKind::inbox, &log::no_retention};
+constexpr catalog::Family inboxes{FileKind::inbox, &log::no_retention};
 
 }  // namespace
 
@@ -44,7 +44,7 @@ void remove_inbox(peers::Peer& peer, const std::string& name) {
   peer.directory().unlink(format::log_file_name(inboxes.kind, name));
 }
 
-void deliver(log::Log& inbox, const Publication& message) {
+void deliver(Log& inbox, const Publication& message) {
   const std::array<Field, 2> fields{
       {{message.channel, message.payload}, {message.pattern.value_or(""), {}}}};
   const std::span<const Field> used(fields.data(), message.pattern ? 2 : 1);

@@ -8,8 +8,8 @@
 #include <memory>
 
 #include <shmq/subscriber.hpp>
-#include "format/fields.hpp"
 #include "catalog/open.hpp"
+#include "format/fields.hpp"
 
 namespace shmq::pubsub {
 
@@ -20,7 +20,7 @@ catalog::OpenLog open_inbox(peers::Peer& peer, const std::string& name);
 void remove_inbox(peers::Peer& peer, const std::string& name);
 
 /// Never waits. Throws whatever keeps the message out.
-void deliver(log::Log& inbox, const Publication& message);
+void deliver(Log& inbox, const Publication& message);
 
 [[noreturn]] void fail_corrupt_message();
 

@@ -29,8 +29,8 @@ struct Topic {
 /// A subscriber, as one publisher knows it.
 struct Recipient {
   Occupant occupant;
-  std::shared_ptr<log::Log> inbox;  // Null until its first message.
-  std::uint64_t probed_in = 0;      // The round in which `is_alive` was found out.
+  std::shared_ptr<Log> inbox;   // Null until its first message.
+  std::uint64_t probed_in = 0;  // The round in which `is_alive` was found out.
   bool is_alive = true;
   std::uint64_t journal_end = 0;
   std::unordered_set<Topic*> topics;

@@ -48,8 +48,8 @@ std::optional<std::string> read_records(const Registry& registry, SubscriberRef 
   if (from == end) return "";
   if (end < from || end - from > longest_journal || end > INT64_MAX / 2) return std::nullopt;
   try {
-    const auto file = open_own_file(registry.peer(), journal_name(registry, ref),
-                                    format::FileKind::journal, first_record + end);
+    const auto file = open_own_file(registry.peer(), journal_name(registry, ref), FileKind::journal,
+                                    first_record + end);
     if (!file) return std::nullopt;
     std::string records(end - from, '\0');
     if (file->read_at(first_record + from, std::as_writable_bytes(std::span(records))) ==
@@ -79,7 +79,7 @@ Journal::Journal(const Registry& registry, SubscriberRef ref) : registry_(regist
   peers::Peer& peer = registry.peer();
   peers::PendingFile pending = peer.pending_file();
   const os::File file = peer.directory().create(pending.name(), peer.access());
-  const auto identity = format::make_identity(format::FileKind::journal, peer.store_id());
+  const auto identity = format::make_identity(FileKind::journal, peer.store_id());
   peer.with_space([&] { os::preallocate(file, 0, sizeof identity); });
   file.write_at(0, std::as_bytes(std::span(&identity, 1)));
   pending.publish(journal_name(registry, ref));
@@ -112,7 +112,7 @@ bool Journal::remove(By by, std::string_view name) {
   const std::string record = record_for(by, true, name);
   append(record, standing_bytes_ - record.size());
   names.erase(found);
-  if (end_ - start_ > 2 * standing_bytes_ + format::page_bytes) {
+  if (end_ - start_ > 2 * standing_bytes_ + page_bytes) {
     registry_.peer().do_housekeeping([&] { compact(); });
   }
   return true;
@@ -129,9 +129,9 @@ void Journal::append(std::string_view records, std::uint64_t standing_bytes) {
   }
   file.write_at(first_record + end_, std::as_bytes(std::span(records)));
   format::SubscriberSlot& slot = registry_.slot(ref_);
-  slot.end.store(end, format::seq_cst);  // The commit. SYNC(subscribers): publishes the records.
+  slot.end.store(end, seq_cst);  // The commit. SYNC(subscribers): publishes the records.
   registry_.announce(ref_);
-  slot.announced.store(end, format::seq_cst);  // SYNC(subscribers)
+  slot.announced.store(end, seq_cst);  // SYNC(subscribers)
   end_ = end;
   standing_bytes_ = standing_bytes;
 }
@@ -144,7 +144,7 @@ void Journal::compact() {
   }
   const std::uint64_t start = end_;
   append(records, standing_bytes_);
-  registry_.slot(ref_).start.store(start, format::seq_cst);  // SYNC(subscribers): before the punch.
+  registry_.slot(ref_).start.store(start, seq_cst);  // SYNC(subscribers): before the punch.
   start_ = start;
   os::punch(open(), first_record, start);
 }
@@ -164,16 +164,16 @@ std::optional<Changes> read_journal(const Registry& registry, const Occupant& su
                                     std::uint64_t from) {
   const format::SubscriberSlot& slot = registry.slot(subscriber.ref);
   for (;;) {
-    const std::uint64_t start = slot.start.load(format::seq_cst);  // SYNC(subscribers): all four.
-    const std::uint64_t end = slot.end.load(format::seq_cst);
+    const std::uint64_t start = slot.start.load(seq_cst);  // SYNC(subscribers): all four.
+    const std::uint64_t end = slot.end.load(seq_cst);
     const auto records = read_records(registry, subscriber.ref, std::max(start, from), end);
-    const bool was_punched = slot.start.load(format::seq_cst) > std::max(start, from);
+    const bool was_punched = slot.start.load(seq_cst) > std::max(start, from);
     if (registry.occupant(subscriber.ref.slot) != subscriber) return std::nullopt;
     if (was_punched) continue;
 
     // What one publisher has acted on, or one query has reported, every later publish must see,
     // even if the subscriber was paused short of announcing it.
-    if (end != from && slot.announced.load(format::seq_cst) < end) {  // SYNC(subscribers)
+    if (end != from && slot.announced.load(seq_cst) < end) {  // SYNC(subscribers)
       registry.announce(subscriber.ref);
     }
     Changes changes{from < start, false, end, {}};

@@ -10,13 +10,13 @@ constexpr std::uint64_t worth_freeing_bytes = std::uint64_t{256} << 10;
 
 }  // namespace
 
-void Tidier::trim_to(log::Log& inbox, const log::Place& place) {
+void Tidier::trim_to(Log& inbox, const log::Place& place) {
   log::raise_head(inbox, place.position);
   sequence_ = place.segment.ref().sequence;
   has_trimmed_ = true;
 }
 
-void Tidier::rest(log::Log& inbox) noexcept {
+void Tidier::rest(Log& inbox) noexcept {
   if (!std::exchange(has_trimmed_, false)) return;
   inbox.peer().do_housekeeping([&] {
     log::Pin pin(inbox);

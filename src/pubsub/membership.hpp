@@ -6,14 +6,14 @@
 #include "log/reading.hpp"
 #include "pubsub/registry.hpp"
 
+#include <boost/core/noncopyable.hpp>
+
 namespace shmq::pubsub {
 
 /// Holds a slot, and on destruction closes it with whatever files it has by then.
-class Membership {
+class Membership : boost::noncopyable {
  public:
   explicit Membership(Registry& registry) : registry_(registry), occupant_(registry.join()) {}
-  Membership(const Membership&) = delete;
-  Membership& operator=(const Membership&) = delete;
   ~Membership() {
     if (is_ours()) registry_.close(occupant_);
   }
@@ -26,7 +26,7 @@ class Membership {
   /// How many messages publishers could not put in the inbox since the last take_misses().
   [[nodiscard]] std::uint64_t misses() const noexcept {
     // SYNC(miss), SYNC(wake)
-    return format::MissCount::get(registry_.slot(ref()).misses.load(format::seq_cst) - reported_);
+    return format::MissCount::get(registry_.slot(ref()).misses.load(seq_cst) - reported_);
   }
   std::uint64_t take_misses() noexcept {
     const std::uint64_t news = misses();
@@ -45,18 +45,18 @@ class Membership {
 class Tidier {
  public:
   /// After a read that ended at `place`.
-  void passed(log::Log& inbox, const log::Place& place) {
+  void passed(Log& inbox, const log::Place& place) {
     if (place.segment.ref().sequence != sequence_) [[unlikely]]
       trim_to(inbox, place);
   }
   /// Before a sleep. Publishers free trimmed segments as they go; this is for when they have
   /// stopped, and left a backlog's worth.
-  void rest(log::Log& inbox) noexcept;
+  void rest(Log& inbox) noexcept;
 
  private:
-  void trim_to(log::Log& inbox, const log::Place& place);
+  void trim_to(Log& inbox, const log::Place& place);
 
-  log::Sequence sequence_ = 1;
+  Sequence sequence_ = 1;
   bool has_trimmed_ = false;
 };
 

@@ -10,11 +10,8 @@
 namespace shmq::pubsub {
 namespace {
 
-using format::FileKind;
 using format::MissCount;
 using format::MissGeneration;
-using format::relaxed;
-using format::seq_cst;
 using format::subscribers_per_page;
 using format::SubscribersFile;
 using format::SubscriberState;

@@ -30,7 +30,7 @@ struct SubscriberRef {
 struct Occupant {
   SubscriberRef ref;
   format::SubscriberState state = format::SubscriberState::free;
-  peers::PeerId owner = 0;
+  PeerId owner = 0;
 
   friend bool operator==(const Occupant&, const Occupant&) = default;
 };
@@ -87,7 +87,7 @@ class Registry {
 };
 
 /// Opens a file of this kind and this store. Empty if there is none of that name.
-std::optional<os::File> open_own_file(peers::Peer& peer, const std::string& name,
-                                      format::FileKind kind, std::uint64_t min_size);
+std::optional<os::File> open_own_file(peers::Peer& peer, const std::string& name, FileKind kind,
+                                      std::uint64_t min_size);
 
 }  // namespace shmq::pubsub

@@ -16,8 +16,8 @@ constexpr std::uint32_t probes_per_round = 16;
 
 }  // namespace
 
-std::shared_ptr<log::Log> OpenInboxes::open(const Registry& registry, SubscriberRef ref) {
-  std::shared_ptr<log::Log> inbox;
+std::shared_ptr<Log> OpenInboxes::open(const Registry& registry, SubscriberRef ref) {
+  std::shared_ptr<Log> inbox;
   const auto recall = [&](const auto& by_slot) {
     const auto known = by_slot.find(ref.slot);
     if (known != by_slot.end() && known->second.generation == ref.generation) {
@@ -26,7 +26,7 @@ std::shared_ptr<log::Log> OpenInboxes::open(const Registry& registry, Subscriber
   };
   by_slot_.try_read(recall);
   if (inbox) return inbox;
-  const std::shared_ptr<log::Log> fresh = open_inbox(registry.peer(), registry.stem(ref));
+  const std::shared_ptr<Log> fresh = open_inbox(registry.peer(), registry.stem(ref));
   by_slot_.try_change([&](auto& by_slot) {
     recall(by_slot);  // Another thread may have opened it meanwhile.
     if (!inbox && fresh) by_slot[ref.slot] = {ref.generation, fresh};
@@ -37,7 +37,7 @@ std::shared_ptr<log::Log> OpenInboxes::open(const Registry& registry, Subscriber
 [[gnu::always_inline]] inline void Router::prepare() {
   if (const os::Instant now = os::coarse_now(); now >= round_end_) [[unlikely]]
     begin_round(now);
-  if (registry_.shared().version.load(format::seq_cst) != version_) [[unlikely]]
+  if (registry_.shared().version.load(seq_cst) != version_) [[unlikely]]
     catch_up();  // SYNC(subscribers)
 }
 
@@ -55,18 +55,18 @@ void Router::begin_round(os::Instant now) {
 
 void Router::catch_up() {
   using format::subscribers_per_page;
-  version_ = registry_.shared().version.load(format::seq_cst);  // SYNC(subscribers)
+  version_ = registry_.shared().version.load(seq_cst);  // SYNC(subscribers)
   const std::size_t limit = std::max<std::size_t>(registry_.limit(), recipients_.size());
   recipients_.resize(limit);
   page_versions_.resize(limit / subscribers_per_page);
   for (std::uint32_t page = 0; page < page_versions_.size(); ++page) {
     // SYNC(subscribers)
-    const std::uint64_t version = registry_.shared().page_versions[page].load(format::seq_cst);
+    const std::uint64_t version = registry_.shared().page_versions[page].load(seq_cst);
     if (std::exchange(page_versions_[page], version) == version) continue;
     for (std::uint32_t slot = page * subscribers_per_page, end = slot + subscribers_per_page;
          slot < end; ++slot) {
       // SYNC(subscribers). Most are free, and zero is the state "free".
-      const std::uint64_t word = registry_.shared().slots[slot].word.low.load(format::seq_cst);
+      const std::uint64_t word = registry_.shared().slots[slot].word.low.load(seq_cst);
       if (format::SubscriberStateBits::get(word) != 0 || recipients_[slot]) follow(slot);
     }
   }

@@ -23,12 +23,12 @@ namespace shmq::pubsub {
 class OpenInboxes {
  public:
   /// Null if it is gone.
-  std::shared_ptr<log::Log> open(const Registry& registry, SubscriberRef ref);
+  std::shared_ptr<Log> open(const Registry& registry, SubscriberRef ref);
 
  private:
   struct Known {
     std::uint64_t generation = 0;
-    std::weak_ptr<log::Log> inbox;
+    std::weak_ptr<Log> inbox;
   };
   os::Cache<std::unordered_map<std::uint32_t, Known>> by_slot_;
 };

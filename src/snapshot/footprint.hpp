@@ -10,7 +10,7 @@ namespace shmq::snapshot {
 
 class Footprint {
  public:
-  /// Counts an entry. True each time enough have been passed to let go of their pages.
+  /// Counts an entry. True each time enough have been passed to drop their pages.
   [[nodiscard]] bool is_large_after(std::size_t body_bytes) noexcept {
     bytes_ += body_bytes + overhead;
     if (bytes_ < most_bytes) return false;
@@ -18,10 +18,10 @@ class Footprint {
     return true;
   }
 
-  /// Counts it, and lets go when it is time.
-  void pass(log::Log& log, std::size_t body_bytes) {
+  /// Counts an entry, and drops the log's pages from this process once enough have been passed.
+  void pass(Log& log, std::size_t body_bytes) {
     if (!is_large_after(body_bytes)) return;
-    const std::uint64_t size = log.header().file_size.load(format::seq_cst);  // SYNC(file size)
+    const std::uint64_t size = log.header().file_size.load(seq_cst);  // SYNC(file size)
     for (unsigned zone = 0; zone < format::zone_count; ++zone) {
       const auto start = std::max<std::uint64_t>(format::zone_start(zone), sizeof log.front());
       const std::uint64_t end = std::min(format::zone_end(zone), size);

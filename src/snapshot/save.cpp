@@ -1,6 +1,6 @@
 // Saving a store. The saver surveys the streams, takes the cut, and copies the streams and lists
 // one by one and then the strings. The commit is the naming of the file. Dying before it leaves a
-// cut, which the first to need its memory ends.
+// cut, which is ended by the first writer that needs its memory.
 #include <shmq/snapshot.hpp>
 
 #include <map>
@@ -16,6 +16,8 @@
 #include "snapshot/save_strings.hpp"
 #include "snapshot/segments.hpp"
 
+#include <boost/core/noncopyable.hpp>
+
 namespace shmq {
 namespace snapshot {
 namespace {
@@ -23,26 +25,21 @@ namespace {
 constexpr int most_attempts = 8;
 constexpr int most_listings = 16;
 
-class Cut {
+class Cut : boost::noncopyable {
  public:
   explicit Cut(peers::Peer& peer) : peer_(peer), saver_(peer.id()) {
-    peer.shared().cut.saver.store(saver_, format::seq_cst);  // SYNC(cut)
+    peer.shared().cut.saver.store(saver_, seq_cst);  // SYNC(cut)
   }
-  Cut(const Cut&) = delete;
-  Cut& operator=(const Cut&) = delete;
   ~Cut() { log::end_cut(peer_, saver_); }
 
-  /// Throws CutLost unless it is still in force, and so has been all along.
-  void check() const {
-    if (log::saver_of(peer_) != saver_) throw CutLost{};
-  }
+  void check() const { check_cut(peer_, saver_); }
 
  private:
   peers::Peer& peer_;
-  peers::PeerId saver_;
+  PeerId saver_;
 };
 
-// One attempt. It attaches to the store by itself, so that its peer ID names its cut alone.
+// One attempt to save. It attaches to the store by itself, so that its peer ID names its cut alone.
 class Saver {
  public:
   Saver(const std::filesystem::path& store, const std::filesystem::path& file,
@@ -57,12 +54,16 @@ class Saver {
 
   SnapshotSummary run() {
     auto lock = take_lock();
-    log::end_cut(store_.peer, log::saver_of(store_.peer));  // That of a saver that has died.
+    log::end_cut(store_.peer, log::saver_of(store_.peer));  // Ends a dead saver's cut.
     survey();
-    const std::uint64_t strings_bytes = memory_of(format::strings_file_name);
+    const std::uint64_t strings_bytes =
+        store_.peer.directory().memory_of(format::strings_file_name);
     static_cast<void>(store_.keyspace.strings.current());  // Maps the file ahead of the cut.
     std::optional<Cut> cut(store_.peer);
-    std::optional<StringsAtCut> strings(store_.keyspace.strings);
+    // This keeps the pages of the present strings file, even if writers replace the file.
+    std::optional<keys::ReadGuard> strings(store_.keyspace.strings);
+    const keys::Table* const table = strings->table();
+    const std::uint64_t strings_end = table != nullptr ? table->end() : 0;
     const std::uint64_t cut_ms = os::wall_ms();
     out_.put(Opening{cut_ms, store_.keyspace.events.letters()});
 
@@ -70,10 +71,11 @@ class Saver {
     save_logs(*cut);
     cut.reset();
     begin_part(strings_bytes);
-    strings->for_each([&](const keys::Record& record) { save_string(record, cut_ms); });
+    if (table != nullptr)
+      for_each_string(*table, strings_end, [&](const auto& one) { save_string(one, cut_ms); });
     strings.reset();
     lock.reset();
-    store_.peer.check_present();  // Else keys may have gone missing with it.
+    store_.peer.check_present();  // If the store was removed, keys may be missing.
     begin_part(0);
     report();
     return out_.finish();
@@ -88,11 +90,6 @@ class Saver {
                        : nullptr;
     if (!lock) os::fail(Errc::removed, "the store's files were removed during the save");
     return lock;
-  }
-
-  [[nodiscard]] std::uint64_t memory_of(const std::string& file_name) const {
-    const auto status = observed_.folder().status(file_name);
-    return status ? status->memory : 0;
   }
 
   void begin_part(std::uint64_t bytes) {
@@ -111,19 +108,19 @@ class Saver {
     const auto& renames = store_.peer.shared().renames;  // SYNC(generation)
     std::set<std::uint64_t> inodes;
     for (int listing = 0; listing < most_listings; ++listing) {
-      const std::uint64_t renames_before = renames.load(format::seq_cst);
+      const std::uint64_t renames_before = renames.load(seq_cst);
       bool is_whole = true;
       for (const std::string& file_name : catalog::log_files(store_.peer)) {
         const auto status = listing == 0 ? std::nullopt : observed_.folder().status(file_name);
         if (status && inodes.contains(status->inode.number)) continue;
         is_whole = survey_log(file_name, inodes) && is_whole;
       }
-      if (is_whole && renames.load(format::seq_cst) == renames_before) return;
+      if (is_whole && renames.load(seq_cst) == renames_before) return;
     }
   }
 
-  // Opening the log also finishes its recovery, its admission, and what dead peers left half done.
-  // False if a rename has got in the way.
+  // Opening the log also finishes its recovery, the claim to its name, and what dead peers left
+  // half done. False if a rename has got in the way.
   bool survey_log(const std::string& file_name, std::set<std::uint64_t>& inodes) {
     catalog::OpenLog log;
     try {
@@ -144,30 +141,30 @@ class Saver {
     return catalog::map_log_file(store_.peer, keys::key_logs(), file_name);
   }
 
-  struct Awaited {
+  struct MarkedLog {
     os::Inode inode;
     std::string kept_name;
     std::uint64_t bytes = 0;
   };
 
-  // An add does not mark its log, so marking all first keeps out those that come during the copy.
-  std::map<std::string, Awaited> mark_logs() {
-    std::map<std::string, Awaited> files;
+  // An add does not mark its log. Marking all logs first keeps out the adds made during the copy.
+  std::map<std::string, MarkedLog> mark_logs() {
+    std::map<std::string, MarkedLog> files;
     for (const std::string& file_name : catalog::log_files(store_.peer)) {
       const auto log = map_log(file_name);
       if (const auto mark = log ? log::awaited_mark(*log) : std::nullopt) {
         files[file_name] = {log->inode(),
                             format::kept_file_name(mark->saver, log->header().identity.file),
-                            memory_of(file_name)};
+                            store_.peer.directory().memory_of(file_name)};
       }
     }
     return files;
   }
 
   // Each log is read under its kept name, which no rename or deletion takes. By C4, one that has
-  // lost its own name before its turn has that name already.
+  // lost its own name before it is copied has the kept name already.
   void save_logs(const Cut& cut) {
-    const std::map<std::string, Awaited> files = mark_logs();
+    const std::map<std::string, MarkedLog> files = mark_logs();
     for (const auto& [file_name, file] : files) total_ += file.bytes;
     for (const auto& [file_name, file] : files) {
       begin_part(file.bytes);
@@ -213,18 +210,18 @@ class Saver {
 
   const SnapshotOptions& options_;
   bool is_last_attempt_;
-  observe::ObservedStore observed_;  // First, since it refuses a store that does not exist.
+  observe::ObservedStore observed_;  // Made first, since it refuses a store that does not exist.
   detail::StoreState store_;
   os::NewFile file_;
   Writer out_;
   Spill spill_;
   std::map<std::uint64_t, StreamSurvey> surveys_;  // By the identity of the stream's file.
 
-  // For progress, in bytes of the store.
+  // These measure progress, in bytes of the store.
   std::uint64_t total_ = 0;
   std::uint64_t done_ = 0;
   std::uint64_t part_bytes_ = 0;
-  std::uint64_t part_start_ = 0;  // In the file.
+  std::uint64_t part_start_ = 0;  // The snapshot's size when the part began.
 };
 
 }  // namespace

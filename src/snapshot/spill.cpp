@@ -35,7 +35,7 @@ void Spill::read(Run run, std::vector<Row>& rows) const {
   }
 }
 
-std::optional<format::Pair> Spill::Reader::find(format::Position position) {
+std::optional<format::Pair> Spill::Reader::find(Position position) {
   for (;; ++next_) {
     if (next_ == rows_.size()) {
       if (unread_.from == unread_.to) return std::nullopt;

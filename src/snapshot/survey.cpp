@@ -8,10 +8,7 @@
 namespace shmq::snapshot {
 namespace {
 
-using format::Position;
-using format::relaxed;
-
-// Good if the group is still in the cursor's epoch afterwards.
+// The result is valid only if the group is still in the cursor's epoch afterwards.
 GroupSurvey take_place(const group::View& view, const format::Cursor& cursor, Id last_delivered) {
   // SYNC(cursor): stored before the epoch began.
   std::uint64_t offset = view.block().read_offset[cursor.epoch & 1].load(relaxed);
@@ -36,7 +33,7 @@ GroupSurvey take_present_place(const group::View& view) {
 
 class Surveyor {
  public:
-  Surveyor(log::Log& log, Spill& spill) : log_(log), spill_(spill) {}
+  Surveyor(Log& log, Spill& spill) : log_(log), spill_(spill) {}
 
   StreamSurvey run() {
     StreamSurvey survey;
@@ -59,7 +56,7 @@ class Surveyor {
   Spill::Run spill_each(Note note) {
     const std::uint64_t from = spill_.size();
     Segments segments(log_);
-    for (const format::SegmentRef ref : segments.refs()) {
+    for (const SegmentRef ref : segments.refs()) {
       if (const auto segment = segments.pin(ref)) note(*segment);
     }
     return {from, spill_.size()};
@@ -87,15 +84,15 @@ class Surveyor {
     }
   }
 
-  log::Log& log_;
+  Log& log_;
   Spill& spill_;
   Footprint footprint_;
-  format::Sequence first_needed_ = UINT64_MAX;  // The oldest with an entry unread or pending.
+  Sequence first_needed_ = UINT64_MAX;  // The oldest segment that a group needs.
 };
 
 }  // namespace
 
-StreamSurvey survey_stream(log::Log& log, Spill& spill) { return Surveyor(log, spill).run(); }
+StreamSurvey survey_stream(Log& log, Spill& spill) { return Surveyor(log, spill).run(); }
 
 GroupSurvey survey_late_group(const group::View& view) {
   for (;;) {

@@ -9,9 +9,9 @@ using format::RowKind;
 using format::TallyCount;
 using format::TokenRow;
 
-// By T2, a field that no note from `end` up has written still holds what it did at `end`.
+// By T2, a field that no token intent from `end` up has written still holds what it did at `end`.
 std::optional<SavedToken> token_before(const dedup::TokenTable& table, const TokenRow& row,
-                                       format::Position end) {
+                                       Position end) {
   if (table.kind_of(row) != RowKind::token) return std::nullopt;
   bool is_later = false;
   const auto read = [&](const format::SharedPair& field) {
@@ -31,7 +31,7 @@ std::optional<SavedToken> token_before(const dedup::TokenTable& table, const Tok
   return is_later ? std::nullopt : std::optional(token);
 }
 
-// As if from before the first entry, so that any note may overwrite it.
+// Writes the field as if before the first entry, so that any token intent may overwrite it.
 void seed(format::SharedPair& field, std::uint64_t value) { field.store({value, 0}); }
 
 void seed_key(const dedup::TokenTable& table, TokenRow& row, format::Digest key, RowKind kind,
@@ -45,7 +45,7 @@ void seed_key(const dedup::TokenTable& table, TokenRow& row, format::Digest key,
 
 }  // namespace
 
-void save_tokens(log::Log& log, format::Position end, Writer& out) {
+void save_tokens(Log& log, Position end, Writer& out) {
   const dedup::TokenTable table(log, os::wall_ms());
   for (std::uint32_t level = 0; level < format::token_levels; ++level) {
     for (const TokenRow& row : table.level(level)) {
@@ -54,7 +54,7 @@ void save_tokens(log::Log& log, format::Position end, Writer& out) {
   }
 }
 
-void load_token(log::Log& log, const SavedToken& token) {
+void load_token(Log& log, const SavedToken& token) {
   const std::uint64_t now_ms = os::wall_ms();
   const dedup::TokenTable table(log, now_ms);
   const format::Digest key{token.token_low, token.token_high};

@@ -1,4 +1,5 @@
-file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
+file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md
+     ${PROJECT_SOURCE_DIR}/docs/internals/*.md)
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
 
 add_custom_command(OUTPUT from_docs.cpp

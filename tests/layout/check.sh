@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # check.sh ROOT: checks the layout of the sources under ROOT.
 #
-#  - A folder of src/ includes only the folders that docs/design.md lists above it.
+#  - A folder of src/ includes only the folders that docs/internals/design.md lists above it.
 #  - No modules in src/ or tools/ include each other in a circle. A module is NAME.hpp and NAME.cpp.
 #  - No folder is so large that it should be split.
 set -euo pipefail
@@ -23,13 +23,13 @@ edges() {
 
 declare -A rank=()
 # shellcheck disable=SC2016 # The backquotes are Markdown's.
-for folder in $(sed -nE 's/^\| `src\/([a-z]+)` \|.*/\1/p' docs/design.md); do
+for folder in $(sed -nE 's/^\| `src\/([a-z]+)` \|.*/\1/p' docs/internals/design.md); do
   rank[$folder]=${#rank[@]}
 done
 
 for folder in src/*/ tools/*/; do
   name=$(basename "$folder")
-  [[ $folder == tools/* || -v rank[$name] ]] || fail "docs/design.md does not list $folder"
+  [[ $folder == tools/* || -v rank[$name] ]] || fail "docs/internals/design.md does not list $folder"
   lines=$(cat "$folder"*.[ch]pp | wc -l)
   ((lines <= most_lines)) || fail "$folder has $lines lines; split it"
 done

@@ -8,9 +8,9 @@ trap 'rm -rf "$root"' EXIT
 
 make_sound_tree() {
   rm -rf "${root:?}"/*
-  mkdir -p "$root"/{docs,src/low,src/high,tools/cli}
+  mkdir -p "$root"/{docs/internals,src/low,src/high,tools/cli}
   # shellcheck disable=SC2016 # The backquotes are Markdown's.
-  printf '| `src/%s` | A layer |\n' low high >"$root/docs/design.md"
+  printf '| `src/%s` | A layer |\n' low high >"$root/docs/internals/design.md"
   touch "$root"/src/{low/a,low/b,high/c}.hpp
   echo '#include "low/b.hpp"' >"$root/src/low/a.cpp"
   echo '#include "low/a.hpp"' >"$root/src/high/d.cpp"

@@ -29,7 +29,7 @@ mutant trust_the_skips_of_the_last_boot list/recovery.cpp PowerLoss.ListsAndMove
 
 mutant return_from_a_trim_that_is_open list/edit.cpp \
   DiskListTest.ATrimThatAHelperTakesOverIsWholeWhenItReturns 'Which is: . 1, 2' \
-  'help_finish(log);  // A helper' '// A helper'
+  $'taken.\n        help_finish(log);' 'taken.'
 
 mutant recover_a_stream_as_a_list catalog/open.cpp \
   DiskListTest.TheSweepForEmptyListsLeavesStreamsToTheirOwnRecovery 'Failure' \
