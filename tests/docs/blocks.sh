@@ -10,7 +10,7 @@ fail() {
 # number of the first line) and the array `lines` set.
 for_each_block() {
   local page language first lines line number indent
-  for page in README.md docs/*.md; do
+  for page in README.md docs/*.md docs/internals/*.md; do
     number=0 first=0
     while IFS= read -r -u 3 line; do
       ((++number))

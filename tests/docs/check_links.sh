@@ -14,7 +14,7 @@ prose() { sed '/^ *```/,/^ *```/d' "$1"; }
 anchors() { prose "$1" | sed -nE '/^#+ /{s/^#+ //; s/[^[:alnum:] _-]//g; s/ /-/g; s/.*/\L&/p}'; }
 links() { prose "$1" | sed -E 's/!\[[^]]*\]\([^)]*\)//g' | grep -oP '\]\(\K[^):]+(?=\))'; }
 
-for page in README.md docs/*.md; do
+for page in README.md docs/*.md docs/internals/*.md; do
   while read -r link; do
     file=${link%%#*}
     if [[ -n $file ]]; then file=$(dirname "$page")/$file; else file=$page; fi
