@@ -7,114 +7,92 @@
 namespace shmq::format {
 namespace {
 
-// The copies that it reads are private, so every load is relaxed.
-class RangeLister {
- public:
-  explicit RangeLister(const os::File& file)
-      : file_(file), copy_(read<StreamHeader>(0, 1)), header_(copy_.front()) {}
+using Ranges = std::vector<os::ByteRange>;
 
-  std::vector<os::ByteRange> run() {
-    add_slots();
-    if ((value(header_.generation) >= generation_step) || value(header_.naming) != 0) {
-      add(offsetof(StreamFront, second_name), page_bytes);
-    }
-    add_table(offsetof(StreamFront, hazards), 0, value(header_.hazard_limit),
-              limits::pins_per_stream, sizeof(HazardSlot));
-    for (const std::uint64_t list :
-         {offsetof(StreamFront, for_entries), offsetof(StreamFront, for_room)}) {
-      add_table(list, offsetof(WaitList, waiters), read_limit(list + offsetof(WaitList, limit)),
-                limits::sleepers_per_store, sizeof(std::uint64_t));
-    }
-    add_group_blocks();
-    add_table(value(header_.list.move_intents), 0, value(header_.list.move_limit), max_moves,
-              sizeof(MoveIntent));
-    for (std::uint32_t level = 0; level < token_levels; ++level) {
-      const std::uint64_t word = value(header_.tokens.levels[level]);
-      const std::uint64_t parts = allocated_parts(level, value(header_.tokens.growth), word);
-      add(word / page_bytes * page_bytes, parts * part_rows(level) * sizeof(TokenRow));
-    }
-    return std::move(ranges_);
+// The word is in a private copy, so the load is relaxed.
+template <class T>
+T copied(const Shared<T>& word) noexcept {
+  return word.atomic().load(relaxed);
+}
+
+// What lies beyond the file's end reads as zeroes.
+template <class T>
+std::vector<T> read_items(const os::File& file, std::uint64_t offset, std::size_t count = 1) {
+  std::vector<T> items(count);
+  if (offset < zone_end(zone_count - 1)) {
+    file.read_at(offset, std::as_writable_bytes(std::span(items)));
   }
+  return items;
+}
 
- private:
-  template <class T>
-  static T value(const Shared<T>& word) noexcept {
-    return word.atomic().load(relaxed);
-  }
+void add_pages(Ranges& ranges, std::uint64_t offset, std::uint64_t bytes) {
+  if (bytes != 0) ranges.push_back({offset, round_up(bytes, page_bytes)});
+}
 
-  // What lies beyond the file's end reads as zeroes.
-  template <class T>
-  [[nodiscard]] std::vector<T> read(std::uint64_t offset, std::size_t count) const {
-    std::vector<T> items(count);
-    if (offset < zone_end(zone_count - 1)) {
-      file_.read_at(offset, std::as_writable_bytes(std::span(items)));
-    }
-    return items;
-  }
-
-  [[nodiscard]] std::uint32_t read_limit(std::uint64_t offset) const {
-    return read<std::uint32_t>(offset, 1).front();
-  }
-
-  void add(std::uint64_t offset, std::uint64_t bytes) {
-    if (bytes != 0) ranges_.push_back({offset, round_up(bytes, page_bytes)});
-  }
-
-  void add_table(std::uint64_t offset, std::uint64_t header_bytes, std::uint64_t limit,
-                 std::uint64_t most, std::uint64_t item_bytes) {
-    if (limit != 0 && limit <= most) add(offset, header_bytes + limit * item_bytes);
-  }
-
-  void add_slots() {
-    const std::uint32_t limit = value(header_.slot_limit);
-    if (limit > max_slots) return;
-    add(0, offsetof(StreamFront, slots) + limit * sizeof(Slot));
-    add(offsetof(StreamFront, delivery_tables), limit * sizeof(SlotTables));
-    const auto slots = read<Slot>(offsetof(StreamFront, slots), limit);
-    const auto delivery_tables = read<SlotTables>(offsetof(StreamFront, delivery_tables), limit);
-    for (std::uint32_t index = 0; index < limit; ++index)
-      add_slot(slots[index], delivery_tables[index]);
-  }
-
-  void add_slot(const Slot& slot, const SlotTables& delivery_tables) {
+void add_slot_pages(Ranges& ranges, const os::File& file, std::uint32_t limit) {
+  if (limit > max_slots) return;
+  add_pages(ranges, 0, offsetof(StreamFront, slots) + limit * sizeof(Slot));
+  add_pages(ranges, offsetof(StreamFront, delivery_tables), limit * sizeof(SlotTables));
+  const auto slots = read_items<Slot>(file, offsetof(StreamFront, slots), limit);
+  const auto tables = read_items<SlotTables>(file, offsetof(StreamFront, delivery_tables), limit);
+  for (std::uint32_t index = 0; index < limit; ++index) {
+    const Slot& slot = slots[index];
     Extent extent;
-    if (value(slot.word.low) == slot_word(SlotState::acquired, 0) || value(slot.allocated) == 0 ||
+    if (copied(slot.word.low) == slot_word(SlotState::acquired, 0) || copied(slot.allocated) == 0 ||
         decode_extent(slot, extent) != nullptr || extent.size == 0) {
-      return;
+      continue;
     }
-    add(extent.offset, value(slot.allocated));
-    for (const auto& table : delivery_tables.of_group) {
+    add_pages(ranges, extent.offset, copied(slot.allocated));
+    for (const auto& word : tables[index].of_group) {
       DeliveryTablePlace place;
-      if (decode_delivery_table(value(table), extent.size, place) == nullptr && place.states != 0) {
-        add(place.offset, delivery_table_bytes(extent.size, place.states));
+      if (decode_delivery_table(copied(word), extent.size, place) == nullptr && place.states != 0) {
+        add_pages(ranges, place.offset, delivery_table_bytes(extent.size, place.states));
       }
     }
   }
-
-  void add_group_blocks() {
-    for (const GroupEntry& entry : header_.groups) {
-      const std::uint64_t block = value(entry.block);
-      if (block == 0 || (value(entry.state) & group_is_live) == 0) continue;
-      add_table(block, offsetof(GroupBlock, consumers),
-                read_limit(block + offsetof(GroupBlock, consumer_limit)),
-                limits::consumers_per_group, sizeof(ConsumerEntry));
-      // It has the change marks, and the end of a full table.
-      const std::uint64_t last_page = block + sizeof(GroupBlock) - page_bytes;
-      if (ranges_.empty() || ranges_.back().end() != last_page + page_bytes)
-        add(last_page, page_bytes);
-    }
-  }
-
-  const os::File& file_;
-  std::vector<StreamHeader> copy_;
-  const StreamHeader& header_;
-  std::vector<os::ByteRange> ranges_;
-};
+}
 
 }  // namespace
 
 std::vector<os::ByteRange> allocated_ranges(const os::File& file) {
-  return RangeLister(file).run();
+  const auto copy = read_items<StreamHeader>(file, 0);
+  const StreamHeader& header = copy.front();
+  Ranges ranges;
+  const auto read_limit = [&](std::uint64_t at) { return read_items<std::uint32_t>(file, at)[0]; };
+  const auto add_table = [&](std::uint64_t offset, std::uint64_t header_bytes, std::uint64_t limit,
+                             std::uint64_t most, std::uint64_t item_bytes) {
+    if (limit != 0 && limit <= most) add_pages(ranges, offset, header_bytes + limit * item_bytes);
+  };
+
+  add_slot_pages(ranges, file, copied(header.slot_limit));
+  if (copied(header.generation) >= generation_step || copied(header.naming) != 0) {
+    add_pages(ranges, offsetof(StreamFront, second_name), page_bytes);
+  }
+  add_table(offsetof(StreamFront, hazards), 0, copied(header.hazard_limit), limits::pins_per_stream,
+            sizeof(HazardSlot));
+  for (const auto list : {offsetof(StreamFront, for_entries), offsetof(StreamFront, for_room)}) {
+    add_table(list, offsetof(WaitList, waiters), read_limit(list + offsetof(WaitList, limit)),
+              limits::sleepers_per_store, sizeof(std::uint64_t));
+  }
+  for (const GroupEntry& entry : header.groups) {
+    const std::uint64_t block = copied(entry.block);
+    if (block == 0 || (copied(entry.state) & group_is_live) == 0) continue;
+    add_table(block, offsetof(GroupBlock, consumers),
+              read_limit(block + offsetof(GroupBlock, consumer_limit)), limits::consumers_per_group,
+              sizeof(ConsumerEntry));
+    // The block's last page has the change marks, and the end of a full table of consumers.
+    const std::uint64_t end = block + sizeof(GroupBlock);
+    if (ranges.empty() || ranges.back().end() != end)
+      add_pages(ranges, end - page_bytes, page_bytes);
+  }
+  add_table(copied(header.list.move_intents), 0, copied(header.list.move_limit), max_moves,
+            sizeof(MoveIntent));
+  for (std::uint32_t level = 0; level < token_levels; ++level) {
+    const std::uint64_t word = copied(header.tokens.levels[level]);
+    const std::uint64_t parts = allocated_parts(level, copied(header.tokens.growth), word);
+    add_pages(ranges, word / page_bytes * page_bytes, parts * part_rows(level) * sizeof(TokenRow));
+  }
+  return ranges;
 }
 
 void restore_allocation(const os::File& file, bool awaits_recovery) {

@@ -21,8 +21,7 @@ struct alignas(64) StoreDurability {
   Shared<Session> session;       // Both under the store's recovery lock.
   Shared<std::uint64_t> policy;  // Anyone.
 };
-static_assert(sizeof(StoreDurability) == 64 && offsetof(StoreDurability, session) == 8);
-static_assert(offsetof(StoreDurability, policy) == 16);
+SHMQ_ASSERT_LAYOUT(StoreDurability, 64, (session, 8), (policy, 16));
 
 /// Lets writers share one kind of sync. It means nothing after a reboot.
 struct SharedSync {
@@ -35,8 +34,7 @@ struct SharedSync {
   Shared<std::uint32_t> served;    // Its value when the last began.
   std::byte reserved[4];
 };
-static_assert(sizeof(SharedSync) == 40 && offsetof(SharedSync, done) == 8);
-static_assert(offsetof(SharedSync, bell) == 16 && offsetof(SharedSync, arrived) == 24);
+SHMQ_ASSERT_LAYOUT(SharedSync, 40, (done, 8), (bell, 16), (arrived, 24));
 
 /// When a file was last synced, for the interval policy, and whether a sync has failed.
 struct SyncClock {
@@ -44,21 +42,21 @@ struct SyncClock {
   Shared<std::uint32_t> dirty;      // Writers make it odd; syncers even, and then zero.
   Shared<std::uint32_t> failed;     // Anyone sets; only a recovery clears.
 };
-static_assert(sizeof(SyncClock) == 16 && offsetof(SyncClock, dirty) == 8);
+SHMQ_ASSERT_LAYOUT(SyncClock, 16, (dirty, 8));
 
 /// What a file needs to follow the store's sync policy.
 struct SyncState {
   SharedSync shared_sync;
   SyncClock clock;
 };
-static_assert(sizeof(SyncState) == 56 && offsetof(SyncState, clock) == 40);
+SHMQ_ASSERT_LAYOUT(SyncState, 56, (clock, 40));
 
 /// In the store file, since the strings file comes and goes.
 struct alignas(64) KeysDurability {
   Shared<Session> session;  // In which strings and logs were reconciled. The strings' writer.
   SyncState strings;
 };
-static_assert(sizeof(KeysDurability) == 64 && offsetof(KeysDurability, strings) == 8);
+SHMQ_ASSERT_LAYOUT(KeysDurability, 64, (strings, 8));
 
 /// Shares a sector with the head. A trim to a length counts on the newest entries, so if a power
 /// loss takes those, the head goes back to where it was at a sync. Anyone raises all of them.
@@ -69,8 +67,7 @@ struct TrimMarks {
   Shared<std::uint64_t> retired_end;  // No segment above it has retired.
   std::byte reserved[8];
 };
-static_assert(sizeof(TrimMarks) == 48 && offsetof(TrimMarks, synced_head) == 16);
-static_assert(offsetof(TrimMarks, counted_end) == 24 && offsetof(TrimMarks, retired_end) == 32);
+SHMQ_ASSERT_LAYOUT(TrimMarks, 48, (synced_head, 16), (counted_end, 24), (retired_end, 32));
 
 struct alignas(64) LogDurability {
   Shared<Session> session;  // In which it was made or recovered; zero if it has no checksums.
@@ -81,9 +78,7 @@ struct alignas(64) LogDurability {
   SharedSync entry_sync;
   SyncState whole;
 };
-static_assert(sizeof(LogDurability) == 128 && offsetof(LogDurability, synced_end) == 8);
-static_assert(offsetof(LogDurability, anchored) == 16 &&
-              offsetof(LogDurability, synced_size) == 24);
-static_assert(offsetof(LogDurability, entry_sync) == 32 && offsetof(LogDurability, whole) == 72);
+SHMQ_ASSERT_LAYOUT(LogDurability, 128, (synced_end, 8), (anchored, 16), (synced_size, 24),
+                   (entry_sync, 32), (whole, 72));
 
 }  // namespace shmq::format

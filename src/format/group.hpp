@@ -123,6 +123,10 @@ struct DeliveryState {
   }
 };
 
+/// The high word of an acknowledged cell whose entry became a dead letter while no cut was in
+/// force.
+inline constexpr std::uint64_t moved_outside_cut = 1;
+
 /// The state of an entry whose cell the cursor overrides. The time is in the consumer's entry.
 constexpr DeliveryState state_implied_by(const Cursor& cursor, std::uint64_t read_ms) noexcept {
   return {DeliveryStatus::pending, cursor.owner, cursor.epoch, read_ms, 1};
@@ -182,7 +186,7 @@ struct SharedName {
   Shared<std::uint64_t> size;
   Shared<std::uint64_t> words[32];
 };
-static_assert(sizeof(SharedName) == 264 && offsetof(SharedName, words) == 8);
+SHMQ_ASSERT_LAYOUT(SharedName, 264, (words, 8));
 static_assert(limits::group_name_bytes <= 256 && limits::consumer_name_bytes <= 256);
 
 enum class ConsumerState : std::uint8_t { free = 0, acquired = 1, live = 2, leaving = 3 };
@@ -211,11 +215,8 @@ struct alignas(64) ConsumerEntry {
   std::byte reserved[8];
   SharedName name;  // The claimer.
 };
-static_assert(sizeof(ConsumerEntry) == 320 && offsetof(ConsumerEntry, read_ms) == 16);
-static_assert(offsetof(ConsumerEntry, deleted_pending) == 24 &&
-              offsetof(ConsumerEntry, name) == 56);
-
-static_assert(offsetof(ConsumerEntry, seen_ms) == 32 && offsetof(ConsumerEntry, claimed_ms) == 40);
+SHMQ_ASSERT_LAYOUT(ConsumerEntry, 320, (read_ms, 16), (deleted_pending, 24), (seen_ms, 32),
+                   (claimed_ms, 40), (name, 56));
 
 inline constexpr std::uint32_t first_consumers = 8;
 
@@ -225,7 +226,7 @@ struct SharedId {
   Shared<std::uint64_t> ms;
   Shared<std::uint64_t> seq;
 };
-static_assert(sizeof(SharedId) == 16 && offsetof(SharedId, seq) == 8);
+SHMQ_ASSERT_LAYOUT(SharedId, 16, (seq, 8));
 
 inline constexpr std::uint64_t no_read_offset = std::uint64_t{1} << 63;
 
@@ -236,9 +237,7 @@ struct GroupCounters {
   Shared<std::uint64_t> dead_lettered;    // Anyone adds.
   Shared<std::uint64_t> drops_to_report;  // Recyclers add, and a worker takes them all by CAS.
 };
-static_assert(sizeof(GroupCounters) == 32 && offsetof(GroupCounters, dropped) == 8);
-static_assert(offsetof(GroupCounters, dead_lettered) == 16);
-static_assert(offsetof(GroupCounters, drops_to_report) == 24);
+SHMQ_ASSERT_LAYOUT(GroupCounters, 32, (dropped, 8), (dead_lettered, 16), (drops_to_report, 24));
 
 /// Each mark is a version times two, plus one while it is watched: see group/change_marks.hpp.
 using ChangeMark = Shared<std::uint32_t>;
@@ -250,7 +249,7 @@ struct ChangeMarks {
   ChangeMark any;                    // For the whole group. Anyone, by CAS.
   ChangeMark of_chunk[chunk_marks];  // By a chunk's number, modulo their count. Anyone, by CAS.
 };
-static_assert(sizeof(ChangeMarks) == 3456 && offsetof(ChangeMarks, of_chunk) == 4);
+SHMQ_ASSERT_LAYOUT(ChangeMarks, 3456, (of_chunk, 4));
 
 struct GroupBlock {
   alignas(128) SharedPair cursor;  // A Cursor. Anyone, by CAS.
@@ -279,18 +278,10 @@ struct GroupBlock {
 
   ChangeMarks changes;  // In the block's last page, which is always backed.
 };
-static_assert(offsetof(GroupBlock, after) == 128 && offsetof(GroupBlock, reach) == 160);
-static_assert(offsetof(GroupBlock, bumped_epoch) == 168 &&
-              offsetof(GroupBlock, consumer_limit) == 172);
-static_assert(offsetof(GroupBlock, clear_until) == 192 &&
-              offsetof(GroupBlock, last_admitted) == 208);
-static_assert(offsetof(GroupBlock, origin) == 16);
-static_assert(offsetof(GroupBlock, delivered) == 64 && offsetof(GroupBlock, read_offset) == 96);
-static_assert(offsetof(GroupBlock, liveness_checked_ms) == 216 &&
-              offsetof(GroupBlock, releases) == 224);
-static_assert(offsetof(GroupBlock, counters) == 520);
-static_assert(offsetof(GroupBlock, name) == 256 && offsetof(GroupBlock, consumers) == 576);
-static_assert(offsetof(GroupBlock, changes) == 160 * page_bytes + 576);
-static_assert(sizeof(GroupBlock) == 161 * page_bytes);
+SHMQ_ASSERT_LAYOUT(GroupBlock, 161 * page_bytes, (origin, 16), (delivered, 64), (read_offset, 96),
+                   (after, 128), (reach, 160), (bumped_epoch, 168), (consumer_limit, 172),
+                   (clear_until, 192), (last_admitted, 208), (liveness_checked_ms, 216),
+                   (releases, 224), (name, 256), (counters, 520), (consumers, 576),
+                   (changes, 160 * page_bytes + 576));
 
 }  // namespace shmq::format

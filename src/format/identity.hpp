@@ -2,9 +2,9 @@
 #pragma once
 
 #include <array>
-#include <cstddef>
 #include <cstdint>
 
+#include "format/shared.hpp"
 #include "os/file.hpp"
 
 namespace shmq::format {
@@ -43,9 +43,7 @@ struct Identity {
   std::uint64_t store;  // Random. Peer IDs and doorbells mean something only within one store.
   std::uint64_t file;   // Random.
 };
-static_assert(sizeof(Identity) == 32);
-static_assert(offsetof(Identity, version) == 8 && offsetof(Identity, kind) == 12);
-static_assert(offsetof(Identity, store) == 16 && offsetof(Identity, file) == 24);
+SHMQ_ASSERT_LAYOUT(Identity, 32, (version, 8), (kind, 12), (store, 16), (file, 24));
 
 Identity make_identity(FileKind kind, std::uint64_t store);
 

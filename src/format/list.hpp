@@ -4,7 +4,6 @@
 // describes an operation in progress, and is right again if it is zeroed while no peer is attached.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 
 #include <shmq/options.hpp>
@@ -31,7 +30,7 @@ struct ElementState {
   /// Anyone.
   Shared<std::uint32_t> skip[2];
 };
-static_assert(sizeof(ElementState) == sizeof(SharedPair) && offsetof(ElementState, skip) == 8);
+SHMQ_ASSERT_LAYOUT(ElementState, sizeof(SharedPair), (skip, 8));
 
 /// What the low half of the state word says. An open operation's four words of intent are in the
 /// seat that the word names. `limit` is the position below which it looks at entries.
@@ -68,10 +67,8 @@ struct alignas(128) ListHeader {
   /// file while this peer lives. Only a hint. Anyone stores its own ID, and clears it by CAS.
   Shared<std::uint64_t> user;
 };
-static_assert(offsetof(ListHeader, floor) == 16 && offsetof(ListHeader, spent) == 32);
-static_assert(offsetof(ListHeader, links) == 48 && offsetof(ListHeader, push_watermark) == 128);
-static_assert(offsetof(ListHeader, move_intents) == 144 && offsetof(ListHeader, move_limit) == 152);
-static_assert(offsetof(ListHeader, user) == 160 && sizeof(ListHeader) == 256);
+SHMQ_ASSERT_LAYOUT(ListHeader, 256, (floor, 16), (spent, 32), (links, 48), (push_watermark, 128),
+                   (move_intents, 144), (move_limit, 152), (user, 160));
 
 inline constexpr std::uint32_t max_moves = 1024;
 
@@ -83,8 +80,6 @@ struct alignas(page_bytes) MoveIntent {
   Shared<std::uint64_t> name_size;
   Shared<std::uint64_t> name[limits::stream_name_bytes / 8];
 };
-static_assert(offsetof(MoveIntent, file) == 8 && offsetof(MoveIntent, segment) == 16);
-static_assert(offsetof(MoveIntent, name_size) == 24 && offsetof(MoveIntent, name) == 32);
-static_assert(sizeof(MoveIntent) == page_bytes);
+SHMQ_ASSERT_LAYOUT(MoveIntent, page_bytes, (file, 8), (segment, 16), (name_size, 24), (name, 32));
 
 }  // namespace shmq::format

@@ -33,8 +33,7 @@ struct alignas(64) SegmentHeader {
   std::uint32_t checksum;         // On a disk: of the base, and the segment's place. The claimer.
   std::byte reserved[92];
 };
-static_assert(sizeof(SegmentHeader) == 128 && offsetof(SegmentHeader, indexed) == 8);
-static_assert(offsetof(SegmentHeader, base) == 16 && offsetof(SegmentHeader, checksum) == 32);
+SHMQ_ASSERT_LAYOUT(SegmentHeader, 128, (indexed, 8), (base, 16), (checksum, 32));
 
 /// The word behind each record, and behind the segment's header, that says what follows. It changes
 /// once, from empty, by CAS: that is the commit of an add, a seal or a deletion.
@@ -68,9 +67,7 @@ struct RecordHeader {
   std::uint32_t checksum;  // On a disk, in the first record of a batch: of all of it. Else zero.
   Id id;
 };
-static_assert(sizeof(RecordHeader) == 32 && offsetof(RecordHeader, size) == 4);
-static_assert(offsetof(RecordHeader, index) == 8 && offsetof(RecordHeader, checksum) == 12);
-static_assert(offsetof(RecordHeader, id) == 16);
+SHMQ_ASSERT_LAYOUT(RecordHeader, 32, (size, 4), (index, 8), (checksum, 12), (id, 16));
 
 /// From a record's offset to its link.
 constexpr std::uint32_t record_bytes(std::uint32_t body_size) noexcept {

@@ -6,7 +6,19 @@
 
 #include <atomic>
 #include <bit>
+#include <cstddef>
 #include <cstdint>
+
+#include <boost/preprocessor/seq/for_each.hpp>
+#include <boost/preprocessor/tuple/elem.hpp>
+#include <boost/preprocessor/variadic/to_seq.hpp>
+
+/// Asserts a shared struct's size, and the offset in each (field, offset) that follows.
+#define SHMQ_ASSERT_LAYOUT(Type, size, ...)                                              \
+  BOOST_PP_SEQ_FOR_EACH(SHMQ_ASSERT_OFFSET, Type, BOOST_PP_VARIADIC_TO_SEQ(__VA_ARGS__)) \
+  static_assert(sizeof(Type) == (size))
+#define SHMQ_ASSERT_OFFSET(unused, Type, pair) \
+  static_assert(offsetof(Type, BOOST_PP_TUPLE_ELEM(0, pair)) == (BOOST_PP_TUPLE_ELEM(1, pair)));
 
 #if defined(__SANITIZE_THREAD__)
 #define SHMQ_THREAD_SANITIZER

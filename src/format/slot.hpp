@@ -21,8 +21,7 @@ struct Extent {
 
 [[nodiscard, gnu::always_inline]] inline Fault decode_extent(const Slot& slot,
                                                              Extent& extent) noexcept {
-  const std::uint64_t word =
-      slot.extent.load(relaxed);  // SYNC(acquire) or SYNC(segment) orders it.
+  const std::uint64_t word = slot.extent.load(relaxed);  // After SYNC(acquire) or SYNC(segment).
   const std::uint64_t size = std::uint64_t{1} << ExtentLog2::get(word);
   extent = {ExtentPage::get(word) * page_bytes, word == 0 ? 0 : static_cast<std::uint32_t>(size)};
   return word == 0 || (size >= min_segment_bytes && size <= max_segment_bytes)

@@ -6,7 +6,6 @@
 
 #include <shmq/options.hpp>
 
-#include "format/cut.hpp"
 #include "format/durability.hpp"
 #include "format/identity.hpp"
 #include "format/shared.hpp"
@@ -34,8 +33,7 @@ struct alignas(64) Doorbell {
   Shared<std::uint32_t> keeps_time;    // The ticket to ring for a nearer deadline. The owner.
   std::byte reserved[44];
 };
-static_assert(offsetof(Doorbell, has_notifier) == 12 && offsetof(Doorbell, keeps_time) == 16);
-static_assert(sizeof(Doorbell) == 64 && offsetof(Doorbell, word) == 8);
+SHMQ_ASSERT_LAYOUT(Doorbell, 64, (word, 8), (has_notifier, 12), (keeps_time, 16));
 
 inline constexpr std::uint32_t rung = 1;
 inline constexpr std::uint32_t first_doorbells = 16;
@@ -49,7 +47,14 @@ struct BackgroundFailures {
   Shared<std::uint64_t> count;
   Shared<std::uint64_t> last;  // The three fields above.
 };
-static_assert(sizeof(BackgroundFailures) == 16 && offsetof(BackgroundFailures, last) == 8);
+SHMQ_ASSERT_LAYOUT(BackgroundFailures, 16, (last, 8));
+
+/// Both words hold the peer ID of a saver, or zero.
+struct StoreCut {
+  Shared<std::uint64_t> saver;     // Its cut is in force. The saver sets it; anyone clears it.
+  Shared<std::uint64_t> squeezed;  // A writer has run out of space during its cut. Anyone sets it.
+};
+SHMQ_ASSERT_LAYOUT(StoreCut, 16, (squeezed, 8));
 
 /// The bytes of the store file that are locked for other purposes than a peer's life.
 inline constexpr std::uint64_t store_recovery_byte = 0;
@@ -83,16 +88,10 @@ struct StoreFile {
 
   alignas(page_bytes) Doorbell doorbells[limits::sleepers_per_store];
 };
-static_assert(offsetof(StoreFile, peers) == 64 && offsetof(StoreFile, doorbell_limit) == 72);
-static_assert(offsetof(StoreFile, tickets) == 128 && offsetof(StoreFile, doorbells) == 4096);
-static_assert(offsetof(StoreFile, lists_made) == 192 &&
-              offsetof(StoreFile, next_list_sweep) == 200);
-static_assert(offsetof(StoreFile, key_events) == 256 && offsetof(StoreFile, next_deadline) == 264);
-static_assert(offsetof(StoreFile, cut) == 272);
-static_assert(offsetof(StoreFile, strings_writer) == 320 && offsetof(StoreFile, durability) == 384);
-static_assert(offsetof(StoreFile, failures) == 224);
-static_assert(offsetof(StoreFile, pending_files) == 216);
-static_assert(offsetof(StoreFile, renames) == 208 && offsetof(StoreFile, keys) == 448);
+SHMQ_ASSERT_LAYOUT(StoreFile, 0x81000, (peers, 64), (doorbell_limit, 72), (tickets, 128),
+                   (lists_made, 192), (next_list_sweep, 200), (renames, 208), (pending_files, 216),
+                   (failures, 224), (key_events, 256), (next_deadline, 264), (cut, 272),
+                   (strings_writer, 320), (durability, 384), (keys, 448), (doorbells, 4096));
 
 /// Pages after the doorbells that nobody reads or writes: see Peer::keep_reserve().
 inline constexpr std::uint64_t reserve_offset = 0x90000;

@@ -7,7 +7,6 @@
 
 #include <shmq/options.hpp>
 
-#include "format/cut.hpp"
 #include "format/identity.hpp"
 #include "format/list.hpp"
 #include "format/shared.hpp"
@@ -89,10 +88,8 @@ struct alignas(64) Slot {
   Shared<std::uint32_t> state_limit;  // Entries that its columns are backed for. Writers raise.
   Shared<std::uint32_t> deletions;    // Zero if the bitmap is blank. Deleters, by CAS.
 };
-static_assert(sizeof(Slot) == 64 && offsetof(Slot, first) == 16 && offsetof(Slot, last_ms) == 24);
-static_assert(offsetof(Slot, last_seq) == 32 && offsetof(Slot, extent) == 40);
-static_assert(offsetof(Slot, allocated) == 48 && offsetof(Slot, count) == 52);
-static_assert(offsetof(Slot, state_limit) == 56 && offsetof(Slot, deletions) == 60);
+SHMQ_ASSERT_LAYOUT(Slot, 64, (first, 16), (last_ms, 24), (last_seq, 32), (extent, 40),
+                   (allocated, 48), (count, 52), (state_limit, 56), (deletions, 60));
 
 using TablePage = Bits<0, 32>;
 using TableStates = Bits<32, 32>;
@@ -112,9 +109,7 @@ struct alignas(64) HazardSlot {
   Shared<Sequence> highest;         // Zero unless it reaches above. The owner.
   Shared<std::uint64_t> intent[4];  // Of an operation on a list: see ListPhase. The owner.
 };
-static_assert(sizeof(HazardSlot) == 64 && offsetof(HazardSlot, anchor) == 8 &&
-              offsetof(HazardSlot, intent) == 32);
-static_assert(offsetof(HazardSlot, lowest) == 16 && offsetof(HazardSlot, highest) == 24);
+SHMQ_ASSERT_LAYOUT(HazardSlot, 64, (anchor, 8), (lowest, 16), (highest, 24), (intent, 32));
 
 using WaiterTicket = Bits<0, 31>;
 using WaiterDoorbell = Bits<32, 13>;
@@ -130,7 +125,7 @@ struct alignas(page_bytes) WaitList {
   std::byte reserved[4];
   Shared<std::uint64_t> waiters[limits::sleepers_per_store];  // Zero if free. Anyone, by CAS.
 };
-static_assert(offsetof(WaitList, limit) == 8 && offsetof(WaitList, waiters) == 16);
+SHMQ_ASSERT_LAYOUT(WaitList, 0x11000, (limit, 8), (waiters, 16));
 
 inline constexpr std::uint64_t group_is_live = 1;
 
@@ -139,7 +134,7 @@ struct GroupEntry {
   Shared<std::uint64_t> state;  // incarnation << 1 | group_is_live.
   Shared<std::uint64_t> block;  // Offset of its GroupBlock, kept from one incarnation to the next.
 };
-static_assert(sizeof(GroupEntry) == 16 && offsetof(GroupEntry, block) == 8);
+SHMQ_ASSERT_LAYOUT(GroupEntry, 16, (block, 8));
 
 using SettingValue = Bits<0, 63>;
 /// Set in `capacity` and `policy` once a caller has chosen the value.
@@ -197,6 +192,22 @@ constexpr Naming naming_in(std::uint32_t generation, std::uint32_t word) noexcep
 using DemandBytes = Bits<0, 32>;
 using DemandPosition = Bits<32, 32>;
 
+/// What a log held at the cut. Each pair is a saver's peer ID and a value, and says nothing about
+/// the cut of another saver.
+struct alignas(128) LogCut {
+  // Anyone sets these four by CAS, once for each cut and in this order.
+  SharedPair deadline;
+  SharedPair start;   // A stream's head, or a list's count of removals.
+  SharedPair end;     // The tail's position.
+  SharedPair newest;  // The tail's sequence, or zero if the log was no key.
+
+  SharedPair copied;     // The segments below this sequence have been copied. The saver.
+  SharedPair consumed;   // Every group had finished with the segments below this one. The saver.
+  SharedPair name_size;  // Of the name at the cut, once a rename has set that aside. The renamer.
+};
+SHMQ_ASSERT_LAYOUT(LogCut, 128, (start, 16), (end, 32), (newest, 48), (copied, 64), (consumed, 80),
+                   (name_size, 96));
+
 struct alignas(page_bytes) StreamHeader {
   Identity identity;
   Shared<std::uint32_t> name_sizes[2];  // Like the names, written before their life. The renamer.
@@ -235,22 +246,13 @@ struct alignas(page_bytes) StreamHeader {
   alignas(1024) GroupEntry groups[limits::groups_per_stream];
   char name[limits::stream_name_bytes];
 };
-static_assert(offsetof(StreamHeader, name_sizes) == 32 && offsetof(StreamHeader, tail) == 64);
-static_assert(offsetof(StreamHeader, capacity) == 72 && offsetof(StreamHeader, policy) == 80);
-static_assert(offsetof(StreamHeader, holes_end) == 88 && offsetof(StreamHeader, generation) == 96);
-static_assert(offsetof(StreamHeader, prefaulted) == 100 && offsetof(StreamHeader, naming) == 124);
-static_assert(offsetof(StreamHeader, slot_limit) == 104);
-static_assert(offsetof(StreamHeader, hazard_limit) == 108 && offsetof(StreamHeader, head) == 128);
-static_assert(offsetof(StreamHeader, deadline) == 112 && offsetof(StreamHeader, admission) == 120);
-static_assert(offsetof(StreamHeader, trims) == 144 && offsetof(StreamHeader, extents_end) == 192);
-static_assert(offsetof(StreamHeader, file_size) == 200 && offsetof(StreamHeader, groups) == 1024);
-static_assert(offsetof(StreamHeader, max_deleted) == 208 &&
-              offsetof(StreamHeader, durability) == 384);
-static_assert(offsetof(StreamHeader, added_offset) == 224 && offsetof(StreamHeader, tokens) == 256);
-static_assert(offsetof(StreamHeader, configured) == 40 && offsetof(StreamHeader, refused) == 232);
-static_assert(offsetof(StreamHeader, list) == 512 && offsetof(StreamHeader, cut) == 768);
-static_assert(offsetof(StreamHeader, demand) == 240);
-static_assert(offsetof(StreamHeader, name) == 2048 && sizeof(StreamHeader) == 4096);
+SHMQ_ASSERT_LAYOUT(StreamHeader, 4096, (name_sizes, 32), (configured, 40), (tail, 64),
+                   (capacity, 72), (policy, 80), (holes_end, 88), (generation, 96),
+                   (prefaulted, 100), (slot_limit, 104), (hazard_limit, 108), (deadline, 112),
+                   (admission, 120), (naming, 124), (head, 128), (trims, 144), (extents_end, 192),
+                   (file_size, 200), (max_deleted, 208), (added_offset, 224), (refused, 232),
+                   (demand, 240), (tokens, 256), (durability, 384), (list, 512), (cut, 768),
+                   (groups, 1024), (name, 2048));
 
 struct StreamFront {
   StreamHeader header;
@@ -263,13 +265,9 @@ struct StreamFront {
   WaitList for_entries;
   WaitList for_room;
 };
-static_assert(offsetof(StreamFront, slots) == 0x1000 &&
-              offsetof(StreamFront, delivery_tables) == 0x81000);
-static_assert(offsetof(StreamFront, second_name) == 0x481000);
-static_assert(offsetof(StreamFront, name_at_cut) == 0x481800);
-static_assert(offsetof(StreamFront, hazards) == 0x482000);
-static_assert(offsetof(StreamFront, for_entries) == 0x582000);
-static_assert(offsetof(StreamFront, for_room) == 0x593000 && sizeof(StreamFront) == 0x5a4000);
+SHMQ_ASSERT_LAYOUT(StreamFront, 0x5a4000, (slots, 0x1000), (delivery_tables, 0x81000),
+                   (second_name, 0x481000), (name_at_cut, 0x481800), (hazards, 0x482000),
+                   (for_entries, 0x582000), (for_room, 0x593000));
 
 constexpr std::uint64_t name_offset(std::uint32_t generation) noexcept {
   return name_index(generation) == 0 ? offsetof(StreamHeader, name)

@@ -4,7 +4,6 @@
 // truth, and are only ever appended to. The index, the heap and the counts derive from them.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 
 #include "format/identity.hpp"
@@ -29,9 +28,8 @@ struct KeyRecord {
   std::uint8_t has_sequel;  // The next record commits with it, and neither counts alone.
   std::uint64_t operand;  // The deadline, or zero. In a removal, the offset of the record it ends.
 };
-static_assert(sizeof(KeyRecord) == 24 && offsetof(KeyRecord, value_size) == 8);
-static_assert(offsetof(KeyRecord, name_size) == 12 && offsetof(KeyRecord, kind) == 14);
-static_assert(offsetof(KeyRecord, has_sequel) == 15 && offsetof(KeyRecord, operand) == 16);
+SHMQ_ASSERT_LAYOUT(KeyRecord, 24, (value_size, 8), (name_size, 12), (kind, 14), (has_sequel, 15),
+                   (operand, 16));
 
 constexpr std::uint64_t key_record_bytes(std::uint64_t name_and_value) noexcept {
   return sizeof(KeyRecord) + round_up(name_and_value, 8);
@@ -48,7 +46,7 @@ struct DeadlineItem {
   std::uint64_t deadline;
   std::uint64_t record;
 };
-static_assert(sizeof(DeadlineItem) == 16 && offsetof(DeadlineItem, record) == 8);
+SHMQ_ASSERT_LAYOUT(DeadlineItem, 16, (record, 8));
 
 /// Only the holder of the writers' lock touches these.
 struct KeyTotals {
@@ -59,7 +57,7 @@ struct KeyTotals {
   std::uint64_t allocated_record_bytes;
   std::uint64_t allocated_heap_bytes;
 };
-static_assert(sizeof(KeyTotals) == 48 && offsetof(KeyTotals, deadlines) == 24);
+SHMQ_ASSERT_LAYOUT(KeyTotals, 48, (deadlines, 24));
 
 struct alignas(page_bytes) StringsHeader {
   Identity identity;
@@ -86,15 +84,10 @@ struct alignas(page_bytes) StringsHeader {
 
   alignas(256) Shared<PeerId> reader_slots[480];  // Of the reads in progress. Taken by CAS.
 };
-static_assert(offsetof(StringsHeader, seed) == 32 && offsetof(StringsHeader, buckets) == 40);
-static_assert(offsetof(StringsHeader, capacity) == 48 && offsetof(StringsHeader, commit) == 64);
-static_assert(offsetof(StringsHeader, indexed) == 72 && offsetof(StringsHeader, rebuilds) == 80);
-static_assert(offsetof(StringsHeader, strings) == 88 && offsetof(StringsHeader, retired) == 96);
-static_assert(offsetof(StringsHeader, has_untracked_reader) == 100 &&
-              offsetof(StringsHeader, totals) == 128);
-static_assert(offsetof(StringsHeader, session) == 104 && offsetof(StringsHeader, is_named) == 120);
-static_assert(offsetof(StringsHeader, synced_end) == 112);
-static_assert(offsetof(StringsHeader, reader_slots) == 256 && sizeof(StringsHeader) == 4096);
+SHMQ_ASSERT_LAYOUT(StringsHeader, 4096, (seed, 32), (buckets, 40), (capacity, 48), (commit, 64),
+                   (indexed, 72), (rebuilds, 80), (strings, 88), (retired, 96),
+                   (has_untracked_reader, 100), (session, 104), (synced_end, 112), (is_named, 120),
+                   (totals, 128), (reader_slots, 256));
 
 /// Where the parts of a strings file lie. Each begins on a page.
 struct StringsLayout {

@@ -32,9 +32,7 @@ struct alignas(64) SubscriberSlot {
   Shared<std::uint64_t> misses;     // Messages that its inbox did not take. Publishers, by CAS.
   std::byte reserved[16];
 };
-static_assert(sizeof(SubscriberSlot) == 64 && offsetof(SubscriberSlot, start) == 16);
-static_assert(offsetof(SubscriberSlot, end) == 24 && offsetof(SubscriberSlot, announced) == 32);
-static_assert(offsetof(SubscriberSlot, misses) == 40);
+SHMQ_ASSERT_LAYOUT(SubscriberSlot, 64, (start, 16), (end, 24), (announced, 32), (misses, 40));
 
 /// The slots on one page share a version.
 inline constexpr std::uint32_t subscribers_per_page = page_bytes / sizeof(SubscriberSlot);
@@ -55,10 +53,8 @@ struct SubscribersFile {
 
   alignas(page_bytes) SubscriberSlot slots[limits::subscribers_per_store];
 };
-static_assert(offsetof(SubscribersFile, version) == 64 && offsetof(SubscribersFile, limit) == 72);
-static_assert(offsetof(SubscribersFile, sweep_from) == 128);
-static_assert(offsetof(SubscribersFile, page_versions) == 1024);
-static_assert(offsetof(SubscribersFile, slots) == 4096);
+SHMQ_ASSERT_LAYOUT(SubscribersFile, page_bytes*(1 + subscriber_pages), (version, 64), (limit, 72),
+                   (sweep_from, 128), (page_versions, 1024), (slots, 4096));
 
 /// A journal is an Identity and then records: one byte of these flags, and a name behind its LEB128
 /// length. A slot's offsets count from the end of the Identity.

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cstddef>
 
 #include "format/hash.hpp"
 #include "format/shared.hpp"
@@ -46,8 +45,7 @@ struct TokenRow {
   SharedPair first;   // A token's ID, or an origin's last token.
   SharedPair second;  //
 };
-static_assert(sizeof(TokenRow) == 96 && offsetof(TokenRow, expiry) == 32);
-static_assert(offsetof(TokenRow, tally) == 48 && offsetof(TokenRow, first) == 64);
+SHMQ_ASSERT_LAYOUT(TokenRow, 96, (expiry, 32), (tally, 48), (first, 64));
 
 /// What a record's commit does to the table. Its writer.
 struct TokenIntent {
@@ -60,9 +58,8 @@ struct TokenIntent {
   std::uint32_t entries = 0;    // In the batch.
   std::uint32_t reserved = 0;
 };
-static_assert(sizeof(TokenIntent) == 64 && offsetof(TokenIntent, token) == 16);
-static_assert(offsetof(TokenIntent, expiry) == 32 && offsetof(TokenIntent, count) == 40);
-static_assert(offsetof(TokenIntent, source_row) == 48 && offsetof(TokenIntent, entries) == 56);
+SHMQ_ASSERT_LAYOUT(TokenIntent, 64, (token, 16), (expiry, 32), (count, 40), (source_row, 48),
+                   (entries, 56));
 
 /// All of the level is backed.
 inline constexpr std::uint64_t level_is_allocated = 1;
@@ -87,10 +84,7 @@ struct alignas(64) TokenDirectory {
   Shared<std::uint64_t> growth;        // A level, and how many parts are backed. Anyone raises.
   alignas(64) Shared<std::uint64_t> levels[token_levels];  // Offset | level_is_allocated. By CAS.
 };
-static_assert(sizeof(TokenDirectory) == 128 && offsetof(TokenDirectory, applied) == 8);
-static_assert(offsetof(TokenDirectory, last_segment) == 16 &&
-              offsetof(TokenDirectory, added) == 24);
-static_assert(offsetof(TokenDirectory, growth) == 40);
-static_assert(offsetof(TokenDirectory, repeated) == 32 && offsetof(TokenDirectory, levels) == 64);
+SHMQ_ASSERT_LAYOUT(TokenDirectory, 128, (applied, 8), (last_segment, 16), (added, 24),
+                   (repeated, 32), (growth, 40), (levels, 64));
 
 }  // namespace shmq::format

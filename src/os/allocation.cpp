@@ -33,14 +33,13 @@ int try_fallocate(const File& file, int mode, ByteRange range) {
 
 void check_allocation(const File& file, int error) {
   if (error == EOPNOTSUPP) {
-    fail(Errc::unsupported, "the file system of " + quote(file.path()) +
-                                " cannot allocate pages and punch holes with fallocate; put the "
-                                "store on tmpfs, ext4, XFS or Btrfs");
+    fail_unsupported("the file system of " + quote(file.path()) +
+                     " cannot allocate pages and punch holes with fallocate");
   }
   if (error != 0) fail_system(error, "allocate memory in", file.path());
 }
 
-bool is_lack_of_room(int error) noexcept { return error == ENOSPC || error == EDQUOT; }
+bool is_lack_of_space(int error) noexcept { return error == ENOSPC || error == EDQUOT; }
 
 struct DiskExtent {
   ByteRange range;
@@ -117,7 +116,7 @@ void preallocate(const File& file, std::uint64_t offset, std::uint64_t size) {
   file.check_size_limit(range.end());
   const int error = try_fallocate(file, 0, range);
   // XFS wants room for the whole range, however much of it is allocated already.
-  const auto extents = is_lack_of_room(error) ? extents_in(file, range) : std::nullopt;
+  const auto extents = is_lack_of_space(error) ? extents_in(file, range) : std::nullopt;
   if (!extents) return check_allocation(file, error);
   std::vector<ByteRange> holes;
   add_holes(*extents, range, holes);
@@ -135,7 +134,7 @@ void punch(const File& file, std::uint64_t offset, std::uint64_t size) {
   if (from == to) return;
   const ByteRange range{from, to - from};
   const int error = try_fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, range);
-  if (!is_lack_of_room(error) || may_have_pages(file, range)) check_allocation(file, error);
+  if (!is_lack_of_space(error) || may_have_pages(file, range)) check_allocation(file, error);
 }
 
 bool may_have_pages(const File& file, ByteRange range) {

@@ -11,14 +11,6 @@
 
 namespace shmq::os {
 
-struct ByteRange {
-  std::uint64_t offset = 0;
-  std::uint64_t size = 0;
-
-  [[nodiscard]] std::uint64_t end() const noexcept { return offset + size; }
-  friend auto operator<=>(const ByteRange&, const ByteRange&) = default;
-};
-
 /// Gives a range real pages, and keeps its content. For a range that has them it needs no room.
 void preallocate(const File& file, std::uint64_t offset, std::uint64_t size);
 

@@ -11,12 +11,6 @@
 #include "os/mapping.hpp"
 
 namespace shmq::os {
-namespace {
-
-// After this long, the fork is probably waiting for a mutex that our caller holds.
-constexpr std::chrono::seconds patience_with_fork{10};
-
-}  // namespace
 
 ByteLock::Attempt ByteLock::try_take(const Directory& directory, const std::string& name,
                                      Inode inode, std::uint64_t byte, Mode mode) {
@@ -26,9 +20,8 @@ ByteLock::Attempt ByteLock::try_take(const Directory& directory, const std::stri
        by_mapping = false) {
     auto lock = std::make_unique<ByteLock>(byte);
     if (!lock->open(directory, name, inode, mode, by_mapping)) return {nullptr, Failure::file_gone};
-    if (!lock->set(mode == Mode::sole ? F_WRLCK : F_RDLCK)) {
-      if (errno == EAGAIN || errno == EACCES) return {nullptr, Failure::busy};
-      fail_system(errno, "lock", lock->file_->path());
+    if (!lock->file_->try_lock(mode == Mode::sole ? F_WRLCK : F_RDLCK, byte, 1)) {
+      return {nullptr, Failure::busy};
     }
     if (by_mapping) {
       lock->file_.reset();
@@ -36,10 +29,8 @@ ByteLock::Attempt ByteLock::try_take(const Directory& directory, const std::stri
     }
     if (!witness || witness->is_locked(byte)) return {std::move(lock)};
     if (!by_mapping) {
-      fail(Errc::unsupported,
-           "a lock on " + quote(witness->path()) +
-               " does not hold, so living processes would be taken for dead; put the store on "
-               "tmpfs, ext4, XFS or Btrfs");
+      fail_unsupported("a lock on " + quote(witness->path()) +
+                       " does not hold, so living processes would be taken for dead");
     }
   }
 }
@@ -61,7 +52,8 @@ std::unique_ptr<ByteLock> ByteLock::take(const Directory& directory, const std::
 // is locked, so the child holds nothing.
 bool ByteLock::open(const Directory& directory, const std::string& name, Inode inode, Mode mode,
                     bool by_mapping) {
-  for (const Instant deadline = now() + patience_with_fork;;) {
+  // After ten seconds, the fork is probably waiting for a mutex that our caller holds.
+  for (const Instant deadline = now() + std::chrono::seconds(10);;) {
     close_on_fork_.emplace();
     auto file = directory.reopen(name, inode);
     if (!file) return false;
@@ -75,25 +67,20 @@ bool ByteLock::open(const Directory& directory, const std::string& name, Inode i
     }
     if (by_mapping) ::munmap(std::exchange(mapping_, nullptr), 1);
     if (now() > deadline) {
-      throw Error(std::make_error_code(std::errc::resource_deadlock_would_occur),
-                  "cannot lock " + quote(file->path()) +
-                      " while another thread stays inside fork(); do not call shmq while holding "
-                      "a mutex that a pthread_atfork handler takes");
+      fail(std::errc::resource_deadlock_would_occur,
+           "cannot lock " + quote(file->path()) +
+               " while another thread stays inside fork(); do not call shmq while holding "
+               "a mutex that a pthread_atfork handler takes");
     }
     sleep_for(std::chrono::microseconds(50));
   }
-}
-
-bool ByteLock::set(short lock_type) const {
-  struct flock lock = lock_request(lock_type, byte_, 1);
-  return ::fcntl(file_->descriptor(), F_OFD_SETLK, &lock) == 0;
 }
 
 ByteLock::~ByteLock() {
   // In a child the address is free, or by now something else's.
   if (mapping_ != nullptr && incarnation_ == incarnation()) ::munmap(mapping_, 1);
   // Closing would not be enough while a child that is being started has a copy of the descriptor.
-  if (file_ && is_held()) best_effort([this] { static_cast<void>(set(F_UNLCK)); });
+  if (file_ && is_held()) best_effort([this] { file_->try_lock(F_UNLCK, byte_, 1); });
 }
 
 }  // namespace shmq::os

@@ -50,7 +50,6 @@ class ByteLock : boost::noncopyable {
  private:
   [[nodiscard]] bool open(const Directory& directory, const std::string& name, Inode inode,
                           Mode mode, bool by_mapping);
-  [[nodiscard]] bool set(short lock_type) const;
 
   std::uint64_t byte_;
   std::uint32_t incarnation_ = incarnation();

@@ -17,20 +17,13 @@ struct Hierarchy {
   std::string_view marker;  // Precedes the group's path in /proc/self/cgroup.
   const char* limit_file;
   const char* usage_file;
-  std::array<std::string_view, 2> cached_files;  // Lines of memory.stat.
+  const char* stat_prefix;  // Precedes the names of the counts in memory.stat.
 };
 
 constexpr std::array<Hierarchy, 2> hierarchies{{
-    {"/sys/fs/cgroup",
-     "\n0::/",
-     "memory.max",
-     "memory.current",
-     {"\nactive_file ", "\ninactive_file "}},
-    {"/sys/fs/cgroup/memory",
-     ":memory:/",
-     "memory.limit_in_bytes",
-     "memory.usage_in_bytes",
-     {"\ntotal_active_file ", "\ntotal_inactive_file "}},
+    {"/sys/fs/cgroup", "\n0::/", "memory.max", "memory.current", "\n"},
+    {"/sys/fs/cgroup/memory", ":memory:/", "memory.limit_in_bytes", "memory.usage_in_bytes",
+     "\ntotal_"},
 }};
 
 // The rest of the line in which `marker` first stands.
@@ -84,7 +77,8 @@ std::optional<std::uint64_t> memory_left() {
       [](const Hierarchy& hierarchy, const std::filesystem::path& folder, std::uint64_t limit) {
         const std::string statistics = '\n' + read_text(folder / "memory.stat").value_or("");
         std::uint64_t used = number_in(folder / hierarchy.usage_file).value_or(0);
-        for (const std::string_view line : hierarchy.cached_files) {
+        for (const std::string cached : {"active_file ", "inactive_file "}) {
+          const std::string line = hierarchy.stat_prefix + cached;
           used -= std::min(used, leading_number(line_after(statistics, line)).value_or(0));
         }
         return limit - std::min(limit, used);

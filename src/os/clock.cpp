@@ -29,12 +29,12 @@ std::uint64_t wall_ns() noexcept {
 // not changed. No calibration is needed: every counter ticks at least once in 2 ns, so half the
 // nanoseconds left is a safe number of ticks, and a few dozen real readings cover a millisecond.
 std::uint64_t wall_ms() noexcept {
-  struct ReadGuard {
+  struct Reading {
     std::uint64_t tick;
     std::uint64_t good_for;
     std::uint64_t ms;
   };
-  static constinit thread_local ReadGuard last{};
+  static constinit thread_local Reading last{};
 
   const std::uint64_t tick = __builtin_ia32_rdtsc();
   if (tick - last.tick >= last.good_for) [[unlikely]] {

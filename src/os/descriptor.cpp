@@ -9,8 +9,6 @@
 #include <array>
 #include <cerrno>
 
-#include "os/random.hpp"
-
 namespace shmq::os {
 namespace {
 
@@ -52,23 +50,6 @@ int open_at(int base, const char* name, int flags, unsigned mode) noexcept {
   const int moved = ::fcntl(descriptor, F_DUPFD_CLOEXEC, first_ordinary_number);
   ::close(descriptor);
   return moved;
-}
-
-struct flock lock_request(short type, std::uint64_t from, std::uint64_t length) noexcept {
-  struct flock lock {};
-  lock.l_type = type;
-  lock.l_start = static_cast<off_t>(from);
-  lock.l_len = static_cast<off_t>(length);
-  return lock;
-}
-
-DescriptorTag draw_tag() {
-  constexpr DescriptorTag lowest = 1U << 30;
-  return lowest + static_cast<DescriptorTag>(random_word() % (lowest - 1));
-}
-
-bool set_tag(int descriptor, DescriptorTag tag) noexcept {
-  return ::lseek(descriptor, tag, SEEK_SET) == off_t{tag};
 }
 
 bool has_tag(int descriptor, DescriptorTag tag) noexcept {

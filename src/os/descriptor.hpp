@@ -29,16 +29,11 @@ class StandardNumbersReserved : boost::noncopyable {
 /// openat(2) with O_CLOEXEC and O_NOCTTY, which never returns a standard stream's number.
 int open_at(int base, const char* name, int flags, unsigned mode = 0) noexcept;
 
-/// What fcntl(2) takes to set or test a lock on some bytes. A length of zero has no end.
-struct flock lock_request(short type, std::uint64_t from, std::uint64_t length) noexcept;
-
 /// Tells a descriptor from whatever the host may later put under its number. The library reads and
 /// writes only at explicit offsets, so the tag is kept as the descriptor's file position.
+/// It is never zero, and is below 2^31.
 using DescriptorTag = std::uint32_t;
 
-/// Random, never zero, below 2^31, and far beyond where the host's own descriptors usually stand.
-DescriptorTag draw_tag();
-[[nodiscard]] bool set_tag(int descriptor, DescriptorTag tag) noexcept;
 /// Changes nothing about the descriptor, whoever owns it. Safe in a forked child.
 [[nodiscard]] bool has_tag(int descriptor, DescriptorTag tag) noexcept;
 

@@ -11,7 +11,6 @@
 #include <sstream>
 
 #include "os/cgroup.hpp"
-#include "os/failure.hpp"
 
 namespace shmq::os {
 namespace {
@@ -54,9 +53,9 @@ File open_directory(const std::filesystem::path& path) {
   const bool is_new = ::mkdir(path.c_str(), S_IRWXU) == 0;
   if (!is_new && errno != EEXIST) {
     if (errno == ENOENT) {
-      throw Error(std::make_error_code(std::errc::no_such_file_or_directory),
-                  "cannot create the store " + quote(path.native()) +
-                      ": its parent directory does not exist; create that first");
+      fail(std::errc::no_such_file_or_directory,
+           "cannot create the store " + quote(path.native()) +
+               ": its parent directory does not exist; create that first");
     }
     const std::filesystem::path parent = path.parent_path() / "";
     fail_on(errno, "create a store in", AT_FDCWD, parent.c_str(), parent);
@@ -66,8 +65,7 @@ File open_directory(const std::filesystem::path& path) {
   File directory(descriptor, path);
   if (const char* const objection = file_system_of(directory).objection) {
     if (is_new) ::rmdir(path.c_str());
-    fail(Errc::unsupported,
-         quote(path.native()) + ' ' + objection + "; put the store on tmpfs, ext4, XFS or Btrfs");
+    fail_unsupported(quote(path.native()) + ' ' + objection);
   }
   directory.keep();
   directory.lock_against_cleaners();
@@ -245,9 +243,8 @@ bool Directory::rename_if_free(const std::string& from, const std::string& to) c
   const int base = descriptor();
   if (::renameat2(base, from.c_str(), base, to.c_str(), RENAME_NOREPLACE) == 0) return true;
   if (errno == EINVAL || errno == ENOSYS) {
-    fail(Errc::unsupported, "the file system of " + quote(path_.native()) +
-                                " cannot rename a file without replacing another; put the store "
-                                "on tmpfs, ext4, XFS or Btrfs");
+    fail_unsupported("the file system of " + quote(path_.native()) +
+                     " cannot rename a file without replacing another");
   }
   if (errno != ENOENT && errno != EEXIST) fail_change(errno, "rename a file in");
   return false;
@@ -260,9 +257,7 @@ void Directory::unlink(const std::string& name) const {
 }
 
 void Directory::fail_change(int error, const char* action) const {
-  if (file_.status().links == 0) {
-    fail(Errc::removed, "the store " + quote(path_.native()) + " was removed; open it again");
-  }
+  if (file_.status().links == 0) fail(Errc::removed, label() + " was removed; open it again");
   fail_on(error, action, file_.descriptor(), "", path_);
 }
 

@@ -11,6 +11,7 @@
 
 #include <shmq/options.hpp>
 
+#include "os/failure.hpp"
 #include "os/file.hpp"
 #include "os/file_system.hpp"
 
@@ -43,6 +44,8 @@ class Directory {
   [[nodiscard]] const std::filesystem::path& path() const noexcept { return path_; }
   [[nodiscard]] const File& file() const noexcept { return file_; }
   [[nodiscard]] int descriptor() const { return file_.descriptor(); }
+  /// For messages: "the store" and its quoted path.
+  [[nodiscard]] std::string label() const { return "the store " + quote(path_.native()); }
   /// As it was when the directory was opened.
   [[nodiscard]] const FileSystem& file_system() const noexcept { return file_system_; }
   /// The size of the file system or, if that is in memory, the cgroup's limit if that is less.

@@ -56,6 +56,14 @@ namespace os {
 
 void fail(Errc code, const std::string& message) { throw Error(code, message); }
 
+void fail(std::errc code, const std::string& message) {
+  throw Error(std::make_error_code(code), message);
+}
+
+void fail_unsupported(const std::string& cause) {
+  fail(Errc::unsupported, cause + "; put the store on tmpfs, ext4, XFS or Btrfs");
+}
+
 void fail_system(int error, std::string_view action, std::string_view path) {
   const std::error_code code(error, std::generic_category());
   const std::string cause =

@@ -9,6 +9,10 @@
 namespace shmq::os {
 
 [[noreturn]] void fail(Errc code, const std::string& message);
+[[noreturn]] void fail(std::errc code, const std::string& message);
+
+/// Throws Errc::unsupported, and names the file systems that would do.
+[[noreturn]] void fail_unsupported(const std::string& cause);
 
 /// Reports a failed system call as "cannot <action> <path>: <cause and remedy>".
 [[noreturn]] void fail_system(int error, std::string_view action, std::string_view path);

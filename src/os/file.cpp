@@ -12,43 +12,46 @@
 #include <memory>
 
 #include "os/failure.hpp"
+#include "os/random.hpp"
 
 namespace shmq::os {
 namespace {
 
-FileStatus status_of(int descriptor, const std::string& path) {
-  struct stat status {};
-  if (::fstat(descriptor, &status) != 0) fail_system(errno, "examine", path);
-  constexpr std::uint64_t block_bytes = 512;
-  return {.inode = {status.st_dev, status.st_ino},
-          .size = static_cast<std::uint64_t>(status.st_size),
-          .memory = static_cast<std::uint64_t>(status.st_blocks) * block_bytes,
-          .links = status.st_nlink,
-          .mode = status.st_mode,
-          .owner = status.st_uid,
-          .group = status.st_gid};
+struct flock lock_request(short type, std::uint64_t from, std::uint64_t length) noexcept {
+  struct flock lock {};
+  lock.l_type = type;
+  lock.l_start = static_cast<off_t>(from);
+  lock.l_len = static_cast<off_t>(length);
+  return lock;
+}
+
+void set_tag(const File& file, DescriptorTag tag) {
+  if (::lseek(file.descriptor(), tag, SEEK_SET) != tag) fail_system(errno, "seek in", file.path());
 }
 
 }  // namespace
 
 File::~File() {
-  if (is_open()) ::close(descriptor_.load(std::memory_order_relaxed));
+  if (is_open()) ::close(unchecked_descriptor());
 }
 
 DescriptorTag File::keep() {
-  const Kept kept{draw_tag(), ::fcntl(descriptor(), F_GETFL), status().inode};
-  if (!set_tag(descriptor(), kept.tag)) fail_system(errno, "seek in", path_);
+  constexpr DescriptorTag lowest = 1U
+                                   << 30;  // Far beyond where the host's own files usually stand.
+  const auto tag = lowest + static_cast<DescriptorTag>(random_word() % (lowest - 1));
+  const Kept kept{tag, ::fcntl(descriptor(), F_GETFL), status().inode};
+  set_tag(*this, tag);
   kept_ = kept;
-  return kept.tag;
+  return tag;
 }
 
 bool File::is_open() const noexcept {
-  const int number = descriptor_.load(std::memory_order_relaxed);
+  const int number = unchecked_descriptor();
   return number >= 0 && (kept_.tag == 0 || has_tag(number, kept_.tag));
 }
 
 int File::descriptor() const {
-  const int number = descriptor_.load(std::memory_order_relaxed);
+  const int number = unchecked_descriptor();
   return kept_.tag == 0 || has_tag(number, kept_.tag) ? number : open_again(number);
 }
 
@@ -56,13 +59,13 @@ int File::open_again(int lost) const {
   const int number = open_at(AT_FDCWD, path_.c_str(), kept_.flags);
   if (number < 0 && errno != ENOENT && errno != ENOTDIR) fail_system(errno, "open again", path_);
   File fresh(number, path_);
-  if (number < 0 || status_of(number, path_).inode != kept_.inode) {
+  if (number < 0 || fresh.status().inode != kept_.inode) {
     fail(Errc::removed, "this program has closed shmq's descriptor of " + quote(path_) +
                             ", and that path no longer leads to the file; open the store again");
   }
   if (is_read_at_random_) fresh.read_at_random();
   if (kept_.bars_cleaners) fresh.lock_against_cleaners();
-  if (!set_tag(number, kept_.tag)) fail_system(errno, "seek in", path_);
+  set_tag(fresh, kept_.tag);
   // Of threads that do this at once, the first to finish provides the descriptor.
   if (!descriptor_.compare_exchange_strong(lost, number, std::memory_order_relaxed) &&
       lost != number) {
@@ -72,10 +75,20 @@ int File::open_again(int lost) const {
   return number;
 }
 
-FileStatus File::status() const { return status_of(descriptor(), path_); }
+FileStatus File::status() const {
+  struct stat status {};
+  if (::fstat(descriptor(), &status) != 0) fail_system(errno, "examine", path_);
+  return {.inode = {status.st_dev, status.st_ino},
+          .size = static_cast<std::uint64_t>(status.st_size),
+          .memory = static_cast<std::uint64_t>(status.st_blocks) * S_BLKSIZE,
+          .links = status.st_nlink,
+          .mode = status.st_mode,
+          .owner = status.st_uid,
+          .group = status.st_gid};
+}
 
 void File::read_at_random() noexcept {
-  ::posix_fadvise(descriptor_.load(std::memory_order_relaxed), 0, 0, POSIX_FADV_RANDOM);
+  ::posix_fadvise(unchecked_descriptor(), 0, 0, POSIX_FADV_RANDOM);
   is_read_at_random_ = true;
 }
 
@@ -100,32 +113,35 @@ void File::write_at(std::uint64_t offset, std::span<const std::byte> bytes) cons
 void File::check_size_limit(std::uint64_t end) const {
   rlimit limit{};
   if (::getrlimit(RLIMIT_FSIZE, &limit) == 0 && end > limit.rlim_cur) {
-    throw Error(std::make_error_code(std::errc::file_too_large),
-                "cannot grow " + quote(path_) +
-                    " past this process's file size limit; raise it with ulimit -f");
+    fail(std::errc::file_too_large,
+         "cannot grow " + quote(path_) +
+             " past this process's file size limit; raise it with ulimit -f");
   }
 }
 
+bool File::try_lock(short type, std::uint64_t from, std::uint64_t length) const {
+  struct flock lock = lock_request(type, from, length);
+  if (::fcntl(descriptor(), F_OFD_SETLK, &lock) == 0) return true;
+  if (errno != EAGAIN && errno != EACCES) fail_system(errno, "lock", path_);
+  return false;
+}
+
 void File::lock_shared(std::uint64_t byte) const {
-  struct flock lock = lock_request(F_RDLCK, byte, 1);
-  if (::fcntl(descriptor(), F_OFD_SETLK, &lock) != 0) fail_system(errno, "lock", path_);
+  if (!try_lock(F_RDLCK, byte, 1)) fail_system(errno, "lock", path_);
 }
 
 void File::lock_against_cleaners() noexcept {
-  ::flock(descriptor_.load(std::memory_order_relaxed), LOCK_SH | LOCK_NB);
+  ::flock(unchecked_descriptor(), LOCK_SH | LOCK_NB);
   kept_.bars_cleaners = true;
 }
 
-bool File::is_locked(std::uint64_t byte) const { return blocks(F_RDLCK, byte); }
-
-bool File::has_any_lock(std::uint64_t byte) const { return blocks(F_WRLCK, byte); }
-
-bool File::is_locked_from(std::uint64_t byte) const { return blocks(F_RDLCK, byte, 0); }
-
-bool File::blocks(short lock_type, std::uint64_t byte, unsigned length) const {
-  struct flock lock = lock_request(lock_type, byte, length);
+std::optional<ByteRange> File::find_lock(short type, std::uint64_t from,
+                                         std::uint64_t length) const {
+  struct flock lock = lock_request(type, from, length);
   if (::fcntl(descriptor(), F_OFD_GETLK, &lock) != 0) fail_system(errno, "test a lock on", path_);
-  return lock.l_type != F_UNLCK;
+  if (lock.l_type == F_UNLCK) return std::nullopt;
+  return ByteRange{static_cast<std::uint64_t>(lock.l_start),
+                   static_cast<std::uint64_t>(lock.l_len)};
 }
 
 std::optional<std::string> read_text(const std::string& path) {

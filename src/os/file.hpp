@@ -21,6 +21,14 @@ struct Inode {
   friend bool operator==(const Inode&, const Inode&) = default;
 };
 
+struct ByteRange {
+  std::uint64_t offset = 0;
+  std::uint64_t size = 0;
+
+  [[nodiscard]] std::uint64_t end() const noexcept { return offset + size; }
+  friend auto operator<=>(const ByteRange&, const ByteRange&) = default;
+};
+
 struct FileStatus {
   Inode inode;
   std::uint64_t size = 0;
@@ -77,6 +85,12 @@ class File {
   /// Throws if this process may not write up to `end`, where the kernel would send SIGXFSZ.
   void check_size_limit(std::uint64_t end) const;
 
+  /// Sets an open-file-description lock, or with F_UNLCK removes one. False if another lock is in
+  /// the way. A length of zero has no end, here and in find_lock().
+  bool try_lock(short type, std::uint64_t from, std::uint64_t length) const;
+  /// Any one lock that would be in the way of try_lock().
+  [[nodiscard]] std::optional<ByteRange> find_lock(short type, std::uint64_t from,
+                                                   std::uint64_t length) const;
   /// Takes a shared lock that lasts as long as the description, and so passes to forked children.
   void lock_shared(std::uint64_t byte) const;
   /// For a directory that is kept. systemd-tmpfiles ages no file below a locked directory. It would
@@ -85,11 +99,11 @@ class File {
   void lock_against_cleaners() noexcept;
 
   /// Whether a sole ByteLock on this byte is held, by this process or another.
-  [[nodiscard]] bool is_locked(std::uint64_t byte) const;
+  [[nodiscard]] bool is_locked(std::uint64_t byte) const { return !!find_lock(F_RDLCK, byte, 1); }
   /// The same for this byte or any above.
-  [[nodiscard]] bool is_locked_from(std::uint64_t byte) const;
+  [[nodiscard]] bool is_locked_from(std::uint64_t at) const { return !!find_lock(F_RDLCK, at, 0); }
   /// Whether any ByteLock on this byte is held, sole or shared.
-  [[nodiscard]] bool has_any_lock(std::uint64_t byte) const;
+  [[nodiscard]] bool has_any_lock(std::uint64_t at) const { return !!find_lock(F_WRLCK, at, 1); }
 
  private:
   struct Kept {
@@ -100,7 +114,6 @@ class File {
   };
 
   [[nodiscard]] int open_again(int lost) const;
-  [[nodiscard]] bool blocks(short lock_type, std::uint64_t byte, unsigned length = 1) const;
 
   mutable std::atomic<int> descriptor_;  // Relaxed: the number publishes no memory.
   std::string path_;

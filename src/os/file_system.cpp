@@ -8,6 +8,7 @@
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <filesystem>
 
@@ -26,27 +27,14 @@ constexpr std::uint32_t gfs2_magic = 0x01161970;
 constexpr unsigned statx_unique_mount_id = 0x4000;
 
 const char* objection_to(std::uint32_t type) noexcept {
-  switch (type) {
-    case RAMFS_MAGIC:
-      return "is on ramfs, which can neither allocate pages ahead nor free them";
-    case HUGETLBFS_MAGIC:
-      return "is on hugetlbfs, whose files have only whole huge pages";
-    case NFS_SUPER_MAGIC:
-    case SMB_SUPER_MAGIC:
-    case cifs_magic:
-    case smb2_magic:
-    case ceph_magic:
-    case AFS_SUPER_MAGIC:
-    case AFS_FS_MAGIC:
-    case CODA_SUPER_MAGIC:
-    case V9FS_MAGIC:
-    case lustre_magic:
-    case gfs2_magic:
-    case OCFS2_SUPER_MAGIC:
-      return "is on a network file system, whose users do not share one copy of each page";
-    default:
-      return nullptr;
-  }
+  if (type == RAMFS_MAGIC)
+    return "is on ramfs, which can neither allocate pages ahead nor free them";
+  if (type == HUGETLBFS_MAGIC) return "is on hugetlbfs, whose files have only whole huge pages";
+  constexpr std::uint32_t networked[] = {
+      NFS_SUPER_MAGIC, SMB_SUPER_MAGIC,  cifs_magic, smb2_magic,   ceph_magic, AFS_SUPER_MAGIC,
+      AFS_FS_MAGIC,    CODA_SUPER_MAGIC, V9FS_MAGIC, lustre_magic, gfs2_magic, OCFS2_SUPER_MAGIC};
+  if (std::ranges::count(networked, type) == 0) return nullptr;
+  return "is on a network file system, whose users do not share one copy of each page";
 }
 
 // ext4 and XFS make a folder in sysfs each time that they open a volume, and its inode number is

@@ -13,14 +13,13 @@
 #include <sstream>
 
 #include "os/failure.hpp"
-#include "os/file_system.hpp"
 
 namespace shmq::os {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int careful = O_NOFOLLOW | O_NONBLOCK;
+constexpr int no_follow_or_wait = O_NOFOLLOW | O_NONBLOCK;
 
 [[noreturn]] void fail_access(int error, const char* action, const std::string& path) {
   if (error != EACCES && error != EPERM) fail_system(error, action, path);
@@ -30,18 +29,17 @@ constexpr int careful = O_NOFOLLOW | O_NONBLOCK;
 }
 
 File open_folder(const fs::path& path) {
-  const int descriptor = open_at(AT_FDCWD, path.c_str(), O_RDONLY | O_DIRECTORY | careful);
+  const int descriptor =
+      open_at(AT_FDCWD, path.c_str(), O_RDONLY | O_DIRECTORY | no_follow_or_wait);
   if (descriptor >= 0) return {descriptor, path};
   const int error = errno;
   if (std::error_code ignored; fs::is_symlink(path, ignored)) {
     fail(Errc::untrusted, quote(path.native()) + " is a symbolic link; name its target instead");
   }
   if (error != ENOENT && error != ENOTDIR) fail_access(error, "read", path);
-  throw Error(std::make_error_code(std::errc::no_such_file_or_directory),
-              "there is no store " + quote(path.native()));
+  fail(std::errc::no_such_file_or_directory, "there is no store " + quote(path.native()));
 }
 
-// A length of zero has no end.
 // The first of the main files, and then the drop-ins by name, of which /etc's hide the others.
 std::vector<fs::path> logind_files() {
   std::vector<fs::path> files;
@@ -59,7 +57,7 @@ std::vector<fs::path> logind_files() {
   return files;
 }
 
-bool lingers(unsigned user) {
+bool has_lingering_enabled(unsigned user) {
   std::array<char, 16384> texts{};
   passwd entry{};
   passwd* found = nullptr;
@@ -75,8 +73,6 @@ Folder::Folder(fs::path path)
       is_in_memory_(file_system_of(file_).is_in_memory) {
   file_.keep();
 }
-
-std::uint64_t Folder::free_bytes() const { return file_system_of(file_).free_bytes; }
 
 std::vector<std::string> Folder::names() const {
   if (file_.status().links == 0) {
@@ -96,8 +92,8 @@ std::optional<FileStatus> Folder::status(const std::string& name) const {
 
 std::optional<File> Folder::open(const std::string& name, Use use) const {
   const std::string path = path_.native() + '/' + name;
-  const int descriptor =
-      open_at(file_.descriptor(), name.c_str(), (use == Use::read ? O_RDONLY : O_RDWR) | careful);
+  const int descriptor = open_at(file_.descriptor(), name.c_str(),
+                                 (use == Use::read ? O_RDONLY : O_RDWR) | no_follow_or_wait);
   if (descriptor >= 0) {
     File file(descriptor, path);
     if (!is_in_memory_) file.read_at_random();
@@ -111,7 +107,7 @@ std::optional<File> Folder::open(const std::string& name, Use use) const {
 }
 
 std::optional<File> Folder::open_fifo(const std::string& name) const {
-  const int descriptor = open_at(file_.descriptor(), name.c_str(), O_RDONLY | careful);
+  const int descriptor = open_at(file_.descriptor(), name.c_str(), O_RDONLY | no_follow_or_wait);
   if (descriptor >= 0) return File(descriptor, path_ / name);
   if (errno == ENOENT) return std::nullopt;
   fail_access(errno, "change", path_ / name);
@@ -143,24 +139,13 @@ std::vector<std::uint64_t> locked_bytes(const File& file, std::uint64_t from) {
     const auto [low, high] = ranges.back();
     ranges.pop_back();
     if (low >= high) continue;
-    struct flock lock = lock_request(F_WRLCK, low, high - low);
-    if (::fcntl(file.descriptor(), F_OFD_GETLK, &lock) != 0) {
-      fail_system(errno, "test a lock on", file.path());
-    }
-    if (lock.l_type == F_UNLCK) continue;
-    const auto start = static_cast<std::uint64_t>(lock.l_start);
-    found.push_back(start);
-    ranges.emplace_back(low, start);
-    if (lock.l_len != 0) ranges.emplace_back(start + static_cast<std::uint64_t>(lock.l_len), high);
+    const std::optional<ByteRange> lock = file.find_lock(F_WRLCK, low, high - low);
+    if (!lock) continue;
+    found.push_back(lock->offset);
+    ranges.emplace_back(low, lock->offset);
+    if (lock->size != 0) ranges.emplace_back(lock->end(), high);
   }
   return found;
-}
-
-bool try_lock_all(const File& file) {
-  struct flock lock = lock_request(F_WRLCK, 0, 0);
-  if (::fcntl(file.descriptor(), F_OFD_SETLK, &lock) == 0) return true;
-  if (errno != EAGAIN && errno != EACCES) fail_system(errno, "lock", file.path());
-  return false;
 }
 
 // A read lease is granted only if there is no writer. One that comes during it is announced by a
@@ -178,7 +163,8 @@ unsigned user_id() noexcept { return ::geteuid(); }
 
 bool logout_removes_ipc(unsigned user) {
   constexpr unsigned first_ordinary_user = 1000;
-  if (user < first_ordinary_user || !path_exists("/run/systemd/seats") || lingers(user)) {
+  if (user < first_ordinary_user || !path_exists("/run/systemd/seats") ||
+      has_lingering_enabled(user)) {
     return false;
   }
   constexpr std::string_view key = "RemoveIPC=";

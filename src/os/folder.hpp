@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "os/file.hpp"
+#include "os/file_system.hpp"
 
 namespace shmq::os {
 
@@ -19,14 +20,14 @@ class Folder {
 
   [[nodiscard]] const std::filesystem::path& path() const noexcept { return path_; }
   [[nodiscard]] const File& file() const noexcept { return file_; }
-  [[nodiscard]] std::uint64_t free_bytes() const;
+  [[nodiscard]] std::uint64_t free_bytes() const { return file_system_of(file_).free_bytes; }
   [[nodiscard]] bool is_in_memory() const noexcept { return is_in_memory_; }
 
   [[nodiscard]] std::vector<std::string> names() const;
   /// These two are empty if there is no such name.
   [[nodiscard]] std::optional<FileStatus> status(const std::string& name) const;
-  /// Throws Errc::foreign_file for anything but a regular file.
   enum class Use : std::uint8_t { read, write };
+  /// Empty if there is no such name. Throws Errc::foreign_file for anything but a regular file.
   [[nodiscard]] std::optional<File> open(const std::string& name, Use use = Use::read) const;
   /// A FIFO, only to change its mode.
   [[nodiscard]] std::optional<File> open_fifo(const std::string& name) const;
@@ -47,7 +48,7 @@ bool path_exists(const std::filesystem::path& path) noexcept;
 /// Where the locks on a file begin, from this byte up. In no order.
 std::vector<std::uint64_t> locked_bytes(const File& file, std::uint64_t from);
 /// Locks every byte, until the file is closed. False if any is locked.
-bool try_lock_all(const File& file);
+inline bool try_lock_all(const File& file) { return file.try_lock(F_WRLCK, 0, 0); }
 /// Whether any process has it open or mapped for writing, or the kernel will not say. It must be
 /// ours, and open for reading only.
 bool may_have_writers(const File& file);

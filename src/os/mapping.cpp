@@ -24,10 +24,10 @@ struct Inaccessible {
 
 [[noreturn]] void fail_to_map(int error, const File& file) {
   if (error != EAGAIN) fail_system(error, "map", file.path());
-  throw Error(std::make_error_code(std::errc::resource_unavailable_try_again),
-              "cannot map " + quote(file.path()) +
-                  ": this process has called mlockall() and has used up its limit of locked "
-                  "memory; raise that with ulimit -l, or systemd's LimitMEMLOCK");
+  fail(std::errc::resource_unavailable_try_again,
+       "cannot map " + quote(file.path()) +
+           ": this process has called mlockall() and has used up its limit of locked "
+           "memory; raise that with ulimit -l, or systemd's LimitMEMLOCK");
 }
 
 // The kernel does not fault in a mapping that has no access, even one that it locks.

@@ -27,19 +27,13 @@ int open_fifo(const Directory& directory, const char* name) {
   return -1;
 }
 
-File for_notifier(int descriptor, const Directory& directory) {
+// `make` returns a new descriptor, or a negative number with errno set.
+template <class Make>
+File make_descriptor(const Directory& directory, Make make) {
+  const StandardNumbersReserved reserved;
+  const int descriptor = make();
   if (descriptor < 0) directory.fail_change(errno, "make a descriptor to watch in");
   return {descriptor, directory.path()};
-}
-
-File make_timer(const Directory& directory) {
-  const StandardNumbersReserved reserved;
-  return for_notifier(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), directory);
-}
-
-File make_epoll(const Directory& directory) {
-  const StandardNumbersReserved reserved;
-  return for_notifier(::epoll_create1(EPOLL_CLOEXEC), directory);
 }
 
 // Zero or an errno value.
@@ -50,8 +44,9 @@ int watch(const File& epoll, int operation, const File& source) {
 
 File make_fifo(const Directory& directory, const char* name, const Access& access) {
   Notifier::remove(directory, name);
-  const bool made = ::mkfifoat(directory.descriptor(), name, 0600) == 0;
-  File fifo = for_notifier(made ? open_fifo(directory, name) : -1, directory);
+  File fifo = make_descriptor(directory, [&] {
+    return ::mkfifoat(directory.descriptor(), name, 0600) == 0 ? open_fifo(directory, name) : -1;
+  });
   apply_access(fifo, access);
   return fifo;
 }
@@ -66,8 +61,9 @@ void write_byte(int descriptor) noexcept {
 Notifier::Notifier(const Directory& directory, const char* name, const Access& access)
     : fifo_(make_fifo(directory, name, access)),
       fifo_inode_(fifo_.status().inode),
-      timer_(make_timer(directory)),
-      epoll_(make_epoll(directory)) {
+      timer_(make_descriptor(directory,
+                             [] { return ::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC); })),
+      epoll_(make_descriptor(directory, [] { return ::epoll_create1(EPOLL_CLOEXEC); })) {
   for (const File* source : {&fifo_, &timer_}) {
     if (const int error = watch(epoll_, EPOLL_CTL_ADD, *source)) {
       fail_system(error, "make a descriptor to watch in", epoll_.path());
@@ -96,9 +92,9 @@ bool Notifier::has_fifo() const noexcept {
 
 void Notifier::reset() const {
   if (!is_intact()) {
-    throw Error(std::make_error_code(std::errc::bad_file_descriptor),
-                "this program has closed a descriptor of a selector of the store " +
-                    quote(fifo_.path()) + "; make a new selector");
+    fail(std::errc::bad_file_descriptor,
+         "this program has closed a descriptor of a selector of the store " + quote(fifo_.path()) +
+             "; make a new selector");
   }
   std::array<char, 256> bytes{};
   while (::read(fifo_.descriptor(), bytes.data(), bytes.size()) == std::ssize(bytes)) {

@@ -4,7 +4,10 @@
 #include <unistd.h>
 
 #include <array>
+#include <csignal>
 #include <memory>
+
+#include "os/failure.hpp"
 
 namespace shmq::os {
 
@@ -97,5 +100,17 @@ std::uint64_t next_serial() noexcept {
 }
 
 std::uint32_t process_id() noexcept { return static_cast<std::uint32_t>(::getpid()); }
+
+std::thread start_thread(const char* name, std::function<void()> body) {
+  sigset_t every{};
+  sigset_t before{};
+  ::sigfillset(&every);
+  ::pthread_sigmask(SIG_SETMASK, &every, &before);  // A new thread inherits its creator's mask.
+  const Finally restore{[&] { ::pthread_sigmask(SIG_SETMASK, &before, nullptr); }};
+  return std::thread([name, run = std::move(body)] {
+    ::pthread_setname_np(::pthread_self(), name);
+    run();
+  });
+}
 
 }  // namespace shmq::os

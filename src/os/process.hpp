@@ -1,8 +1,10 @@
-// Facts about this process, and its defence against fork().
+// Facts about this process, its threads, and its defence against fork().
 #pragma once
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
+#include <thread>
 
 #include "os/descriptor.hpp"
 #include "os/random.hpp"
@@ -44,5 +46,9 @@ class CloseOnFork : boost::noncopyable {
 std::uint64_t next_serial() noexcept;
 
 std::uint32_t process_id() noexcept;
+
+/// Starts a thread with every signal blocked, so that it takes none that was meant for the host.
+/// The name, of at most 15 bytes, is what tools such as top show.
+std::thread start_thread(const char* name, std::function<void()> body);
 
 }  // namespace shmq::os

@@ -92,12 +92,8 @@ bool NewFile::create_partial() {
 NewFile::~NewFile() { ::unlink(partial_.c_str()); }
 
 void NewFile::write_at(std::uint64_t offset, std::string_view bytes) const {
-  try {
-    file_->write_at(offset, std::as_bytes(std::span(bytes)));
-  } catch (const Error& error) {
-    if (error.code() != Errc::no_space) throw;
-    fail_to("write", ENOSPC);
-  }
+  const auto write = [&] { file_->write_at(offset, std::as_bytes(std::span(bytes))); };
+  if (throws(Errc::no_space, write)) fail_to("write", ENOSPC);
 }
 
 void NewFile::commit(std::uint64_t size) {
@@ -115,15 +111,13 @@ void NewFile::commit(std::uint64_t size) {
 
   // A directory that may only be passed through cannot be synced by itself.
   const File parent = open_parent(path_);
-  if ((parent.descriptor() < 0 ? ::syncfs(file_->descriptor()) : ::fsync(parent.descriptor())) !=
-      0) {
-    fail_to("sync the name of", errno);
-  }
+  const int result =
+      parent.is_open() ? ::fsync(parent.descriptor()) : ::syncfs(file_->descriptor());
+  if (result != 0) fail_to("sync the name of", errno);
 }
 
 void NewFile::fail_taken() const {
-  throw Error(std::make_error_code(std::errc::file_exists),
-              "the file " + quote(path_.native()) + " exists already");
+  fail(std::errc::file_exists, "the file " + quote(path_.native()) + " exists already");
 }
 
 // Not fail_system(), whose remedies are for stores.

@@ -6,7 +6,6 @@
 
 #include "os/futex.hpp"
 #include "os/process.hpp"
-#include "os/thread.hpp"
 
 #include <boost/core/noncopyable.hpp>
 

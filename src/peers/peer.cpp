@@ -5,15 +5,13 @@
 #include "os/allocation.hpp"
 #include "os/clock.hpp"
 #include "os/disk.hpp"
-#include "os/failure.hpp"
 #include "peers/session.hpp"
 
 namespace shmq::peers {
 namespace {
 
-using format::StoreFile;
-
 using format::store_file_name;
+using format::StoreFile;
 
 constexpr std::uint64_t size_with(std::uint32_t doorbells) {
   return offsetof(StoreFile, doorbells) + doorbells * sizeof(format::Doorbell);
@@ -50,7 +48,7 @@ void raise_version(const os::Directory& directory, const os::File& file) {
   // Peers of this build attach only once the version has risen.
   if (file.is_locked_from(format::lowest_peer) && !is_current()) {
     os::fail(Errc::version_mismatch,
-             "the store " + os::quote(directory.path().native()) +
+             directory.label() +
                  " is in use by an older version of shmq; stop those processes, and this one will "
                  "upgrade the store as it opens it");
   }
@@ -116,7 +114,7 @@ void Peer::join_session() {
     recover_store(directory_, file_, shared(), mount);
   }
   attach();
-  hold_session(file_);
+  file_.lock_shared(format::session_byte);  // Forked children inherit it: see session.hpp.
   if (!is_recovered()) recover_store(directory_, file_, shared(), mount);
   session_ = words.session.load(seq_cst);
   if (session_ == 0) format::fail_corrupt(file_.path(), FileKind::store, "it has no session");
@@ -140,7 +138,7 @@ std::unique_ptr<Peer::Attachment> Peer::draw_id() const {
              "another program holds a lock on " + os::quote(file_.path()) + "; stop it");
   }
   if (is_durable() && await_session(directory_, file_, shared()) != session_) {
-    os::fail(Errc::removed, "the store " + os::quote(directory_.path().native()) +
+    os::fail(Errc::removed, directory_.label() +
                                 " was recovered by another process after this program had closed "
                                 "shmq's descriptors; open it again");
   }
@@ -148,7 +146,7 @@ std::unique_ptr<Peer::Attachment> Peer::draw_id() const {
 }
 
 PeerId Peer::attach() {
-  Attachment* current = attachments_.newest.load(format::acquire);  // SYNC(attach)
+  Attachment* current = attachments_.newest.load(acquire);  // SYNC(attach)
   while (current == nullptr || !current->lock->is_held()) {
     std::unique_ptr<Attachment> fresh = draw_id();
     fresh->older = current;
@@ -159,13 +157,13 @@ PeerId Peer::attach() {
   }
   if (!current->lock->rests_on_descriptor()) {
     id_.store(current->id, relaxed);
-    incarnation_.store(os::incarnation(), format::release);  // SYNC(attach): publishes id_.
+    incarnation_.store(os::incarnation(), release);  // SYNC(attach): publishes id_.
   }
   return current->id;
 }
 
 bool Peer::holds_lock_of(PeerId id) const noexcept {
-  const Attachment* const current = attachments_.newest.load(format::acquire);  // SYNC(attach)
+  const Attachment* const current = attachments_.newest.load(acquire);  // SYNC(attach)
   return current != nullptr && current->id == id && current->lock->is_held();
 }
 
@@ -190,7 +188,7 @@ void Peer::check_present() const {
 }
 
 void Peer::fail_removed() const {
-  os::fail(Errc::removed, "the store " + os::quote(directory_.path().native()) +
+  os::fail(Errc::removed, directory_.label() +
                               " was removed while in use; open it again. If this follows a "
                               "logout, set RemoveIPC=no in systemd's logind.conf");
 }
@@ -213,10 +211,9 @@ void Peer::add_doorbells(std::uint32_t seen) {
     with_space([&] { os::preallocate(file_, 0, size_with(count)); });
   };
   if (!format::grow_table(shared().doorbell_limit, seen, limits::sleepers_per_store, preallocate)) {
-    os::fail(Errc::limit_reached, std::to_string(seen) + " threads are asleep in the store " +
-                                      os::quote(directory_.path().native()) +
-                                      ", which is the limit; let one thread wait on several "
-                                      "streams with a Selector");
+    os::fail(Errc::limit_reached,
+             std::to_string(seen) + " threads are asleep in " + directory_.label() +
+                 ", which is the limit; let one thread wait on several streams with a Selector");
   }
 }
 

@@ -23,6 +23,7 @@
 #include "format/table.hpp"
 #include "os/byte_lock.hpp"
 #include "os/directory.hpp"
+#include "os/failure.hpp"
 #include "os/mapping.hpp"
 #include "os/process.hpp"
 #include "peers/flusher.hpp"
@@ -98,13 +99,7 @@ class Peer {
   /// have left. It may well find the file system full, and that is not counted.
   template <class Work>
   void do_housekeeping(Work work) const noexcept {
-    after_commit([&work] {
-      try {
-        work();
-      } catch (const Error& error) {
-        if (error.code() != Errc::no_space) throw;
-      }
-    });
+    after_commit([&work] { os::throws(Errc::no_space, std::ref(work)); });
   }
 
   /// Gives about this many bytes of consumed history back to the file system, and returns whether
@@ -115,13 +110,11 @@ class Peer {
   /// system full, consumed history in any key gives way.
   template <class Allocate>
   auto with_space(Allocate allocate) const {
-    for (std::uint64_t bytes = std::uint64_t{1} << 20;; bytes += std::min(bytes, bytes_per_round)) {
+    for (std::uint64_t bytes = std::uint64_t{1} << 20;; bytes += std::min(bytes, max_step_bytes)) {
       try {
         return allocate();
       } catch (const Error& error) {
-        if (error.code() != Errc::no_space || !free_history || !free_history(bytes)) {
-          throw;
-        }
+        if (error.code() != Errc::no_space || !free_history || !free_history(bytes)) throw;
       }
     }
   }
@@ -145,7 +138,7 @@ class Peer {
   void add_doorbells(std::uint32_t seen);
 
  private:
-  static constexpr std::uint64_t bytes_per_round = std::uint64_t{64} << 20;
+  static constexpr std::uint64_t max_step_bytes = std::uint64_t{64} << 20;
 
   struct Attachment {
     PeerId id;

@@ -6,8 +6,10 @@
 
 #include <string>
 
+#include "format/file_names.hpp"
 #include "format/store_file.hpp"
 #include "os/directory.hpp"
+#include "os/failure.hpp"
 
 #include <boost/core/noncopyable.hpp>
 
@@ -15,14 +17,26 @@ namespace shmq::peers {
 
 class PendingFile : boost::noncopyable {
  public:
-  /// Use Peer::pending_file(). `count` is the store's count of such files, or null.
-  PendingFile(const os::Directory& directory, PeerId maker, format::Shared<std::uint64_t>* count);
-  ~PendingFile();
+  /// Use Peer::pending_file(). `count` is the store's count of such files, or null. It only decides
+  /// whether the directory is listed, so every access to it is relaxed.
+  PendingFile(const os::Directory& directory, PeerId maker, format::Shared<std::uint64_t>* count)
+      : directory_(directory), name_(format::pending_file_name(maker)), count_(count) {
+    if (count_ != nullptr) count_->fetch_add(1, relaxed);
+  }
+  ~PendingFile() {
+    os::best_effort([this] {
+      if (!is_published_) directory_.unlink(name_);
+      if (count_ != nullptr) count_->fetch_add(UINT64_MAX, relaxed);
+    });
+  }
 
   /// The caller creates or links a file under this name.
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
   /// False if `final_name` is taken.
-  bool publish(const std::string& final_name);
+  bool publish(const std::string& final_name) {
+    is_published_ = directory_.rename_if_free(name_, final_name);
+    return is_published_;
+  }
 
  private:
   const os::Directory& directory_;

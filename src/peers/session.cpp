@@ -67,8 +67,6 @@ void recover_store(const os::Directory& directory, const os::File& file, format:
   word.store(mount.hash, seq_cst);
 }
 
-void hold_session(const os::File& file) { file.lock_shared(format::session_byte); }
-
 bool is_session_in_use(const os::File& file) {
   return file.is_locked_from(format::lowest_peer) || file.has_any_lock(format::session_byte);
 }

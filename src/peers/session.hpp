@@ -28,10 +28,6 @@ Mount this_mount(const os::File& directory);
 void recover_store(const os::Directory& directory, const os::File& file, format::StoreFile& shared,
                    Mount mount);
 
-/// For a peer that is attached. Keeps a new session from beginning while this process, or any child
-/// that it forks, has this description of the store file.
-void hold_session(const os::File& file);
-
 /// Whether another description of the store file holds the session, or any peer is attached.
 bool is_session_in_use(const os::File& file);
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "os/clock.hpp"
-#include "os/disk.hpp"
 #include "os/failure.hpp"
 #include "os/futex.hpp"
 
@@ -98,7 +97,7 @@ void adopt_sync_policy(Peer& peer, const SyncPolicy& policy) {
     peer.sync();
   } else if (word != encode_policy(policy) && (word & format::sync_configured) == 0) {
     os::fail(Errc::invalid_argument,
-             "the store " + os::quote(peer.directory().path().native()) +
+             peer.directory().label() +
                  " has another sync policy; leave it out, or change it with set_sync_policy()");
   }
 }

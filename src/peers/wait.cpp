@@ -51,11 +51,8 @@ bool await(Peer& peer, Awaited& awaited, Duration block, Duration spin,
   }
   if (now >= deadline || stop.stop_requested()) return false;
 
-  // Outlives the Sleeper in sleep(): it must see everything that a counted ring stood for.
-  struct PassOn {
-    Awaited& awaited;
-    ~PassOn() { awaited.pass_on(); }
-  } const pass_on{awaited};
+  // It runs after the Sleeper in sleep() has gone, and so sees all that a counted ring stood for.
+  const os::Finally pass_on{[&] { awaited.pass_on(); }};
   return sleep(peer, awaited, deadline, stop);
 }
 
