@@ -1,8 +1,6 @@
 #include "format/allocated_ranges.hpp"
 
-#include "format/group.hpp"
 #include "format/slot.hpp"
-#include "format/stream_file.hpp"
 
 namespace shmq::format {
 namespace {

@@ -18,29 +18,29 @@ inline constexpr std::uint64_t sync_configured = std::uint64_t{1} << 62;
 
 struct alignas(64) StoreDurability {
   Shared<std::uint64_t> boot;    // A hash of the boot and the mount; zero while in doubt.
-  Shared<Session> session;       // Both under the store's recovery lock.
-  Shared<std::uint64_t> policy;  // Anyone.
+  Shared<Session> session;       // Set, like `boot`, under the store's recovery lock.
+  Shared<std::uint64_t> policy;  // SyncModeBits, SyncIntervalMs and flags. Any peer stores it.
 };
 SHMQ_ASSERT_LAYOUT(StoreDurability, 64, (session, 8), (policy, 16));
 
 /// Lets writers share one kind of sync. It means nothing after a reboot.
 struct SharedSync {
-  Shared<std::uint64_t> begun;     // How many have. Anyone, by CAS.
-  Shared<std::uint64_t> done;      // The latest that has ended well. Its maker raises.
-  Shared<std::uint32_t> bell;      // A futex, which rises after each.
-  Shared<std::uint32_t> last_us;   // How long the last took.
-  Shared<std::uint32_t> arrived;   // Callers so far. Anyone adds; wraps.
-  Shared<std::uint32_t> expected;  // The value of `arrived` that the next is worth waiting for.
-  Shared<std::uint32_t> served;    // Its value when the last began.
+  Shared<std::uint64_t> begun;     // How many syncs have begun. Any peer, by CAS.
+  Shared<std::uint64_t> done;      // The latest sync that has succeeded. Its leader raises it.
+  Shared<std::uint32_t> bell;      // A futex, which rises after each sync.
+  Shared<std::uint32_t> last_us;   // How long the last sync took.
+  Shared<std::uint32_t> arrived;   // Callers so far. Any peer adds; wraps.
+  Shared<std::uint32_t> expected;  // The value of `arrived` that the next sync waits for.
+  Shared<std::uint32_t> served;    // The value of `arrived` when the last sync began.
   std::byte reserved[4];
 };
 SHMQ_ASSERT_LAYOUT(SharedSync, 40, (done, 8), (bell, 16), (arrived, 24));
 
 /// When a file was last synced, for the interval policy, and whether a sync has failed.
 struct SyncClock {
-  Shared<std::uint64_t> synced_ms;  // Anyone, by CAS.
+  Shared<std::uint64_t> synced_ms;  // Wall-clock millisecond. Any peer, by CAS.
   Shared<std::uint32_t> dirty;      // Writers make it odd; syncers even, and then zero.
-  Shared<std::uint32_t> failed;     // Anyone sets; only a recovery clears.
+  Shared<std::uint32_t> failed;     // Any peer sets it; only a recovery clears it.
 };
 SHMQ_ASSERT_LAYOUT(SyncClock, 16, (dirty, 8));
 
@@ -53,13 +53,13 @@ SHMQ_ASSERT_LAYOUT(SyncState, 56, (clock, 40));
 
 /// In the store file, since the strings file comes and goes.
 struct alignas(64) KeysDurability {
-  Shared<Session> session;  // In which strings and logs were reconciled. The strings' writer.
+  Shared<Session> session;  // When strings and logs were reconciled. Under the writer lock.
   SyncState strings;
 };
 SHMQ_ASSERT_LAYOUT(KeysDurability, 64, (strings, 8));
 
 /// Shares a sector with the head. A trim to a length counts on the newest entries, so if a power
-/// loss takes those, the head goes back to where it was at a sync. Anyone raises all of them.
+/// loss takes those, the head goes back to where it was at a sync. Any peer raises each mark.
 struct TrimMarks {
   SharedPair syncing;                 // The head and the tail's position as the last sync began.
   Shared<std::uint64_t> synced_head;  // The head as the last sync that has ended began.
@@ -70,11 +70,11 @@ struct TrimMarks {
 SHMQ_ASSERT_LAYOUT(TrimMarks, 48, (synced_head, 16), (counted_end, 24), (retired_end, 32));
 
 struct alignas(64) LogDurability {
-  Shared<Session> session;  // In which it was made or recovered; zero if it has no checksums.
+  Shared<Session> session;  // When the log was made or recovered; zero if it has no checksums.
   // Raised after a sync, so the disk's copies may be lower and are never higher.
   Shared<std::uint64_t> synced_end;   // A position: the entries below are on the disk.
-  Shared<std::uint64_t> anchored;     // A sequence: so are the slots and headers up to it.
-  Shared<std::uint64_t> synced_size;  // Of the file.
+  Shared<std::uint64_t> anchored;     // A sequence: slots and headers up to it are on the disk.
+  Shared<std::uint64_t> synced_size;  // The file is at least this long on the disk.
   SharedSync entry_sync;
   SyncState whole;
 };

@@ -14,7 +14,7 @@ namespace shmq::format {
 inline constexpr const char* store_file_name = "store";
 inline constexpr const char* strings_file_name = "strings";
 inline constexpr const char* subscribers_file_name = "subscribers";
-/// A writer of version 0.2 that died while replacing the strings file has left this one.
+/// A writer of version 0.2 that died while replacing the strings file has left this file.
 inline constexpr const char* old_pending_strings_name = "strings.new";
 /// The directory in which a repair, or the loading of a snapshot, builds new files.
 inline constexpr const char* staging_directory_name = "workshop.tmp";

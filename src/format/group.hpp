@@ -1,4 +1,4 @@
-// A group's block (cursor, name, consumers), and its column of cells beside each segment.
+// A group's block (cursor, name, consumers), and its delivery table beside each segment.
 #pragma once
 
 #include <algorithm>
@@ -12,14 +12,14 @@
 
 namespace shmq::format {
 
-/// One life of one consumer: its index in the group's table, and that entry's generation.
+/// Names one consumer: its index in the group's table, and that entry's generation.
 using Owner = std::uint64_t;
 using OwnerIndex = Bits<0, 11>;
 using OwnerGeneration = Bits<11, 25>;
 static_assert(OwnerIndex::max + 1 == limits::consumers_per_group);
 
 /// The generation's top bit marks a pending entry that has no consumer. The other bits then say
-/// why, and in which incarnation of the group, since the next one inherits the cells.
+/// why, and in which incarnation of the group, since the next one inherits the delivery states.
 using UnownedWhy = Bits<0, 2>;
 using UnownedIncarnation = Bits<2, 33>;
 using UnownedFlag = Bits<35, 1>;
@@ -37,7 +37,7 @@ constexpr Owner unowned(std::uint64_t incarnation, Why why) noexcept {
          UnownedWhy::put(static_cast<std::uint8_t>(why));
 }
 
-/// Whether a pending cell with no consumer belongs to this incarnation of its group.
+/// Whether an unowned pending entry belongs to this incarnation of its group.
 constexpr bool is_unowned_in(std::uint64_t incarnation, Owner owner) noexcept {
   return (owner & ~UnownedWhy::max) == unowned(incarnation, {});
 }
@@ -50,7 +50,7 @@ using OwnerBits = Bits<0, 36>;
 using EpochBits = Bits<36, 25>;
 
 /// A group's commit word. It says that the `last_count` entries just below `next` went to `owner`.
-/// With none granted, `owner` only counts changes.
+/// While `last_count` is zero, `owner` only counts changes.
 struct Cursor {
   using NextBits = Bits<0, 56>;
   using LastCountBits = Bits<56, 8>;
@@ -78,7 +78,7 @@ struct Cursor {
     return encode() == word && last_count <= next ? nullptr : "a group's cursor is impossible";
   }
 
-  /// Whether the cursor, and not the cell with this stamp, has the state of the entry there.
+  /// Whether the cursor, and not the delivery state with this stamp, speaks for the entry there.
   [[nodiscard]] constexpr bool overrides(Position position, Epoch stamp) const noexcept {
     return stamp != epoch && covers(position);
   }
@@ -105,8 +105,8 @@ struct DeliveryState {
 
   DeliveryStatus status = DeliveryStatus::blank;
   Owner owner = 0;
-  Epoch epoch = 0;                 // Of the grant that it records.
-  std::uint64_t delivered_ms = 0;  // If it is nobody's: from when workers take it.
+  Epoch epoch = 0;                 // The stamp: the epoch of the delivery that it records.
+  std::uint64_t delivered_ms = 0;  // If the entry is unowned: from when workers take it.
   std::uint32_t deliveries = 0;
 
   [[nodiscard]] constexpr bool is_pending() const noexcept {
@@ -123,39 +123,37 @@ struct DeliveryState {
   }
 };
 
-/// The high word of an acknowledged cell whose entry became a dead letter while no cut was in
-/// force.
+/// The high word of an acknowledged delivery state whose entry became a dead letter outside a cut.
 inline constexpr std::uint64_t moved_outside_cut = 1;
 
-/// The state of an entry whose cell the cursor overrides. The time is in the consumer's entry.
+/// The delivery state of an entry that the cursor overrides. The time is in the consumer's entry.
 constexpr DeliveryState state_implied_by(const Cursor& cursor, std::uint64_t read_ms) noexcept {
   return {DeliveryStatus::pending, cursor.owner, cursor.epoch, read_ms, 1};
 }
 
-/// A column is this header, its marks, a DeliveryTableFooter, and one SharedPair per entry holding
-/// a Cell.
+/// A delivery table is this header, its marks, a DeliveryTableFooter, and one SharedPair per entry,
+/// which holds a DeliveryState.
 struct DeliveryTableHeader {
   /// A position and an epoch: nothing from this segment's end up to there is pending. A hint.
   SharedPair clear_until;
 };
 static_assert(sizeof(DeliveryTableHeader) == 16);
 
-/// The bytes just before a column's first cell.
+/// The bytes just before a delivery table's first state.
 struct DeliveryTableFooter {
-  /// Zero, unless the segment is about to retire before the group has finished with it. Anyone
-  /// sets.
+  /// Any peer sets it if the segment is about to retire before the group has finished with it.
   Shared<std::uint64_t> retiring;
 };
 static_assert(sizeof(DeliveryTableFooter) == 8);
 
-/// A mark word holds an epoch and a bit for each of 32 blocks of cells: in that epoch the block is
-/// behind the cursor and nothing in it is pending. A hint, which anyone may overwrite.
+/// A mark word holds an epoch and a bit for each of 32 blocks of delivery states: in that epoch the
+/// block is behind the cursor and nothing in it is pending. A hint, which any peer may overwrite.
 using MarkBits = Bits<0, 32>;
 using MarkEpoch = Bits<32, 25>;
 inline constexpr std::uint32_t states_per_block = 64;
 inline constexpr std::uint32_t states_per_mark_word = 32 * states_per_block;
 
-/// The bit for the block that has the cell with this index.
+/// The bit for the block that has the delivery state with this index.
 constexpr std::uint64_t mark_bit(std::uint32_t index) noexcept {
   return std::uint64_t{1} << (index % states_per_mark_word / states_per_block);
 }
@@ -170,7 +168,7 @@ constexpr std::uint32_t max_states(std::uint32_t extent_bytes) noexcept {
   return extent_bytes / 32;
 }
 
-/// The size of a column up to and including its first `states` cells.
+/// The size of a delivery table up to and including its first `states` delivery states.
 constexpr std::uint64_t delivery_table_bytes(std::uint32_t extent_bytes,
                                              std::uint32_t states) noexcept {
   const std::uint64_t mark_words = max_states(extent_bytes) / states_per_mark_word + 1;
@@ -194,8 +192,8 @@ using ConsumerStateBits = Bits<0, 2>;
 using ConsumerGenerationBits = Bits<2, 25>;
 using ConsumerIncarnationBits = Bits<27, 37>;  // The group's. Another's entry counts as free.
 
-/// The high word of an entry has a peer: its claimer; while live its holder, if any, which is the
-/// last to read or claim under the name; and then its deleter. The flag's meaning follows suit.
+/// The high word of a consumer's entry names a peer: while acquired, its acquirer; while live, its
+/// holder, if any; while leaving, its deleter. Bit 62 has one meaning in each of those states.
 using ConsumerPeer = Bits<0, 62>;
 inline constexpr std::uint64_t acquired_unheld = std::uint64_t{1} << 62;
 inline constexpr std::uint64_t held_by_worker = std::uint64_t{1} << 62;
@@ -207,13 +205,13 @@ using DeletedGeneration = Bits<0, 25>;
 using DeletedCount = Bits<25, 39>;
 
 struct alignas(64) ConsumerEntry {
-  SharedPair word;  // State, generation and incarnation; a peer and a flag. Anyone, by CAS.
-  Shared<std::uint64_t> read_ms;          // When it last took a grant. The consumer.
-  Shared<std::uint64_t> deleted_pending;  // What the last to leave had pending. Anyone, by CAS.
-  Shared<std::uint64_t> seen_ms;          // When it last tried to read or claim. The consumer.
-  Shared<std::uint64_t> claimed_ms;       // When it last claimed an entry. The consumer.
+  SharedPair word;  // State, generation and incarnation; a peer and a flag. Any peer, by CAS.
+  Shared<std::uint64_t> read_ms;          // When it last got new entries. Set by the consumer.
+  Shared<std::uint64_t> deleted_pending;  // Of the last one deleted here. Any peer, by CAS.
+  Shared<std::uint64_t> seen_ms;          // Its last try to read or claim. Set by the consumer.
+  Shared<std::uint64_t> claimed_ms;       // When it last claimed an entry. Set by the consumer.
   std::byte reserved[8];
-  SharedName name;  // The claimer.
+  SharedName name;  // Set by the acquirer.
 };
 SHMQ_ASSERT_LAYOUT(ConsumerEntry, 320, (read_ms, 16), (deleted_pending, 24), (seen_ms, 32),
                    (claimed_ms, 40), (name, 56));
@@ -230,11 +228,11 @@ SHMQ_ASSERT_LAYOUT(SharedId, 16, (seq, 8));
 
 inline constexpr std::uint64_t no_read_offset = std::uint64_t{1} << 63;
 
-/// Totals since the group was created. They guard no other data, so every access is relaxed.
+/// Totals since the group was created. Any peer adds to them. They guard no data, so are relaxed.
 struct GroupCounters {
-  Shared<std::uint64_t> missed;           // Entries that were gone when read. Anyone adds.
-  Shared<std::uint64_t> dropped;          // Pending entries that went unacknowledged. Anyone adds.
-  Shared<std::uint64_t> dead_lettered;    // Anyone adds.
+  Shared<std::uint64_t> missed;           // Entries that were gone when read.
+  Shared<std::uint64_t> dropped;          // Pending entries that went unacknowledged.
+  Shared<std::uint64_t> dead_lettered;    // Entries that were moved to a dead-letter stream.
   Shared<std::uint64_t> drops_to_report;  // Recyclers add, and a worker takes them all by CAS.
 };
 SHMQ_ASSERT_LAYOUT(GroupCounters, 32, (dropped, 8), (dead_lettered, 16), (drops_to_report, 24));
@@ -246,37 +244,37 @@ inline constexpr std::uint32_t positions_per_chunk = 4096;
 inline constexpr std::uint32_t chunk_marks = 863;
 
 struct ChangeMarks {
-  ChangeMark any;                    // For the whole group. Anyone, by CAS.
-  ChangeMark of_chunk[chunk_marks];  // By a chunk's number, modulo their count. Anyone, by CAS.
+  ChangeMark any;                    // For the whole group. Any peer, by CAS.
+  ChangeMark of_chunk[chunk_marks];  // By a chunk's number, modulo their count. Any peer, by CAS.
 };
 SHMQ_ASSERT_LAYOUT(ChangeMarks, 3456, (of_chunk, 4));
 
+/// The fields marked "Admin" are written only under the log's administration lock.
 struct GroupBlock {
-  alignas(128) SharedPair cursor;  // A Cursor. Anyone, by CAS.
-  // By the epoch's parity: the position and the epoch that it was last set to. Administration.
+  alignas(128) SharedPair cursor;  // A Cursor. Any peer, by CAS.
+  // By the epoch's parity: the position and the epoch that it was last set to. Admin.
   SharedPair origin[2];
 
-  // Both only for show, and by the epoch's parity.
-  alignas(64) SharedPair delivered[2];   // The last ID, leaving the open grant out. Anyone raises.
-  Shared<std::uint64_t> read_offset[2];  // From positions to "entries read". Administration.
+  // `delivered` and `read_offset` are only for show, and go by the epoch's parity.
+  alignas(64) SharedPair delivered[2];  // The last ID before the last delivery. Any peer raises it.
+  Shared<std::uint64_t> read_offset[2];  // From positions to "entries read". Admin.
 
-  alignas(128) SharedId after[2];  // By the epoch's parity: IDs to skip. Administration.
-  Shared<Position> reach;          // The furthest the cursor was in past epochs. Administration.
-  Shared<Epoch> bumped_epoch;      // The epoch that recyclers are sure to know of. Anyone, by CAS.
-  Shared<std::uint32_t> consumer_limit;  // Anyone raises.
+  alignas(128) SharedId after[2];  // By the epoch's parity: IDs to skip. Admin.
+  Shared<Position> reach;          // The furthest the cursor was in past epochs. Admin.
+  Shared<Epoch> bumped_epoch;      // The last epoch whose version bump is done. Any peer, by CAS.
+  Shared<std::uint32_t> consumer_limit;  // Any peer raises it.
 
   alignas(64) SharedPair clear_until;   // As in a DeliveryTableHeader, from the stream's start.
-  Shared<std::uint64_t> last_admitted;  // The Owner last admitted, and a version. Anyone, by CAS.
-  Shared<std::uint64_t>
-      liveness_checked_ms;         // When workers last looked for the dead. Workers, by CAS.
-  Shared<std::uint64_t> releases;  // Rises after entries have become nobody's. Anyone adds.
+  Shared<std::uint64_t> last_admitted;  // The Owner last admitted, and a version. Any peer, by CAS.
+  Shared<std::uint64_t> liveness_checked_ms;  // The last liveness check. Any worker, by CAS.
+  Shared<std::uint64_t> releases;             // Rises after entries become unowned. Any peer adds.
 
-  alignas(64) SharedName name;  // Administration.
+  alignas(64) SharedName name;  // Admin.
   GroupCounters counters;
 
   ConsumerEntry consumers[limits::consumers_per_group];
 
-  ChangeMarks changes;  // In the block's last page, which is always backed.
+  ChangeMarks changes;  // In the block's last page, which is always allocated.
 };
 SHMQ_ASSERT_LAYOUT(GroupBlock, 161 * page_bytes, (origin, 16), (delivered, 64), (read_offset, 96),
                    (after, 128), (reach, 160), (bumped_epoch, 168), (consumer_limit, 172),

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "os/failure.hpp"
-#include "os/process.hpp"
+#include "os/random.hpp"
 
 namespace shmq::format {
 namespace {

@@ -1,7 +1,7 @@
 // Decoding and checking records, for the engine, recovery and the observer alike.
 //
 // They differ only in how they reach a segment's bytes. A `Source` has `allocated()`, which is the
-// segment's allocated size, and these three, which are given only offsets that have been checked:
+// segment's allocated size, and three functions, which are given only checked offsets:
 //   record_header(offset)  the RecordHeader there, which need stay valid only until the next call
 //   leader_header(offset)  the header of a batch's first record, which is asked for repeatedly
 //   link_at(offset)        the value of the link there
@@ -37,8 +37,7 @@ constexpr bool is_record_offset(std::uint64_t offset, std::uint32_t allocated) n
   return offset >= first_link && offset % 8 == 0 && offset <= allocated - sizeof(RecordHeader);
 }
 
-/// No segment of this size has as many records. The bitmap then has a bit for the one after its
-/// last.
+/// No segment of this size has as many records. So the bitmap has a bit to spare after the last.
 constexpr std::uint32_t record_count_bound(std::uint32_t allocated) noexcept {
   return allocated / std::uint32_t{sizeof(RecordHeader)};
 }

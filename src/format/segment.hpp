@@ -27,10 +27,10 @@ struct Progress {
 };
 
 struct alignas(64) SegmentHeader {
-  Shared<std::uint64_t> taken;    // Progress: records reserved; where the next goes. Writers, CAS.
-  Shared<std::uint64_t> indexed;  // Progress: records indexed; the last one. Anyone; only a hint.
-  Id base;                        // The stream's last ID before this segment. The claimer.
-  std::uint32_t checksum;         // On a disk: of the base, and the segment's place. The claimer.
+  Shared<std::uint64_t> taken;    // Progress: records reserved; their end. Any writer, by CAS.
+  Shared<std::uint64_t> indexed;  // Progress: records indexed; the last one. A hint; any peer.
+  Id base;                        // The log's last ID before this segment. Set by the acquirer.
+  std::uint32_t checksum;         // On a disk: see segment_checksum(). Set by the acquirer.
   std::byte reserved[92];
 };
 SHMQ_ASSERT_LAYOUT(SegmentHeader, 128, (indexed, 8), (base, 16), (checksum, 32));
@@ -74,7 +74,7 @@ constexpr std::uint32_t record_bytes(std::uint32_t body_size) noexcept {
   return static_cast<std::uint32_t>(sizeof(RecordHeader) + round_up(body_size, 8));
 }
 
-/// Bit i is set once the record with index i has been deleted. Anyone sets.
+/// Bit i is set once the record with index i has been deleted. Any peer sets it.
 using BitmapWord = Shared<std::uint64_t>;
 
 /// Where the bitmap begins in a segment of `allocated` bytes. It has a bit for each 32.
@@ -92,7 +92,7 @@ constexpr std::uint64_t bytes_needed(Progress taken) noexcept {
 constexpr bool fits(Progress taken, std::uint32_t allocated) noexcept {
   return bytes_needed(taken) <= bitmap_offset(allocated);
 }
-/// The least room that leaves `bytes` below the bitmap.
+/// The least allocated size that leaves `bytes` below the bitmap.
 constexpr std::uint64_t allocation_for(std::uint64_t bytes) noexcept {
   return (bytes * 256 + 254) / 255;
 }

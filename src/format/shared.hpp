@@ -107,9 +107,8 @@ struct alignas(16) SharedPair {
   Shared<std::uint64_t> low;
   Shared<std::uint64_t> high;
 
-  /// A value that the pair really had, provided that `low` never returns to an earlier value unless
-  /// `high` has changed for good. Otherwise only a successful replace() proves it. Sequentially
-  /// consistent.
+  /// A value that the pair really had, if `low` never returns to an earlier value unless `high` has
+  /// changed for good. Otherwise only a successful replace() proves it. All loads are seq_cst.
   [[nodiscard, gnu::always_inline]] Pair load() const noexcept {
     for (;;) {
       Pair seen;

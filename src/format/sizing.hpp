@@ -12,13 +12,13 @@
 
 namespace shmq::format {
 
-/// The other slots are for segments that are pinned, claimed or spare.
+/// The other slots are for segments that are pinned, acquired or spare.
 inline constexpr std::uint32_t max_live_segments = max_slots - max_slots / 16;
 
 struct Usage {
   std::uint64_t live_bytes = 0;      // What counts against the capacity.
-  std::uint64_t kept_bytes = 0;      // The same, less the trimmed part of the head's segment.
-  std::uint64_t stranded_bytes = 0;  // The part of `live_bytes` in log/stranded.hpp.
+  std::uint64_t kept_bytes = 0;      // `live_bytes` less the trimmed part of the head's segment.
+  std::uint64_t stranded_bytes = 0;  // The part of `live_bytes` that is in stranded segments.
   std::uint32_t segments = 0;
   std::optional<SegmentRef> oldest;  // Empty if the tail is the only segment.
 };
@@ -46,7 +46,7 @@ inline std::uint32_t plan_segment_bytes(std::uint64_t capacity, std::uint32_t ce
   const std::uint64_t target = std::max(for_stream, for_entries);
   if (need <= target / 8) return static_cast<std::uint32_t>(target);
 
-  // Room for a whole number of such entries, rounded so that similar ones can reuse the slot.
+  // Space for a whole number of such entries, rounded so that similar ones can reuse the slot.
   const std::uint64_t overhead = bytes_needed({0, first_link});
   const std::uint64_t usable = bitmap_offset(static_cast<std::uint32_t>(target)) - overhead;
   const std::uint64_t bytes =
@@ -75,18 +75,18 @@ inline std::uint64_t stranded_allowance(std::uint64_t capacity, const Usage& usa
   return std::min(usage.stranded_bytes, capacity / 2);
 }
 
-/// A smaller tail is not worth sealing for its room.
+/// A smaller tail is not worth sealing to free its bytes.
 inline constexpr std::uint32_t least_worth_sealing = 32U << 10;
 
 /// Why a segment is wanted, which decides how much may go with it.
 enum class Reason : std::uint8_t {
   tidying,   // Only what is trimmed or deleted, and has nothing pending.
-  emptied,   // The same, pending or not.
+  emptied,   // What is trimmed or deleted, pending or not.
   no_space,  // Also what is consumed, if the policy allows.
   capacity,  // Whatever the policy allows.
 };
 
-/// Whether a sealed segment may retire. The last two are asked only if the answer depends on them.
+/// Whether a sealed segment may retire. The two predicates are called only if they matter.
 template <class HasPending, class IsConsumed>
 bool may_retire(Reason reason, Policy policy, bool has_entries, HasPending has_pending,
                 IsConsumed is_consumed) {
@@ -138,7 +138,7 @@ inline std::uint32_t fit_to_free_space(std::uint64_t capacity, std::uint64_t fre
                                                    capacity, plan.needed));
 }
 
-/// Memory beyond the capacity that pins and claims may hold before writers are refused.
+/// Memory beyond the capacity that pins and acquired slots may hold before writers are refused.
 inline std::uint64_t pinned_limit(std::uint64_t capacity) noexcept {
   return capacity + (std::uint64_t{512} << 20);
 }

@@ -1,4 +1,4 @@
-// Decoding and checking a slot: where its segment and that segment's columns lie in the file.
+// Decoding and checking a slot: where its segment and its delivery tables lie in the file.
 #pragma once
 
 #include "format/group.hpp"
@@ -34,7 +34,7 @@ constexpr std::uint64_t encode_extent(Extent extent) noexcept {
          ExtentLog2::put(static_cast<unsigned>(std::countr_zero(extent.size)));
 }
 
-/// Decodes what the slot's claimer wrote before its segment went live. SYNC(segment).
+/// Decodes what the slot's acquirer wrote before its segment went live. SYNC(segment).
 [[nodiscard, gnu::always_inline]] inline Fault decode_segment(const Slot& slot, Extent& extent,
                                                               std::uint32_t& allocated,
                                                               Position& first) noexcept {
@@ -46,7 +46,7 @@ constexpr std::uint64_t encode_extent(Extent extent) noexcept {
   return is_sound ? nullptr : impossible_segment_size;
 }
 
-/// Where one group's column lies beside a segment.
+/// Where one group's delivery table lies beside a segment.
 struct DeliveryTablePlace {
   std::uint64_t offset = 0;
   std::uint32_t states = 0;  // How many have pages.
@@ -56,10 +56,10 @@ struct DeliveryTablePlace {
 [[nodiscard]] constexpr Fault decode_delivery_table(std::uint64_t word, std::uint32_t extent_bytes,
                                                     DeliveryTablePlace& place) noexcept {
   place = {TablePage::get(word) * page_bytes, TableStates::get32(word)};
-  return place.states <= max_states(extent_bytes) ? nullptr : "a column is too long";
+  return place.states <= max_states(extent_bytes) ? nullptr : "a delivery table is too long";
 }
 
-/// The file offsets that a column takes beside a segment with an extent of this size.
+/// The file offsets that a delivery table takes beside a segment with an extent of this size.
 inline std::uint64_t delivery_table_extent(std::uint32_t extent_bytes) noexcept {
   return round_up(delivery_table_bytes(extent_bytes, max_states(extent_bytes)), page_bytes);
 }

@@ -12,7 +12,7 @@
 
 namespace shmq::format {
 
-/// One attachment of one process, never used twice; zero is nobody. The peer lives exactly as long
+/// One attachment of one process, never used twice; zero is no peer. The peer lives exactly as long
 /// as the byte at this offset of the store file is locked.
 using PeerId = std::uint64_t;
 using PeerPid = Bits<0, 22>;  // As the peer sees it. Only for messages.
@@ -27,10 +27,10 @@ constexpr bool is_possible_peer(PeerId id) noexcept { return PeerNumber::get(id)
 
 /// One sleeping thread, or one event loop.
 struct alignas(64) Doorbell {
-  Shared<PeerId> owner;        // Taken by CAS; freed by its owner, or by anyone once that is dead.
-  Shared<std::uint32_t> word;  // The futex: ticket << 1 | rung. Owner arms; anyone rings, by CAS.
-  Shared<std::uint32_t> has_notifier;  // Whether a ring goes to a FIFO instead. The owner.
-  Shared<std::uint32_t> keeps_time;    // The ticket to ring for a nearer deadline. The owner.
+  Shared<PeerId> owner;        // Taken by CAS; freed by its owner, or by any peer if that died.
+  Shared<std::uint32_t> word;  // The futex: ticket << 1 | rung. The owner arms; ringers CAS.
+  Shared<std::uint32_t> has_notifier;  // Whether a ring goes to a FIFO. Set by the owner.
+  Shared<std::uint32_t> keeps_time;    // Ticket to ring for a nearer deadline. Set by the owner.
   std::byte reserved[44];
 };
 SHMQ_ASSERT_LAYOUT(Doorbell, 64, (word, 8), (has_notifier, 12), (keeps_time, 16));
@@ -42,23 +42,23 @@ using FailureCode = Bits<0, 15>;
 using FailureIsErrno = Bits<15, 1>;  // Otherwise the code is an Errc.
 using FailureMs = Bits<16, 44>;
 
-/// Failures that no call has reported: see peers/background.hpp. Anyone writes both words.
+/// Failures that no call has reported: see Peer::after_commit(). Any peer writes both words.
 struct BackgroundFailures {
   Shared<std::uint64_t> count;
-  Shared<std::uint64_t> last;  // The three fields above.
+  Shared<std::uint64_t> last;  // FailureCode, FailureIsErrno and FailureMs.
 };
 SHMQ_ASSERT_LAYOUT(BackgroundFailures, 16, (last, 8));
 
-/// Both words hold the peer ID of a saver, or zero.
+/// The store's part of a snapshot's cut: see log/cut.hpp. Each word is a saver's peer ID, or zero.
 struct StoreCut {
-  Shared<std::uint64_t> saver;     // Its cut is in force. The saver sets it; anyone clears it.
-  Shared<std::uint64_t> squeezed;  // A writer has run out of space during its cut. Anyone sets it.
+  Shared<std::uint64_t> saver;     // Its cut is in force. The saver sets it; any peer clears it.
+  Shared<std::uint64_t> squeezed;  // Space ran out during its cut. Any peer sets it.
 };
 SHMQ_ASSERT_LAYOUT(StoreCut, 16, (squeezed, 8));
 
-/// The bytes of the store file that are locked for other purposes than a peer's life.
+/// The bytes of the store file that are locked for other purposes than a peer's liveness.
 inline constexpr std::uint64_t store_recovery_byte = 0;
-inline constexpr std::uint64_t loader_byte = 2;  // Byte 1 would bring dead_peer to life.
+inline constexpr std::uint64_t loader_byte = 2;  // A lock on byte 1 would make dead_peer alive.
 inline constexpr std::uint64_t saver_byte = 3;
 inline constexpr std::uint64_t session_byte = 4;
 
@@ -66,22 +66,22 @@ struct StoreFile {
   Identity identity;
   std::byte reserved[32];
 
-  alignas(64) Shared<std::uint64_t> peers;  // How many have attached. Anyone adds.
-  Shared<std::uint32_t> doorbell_limit;     // How many are backed. Anyone raises.
+  alignas(64) Shared<std::uint64_t> peers;  // How many have attached. Any peer adds.
+  Shared<std::uint32_t> doorbell_limit;     // How many are allocated. Any peer raises it.
 
-  alignas(64) Shared<std::uint32_t> tickets;  // Orders sleepers. Anyone adds; wraps.
+  alignas(64) Shared<std::uint32_t> tickets;  // Orders sleepers. Any peer adds; wraps.
 
-  alignas(64) Shared<std::uint64_t> lists_made;  // Files for lists, ever. Anyone adds.
-  Shared<std::uint64_t> next_list_sweep;         // In those terms. Anyone raises.
-  Shared<std::uint64_t> renames;  // Rises before a renamed log loses its old name. Anyone adds.
-  // A hint: unless it is zero, a file may be under a temporary name. Anyone adds or clears.
+  alignas(64) Shared<std::uint64_t> lists_made;  // Files for lists, ever. Any peer adds.
+  Shared<std::uint64_t> next_list_sweep;         // A value of `lists_made`. Any peer raises it.
+  Shared<std::uint64_t> renames;  // Rises before a renamed log loses its old name. Any peer adds.
+  // A hint: unless it is zero, a file may be under a temporary name. Any peer adds or clears.
   Shared<std::uint64_t> pending_files;
   BackgroundFailures failures;
 
-  alignas(256) Shared<std::uint32_t> key_events;  // See key_events.hpp. Anyone.
-  Shared<std::uint64_t> next_deadline;  // No key's is nearer; or zero. The strings' writer.
+  alignas(256) Shared<std::uint32_t> key_events;  // See key_events.hpp. Set by any peer.
+  Shared<std::uint64_t> next_deadline;  // No key's is nearer; or zero. Under the writer lock.
   StoreCut cut;
-  alignas(64) Shared<PeerId> strings_writer;  // A lock; zero if free. Taken by CAS.
+  alignas(64) Shared<PeerId> strings_writer;  // The writer lock; zero if free. Taken by CAS.
 
   StoreDurability durability;
   KeysDurability keys;

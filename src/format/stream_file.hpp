@@ -1,5 +1,5 @@
-// The fixed front of a stream's file. Segments, columns and group blocks lie behind it, in extents.
-// Each table is sparse: only the entries below its limit have pages.
+// The fixed front of a stream's file. Segments, delivery tables and group blocks lie behind it, in
+// extents. Each table is sparse: only the entries below its limit have pages.
 #pragma once
 
 #include <cstddef>
@@ -68,7 +68,7 @@ constexpr SlotState slot_state(std::uint64_t word) noexcept {
 
 using ExtentLog2 = Bits<0, 6>;
 using ExtentPage = Bits<12, 52>;
-/// A hint beside those two: see log/stranded.hpp. Whoever pins or claims the slot changes it.
+/// A hint in the extent word: see log/stranded.hpp. Whoever pins or acquires the slot changes it.
 inline constexpr std::uint64_t slot_is_stranded = std::uint64_t{1} << 6;
 
 /// A summary of a segment's bitmap, exact while no deletion is under way. One whose deleter dies
@@ -76,16 +76,16 @@ inline constexpr std::uint64_t slot_is_stranded = std::uint64_t{1} << 6;
 using DeletionsDone = Bits<0, 22>;
 using DeletionsUnderWay = Bits<22, 10>;
 
-/// The home of one segment after another. All zeroes is idle with no extent.
+/// Holds one segment after another. All zeroes is idle with no extent.
 struct alignas(64) Slot {
-  SharedPair word;                    // State and sequence; owner or version. Anyone, by CAS.
-  Shared<Position> first;             // Of its first entry. The claimer.
-  Shared<std::uint64_t> last_ms;      // Its last ID, once sealed. Whoever finishes the seal.
-  Shared<std::uint64_t> last_seq;     //
-  Shared<std::uint64_t> extent;       // Place and size in the file. The claimer.
-  Shared<std::uint32_t> allocated;    // Backed bytes of the extent. The claimer.
-  Shared<std::uint32_t> count;        // Entries, once sealed. Whoever finishes the seal.
-  Shared<std::uint32_t> state_limit;  // Entries that its columns are backed for. Writers raise.
+  SharedPair word;                // State and sequence; owner or version. Any peer, by CAS.
+  Shared<Position> first;         // Of its first entry. Set by the acquirer.
+  Shared<std::uint64_t> last_ms;  // Its last ID. Set by whoever finishes the seal.
+  Shared<std::uint64_t> last_seq;
+  Shared<std::uint64_t> extent;       // Place and size in the file. Set by the acquirer.
+  Shared<std::uint32_t> allocated;    // Allocated bytes of the extent. Set by the acquirer.
+  Shared<std::uint32_t> count;        // Its entries. Set by whoever finishes the seal.
+  Shared<std::uint32_t> state_limit;  // Allocated states in each delivery table. Writers raise it.
   Shared<std::uint32_t> deletions;    // Zero if the bitmap is blank. Deleters, by CAS.
 };
 SHMQ_ASSERT_LAYOUT(Slot, 64, (first, 16), (last_ms, 24), (last_seq, 32), (extent, 40),
@@ -94,20 +94,21 @@ SHMQ_ASSERT_LAYOUT(Slot, 64, (first, 16), (last_ms, 24), (last_seq, 32), (extent
 using TablePage = Bits<0, 32>;
 using TableStates = Bits<32, 32>;
 
-/// Where a slot keeps each group's cells, and how many are backed. Those who pin the segment raise
-/// a word by CAS; only the slot's claimer lowers it.
+/// Where a slot keeps each group's delivery states, and how many are allocated. Those who pin the
+/// segment raise a word by CAS; only the slot's acquirer lowers it.
 struct SlotTables {
   Shared<std::uint64_t> of_group[limits::groups_per_stream];
 };
 static_assert(sizeof(SlotTables) == 512);
 
-/// One pin: it keeps the memory of the segments from `lowest` to `highest` from being reused.
+/// One pin: it keeps the memory of the segments from `lowest` to `highest` from being reused. Only
+/// its owner writes it.
 struct alignas(64) HazardSlot {
   Shared<PeerId> owner;             // Zero if free. Taken by CAS.
-  Shared<Sequence> anchor;          // The sequence pinned. The owner.
-  Shared<Sequence> lowest;          // Zero unless the pin reaches below that sequence. The owner.
-  Shared<Sequence> highest;         // Zero unless it reaches above. The owner.
-  Shared<std::uint64_t> intent[4];  // Of an operation on a list: see ListPhase. The owner.
+  Shared<Sequence> anchor;          // The sequence pinned.
+  Shared<Sequence> lowest;          // Zero unless the pin reaches below `anchor`.
+  Shared<Sequence> highest;         // Zero unless the pin reaches above `anchor`.
+  Shared<std::uint64_t> intent[4];  // Of an operation on a list: see ListPhase.
 };
 SHMQ_ASSERT_LAYOUT(HazardSlot, 64, (anchor, 8), (lowest, 16), (highest, 24), (intent, 32));
 
@@ -120,10 +121,10 @@ inline constexpr std::uint64_t someone_waits = 1;
 
 /// The sleepers to ring when something happens.
 struct alignas(page_bytes) WaitList {
-  Shared<std::uint64_t> state;  // version << 1 | someone_waits. Anyone, by CAS.
-  Shared<std::uint32_t> limit;  // How many waiters are backed. Anyone raises.
+  Shared<std::uint64_t> state;  // version << 1 | someone_waits. Any peer, by CAS.
+  Shared<std::uint32_t> limit;  // How many waiters are allocated. Any peer raises it.
   std::byte reserved[4];
-  Shared<std::uint64_t> waiters[limits::sleepers_per_store];  // Zero if free. Anyone, by CAS.
+  Shared<std::uint64_t> waiters[limits::sleepers_per_store];  // Zero if free. Any peer, by CAS.
 };
 SHMQ_ASSERT_LAYOUT(WaitList, 0x11000, (limit, 8), (waiters, 16));
 
@@ -163,8 +164,8 @@ enum class Admission : std::uint32_t { undecided = 0, admitted = 1, refused = 2 
 /// Replaces a deadline that someone has seen pass, so that it can no longer be put off.
 inline constexpr std::uint64_t deadline_passed = 1;
 
-/// A log's life is twice the number of its renames, which wraps, plus one once it is deleted. A
-/// handle belongs to one life.
+/// A log's name generation is twice the number of its renames, which wraps, plus one once it is
+/// deleted. A handle belongs to one generation.
 inline constexpr std::uint32_t generation_is_deleted = 1;
 inline constexpr std::uint32_t generation_step = 2;
 
@@ -173,13 +174,13 @@ constexpr std::size_t name_index(std::uint32_t generation) noexcept {
   return generation / generation_step % 2;
 }
 
-/// How far a rename has come, as seen from one life. The word is that life less one, the life, or
-/// one more.
+/// How far a rename has come, as seen from one name generation. The word is that generation less
+/// one, the generation, or one more.
 enum class Naming : std::uint8_t {
   incomplete,  // The other name is the last, and may still be linked.
   complete,
   proposed,  // The other name is the next, if the file is linked under it.
-  later,     // The word is of a later life, or damaged.
+  later,     // The word is of a later generation, or damaged.
 };
 constexpr Naming naming_in(std::uint32_t generation, std::uint32_t word) noexcept {
   const std::uint32_t distance = word + 1 - (generation & ~generation_is_deleted);
@@ -195,47 +196,47 @@ using DemandPosition = Bits<32, 32>;
 /// What a log held at the cut. Each pair is a saver's peer ID and a value, and says nothing about
 /// the cut of another saver.
 struct alignas(128) LogCut {
-  // Anyone sets these four by CAS, once for each cut and in this order.
+  // Any peer sets the first four pairs by CAS, once for each cut and in this order.
   SharedPair deadline;
   SharedPair start;   // A stream's head, or a list's count of removals.
   SharedPair end;     // The tail's position.
   SharedPair newest;  // The tail's sequence, or zero if the log was no key.
 
-  SharedPair copied;     // The segments below this sequence have been copied. The saver.
-  SharedPair consumed;   // Every group had finished with the segments below this one. The saver.
-  SharedPair name_size;  // Of the name at the cut, once a rename has set that aside. The renamer.
+  SharedPair copied;     // The saver has copied the segments below this sequence.
+  SharedPair consumed;   // All groups had finished the segments below this one. Set by the saver.
+  SharedPair name_size;  // Of `name_at_cut`. Set by the renamer that puts that name aside.
 };
 SHMQ_ASSERT_LAYOUT(LogCut, 128, (start, 16), (end, 32), (newest, 48), (copied, 64), (consumed, 80),
                    (name_size, 96));
 
 struct alignas(page_bytes) StreamHeader {
   Identity identity;
-  Shared<std::uint32_t> name_sizes[2];  // Like the names, written before their life. The renamer.
-  Shared<std::uint32_t> configured;     // Bits of Setting. Anyone sets, before the setting itself.
+  Shared<std::uint32_t> name_sizes[2];  // The renamer sets a size before its generation begins.
+  Shared<std::uint32_t> configured;     // Bits of Setting. Any peer sets one before the setting.
   std::byte reserved[20];
 
-  alignas(64) Shared<std::uint64_t> tail;  // SegmentRef; may lag by one seal. Anyone, by CAS.
-  Shared<std::uint64_t> capacity;          // Anyone.
-  Shared<std::uint64_t> policy;            // Anyone.
-  Shared<Position> holes_end;              // No gap or deletion lies above it. Anyone raises.
-  Shared<std::uint32_t> generation;        // Bit 0 echoes a "destroyed" link. Anyone, by CAS.
-  Shared<std::uint32_t> prefaulted;        // Whether idle segments keep their pages. Anyone sets.
-  Shared<std::uint32_t> slot_limit;        // Anyone raises.
-  Shared<std::uint32_t> hazard_limit;      // Anyone raises.
-  Shared<std::uint64_t> deadline;          // Wall-clock millisecond, or zero. Anyone, by CAS.
-  Shared<Admission> admission;             // Anyone, by CAS.
-  Shared<std::uint32_t> naming;            // See Naming. Anyone, by CAS.
+  alignas(64) Shared<std::uint64_t> tail;  // SegmentRef; may lag by one seal. Any peer, by CAS.
+  Shared<std::uint64_t> capacity;          // See decode_capacity(). Set by any peer.
+  Shared<std::uint64_t> policy;            // See decode_policy(). Set by any peer.
+  Shared<Position> holes_end;              // No gap or deletion lies above it. Any peer raises it.
+  Shared<std::uint32_t> generation;        // Bit 0 echoes a "destroyed" link. Any peer, by CAS.
+  Shared<std::uint32_t> prefaulted;        // Idle segments keep their pages. Any peer sets it.
+  Shared<std::uint32_t> slot_limit;        // Any peer raises it.
+  Shared<std::uint32_t> hazard_limit;      // Any peer raises it.
+  Shared<std::uint64_t> deadline;          // Wall-clock millisecond, or zero. Any peer, by CAS.
+  Shared<Admission> admission;             // Any peer, by CAS.
+  Shared<std::uint32_t> naming;            // See Naming. Any peer, by CAS.
 
-  alignas(64) Shared<Position> head;  // Entries below it are trimmed. Anyone raises.
+  alignas(64) Shared<Position> head;  // Entries below it are trimmed. Any peer raises it.
   TrimMarks trims;
 
-  alignas(64) Shared<std::uint64_t> extents_end;  // Where the next extent goes. Anyone, by CAS.
-  Shared<std::uint64_t> file_size;                // A shorter file has been cut. Anyone raises.
+  alignas(64) Shared<std::uint64_t> extents_end;  // Where the next extent goes. Any peer, by CAS.
+  Shared<std::uint64_t> file_size;  // A shorter file has been cut. Any peer raises it.
 
-  SharedPair max_deleted;              // An ID, only for show. Anyone, by CAS.
-  Shared<std::uint64_t> added_offset;  // From positions to "entries added". Likewise; anyone.
+  SharedPair max_deleted;              // An ID, only for show. Any peer, by CAS.
+  Shared<std::uint64_t> added_offset;  // Position to "entries added", for show. Set by any peer.
 
-  Shared<std::uint64_t> refused;  // Writes that found no room, for metrics. Anyone adds.
+  Shared<std::uint64_t> refused;  // Writes that found no room, for metrics. Any peer adds.
   Shared<std::uint64_t> demand;   // See DemandBytes. Any writer stores it.
   TokenDirectory tokens;
   LogDurability durability;
@@ -258,8 +259,8 @@ struct StreamFront {
   StreamHeader header;
   Slot slots[max_slots];
   SlotTables delivery_tables[max_slots];
-  char second_name[limits::stream_name_bytes];  // Backed by the first rename.
-  char name_at_cut[limits::stream_name_bytes];  // See LogCut::name_size. The renamer.
+  char second_name[limits::stream_name_bytes];  // Preallocated by the first rename.
+  char name_at_cut[limits::stream_name_bytes];  // See LogCut::name_size. Set by the renamer.
   // The rest means nothing once every peer has gone, and shares no page with what does.
   HazardSlot hazards[limits::pins_per_stream];
   WaitList for_entries;

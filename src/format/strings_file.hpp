@@ -20,8 +20,7 @@ enum class KeyRecordKind : std::uint8_t {
 
 /// Followed by the name and the value, padded to 8 bytes.
 struct KeyRecord {
-  std::uint64_t
-      checksum;  // Of all that follows it, seeded with the file's identity and the offset.
+  std::uint64_t checksum;  // Of all that follows, seeded with the file's identity and the offset.
   std::uint32_t value_size;
   std::uint16_t name_size;
   KeyRecordKind kind;
@@ -35,7 +34,7 @@ constexpr std::uint64_t key_record_bytes(std::uint64_t name_and_value) noexcept 
   return sizeof(KeyRecord) + round_up(name_and_value, 8);
 }
 
-/// The halves of an index cell and of the commit word: a file offset, and bits of a name's hash.
+/// The halves of an index bucket and of the commit word: a file offset, and bits of a name's hash.
 using KeyOffset = Bits<0, 40>;
 using KeyTag = Bits<40, 24>;
 inline constexpr std::uint64_t bucket_unused = 0;
@@ -48,7 +47,7 @@ struct DeadlineItem {
 };
 SHMQ_ASSERT_LAYOUT(DeadlineItem, 16, (record, 8));
 
-/// Only the holder of the writers' lock touches these.
+/// Only the holder of the writer lock touches these totals.
 struct KeyTotals {
   std::uint64_t live_records;
   std::uint64_t live_bytes;
@@ -59,26 +58,28 @@ struct KeyTotals {
 };
 SHMQ_ASSERT_LAYOUT(KeyTotals, 48, (deadlines, 24));
 
+/// The first four fields are set before the file has a name. The holder of the writer lock writes
+/// the others, unless their comments say otherwise.
 struct alignas(page_bytes) StringsHeader {
   Identity identity;
-  std::uint64_t seed;      // Of the names' hashes. These three are set before the file has a name.
+  std::uint64_t seed;      // Of the names' hashes.
   std::uint64_t buckets;   // A power of two.
   std::uint64_t capacity;  // Bytes for records.
 
-  // The records' end, and the tag of the name that the writer is deciding about. The writer; anyone
-  // may clear the tag, by CAS.
+  // The records' end, and the tag of the name that the writer is deciding about. Any peer may clear
+  // the tag, by CAS.
   alignas(64) Shared<std::uint64_t> commit;
-  Shared<std::uint64_t> indexed;   // The index covers the records below it. The writer.
-  Shared<std::uint64_t> rebuilds;  // Raised before the index is cleared. The writer.
-  Shared<std::uint64_t> strings;   // How many are in the index. The writer.
-  Shared<std::uint32_t> retired;   // The file has lost its name. Anyone sets.
-  Shared<std::uint32_t>
-      has_untracked_reader;  // A reader found no seat, so the pages must stay. Anyone sets.
+  Shared<std::uint64_t> indexed;   // The index covers the records below it.
+  Shared<std::uint64_t> rebuilds;  // Raised before the index is cleared.
+  Shared<std::uint64_t> strings;   // How many are in the index.
+  Shared<std::uint32_t> retired;   // The file has lost its name. Any peer sets it.
+  // Set by a reader that has found no reader slot. The file's pages must then stay.
+  Shared<std::uint32_t> has_untracked_reader;
 
-  // On a disk. They share a sector with the commit word.
-  Shared<Session> session;           // In which it was made or recovered; zero in memory.
+  // The next three are for a store on a disk. They share a sector with the commit word.
+  Shared<Session> session;           // When the file was made or recovered; zero in memory.
   Shared<std::uint64_t> synced_end;  // The records below it are on the disk. Raised after a sync.
-  Shared<std::uint32_t> is_named;    // So is the file's name. Anyone sets.
+  Shared<std::uint32_t> is_named;    // The file's name is on the disk. Any peer sets it.
 
   alignas(64) KeyTotals totals;
 

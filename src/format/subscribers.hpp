@@ -25,10 +25,10 @@ using MissGeneration = Bits<40, 24>;
 
 /// All zeroes is free. Whoever closes it zeroes the three offsets.
 struct alignas(64) SubscriberSlot {
-  SharedPair word;                  // State and generation; owner. Anyone, by CAS.
-  Shared<std::uint64_t> start;      // Of the part of the journal that counts. The owner.
-  Shared<std::uint64_t> end;        // The owner.
-  Shared<std::uint64_t> announced;  // An `end` for which the versions have been raised. The owner.
+  SharedPair word;                  // State and generation; owner. Any peer, by CAS.
+  Shared<std::uint64_t> start;      // Of the part of the journal that counts. Set by the owner.
+  Shared<std::uint64_t> end;        // Of the part of the journal that counts. Set by the owner.
+  Shared<std::uint64_t> announced;  // An `end` that the versions cover. Set by the owner.
   Shared<std::uint64_t> misses;     // Messages that its inbox did not take. Publishers, by CAS.
   std::byte reserved[16];
 };
@@ -43,12 +43,12 @@ struct SubscribersFile {
   Identity identity;
   std::byte reserved[32];
 
-  alignas(64) Shared<std::uint64_t> version;  // Follows each page's version. Anyone adds.
-  Shared<std::uint32_t> limit;                // How many slots are backed. Anyone raises.
+  alignas(64) Shared<std::uint64_t> version;  // Follows each page's version. Any peer adds.
+  Shared<std::uint32_t> limit;                // How many slots are allocated. Any peer raises it.
 
   alignas(64) Shared<std::uint32_t> sweep_from;  // Where to look for the dead next. A hint.
 
-  // Each follows every change of a slot on its page. Anyone adds.
+  // Each follows every change of a slot on its page. Any peer adds.
   alignas(1024) Shared<std::uint64_t> page_versions[subscriber_pages];
 
   alignas(page_bytes) SubscriberSlot slots[limits::subscribers_per_store];

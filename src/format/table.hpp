@@ -16,7 +16,7 @@ constexpr bool is_possible_limit(std::uint32_t limit, std::size_t most) noexcept
 }
 
 /// Doubles a table in which the caller has seen `seen` items, unless that is `most` already.
-/// `preallocate` gives pages to the first so many items. Anyone can repeat both steps, so dying
+/// `preallocate` gives pages to the first so many items. Any peer can repeat both steps, so dying
 /// here leaves nothing to repair.
 template <class Preallocate>
 bool grow_table(Shared<std::uint32_t>& limit, std::size_t seen, std::size_t most,

@@ -1,4 +1,4 @@
-// The tokens of idempotent adds and of moves: the note in a record, and the table made from notes.
+// The tokens of idempotent adds and of moves: the intent in a record, and the table made from them.
 #pragma once
 
 #include <algorithm>
@@ -14,15 +14,15 @@ using WindowTokens = Bits<20, 20>;
 using WindowGeneration = Bits<40, 18>;
 
 enum class RowKind : std::uint8_t { blank = 0, token = 1, producer = 2, origin = 3 };
-/// A row's life: it is free from this wall-clock millisecond, or once the window's generation is
-/// another. An origin's row is never free.
+/// A row's expiry: the row is free from this wall-clock millisecond, or once the window's
+/// generation is another. An origin's row is never free.
 using ExpiryMs = Bits<0, 44>;
 using ExpiryGeneration = Bits<44, 18>;
 using RowKindBits = Bits<62, 2>;
 
-/// The table is a series of levels, each four times the last. A large level is backed a quarter at
-/// a time, so that the table never grows by much. Each level or quarter is a part, and a key lies
-/// within a few rows of its place in one of the parts.
+/// The table is a series of levels, each four times the last. A large level is preallocated a
+/// quarter at a time, so that the table never grows by much. Each level or quarter is a part, and a
+/// key lies within a few rows of its place in one of the parts.
 inline constexpr std::uint32_t token_levels = 8;
 inline constexpr std::uint32_t token_probes = 8;
 constexpr std::uint32_t level_rows(std::uint32_t level) noexcept { return 256U << (2 * level); }
@@ -36,18 +36,18 @@ using RowLevel = Bits<22, 3>;
 using TallyCount = Bits<0, 39>;      // How many tokens the producer had used, with this one. Wraps.
 using TallyProducer = Bits<39, 25>;  // In a token's row: the producer's row.
 
-/// Each field is a value, and 1 + the position of the record that wrote it. Anyone, by CAS.
+/// Each field is a value, and 1 + the position of the record that wrote it. Any peer, by CAS.
 struct TokenRow {
   SharedPair key_low;
   SharedPair key_high;
   SharedPair expiry;
   SharedPair tally;
-  SharedPair first;   // A token's ID, or an origin's last token.
-  SharedPair second;  //
+  SharedPair first;  // A token's ID, or an origin's last token.
+  SharedPair second;
 };
 SHMQ_ASSERT_LAYOUT(TokenRow, 96, (expiry, 32), (tally, 48), (first, 64));
 
-/// What a record's commit does to the table. Its writer.
+/// What a record's commit does to the token table. The record's writer sets it before the commit.
 struct TokenIntent {
   Digest source{};  // The producer or the origin.
   Digest token{};
@@ -61,9 +61,9 @@ struct TokenIntent {
 SHMQ_ASSERT_LAYOUT(TokenIntent, 64, (token, 16), (expiry, 32), (count, 40), (source_row, 48),
                    (entries, 56));
 
-/// All of the level is backed.
+/// In a word of TokenDirectory::levels: all of the level is allocated.
 inline constexpr std::uint64_t level_is_allocated = 1;
-/// Of a level that is backed in part.
+/// The fields of TokenDirectory::growth, for the level that is allocated in part.
 using GrowthParts = Bits<0, 2>;
 using GrowthLevel = Bits<2, 62>;
 
@@ -76,12 +76,12 @@ constexpr std::uint32_t allocated_parts(std::uint32_t level, std::uint64_t growt
 }
 
 struct alignas(64) TokenDirectory {
-  Shared<std::uint64_t> window;        // Anyone, by CAS.
-  Shared<std::uint64_t> applied;       // A position: the table has the notes below. Anyone raises.
-  Shared<std::uint64_t> last_segment;  // A sequence: no note lies above it. Writers raise.
-  Shared<std::uint64_t> added;         // Only for show. Anyone adds.
-  Shared<std::uint64_t> repeated;      // Likewise.
-  Shared<std::uint64_t> growth;        // A level, and how many parts are backed. Anyone raises.
+  Shared<std::uint64_t> window;        // Any peer, by CAS.
+  Shared<std::uint64_t> applied;       // Intents below this position are applied. Any peer raises.
+  Shared<std::uint64_t> last_segment;  // No intent lies above this sequence. Writers raise it.
+  Shared<std::uint64_t> added;         // Adds with a new token, for show. Any peer adds.
+  Shared<std::uint64_t> repeated;      // Adds with a known token, for show. Any peer adds.
+  Shared<std::uint64_t> growth;        // A level, and its allocated parts. Any peer raises it.
   alignas(64) Shared<std::uint64_t> levels[token_levels];  // Offset | level_is_allocated. By CAS.
 };
 SHMQ_ASSERT_LAYOUT(TokenDirectory, 128, (applied, 8), (last_segment, 16), (added, 24),

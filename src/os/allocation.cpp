@@ -21,7 +21,7 @@ ByteRange round_outwards(ByteRange range) {
   return {start, (range.end() - start + page_size() - 1) / page_size() * page_size()};
 }
 
-// Not posix_fallocate: where the kernel cannot do it, that writes zeroes over peers' stores.
+// Not posix_fallocate: where the kernel cannot allocate, that writes zeroes over peers' stores.
 // Returns zero or an errno value.
 int try_fallocate(const File& file, int mode, ByteRange range) {
   while (::fallocate(file.descriptor(), mode, static_cast<off_t>(range.offset),
@@ -78,14 +78,14 @@ void add_holes(const std::vector<DiskExtent>& extents, ByteRange range,
   if (at < range.end()) holes.push_back({at, range.end() - at});
 }
 
-// Btrfs cannot do it, and would need room at each write fault in any case.
+// Btrfs cannot unshare blocks, and would need space at each write fault in any case.
 void unshare(const File& file, const std::vector<DiskExtent>& extents) {
   std::uint64_t bytes = 0;
   for (const DiskExtent& extent : extents) bytes += extent.is_shared ? extent.range.size : 0;
   if (bytes == 0) return;
   const FileSystem disk = file_system_of(file);
   if (disk.copies_on_write) return;
-  if (bytes > disk.free_bytes) {  // Trying would take the last room from everyone else.
+  if (bytes > disk.free_bytes) {  // Trying would take the last space from everyone else.
     fail(Errc::no_space, quote(file.path()) + " shares " + std::to_string(bytes) +
                              " bytes with a copy, and its disk has no room for writing to them; "
                              "remove the copy, or free that much");
@@ -110,12 +110,12 @@ void write_zeroes(const File& file, ByteRange range) {
 }  // namespace
 
 void preallocate(const File& file, std::uint64_t offset, std::uint64_t size) {
-  // A write fault needs room for the whole of the machine's page. Files are laid out for 4 KiB.
+  // A write fault needs space for the whole of the machine's page. Files are laid out for 4 KiB.
   const ByteRange range =
       page_size() > 4096 ? round_outwards({offset, size}) : ByteRange{offset, size};
   file.check_size_limit(range.end());
   const int error = try_fallocate(file, 0, range);
-  // XFS wants room for the whole range, however much of it is allocated already.
+  // XFS wants free space for the whole range, however much of it is allocated already.
   const auto extents = is_lack_of_space(error) ? extents_in(file, range) : std::nullopt;
   if (!extents) return check_allocation(file, error);
   std::vector<ByteRange> holes;
@@ -124,7 +124,7 @@ void preallocate(const File& file, std::uint64_t offset, std::uint64_t size) {
   for (const ByteRange hole : holes) check_allocation(file, try_fallocate(file, 0, hole));
 }
 
-// The machine's pages at the range's two ends may hold other data too, so they keep their room.
+// The machine's pages at the range's two ends may hold other data too, so they stay allocated.
 void punch(const File& file, std::uint64_t offset, std::uint64_t size) {
   const std::uint64_t end = offset + size;
   const std::uint64_t from = std::min(end, round_outwards({0, offset}).size);

@@ -1,6 +1,5 @@
-// Giving a file's pages room in its file system, and taking that back. A store to a mapped page
-// that has no room of its own raises SIGBUS once the file system is full, so every page is backed
-// before anyone can touch it.
+// Preallocating and punching a file's pages. A store to a mapped page that has no space of its own
+// raises SIGBUS once the file system is full, so every page is preallocated before it is touched.
 #pragma once
 
 #include <cstdint>
@@ -11,7 +10,7 @@
 
 namespace shmq::os {
 
-/// Gives a range real pages, and keeps its content. For a range that has them it needs no room.
+/// Gives a range real pages, and keeps its content. For a range that has them it needs no space.
 void preallocate(const File& file, std::uint64_t offset, std::uint64_t size);
 
 /// Returns a range's pages to the file system. It then reads as zeroes.
@@ -21,8 +20,8 @@ void punch(const File& file, std::uint64_t offset, std::uint64_t size);
 bool may_have_pages(const File& file, ByteRange range);
 
 /// Undoes what copying does to a file, and is called before the file is touched through a mapping.
-/// A copy lacks the pages that held only zeroes, and on XFS both the copy and the
-/// original share their blocks until these are written. Throws Errc::no_space.
+/// A copy lacks the pages that held only zeroes, and on XFS both the copy and the original share
+/// their blocks until these are written. Throws Errc::no_space.
 ///
 /// `list_allocated` returns the ranges that must have pages, which do not overlap. It may be called
 /// twice, and other processes may be changing the file meanwhile.

@@ -58,7 +58,7 @@ bool ByteLock::open(const Directory& directory, const std::string& name, Inode i
     auto file = directory.reopen(name, inode);
     if (!file) return false;
     if (by_mapping) {
-      mapping_ = map_inaccessible(*file, 0, 1);
+      mapping_ = map_inaccessible(*file);
       if (::madvise(mapping_, 1, MADV_DONTFORK) != 0) fail_system(errno, "map", file->path());
     }
     if (mode == Mode::shared || close_on_fork_->cover(file->descriptor(), file->keep())) {

@@ -22,7 +22,7 @@ class Cache : boost::noncopyable {
     if (const std::shared_lock lock(mutex_, std::try_to_lock); lock) std::destroy_at(&value_);
   }
 
-  /// Both may skip the visit. Readers do not keep one another out.
+  /// try_read() and try_change() may skip the visit. Readers do not keep one another out.
   template <class Visit>
   void try_read(Visit visit) const {
     if (std::shared_lock lock(mutex_, std::defer_lock); try_briefly(lock)) visit(value_);

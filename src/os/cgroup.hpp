@@ -10,7 +10,7 @@ namespace shmq::os {
 /// The lowest limit of the group and those above it. Empty if there is none, or none can be read.
 std::optional<std::uint64_t> memory_limit();
 
-/// How much more they can take before one reaches its limit, counting cached files as free.
+/// The bytes left before this cgroup, or one above it, is at its limit. Cached files count as free.
 std::optional<std::uint64_t> memory_left();
 
 }  // namespace shmq::os

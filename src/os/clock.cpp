@@ -3,7 +3,6 @@
 #include <sched.h>
 
 #include <algorithm>
-#include <ctime>
 
 namespace shmq::os {
 namespace {

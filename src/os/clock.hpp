@@ -32,7 +32,7 @@ void sleep_for(std::chrono::microseconds duration) noexcept;
 /// Lets any other thread that can run have the processor.
 void yield() noexcept;
 
-/// One beat of a polling loop.
+/// Pauses the processor for one step of a polling loop.
 inline void relax() noexcept {
 #if defined(__x86_64__)
   __builtin_ia32_pause();

@@ -38,7 +38,7 @@ void apply_access(const File& file, const Access& access);
 /// Names are resolved against the open directory, and symbolic links are never followed.
 class Directory {
  public:
-  /// Opens it, creating it if absent. Refuses another user's unless `access` is a shared one.
+  /// Opens the directory, creating it if absent. Refuses another user's unless `access` shares it.
   Directory(std::filesystem::path path, const Access& access);
 
   [[nodiscard]] const std::filesystem::path& path() const noexcept { return path_; }
@@ -56,7 +56,7 @@ class Directory {
   /// Empty unless the name still leads to this inode.
   [[nodiscard]] std::optional<File> reopen(const std::string& name, Inode inode) const;
   [[nodiscard]] bool holds(const std::string& name, Inode inode) const;
-  /// The bytes that the file system has given it. Zero if there is no such name.
+  /// The bytes that the file system has given the file. Zero if there is no such name.
   [[nodiscard]] std::uint64_t memory_of(const std::string& name) const;
   [[nodiscard]] std::vector<std::string> names() const;
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <span>
 #include <string>
 
@@ -10,13 +9,13 @@
 
 namespace shmq::os {
 
-// These return once the disk has it, and throw Errc::sync_failed.
+// Each sync returns once the disk has the data, or throws Errc::sync_failed.
 void sync(const File& file);
-/// The names in it.
+/// Syncs the names in the directory.
 void sync(const Directory& directory);
-/// Its own name.
+/// Syncs the directory's own name.
 void sync_parent(const Directory& directory);
-/// Part of a mapping of the file at `path`.
+/// Syncs part of a mapping of the file at `path`.
 void sync_pages(std::span<std::byte> bytes, const std::string& path);
 
 /// Pages whose write has failed stay in the cache as if they were on the disk. After this, those

@@ -22,7 +22,7 @@ namespace shmq::os {
 bool is_callers_fault(const std::exception& error) noexcept;
 
 /// For a step whose failure loses nothing and has no store to be counted in, such as removing a
-/// temporary file. For all other work that must not throw, see peers/background.hpp.
+/// temporary file. For all other work that must not throw, see Peer::after_commit().
 template <class Work>
 void best_effort(Work work) noexcept {
   try {

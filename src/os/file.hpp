@@ -1,4 +1,10 @@
+// Open files, in a table of descriptors that belongs to the host program.
+//
+// The host may run with its standard streams closed. A file that got one of their numbers would
+// receive whatever the host prints, so no descriptor of the library's ever has one.
 #pragma once
+
+#include <fcntl.h>
 
 #include <atomic>
 #include <cstddef>
@@ -9,9 +15,35 @@
 #include <utility>
 #include <vector>
 
-#include "os/descriptor.hpp"
+#include <boost/core/noncopyable.hpp>
 
 namespace shmq::os {
+
+/// While it lives, the kernel gives none of the numbers 0, 1 and 2 to a new descriptor. Each that
+/// is free gets a placeholder, on which reads and writes fail as they do on a closed descriptor.
+///
+/// In a process with one thread, the placeholders are closed again at the end. In any other they
+/// stay, because another thread may be relying on them to open a file of its own.
+class StandardNumbersReserved : boost::noncopyable {
+ public:
+  StandardNumbersReserved() noexcept;
+  /// Leaves errno as it is.
+  ~StandardNumbersReserved();
+
+ private:
+  unsigned placeholders_ = 0;  // A bit for each number.
+};
+
+/// openat(2) with O_CLOEXEC and O_NOCTTY, which never returns a standard stream's number.
+int open_at(int base, const char* name, int flags, unsigned mode = 0) noexcept;
+
+/// Tells a descriptor from whatever the host may later put under its number. The library reads and
+/// writes only at explicit offsets, so the tag is kept as the descriptor's file position.
+/// It is never zero, and is below 2^31.
+using DescriptorTag = std::uint32_t;
+
+/// Changes nothing about the descriptor, whoever owns it. Safe in a forked child.
+[[nodiscard]] bool has_tag(int descriptor, DescriptorTag tag) noexcept;
 
 /// Tells one file from another that has taken its name.
 struct Inode {
@@ -80,7 +112,7 @@ class File {
   /// Reads from the start of the file; returns how many bytes it had.
   std::size_t read_start(std::span<std::byte> into) const { return read_at(0, into); }
   std::size_t read_at(std::uint64_t offset, std::span<std::byte> into) const;
-  /// For a range that has been backed.
+  /// For a range that has been preallocated.
   void write_at(std::uint64_t offset, std::span<const std::byte> bytes) const;
   /// Throws if this process may not write up to `end`, where the kernel would send SIGXFSZ.
   void check_size_limit(std::uint64_t end) const;
@@ -94,13 +126,12 @@ class File {
   /// Takes a shared lock that lasts as long as the description, and so passes to forked children.
   void lock_shared(std::uint64_t byte) const;
   /// For a directory that is kept. systemd-tmpfiles ages no file below a locked directory. It would
-  /// take a busy store's files for old ones, because writes through a mapping need not change their
-  /// times.
+  /// take a busy store's files for old, since writes through a mapping need not change their times.
   void lock_against_cleaners() noexcept;
 
   /// Whether a sole ByteLock on this byte is held, by this process or another.
   [[nodiscard]] bool is_locked(std::uint64_t byte) const { return !!find_lock(F_RDLCK, byte, 1); }
-  /// The same for this byte or any above.
+  /// Whether a sole ByteLock is held on this byte or on any above it.
   [[nodiscard]] bool is_locked_from(std::uint64_t at) const { return !!find_lock(F_RDLCK, at, 0); }
   /// Whether any ByteLock on this byte is held, sole or shared.
   [[nodiscard]] bool has_any_lock(std::uint64_t at) const { return !!find_lock(F_WRLCK, at, 1); }

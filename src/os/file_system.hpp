@@ -1,4 +1,4 @@
-// What kind of file system a store is on, and how much room that has.
+// What kind of file system a store is on, and how much space that has.
 #pragma once
 
 #include <cstdint>
@@ -14,7 +14,7 @@ struct FileSystem {
   /// A mapping keeps its descriptor's locks after the descriptor is closed. That is not so on a
   /// file system that stacks on another and maps that one's file, as overlayfs does.
   bool mappings_keep_locks = false;
-  bool copies_on_write = false;     ///< Unless a file is marked otherwise while it is empty.
+  bool copies_on_write = false;     ///< Except for files under overwrite_in_place().
   const char* objection = nullptr;  ///< Why no store can live there, if that is so.
   std::uint64_t total_bytes = 0;
   std::uint64_t free_bytes = 0;
@@ -22,8 +22,8 @@ struct FileSystem {
 
 FileSystem file_system_of(const File& file);
 
-/// Marks an empty file on such a file system to be overwritten in place, so that the room which is
-/// allocated for a page serves every write to it.
+/// Marks an empty file on a copy-on-write file system to be overwritten in place, so that the space
+/// which is allocated for a page serves every write to it.
 void overwrite_in_place(const File& file);
 
 /// Stays the same for as long as the kernel is sure to have kept all that was written to a file

@@ -24,16 +24,16 @@ class Folder {
   [[nodiscard]] bool is_in_memory() const noexcept { return is_in_memory_; }
 
   [[nodiscard]] std::vector<std::string> names() const;
-  /// These two are empty if there is no such name.
+  /// Empty if there is no such name.
   [[nodiscard]] std::optional<FileStatus> status(const std::string& name) const;
   enum class Use : std::uint8_t { read, write };
   /// Empty if there is no such name. Throws Errc::foreign_file for anything but a regular file.
   [[nodiscard]] std::optional<File> open(const std::string& name, Use use = Use::read) const;
-  /// A FIFO, only to change its mode.
+  /// Opens a FIFO, only to change its mode.
   [[nodiscard]] std::optional<File> open_fifo(const std::string& name) const;
 
   void unlink(const std::string& name) const;
-  /// Unless something is in it.
+  /// Removes the directory, unless something is in it.
   void remove() const;
 
  private:
@@ -42,15 +42,15 @@ class Folder {
   bool is_in_memory_;
 };
 
-/// False also if that cannot be found out.
+/// Also false if the path cannot be examined.
 bool path_exists(const std::filesystem::path& path) noexcept;
 
 /// Where the locks on a file begin, from this byte up. In no order.
 std::vector<std::uint64_t> locked_bytes(const File& file, std::uint64_t from);
 /// Locks every byte, until the file is closed. False if any is locked.
 inline bool try_lock_all(const File& file) { return file.try_lock(F_WRLCK, 0, 0); }
-/// Whether any process has it open or mapped for writing, or the kernel will not say. It must be
-/// ours, and open for reading only.
+/// Whether any process has the file open or mapped for writing, or the kernel will not say. It must
+/// be ours, and open for reading only.
 bool may_have_writers(const File& file);
 
 unsigned user_id() noexcept;

@@ -93,9 +93,7 @@ Mapping::Mapping(const File& file, std::uint64_t offset, std::size_t size, Start
 
 Mapping::~Mapping() { ::munmap(data_ - lead_, lead_ + size_); }
 
-void* map_inaccessible(const File& file, std::uint64_t offset, std::size_t size) {
-  return map_unlocked(file, offset, size).address;
-}
+void* map_inaccessible(const File& file) { return map_unlocked(file, 0, 1).address; }
 
 std::span<std::byte> from_page_start(std::span<std::byte> bytes) noexcept {
   const std::size_t before = reinterpret_cast<std::uintptr_t>(bytes.data()) % page_size();

@@ -15,11 +15,10 @@
 
 namespace shmq::os {
 
-/// The machine's, which on aarch64 may be 16 or 64 KiB.
+/// The machine's page size, which on aarch64 may be 16 or 64 KiB.
 std::size_t page_size() noexcept;
 
-/// A shared, writable mapping of part of a file. It may reach past the file's end, and outlive the
-/// descriptor.
+/// A shared, writable mapping of part of a file. It may reach past the end, and outlive the File.
 class Mapping : boost::noncopyable {
  public:
   /// With `guarded`, the mapping begins with a page that cannot be touched. A later
@@ -40,15 +39,15 @@ class Mapping : boost::noncopyable {
   std::size_t lead_;  // Bytes that are mapped before `data_`.
 };
 
-/// Maps part of a file with no access to it, and in a way that counts against no lock limit.
-void* map_inaccessible(const File& file, std::uint64_t offset, std::size_t size);
+/// Maps a file's first page with no access to it, and in a way that counts against no lock limit.
+void* map_inaccessible(const File& file);
 
-/// The same bytes of a mapping, widened downwards to the start of the machine's page.
+/// Widens part of a mapping downwards to the start of the machine's page.
 std::span<std::byte> from_page_start(std::span<std::byte> bytes) noexcept;
 
-// These four take part of a mapping, and only speed depends on them.
+// The next four functions take part of a mapping, and only speed depends on them.
 
-/// Enters backed pages into this process's page table for writing.
+/// Enters allocated pages into this process's page table for writing.
 void populate(std::span<std::byte> bytes) noexcept;
 /// Starts to read the pages from the disk, in folios of one page each.
 void read_ahead(std::span<std::byte> bytes) noexcept;

@@ -14,8 +14,8 @@
 namespace shmq::os {
 namespace {
 
-// Both ends, so that the open never waits and a write never raises SIGPIPE. Negative on failure,
-// and for anything but a FIFO.
+// Opens both ends, so that the open never waits and a write never raises SIGPIPE. Negative on
+// failure, and for anything but a FIFO.
 int open_fifo(const Directory& directory, const char* name) {
   const int descriptor = open_at(directory.descriptor(), name, O_RDWR | O_NONBLOCK | O_NOFOLLOW);
   struct stat status {};
@@ -51,7 +51,7 @@ File make_fifo(const Directory& directory, const char* name, const Access& acces
   return fifo;
 }
 
-// A FIFO that is too full for it is readable already.
+// A FIFO that is too full for the byte is readable already.
 void write_byte(int descriptor) noexcept {
   [[maybe_unused]] const ssize_t written = ::write(descriptor, "", 1);
 }
@@ -71,14 +71,14 @@ Notifier::Notifier(const Directory& directory, const char* name, const Access& a
   }
 }
 
-// If only some are lost, the rest cannot be told from the host's own, and so stay open.
+// If only some descriptors are lost, the rest cannot be told from the host's own, and so stay open.
 Notifier::~Notifier() {
   if (is_intact()) return;
   for (File* file : {&fifo_, &timer_, &epoll_}) file->abandon();
 }
 
-// None of the three has a file position to hold a tag. But the FIFO has an inode of its own, only
-// our epoll instance watches that FIFO, and the only other thing that it watches is our timer.
+// None of the three descriptors has a file position to hold a tag. But the FIFO has an inode of its
+// own, only our epoll instance watches that FIFO, and it watches nothing else but our timer.
 bool Notifier::is_intact() const noexcept {
   return has_fifo() && watch(epoll_, EPOLL_CTL_MOD, fifo_) == 0 &&
          watch(epoll_, EPOLL_CTL_MOD, timer_) == 0;

@@ -1,8 +1,6 @@
 // A descriptor that an event loop can watch, which another process can make readable.
 #pragma once
 
-#include <cstdint>
-
 #include "os/clock.hpp"
 #include "os/directory.hpp"
 
@@ -20,14 +18,14 @@ class Notifier : boost::noncopyable {
 
   [[nodiscard]] int descriptor() const { return epoll_.descriptor(); }
 
-  /// Makes it unreadable until it is lit. Follow it with signal_at(). Throws if the host has
-  /// closed any of the three descriptors.
+  /// Makes the descriptor unreadable until the next signal. Follow it with signal_at(). Throws if
+  /// the host has closed any of the three descriptors.
   void reset() const;
-  /// Replaces the last such deadline.
+  /// Makes the descriptor readable at the deadline, which replaces any earlier one.
   void signal_at(Instant deadline) const;
   void signal() const noexcept;
 
-  /// For other processes. If it fails, the beacon's owner is left to its deadline.
+  /// Signals another process's notifier. If that fails, its owner wakes at its deadline.
   static void signal(const Directory& directory, const char* name) noexcept;
   static void remove(const Directory& directory, const char* name) noexcept;
 

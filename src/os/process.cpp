@@ -74,20 +74,17 @@ CloseOnFork::~CloseOnFork() {
   }
 }
 
-bool CloseOnFork::has_overlapped_a_fork() const noexcept {
-  return forks_begun.load(in_fork_order) != forks_ended_;
-}
-
 bool CloseOnFork::cover(int descriptor, DescriptorTag tag) {
+  const auto overlapped_a_fork = [this] { return forks_begun.load(in_fork_order) != forks_ended_; };
   const std::uint64_t ours = static_cast<std::uint64_t>(descriptor) << 32 | entry_is_taken | tag;
   for (ClosingTable* table = &closing_table;; table = &table_after(*table)) {
     for (auto& entry : table->entries) {
       std::uint64_t word = entry.load(in_fork_order);
       if ((word & entry_is_taken) != 0) continue;
-      if (has_overlapped_a_fork()) return false;
+      if (overlapped_a_fork()) return false;
       if (!entry.compare_exchange_strong(word, ours, in_fork_order)) continue;
       entry_ = &entry;
-      return !has_overlapped_a_fork();
+      return !overlapped_a_fork();
     }
   }
 }

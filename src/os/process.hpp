@@ -6,7 +6,7 @@
 #include <functional>
 #include <thread>
 
-#include "os/descriptor.hpp"
+#include "os/file.hpp"
 #include "os/random.hpp"
 
 #include <boost/core/noncopyable.hpp>
@@ -35,8 +35,6 @@ class CloseOnFork : boost::noncopyable {
   [[nodiscard]] bool cover(int descriptor, DescriptorTag tag);
 
  private:
-  [[nodiscard]] bool has_overlapped_a_fork() const noexcept;
-
   std::uint64_t forks_ended_;
   std::uint32_t incarnation_ = incarnation();
   std::atomic<std::uint64_t>* entry_ = nullptr;

@@ -33,7 +33,7 @@ File open_parent(const std::filesystem::path& path) {
   return {open_at(AT_FDCWD, path.parent_path().c_str(), O_RDONLY | O_DIRECTORY), {}};
 }
 
-// A living writer has a lock on its file. Holding that here stops one that is about to take it.
+// A living writer has a lock on its file. Holding it here stops a writer about to take it.
 void remove_abandoned_partials(const File& directory) {
   for (const std::string& name : list_names(directory).value_or(std::vector<std::string>())) {
     if (!name.starts_with(partial_prefix) || !name.ends_with(partial_suffix)) continue;

@@ -22,13 +22,13 @@ class NewFile : boost::noncopyable {
  public:
   enum class IfTaken : bool { refuse, replace };
 
-  /// Both this and commit() refuse with std::errc::file_exists.
+  /// With IfTaken::refuse, both this and commit() may throw std::errc::file_exists.
   NewFile(const std::filesystem::path& path, IfTaken if_taken);
   ~NewFile();
 
   [[nodiscard]] const File& file() const noexcept { return *file_; }
   void write_at(std::uint64_t offset, std::string_view bytes) const;
-  /// Cuts it to `size` and syncs it; names it, which is the commit; and syncs the name.
+  /// Cuts the file to `size` and syncs it; names it, which is the commit; and syncs the name.
   void commit(std::uint64_t size);
 
  private:

@@ -7,8 +7,6 @@
 #include "os/futex.hpp"
 #include "os/process.hpp"
 
-#include <boost/core/noncopyable.hpp>
-
 namespace shmq::peers {
 
 // Every access is sequentially consistent: see SYNC(flush).
@@ -102,7 +100,7 @@ Flusher::Thread& Flusher::thread() {
   Thread* known = thread_.load(std::memory_order_acquire);  // SYNC(flush)
   if (known != nullptr && known->is_ours()) return *known;
   auto fresh = std::make_unique<Thread>();
-  // SYNC(flush). Of writers that start one at once, the first to finish provides it.
+  // SYNC(flush). Of writers that start a thread at once, the first to finish provides it.
   if (!thread_.compare_exchange_strong(known, fresh.get(), std::memory_order_acq_rel))
     return *known;
   return *fresh.release();

@@ -44,7 +44,7 @@ class Flusher : boost::noncopyable {
 
   Thread& thread();
 
-  std::atomic<Thread*> thread_{nullptr};  // A forked child abandons its parent's.
+  std::atomic<Thread*> thread_{nullptr};  // A forked child abandons its parent's thread.
 };
 
 }  // namespace shmq::peers

@@ -26,7 +26,7 @@ os::File open_or_create(const os::Directory& directory, const os::Access& access
     // Any peer may remove this name at any time, since the store file then exists.
     PendingFile pending(directory, format::dead_peer, nullptr);
     const os::File fresh = directory.create(pending.name(), access);
-    os::punch(fresh, 0, os::page_size());  // Finds out now whether the file system can.
+    os::punch(fresh, 0, os::page_size());  // Fails now if the file system cannot punch.
     os::preallocate(fresh, 0, size_with(format::first_doorbells));
     const os::Mapping mapping(fresh, 0, sizeof(StoreFile));
     auto& shared = *reinterpret_cast<StoreFile*>(mapping.data());
@@ -68,7 +68,7 @@ Peer::Peer(std::filesystem::path path, const os::Access& access)
   if (!guard_if_nearly_full()) restore_allocation();
   raise_version(directory_, file_);
   if (directory_.file_system().is_in_memory) {
-    // It may be a copy from a disk. Its checksums lapse, and are made again if it goes back.
+    // The store may be a copy from a disk. Its checksums lapse, and are made again if it goes back.
     if (shared().durability.boot.load(relaxed) != 0) shared().durability.boot.store(0, relaxed);
     attach();
   } else {
@@ -167,12 +167,6 @@ bool Peer::holds_lock_of(PeerId id) const noexcept {
   return current != nullptr && current->id == id && current->lock->is_held();
 }
 
-Peer::Attachments::~Attachments() {
-  for (Attachment* next = newest.load(relaxed); next != nullptr;) {  // No thread is left.
-    delete std::exchange(next, next->older);
-  }
-}
-
 bool Peer::is_alive(PeerId id) const {
   return is(id) || (format::is_possible_peer(id) && file_.is_locked(id));
 }
@@ -181,10 +175,6 @@ os::Access Peer::access() const {
   const os::FileStatus status = file_.status();
   const unsigned mode = status.mode & DEFFILEMODE;
   return {mode, (mode & S_IRWXG) != 0 ? std::optional(status.group) : std::nullopt};
-}
-
-void Peer::check_present() const {
-  if (file_.status().links == 0) fail_removed();
 }
 
 void Peer::fail_removed() const {
@@ -225,8 +215,8 @@ bool Peer::remove_if_abandoned(const std::string& file_name) const {
   return true;
 }
 
-// A living maker that has counted itself and has no file yet is written off with the dead. Its
-// subtraction then leaves the count below zero, and the next opener corrects that.
+// A living maker that has counted itself and has no file yet loses its count with the dead ones.
+// Its subtraction then leaves the count below zero, and the next opener corrects that.
 void Peer::remove_abandoned_files() const {
   auto& count = shared().pending_files;
   const std::uint64_t seen = count.load(relaxed);

@@ -14,7 +14,6 @@
 #include <functional>
 #include <memory>
 #include <string>
-#include <string_view>
 
 #include <shmq/error.hpp>
 
@@ -57,7 +56,7 @@ class Peer {
   [[nodiscard]] bool is_alive(PeerId id) const;
 
   [[nodiscard]] const os::Directory& directory() const noexcept { return directory_; }
-  /// Its doorbells are mapped apart: use doorbell().
+  /// The store file. Its doorbells are mapped apart: use doorbell().
   [[nodiscard]] format::StoreFile& shared() const noexcept {
     return *reinterpret_cast<format::StoreFile*>(first_page_.data());
   }
@@ -71,11 +70,13 @@ class Peer {
   [[nodiscard]] bool is_durable() const noexcept { return session_ != 0; }
   /// Syncs the store file, if it is on a disk.
   void sync() const;
-  /// What new files get: the same as the store file.
+  /// The mode and group for new files, which are those of the store file.
   [[nodiscard]] os::Access access() const;
 
   /// Throws Errc::removed if the store file has lost its name.
-  void check_present() const;
+  void check_present() const {
+    if (file_.status().links == 0) fail_removed();
+  }
 
   /// Starts a file that will appear whole, or not at all.
   [[nodiscard]] PendingFile pending_file() { return {directory_, id(), &shared().pending_files}; }
@@ -107,7 +108,7 @@ class Peer {
   std::function<bool(std::uint64_t bytes)> free_history;
 
   /// Runs `allocate`, which can be repeated, and returns its result. While that finds the file
-  /// system full, consumed history in any key gives way.
+  /// system full, it frees consumed history in any key.
   template <class Allocate>
   auto with_space(Allocate allocate) const {
     for (std::uint64_t bytes = std::uint64_t{1} << 20;; bytes += std::min(bytes, max_step_bytes)) {
@@ -119,12 +120,12 @@ class Peer {
     }
   }
 
-  /// Sets a few pages aside, if there is room. Freeing a log's newest segment needs them, and by
+  /// Sets a few pages aside, if there is space. Freeing a log's newest segment needs them, and by
   /// then the file system may have none left.
   void keep_reserve() const noexcept;
   void spend_reserve() const;
 
-  /// Other programs can make a page on a disk need room without our knowing: a copy shares the
+  /// Other programs can make a page on a disk need space without our knowing: a copy shares the
   /// file's blocks, and a plain read leaves large folios that reach into its holes. If the disk is
   /// nearly full, this undoes both for the store file and returns true. The caller then does the
   /// same for its own file.
@@ -134,7 +135,7 @@ class Peer {
 
   /// How many doorbells may be touched.
   [[nodiscard]] std::uint32_t doorbell_limit();
-  /// Doubles that number from `seen`.
+  /// Doubles the number of doorbells, of which the caller has seen `seen`.
   void add_doorbells(std::uint32_t seen);
 
  private:
@@ -147,7 +148,11 @@ class Peer {
   };
   struct Attachments : boost::noncopyable {
     Attachments() = default;
-    ~Attachments();
+    ~Attachments() {
+      for (Attachment* next = newest.load(relaxed); next != nullptr;) {  // No thread is left.
+        delete std::exchange(next, next->older);
+      }
+    }
 
     std::atomic<Attachment*> newest{nullptr};
   };
@@ -172,7 +177,7 @@ class Peer {
   std::atomic<std::uint32_t> checked_doorbells_{format::first_doorbells};
 
   Attachments attachments_;
-  // The newest one's ID, and the incarnation that drew it, unless its lock rests on a descriptor.
+  // The newest attachment's ID and incarnation, unless its lock rests on a descriptor.
   std::atomic<PeerId> id_{0};
   std::atomic<std::uint32_t> incarnation_{0};
 

@@ -8,7 +8,7 @@
 #include "os/allocation.hpp"
 #include "os/byte_lock.hpp"
 #include "os/disk.hpp"
-#include "os/process.hpp"
+#include "os/random.hpp"
 
 namespace shmq::peers {
 namespace {
@@ -65,10 +65,6 @@ void recover_store(const os::Directory& directory, const os::File& file, format:
   word.store(0, seq_cst);
   if (!is_session_in_use(file)) begin_session(directory, file, shared);
   word.store(mount.hash, seq_cst);
-}
-
-bool is_session_in_use(const os::File& file) {
-  return file.is_locked_from(format::lowest_peer) || file.has_any_lock(format::session_byte);
 }
 
 format::Session await_session(const os::Directory& directory, const os::File& file,

@@ -9,7 +9,7 @@
 // A container may show another boot or mount than the host's. So a session never begins while a
 // peer is attached. SYNC(session): a peer attaches and then reads the boot; a recoverer clears the
 // boot and then looks for peers. A forked child attaches only at its first call, and until then it
-// holds the session through a lock that it has inherited.
+// holds the session through the shared lock on `session_byte`, which it has inherited.
 #pragma once
 
 #include "format/store_file.hpp"
@@ -24,12 +24,14 @@ struct Mount {
 
 Mount this_mount(const os::File& directory);
 
-/// For a store on a disk that is not known to be intact. Waits for a rival, even a paused one.
+/// Recovers a store on a disk that is not known to be intact. Waits for a rival, even a paused one.
 void recover_store(const os::Directory& directory, const os::File& file, format::StoreFile& shared,
                    Mount mount);
 
 /// Whether another description of the store file holds the session, or any peer is attached.
-bool is_session_in_use(const os::File& file);
+inline bool is_session_in_use(const os::File& file) {
+  return file.is_locked_from(format::lowest_peer) || file.has_any_lock(format::session_byte);
+}
 
 /// For a peer that has just attached. Waits for a recovery that may not have seen it.
 format::Session await_session(const os::Directory& directory, const os::File& file,

@@ -1,7 +1,5 @@
 #include "peers/sleeper.hpp"
 
-#include "os/futex.hpp"
-
 namespace shmq::peers {
 
 using format::Doorbell;
@@ -9,7 +7,7 @@ using format::rung;
 
 namespace {
 
-// For a doorbell that the caller owns. Dying before the last store leaves it to a sweep.
+// For a doorbell that the caller owns. Dying before the last store leaves it to the next sweep.
 void give_up(Peer& peer, std::uint32_t index) noexcept {
   Doorbell& doorbell = peer.doorbell(index);
   if (doorbell.has_notifier.load(relaxed) != 0) {
@@ -38,7 +36,7 @@ bool Sleeper::take_doorbell(std::uint32_t limit) {
     const auto index = static_cast<std::uint32_t>((home + step) % limit);
     Doorbell& doorbell = peer_.doorbell(index);
     // SYNC(doorbell owner): follows the last owner's stores.
-    if (doorbell.owner.load(relaxed) == 0 && doorbell.owner.replace(0, owner_, format::acquire)) {
+    if (doorbell.owner.load(relaxed) == 0 && doorbell.owner.replace(0, owner_, acquire)) {
       ticket_.doorbell = index;
       doorbell_ = &doorbell;
       return true;
@@ -69,10 +67,6 @@ Ticket Sleeper::arm() noexcept {
   // SYNC(ring): precedes the look for work, and the check of the stop token.
   doorbell_->word.store(ticket_.number << 1, seq_cst);
   return ticket_;
-}
-
-void Sleeper::sleep_until(os::Instant deadline) const noexcept {
-  os::futex_wait(doorbell_->word.atomic(), ticket_.number << 1, deadline);
 }
 
 void Sleeper::interrupt() const noexcept {
@@ -113,7 +107,7 @@ bool free_dead_doorbells(Peer& peer) {
     const PeerId owner = doorbell.owner.load(relaxed);  // An ID never returns: the CAS decides.
     if (owner == 0 || peer.is_alive(owner)) continue;
     // Own it while voiding the ticket. Dying here leaves it to the next sweep.
-    if (doorbell.owner.replace(owner, peer.id(), format::acquire)) {  // SYNC(doorbell owner)
+    if (doorbell.owner.replace(owner, peer.id(), acquire)) {  // SYNC(doorbell owner)
       doorbell.word.store(0, relaxed);
       give_up(peer, index);
     }

@@ -8,6 +8,7 @@
 #include <cstdint>
 
 #include "os/clock.hpp"
+#include "os/futex.hpp"
 #include "os/notifier.hpp"
 #include "peers/peer.hpp"
 
@@ -35,7 +36,9 @@ class Sleeper : boost::noncopyable {
   /// A ticket that has not been rung stays, so that a tick costs no sleeper its place in line.
   Ticket arm() noexcept;
   /// Returns at once if rung since arm(). May return early.
-  void sleep_until(os::Instant deadline) const noexcept;
+  void sleep_until(os::Instant deadline) const noexcept {
+    os::futex_wait(doorbell_->word.atomic(), ticket_.number << 1, deadline);
+  }
   /// For another thread of this process: ends the sleep for the current ticket.
   void interrupt() const noexcept;
 

@@ -28,7 +28,7 @@ microseconds longest_wait(const format::SharedSync& shared_sync) {
   return std::clamp<microseconds>(4 * usual_time(shared_sync), milliseconds(5), milliseconds(500));
 }
 
-// The writers that the last sync has let go are probably about to come back. Without this they
+// The writers that the last sync has let go are probably about to come back. Without a wait they
 // would just miss each sync, which would then serve only half of all.
 void await_writers(const format::SharedSync& shared_sync) {
   const os::Instant deadline =
@@ -72,7 +72,7 @@ SyncPolicy decode_sync_policy(std::uint64_t word) noexcept {
 
 SyncPolicy sync_policy(const Peer& peer) {
   if (!peer.is_durable()) return SyncPolicy::never();
-  return decode_sync_policy(peer.shared().durability.policy.load(relaxed));  // Stands alone.
+  return decode_sync_policy(peer.shared().durability.policy.load(relaxed));  // Orders nothing.
 }
 
 void check_sync_policy(const SyncPolicy& policy) {
@@ -117,7 +117,7 @@ void fail_unsynced(const Error& cause) {
 
 void share_sync(format::SharedSync& shared_sync, format::SyncClock& clock, const std::string& path,
                 const std::function<void()>& sync, const std::function<bool()>& is_needless) {
-  // SYNC(sync): the caller's writes precede this, and so the start of any later turn.
+  // SYNC(sync): the caller's writes precede this, and so the start of any later sync.
   const std::uint64_t needed = shared_sync.begun.load(seq_cst) + 1;
   shared_sync.arrived.fetch_add(1, relaxed);
   std::uint64_t awaited = 0;

@@ -16,9 +16,9 @@ namespace shmq::peers {
 
 SyncPolicy decode_sync_policy(std::uint64_t word) noexcept;
 SyncPolicy sync_policy(const Peer& peer);
-/// Each commits with one store or CAS, and then syncs it.
+/// Commits with one store, and then syncs the store file.
 void set_sync_policy(Peer& peer, const SyncPolicy& policy);
-/// Applies an opener's choice by the rule in StoreOptions.
+/// Applies an opener's choice by the rule in StoreOptions. Commits with one CAS, and syncs it.
 void adopt_sync_policy(Peer& peer, const SyncPolicy& policy);
 /// Throws Errc::invalid_argument.
 void check_sync_policy(const SyncPolicy& policy);
@@ -35,7 +35,7 @@ void check_not_failed(const format::SyncClock& clock, const std::string& path);
 /// once `is_needless` holds.
 void share_sync(format::SharedSync& shared_sync, format::SyncClock& clock, const std::string& path,
                 const std::function<void()>& sync, const std::function<bool()>& is_needless = {});
-/// The same, for a sync of the whole file.
+/// Shares a sync of the whole file, and updates the file's SyncClock.
 void share_sync(format::SyncState& state, const std::string& path,
                 const std::function<void()>& sync);
 
@@ -47,7 +47,7 @@ bool wants_sync_after_write(Peer& peer, format::SyncClock& clock,
 std::optional<os::Instant> flush_when_due(const Peer& peer,
                                           const std::function<format::SyncClock*()>& open,
                                           const std::function<void()>& sync) noexcept;
-/// Without one: whether the interval has passed with writes unsynced. True for one caller only.
+/// Whether the policy's interval has passed with writes unsynced. True for one caller only.
 bool is_sync_overdue(const Peer& peer, format::SyncClock& clock);
 
 }  // namespace shmq::peers

@@ -1,7 +1,5 @@
 #include "peers/wait.hpp"
 
-#include <algorithm>
-
 namespace shmq::peers {
 namespace {
 

@@ -34,7 +34,7 @@ class Awaited {
   ~Awaited() = default;
 };
 
-/// Keeps a reader off the heels of a writer that is adding as fast as it can. Each look at the end
+/// Keeps a reader a little behind a writer that is adding as fast as it can. Each look at the end
 /// of the stream takes a cache line from under the writer, so a reader that looks after every entry
 /// slows both severalfold. One that finds entries coming faster than it reads them therefore leaves
 /// a short gap before it looks again. Entries that come singly are never delayed.
