@@ -27,14 +27,13 @@ struct Progress {
 };
 
 struct alignas(64) SegmentHeader {
-  Shared<std::uint64_t> taken;    // Progress: records reserved; where the next goes. Writers, CAS.
-  Shared<std::uint64_t> indexed;  // Progress: records indexed; the last one. Anyone; only a hint.
-  Id base;                        // The stream's last ID before this segment. The claimer.
-  std::uint32_t checksum;         // On a disk: of the base, and the segment's place. The claimer.
+  Shared<std::uint64_t> taken;    // Progress: records reserved; their end. Any writer, by CAS.
+  Shared<std::uint64_t> indexed;  // Progress: records indexed; the last one. A hint; any peer.
+  Id base;                        // The log's last ID before this segment. Set by the acquirer.
+  std::uint32_t checksum;         // On a disk: see segment_checksum(). Set by the acquirer.
   std::byte reserved[92];
 };
-static_assert(sizeof(SegmentHeader) == 128 && offsetof(SegmentHeader, indexed) == 8);
-static_assert(offsetof(SegmentHeader, base) == 16 && offsetof(SegmentHeader, checksum) == 32);
+SHMQ_ASSERT_LAYOUT(SegmentHeader, 128, (indexed, 8), (base, 16), (checksum, 32));
 
 /// The word behind each record, and behind the segment's header, that says what follows. It changes
 /// once, from empty, by CAS: that is the commit of an add, a seal or a deletion.
@@ -68,16 +67,14 @@ struct RecordHeader {
   std::uint32_t checksum;  // On a disk, in the first record of a batch: of all of it. Else zero.
   Id id;
 };
-static_assert(sizeof(RecordHeader) == 32 && offsetof(RecordHeader, size) == 4);
-static_assert(offsetof(RecordHeader, index) == 8 && offsetof(RecordHeader, checksum) == 12);
-static_assert(offsetof(RecordHeader, id) == 16);
+SHMQ_ASSERT_LAYOUT(RecordHeader, 32, (size, 4), (index, 8), (checksum, 12), (id, 16));
 
 /// From a record's offset to its link.
 constexpr std::uint32_t record_bytes(std::uint32_t body_size) noexcept {
   return static_cast<std::uint32_t>(sizeof(RecordHeader) + round_up(body_size, 8));
 }
 
-/// Bit i is set once the record with index i has been deleted. Anyone sets.
+/// Bit i is set once the record with index i has been deleted. Any peer sets it.
 using BitmapWord = Shared<std::uint64_t>;
 
 /// Where the bitmap begins in a segment of `allocated` bytes. It has a bit for each 32.
@@ -95,7 +92,7 @@ constexpr std::uint64_t bytes_needed(Progress taken) noexcept {
 constexpr bool fits(Progress taken, std::uint32_t allocated) noexcept {
   return bytes_needed(taken) <= bitmap_offset(allocated);
 }
-/// The least room that leaves `bytes` below the bitmap.
+/// The least allocated size that leaves `bytes` below the bitmap.
 constexpr std::uint64_t allocation_for(std::uint64_t bytes) noexcept {
   return (bytes * 256 + 254) / 255;
 }

@@ -25,16 +25,14 @@ using MissGeneration = Bits<40, 24>;
 
 /// All zeroes is free. Whoever closes it zeroes the three offsets.
 struct alignas(64) SubscriberSlot {
-  SharedPair word;                  // State and generation; owner. Anyone, by CAS.
-  Shared<std::uint64_t> start;      // Of the part of the journal that counts. The owner.
-  Shared<std::uint64_t> end;        // The owner.
-  Shared<std::uint64_t> announced;  // An `end` for which the versions have been raised. The owner.
+  SharedPair word;                  // State and generation; owner. Any peer, by CAS.
+  Shared<std::uint64_t> start;      // Of the part of the journal that counts. Set by the owner.
+  Shared<std::uint64_t> end;        // Of the part of the journal that counts. Set by the owner.
+  Shared<std::uint64_t> announced;  // An `end` that the versions cover. Set by the owner.
   Shared<std::uint64_t> misses;     // Messages that its inbox did not take. Publishers, by CAS.
   std::byte reserved[16];
 };
-static_assert(sizeof(SubscriberSlot) == 64 && offsetof(SubscriberSlot, start) == 16);
-static_assert(offsetof(SubscriberSlot, end) == 24 && offsetof(SubscriberSlot, announced) == 32);
-static_assert(offsetof(SubscriberSlot, misses) == 40);
+SHMQ_ASSERT_LAYOUT(SubscriberSlot, 64, (start, 16), (end, 24), (announced, 32), (misses, 40));
 
 /// The slots on one page share a version.
 inline constexpr std::uint32_t subscribers_per_page = page_bytes / sizeof(SubscriberSlot);
@@ -45,20 +43,18 @@ struct SubscribersFile {
   Identity identity;
   std::byte reserved[32];
 
-  alignas(64) Shared<std::uint64_t> version;  // Follows each page's version. Anyone adds.
-  Shared<std::uint32_t> limit;                // How many slots are backed. Anyone raises.
+  alignas(64) Shared<std::uint64_t> version;  // Follows each page's version. Any peer adds.
+  Shared<std::uint32_t> limit;                // How many slots are allocated. Any peer raises it.
 
   alignas(64) Shared<std::uint32_t> sweep_from;  // Where to look for the dead next. A hint.
 
-  // Each follows every change of a slot on its page. Anyone adds.
+  // Each follows every change of a slot on its page. Any peer adds.
   alignas(1024) Shared<std::uint64_t> page_versions[subscriber_pages];
 
   alignas(page_bytes) SubscriberSlot slots[limits::subscribers_per_store];
 };
-static_assert(offsetof(SubscribersFile, version) == 64 && offsetof(SubscribersFile, limit) == 72);
-static_assert(offsetof(SubscribersFile, sweep_from) == 128);
-static_assert(offsetof(SubscribersFile, page_versions) == 1024);
-static_assert(offsetof(SubscribersFile, slots) == 4096);
+SHMQ_ASSERT_LAYOUT(SubscribersFile, page_bytes*(1 + subscriber_pages), (version, 64), (limit, 72),
+                   (sweep_from, 128), (page_versions, 1024), (slots, 4096));
 
 /// A journal is an Identity and then records: one byte of these flags, and a name behind its LEB128
 /// length. A slot's offsets count from the end of the Identity.

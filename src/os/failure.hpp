@@ -9,6 +9,10 @@
 namespace shmq::os {
 
 [[noreturn]] void fail(Errc code, const std::string& message);
+[[noreturn]] void fail(std::errc code, const std::string& message);
+
+/// Throws Errc::unsupported, and names the file systems that would do.
+[[noreturn]] void fail_unsupported(const std::string& cause);
 
 /// Reports a failed system call as "cannot <action> <path>: <cause and remedy>".
 [[noreturn]] void fail_system(int error, std::string_view action, std::string_view path);
@@ -18,7 +22,7 @@ namespace shmq::os {
 bool is_callers_fault(const std::exception& error) noexcept;
 
 /// For a step whose failure loses nothing and has no store to be counted in, such as removing a
-/// temporary file. For all other work that must not throw, see peers/background.hpp.
+/// temporary file. For all other work that must not throw, see Peer::after_commit().
 template <class Work>
 void best_effort(Work work) noexcept {
   try {

@@ -24,10 +24,10 @@ struct Inaccessible {
 
 [[noreturn]] void fail_to_map(int error, const File& file) {
   if (error != EAGAIN) fail_system(error, "map", file.path());
-  throw Error(std::make_error_code(std::errc::resource_unavailable_try_again),
-              "cannot map " + quote(file.path()) +
-                  ": this process has called mlockall() and has used up its limit of locked "
-                  "memory; raise that with ulimit -l, or systemd's LimitMEMLOCK");
+  fail(std::errc::resource_unavailable_try_again,
+       "cannot map " + quote(file.path()) +
+           ": this process has called mlockall() and has used up its limit of locked "
+           "memory; raise that with ulimit -l, or systemd's LimitMEMLOCK");
 }
 
 // The kernel does not fault in a mapping that has no access, even one that it locks.
@@ -93,9 +93,7 @@ Mapping::Mapping(const File& file, std::uint64_t offset, std::size_t size, Start
 
 Mapping::~Mapping() { ::munmap(data_ - lead_, lead_ + size_); }
 
-void* map_inaccessible(const File& file, std::uint64_t offset, std::size_t size) {
-  return map_unlocked(file, offset, size).address;
-}
+void* map_inaccessible(const File& file) { return map_unlocked(file, 0, 1).address; }
 
 std::span<std::byte> from_page_start(std::span<std::byte> bytes) noexcept {
   const std::size_t before = reinterpret_cast<std::uintptr_t>(bytes.data()) % page_size();

@@ -4,7 +4,10 @@
 #include <unistd.h>
 
 #include <array>
+#include <csignal>
 #include <memory>
+
+#include "os/failure.hpp"
 
 namespace shmq::os {
 
@@ -71,20 +74,17 @@ CloseOnFork::~CloseOnFork() {
   }
 }
 
-bool CloseOnFork::has_overlapped_a_fork() const noexcept {
-  return forks_begun.load(in_fork_order) != forks_ended_;
-}
-
 bool CloseOnFork::cover(int descriptor, DescriptorTag tag) {
+  const auto overlapped_a_fork = [this] { return forks_begun.load(in_fork_order) != forks_ended_; };
   const std::uint64_t ours = static_cast<std::uint64_t>(descriptor) << 32 | entry_is_taken | tag;
   for (ClosingTable* table = &closing_table;; table = &table_after(*table)) {
     for (auto& entry : table->entries) {
       std::uint64_t word = entry.load(in_fork_order);
       if ((word & entry_is_taken) != 0) continue;
-      if (has_overlapped_a_fork()) return false;
+      if (overlapped_a_fork()) return false;
       if (!entry.compare_exchange_strong(word, ours, in_fork_order)) continue;
       entry_ = &entry;
-      return !has_overlapped_a_fork();
+      return !overlapped_a_fork();
     }
   }
 }
@@ -97,5 +97,17 @@ std::uint64_t next_serial() noexcept {
 }
 
 std::uint32_t process_id() noexcept { return static_cast<std::uint32_t>(::getpid()); }
+
+std::thread start_thread(const char* name, std::function<void()> body) {
+  sigset_t every{};
+  sigset_t before{};
+  ::sigfillset(&every);
+  ::pthread_sigmask(SIG_SETMASK, &every, &before);  // A new thread inherits its creator's mask.
+  const Finally restore{[&] { ::pthread_sigmask(SIG_SETMASK, &before, nullptr); }};
+  return std::thread([name, run = std::move(body)] {
+    ::pthread_setname_np(::pthread_self(), name);
+    run();
+  });
+}
 
 }  // namespace shmq::os

@@ -1,10 +1,12 @@
-// Facts about this process, and its defence against fork().
+// Facts about this process, its threads, and its defence against fork().
 #pragma once
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
+#include <thread>
 
-#include "os/descriptor.hpp"
+#include "os/file.hpp"
 #include "os/random.hpp"
 
 #include <boost/core/noncopyable.hpp>
@@ -33,8 +35,6 @@ class CloseOnFork : boost::noncopyable {
   [[nodiscard]] bool cover(int descriptor, DescriptorTag tag);
 
  private:
-  [[nodiscard]] bool has_overlapped_a_fork() const noexcept;
-
   std::uint64_t forks_ended_;
   std::uint32_t incarnation_ = incarnation();
   std::atomic<std::uint64_t>* entry_ = nullptr;
@@ -44,5 +44,9 @@ class CloseOnFork : boost::noncopyable {
 std::uint64_t next_serial() noexcept;
 
 std::uint32_t process_id() noexcept;
+
+/// Starts a thread with every signal blocked, so that it takes none that was meant for the host.
+/// The name, of at most 15 bytes, is what tools such as top show.
+std::thread start_thread(const char* name, std::function<void()> body);
 
 }  // namespace shmq::os
