@@ -26,8 +26,7 @@ using One = std::span<const Message, 1>;
   if (outcome.status == Status::full) outcome = detail::retry_for_room(stream, options, attempt);
   if (outcome.ok()) detail::after_add(stream, options);
   if (outcome.status != Status::duplicate) return outcome;
-  detail::make_add_durable(stream,
-                           options);  // The first add's maker may have died before its sync.
+  detail::make_add_durable(stream, options);  // The first sender may have died before its sync.
   return {outcome.id};
 }
 

@@ -39,7 +39,7 @@ class BatchBuffer {
   template <class Fill>
   Batch lend(Fill fill) {
     entries_.clear();
-    pin_.drop();  // A forked child must not go on with a seat that its parent was using.
+    pin_.drop();  // A forked child must not go on with its parent's hazard slot.
     Batch batch;
     try {
       batch.missed_ = fill();
@@ -50,7 +50,7 @@ class BatchBuffer {
     if (entries_.empty()) {
       pin_.drop();
     } else {
-      references_.store(2, relaxed);  // Nobody else knows of the buffer yet.
+      references_.store(2, relaxed);  // No other thread knows of the buffer yet.
       batch.buffer_ = this;
       batch.entries_ = entries_;
     }
@@ -73,7 +73,7 @@ class BatchBuffer {
 
 class BufferPool {
  public:
-  /// One that is not lent.
+  /// Returns a buffer that is not lent.
   [[gnu::always_inline]] BatchBuffer& take(const std::shared_ptr<StreamState>& stream) {
     const BatchBuffer::Owned& first = buffers_.front();
     return first && !first->is_lent() ? *first : search(stream);
@@ -85,7 +85,7 @@ class BufferPool {
       if (!buffer) buffer = BatchBuffer::make(stream);
       if (!buffer->is_lent()) return *buffer;
     }
-    // The batch that has the last one becomes its only holder.
+    // All are lent. The Batch that has the last buffer becomes its only owner.
     buffers_.back() = BatchBuffer::make(stream);
     return *buffers_.back();
   }

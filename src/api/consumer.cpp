@@ -11,7 +11,7 @@ namespace shmq {
 namespace {
 
 Batch read_new(detail::ConsumerState& state, const ReadOptions& options, bool needs_ack) {
-  state.member.last_delivery.entries = {};  // Their buffer is about to be reused.
+  state.member.last_delivery.entries = {};  // The buffer of these entries is about to be reused.
   group::Request request{options.count, needs_ack, os::wall_ms()};
   state.stream().check_usable(request.now_ms);
   const auto step = [&](log::Walker& walker, std::vector<Entry>& entries, bool polls, bool later) {
@@ -46,13 +46,13 @@ Batch read_new(detail::ConsumerState& state, const ReadOptions& options, bool ne
 template <class Fill>
 Batch read_old(detail::ConsumerState& state, Fill fill) {
   state.stream().check_usable();
-  state.member.last_delivery.entries = {};  // Their buffer is about to be reused.
+  state.member.last_delivery.entries = {};  // The buffer of these entries is about to be reused.
   detail::BatchBuffer& buffer = state.free_buffer();
   return buffer.lend([&] {
     try {
       log::check_syncs(state.log());
       fill(buffer.pin(), buffer.entries());
-      durability::make_durable(state.log());  // It may have settled entries that are gone.
+      durability::make_durable(state.log());  // `fill` may have acknowledged trimmed entries.
     } catch (...) {
       // What is committed must reach the caller, who can ask again for the rest.
       if (buffer.entries().empty()) throw;

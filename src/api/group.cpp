@@ -5,11 +5,9 @@
 #include "group/acknowledger.hpp"
 #include "group/administration.hpp"
 #include "group/claims.hpp"
-#include "group/consumer_table.hpp"
 #include "group/pending.hpp"
 #include "group/progress.hpp"
 #include "group/removal.hpp"
-#include "log/sync.hpp"
 
 namespace shmq {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <shmq/store.hpp>
 
-#include "api/key_logs.hpp"
+#include "api/state.hpp"
 #include "keys/changes.hpp"
 #include "keys/listing.hpp"
 #include "keys/rename.hpp"
@@ -18,8 +18,8 @@ using keys::EventClass;
 using keys::FoundString;
 using std::chrono::milliseconds;
 
-// Reads reap as writes do, so that memory returns whatever the store is used for.
-keys::Keyspace& tended(detail::StoreState& store) noexcept {
+// Reads reap expired keys as writes do, so that memory is freed whatever the store is used for.
+keys::Keyspace& after_housekeeping(detail::StoreState& store) noexcept {
   store.keyspace.do_housekeeping();
   return store.keyspace;
 }
@@ -47,11 +47,6 @@ DeadlineMs deadline_in(milliseconds ttl) {
 DeadlineMs deadline_at(Deadline deadline) noexcept {
   if (deadline <= wall_now()) return format::deadline_passed;
   return static_cast<DeadlineMs>(deadline.time_since_epoch().count());
-}
-
-Expiry expiry_of(DeadlineMs deadline) noexcept {
-  if (deadline == 0) return {.exists = true};
-  return {true, Deadline(milliseconds(std::min<DeadlineMs>(deadline, INT64_MAX)))};
 }
 
 keys::Assignment assignment(std::string_view name, std::string_view value,
@@ -85,7 +80,7 @@ struct Facts {
 
 Facts facts_of(const std::shared_ptr<detail::StoreState>& store, std::string_view name) {
   if (!can_exist(name)) return {};
-  keys::Keyspace& keyspace = tended(*store);
+  keys::Keyspace& keyspace = after_housekeeping(*store);
   if (const FoundString found(keyspace, name); found) return {KeyType::string, found->deadline};
   if (const auto found = detail::open_any_log(store, name)) {
     const DeadlineMs deadline = keys::deadline_of(*found->log);
@@ -107,7 +102,7 @@ std::optional<milliseconds> Expiry::ttl() const noexcept {
 
 std::optional<std::string> Keys::get(std::string_view name) const {
   if (!can_exist(name)) return std::nullopt;
-  keys::Keyspace& keyspace = tended(*state_);
+  keys::Keyspace& keyspace = after_housekeeping(*state_);
   if (const FoundString found(keyspace, name); found) return std::string(found->value);
   keys::check_is_no_log(keyspace, name);
   keyspace.events.emit(EventClass::key_miss, "keymiss", name);
@@ -137,7 +132,7 @@ std::int64_t Keys::increment(std::string_view name, std::int64_t by) const {
 KeyType Keys::type(std::string_view name) const { return facts_of(state_, name).type; }
 
 bool Keys::remove(std::string_view name) const {
-  return can_exist(name) && keys::remove(tended(*state_), name);
+  return can_exist(name) && keys::remove(after_housekeeping(*state_), name);
 }
 
 bool Store::rename(std::string_view from, std::string_view to) const {
@@ -146,21 +141,24 @@ bool Store::rename(std::string_view from, std::string_view to) const {
 }
 
 bool Keys::expire(std::string_view name, milliseconds ttl, ExpireIf only_if) const {
-  return can_exist(name) && keys::set_deadline(tended(*state_), name, deadline_in(ttl), only_if);
+  return can_exist(name) &&
+         keys::set_deadline(after_housekeeping(*state_), name, deadline_in(ttl), only_if);
 }
 
 bool Keys::expire_at(std::string_view name, Deadline deadline, ExpireIf only_if) const {
   return can_exist(name) &&
-         keys::set_deadline(tended(*state_), name, deadline_at(deadline), only_if);
+         keys::set_deadline(after_housekeeping(*state_), name, deadline_at(deadline), only_if);
 }
 
 bool Keys::persist(std::string_view name) const {
-  return can_exist(name) && keys::set_deadline(tended(*state_), name, 0, {.has_one = true});
+  return can_exist(name) &&
+         keys::set_deadline(after_housekeeping(*state_), name, 0, {.has_one = true});
 }
 
 Expiry Keys::expiry(std::string_view name) const {
   const Facts facts = facts_of(state_, name);
-  return facts.type == KeyType::none ? Expiry{} : expiry_of(facts.deadline);
+  if (facts.deadline == 0) return {.exists = facts.type != KeyType::none};
+  return {true, Deadline(milliseconds(std::min<DeadlineMs>(facts.deadline, INT64_MAX)))};
 }
 
 std::vector<std::string> Keys::names(std::string_view pattern) const {
@@ -172,14 +170,14 @@ std::vector<std::string> Keys::names(std::string_view pattern) const {
     std::ranges::move(page.names, std::back_inserter(names));
   } while (page.cursor != 0);
   std::ranges::sort(names);
-  names.erase(std::unique(names.begin(), names.end()), names.end());  // One that changed its type.
+  names.erase(std::unique(names.begin(), names.end()), names.end());  // A key may change type.
   return names;
 }
 
 ScanPage Keys::scan(std::uint64_t cursor, const ScanOptions& options) const {
   if (options.count == 0) os::fail(Errc::invalid_argument, "a scan's `count` must be at least 1");
   state_->peer.check_present();
-  return keys::scan(tended(*state_), cursor, options);
+  return keys::scan(after_housekeeping(*state_), cursor, options);
 }
 
 std::uint64_t Keys::size() const {

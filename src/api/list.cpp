@@ -24,8 +24,7 @@ const keys::Events& events_of(const ListState& state) noexcept {
   return state.home().keyspace.events;
 }
 
-// Every change passes through one of these two, after its commit and before its sync.
-
+// Every change calls after_push() or after_removal(), after its commit and before its sync.
 [[gnu::always_inline]] inline void after_push(const ListState& state, Side side,
                                               bool is_new) noexcept {
   if (is_new) events_of(state).emit(EventClass::new_key, "new", state.name());
@@ -40,8 +39,8 @@ const keys::Events& events_of(const ListState& state) noexcept {
 
 const char* pop_event(Side side) noexcept { return side == Side::left ? "lpop" : "rpop"; }
 
-// One call's time to wait, which may be spent on several logs in turn. It runs from the first
-// question, so that a call that need not wait reads no clock.
+// One call's time to wait, which may be spent on several logs in turn. It runs from the first call
+// of left(), so that a call that need not wait reads no clock.
 class Timeout {
  public:
   explicit Timeout(Duration block) noexcept : block_(block) {}
@@ -58,7 +57,7 @@ class Timeout {
   os::Instant began_;
 };
 
-// The length afterwards, or nothing if the list stayed full.
+// Returns the list's length after the push, or nothing if the list stayed full.
 std::optional<std::uint64_t> push_counting(ListState& state, Side side, list::Values values,
                                            list::Needs needs, const PushOptions& options) {
   Timeout timeout(options.block);
@@ -109,7 +108,7 @@ template <class Values>
 
 [[gnu::always_inline]] inline void after_pop(ListState& state, Side side,
                                              const list::Removal& removal) noexcept {
-  // Pops of one element each keep the distance that one pop of them all would.
+  // The pacer treats a run of single pops as one pop of all those elements.
   state.popper.run += removal.count;
   if (removal.emptied || removal.count == 0) state.pacer.found(std::exchange(state.popper.run, 0));
   after_removal(state, pop_event(side), removal);
@@ -148,8 +147,8 @@ template <class Values>
   return batch;
 }
 
-// To throw for a failed sync would lose the elements, whereas returning them can at worst see them
-// come back. The next change reports the failure.
+// Throwing for a failed sync would lose the elements, whereas returning them at worst lets them
+// come back after a power loss. The next change reports the failure.
 [[gnu::noinline]] Batch pop_durably(ListState& state, Side side, const ReadOptions& options,
                                     Timeout& timeout, bool& has_failed) {
   log::check_syncs(state.log());
@@ -160,7 +159,7 @@ template <class Values>
   return batch;
 }
 
-// Empty if it should be tried again.
+// Returns nothing if the move should be tried again.
 std::optional<list::Move> try_move(ListState& source, ListState& target, Side from, Side to,
                                    const WaitOptions& options, Timeout& timeout) {
   if (!source.attach(options.block > Duration::zero() ? IfAbsent::create : IfAbsent::skip)) {
@@ -291,10 +290,7 @@ std::optional<std::string> List::move_to(List& target, Side from, Side to,
                                          " is in another store; pop the element and push it");
   }
   // Whatever happens, the next sleeper must hear of an element that is left.
-  struct PassOn {
-    ListState& state;
-    ~PassOn() { state.pass_on(); }
-  } const pass_on{source};
+  const os::Finally pass_on{[&] { source.pass_on(); }};
   Timeout timeout(options.block);
   for (;;) {
     try {
@@ -349,7 +345,7 @@ void List::sync() {
     durability::sync_with_marks(log);
     return true;
   });
-  // Whoever has removed its last file may not have synced that yet.
+  // The peer that removed the list's last file may not have synced the directory yet.
   if (!has_file && state_->home().peer.is_durable()) os::sync(state_->home().peer.directory());
 }
 

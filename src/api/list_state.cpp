@@ -1,19 +1,14 @@
 #include "api/list_state.hpp"
 
-#include "api/key_logs.hpp"
 #include "list/upkeep.hpp"
 
 namespace shmq::detail {
 namespace {
 
-// Sleeping poppers are one audience, so a push wakes the one that has slept longest.
+// Sleeping poppers wait as one group, so a push wakes the one that has slept longest.
 constexpr log::GroupIndex poppers = 0;
 
 }  // namespace
-
-ListState::ListState(std::shared_ptr<StoreState> store, std::string_view name,
-                     const ListOptions& options)
-    : Source(nullptr), store_(std::move(store)), name_(name), options_(options) {}
 
 ListState::~ListState() {
   if (attached_) pass_on();
@@ -27,7 +22,7 @@ void ListState::let_go(const Error& error) {
   attached_ = false;
 }
 
-// If it throws, the last log stays, and tells a Selector that this member needs attention.
+// If this throws, the old log stays bound, which makes a Selector report this member as ready.
 bool ListState::look_up(IfAbsent if_absent) {
   // A Selector needs a file to sleep on.
   const bool creates = if_absent == IfAbsent::create || weak_from_this().use_count() > 1;
@@ -62,7 +57,7 @@ void ListState::enlist(peers::Ticket ticket) {
 }
 
 void ListState::wake_next() noexcept {
-  log().peer().after_commit([&] {
+  log().peer().do_housekeeping([&] {
     if (log::has_waiters(log().front().for_entries) && is_ready()) {
       log::wake_one_of_group(log(), poppers);
     }

@@ -1,5 +1,4 @@
-// What a List points to. Its log comes and goes, since an empty list's may be destroyed at any
-// time.
+// What a List points to. Its log can change, since an empty list's may be destroyed at any time.
 #pragma once
 
 #include <memory>
@@ -17,7 +16,8 @@ class ListState final : public Source, public std::enable_shared_from_this<ListS
   /// What to do about a list that has no log.
   enum class IfAbsent : std::uint8_t { skip, create };
 
-  ListState(std::shared_ptr<StoreState> store, std::string_view name, const ListOptions& options);
+  ListState(std::shared_ptr<StoreState> store, std::string_view name, const ListOptions& options)
+      : Source(nullptr), store_(std::move(store)), name_(name), options_(options) {}
   ~ListState();
 
   [[nodiscard]] std::shared_ptr<ListState> clone() const {
@@ -26,11 +26,10 @@ class ListState final : public Source, public std::enable_shared_from_this<ListS
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
   [[nodiscard]] StoreState& home() const noexcept { return *store_; }
 
-  /// Both say whether log() may be used.
+  /// is_attached() and attach() return whether log() may be used.
   [[nodiscard]] bool is_attached() const noexcept { return attached_; }
   [[gnu::always_inline]] bool attach(IfAbsent if_absent) { return attached_ || look_up(if_absent); }
-  /// Call it from a handler. Rethrows unless the log has been destroyed; then the next attach()
-  /// looks the name up again.
+  /// For a catch block. Rethrows unless the log was destroyed; then attach() looks it up again.
   void let_go(const Error& error);
 
   /// Runs `call` on the list's log if that is usable, and again on the next if that is destroyed

@@ -11,7 +11,10 @@
 namespace shmq {
 namespace {
 
-std::vector<KeyView> by_name(std::vector<KeyView> views) {
+// Adds the logs' views to `views`, and sorts them all by name.
+std::vector<KeyView> with_logs(observe::ObservedStore& observed, Detail detail,
+                               std::vector<KeyView> views) {
+  std::ranges::move(observe::describe_logs(observed, detail), std::back_inserter(views));
   // Views are large, so each is moved once.
   std::vector<KeyView*> order;
   order.reserve(views.size());
@@ -21,12 +24,6 @@ std::vector<KeyView> by_name(std::vector<KeyView> views) {
   sorted.reserve(views.size());
   for (KeyView* view : order) sorted.push_back(std::move(*view));
   return sorted;
-}
-
-std::vector<KeyView> with_logs(observe::ObservedStore& observed, Detail detail,
-                               std::vector<KeyView> views) {
-  std::ranges::move(observe::describe_logs(observed, detail), std::back_inserter(views));
-  return by_name(std::move(views));
 }
 
 }  // namespace
@@ -74,7 +71,7 @@ std::optional<KeyView> Observer::key(std::string_view name, Detail detail) const
       observe::describe_log(*observed_, format::log_file_name(FileKind::stream, name), detail);
   if (view) return view;
   for (KeyView& string : observe::describe_strings(*observed_)) {
-    // If the strings cannot be read, it may be one of them.
+    // If the strings file cannot be read, the key may be in it.
     if (string.name == name || string.condition != KeyView::Condition::sound)
       return std::move(string);
   }

@@ -19,7 +19,7 @@ struct Selector::State final : peers::Awaited {
 
     peers::Sleeper sleeper;
     os::Notifier notifier;
-    // The ticket is still with a member that has gone, and would keep an empty list's file there.
+    // The ticket is still enlisted with a removed member, and would keep an empty list's file.
     bool has_stray_ticket = false;
   };
 
@@ -32,8 +32,8 @@ struct Selector::State final : peers::Awaited {
 
   [[nodiscard]] bool is_watched() const noexcept { return watch && watch->sleeper.is_ours(); }
 
-  // Comes before the look for work, like a sleeper's enlisting. If it throws, the descriptor is
-  // readable, so that the event loop comes back.
+  // Must precede the look for work, as a sleeper's enlisting does. If it throws, the descriptor is
+  // left readable, so that the event loop comes back.
   void rearm() {
     try {
       if (std::exchange(watch->has_stray_ticket, false)) watch->sleeper.interrupt();

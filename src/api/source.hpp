@@ -27,7 +27,7 @@ class Source : boost::noncopyable {
   /// Called while it is waited on, and returns when to call it again. Throws nothing.
   virtual os::Instant tick() { return log().next_tick(); }
 
-  /// Hands on the wake-up that it owes, if work is left for another consumer.
+  /// Wakes the next sleeper of its group, if it owes a wake-up and work is left.
   void pass_on() noexcept {
     if (std::exchange(owes_wake, false)) [[unlikely]]
       wake_next();
@@ -42,7 +42,7 @@ class Source : boost::noncopyable {
   explicit Source(std::shared_ptr<StreamState> stream) noexcept : stream_(std::move(stream)) {}
   ~Source() = default;
 
-  /// Goes on with another log, or none. Returns the last, which its idle buffers no longer hold.
+  /// Switches to another log, or none. Returns the old one, which no idle buffer holds any more.
   std::shared_ptr<StreamState> rebind(std::shared_ptr<StreamState> stream) noexcept {
     buffers_ = {};
     return std::exchange(stream_, std::move(stream));

@@ -1,8 +1,41 @@
 #include "api/state.hpp"
 
+#include "catalog/create.hpp"
+#include "catalog/destroy.hpp"
+#include "catalog/open.hpp"
 #include "durability/sync_policy.hpp"
+#include "log/settings.hpp"
 
 namespace shmq::detail {
+namespace {
+
+// Returns the state to use, which is another thread's if that has opened the same file meanwhile.
+std::shared_ptr<StreamState> remember(StoreState& store,
+                                      const std::shared_ptr<StreamState>& fresh) {
+  std::shared_ptr<StreamState> known;  // May be the last reference, so it outlives the visit.
+  const auto is_the_same = [&] {
+    return known && known->log->inode() == fresh->log->inode() &&
+           known->log->generation() == fresh->log->generation();
+  };
+  store.open_logs.try_change([&](OpenLogs& logs) {
+    if (logs.by_name.size() >= logs.prune_at) {
+      std::erase_if(logs.by_name, [](const auto& entry) { return entry.second.expired(); });
+      logs.prune_at = 2 * logs.by_name.size() + 16;
+    }
+    std::weak_ptr<StreamState>& entry = logs.by_name[fresh->log->name()];
+    known = entry.lock();
+    if (!is_the_same()) entry = fresh;
+  });
+  return is_the_same() ? known : fresh;
+}
+
+void check_is_no_string(StoreState& store, FileKind wanted, std::string_view name) {
+  if (keys::FoundString(store.keyspace, name)) {
+    keys::fail_wrong_type(name, FileKind::strings, wanted);
+  }
+}
+
+}  // namespace
 
 void StreamState::do_housekeeping() const noexcept {
   // Not for an inbox: reaping publishes events, and its subscriber decides when it can take those.
@@ -10,6 +43,54 @@ void StreamState::do_housekeeping() const noexcept {
   durability::sync_if_overdue(*log);
   if (store->keyspace.do_housekeeping(keys::Compaction::only_if_quick))
     log->check_again_in(std::chrono::milliseconds(2));
+}
+
+std::shared_ptr<StreamState> open_any_log(const std::shared_ptr<StoreState>& store,
+                                          std::string_view name) {
+  store->peer.check_present();
+  store->keyspace.do_housekeeping();
+  std::shared_ptr<StreamState> known;
+  store->open_logs.try_read([&](const OpenLogs& logs) {
+    const auto found = logs.by_name.find(name);
+    if (found != logs.by_name.end()) known = found->second.lock();
+  });
+  if (known && known->log->is_linked() && !catalog::is_destroyed(*known->log)) {
+    return keys::admit_or_destroy(store->keyspace, *known->log) ? known : nullptr;
+  }
+  known.reset();
+  auto log = keys::open_key_log(store->keyspace, name);
+  if (!log) return nullptr;
+  return remember(*store, std::make_shared<StreamState>(StreamState{store, std::move(log)}));
+}
+
+std::shared_ptr<StreamState> find_log(const std::shared_ptr<StoreState>& store, FileKind kind,
+                                      std::string_view name) {
+  auto found = open_any_log(store, name);
+  if (!found) check_is_no_string(*store, kind, name);
+  if (!found || found->log->kind() == kind) return found;
+  if (keys::exists(*found->log)) keys::fail_wrong_type(name, found->log->kind(), kind);
+  return nullptr;
+}
+
+std::shared_ptr<StreamState> ensure_log(const std::shared_ptr<StoreState>& store, FileKind kind,
+                                        std::string_view name, const StreamOptions& options) {
+  log::check_options(options);
+  for (;;) {
+    auto found = open_any_log(store, name);
+    if (!found) {
+      check_is_no_string(*store, kind, name);
+      catalog::create_log(store->peer, kind, name, options);
+    } else if (found->log->kind() == kind) {
+      if (log::adopt_options(*found->log, options)) durability::make_durable(*found->log);
+      return found;
+    } else {
+      Log& other = *found->log;
+      if (keys::exists(other)) keys::fail_wrong_type(name, other.kind(), kind);
+      if (const catalog::Eviction eviction(other, [&] { return !keys::exists(other); }); eviction) {
+        catalog::create_log(store->peer, kind, name, options);
+      }
+    }
+  }
 }
 
 }  // namespace shmq::detail

@@ -1,9 +1,10 @@
-// What the public handles point to.
+// What the public handles point to. Handles to one log share one StreamState.
 #pragma once
 
 #include <map>
 #include <memory>
 #include <string>
+#include <string_view>
 
 #include "catalog/history.hpp"
 #include "group/membership.hpp"
@@ -41,9 +42,8 @@ struct StreamState {
   std::shared_ptr<StoreState> store;
   catalog::OpenLog log;
 
-  /// Every call on a handle begins with one of these, which throw if the log is gone. With no
-  /// daemon, the store's housekeeping falls to those who use it, so about once a second they also
-  /// do that.
+  /// Every call on a handle begins with check_usable(), which throws if the log is gone. There is
+  /// no daemon, so about once a second it also does the store's housekeeping.
   [[gnu::always_inline]] void check_usable() const {
     if (log->check_usable()) [[unlikely]]
       do_housekeeping();
@@ -66,11 +66,23 @@ struct GroupState {
   group::View view;
   std::string name;
 
-  /// A consumer that has not joined yet. Whoever keeps it must keep `stream` too.
+  /// A consumer that has not joined yet. Its keeper must keep `stream` alive too.
   [[nodiscard]] group::Member member(std::string consumer) const {
     return {.name = std::move(consumer),
             .on_created = [of = stream.get()] { of->emit("xgroup-createconsumer"); }};
   }
 };
+
+/// Opens the key's log of any kind, even an empty list's. Returns null if there is none.
+std::shared_ptr<StreamState> open_any_log(const std::shared_ptr<StoreState>& store,
+                                          std::string_view name);
+
+/// Null if the name has no log of this kind. Throws Errc::wrong_type if it is another kind of key.
+std::shared_ptr<StreamState> find_log(const std::shared_ptr<StoreState>& store, FileKind kind,
+                                      std::string_view name);
+
+/// As find_log(), but creates the log if it is absent.
+std::shared_ptr<StreamState> ensure_log(const std::shared_ptr<StoreState>& store, FileKind kind,
+                                        std::string_view name, const StreamOptions& options);
 
 }  // namespace shmq::detail

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "api/key_logs.hpp"
+#include "api/state.hpp"
 #include "catalog/destroy.hpp"
 #include "catalog/open.hpp"
 #include "catalog/rename.hpp"
@@ -12,20 +12,16 @@
 #include "keys/sync.hpp"
 #include "log/sync.hpp"
 #include "os/disk.hpp"
+#include "os/failure.hpp"
 #include "peers/syncing.hpp"
 
 namespace shmq {
 namespace {
 
-using detail::StoreState;
-
 void sync_key(Log& log) {
-  // The question finishes whatever a dead peer has begun on a list.
+  // keys::exists() helps finish whatever a dead peer has begun on a list.
   log.peer().do_housekeeping([&] { static_cast<void>(keys::exists(log)); });
-  try {
-    durability::sync_with_marks(log);
-  } catch (const Error& error) {
-    if (error.code() != Errc::stream_deleted) throw;
+  if (os::throws(Errc::stream_deleted, [&] { durability::sync_with_marks(log); })) {
     durability::sync_renamed(log);
   }
 }
@@ -34,7 +30,7 @@ void sync_key(Log& log) {
 
 Store Store::open(std::string_view name, const StoreOptions& options) {
   if (options.sync) peers::check_sync_policy(*options.sync);
-  auto state = std::make_shared<StoreState>(os::store_path(name), os::access_for(options));
+  auto state = std::make_shared<detail::StoreState>(os::store_path(name), os::access_for(options));
   if (options.sync) peers::adopt_sync_policy(state->peer, *options.sync);
   keys::reconcile(state->keyspace);
   state->keyspace.reap_all();  // Some stores are only ever used by processes that run one command.
@@ -104,7 +100,7 @@ bool Store::destroy_stream(std::string_view name) const {
     stream = detail::find_log(state_, FileKind::stream, name);
     return stream && keys::remove_log(state_->keyspace, *stream->log);
   } catch (const Error& error) {
-    // Opening takes room if it has to finish a rename or a recovery.
+    // Opening needs free space if it has to finish a rename or a recovery.
     if (!keys::is_damage(error) && (stream || error.code() != Errc::no_space)) throw;
     return catalog::remove_log_file(state_->peer, FileKind::stream, name);
   }

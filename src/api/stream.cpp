@@ -43,6 +43,14 @@ std::shared_ptr<const detail::GroupState> group_state(std::shared_ptr<detail::St
       detail::GroupState{std::move(stream), view, std::string(name)});
 }
 
+group::Creation create_and_emit(const detail::StreamState& state, std::string_view name,
+                                const group::Placement& placement) {
+  const auto creation =
+      write_to(state, [&](Log& log) { return group::create_group(log, name, placement); });
+  if (creation.is_new) state.emit("xgroup-create");
+  return creation;
+}
+
 }  // namespace
 
 const std::string& Stream::name() const noexcept { return state_->log->name(); }
@@ -117,25 +125,19 @@ void Stream::set_token_window(const TokenWindow& window) const {
 
 Group Stream::group(std::string_view name, Start start) const {
   if (auto found = find_group(name)) {
-    durability::make_durable(*state_->log);  // Its creator may not have got that far.
+    durability::make_durable(*state_->log);  // The group's creator may not have synced yet.
     return std::move(*found);
   }
-  const group::Creation creation =
-      write_to(*state_, [&](Log& log) { return group::create_group(log, name, {start}); });
-  if (creation.is_new) state_->emit("xgroup-create");
-  return Group(group_state(state_, creation.group, name));
+  return Group(group_state(state_, create_and_emit(*state_, name, {start}).group, name));
 }
 
 Group Stream::create_group(std::string_view name, Start start,
                            std::optional<std::uint64_t> entries_read) const {
-  const group::Creation creation = write_to(*state_, [&](Log& log) {
-    return group::create_group(log, name, {start, entries_read});
-  });
+  const group::Creation creation = create_and_emit(*state_, name, {start, entries_read});
   if (!creation.is_new) {
     os::fail(Errc::group_exists, state_->log->title() + " has a group " + os::quote(name) +
                                      " already; use group() to open it");
   }
-  state_->emit("xgroup-create");
   return Group(group_state(state_, creation.group, name));
 }
 

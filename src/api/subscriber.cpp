@@ -9,7 +9,7 @@
 namespace shmq {
 namespace detail {
 
-// Takes the membership last, so that after a failure the caller's closes the slot and its files.
+// Moves from `membership` last, so that after a failure the caller's frees the slot and files.
 SubscriberState::SubscriberState(const std::shared_ptr<StoreState>& store,
                                  std::unique_ptr<pubsub::Membership>& membership,
                                  const SubscriberOptions& options)
@@ -32,7 +32,7 @@ void SubscriberState::enlist(peers::Ticket ticket) {
   if (expiry_subscriptions_ != 0) store()->keyspace.strings.enlist(ticket);
 }
 
-// Not while it has messages to read, or the events would overrun its own inbox.
+// A subscriber with unread messages reaps nothing, or the events would overrun its own inbox.
 bool SubscriberState::may_reap() noexcept {
   bool idle = false;
   if (store()->keyspace.has_expired_keys()) {
@@ -51,7 +51,7 @@ bool SubscriberState::add(pubsub::By by, std::string_view name) {
   check_ours();
   if (!journal_.add(by, name)) return false;
   if (keys::may_hear_of_expiry(name, by == pubsub::By::pattern) && ++expiry_subscriptions_ == 1) {
-    log::wake_everyone(log());  // An event loop has its timer to set.
+    log::wake_everyone(log());  // An event loop must now set its timer for the next expiry.
   }
   return true;
 }
@@ -76,11 +76,6 @@ Batch SubscriberState::receive(const ReadOptions& options) {
   return BlockingRead(*this, free_buffer(), step).run(options);
 }
 
-void SubscriberState::leave() noexcept {
-  has_left = true;
-  membership_.reset();
-}
-
 void SubscriberState::fail_inherited() {
   os::fail(Errc::invalid_argument,
            "this subscriber belongs to the process that forked this one, or this program has "
@@ -88,14 +83,6 @@ void SubscriberState::fail_inherited() {
 }
 
 }  // namespace detail
-
-namespace {
-
-std::vector<std::string> copy_of(const pubsub::Journal::Names& names) {
-  return {names.begin(), names.end()};
-}
-
-}  // namespace
 
 Subscriber Store::subscriber(const SubscriberOptions& options) const {
   log::check_options({.capacity = options.capacity});
@@ -145,11 +132,13 @@ bool Subscriber::unsubscribe_pattern(std::string_view pattern) {
 }
 
 std::vector<std::string> Subscriber::channels() const {
-  return copy_of(state_->journal().names(pubsub::By::channel));
+  const pubsub::Journal::Names& names = state_->journal().names(pubsub::By::channel);
+  return {names.begin(), names.end()};
 }
 
 std::vector<std::string> Subscriber::patterns() const {
-  return copy_of(state_->journal().names(pubsub::By::pattern));
+  const pubsub::Journal::Names& names = state_->journal().names(pubsub::By::pattern);
+  return {names.begin(), names.end()};
 }
 
 std::size_t Subscriber::subscription_count() const noexcept {

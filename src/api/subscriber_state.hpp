@@ -25,12 +25,15 @@ class SubscriberState final : public Source {
       fail_inherited();
   }
   [[nodiscard]] pubsub::Journal& journal() noexcept { return journal_; }
-  /// False if there was nothing to change.
+  /// add() and remove() return false if there was nothing to change.
   bool add(pubsub::By by, std::string_view name);
   bool remove(pubsub::By by, std::string_view name);
   Batch receive(const ReadOptions& options);
   /// Ends the subscriptions now, although a Selector may keep this object a while.
-  void leave() noexcept;
+  void leave() noexcept {
+    has_left = true;
+    membership_.reset();
+  }
 
  private:
   [[noreturn]] static void fail_inherited();
@@ -38,7 +41,7 @@ class SubscriberState final : public Source {
 
   pubsub::Journal journal_;
   log::Bookmark bookmark_;
-  std::size_t expiry_subscriptions_ = 0;  // With any, it wakes for every key's deadline.
+  std::size_t expiry_subscriptions_ = 0;  // If not zero, it wakes at every key's deadline.
   pubsub::Tidier tidier_;
   std::unique_ptr<pubsub::Membership> membership_;  // Null once it has left.
 };

@@ -1,4 +1,4 @@
-// Waiting on one log for something other than a read, which source.hpp has.
+// Waiting on one log for anything but a read. source.hpp has the blocking read.
 #pragma once
 
 #include "api/state.hpp"

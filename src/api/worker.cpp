@@ -1,6 +1,5 @@
 #include <shmq/worker.hpp>
 
-#include "api/key_logs.hpp"
 #include "api/source.hpp"
 #include "jobs/dead_letter.hpp"
 #include "jobs/worker_loop.hpp"
@@ -13,19 +12,15 @@ namespace {
 class WorkerQueue final : public jobs::Queue {
  public:
   WorkerQueue(const detail::GroupState& of, Consumer consumer, detail::ConsumerState& state,
-              std::string_view dead_letter_stream)
-      : of_(of),
-        consumer_(std::move(consumer)),
-        state_(state),
-        dead_letter_stream_(dead_letter_stream) {}
+              std::string_view dead_letters)
+      : of_(of), consumer_(std::move(consumer)), state_(state), dead_letters_(dead_letters) {}
 
   Batch read(const ReadOptions& options) override { return consumer_.read(options); }
   bool ack(Id id) override { return consumer_.ack(id); }
 
   Batch claim(jobs::PendingPass& pass, std::optional<jobs::ClaimedEntry>& claimed) override {
     state_.stream().check_usable();
-    state_.member.last_delivery
-        .entries = {};  // The buffer that holds these entries is about to be reused.
+    state_.member.last_delivery.entries = {};  // Their buffer is about to be reused.
     detail::BatchBuffer& buffer = state_.free_buffer();
     return buffer.lend([&] {
       claimed = pass.claim_next(buffer.pin(), buffer.entries());
@@ -34,8 +29,7 @@ class WorkerQueue final : public jobs::Queue {
   }
 
   bool dead_letter(const Entry& entry, std::string_view error) override {
-    const auto destination =
-        detail::ensure_log(of_.stream->store, FileKind::stream, dead_letter_stream_, {});
+    const auto destination = ensure_log(of_.stream->store, FileKind::stream, dead_letters_, {});
     return jobs::move_to_dead_letters(of_.view, of_.name, state_.member.owner, entry, error,
                                       *destination->log, [&] { destination->emit("xadd"); });
   }
@@ -44,7 +38,7 @@ class WorkerQueue final : public jobs::Queue {
   const detail::GroupState& of_;
   Consumer consumer_;
   detail::ConsumerState& state_;
-  std::string_view dead_letter_stream_;
+  std::string_view dead_letters_;
 };
 
 void require_option(bool holds, const char* message) {
@@ -83,13 +77,9 @@ WorkerStats Worker::run(const std::stop_token& stop) const {
   }
   group::join_as_worker(of.view, member);
   const auto state = std::make_shared<detail::ConsumerState>(of, std::move(member));
-  struct Leave {
-    const detail::ConsumerState& state;
-    ~Leave() {
-      state.view.log().peer().do_housekeeping(
-          [this] { group::leave(state.view, state.member.owner); });
-    }
-  } const leave{*state};
+  const os::Finally leave{[&] {
+    of.view.log().peer().do_housekeeping([&] { group::leave(state->view, state->member.owner); });
+  }};
   WorkerQueue queue(of, Consumer(state), *state, *options_.dead_letter_stream);
   return jobs::run_worker(queue, of.view, state->member, handler_, options_, stop);
 }

@@ -8,8 +8,8 @@
 namespace shmq::group {
 namespace {
 
-[[gnu::noinline]] void tidy(const View& group, const log::Segment& segment, std::uint32_t from,
-                            std::uint32_t to) noexcept {
+[[gnu::noinline]] void mark_and_announce(const View& group, const log::Segment& segment,
+                                         std::uint32_t from, std::uint32_t to) noexcept {
   group.log().peer().after_commit([&] {
     Ledger(group, segment, group.raw_cursor()).mark_blocks(from, to);
     // SYNC(wake): of two consumers that finish a segment together, at least one sees it finished.
@@ -26,12 +26,12 @@ inline void after_acks(const View& group, const log::Segment& segment, std::uint
                        std::uint32_t to) noexcept {
   if (from / format::states_per_block != to / format::states_per_block ||
       log::has_waiters(group.log().front().for_room)) [[unlikely]] {
-    tidy(group, segment, from, to);
+    mark_and_announce(group, segment, from, to);
   }
 }
 
-// The long way, for any IDs. Those that come in the stream's order need no search. `expected` is
-// where the first probably is, and is moved along.
+// The slow path, for any IDs. IDs in the stream's order need no search. `expected` is where the
+// first one probably is, and advances with them.
 template <class Item, class IdOf>
 [[gnu::noinline]] std::size_t acknowledge_each(const View& group, log::Place& expected,
                                                std::span<const Item> items, IdOf id_of,
@@ -90,7 +90,7 @@ std::size_t acknowledge(const View& group, Member& member, std::span<const Entry
   LastDelivery& last_delivery = member.last_delivery;
   std::uint32_t done = 0;
   group.check();
-  // If the batch is the grant, its own pin will do.
+  // If the batch is the last delivery, the batch's own pin covers the segment.
   if (!entries.empty() && entries.data() == last_delivery.entries.data() &&
       entries.size() == last_delivery.entries.size() &&
       last_delivery.incarnation == os::incarnation() &&

@@ -1,5 +1,5 @@
-// Acknowledging. Each entry commits by itself, with the CAS on its cell. Dying after it can leave a
-// writer that waits for room to its tick.
+// Acknowledging. Each entry commits by itself, with the CAS on its delivery state. If the process
+// then dies, a writer that waits for room finds it at its next tick.
 #pragma once
 
 #include <cstddef>
@@ -9,14 +9,13 @@
 
 namespace shmq::group {
 
-// Each returns how many entries were pending.
-/// A worker acknowledges only what is its own.
+/// Returns whether the entry was pending. A worker acknowledges only the entries that it owns.
 bool acknowledge(const View& group, Member& member, Id id);
-/// The entries are those of a live batch.
+/// Returns how many of the entries were pending. They must be those of a live batch.
 std::size_t acknowledge(const View& group, Member& member, std::span<const Entry> entries);
 std::size_t acknowledge(const View& group, std::span<const Id> ids);
 
-/// For one who has settled a cell of this segment in another way: tells writers of the room.
+/// Call this after acknowledging through a Ledger. It wakes writers if that has made room.
 void after_ack(const View& group, const log::Segment& segment, std::uint32_t index) noexcept;
 
 }  // namespace shmq::group

@@ -14,6 +14,7 @@ namespace shmq::group {
 namespace {
 
 using format::GroupBlock;
+using format::GroupCounters;
 
 GroupIndex free_index(const Log& log) {
   for (GroupIndex index = 0; index < limits::groups_per_stream; ++index) {
@@ -39,13 +40,13 @@ GroupBlock& prepare_block(Log& log, format::GroupEntry& entry) {
   return block;
 }
 
-// Writers back the cells of the groups that they know. This does it for the entries before.
+// Writers preallocate the delivery tables of existing groups only. This covers earlier entries.
 void preallocate_states_from(Log& log, GroupIndex index, Position position) {
   log::Pin pin(log);
   const auto preallocate = [&](SegmentRef ref) {
     if (const auto segment = log::try_pin(pin, ref)) {
-      log::preallocate_table(*segment, index,
-                             segment->slot().state_limit.load(seq_cst));  // SYNC(table)
+      const auto limit = segment->slot().state_limit.load(seq_cst);  // SYNC(table)
+      log::preallocate_table(*segment, index, limit);
     }
   };
   const SegmentRef tail = log::tail_ref(log);
@@ -84,24 +85,18 @@ std::optional<View> find_group(Log& log, std::string_view name) {
   for (GroupIndex index = 0; index < limits::groups_per_stream; ++index) {
     const auto group = View::at(log, index);
     if (!group || !has_name(group->block().name, name)) continue;
-    try {
-      static_cast<void>(group->cursor());  // Its creator may have died before the fence.
-      return group;
-    } catch (const Error& error) {
-      if (error.code() != Errc::no_such_group) throw;
-    }
+    // Reading the cursor finishes the version bump, in case the group's creator died before it.
+    if (!os::throws(Errc::no_such_group, [&] { static_cast<void>(group->cursor()); })) return group;
   }
   return std::nullopt;
 }
 
 std::vector<std::string> group_names(Log& log) {
   std::vector<std::string> names;
-  for (GroupIndex index = 0; index < limits::groups_per_stream; ++index) {
-    if (const auto group = View::at(log, index)) {
-      std::string name = group->name();
-      if (group->exists()) names.push_back(std::move(name));
-    }
-  }
+  for_each_group(log, [&](const View& group) {
+    std::string name = group.name();
+    if (group.exists()) names.push_back(std::move(name));
+  });
   std::ranges::sort(names);
   return names;
 }
@@ -113,12 +108,15 @@ Creation create_group(Log& log, std::string_view name, const Placement& placemen
 
   const GroupIndex index = free_index(log);
   format::GroupEntry& entry = log.header().groups[index];
-  if (entry.block.load(relaxed) != 0) log::sync_front(log);  // D4: its last group must stay gone.
+  if (entry.block.load(relaxed) != 0) log::sync_front(log);  // D4: the old group must stay gone.
   GroupBlock& block = prepare_block(log, entry);
   const log::Bookmark bookmark = log::resolve(log, placement.start);
   preallocate_states_from(log, index, bookmark.place.position);
   write_name(block.name, name);
-  reset_counters(block);
+  for (const Counter counter : {&GroupCounters::missed, &GroupCounters::dropped,
+                                &GroupCounters::dead_lettered, &GroupCounters::drops_to_report}) {
+    (block.counters.*counter).store(0, relaxed);  // SYNC(group) publishes it.
+  }
   block.reach.store(0, release);  // SYNC(cursor)
   // Only a consumer that was paused across the last group's destruction can make this repeat.
   while (!set_cursor(block, read_cursor(log, block), bookmark, placement)) {

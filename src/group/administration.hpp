@@ -1,5 +1,5 @@
-// Creating, moving and destroying groups, under the stream's administration lock. Finding a group
-// takes no lock, and nobody who adds, reads, acknowledges or claims ever waits for one.
+// Creating, moving and destroying groups, under the stream's administration lock. Finding a group,
+// adding, reading, acknowledging and claiming never wait for that lock.
 #pragma once
 
 #include <optional>
@@ -14,8 +14,7 @@
 namespace shmq::group {
 
 std::optional<View> find_group(Log& log, std::string_view name);
-
-/// Ordered.
+/// Returns the names in sorted order.
 std::vector<std::string> group_names(Log& log);
 
 /// Skips zero, and always changes parity.
@@ -23,7 +22,7 @@ constexpr format::Epoch next_epoch(format::Epoch epoch) noexcept {
   return epoch == format::EpochBits::max ? 2 : epoch + 1;
 }
 
-/// Where a group is put. The epoch has the other parity than the cursor's.
+/// Where a group's cursor is put. The parity of `epoch` differs from that of the old cursor's.
 struct EpochStart {
   format::Epoch epoch = 0;
   Position position = 0;
@@ -34,7 +33,7 @@ struct EpochStart {
   /// read reports the gap. Otherwise View::cursor() moves it to the first entry that is left.
   bool keeps_gap = false;
 };
-/// For the holder of the lock. False if the cursor has changed since it was read.
+/// The caller holds the lock. Returns false if the cursor has changed since it was read.
 bool start_epoch(format::GroupBlock& block, const Cursor& cursor, const EpochStart& start);
 
 struct Placement {
@@ -49,13 +48,13 @@ struct Creation {
 };
 
 /// Commits with the store to the group's entry. Dying before it leaves pages that the next group
-/// uses; dying after it leaves a fence for the group's first user to finish.
+/// uses. After it, the group's first user finishes the version bump.
 Creation create_group(Log& log, std::string_view name, const Placement& placement);
 
-/// Commits with the CAS on the cursor. Dying after it leaves the fence likewise.
+/// Commits with the CAS on the cursor. After it, the group's next user finishes the version bump.
 void move_group(const View& group, const Placement& placement);
 
-/// Commits with the store to the group's entry. Dying after it leaves sleepers to their tick.
+/// Commits with the store to the group's entry. If it then dies, sleepers notice at their tick.
 bool destroy_group(Log& log, std::string_view name);
 
 }  // namespace shmq::group

@@ -1,5 +1,6 @@
 #include "group/claims.hpp"
 
+#include <algorithm>
 #include <tuple>
 
 #include "group/pending.hpp"
@@ -71,7 +72,7 @@ class ClaimsById {
       }
       const DeliveryState forced = claimed_state({.deliveries = 1}, options, os::wall_ms());
       if (revive(group_, segment, index, forced, &member_)) {
-        group_.entry_of(member_.owner).claimed_ms.store(os::wall_ms(), relaxed);  // Only for show.
+        note_claim(group_, member_);
         return {Take::Result::taken, {}, forced};
       }
     }
@@ -85,68 +86,46 @@ class ClaimsById {
   log::Walker searcher_{pin_};
 };
 
-// Keeps the first `count` of the entries that it is offered, in the order of claim_idle().
-class IdlestEntries {
- public:
-  explicit IdlestEntries(std::size_t count) noexcept : count_(count) {}
-
-  [[nodiscard]] bool has_room_for(IdleRank rank, Position position) const noexcept {
-    return heap_.size() < count_ ||
-           (count_ != 0 && std::tie(rank, position) < std::tie(heap_[0].rank, heap_[0].position));
-  }
-  void add(IdleRank rank, Position position, Id id) {
-    heap_.push_back({rank, position, id});
-    std::ranges::push_heap(heap_);
-    if (heap_.size() <= count_) return;
-    std::ranges::pop_heap(heap_);
-    heap_.pop_back();
-  }
-  std::vector<Id> take_ids() {
-    std::ranges::sort_heap(heap_);
-    std::vector<Id> ids(heap_.size());
-    std::ranges::transform(heap_, ids.begin(), &Candidate::id);
-    return ids;
-  }
-
- private:
-  struct Candidate {
-    IdleRank rank;
-    Position position = 0;
-    Id id;
-    friend auto operator<=>(const Candidate&, const Candidate&) = default;
-  };
-
-  std::size_t count_;
-  std::vector<Candidate> heap_;
-};
-
-// Reads the spans in the order of their best entries, until the rest can have none that is better.
+// Returns the first `count` idle entries, in the order of IdleRank. It reads the spans in the order
+// of their best entries, until no remaining span can have a better one.
 std::vector<Id> find_idle(const View& group, milliseconds min_idle, std::size_t count) {
   const std::uint64_t now_ms = os::wall_ms();
   const auto is_idle = [&](IdleRank rank) {
     return !rank.is_owned || time_since(rank.ms, now_ms) >= min_idle;
   };
   const std::shared_ptr<PendingIndex> index = refreshed_index(group);
-  IdlestEntries idlest(count);
+  std::vector<std::tuple<IdleRank, Position, Id>> heap;  // The best so far, with the worst on top.
+  const auto qualifies = [&](IdleRank rank, Position position) {
+    return heap.size() < count || (count != 0 && std::tuple(rank, position, Id::max()) < heap[0]);
+  };
   log::Pin pin(group.log());
   PendingScan scan(group, pin);
   for (const auto& [best, end] : index->ranking()) {
     const PendingSpan& span = index->spans().at(end);
-    if (!is_idle(best) || !idlest.has_room_for(best, span.first)) break;
+    if (!is_idle(best) || !qualifies(best, span.first)) break;
     bool has_its_best = false;
     scan.set_range(span.first, span.end);
     while (const auto found = scan.next()) {
       if (!log::is_present(scan.ledger().segment(), found->index)) continue;
       const IdleRank rank = IdleRank::of(found->delivery);
       has_its_best = has_its_best || rank == span.rank;
-      if (is_idle(rank) && idlest.has_room_for(rank, scan.position(*found))) {
-        idlest.add(rank, scan.position(*found), scan.record(*found).id);
+      if (is_idle(rank) && qualifies(rank, scan.position(*found))) {
+        heap.emplace_back(rank, scan.position(*found), scan.record(*found).id);
+        std::ranges::push_heap(heap);
+        if (heap.size() > count) {
+          std::ranges::pop_heap(heap);
+          heap.pop_back();
+        }
       }
-      if (has_its_best && !idlest.has_room_for(*span.rank, scan.position(*found))) break;
+      if (has_its_best && !qualifies(*span.rank, scan.position(*found))) break;
     }
     if (!has_its_best) index->invalidate(span);  // Trims and deletions change no mark.
   }
-  return idlest.take_ids();
+  std::ranges::sort_heap(heap);
+  std::vector<Id> ids;
+  ids.reserve(heap.size());
+  for (const auto& [rank, position, id] : heap) ids.push_back(id);
+  return ids;
 }
 
 DeliveryState released_state(const View& group, DeliveryState delivery,

@@ -1,6 +1,6 @@
-// Changing who has a pending entry: reading one's own again, claiming others', and releasing. Each
-// commits entry by entry, with the CAS on its cell. Dying part-way leaves every entry pending, with
-// one consumer or with nobody.
+// Changing who owns a pending entry: reading one's own again, claiming others', and releasing. Each
+// commits entry by entry, with the CAS on the delivery state. Dying part-way leaves every entry
+// pending, either with one consumer or unowned.
 #pragma once
 
 #include <chrono>
@@ -16,7 +16,7 @@
 
 namespace shmq::group {
 
-// These append to `entries`, which `pin` then covers.
+// The next four functions append to `entries`, and make `pin` cover them.
 void redeliver(const View& group, Member& member, Id after, std::size_t count, log::Pin& pin,
                std::vector<Entry>& entries);
 void claim(const View& group, Member& member, std::span<const Id> ids,
@@ -39,6 +39,11 @@ inline DeliveryState delivered_again(DeliveryState delivery, std::uint64_t now_m
   return delivery;
 }
 
+/// Records the time of a claim, which only reports use.
+inline void note_claim(const View& group, const Member& member) {
+  group.entry_of(member.owner).claimed_ms.store(os::wall_ms(), relaxed);
+}
+
 /// What became of one entry that a consumer tried to take.
 struct Take {
   enum class Result : std::uint8_t { not_pending, refused, gone, taken };
@@ -47,8 +52,8 @@ struct Take {
   DeliveryState after{};
 };
 
-/// Makes a pending entry the member's, with the time and count that `decide` gives for its cell,
-/// unless it gives none. An entry that has been trimmed or deleted stops being pending instead.
+/// Makes `member` own a pending entry, with the time and count that `decide` derives from its
+/// state, unless `decide` refuses. A trimmed or deleted entry stops being pending instead.
 template <class Decide>
 Take take_pending(const View& group, Member& member, Ledger& ledger, std::uint32_t index,
                   Decide decide) {
@@ -70,7 +75,7 @@ Take take_pending(const View& group, Member& member, Ledger& ledger, std::uint32
       ours->status = DeliveryStatus::pending;
       ours->owner = member.owner;
       if (!ledger.replace(*found, *ours)) continue;
-      group.entry_of(member.owner).claimed_ms.store(os::wall_ms(), relaxed);  // Only for show.
+      note_claim(group, member);
       return {Take::Result::taken, found->delivery, *ours};
     }
   }

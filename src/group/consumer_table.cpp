@@ -33,7 +33,7 @@ Owner owner_of(std::size_t index, std::uint64_t generation) {
   return format::OwnerIndex::put(index) | format::OwnerGeneration::put(generation);
 }
 
-// Finishes the latest admission, and returns the roster word.
+// Helps finish the latest admission, and returns the group's `last_admitted` word.
 std::uint64_t finish_admission(const View& group) {
   const std::uint64_t last_admitted = group.block().last_admitted.load(seq_cst);  // SYNC(admitted)
   const Owner owner = format::OwnerBits::get(last_admitted);
@@ -70,7 +70,7 @@ std::optional<Owner> acquire_free_entry(const View& group, std::span<ConsumerEnt
                                         bool held) {
   for (std::size_t index = 0; index < table.size(); ++index) {
     const Pair seen = table[index].word.glance();
-    // An older group's consumer is gone. A newer one's is not ours to take.
+    // An entry of an older incarnation of the group is free. One of a newer is not ours to take.
     const bool outlived = state_of(seen.low) >= ConsumerState::live &&
                           format::ConsumerIncarnationBits::get(seen.low) < group.incarnation();
     if (state_of(seen.low) != ConsumerState::free && !outlived) continue;
@@ -90,30 +90,20 @@ bool free_entries_of_the_dead(const View& group, std::span<ConsumerEntry> table)
         group.log().peer().is_alive(format::ConsumerPeer::get(seen.high))) {
       continue;
     }
-    finish_admission(group);  // If it died after its commit, this makes the CAS below fail.
+    finish_admission(group);  // If that peer died after its commit, the CAS below now fails.
     entry.word.replace(seen, {with_state(seen.low, ConsumerState::free), 0});  // SYNC(consumer)
     changed = true;
   }
   return changed;
 }
 
-// False if the table is at its limit.
-bool add_entries(const View& group, std::size_t seen) {
-  return format::grow_table(
-      group.block().consumer_limit, seen, limits::consumers_per_group, [&](std::size_t count) {
-        group.log().preallocate(
-            group.log().header().groups[group.index()].block.load(relaxed),  // Set once.
-            offsetof(format::GroupBlock, consumers) + count * sizeof(ConsumerEntry));
-      });
-}
-
-// An entry with a name in it, which is freed again unless it has been admitted.
+// An acquired entry with a name in it. The destructor frees it unless it has been admitted.
 class Candidate : boost::noncopyable {
  public:
   Candidate(const View& group, Owner owner, std::string_view name) noexcept
       : entry_(group.entry_of(owner)), owner_(owner), word_(entry_.word.glance()) {
     write_name(entry_.name, name);
-    // SYNC(admitted) publishes these.
+    // SYNC(admitted) publishes the name and the times.
     entry_.seen_ms.store(os::wall_ms(), relaxed);
     entry_.read_ms.store(0, relaxed);
     entry_.claimed_ms.store(0, relaxed);
@@ -130,13 +120,22 @@ class Candidate : boost::noncopyable {
   Pair word_;
 };
 
+// Returns nothing if the table is full and at its limit.
 std::optional<Owner> acquire_entry(const View& group, bool held) {
+  const auto preallocate = [&](std::size_t count) {
+    const auto& block = group.log().header().groups[group.index()].block;  // Set once.
+    group.log().preallocate(block.load(relaxed), offsetof(format::GroupBlock, consumers) +
+                                                     count * sizeof(ConsumerEntry));
+  };
   for (;;) {
     const std::span<ConsumerEntry> table = entries(group);
     if (const auto owner = acquire_free_entry(group, table, held)) return owner;
     group.check();
-    if (!free_entries_of_the_dead(group, table) && !add_entries(group, table.size()))
+    if (!free_entries_of_the_dead(group, table) &&
+        !format::grow_table(group.block().consumer_limit, table.size(), limits::consumers_per_group,
+                            preallocate)) {
       return std::nullopt;
+    }
   }
 }
 
@@ -164,8 +163,8 @@ std::optional<Admission> admit_consumer(const View& group, std::string_view name
     const std::uint64_t admitted =
         format::AdmissionVersion::put(format::AdmissionVersion::get(last_admitted) + 1) |
         candidate->owner();
-    if (group.block().last_admitted.replace(last_admitted, admitted,
-                                            seq_cst)) {  // The commit. SYNC(admitted).
+    // The commit. SYNC(admitted).
+    if (group.block().last_admitted.replace(last_admitted, admitted, seq_cst)) {
       finish_admission(group);
       return Admission{candidate->owner(), true};
     }

@@ -1,10 +1,10 @@
 // A group's consumers. A read can create one, so this takes no lock.
 //
-// To be admitted, a process claims an entry and writes the name there in private, checks that no
-// live entry has that name, and swaps the group's roster word to point at its own. That CAS is the
-// commit: it fails if anyone else was admitted since the check. Dying before it leaves a claimed
-// entry, taken back when the table runs out; dying after it leaves an entry that the next to read
-// the roster makes live.
+// To admit a consumer, a peer acquires an entry and writes the name there in private, checks that
+// no live entry has that name, and swaps the group's `last_admitted` word to point at its entry.
+// That CAS is the commit: it fails if another consumer was admitted since the check. Dying before
+// it leaves an acquired entry, which is freed when the table runs out. After it, the next peer to
+// read `last_admitted` makes the entry live.
 #pragma once
 
 #include <optional>
@@ -18,8 +18,7 @@ namespace shmq::group {
 
 std::optional<Owner> find_consumer(const View& group, std::string_view name);
 
-/// The entry's next owner. Generation zero is skipped, so that none looks like a new group's
-/// roster.
+/// The entry's next owner. It skips generation zero, which a new group's `last_admitted` has.
 constexpr Owner next_generation(Owner owner) noexcept {
   using format::OwnerGeneration;
   return format::OwnerIndex::get(owner) |
@@ -30,17 +29,17 @@ struct Admission {
   Owner owner = 0;
   bool is_new = false;
 };
-/// The consumer that it finds may be leaving. One that it makes is `held` by this peer, or by none.
-/// Empty if the table is full.
+/// Finds the consumer, which may be leaving, or creates it, with this peer as its holder if `held`.
+/// Returns nothing if the table is full.
 std::optional<Admission> admit_consumer(const View& group, std::string_view name, bool held);
 
-/// Those that are live or leaving.
+/// The consumers that are live or leaving.
 std::vector<Owner> all_consumers(const View& group);
 
-/// Empty if it has been deleted.
+/// Returns nothing if the consumer has been deleted.
 std::optional<std::string> consumer_name(const View& group, Owner owner);
 
-/// Ordered.
+/// Returns the names in sorted order.
 std::vector<std::string> consumer_names(const View& group);
 
 }  // namespace shmq::group

@@ -27,7 +27,7 @@ namespace {
 
 [[gnu::noinline]] void find_table(const View& group, const log::Walker& walker,
                                   LastDelivery& last_delivery) {
-  // They are backed already, unless the group was created just as a writer was backing the others'.
+  // Usually allocated already, unless the group was created while a writer was preallocating.
   const log::Segment& segment = walker.segment();
   last_delivery.table = log::preallocate_table(segment, group.index(), walker.index());
   last_delivery.segment = segment;
@@ -57,7 +57,7 @@ inline void note_time(const View& group, Owner owner, std::uint64_t now_ms) {
         last_delivery.table.size() < walker.index()) [[unlikely]] {
       find_table(group, walker, last_delivery);
     }
-    // The writer blanked these cells, so they are in its cache. The acks will want them.
+    // The writer blanked these states, so they are in its cache. The acks will need them.
     for (std::uint32_t index = walker.index() - last_count; index < walker.index() + 8;
          index += 4) {
       __builtin_prefetch(&last_delivery.table.at(0) + index, 1);
@@ -76,7 +76,7 @@ inline void note_time(const View& group, Owner owner, std::uint64_t now_ms) {
   return true;
 }
 
-// Takes at most one grant. False if there is no point in asking for another.
+// Commits at most one delivery. Returns false if there is no point in asking for another.
 [[gnu::always_inline]] inline bool deliver_some(const View& group, Member& member,
                                                 const Request& request, log::Walker& walker,
                                                 std::vector<Entry>& entries,
@@ -86,7 +86,7 @@ inline void note_time(const View& group, Owner owner, std::uint64_t now_ms) {
   const std::size_t had = entries.size();
   const std::size_t most = std::min<std::size_t>(request.count - had, Cursor::max_count);
   const Id after = group.after(cursor.epoch);
-  // Here, so that all the work above is done before the entry comes. The CAS checks it.
+  // Polls only now, so that the work above is done before the entry comes. The CAS validates it.
   if (request.polls && had == 0) log::poll_briefly(walker.next_link());
   std::uint64_t passed = 0;
   do {
@@ -114,7 +114,7 @@ inline void note_time(const View& group, Owner owner, std::uint64_t now_ms) {
     log::announce_room(group.log());
   }
   if (entries.size() < request.count && taken != 0 && (taken == most || walker.has_more())) {
-    return true;  // The entries may move, so this grant is left to the long way of acknowledging.
+    return true;  // The vector may reallocate, so these entries' acks take the slow path.
   }
   member.last_delivery.entries = {entries.data() + had, last_count};
   return false;

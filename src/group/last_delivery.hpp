@@ -1,8 +1,8 @@
-// The short way to acknowledge what a consumer has just read.
+// The fast path for acknowledging what a consumer has just read.
 //
-// By G1 a blank cell among those of a grant means that the grant is still open and the entry
-// pending. So one 8-byte CAS from blank acknowledges it, with no look at the cursor or the record.
-// If the CAS fails, the long way in acknowledger.cpp decides.
+// By G1 in ledger.hpp, a blank state among those of a delivery means that it is still the group's
+// last delivery, and that the entry is pending. So one 8-byte CAS from blank acknowledges it, with
+// no look at the cursor or the record. If the CAS fails, the slow path in acknowledger.cpp decides.
 #pragma once
 
 #include <algorithm>
@@ -14,12 +14,12 @@
 
 namespace shmq::group {
 
-/// A consumer's memory of its latest grant.
+/// What a consumer remembers of its own latest delivery.
 struct LastDelivery {
-  /// In the buffer of the last read, where they stay until the next. Empty if there is no grant.
+  /// In the buffer of the last read, where they stay until the next. May be empty.
   std::span<const Entry> entries;
-  Cursor cursor;                  // As the grant left it.
-  std::uint32_t blank = 0;        // How many of its cells we have not stamped ourselves.
+  Cursor cursor;                  // As the delivery left it.
+  std::uint32_t blank = 0;        // How many of its states this consumer has not stamped.
   std::uint32_t incarnation = 0;  // Of the process whose batch pins the segment.
   std::uint32_t next = 0;         // The entry that the next ack is probably for.
   log::Segment segment;
@@ -33,7 +33,7 @@ struct LastDelivery {
     return static_cast<std::uint32_t>(found - entries.begin());
   }
 
-  /// Its index in the segment.
+  /// The segment's index for `entries[entry]`.
   [[nodiscard]] std::uint32_t index_of(std::uint32_t entry) const noexcept {
     return static_cast<std::uint32_t>(cursor.next - segment.first()) - cursor.last_count + entry;
   }
@@ -47,8 +47,8 @@ struct LastDelivery {
             .low;
     format::SharedPair* const states = &table.at(index_of(0));
     std::uint32_t entry = from;
-    while (entry < to && states[entry].replace_low(0, done))
-      ++entry;  // The commit. SYNC(delivery).
+    // Each CAS is a commit. SYNC(delivery).
+    while (entry < to && states[entry].replace_low(0, done)) ++entry;
     blank -= entry - from;
     next = entry;
     return entry;

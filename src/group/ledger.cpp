@@ -3,9 +3,7 @@
 #include <algorithm>
 
 #include "log/walker.hpp"
-
 namespace shmq::group {
-namespace {
 
 using format::mark_bit;
 using format::MarkBits;
@@ -13,19 +11,17 @@ using format::MarkEpoch;
 using format::states_per_block;
 using format::states_per_mark_word;
 
-constexpr std::uint32_t still_open = UINT32_MAX;
-
-}  // namespace
+constexpr std::uint32_t still_open = UINT32_MAX;  // The count of a segment that is not sealed.
 
 void Ledger::refresh() {
   cursor_ = group_.raw_cursor();
   table_ = log::DeliveryTable(segment_, group_.index());
 }
 
-// The owner has been deleted. Writing that down makes a claim that is in flight fail, or G2 would
-// not hold.
+// Acknowledges an entry whose owner has been deleted. That makes a claim in flight fail, without
+// which G2 would not hold.
 bool Ledger::drop_orphan(const Pending& found) const {
-  group_.check();  // Else it may be a living consumer of a newer group.
+  group_.check();  // Otherwise the owner may be a living consumer of a newer group.
   return acknowledge(found);
 }
 
@@ -37,7 +33,7 @@ bool Ledger::acknowledge_in_full(std::uint32_t index, const Owner* only) {
   return false;
 }
 
-// A scan cannot wait for a revival, whose maker may be dead, and must not pass over one.
+// A scan cannot wait for a revival, whose peer may be dead, and must not pass over one.
 void Ledger::stop_revival(std::uint32_t index) const noexcept {
   const format::Pair raw = table_.at(index).load();  // SYNC(delivery)
   const DeliveryState delivery = DeliveryState::decode(raw);
@@ -48,7 +44,7 @@ void Ledger::stop_revival(std::uint32_t index) const noexcept {
 void Ledger::record_last_delivery() const {
   const Position end = cursor_.next - segment_.first();
   if (end > table_.size() || end < cursor_.last_count) {
-    group_.log().fail_corrupt("a group's cursor has no cells");
+    group_.log().fail_corrupt("a group's cursor has no delivery states");
   }
   const auto stop = static_cast<std::uint32_t>(end);
   for (std::uint32_t index = stop - cursor_.last_count; index < stop; ++index) {
@@ -57,18 +53,14 @@ void Ledger::record_last_delivery() const {
       const std::uint64_t low = delivery.low.load(seq_cst);  // SYNC(delivery)
       if (format::EpochBits::get(low) == cursor_.epoch) break;
       const format::Pair raw{low, delivery.high.load(seq_cst)};  // SYNC(delivery)
-      const DeliveryState last_count = implied_state();
-      if (!group_.is_in_epoch(cursor_.epoch)) return;         // By G1 someone else has finished.
-      if (delivery.replace(raw, last_count.encode())) break;  // SYNC(delivery)
+      const DeliveryState implied = implied_state();
+      if (!group_.is_in_epoch(cursor_.epoch)) return;      // By G1 another peer has stamped them.
+      if (delivery.replace(raw, implied.encode())) break;  // SYNC(delivery)
     }
   }
 }
 
-std::uint64_t Ledger::marks(std::uint32_t index) const noexcept {
-  return format::marks_in(cursor_.epoch, table_.marks(index).load(acquire));  // SYNC(hint)
-}
-
-// Looks at the cells from `from` to `to`, in a segment of `count` entries.
+// Finds the first pending entry from `from` up to `to`, in a segment of `count` entries.
 std::optional<Pending> Ledger::scan(std::uint32_t from, std::uint32_t to, std::uint32_t count) {
   while (from < to) {
     const std::uint64_t finished = marks(from);
@@ -116,7 +108,7 @@ Ledger::Extent Ledger::extent_below(Position limit) const {
   return {static_cast<std::uint32_t>(std::min<Position>({reach, count, table_.size()})), count};
 }
 
-// Equal bits mean something else inside the open grant, so a run ends at its borders.
+// Equal bits mean something else inside the last delivery, so a run ends at its borders.
 std::uint32_t Ledger::end_of_run(const Pending& first, std::uint32_t to) const noexcept {
   Position end = segment_.first() + to;
   for (const Position border : {cursor_.next - cursor_.last_count, cursor_.next}) {
@@ -135,7 +127,7 @@ void record_last_delivery(const View& group, const Cursor& cursor) {
   log::Pin pin(group.log());
   log::Walker walker(pin);
   walker.seek(cursor.next - 1);
-  // Otherwise the segment has been retired, and the grant with it.
+  // If the segment has retired, the last delivery has gone with it.
   if (walker.position() < cursor.next)
     Ledger(group, walker.segment(), cursor).record_last_delivery();
 }

@@ -1,17 +1,17 @@
 // What one group has done with the entries of one segment.
 //
-// Delivery writes no cell. It commits on the cursor, which then says "the last n entries went to
-// this consumer": the open grant. An entry's state is therefore its cell, unless the open grant
-// covers it and the cell does not yet carry the cursor's epoch. Acknowledging and claiming commit
-// with one CAS on the cell, which stamps it with that epoch.
+// A read writes no delivery state. It commits on the cursor, which then says "the last n entries
+// went to this consumer": the last delivery. So an entry's stored state counts, unless the last
+// delivery covers the entry and the state does not yet carry the cursor's epoch. Acknowledging and
+// claiming commit with one CAS on the state, which stamps it with that epoch.
 //
 // Invariants:
-//  G1. Every cell of a grant is stamped before the cursor changes again. Anyone may do it.
+//  G1. Every state of the last delivery is stamped, by any peer, before the cursor changes again.
 //  G2. Within an epoch, an entry behind the cursor that is not pending never becomes so. That makes
 //      marks and `clear_until` true for ever once written, so they need no CAS against anything.
 //      Forcing an entry to be pending therefore begins a new epoch: see revival.hpp.
-//  G3. Outside the open grant, a pending cell is set to "wanted" and its change is announced before
-//      it changes: see change_marks.hpp. Claims rely on that state too: see membership.hpp.
+//  G3. Outside the last delivery, a pending state is set to "wanted" and its change is announced
+//      before it changes: see change_marks.hpp. Claims rely on "wanted" too: see membership.hpp.
 #pragma once
 
 #include <optional>
@@ -30,12 +30,13 @@ inline constexpr Position no_limit = UINT64_MAX;
 struct Pending {
   std::uint32_t index = 0;
   DeliveryState delivery;
-  format::Pair raw;  // What the cell really held, which differs under the open grant.
+  format::Pair raw;  // The stored state, which may differ within the last delivery.
 };
 
 class Ledger {
  public:
-  /// The segment stays pinned. The cursor was read first, so that its grant's cells are backed.
+  /// The caller keeps the segment pinned. It has read the cursor first, so the states of the last
+  /// delivery are allocated.
   Ledger(const View& group, const log::Segment& segment, const Cursor& cursor)
       : group_(group), segment_(segment), cursor_(cursor), table_(segment, group.index()) {}
 
@@ -62,7 +63,7 @@ class Ledger {
     }
   }
 
-  /// The commit of an ack, a claim or a redelivery. False if the cell has changed since.
+  /// The commit of an ack, a claim or a redelivery. False if the state has changed since `found`.
   [[nodiscard]] bool replace(const Pending& found, const DeliveryState& desired) const noexcept {
     const bool is_recorded =
         found.delivery.is_pending() && found.delivery.encode().low == found.raw.low;
@@ -76,7 +77,7 @@ class Ledger {
 
   /// False if the entry was not pending, or not with the `only` owner.
   [[gnu::always_inline]] bool acknowledge(std::uint32_t index, const Owner* only = nullptr) {
-    // The usual case needs only the low word. The CAS checks the other.
+    // The usual case needs only the low word. The CAS checks the high one.
     if (index < table_.size()) [[likely]] {
       const format::Pair raw = table_.at(index).glance();  // SYNC(delivery)
       const DeliveryState delivery = DeliveryState::decode({raw.low, 0});
@@ -90,20 +91,20 @@ class Ledger {
     return acknowledge_in_full(index, only);
   }
 
-  /// After acks from `from` up to `to`: marks the blocks that end among them, if they are settled.
+  /// After acks from `from` up to `to`: marks each block that ends there and has nothing pending.
   void mark_blocks(std::uint32_t from, std::uint32_t to);
 
-  /// Upholds G1 for the open grant, which lies in this segment.
+  /// Upholds G1 for the last delivery, which must lie in this segment.
   void record_last_delivery() const;
 
   /// The first pending entry from this index up, and below the position `limit`. Marks the blocks
-  /// that it finds settled.
+  /// in which it finds nothing pending.
   std::optional<Pending> next_pending(std::uint32_t from, Position limit = no_limit) {
     const Extent extent = extent_below(limit);
     return scan(from, extent.end, extent.count);
   }
-  /// Visits all those entries in order, as runs of equal cells such as one read leaves. `visit`
-  /// gets the first entry of a run, and its length.
+  /// Visits the pending entries from `from` to `limit` in order, as runs of equal states such as
+  /// one read leaves. `visit` gets the first entry of a run, and the run's length.
   template <class Visit>
   void for_each_run(std::uint32_t from, Position limit, Visit visit) {
     const Extent extent = extent_below(limit);
@@ -117,7 +118,7 @@ class Ledger {
 
  private:
   struct Extent {
-    std::uint32_t end = 0;    // No cell from this index up needs a look.
+    std::uint32_t end = 0;    // No entry from this index up needs a look.
     std::uint32_t count = 0;  // The segment's entries, or a huge number while it is open.
   };
   [[nodiscard]] Extent extent_below(Position limit) const;
@@ -126,7 +127,7 @@ class Ledger {
     return cursor_.overrides(segment_.first() + index, stamp);
   }
   [[nodiscard]] DeliveryState implied_state() const noexcept {
-    // SYNC(cursor): stored before the grant, and not again until the grant has been recorded.
+    // SYNC(cursor): stored before the last delivery, and not again until that has been stamped.
     return state_implied_by(cursor_, group_.entry_of(cursor_.owner).read_ms.load(acquire));
   }
   /// Upholds G3.
@@ -146,7 +147,9 @@ class Ledger {
   void refresh();
   [[nodiscard]] bool drop_orphan(const Pending& found) const;
   void stop_revival(std::uint32_t index) const noexcept;
-  [[nodiscard]] std::uint64_t marks(std::uint32_t index) const noexcept;
+  [[nodiscard]] std::uint64_t marks(std::uint32_t index) const noexcept {
+    return format::marks_in(cursor_.epoch, table_.marks(index).load(acquire));  // SYNC(hint)
+  }
   std::optional<Pending> scan(std::uint32_t from, std::uint32_t to, std::uint32_t count);
 
   const View& group_;
@@ -155,7 +158,7 @@ class Ledger {
   log::DeliveryTable table_;
 };
 
-/// Upholds G1 wherever the cursor's open grant lies.
+/// Upholds G1, in whichever segment the cursor's last delivery lies.
 void record_last_delivery(const View& group, const Cursor& cursor);
 
 /// Whether the group has delivered all of this sealed segment and has none of it pending.

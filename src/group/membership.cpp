@@ -10,8 +10,6 @@
 #include "log/wait_list.hpp"
 #include "os/failure.hpp"
 
-#include <boost/core/noncopyable.hpp>
-
 namespace shmq::group {
 namespace {
 
@@ -19,7 +17,7 @@ using format::ConsumerState;
 using format::DeletedCount;
 using format::DeletedGeneration;
 
-// The entry's word once the owner has gone. The new generation keeps the roster from reviving it.
+// The entry's word once the owner has gone. The new generation keeps finish_admission() off it.
 std::uint64_t word_after(const View& group, Owner owner, ConsumerState state) {
   return group.entry_word(state, next_generation(owner));
 }
@@ -28,7 +26,7 @@ void fail_reads_under_way(const View& group) {
   for (;;) {
     const Cursor cursor = group.cursor();
     close_last_delivery(group, cursor);
-    // With no grant the owner's bits are free to count, so the cursor never has a value twice.
+    // With no last delivery the owner's bits count changes, so the cursor never has a value twice.
     const Owner changes = cursor.last_count == 0 ? cursor.owner + 1 : 0;
     if (group.replace_cursor(cursor, {cursor.next, 0, changes, cursor.epoch})) return;
   }
@@ -40,7 +38,7 @@ struct Leaver {
 };
 using Leavers = std::map<Owner, Leaver>;
 
-// One scan serves all the leavers. It also releases or counts their entries.
+// Changes every wanted state, and releases or counts the entries of all the leavers, in one scan.
 void fail_claims_under_way(const View& group, Leavers& leavers) {
   log::Pin pin(group.log());
   PendingScan scan(group, pin, Id::min());
@@ -53,7 +51,7 @@ void fail_claims_under_way(const View& group, Leavers& leavers) {
         plain.owner = group.unowned(format::Why::abandoned);
         plain.delivered_ms = std::min(plain.delivered_ms, os::wall_ms());
       } else if (found->delivery.status == DeliveryStatus::wanted) {
-        ++plain.delivered_ms;  // So the cell is never what the claimer saw, even if wanted again.
+        ++plain.delivered_ms;  // So a claim's CAS fails, even if the state is wanted again.
       }
       if (plain.encode() != found->delivery.encode() && !scan.ledger().replace(*found, plain))
         continue;
@@ -63,8 +61,9 @@ void fail_claims_under_way(const View& group, Leavers& leavers) {
   }
 }
 
-// The first to finish leaves its count for the deleter, whose own may be cut short by the commit.
-void leave_count(const View& group, Owner owner, std::uint64_t count) {
+// The first peer to finish the scan stores its count for the deleter, whose own scan may be cut
+// short by the commit.
+void store_deleted_count(const View& group, Owner owner, std::uint64_t count) {
   auto& deleted_pending = group.entry_of(owner).deleted_pending;
   const std::uint64_t generation = format::OwnerGeneration::get(owner);
   const std::uint64_t old = deleted_pending.load(seq_cst);  // SYNC(consumer)
@@ -74,7 +73,7 @@ void leave_count(const View& group, Owner owner, std::uint64_t count) {
   }
 }
 
-// Steps 2 and 3, for those of `owners` that are leaving.
+// Steps 2 and 3 of a deletion (see the header), for those of `owners` that are leaving.
 void finish_leaving(const View& group, std::span<const Owner> owners) {
   Leavers leavers;
   bool releases_any = false;
@@ -87,19 +86,16 @@ void finish_leaving(const View& group, std::span<const Owner> owners) {
   fail_reads_under_way(group);
   fail_claims_under_way(group, leavers);
   if (releases_any) group.block().releases.fetch_add(1, seq_cst);  // SYNC(release)
-
-  log::sync_all(group.log());  // D5
-
+  log::sync_all(group.log());                                      // D5
   for (const auto& [owner, leaver] : leavers) {
-    if (!leaver.releases) leave_count(group, owner, leaver.count);
+    if (!leaver.releases) store_deleted_count(group, owner, leaver.count);
     format::SharedPair& word = group.entry_of(owner).word;
     const std::uint64_t leaving = group.entry_word(ConsumerState::leaving, owner);
-    // The commit. SYNC(consumer). An entry stays its deleter's until that has read the count.
+    const format::Pair freed{word_after(group, owner, ConsumerState::free), 0};
+    const std::uint64_t acquired = word_after(group, owner, ConsumerState::acquired);
+    // The commit. SYNC(consumer). The deleter keeps the entry until it has read the count.
     for (format::Pair seen = word.glance(); seen.low == leaving; seen = word.glance()) {
-      word.replace(
-          seen, leaver.releases
-                    ? format::Pair{word_after(group, owner, ConsumerState::free), 0}
-                    : format::Pair{word_after(group, owner, ConsumerState::acquired), seen.high});
+      word.replace(seen, leaver.releases ? freed : format::Pair{acquired, seen.high});
     }
   }
   log::announce_room(group.log());
@@ -107,32 +103,12 @@ void finish_leaving(const View& group, std::span<const Owner> owners) {
 
 void finish_leaving(const View& group, Owner owner) { finish_leaving(group, std::span(&owner, 1)); }
 
-// The deleter's hold on an entry that it has marked as leaving.
-class Deletion : boost::noncopyable {
- public:
-  Deletion(const View& group, Owner owner, std::uint64_t deleter) noexcept
-      : group_(group), owner_(owner), deleter_(deleter) {}
-  ~Deletion() {
-    format::SharedPair& word = group_.entry_of(owner_).word;  // SYNC(consumer)
-    const std::uint64_t leaving = group_.entry_word(ConsumerState::leaving, owner_);
-    // After an error it is left unfinished, as if we had died.
-    if (word.replace({leaving, deleter_}, {leaving, format::dead_peer})) return;
-    word.replace({word_after(group_, owner_, ConsumerState::acquired), deleter_},
-                 {word_after(group_, owner_, ConsumerState::free), 0});
-  }
-
- private:
-  const View& group_;
-  Owner owner_;
-  std::uint64_t deleter_;  // The entry's high word.
-};
-
 bool is_alive(const View& group, std::uint64_t high) {
   const PeerId peer = format::ConsumerPeer::get(high);
   return peer != 0 && group.log().peer().is_alive(peer);
 }
 
-// False if the consumer is not live.
+// Makes this peer the holder, if `displace` allows. Returns false if the consumer is not live.
 bool hold(const View& group, const Member& member, Displace displace) {
   format::SharedPair& word = group.entry_of(member.owner).word;
   const std::uint64_t ours =
@@ -142,7 +118,7 @@ bool hold(const View& group, const Member& member, Displace displace) {
     if (seen.low != group.entry_word(ConsumerState::live, member.owner)) return false;
     const bool firm = (seen.high & format::held_by_worker) != 0 ||
                       (displace == Displace::the_dead && !member.is_worker);
-    // Only the holder can note a closing, so only the holder takes one back.
+    // Only the holder can set `holder_closed`, so only the holder clears it.
     const std::uint64_t reopened = seen.high & ~format::holder_closed;
     const std::uint64_t kept =
         group.log().peer().is(reopened & ~format::held_by_worker) ? reopened : seen.high;
@@ -159,31 +135,31 @@ void begin_dismissal(const View& group, Owner owner, format::Pair seen) {
 }
 
 // A consumer's entry, as it was before the search for its pending entries.
-struct Sighting {
+struct Observed {
   std::uint64_t seen_ms = 0;
   Owner owner = 0;
   format::Pair word;
 };
 
-// Dismisses consumers that have nothing pending and no Consumer in a living process, those unused
-// for longest first. False if there is none. One that comes back into use meanwhile changes its
-// word, and so stays. If it is dismissed all the same, what it has just read is released, not lost.
+// Dismisses consumers that have nothing pending and no Consumer in a living process, the least
+// recently used first. Returns false if there is none. One that comes back into use meanwhile
+// changes its word, and so stays. If it is dismissed anyway, what it has just read is released.
 bool dismiss_unused(const View& group) {
   // The search is long, so one serves many admissions.
   constexpr std::size_t most = limits::consumers_per_group / 8;
-  std::vector<Sighting> sightings;
+  std::vector<Observed> observed;
   for (const Owner owner : all_consumers(group)) {
     const format::ConsumerEntry& entry = group.entry_of(owner);
-    sightings.push_back({entry.seen_ms.load(relaxed), owner, entry.word.load()});  // SYNC(consumer)
+    observed.push_back({entry.seen_ms.load(relaxed), owner, entry.word.load()});  // SYNC(consumer)
   }
-  std::ranges::stable_sort(sightings, {}, &Sighting::seen_ms);
+  std::ranges::stable_sort(observed, {}, &Observed::seen_ms);
   std::set<Owner> busy;
   log::Pin pin(group.log());
   PendingScan scan(group, pin, Id::min());
   while (const auto found = scan.next()) busy.insert(found->delivery.owner);
 
   std::vector<Owner> going;
-  for (const auto& [seen_ms, owner, word] : sightings) {
+  for (const auto& [seen_ms, owner, word] : observed) {
     if (word.low == group.entry_word(ConsumerState::live, owner)) {
       if (busy.contains(owner) || group.entry_of(owner).seen_ms.load(relaxed) != seen_ms ||
           ((word.high & format::holder_closed) == 0 && is_alive(group, word.high))) {
@@ -201,7 +177,7 @@ bool dismiss_unused(const View& group) {
 }  // namespace
 
 Admission join(const View& group, std::string_view name, bool held) {
-  // After a vain search the table gets one more try, since a rival may have made room meanwhile.
+  // If nothing can be dismissed, it tries once more, since a rival may have made room meanwhile.
   for (bool may_have_room = true;;) {
     if (const auto admission = admit_consumer(group, name, held)) {
       if (admission->is_new || group.may_receive(admission->owner)) return *admission;
@@ -250,9 +226,7 @@ void join_as_worker(const View& group, Member& member) {
                                       os::quote(group.name()) +
                                       "; stop it, or give each worker its own name or none");
     }
-    if (word.replace(seen, {seen.low, group.log().peer().id() | format::held_by_worker})) {
-      return;
-    }
+    if (word.replace(seen, {seen.low, group.log().peer().id() | format::held_by_worker})) return;
   }
 }
 
@@ -272,7 +246,7 @@ void dismiss_departed(const View& group) {
       begin_dismissal(group, owner, seen);
     }
   }
-  finish_leaving(group, owners);  // Also those that others began, who may be paused.
+  finish_leaving(group, owners);  // Also helps the deletions of other peers, which may be paused.
 }
 
 std::optional<std::uint64_t> delete_consumer(const View& group, std::string_view name) {
@@ -283,21 +257,25 @@ std::optional<std::uint64_t> delete_consumer(const View& group, std::string_view
   const PeerId me = group.log().peer().id();
   const format::Pair seen = entry.word.load();  // SYNC(consumer)
   const std::uint64_t leaving = group.entry_word(ConsumerState::leaving, *owner);
-  const bool unowned = seen.low == group.entry_word(ConsumerState::live, *owner) ||
+  const bool is_ours = seen.low == group.entry_word(ConsumerState::live, *owner) ||
                        (seen.low == leaving && (seen.high & format::leaving_releases) == 0 &&
                         !is_alive(group, seen.high));
-  if (!unowned || !entry.word.replace(seen, {leaving, me})) {
-    // It may only have changed its holder.
+  if (!is_ours || !entry.word.replace(seen, {leaving, me})) {
+    // The CAS may have failed only because the holder has changed.
     if (group.may_receive(*owner)) return delete_consumer(group, name);
     finish_leaving(group, *owner);
     return std::nullopt;
   }
-  const Deletion deletion(group, *owner, me);
+  const os::Finally release_entry{[&] {  // SYNC(consumer)
+    // After an error the deletion is left unfinished, as if we had died.
+    if (entry.word.replace({leaving, me}, {leaving, format::dead_peer})) return;
+    entry.word.replace({word_after(group, *owner, ConsumerState::acquired), me},
+                       {word_after(group, *owner, ConsumerState::free), 0});
+  }};
   finish_leaving(group, *owner);
-  const std::uint64_t count =
-      DeletedCount::get(entry.deleted_pending.load(seq_cst));  // SYNC(consumer)
+  const std::uint64_t count = entry.deleted_pending.load(seq_cst);  // SYNC(consumer)
   group.check();
-  return count;
+  return DeletedCount::get(count);
 }
 
 }  // namespace shmq::group

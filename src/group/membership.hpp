@@ -2,16 +2,16 @@
 //
 // A consumer's entries are given up with it, so none may reach it afterwards, although it may be
 // paused just short of the CAS of a read or a claim. A deletion therefore takes three steps:
-//  1. The entry goes from live to leaving. From here on the consumer starts no read or claim.
-//  2. The cursor and every wanted cell are changed, so that those under way fail.
-//  3. The entry stops being the consumer's: the commit. Its cells now count as acknowledged.
+//  1. Its table entry goes from live to leaving. From here on it starts no read or claim.
+//  2. The cursor and every wanted delivery state are changed, so reads and claims in flight fail.
+//  3. The table entry gets a new generation: the commit. Its entries now count as acknowledged.
 // If the deleter dies after step 1, the entries stay pending until the next use of the name, which
-// does the other two.
+// does steps 2 and 3.
 //
-// A live entry names its holder, and a peer makes itself that before it receives anything. Workers
-// dismiss a consumer whose holder has died: the same three steps, but step 2 also makes its entries
-// nobody's. Step 1 swaps the word that names the holder, so it fails if the name is back in use.
-// When the table is full, a new name dismisses consumers that have nothing pending and are unused.
+// A live consumer names its holder, and a peer becomes the holder before it receives anything.
+// Workers dismiss a consumer whose holder has died: the same three steps, but step 2 also makes its
+// entries unowned. Step 1 swaps the word that names the holder, so it fails if the name is back in
+// use. When the table is full, a new name dismisses unused consumers that have nothing pending.
 #pragma once
 
 #include <functional>
@@ -24,7 +24,7 @@
 
 namespace shmq::group {
 
-/// What a consumer remembers between calls. All but the first four only save work.
+/// What a consumer remembers between calls. The last three fields are only caches.
 struct Member {
   std::string name;
   Owner owner = 0;
@@ -46,7 +46,7 @@ void note_closed(const View& group, Owner owner) noexcept;
 /// Whom a peer displaces as a consumer's holder. A living worker is never displaced.
 enum class Displace : std::uint8_t { the_dead, anyone };
 
-/// Makes the consumer anew if it has been deleted, and holds it. False if it had to make it.
+/// Creates the consumer again if it has been deleted, and holds it. False if it had been deleted.
 bool rejoin(const View& group, Member& member, Displace displace);
 [[gnu::always_inline]] inline bool stay_joined(const View& group, Member& member,
                                                Displace displace) {
@@ -59,7 +59,7 @@ bool rejoin(const View& group, Member& member, Displace displace);
   return rejoin(group, member, displace);
 }
 
-/// Only for show, and written only when it changes, since others read this cache line.
+/// Only reports use this time. It is written only if it changes, since others read its cache line.
 inline void note_seen(const View& group, const Member& member, std::uint64_t now_ms) noexcept {
   auto& seen_ms = group.entry_of(member.owner).seen_ms;
   if (seen_ms.load(relaxed) != now_ms) [[unlikely]]

@@ -60,15 +60,6 @@ std::optional<PendingSummary> try_summary(const View& group, PendingIndex& index
 
 }  // namespace
 
-milliseconds time_since(std::uint64_t then_ms, std::uint64_t now_ms) noexcept {
-  return milliseconds(now_ms - std::min(now_ms, then_ms));
-}
-
-milliseconds idle_time(const DeliveryState& delivery, std::uint64_t now_ms) noexcept {
-  return format::is_unowned(delivery.owner) ? milliseconds::max()
-                                            : time_since(delivery.delivered_ms, now_ms);
-}
-
 PendingEntry describe_pending(Id id, const DeliveryState& delivery, std::string consumer,
                               std::uint64_t now_ms) {
   const bool released = format::is_unowned(delivery.owner);
@@ -116,7 +107,7 @@ std::vector<ConsumerInfo> describe_consumers(const View& group) {
   const std::shared_ptr<const PendingIndex> index = refreshed_index(group);
   std::vector<ConsumerInfo> consumers;
   for (const Owner owner : all_consumers(group)) {
-    const format::ConsumerEntry& entry = group.entry_of(owner);  // Its times are only for show.
+    const format::ConsumerEntry& entry = group.entry_of(owner);  // Its times order nothing.
     const std::uint64_t active =
         std::max(entry.read_ms.load(relaxed), entry.claimed_ms.load(relaxed));
     const Time seen = time_of(entry.seen_ms.load(relaxed));

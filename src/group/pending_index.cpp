@@ -15,12 +15,15 @@ using format::positions_per_chunk;
 
 Position last_delivery_start(const Cursor& cursor) { return cursor.next - cursor.last_count; }
 
+// Adds to the span's last count if that is this owner's, and otherwise appends a count.
+void add_count(PendingSpan& span, Owner owner, std::uint32_t count) {
+  if (span.counts.empty() || span.counts.back().first != owner) span.counts.emplace_back(owner, 0);
+  span.counts.back().second += count;
+}
+
 void add_run(PendingSpan& span, const DeliveryState& delivery, std::uint32_t length,
              bool is_present) {
-  if (span.counts.empty() || span.counts.back().first != delivery.owner) {
-    span.counts.emplace_back(delivery.owner, 0);
-  }
-  span.counts.back().second += length;
+  add_count(span, delivery.owner, length);
   if (format::is_unowned(delivery.owner)) {
     span.first_due_ms = std::min(span.first_due_ms, delivery.delivered_ms);
     span.last_due_ms = std::max(span.last_due_ms, delivery.delivered_ms);
@@ -30,17 +33,6 @@ void add_run(PendingSpan& span, const DeliveryState& delivery, std::uint32_t len
   span.fewest_deliveries = std::min(span.fewest_deliveries, delivery.deliveries);
   if (is_present && (!span.rank || IdleRank::of(delivery) < *span.rank))
     span.rank = IdleRank::of(delivery);
-}
-
-// add_run() leaves one count for each run of an owner's entries.
-void merge_counts(PendingSpan& span) {
-  auto runs = std::exchange(span.counts, {});
-  std::ranges::sort(runs);
-  for (const auto& [owner, count] : runs) {
-    if (span.counts.empty() || span.counts.back().first != owner)
-      span.counts.emplace_back(owner, 0);
-    span.counts.back().second += count;
-  }
 }
 
 // The indexes that one thread has used lately, the latest first. Threads share none, so that no
@@ -75,10 +67,6 @@ class RecentIndexes : boost::noncopyable {
 
 }  // namespace
 
-bool PendingSpan::has(Owner owner) const noexcept {
-  return std::ranges::binary_search(counts, owner, {}, &decltype(counts)::value_type::first);
-}
-
 void PendingIndex::refresh(const View& group) {
   const std::uint32_t mark = watch(group.block().changes.any);
   const Cursor cursor = group.cursor();
@@ -86,10 +74,10 @@ void PendingIndex::refresh(const View& group) {
     *this = {};
     stale_.emplace_back(0, group.reach(cursor));
   } else if (cursor.next != cursor_.next || cursor.last_count != cursor_.last_count) {
-    // From the chunk's start, so that the old grant joins its neighbours in one span.
+    // From the chunk's start, so that the previous delivery joins its neighbours in one span.
     stale_.emplace_back(chunk_start(last_delivery_start(cursor_)), cursor.next);
   } else if (cursor.last_count != 0) {
-    stale_.emplace_back(last_delivery_start(cursor), cursor.next);  // G3 leaves the open grant out.
+    stale_.emplace_back(last_delivery_start(cursor), cursor.next);  // G3 does not cover these.
   }
   cursor_.epoch = 0;
   if (mark != mark_) {
@@ -132,7 +120,7 @@ void PendingIndex::read_span(const View& group, const Cursor& cursor, PendingSca
     if (border > start) limit = std::min(limit, border);
   }
   PendingSpan span;
-  span.mark = watch(mark_of(group, start));  // So the first cell is read again, after this.
+  span.mark = watch(mark_of(group, start));  // The first state is read again after this.
   Ledger& ledger = scan.ledger();
   const log::Segment& segment = ledger.segment();
   bool is_changing = ledger.table().footer().retiring.load(seq_cst) != 0;  // SYNC(change)
@@ -154,12 +142,10 @@ void PendingIndex::read_span(const View& group, const Cursor& cursor, PendingSca
   span.end = segment.first() + highest + 1;
   span.first_id = segment.record_at(*lowest).id;
   span.last_id = segment.record_at(highest).id;
-  merge_counts(span);
+  auto runs = std::exchange(span.counts, {});  // One count for each run, to be merged by owner.
+  std::ranges::sort(runs);
+  for (const auto& [owner, count] : runs) add_count(span, owner, count);
   if (is_changing) invalidate(span);
-  insert(std::move(span));
-}
-
-void PendingIndex::insert(PendingSpan span) {
   const Position end = span.end;
   for (const auto& [owner, count] : span.counts) totals_[owner] += count;
   if (span.rank) ranking_.emplace(*span.rank, end);
@@ -187,21 +173,16 @@ std::shared_ptr<PendingIndex> refreshed_index(const View& group) {
   return index;
 }
 
-bool PendingFilter::admits(const DeliveryState& delivery) const noexcept {
-  return (!owner || delivery.owner == *owner) &&
-         (format::is_unowned(delivery.owner) || delivery.delivered_ms <= delivered_by_ms);
-}
-
-bool PendingFilter::may_admit(const PendingSpan& span) const noexcept {
-  return (!owner || span.has(*owner)) &&
-         (span.first_due_ms != PendingSpan::never || span.oldest_owned_ms <= delivered_by_ms);
-}
-
 std::optional<Pending> FilteredScan::next_admitted() {
   constexpr std::size_t most_without_index = 64;
   do {
     while (const auto found = next()) {
-      if (filter_.admits(found->delivery)) return found;
+      const DeliveryState& delivery = found->delivery;
+      if ((!filter_.owner || delivery.owner == *filter_.owner) &&
+          (format::is_unowned(delivery.owner) ||
+           delivery.delivered_ms <= filter_.delivered_by_ms)) {
+        return found;
+      }
       if (++passed_over_ != most_without_index) continue;
       resume_ = position(*found) + 1;
       index_ = refreshed_index(group_);
@@ -214,8 +195,12 @@ std::optional<Pending> FilteredScan::next_admitted() {
 bool FilteredScan::enter_next_span() {
   if (filter_.owner && !index_->totals().contains(*filter_.owner)) return false;
   const PendingIndex::Spans& spans = index_->spans();
-  const auto found = std::find_if(spans.upper_bound(resume_), spans.end(),
-                                  [&](const auto& one) { return filter_.may_admit(one.second); });
+  const auto found = std::find_if(spans.upper_bound(resume_), spans.end(), [&](const auto& item) {
+    const PendingSpan& span = item.second;
+    return (!filter_.owner || span.has(*filter_.owner)) &&
+           (span.first_due_ms != PendingSpan::never ||
+            span.oldest_owned_ms <= filter_.delivered_by_ms);
+  });
   if (found == spans.end()) return false;
   set_range(std::max(resume_, found->second.first), found->second.end);
   resume_ = found->second.end;

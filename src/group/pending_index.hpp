@@ -1,11 +1,12 @@
 // A digest of a group's pending entries, in this process's own memory.
 //
 // It divides them into spans, and keeps for each span who owns how many and how old they are. A
-// query can then answer from the digest, or read only the spans that matter to it. The cells stay
-// the only truth: refresh() reads a span again if the change marks or the cursor say that it may
-// have changed. The first refresh, and the first in a new epoch, read every pending cell.
+// query can then answer from the digest, or read only the spans that matter to it. The delivery
+// states stay the only truth: refresh() reads a span again if the change marks or the cursor say
+// that it may have changed. The first refresh, and the first in a new epoch, read every span.
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <memory>
 #include <optional>
@@ -17,7 +18,7 @@
 
 namespace shmq::group {
 
-/// The order in which idle entries are claimed: those with no consumer first, then the oldest.
+/// The order in which idle entries are claimed: unowned ones first, then the oldest.
 struct IdleRank {
   bool is_owned = false;
   std::uint64_t ms = 0;
@@ -28,25 +29,26 @@ struct IdleRank {
   friend auto operator<=>(const IdleRank&, const IdleRank&) = default;
 };
 
-/// Pending entries that share a segment and a chunk, and lie on one side of the open grant or in
-/// it.
+/// Pending entries of one segment and chunk, all before, within or after the last delivery.
 struct PendingSpan {
-  /// Later than any time in a cell, and safe to add a duration to.
+  /// Later than any time in a delivery state, and safe to add a duration to.
   static constexpr std::uint64_t never = std::uint64_t{1} << 62;
 
   Position first = 0;
-  Position end = 0;  ///< Just after the last.
+  Position end = 0;  ///< Just after the last entry.
   Id first_id;
   Id last_id;
   std::vector<std::pair<Owner, std::uint32_t>> counts;  ///< Ordered by owner.
   std::uint64_t oldest_owned_ms = never;
-  std::uint64_t first_due_ms = never;  ///< Among those with no consumer.
-  std::uint64_t last_due_ms = 0;       ///< Likewise.
+  std::uint64_t first_due_ms = never;  ///< When the first unowned entry is due.
+  std::uint64_t last_due_ms = 0;       ///< When the last unowned entry is due.
   std::uint32_t fewest_deliveries = UINT32_MAX;
   std::optional<IdleRank> rank;  ///< The best among those that were not trimmed or deleted.
   std::uint32_t mark = 0;        ///< What its chunk's change mark was before it was read.
 
-  [[nodiscard]] bool has(Owner owner) const noexcept;
+  [[nodiscard]] bool has(Owner owner) const noexcept {
+    return std::ranges::binary_search(counts, owner, {}, &decltype(counts)::value_type::first);
+  }
 };
 
 class PendingIndex {
@@ -72,11 +74,10 @@ class PendingIndex {
   void reread(const View& group, const Cursor& cursor, PendingScan& scan, Range range);
   void read_span(const View& group, const Cursor& cursor, PendingScan& scan, const Pending& first,
                  Position limit);
-  void insert(PendingSpan span);
   Spans::iterator erase(Spans::iterator place);
 
   Cursor cursor_;           // As at the last refresh. The epoch is zero if that did not finish.
-  std::uint32_t mark_ = 0;  // The group's change mark, likewise.
+  std::uint32_t mark_ = 0;  // The group's change mark at the last refresh.
   std::vector<Range> stale_;
   Spans spans_;
   Ranking ranking_;
@@ -89,11 +90,8 @@ std::shared_ptr<PendingIndex> refreshed_index(const View& group);
 /// Which pending entries a query is after.
 struct PendingFilter {
   std::optional<Owner> owner{};
-  /// The latest delivery that counts. An entry with no consumer is older than any.
+  /// The latest delivery time that counts. An unowned entry always counts.
   std::uint64_t delivered_by_ms = PendingSpan::never;
-
-  [[nodiscard]] bool admits(const DeliveryState& delivery) const noexcept;
-  [[nodiscard]] bool may_admit(const PendingSpan& span) const noexcept;
 };
 
 /// A PendingScan that returns only what a filter admits. Once it has passed over many entries, it

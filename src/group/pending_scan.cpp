@@ -2,9 +2,6 @@
 
 namespace shmq::group {
 
-PendingScan::PendingScan(const View& group, log::Pin& pin)
-    : group_(group), cursor_(group.cursor()), walker_(pin) {}
-
 PendingScan::PendingScan(const View& group, log::Pin& pin, Id first) : PendingScan(group, pin) {
   Position from = 0;
   if (first > Id{0, 1}) {

@@ -1,6 +1,6 @@
 // Walking a group's pending entries in time that does not grow with the acknowledged history.
-// Within a segment, marks skip settled blocks. Between segments, each scan leaves `clear_until`
-// hints across the gaps that it has walked, so the next one jumps them.
+// Within a segment, marks skip blocks that have nothing pending. Between segments, each scan leaves
+// `clear_until` hints across the gaps that it has walked, so the next scan jumps them.
 #pragma once
 
 #include <optional>
@@ -16,15 +16,16 @@ class PendingScan {
   PendingScan(const View& group, log::Pin& pin, Id first);
 
   /// Finds nothing until it is given a range.
-  PendingScan(const View& group, log::Pin& pin);
+  PendingScan(const View& group, log::Pin& pin)
+      : group_(group), cursor_(group.cursor()), walker_(pin) {}
 
   /// Starts again, with the entries from the position `from` up to `to`.
   void set_range(Position from, Position to);
 
-  /// In the stream's order.
+  /// Returns the next pending entry in the stream's order.
   std::optional<Pending> next();
 
-  // These describe what next() has just returned.
+  // The rest of the public functions concern the entry that next() has just returned.
   [[nodiscard]] Ledger& ledger() noexcept { return *ledger_; }
   [[nodiscard]] log::Record record(const Pending& found) const {
     return walker_.segment().record_at(found.index);
@@ -34,7 +35,7 @@ class PendingScan {
   }
   /// Goes on after this entry of the same segment.
   void skip_past(std::uint32_t index) noexcept { index_ = index + 1; }
-  /// Keeps it pinned as the scan moves on.
+  /// Keeps the entry's segment pinned as the scan moves on.
   void keep() noexcept { walker_.keep_pins(); }
 
  private:

@@ -8,7 +8,7 @@
 namespace shmq::group {
 namespace {
 
-// 0-0 if there is no grant, or its segment has retired.
+// The ID that ends the last delivery, or 0-0 if there is none or its segment has retired.
 Id last_delivery_id(const View& group, const Cursor& cursor) {
   if (cursor.last_count == 0) return {};
   log::Pin pin(group.log());
@@ -34,8 +34,8 @@ Position next_to_deliver(const View& group, const Cursor& cursor) {
 
 Id last_delivered(const View& group) {
   const Cursor cursor = group.cursor();
-  const Id last_count = last_delivery_id(group, cursor);
-  return std::max(last_count, format::to_id(group.block().delivered[cursor.epoch & 1].load()));
+  const Id last_id = last_delivery_id(group, cursor);
+  return std::max(last_id, format::to_id(group.block().delivered[cursor.epoch & 1].load()));
 }
 
 std::uint64_t entries_read(const View& group) {
@@ -63,16 +63,6 @@ void save_last_id(const View& group, format::Pair cursor) {
 void close_last_delivery(const View& group, const Cursor& cursor) {
   record_last_delivery(group, cursor);
   save_last_id(group, cursor.encode());
-}
-
-void save_last_id_in(const View& group, const log::Segment& segment) {
-  const Cursor cursor = group.raw_cursor();
-  if (cursor.last_count == 0 || cursor.next <= segment.first() ||
-      cursor.next > segment.sealed_end()) {
-    return;
-  }
-  const auto index = static_cast<std::uint32_t>(cursor.next - 1 - segment.first());
-  note_delivered(group, cursor.epoch, segment.record_at(index).id);
 }
 
 }  // namespace shmq::group

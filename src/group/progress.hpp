@@ -1,7 +1,7 @@
-// How far a group has come, in Redis's terms. All of it is only for show.
+// How far a group has come, in Redis's terms. Delivery depends on none of it.
 //
-// The last ID delivered is the open grant's, or else the one noted in the group's block. So a read
-// notes nothing unless it leaves the cursor without a grant.
+// The last ID delivered ends the last delivery, or else is saved in the group's block. So a read
+// saves no ID unless it leaves the cursor without a last delivery.
 #pragma once
 
 #include "group/view.hpp"
@@ -13,11 +13,9 @@ std::uint64_t entries_read(const View& group);
 std::uint64_t lag(const View& group);
 
 void note_delivered(const View& group, format::Epoch epoch, Id id) noexcept;
-/// Before replacing this cursor by one with no grant.
+/// Saves the last ID delivered. Call it before replacing `cursor` by one with no last delivery.
 void save_last_id(const View& group, format::Pair cursor);
-/// The same, and upholds G1.
+/// Stamps the states of the last delivery, which upholds G1, and then calls save_last_id().
 void close_last_delivery(const View& group, const Cursor& cursor);
-/// Before a sealed segment retires.
-void save_last_id_in(const View& group, const log::Segment& segment);
 
 }  // namespace shmq::group

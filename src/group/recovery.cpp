@@ -14,12 +14,12 @@ namespace {
 
 using format::Epoch;
 
-// Epochs wrap.
+// Whether `stamp` is the epoch `first` or a later one. Epochs wrap.
 bool is_from(Epoch stamp, Epoch first) {
   return stamp != 0 && ((stamp - first) & format::EpochBits::max) <= format::EpochBits::max / 2;
 }
 
-// A cell proves that its owner was admitted, although the entry may not say so yet.
+// A delivery state proves that its owner was admitted, although the table may not say so yet.
 void admit_owner(const View& group, Owner owner) {
   if (format::is_unowned(owner) ||
       format::OwnerIndex::get(owner) >= group.block().consumer_limit.load(relaxed)) {
@@ -81,7 +81,7 @@ void recover_group(const View& group, log::Past past) {
   const unsigned parity = cursor.epoch & 1;
   // Listing them also finishes the last admission.
   for (const Owner owner : all_consumers(group)) cancel_deletion(group, owner);
-  // In memory a blank cell is no fault, and nothing has been lost.
+  // In memory a blank delivery state is no fault, and nothing has been lost.
   if (past == log::Past::memory) record_last_delivery(group, cursor);
   const format::Pair origin = block.origin[parity].load();
   const Position from = past == log::Past::memory ? cursor.next : origin.low;
@@ -111,7 +111,7 @@ void recover_group(const View& group, log::Past past) {
   block.clear_until.store({});
   start_epoch(block, cursor,
               {epoch, found.next, after, delivered, block.read_offset[parity].load(relaxed)});
-  block.bumped_epoch.store(epoch, relaxed);  // There is no recycler to fence.
+  block.bumped_epoch.store(epoch, relaxed);  // No recycler is running, so no bump is needed.
 }
 
 }  // namespace

@@ -1,9 +1,9 @@
 // Making a stream's groups agree with its entries after a reboot or a power loss.
 //
-// The cursor and each cell may be as they were at any moment since the last sync. A cursor that is
-// ahead of its cells would lose entries, so on a disk every read stamps its cells at once, and the
-// cursor goes back to the first entry behind it that has no stamp. A cursor that is behind its
-// cells only causes redelivery, once a new epoch tells the old stamps from the new.
+// The cursor and each delivery state may be as they were at any moment since the last sync. A
+// cursor that is ahead of the states would lose entries, so on a disk every read stamps its states
+// at once, and recovery rewinds the cursor to the first entry with no stamp. A cursor that is
+// behind the states only causes redelivery, once a new epoch tells the old stamps from the new.
 //
 // Whatever the policy, groups sync where one write must not reach the disk before another:
 //  D4. A group's block and a consumer's name are on the disk before they are in use.

@@ -20,7 +20,7 @@ bool acknowledge_at(const View& group, const log::Segment& segment, std::uint32_
 
 enum class Need : std::uint8_t { none, pending, unread };
 
-// The strongest that any group has.
+// The strongest need that any group has for this entry.
 Need need_for(const log::Segment& segment, std::uint32_t index, Id id) {
   Need need = Need::none;
   any_group(segment.log(), [&](const View& group) {
@@ -55,7 +55,7 @@ class Remover : boost::noncopyable {
 
   log::Walker& walker() noexcept { return walker_; }
 
-  // These two take the entry that the walker has just passed.
+  // delete_last() and remove_last() act on the entry that the walker has just passed.
   bool delete_last() {
     const log::Segment& segment = walker_.segment();
     if (!log::delete_entry(segment, walker_.index() - 1)) return false;
@@ -169,15 +169,12 @@ std::vector<Removal> acknowledge_and_remove(const View& group, std::span<const I
 }
 
 std::uint64_t trim(Log& log, const TrimOptions& options) {
-  std::uint64_t removed = 0;
-  if (options.references == References::respect) {
-    removed = trim_acknowledged(log, options);
-  } else {
-    const auto first = options.references == References::remove ? first_id(log) : std::nullopt;
-    const Position head = log::head_for(log, options);
-    removed = log::trim(log, head);
-    if (first)
-      for_each_group(log, [&](const View& group) { acknowledge_trimmed(group, *first, head); });
+  if (options.references == References::respect) return trim_acknowledged(log, options);
+  const auto first = options.references == References::remove ? first_id(log) : std::nullopt;
+  const Position head = log::head_for(log, options);
+  const std::uint64_t removed = log::trim(log, head);
+  if (first) {
+    for_each_group(log, [&](const View& group) { acknowledge_trimmed(group, *first, head); });
   }
   return removed;
 }

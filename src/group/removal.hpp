@@ -14,7 +14,7 @@
 namespace shmq::group {
 
 std::vector<Removal> remove_entries(Log& log, std::span<const Id> ids, References references);
-/// Sets `removed_any` if an entry has left the stream. The results also count those that had left.
+/// Sets `removed_any` if it removed an entry. One that had gone before is also reported as removed.
 std::vector<Removal> acknowledge_and_remove(const View& group, std::span<const Id> ids,
                                             References references, bool& removed_any);
 /// Returns how many entries went. It leaves their memory to log::free_emptied().

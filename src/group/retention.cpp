@@ -17,6 +17,47 @@ std::optional<Pending> first_pending(const View& group, const log::Segment& segm
   return Ledger(group, segment, group.raw_cursor()).next_pending(0);
 }
 
+// Before a sealed segment retires: saves the last ID delivered, if that is in the segment.
+void save_last_id_in(const View& group, const log::Segment& segment) {
+  const Cursor cursor = group.raw_cursor();
+  if (cursor.last_count == 0 || cursor.next <= segment.first() ||
+      cursor.next > segment.sealed_end()) {
+    return;
+  }
+  const auto index = static_cast<std::uint32_t>(cursor.next - 1 - segment.first());
+  note_delivered(group, cursor.epoch, segment.record_at(index).id);
+}
+
+// Before a sealed segment retires: tells the watchers of the group's change marks. Returns false if
+// the group has consumed the segment, so that nothing changes.
+bool announce_drop(const View& group, const log::Segment& segment) {
+  const Cursor cursor = group.raw_cursor();
+  const Position end = segment.sealed_end();
+  Ledger ledger(group, segment, cursor);
+  // Entries that are still unread may become pending before the segment retires.
+  if (ledger.table().size() == 0 || (cursor.next >= end && !ledger.next_pending(0, end)))
+    return false;
+
+  // This stands for step 1 of a change to all its states: see change_marks.hpp. SYNC(change).
+  ledger.table().footer().retiring.store(1, seq_cst);
+  for (Position chunk = chunk_start(segment.first()); chunk < end;
+       chunk += format::positions_per_chunk) {
+    note_change(group, chunk);
+  }
+  return true;
+}
+
+// After this peer has retired the pinned segment: counts its pending entries as dropped.
+void count_drop(const View& group, const log::Segment& segment) {
+  std::uint64_t pending = 0;
+  Ledger(group, segment, group.raw_cursor())
+      .for_each_run(0, segment.sealed_end(),
+                    [&](const Pending& /*first*/, std::uint32_t run) { pending += run; });
+  if (pending == 0) return;
+  add_to(group, &format::GroupCounters::dropped, pending);
+  add_to(group, &format::GroupCounters::drops_to_report, pending);
+}
+
 std::string explain_hold(const View& group, const log::Segment& segment) {
   const std::string title = "group " + os::quote(group.name());
   const std::uint64_t unread = log::length_from(group.log(), group.raw_cursor().next);
@@ -34,13 +75,13 @@ std::string explain_hold(const View& group, const log::Segment& segment) {
 class Groups final : public log::Retention {
  public:
   [[nodiscard]] bool is_consumed(const log::Segment& segment) const override {
-    bool someone_has = false;
-    const bool held = any_group(segment.log(), [&](const View& group) {
+    bool has_group = false;
+    const bool is_held = any_group(segment.log(), [&](const View& group) {
       if (!has_consumed(group, segment)) return true;
-      someone_has = true;
+      has_group = true;
       return false;
     });
-    return someone_has && !held;
+    return has_group && !is_held;
   }
 
   [[nodiscard]] bool has_pending(const log::Segment& segment) const override {
@@ -77,7 +118,7 @@ class Groups final : public log::Retention {
 
   void recover(Log& log, log::Past past) const override { recover_groups(log, past); }
 
-  // Recovery would rewind to a grant without stamps, and so undo the acks that came after it.
+  // Recovery would rewind to a delivery that has no stamps, and so undo the acks after it.
   void before_sync(Log& log) const override {
     for_each_group(log, [](const View& group) { record_last_delivery(group, group.cursor()); });
   }

@@ -26,7 +26,7 @@ bool revive(const View& group, const log::Segment& segment, std::uint32_t index,
   format::Pair raw = delivery.load();  // SYNC(delivery)
   const DeliveryState before = DeliveryState::decode(raw);
   if (Ledger(group, segment, group.cursor()).pending(index) || before.is_pending()) return false;
-  // A rival's first step serves us as well, so that two cannot keep undoing each other.
+  // A rival's step 1 serves us as well, so that two peers cannot keep undoing each other.
   if (before.status != DeliveryStatus::reviving) {
     const format::Pair reviving{
         DeliveryState{.status = DeliveryStatus::reviving, .epoch = before.epoch}.encode().low,
@@ -34,11 +34,11 @@ bool revive(const View& group, const log::Segment& segment, std::uint32_t index,
     if (!delivery.replace(std::exchange(raw, reviving), reviving)) return false;  // SYNC(delivery)
   }
   group.block().reach.raise(segment.first() + index + 1);  // SYNC(cursor)
-  // No cursor ever has the epoch that was skipped, so a grant overrides this stamp.
+  // No cursor ever has the epoch that was skipped, so a later delivery overrides this stamp.
   desired.epoch = begin_epoch(group) - 1;
   static_cast<void>(group.cursor());
   if (!log::is_live(group.log(), segment.ref())) return false;
-  // As in a claim: a deletion of the consumer that this misses will set the cell back.
+  // As in a claim, a deletion of the consumer that this misses will set the state back.
   if (member != nullptr && !stay_joined(group, *member, Displace::the_dead)) return false;
   desired.status = DeliveryStatus::pending;
   desired.owner = member != nullptr ? member->owner : group.unowned(format::Why::released);

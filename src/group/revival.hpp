@@ -1,10 +1,9 @@
 // Forcing an entry to be pending although it has been acknowledged, or never delivered.
 //
-// Marks, hints and recyclers' verdicts may all say that it is not, and by G2 they hold for an
-// epoch.
-//  1. The cell is set to "reviving". A scan that meets it sets it back, so none passes over it.
-//  2. The cursor gets a new epoch, which voids all that was concluded before, and is fenced.
-//  3. The cell goes from "reviving" to pending: the commit.
+// Marks, hints and recyclers may all have found it not pending, which by G2 holds for an epoch.
+//  1. Its state is set to "reviving". A scan that meets that sets it back, so none passes over it.
+//  2. The cursor gets a new epoch and a version bump, which void all that was concluded before.
+//  3. The state goes from "reviving" to pending: the commit.
 // Dying before the commit leaves the entry as it was.
 #pragma once
 
@@ -13,8 +12,8 @@
 
 namespace shmq::group {
 
-/// Gives the cell the time and count of `desired`, and `member` as its owner, or else nobody. False
-/// if the entry is pending, or if something has got in the way and the caller should look again.
+/// Gives the entry the time and count of `desired`, and `member` as its owner, or none if null.
+/// Returns false if the entry is pending, or if a race was lost and the caller should look again.
 bool revive(const View& group, const log::Segment& segment, std::uint32_t index,
             DeliveryState desired, Member* member);
 

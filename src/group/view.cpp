@@ -1,11 +1,7 @@
 #include "group/view.hpp"
 
-#include <algorithm>
-#include <cstring>
-
 #include "log/recycler.hpp"
 #include "log/walker.hpp"
-#include "os/failure.hpp"
 
 namespace shmq::group {
 
@@ -21,12 +17,11 @@ std::optional<View> View::at(Log& log, GroupIndex index) {
   return View(log, index, state, block_at(log, entry.block.load(relaxed)));
 }
 
-std::string View::name() const { return read_name(block_->name); }
-
-// The cursor has been set, and a recycler may have judged a segment before it was. Nobody uses the
-// new cursor until such verdicts are void, and anyone can void them. A segment that went meanwhile
-// went before the group was there, so the cursor moves past it without counting it as missed. A
-// count in the owner's bits prevents that move: see EpochStart::keeps_gap, and revival.cpp.
+// The cursor has been set, and a recycler may have judged a segment before that. No peer uses the
+// new cursor until the version bump has voided such verdicts, and any peer can do the bump. A
+// segment that retired meanwhile did so before the group was there, so the cursor moves past it
+// without counting it as missed. A count in the owner's bits prevents that move: see
+// EpochStart::keeps_gap, and revival.cpp.
 void View::bump_versions(format::Pair word, format::Epoch bumped_epoch) const {
   const Cursor cursor = Cursor::decode(word);
   log::bump_slot_versions(*log_);

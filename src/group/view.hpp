@@ -13,6 +13,7 @@
 #include "format/group.hpp"
 #include "format/name.hpp"
 #include "log/delivery_table.hpp"
+#include "os/failure.hpp"
 
 namespace shmq::group {
 
@@ -36,8 +37,8 @@ class View {
   [[nodiscard]] GroupIndex index() const noexcept { return index_; }
   [[nodiscard]] format::GroupBlock& block() const noexcept { return *block_; }
   [[nodiscard]] std::uint64_t incarnation() const noexcept { return state_ >> 1; }
-  /// Possibly another's, unless exists() is true afterwards.
-  [[nodiscard]] std::string name() const;
+  /// The result may be another group's name, unless exists() is true afterwards.
+  [[nodiscard]] std::string name() const { return read_name(block_->name); }
 
   [[nodiscard]] bool exists() const noexcept {
     return log_->header().groups[index_].state.load(seq_cst) == state_;  // SYNC(group)
@@ -90,12 +91,12 @@ class View {
            format::ConsumerGenerationBits::put(format::OwnerGeneration::get(owner)) |
            format::ConsumerIncarnationBits::put(incarnation());
   }
-  /// Whether it is live or leaving. Once false, false for good.
+  /// Whether the consumer is live or leaving. Once false, it stays false.
   [[nodiscard]] bool has_consumer(Owner owner) const noexcept {
     return (entry_of(owner).word.low.load(seq_cst) | 1) ==  // SYNC(consumer)
            entry_word(format::ConsumerState::leaving, owner);
   }
-  /// Whether it is live. Likewise.
+  /// Whether the consumer is live. Once false, it stays false.
   [[nodiscard, gnu::always_inline]] bool may_receive(Owner owner) const noexcept {
     return entry_of(owner).word.low.load(seq_cst) ==  // SYNC(consumer)
            entry_word(format::ConsumerState::live, owner);
@@ -104,7 +105,7 @@ class View {
   [[nodiscard]] Owner unowned(format::Why why) const noexcept {
     return format::unowned(incarnation(), why);
   }
-  /// Whether a pending cell with this owner counts. Once false, false for good.
+  /// Whether a pending delivery state with this owner counts. Once false, it stays false.
   [[nodiscard]] bool honours(Owner owner) const noexcept {
     return format::is_unowned(owner) ? format::is_unowned_in(incarnation(), owner)
                                      : has_consumer(owner);
@@ -127,14 +128,13 @@ class View {
 /// asked does not count.
 template <class Test>
 bool any_group(Log& log, Test test) {
-  for (GroupIndex index = 0; index < limits::groups_per_stream; ++index) {
-    try {
-      if (const auto group = View::at(log, index); group && test(*group)) return true;
-    } catch (const Error& error) {
-      if (error.code() != Errc::no_such_group) throw;
-    }
+  bool found = false;
+  for (GroupIndex index = 0; index < limits::groups_per_stream && !found; ++index) {
+    os::throws(Errc::no_such_group, [&] {
+      if (const auto group = View::at(log, index)) found = test(*group);
+    });
   }
-  return false;
+  return found;
 }
 
 template <class Visit>

@@ -2,8 +2,8 @@
 //
 // The add commits the move, and the ack follows. If a worker dies between them, the next worker
 // repeats the move, finds its token in the destination, and only acknowledges. The token is the
-// entry's position and its cell's epoch, so an entry that becomes pending anew has a new token. A
-// later move from the same group acknowledges the earlier entry before it replaces the token.
+// entry's position and its stamp, so an entry that becomes pending anew has a new token. A later
+// move from the same group acknowledges the earlier entry before it replaces the token.
 #pragma once
 
 #include <functional>

@@ -25,26 +25,6 @@ std::chrono::milliseconds PendingPass::time_left(std::uint64_t now_ms) const noe
   return std::chrono::milliseconds(due - std::min(due, now_ms));
 }
 
-bool PendingPass::check_due(std::uint64_t due_ms, std::uint64_t now_ms) noexcept {
-  if (due_ms > now_ms) earliest_ms_ = std::min(earliest_ms_, due_ms);
-  return due_ms <= now_ms;
-}
-
-// A longer wait than any that workers ask for means that the clock has stepped back.
-bool PendingPass::is_implausible(std::uint64_t due_ms, std::uint64_t now_ms) const noexcept {
-  return due_ms > now_ms + max_delay_ms_ + 1;
-}
-
-std::uint64_t PendingPass::lease_end(std::uint64_t delivered_ms) const noexcept {
-  return delivered_ms + lease_ms_ + 1;  // The delivery time was rounded down.
-}
-
-bool PendingPass::is_postponed(std::uint32_t deliveries, Position position,
-                               std::uint64_t now_ms) const noexcept {
-  return deliveries >= max_deliveries_ &&
-         (now_ms < dead_letters_due_ms_ || position < dead_letters_from_);
-}
-
 bool PendingPass::may_have_work(const group::PendingSpan& span, std::uint64_t now_ms) noexcept {
   if (is_postponed(span.fewest_deliveries, span.end - 1, now_ms)) return false;
   return span.has(member_.owner) || is_implausible(span.last_due_ms, now_ms) ||
@@ -81,14 +61,14 @@ void PendingPass::begin(std::uint64_t now_ms) {
 void PendingPass::finish(std::uint64_t now_ms) {
   resume_.reset();
   ended_ms_ = now_ms;
-  if (dead_letters_from_ != 0 && dead_letters_due_ms_ <= began_ms_) {
+  const bool were_due = dead_letters_due_ms_ <= began_ms_;
+  if (were_due && dead_letters_from_ == 0) return;
+  if (were_due) {
     // The worker has tried every dead letter, so it starts again from the oldest.
     dead_letters_from_ = 0;
     dead_letters_due_ms_ += pass_interval_ms;
-    earliest_ms_ = std::min(earliest_ms_, dead_letters_due_ms_);
-  } else if (dead_letters_due_ms_ > began_ms_) {
-    earliest_ms_ = std::min(earliest_ms_, dead_letters_due_ms_);
   }
+  earliest_ms_ = std::min(earliest_ms_, dead_letters_due_ms_);
 }
 
 std::optional<ClaimedEntry> PendingPass::search(group::PendingScan& scan, std::uint64_t now_ms,

@@ -3,11 +3,18 @@
 // spans that its index says may hold such an entry, and it works out when the next pass is due.
 #pragma once
 
+#include <shmq/worker.hpp>
+
 #include "group/claims.hpp"
 #include "group/pending_index.hpp"
-#include "jobs/retry.hpp"
 
 namespace shmq::jobs {
+
+/// Rounds up, and leaves room to add the result to the time of day.
+inline std::uint64_t to_ms(Duration time) {
+  const auto rounded = std::chrono::ceil<std::chrono::milliseconds>(std::min(time, forever / 2));
+  return static_cast<std::uint64_t>(rounded.count());
+}
 
 /// A pending entry that a pass has claimed, or has found to be trimmed or removed.
 struct ClaimedEntry {
@@ -42,13 +49,23 @@ class PendingPass {
   bool may_have_work(const group::PendingSpan& span, std::uint64_t now_ms) noexcept;
   std::optional<format::DeliveryState> decide(const format::DeliveryState& delivery,
                                               Position position, std::uint64_t now_ms);
-  /// Whether `due_ms` has come. If it has not, this schedules the next pass for that time at
-  /// latest.
-  bool check_due(std::uint64_t due_ms, std::uint64_t now_ms) noexcept;
-  [[nodiscard]] bool is_implausible(std::uint64_t due_ms, std::uint64_t now_ms) const noexcept;
-  [[nodiscard]] std::uint64_t lease_end(std::uint64_t delivered_ms) const noexcept;
+  /// Whether `due_ms` has come. If not, the next pass is scheduled for that time at the latest.
+  bool check_due(std::uint64_t due_ms, std::uint64_t now_ms) noexcept {
+    if (due_ms > now_ms) earliest_ms_ = std::min(earliest_ms_, due_ms);
+    return due_ms <= now_ms;
+  }
+  /// A longer wait than any that workers ask for means that the clock has stepped back.
+  [[nodiscard]] bool is_implausible(std::uint64_t due_ms, std::uint64_t now_ms) const noexcept {
+    return due_ms > now_ms + max_delay_ms_ + 1;
+  }
+  [[nodiscard]] std::uint64_t lease_end(std::uint64_t delivered_ms) const noexcept {
+    return delivered_ms + lease_ms_ + 1;  // The delivery time was rounded down.
+  }
   [[nodiscard]] bool is_postponed(std::uint32_t deliveries, Position position,
-                                  std::uint64_t now_ms) const noexcept;
+                                  std::uint64_t now_ms) const noexcept {
+    return deliveries >= max_deliveries_ &&
+           (now_ms < dead_letters_due_ms_ || position < dead_letters_from_);
+  }
 
   const group::View& group_;
   group::Member& member_;

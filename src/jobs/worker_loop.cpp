@@ -18,11 +18,48 @@ constexpr std::size_t longest_error = 4096;
 // Nothing wakes a sleeper when a process dies, so the workers of a group take turns to poll. This
 // removes the consumers of dead processes, which leaves their entries unowned.
 void check_liveness(const group::View& group, std::uint64_t now_ms) {
-  auto& checked_ms =
-      group.block().liveness_checked_ms;  // A stale value only repeats or delays a check.
+  auto& checked_ms = group.block().liveness_checked_ms;  // A hint: at worst a check is late.
   const std::uint64_t last = checked_ms.load(relaxed);
   if (std::max(last, now_ms) - std::min(last, now_ms) < liveness_interval_ms) return;
   if (checked_ms.replace(last, now_ms, relaxed)) group::dismiss_departed(group);
+}
+
+// Takes the count of dropped pending entries that no worker has reported yet.
+std::uint64_t take_drops_to_report(const group::View& group) noexcept {
+  auto& word = group.block().counters.drops_to_report;
+  std::uint64_t drops = word.load(relaxed);
+  while (drops != 0 && group.exists()) {
+    if (word.compare_exchange(drops, 0, relaxed)) return drops;
+  }
+  return 0;
+}
+
+// When to retry an entry that fails now. The delay doubles with each delivery.
+std::uint64_t retry_time(const WorkerOptions& options, std::uint32_t deliveries) {
+  const std::uint64_t longest = to_ms(options.max_retry_delay);
+  std::uint64_t delay = to_ms(options.retry_delay);
+  if (delay == 0) return os::wall_ms();
+  for (std::uint32_t failure = 1; failure < deliveries && delay < longest; ++failure) delay *= 2;
+  return os::wall_ms() + 1 + std::min(delay, longest);  // The present millisecond is partly over.
+}
+
+// Makes an entry unowned and due at `due_ms`. Returns false if `owner` does not own it. The CAS on
+// its state commits. If the process then dies, the dismissal of its consumer notifies the workers.
+bool schedule_retry(const group::View& group, format::Owner owner, Id id, std::uint64_t due_ms) {
+  log::Pin pin(group.log());
+  log::Walker walker(pin);
+  if (!walker.find(id)) return false;
+  group::Ledger ledger(group, walker.segment(), group.cursor());
+  for (;;) {
+    const auto found = ledger.pending(walker.index() - 1);
+    if (!found || found->delivery.owner != owner) return false;
+    const format::DeliveryState waiting{format::DeliveryStatus::pending,
+                                        group.unowned(format::Why::failed), found->delivery.epoch,
+                                        due_ms, found->delivery.deliveries};
+    if (ledger.replace(*found, waiting)) break;
+  }
+  group.block().releases.fetch_add(1, seq_cst);  // SYNC(release)
+  return true;
 }
 
 std::string error_text(const std::exception_ptr& thrown) {
@@ -64,7 +101,7 @@ class WorkerLoop {
                        .stop = stop,
                        .spin = busy || options_.spin >= worker_tick ? options_.spin : Duration()});
       report(stats_.missed, {Kind::missed, {}, 0, {}, batch.missed()});
-      report(stats_.dropped, {Kind::dropped, {}, 0, {}, group::take_drops_to_report(group_)});
+      report(stats_.dropped, {Kind::dropped, {}, 0, {}, take_drops_to_report(group_)});
       busy = !batch.empty();
       if (busy) handle(batch.front());
     }

@@ -8,7 +8,7 @@ namespace shmq::jobs {
 /// One worker's access to its group. The public handle implements it.
 class Queue {
  public:
-  /// These two act as Consumer::read() and Consumer::ack() do.
+  /// read() and ack() act as those of Consumer do.
   virtual Batch read(const ReadOptions& options) = 0;
   virtual bool ack(Id id) = 0;
   /// Sets `claimed` from PendingPass::claim_next(), and returns the entry unless it is gone.

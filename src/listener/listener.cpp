@@ -4,6 +4,7 @@
 #include <shmq/listener.hpp>
 
 #include <map>
+#include <memory>
 #include <thread>
 
 #include "listener/blocking_queue.hpp"
@@ -56,26 +57,161 @@ class Pool {
 
   [[nodiscard]] const ListenerOptions& options() const noexcept { return options_; }
   [[nodiscard]] ListenerCounts counts() const noexcept { return reporter_.counts(); }
-  Registration add(std::unique_ptr<Feed> feed);
-  bool remove(Registration registration);
-  void stop();
+
+  Registration add(std::unique_ptr<Feed> feed) {
+    const std::lock_guard lock(mutex_);
+    if (stopping_.load(std::memory_order_relaxed)) {
+      os::fail(Errc::invalid_argument, "this listener has been stopped; make another");
+    }
+    one_store_.remove(feed->join(one_store_));
+    tasks_.reserve((feeds_.size() + 1) * options_.count);
+    idle_.reserve(feeds_.size() + 1);
+    const Registration id = feed->id = Registration{++registrations_};
+    tasks_.push({feeds_.emplace(id, std::move(feed)).first->second.get(), Task::next_batch});
+    return id;
+  }
+
+  bool remove(Registration registration) {
+    {
+      const std::lock_guard lock(mutex_);
+      const auto found = feeds_.find(registration);
+      if (found == feeds_.end() ||
+          found->second->is_removed.exchange(true, std::memory_order_relaxed)) {
+        return false;
+      }
+    }
+    has_removals_.store(true, std::memory_order_release);  // SYNC(ending)
+    interrupt_watcher();
+    return true;
+  }
+
+  void stop() {
+    stopping_.store(true, std::memory_order_relaxed);
+    interrupt_watcher();
+    tasks_.close();
+    if (pool_of_this_thread == this) return;
+    decltype(feeds_) ended;  // Their callbacks' destructors run after the locks are released.
+    const std::lock_guard one_joiner(joining_);
+    for (std::thread& thread : std::exchange(threads_, {})) thread.join();
+    const std::lock_guard lock(mutex_);
+    ended.swap(feeds_);
+  }
 
  private:
   using Watched = std::map<std::size_t, Feed*>;  // The key is the feed's number in the selector.
 
-  void watch();
-  void watch_once(Selector& selector, Watched& watched);
-  void work();
-  std::size_t take_batch(Feed& feed);
-  void interrupt_watcher();
-  void end(const Feed& feed);
+  void interrupt_watcher() {
+    std::unique_lock lock(mutex_);
+    const std::stop_source source = interruption_;
+    lock.unlock();
+    source.request_stop();
+  }
+
+  // Destroys a feed. Only the thread that the feed belongs to may call this.
+  void end(const Feed& feed) {
+    std::unique_lock lock(mutex_);
+    const auto ended = feeds_.extract(feed.id);
+    lock.unlock();
+  }
+
+  void watch() {
+    pool_of_this_thread = this;
+    Selector selector;
+    Watched watched;
+    while (!stopping_.load(std::memory_order_relaxed)) {
+      try {
+        watch_once(selector, watched);
+      } catch (const std::exception&) {
+        reporter_.error(Registration::none);
+        os::sleep_for(pause_after_error);
+      }
+    }
+  }
+
+  void watch_once(Selector& selector, Watched& watched) {
+    std::unique_lock lock(mutex_);
+    if (interruption_.stop_requested()) interruption_ = {};
+    const std::stop_token interrupted = interruption_.get_token();
+    lock.unlock();
+    if (stopping_.load(std::memory_order_relaxed)) return;
+
+    const auto queue_for_pool = [&](Watched::iterator member) {
+      selector.remove(member->first);
+      tasks_.push({member->second, Task::next_batch});
+      return watched.erase(member);
+    };
+    // The pool destroys removed feeds. has_removals_ may miss one that was removed while in idle_.
+    while (const auto feed = idle_.try_pop()) {
+      const auto member = watched.emplace((*feed)->join(selector), *feed).first;
+      if ((*feed)->is_removed.load(std::memory_order_relaxed)) queue_for_pool(member);
+    }
+    if (has_removals_.exchange(false, std::memory_order_acquire)) {  // SYNC(ending)
+      for (auto member = watched.begin(); member != watched.end();) {
+        const bool removed = member->second->is_removed.load(std::memory_order_relaxed);
+        member = removed ? queue_for_pool(member) : std::next(member);
+      }
+    }
+
+    if (watched.empty()) {
+      lock.lock();
+      std::condition_variable_any().wait(lock, interrupted, [] { return false; });
+      return;
+    }
+    const WaitOptions options{.block = forever, .stop = interrupted, .spin = {}};
+    for (const std::size_t number : selector.wait(options)) queue_for_pool(watched.find(number));
+  }
+
+  void work() {
+    pool_of_this_thread = this;
+    while (const auto task = tasks_.pop()) {
+      Feed& feed = *task->feed;
+      std::size_t part = task->part;
+      if (part == Task::next_batch) {
+        const std::size_t parts = take_batch(feed);
+        if (parts == 0) continue;
+        feed.parts_left.store(parts, std::memory_order_relaxed);  // tasks_ publishes this store.
+        for (part = 1; part < parts; ++part) tasks_.push({&feed, part});
+        part = 0;
+      }
+      feed.run(part, reporter_);
+      // SYNC(parts): every part precedes the next batch.
+      if (feed.parts_left.fetch_sub(1, std::memory_order_acq_rel) == 1) {
+        tasks_.push({&feed, Task::next_batch});
+      }
+    }
+  }
+
+  // Returns the number of parts. If that is zero, the feed no longer belongs to this thread.
+  std::size_t take_batch(Feed& feed) {
+    if (stopping_.load(std::memory_order_relaxed)) return 0;
+    bool keep = !feed.is_removed.load(std::memory_order_relaxed);
+    try {
+      if (const std::size_t parts = keep ? feed.take(options_.count, reporter_) : 0) return parts;
+    } catch (const std::exception& error) {
+      reporter_.error(feed.id);
+      const auto* const ours = dynamic_cast<const Error*>(&error);
+      keep = ours == nullptr || is_transient(ours->code());
+      if (keep) {
+        os::sleep_for(pause_after_error);
+        tasks_.push({&feed, Task::next_batch});
+        return 0;
+      }
+    }
+    if (keep) {
+      idle_.push(&feed);
+      interrupt_watcher();
+    } else {
+      end(feed);
+    }
+    return 0;
+  }
 
   const ListenerOptions options_;
   Reporter reporter_{options_};
   BlockingQueue<Task> tasks_;
   BlockingQueue<Feed*> idle_;
-  // These and Feed::is_removed are set before interrupt_watcher(), whose lock orders them for the
-  // watcher. The other threads may see them a little late.
+  // Both flags, and Feed::is_removed, are set before interrupt_watcher(), whose lock orders them
+  // for the watcher. The other threads may see them a little late.
   std::atomic<bool> stopping_{false};
   std::atomic<bool> has_removals_{false};
 
@@ -88,151 +224,6 @@ class Pool {
   std::mutex joining_;
   std::vector<std::thread> threads_;
 };
-
-Registration Pool::add(std::unique_ptr<Feed> feed) {
-  const std::lock_guard lock(mutex_);
-  if (stopping_.load(std::memory_order_relaxed)) {
-    os::fail(Errc::invalid_argument, "this listener has been stopped; make another");
-  }
-  one_store_.remove(feed->join(one_store_));
-  tasks_.reserve((feeds_.size() + 1) * options_.count);
-  idle_.reserve(feeds_.size() + 1);
-  const Registration id = feed->id = Registration{++registrations_};
-  tasks_.push({feeds_.emplace(id, std::move(feed)).first->second.get(), Task::next_batch});
-  return id;
-}
-
-bool Pool::remove(Registration registration) {
-  {
-    const std::lock_guard lock(mutex_);
-    const auto found = feeds_.find(registration);
-    if (found == feeds_.end() ||
-        found->second->is_removed.exchange(true, std::memory_order_relaxed)) {
-      return false;
-    }
-  }
-  has_removals_.store(true, std::memory_order_release);  // SYNC(ending)
-  interrupt_watcher();
-  return true;
-}
-
-void Pool::stop() {
-  stopping_.store(true, std::memory_order_relaxed);
-  interrupt_watcher();
-  tasks_.close();
-  if (pool_of_this_thread == this) return;
-  decltype(feeds_) ended;  // Their callbacks' destructors run after the locks are released.
-  const std::lock_guard one_joiner(joining_);
-  for (std::thread& thread : std::exchange(threads_, {})) thread.join();
-  const std::lock_guard lock(mutex_);
-  ended.swap(feeds_);
-}
-
-void Pool::interrupt_watcher() {
-  std::unique_lock lock(mutex_);
-  const std::stop_source source = interruption_;
-  lock.unlock();
-  source.request_stop();
-}
-
-// Destroys a feed. Only the thread that the feed belongs to may call this.
-void Pool::end(const Feed& feed) {
-  std::unique_lock lock(mutex_);
-  const auto ended = feeds_.extract(feed.id);
-  lock.unlock();
-}
-
-void Pool::watch() {
-  pool_of_this_thread = this;
-  Selector selector;
-  Watched watched;
-  while (!stopping_.load(std::memory_order_relaxed)) {
-    try {
-      watch_once(selector, watched);
-    } catch (const std::exception&) {
-      reporter_.error(Registration::none);
-      os::sleep_for(pause_after_error);
-    }
-  }
-}
-
-void Pool::watch_once(Selector& selector, Watched& watched) {
-  std::unique_lock lock(mutex_);
-  if (interruption_.stop_requested()) interruption_ = {};
-  const std::stop_token interrupted = interruption_.get_token();
-  lock.unlock();
-  if (stopping_.load(std::memory_order_relaxed)) return;
-
-  const auto queue_for_pool = [&](Watched::iterator member) {
-    selector.remove(member->first);
-    tasks_.push({member->second, Task::next_batch});
-    return watched.erase(member);
-  };
-  // The pool destroys removed feeds. has_removals_ may miss one that was removed while in idle_.
-  while (const auto feed = idle_.try_pop()) {
-    const auto member = watched.emplace((*feed)->join(selector), *feed).first;
-    if ((*feed)->is_removed.load(std::memory_order_relaxed)) queue_for_pool(member);
-  }
-  if (has_removals_.exchange(false, std::memory_order_acquire)) {  // SYNC(ending)
-    for (auto member = watched.begin(); member != watched.end();) {
-      const bool removed = member->second->is_removed.load(std::memory_order_relaxed);
-      member = removed ? queue_for_pool(member) : std::next(member);
-    }
-  }
-
-  if (watched.empty()) {
-    lock.lock();
-    std::condition_variable_any().wait(lock, interrupted, [] { return false; });
-    return;
-  }
-  const WaitOptions options{.block = forever, .stop = interrupted, .spin = {}};
-  for (const std::size_t number : selector.wait(options)) queue_for_pool(watched.find(number));
-}
-
-void Pool::work() {
-  pool_of_this_thread = this;
-  while (const auto task = tasks_.pop()) {
-    Feed& feed = *task->feed;
-    std::size_t part = task->part;
-    if (part == Task::next_batch) {
-      const std::size_t parts = take_batch(feed);
-      if (parts == 0) continue;
-      feed.parts_left.store(parts, std::memory_order_relaxed);  // tasks_ publishes this store.
-      for (part = 1; part < parts; ++part) tasks_.push({&feed, part});
-      part = 0;
-    }
-    feed.run(part, reporter_);
-    // SYNC(parts): every part precedes the next batch.
-    if (feed.parts_left.fetch_sub(1, std::memory_order_acq_rel) == 1) {
-      tasks_.push({&feed, Task::next_batch});
-    }
-  }
-}
-
-// Returns the number of parts. If that is zero, the feed no longer belongs to this thread.
-std::size_t Pool::take_batch(Feed& feed) {
-  if (stopping_.load(std::memory_order_relaxed)) return 0;
-  bool keep = !feed.is_removed.load(std::memory_order_relaxed);
-  try {
-    if (const std::size_t parts = keep ? feed.take(options_.count, reporter_) : 0) return parts;
-  } catch (const std::exception& error) {
-    reporter_.error(feed.id);
-    const auto* const ours = dynamic_cast<const Error*>(&error);
-    keep = ours == nullptr || is_transient(ours->code());
-    if (keep) {
-      os::sleep_for(pause_after_error);
-      tasks_.push({&feed, Task::next_batch});
-      return 0;
-    }
-  }
-  if (keep) {
-    idle_.push(&feed);
-    interrupt_watcher();
-  } else {
-    end(feed);
-  }
-  return 0;
-}
 
 }  // namespace listener
 
@@ -269,15 +260,18 @@ Registration Listener::on_pattern(std::string_view pattern, OnMessage callback) 
 }
 
 Registration Listener::on_messages(Subscriber subscriber, OnMessage callback) {
-  return state_->pool.add(listener::make_feed(std::move(subscriber), std::move(callback)));
+  return state_->pool.add(
+      std::make_unique<listener::MessageFeed>(std::move(subscriber), std::move(callback)));
 }
 
 Registration Listener::on_stream(Reader reader, OnEntry callback) {
-  return state_->pool.add(listener::make_feed(std::move(reader), std::move(callback)));
+  return state_->pool.add(
+      std::make_unique<listener::StreamFeed<Reader>>(std::move(reader), std::move(callback)));
 }
 
 Registration Listener::on_stream(Consumer consumer, OnEntry callback) {
-  return state_->pool.add(listener::make_feed(std::move(consumer), std::move(callback)));
+  return state_->pool.add(
+      std::make_unique<listener::StreamFeed<Consumer>>(std::move(consumer), std::move(callback)));
 }
 
 bool Listener::remove(Registration registration) { return state_->pool.remove(registration); }
