@@ -1,5 +1,4 @@
-// The storage behind a Batch. A reader keeps its buffers and lends them out, so that a read
-// allocates nothing.
+// The storage behind a Batch. A reader keeps and lends out its buffers, so reads do not allocate.
 #pragma once
 
 #include <array>

@@ -20,8 +20,7 @@ const group::View& usable(const detail::GroupState& state) {
 
 template <class Write>
 auto change_group(const detail::GroupState& state, Write write) {
-  const group::View& view = usable(state);
-  return durability::durably(view.log(), [&] { return write(view); });
+  return durability::durably(usable(state).log(), write);
 }
 
 group::Admission join_group(const detail::GroupState& state, std::string_view name, bool held) {
@@ -48,8 +47,8 @@ bool Group::create_consumer(std::string_view name) const {
 }
 
 std::uint64_t Group::delete_consumer(std::string_view name) const {
-  return change_group(*state_, [&](const group::View& view) {
-    const std::optional<std::uint64_t> pending = group::delete_consumer(view, name);
+  return change_group(*state_, [&] {
+    const std::optional<std::uint64_t> pending = group::delete_consumer(state_->view, name);
     if (pending) state_->stream->emit("xgroup-delconsumer");
     return pending.value_or(0);
   });
@@ -66,23 +65,20 @@ std::vector<ConsumerInfo> Group::consumers() const {
 bool Group::ack(Id id) const { return ack(std::span(&id, 1)) == 1; }
 
 std::size_t Group::ack(std::span<const Id> ids) const {
-  return change_group(*state_,
-                      [&](const group::View& view) { return group::acknowledge(view, ids); });
+  return change_group(*state_, [&] { return group::acknowledge(state_->view, ids); });
 }
 
 std::vector<Removal> Group::ack_and_remove(std::span<const Id> ids, References references) const {
-  return change_group(*state_, [&](const group::View& view) {
+  return change_group(*state_, [&] {
     bool removed_any = false;
-    std::vector<Removal> results =
-        group::acknowledge_and_remove(view, ids, references, removed_any);
+    auto results = group::acknowledge_and_remove(state_->view, ids, references, removed_any);
     if (removed_any) state_->stream->emit("xdel");
     return results;
   });
 }
 
 std::size_t Group::release(std::span<const Id> ids, const ReleaseOptions& options) const {
-  return change_group(
-      *state_, [&](const group::View& view) { return group::release_entries(view, ids, options); });
+  return change_group(*state_, [&] { return group::release_entries(state_->view, ids, options); });
 }
 
 std::vector<PendingEntry> Group::pending(const PendingQuery& query) const {
@@ -105,16 +101,14 @@ GroupInfo Group::info() const {
 }
 
 void Group::seek(Start start, std::optional<std::uint64_t> entries_read) const {
-  change_group(*state_, [&](const group::View& view) {
-    group::move_group(view, {start, entries_read});
-  });
+  change_group(*state_, [&] { group::move_group(state_->view, {start, entries_read}); });
   state_->stream->emit("xgroup-setid");
 }
 
 void Group::advance_to(Id id) const {
   if (id <= group::last_delivered(usable(*state_))) return;
-  change_group(*state_, [&](const group::View& view) {
-    group::move_group(view, {.start = Start::after(id), .only_forward = true});
+  change_group(*state_, [&] {
+    group::move_group(state_->view, {.start = Start::after(id), .only_forward = true});
   });
 }
 

@@ -19,7 +19,7 @@ using keys::FoundString;
 using std::chrono::milliseconds;
 
 // Reads reap expired keys as writes do, so that memory is freed whatever the store is used for.
-keys::Keyspace& after_housekeeping(detail::StoreState& store) noexcept {
+keys::Keyspace& reaped(detail::StoreState& store) noexcept {
   store.keyspace.do_housekeeping();
   return store.keyspace;
 }
@@ -80,7 +80,7 @@ struct Facts {
 
 Facts facts_of(const std::shared_ptr<detail::StoreState>& store, std::string_view name) {
   if (!can_exist(name)) return {};
-  keys::Keyspace& keyspace = after_housekeeping(*store);
+  keys::Keyspace& keyspace = reaped(*store);
   if (const FoundString found(keyspace, name); found) return {KeyType::string, found->deadline};
   if (const auto found = detail::open_any_log(store, name)) {
     const DeadlineMs deadline = keys::deadline_of(*found->log);
@@ -102,7 +102,7 @@ std::optional<milliseconds> Expiry::ttl() const noexcept {
 
 std::optional<std::string> Keys::get(std::string_view name) const {
   if (!can_exist(name)) return std::nullopt;
-  keys::Keyspace& keyspace = after_housekeeping(*state_);
+  keys::Keyspace& keyspace = reaped(*state_);
   if (const FoundString found(keyspace, name); found) return std::string(found->value);
   keys::check_is_no_log(keyspace, name);
   keyspace.events.emit(EventClass::key_miss, "keymiss", name);
@@ -132,7 +132,7 @@ std::int64_t Keys::increment(std::string_view name, std::int64_t by) const {
 KeyType Keys::type(std::string_view name) const { return facts_of(state_, name).type; }
 
 bool Keys::remove(std::string_view name) const {
-  return can_exist(name) && keys::remove(after_housekeeping(*state_), name);
+  return can_exist(name) && keys::remove(reaped(*state_), name);
 }
 
 bool Store::rename(std::string_view from, std::string_view to) const {
@@ -141,18 +141,16 @@ bool Store::rename(std::string_view from, std::string_view to) const {
 }
 
 bool Keys::expire(std::string_view name, milliseconds ttl, ExpireIf only_if) const {
-  return can_exist(name) &&
-         keys::set_deadline(after_housekeeping(*state_), name, deadline_in(ttl), only_if);
+  return can_exist(name) && keys::set_deadline(reaped(*state_), name, deadline_in(ttl), only_if);
 }
 
 bool Keys::expire_at(std::string_view name, Deadline deadline, ExpireIf only_if) const {
   return can_exist(name) &&
-         keys::set_deadline(after_housekeeping(*state_), name, deadline_at(deadline), only_if);
+         keys::set_deadline(reaped(*state_), name, deadline_at(deadline), only_if);
 }
 
 bool Keys::persist(std::string_view name) const {
-  return can_exist(name) &&
-         keys::set_deadline(after_housekeeping(*state_), name, 0, {.has_one = true});
+  return can_exist(name) && keys::set_deadline(reaped(*state_), name, 0, {.has_one = true});
 }
 
 Expiry Keys::expiry(std::string_view name) const {
@@ -177,7 +175,7 @@ std::vector<std::string> Keys::names(std::string_view pattern) const {
 ScanPage Keys::scan(std::uint64_t cursor, const ScanOptions& options) const {
   if (options.count == 0) os::fail(Errc::invalid_argument, "a scan's `count` must be at least 1");
   state_->peer.check_present();
-  return keys::scan(after_housekeeping(*state_), cursor, options);
+  return keys::scan(reaped(*state_), cursor, options);
 }
 
 std::uint64_t Keys::size() const {

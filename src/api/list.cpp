@@ -77,9 +77,10 @@ std::optional<std::uint64_t> push_counting(ListState& state, Side side, list::Va
   return length;
 }
 
-std::uint64_t unless_full(const ListState& state, std::optional<std::uint64_t> length) {
-  if (!length) list::fail_full(state.log());
-  return *length;
+std::uint64_t push_or_fail(ListState& state, Side side, list::Values values, list::Needs needs,
+                           const PushOptions& options) {
+  if (const auto length = push_counting(state, side, values, needs, options)) return *length;
+  list::fail_full(state.log());
 }
 
 list::Values as_values(const std::string_view& value) noexcept { return {&value, 1}; }
@@ -249,14 +250,12 @@ std::error_code List::try_push(Side side, std::string_view element,
 
 std::uint64_t List::push_and_count(Side side, std::span<const std::string_view> elements,
                                    const PushOptions& options) {
-  return unless_full(*state_,
-                     push_counting(*state_, side, elements, list::Needs::nothing, options));
+  return push_or_fail(*state_, side, elements, list::Needs::nothing, options);
 }
 
 std::uint64_t List::push_if_exists(Side side, std::span<const std::string_view> elements,
                                    const PushOptions& options) {
-  return unless_full(*state_,
-                     push_counting(*state_, side, elements, list::Needs::elements, options));
+  return push_or_fail(*state_, side, elements, list::Needs::elements, options);
 }
 
 std::optional<std::string> List::pop(Side side, const WaitOptions& options) {

@@ -3,12 +3,6 @@
 #include "list/upkeep.hpp"
 
 namespace shmq::detail {
-namespace {
-
-// Sleeping poppers wait as one group, so a push wakes the one that has slept longest.
-constexpr log::GroupIndex poppers = 0;
-
-}  // namespace
 
 ListState::~ListState() {
   if (attached_) pass_on();

@@ -53,6 +53,9 @@ class ListState final : public Source, public std::enable_shared_from_this<ListS
   list::Popper popper;
 
  private:
+  // Sleeping poppers wait as one group, so a push wakes the one that has slept longest.
+  static constexpr log::GroupIndex poppers = 0;
+
   bool look_up(IfAbsent if_absent);
   void wake_next() noexcept override;
 

@@ -1,6 +1,5 @@
 #include <shmq/observer.hpp>
 
-#include "catalog/open.hpp"
 #include "observe/check.hpp"
 #include "observe/follower.hpp"
 #include "observe/key_view.hpp"
@@ -67,9 +66,8 @@ std::vector<KeyView> Observer::keys(Detail detail) const {
 
 std::optional<KeyView> Observer::key(std::string_view name, Detail detail) const {
   observed_->refresh();
-  auto view =
-      observe::describe_log(*observed_, format::log_file_name(FileKind::stream, name), detail);
-  if (view) return view;
+  const auto file = format::log_file_name(FileKind::stream, name);
+  if (auto view = observe::describe_log(*observed_, file, detail)) return view;
   for (KeyView& string : observe::describe_strings(*observed_)) {
     // If the strings file cannot be read, the key may be in it.
     if (string.name == name || string.condition != KeyView::Condition::sound)

@@ -64,12 +64,9 @@ Reservation::Reservation(Reservation&& other) noexcept {
 }
 
 Reservation& Reservation::operator=(Reservation&& other) noexcept {
-  if (this != &other) {
-    std::destroy_at(&state());
-    new (storage_) State(std::move(other.state()));
-    other.state().uncommitted.reset();
-  }
-  return *this;
+  if (this == &other) return *this;
+  std::destroy_at(this);
+  return *std::construct_at(this, std::move(other));
 }
 
 Reservation::~Reservation() { std::destroy_at(&state()); }

@@ -89,7 +89,7 @@ struct Selector::State final : peers::Awaited {
         source.stream().check_usable();
         if (!source.is_ready()) return;
       } catch (const Error&) {
-        // Its read will throw the same, which tells the caller which member it was.
+        // Its read will throw that error too, which tells the caller which member it was.
       }
       ready.push_back(index);
     });

@@ -1,5 +1,4 @@
-// What readers, consumers, subscribers and lists have in common: they can be waited on, alone or in
-// a Selector.
+// What readers, consumers, subscribers and lists share: being waited on, alone or in a Selector.
 #pragma once
 
 #include <memory>

@@ -2,7 +2,6 @@
 
 #include "catalog/create.hpp"
 #include "catalog/destroy.hpp"
-#include "catalog/open.hpp"
 #include "durability/sync_policy.hpp"
 #include "log/settings.hpp"
 

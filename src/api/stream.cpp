@@ -8,7 +8,6 @@
 #include "log/prefault.hpp"
 #include "log/seal.hpp"
 #include "log/settings.hpp"
-#include "log/sync.hpp"
 #include "log/trim.hpp"
 #include "os/failure.hpp"
 

@@ -29,9 +29,9 @@ class WorkerQueue final : public jobs::Queue {
   }
 
   bool dead_letter(const Entry& entry, std::string_view error) override {
-    const auto destination = ensure_log(of_.stream->store, FileKind::stream, dead_letters_, {});
+    const auto target = detail::ensure_log(of_.stream->store, FileKind::stream, dead_letters_, {});
     return jobs::move_to_dead_letters(of_.view, of_.name, state_.member.owner, entry, error,
-                                      *destination->log, [&] { destination->emit("xadd"); });
+                                      *target->log, [&] { target->emit("xadd"); });
   }
 
  private:

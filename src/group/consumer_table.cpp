@@ -5,8 +5,6 @@
 
 #include "log/sync.hpp"
 
-#include <boost/core/noncopyable.hpp>
-
 namespace shmq::group {
 namespace {
 
@@ -97,29 +95,6 @@ bool free_entries_of_the_dead(const View& group, std::span<ConsumerEntry> table)
   return changed;
 }
 
-// An acquired entry with a name in it. The destructor frees it unless it has been admitted.
-class Candidate : boost::noncopyable {
- public:
-  Candidate(const View& group, Owner owner, std::string_view name) noexcept
-      : entry_(group.entry_of(owner)), owner_(owner), word_(entry_.word.glance()) {
-    write_name(entry_.name, name);
-    // SYNC(admitted) publishes the name and the times.
-    entry_.seen_ms.store(os::wall_ms(), relaxed);
-    entry_.read_ms.store(0, relaxed);
-    entry_.claimed_ms.store(0, relaxed);
-  }
-  ~Candidate() {
-    entry_.word.replace(word_, {with_state(word_.low, ConsumerState::free), 0});  // SYNC(consumer)
-  }
-
-  [[nodiscard]] Owner owner() const noexcept { return owner_; }
-
- private:
-  ConsumerEntry& entry_;
-  Owner owner_;
-  Pair word_;
-};
-
 // Returns nothing if the table is full and at its limit.
 std::optional<Owner> acquire_entry(const View& group, bool held) {
   const auto preallocate = [&](std::size_t count) {
@@ -148,25 +123,35 @@ std::optional<Owner> find_consumer(const View& group, std::string_view name) {
 
 std::optional<Admission> admit_consumer(const View& group, std::string_view name, bool held) {
   check_name("consumer", name, limits::consumer_name_bytes);
-  std::optional<Candidate> candidate;
+  std::optional<Owner> candidate;  // An entry that we have acquired.
+  Pair acquired;
+  const os::Finally free_unless_admitted{[&] {
+    const Pair freed{with_state(acquired.low, ConsumerState::free), 0};
+    if (candidate) group.entry_of(*candidate).word.replace(acquired, freed);  // SYNC(consumer)
+  }};
   for (bool table_full = false;;) {
     const std::uint64_t last_admitted = finish_admission(group);
     if (const auto owner = search(group, name)) return Admission{*owner, false};
     if (table_full) return std::nullopt;
     if (!candidate) {
-      const auto owner = acquire_entry(group, held);
-      table_full = !owner;
+      candidate = acquire_entry(group, held);
+      table_full = !candidate;
       if (table_full) continue;
-      candidate.emplace(group, *owner, name);
+      ConsumerEntry& entry = group.entry_of(*candidate);
+      acquired = entry.word.glance();
+      write_name(entry.name, name);  // SYNC(admitted) publishes the name and the times.
+      entry.seen_ms.store(os::wall_ms(), relaxed);
+      entry.read_ms.store(0, relaxed);
+      entry.claimed_ms.store(0, relaxed);
       log::sync_all(group.log());  // D4
     }
     const std::uint64_t admitted =
         format::AdmissionVersion::put(format::AdmissionVersion::get(last_admitted) + 1) |
-        candidate->owner();
+        *candidate;
     // The commit. SYNC(admitted).
     if (group.block().last_admitted.replace(last_admitted, admitted, seq_cst)) {
       finish_admission(group);
-      return Admission{candidate->owner(), true};
+      return Admission{*candidate, true};
     }
   }
 }

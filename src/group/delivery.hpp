@@ -18,8 +18,8 @@ struct Request {
   bool polls = false;  // Whether to poll briefly for the first entry.
 };
 
-/// Appends to `entries`, which is empty, and returns how many the group found gone. The walker then
-/// pins them.
+/// Fills `entries`, which must be empty, and leaves them pinned by `walker`. Returns how many
+/// entries the group has missed.
 std::uint64_t deliver(const View& group, Member& member, const Request& request,
                       log::Walker& walker, std::vector<Entry>& entries);
 

@@ -63,12 +63,9 @@ std::optional<PendingSummary> try_summary(const View& group, PendingIndex& index
 PendingEntry describe_pending(Id id, const DeliveryState& delivery, std::string consumer,
                               std::uint64_t now_ms) {
   const bool released = format::is_unowned(delivery.owner);
-  return {id,
-          std::move(consumer),
-          idle_time(delivery, now_ms),
-          delivery.deliveries,
-          time_of(released ? 0 : delivery.delivered_ms),
-          released};
+  const Time time = time_of(released ? 0 : delivery.delivered_ms);
+  const milliseconds idle = idle_time(delivery, now_ms);
+  return {id, std::move(consumer), idle, delivery.deliveries, time, released};
 }
 
 std::vector<PendingEntry> list_pending(const View& group, const PendingQuery& query) {

@@ -1,12 +1,9 @@
 #include "group/pending_index.hpp"
 
-#include <algorithm>
 #include <list>
 
 #include "log/deletion.hpp"
 #include "log/length.hpp"
-
-#include <boost/core/noncopyable.hpp>
 
 namespace shmq::group {
 namespace {
@@ -35,35 +32,27 @@ void add_run(PendingSpan& span, const DeliveryState& delivery, std::uint32_t len
     span.rank = IdleRank::of(delivery);
 }
 
-// The indexes that one thread has used lately, the latest first. Threads share none, so that no
-// query waits for another.
-class RecentIndexes : boost::noncopyable {
- public:
-  RecentIndexes() = default;
-  ~RecentIndexes() { are_destroyed = true; }
-
-  // A later group in the same place has another epoch, and so starts its index afresh.
-  std::shared_ptr<PendingIndex> of(const View& group) {
-    constexpr std::size_t most = 256;
-    const Key key(group.log().serial(), group.index());
-    if (const auto found = std::ranges::find(items_, key, &Item::first); found != items_.end()) {
-      items_.splice(items_.begin(), items_, found);
-    } else {
-      if (items_.size() == most) items_.pop_back();
-      items_.emplace_front(key, std::make_shared<PendingIndex>());
-    }
-    return items_.front().second;
-  }
-
-  // The destructors of a program's own objects may run later, and still make queries.
-  static inline constinit thread_local bool are_destroyed = false;
-
- private:
+// Each thread keeps the indexes that it has used lately, so that no query waits for another. A
+// later group in the same place has another epoch, and so starts its index afresh.
+std::shared_ptr<PendingIndex> thread_index(const View& group) {
+  constexpr std::size_t most = 256;
   using Key = std::pair<std::uint64_t, GroupIndex>;
   using Item = std::pair<Key, std::shared_ptr<PendingIndex>>;
+  // The destructors of a program's own objects may run after that of `recent`, and make queries.
+  static constinit thread_local bool is_destroyed = false;
+  if (is_destroyed) return std::make_shared<PendingIndex>();
+  static thread_local std::list<Item> recent;  // The latest first.
+  static thread_local const os::Finally mark_destroyed{[] { is_destroyed = true; }};
 
-  std::list<Item> items_;
-};
+  const Key key(group.log().serial(), group.index());
+  if (const auto found = std::ranges::find(recent, key, &Item::first); found != recent.end()) {
+    recent.splice(recent.begin(), recent, found);
+  } else {
+    if (recent.size() == most) recent.pop_back();
+    recent.emplace_front(key, std::make_shared<PendingIndex>());
+  }
+  return recent.front().second;
+}
 
 }  // namespace
 
@@ -162,13 +151,7 @@ PendingIndex::Spans::iterator PendingIndex::erase(Spans::iterator place) {
 }
 
 std::shared_ptr<PendingIndex> refreshed_index(const View& group) {
-  std::shared_ptr<PendingIndex> index;
-  if (RecentIndexes::are_destroyed) {
-    index = std::make_shared<PendingIndex>();
-  } else {
-    static thread_local RecentIndexes recent;
-    index = recent.of(group);
-  }
+  std::shared_ptr<PendingIndex> index = thread_index(group);
   index->refresh(group);
   return index;
 }
@@ -177,12 +160,7 @@ std::optional<Pending> FilteredScan::next_admitted() {
   constexpr std::size_t most_without_index = 64;
   do {
     while (const auto found = next()) {
-      const DeliveryState& delivery = found->delivery;
-      if ((!filter_.owner || delivery.owner == *filter_.owner) &&
-          (format::is_unowned(delivery.owner) ||
-           delivery.delivered_ms <= filter_.delivered_by_ms)) {
-        return found;
-      }
+      if (filter_.admits(found->delivery)) return found;
       if (++passed_over_ != most_without_index) continue;
       resume_ = position(*found) + 1;
       index_ = refreshed_index(group_);
@@ -195,12 +173,8 @@ std::optional<Pending> FilteredScan::next_admitted() {
 bool FilteredScan::enter_next_span() {
   if (filter_.owner && !index_->totals().contains(*filter_.owner)) return false;
   const PendingIndex::Spans& spans = index_->spans();
-  const auto found = std::find_if(spans.upper_bound(resume_), spans.end(), [&](const auto& item) {
-    const PendingSpan& span = item.second;
-    return (!filter_.owner || span.has(*filter_.owner)) &&
-           (span.first_due_ms != PendingSpan::never ||
-            span.oldest_owned_ms <= filter_.delivered_by_ms);
-  });
+  const auto found = std::find_if(spans.upper_bound(resume_), spans.end(),
+                                  [&](const auto& one) { return filter_.may_admit(one.second); });
   if (found == spans.end()) return false;
   set_range(std::max(resume_, found->second.first), found->second.end);
   resume_ = found->second.end;

@@ -92,6 +92,15 @@ struct PendingFilter {
   std::optional<Owner> owner{};
   /// The latest delivery time that counts. An unowned entry always counts.
   std::uint64_t delivered_by_ms = PendingSpan::never;
+
+  [[nodiscard]] bool admits(const DeliveryState& delivery) const noexcept {
+    return (!owner || delivery.owner == *owner) &&
+           (format::is_unowned(delivery.owner) || delivery.delivered_ms <= delivered_by_ms);
+  }
+  [[nodiscard]] bool may_admit(const PendingSpan& span) const noexcept {
+    return (!owner || span.has(*owner)) &&
+           (span.first_due_ms != PendingSpan::never || span.oldest_owned_ms <= delivered_by_ms);
+  }
 };
 
 /// A PendingScan that returns only what a filter admits. Once it has passed over many entries, it

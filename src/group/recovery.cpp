@@ -1,3 +1,4 @@
+// During recovery the log is this thread's alone, so every access here is relaxed.
 #include "group/recovery.hpp"
 
 #include "group/administration.hpp"
@@ -9,8 +10,6 @@
 
 namespace shmq::group {
 namespace {
-
-// The log is this thread's alone, so every access here is relaxed.
 
 using format::Epoch;
 
@@ -67,9 +66,8 @@ void examine(const View& group, const log::Segment& segment, Position from, Epoc
       admit_owner(group, delivery.owner);
     } else {
       // Only a read that is being undone can have left it, and it would be delivered twice over.
-      table.at(index).store(
-          DeliveryState{.status = format::DeliveryStatus::acknowledged, .epoch = delivery.epoch}
-              .encode());
+      const DeliveryState done{.status = DeliveryStatus::acknowledged, .epoch = delivery.epoch};
+      table.at(index).store(done.encode());
       found.undid_reads = true;
     }
   }

@@ -7,7 +7,6 @@
 #include "group/progress.hpp"
 #include "group/recovery.hpp"
 #include "log/length.hpp"
-#include "log/trim.hpp"
 #include "os/failure.hpp"
 
 namespace shmq::group {

@@ -1,7 +1,7 @@
 #include "group/revival.hpp"
 
 #include "group/progress.hpp"
-#include "os/process.hpp"
+#include "os/random.hpp"
 
 namespace shmq::group {
 namespace {

@@ -34,11 +34,11 @@ class DeadLetterMove final : public dedup::Move {
   bool is_wanted() override {
     log::Pin pin(group_.log());
     const auto entry = find(pin, token);
-    lost_ = !entry || entry->found.delivery.owner != owner_;
-    return !lost_;
+    is_lost = !entry || entry->found.delivery.owner != owner_;
+    return !is_lost;
   }
 
-  [[nodiscard]] bool is_lost() const noexcept { return lost_; }
+  bool is_lost = false;  // Whether is_wanted() has found that the owner no longer has the entry.
 
  private:
   struct Located {
@@ -65,7 +65,6 @@ class DeadLetterMove final : public dedup::Move {
   const group::View& group_;
   format::Owner owner_;
   Log& destination_;
-  bool lost_ = false;
 };
 
 }  // namespace
@@ -90,7 +89,7 @@ bool move_to_dead_letters(const group::View& group, std::string_view group_name,
   DeadLetterMove move(group, owner, walker.position() - 1, found->delivery.epoch, destination);
   log::sync_all(group.log());  // D6 in group/recovery.hpp: the epoch is durable before the add.
   if (dedup::append_once(destination, fields, move)) on_added();
-  if (move.is_lost()) return false;
+  if (move.is_lost) return false;
   move.finish(move.token);
   return true;
 }

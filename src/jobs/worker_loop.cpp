@@ -130,14 +130,12 @@ class WorkerLoop {
   }
 
   void handle(const Entry& entry) {
-    process(
-        handler_, entry, [&] { acknowledge(entry); },
-        [&](const std::exception_ptr& error) { retry_or_dead_letter(entry, error_text(error)); });
-  }
-
-  void acknowledge(const Entry& entry) {
-    if (!queue_.ack(entry.id())) return report(stats_.moved, Kind::moved, entry, "");
-    ++stats_.acknowledged;
+    const auto acknowledge = [&] {
+      if (!queue_.ack(entry.id())) return report(stats_.moved, Kind::moved, entry, "");
+      ++stats_.acknowledged;
+    };
+    process(handler_, entry, acknowledge,
+            [&](const auto& thrown) { retry_or_dead_letter(entry, error_text(thrown)); });
   }
 
   void retry_or_dead_letter(const Entry& entry, const std::string& error) {

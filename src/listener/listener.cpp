@@ -239,12 +239,9 @@ Listener::Listener(Store store, ListenerOptions options)
     : state_(std::make_unique<State>(std::move(store), std::move(options))) {}
 
 Listener::~Listener() {
-  if (state_->incarnation == os::incarnation()) {
-    stop();
-  } else {
-    // A forked child has none of the threads, which may have been in the middle of anything.
-    static_cast<void>(state_.release());
-  }
+  // A forked child has none of the threads, which may have been in the middle of anything.
+  if (state_->incarnation != os::incarnation()) static_cast<void>(state_.release());
+  if (state_) stop();
 }
 
 Registration Listener::on_channel(std::string_view channel, OnMessage callback) {
