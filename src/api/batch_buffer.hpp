@@ -1,5 +1,4 @@
-// The storage behind a Batch. A reader keeps its buffers and lends them out, so that a read
-// allocates nothing.
+// The storage behind a Batch. A reader keeps and lends out its buffers, so reads do not allocate.
 #pragma once
 
 #include <array>
@@ -39,7 +38,7 @@ class BatchBuffer {
   template <class Fill>
   Batch lend(Fill fill) {
     entries_.clear();
-    pin_.drop();  // A forked child must not go on with a seat that its parent was using.
+    pin_.drop();  // A forked child must not go on with its parent's hazard slot.
     Batch batch;
     try {
       batch.missed_ = fill();
@@ -50,7 +49,7 @@ class BatchBuffer {
     if (entries_.empty()) {
       pin_.drop();
     } else {
-      references_.store(2, relaxed);  // Nobody else knows of the buffer yet.
+      references_.store(2, relaxed);  // No other thread knows of the buffer yet.
       batch.buffer_ = this;
       batch.entries_ = entries_;
     }
@@ -73,7 +72,7 @@ class BatchBuffer {
 
 class BufferPool {
  public:
-  /// One that is not lent.
+  /// Returns a buffer that is not lent.
   [[gnu::always_inline]] BatchBuffer& take(const std::shared_ptr<StreamState>& stream) {
     const BatchBuffer::Owned& first = buffers_.front();
     return first && !first->is_lent() ? *first : search(stream);
@@ -85,7 +84,7 @@ class BufferPool {
       if (!buffer) buffer = BatchBuffer::make(stream);
       if (!buffer->is_lent()) return *buffer;
     }
-    // The batch that has the last one becomes its only holder.
+    // All are lent. The Batch that has the last buffer becomes its only owner.
     buffers_.back() = BatchBuffer::make(stream);
     return *buffers_.back();
   }

@@ -60,24 +60,12 @@ std::optional<PendingSummary> try_summary(const View& group, PendingIndex& index
 
 }  // namespace
 
-milliseconds time_since(std::uint64_t then_ms, std::uint64_t now_ms) noexcept {
-  return milliseconds(now_ms - std::min(now_ms, then_ms));
-}
-
-milliseconds idle_time(const DeliveryState& delivery, std::uint64_t now_ms) noexcept {
-  return format::is_unowned(delivery.owner) ? milliseconds::max()
-                                            : time_since(delivery.delivered_ms, now_ms);
-}
-
 PendingEntry describe_pending(Id id, const DeliveryState& delivery, std::string consumer,
                               std::uint64_t now_ms) {
   const bool released = format::is_unowned(delivery.owner);
-  return {id,
-          std::move(consumer),
-          idle_time(delivery, now_ms),
-          delivery.deliveries,
-          time_of(released ? 0 : delivery.delivered_ms),
-          released};
+  const Time time = time_of(released ? 0 : delivery.delivered_ms);
+  const milliseconds idle = idle_time(delivery, now_ms);
+  return {id, std::move(consumer), idle, delivery.deliveries, time, released};
 }
 
 std::vector<PendingEntry> list_pending(const View& group, const PendingQuery& query) {
@@ -116,7 +104,7 @@ std::vector<ConsumerInfo> describe_consumers(const View& group) {
   const std::shared_ptr<const PendingIndex> index = refreshed_index(group);
   std::vector<ConsumerInfo> consumers;
   for (const Owner owner : all_consumers(group)) {
-    const format::ConsumerEntry& entry = group.entry_of(owner);  // Its times are only for show.
+    const format::ConsumerEntry& entry = group.entry_of(owner);  // Its times order nothing.
     const std::uint64_t active =
         std::max(entry.read_ms.load(relaxed), entry.claimed_ms.load(relaxed));
     const Time seen = time_of(entry.seen_ms.load(relaxed));

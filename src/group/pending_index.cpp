@@ -1,12 +1,9 @@
 #include "group/pending_index.hpp"
 
-#include <algorithm>
 #include <list>
 
 #include "log/deletion.hpp"
 #include "log/length.hpp"
-
-#include <boost/core/noncopyable.hpp>
 
 namespace shmq::group {
 namespace {
@@ -15,12 +12,15 @@ using format::positions_per_chunk;
 
 Position last_delivery_start(const Cursor& cursor) { return cursor.next - cursor.last_count; }
 
+// Adds to the span's last count if that is this owner's, and otherwise appends a count.
+void add_count(PendingSpan& span, Owner owner, std::uint32_t count) {
+  if (span.counts.empty() || span.counts.back().first != owner) span.counts.emplace_back(owner, 0);
+  span.counts.back().second += count;
+}
+
 void add_run(PendingSpan& span, const DeliveryState& delivery, std::uint32_t length,
              bool is_present) {
-  if (span.counts.empty() || span.counts.back().first != delivery.owner) {
-    span.counts.emplace_back(delivery.owner, 0);
-  }
-  span.counts.back().second += length;
+  add_count(span, delivery.owner, length);
   if (format::is_unowned(delivery.owner)) {
     span.first_due_ms = std::min(span.first_due_ms, delivery.delivered_ms);
     span.last_due_ms = std::max(span.last_due_ms, delivery.delivered_ms);
@@ -32,52 +32,29 @@ void add_run(PendingSpan& span, const DeliveryState& delivery, std::uint32_t len
     span.rank = IdleRank::of(delivery);
 }
 
-// add_run() leaves one count for each run of an owner's entries.
-void merge_counts(PendingSpan& span) {
-  auto runs = std::exchange(span.counts, {});
-  std::ranges::sort(runs);
-  for (const auto& [owner, count] : runs) {
-    if (span.counts.empty() || span.counts.back().first != owner)
-      span.counts.emplace_back(owner, 0);
-    span.counts.back().second += count;
-  }
-}
-
-// The indexes that one thread has used lately, the latest first. Threads share none, so that no
-// query waits for another.
-class RecentIndexes : boost::noncopyable {
- public:
-  RecentIndexes() = default;
-  ~RecentIndexes() { are_destroyed = true; }
-
-  // A later group in the same place has another epoch, and so starts its index afresh.
-  std::shared_ptr<PendingIndex> of(const View& group) {
-    constexpr std::size_t most = 256;
-    const Key key(group.log().serial(), group.index());
-    if (const auto found = std::ranges::find(items_, key, &Item::first); found != items_.end()) {
-      items_.splice(items_.begin(), items_, found);
-    } else {
-      if (items_.size() == most) items_.pop_back();
-      items_.emplace_front(key, std::make_shared<PendingIndex>());
-    }
-    return items_.front().second;
-  }
-
-  // The destructors of a program's own objects may run later, and still make queries.
-  static inline constinit thread_local bool are_destroyed = false;
-
- private:
+// Each thread keeps the indexes that it has used lately, so that no query waits for another. A
+// later group in the same place has another epoch, and so starts its index afresh.
+std::shared_ptr<PendingIndex> thread_index(const View& group) {
+  constexpr std::size_t most = 256;
   using Key = std::pair<std::uint64_t, GroupIndex>;
   using Item = std::pair<Key, std::shared_ptr<PendingIndex>>;
+  // The destructors of a program's own objects may run after that of `recent`, and make queries.
+  static constinit thread_local bool is_destroyed = false;
+  if (is_destroyed) return std::make_shared<PendingIndex>();
+  static thread_local std::list<Item> recent;  // The latest first.
+  static thread_local const os::Finally mark_destroyed{[] { is_destroyed = true; }};
 
-  std::list<Item> items_;
-};
+  const Key key(group.log().serial(), group.index());
+  if (const auto found = std::ranges::find(recent, key, &Item::first); found != recent.end()) {
+    recent.splice(recent.begin(), recent, found);
+  } else {
+    if (recent.size() == most) recent.pop_back();
+    recent.emplace_front(key, std::make_shared<PendingIndex>());
+  }
+  return recent.front().second;
+}
 
 }  // namespace
-
-bool PendingSpan::has(Owner owner) const noexcept {
-  return std::ranges::binary_search(counts, owner, {}, &decltype(counts)::value_type::first);
-}
 
 void PendingIndex::refresh(const View& group) {
   const std::uint32_t mark = watch(group.block().changes.any);
@@ -86,10 +63,10 @@ void PendingIndex::refresh(const View& group) {
     *this = {};
     stale_.emplace_back(0, group.reach(cursor));
   } else if (cursor.next != cursor_.next || cursor.last_count != cursor_.last_count) {
-    // From the chunk's start, so that the old grant joins its neighbours in one span.
+    // From the chunk's start, so that the previous delivery joins its neighbours in one span.
     stale_.emplace_back(chunk_start(last_delivery_start(cursor_)), cursor.next);
   } else if (cursor.last_count != 0) {
-    stale_.emplace_back(last_delivery_start(cursor), cursor.next);  // G3 leaves the open grant out.
+    stale_.emplace_back(last_delivery_start(cursor), cursor.next);  // G3 does not cover these.
   }
   cursor_.epoch = 0;
   if (mark != mark_) {
@@ -132,7 +109,7 @@ void PendingIndex::read_span(const View& group, const Cursor& cursor, PendingSca
     if (border > start) limit = std::min(limit, border);
   }
   PendingSpan span;
-  span.mark = watch(mark_of(group, start));  // So the first cell is read again, after this.
+  span.mark = watch(mark_of(group, start));  // The first state is read again after this.
   Ledger& ledger = scan.ledger();
   const log::Segment& segment = ledger.segment();
   bool is_changing = ledger.table().footer().retiring.load(seq_cst) != 0;  // SYNC(change)
@@ -154,12 +131,10 @@ void PendingIndex::read_span(const View& group, const Cursor& cursor, PendingSca
   span.end = segment.first() + highest + 1;
   span.first_id = segment.record_at(*lowest).id;
   span.last_id = segment.record_at(highest).id;
-  merge_counts(span);
+  auto runs = std::exchange(span.counts, {});  // One count for each run, to be merged by owner.
+  std::ranges::sort(runs);
+  for (const auto& [owner, count] : runs) add_count(span, owner, count);
   if (is_changing) invalidate(span);
-  insert(std::move(span));
-}
-
-void PendingIndex::insert(PendingSpan span) {
   const Position end = span.end;
   for (const auto& [owner, count] : span.counts) totals_[owner] += count;
   if (span.rank) ranking_.emplace(*span.rank, end);
@@ -176,25 +151,9 @@ PendingIndex::Spans::iterator PendingIndex::erase(Spans::iterator place) {
 }
 
 std::shared_ptr<PendingIndex> refreshed_index(const View& group) {
-  std::shared_ptr<PendingIndex> index;
-  if (RecentIndexes::are_destroyed) {
-    index = std::make_shared<PendingIndex>();
-  } else {
-    static thread_local RecentIndexes recent;
-    index = recent.of(group);
-  }
+  std::shared_ptr<PendingIndex> index = thread_index(group);
   index->refresh(group);
   return index;
-}
-
-bool PendingFilter::admits(const DeliveryState& delivery) const noexcept {
-  return (!owner || delivery.owner == *owner) &&
-         (format::is_unowned(delivery.owner) || delivery.delivered_ms <= delivered_by_ms);
-}
-
-bool PendingFilter::may_admit(const PendingSpan& span) const noexcept {
-  return (!owner || span.has(*owner)) &&
-         (span.first_due_ms != PendingSpan::never || span.oldest_owned_ms <= delivered_by_ms);
 }
 
 std::optional<Pending> FilteredScan::next_admitted() {

@@ -1,3 +1,4 @@
+// During recovery the log is this thread's alone, so every access here is relaxed.
 #include "group/recovery.hpp"
 
 #include "group/administration.hpp"
@@ -10,16 +11,14 @@
 namespace shmq::group {
 namespace {
 
-// The log is this thread's alone, so every access here is relaxed.
-
 using format::Epoch;
 
-// Epochs wrap.
+// Whether `stamp` is the epoch `first` or a later one. Epochs wrap.
 bool is_from(Epoch stamp, Epoch first) {
   return stamp != 0 && ((stamp - first) & format::EpochBits::max) <= format::EpochBits::max / 2;
 }
 
-// A cell proves that its owner was admitted, although the entry may not say so yet.
+// A delivery state proves that its owner was admitted, although the table may not say so yet.
 void admit_owner(const View& group, Owner owner) {
   if (format::is_unowned(owner) ||
       format::OwnerIndex::get(owner) >= group.block().consumer_limit.load(relaxed)) {
@@ -67,9 +66,8 @@ void examine(const View& group, const log::Segment& segment, Position from, Epoc
       admit_owner(group, delivery.owner);
     } else {
       // Only a read that is being undone can have left it, and it would be delivered twice over.
-      table.at(index).store(
-          DeliveryState{.status = format::DeliveryStatus::acknowledged, .epoch = delivery.epoch}
-              .encode());
+      const DeliveryState done{.status = DeliveryStatus::acknowledged, .epoch = delivery.epoch};
+      table.at(index).store(done.encode());
       found.undid_reads = true;
     }
   }
@@ -81,7 +79,7 @@ void recover_group(const View& group, log::Past past) {
   const unsigned parity = cursor.epoch & 1;
   // Listing them also finishes the last admission.
   for (const Owner owner : all_consumers(group)) cancel_deletion(group, owner);
-  // In memory a blank cell is no fault, and nothing has been lost.
+  // In memory a blank delivery state is no fault, and nothing has been lost.
   if (past == log::Past::memory) record_last_delivery(group, cursor);
   const format::Pair origin = block.origin[parity].load();
   const Position from = past == log::Past::memory ? cursor.next : origin.low;
@@ -111,7 +109,7 @@ void recover_group(const View& group, log::Past past) {
   block.clear_until.store({});
   start_epoch(block, cursor,
               {epoch, found.next, after, delivered, block.read_offset[parity].load(relaxed)});
-  block.bumped_epoch.store(epoch, relaxed);  // There is no recycler to fence.
+  block.bumped_epoch.store(epoch, relaxed);  // No recycler is running, so no bump is needed.
 }
 
 }  // namespace
