@@ -2,8 +2,6 @@
 
 #include <charconv>
 
-#include "catalog/destroy.hpp"
-#include "catalog/open.hpp"
 #include "catalog/rename.hpp"
 #include "durability/sync_policy.hpp"
 #include "keys/key_writer.hpp"
@@ -14,16 +12,7 @@
 namespace shmq::keys {
 namespace {
 
-// A key whose deadline has come is never stored.
-void assign_nothing(Keyspace& keyspace, KeyWriter& writer, const std::optional<Record>& old,
-                    Log* log) {
-  if (old) writer.remove(*old);
-  if (log == nullptr) return;
-  remove_log(keyspace, *log);
-  review_timer(keyspace, writer, log->name());
-}
-
-void tell_of_assignment(const Events& events, const Assignment& request, const Former& former) {
+void emit_assignment(const Events& events, const Assignment& request, const Former& former) {
   const std::string_view name = request.name;
   if (former.kind) {
     events.emit(EventClass::overwritten, "overwritten", name);
@@ -53,30 +42,11 @@ bool permits(ExpireIf only_if, DeadlineMs old, DeadlineMs next) noexcept {
          !(only_if.shortens && next >= old);
 }
 
-void tell_of_deadline(const Events& events, std::string_view name, DeadlineMs deadline) {
+void emit_deadline(const Events& events, std::string_view name, DeadlineMs deadline) {
   events.emit(EventClass::generic, deadline == 0 ? "persist" : "expire", name);
 }
 
-// Empty if the name is no string.
-std::optional<bool> set_string_deadline(Keyspace& keyspace, KeyWriter& writer,
-                                        std::string_view name, DeadlineMs deadline,
-                                        ExpireIf only_if) {
-  for (;;) {
-    std::optional<Record> record = writer.consider(name);
-    if (!record) return std::nullopt;
-    if (!permits(only_if, record->deadline, deadline)) return false;
-    if (deadline == format::deadline_passed) {
-      writer.remove(*record);
-      return true;
-    }
-    record->deadline = deadline;
-    if (writer.put(*record)) break;
-  }
-  tell_of_deadline(keyspace.events, name, deadline);
-  return true;
-}
-
-// A nearer deadline is set within a turn, or a reaper could drop its timer as unfounded.
+// A nearer deadline is set under the writer lock, or a reaper could drop its timer as unfounded.
 bool replace_deadline(Keyspace& keyspace, Log& log, DeadlineMs old, DeadlineMs deadline) {
   std::optional<KeyWriter> writer;
   if (deadline != 0 && (old == 0 || deadline < old)) {
@@ -108,7 +78,11 @@ Exchange assign(Keyspace& keyspace, KeyWriter& writer, const Assignment& request
     if (occupant.is_log && !request.replaces_any_type)
       fail_wrong_type(name, occupant.log->kind(), FileKind::strings);
     if (request.deadline == format::deadline_passed) {
-      assign_nothing(keyspace, writer, old, occupant.is_log ? occupant.log.get() : nullptr);
+      if (old) writer.remove(*old);  // A key whose deadline has come is never stored.
+      if (occupant.is_log) {
+        remove_log(keyspace, *occupant.log);
+        review_timer(keyspace, writer, name);
+      }
       break;
     }
 
@@ -117,34 +91,13 @@ Exchange assign(Keyspace& keyspace, KeyWriter& writer, const Assignment& request
                         .deadline = request.deadline.value_or(former.deadline)};
     // Room is made first, so that a lack of memory deletes nothing.
     if (!writer.make_room(record) || !occupant.evict_log() || !writer.put(record)) continue;
-    tell_of_assignment(keyspace.events, request, former);
+    emit_assignment(keyspace.events, request, former);
     break;
   }
   if (evicted.deadline != 0)
     keyspace.peer.after_commit([&] { review_timer(keyspace, writer, name); });
   result.stored = true;
   return result;
-}
-
-std::int64_t increment(Keyspace& keyspace, KeyWriter& writer, std::string_view name,
-                       std::int64_t by) {
-  for (Former evicted;;) {
-    Occupant occupant(keyspace, writer, name, evicted);
-    const std::optional<Record>& old = occupant.string;
-    if (occupant.is_log) fail_wrong_type(name, occupant.log->kind(), FileKind::strings);
-    if (!occupant.evict_log()) continue;
-    std::int64_t sum = 0;
-    if (__builtin_add_overflow(old ? integer_in(*old) : 0, by, &sum)) {
-      os::fail(Errc::overflow, "adding " + std::to_string(by) + " to " + os::quote(name) +
-                                   " would overflow 64 bits");
-    }
-    const std::string digits = std::to_string(sum);
-    if (writer.put({.name = name, .value = digits, .deadline = old ? old->deadline : 0})) {
-      if (!old) keyspace.events.emit(EventClass::new_key, "new", name);
-      keyspace.events.emit(EventClass::string, "incrby", name);
-      return sum;
-    }
-  }
 }
 
 }  // namespace
@@ -179,8 +132,25 @@ std::optional<std::string> take(Keyspace& keyspace, std::string_view name) {
 }
 
 std::int64_t increment(Keyspace& keyspace, std::string_view name, std::int64_t by) {
-  return with_writer_lock(keyspace,
-                          [&](KeyWriter& writer) { return increment(keyspace, writer, name, by); });
+  return with_writer_lock(keyspace, [&](KeyWriter& writer) {
+    for (Former evicted;;) {
+      Occupant occupant(keyspace, writer, name, evicted);
+      const std::optional<Record>& old = occupant.string;
+      if (occupant.is_log) fail_wrong_type(name, occupant.log->kind(), FileKind::strings);
+      if (!occupant.evict_log()) continue;
+      std::int64_t sum = 0;
+      if (__builtin_add_overflow(old ? integer_in(*old) : 0, by, &sum)) {
+        os::fail(Errc::overflow, "adding " + std::to_string(by) + " to " + os::quote(name) +
+                                     " would overflow 64 bits");
+      }
+      const std::string digits = std::to_string(sum);
+      if (writer.put({.name = name, .value = digits, .deadline = old ? old->deadline : 0})) {
+        if (!old) keyspace.events.emit(EventClass::new_key, "new", name);
+        keyspace.events.emit(EventClass::string, "incrby", name);
+        return sum;
+      }
+    }
+  });
 }
 
 bool remove(Keyspace& keyspace, std::string_view name) {
@@ -205,8 +175,21 @@ bool remove(Keyspace& keyspace, std::string_view name) {
 
 bool set_deadline(Keyspace& keyspace, std::string_view name, DeadlineMs deadline,
                   ExpireIf only_if) {
-  const auto of_string = [&](KeyWriter& writer) {
-    return set_string_deadline(keyspace, writer, name, deadline, only_if);
+  // Returns whether it took effect, or nothing if the name is not a string.
+  const auto of_string = [&](KeyWriter& writer) -> std::optional<bool> {
+    for (;;) {
+      std::optional<Record> record = writer.consider(name);
+      if (!record) return std::nullopt;
+      if (!permits(only_if, record->deadline, deadline)) return false;
+      if (deadline == format::deadline_passed) {
+        writer.remove(*record);
+        return true;
+      }
+      record->deadline = deadline;
+      if (writer.put(*record)) break;
+    }
+    emit_deadline(keyspace.events, name, deadline);
+    return true;
   };
   for (;;) {
     if (FoundString(keyspace, name)) {
@@ -222,9 +205,9 @@ bool set_deadline(Keyspace& keyspace, std::string_view name, DeadlineMs deadline
     if (!replace_deadline(keyspace, *log, old, deadline)) continue;
     // A list that was emptied just before has had no deadline to drop. SYNC(expiry)
     if (!exists(*log)) log->header().deadline.replace(deadline, 0, seq_cst);
-    tell_of_deadline(keyspace.events, name, deadline);
+    emit_deadline(keyspace.events, name, deadline);
     if (deadline == 0) drop_timer(keyspace, name);
-    durability::make_durable(*log);  // Its timer need not be: see reconcile().
+    durability::make_durable(*log);  // The timer needs no sync: see reconcile().
     return true;
   }
 }

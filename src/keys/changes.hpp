@@ -1,4 +1,4 @@
-// The calls that change one key. Those of Keys say what they mean; arguments have been checked.
+// The calls that change one key. shmq::Keys documents them, and has checked the arguments.
 //
 // A string's change commits with its record. A log's deadline commits with a CAS in its header,
 // after its timer: dying between the two leaves a timer that finds nothing to do.
@@ -21,9 +21,9 @@ struct Assignment {
   bool replaces_any_type = true;
 };
 
-/// Over a stream or list it has two commits, and dying between them leaves no key.
+/// Replacing a stream or list takes two commits, and dying between them leaves no key.
 Exchange assign(Keyspace& keyspace, const Assignment& request);
-/// For one of many, after which the caller syncs whatever the policy.
+/// For bulk loads: assign() without its sync. The caller syncs at the end, whatever the policy.
 Exchange assign_unsynced(Keyspace& keyspace, const Assignment& request);
 std::optional<std::string> take(Keyspace& keyspace, std::string_view name);
 std::int64_t increment(Keyspace& keyspace, std::string_view name, std::int64_t by);

@@ -22,7 +22,7 @@ bool is_due_later(const DeadlineItem& one, const DeadlineItem& other) noexcept {
 
 template <class Visit>
 void for_each_indexed(const Table& table, Visit visit) {
-  for (const Table::DeliveryState& bucket : table.index()) {
+  for (const Table::Bucket& bucket : table.index()) {
     const std::uint64_t word = bucket.load(relaxed);  // SYNC(writer): only lock holders store.
     if (word > format::bucket_vacated) visit(table.record(KeyOffset::get(word)));
   }
@@ -75,17 +75,15 @@ void Editor::preallocate_next_deadline() {
 }
 
 std::span<DeadlineItem> Editor::heap() const {
-  if (totals_.deadlines > table_.layout().capacity / sizeof(KeyRecord)) {
+  if (totals_.deadlines > table_.layout().capacity / sizeof(KeyRecord))
     table_.fail_corrupt("it has too many deadlines");
-  }
   return {reinterpret_cast<DeadlineItem*>(table_.at(table_.layout().heap())), totals_.deadlines};
 }
 
 bool Editor::make_room(const Record& record) {
   const StringsLayout& layout = table_.layout();
-  if (totals_.live_records > layout.buckets || totals_.live_bytes > layout.capacity) {
+  if (totals_.live_records > layout.buckets || totals_.live_bytes > layout.capacity)
     table_.fail_corrupt("its totals are wrong");
-  }
   const std::uint64_t end = table_.end() + record.bytes();
   if (end + (totals_.live_records + 1) * sizeof(KeyRecord) > layout.heap() ||
       totals_.used_buckets >= layout.buckets / 4 * 3) {
@@ -99,10 +97,6 @@ bool Editor::make_room(const Record& record) {
 bool Editor::is_wasteful() const {
   const std::uint64_t used = table_.end() - table_.layout().records();
   return used > tolerated_bytes && totals_.live_bytes < used / 4;
-}
-
-void Editor::announce(std::string_view name) {
-  table_.header().commit.store(table_.end() | table_.intent(name), seq_cst);  // SYNC(admission)
 }
 
 Record Editor::write(Record record, std::uint64_t offset, bool has_sequel) {
@@ -134,18 +128,15 @@ bool Editor::append(const Record& record, const Record* ended) {
   // The commit. SYNC(record): publishes its bytes. SYNC(admission).
   if (record.kind != RecordKind::string) {
     commit.store(end, seq_cst);
-  } else if (!commit.replace(written.offset | table_.intent(record.name), end, seq_cst)) {
-    std::fill(table_.at(written.offset), table_.at(end), std::byte());  // No valid prefix has it.
+  } else if (!commit.replace(written.offset | table_.admission_tag(record.name), end, seq_cst)) {
+    std::fill(table_.at(written.offset), table_.at(end),
+              std::byte());  // Hides it from recovery.
     return false;
   }
   enter(written);
   if (sequel) enter(*sequel);
   schedule(written);
   return true;
-}
-
-void Editor::erase(const Record& record) {
-  static_cast<void>(append({.kind = RecordKind::removal, .ends = record.offset}));
 }
 
 void Editor::enter(const Record& record) {
@@ -202,7 +193,7 @@ void Editor::rebuild(std::uint64_t end) {
   header.indexed.store(first, seq_cst);
   header.rebuilds.fetch_add(1, seq_cst);
   header.commit.store(end, seq_cst);  // SYNC(record)
-  for (Table::DeliveryState& bucket : table_.index()) {
+  for (Table::Bucket& bucket : table_.index()) {
     if (bucket.load(relaxed) != format::bucket_unused) bucket.store(format::bucket_unused, release);
   }
   header.strings.store(0, release);  // SYNC(rebuild)

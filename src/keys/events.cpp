@@ -12,13 +12,12 @@ using format::event_letters;
 constexpr std::string_view keyspace_prefix = "__keyspace@0__:";
 constexpr std::string_view keyevent_prefix = "__keyevent@0__:";
 
-constexpr std::uint32_t event_bits(std::string_view letters) noexcept {
+// The classes that the letter A stands for.
+constexpr std::uint32_t class_a = [] {
   std::uint32_t bits = 0;
-  for (const char letter : letters) bits |= event_bit(letter);
+  for (const char letter : std::string_view("g$lshzxetda")) bits |= event_bit(letter);
   return bits;
-}
-
-constexpr std::uint32_t class_a = event_bits("g$lshzxetda");
+}();
 
 }  // namespace
 
@@ -36,7 +35,7 @@ void Events::choose(std::string_view letters) {
 }
 
 std::string Events::letters() const {
-  std::uint32_t bits = chosen_.load(relaxed);  // As in wants().
+  std::uint32_t bits = chosen_.load(relaxed);  // It guards no other data.
   std::string letters;
   if ((bits & class_a) == class_a) {
     letters = "A";
@@ -49,7 +48,7 @@ std::string Events::letters() const {
 }
 
 void Events::publish(std::string_view event, std::string_view key) const noexcept {
-  const std::uint32_t bits = chosen_.load(relaxed);  // As in wants().
+  const std::uint32_t bits = chosen_.load(relaxed);  // It guards no other data.
   const auto send = [&](std::string_view prefix, std::string_view rest, std::string_view payload) {
     peer_.after_commit([&] { broker_.publish(std::string(prefix).append(rest), payload); });
   };

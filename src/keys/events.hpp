@@ -30,7 +30,7 @@ class Events {
       publish(event, key);
   }
 
-  /// Commits with one store. Throws Errc::invalid_argument.
+  /// Sets which events are published. Commits with one store. Throws Errc::invalid_argument.
   void choose(std::string_view letters);
   [[nodiscard]] std::string letters() const;
 

@@ -3,18 +3,17 @@
 
 #include "catalog/destroy.hpp"
 #include "keys/keyspace.hpp"
-#include "keys/sync.hpp"
 
 namespace shmq::keys {
 
-/// A writer's turn. It reaps first, so that writers who keep the lock busy do not hold up expiry.
+/// Holds the writer lock. It reaps first, so that busy writers do not hold up expiry.
 class KeyWriter : public WriterLock {
  public:
   explicit KeyWriter(Keyspace& keyspace) : WriterLock(keyspace.strings), keyspace_(keyspace) {
     keyspace.peer.do_housekeeping([&] { keyspace.reap(*this); });
   }
 
-  /// Begins a decision about the name, and returns its string unless that has expired.
+  /// Announces the name, and returns its string. One that has expired is removed instead.
   std::optional<Record> consider(std::string_view name) {
     announce(name);
     const std::optional<Record> found = find(RecordKind::string, name);
@@ -34,8 +33,8 @@ class KeyWriter : public WriterLock {
   Keyspace& keyspace_;
 };
 
-/// Runs `change` in a turn, and then follows the sync policy. That holds for a call that changes
-/// nothing too, whose answer may rest on what another has not synced yet.
+/// Runs `change` under the writer lock, and then follows the sync policy. That holds for a call
+/// that changes nothing too, whose answer may rest on what another has not synced yet.
 template <class Change>
 auto with_writer_lock(Keyspace& keyspace, Change change) {
   check_syncs(keyspace.strings);
@@ -56,7 +55,7 @@ struct Former {
 /// Whatever has a name that another key is to get.
 class Occupant {
  public:
-  /// Begins a decision about the name. `evicted` is what an earlier attempt has destroyed.
+  /// Announces the name, and looks it up. `evicted` is what an earlier attempt has destroyed.
   Occupant(Keyspace& keyspace, KeyWriter& writer, std::string_view name, Former& evicted)
       : string(writer.consider(name)),
         log(string ? nullptr : open_key_log(keyspace, name)),

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "catalog/destroy.hpp"
-#include "catalog/open.hpp"
 #include "log/cut.hpp"
 
 namespace shmq::keys {
@@ -16,7 +15,7 @@ using std::chrono::milliseconds;
 constexpr unsigned strings_per_batch = 256;
 constexpr unsigned strings_per_timer = 32;
 
-// Commits with the CAS. Dying before it leaves the decision to the next opener.
+// Decides a new log's admission, by the CAS. Dying before that leaves it to the next opener.
 bool admit(Keyspace& keyspace, Log& log) {
   auto& admission = log.header().admission;
   Admission seen = admission.load(seq_cst);  // SYNC(admission)
@@ -35,7 +34,12 @@ bool admit(Keyspace& keyspace, Log& log) {
   return seen == Admission::admitted;
 }
 
-// Zero also for a file that is damaged, which must not keep other keys from expiring.
+void put_timer(WriterLock& lock, std::string_view name, DeadlineMs deadline) {
+  while (!lock.put({.kind = RecordKind::timer, .name = name, .deadline = deadline})) {
+  }
+}
+
+// Zero if it has none, and also for a damaged file, which must not keep other keys from expiring.
 DeadlineMs deadline_of_log(Keyspace& keyspace, std::string_view name) {
   try {
     const auto log = open_key_log(keyspace, name);
@@ -89,9 +93,7 @@ bool remove_log(Keyspace& keyspace, Log& log) {
 
 void ensure_timer(WriterLock& lock, std::string_view name, DeadlineMs deadline) {
   const std::optional<Record> timer = lock.find(RecordKind::timer, name);
-  if (timer && timer->deadline <= deadline) return;
-  while (!lock.put({.kind = RecordKind::timer, .name = name, .deadline = deadline})) {
-  }
+  if (!timer || timer->deadline > deadline) put_timer(lock, name, deadline);
 }
 
 void review_timer(Keyspace& keyspace, WriterLock& lock, std::string_view name) {
@@ -99,19 +101,15 @@ void review_timer(Keyspace& keyspace, WriterLock& lock, std::string_view name) {
   if (!timer) return;
   const DeadlineMs deadline = deadline_of_log(keyspace, name);
   if (deadline == 0) return lock.erase(*timer);
-  while (!lock.put({.kind = RecordKind::timer, .name = name, .deadline = deadline})) {
-  }
+  put_timer(lock, name, deadline);
 }
 
 void drop_timer(Keyspace& keyspace, std::string_view name) noexcept {
   keyspace.peer.do_housekeeping([&] {
-    if (WriterLock lock(keyspace.strings, WriterLock::Wait::no); lock) {
-      review_timer(keyspace, lock, name);
-    }
+    WriterLock lock(keyspace.strings, WriterLock::Wait::no);
+    if (lock) review_timer(keyspace, lock, name);
   });
 }
-
-Keyspace::~Keyspace() { sync_if_dirty(strings); }
 
 bool Keyspace::reap(WriterLock& lock) {
   if (!has_expired_keys()) return false;
@@ -146,25 +144,10 @@ Keyspace::Backlog Keyspace::try_reap(Compaction compaction) noexcept {
   return left;
 }
 
-bool Keyspace::do_housekeeping(Compaction compaction) noexcept {
-  sync_if_overdue(strings);
-  return try_reap(compaction) == Backlog::more;
-}
-
-void Keyspace::reap_all() noexcept {
-  while (do_housekeeping()) {
-  }
-}
-
-os::Instant Keyspace::next_expiry() const noexcept {
-  const DeadlineMs next = strings.next_deadline();
-  return next == 0 ? os::Instant::max() : os::instant_after(next);
-}
-
 os::Instant Keyspace::keep_time() noexcept {
   const DeadlineMs next = strings.next_deadline();
   if (try_reap() != Backlog::stuck) return next_expiry();
-  // Nobody says when the turn is free. The longer it has been taken, the rarer the looks.
+  // Releasing the writer lock wakes nobody, so poll: the later the key, the less often.
   const std::uint64_t now_ms = os::wall_ms();
   const std::uint64_t late = now_ms - std::min(now_ms, next);
   return os::now() + milliseconds(std::clamp<std::uint64_t>(late / 8, 1, 20));

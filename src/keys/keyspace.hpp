@@ -9,8 +9,6 @@
 // later than that deadline, brings a reaper to the log.
 #pragma once
 
-#include <memory>
-
 #include "keys/events.hpp"
 #include "keys/kinds.hpp"
 #include "keys/strings.hpp"
@@ -25,24 +23,33 @@ class Keyspace : boost::noncopyable {
   Keyspace(peers::Peer& of, pubsub::Broker& broker) : peer(of), strings(of), events(of, broker) {
     if (peer.is_durable()) strings.flush_request = make_flush_request(peer);
   }
-  ~Keyspace();
+  ~Keyspace() { sync_if_dirty(strings); }
 
-  /// It may say so when the key has since been deleted, or its deadline put off.
+  /// May be true although the key has since been deleted, or its deadline put off.
   [[nodiscard]] bool has_expired_keys() const noexcept {
     const DeadlineMs next = strings.next_deadline();
     return next != 0 && is_past(next, os::wall_ms());
   }
-  /// When that may become true. A sleeper asks after Strings::enlist().
-  [[nodiscard]] os::Instant next_expiry() const noexcept;
+  /// When has_expired_keys() may become true. A sleeper asks after Strings::enlist().
+  [[nodiscard]] os::Instant next_expiry() const noexcept {
+    const DeadlineMs next = strings.next_deadline();
+    return next == 0 ? os::Instant::max() : os::instant_after(next);
+  }
 
-  /// Syncs if that is overdue. Reaps a batch of expired keys, unless a writer has the turn, and
+  /// Syncs if that is overdue. Reaps a batch of expired keys, unless the writer lock is held, and
   /// says whether some are left.
-  bool do_housekeeping(Compaction compaction = Compaction::if_due) noexcept;
+  bool do_housekeeping(Compaction compaction = Compaction::if_due) noexcept {
+    sync_if_overdue(strings);
+    return try_reap(compaction) == Backlog::more;
+  }
   /// Reaps until none are left, or a writer is in the way.
-  void reap_all() noexcept;
+  void reap_all() noexcept {
+    while (do_housekeeping()) {
+    }
+  }
   /// Reaps a batch, and returns when to try again.
   [[nodiscard]] os::Instant keep_time() noexcept;
-  /// Reaps a batch within a turn that has announced nothing. True if some are left.
+  /// Reaps a batch under a lock whose holder has announced no name. True if some are left.
   bool reap(WriterLock& lock);
 
   peers::Peer& peer;
@@ -73,7 +80,7 @@ class FoundString {
 /// string has its name, it is destroyed.
 bool admit_or_destroy(Keyspace& keyspace, Log& log);
 
-/// Vetted. It may be an empty list.
+/// Opens the name's log, if admit_or_destroy() accepts it. It may be an empty list.
 catalog::OpenLog open_key_log(Keyspace& keyspace, std::string_view name);
 
 /// Destroys a log, and emits `del` if that was a key and this call was first.
@@ -87,8 +94,7 @@ inline DeadlineMs deadline_of(const Log& log) noexcept {
 void ensure_timer(WriterLock& lock, std::string_view name, DeadlineMs deadline);
 /// Makes the name's timer agree with its log, which is destroyed if it has expired.
 void review_timer(Keyspace& keyspace, WriterLock& lock, std::string_view name);
-/// The same for a log that no longer has a deadline, unless a writer has the turn. The timer then
-/// stays until it is due.
+/// review_timer() for a log that has lost its deadline. If the lock is busy, the timer stays.
 void drop_timer(Keyspace& keyspace, std::string_view name) noexcept;
 
 }  // namespace shmq::keys

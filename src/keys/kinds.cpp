@@ -1,7 +1,6 @@
 #include "keys/kinds.hpp"
 
 #include "catalog/destroy.hpp"
-#include "catalog/open.hpp"
 #include "group/retention.hpp"
 #include "list/helping.hpp"
 #include "list/upkeep.hpp"
@@ -14,12 +13,9 @@ catalog::Family key_logs() noexcept {
 }
 
 bool exists(Log& log) {
-  try {
-    return log.kind() == FileKind::stream || list::length(log) != 0;
-  } catch (const Error& error) {
-    if (error.code() != Errc::stream_deleted) throw;
-    return false;
-  }
+  if (log.kind() == FileKind::stream) return true;
+  std::uint64_t length = 0;
+  return !os::throws(Errc::stream_deleted, [&] { length = list::length(log); }) && length != 0;
 }
 
 bool give_way(Log& log) {

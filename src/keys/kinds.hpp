@@ -7,10 +7,10 @@
 
 namespace shmq::keys {
 
-/// Streams and lists.
+/// For opening both streams and lists.
 catalog::Family key_logs() noexcept;
 
-/// Whether the log counts as a key. An empty list's file lingers, and does not.
+/// Whether the log counts as a key. An empty list does not, although its file may remain.
 bool exists(Log& log);
 
 /// Destroys a log that is no key, so that its name can be used. False if it is one.

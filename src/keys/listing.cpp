@@ -3,9 +3,7 @@
 #include <algorithm>
 
 #include "catalog/destroy.hpp"
-#include "catalog/open.hpp"
 #include "format/hash.hpp"
-#include "keys/sync.hpp"
 #include "pubsub/glob.hpp"
 
 namespace shmq::keys {
@@ -103,7 +101,7 @@ std::uint64_t count_keys(Keyspace& keyspace) {
   return count + (reading.table() != nullptr ? reading.table()->count_strings() : 0);
 }
 
-// The turn spans it all, or a log could be given a deadline and then lose its timer.
+// Holds the writer lock throughout, or a log could be given a deadline and then lose its timer.
 void remove_all(Keyspace& keyspace) {
   check_syncs(keyspace.strings);
   WriterLock lock(keyspace.strings);

@@ -1,4 +1,4 @@
-// The calls that go through all keys. Those of Keys say what they mean.
+// The calls that go through all keys. shmq::Keys documents them.
 //
 // A scan goes through the logs and then the strings, so that it meets a log that is overwritten
 // meanwhile as one or the other. Its cursor is a place in the order of hashes, plus `places` among

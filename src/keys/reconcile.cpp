@@ -1,11 +1,9 @@
 #include "keys/reconcile.hpp"
 
-#include "catalog/open.hpp"
-
 namespace shmq::keys {
 namespace {
 
-// Only its header is read: a log is recovered by the first to need it.
+// Maps a log just to read its header: a log is recovered by the first to need it.
 catalog::OpenLog peek_at_log(peers::Peer& peer, const std::string& file_name) {
   try {
     auto log = catalog::map_log_file(peer, key_logs(), file_name);
@@ -31,7 +29,7 @@ void reconcile_log(WriterLock& lock, const Log& log) {
 
 void reconcile(Keyspace& keyspace) noexcept {
   peers::Peer& peer = keyspace.peer;
-  auto& session = peer.shared().keys.session;  // SYNC(session): all.
+  auto& session = peer.shared().keys.session;  // SYNC(session): every access.
   if (!peer.is_durable() || session.load(seq_cst) == peer.session()) return;
   peer.do_housekeeping([&] {
     WriterLock lock(keyspace.strings);

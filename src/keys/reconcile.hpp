@@ -6,9 +6,10 @@
 
 namespace shmq::keys {
 
-/// The strings and each log reach the disk apart. Once in a session, this gives every log with a
+/// Strings and logs reach the disk separately. So once in a session, this gives every log with a
 /// deadline its timer, and removes a string whose name an admitted log has: a log's deletion is
-/// always synced, so that string is the older. Takes a turn. If it fails, the next opener tries.
+/// always synced, so that string is older. Takes the writer lock. On failure, the next opener
+/// tries.
 void reconcile(Keyspace& keyspace) noexcept;
 
 }  // namespace shmq::keys

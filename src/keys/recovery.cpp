@@ -24,10 +24,12 @@ void remembering_failure(const peers::Peer& peer, Sync sync) {
 
 // The file is this thread's alone until the commit, so the accesses before that are relaxed.
 bool recover_strings(peers::Peer& peer, const Table& table) {
+  // SYNC(session): both loads.
+  if (!peer.is_durable() || table.header().session.load(seq_cst) == peer.session()) return true;
   const auto lock =
       os::ByteLock::take(peer.directory(), format::strings_file_name, table.inode(), recovery_byte);
   if (!lock) return false;
-  if (!needs_recovery(peer, table)) return true;
+  if (table.header().session.load(seq_cst) == peer.session()) return true;
 
   format::StringsHeader& header = table.header();
   const std::uint64_t committed = table.end();

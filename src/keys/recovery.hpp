@@ -4,22 +4,16 @@
 #pragma once
 
 #include "keys/table.hpp"
-#include "peers/peer.hpp"
 
 namespace shmq::keys {
 
-inline bool needs_recovery(const peers::Peer& peer, const Table& table) noexcept {
-  // SYNC(session)
-  return peer.is_durable() && table.header().session.load(seq_cst) != peer.session();
-}
-
-/// Keeps the records that are whole, and derives the rest of the file from them. Waits for a rival,
-/// even a paused one. False if the file has lost its name. Throws Errc::corrupt, having changed
-/// nothing, if a record that was synced is damaged.
+/// Does nothing unless the file is on a disk and from an earlier session. Keeps the records that
+/// are whole, and derives the rest of the file from them. Waits for another recovering peer, even a
+/// paused one. False if the file has lost its name. Throws Errc::corrupt, having changed nothing,
+/// if a record that was synced is damaged.
 bool recover_strings(peers::Peer& peer, const Table& table);
 
-/// For K2 and K3 in sync.hpp, which cannot wait for others' syncs. A failure refuses later writes
-/// too.
+/// Unshared syncs, for K2 and K3 in sync.hpp. After a failure, later writes are refused too.
 void sync_names(const peers::Peer& peer);
 void sync_file(const peers::Peer& peer, const Table& table);
 

@@ -2,6 +2,7 @@
 
 #include "catalog/rename.hpp"
 #include "keys/key_writer.hpp"
+#include "os/failure.hpp"
 
 namespace shmq::keys {
 namespace {
@@ -16,11 +17,11 @@ class Renaming {
     for (;;) {
       const std::optional<Record> string = writer_.consider(from_);
       const auto log = string ? nullptr : open_key_log(keyspace_, from_);
-      // If it has gone since the target was destroyed, that is as if it had gone after the rename.
+      // A source that went after the target was destroyed counts as gone after the rename.
       if (!string && !(log && exists(*log))) return evicted_.kind.has_value();
       if (from_ == to_) return true;
       if (string ? move_string(*string) : move_log(*log)) {
-        tell(string ? FileKind::strings : log->kind());
+        emit_events(string ? FileKind::strings : log->kind());
         keyspace_.peer.after_commit([&] { review_timer(keyspace_, writer_, from_); });
         keyspace_.peer.after_commit([&] { review_timer(keyspace_, writer_, to_); });
         return true;
@@ -29,8 +30,7 @@ class Renaming {
   }
 
  private:
-  // These return false to be tried again.
-
+  // move_string(), move_log() and take_name() return false if the rename must be tried again.
   bool move_string(const Record& source) {
     Occupant occupant(keyspace_, writer_, to_, evicted_);
     replaced_ = occupant.former.kind;
@@ -39,15 +39,14 @@ class Renaming {
   }
 
   bool move_log(Log& source) {
-    try {
-      // It cannot come nearer during the turn.
+    bool is_linked = false;
+    os::throws(Errc::stream_deleted, [&] {
+      // The deadline cannot come nearer while we hold the writer lock.
       if (const DeadlineMs deadline = deadline_of(source)) ensure_timer(writer_, to_, deadline);
       catalog::propose_name(source, to_);
-      if (!take_name(source)) return false;
-    } catch (const Error& error) {
-      if (error.code() != Errc::stream_deleted) throw;
-      return false;
-    }
+      is_linked = take_name(source);
+    });
+    if (!is_linked) return false;
     // Opening the names finishes the rename, or else the deletion that has come between.
     for (const std::string_view name : {to_, from_}) open_key_log(keyspace_, name);
     return catalog::was_renamed_for_good(source);
@@ -65,7 +64,7 @@ class Renaming {
     return occupant.evict_log() && catalog::link_proposed_name(source);
   }
 
-  void tell(FileKind kind) const {
+  void emit_events(FileKind kind) const {
     const Events& events = keyspace_.events;
     events.emit(EventClass::new_key, "new", to_);
     events.emit(EventClass::generic, "rename_from", from_);

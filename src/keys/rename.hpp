@@ -1,4 +1,4 @@
-// Store::rename. A string's commits with a pair of records; a log's is in log/renaming.hpp.
+// Store::rename. For a string it commits with a pair of records; for a log, see catalog/rename.hpp.
 //
 // Unless a string replaces a string, the key that is in the way goes first, by a commit of its own.
 // Dying between the two leaves the source under its old name.

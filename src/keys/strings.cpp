@@ -39,18 +39,11 @@ std::shared_ptr<const Table> map_table(peers::Peer& peer) {
   return table;
 }
 
-std::shared_ptr<const Table> open_table(peers::Peer& peer) {
-  for (;;) {
-    auto table = map_table(peer);
-    if (!table || !needs_recovery(peer, *table) || recover_strings(peer, *table)) return table;
-  }
-}
-
 bool has_name(const peers::Peer& peer, const Table& table) {
   return peer.directory().holds(format::strings_file_name, table.inode());
 }
 
-// For a file that has lost its name. If this fails, the pages go with the last mapping.
+// Punches a replaced file that has no reader. If this fails, the pages go with the last mapping.
 void retire(const peers::Peer& peer, const Table& table) noexcept {
   peer.do_housekeeping([&] {
     if (table.file().status().links != 0) return;  // Moved or linked elsewhere: somebody's copy.
@@ -78,7 +71,7 @@ void ring_timekeepers(peers::Peer& peer) {
 }  // namespace
 
 std::shared_ptr<const Table> Strings::current() {
-  std::shared_ptr<const Table> old;  // May be the last reference, so it outlives the visits.
+  std::shared_ptr<const Table> old;  // May be the last reference, so it is freed outside the cache.
   known_.try_read([&](const auto& known) { old = known; });
   if (old && has_name(peer_, *old)) {
     if (peer_.is_durable()) old->guard_against_full_disk(peer_);
@@ -86,17 +79,13 @@ std::shared_ptr<const Table> Strings::current() {
   }
   if (old) retire(peer_, *old);
 
-  std::shared_ptr<const Table> fresh = open_table(peer_);
+  std::shared_ptr<const Table> fresh = map_table(peer_);
+  while (fresh && !recover_strings(peer_, *fresh)) fresh = map_table(peer_);
   if (fresh == old) return fresh;
   known_.try_change([&](auto& known) {
     if (known == old) known = fresh;
   });
   return fresh;
-}
-
-void Strings::enlist(peers::Ticket ticket) const noexcept {
-  // SYNC(deadline): either the caller sees a nearer deadline, or its setter sees this.
-  peer_.doorbell(ticket.doorbell).keeps_time.store(ticket.number, seq_cst);
 }
 
 ReadGuard::ReadGuard(Strings& strings) : peer_(strings.peer()) {
@@ -110,15 +99,14 @@ ReadGuard::ReadGuard(Strings& strings) : peer_(strings.peer()) {
 
 void ReadGuard::take_reader_slot() {
   const PeerId me = peer_.id();
-  const std::span reader_slots(table_->header().reader_slots);
+  const std::span slots(table_->header().reader_slots);
   for (const bool evicts : {false, true}) {
-    for (std::size_t step = 0; step < reader_slots.size(); ++step) {
-      auto& reader_slot =
-          reader_slots[(format::PeerNumber::get(me) * 8 + step) % reader_slots.size()];
-      const PeerId reader = reader_slot.load(relaxed);  // Only the CAS counts.
+    for (std::size_t step = 0; step < slots.size(); ++step) {
+      auto& slot = slots[(format::PeerNumber::get(me) * 8 + step) % slots.size()];
+      const PeerId reader = slot.load(relaxed);  // Only the CAS counts.
       if ((reader == 0 || (evicts && !peer_.is_alive(reader))) &&
-          reader_slot.replace(reader, me, seq_cst)) {  // SYNC(reader)
-        reader_slot_ = &reader_slot;
+          slot.replace(reader, me, seq_cst)) {  // SYNC(reader)
+        reader_slot_ = &slot;
         return;
       }
     }
@@ -171,12 +159,12 @@ WriterLock::~WriterLock() {
 const Table* WriterLock::table() {
   if (!has_looked_) {
     table_ = strings_.current();
-    // Appending at a damaged end would overwrite records.
-    const std::uint64_t indexed =
-        table_ ? table_->header().indexed.load(relaxed) : 0;  // SYNC(writer)
-    if (table_ && indexed > table_->end())
-      table_->fail_corrupt("its index is ahead of its records");
-    if (table_ && indexed < table_->end()) needs_repair_ = true;
+    if (table_) {
+      // Appending at a damaged end would overwrite records.
+      const std::uint64_t indexed = table_->header().indexed.load(relaxed);  // SYNC(writer)
+      if (indexed > table_->end()) table_->fail_corrupt("its index is ahead of its records");
+      if (indexed < table_->end()) needs_repair_ = true;
+    }
     has_looked_ = true;
   }
   if (needs_repair_) {
@@ -196,14 +184,6 @@ const Table* WriterLock::table() {
   return table_.get();
 }
 
-std::optional<Record> WriterLock::find(RecordKind kind, std::string_view name) {
-  return table() != nullptr ? table_->find(kind, name) : std::nullopt;
-}
-
-void WriterLock::announce(std::string_view name) {
-  if (table() != nullptr) Editor(*table_).announce(name);
-}
-
 bool WriterLock::make_room(const Record& record) {
   return peer_.with_space([&] {
     if (table() != nullptr && Editor(*table_).make_room(record)) return true;
@@ -215,7 +195,7 @@ bool WriterLock::make_room(const Record& record) {
 bool WriterLock::put(const Record& record, const Record* ended) {
   if (!make_room(record)) return false;
   const DeadlineMs next = strings_.next_deadline();
-  // Before the commit, so that dying costs the sleepers a look and not a deadline.
+  // Before the commit, so that a death here wakes sleepers needlessly and loses no deadline.
   if (record.deadline != 0 && (next == 0 || record.deadline < next)) {
     peer_.shared().next_deadline.store(record.deadline, seq_cst);  // SYNC(deadline)
     ring_timekeepers(peer_);
@@ -224,8 +204,6 @@ bool WriterLock::put(const Record& record, const Record* ended) {
   sync_file(peer_, *table_);  // K3
   return false;
 }
-
-void WriterLock::erase(const Record& record) { Editor(*table_).erase(record); }
 
 std::optional<Record> WriterLock::next_due(std::uint64_t now_ms) {
   const std::optional<Record> earliest =
@@ -253,7 +231,7 @@ void WriterLock::replace(std::uint64_t more_bytes) {
   const Table fresh(std::move(file), layout);
   StringsHeader& header = fresh.header();
   header.identity = format::make_identity(FileKind::strings, peer_.store_id());
-  // Whoever picks the names should not be able to foresee their cells.
+  // Whoever picks the names should not be able to foresee their buckets.
   header.seed = table_ ? table_->header().seed
                        : static_cast<std::uint64_t>(os::now().time_since_epoch().count());
   header.buckets = layout.buckets;
@@ -272,8 +250,8 @@ void WriterLock::replace(std::uint64_t more_bytes) {
 }
 
 void WriterLock::clear() {
-  peer_.do_housekeeping(
-      [&] { static_cast<void>(strings_.current()); });  // So that it can be retired.
+  // Map the file first, so that it can be retired.
+  peer_.do_housekeeping([&] { static_cast<void>(strings_.current()); });
   peer_.directory().unlink(format::strings_file_name);  // The commit.
   peer_.shared().next_deadline.store(0, seq_cst);       // SYNC(deadline)
   needs_repair_ = false;

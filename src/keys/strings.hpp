@@ -1,12 +1,12 @@
 // The store's strings file as it comes and goes: who may write it, and when its memory returns.
 //
-// Writers take turns, by a lock word in the store file that holds a peer ID. Whoever finds its
-// holder dead takes it over and rebuilds. The file grows and shrinks by being replaced, which
-// commits with rename(); with no strings there need be no file.
+// The writer lock is a word in the store file that holds a peer ID. Whoever finds its holder dead
+// takes it over and rebuilds. The file grows and shrinks by being replaced, which commits with
+// rename(); with no strings there need be no file.
 //
 // Idle processes keep a replaced file mapped, so its pages are punched out. SYNC(reader): a reader
-// takes a seat and then checks that the file has its name; the last to leave a file that has lost
-// its name does the punching.
+// takes a reader slot and then checks that the file has its name; the last to leave a file that has
+// lost its name does the punching.
 #pragma once
 
 #include <memory>
@@ -24,7 +24,7 @@ class Strings {
  public:
   explicit Strings(peers::Peer& peer) noexcept : peer_(peer) {}
 
-  /// On a disk, the standing request to sync the file later. The Space sets it.
+  /// On a disk, the standing request to sync the file later. The Keyspace sets it.
   std::shared_ptr<peers::FlushRequest> flush_request;
 
   [[nodiscard]] peers::Peer& peer() const noexcept { return peer_; }
@@ -35,15 +35,18 @@ class Strings {
   [[nodiscard]] DeadlineMs next_deadline() const noexcept {
     return peer_.shared().next_deadline.load(seq_cst);  // SYNC(deadline)
   }
-  /// Asks for a ring if that comes nearer. Call it before next_deadline().
-  void enlist(peers::Ticket ticket) const noexcept;
+  /// Asks for a ring if the next deadline comes nearer. Call it before next_deadline().
+  void enlist(peers::Ticket ticket) const noexcept {
+    // SYNC(deadline): either the caller sees a nearer deadline, or its setter sees this.
+    peer_.doorbell(ticket.doorbell).keeps_time.store(ticket.number, seq_cst);
+  }
 
  private:
   peers::Peer& peer_;
   os::Cache<std::shared_ptr<const Table>> known_;
 };
 
-/// Keeps the pages of the current file for one read. Dying leaves a seat that counts for nothing.
+/// Keeps the pages of the current file for one read. A dead peer's reader slot is ignored.
 class ReadGuard : boost::noncopyable {
  public:
   explicit ReadGuard(Strings& strings);
@@ -65,7 +68,7 @@ class ReadGuard : boost::noncopyable {
 /// not pay for that, so it compacts only while few strings are left.
 enum class Compaction : bool { if_due, only_if_quick };
 
-/// One turn of a writer. Records that it returns are good until make_room() fails.
+/// Holds the writer lock. Records that it returns are good until make_room() fails.
 class WriterLock : boost::noncopyable {
  public:
   enum class Wait : bool { no, yes };
@@ -75,20 +78,25 @@ class WriterLock : boost::noncopyable {
   /// Shrinks the file first, if that is due.
   ~WriterLock();
 
-  /// False if it was not to wait, and someone else has the turn.
+  /// False if it was not to wait, and another writer has the lock.
   explicit operator bool() const noexcept { return holds_lock_; }
 
-  [[nodiscard]] std::optional<Record> find(RecordKind kind, std::string_view name);
-  /// Begins to decide about a string: see SYNC(admission).
-  void announce(std::string_view name);
+  [[nodiscard]] std::optional<Record> find(RecordKind kind, std::string_view name) {
+    return table() != nullptr ? table_->find(kind, name) : std::nullopt;
+  }
+  /// Call it before deciding on a change to this string: see SYNC(admission).
+  void announce(std::string_view name) {
+    if (table() != nullptr) Editor(*table_).announce(name);
+  }
   /// False if the file had to be replaced; the caller then decides again.
   [[nodiscard]] bool make_room(const Record& record);
-  /// The same, and also false if vetoed. The same commit removes `ended`, unless that is null.
+  /// Appends the record, and removes `ended`, if any, in the same commit. False if the file had to
+  /// be replaced, or abort_create() came between; the caller then decides again.
   [[nodiscard]] bool put(const Record& record, const Record* ended = nullptr);
-  void erase(const Record& record);
+  void erase(const Record& record) { Editor(*table_).erase(record); }
   /// The earliest record if it is past its deadline. If not, brings next_deadline() up to date.
   [[nodiscard]] std::optional<Record> next_due(std::uint64_t now_ms);
-  /// If that record is a timer, puts it off for a second.
+  /// If the record that is due is a timer, puts it off for a second.
   void postpone_timer(std::uint64_t now_ms);
   /// Removes the file, damaged or not. Commits with unlink().
   void clear();

@@ -15,7 +15,7 @@ std::string strings_path(const peers::Peer& peer) {
 }
 
 bool is_synced(const Table& table) {
-  const format::StringsHeader& header = table.header();  // SYNC(sync): both.
+  const format::StringsHeader& header = table.header();  // SYNC(sync): both loads.
   return header.is_named.load(seq_cst) != 0 && header.synced_end.load(seq_cst) >= table.end();
 }
 
@@ -23,7 +23,7 @@ bool is_synced(const Table& table) {
 
 void check_syncs(const Strings& strings) {
   const peers::Peer& peer = strings.peer();
-  // SYNC(sync). Asked here too, since the path is dear to build.
+  // SYNC(sync). check_not_failed() tests this too, but its path is costly to build.
   if (peer.is_durable() && sync_state(peer).clock.failed.load(seq_cst) != 0) {
     peers::check_not_failed(sync_state(peer).clock, strings_path(peer));
   }
@@ -51,7 +51,7 @@ void sync_strings(Strings& strings) {
   peers::share_sync(sync_state(peer), strings_path(peer), [&] {
     const auto table = strings.current();
     if (!table) return os::sync(peer.directory());
-    format::StringsHeader& header = table->header();  // SYNC(sync): all.
+    format::StringsHeader& header = table->header();  // SYNC(sync): every access.
     const std::uint64_t end = table->end();
     os::sync(table->file());
     if (header.is_named.load(seq_cst) == 0) {

@@ -4,9 +4,7 @@
 #include <cstring>
 #include <unordered_map>
 
-#include "format/hash.hpp"
 #include "os/allocation.hpp"
-#include "os/clock.hpp"
 
 namespace shmq::keys {
 
@@ -44,14 +42,6 @@ void Table::guard_against_full_disk(const peers::Peer& peer) const {
   next_guard_.store(now + std::chrono::seconds(1), relaxed);
 }
 
-std::uint64_t Table::hash(RecordKind kind, std::string_view name) const noexcept {
-  return format::hash(name, header().seed + static_cast<std::uint8_t>(kind));
-}
-
-std::uint64_t Table::intent(std::string_view name) const noexcept {
-  return KeyTag::put(hash(RecordKind::string, name) | 1);
-}
-
 std::uint64_t Table::end() const {
   const std::uint64_t end = KeyOffset::get(header().commit.load(seq_cst));  // SYNC(record)
   if (end < layout_.records() || end > layout_.heap() || end % 8 != 0) {
@@ -79,12 +69,6 @@ std::optional<Record> Table::parse(std::uint64_t offset) const noexcept {
                 .offset = offset};
   (front.kind == RecordKind::removal ? record.ends : record.deadline) = front.operand;
   return record;
-}
-
-Record Table::record(std::uint64_t offset) const {
-  const std::optional<Record> found = parse(offset);
-  if (!found) fail_corrupt("a record is malformed");
-  return *found;
 }
 
 std::uint64_t Table::checksum(const Record& record) const noexcept {
@@ -117,7 +101,7 @@ Table::Probe Table::probe(RecordKind kind, std::string_view name) const {
   const std::uint64_t hashed = hash(kind, name);
   Probe result{.record = std::nullopt, .tag = KeyTag::put(hashed)};
   for (std::uint64_t step = 0; step < layout_.buckets; ++step) {
-    DeliveryState& bucket = index()[(home(hashed) + step) & (layout_.buckets - 1)];
+    Bucket& bucket = index()[(home(hashed) + step) & (layout_.buckets - 1)];
     const std::uint64_t word = bucket.load(seq_cst);  // SYNC(record)
     if (word == format::bucket_unused || word == format::bucket_vacated) {
       if (result.bucket == nullptr) result.bucket = &bucket;
@@ -130,6 +114,7 @@ Table::Probe Table::probe(RecordKind kind, std::string_view name) const {
   fail_corrupt("its index is overfull");
 }
 
+// Reads the index and then the records beyond it, and repeats that if a rebuild came between.
 // `ask_index` starts afresh, and is told whether the index may be used. `amend` gets each later
 // record, and whether it has been removed.
 template <class AskIndex, class Amend>
@@ -160,7 +145,7 @@ std::optional<Record> Table::find(RecordKind kind, std::string_view name) const 
   return found;
 }
 
-// A name keeps its cell while it exists, and no unused cell lies between that and its home.
+// A name keeps its bucket while it exists, and no unused bucket lies between that and its home.
 std::uint64_t Table::scan(std::uint64_t from, std::size_t count, std::vector<Record>& into) const {
   const std::uint64_t strings = header().strings.load(relaxed);  // Only sizes the step.
   if (strings > layout_.buckets) fail_corrupt("its totals are wrong");
@@ -181,8 +166,8 @@ std::uint64_t Table::scan(std::uint64_t from, std::size_t count, std::vector<Rec
     found.clear();
     const std::uint64_t first = home(Place::put(from));
     for (std::uint64_t bucket = first; usable && bucket < first + layout_.buckets; ++bucket) {
-      const std::uint64_t word =
-          index()[bucket & (layout_.buckets - 1)].load(seq_cst);  // SYNC(record)
+      // SYNC(record)
+      const std::uint64_t word = index()[bucket & (layout_.buckets - 1)].load(seq_cst);
       if (word == format::bucket_unused && bucket >= home(Place::put(to - 1))) break;
       if (word > format::bucket_vacated) amend(record(KeyOffset::get(word)), false);
     }
@@ -216,13 +201,9 @@ void Table::abort_create(std::string_view name) const noexcept {
   // SYNC(admission): a write, so that it also follows what the caller did to the directory.
   const std::uint64_t word = header().commit.fetch_add(0, seq_cst);
   // If this fails, that writer has committed or moved on.
-  if (word - KeyOffset::get(word) == intent(name)) {
+  if (word - KeyOffset::get(word) == admission_tag(name)) {
     header().commit.replace(word, KeyOffset::get(word), seq_cst);
   }
-}
-
-void Table::fail_corrupt(const char* fault) const {
-  format::fail_corrupt(file_.path(), FileKind::strings, fault);
 }
 
 }  // namespace shmq::keys

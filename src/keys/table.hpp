@@ -12,10 +12,10 @@
 #include <cstdint>
 #include <optional>
 #include <span>
-#include <string>
 #include <string_view>
 #include <vector>
 
+#include "format/hash.hpp"
 #include "format/strings_file.hpp"
 #include "os/clock.hpp"
 #include "os/mapping.hpp"
@@ -52,7 +52,7 @@ inline constexpr std::uint64_t places = Place::max + 1;
 
 class Table {
  public:
-  using DeliveryState = format::Shared<std::uint64_t>;
+  using Bucket = format::Shared<std::uint64_t>;
 
   /// The layout has been checked against the file.
   Table(os::File file, format::StringsLayout layout);
@@ -66,22 +66,29 @@ class Table {
   [[nodiscard]] format::StringsHeader& header() const noexcept {
     return *reinterpret_cast<format::StringsHeader*>(at(0));
   }
-  [[nodiscard]] std::span<DeliveryState> index() const noexcept {
-    return {reinterpret_cast<DeliveryState*>(&header() + 1), layout_.buckets};
+  [[nodiscard]] std::span<Bucket> index() const noexcept {
+    return {reinterpret_cast<Bucket*>(&header() + 1), layout_.buckets};
   }
   /// Gives the file whatever pages a copy has cost it: see os::restore_allocation().
   void restore_allocation() const;
   /// Looks at the disk at most once a second: see Peer::guard_if_nearly_full().
   void guard_against_full_disk(const peers::Peer& peer) const;
 
-  [[nodiscard]] std::uint64_t hash(RecordKind kind, std::string_view name) const noexcept;
-  /// For the commit word. Never zero.
-  [[nodiscard]] std::uint64_t intent(std::string_view name) const noexcept;
+  [[nodiscard]] std::uint64_t hash(RecordKind kind, std::string_view name) const noexcept {
+    return format::hash(name, header().seed + static_cast<std::uint8_t>(kind));
+  }
+  /// What a writer puts in the commit word to announce this name. Never zero.
+  [[nodiscard]] std::uint64_t admission_tag(std::string_view name) const noexcept {
+    return format::KeyTag::put(hash(RecordKind::string, name) | 1);
+  }
 
   /// The end of the committed records.
   [[nodiscard]] std::uint64_t end() const;
-  /// Throws Errc::corrupt unless one can lie there.
-  [[nodiscard]] Record record(std::uint64_t offset) const;
+  /// Throws Errc::corrupt unless a record can lie there.
+  [[nodiscard]] Record record(std::uint64_t offset) const {
+    if (const std::optional<Record> found = parse(offset)) return *found;
+    fail_corrupt("a record is malformed");
+  }
   [[nodiscard]] std::uint64_t checksum(const Record& record) const noexcept;
   /// Throws Errc::corrupt unless its checksum is right.
   void verify(const Record& record) const;
@@ -90,22 +97,24 @@ class Table {
 
   struct Probe {
     std::optional<Record> record;
-    DeliveryState* bucket = nullptr;  // The record's, or else where one would go.
+    Bucket* bucket = nullptr;  // The record's, or else where one would go.
     std::uint64_t tag = 0;
   };
-  /// Asks the index alone.
+  /// Looks in the index alone, and not at the records that it does not cover yet.
   [[nodiscard]] Probe probe(RecordKind kind, std::string_view name) const;
 
   /// The name's record at some moment during the call, expired or not.
   [[nodiscard]] std::optional<Record> find(RecordKind kind, std::string_view name) const;
   /// Adds the strings from place `from` on, about `count` of them, and returns where it stopped.
   std::uint64_t scan(std::uint64_t from, std::size_t count, std::vector<Record>& into) const;
-  /// Expired ones too.
+  /// Counts expired strings too.
   [[nodiscard]] std::uint64_t count_strings() const;
-  /// Makes a writer that has begun to decide about this string start again.
+  /// Makes a writer that has announced this name start again.
   void abort_create(std::string_view name) const noexcept;
 
-  [[noreturn]] void fail_corrupt(const char* fault) const;
+  [[noreturn]] void fail_corrupt(const char* fault) const {
+    format::fail_corrupt(file_.path(), FileKind::strings, fault);
+  }
 
  private:
   [[nodiscard]] std::optional<Record> parse(std::uint64_t offset) const noexcept;

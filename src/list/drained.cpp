@@ -11,16 +11,15 @@ constexpr std::uint64_t idle_allowance = std::uint64_t{1} << 20;
 
 void free_idle_memory(const log::Tail& tail) {
   Log& log = tail.segment.log();
-  std::uint64_t allocated = 0;
-  for (const format::Slot& slot : log::slots(log))
-    allocated += slot.allocated.load(relaxed);  // A guess.
+  std::uint64_t allocated = 0;  // Only an estimate, so the loads are relaxed.
+  for (const format::Slot& slot : log::slots(log)) allocated += slot.allocated.load(relaxed);
   const std::uint64_t live = log::measure(tail).live_bytes;
   if (allocated > 2 * live + idle_allowance) log::free_idle_slots(log, live);
 }
 
 }  // namespace
 
-// The column's header remembers how far the cells are all taken, so each is passed once.
+// The delivery table's header remembers how far all entries are taken, so each is checked once.
 bool is_drained(const log::Segment& segment) {
   const std::uint32_t count = segment.sealed_count();
   const log::DeliveryTable table(segment, format::list_table);

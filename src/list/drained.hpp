@@ -16,10 +16,10 @@ void tidy(Log& log) noexcept;
 /// tidy() pass over it as stranded.
 bool offer_if_drained(const log::Segment& segment);
 
-/// Tidies if this pinned, sealed segment is drained.
+/// Calls tidy() if this pinned, sealed segment is drained.
 void tidy_sealed(const log::Segment& segment) noexcept;
 
-/// After a removal from this pinned segment alone.
+/// Call it after a removal that took from this pinned segment and no other.
 inline void tidy_if_drained(const log::Segment& segment) noexcept {
   if (log::tail_ref(segment.log()) != segment.ref()) tidy_sealed(segment);
 }

@@ -1,6 +1,5 @@
 #include "list/edit.hpp"
 
-#include <algorithm>
 #include <deque>
 
 #include "catalog/open.hpp"
@@ -10,14 +9,14 @@
 namespace shmq::list {
 namespace {
 
-// For a handle whose life has ended. Opening its old name finishes the rename.
+// For a handle whose log has been renamed. Opening its old name finishes the rename.
 void finish_renamed(const Log& log) {
   static_cast<void>(catalog::open_log(log.peer(), lists_like(log), log.name()));
   const auto next = catalog::open_renamed(log.peer(), lists_like(log), log.header().identity.file);
   if (next) help_finish(*next);
 }
 
-// Empty if another removal came first. The pin covers `chosen`.
+// Removes the `chosen` elements. Empty if another removal came first. The pin covers `chosen`.
 std::optional<Removal> remove_matching(log::Pin& pin, const Counts& counts, Side from,
                                        const std::vector<Element>& chosen) {
   Log& log = pin.log();
@@ -48,13 +47,12 @@ std::optional<Removal> remove_by_scan(Log& log, ScanCache& cache, std::string_vi
     touched.add(scan.segment());
   }
   const std::optional<Removal> removal = remove_matching(pin, counts, from, chosen);
-  if (removal) {
-    log.peer().after_commit([&] {
-      if (!touched.offer_drained()) return;
-      pin.drop();
-      tidy(log);
-    });
-  }
+  if (!removal) return std::nullopt;
+  log.peer().after_commit([&] {
+    if (!touched.offer_drained()) return;
+    pin.drop();
+    tidy(log);
+  });
   return removal;
 }
 
@@ -136,17 +134,15 @@ Removal trim(Log& log, std::int64_t first, std::int64_t last) {
     if (removal.count == 0) return removal;
 
     const std::uint64_t removed = counts.state.removed() + removal.count;
-    const Proposal proposal =
-        removal.emptied
-            ? Proposal{ListPhase::keep, keep_intent(INT64_MAX, INT64_MAX, counts.limit), removed,
-                       true}
-            : Proposal{ListPhase::trim, {kept.before, kept.after, counts.limit, 0}, removed, false};
+    const Intent intent = removal.emptied ? keep_intent(INT64_MAX, INT64_MAX, counts.limit)
+                                          : Intent{kept.before, kept.after, counts.limit, 0};
+    const ListPhase phase = removal.emptied ? ListPhase::keep : ListPhase::trim;
     log::Pin pin(log);
     log::pin_tail(pin);
-    if (const auto open = propose(pin, counts.state, proposal)) {
+    if (const auto open = propose(pin, counts.state, {phase, intent, removed, removal.emptied})) {
       bool tidies = true;
       log.peer().after_commit([&] {
-        tidies = finish_removal(log, *open, proposal.intent);
+        tidies = finish_removal(log, *open, intent);
         // A helper may have taken the trim over, and a sync must find all its elements taken.
         help_finish(log);
       });

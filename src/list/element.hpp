@@ -1,5 +1,5 @@
-// A list is one log. Its elements are the entries whose cells are not taken, in the order of their
-// ranks: the left pushes from newest to oldest, then the right pushes from oldest to newest.
+// A list is one log. Its elements are the entries that are not marked as taken, in the order of
+// their ranks: the left pushes from newest to oldest, then the right pushes from oldest to newest.
 #pragma once
 
 #include <cstdint>
@@ -42,7 +42,7 @@ struct Element {
   }
 };
 
-/// Finds the cells of committed entries, in one pinned segment after another.
+/// Finds the element states of committed entries, in one pinned segment after another.
 class States {
  public:
   [[gnu::always_inline]] format::ElementState& at(const log::Segment& segment,
@@ -56,14 +56,14 @@ class States {
     return reinterpret_cast<format::ElementState&>(table_.at(index));
   }
 
-  /// Null unless it lies among those that at() has last looked up.
+  /// Null unless the state lies in the delivery table that at() has last looked up.
   [[nodiscard]] const format::ElementState* find(const log::Segment& segment,
                                                  std::uint32_t index) const noexcept {
     if (segment.ref().sequence != sequence_ || index >= table_.size()) return nullptr;
     return reinterpret_cast<const format::ElementState*>(&table_.at(index));
   }
 
-  /// From the offset and size of a checked record.
+  /// Sets `element` from the offset and size of a checked record.
   [[gnu::always_inline]] void fill(Element& element, const log::Segment& segment,
                                    std::uint32_t index, std::uint32_t offset, std::uint32_t size) {
     const format::RecordHeader& header = segment.record_header(offset);

@@ -8,7 +8,8 @@
 namespace shmq::list {
 namespace {
 
-// An owner that is running needs a few nanoseconds more, and helping would take far longer.
+// Whether the state changes during a short spin. An owner that is running needs a few nanoseconds
+// more, and helping would take far longer.
 bool moves_on_soon(const Log& log, State state) {
   for (int look = 0; look < 4; ++look) {
     for (int beat = 0; beat < 4 << look; ++beat) os::relax();
@@ -17,8 +18,8 @@ bool moves_on_soon(const Log& log, State state) {
   return false;
 }
 
-// Derives the state and the heralds from the records and cells. No removal can commit before the
-// state is known, so those who race here agree.
+// Derives the state and the push watermarks from the records and element states. No removal can
+// commit before the state is known, so peers that race here get the same result.
 void recount(Log& log, State unknown) {
   const Position limit = log::tail_position(log);
   std::uint64_t removed = limit;
@@ -55,7 +56,7 @@ void advance(Log& log, State state) {
   for (std::size_t word = 0; word < intent.size(); ++word) {
     intent[word] = log.front().hazards[hazard].intent[word].load(acquire);  // SYNC(removal)
   }
-  if (!is_still(log, state)) return;  // Else the seat has not been written since.
+  if (!is_still(log, state)) return;  // The hazard slot may hold a later intent.
   if (state.phase() == ListPhase::link) {
     finish_link(log, state, intent);
   } else {
@@ -70,16 +71,15 @@ Counts read_counts(Log& log) {
     const Position limit = log::tail_position(log);
     if (limit < state.removed()) log.fail_corrupt("more has left it than was pushed");
     // No removal can be under way on an empty list.
-    if (limit == state.removed() || limit == format::ListHorizon::get(state.word.low)) {
+    if (limit == state.removed() || limit == format::ListHorizon::get(state.word.low))
       return {state, limit};
-    }
     const State seen{{closed_at(limit), state.removed()}};
     if (header_of(log).state.replace(state.word, seen.word)) return {seen, limit};  // SYNC(removal)
   }
 }
 
 void adopt(Log& log) {
-  // SYNC(group): from here on, writers back the cells.
+  // SYNC(group): from here on, writers preallocate the element states.
   log.header().groups[format::list_table].state.raise(format::group_is_live);
   help_finish(log);
 }

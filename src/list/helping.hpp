@@ -6,10 +6,10 @@
 
 namespace shmq::list {
 
-/// Takes a state that is not closed one step on, unless someone else does.
+/// Moves a state that is not closed to its next phase, unless another peer does so first.
 void advance(Log& log, State state);
 
-/// A closed state. Finishes what others have left open.
+/// Returns a closed state, having finished any operation that another peer has left open.
 [[gnu::always_inline]] inline State help_finish(Log& log) {
   for (;;) {
     const State state{header_of(log).state.load()};  // SYNC(removal)
@@ -29,7 +29,7 @@ struct Counts {
 
 Counts read_counts(Log& log);
 
-/// Zero means that the key does not exist.
+/// A length of zero means that the key does not exist.
 inline std::uint64_t length(Log& log) { return read_counts(log).length(); }
 
 /// Readies a list's log for pushes. Call it after opening one; it may be repeated.

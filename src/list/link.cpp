@@ -1,9 +1,7 @@
 #include "list/link.hpp"
 
 #include <cstring>
-#include <memory>
 
-#include "catalog/open.hpp"
 #include "catalog/rename.hpp"
 #include "durability/sync_policy.hpp"
 #include "list/scan.hpp"
@@ -25,9 +23,8 @@ bool has_landed(Log& target, const Intent& intent) {
   const auto ref = SegmentRef::decode(intent[0]);
   const auto link = static_cast<std::uint32_t>(intent[1] >> 32);
   const auto record = static_cast<format::Link>(intent[1]);
-  if (ref.sequence == 0 || ref.slot >= log::slots(target).size()) {
+  if (ref.sequence == 0 || ref.slot >= log::slots(target).size())
     target.fail_corrupt("a move names an impossible segment");
-  }
   log::Pin pin(target);
   const auto segment = log::try_pin(pin, ref);
   if (!segment) return false;
@@ -40,30 +37,23 @@ bool has_landed(Log& target, const Intent& intent) {
   return true;
 }
 
-// Upholds D7. False if the target's disk has failed. The move must end all the same, or nobody
-// could even read the source; that list fails too, which keeps its copy from being recycled.
+// Syncs the target, for D7. False if its disk has failed. The move must still end, or nobody could
+// even read the source. So the source is marked as failed too, which keeps its copy from recycling.
 bool secure_arrival(Log& source, Log& target) {
-  try {
-    try {
-      durability::sync_entries(target);
-    } catch (const Error& error) {
-      if (error.code() != Errc::stream_deleted) throw;
-      durability::sync_renamed(
-          target);  // If it was deleted instead, its deleter has finished the move.
-    }
-  } catch (const Error& error) {
-    if (error.code() != Errc::sync_failed) throw;
-    source.header().durability.whole.clock.failed.store(1, seq_cst);  // SYNC(sync)
-    return false;
-  }
-  return true;
+  const bool has_failed = os::throws(Errc::sync_failed, [&] {
+    // If the target was deleted and not renamed, its deleter has finished the move.
+    if (os::throws(Errc::stream_deleted, [&] { durability::sync_entries(target); }))
+      durability::sync_renamed(target);
+  });
+  if (has_failed) source.header().durability.whole.clock.failed.store(1, seq_cst);  // SYNC(sync)
+  return !has_failed;
 }
 
-void close_move(Log& log, State open, format::ElementState* element_state, Log& target) {
+void close_move(Log& log, State open, format::ElementState* state, Log& target) {
   log::mark_cut(log);  // The move may have landed after a cut that it did not see.
-  if (element_state != nullptr) {
+  if (state != nullptr) {
     const bool is_safe = !target.is_durable() || secure_arrival(log, target);
-    take(*element_state, (open.removed() + 1) | (is_safe ? 0 : format::taken_until_reboot));
+    take(*state, (open.removed() + 1) | (is_safe ? 0 : format::taken_until_reboot));
   }
   if (open.empties()) drop_deadline(log, open);
   header_of(log).state.replace(open.word, {closed_at(0), open.removed() + 1});  // SYNC(removal)
@@ -71,20 +61,19 @@ void close_move(Log& log, State open, format::ElementState* element_state, Log& 
 
 }  // namespace
 
-// SYNC(move): a note is whole before the state that it goes with opens, and is written again only
-// after that state has closed. Whoever reads it at another time settles some list needlessly.
+// SYNC(move): a move intent is complete before its state opens, and is rewritten only after that
+// state has closed. A peer that reads it at another time merely helps some list needlessly.
 std::span<MoveIntent> move_intents(Log& log) {
   const std::uint32_t limit = header_of(log).move_limit.load(seq_cst);  // SYNC(limit)
   if (limit == 0) return {};
   const std::uint64_t offset = header_of(log).move_intents.load(seq_cst);
-  if (limit > format::max_moves || offset % page_bytes != 0) {
+  if (limit > format::max_moves || offset % page_bytes != 0)
     log.fail_corrupt("a table has an impossible size");
-  }
   return {reinterpret_cast<MoveIntent*>(log.at(offset, limit * sizeof(MoveIntent))), limit};
 }
 
 catalog::OpenLog open_other(const Log& log, const MoveIntent& move_intent) {
-  const std::uint64_t file = move_intent.file.load(acquire);  // SYNC(move): this and the rest.
+  const std::uint64_t file = move_intent.file.load(acquire);  // SYNC(move): all three loads.
   const std::uint64_t size = move_intent.name_size.load(acquire);
   if (size > limits::stream_name_bytes) log.fail_corrupt("a name is too long");
   if (file == 0) return nullptr;
@@ -120,7 +109,7 @@ bool link_if(log::Pin& pin, State seen, Staged& staged, const log::End& end,
       pin, seen, {ListPhase::link, intent, seen.removed(), departure && departure->empties});
   if (!open) return false;
 
-  // Nothing throws before the link is decided, so the plot is not given back too early.
+  // Nothing throws before the link is decided, so the reserved range is not given back too early.
   if (!lands(segment.link(end.link_offset), range.offset)) {
     header_of(log).state.replace_low(open->word.low, seen.word.low);  // SYNC(removal)
     return false;
@@ -141,9 +130,9 @@ void finish_link(Log& log, State open, const Intent& intent) {
   catalog::OpenLog other;
   if (intent[3] != 0) {
     const std::span<MoveIntent> table = move_intents(log);
-    if (intent[3] > table.size()) log.fail_corrupt("a move names an impossible note");
+    if (intent[3] > table.size()) log.fail_corrupt("a move names an impossible intent");
     other = open_other(log, table[intent[3] - 1]);
-    if (header_of(log).state.load() != open.word) return;  // The note may be another move's.
+    if (header_of(log).state.load() != open.word) return;  // The intent may be another move's.
   }
   Log* const target = intent[3] == 0 ? &log : other.get();
   bool landed = false;

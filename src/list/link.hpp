@@ -6,12 +6,12 @@
 // another took its place. So finishing a dead peer's move needs no room and cannot fail for want of
 // it, and a full or wrong target stops the move before anything has changed.
 //
-// The verdict must stay readable until the source's state is closed. So a move leaves a note in
-// each list that names the other, and the target finishes the moves that it has notes of before it
-// gives up a segment or its file. A link that is gone has therefore not landed.
+// The verdict must stay readable until the source's state is closed. So each list of a move holds a
+// move intent that names the other, and the target finishes those moves before it gives up a
+// segment or its file. A link that is gone has therefore not landed.
 //
 // On a disk, whatever the policy:
-//  D7. A moved element is on the disk in the target before its cell in the source is taken.
+//  D7. A moved element is on the disk in the target before it is marked as taken in the source.
 //
 // An attempt fails only because another call has taken effect, with one exception: two pushers
 // whose records each need a segment of their own can seal each other's before it is linked. So
@@ -27,15 +27,14 @@ namespace shmq::list {
 
 std::span<format::MoveIntent> move_intents(Log& log);
 
-/// The list that a note names. Null if that has been destroyed, whatever has its name now.
+/// The list that a move intent names. Null if it has been destroyed, whatever has its name now.
 catalog::OpenLog open_other(const Log& log, const format::MoveIntent& move_intent);
 
 /// What leaves the source if the push lands.
 struct Departure {
   Element element;
   bool empties = false;
-  std::uint32_t move_intent =
-      0;  // 1 + the index of the source's note; zero if the source is the target.
+  std::uint32_t move_intent = 0;  // 1 + its index in the source; zero if the source is the target.
 };
 
 /// Records that lie unlinked in what was the tail a moment ago.

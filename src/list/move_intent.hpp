@@ -1,4 +1,4 @@
-// The notes by which the two lists of a move find each other. link.hpp has the protocol.
+// The move intents by which the two lists of a move find each other. link.hpp has the protocol.
 #pragma once
 
 #include <optional>
@@ -9,21 +9,22 @@
 
 namespace shmq::list {
 
-/// A note in `home` about `other`, for the length of one move. A dead peer's is taken over when no
-/// other is free.
+/// Holds a move intent in `home` that names `other`. Takes over a dead peer's if none is free.
 class HeldIntent : boost::noncopyable {
  public:
   HeldIntent(Log& home, const Log& other);
-  ~HeldIntent();
+  ~HeldIntent() {
+    if (intent_ != nullptr) intent_->owner.store(0, release);  // SYNC(move)
+  }
 
   [[nodiscard]] std::uint32_t index() const noexcept { return index_; }
-  /// In the target, before each attempt.
-  void aim_at(Sequence segment) noexcept;
-  /// For a move that is left open. The note then stays for as long as this peer lives.
-  void leave() noexcept { move_intent_ = nullptr; }
+  /// Before each attempt, tells the target's intent which segment the move links into. SYNC(move)
+  void aim_at(Sequence segment) noexcept { intent_->segment.store(segment, release); }
+  /// For a move that is left open. The intent then stays for as long as this peer lives.
+  void leave() noexcept { intent_ = nullptr; }
 
  private:
-  format::MoveIntent* move_intent_ = nullptr;
+  format::MoveIntent* intent_ = nullptr;
   std::uint32_t index_ = 0;
 };
 

@@ -1,10 +1,5 @@
 #include "list/push.hpp"
 
-#include <cstring>
-
-#include "list/drained.hpp"
-#include "list/helping.hpp"
-#include "list/link.hpp"
 #include "list/move_intent.hpp"
 #include "list/read.hpp"
 #include "log/append.hpp"
@@ -22,7 +17,7 @@ constexpr std::uint32_t flags_for(Side side) noexcept {
   return side == Side::left ? format::record_is_left : 0;
 }
 
-// The records, written and not yet linked. Empty if the list is full.
+// Writes the records without linking them. Empty if the list is full.
 std::optional<log::UncommittedAppend> write_elements(Log& log, Side side, Values values) {
   help_finish(log);  // A dead peer's removal may be all that holds the room.
   auto uncommitted =
@@ -31,7 +26,7 @@ std::optional<log::UncommittedAppend> write_elements(Log& log, Side side, Values
   return uncommitted;
 }
 
-// The same, and heralded, in what was the tail a moment ago.
+// Writes the records into the tail, unlinked, and raises the push watermark. Empty if it is full.
 std::optional<Staged> stage(Log& log, Side side, Values values) {
   auto uncommitted = write_elements(log, side, values);
   if (!uncommitted) return std::nullopt;
@@ -44,16 +39,13 @@ std::optional<Staged> stage(Log& log, Side side, Values values) {
 }
 
 [[gnu::noinline]] bool push_anywhere(Log& log, Side side, Values values) {
-  class WatermarkGate final : public log::Gate {
-   public:
-    explicit WatermarkGate(Side side) noexcept : side_(side) {}
+  struct WatermarkGate final : log::Gate {
+    explicit WatermarkGate(Side of) noexcept : side(of) {}
     bool admits(const log::Segment& tail, std::uint32_t /*count*/) override {
-      raise_watermark(tail.log(), side_, tail.ref().sequence + 1);  // The commit may open the next.
+      raise_watermark(tail.log(), side, tail.ref().sequence + 1);  // The commit may open the next.
       return true;
     }
-
-   private:
-    Side side_;
+    Side side;
   } gate(side);
 
   auto uncommitted = write_elements(log, side, values);
@@ -93,7 +85,7 @@ class Mover {
   Mover(Log& source, Side from, Log& target, Side to) noexcept
       : pin_(source), target_(target), from_(from), to_(to), rotates_(is_same(source, target)) {}
 
-  // Empty if it must be tried again.
+  // Empty if the move must be tried again.
   std::optional<Move> attempt(ScanCache& cache) {
     Log& source = pin_.log();
     const State state = help_finish(source);
@@ -107,9 +99,8 @@ class Mover {
       scan.check_all_are_counted(state.removed());
       return Move{};
     }
-    if (!copy(*element)) {
+    if (!copy(*element))
       return still_holds(source, state) ? std::optional(Move{{}, false, true}) : std::nullopt;
-    }
 
     const log::Segment& segment = staged_->uncommitted.segment();
     const log::End end = segment.find_end();
@@ -127,7 +118,7 @@ class Mover {
   }
 
  private:
-  // False if the target is full.
+  // Stages a copy of the element in the target. False if that is full.
   bool copy(const Element& element) {
     if (std::exchange(copied_, element.position) != element.position) {
       staged_.reset();

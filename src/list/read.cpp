@@ -7,96 +7,9 @@
 namespace shmq::list {
 namespace {
 
-bool was_taken(const format::ElementState& element_state, const Counts& counts) {
-  const std::uint64_t taken = element_state.taken.load(acquire);  // SYNC(removal)
-  return taken != 0 && format::TakenCount::get(taken) <= counts.state.removed();
-}
-
 Side nearer_end(const Slice& slice) {
   return slice.before <= slice.after ? Side::left : Side::right;
 }
-
-// A scan that removals cannot upset. It pins every segment before its census, and goes by the
-// counts in the cells instead of by hints, so it also sees what has been taken since. It reads
-// every cell of those segments, but unlike Candidates it takes no memory for each element.
-class Snapshot {
- public:
-  explicit Snapshot(log::Pin& pin) : pin_(pin) {
-    Log& log = pin.log();
-    log::pin_tail(pin);
-    for (const std::size_t side : {0U, 1U}) {
-      floor_[side] = header_of(log).floor[side].load(acquire);  // SYNC(list hint)
-    }
-    for (SegmentRef tail; tail != log::tail_ref(log) || segments_.empty();) {
-      const Sequence pinned = tail.sequence;
-      tail = log::tail_ref(log);
-      log::for_each_sealed(log, tail.sequence, [&](const log::Sealed& sealed) {
-        if (sealed.ref.sequence > pinned) add(sealed.ref);
-      });
-      add(tail);
-      counts_ = read_counts(log);
-    }
-    std::ranges::sort(segments_, {}, [](const log::Segment& one) { return one.ref().sequence; });
-  }
-
-  [[nodiscard]] const Counts& counts() const noexcept { return counts_; }
-
-  /// Visits the elements from the left until `visit` returns false.
-  template <class Visit>
-  void for_each(Visit visit) {
-    for (std::size_t left = segments_.size(); left > 0; --left) {
-      const log::Segment& segment = segments_[left - 1];
-      const auto [low, high] = indexes(segment, Side::left);
-      for (std::uint32_t index = high; index > low; --index) {
-        if (!offer(segment, index - 1, Side::left, visit)) return;
-      }
-    }
-    for (const log::Segment& segment : segments_) {
-      const auto [low, high] = indexes(segment, Side::right);
-      for (std::uint32_t index = low; index < high; ++index) {
-        if (!offer(segment, index, Side::right, visit)) return;
-      }
-    }
-  }
-
- private:
-  // One that has been retired was empty before the census.
-  void add(SegmentRef ref) {
-    Log& log = pin_.log();
-    pin_.widen_to(ref.sequence);
-    if (log::is_live(log, ref)) {
-      segments_.emplace_back(log, ref);
-    } else {
-      log::check_was_retired(log, ref);
-    }
-  }
-
-  // Those that can hold an element of this side.
-  [[nodiscard]] std::pair<std::uint32_t, std::uint32_t> indexes(const log::Segment& segment,
-                                                                Side side) const {
-    const auto& push_watermark = header_of(segment.log()).push_watermark[index_of(side)];
-    if (segment.ref().sequence > push_watermark.load(seq_cst)) return {};  // SYNC(watermark)
-    const Position end = segment.first() + segment.find_end().count;
-    const auto index = [&](Position position) {
-      return static_cast<std::uint32_t>(std::clamp(position, segment.first(), end) -
-                                        segment.first());
-    };
-    return {index(floor_[index_of(side)]), index(counts_.limit)};
-  }
-
-  template <class Visit>
-  bool offer(const log::Segment& segment, std::uint32_t index, Side side, Visit& visit) {
-    if (was_taken(states_.at(segment, index), counts_)) return true;
-    const Element element = states_.element(segment, index);
-    return element.side != side || visit(element);
-  }
-
-  log::Pin& pin_;
-  std::vector<log::Segment> segments_;
-  std::array<Position, 2> floor_{};
-  Counts counts_;
-  States states_;
-};
 
 // `for_each` visits the elements from one side until told to stop. False if they ran out.
 template <class ForEach>
@@ -116,8 +29,9 @@ bool collect(const Slice& wanted, Side from, std::vector<Entry>& entries, ForEac
   return entries.size() == wanted.count;
 }
 
-// Gathers before its census, so no removal can upset it. It starts again, and reaches twice as far,
-// only if others have taken more than it had to spare, or have used up a whole new segment.
+// Gathers candidates before it reads the counts, so no removal can invalidate the result. It starts
+// again, and reaches twice as far, only if others have taken more than it had to spare, or have
+// used up a whole new segment.
 void read_under_contention(log::Pin& pin, std::int64_t first, std::int64_t last,
                            std::vector<Entry>& entries) {
   Log& log = pin.log();
@@ -130,13 +44,14 @@ void read_under_contention(log::Pin& pin, std::int64_t first, std::int64_t last,
     candidates.extend_to(log::tail_position(log));
     const Counts counts = read_counts(log);
     if (!candidates.extend_to(counts.limit)) continue;
-    if (collect(slice(counts.length(), first, last), from, entries, [&](auto visit) {
-          for (const Element& element : candidates.found) {
-            if (!was_taken(*element.state, counts) && !visit(element)) return;
-          }
-        })) {
-      return;
-    }
+    const auto for_each = [&](auto visit) {
+      for (const Element& element : candidates.found) {
+        const std::uint64_t taken = element.state->taken.load(acquire);  // SYNC(removal)
+        if (taken != 0 && format::TakenCount::get(taken) <= counts.state.removed()) continue;
+        if (!visit(element)) return;
+      }
+    };
+    if (collect(slice(counts.length(), first, last), from, entries, for_each)) return;
     if (candidates.is_whole()) log.fail_corrupt("it has fewer elements than it counts");
   }
 }

@@ -22,12 +22,12 @@ struct Slice {
 Slice slice(std::uint64_t length, std::int64_t first, std::int64_t last) noexcept;
 
 /// The elements nearest to one end, gathered while others go on removing. It has all that are still
-/// in the list, as far as it reaches, and some that have been taken since; their cells tell which.
+/// in the list, as far as it reaches, and some that have been taken since; their states tell which.
 /// Bringing it up to date looks at new entries alone, which is quick enough to fit between the
 /// commits of busy poppers. The pin covers all that it has found.
 class Candidates {
  public:
-  /// Up to `reach` of them. With `bytes`, only those that are equal.
+  /// Gathers up to `reach` elements. With `bytes`, only elements that have that value.
   Candidates(log::Pin& pin, Side from, std::uint64_t reach,
              std::optional<std::string_view> bytes = std::nullopt);
 
@@ -35,11 +35,10 @@ class Candidates {
   /// gone already, with their segment.
   bool extend_to(Position limit);
 
-  /// Whether it reaches the other end.
+  /// Whether the candidates reach the list's other end.
   [[nodiscard]] bool is_whole() const noexcept { return is_whole_; }
 
-  /// Nearest first.
-  std::deque<Element> found;
+  std::deque<Element> found;  // Nearest first.
 
  private:
   log::Pin& pin_;
@@ -49,7 +48,7 @@ class Candidates {
   bool is_whole_ = false;
 };
 
-/// Sets `entries` to that slice, which the pin then covers.
+/// Sets `entries` to the elements from index `first` to `last`, which the pin then covers.
 void read_range(log::Pin& pin, ScanCache& cache, std::int64_t first, std::int64_t last,
                 std::vector<Entry>& entries);
 

@@ -5,16 +5,14 @@
 namespace shmq::list {
 namespace {
 
-// The log is this thread's alone, so every access here is relaxed.
-
-// Writes only what is wrong, so that clean pages stay so.
+// Writes only what is wrong, so clean pages stay clean. Relaxed: the log is this thread's alone.
 void restore_states(const log::Segment& segment) {
   const log::DeliveryTable table(segment, format::list_table);
   for (std::uint32_t index = 0; index < table.size(); ++index) {
-    auto& element_state = reinterpret_cast<format::ElementState&>(table.at(index));
-    if ((element_state.taken.load(relaxed) & format::taken_until_reboot) != 0)
-      element_state.taken.store(0, relaxed);
-    for (auto& skip : element_state.skip) {
+    auto& state = reinterpret_cast<format::ElementState&>(table.at(index));
+    if ((state.taken.load(relaxed) & format::taken_until_reboot) != 0)
+      state.taken.store(0, relaxed);
+    for (auto& skip : state.skip) {
       if (skip.load(relaxed) != 0) skip.store(0, relaxed);
     }
   }
@@ -28,7 +26,7 @@ void recover(Log& log) {
     restore_states({log, sealed.ref});
   });
   restore_states({log, tail});
-  // The table of notes has lost its pages already, and the next move makes another.
+  // The table of move intents has lost its pages already, and the next move makes another.
   os::clear_bytes(std::as_writable_bytes(std::span(&header_of(log), 1)));
   adopt(log);
   if (length(log) == 0) log.header().deadline.store(0, relaxed);

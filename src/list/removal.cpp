@@ -1,18 +1,21 @@
 #include "list/removal.hpp"
 
-#include <optional>
-
 namespace shmq::list {
 namespace {
 
-// Takes the elements from one side for as long as they are `wanted`. Returns whether to tidy.
-template <class Wanted>
-bool take_while(Log& log, State open, Side from, Position limit, Wanted wanted) {
+bool precedes(const Element& element, Rank rank, Side from) noexcept {
+  return from == Side::left ? element.rank() < rank : element.rank() > rank;
+}
+
+// Takes the elements that lie between one end and the rank `bound`. Returns whether to tidy.
+bool take_beyond(Log& log, State open, Side from, Position limit, Rank bound) {
+  if (bound == (from == Side::left ? INT64_MIN : INT64_MAX)) return false;
   log::Pin pin(log);
   ScanCache cache;
   Scan scan(pin, cache, from, limit);
   Touched touched;
-  for (auto element = scan.next(); element && wanted(*element); element = scan.next()) {
+  while (const auto element = scan.next()) {
+    if (!precedes(*element, bound, from)) break;
     take(*element->state, open.removed());
     touched.add(scan.segment());
   }
@@ -20,34 +23,25 @@ bool take_while(Log& log, State open, Side from, Position limit, Wanted wanted) 
 }
 
 bool finish_keep(Log& log, State open, const Intent& intent) {
-  const auto lowest = static_cast<Rank>(intent[0]);
-  const auto highest = static_cast<Rank>(intent[1]);
-  const bool drained_on_left = lowest != INT64_MIN && take_while(log, open, Side::left, intent[2],
-                                                                 [lowest](const Element& element) {
-                                                                   return element.rank() < lowest;
-                                                                 });
-  const bool drained_on_right =
-      highest != INT64_MAX &&
-      take_while(log, open, Side::right, intent[2],
-                 [highest](const Element& element) { return element.rank() > highest; });
+  const bool left = take_beyond(log, open, Side::left, intent[2], static_cast<Rank>(intent[0]));
+  const bool right = take_beyond(log, open, Side::right, intent[2], static_cast<Rank>(intent[1]));
   close_removal(log, open);
-  return drained_on_left || drained_on_right;
+  return left || right;
 }
 
-// The last of the equals is taken last, so it stays there to compare with while any is left.
+// The furthest match is taken last, so that helpers can compare with it while any other is left.
 void finish_remove_matching(Log& log, State open, const Intent& intent) {
-  log::Pin model_pin(log);
-  if (const auto model = element_at(model_pin, intent[1]); model && !model->is_taken()) {
+  log::Pin last_pin(log);
+  if (const auto last = element_at(last_pin, intent[1]); last && !last->is_taken()) {
     const Side from = intent[0] == 0 ? Side::left : Side::right;
     log::Pin pin(log);
     ScanCache cache;
     Scan scan(pin, cache, from, intent[2]);
     while (const auto element = scan.next()) {
-      const Rank rank = element->rank();
-      if (from == Side::left ? rank >= model->rank() : rank <= model->rank()) break;
-      if (element->bytes == model->bytes) take(*element->state, open.removed());
+      if (!precedes(*element, last->rank(), from)) break;
+      if (element->bytes == last->bytes) take(*element->state, open.removed());
     }
-    take(*model->state, open.removed());
+    take(*last->state, open.removed());
   }
   close_removal(log, open);
 }
@@ -62,8 +56,8 @@ std::optional<Rank> rank_at(Log& log, Side from, std::uint64_t index, Position l
   return element ? std::optional(element->rank()) : std::nullopt;
 }
 
-// A trim commits by numbers and finds its bounds afterwards, while no other removal can commit.
-// The other way round, busy poppers would keep a long one from ever committing.
+// A trim commits by counts and finds its bounds afterwards, while no other removal can commit. The
+// other way round, busy poppers would keep a long one from ever committing.
 bool finish_trim(Log& log, State open, const Intent& intent) {
   const Position limit = intent[2];
   const auto lowest = intent[0] == 0 ? INT64_MIN : rank_at(log, Side::left, intent[0], limit);

@@ -1,5 +1,5 @@
-// What follows the commit of a removal: taking the cells that its intent describes, and closing the
-// state. Whoever finds the state open does it, so all of it can be repeated.
+// What follows the commit of a removal: marking the elements that its intent describes as taken,
+// and closing the state. Whoever finds the state open does it, so all of it can be repeated.
 #pragma once
 
 #include <algorithm>
@@ -21,7 +21,7 @@ constexpr Intent keep_intent(Rank lowest, Rank highest, Position limit) noexcept
   return {static_cast<std::uint64_t>(lowest), static_cast<std::uint64_t>(highest), limit, 0};
 }
 
-/// For taking all from one side as far as the element of rank `last`.
+/// The intent to take every element from one side as far as the element of rank `last`.
 constexpr Intent pop_intent(Side side, Rank last, Position limit) noexcept {
   return side == Side::left ? keep_intent(last + 1, INT64_MAX, limit)
                             : keep_intent(INT64_MIN, last - 1, limit);
@@ -34,7 +34,7 @@ class Touched {
   void add(const log::Segment& segment) {
     if (segments_.empty() || segments_.back().ref() != segment.ref()) segments_.push_back(segment);
   }
-  /// Call it once the cells are taken, while the segments are pinned. Returns whether to tidy.
+  /// Call it once the elements are taken, while the segments are pinned. Returns whether to tidy.
   [[nodiscard]] bool offer_drained() const {
     return std::ranges::count_if(segments_, offer_if_drained) != 0;
   }
@@ -43,8 +43,8 @@ class Touched {
   std::vector<log::Segment> segments_;
 };
 
-/// Does what is left of an open removal, whoever began it. False if the cells that this call took
-/// have left nothing to tidy.
+/// Does what is left of an open removal, whoever began it. False if the elements that this call
+/// took have left nothing to tidy.
 bool finish_removal(Log& log, State open, const Intent& intent);
 
 }  // namespace shmq::list

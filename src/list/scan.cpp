@@ -5,9 +5,10 @@
 
 namespace shmq::list {
 
-// Call it on leaving a segment. The walker finds the next by searching all the slots, which a scan
-// that crosses many would do for each. So from its third crossing on, a scan goes by a sorted list
-// of the sealed segments. Those can only retire, so the list lacks none that lies below its last.
+// Whether to go by `cache_.sealed`; call it on leaving a segment. The walker finds the next by
+// searching all the slots, which a scan that crosses many would do for each. So from its third
+// crossing on, a scan goes by a sorted list of the sealed segments. Those can only retire, so the
+// list lacks none that lies below its last.
 bool Scan::lists_segments() {
   constexpr std::uint32_t searches = 2;
   if (crossings_++ == searches) {
@@ -29,7 +30,7 @@ bool Scan::enter(SegmentRef ref) {
   return walker_.try_resume({segment, format::first_link, segment.first()});
 }
 
-// From the end of a sealed segment to the start of the next. False at the end of the scan.
+// Goes from the end of a sealed segment to the start of the next. False at the end of the scan.
 bool Scan::ascend() {
   if (!lists_segments()) return walker_.cross();
   const Position end = walker_.position();
@@ -45,25 +46,23 @@ bool Scan::ascend() {
 // The entry with this index, which the walker has just left, is no element of the side that the way
 // up looks for. Goes on past the following ones of its segment that are known to be none either.
 //
-// Skips point down, so it finds the gap's end by a binary search for the furthest cell whose skip
+// Skips point down, so it finds the gap's end by a binary search for the furthest entry whose skip
 // reaches back here. The search probes the same round indexes for any start in the gap, and each
-// cell that it lands on gets a skip for the whole gap. So the next scan needs only one search.
+// entry that it lands on gets a skip for the whole gap. So the next scan needs only one search.
 void Scan::pass_gap(std::uint32_t first) {
   const log::Segment& segment = walker_.segment();
   if (walker_.position() - 1 != gap_end_) gap_start_ = walker_.position() - 1;
   const auto skip_below = [&](std::uint32_t index) -> std::uint32_t {
-    const format::ElementState* const element_state = states_.find(segment, index - 1);
-    return element_state != nullptr ? element_state->skip[far()].load(acquire)
-                                    : 0;  // SYNC(list hint)
+    const format::ElementState* const state = states_.find(segment, index - 1);
+    return state != nullptr ? state->skip[far()].load(acquire) : 0;  // SYNC(list hint)
   };
   std::uint32_t end = first;
   const auto land = [&](std::uint32_t index) {
     end = index;
     const auto passed = static_cast<std::uint32_t>(
         std::min<Position>(segment.first() + end - gap_start_, UINT32_MAX));
-    if (skip_below(end) < passed) {
+    if (skip_below(end) < passed)
       states_.at(segment, end - 1).skip[far()].store(passed, release);  // SYNC(list hint)
-    }
   };
   land(first + 1);
   if (skip_below(end + 1) != 0) {
@@ -124,14 +123,14 @@ bool Scan::next_down() {
   for (Position top = began; top > floor && (top = descend(top)) > floor;) {
     const log::Segment& segment = walker_.segment();
     const auto index = static_cast<std::uint32_t>(top - 1 - segment.first());
-    format::ElementState& element_state = states_.at(segment, index);
+    format::ElementState& state = states_.at(segment, index);
     if (first_state == nullptr) {
-      first_state = &element_state;
+      first_state = &state;
       first_top = top;
       first_segment = segment.ref().sequence;
     }
-    const std::uint32_t skip = element_state.skip[side].load(acquire);  // SYNC(list hint)
-    if (skip == 0 && element_state.taken.load(acquire) == 0) {          // SYNC(removal)
+    const std::uint32_t skip = state.skip[side].load(acquire);  // SYNC(list hint)
+    if (skip == 0 && state.taken.load(acquire) == 0) {          // SYNC(removal)
       element_ = states_.element(segment, index);
       if (element_.side == from_) {
         if (top != first_top) {

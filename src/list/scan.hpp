@@ -2,10 +2,10 @@
 // it for those pushed on the other.
 //
 // What a scan passes over it records, so that each entry is passed over about once: below the first
-// element in the side's `floor`, and above an element in the `skip` of cells. On the way down that
-// is the cell where the search began, and on the way up it is each cell that the scan lands on.
-// Entries never return to the list, so such hints stay true however late they are written.
-// SYNC(list hint): a hint follows the cells that it was made from.
+// element in the side's `floor`, and above an element in the `skip` of element states. On the way
+// down that is the entry where the search began, and on the way up it is each entry that the scan
+// lands on. Entries never return to the list, so such hints stay true however late they are
+// written. SYNC(list hint): a hint follows the element states that it was made from.
 //
 // A scan is right only if no removal commits during it. The caller finds that out from the state.
 #pragma once
@@ -20,7 +20,7 @@ namespace shmq::list {
 
 /// Where one handle's scans have been. It spares them the search for a segment.
 struct ScanCache {
-  log::Place floor[2];             // As the header's.
+  log::Place floor[2];             // By side, as ListHeader::floor.
   log::Place deep;                 // The sealed segment last entered on the way down.
   std::vector<SegmentRef> sealed;  // Of the present scan, oldest first: see lists_segments().
 };
@@ -29,20 +29,19 @@ struct ScanCache {
 /// lets a queue's poppers keep away from its tail.
 inline bool may_hold(const Log& log, Side side) noexcept {
   const format::ListHeader& header = header_of(log);
-  const Sequence push_watermark =
-      header.push_watermark[index_of(side)].load(seq_cst);  // SYNC(watermark)
-  return push_watermark != 0 &&
-         push_watermark >= header.spent[index_of(side)].load(acquire);  // SYNC(list hint)
+  const std::size_t at = index_of(side);
+  const Sequence watermark = header.push_watermark[at].load(seq_cst);    // SYNC(watermark)
+  return watermark != 0 && watermark >= header.spent[at].load(acquire);  // SYNC(list hint)
 }
 
 class Scan {
  public:
-  /// Over the entries below `limit`, which the tail has reached. From the first element on, all
+  /// Scans the entries below `limit`, which the tail has reached. From the first element on, all
   /// that the scan returns stay pinned.
   Scan(log::Pin& pin, ScanCache& cache, Side from, Position limit) noexcept
       : pin_(pin), walker_(pin), cache_(cache), from_(from), limit_(limit), top_(limit) {}
 
-  /// Over the list as it is now. See is_current().
+  /// Scans the list as it is now. See is_current().
   [[gnu::always_inline]] Scan(log::Pin& pin, ScanCache& cache, Side from)
       : Scan(pin, cache, from, endless) {
     if (may_hold(pin.log(), from)) {
@@ -57,7 +56,7 @@ class Scan {
   /// of the stores that made it.
   [[gnu::always_inline]] const Element* next() {
     if (top_ != 0 && next_down()) return &element_;
-    if (!rising_) turn();
+    if (!rising_) start_ascent();
     for (;;) {
       if (walker_.position() >= limit_) return end_up();
       const std::uint32_t index = walker_.index();
@@ -79,11 +78,9 @@ class Scan {
 
   /// Whether the entry after the scan's place is an element, so that its segment must stay.
   [[nodiscard, gnu::always_inline]] bool is_before_an_element() noexcept {
-    const format::ElementState* const element_state =
-        states_.find(walker_.segment(), walker_.index());
-    return rising_ && element_state != nullptr &&
-           element_state->taken.load(acquire) == 0 &&             // SYNC(removal)
-           format::is_record(walker_.next_link().load(seq_cst));  // SYNC(commit)
+    const auto* const state = states_.find(walker_.segment(), walker_.index());
+    return rising_ && state != nullptr && state->taken.load(acquire) == 0 &&  // SYNC(removal)
+           format::is_record(walker_.next_link().load(seq_cst));              // SYNC(commit)
   }
 
   /// Whether the list has nothing but what next() has returned, if `removed` counts those too.
@@ -98,25 +95,25 @@ class Scan {
     return removed == log::tail_position(walker_.log());
   }
 
-  /// Ask last. False if a push on the scan's own side may have come before what it returned.
+  /// Call it last. False if a push on the scan's own side may have come before what it returned.
   [[nodiscard]] bool is_current() const noexcept {
     return limit_ != endless || !may_hold(walker_.log(), from_);
   }
 
-  /// For a current scan that found nothing. Otherwise waiters would find the list ready for ever.
+  /// For a current scan that found nothing: a wrong count would keep waiters from ever sleeping.
   void check_all_are_counted(std::uint64_t removed) const {
     if (removed != limit()) [[unlikely]]
       walker_.log().fail_corrupt("it has fewer elements than it counts");
   }
 
-  /// All that it has returned lies below this.
+  /// Every element that next() has returned lies below this position.
   [[nodiscard]] Position limit() const noexcept {
     return limit_ != endless ? limit_ : walker_.position();
   }
-  /// That of the element last returned, unless next() has been called since.
+  /// The segment of the element last returned, unless next() has been called since.
   [[nodiscard]] const log::Segment& segment() const noexcept { return walker_.segment(); }
 
-  /// Call it when all that next() has returned is taken.
+  /// Raises the floor past the scan. Call it when all that next() has returned is taken.
   [[gnu::always_inline]] void leave_behind() noexcept {
     if (!rising_) return;
     walker_.save(cache_.floor[far()]);
@@ -137,7 +134,7 @@ class Scan {
   bool lists_segments();
   bool enter(SegmentRef ref);
 
-  [[gnu::always_inline]] void turn() {
+  [[gnu::always_inline]] void start_ascent() {
     rising_ = true;
     floor_ = header_of(walker_.log()).floor[far()].load(acquire);  // SYNC(list hint)
     const log::Place& place = cache_.floor[far()];

@@ -1,10 +1,11 @@
 // The state word, which puts a list's removals in one order.
 //
 // A push commits by its link and never looks here. Everything else reads a closed state, works out
-// what to do, writes that into its seat, and swaps the state for an open one. That CAS commits a
-// removal, whatever its size. Marking the cells and closing the state follow, and whoever finds the
-// state open does both. So dying before the CAS changes nothing, and dying after it leaves nothing
-// but that work. SYNC(removal): the intent precedes the open state, and the cells the closed one.
+// what to do, writes that into its hazard slot, and swaps the state for an open one. That CAS
+// commits a removal, whatever its size. Marking the elements and closing the state follow, and
+// whoever finds the state open does both. So dying before the CAS changes nothing, and dying after
+// it leaves nothing but that work. SYNC(removal): the intent precedes the open state, and the
+// element states precede the closed one.
 //
 // The length is the tail's position less the state's count.
 //
@@ -44,7 +45,7 @@ inline bool is_still(const Log& log, State state) noexcept {
   return header_of(log).state.low.load(seq_cst) == state.word.low;  // SYNC(removal)
 }
 
-/// Whether the cells are as they were in this closed state.
+/// Whether the element states are as they were in this closed state.
 inline bool still_holds(const Log& log, State state) noexcept {
   const State now{header_of(log).state.load()};  // SYNC(removal)
   return now.phase() == ListPhase::closed && now.removed() == state.removed();
@@ -57,13 +58,13 @@ struct Proposal {
   bool empties;
 };
 
-/// The commit. Returns the open state, unless the state was no longer `seen`. The pin has a seat,
-/// other than one that `seen` names.
+/// The commit. Returns the open state, unless the state was no longer `seen`. The pin has a hazard
+/// slot, other than one that `seen` names.
 [[gnu::always_inline]] inline std::optional<State> propose(log::Pin& pin, State seen,
                                                            const Proposal& proposal) noexcept {
   format::ListHeader& header = header_of(pin.log());
   log::mark_cut(pin.log());
-  // The seat's last owner may have left an operation open, whose intent is still needed.
+  // The hazard slot's last owner may have left an operation open, whose intent is still needed.
   if (header.state.low.load(seq_cst) != seen.word.low) return std::nullopt;
   format::HazardSlot& hazard = pin.hazard();
   for (std::size_t word = 0; word < proposal.intent.size(); ++word) {
@@ -82,22 +83,21 @@ struct Proposal {
   return open;
 }
 
-/// For a committed removal, whose count this is.
-inline void take(format::ElementState& element_state, std::uint64_t removed) noexcept {
-  element_state.taken.store(removed, release);  // SYNC(removal)
+/// Marks an element as taken by the committed removal that brought the count to `removed`.
+inline void take(format::ElementState& state, std::uint64_t removed) noexcept {
+  state.taken.store(removed, release);  // SYNC(removal)
 }
 
-/// For an open state whose removal leaves the list empty, before it is closed: the key is gone, and
-/// later pushes must not inherit its expiry.
-/// Whoever sets a later deadline has closed this state first, so a paused caller cannot take that.
+/// Call it before closing a removal that empties the list, so that later pushes do not inherit the
+/// key's expiry. Whoever sets a new deadline closes this state first, so a paused caller cannot
+/// drop that one.
 inline void drop_deadline(Log& log, State open) noexcept {
   const std::uint64_t deadline = log.header().deadline.load(seq_cst);  // SYNC(expiry)
-  if (deadline > format::deadline_passed && is_still(log, open)) {
+  if (deadline > format::deadline_passed && is_still(log, open))
     log.header().deadline.replace(deadline, 0, seq_cst);  // SYNC(expiry)
-  }
 }
 
-/// Once its cells are taken.
+/// Call it once the removal's elements are marked as taken.
 [[gnu::always_inline]] inline void close_removal(Log& log, State open) noexcept {
   if (open.empties()) drop_deadline(log, open);
   header_of(log).state.replace_low(open.word.low, closed_at(0));  // SYNC(removal)

@@ -4,12 +4,10 @@
 #include <random>
 
 #include "catalog/destroy.hpp"
-#include "catalog/open.hpp"
 #include "list/drained.hpp"
 #include "list/helping.hpp"
 #include "list/move_intent.hpp"
 #include "list/recovery.hpp"
-#include "log/stranded.hpp"
 #include "log/sync.hpp"
 #include "log/wait_list.hpp"
 #include "os/random.hpp"
@@ -49,7 +47,7 @@ class Elements final : public log::Retention {
   void before_destruction(Log& log) const override { finish_arrivals(log); }
 };
 
-// False if the file stays.
+// Removes the file if it is an empty list that no living peer uses. False if the file stays.
 bool sweep_file(peers::Peer& peer, const std::string& file) {
   const auto log = catalog::open_log_file(peer, {FileKind::list, &list_retention()}, file);
   if (!log) return false;
@@ -77,16 +75,9 @@ void reclaim(Log& log) noexcept {
   });
 }
 
-void start_using(Log& log) { header_of(log).user.store(log.peer().id(), relaxed); }  // A hint.
-
-void stop_using(Log& log) noexcept {
-  const PeerId user = header_of(log).user.load(relaxed);  // Only a hint.
-  if (log.peer().is(user)) header_of(log).user.replace(user, 0, relaxed);
-}
-
 void sweep(peers::Peer& peer) noexcept {
   peer.do_housekeeping([&] {
-    // Both words only pace the sweeps.
+    // Relaxed, since `lists_made` and `next_list_sweep` only pace the sweeps.
     format::StoreFile& store = peer.shared();
     const std::uint64_t made = store.lists_made.fetch_add(1, relaxed);
     const std::uint64_t due = store.next_list_sweep.load(relaxed);

@@ -24,9 +24,9 @@ struct alignas(64) Broker::ThreadRouter {
 Broker::Broker(peers::Peer& peer) noexcept : peer_(peer), serial_(os::next_serial()) {}
 
 Broker::~Broker() {
-  for (ThreadRouter* next = desks_.load(relaxed); next != nullptr;) {  // No other thread is left.
+  for (ThreadRouter* next = routers_.load(relaxed); next != nullptr;) {  // No other thread is left.
     ThreadRouter* const router = std::exchange(next, next->next);
-    // One that is busy was in the middle of a change when another thread forked this process.
+    // A busy router was in the middle of a change when another thread forked this process.
     if (router->take()) delete router;
   }
   delete open_.load(relaxed);
@@ -43,12 +43,11 @@ Broker::Open& Broker::open() {
 Registry& Broker::registry() { return open().registry; }
 
 Broker::ThreadRouter& Broker::take_router() {
-  for (ThreadRouter* router = desks_.load(format::acquire); router != nullptr;
-       router = router->next) {
+  for (auto* router = routers_.load(acquire); router != nullptr; router = router->next) {
     if (router->take()) return *router;
   }
   auto* const fresh = new ThreadRouter;
-  while (!desks_.compare_exchange_weak(fresh->next, fresh, acq_rel)) {  // SYNC(router)
+  while (!routers_.compare_exchange_weak(fresh->next, fresh, acq_rel)) {  // SYNC(router)
   }
   return *fresh;
 }

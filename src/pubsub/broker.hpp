@@ -6,7 +6,6 @@
 
 #include <atomic>
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -20,7 +19,7 @@ namespace shmq::pubsub {
 
 class Registry;
 
-/// Thread-safe and lock-free. The calls are those of Store.
+/// Thread-safe and lock-free. shmq::Store documents the calls.
 class Broker : boost::noncopyable {
  public:
   explicit Broker(peers::Peer& peer) noexcept;
@@ -45,7 +44,7 @@ class Broker : boost::noncopyable {
   peers::Peer& peer_;
   std::uint64_t serial_;  // Differs from that of every other Broker that this process has had.
   std::atomic<Open*> open_{nullptr};
-  std::atomic<ThreadRouter*> desks_{nullptr};
+  std::atomic<ThreadRouter*> routers_{nullptr};
 };
 
 }  // namespace shmq::pubsub

@@ -5,8 +5,6 @@
 // nobody.
 #pragma once
 
-#include <memory>
-
 #include <shmq/subscriber.hpp>
 #include "catalog/open.hpp"
 #include "format/fields.hpp"
@@ -15,7 +13,7 @@ namespace shmq::pubsub {
 
 catalog::OpenLog create_inbox(peers::Peer& peer, const std::string& name,
                               const SubscriberOptions& options);
-/// Null if it is gone.
+/// Null if the inbox has been removed.
 catalog::OpenLog open_inbox(peers::Peer& peer, const std::string& name);
 void remove_inbox(peers::Peer& peer, const std::string& name);
 
@@ -24,7 +22,7 @@ void deliver(Log& inbox, const Publication& message);
 
 [[noreturn]] void fail_corrupt_message();
 
-/// Takes an entry's body. Going through Entry's iterator would cost a seventh of a message's trip.
+/// Decodes an entry's body. Entry's iterator would cost a seventh of a message's trip.
 [[gnu::always_inline]] inline Publication decode(std::string_view body) {
   const auto take = [&] {
     const auto text = format::decode(body);

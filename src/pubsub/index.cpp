@@ -22,11 +22,6 @@ void Index::apply(Recipient& recipient, const Change& change) {
   }
 }
 
-void Index::forget(Recipient& recipient) {
-  for (Topic* topic : recipient.topics) leave(*topic, recipient);
-  recipient.topics = {};
-}
-
 Topic& Index::topic_for(By by, const std::string& name) {
   const auto find_or_add = [&](auto& topics) -> Topic& {
     const auto [entry, is_new] = topics.try_emplace(name);
@@ -57,11 +52,6 @@ void Index::leave(Topic& topic, Recipient& recipient) {
   if (!family->second.empty()) return;
   if (--prefix_sizes_[family->first.size()] == 0) prefix_sizes_.erase(family->first.size());
   patterns_.erase(family);
-}
-
-const Topic* Index::find_channel(std::string_view channel) const {
-  const auto found = channels_.find(channel);
-  return found == channels_.end() ? nullptr : &found->second;
 }
 
 const std::vector<const Topic*>& Index::match(std::string_view channel) {

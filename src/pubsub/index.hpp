@@ -30,7 +30,7 @@ struct Topic {
 struct Recipient {
   Occupant occupant;
   std::shared_ptr<Log> inbox;   // Null until its first message.
-  std::uint64_t probed_in = 0;  // The round in which `is_alive` was found out.
+  std::uint64_t probed_in = 0;  // The probe period in which `is_alive` was last checked.
   bool is_alive = true;
   std::uint64_t journal_end = 0;
   std::unordered_set<Topic*> topics;
@@ -39,11 +39,17 @@ struct Recipient {
 class Index {
  public:
   void apply(Recipient& recipient, const Change& change);
-  /// Takes away all of its subscriptions.
-  void forget(Recipient& recipient);
+  /// Removes all of the recipient's subscriptions.
+  void forget(Recipient& recipient) {
+    for (Topic* topic : recipient.topics) leave(*topic, recipient);
+    recipient.topics = {};
+  }
 
-  /// Null if nobody has it.
-  [[nodiscard]] const Topic* find_channel(std::string_view channel) const;
+  /// Null if nobody subscribes to the channel.
+  [[nodiscard]] const Topic* find_channel(std::string_view channel) const {
+    const auto found = channels_.find(channel);
+    return found == channels_.end() ? nullptr : &found->second;
+  }
   /// The channel's own topic and then the patterns that match it, valid until the next call.
   const std::vector<const Topic*>& match(std::string_view channel);
 
@@ -72,7 +78,7 @@ class Index {
 
   ByName<Topic> channels_;
   ByName<std::map<std::string, Topic, std::less<>>> patterns_;  // By prefix.
-  std::map<std::size_t, std::size_t> prefix_sizes_;             // How many prefixes have each.
+  std::map<std::size_t, std::size_t> prefix_sizes_;             // How many prefixes have each size.
   ByName<std::vector<const Topic*>> outcomes_;                  // By channel.
   std::size_t outcome_bytes_ = 0;
 

@@ -11,7 +11,7 @@ namespace shmq::pubsub {
 namespace {
 
 constexpr std::uint64_t first_record = sizeof(format::Identity);
-// A journal passes twice its standing records only while it cannot be compacted.
+// A journal passes twice its live records only while it cannot be compacted.
 constexpr std::uint64_t longest_journal = 4 * limits::subscription_bytes;
 
 std::string journal_name(const Registry& registry, SubscriberRef ref) {
@@ -41,8 +41,8 @@ bool parse_records(std::string_view rest, std::vector<Change>& list) {
   return true;
 }
 
-// Empty if the fault is the file's. One that is this process's, such as a lack of descriptors, is
-// thrown, since a publisher that went on would pass a healthy subscriber by for good.
+// Empty if the file is damaged or missing. A fault of this process, such as a lack of descriptors,
+// is thrown, since a publisher that went on would pass a healthy subscriber by for good.
 std::optional<std::string> read_records(const Registry& registry, SubscriberRef ref,
                                         std::uint64_t from, std::uint64_t end) {
   if (from == end) return "";
@@ -87,17 +87,17 @@ Journal::Journal(const Registry& registry, SubscriberRef ref) : registry_(regist
 
 bool Journal::add(By by, std::string_view name) {
   check_name_size(name);
-  Names& names = by == By::channel ? channels_ : patterns_;
+  Names& names = names_[by == By::pattern];
   const auto [added, is_new] = names.emplace(name);
   if (!is_new) return false;
   try {
     const std::string record = record_for(by, false, name);
-    if (standing_bytes_ + record.size() > limits::subscription_bytes) {
+    if (live_bytes_ + record.size() > limits::subscription_bytes) {
       os::fail(Errc::limit_reached,
                "a subscriber's channels and patterns may have 64 MiB in all; use a pattern for "
                "many of them, or another subscriber");
     }
-    append(record, standing_bytes_ + record.size());
+    append(record, live_bytes_ + record.size());
   } catch (...) {
     names.erase(added);
     throw;
@@ -106,23 +106,23 @@ bool Journal::add(By by, std::string_view name) {
 }
 
 bool Journal::remove(By by, std::string_view name) {
-  Names& names = by == By::channel ? channels_ : patterns_;
+  Names& names = names_[by == By::pattern];
   const auto found = names.find(name);
   if (found == names.end()) return false;
   const std::string record = record_for(by, true, name);
-  append(record, standing_bytes_ - record.size());
+  append(record, live_bytes_ - record.size());
   names.erase(found);
-  if (end_ - start_ > 2 * standing_bytes_ + page_bytes) {
+  if (end_ - start_ > 2 * live_bytes_ + page_bytes) {
     registry_.peer().do_housekeeping([&] { compact(); });
   }
   return true;
 }
 
-void Journal::append(std::string_view records, std::uint64_t standing_bytes) {
+void Journal::append(std::string_view records, std::uint64_t live_bytes) {
   const os::File file = open();
   const std::uint64_t end = end_ + records.size();
-  // With room to remove every subscription that then stands.
-  if (const std::uint64_t needed = end + standing_bytes; needed > allocated_) {
+  // With room to remove every subscription that is then live.
+  if (const std::uint64_t needed = end + live_bytes; needed > allocated_) {
     registry_.peer().with_space(
         [&] { os::preallocate(file, first_record + allocated_, needed - allocated_); });
     allocated_ = needed;
@@ -133,17 +133,17 @@ void Journal::append(std::string_view records, std::uint64_t standing_bytes) {
   registry_.announce(ref_);
   slot.announced.store(end, seq_cst);  // SYNC(subscribers)
   end_ = end;
-  standing_bytes_ = standing_bytes;
+  live_bytes_ = live_bytes;
 }
 
-// Adding what stands already changes nothing, so a reader may take the copy either way.
+// Adding a live subscription again changes nothing, so readers may apply the copy or start from it.
 void Journal::compact() {
   std::string records;
   for (const By by : {By::channel, By::pattern}) {
     for (const std::string& name : names(by)) records += record_for(by, false, name);
   }
   const std::uint64_t start = end_;
-  append(records, standing_bytes_);
+  append(records, live_bytes_);
   registry_.slot(ref_).start.store(start, seq_cst);  // SYNC(subscribers): before the punch.
   start_ = start;
   os::punch(open(), first_record, start);
@@ -164,7 +164,7 @@ std::optional<Changes> read_journal(const Registry& registry, const Occupant& su
                                     std::uint64_t from) {
   const format::SubscriberSlot& slot = registry.slot(subscriber.ref);
   for (;;) {
-    const std::uint64_t start = slot.start.load(seq_cst);  // SYNC(subscribers): all four.
+    const std::uint64_t start = slot.start.load(seq_cst);  // SYNC(subscribers): all four reads.
     const std::uint64_t end = slot.end.load(seq_cst);
     const auto records = read_records(registry, subscriber.ref, std::max(start, from), end);
     const bool was_punched = slot.start.load(seq_cst) > std::max(start, from);

@@ -2,8 +2,8 @@
 // publisher follows. So a change costs everyone in proportion to itself.
 //
 // A record is written past the slot's `end`, where nobody looks, and commits when `end` is stored.
-// When most records are outdated, the standing subscriptions are appended once more, `start` moves
-// up to them, and the rest is punched out. Readers check `start` after reading. A writer that dies
+// When most records are outdated, the live subscriptions are appended once more, `start` moves up
+// to them, and the rest is punched out. Readers check `start` after reading. A writer that dies
 // takes its subscriptions with it, so nothing is ever repaired.
 #pragma once
 
@@ -30,27 +30,24 @@ class Journal {
  public:
   using Names = std::set<std::string, std::less<>>;
 
-  /// Makes the file.
+  /// Creates the journal's file.
   Journal(const Registry& registry, SubscriberRef ref);
 
-  [[nodiscard]] const Names& names(By by) const noexcept {
-    return by == By::channel ? channels_ : patterns_;
-  }
+  [[nodiscard]] const Names& names(By by) const noexcept { return names_[by == By::pattern]; }
   /// False if there was nothing to change.
   bool add(By by, std::string_view name);
   /// Needs no new pages, so it works on a full file system.
   bool remove(By by, std::string_view name);
 
  private:
-  void append(std::string_view records, std::uint64_t standing_bytes);
+  void append(std::string_view records, std::uint64_t live_bytes);
   void compact();
   [[nodiscard]] os::File open() const;
 
   const Registry& registry_;
   SubscriberRef ref_;
-  Names channels_;
-  Names patterns_;
-  std::uint64_t standing_bytes_ = 0;  // Of one record for each of those.
+  Names names_[2];                // The live subscriptions: channels, then patterns.
+  std::uint64_t live_bytes_ = 0;  // The size of their records.
   std::uint64_t start_ = 0;
   std::uint64_t end_ = 0;
   std::uint64_t allocated_ = 0;
@@ -64,7 +61,7 @@ struct Change {
 
 /// What a reader has yet to apply.
 struct Changes {
-  bool from_scratch = false;  ///< Whether to forget the earlier ones first.
+  bool from_scratch = false;  ///< Whether to forget the earlier changes first.
   bool damaged = false;       ///< Whether some could not be read.
   std::uint64_t end = 0;
   std::vector<Change> list;

@@ -4,6 +4,8 @@
 #include <cstdint>
 
 #include "log/reading.hpp"
+#include "log/recycler.hpp"
+#include "log/trim.hpp"
 #include "pubsub/registry.hpp"
 
 #include <boost/core/noncopyable.hpp>
@@ -44,17 +46,28 @@ class Membership : boost::noncopyable {
 /// and does not grow to its capacity.
 class Tidier {
  public:
-  /// After a read that ended at `place`.
+  /// Call it after a read that ended at `place`.
   void passed(Log& inbox, const log::Place& place) {
-    if (place.segment.ref().sequence != sequence_) [[unlikely]]
-      trim_to(inbox, place);
+    if (place.segment.ref().sequence == sequence_) [[likely]]
+      return;
+    log::raise_head(inbox, place.position);
+    sequence_ = place.segment.ref().sequence;
+    has_trimmed_ = true;
   }
-  /// Before a sleep. Publishers free trimmed segments as they go; this is for when they have
-  /// stopped, and left a backlog's worth.
-  void rest(Log& inbox) noexcept;
+  /// Call it before a sleep. Publishers free trimmed segments as they go; this is for when they
+  /// have stopped, and left a backlog's worth.
+  void rest(Log& inbox) noexcept {
+    if (!std::exchange(has_trimmed_, false)) return;
+    inbox.peer().do_housekeeping([&] {
+      log::Pin pin(inbox);
+      const log::Tail tail = log::find_tail(pin);
+      if (log::measure(tail).live_bytes - tail.segment.allocated() > worth_freeing_bytes)
+        log::free_emptied(inbox);
+    });
+  }
 
  private:
-  void trim_to(Log& inbox, const log::Place& place);
+  static constexpr std::uint64_t worth_freeing_bytes = std::uint64_t{256} << 10;
 
   Sequence sequence_ = 1;
   bool has_trimmed_ = false;

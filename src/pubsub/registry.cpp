@@ -44,10 +44,9 @@ std::optional<os::File> open_own_file(peers::Peer& peer, const std::string& name
 os::File Registry::open_or_create(peers::Peer& peer) {
   constexpr std::uint64_t first_size = size_with(subscribers_per_page);
   for (;;) {
-    if (auto file =
-            open_own_file(peer, format::subscribers_file_name, FileKind::subscribers, first_size)) {
-      return std::move(*file);
-    }
+    auto file =
+        open_own_file(peer, format::subscribers_file_name, FileKind::subscribers, first_size);
+    if (file) return std::move(*file);
     peer.check_present();
     peers::PendingFile pending = peer.pending_file();
     const os::File fresh = peer.directory().create(pending.name(), peer.access());
@@ -139,12 +138,6 @@ void Registry::add_slots(std::uint32_t seen) {
   }
 }
 
-void Registry::announce(SubscriberRef ref) const noexcept {
-  // SYNC(subscribers)
-  shared_->page_versions[ref.slot / subscribers_per_page].fetch_add(1, seq_cst);
-  shared_->version.fetch_add(1, seq_cst);
-}
-
 void Registry::close(const Occupant& occupant) noexcept {
   peer_.do_housekeeping([&] {
     const SubscriberRef ref = occupant.ref;
@@ -156,19 +149,13 @@ void Registry::close(const Occupant& occupant) noexcept {
       remove_inbox(peer_, stem(ref));
       peer_.directory().unlink(stem(ref).append(format::journal_suffix));
     } catch (const std::exception&) {
-      closed.word.replace(closing, {closing.low, format::dead_peer});  // Another can try.
+      closed.word.replace(closing, {closing.low, format::dead_peer});  // Lets another peer retry.
       return;
     }
     // SYNC(subscribers): a reader that sees a zero sees that the word has changed.
     for (auto* offset : {&closed.start, &closed.end, &closed.announced}) offset->store(0, seq_cst);
     closed.word.replace(closing, word_of({ref, SubscriberState::free, 0}));
   });
-}
-
-bool Registry::probe(const Occupant& occupant) {
-  if (peer_.is_alive(occupant.owner)) return true;
-  close(occupant);
-  return false;
 }
 
 void Registry::sweep(std::uint32_t most) {
@@ -178,9 +165,8 @@ void Registry::sweep(std::uint32_t most) {
     // Only spares a closer look; a slot that is missed is met by the next sweep.
     const std::uint64_t word = shared_->slots[next].word.low.load(relaxed);
     if (format::SubscriberStateBits::get(word) == 0) continue;
-    if (const Occupant one = occupant(next); one.state != SubscriberState::free && probe(one)) {
-      --most;
-    }
+    const Occupant one = occupant(next);
+    if (one.state != SubscriberState::free && probe(one)) --most;
   }
   shared_->sweep_from.store(next, relaxed);
 }
@@ -192,10 +178,6 @@ void Registry::count_miss(SubscriberRef ref) const noexcept {
   while (word - MissCount::get(word) == tag &&
          !misses.compare_exchange(word, tag | MissCount::put(word + 1), seq_cst)) {
   }  // SYNC(miss), SYNC(wake)
-}
-
-void Registry::check_present() const {
-  if (!peer_.directory().holds(format::subscribers_file_name, inode_)) fail_removed();
 }
 
 os::File Registry::reopen() const {

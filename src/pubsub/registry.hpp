@@ -54,21 +54,30 @@ class Registry {
 
   /// Takes a slot, with one CAS. Throws Errc::limit_reached.
   Occupant join();
-  /// Tells publishers of a change to the slot.
-  void announce(SubscriberRef ref) const noexcept;
-  /// For the owner, or for anyone once that is dead. Commits with the CAS to "closing"; whatever is
-  /// left undone after that is repeated once this process is dead too.
+  /// Tells publishers of a change to the slot. SYNC(subscribers): both versions.
+  void announce(SubscriberRef ref) const noexcept {
+    shared_->page_versions[ref.slot / format::subscribers_per_page].fetch_add(1, seq_cst);
+    shared_->version.fetch_add(1, seq_cst);
+  }
+  /// Frees a slot and its files. Any peer may, once the owner is dead. Commits with the CAS to
+  /// "closing"; whatever is left undone after that is repeated once this process is dead too.
   void close(const Occupant& occupant) noexcept;
   /// Whether the owner lives. If not, closes the slot.
-  bool probe(const Occupant& occupant);
+  bool probe(const Occupant& occupant) {
+    if (peer_.is_alive(occupant.owner)) return true;
+    close(occupant);
+    return false;
+  }
   /// Probes slots until it has found `most` living owners, going on from the last sweep by anyone.
   void sweep(std::uint32_t most);
 
-  /// Does nothing if the slot has been taken again.
+  /// Counts a message that the inbox could not take. Does nothing if the slot has been taken again.
   void count_miss(SubscriberRef ref) const noexcept;
 
   /// Throws Errc::removed if the file has lost its name.
-  void check_present() const;
+  void check_present() const {
+    if (!peer_.directory().holds(format::subscribers_file_name, inode_)) fail_removed();
+  }
 
  private:
   Registry(peers::Peer& peer, const os::File& file);

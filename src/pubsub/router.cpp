@@ -10,9 +10,9 @@
 namespace shmq::pubsub {
 namespace {
 
-constexpr std::chrono::milliseconds round_length{250};
-// Besides those that it sends to, for the dead whose channels nobody publishes on.
-constexpr std::uint32_t probes_per_round = 16;
+constexpr std::chrono::milliseconds probe_period{250};
+// Probes of other slots than the recipients', to find dead subscribers of idle channels.
+constexpr std::uint32_t probes_per_period = 16;
 
 }  // namespace
 
@@ -35,22 +35,22 @@ std::shared_ptr<Log> OpenInboxes::open(const Registry& registry, SubscriberRef r
 }
 
 [[gnu::always_inline]] inline void Router::prepare() {
-  if (const os::Instant now = os::coarse_now(); now >= round_end_) [[unlikely]]
-    begin_round(now);
+  if (const os::Instant now = os::coarse_now(); now >= period_end_) [[unlikely]]
+    begin_period(now);
   if (registry_.shared().version.load(seq_cst) != version_) [[unlikely]]
     catch_up();  // SYNC(subscribers)
 }
 
 void Router::prepare_query() {
-  ++round_;
+  ++period_;  // Every subscriber is probed afresh.
   prepare();
 }
 
-void Router::begin_round(os::Instant now) {
+void Router::begin_period(os::Instant now) {
   registry_.check_present();
-  if (version_) registry_.sweep(probes_per_round);  // The first catch_up() probes them all.
-  ++round_;
-  round_end_ = now + round_length;
+  if (version_) registry_.sweep(probes_per_period);  // The first catch_up() probes them all.
+  ++period_;
+  period_end_ = now + probe_period;
 }
 
 void Router::catch_up() {
@@ -87,23 +87,23 @@ void Router::follow(std::uint32_t slot) {
     }
     recipient = std::make_unique<Recipient>();
     recipient->occupant = occupant;
-    recipient->probed_in = round_;
+    recipient->probed_in = period_;
   }
 
   const auto changes = read_journal(registry_, occupant, recipient->journal_end);
   if (!changes || changes->from_scratch) index_.forget(*recipient);
   if (!changes) return;
   for (const Change& change : changes->list) index_.apply(*recipient, change);
-  // What it will miss cannot be counted, but it can be told that something is wrong.
+  // The subscriber's misses cannot be counted, but one tells it that something is wrong.
   if (changes->damaged && changes->end != recipient->journal_end)
     registry_.count_miss(occupant.ref);
   recipient->journal_end = changes->end;
 }
 
 inline bool Router::is_alive(Recipient& recipient) {
-  if (recipient.probed_in != round_) [[unlikely]] {
+  if (recipient.probed_in != period_) [[unlikely]] {
     recipient.is_alive = registry_.probe(recipient.occupant);
-    recipient.probed_in = round_;
+    recipient.probed_in = period_;
   }
   return recipient.is_alive;
 }

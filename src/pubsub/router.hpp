@@ -2,8 +2,8 @@
 // message to the inbox of each that matches. Each append is a commit: a publisher that dies has
 // reached some subscribers and not the rest, and leaves nothing else behind.
 //
-// Asking whether a subscriber lives is a system call, so the answer stands for one round, a quarter
-// of a second. Whoever finds one dead clears it away.
+// Asking whether a subscriber lives is a system call, so the answer stands for one probe period, a
+// quarter of a second. Whoever finds one dead clears it away.
 #pragma once
 
 #include <exception>
@@ -22,7 +22,7 @@ namespace shmq::pubsub {
 /// The inboxes that a process has open, so that its routers share one mapping of each. Thread-safe.
 class OpenInboxes {
  public:
-  /// Null if it is gone.
+  /// Null if the inbox has been removed.
   std::shared_ptr<Log> open(const Registry& registry, SubscriberRef ref);
 
  private:
@@ -44,7 +44,7 @@ class Router {
   std::size_t publish(std::string_view channel, std::string_view payload,
                       std::exception_ptr& failure);
 
-  // These count only subscribers that are alive during the call.
+  // The three queries count only subscribers that are alive during the call.
   std::vector<std::string> channels(std::optional<std::string_view> pattern);
   std::size_t subscriber_count(std::string_view channel);
   std::size_t pattern_count();
@@ -52,7 +52,7 @@ class Router {
  private:
   void prepare();
   void prepare_query();
-  void begin_round(os::Instant now);
+  void begin_period(os::Instant now);
   void catch_up();
   void follow(std::uint32_t slot);
   bool is_alive(Recipient& recipient);
@@ -62,8 +62,8 @@ class Router {
   Registry& registry_;
   OpenInboxes& inboxes_;
   std::optional<std::uint64_t> version_;
-  std::uint64_t round_ = 1;
-  os::Instant round_end_;
+  std::uint64_t period_ = 1;
+  os::Instant period_end_;
   Index index_;
   std::vector<std::optional<std::uint64_t>> page_versions_;
   std::vector<std::unique_ptr<Recipient>> recipients_;  // By slot.
