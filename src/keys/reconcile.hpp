@@ -8,8 +8,7 @@ namespace shmq::keys {
 
 /// Strings and logs reach the disk separately. So once in a session, this gives every log with a
 /// deadline its timer, and removes a string whose name an admitted log has: a log's deletion is
-/// always synced, so that string is older. Takes the writer lock. On failure, the next opener
-/// tries.
+/// always synced, so that string is older. Takes the writer lock. Later openers retry a failure.
 void reconcile(Keyspace& keyspace) noexcept;
 
 }  // namespace shmq::keys
