@@ -13,15 +13,6 @@ using format::SlotState;
 using format::StreamFront;
 using format::StreamHeader;
 
-void require(bool holds, const char* fault) {
-  if (!holds) throw Damage{fault};
-}
-
-template <class T>
-T copy_front(const LogFile& log, std::size_t offset) {
-  return copy_value<T>(log.file(), offset);
-}
-
 void check_tables(const LogFile& log) {
   const StreamHeader& header = log.header();
   require(
@@ -30,15 +21,15 @@ void check_tables(const LogFile& log) {
       "a flag has an impossible value");
   require(peek(header.file_size) <= log.file().status().size, "it is cut short");
   require(std::has_single_bit(checked_limit(peek(header.hazard_limit), limits::pins_per_stream)),
-          "a table has an impossible size");
+          format::impossible_table_size);
   for (const std::size_t list :
        {offsetof(StreamFront, for_entries), offsetof(StreamFront, for_room)}) {
-    checked_limit(copy_front<std::uint32_t>(log, list + offsetof(format::WaitList, limit)),
+    checked_limit(log.read<std::uint32_t>(list + offsetof(format::WaitList, limit)),
                   limits::sleepers_per_store);
   }
 }
 
-// Each of these words is set once, so they can be compared while the log is in use.
+// Each word that places an extent is set once, so they can be compared while the log is in use.
 void check_extents(const LogFile& log) {
   std::vector<std::pair<std::uint64_t, std::uint64_t>> extents;
   const auto add = [&](std::uint64_t offset, std::uint64_t size) {
@@ -46,7 +37,7 @@ void check_extents(const LogFile& log) {
     require(offset >= sizeof(StreamFront) && offset % page_bytes == 0 &&
                 offset < format::zone_end(format::zone_count - 1) &&
                 offset + size <= format::zone_end(format::zone_of(offset)),
-            "an extent lies outside the file");
+            format::extent_outside_file);
     extents.emplace_back(offset, offset + size);
   };
   const std::vector<format::Slot> slots = log.read_slots();
@@ -66,7 +57,7 @@ void check_extents(const LogFile& log) {
     for (const auto& table : delivery_tables[index].of_group) {
       format::DeliveryTablePlace place;
       require_sound(format::decode_delivery_table(peek(table), extent.size, place));
-      add(place.offset, format::delivery_table_bytes(extent.size, format::max_states(extent.size)));
+      add(place.offset, format::delivery_table_extent(extent.size));
     }
   }
   const StreamHeader& header = log.header();
@@ -82,27 +73,26 @@ void check_extents(const LogFile& log) {
   const auto overlap = [](const auto& one, const auto& next) { return one.second > next.first; };
   require(std::ranges::adjacent_find(extents, overlap) == extents.end(),
           "two of its extents overlap");
-  const auto end = copy_front<std::uint64_t>(log, offsetof(StreamHeader, extents_end));
+  const auto end = log.read<std::uint64_t>(offsetof(StreamHeader, extents_end));
   require(end % page_bytes == 0 && end <= format::zone_end(format::zone_count - 1) &&
               (extents.empty() || extents.back().second <= end),
           "its extents end at an impossible place");
 }
 
 void check_deletions(const LogFile& log, Span segment) {
-  const std::size_t word = offsetof(StreamFront, slots) + segment.ref.slot * sizeof(format::Slot) +
-                           offsetof(format::Slot, deletions);
-  const auto deletions = copy_front<std::uint32_t>(log, word);
-  segment.count = segment.allocated / 32;
+  const std::size_t word = slot_offset(segment.ref.slot) + offsetof(format::Slot, deletions);
+  const auto deletions = log.read<std::uint32_t>(word);
+  segment.count = format::record_count_bound(segment.allocated);
   segment.deletions = 1;  // So that the whole bitmap is read.
   const auto bits = log.within(segment, [&] { return Deleted(log.file(), segment).count_from(0); });
   if (!bits || format::DeletionsUnderWay::get(deletions) != 0 ||
-      copy_front<std::uint32_t>(log, word) != deletions)
+      log.read<std::uint32_t>(word) != deletions)
     return;
   require(*bits == format::DeletionsDone::get(deletions), "its count of deleted entries is wrong");
 }
 
 void check_list(LogFile& log) {
-  const auto state = copy_front<format::Pair>(log, offsetof(StreamHeader, list));
+  const auto state = log.read<format::Pair>(offsetof(StreamHeader, list));
   const auto phase = static_cast<format::ListPhase>(format::ListPhaseBits::get(state.low));
   require(phase <= format::ListPhase::link, "its state is impossible");
   if (phase != format::ListPhase::closed) return;
@@ -110,7 +100,7 @@ void check_list(LogFile& log) {
   std::uint64_t elements = 0;
   for (const Span& segment : ring.segments) elements += count_elements(log, segment);
   require(elements + state.high == ring.end() ||
-              copy_front<format::Pair>(log, offsetof(StreamHeader, list)) != state,
+              log.read<format::Pair>(offsetof(StreamHeader, list)) != state,
           "its length disagrees with its elements");
 }
 
@@ -159,13 +149,13 @@ class Auditor {
     }
   }
 
-  // Without the header's word for which is the tail. The sequences from `anchored_` up are open.
+  // Lists the live segments without trusting `tail`. Those from `anchored_` up may be unsealed.
   void list_segments() {
     const StreamHeader& header = log_.header();
     const std::uint32_t limit = peek(header.slot_limit);
     const auto slots = copy_array<format::Slot>(
-        log_.file(), offsetof(StreamFront, slots),
-        limit == 0 || limit > format::max_slots ? format::max_slots : limit);
+        log_.file(), slot_offset(0),
+        format::is_possible_limit(limit, format::max_slots) ? limit : format::max_slots);
     std::map<Sequence, Span> live;
     const bool trusts_marks = unrecovered_ && has_checksums_;
     anchored_ = trusts_marks ? peek(header.durability.anchored) : 1;
@@ -204,15 +194,14 @@ class Auditor {
     return rules;
   }
 
-  // False where recovery would stop.
+  // Checks how `segment` follows `before`. Returns false if recovery would stop between them.
   bool check_gap(const Span& before, const Span& segment, format::Link link) {
     const bool adjoins = before.ref.sequence + 1 == segment.ref.sequence;
     const bool linked =
         adjoins && link == format::link_sealed(segment.ref.slot) && before.end() == segment.first;
     if (unrecovered_ && segment.ref.sequence > anchored_) return linked;
-    const Position gaps_end =
-        std::max(copy_front<Position>(log_, offsetof(StreamHeader, holes_end)),
-                 copy_front<Position>(log_, offsetof(StreamHeader, head)));
+    const Position gaps_end = std::max(log_.read<Position>(offsetof(StreamHeader, holes_end)),
+                                       log_.read<Position>(offsetof(StreamHeader, head)));
     if (log_.within(before, [] { return true; }) && !linked) {
       if (adjoins && format::is_sealed(link)) note("its segments are out of order");
       if (segment.first > std::max(gaps_end, before.end())) {
@@ -254,7 +243,9 @@ class Auditor {
       if (!found) return format::link_empty;
     } catch (const Damage& damage) {
       found.emplace().count =
-          rules.count_is_known ? std::min(segment.count, segment.allocated / 32) : 0;
+          rules.count_is_known
+              ? std::min(segment.count, format::record_count_bound(segment.allocated))
+              : 0;
       if (!rules.unsynced_from || rules.is_sealed) found->fault = damage.fault;
       if (!found->fault.empty() && !rules.count_is_known) audit_.segments_are_lost = true;
     }
@@ -286,21 +277,21 @@ class Auditor {
   // A head past the end is itself the damage, and must not cost every entry.
   bool mark_gone(const Span& segment, std::vector<bool>& gone) const {
     const Span& tail = ring_.segments.back();
-    const Position head = ring_.head > tail.first + tail.allocated / 32 ? 0 : ring_.head;
+    const Position furthest = tail.first + format::record_count_bound(tail.allocated);
+    const Position head = ring_.head > furthest ? 0 : ring_.head;
     for (std::uint32_t index = 0; index < segment.count; ++index)
       gone[index] = segment.first + index < head;
     const Deleted deleted(log_.file(), segment);
-    for (std::uint32_t index = 0; index < segment.count; ++index) {
-      if (deleted[index]) gone[index] = true;
-    }
+    for (std::uint32_t index = 0; index < segment.count; ++index)
+      gone[index] = gone[index] || deleted[index];
     if (log_.is_list()) mark_taken(segment, gone);
     return true;
   }
 
-  // Before a recovery, as that will find them: a column may have got to the disk ahead of the
-  // file's new size.
+  // Marks a list's removed elements. In an unrecovered list it judges as recovery will: the table
+  // of element states may have reached the disk ahead of the file's new size.
   void mark_taken(const Span& segment, std::vector<bool>& gone) const {
-    States table(log_.file(), segment, format::list_table);
+    StateTable table(log_.file(), segment, format::list_table);
     const std::uint64_t size = log_.file().status().size;
     if (unrecovered_ && size >= peek(log_.header().durability.synced_size)) table.clip_to(size);
     const auto states = table.read(0, segment.count);
@@ -316,7 +307,7 @@ class Auditor {
       Position position = segment.first;
       try {
         for (const format::Pair word :
-             States(log_.file(), segment, group.index).read(0, segment.count)) {
+             StateTable(log_.file(), segment, group.index).read(0, segment.count)) {
           if (position >= ring_.head &&
               DeliveryState::decode(word).status != format::DeliveryStatus::acknowledged)
             break;
@@ -344,8 +335,8 @@ class Auditor {
           throw Damage{"the cursor lies past the stream's end"};
         }
         scan_pending(log_, ring, group.image, 0, Hints::verify,
-                     [&](std::span<const PendingDelivery> states) {
-                       group.pending.insert(group.pending.end(), states.begin(), states.end());
+                     [&](std::span<const PendingDelivery> found) {
+                       std::ranges::copy(found, std::back_inserter(group.pending));
                      });
         group.next = group.image.cursor.next;
       } catch (const Damage& damage) {

@@ -31,6 +31,15 @@ void add_clause(std::string& text, const std::string& clause) {
   text += text.empty() ? clause : "; " + clause;
 }
 
+constexpr const char* adopt_keys = "a repair makes a new one, which adopts the keys";
+
+// Whether neither the content nor the mode of such a file is checked. A socket is private
+// even in a shared store, and so is a file that is just being made.
+bool is_unchecked(Role role) {
+  return role == Role::foreign || role == Role::damaged || role == Role::socket ||
+         is_temporary(role);
+}
+
 std::string describe_loss(const LogFile& log, const Audit& audit) {
   std::string loss;
   const char* const one = log.is_list() ? "element" : "entry";
@@ -65,16 +74,15 @@ class Checker {
     if (observed_.store_error()) add_store_error(*observed_.store_error());
     for (const std::string& name : names) check_file(name);
     if (unrecovered_ != 0 || (observed_.awaits_recovery() && observed_.front() != nullptr)) {
-      findings_.push_back({Severity::note, "",
-                           "after a reboot or a new mount, the store has " +
-                               counted(unrecovered_, "key", "keys") + " awaiting recovery",
-                           "none is needed; the next process to open each key recovers it"});
+      add(Severity::note,
+          "after a reboot or a new mount, the store has " + counted(unrecovered_, "key", "keys") +
+              " awaiting recovery",
+          "none is needed; the next process to open each key recovers it");
     }
     if (observed_.front() != nullptr && observed_.front()->identity.version < format::version) {
       add(Severity::note,
           "the store has an older format; the first process to open it will upgrade it, after "
-          "which "
-          "older versions of shmq refuse it",
+          "which older versions of shmq refuse it",
           "to be able to go back, first save a snapshot with the old version");
     }
     check_background_failures();
@@ -89,7 +97,7 @@ class Checker {
     if (error.code() == Errc::removed || error.code() == Errc::corrupt ||
         (error.code() == Errc::foreign_file && store_ && S_ISREG(store_->mode))) {
       finding.problem = error.code() == Errc::removed ? "it is missing" : "it is damaged";
-      finding.remedy = "a repair makes a new one, which adopts the keys";
+      finding.remedy = adopt_keys;
       finding.repair = Repair::adopt;
     }
     findings_.push_back(std::move(finding));
@@ -103,15 +111,12 @@ class Checker {
     const auto unusable = [&](const std::string& problem) {
       findings_.resize(before);
       if (role == Role::store) {
-        findings_.push_back({Severity::fault, name, problem,
-                             "a repair makes a new one, which adopts the keys", Repair::adopt});
+        add_fault(name, problem, adopt_keys, Repair::adopt);
       } else if (is_transient && is_own_file(folder_, name)) {
-        findings_.push_back({Severity::fault, name, problem,
-                             "stop the subscribers; a repair removes it", Repair::remove});
+        add_fault(name, problem, "stop the subscribers; a repair removes it", Repair::remove);
       } else {
-        findings_.push_back({Severity::fault, name, problem,
-                             "restore it from a copy; a repair sets it aside", Repair::set_aside,
-                             "all that it holds"});
+        add_fault(name, problem, "restore it from a copy; a repair sets it aside",
+                  Repair::set_aside, "all that it holds");
       }
     };
     try {
@@ -143,9 +148,7 @@ class Checker {
       findings_.push_back({Severity::note, name, "a repair has kept this damaged file",
                            "delete it once it is not wanted"});
     }
-    if (role == Role::foreign || role == Role::damaged || is_temporary(role) ||
-        role == Role::doorbell || role == Role::socket)
-      return;
+    if (is_unchecked(role) || role == Role::doorbell) return;
     if (role == Role::store) return check_store_file();
     auto file = folder_.open(name);
     if (!file) return;
@@ -168,10 +171,8 @@ class Checker {
         store_->size < offsetof(format::StoreFile, doorbells) + limit * sizeof(format::Doorbell)) {
       throw Damage{"it is shorter than its doorbells"};
     }
-    if (observed_.is_on_disk() && peek(front->durability.session) == 0)
-      throw Damage{"it has no session"};
-    if (peek(front->peers) >= format::PeerNumber::max)
-      throw Damage{"its count of peers is impossible"};
+    require(!observed_.is_on_disk() || peek(front->durability.session) != 0, "it has no session");
+    require(peek(front->peers) < format::PeerNumber::max, "its count of peers is impossible");
   }
 
   void check_adopted(const std::string& name, const format::Identity& identity) {
@@ -180,13 +181,13 @@ class Checker {
     if (error &&
         (error->code() == Errc::permission_denied || error->code() == Errc::version_mismatch))
       return;
-    findings_.push_back({Severity::fault, name, "it was made under another file \"store\"",
-                         "move it back beside that; or a repair adopts it", Repair::adopt});
+    add_fault(name, "it was made under another file \"store\"",
+              "move it back beside that; or a repair adopts it", Repair::adopt);
   }
 
   void note_failed_sync(const std::string& name) {
-    findings_.push_back({Severity::fault, name, "a sync to the disk has failed",
-                         "copy the data to another disk, repair this one, and reboot"});
+    add_fault(name, "a sync to the disk has failed",
+              "copy the data to another disk, repair this one, and reboot");
   }
 
   void check_log(const std::string& name, Role role, os::File file) {
@@ -194,10 +195,8 @@ class Checker {
     if (log.is_alias(folder_, name)) return;
     if (const std::string proper = format::log_file_name(log.header().identity.kind, log.name());
         proper != name) {
-      findings_.push_back(
-          {Severity::fault, name,
-           "it holds " + os::quote(log.name()) + ", so it has been renamed or copied",
-           "rename it to " + proper + ", or move it away"});
+      add_fault(name, "it holds " + os::quote(log.name()) + ", so it has been renamed or copied",
+                "rename it to " + proper + ", or move it away");
       return;
     }
     if (role == Role::inbox) require_own(log.header().identity);
@@ -205,29 +204,26 @@ class Checker {
     if (log.is_void()) return;
     const Audit audit = audit_log(observed_, log);
     if (log.file().status().links == 0) return;
-    if (peek(log.header().durability.whole.clock.failed) != 0 &&
-        !observed_.awaits_recovery(log.header())) {
+    const bool is_unrecovered = observed_.awaits_recovery(log.header());
+    if (peek(log.header().durability.whole.clock.failed) != 0 && !is_unrecovered)
       note_failed_sync(name);
-    }
     if (audit.faults.empty()) {
-      if (observed_.awaits_recovery(log.header()) && observed_.owns(log.header().identity))
-        ++unrecovered_;
+      if (is_unrecovered && observed_.owns(log.header().identity)) ++unrecovered_;
       growth_ += log.capacity() - std::min(log.capacity(), log.file().status().memory);
       return;
     }
     constexpr std::size_t most_shown = 3;
     std::string problem;
-    for (const std::string& fault :
-         std::span(audit.faults).first(std::min(most_shown, audit.faults.size())))
-      add_clause(problem, fault);
+    for (std::size_t index = 0; index < std::min(most_shown, audit.faults.size()); ++index)
+      add_clause(problem, audit.faults[index]);
     if (audit.faults.size() > most_shown)
       add_clause(problem, "and " + std::to_string(audit.faults.size() - most_shown) + " more");
     if (role == Role::inbox) throw Damage{problem};
-    findings_.push_back({Severity::fault, name, problem,
-                         "restore it from a copy; or a repair saves " +
-                             (log.is_list() ? counted(audit.good, "element", "elements")
-                                            : counted(audit.good, "entry", "entries")),
-                         Repair::salvage, describe_loss(log, audit)});
+    add_fault(name, problem,
+              "restore it from a copy; or a repair saves " +
+                  (log.is_list() ? counted(audit.good, "element", "elements")
+                                 : counted(audit.good, "entry", "entries")),
+              Repair::salvage, describe_loss(log, audit));
   }
 
   void check_strings(const os::File& file) {
@@ -240,40 +236,39 @@ class Checker {
     if (image.fault.empty()) return;
     const auto strings = std::ranges::count(image.live, format::KeyRecordKind::string,
                                             [](const auto& entry) { return entry.second.kind; });
-    findings_.push_back(
-        {Severity::fault, format::strings_file_name, image.fault,
-         "restore it from a copy; or a repair saves " +
-             counted(static_cast<std::uint64_t>(strings), "string", "strings"),
-         Repair::salvage,
-         image.lost_bytes == 0
-             ? ""
-             : "the changes in " + std::to_string(image.lost_bytes) +
-                   " bytes of records, so a string may be missing or have an older value"});
+    add_fault(format::strings_file_name, image.fault,
+              "restore it from a copy; or a repair saves " +
+                  counted(static_cast<std::uint64_t>(strings), "string", "strings"),
+              Repair::salvage,
+              image.lost_bytes == 0
+                  ? ""
+                  : "the changes in " + std::to_string(image.lost_bytes) +
+                        " bytes of records, so a string may be missing or have an older value");
   }
 
-  // New files take after the store file, so one that differs shuts somebody out, or lets them in.
+  // New files copy the store file's mode and group. One that differs admits the wrong users.
   void check_mode(const std::string& name, Role role) {
-    // A socket is private, even in a shared store, and so is a file that is just being made.
-    if (role == Role::foreign || role == Role::damaged || role == Role::socket ||
-        is_temporary(role)) {
-      return;
-    }
+    if (is_unchecked(role)) return;
     const auto status = folder_.status(name);
     if (!status || !store_ || observed_.store_error()) return;
     const unsigned mode = status->mode & DEFFILEMODE;
     const unsigned wanted = store_->mode & DEFFILEMODE;
-    if (role == Role::doorbell && mode == (S_IRUSR | S_IWUSR)) return;  // As it is at first.
+    if (role == Role::doorbell && mode == (S_IRUSR | S_IWUSR)) return;  // A new FIFO's mode.
     if (mode != wanted || ((wanted & S_IRWXG) != 0 && status->group != store_->group)) {
-      findings_.push_back({Severity::fault, name,
-                           "it has mode " + octal(mode) + " and group " +
-                               std::to_string(status->group) + ", and the store " + octal(wanted) +
-                               " and " + std::to_string(store_->group),
-                           "a repair gives it the store's", Repair::set_mode});
+      add_fault(name,
+                "it has mode " + octal(mode) + " and group " + std::to_string(status->group) +
+                    ", and the store " + octal(wanted) + " and " + std::to_string(store_->group),
+                "a repair gives it the store's", Repair::set_mode);
     }
   }
 
   void add(Severity severity, std::string problem, std::string remedy) {
     findings_.push_back({severity, "", std::move(problem), std::move(remedy)});
+  }
+
+  void add_fault(const std::string& file, const std::string& problem, const std::string& remedy,
+                 Repair repair = Repair::none, const std::string& loss = {}) {
+    findings_.push_back({Severity::fault, file, problem, remedy, repair, loss});
   }
 
   void check_background_failures() {
@@ -321,7 +316,7 @@ class Checker {
     }
   }
 
-  // Consumed history gives way when the file system is full, but not at a cgroup's limit.
+  // Consumed history is recycled when the file system is full, but not at a cgroup's limit.
   void check_space() {
     constexpr std::uint64_t least_space = std::uint64_t{256} << 10;
     const std::uint64_t free = observed_.free_bytes();

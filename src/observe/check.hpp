@@ -5,7 +5,7 @@
 
 namespace shmq::observe {
 
-/// Ordered by file, with those about the whole store first.
+/// The findings are ordered by file, with those about the whole store first.
 std::vector<Finding> check_store_files(ObservedStore& observed);
 
 }  // namespace shmq::observe

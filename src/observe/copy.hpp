@@ -16,12 +16,12 @@
 
 #include <shmq/error.hpp>
 
-#include "format/shared.hpp"
+#include "format/table.hpp"
 #include "os/file.hpp"
 
 namespace shmq::observe {
 
-/// A word of a copy, which nobody else can touch.
+/// Reads a word of a private copy, which no other process can change.
 template <class T>
 T peek(const format::Shared<T>& word) noexcept {
   return word.load(relaxed);
@@ -40,10 +40,18 @@ inline void require_sound(format::Fault fault) {
   if (fault != nullptr) throw Damage{fault};
 }
 
+inline void require(bool holds, format::Fault fault) {
+  if (!holds) throw Damage{fault};
+}
+
+/// Returns a table's limit, or throws Damage if a table of `most` items cannot have it.
+inline std::uint32_t checked_limit(std::uint32_t limit, std::size_t most) {
+  require(format::is_possible_limit(limit, most), format::impossible_table_size);
+  return limit;
+}
+
 inline void copy_bytes(const os::File& file, std::uint64_t offset, std::span<std::byte> into) {
-  if (offset > INT64_MAX / 2 || file.read_at(offset, into) != into.size()) {
-    throw Damage{"it is cut short"};
-  }
+  require(offset <= INT64_MAX / 2 && file.read_at(offset, into) == into.size(), "it is cut short");
 #ifndef SHMQ_THREAD_SANITIZER
   std::atomic_thread_fence(format::acquire);
 #endif
@@ -87,7 +95,7 @@ class Window {
   Window(const os::File& file, std::uint64_t base, std::uint64_t size) noexcept
       : file_(file), base_(base), size_(size) {}
 
-  /// Good until the next call, and aligned as `offset` is.
+  /// The bytes are valid until the next call, and aligned as `offset` is.
   std::span<const std::byte> at(std::uint64_t offset, std::uint64_t size) {
     if (offset > size_ || size > size_ - offset) throw Damage{"a record is out of place"};
     if (offset < start_ || offset + size > start_ + bytes_.size()) {
@@ -114,7 +122,7 @@ class Window {
   std::vector<std::byte> bytes_;
 };
 
-/// The segment that was being read has been retired.
+/// Thrown when a writer has retired or replaced what was being read, so the read must start again.
 struct Overtaken {};
 
 /// Runs `look` until it is not overtaken. Damage counts once it has shown three times running,

@@ -36,7 +36,7 @@ Follower::Follower(os::File file, const TailOptions& options)
 void Follower::begin(const TailOptions& options) {
   ring_ = log_.read_ring();
   next_ = first_after(after_);
-  // From there, the first poll counts as missed whatever has gone since the start.
+  // Starting at the gap makes the first poll count the entries in it as missed.
   const std::optional<Position> gap = after_ == Id{} ? std::nullopt : gap_around(after_);
   if (gap) next_ = *gap;
   if (after_ == Id{}) next_ = std::max(next_, ring_.head);
@@ -53,7 +53,7 @@ std::optional<Position> Follower::gap_around(Id id) const {
   if (segment == ring_.segments.end()) return std::nullopt;
   const Position gap = segment == ring_.segments.begin() ? 0 : std::prev(segment)->end();
   const auto base = log_.within(*segment, [&] {
-    return copy_value<Id>(log_.file(), segment->offset + offsetof(format::SegmentHeader, base));
+    return log_.read<Id>(segment->offset + offsetof(format::SegmentHeader, base));
   });
   if (!base) throw Overtaken{};
   return id < *base && gap < segment->first ? std::optional(gap) : std::nullopt;
@@ -107,7 +107,7 @@ Position Follower::copy_from(const Span& segment, std::size_t count) {
       static_cast<void>(records.entry(record));
       const std::span<const std::byte> body = records.body(record);
       const std::size_t offset = bodies_.size();
-      // The entries point into it, so it must not move once there is one.
+      // The entries point into `bodies_`, so it must not be reallocated once there is an entry.
       if (entries_.empty()) bodies_.reserve(std::max(most_page_bytes, body.size() + 8));
       if (offset + body.size() + 8 > bodies_.capacity()) break;
       bodies_.insert(bodies_.end(), body.begin(), body.end());
@@ -131,7 +131,7 @@ Tail::Page Follower::poll(std::size_t count) {
           stop_, segment == nullptr ? ring_.end() : std::max({next_, ring_.head, segment->first}));
       missed += from - std::exchange(next_, from);
       if (segment == nullptr || next_ == stop_) break;
-      if (next_ >= segment->end()) continue;  // It is empty.
+      if (next_ >= segment->end()) continue;  // The segment is empty.
       bodies_.clear();
       if (const auto end = log_.within(*segment, [&] { return copy_from(*segment, count); })) {
         next_ = *end;
@@ -150,12 +150,10 @@ Tail::Page Follower::poll(std::size_t count) {
 }
 
 void Follower::check_present() const {
-  if (ring_.is_destroyed || log_.is_void()) {
+  if (ring_.is_destroyed || log_.is_void())
     os::fail(Errc::stream_deleted, "stream " + os::quote(log_.name()) + " was deleted");
-  }
-  if (log_.file().status().links == 0) {
+  if (log_.file().status().links == 0)
     os::fail(Errc::removed, os::quote(log_.file().path()) + " was removed");
-  }
 }
 
 Tail::Page Follower::read(const ReadOptions& options) {

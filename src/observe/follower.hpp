@@ -1,5 +1,4 @@
-// Reading a stream's entries without a pin: copy some, and keep them if their segment is still
-// live.
+// Reading a stream's entries without a pin: copy some, and keep them if their segment is live.
 #pragma once
 
 #include "observe/log_file.hpp"

@@ -25,8 +25,8 @@ Cursor copy_cursor(const os::File& file, std::uint64_t offset) {
 }
 
 std::string checked_name(const format::SharedName& name) {
-  if (peek(name.size) > limits::group_name_bytes)
-    throw Damage{"a group's or a consumer's name is too long"};
+  require(peek(name.size) <= limits::group_name_bytes,
+          "a group's or a consumer's name is too long");
   return format::read_name(name);
 }
 
@@ -36,7 +36,8 @@ void read_consumers(const os::File& file, std::uint64_t offset, const GroupBlock
       file, offset + offsetof(GroupBlock, consumers),
       checked_limit(peek(block.consumer_limit), limits::consumers_per_group));
   for (std::size_t index = 0; index < table.size(); ++index) {
-    const Pair word = peek(table[index].word);
+    const format::ConsumerEntry& entry = table[index];
+    const Pair word = peek(entry.word);
     const auto state = static_cast<ConsumerState>(format::ConsumerStateBits::get(word.low));
     const Owner owner = format::OwnerIndex::put(index) |
                         format::OwnerGeneration::put(format::ConsumerGenerationBits::get(word.low));
@@ -48,15 +49,15 @@ void read_consumers(const os::File& file, std::uint64_t offset, const GroupBlock
     }
     const bool is_held =
         is_acquired ? (word.high & format::acquired_unheld) == 0 : state == ConsumerState::live;
-    group.consumers[owner] = {checked_name(table[index].name),
+    group.consumers[owner] = {checked_name(entry.name),
                               is_held ? format::ConsumerPeer::get(word.high) : 0,
-                              peek(table[index].read_ms), peek(table[index].seen_ms),
-                              std::max(peek(table[index].read_ms), peek(table[index].claimed_ms))};
+                              peek(entry.read_ms), peek(entry.seen_ms),
+                              std::max(peek(entry.read_ms), peek(entry.claimed_ms))};
   }
 }
 
-// What one segment's column says.
-struct Survey {
+// What one group's delivery table says about one segment.
+struct TableFindings {
   std::vector<PendingDelivery> pending;
   Position first_unacknowledged = UINT64_MAX;  // Its owner may be one that the image lacks.
   Position clear_until = 0;
@@ -71,7 +72,7 @@ class DeliveryTableScan {
         hints_(hints),
         states_(file_, segment, group.index) {}
 
-  Survey run(Position floor) {
+  TableFindings run(Position floor) {
     const auto index_of = [&](Position position) {
       return static_cast<std::uint32_t>(std::clamp(position, segment_.first, segment_.end()) -
                                         segment_.first);
@@ -80,13 +81,13 @@ class DeliveryTableScan {
     const Cursor& cursor = group_.cursor;
     if (cursor.last_count != 0 && cursor.next > segment_.first + end &&
         cursor.next <= segment_.end()) {
-      throw Damage{"a group's cursor has no cells"};
+      throw Damage{"a group's cursor has no delivery states"};
     }
     if (index_of(floor) >= end) return {};
     constexpr std::size_t header_words = sizeof(format::DeliveryTableHeader) / 8;
     const auto front = copy_array<std::uint64_t>(
         file_, states_.offset(), header_words + (end - 1) / states_per_mark_word + 1);
-    survey_.clear_until = cursor.clear_until({front[0], front[1]});
+    findings_.clear_until = cursor.clear_until({front[0], front[1]});
     marks_ = std::span(front).subspan(header_words);
 
     for (std::uint32_t from = index_of(floor); from < end;) {
@@ -97,7 +98,7 @@ class DeliveryTableScan {
       if (!finished || hints_ == Hints::verify) look_at(from, std::min(to, end), finished);
       from = to;
     }
-    return std::move(survey_);
+    return std::move(findings_);
   }
 
  private:
@@ -112,17 +113,17 @@ class DeliveryTableScan {
     for (const Pair word : states_.read(from, to)) {
       PendingDelivery found{position++, DeliveryState::decode(word)};
       if (found.delivery.status > format::DeliveryStatus::reviving)
-        throw Damage{"a cell's state is unknown"};
+        throw Damage{"a delivery state is unknown"};
       if (cursor.overrides(found.position, found.delivery.epoch)) {
         const auto owner = group_.consumers.find(cursor.owner);
         if (owner == group_.consumers.end()) continue;
         found.delivery = state_implied_by(cursor, owner->second.read_ms);
       }
       if (!found.delivery.is_pending()) continue;
-      survey_.first_unacknowledged = std::min(survey_.first_unacknowledged, found.position);
+      findings_.first_unacknowledged = std::min(findings_.first_unacknowledged, found.position);
       if (!group_.honours(found.delivery.owner)) continue;
-      if (marked) throw Damage{"a pending entry is marked as settled"};
-      survey_.pending.push_back(found);
+      if (marked) throw Damage{"a pending entry is marked as finished"};
+      findings_.pending.push_back(found);
     }
   }
 
@@ -130,14 +131,15 @@ class DeliveryTableScan {
   const Span& segment_;
   const GroupImage& group_;
   Hints hints_;
-  States states_;
+  StateTable states_;
   std::span<const std::uint64_t> marks_;
-  Survey survey_;
+  TableFindings findings_;
 };
 
 }  // namespace
 
-States::States(const os::File& file, const Span& segment, std::uint32_t group) : file_(file) {
+StateTable::StateTable(const os::File& file, const Span& segment, std::uint32_t group)
+    : file_(file) {
   const auto word = copy_value<std::uint64_t>(
       file, offsetof(format::StreamFront, delivery_tables) +
                 segment.ref.slot * sizeof(format::SlotTables) + group * sizeof(std::uint64_t));
@@ -145,38 +147,35 @@ States::States(const os::File& file, const Span& segment, std::uint32_t group) :
   require_sound(format::decode_delivery_table(word, segment.extent_bytes, place));
   size_ = place.states;
   offset_ = place.offset;
-  states_ = offset_ + format::delivery_table_bytes(segment.extent_bytes, 0);
-  if (size_ != 0 && offset_ < sizeof(format::StreamFront))
-    throw Damage{"an extent lies outside the file"};
+  first_state_ = offset_ + format::delivery_table_bytes(segment.extent_bytes, 0);
+  require(size_ == 0 || offset_ >= sizeof(format::StreamFront), format::extent_outside_file);
 }
 
-void States::clip_to(std::uint64_t file_size) noexcept {
-  const std::uint64_t in_file = (file_size - std::min(file_size, states_)) / sizeof(Pair);
+void StateTable::clip_to(std::uint64_t file_size) noexcept {
+  const std::uint64_t in_file = (file_size - std::min(file_size, first_state_)) / sizeof(Pair);
   size_ = static_cast<std::uint32_t>(std::min<std::uint64_t>(size_, in_file));
 }
 
-std::vector<Pair> States::read(std::uint32_t from, std::uint32_t to) const {
+std::vector<Pair> StateTable::read(std::uint32_t from, std::uint32_t to) const {
   std::vector<Pair> words(to - from);
   if (from < size_) {
-    copy_bytes(file_, states_ + from * sizeof(Pair),
+    copy_bytes(file_, first_state_ + from * sizeof(Pair),
                std::as_writable_bytes(std::span(words).first(std::min(to, size_) - from)));
   }
   return words;
 }
 
 std::optional<GroupImage> read_group(const LogFile& log, std::uint32_t index) {
-  if (log.is_list() || (peek(log.header().groups[index].state) & format::group_is_live) == 0) {
+  if (log.is_list() || (peek(log.header().groups[index].state) & format::group_is_live) == 0)
     return std::nullopt;
-  }
   const os::File& file = log.file();
   const std::uint64_t entry =
       offsetof(format::StreamHeader, groups) + index * sizeof(format::GroupEntry);
   const auto state = copy_value<std::uint64_t>(file, entry);
   if ((state & format::group_is_live) == 0) return std::nullopt;
   const auto offset = copy_value<std::uint64_t>(file, entry + offsetof(format::GroupEntry, block));
-  if (offset < sizeof(format::StreamFront) || offset % page_bytes != 0) {
-    throw Damage{"a group is out of place"};
-  }
+  require(offset >= sizeof(format::StreamFront) && offset % page_bytes == 0,
+          "a group is out of place");
 
   GroupImage group;
   group.index = index;
@@ -208,16 +207,16 @@ Position scan_pending(const LogFile& log, const Ring& ring, const GroupImage& gr
   for (const Span& segment : ring.segments) {
     const Position from = hints == Hints::trust ? clear_until : 0;
     if (segment.end() <= from || segment.first >= group.reach) continue;
-    const auto survey = log.within(
+    const auto findings = log.within(
         segment, [&] { return DeliveryTableScan(log, segment, group, hints).run(from); });
-    if (!survey) continue;
-    if (!survey->pending.empty()) {
-      if (survey->pending.front().position < clear_until)
-        throw Damage{"a pending entry is marked as settled"};
-      visit(survey->pending);
+    if (!findings) continue;
+    if (!findings->pending.empty()) {
+      if (findings->pending.front().position < clear_until)
+        throw Damage{"a pending entry is marked as finished"};
+      visit(findings->pending);
     }
-    unacknowledged = std::min(unacknowledged, survey->first_unacknowledged);
-    clear_until = std::max(clear_until, survey->clear_until);
+    unacknowledged = std::min(unacknowledged, findings->first_unacknowledged);
+    clear_until = std::max(clear_until, findings->clear_until);
   }
   return std::max(floor, unacknowledged);
 }

@@ -11,22 +11,22 @@ namespace shmq::observe {
 using format::DeliveryState;
 using format::Owner;
 
-/// One group's cells, or a list's, beside one segment.
-class States {
+/// Reads one group's delivery states, or a list's element states, beside one segment.
+class StateTable {
  public:
-  States(const os::File& file, const Span& segment, std::uint32_t group);
+  StateTable(const os::File& file, const Span& segment, std::uint32_t group);
 
-  /// Those from here up are blank.
+  /// The states from this index up are blank.
   [[nodiscard]] std::uint32_t size() const noexcept { return size_; }
   [[nodiscard]] std::uint64_t offset() const noexcept { return offset_; }
-  /// Takes those that lie past the end of a file of this size for blank.
+  /// Treats the states that lie past the end of a file of this size as blank.
   void clip_to(std::uint64_t file_size) noexcept;
   [[nodiscard]] std::vector<format::Pair> read(std::uint32_t from, std::uint32_t to) const;
 
  private:
   const os::File& file_;
   std::uint64_t offset_ = 0;
-  std::uint64_t states_ = 0;
+  std::uint64_t first_state_ = 0;  // A file offset.
   std::uint32_t size_ = 0;
 };
 
@@ -44,7 +44,7 @@ struct GroupImage {
   std::string name;
   format::Cursor cursor;
   Id after;
-  Id delivered;  // Leaving the open grant out.
+  Id delivered;  // The last ID delivered, not counting the last delivery.
   Position reach = 0;
   Position clear_until = 0;
   std::uint64_t missed = 0;
@@ -52,7 +52,7 @@ struct GroupImage {
   std::uint64_t dead_lettered = 0;
   std::map<Owner, ConsumerImage> consumers;
 
-  /// Whether a pending cell with this owner counts.
+  /// Whether a pending delivery state with this owner counts.
   [[nodiscard]] bool honours(Owner owner) const {
     return format::is_unowned(owner) ? format::is_unowned_in(incarnation, owner)
                                      : consumers.contains(owner);
@@ -70,7 +70,7 @@ struct PendingDelivery {
 enum class Hints : std::uint8_t { trust, verify };
 
 /// Hands `visit` the pending entries of each segment that has any, from `floor` up, and returns a
-/// new floor. With Hints::trust it reads only the blocks of cells that are not marked settled.
+/// new floor. With Hints::trust it reads only the blocks of states not marked as finished.
 Position scan_pending(const LogFile& log, const Ring& ring, const GroupImage& group, Position floor,
                       Hints hints,
                       const std::function<void(std::span<const PendingDelivery>)>& visit);

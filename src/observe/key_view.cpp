@@ -47,27 +47,26 @@ GroupView::Pending describe_pending(Id id, const DeliveryState& delivery, const 
   GroupView::Pending pending{id, std::nullopt, time_at(delivery.delivered_ms), delivery.deliveries};
   if (const auto owner = group.consumers.find(delivery.owner); owner != group.consumers.end())
     pending.consumer = owner->second.name;
-  // The cell of such an entry has the time at which it is due.
+  // The delivery state of an entry that awaits a retry has the time at which it is due.
   if (awaits_retry(delivery)) pending.retry_at = std::exchange(pending.delivered, time_at(id.ms));
   return pending;
 }
 
-// One look at one log. Groups are read before the ring, so that it covers their cursors.
+// Builds one log's view. Groups are read before the ring, so that it covers their cursors.
 class ViewBuilder {
  public:
   ViewBuilder(ObservedStore& observed, LogFile& log, Detail detail, KeyView view)
       : observed_(observed), log_(log), detail_(detail), view_(std::move(view)) {
-    for (std::uint32_t index = 0; detail != Detail::sizes && index < limits::groups_per_stream;
-         ++index) {
+    const std::size_t groups = detail == Detail::sizes ? 0 : limits::groups_per_stream;
+    for (std::uint32_t index = 0; index < groups; ++index) {
       if (auto group = read_group(log, index)) groups_.push_back(std::move(*group));
     }
     std::ranges::sort(groups_, {}, &GroupImage::name);
-    if (log.is_list())
-      list_state_ = copy_value<format::Pair>(log.file(), offsetof(format::StreamHeader, list));
+    if (log.is_list()) list_state_ = log.read<format::Pair>(offsetof(format::StreamHeader, list));
     ring_ = log.read_ring();
   }
 
-  std::optional<KeyView> draw() {
+  std::optional<KeyView> build() {
     if (ring_.is_destroyed || log_.is_void()) return std::nullopt;
     add_sizes();
     if (detail_ == Detail::sizes) return std::move(view_);
@@ -76,11 +75,11 @@ class ViewBuilder {
     view_.blocked_writers =
         processes_of(find_sleepers(observed_, log_, offsetof(StreamFront, for_room)));
     contents_.resize(ring_.segments.size());
-    if (!log_.is_list()) add_ids();
-    for (const GroupImage& group : groups_) add_group(group);
     if (log_.is_list()) {
       count_list();
     } else {
+      add_ids();
+      for (const GroupImage& group : groups_) add_group(group);
       count_stream();
     }
     describe_room(observed_, log_, ring_, contents_, detail_, view_);
@@ -104,9 +103,8 @@ class ViewBuilder {
     if (format::ListPhaseBits::get(list_state_.low) ==
         static_cast<std::uint8_t>(format::ListPhase::unknown)) {
       for (const Span& segment : ring_.segments) view_.length += count_elements(log_, segment);
-    } else if (list_state_.high > ring_.end()) {
-      throw Damage{"more has left it than was pushed"};
     } else {
+      require(list_state_.high <= ring_.end(), "more has left it than was pushed");
       view_.length = ring_.end() - list_state_.high;
     }
     view_.popped = view_.added - view_.length;
@@ -135,22 +133,22 @@ class ViewBuilder {
     group.missed = image.missed;
     group.dropped = image.dropped;
     group.dead_lettered = image.dead_lettered;
-    const auto last_count =
+    const auto last_read =
         cursor.last_count == 0 ? std::nullopt : log_.id_at(ring_, cursor.next - 1);
-    group.last_delivered_id = std::max(image.delivered, last_count.value_or(Id{}));
+    group.last_delivered_id = std::max(image.delivered, last_read.value_or(Id{}));
 
     std::map<Owner, std::uint64_t> shares;
     Position& floor = observed_.floors[{log_.header().identity.file, image.index, cursor.epoch}];
     floor = scan_pending(
-        log_, ring_, image, floor, Hints::trust, [&](std::span<const PendingDelivery> states) {
-          group.pending += states.size();
-          for (const PendingDelivery& found : states) {
+        log_, ring_, image, floor, Hints::trust, [&](std::span<const PendingDelivery> pending) {
+          group.pending += pending.size();
+          for (const PendingDelivery& found : pending) {
             ++shares[found.delivery.owner];
             if (awaits_retry(found.delivery)) ++group.retrying;
           }
-          const PendingDelivery& first = states.front();
+          const PendingDelivery& first = pending.front();
           contents_[static_cast<std::size_t>(ring_.find(first.position) - ring_.segments.data())]
-              .pending += states.size();
+              .pending += pending.size();
           const auto id = group.oldest_pending ? std::nullopt : log_.id_at(ring_, first.position);
           if (!id) return;
           group.oldest_pending = describe_pending(*id, first.delivery, image);
@@ -202,8 +200,8 @@ class ViewBuilder {
     }
   }
 
-  // Only the cells know which elements have left. Unless the counts are to be shown, they are read
-  // only while so many removals are unaccounted for that the segment could be empty or stranded.
+  // Only the element states say which elements have left. Unless the counts are to be shown, they
+  // are read only while enough removals are unaccounted for to empty or strand the segment.
   void count_list() {
     std::uint64_t removed = 0;
     for (const Span& segment : ring_.segments) removed += segment.count;
@@ -243,11 +241,47 @@ class ViewBuilder {
   Position held_from_ = UINT64_MAX;
 };
 
+// Empty if the file has gone, or holds no log. Whatever is wrong with it is in the view.
+std::optional<KeyView> describe_file(ObservedStore& observed, const std::string& file_name,
+                                     Detail detail) {
+  KeyView bare;
+  bare.name = bare.file = file_name;
+  std::optional<KeyView> view;
+  const bool is_sound = try_to_read(bare, [&] {
+    auto file = observed.folder().open(file_name);
+    if (!file) return;
+    bare.memory_bytes = file->status().memory;
+    LogFile log(std::move(*file), FileKind::stream);
+    bare.type = log.is_list() ? KeyType::list : KeyType::stream;
+    if (log.is_alias(observed.folder(), file_name)) return;
+    if (format::log_file_name(log.header().identity.kind, log.name()) != file_name) {
+      os::fail(Errc::foreign_file,
+               "it holds the key " + os::quote(log.name()) + ", so it has been renamed or copied");
+    }
+    bare.name = log.name();
+    check_store(observed, log.header().identity);
+    if (log.is_void()) return;
+    if (observed.awaits_recovery(log.header())) {
+      bare.condition = KeyView::Condition::awaits_recovery;
+    } else {
+      view = ViewBuilder(observed, log, detail, bare).build();
+    }
+  });
+  if (!is_sound) view = std::move(bare);
+  return view;
+}
+
+// An empty list is no key. Its file is shown all the same while it matters to a reader or writer.
+bool is_hidden(const KeyView& log) {
+  return log.condition == KeyView::Condition::sound && log.type == KeyType::list &&
+         log.length == 0 && log.sleeping_readers.empty() && log.refusal == Refusal::none;
+}
+
 }  // namespace
 
 std::uint64_t count_elements(const LogFile& log, const Span& segment) {
   const auto count = [&] {
-    const auto states = States(log.file(), segment, format::list_table).read(0, segment.count);
+    const auto states = StateTable(log.file(), segment, format::list_table).read(0, segment.count);
     return static_cast<std::uint64_t>(std::ranges::count(states, 0U, &format::Pair::low));
   };
   return log.within(segment, count).value_or(0);
@@ -258,13 +292,6 @@ void check_store(const ObservedStore& observed, const format::Identity& identity
   if (!observed.owns(identity)) {
     os::fail(Errc::foreign_file,
              "it was made in another store, or the file \"store\" has been replaced");
-  }
-}
-
-void check_name(const LogFile& log, const std::string& file_name) {
-  if (format::log_file_name(log.header().identity.kind, log.name()) != file_name) {
-    os::fail(Errc::foreign_file,
-             "it holds the key " + os::quote(log.name()) + ", so it has been renamed or copied");
   }
 }
 
@@ -280,43 +307,6 @@ bool try_to_read(KeyView& view, const std::function<void()>& read) {
   view.condition = KeyView::Condition::unreadable;
   return false;
 }
-
-namespace {
-
-// Empty if the file has gone, or holds no log. Whatever is wrong with it is in the view.
-std::optional<KeyView> describe_file(ObservedStore& observed, const std::string& file_name,
-                                     Detail detail) {
-  KeyView bare;
-  bare.name = bare.file = file_name;
-  std::optional<KeyView> view;
-  const bool is_sound = try_to_read(bare, [&] {
-    auto file = observed.folder().open(file_name);
-    if (!file) return;
-    bare.memory_bytes = file->status().memory;
-    LogFile log(std::move(*file), FileKind::stream);
-    bare.type = log.is_list() ? KeyType::list : KeyType::stream;
-    if (log.is_alias(observed.folder(), file_name)) return;
-    check_name(log, file_name);
-    bare.name = log.name();
-    check_store(observed, log.header().identity);
-    if (log.is_void()) return;
-    if (observed.awaits_recovery(log.header())) {
-      bare.condition = KeyView::Condition::awaits_recovery;
-    } else {
-      view = ViewBuilder(observed, log, detail, bare).draw();
-    }
-  });
-  if (!is_sound) view = std::move(bare);
-  return view;
-}
-
-// An empty list is no key. Its file is shown all the same while it matters to a reader or writer.
-bool is_hidden(const KeyView& log) {
-  return log.condition == KeyView::Condition::sound && log.type == KeyType::list &&
-         log.length == 0 && log.sleeping_readers.empty() && log.refusal == Refusal::none;
-}
-
-}  // namespace
 
 std::vector<KeyView> describe_log_files(ObservedStore& observed, Detail detail) {
   std::vector<KeyView> logs;

@@ -13,11 +13,7 @@ using format::RecordHeader;
 using format::Slot;
 using format::slot_word;
 using format::SlotState;
-using format::StreamFront;
-
-constexpr std::uint64_t slot_offset(std::uint32_t index) {
-  return offsetof(StreamFront, slots) + index * sizeof(Slot);
-}
+using format::StreamHeader;
 
 bool holds_segment(std::uint64_t word, SegmentRef ref) {
   return word == slot_word(SlotState::live, ref.sequence) ||
@@ -35,17 +31,11 @@ void check_order(const std::vector<Span>& segments) {
            (one.ref.sequence + 1 == next.ref.sequence && one.end() != next.first) ||
            one.count > format::record_count_bound(one.allocated);
   };
-  if (std::ranges::adjacent_find(segments, clash) != segments.end()) {
-    throw Damage{"its segments are out of order"};
-  }
+  require(std::ranges::adjacent_find(segments, clash) == segments.end(),
+          "its segments are out of order");
 }
 
 }  // namespace
-
-std::uint32_t checked_limit(std::uint32_t limit, std::size_t most) {
-  if (!format::is_possible_limit(limit, most)) throw Damage{format::impossible_table_size};
-  return limit;
-}
 
 Span span_of(const Slot& slot, std::uint32_t index) {
   Span span{.ref = {format::SlotSequenceBits::get(peek(slot.word.low)), index},
@@ -57,10 +47,9 @@ Span span_of(const Slot& slot, std::uint32_t index) {
   if (span.ref.sequence == 0) throw Damage{format::impossible_segment_size};
   span.offset = extent.offset;
   span.extent_bytes = extent.size;
-  if (span.offset < sizeof(StreamFront) ||
-      span.offset >= format::zone_end(format::zone_count - 1)) {
-    throw Damage{"an extent lies outside the file"};
-  }
+  require(span.offset >= sizeof(format::StreamFront) &&
+              span.offset < format::zone_end(format::zone_count - 1),
+          format::extent_outside_file);
   return span;
 }
 
@@ -78,7 +67,8 @@ std::uint64_t Ring::count_gone(Position position) const noexcept {
 
 Deleted::Deleted(const os::File& file, const Span& segment) {
   if (segment.deletions == 0) return;
-  const std::uint32_t count = std::min(segment.count, segment.allocated / 32);
+  const std::uint32_t count =
+      std::min(segment.count, format::record_count_bound(segment.allocated));
   words_ = copy_array<std::uint64_t>(
       file, segment.offset + format::bitmap_offset(segment.allocated), (count + 63) / 64);
   if (count % 64 != 0) words_.back() &= (std::uint64_t{1} << (count % 64)) - 1;
@@ -116,10 +106,8 @@ bool LogFile::is_alias(const os::Folder& folder, const std::string& file_name) c
     return true;
   const auto now = folder.status(file_name);
   return !now || now->inode != file_.status().inode ||
-         copy_value<std::uint32_t>(file_, offsetof(format::StreamHeader, naming)) !=
-             peek(header_->naming) ||
-         copy_value<std::uint32_t>(file_, offsetof(format::StreamHeader, generation)) !=
-             peek(header_->generation);
+         read<std::uint32_t>(offsetof(StreamHeader, naming)) != peek(header_->naming) ||
+         read<std::uint32_t>(offsetof(StreamHeader, generation)) != peek(header_->generation);
 }
 
 std::uint64_t LogFile::capacity() const {
@@ -146,16 +134,17 @@ std::vector<Slot> LogFile::read_slots() const {
 }
 
 void LogFile::confirm(const Span& segment) const {
-  if (!holds_segment(copy_value<std::uint64_t>(file_, slot_offset(segment.ref.slot)),
-                     segment.ref)) {
+  if (!holds_segment(read<std::uint64_t>(slot_offset(segment.ref.slot)), segment.ref))
     throw Overtaken{};
-  }
 }
 
-// The table is copied three times: for the words, for the fields, and for the words again.
+// Copies the slots three times: for their words, for their fields, and for their words again.
 Ring LogFile::read_ring() {
-  header_ = Copy<format::StreamHeader>(file_, 0);
+  header_ = Copy<StreamHeader>(file_, 0);
   const SegmentRef tail = SegmentRef::decode(peek(header_->tail));
+  const auto tail_has_moved = [&] {
+    return read<std::uint64_t>(offsetof(StreamHeader, tail)) != tail.encode();
+  };
   const std::vector<Slot> before = read_slots();
   const std::vector<Slot> fields = read_slots();
   Ring ring;
@@ -168,29 +157,23 @@ Ring LogFile::read_ring() {
     if (!holds_segment(word, ring.segments.back().ref)) throw Damage{"a slot has stray bits"};
   }
   std::ranges::sort(ring.segments, {}, [](const Span& span) { return span.ref.sequence; });
-  // By R2 the segments before the tail have their counts. Those behind it are found by its link.
-  while (!ring.segments.empty() && ring.segments.back().ref.sequence > tail.sequence) {
+  // The segments before the tail have their counts (R2 in log/ring.hpp). Its link finds the next.
+  while (!ring.segments.empty() && ring.segments.back().ref.sequence > tail.sequence)
     ring.segments.pop_back();
-  }
   if (ring.segments.empty() || ring.segments.back().ref != tail) {
-    if (copy_value<std::uint64_t>(file_, offsetof(format::StreamHeader, tail)) != tail.encode()) {
-      throw Overtaken{};
-    }
+    if (tail_has_moved()) throw Overtaken{};
     throw Damage{"its newest segment is missing"};
   }
   follow_tail(ring);
   check_order(ring.segments);
   ring.head = peek(header_->head);
   // A writer that is more than one seal ahead has trimmed what was not seen.
-  if (ring.head > ring.end() &&
-      copy_value<std::uint64_t>(file_, offsetof(format::StreamHeader, tail)) == tail.encode()) {
-    throw Damage{"it is trimmed past its end"};
-  }
+  if (ring.head > ring.end() && !tail_has_moved()) throw Damage{"it is trimmed past its end"};
   ring.head = std::min(ring.head, ring.end());
   return ring;
 }
 
-// The header lags by one seal at most, unless writers have moved on since it was read.
+// The header's tail lags by one seal at most, unless writers have moved on since it was read.
 void LogFile::follow_tail(Ring& ring) const {
   for (bool crossed = false;; crossed = true) {
     Span& segment = ring.segments.back();
@@ -199,52 +182,44 @@ void LogFile::follow_tail(Ring& ring) const {
     ring.is_destroyed = *link == format::link_destroyed;
     if (*link == format::link_empty || ring.is_destroyed) return;
     const SegmentRef next{segment.ref.sequence + 1, format::sealed_slot(*link)};
-    if (!format::is_sealed(*link) || next.slot >= format::max_slots) {
-      throw Damage{"a link has an impossible value"};
-    }
+    require(format::is_sealed(*link) && next.slot < format::max_slots,
+            "a link has an impossible value");
     if (crossed) return;
     const Copy<Slot> slot(file_, slot_offset(next.slot));
     const std::uint64_t word = peek(slot->word.low);
-    if (format::SlotSequenceBits::get(word) < next.sequence)
-      throw Damage{"its newest segment is missing"};
+    require(format::SlotSequenceBits::get(word) >= next.sequence, "its newest segment is missing");
     if (!holds_segment(word, next)) throw Overtaken{};
     ring.segments.push_back(span_of(*slot, next.slot));
   }
 }
 
-// Sets the count and the last ID, and returns the last link. The hint trails by a batch for each
-// writer that is between its commit and its index, or has died there.
+// Sets the segment's count and last ID, and returns its last link. The hint `indexed` lags by a
+// batch for each writer that is between its commit and its indexing, or has died there.
 format::Link LogFile::find_end(Span& segment, std::uint32_t& free_bytes) const {
   const Copy<format::SegmentHeader, 64> header(file_, segment.offset);
   const Progress indexed = Progress::decode(peek(header->indexed));
   const Progress taken = Progress::decode(peek(header->taken));
-  if (!format::is_possible_progress(taken, segment.allocated) ||
-      !format::fits(taken, segment.allocated)) {
-    throw Damage{"a segment is overfull"};
-  }
+  require(format::is_possible_progress(taken, segment.allocated) &&
+              format::fits(taken, segment.allocated),
+          "a segment is overfull");
   free_bytes = format::bitmap_offset(segment.allocated) -
                static_cast<std::uint32_t>(format::bytes_needed(taken));
 
   Record last{.id = header->base};
-  std::uint32_t link_offset = format::first_link;
   segment.count = indexed.count;
-  if (indexed.count != 0) {
-    last = Records(file_, segment).at(indexed.offset, indexed.count - 1);
-    link_offset = last.link();
-  }
-  for (;;) {
+  if (indexed.count != 0) last = Records(file_, segment).at(indexed.offset, indexed.count - 1);
+  for (;; ++segment.count) {
     segment.last_id = last.id;
-    const auto link = copy_value<format::Link>(file_, segment.offset + link_offset);
+    const std::uint32_t link_offset = segment.count == 0 ? format::first_link : last.link();
+    const auto link = read<format::Link>(segment.offset + link_offset);
     if (!format::is_record(link)) return link;
     const Record next = Records(file_, segment).at(link, segment.count);
-    // It is newer than this look, and a busy writer could be chased to the segment's end.
+    // Stop at a record newer than `taken`, or a busy writer could be chased to the segment's end.
     if (segment.count >= taken.count && (next.flags & format::record_follows) == 0 &&
-        copy_value<std::uint64_t>(file_, segment.offset) != taken.encode()) {
+        read<std::uint64_t>(segment.offset) != taken.encode()) {
       return format::link_empty;
     }
     last = next;
-    link_offset = last.link();
-    ++segment.count;
   }
 }
 
@@ -294,10 +269,8 @@ std::uint32_t Records::indexed_offset(std::uint32_t index) const {
 }
 
 Record Records::at(std::uint32_t index) {
-  const std::uint32_t indexed =
-      Progress::decode(copy_value<std::uint64_t>(
-                           file_, segment_.offset + offsetof(format::SegmentHeader, indexed)))
-          .count;
+  const std::uint64_t hint = segment_.offset + offsetof(format::SegmentHeader, indexed);
+  const std::uint32_t indexed = Progress::decode(copy_value<std::uint64_t>(file_, hint)).count;
   if (index < indexed) return at(indexed_offset(index), index);
   Record record = indexed == 0 ? at(link_at(format::first_link), 0)
                                : at(indexed_offset(indexed - 1), indexed - 1);
@@ -314,10 +287,8 @@ Entry Records::entry(const Record& record) {
   std::string_view rest(reinterpret_cast<const char*>(whole.data()),
                         entry.is_raw() ? 0 : whole.size());
   rest.remove_prefix(std::min(token, rest.size()));
-  while (!rest.empty()) {
-    const bool has_name = format::decode(rest).has_value();
-    if (!has_name || !format::decode(rest)) throw Damage{"an entry's fields are malformed"};
-  }
+  for (bool in_field = false; in_field || !rest.empty(); in_field = !in_field)
+    require(format::decode(rest).has_value(), "an entry's fields are malformed");
   return entry;
 }
 

@@ -7,10 +7,7 @@
 #include <vector>
 
 #include "format/record.hpp"
-#include "format/segment.hpp"
 #include "format/slot.hpp"
-#include "format/stream_file.hpp"
-#include "format/table.hpp"
 #include "observe/observed_store.hpp"
 
 namespace shmq::observe {
@@ -46,7 +43,7 @@ struct Ring {
   [[nodiscard]] std::uint64_t count_gone(Position position) const noexcept;
 };
 
-/// A segment's bitmap.
+/// A copy of a segment's bitmap of deleted entries.
 class Deleted {
  public:
   Deleted(const os::File& file, const Span& segment);
@@ -62,32 +59,34 @@ class Deleted {
 
 class LogFile {
  public:
-  /// Throws Error unless it is of this kind and version.
+  /// Throws Error unless the file is of this kind and version.
   LogFile(os::File file, FileKind kind);
 
   [[nodiscard]] const os::File& file() const noexcept { return file_; }
-  /// As it was when the file was opened, or at the last read_ring().
+  /// The header as it was when the file was opened, or at the last read_ring().
   [[nodiscard]] const format::StreamHeader& header() const noexcept { return *header_; }
   [[nodiscard]] bool is_list() const noexcept { return header_->identity.kind == FileKind::list; }
   [[nodiscard]] std::string name() const { return name_in(generation_); }
-  /// Whether `file_name`, which it was opened under, is one that a rename gives or has taken.
+  /// Whether a rename is giving the log `file_name`, under which it was opened, or has taken it.
   [[nodiscard]] bool is_alias(const os::Folder& folder, const std::string& file_name) const;
   [[nodiscard]] std::uint64_t capacity() const;
   [[nodiscard]] Policy policy() const;
-  /// Whether it is deleted, has expired, never got its name, or has been renamed since it was
-  /// opened.
+  /// Whether the log is deleted, expired, refused admission, or renamed since it was opened.
   [[nodiscard]] bool is_void() const noexcept;
 
+  /// Copies the present value at this offset of the file.
+  template <class T>
+  [[nodiscard]] T read(std::uint64_t offset) const {
+    return copy_value<T>(file_, offset);
+  }
   [[nodiscard]] std::vector<format::Slot> read_slots() const;
   [[nodiscard]] Ring read_ring();
-  /// Throws Overtaken if the segment has been retired.
-  void confirm(const Span& segment) const;
-  /// Returns what `read` makes of the segment, unless that was retired meanwhile.
-  template <class Read>
-  auto within(const Span& segment, Read read) const -> std::optional<decltype(read())> {
+  /// Returns what `look` makes of the segment, unless that was retired meanwhile.
+  template <class Look>
+  auto within(const Span& segment, Look look) const -> std::optional<decltype(look())> {
     try {
       try {
-        auto result = read();
+        auto result = look();
         confirm(segment);
         return result;
       } catch (const Damage&) {
@@ -102,11 +101,12 @@ class LogFile {
   /// The entries from this position up that are neither trimmed nor deleted.
   [[nodiscard]] std::uint64_t count_from(const Ring& ring, Position position) const;
   [[nodiscard]] std::uint64_t count_from(const Span& segment, Position position) const;
-  /// Empty unless a live segment has it.
+  /// Empty unless a live segment has this position.
   [[nodiscard]] std::optional<Id> id_at(const Ring& ring, Position position) const;
 
  private:
   [[nodiscard]] std::string name_in(std::uint32_t generation) const;
+  void confirm(const Span& segment) const;  // Throws Overtaken if the segment has been retired.
   format::Link find_end(Span& segment, std::uint32_t& free_bytes) const;
   void follow_tail(Ring& ring) const;
 
@@ -115,10 +115,13 @@ class LogFile {
   std::uint32_t generation_;
 };
 
-Span span_of(const format::Slot& slot, std::uint32_t index);
-std::uint32_t checked_limit(std::uint32_t limit, std::size_t most);
+constexpr std::uint64_t slot_offset(std::uint32_t index) {
+  return offsetof(format::StreamFront, slots) + index * sizeof(format::Slot);
+}
 
-/// Reads one segment's records, which must have been known to be committed before it was made.
+Span span_of(const format::Slot& slot, std::uint32_t index);
+
+/// Reads one segment's records, which must be known to be committed before this object is made.
 class Records {
  public:
   Records(const os::File& file, const Span& segment) noexcept
@@ -129,7 +132,7 @@ class Records {
   Record at(std::uint32_t index);
   [[nodiscard]] std::uint32_t indexed_offset(std::uint32_t index) const;
 
-  // These four make it a Source for format/record.hpp.
+  // The four functions of a Source: see format/record.hpp.
   [[nodiscard]] std::uint32_t allocated() const noexcept { return segment_.allocated; }
   format::Link link_at(std::uint32_t offset) { return window_.as<format::Link>(offset); }
   const format::RecordHeader& record_header(std::uint32_t offset, std::uint32_t body_bytes = 0) {
@@ -137,11 +140,11 @@ class Records {
   }
   const format::RecordHeader& leader_header(std::uint32_t offset);
 
-  // What these two return is good until the next call of any kind.
+  /// The bytes are valid until the next call of any member.
   std::span<const std::byte> body(const Record& record) {
     return window_.at(record.offset + sizeof(format::RecordHeader), record.size);
   }
-  /// Checks the fields too.
+  /// Checks the entry's fields. The entry is valid until the next call of any member.
   Entry entry(const Record& record);
 
  private:

@@ -16,7 +16,7 @@ namespace {
 using format::lowest_peer;
 using format::StoreFile;
 
-// Whether it begins as shmq's files of any version do.
+// Whether the file begins as shmq's files of any version do.
 bool has_magic(const os::File& file) {
   std::array<char, 8> start{};
   file.read_start(std::as_writable_bytes(std::span(start)));
@@ -30,7 +30,7 @@ bool holds_keys(const os::Folder& folder) {
   });
 }
 
-// For figures that check() has more to say about if they cannot be had.
+// Returns zero for a figure that cannot be read. check_store_files() reports the cause.
 template <class Count>
 std::uint64_t or_zero(Count count) {
   try {
@@ -112,7 +112,7 @@ bool ObservedStore::awaits_recovery(format::Session of_file) const noexcept {
 std::vector<PeerId> ObservedStore::peers() const {
   if (!file_) return {};
   std::vector<PeerId> found = os::locked_bytes(*file_, lowest_peer);
-  std::erase_if(found, [](PeerId peer) { return process_of(peer) == 0; });  // Maintenance.
+  std::erase_if(found, [](PeerId peer) { return process_of(peer) == 0; });  // Other locks.
   std::ranges::sort(found);
   return found;
 }
@@ -127,9 +127,8 @@ std::optional<PeerId> ObservedStore::sleeper(std::uint64_t waiter) const {
   format::Doorbell doorbell{};
   if (file_) file_->read_at(offset, std::as_writable_bytes(std::span(&doorbell, 1)));
   const PeerId owner = peek(doorbell.owner);
-  if (peek(doorbell.word) >> 1 != format::WaiterTicket::get(waiter) || !is_alive(owner)) {
+  if (peek(doorbell.word) >> 1 != format::WaiterTicket::get(waiter) || !is_alive(owner))
     return std::nullopt;
-  }
   return owner;
 }
 
@@ -137,9 +136,9 @@ std::uint64_t ObservedStore::count_subscribers() const {
   using format::SubscribersFile;
   const auto file = folder_.open(format::subscribers_file_name);
   if (!file) return 0;
-  const auto limit = copy_value<std::uint32_t>(*file, offsetof(SubscribersFile, limit));
-  if (limit == 0 || limit > limits::subscribers_per_store)
-    throw Damage{"a table has an impossible size"};
+  const auto limit =
+      checked_limit(copy_value<std::uint32_t>(*file, offsetof(SubscribersFile, limit)),
+                    limits::subscribers_per_store);
   std::uint64_t living = 0;
   for (const auto& slot :
        copy_array<format::SubscriberSlot>(*file, offsetof(SubscribersFile, slots), limit)) {

@@ -18,15 +18,15 @@ namespace shmq::observe {
 using format::Role;
 using format::role_of;
 
-/// Whether it has both the name and the look of one of shmq's.
+/// Whether the file has one of shmq's names, and the type or magic number that goes with it.
 bool is_own_file(const os::Folder& folder, const std::string& name);
-/// Removes the workshop of the store in this folder, if it has one.
+/// Removes the staging directory of the store in this folder, if it has one.
 void clear_staging_directory(const os::Folder& store);
 
 constexpr ProcessId process_of(PeerId peer) noexcept { return format::PeerPid::get32(peer); }
 
-/// Positions below which a group has nothing pending, by file, group and epoch. By G2 they stay
-/// true. They stand in for the hints that an observer cannot leave in the file.
+/// Positions below which a group has nothing pending, by file, group and epoch. They stay true (G2
+/// in group/ledger.hpp), and stand in for the hints that an observer cannot leave in the file.
 class Floors {
  public:
   using Key = std::tuple<std::uint64_t, std::uint32_t, format::Epoch>;
@@ -35,7 +35,7 @@ class Floors {
     const auto old = older_.find(key);
     return newer_.try_emplace(key, old == older_.end() ? 0 : old->second).first->second;
   }
-  /// Forgets those that have not been asked for since the last call.
+  /// Forgets the floors that have not been asked for since the last call.
   void age() { older_ = std::exchange(newer_, {}); }
 
  private:
@@ -62,7 +62,7 @@ class ObservedStore {
     return front_ && (*front_)->identity.store == identity.store;
   }
 
-  /// In the file system, as of the last refresh().
+  /// The file system's free space, as of the last refresh().
   [[nodiscard]] std::uint64_t free_bytes() const noexcept { return free_bytes_; }
   [[nodiscard]] bool is_on_disk() const noexcept { return is_on_disk_; }
   [[nodiscard]] bool awaits_recovery() const noexcept { return awaits_recovery_; }
@@ -75,7 +75,7 @@ class ObservedStore {
   [[nodiscard]] bool is_alive(PeerId peer) const;
   /// The living peer that is asleep on the ticket in this word of a wait list.
   [[nodiscard]] std::optional<PeerId> sleeper(std::uint64_t waiter) const;
-  /// Throws Damage.
+  /// Counts the living subscribers. Throws Damage.
   [[nodiscard]] std::uint64_t count_subscribers() const;
   [[nodiscard]] StoreView describe() const;
 

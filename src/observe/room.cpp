@@ -1,7 +1,6 @@
 #include "observe/room.hpp"
 
 #include "format/sizing.hpp"
-#include "observe/pins.hpp"
 #include "os/file_system.hpp"
 
 namespace shmq::observe {
@@ -26,19 +25,71 @@ std::uint32_t next_write_bytes(const LogFile& log, const Ring& ring) {
   return 0;
 }
 
+// Which living processes pin which of a log's segments. log/pin.hpp has the protocol.
+class Pins {
+ public:
+  Pins(const ObservedStore& observed, const LogFile& log) {
+    std::map<PeerId, bool> is_alive;
+    for (const format::HazardSlot& hazard : copy_array<format::HazardSlot>(
+             log.file(), offsetof(format::StreamFront, hazards),
+             checked_limit(peek(log.header().hazard_limit), limits::pins_per_stream))) {
+      const PeerId owner = peek(hazard.owner);
+      if (owner == 0) continue;
+      const auto [known, is_new] = is_alive.try_emplace(owner);
+      if (is_new) known->second = observed.is_alive(owner);
+      if (!known->second) continue;
+      const Sequence anchor = peek(hazard.anchor);
+      const Sequence lowest = peek(hazard.lowest);
+      ranges_[process_of(owner)].push_back(
+          {lowest != 0 ? lowest : anchor, std::max(anchor, peek(hazard.highest))});
+      ++total_;
+    }
+    for (auto& [process, ranges] : ranges_) {
+      std::ranges::sort(ranges, {}, &Range::lowest);
+      Sequence highest = 0;
+      for (Range& range : ranges) range.highest = highest = std::max(highest, range.highest);
+    }
+  }
+
+  // The processes that pin the segment with this sequence, in order.
+  [[nodiscard]] std::vector<ProcessId> of(Sequence sequence) const {
+    std::vector<ProcessId> found;
+    if (sequence == 0) return found;  // The slot has held no segment since it was last acquired.
+    for (const auto& [process, ranges] : ranges_) {
+      const auto above = std::ranges::upper_bound(ranges, sequence, {}, &Range::lowest);
+      if (above != ranges.begin() && std::prev(above)->highest >= sequence)
+        found.push_back(process);
+    }
+    return found;
+  }
+  // Each process has one range for each of its batches, reservations and calls under way.
+  [[nodiscard]] const auto& ranges() const noexcept { return ranges_; }
+  // Whether no further pin can be taken, so that every read and add fails.
+  [[nodiscard]] bool are_exhausted() const noexcept { return total_ == limits::pins_per_stream; }
+
+ private:
+  struct Range {
+    Sequence lowest = 0;
+    Sequence highest = 0;  // Of this range and all that sort before it.
+  };
+
+  std::map<ProcessId, std::vector<Range>> ranges_;
+  std::size_t total_ = 0;
+};
+
 class RoomSurvey {
  public:
   RoomSurvey(const ObservedStore& observed, const LogFile& log, const Ring& ring, KeyView& view)
       : observed_(observed), log_(log), ring_(ring), pins_(observed, log), view_(view) {}
 
-  std::vector<SegmentView> run(std::span<const Contents> contents) {
+  void run(std::span<const Contents> contents, Detail detail) {
     for (std::size_t index = 0; index < contents.size(); ++index)
       add_live(ring_.segments[index], contents[index]);
     for (std::uint32_t index = 0; index < ring_.slots.size(); ++index) add_spare(index);
     std::ranges::stable_sort(std::span(segments_).subspan(contents.size()), {},
                              &SegmentView::state);
     // Sealing the tail takes a new segment, which must come from somewhere.
-    if (observed_.free_bytes() + view_.reclaimable_bytes >= 2 * first_segment_bytes)
+    if (observed_.free_bytes() + view_.reclaimable_bytes >= format::least_worth_sealing)
       view_.reclaimable_bytes += consumed_tail_bytes_;
     view_.stranded_allowance = format::stranded_allowance(view_.capacity, usage_);
     add_pinners();
@@ -46,18 +97,17 @@ class RoomSurvey {
     if (view_.refusal == Refusal::none && !view_.blocked_writers.empty())
       view_.refusal = Refusal::full;
     view_.is_full = view_.refusal != Refusal::none;
-    return std::move(segments_);
+    if (detail == Detail::segments) view_.segments = std::move(segments_);
   }
 
  private:
   using State = SegmentView::State;
-  static constexpr std::uint32_t first_segment_bytes = format::least_worth_sealing / 2;
 
   // A sealed segment that the policy lets a writer retire.
   struct Candidate {
     std::uint32_t allocated = 0;
     bool is_pinned = false;
-    bool is_spent = false;  // It has no entry and nothing pending, so it goes whatever the room.
+    bool is_spent = false;  // It has no entry and nothing pending, so it retires in any case.
   };
 
   void add_live(const Span& segment, const Contents& contents) {
@@ -82,8 +132,8 @@ class RoomSurvey {
     if (!is_empty || is_tail) usage_.kept_bytes += segment.allocated;
     if (!may_go) view_.held_bytes += segment.allocated;
     if (is_tail) {
-      if (is_history && !is_pinned && segment.allocated >= 2 * first_segment_bytes)
-        consumed_tail_bytes_ = segment.allocated - first_segment_bytes;
+      if (is_history && !is_pinned && segment.allocated >= format::least_worth_sealing)
+        consumed_tail_bytes_ = segment.allocated - format::least_worth_sealing / 2;
       return;
     }
     if (may_go) {
@@ -92,7 +142,7 @@ class RoomSurvey {
         (is_history ? view_.reclaimable_bytes : droppable_bytes_) += segment.allocated;
       return;
     }
-    // The flag in the slot is only a hint, which a writer checks before it gives up.
+    // The slot's stranded flag is only a hint, which a writer checks before it gives up.
     const std::uint64_t survivors = contents.is_read && !keeps_all
                                         ? std::min(contents.entries, contents.pending)
                                         : contents.entries;
@@ -134,8 +184,8 @@ class RoomSurvey {
       if (segment.state != State::pinned) continue;
       for (const ProcessId process : segment.pinned_by) pinners[process].bytes += segment.bytes;
     }
-    for (const auto& [process, count] : pins_.counts()) {
-      if (pins_.are_exhausted() || pinners.contains(process)) pinners[process].pins = count;
+    for (const auto& [process, ranges] : pins_.ranges()) {
+      if (pins_.are_exhausted() || pinners.contains(process)) pinners[process].pins = ranges.size();
     }
     for (const auto& [process, pinner] : pinners)
       view_.pinners.push_back({process, pinner.bytes, pinner.pins});
@@ -144,9 +194,9 @@ class RoomSurvey {
     });
   }
 
-  // As log::UncommittedAppend::place() goes about it. A key that is at its capacity is in its
-  // normal state, and counts as full only once its tail is too. One that can get no memory counts
-  // as soon as that is so, since the next entry may be of any size.
+  // Follows the steps of log::UncommittedAppend::place(). A key at its capacity is in its normal
+  // state, so it counts as full only once its tail is full too. A key that can get no memory counts
+  // as refusing at once, since the next entry may be of any size.
   Refusal forecast() {
     const std::uint64_t capacity = view_.capacity;
     const std::uint32_t write = next_write_bytes(log_, ring_);
@@ -169,10 +219,8 @@ class RoomSurvey {
         !format::has_room_within(capacity + view_.stranded_allowance, usage, plan.planned)) {
       return ring_.tail_free < write ? Refusal::full : Refusal::none;
     }
-    if (std::ranges::any_of(idle_sizes_, [&](std::uint32_t allocated) {
-          return format::is_reusable(allocated, capacity, usage, plan);
-        })) {
-      return Refusal::none;
+    for (const std::uint32_t allocated : idle_sizes_) {
+      if (format::is_reusable(allocated, capacity, usage, plan)) return Refusal::none;
     }
     const std::uint32_t bytes = format::fit_to_free_space(capacity, observed_.free_bytes(), plan);
     if (pinned + bytes > format::pinned_limit(capacity) ||
@@ -196,8 +244,7 @@ class RoomSurvey {
   std::vector<std::uint32_t> idle_sizes_;  // Of the idle segments that nobody pins.
   std::size_t usable_slots_ = 0;
   std::uint64_t consumed_tail_bytes_ = 0;
-  std::uint64_t droppable_bytes_ =
-      0;  // Not consumed, but drop_oldest gives them to the key itself.
+  std::uint64_t droppable_bytes_ = 0;  // Unconsumed, but drop_oldest lets this key reuse them.
 };
 
 Shortage describe_shortage(const ObservedStore& observed, std::span<const KeyView> logs) {
@@ -222,8 +269,7 @@ Shortage describe_shortage(const ObservedStore& observed, std::span<const KeyVie
 
 void describe_room(const ObservedStore& observed, const LogFile& log, const Ring& ring,
                    std::span<const Contents> contents, Detail detail, KeyView& view) {
-  std::vector<SegmentView> segments = RoomSurvey(observed, log, ring, view).run(contents);
-  if (detail == Detail::segments) view.segments = std::move(segments);
+  RoomSurvey(observed, log, ring, view).run(contents, detail);
 }
 
 std::uint64_t available_bytes(const ObservedStore& observed, std::span<const KeyView> logs) {

@@ -20,11 +20,11 @@ struct Contents {
 void describe_room(const ObservedStore& observed, const LogFile& log, const Ring& ring,
                    std::span<const Contents> contents, Detail detail, KeyView& view);
 
-/// What a writer could get from the file system: all that is free, or would give way in these logs.
+/// What a writer could get from the file system: its free space, and what these logs can give up.
 std::uint64_t available_bytes(const ObservedStore& observed, std::span<const KeyView> logs);
 
-/// Gives Refusal::no_space to those of `views` that need more than is available. `logs` is all of
-/// the store's, and may be the same.
+/// Gives Refusal::no_space to those of `views` that need more than is available. `logs` has all
+/// of the store's logs, and may be the same span as `views`.
 void judge_space(const ObservedStore& observed, std::span<const KeyView> logs,
                  std::span<KeyView> views);
 

@@ -77,18 +77,17 @@ class SegmentWalk {
       audit_.good.pop_back();
       note("its IDs do not rise");
     }
-    if (!rules_.unsynced_from && index < index_.size() && index_[index] != record.offset) {
+    if (!rules_.unsynced_from && index < index_.size() && index_[index] != record.offset)
       note("an index disagrees with its records");
-    }
     audit_.good.push_back({record, index});
   }
 
-  // Without checksums, one record.
+  // Checks and keeps the batch at `offset`. Without checksums, each record counts as a batch.
   void take_batch(format::Link offset) {
     std::uint32_t index = audit_.count;
     const Record leader = records_.at(offset, index);
     if (!rules_.has_checksums) {
-      keep(leader, audit_.count);
+      keep(leader, index);
       ++audit_.count;
       return;
     }
@@ -101,10 +100,9 @@ class SegmentWalk {
           keep(record, at);
           index = at + 1;
         });
-    if (stored !=
-        format::batch_checksum(file_id_, content, segment_.first + audit_.count, leader.id)) {
-      throw Damage{"an entry fails its checksum"};
-    }
+    const Position position = segment_.first + audit_.count;
+    require(stored == format::batch_checksum(file_id_, content, position, leader.id),
+            "an entry fails its checksum");
     audit_.count = index;
   }
 

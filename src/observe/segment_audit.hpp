@@ -12,17 +12,17 @@ struct GoodRecord {
 
 struct SegmentRules {
   bool is_sealed = false;
-  bool count_is_known = false;  // Otherwise the links say where it ends.
+  bool count_is_known = false;  // Otherwise the links say where the segment ends.
   bool has_checksums = false;
-  /// After a reboot its index means nothing, and it may end anywhere from this position up.
+  /// Set after a reboot: the segment's index means nothing, and it may end anywhere from here up.
   std::optional<Position> unsynced_from{};
 };
 
 struct SegmentAudit {
   std::vector<GoodRecord> good;
-  std::uint32_t count = 0;  // Good or not.
+  std::uint32_t count = 0;  // Records, including damaged ones.
   format::Link last_link = format::link_empty;
-  std::string fault;  // The first.
+  std::string fault;  // The first that was found.
 };
 
 SegmentAudit audit_segment(const LogFile& log, const Span& segment, const SegmentRules& rules);

@@ -61,10 +61,9 @@ class Replay {
   std::array<std::unordered_map<std::string, std::uint64_t>, 2> latest_;
 };
 
-// It can be judged only if it covered every record, and nothing was written meanwhile.
+// The index can be judged only if it covered every record, and nothing was written meanwhile.
 bool index_is_wrong(const os::File& file, const StringsHeader& header, const StringsImage& image) {
-  std::vector<std::uint64_t> offsets =
-      copy_array<std::uint64_t>(file, sizeof header, header.buckets);
+  auto buckets = copy_array<std::uint64_t>(file, sizeof header, header.buckets);
   const StringsFront after(file, 0);
   const std::uint64_t end = KeyOffset::get(peek(header.commit));
   if (peek(header.indexed) != end || peek(after->indexed) != end ||
@@ -74,23 +73,21 @@ bool index_is_wrong(const os::File& file, const StringsHeader& header, const Str
   }
   const auto misplaced = [&](std::uint64_t bucket) {
     const auto found = image.live.find(KeyOffset::get(bucket));
-    return found == image.live.end() ||
-           bucket - found->first != format::KeyTag::put(format::hash(
-                                        found->second.name, header.seed + static_cast<std::uint8_t>(
-                                                                              found->second.kind)));
+    if (found == image.live.end()) return true;
+    const std::uint64_t seed = header.seed + static_cast<std::uint8_t>(found->second.kind);
+    return bucket - found->first != format::KeyTag::put(format::hash(found->second.name, seed));
   };
-  std::erase_if(offsets, [](std::uint64_t bucket) { return bucket <= format::bucket_vacated; });
-  return offsets.size() != image.live.size() || std::ranges::any_of(offsets, misplaced);
+  std::erase_if(buckets, [](std::uint64_t bucket) { return bucket <= format::bucket_vacated; });
+  return buckets.size() != image.live.size() || std::ranges::any_of(buckets, misplaced);
 }
 
 StringsImage replay(const ObservedStore& observed, const os::File& file, Depth depth) {
-  // Before the header, so that it is not ahead of the records' end.
+  // Read before the header, so that it is not ahead of the records' end.
   const auto indexed = copy_value<std::uint64_t>(file, offsetof(StringsHeader, indexed));
   const StringsFront header(file, 0);
   const format::StringsLayout layout{header->buckets, header->capacity};
   const std::uint64_t size = file.status().size;
-  if (!layout.is_possible() || size < layout.records())
-    throw Damage{"it is shorter than its header says"};
+  require(layout.is_possible() && size >= layout.records(), "it is shorter than its header says");
   StringsImage image;
   const auto note = [&](const char* fault) {
     if (depth == Depth::quick) throw Damage{fault};
@@ -103,10 +100,10 @@ StringsImage replay(const ObservedStore& observed, const os::File& file, Depth d
     note("its records end at an impossible place");
     end = std::min(size, layout.heap()) / 8 * 8;
   }
-  // Past this, a recovery takes a record that is not whole for one that a power loss has cut short.
-  const bool is_raw = observed.awaits_recovery(peek(header->session));
+  // Past `sure_end`, recovery takes a broken record for one that a power loss has cut short.
+  const bool is_unrecovered = observed.awaits_recovery(peek(header->session));
   const std::uint64_t sure_end =
-      is_raw && peek(header->session) != 0 ? peek(header->synced_end) : end;
+      is_unrecovered && peek(header->session) != 0 ? peek(header->synced_end) : end;
   if (sure_end > end) note("records that were synced are missing");
   bool index_ends_well = indexed == end;
   Replay records(file, *header, end, depth);
@@ -120,7 +117,7 @@ StringsImage replay(const ObservedStore& observed, const os::File& file, Depth d
     }
     offset += std::max<std::uint64_t>(bytes, 8);
   }
-  if (depth == Depth::verify && image.fault.empty() && !is_raw &&
+  if (depth == Depth::verify && image.fault.empty() && !is_unrecovered &&
       (!index_ends_well || index_is_wrong(file, *header, image))) {
     note("its index disagrees with its records");
   }

@@ -4,6 +4,7 @@
 
 #include "catalog/create.hpp"
 #include "catalog/open.hpp"
+#include "dedup/token_table.hpp"
 #include "dedup/tokens.hpp"
 #include "group/administration.hpp"
 #include "group/membership.hpp"
@@ -17,21 +18,24 @@
 #include "os/failure.hpp"
 #include "snapshot/coding.hpp"
 #include "snapshot/conversion.hpp"
-#include "snapshot/tokens.hpp"
 
 // No other process can see these logs, so every access here is relaxed.
 namespace shmq::snapshot {
 namespace {
 
 // A capacity may have been lowered below what the key held, and entries need not pack as they did.
-// The capacity rises in small steps, since the size of segments follows from it.
-bool raise_for(const Error& error, std::uint64_t& capacity) {
-  if ((error.code() != Errc::full && error.code() != Errc::too_large) ||
-      capacity == limits::max_capacity) {
-    return false;
+// So this raises it until `add` succeeds, in small steps, since it decides the size of segments.
+template <class Add, class ApplyCapacity>
+void add_with_room(std::uint64_t& capacity, Add add, ApplyCapacity apply_capacity) {
+  for (;; apply_capacity()) {
+    try {
+      return add();
+    } catch (const Error& error) {
+      const bool lacks_room = error.code() == Errc::full || error.code() == Errc::too_large;
+      if (!lacks_room || capacity == limits::max_capacity) throw;
+      capacity = std::min(limits::max_capacity, capacity + capacity / 8);
+    }
   }
-  capacity = std::min(limits::max_capacity, capacity + capacity / 8);
-  return true;
 }
 
 Store open_staging_store(const StagingDirectory& staging, os::Access access) {
@@ -47,6 +51,18 @@ void store_setting(format::StreamHeader& header, format::Setting setting, Number
   word.store(value | (chosen != Chosen::by_default ? format::setting_chosen : 0), relaxed);
   if (chosen == Chosen::by_setter)
     header.configured.fetch_or(static_cast<std::uint32_t>(setting), relaxed);
+}
+
+// Writes the field as if before the first entry, so that any token intent may overwrite it.
+void seed(format::SharedPair& field, std::uint64_t value) { field.store({value, 0}); }
+
+void seed_key(const dedup::TokenTable& table, format::TokenRow& row, format::Digest key,
+              format::RowKind kind, std::uint64_t end_ms) {
+  seed(row.key_low, key.low);
+  seed(row.key_high, key.high);
+  seed(row.expiry, format::ExpiryMs::put(end_ms) |
+                       format::ExpiryGeneration::put(table.generation()) |
+                       format::RowKindBits::put(static_cast<std::uint8_t>(kind)));
 }
 
 }  // namespace
@@ -82,13 +98,36 @@ void Builder::add(const StreamKey& stream) {
   log_->header().tokens.repeated.store(stream.tokens_repeated, relaxed);
 }
 
-void Builder::add(const SavedToken& token) { load_token(*log_, token); }
+void Builder::add(const SavedToken& token) {
+  const std::uint64_t now_ms = os::wall_ms();
+  const dedup::TokenTable table(*log_, now_ms);
+  const format::Digest key{token.token_low, token.token_high};
+  if (token.end_ms <= now_ms || table.find(key, format::RowKind::token)) return;
+
+  // The producer's row has the newest count of its tokens, and outlasts them all.
+  const format::Digest name{token.producer_low, token.producer_high};
+  const auto known = table.find(name, format::RowKind::producer);
+  const dedup::TokenTable::Row source = known ? *known : table.find_free(name);
+  format::TokenRow& producer = table.at(source);
+  const std::uint64_t end_ms = known ? format::ExpiryMs::get(dedup::value_of(producer.expiry)) : 0;
+  seed_key(table, producer, name, format::RowKind::producer, std::max(end_ms, token.end_ms));
+  if (!known || format::TallyCount::get(token.count - dedup::value_of(producer.tally)) <=
+                    format::TallyCount::max / 2) {
+    seed(producer.tally, token.count);
+  }
+
+  format::TokenRow& row = table.at(table.find_free(key, source));
+  seed_key(table, row, key, format::RowKind::token, token.end_ms);
+  seed(row.tally, format::TallyProducer::put(source) | format::TallyCount::put(token.count));
+  seed(row.first, token.id.ms);
+  seed(row.second, token.id.seq);
+}
 
 void Builder::add(const SavedGroup& saved) {
   groups_.push_back({group::create_group(*log_, saved.name, {Start::oldest()}).group});
 }
 
-// A consumer's owning process is recorded as dead, so workers take over as they do after a reboot.
+// A consumer's holder is recorded as dead, so workers take over as they do after a reboot.
 void Builder::add(const SavedConsumer& consumer) {
   NewGroup& group = groups_[consumer.group];
   const format::Owner owner = group::join(group.view, consumer.name, false).owner;
@@ -165,16 +204,11 @@ void Builder::end_key() {
 }
 
 void Builder::append(const Message& message, Id id) {
-  for (;;) {
-    try {
-      const log::Outcome outcome = log::append(*log_, std::span(&message, 1), {.id = id}, 0);
-      if (!outcome.ok()) log::fail_add(*log_, outcome);
-      return;
-    } catch (const Error& error) {
-      if (!raise_for(error, capacity_)) throw;
-      log::set_capacity(*log_, capacity_);
-    }
-  }
+  const auto add = [&] {
+    const log::Outcome outcome = log::append(*log_, std::span(&message, 1), {.id = id}, 0);
+    if (!outcome.ok()) log::fail_add(*log_, outcome);
+  };
+  add_with_room(capacity_, add, [&] { log::set_capacity(*log_, capacity_); });
 }
 
 // Removes the newest entry if it was saved as gone. That must wait until it has been made pending,
@@ -196,14 +230,8 @@ void Builder::add(const ListKey& list) {
 }
 
 void Builder::add(const SavedElement& element, Side side) {
-  for (;; reopen_list()) {
-    try {
-      list_->push(side, element.bytes);
-      break;
-    } catch (const Error& error) {
-      if (!raise_for(error, capacity_)) throw;
-    }
-  }
+  add_with_room(
+      capacity_, [&] { list_->push(side, element.bytes); }, [&] { reopen_list(); });
   if (footprint_.is_large_after(element.bytes.size())) reopen_list();
 }
 

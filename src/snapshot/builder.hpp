@@ -10,14 +10,42 @@
 #include <shmq/store.hpp>
 
 #include "api/state.hpp"
+#include "observe/observed_store.hpp"
+#include "os/failure.hpp"
 #include "snapshot/footprint.hpp"
 #include "snapshot/records.hpp"
-#include "snapshot/staging.hpp"
+
+#include <boost/core/noncopyable.hpp>
 
 namespace shmq::snapshot {
 
 /// The options that give a new store this mode and group.
 StoreOptions options_for(const os::Access& access);
+
+/// A private store inside the real one, where a load or a repair builds new files. A file commits
+/// when it is renamed into the real store. Dying before that leaves the directory, which the next
+/// load or repair clears, as does the removal of the store. This clears it before and after its
+/// use, so the caller must lock out other loads and repairs.
+class StagingDirectory : boost::noncopyable {
+ public:
+  explicit StagingDirectory(const std::filesystem::path& store) : store_(store) {
+    observe::clear_staging_directory(store_);
+  }
+  ~StagingDirectory() {
+    os::best_effort([&] { observe::clear_staging_directory(store_); });
+  }
+
+  [[nodiscard]] std::filesystem::path path() const {
+    return store_.path() / format::staging_directory_name;
+  }
+  /// The path of a staged file, relative to the real store.
+  [[nodiscard]] static std::string relative_path(const std::string& file_name) {
+    return std::string(format::staging_directory_name) + '/' + file_name;
+  }
+
+ private:
+  os::Folder store_;
+};
 
 class Builder {
  public:
@@ -70,7 +98,7 @@ class Builder {
   // The key that is being built, which is either `log_` or `list_`.
   catalog::OpenLog log_;
   std::optional<List> list_;
-  std::uint64_t capacity_ = 0;  // What it may hold for now.
+  std::uint64_t capacity_ = 0;  // The key's capacity while it is being built.
   Footprint footprint_;
 
   StreamKey stream_;  // Its name is not valid after add().

@@ -68,7 +68,7 @@ class Repairer {
     const auto needs_lock = [](const Finding& one) { return one.repair != Repair::set_mode; };
     if (std::ranges::any_of(wanted, needs_lock)) lock_and_recheck(wanted);
     const auto of_store = std::ranges::find_if(wanted, [](const Finding& one) {
-      return one.file == format::store_file_name && one.repair == Repair::adopt;
+      return one.file == store_file_name && one.repair == Repair::adopt;
     });
     if (of_store != wanted.end()) {
       replace_store_file();
@@ -87,12 +87,12 @@ class Repairer {
     return {folder_.path(), {S_IRUSR | S_IWUSR, std::nullopt}};
   }
   [[nodiscard]] os::Access access() const {
-    return access_like(folder_.status(format::store_file_name).value());
+    return access_like(folder_.status(store_file_name).value());
   }
 
   void lock() {
     lock_.reset();
-    auto file = folder_.open(format::store_file_name, Use::write);
+    auto file = folder_.open(store_file_name, Use::write);
     if (!file) return;
     lock_out_peers(observed_, *file, "; stop every process that has it open, and try again");
     lock_.emplace(std::move(*file));
@@ -100,12 +100,10 @@ class Repairer {
 
   void lock_and_recheck(const std::vector<Finding>& wanted) {
     lock();
-    std::multimap<std::string, Finding> now;
-    for (Finding& finding : observe::check_store_files(observed_))
-      now.emplace(finding.file, finding);
+    const std::vector<Finding> now = observe::check_store_files(observed_);  // Ordered by file.
     for (const Finding& finding : wanted) {
-      const auto [first, last] = now.equal_range(finding.file);
-      if (std::none_of(first, last, [&](const auto& entry) { return entry.second == finding; })) {
+      const auto of_file = std::ranges::equal_range(now, finding.file, {}, &Finding::file);
+      if (std::ranges::count(of_file, finding) == 0) {
         os::fail(Errc::in_use,
                  title_of(folder_) + " has changed since it was checked; check it again");
       }
@@ -141,7 +139,7 @@ class Repairer {
       options = snapshot::options_for(access_like(*status));
       break;
     }
-    if (lock_) set_aside(format::store_file_name);
+    if (lock_) set_aside(store_file_name);
     static_cast<void>(Store::open(folder_.path().native(), options));
     lock();
     observed_.refresh();
@@ -164,7 +162,7 @@ class Repairer {
     if (observe::peek(observed_.front()->peers) < far) {
       put_word(*lock_, offsetof(StoreFile, peers), far + os::random_word() % far);
     }
-    // These make the next writer rebuild the strings' index, and look for keys that have expired.
+    // These two words make the next writer rebuild the strings' index, and look for expired keys.
     put_word(*lock_, offsetof(StoreFile, strings_writer), format::dead_peer);
     put_word(*lock_, offsetof(StoreFile, next_deadline), format::deadline_passed);
     if (observed_.is_on_disk()) os::sync(*lock_);
@@ -196,7 +194,7 @@ class Repairer {
     if (finding.repair == Repair::salvage) return salvage(name);
     if (finding.repair == Repair::set_aside) return set_aside(name);
     if (finding.repair == Repair::remove) return folder_.unlink(name);
-    if (name == format::store_file_name) return;
+    if (name == store_file_name) return;
     if (finding.repair != Repair::adopt) return set_file_access(folder_, name, access());
     if (const auto file = folder_.open(name, Use::write)) adopt(*file);
   }
@@ -252,8 +250,8 @@ void repair_store(std::string_view name, std::span<const Finding> findings) {
 // The store file goes last, so that a removal which is cut short can be made again.
 std::vector<std::string> remove_store(std::string_view name, RemoveIf only_if) {
   const os::Folder folder(os::store_path(name));
-  const auto store = observe::is_own_file(folder, format::store_file_name)
-                         ? folder.open(format::store_file_name, Use::write)
+  const auto store = observe::is_own_file(folder, store_file_name)
+                         ? folder.open(store_file_name, Use::write)
                          : std::nullopt;
   if (!store) {
     os::fail(Errc::foreign_file,
@@ -262,10 +260,10 @@ std::vector<std::string> remove_store(std::string_view name, RemoveIf only_if) {
   }
   if (only_if == RemoveIf::finished) check_finished(folder, *store);
   for (const std::string& file : folder.names()) {
-    if (file != format::store_file_name && observe::is_own_file(folder, file)) folder.unlink(file);
+    if (file != store_file_name && observe::is_own_file(folder, file)) folder.unlink(file);
   }
   observe::clear_staging_directory(folder);
-  folder.unlink(format::store_file_name);
+  folder.unlink(store_file_name);
   std::vector<std::string> left = folder.names();
   std::ranges::sort(left);
   if (left.empty()) folder.remove();
@@ -278,7 +276,7 @@ void set_store_access(std::string_view name, const StoreOptions& options) {
   const observe::ObservedStore observed(os::store_path(name));
   const os::Folder& folder = observed.folder();
   std::vector<std::string> files = folder.names();
-  files.insert(files.begin(), format::store_file_name);
+  files.insert(files.begin(), store_file_name);
   for (const std::string& file : files) {
     if (observe::is_own_file(folder, file) && format::role_of(file) != Role::socket)
       set_file_access(folder, file, access);

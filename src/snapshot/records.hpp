@@ -98,7 +98,7 @@ struct SavedGroup {
 struct SavedConsumer {
   Number group = 0;
   Bytes name;
-  Number is_held = 0;  // Whether a process owned it. Once loaded, that process counts as dead.
+  Number is_held = 0;  // Whether it had a holder. Once loaded, the holder counts as dead.
   Number seen_ms = 0;
   Number active_ms = 0;
   static auto parts(auto& it) {

@@ -6,7 +6,6 @@
 #include "observe/audit.hpp"
 #include "observe/strings.hpp"
 #include "os/clock.hpp"
-#include "snapshot/builder.hpp"
 #include "snapshot/coding.hpp"
 #include "snapshot/conversion.hpp"
 

@@ -1,7 +1,7 @@
 // Copying what can be read of a damaged file into a new one.
 #pragma once
 
-#include "snapshot/staging.hpp"
+#include "snapshot/builder.hpp"
 
 namespace shmq::snapshot {
 

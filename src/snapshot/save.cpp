@@ -3,6 +3,7 @@
 // cut, which is ended by the first writer that needs its memory.
 #include <shmq/snapshot.hpp>
 
+#include <bit>
 #include <map>
 #include <set>
 
@@ -10,10 +11,10 @@
 #include "catalog/open.hpp"
 #include "catalog/unlink.hpp"
 #include "keys/listing.hpp"
+#include "keys/strings.hpp"
 #include "observe/observed_store.hpp"
 #include "os/failure.hpp"
 #include "snapshot/save_logs.hpp"
-#include "snapshot/save_strings.hpp"
 #include "snapshot/segments.hpp"
 
 #include <boost/core/noncopyable.hpp>
@@ -22,8 +23,68 @@ namespace shmq {
 namespace snapshot {
 namespace {
 
+using format::KeyOffset;
+using format::KeyTag;
+using keys::RecordKind;
+
 constexpr int most_attempts = 8;
 constexpr int most_listings = 16;
+
+// Each pass indexes the names of one range of hashes, in 16 MiB at most.
+constexpr std::uint64_t records_per_pass = std::uint64_t{1} << 20;
+
+// A removal has no name of its own, so this returns the record that it removes.
+keys::Record subject_of(const keys::Table& table, const keys::Record& record) {
+  return record.kind == RecordKind::removal ? table.record(record.ends) : record;
+}
+
+// Visits once each string that the records below `end` leave, expired or not, in no order. The file
+// is only ever appended to, so `end` stands for a moment. Its index is newer, so this builds one.
+void for_each_string(const keys::Table& table, std::uint64_t end,
+                     const std::function<void(const keys::Record&)>& visit) {
+  const auto for_each_record = [&](const auto& step) {
+    for (std::uint64_t offset = table.layout().records(); offset < end;) {
+      const keys::Record record = table.record(offset);
+      step(record);
+      offset += record.bytes();
+    }
+  };
+  std::uint64_t records = 0;
+  // A damaged record could hide a string, or bring back an older value.
+  for_each_record([&](const keys::Record& record) {
+    table.verify(record);
+    ++records;
+  });
+  const std::uint64_t passes = records / records_per_pass + 1;
+  std::vector<std::uint64_t> buckets(std::bit_ceil(2 * (records / passes) + 2));
+
+  for (std::uint64_t pass = 0; pass < passes; ++pass) {
+    // Each bucket leads to the last record about a name, which may be its removal.
+    std::ranges::fill(buckets, 0);
+    for_each_record([&](const keys::Record& record) {
+      const keys::Record subject = subject_of(table, record);
+      if (subject.kind != RecordKind::string) return;
+      const std::uint64_t hash = table.hash(subject.kind, subject.name);
+      if ((hash >> 48) % passes != pass) return;
+      const std::uint64_t tag = KeyTag::put(hash >> 24);
+      for (std::uint64_t step = 0; step < buckets.size(); ++step) {
+        std::uint64_t& bucket = buckets[(hash + step) & (buckets.size() - 1)];
+        if (bucket == 0 ||
+            (bucket - KeyOffset::get(bucket) == tag &&
+             subject_of(table, table.record(KeyOffset::get(bucket))).name == subject.name)) {
+          bucket = tag | record.offset;
+          return;
+        }
+      }
+      table.fail_corrupt("its names do not spread");
+    });
+    for (const std::uint64_t bucket : buckets) {
+      if (bucket == 0) continue;
+      const keys::Record record = table.record(KeyOffset::get(bucket));
+      if (record.kind == RecordKind::string) visit(record);
+    }
+  }
+}
 
 class Cut : boost::noncopyable {
  public:
@@ -119,22 +180,18 @@ class Saver {
     }
   }
 
-  // Opening the log also finishes its recovery, the claim to its name, and what dead peers left
+  // Opening the log also finishes its recovery, its admission, and what dead peers left
   // half done. False if a rename has got in the way.
   bool survey_log(const std::string& file_name, std::set<std::uint64_t>& inodes) {
     catalog::OpenLog log;
-    try {
+    const bool is_gone = os::throws(Errc::stream_deleted, [&] {
       log = catalog::open_log_file(store_.peer, keys::key_logs(), file_name);
-      if (!log || !keys::admit_or_destroy(store_.keyspace, *log)) return true;
-      if (keys::exists(*log) && keys::type_of(*log) == KeyType::stream) {
+      if (!log || !keys::admit_or_destroy(store_.keyspace, *log)) return;
+      if (keys::exists(*log) && keys::type_of(*log) == KeyType::stream)
         surveys_[log->header().identity.file] = survey_stream(*log, spill_);
-      }
       inodes.insert(log->inode().number);
-    } catch (const Error& error) {
-      if (error.code() != Errc::stream_deleted) throw;
-      return log && !log->is_renamed();
-    }
-    return true;
+    });
+    return !is_gone || (log && !log->is_renamed());
   }
 
   catalog::OpenLog map_log(const std::string& file_name) {
@@ -161,8 +218,8 @@ class Saver {
     return files;
   }
 
-  // Each log is read under its kept name, which no rename or deletion takes. By C4, one that has
-  // lost its own name before it is copied has the kept name already.
+  // Each log is read under its kept name, which no rename or deletion takes. A log that loses its
+  // own name before it is copied has the kept name already: see C4 in log/cut.hpp.
   void save_logs(const Cut& cut) {
     const std::map<std::string, MarkedLog> files = mark_logs();
     for (const auto& [file_name, file] : files) total_ += file.bytes;
@@ -217,7 +274,7 @@ class Saver {
   Spill spill_;
   std::map<std::uint64_t, StreamSurvey> surveys_;  // By the identity of the stream's file.
 
-  // These measure progress, in bytes of the store.
+  // The progress of the save, in bytes of the store.
   std::uint64_t total_ = 0;
   std::uint64_t done_ = 0;
   std::uint64_t part_bytes_ = 0;

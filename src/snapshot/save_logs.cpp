@@ -10,11 +10,11 @@
 #include "group/ledger.hpp"
 #include "list/helping.hpp"
 #include "log/settings.hpp"
+#include "os/failure.hpp"
 #include "snapshot/coding.hpp"
 #include "snapshot/conversion.hpp"
 #include "snapshot/footprint.hpp"
 #include "snapshot/segments.hpp"
-#include "snapshot/tokens.hpp"
 
 namespace shmq::snapshot {
 namespace {
@@ -25,7 +25,7 @@ std::uint32_t count_at_cut(const log::Segment& segment, const log::CutMark& mark
   return static_cast<std::uint32_t>(std::min<Position>(below, segment.find_end().count));
 }
 
-// A cell of another epoch tells of an earlier delivery of the entry.
+// Whether the entry became a dead letter before the cut. Another epoch means an earlier delivery.
 bool moved_before_cut(const log::DeliveryTable& table, std::uint32_t index, format::Epoch epoch) {
   if (index >= table.size()) return false;
   const format::Pair word = table.at(index).load();  // SYNC(delivery)
@@ -34,13 +34,38 @@ bool moved_before_cut(const log::DeliveryTable& table, std::uint32_t index, form
          word.high == format::moved_outside_cut;
 }
 
-// Runs `work`, and puts up with the group having been destroyed meanwhile.
-template <class Work>
-void unless_destroyed(Work work) {
-  try {
-    work();
-  } catch (const Error& error) {
-    if (error.code() != Errc::no_such_group) throw;
+// Returns the row's token, unless an intent from `end` up has written any of its fields. The others
+// still hold what they did at `end`: see T2 in dedup/tokens.hpp.
+std::optional<SavedToken> token_before(const dedup::TokenTable& table, const format::TokenRow& row,
+                                       Position end) {
+  if (table.kind_of(row) != format::RowKind::token) return std::nullopt;
+  bool is_later = false;
+  const auto read = [&](const format::SharedPair& field) {
+    const format::Pair pair = field.load();  // SYNC(token)
+    is_later = is_later || pair.high > end;
+    return pair.low;
+  };
+  const std::uint64_t tally = read(row.tally);
+  const format::TokenRow& producer = table.at(format::TallyProducer::get32(tally));
+  const SavedToken token{.producer_low = read(producer.key_low),
+                         .producer_high = read(producer.key_high),
+                         .token_low = read(row.key_low),
+                         .token_high = read(row.key_high),
+                         .count = format::TallyCount::get(tally),
+                         .end_ms = format::ExpiryMs::get(read(row.expiry)),
+                         .id = {read(row.first), read(row.second)}};
+  return is_later ? std::nullopt : std::optional(token);
+}
+
+// Saves the tokens of the entries below `end`, whose intents must have been applied. A token
+// without its entry would make the loaded stream drop that entry when its producer sends it again.
+// The tokens of dead letters are not saved, since they name positions in another file.
+void save_tokens(Log& log, Position end, Writer& out) {
+  const dedup::TokenTable table(log, os::wall_ms());
+  for (std::uint32_t level = 0; level < format::token_levels; ++level) {
+    for (const format::TokenRow& row : table.level(level)) {
+      if (const auto token = token_before(table, row, end)) out.put(*token);
+    }
   }
 }
 
@@ -84,7 +109,7 @@ class GroupSaver {
   void begin(Number number, Writer& out) {
     place_.group = number;
     out.put(SavedGroup{name_});
-    unless_destroyed([&] {
+    os::throws(Errc::no_such_group, [&] {
       for (const format::Owner owner : group::all_consumers(view_)) number_of(owner, out);
     });
   }
@@ -120,7 +145,7 @@ class GroupSaver {
     const std::optional<format::Pair> surveyed = surveyed_.find(position_);
     if ((position_ >= next_ && !surveyed) || !view_.exists()) return std::nullopt;
     std::optional<format::DeliveryState> delivery;
-    unless_destroyed([&] {
+    os::throws(Errc::no_such_group, [&] {
       if (const auto found = ledger_->pending(index)) delivery = found->delivery;
     });
     if (delivery) return delivery;
@@ -152,7 +177,7 @@ class GroupSaver {
         .active_ms = std::min(
             max_ms, std::max(entry.read_ms.load(relaxed), entry.claimed_ms.load(relaxed)))};
     std::optional<std::string> name;
-    unless_destroyed([&] { name = group::consumer_name(view_, owner); });
+    os::throws(Errc::no_such_group, [&] { name = group::consumer_name(view_, owner); });
     if (!name) return std::nullopt;
     if (!by_name_.contains(*name)) {
       // So many consumers have come and gone during the save that a group could not hold them all.
@@ -294,7 +319,7 @@ class StreamSaver {
   std::string body_;
 };
 
-// An element was in the list at the cut unless its cell has a count of removals from before then.
+// An element was in the list at the cut unless its element state shows an earlier removal.
 void save_list(Log& log, const log::CutMark& mark, Segments& segments, Writer& out) {
   Footprint footprint;
   std::uint64_t saved = 0;
@@ -316,7 +341,7 @@ void save_list(Log& log, const log::CutMark& mark, Segments& segments, Writer& o
       ++saved;
     }
   };
-  // A removal that was under way at the cut may have cells left to mark.
+  // A removal that was under way at the cut may have element states left to mark.
   log.peer().do_housekeeping([&] { list::help_finish(log); });
   for (const auto ref : segments.newest_first()) save_side(ref, Side::left);
   for (const auto ref : segments.refs()) save_side(ref, Side::right);

@@ -19,7 +19,7 @@ struct GroupSurvey {
   std::uint64_t incarnation = 0;
   format::Cursor cursor;
   GroupPlace place;    // The saver fills in `group` and `passed`.
-  Spill::Run pending;  // The values are cells.
+  Spill::Run pending;  // The values are encoded delivery states.
 };
 
 struct StreamSurvey {
