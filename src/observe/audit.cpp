@@ -242,10 +242,8 @@ class Auditor {
       found = log_.within(segment, [&] { return audit_segment(log_, segment, rules); });
       if (!found) return format::link_empty;
     } catch (const Damage& damage) {
-      found.emplace().count =
-          rules.count_is_known
-              ? std::min(segment.count, format::record_count_bound(segment.allocated))
-              : 0;
+      const std::uint32_t bound = format::record_count_bound(segment.allocated);
+      found.emplace().count = rules.count_is_known ? std::min(segment.count, bound) : 0;
       if (!rules.unsynced_from || rules.is_sealed) found->fault = damage.fault;
       if (!found->fault.empty() && !rules.count_is_known) audit_.segments_are_lost = true;
     }

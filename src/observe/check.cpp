@@ -33,8 +33,8 @@ void add_clause(std::string& text, const std::string& clause) {
 
 constexpr const char* adopt_keys = "a repair makes a new one, which adopts the keys";
 
-// Whether neither the content nor the mode of such a file is checked. A socket is private
-// even in a shared store, and so is a file that is just being made.
+// Whether neither the content nor the mode of such a file is checked. A socket is private even in
+// a shared store, and so is a file that is just being made.
 bool is_unchecked(Role role) {
   return role == Role::foreign || role == Role::damaged || role == Role::socket ||
          is_temporary(role);
@@ -246,7 +246,7 @@ class Checker {
                         " bytes of records, so a string may be missing or have an older value");
   }
 
-  // New files copy the store file's mode and group. One that differs admits the wrong users.
+  // A file whose mode or group differs from the store file's shuts users out, or lets others in.
   void check_mode(const std::string& name, Role role) {
     if (is_unchecked(role)) return;
     const auto status = folder_.status(name);

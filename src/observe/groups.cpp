@@ -12,6 +12,8 @@ using format::Pair;
 using format::states_per_block;
 using format::states_per_mark_word;
 
+constexpr format::Fault hidden_by_hint = "a pending entry is marked as finished";
+
 // A cursor can move faster than it can be read twice. Of three copies, the middle one is whole or
 // lies between two that are.
 Cursor copy_cursor(const os::File& file, std::uint64_t offset) {
@@ -122,7 +124,7 @@ class DeliveryTableScan {
       if (!found.delivery.is_pending()) continue;
       findings_.first_unacknowledged = std::min(findings_.first_unacknowledged, found.position);
       if (!group_.honours(found.delivery.owner)) continue;
-      if (marked) throw Damage{"a pending entry is marked as finished"};
+      require(!marked, hidden_by_hint);
       findings_.pending.push_back(found);
     }
   }
@@ -211,8 +213,7 @@ Position scan_pending(const LogFile& log, const Ring& ring, const GroupImage& gr
         segment, [&] { return DeliveryTableScan(log, segment, group, hints).run(from); });
     if (!findings) continue;
     if (!findings->pending.empty()) {
-      if (findings->pending.front().position < clear_until)
-        throw Damage{"a pending entry is marked as finished"};
+      require(findings->pending.front().position >= clear_until, hidden_by_hint);
       visit(findings->pending);
     }
     unacknowledged = std::min(unacknowledged, findings->first_unacknowledged);

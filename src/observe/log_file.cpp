@@ -53,11 +53,6 @@ Span span_of(const Slot& slot, std::uint32_t index) {
   return span;
 }
 
-const Span* Ring::find(Position position) const noexcept {
-  const auto found = std::ranges::upper_bound(segments, position, {}, &Span::end);
-  return found == segments.end() ? nullptr : &*found;
-}
-
 std::uint64_t Ring::count_gone(Position position) const noexcept {
   std::uint64_t gone = end() - std::min(end(), position);
   for (const Span& segment : segments)

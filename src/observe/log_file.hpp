@@ -38,7 +38,10 @@ struct Ring {
 
   [[nodiscard]] Position end() const noexcept { return segments.back().end(); }
   /// The first segment that reaches past this position, or null.
-  [[nodiscard]] const Span* find(Position position) const noexcept;
+  [[nodiscard]] const Span* find(Position position) const noexcept {
+    const auto found = std::ranges::upper_bound(segments, position, {}, &Span::end);
+    return found == segments.end() ? nullptr : &*found;
+  }
   /// How many of the positions from this one up are trimmed, or in segments that have retired.
   [[nodiscard]] std::uint64_t count_gone(Position position) const noexcept;
 };

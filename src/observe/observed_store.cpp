@@ -16,13 +16,6 @@ namespace {
 using format::lowest_peer;
 using format::StoreFile;
 
-// Whether the file begins as shmq's files of any version do.
-bool has_magic(const os::File& file) {
-  std::array<char, 8> start{};
-  file.read_start(std::as_writable_bytes(std::span(start)));
-  return start == format::magic;
-}
-
 bool holds_keys(const os::Folder& folder) {
   return std::ranges::any_of(folder.names(), [&](const std::string& name) {
     const Role role = role_of(name);
@@ -51,7 +44,9 @@ bool is_own_file(const os::Folder& folder, const std::string& name) {
   if (role == Role::socket) return S_ISSOCK(status->mode);
   if (role == Role::pending) return S_ISREG(status->mode);  // It may still be empty.
   const auto file = S_ISREG(status->mode) ? folder.open(name) : std::nullopt;
-  return file && has_magic(*file);
+  std::array<char, 8> start{};
+  if (file) file->read_start(std::as_writable_bytes(std::span(start)));
+  return start == format::magic;  // Every version has the same.
 }
 
 void clear_staging_directory(const os::Folder& store) {
@@ -103,10 +98,6 @@ void ObservedStore::refresh() {
   awaits_recovery_ =
       is_on_disk_ &&
       (!front_ || (peek(front()->durability.boot) != expected_boot() && peers().empty()));
-}
-
-bool ObservedStore::awaits_recovery(format::Session of_file) const noexcept {
-  return is_on_disk_ && (awaits_recovery_ || of_file != peek(front()->durability.session));
 }
 
 std::vector<PeerId> ObservedStore::peers() const {

@@ -66,7 +66,9 @@ class ObservedStore {
   [[nodiscard]] std::uint64_t free_bytes() const noexcept { return free_bytes_; }
   [[nodiscard]] bool is_on_disk() const noexcept { return is_on_disk_; }
   [[nodiscard]] bool awaits_recovery() const noexcept { return awaits_recovery_; }
-  [[nodiscard]] bool awaits_recovery(format::Session of_file) const noexcept;
+  [[nodiscard]] bool awaits_recovery(format::Session of_file) const noexcept {
+    return is_on_disk_ && (awaits_recovery_ || of_file != peek(front()->durability.session));
+  }
   [[nodiscard]] bool awaits_recovery(const format::StreamHeader& header) const noexcept {
     return awaits_recovery(peek(header.durability.session));
   }

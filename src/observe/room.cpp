@@ -241,7 +241,7 @@ class RoomSurvey {
   std::vector<SegmentView> segments_;
   format::Usage usage_;
   std::vector<Candidate> candidates_;      // Oldest first.
-  std::vector<std::uint32_t> idle_sizes_;  // Of the idle segments that nobody pins.
+  std::vector<std::uint32_t> idle_sizes_;  // Of the idle segments that are not pinned.
   std::size_t usable_slots_ = 0;
   std::uint64_t consumed_tail_bytes_ = 0;
   std::uint64_t droppable_bytes_ = 0;  // Unconsumed, but drop_oldest lets this key reuse them.

@@ -17,7 +17,6 @@
 #include "log/trim.hpp"
 #include "os/failure.hpp"
 #include "snapshot/coding.hpp"
-#include "snapshot/conversion.hpp"
 
 // No other process can see these logs, so every access here is relaxed.
 namespace shmq::snapshot {

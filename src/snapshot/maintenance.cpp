@@ -67,10 +67,10 @@ class Repairer {
                          [](const Finding& one) { return one.repair != Repair::none; });
     const auto needs_lock = [](const Finding& one) { return one.repair != Repair::set_mode; };
     if (std::ranges::any_of(wanted, needs_lock)) lock_and_recheck(wanted);
-    const auto of_store = std::ranges::find_if(wanted, [](const Finding& one) {
+    const auto is_of_store = [](const Finding& one) {
       return one.file == store_file_name && one.repair == Repair::adopt;
-    });
-    if (of_store != wanted.end()) {
+    };
+    if (std::ranges::any_of(wanted, is_of_store)) {
       replace_store_file();
       add_foreign_files(wanted);
     }

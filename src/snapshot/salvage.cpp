@@ -7,7 +7,6 @@
 #include "observe/strings.hpp"
 #include "os/clock.hpp"
 #include "snapshot/coding.hpp"
-#include "snapshot/conversion.hpp"
 
 namespace shmq::snapshot {
 namespace {

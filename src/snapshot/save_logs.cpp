@@ -12,7 +12,6 @@
 #include "log/settings.hpp"
 #include "os/failure.hpp"
 #include "snapshot/coding.hpp"
-#include "snapshot/conversion.hpp"
 #include "snapshot/footprint.hpp"
 #include "snapshot/segments.hpp"
 
