@@ -6,9 +6,7 @@
 #include "observe/audit.hpp"
 #include "observe/strings.hpp"
 #include "os/clock.hpp"
-#include "snapshot/builder.hpp"
 #include "snapshot/coding.hpp"
-#include "snapshot/conversion.hpp"
 
 namespace shmq::snapshot {
 namespace {
