@@ -47,17 +47,18 @@ struct PendingSummary {
 
   std::uint64_t count = 0;
   Id first;                      ///< `0-0` if nothing is pending.
-  Id last;                       ///< Likewise.
-  std::vector<Share> consumers;  ///< Those with something pending, ordered by name.
+  Id last;                       ///< `0-0` if nothing is pending.
+  std::vector<Share> consumers;  ///< Each consumer with something pending, ordered by name.
 };
 
 struct GroupInfo {
-  Id last_delivered_id;  ///< Or where the group was put, if it has delivered nothing since.
+  /// The last entry delivered, or where the group was put if it has delivered nothing since.
+  Id last_delivered_id;
   /// How many entries were added before the group's place, unless a starting figure was given.
   std::uint64_t entries_read = 0;
   std::uint64_t lag = 0;
 
-  // These three count from the group's creation, and never fall.
+  // `missed`, `dropped` and `dead_lettered` count from the group's creation, and never fall.
   /// Entries that were gone when a read reached them: the sum of all its Batch::missed().
   std::uint64_t missed = 0;
   /// Pending entries that went unacknowledged: their room was reused, or a claim found them gone.
@@ -191,7 +192,7 @@ class SHMQ_API Group {
   std::uint64_t delete_consumer(std::string_view name) const;
   /// Ordered by name.
   [[nodiscard]] std::vector<std::string> consumer_names() const;
-  /// Likewise.
+  /// Ordered by name.
   [[nodiscard]] std::vector<ConsumerInfo> consumers() const;
 
   /// False if the entry was not pending.

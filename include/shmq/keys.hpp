@@ -77,56 +77,57 @@ struct ScanPage {
 
 /// A store's one namespace of strings, streams and lists. Thread-safe and cheap to copy.
 ///
-/// Names are any bytes, up to limits::stream_name_bytes. Calls marked "takes a turn" run one at a
-/// time in the whole store: each waits for a process that is paused in another, but not for one
-/// that has died there. No other call waits for them.
+/// Names are any bytes, up to limits::stream_name_bytes. Calls that take the store's writer lock
+/// run one at a time: each waits for a process that is paused with the lock, but not for one that
+/// has died with it. No other call waits for the lock.
 ///
 /// On a disk, every change follows the store's SyncPolicy, and may throw Errc::sync_failed.
 /// Deleting a stream or list, and set_events(), sync under any policy.
 class SHMQ_API Keys {
  public:
-  // Strings. All of these throw Errc::wrong_type for a stream's or a list's name, except as set()
-  // says.
+  // Strings. Each of these calls throws Errc::wrong_type for a stream's or a list's name, except as
+  // set() says.
 
   [[nodiscard]] std::optional<std::string> get(std::string_view name) const;
   /// False if `only_if` does not hold. With `replace_any_type`, a stream or list of that name is
-  /// deleted first, as a step of its own. Takes a turn. Throws Errc::too_large or no_space.
+  /// deleted first, as a step of its own. Takes the writer lock. Throws Errc::too_large or
+  /// no_space.
   bool set(std::string_view name, std::string_view value, const SetOptions& options = {}) const;
   /// As set(), and also returns the value that the key had.
   Exchange exchange(std::string_view name, std::string_view value,
                     const SetOptions& options = {}) const;
-  /// Deletes it and returns its value. Takes a turn.
+  /// Deletes the string and returns its value. Takes the writer lock.
   std::optional<std::string> take(std::string_view name) const;
-  /// Returns the sum. A missing key counts as 0, and a deadline stays. Takes a turn. Throws
-  /// Errc::not_an_integer or overflow, and for the name too_large.
+  /// Returns the sum. A missing key counts as 0, and a deadline stays. Takes the writer lock.
+  /// Throws Errc::not_an_integer or overflow, and for the name too_large.
   std::int64_t increment(std::string_view name, std::int64_t by = 1) const;
 
   // Keys of any type. A `ttl` that ends beyond the clock's range throws Errc::invalid_argument.
 
   [[nodiscard]] KeyType type(std::string_view name) const;
   [[nodiscard]] bool exists(std::string_view name) const { return type(name) != KeyType::none; }
-  /// False if there was none. Also removes a stream or list whose file is damaged. Takes a turn for
-  /// a string.
+  /// False if there was none. Also removes a stream or list whose file is damaged. Takes the writer
+  /// lock for a string.
   bool remove(std::string_view name) const;
 
   /// False if there is no such key, or `only_if` does not hold. A time that is not in the future
-  /// deletes the key. Takes a turn, except to put off a stream's or a list's deadline.
+  /// deletes the key. Takes the writer lock, except to put off a stream's or a list's deadline.
   bool expire(std::string_view name, std::chrono::milliseconds ttl, ExpireIf only_if = {}) const;
   bool expire_at(std::string_view name, Deadline deadline, ExpireIf only_if = {}) const;
-  /// Takes the deadline off. False if there was none. Takes a turn for a string.
+  /// Takes the deadline off. False if there was none. Takes the writer lock for a string.
   bool persist(std::string_view name) const;
   [[nodiscard]] Expiry expiry(std::string_view name) const;
 
   // The whole store.
 
-  /// Ordered.
+  /// The names that match, in order.
   [[nodiscard]] std::vector<std::string> names(std::string_view pattern = "*") const;
   /// One page of an iteration that begins at cursor 0. A key that exists throughout is returned
   /// once; others may or may not be. A page may be empty without being the last.
   [[nodiscard]] ScanPage scan(std::uint64_t cursor, const ScanOptions& options = {}) const;
   /// Opens every stream and list, but takes no longer for more strings.
   [[nodiscard]] std::uint64_t size() const;
-  /// Deletes the streams and lists one by one, and then all strings at once. Takes a turn.
+  /// Deletes the streams and lists one by one, and then all strings at once. Takes the writer lock.
   void clear() const;
 
   /// Chooses the key events that every process publishes, by the letters of Redis's

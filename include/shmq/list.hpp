@@ -69,14 +69,14 @@ class SHMQ_API List {
   /// As push_batch(), and returns the length just after it. Slower, since it contends with pops.
   std::uint64_t push_and_count(Side side, std::span<const std::string_view> elements,
                                const PushOptions& options = {});
-  /// The same, but leaves an empty list empty and returns 0.
+  /// As push_and_count(), but leaves an empty list empty and returns 0.
   std::uint64_t push_if_exists(Side side, std::span<const std::string_view> elements,
                                const PushOptions& options = {});
 
   /// Blocks up to `options.block` for an element. Sleepers are served oldest first. The element is
   /// lost if this process dies before using it; move_to() keeps it safe.
   std::optional<std::string> pop(Side side, const WaitOptions& options = {});
-  /// The same for up to `options.count` elements, as raw entries, with no copy and no allocation.
+  /// As pop(), for up to `options.count` elements, as raw entries, with no copy and no allocation.
   Batch pop_batch(Side side, const ReadOptions& options = {});
 
   /// Pops an element and pushes it on `target`, which may be this list. Whoever dies meanwhile, it
@@ -90,7 +90,7 @@ class SHMQ_API List {
   [[nodiscard]] std::uint64_t length();
 
   // Indexes count from 0 on the left, or from -1 on the right. A range includes both of its ends.
-  // These take time in proportion to the distance from the nearer end.
+  // Calls by index take time in proportion to the distance from the nearer end.
   [[nodiscard]] std::optional<std::string> at(std::int64_t index);
   [[nodiscard]] Batch range(std::int64_t first = 0, std::int64_t last = -1);
   /// Removes all but the range, and returns how many elements went.

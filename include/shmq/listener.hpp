@@ -57,9 +57,10 @@ class SHMQ_API Listener {
   /// Calls stop().
   ~Listener();
 
-  /// These return once they have subscribed, and throw as Store::subscriber() and
-  /// Subscriber::subscribe() do. Every `on_` call throws Errc::invalid_argument after stop(), for
-  /// an empty callback, or for a handle of another store than the first registration's.
+  /// on_channel() and on_pattern() return once they have subscribed, and throw as
+  /// Store::subscriber() and Subscriber::subscribe() do. Every `on_` call throws
+  /// Errc::invalid_argument after stop(), for an empty callback, or for a handle of another store
+  /// than the first registration's.
   Registration on_channel(std::string_view channel, OnMessage callback);
   Registration on_pattern(std::string_view pattern, OnMessage callback);
   /// For all that this subscriber receives: the cheap way to give one callback many channels.

@@ -27,7 +27,7 @@ class Follower;
 class ObservedStore;
 }  // namespace observe
 
-/// As that process sees it, which in a container is not as the host does.
+/// A PID as its own process sees it, which in a container differs from the host's.
 using ProcessId = std::uint32_t;
 
 struct ConsumerView {
@@ -261,13 +261,14 @@ class SHMQ_API Observer {
 
   [[nodiscard]] const std::filesystem::path& path() const noexcept;
 
-  // These throw Errc::removed once the directory has gone. A key that cannot be read is no error.
+  // The calls below throw Errc::removed once the store's directory has gone. A key that cannot be
+  // read is no error.
 
   [[nodiscard]] StoreView store() const;
   /// Streams and lists, ordered by name. Later calls skip the history that earlier ones found
   /// acknowledged.
   [[nodiscard]] std::vector<KeyView> logs(Detail detail = Detail::sizes) const;
-  /// Strings too.
+  /// As logs(), but with the strings too.
   [[nodiscard]] std::vector<KeyView> keys(Detail detail = Detail::sizes) const;
   [[nodiscard]] std::optional<KeyView> key(std::string_view name,
                                            Detail detail = Detail::segments) const;

@@ -117,7 +117,7 @@ struct TrimOptions {
 /// Makes an add safe to repeat: while the stream remembers the token, another add with it adds
 /// nothing and returns the first one's ID, even if that entry has since been removed.
 struct Token {
-  /// The same each time the producer restarts. Empty for no token.
+  /// The producer's name, which must stay the same when it restarts. Empty for no token.
   std::string_view producer{};
   /// Tells this message from the producer's others. If empty, the content does, whatever the order
   /// of its fields.
@@ -136,14 +136,14 @@ struct AddOptions {
   std::optional<Id> id{};
   /// The ID's first part alone, like Redis's `<ms>-*`.
   std::optional<std::uint64_t> ms{};
-  /// Not for reservations.
+  /// A reservation cannot have a token.
   Token token{};
   /// After adding, trim to this many entries, consumed or not. On a full stream this trim and the
   /// next come first, and stand even if the add then fails.
   std::optional<std::uint64_t> max_length{};
   /// After adding, trim the entries below this ID, consumed or not.
   std::optional<Id> min_id{};
-  /// For those two trims.
+  /// Applies to the trims by `max_length` and `min_id`.
   References references = References::keep;
   /// How long to wait for room before failing with Errc::full.
   Duration block{};
@@ -191,7 +191,7 @@ struct Start {
   /// With the newest entry, or the next one if the stream is empty.
   static constexpr Start newest() noexcept { return {Kind::newest, {}}; }
 
-  /// The same place, but entries that have gone already do not count as missed.
+  /// This start, except that entries that have gone already do not count as missed.
   [[nodiscard]] constexpr Start ignoring_gone() const noexcept { return {kind, id, true}; }
 
   Kind kind = Kind::after;

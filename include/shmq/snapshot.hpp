@@ -1,7 +1,8 @@
 // Copying a store to a file and back. docs/snapshots.md has the details and the file's format.
 //
-// These take a store's name as Store::open() does, are thread-safe, and block on the file's I/O.
-// Beside what they name, they throw as Store::open() does, or the errno of that I/O.
+// The functions here take a store's name as Store::open() does, are thread-safe, and block on the
+// file's I/O. Besides the errors that they name, they throw as Store::open() does, or the errno of
+// that I/O.
 #pragma once
 
 #include <cstdint>
@@ -61,8 +62,8 @@ SHMQ_API SnapshotSummary check_snapshot(const std::filesystem::path& file,
 
 /// Adds a snapshot's keys to a store, which is created if absent and may be in use. It changes
 /// nothing unless the file passes check_snapshot() and no key is in the way. Each key appears
-/// whole; a load that fails or dies later may leave some of them. Waits for a turn as Keys
-/// describes. Throws Errc::no_space, or Errc::in_use during another load.
+/// whole; a load that fails or dies later may leave some of them. Waits for the writer lock, as
+/// Keys describes. Throws Errc::no_space, or Errc::in_use during another load.
 SHMQ_API SnapshotSummary load_snapshot(std::string_view store, const std::filesystem::path& file,
                                        const SnapshotOptions& options = {});
 

@@ -51,7 +51,7 @@ class SHMQ_API Store {
   ///
   /// To handles it is as if the old name had been deleted. An add or a push is either in the key
   /// before anyone sees its new name, or never; other calls that are under way may still take
-  /// effect on it. Takes a turn, as Keys describes. Throws Errc::too_large, no_space or
+  /// effect on it. Takes the writer lock, as Keys describes. Throws Errc::too_large, no_space or
   /// sync_failed.
   bool rename(std::string_view from, std::string_view to) const;
 

@@ -46,7 +46,7 @@ class SHMQ_API Reservation {
   /// Adds the entry; blocks and fails as Stream::add() does, and can be called again after failing.
   /// It can be "full" only if other writers have used up the stream since reserve().
   Id commit(const AddOptions& options = {});
-  /// The same, returning the error's code.
+  /// As commit(), returning the error's code.
   Result<Id> try_commit(const AddOptions& options = {}) noexcept;
 
  private:
@@ -77,7 +77,7 @@ struct StreamCounters {
 
 struct TokenInfo {
   TokenWindow window;
-  std::uint64_t producers = 0;  ///< Those with a token that is remembered.
+  std::uint64_t producers = 0;  ///< Producers with a token that is remembered.
   std::uint64_t tokens = 0;     ///< Remembered now.
   std::uint64_t added = 0;      ///< Adds with a new token, ever. One cut short may not count.
   std::uint64_t repeated = 0;   ///< Adds whose token was known, ever.
@@ -108,7 +108,8 @@ class SHMQ_API Stream {
   /// Room for a raw payload of `size` bytes. Blocks and fails as add() does.
   [[nodiscard]] Reservation reserve(std::size_t size, const AddOptions& options = {}) const;
 
-  /// The same, returning the error's code. "Full" costs no exception and no allocation.
+  /// Each `try_` call is as the call without that prefix, but returns the error's code. "Full"
+  /// costs no exception and no allocation.
   Result<Id> try_add(const Message& message, const AddOptions& options = {}) const noexcept;
   Result<Id> try_add(std::initializer_list<Field> fields,
                      const AddOptions& options = {}) const noexcept {
@@ -135,8 +136,8 @@ class SHMQ_API Stream {
   std::uint64_t trim_before(Id min_id) const;
   std::uint64_t trim(const TrimOptions& options) const;
 
-  /// Removes entries from anywhere in the stream, one by one, and answers for each. Their room
-  /// returns once their neighbours have gone too.
+  /// Removes entries from anywhere in the stream, one by one, and answers for each. Memory is freed
+  /// a whole segment at a time, so a removal frees nothing until the rest of its segment has gone.
   std::vector<Removal> remove(std::span<const Id> ids,
                               References references = References::keep) const;
   /// False if there was no such entry.

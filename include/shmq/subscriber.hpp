@@ -113,8 +113,8 @@ class SHMQ_API Subscriber {
   /// Every publish that begins after this returns reaches the subscriber. False if it had that
   /// subscription already. Throws Errc::too_large, limit_reached or no_space.
   bool subscribe(std::string_view channel);
-  /// The same for every channel that matches a pattern: `*`, `?`, `[a-z]`, `[^a]` and backslash, as
-  /// in Redis. A message comes once for each subscription that it matches, by name first.
+  /// As subscribe(), for every channel that matches a Redis pattern: `*`, `?`, `[a-z]`, `[^a]` and
+  /// backslash. A message comes once for each subscription that it matches, by name first.
   bool subscribe_pattern(std::string_view pattern);
 
   /// No publish that begins after this returns reaches the subscriber that way; earlier ones can

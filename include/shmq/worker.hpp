@@ -17,7 +17,7 @@ struct WorkerEvent {
   enum class Kind : std::uint8_t {
     failed,         ///< The handler threw, and the entry will be tried again.
     dead_lettered,  ///< The entry has moved to the dead-letter stream.
-    stuck,          ///< That stream refused it. It stays pending, and the move is tried again.
+    stuck,          ///< The dead-letter stream refused it. It stays pending; the move is retried.
     moved,          ///< The handler finished, but the entry was no longer this worker's.
     gone,           ///< A pending entry had been trimmed or removed, so it cannot be handled.
     missed,         ///< Entries were overwritten, trimmed or removed before the group read them.

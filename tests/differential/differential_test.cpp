@@ -204,7 +204,7 @@ class DifferentialTest : public ::testing::Test {
     std::vector<std::string> seldom;
     for (const commands::Command& command : commands::command_table()) {
       if (command.subcommand == "HELP") continue;  // It describes shmq.
-      // These take several clients: see pubsub_test.cpp.
+      // The pub/sub commands take several clients: see pubsub_test.cpp.
       if (command.name.starts_with("PUB") || command.name.ends_with("SUBSCRIBE")) continue;
       std::string name(command.name);
       if (!command.subcommand.empty()) name.append(" ").append(command.subcommand);

@@ -1,4 +1,4 @@
-# These join the stepper's program, where disk.cpp can stand in for the disk.
+# This folder's sources join shmq_fault_tests, where disk.cpp can stand in for the disk.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 target_sources(shmq_fault_tests PRIVATE ${sources})
 target_link_options(shmq_fault_tests PRIVATE

@@ -54,7 +54,7 @@ TEST_F(DiskKeysTest, AnIntervalIsKeptByWritersByReadersAndByWhoeverCloses) {
   EXPECT_TRUE(eventually([&] { return store.keys().exists("k") && syncs[0] > before; }));
 }
 
-TEST_F(DiskKeysTest, AWriterThatStopsInItsSyncHasGivenUpItsTurn) {
+TEST_F(DiskKeysTest, AWriterThatStopsInItsSyncHasReleasedTheWriterLock) {
   const Keys keys = open().keys();
   keys.set("k", "0");
   const Child stopped([&] {

@@ -103,7 +103,7 @@ TEST_F(DiskListTest, AMoveThatCannotOpenItsTargetToSyncIsFinishedByTheNextCall) 
     List target = open().list("target");
     rlimit usual{};
     ::getrlimit(RLIMIT_NOFILE, &usual);
-    // So does making each list's table of notes, which these moves get out of the way.
+    // Making a list's table of move intents needs a descriptor too, so these moves make them now.
     push(source, 3);
     require(move(source, target), "nothing has moved");
     push(fresh, 9);
@@ -198,7 +198,7 @@ TEST_F(DiskListTest, ATrimThatAHelperTakesOverIsWholeWhenItReturns) {
   EXPECT_EQ(elements("source"), Elements{2});
 }
 
-// Those who lose a race sign their records again, and helpers link them.
+// A mover that loses a race writes its record's checksum again, and helpers link that record.
 TEST_F(DiskListTest, MoversThatRaceAndAreKilledLeaveListsThatRecoverWhole) {
   constexpr std::uint64_t count = 40;
   constexpr std::array ring{"a", "b", "a", "a"};
@@ -233,7 +233,7 @@ TEST_F(DiskListTest, MoversThatRaceAndAreKilledLeaveListsThatRecoverWhole) {
 TEST_F(DiskListTest, AListThatWasEmptiedPassesOnNoExpiry) {
   prepare(SyncPolicy::never());
   ASSERT_TRUE(open().keys().expire("target", 1h));
-  // The header as it was before the pop, and the cells as they are after it.
+  // The header as it was before the pop, and the element states as they are after it.
   const auto sector = read_word<std::array<char, 512>>(path / "target.stream", 0);
   Child popper([&] {
     List list = open().list("target");

@@ -38,10 +38,10 @@ struct Item {
   std::array<Recent, group_names.size()> debts{Recent(unread), Recent(unread)};
   std::array<Recent, group_names.size()> owners{};  // 1 + an index of consumer_names; 0 for none.
   std::array<bool, group_names.size()> was_forced{};
-  std::array<bool, group_names.size()> was_settled{};  // Since the last sync.
+  std::array<bool, group_names.size()> left_pending_list{};  // Since the last sync.
 };
 
-// The same, as a store tells it.
+// What a recovered store says about an Item.
 struct Found {
   std::array<unsigned, group_names.size()> debts{};
   std::array<unsigned, group_names.size()> owners{};
@@ -128,7 +128,7 @@ class StreamSubject final : public Subject {
     std::erase_if(items_, [](const Item& item) { return item.present.now() == 0; });
     for (Item& item : items_) {
       item.present.synced();
-      item.was_settled = {};
+      item.left_pending_list = {};
       for (Recent& debt : item.debts) debt.synced();
       for (Recent& owner : item.owners) owner.synced();
     }
@@ -189,9 +189,9 @@ class StreamSubject final : public Subject {
         const unsigned wanted = found.debts[g] & bit;
         return debt.was(wanted) || debt.was(wanted | ((pending | unread) & ~bit));
       };
-      // Cell and cursor may come from different moments, but the entry is never lost between them.
+      // Delivery state and cursor may come from different moments, but the entry is never lost.
       const bool may_be_done = debt.was(0) || (may_be_passed && debt.was(unread)) ||
-                               (item.was_settled[g] && debt.was(pending));
+                               (item.left_pending_list[g] && debt.was(pending));
       const bool is_right =
           found.debts[g] == 0 ? may_be_done : allows(pending) && (allows(unread) || may_be_passed);
       require(is_right, name_, ": ", item.id, " has the debt ", found.debts[g], " in ",
@@ -293,7 +293,7 @@ class StreamSubject final : public Subject {
     const auto item = std::ranges::lower_bound(items_, id, {}, &Item::id);
     if (item == items_.end() || item->id != id) return;
     item->debts[g].set((item->debts[g].now() | add) & ~drop);
-    if ((drop & pending) != 0) item->was_settled[g] = true;
+    if ((drop & pending) != 0) item->left_pending_list[g] = true;
     if (owner) item->owners[g].set(*owner);
   }
 
@@ -354,7 +354,7 @@ class StreamSubject final : public Subject {
   Reservation held_;
   std::uint64_t held_key_ = 0;
   std::uint64_t next_key_ = 0;
-  std::vector<Item> items_;  // Those present at some time since the last sync.
+  std::vector<Item> items_;  // Entries present at some time since the last sync.
   Id last_id_;
   Id synced_id_;
   bool has_unsynced_drops_ = false;

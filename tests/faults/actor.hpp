@@ -74,7 +74,7 @@ class Actor {
     }
   }
 
-  // These add what is staged, and note the ID.
+  // add() and commit() add what is staged, and record the ID in the journal.
   void add(const AddOptions& options = {}) {
     added(staged_.size() == 1 ? stream.add(staged_[0], options)
                               : stream.add_batch(staged_, options));

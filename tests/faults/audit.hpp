@@ -35,7 +35,7 @@ class Audit {
         store_file_(store_.path() / "store"),
         stream_file_(store_.path() / (stream_.name() + ".stream")) {}
 
-  // These only look, where a call of the library would help the step along.
+  // The has_ functions only read the files, since a call of the library would finish the step.
   [[nodiscard]] bool has_unfinished_seal() const {
     const auto tail = format::SegmentRef::decode(front().header.tail.load(seq_cst));
     const std::uint64_t start = extent_offset(slots()[tail.slot]);
@@ -53,14 +53,14 @@ class Audit {
     return format::is_record(stream_file_.at<format::Shared<format::Link>>(link).load(seq_cst));
   }
 
-  [[nodiscard]] bool has_unfinished_fence() const {
+  [[nodiscard]] bool has_unfinished_version_bump() const {
     return std::ranges::any_of(groups(), [](const format::GroupBlock* block) {
       return format::Cursor::decode(block->cursor.load()).epoch !=
              block->bumped_epoch.load(seq_cst);
     });
   }
 
-  [[nodiscard]] bool has_claimed_consumer() const {
+  [[nodiscard]] bool has_acquired_consumer_entry() const {
     return std::ranges::any_of(groups(), [](const format::GroupBlock* block) {
       return consumers_in(*block, format::ConsumerState::acquired) != 0;
     });
@@ -68,21 +68,22 @@ class Audit {
 
   [[nodiscard]] bool has_unfinished_admission() const {
     return std::ranges::any_of(groups(), [](const format::GroupBlock* block) {
-      const auto& entry = block->consumers[format::OwnerIndex::get(block->roster.load(seq_cst))];
+      const auto& entry =
+          block->consumers[format::OwnerIndex::get(block->last_admitted.load(seq_cst))];
       return format::ConsumerStateBits::get(entry.word.low.load(seq_cst)) ==
              static_cast<std::uint8_t>(format::ConsumerState::acquired);
     });
   }
 
-  [[nodiscard]] std::size_t claimed_slots() const {
+  [[nodiscard]] std::size_t acquired_slots() const {
     return count(slots(), [](const format::Slot& slot) {
       return format::slot_state(slot.word.low.load(seq_cst)) == format::SlotState::acquired;
     });
   }
 
-  [[nodiscard]] std::size_t taken_seats() const {
+  [[nodiscard]] std::size_t taken_hazards() const {
     return count(std::span(front().hazards, front().header.hazard_limit.load(seq_cst)),
-                 [](const format::HazardSlot& seat) { return seat.owner.load(seq_cst) != 0; });
+                 [](const format::HazardSlot& hazard) { return hazard.owner.load(seq_cst) != 0; });
   }
 
   [[nodiscard]] std::size_t taken_doorbells() const {
@@ -102,21 +103,22 @@ class Audit {
     return static_cast<std::uint64_t>(status_of(stream_file_.descriptor()).st_size);
   }
 
-  /// For when the ring has been lapped since the last death, and the living hold nothing. Seats,
-  /// doorbells and consumer entries come back only when their table runs out, so this uses up any
-  /// table with one still taken, and requires that the table did not have to grow.
+  /// For when the ring has been lapped since the last death, and the living hold nothing. Hazard
+  /// slots, doorbells and consumer entries come back only when their table runs out, so this uses
+  /// up any table with one still taken, and requires that the table did not have to grow.
   void require_no_leaks() const {
-    require(claimed_slots() == 0, claimed_slots(), " slots stay claimed");
-    std::uint64_t backed = 0;
-    for (const format::Slot& slot : slots()) backed += slot.allocated.load(seq_cst);
+    require(acquired_slots() == 0, acquired_slots(), " slots stay acquired");
+    std::uint64_t total_allocated = 0;
+    for (const format::Slot& slot : slots()) total_allocated += slot.allocated.load(seq_cst);
     const std::uint64_t ceiling = stream_.info().capacity + 2 * format::min_segment_bytes;
-    require(backed <= ceiling, "segments take ", backed, " bytes, and may take ", ceiling);
+    require(total_allocated <= ceiling, "segments take ", total_allocated, " bytes, and may take ",
+            ceiling);
 
     for (const format::WaitList* list : {&front().for_entries, &front().for_room}) {
       require((list->state.load(seq_cst) & format::someone_waits) == 0,
               "writers go on waking a sleeper that has left");
     }
-    require_seats_return();
+    require_hazards_return();
     require_doorbells_return();
     for (const format::GroupBlock* block : groups()) require_consumer_entries_return(*block);
   }
@@ -132,12 +134,12 @@ class Audit {
     };
     for (std::size_t index = 0; index < slots().size(); ++index) {
       const format::Slot& slot = slots()[index];
-      const std::uint32_t room = slot.allocated.load(seq_cst);
-      if (room == 0) continue;
-      free(extent_offset(slot), room);
+      const std::uint32_t allocated = slot.allocated.load(seq_cst);
+      if (allocated == 0) continue;
+      free(extent_offset(slot), allocated);
       const std::uint32_t extent = 1U << format::ExtentLog2::get(slot.extent.load(seq_cst));
-      for (const auto& column : front().delivery_tables[index].of_group) {
-        const std::uint64_t page = format::TablePage::get(column.load(seq_cst));
+      for (const auto& table : front().delivery_tables[index].of_group) {
+        const std::uint64_t page = format::TablePage::get(table.load(seq_cst));
         if (page == 0) continue;
         free(page * page_bytes, format::delivery_table_bytes(extent, format::max_states(extent)));
       }
@@ -226,15 +228,15 @@ class Audit {
     return blocks;
   }
 
-  void require_seats_return() const {
-    if (taken_seats() != 0) {
-      require(stream_.length() != 0, "the audit needs an entry, since an empty batch has no seat");
+  void require_hazards_return() const {
+    if (taken_hazards() != 0) {
+      require(stream_.length() != 0, "the audit needs an entry, since an empty batch has no pin");
       std::vector<Batch> held;
       while (held.size() < format::first_hazards) held.push_back(stream_.range({.count = 1}));
     }
-    require(taken_seats() == 0, taken_seats(), " seats stay taken");
+    require(taken_hazards() == 0, taken_hazards(), " hazard slots stay taken");
     require(front().header.hazard_limit.load(seq_cst) == format::first_hazards,
-            "the seats have grown");
+            "the table of hazard slots has grown");
   }
 
   void require_doorbells_return() const {
@@ -254,7 +256,7 @@ class Audit {
     for (std::size_t living = group.consumer_names().size(); living < limit; ++living) {
       group.create_consumer(fillers.emplace_back("filler " + std::to_string(living)));
     }
-    require(consumers_in(block, ConsumerState::acquired) == 0, "a consumer's entry stays claimed");
+    require(consumers_in(block, ConsumerState::acquired) == 0, "a consumer's entry stays acquired");
     require(block.consumer_limit.load(seq_cst) == limit, "the consumers' table has grown");
     for (const std::string& name : fillers) group.delete_consumer(name);
   }

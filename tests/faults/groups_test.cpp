@@ -103,7 +103,8 @@ TEST(EveryPoint, DeleteConsumer) {
   });
 }
 
-// The read records another consumer's grant, and takes two of its own either side of a seal.
+// The read records another consumer's last delivery, and then commits twice: once on each side of a
+// seal.
 TEST(EveryPoint, GroupRead) {
   try_every_point({
       .set_up = [](World& w) { w.add(segment + 4), w.consume(segment - 4), w.deliver("other", 2); },
@@ -112,7 +113,7 @@ TEST(EveryPoint, GroupRead) {
   });
 }
 
-// Such a read may lose its entries, so it has a group of its own.
+// A read without acks may lose its entries, so it has a group of its own.
 TEST(EveryPoint, GroupReadWithoutAck) {
   static std::optional<Consumer> lossy;
   try_every_point({
@@ -150,7 +151,7 @@ TEST(EveryPoint, Ack) {
   });
 }
 
-// The short way, which acknowledges the open grant without recording it first.
+// The fast path, which acknowledges entries of the last delivery without recording it first.
 TEST(EveryPoint, AckWhatWasJustRead) {
   const auto read_two = [](Actor& a) { a.batch = a.consumer.read({.count = 2}); };
   const auto waive_two = [](World& w) {
@@ -185,7 +186,7 @@ TEST(EveryPoint, Claim) {
       .holds =
           [](World& w) {
             require(!w.victim_finished || w.answer + w.victim_journal().receipts.size == 2,
-                    "an entry went to both claimers or to neither");
+                    "an entry went to both claiming consumers or to neither");
           },
   });
 }
@@ -399,10 +400,11 @@ TEST(EveryPoint, TakeADoorbellThatARivalHasTakenBack) {
   });
 }
 
-TEST(EveryPoint, FinishFence) {
+TEST(EveryPoint, FinishVersionBump) {
   try_every_point({
       .set_up = [](World& w) { w.add(segment + 3), w.consume(), w.most_reads = 2; },
-      .casualty = {[](Actor& a) { a.group.seek(Start::oldest()); }, &Audit::has_unfinished_fence},
+      .casualty = {[](Actor& a) { a.group.seek(Start::oldest()); },
+                   &Audit::has_unfinished_version_bump},
       .operation = [](Actor& a) { a.journal.answer = a.group.lag(); },
       .holds =
           [](World& w) {
@@ -427,8 +429,8 @@ TEST(EveryPoint, FinishAdmission) {
   });
 }
 
-// With the survivor, the victim and the corpse, these leave one entry for the corpse to claim.
-void crowd_group(World& world) {
+// With the survivor, the victim and the corpse, these leave one entry for the corpse to acquire.
+void nearly_fill_consumer_table(World& world) {
   for (unsigned made = 4; made < format::first_consumers; ++made) {
     world.group.create_consumer("idle " + std::to_string(made));
   }
@@ -436,8 +438,8 @@ void crowd_group(World& world) {
 
 TEST(EveryPoint, TakeBackConsumerEntry) {
   try_every_point({
-      .set_up = crowd_group,
-      .casualty = {create_twin, &Audit::has_claimed_consumer},
+      .set_up = nearly_fill_consumer_table,
+      .casualty = {create_twin, &Audit::has_acquired_consumer_entry},
       .operation = create_twin,
       .meanwhile = create_twin_too,
       .holds = require_one_twin,

@@ -2,8 +2,8 @@
 //
 // At each point the survivors must find one of the states that the call passes through, without
 // waiting, and must be able to create, fill and delete a stream. Then the victim is resumed, or its
-// turn is taken over, which must change nothing. Last, every deadline must strike, no `expired`
-// may come twice, and no file may be left.
+// writer lock is taken over, which must change nothing. Last, every key with a deadline must
+// expire, no `expired` event may come twice, and no file may be left.
 #include <sys/stat.h>
 
 #include <set>
@@ -25,7 +25,8 @@ struct Scene {
   explicit Scene(const std::filesystem::path& directory)
       : store(Store::open((directory / "store").native())) {}
 
-  /// Such as `k=v! s=stream(2)`, where `!` is a deadline. Bystanders are checked and left out.
+  /// The keys as text, such as `k=v! s=stream(2)`, where `!` is a deadline. Bystanders are
+  /// checked and left out.
   [[nodiscard]] std::string state() const {
     std::string text;
     int others = 0;
@@ -269,7 +270,7 @@ void leave_dead_writer(Scene& scene) {
   Child writer([&] {
     peers::Peer peer(scene.store.path(), os::access_for({}));
     keys::Strings strings(peer);
-    const keys::WriterLock turn(strings);
+    const keys::WriterLock lock(strings);
     stop_here();
   });
   writer.await_pause();

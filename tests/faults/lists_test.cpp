@@ -51,7 +51,7 @@ class Survivors {
     make(range());
   }
 
-  /// The target first, and as far as its file's removal, so that a move's verdict is put at risk.
+  /// The target first, and as far as its file's removal, so that a move's outcome is put at risk.
   void lap_both() {
     for (const std::size_t list : {1U, 0U}) {
       for (const Side side : {left, right}) lap(list, side);

@@ -190,7 +190,7 @@ TEST(EveryPoint, AddWithTokenThatIsRecycled) {
   try_resending([](World& w) { fill_ring(w), w.consume(segment); }, false);
 }
 
-// The victim applies the note of a dead producer, and makes its own.
+// The victim applies the token intent of a dead producer, and commits its own.
 TEST(EveryPoint, FinishToken) {
   const auto add_first = [](Actor& a) { a.add({.token = {"producer", "first"}}); };
   const auto resend_both = [](World& w) {

@@ -14,13 +14,13 @@ void run(const Hook& hook, Argument& argument) {
 
 void survive(World& world, Fault fault) {
   if (fault == Fault::short_pause) {
-    world.take_census();
+    world.account_for_entries();
     if (!world.stream.try_reserve(usual_bytes)) return;
     world.add(1);
-    world.take_census();
+    world.account_for_entries();
   } else {
     world.lap();
-    world.settle();
+    world.acknowledge_all();
     world.lap();
     world.lap();
   }
@@ -102,7 +102,7 @@ class Trials {
   }
 
   void conclude(World& world) const {
-    world.settle();
+    world.acknowledge_all();
     run(scenario_.holds, world);
     world.held = {};
     world.lap();

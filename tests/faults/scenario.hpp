@@ -35,7 +35,7 @@ struct Scenario {
   Casualty casualty{};
   Act operation{};   ///< In the victim, traced.
   Work wake{};       ///< When the operation is about to sleep.
-  Work meanwhile{};  ///< The survivors' first deed once the victim is dead or paused.
+  Work meanwhile{};  ///< The survivors' first action once the victim is dead or paused.
   Act afterwards{};  ///< In a victim that was resumed, untraced.
   Work holds{};      ///< Checks, once the victim has ended either way and the group is drained.
 };

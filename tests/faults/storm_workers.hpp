@@ -160,7 +160,8 @@ class StormPeer {
 
   [[nodiscard]] Evidence::InGroup& evidence_of(const Entry& entry) const {
     Evidence* const evidence = board_.examine(entry);
-    require(evidence != nullptr, entry.id(), " is delivered again a round after it was settled");
+    require(evidence != nullptr, entry.id(),
+            " is delivered again a round after it was acknowledged");
     return evidence->groups.at(group_index_);
   }
 

@@ -261,21 +261,21 @@ TEST(EveryPoint, ReleaseBatch) {
 
 // Recovery: the victim is itself clearing up after a dead peer.
 
-TEST(EveryPoint, TakeBackClaim) {
+TEST(EveryPoint, TakeBackAcquiredSlot) {
   try_every_point({
       .set_up =
           [](World& w) {
             w.add(segment);
             w.leave_corpse([](Actor& a) { a.reserve(), stop_here(); });
-            require(w.audit.claimed_slots() == 1, "the corpse has no claim");
+            require(w.audit.acquired_slots() == 1, "the corpse has acquired no slot");
           },
       .operation = add_staged,
   });
 }
 
-// A writer can die just after its seal while another is already looking for dead claims. The public
-// calls would finish the seal on their way in, so this one starts the sweep directly.
-TEST(EveryPoint, TakeBackAClaimThatWasCommitted) {
+// A writer can die just after its seal while another is already looking for slots that the dead
+// have acquired. The public calls would finish the seal first, so this test calls the sweep itself.
+TEST(EveryPoint, TakeBackASlotThatWasCommitted) {
   static std::optional<peers::Peer> peer;
   static catalog::OpenLog opened;
   try_every_point({
@@ -296,22 +296,22 @@ TEST(EveryPoint, TakeBackPin) {
           [](World& w) {
             fill_ring(w), w.consume();
             w.leave_corpse([](Actor& a) { read_one(a), stop_here(); });
-            require(w.audit.taken_seats() == 1, "the corpse has no pin");
+            require(w.audit.taken_hazards() == 1, "the corpse has no pin");
           },
       .operation = add_staged,
   });
 }
 
-void take_all_seats(Actor& actor) {
+void take_all_hazards(Actor& actor) {
   std::vector<Reservation> held;
   while (held.size() < format::first_hazards) held.push_back(actor.stream.reserve(0));
   stop_here();
 }
 
-TEST(EveryPoint, TakeBackSeats) {
+TEST(EveryPoint, TakeBackHazardSlots) {
   try_every_point({
       .set_up = add_five,
-      .casualty = {take_all_seats},
+      .casualty = {take_all_hazards},
       .operation = read_one,
       .holds = require_victim_got_some,
   });

@@ -23,7 +23,7 @@ void try_claiming(const Act& claim) {
       .holds =
           [](World& w) {
             require(!w.victim_finished || w.answer + w.victim_journal().receipts.size == 2,
-                    "an entry went to both claimers or to neither");
+                    "an entry went to both claiming consumers or to neither");
           },
   });
 }
@@ -57,7 +57,7 @@ void try_reviving(const std::function<bool(Actor&, std::span<const Id>)>& force)
   try_every_point({
       .set_up =
           [&](World& w) {
-            fill_ring(w), w.take_census();
+            fill_ring(w), w.account_for_entries();
             id = w.history().front().id;
             w.fate_of(id).acks = 0, w.waive({id});
           },
@@ -181,7 +181,7 @@ TEST(EveryPoint, WorkerLeaves) {
 }
 
 // Runs until nothing is pending, or an entry is new. Old ones fail for the last time.
-void bury(const Group& group, const char* name, Duration lease, Journal* journal) {
+void run_failing_worker(const Group& group, const char* name, Duration lease, Journal* journal) {
   const std::stop_source stop;
   const auto handle = [&](const Entry& entry) {
     if (entry.deliveries() > 1) throw std::runtime_error("no good");
@@ -206,11 +206,11 @@ void try_burying(std::size_t earlier) {
             w.waive(w.deliver("victim", 1));
           },
       .prepare = [](Actor& a) { a.other_stream = a.store.stream("main:main:dead"); },
-      .operation = [](Actor& a) { bury(a.group, "victim", forever, &a.journal); },
+      .operation = [](Actor& a) { run_failing_worker(a.group, "victim", forever, &a.journal); },
       .meanwhile =
           [](World& w) {
             advance_wall_clock(1min);
-            if (!w.group.pending().empty()) bury(w.group, "heir", 1s, nullptr);
+            if (!w.group.pending().empty()) run_failing_worker(w.group, "heir", 1s, nullptr);
           },
       .holds =
           [earlier](World& w) {
@@ -239,11 +239,11 @@ class WorkerStorm {
   /// Returns the number of faults.
   std::uint64_t run() {
     std::uint64_t faults = 0;
-    for (std::array<std::optional<Child>, 6> posts; !is_drained(); ::usleep(200)) {
-      for (std::optional<Child>& post : posts) {
-        const bool produces = &post - posts.data() < 2;
-        if (!post) post.emplace([&, seed = random_()] { produces ? produce(seed) : work(seed); });
-        faults += tend(post) ? 1U : 0U;
+    for (std::array<std::optional<Child>, 6> children; !is_drained(); ::usleep(200)) {
+      for (std::optional<Child>& child : children) {
+        const bool produces = &child - children.data() < 2;
+        if (!child) child.emplace([&, seed = random_()] { produces ? produce(seed) : work(seed); });
+        faults += reap_or_resume(child) ? 1U : 0U;
       }
     }
     check_evidence();
@@ -258,17 +258,17 @@ class WorkerStorm {
            group_.pending().empty();
   }
 
-  // True if it has been killed, or is resumed from a pause.
-  bool tend(std::optional<Child>& post) {
+  // Returns true if the child has been killed, or if this call resumes it from a pause.
+  bool reap_or_resume(std::optional<Child>& child) {
     siginfo_t info{};
-    ::waitid(P_PID, static_cast<id_t>(post->pid()), &info, WEXITED | WSTOPPED | WNOWAIT | WNOHANG);
+    ::waitid(P_PID, static_cast<id_t>(child->pid()), &info, WEXITED | WSTOPPED | WNOWAIT | WNOHANG);
     if (info.si_pid == 0 || (info.si_code == CLD_STOPPED && random_() % 8 != 0)) return false;
     ++heartbeat;
     if (info.si_code == CLD_STOPPED) {
-      post->resume();
+      child->resume();
     } else {
       require(info.si_code == CLD_KILLED && info.si_status == SIGKILL, "a child failed");
-      post.reset();
+      child.reset();
     }
     return true;
   }
@@ -304,13 +304,15 @@ class WorkerStorm {
 
   void check_evidence() const {
     require(stream_.info().entries_added == key_count, "a resend added an entry");
-    std::set<std::uint64_t> buried;
+    std::set<std::uint64_t> dead_letters;
     for (const Entry& letter : store_.stream("main:main:dead").range()) {
-      require(buried.insert(key_of(letter.payload()).value()).second, "a dead letter is repeated");
+      require(dead_letters.insert(key_of(letter.payload()).value()).second,
+              "a dead letter is repeated");
       require(letter["dead.deliveries"] == "3", "an entry was given up early or late");
     }
     for (std::uint64_t key = 0; key < key_count; ++key) {
-      require(board_.at(key).groups[0].handled || buried.contains(key), "key ", key, " is lost");
+      require(board_.at(key).groups[0].handled || dead_letters.contains(key), "key ", key,
+              " is lost");
     }
     come_and_go(group_, "sweeper");
     require(group_.consumer_names().empty(), "a departed consumer stays");

@@ -68,7 +68,7 @@ class World {
   }
 
   /// Consumes all that is new. Then every entry must be pending with one owner, or acknowledged.
-  std::vector<PendingEntry> take_census() {
+  std::vector<PendingEntry> account_for_entries() {
     const std::size_t known = history().size();
     consume();
     std::vector<PendingEntry> pending = group.pending();
@@ -90,8 +90,8 @@ class World {
   }
 
   /// Leaves nothing undelivered and nothing pending.
-  void settle() {
-    for (const PendingEntry& pending : take_census()) {
+  void acknowledge_all() {
+    for (const PendingEntry& pending : account_for_entries()) {
       const Batch claimed = consumer.claim({&pending.id, 1});
       require(claimed.size() == 1, pending.id, " is pending and cannot be claimed");
       require(claimed[0].deliveries() == pending.deliveries + 1, "a claim miscounts deliveries");
@@ -106,7 +106,7 @@ class World {
       const std::uint64_t before = next_key_;
       notice_newcomer();
       fill();
-      take_census();
+      account_for_entries();
       consume_for_newcomer();
       if (policy_ == Policy::keep_all) stream.trim_to_length(1);
       idle_rounds = next_key_ == before ? idle_rounds + 1 : 0;
@@ -197,7 +197,7 @@ class World {
     return *found;
   }
 
-  /// For when all is settled and all others have ended.
+  /// For when every entry is acknowledged and all other processes have ended.
   void close_account() {
     require(stream.info().entries_added == history().size(), "the stream miscounts its entries");
     std::size_t offered = returned_.size();

@@ -10,7 +10,7 @@
 #include <shmq/shmq.hpp>
 
 #include "fuzz/damage.hpp"
-#include "fuzz/moat.hpp"
+#include "fuzz/guard_regions.hpp"
 #include "fuzz/target.hpp"
 
 namespace shmq::fuzz {

@@ -315,8 +315,8 @@ TEST_F(KeysTest, APausedWriterOfStringsHoldsUpOnlyOtherSuchWrites) {
   Child writer([&] {
     peers::Peer peer(path, os::access_for({}));
     keys::Strings strings(peer);
-    keys::WriterLock turn(strings);
-    turn.announce("s");
+    keys::WriterLock lock(strings);
+    lock.announce("s");
     stop_here();
   });
   writer.await_pause();
@@ -350,7 +350,7 @@ TEST_F(KeysTest, ANearerDeadlineWakesAnEventLoopWhichThenHearsOfIt) {
   EXPECT_EQ(heard(subscriber), Texts{"expired near"});
 }
 
-TEST_F(KeysTest, ADeadlineThatIsPutOffDoesNotStrike) {
+TEST_F(KeysTest, ADeadlineThatIsPutOffDoesNotExpireTheKey) {
   keys.set("k", "v");
   store.stream("s");
   Subscriber subscriber = listen("Ex");

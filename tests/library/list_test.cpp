@@ -304,7 +304,7 @@ TEST_F(ListTest, SelectorWaitsOnListsThatComeAndGo) {
   }
 }
 
-TEST_F(ListTest, RecordsAndCellsAloneAreTheTruth) {
+TEST_F(ListTest, RecordsAndElementStatesAloneAreTheTruth) {
   std::vector<List> lists{store.list("q"), store.list("other")};
   ListModel model;
   for (const ListCall& call :
@@ -321,7 +321,7 @@ TEST_F(ListTest, RecordsAndCellsAloneAreTheTruth) {
   EXPECT_EQ(keys(list.pop_batch(left, {.count = all})), model[0]);
 }
 
-TEST_F(ListTest, DamageToTheStateOrTheCellsIsAnErrorAndNeverAHang) {
+TEST_F(ListTest, DamageToTheStateWordOrElementStatesIsAnErrorAndNeverAHang) {
   std::mt19937_64 random(1);
   const auto below = [&](unsigned bound) { return static_cast<unsigned>(random() % bound); };
   int noticed = 0;

@@ -102,7 +102,7 @@ class ModelTest : public StoreTest, public ::testing::WithParamInterface<unsigne
 
   // A run of neighbours, so that whole segments are emptied now and then.
   void remove() {
-    const bool settles = below(2) == 0;
+    const bool removes_references = below(2) == 0;
     std::vector<Id> going;
     auto at = entries.lower_bound(some_id());
     for (auto remaining = 1 + below(below(8) == 0 ? 300 : 3); remaining > 0 && at != entries.end();
@@ -110,10 +110,10 @@ class ModelTest : public StoreTest, public ::testing::WithParamInterface<unsigne
       going.push_back(at->first);
       at = entries.erase(at);
       for (auto& [name, group] : groups) {
-        if (settles) group.pending.erase(going.back());
+        if (removes_references) group.pending.erase(going.back());
       }
     }
-    ASSERT_EQ(stream.remove(going, settles ? References::remove : References::keep),
+    ASSERT_EQ(stream.remove(going, removes_references ? References::remove : References::keep),
               std::vector(going.size(), Removal::removed));
   }
 

@@ -1,5 +1,5 @@
 // Queries on long pending lists. They answer from an index in the process, and are held here
-// against the whole list, which Group::pending() reads from the cells.
+// against the whole list, which Group::pending() reads from the delivery states.
 #include <algorithm>
 #include <map>
 #include <random>

@@ -105,7 +105,7 @@ TEST_F(DeletionTest, ReferencesAreKeptRemovedOrRespected) {
   EXPECT_EQ(keys(stream.range()), Keys{5});
 }
 
-TEST_F(DeletionTest, TrimsTreatReferencesLikewise) {
+TEST_F(DeletionTest, TrimsKeepRemoveOrRespectReferences) {
   add_up_to(12);
   const Group group = stream.group("g");
   group.consumer("c").read({.count = 10});

@@ -133,9 +133,9 @@ TEST_F(RenameTest, AFullStreamKeepsItsEntriesAndGroupsThroughManyNames) {
 }
 
 TEST_F(RenameTest, AReservationOfTheOldNameNeverLands) {
-  Reservation draft = store.stream("from").reserve(64);
+  Reservation reservation = store.stream("from").reserve(64);
   store.rename("from", "to");
-  EXPECT_TRUE(fails_with(Errc::stream_deleted, [&] { draft.commit(); }));
+  EXPECT_TRUE(fails_with(Errc::stream_deleted, [&] { reservation.commit(); }));
   EXPECT_EQ(store.stream("to").length(), 0U);
 }
 
@@ -170,7 +170,7 @@ TEST_F(RenameTest, AnExpireThatHasWaitedForADeadRenamerFindsTheKeyGone) {
   Child renamer([&] {
     peers::Peer peer(path, os::access_for({}));
     shmq::keys::Strings strings(peer);
-    const shmq::keys::WriterLock turn(strings);
+    const shmq::keys::WriterLock lock(strings);
     const auto log = catalog::open_log(peer, shmq::keys::key_logs(), "from");
     stop_here();
     catalog::propose_name(*log, "to");
@@ -189,11 +189,11 @@ TEST_F(RenameTest, AnExpireThatHasWaitedForADeadRenamerFindsTheKeyGone) {
 }
 
 TEST_F(RenameTest, ADamagedCountOfRenamesIsAnErrorAndNeverAHang) {
-  for (const char life : {'\2', '\3', '\4'}) {
+  for (const char generation : {'\2', '\3', '\4'}) {
     store.stream("s");
     std::fstream(path / "s.stream", std::ios::in | std::ios::out | std::ios::binary)
         .seekp(offsetof(format::StreamHeader, generation))
-        .put(life);
+        .put(generation);
     EXPECT_TRUE(fails_with(Errc::corrupt, [&] { attach().stream("s"); }, {"renames"}));
     EXPECT_TRUE(space.remove("s"));
   }

@@ -22,7 +22,7 @@ std::uint64_t drain(Consumer& consumer) {
   return count;
 }
 
-TEST_F(RoomTest, ByDefaultNothingUnconsumedIsDroppedAndFullNamesTheHolder) {
+TEST_F(RoomTest, ByDefaultNothingUnconsumedIsDroppedAndFullNamesWhoHoldsTheRoom) {
   const Stream stream = store.stream("s", {.capacity = 128 * kib});
   const auto add = [&] { add_keyed(stream, 0); };
   const std::uint64_t count = fill(stream);
@@ -183,7 +183,7 @@ TEST_F(RoomTest, TrimmedEntriesThatStayPendingCannotUseUpTheSlots) {
   EXPECT_LE(stream.info().used_bytes, stream.info().capacity);
 }
 
-TEST_F(RoomTest, ASegmentThatCouldNotBeFreedIsNotReusedWithItsOldCells) {
+TEST_F(RoomTest, ASegmentThatCouldNotBeFreedIsNotReusedWithItsOldDeliveryStates) {
   const Stream stream = ring(Policy::keep_all, 1 * mib);
   Consumer consumer = stream.group("g").consumer("c");
   Child user([&] {
@@ -233,21 +233,21 @@ TEST_F(RoomTest, PrefaultTakesAllTheMemoryAtOnce) {
 TEST_F(RoomTest, ABatchKeepsItsBytesWhileTheRingIsLapped) {
   const Stream stream = ring(Policy::drop_oldest);
   for (std::uint64_t key = 0; key < 1000; ++key) add_keyed(stream, key);
-  Child holder([&] {
+  Child pinner([&] {
     const Batch batch = stream.range();
     stop_here();
     EXPECT_EQ(keys(batch), run_of(0, 1000));
   });
-  holder.await_pause();
+  pinner.await_pause();
   for (std::uint64_t key = 0; key < 20'000; ++key) add_keyed(stream, key + 1000);
   const std::uint64_t while_held = stream.info().memory_bytes;
-  holder.resume();
-  ASSERT_TRUE(holder.succeeds());
+  pinner.resume();
+  ASSERT_TRUE(pinner.succeeds());
   for (std::uint64_t key = 0; key < 2000; ++key) add_keyed(stream, key);
   EXPECT_LT(stream.info().memory_bytes, while_held - 64 * kib);
 }
 
-TEST_F(RoomTest, PastTheSpareLimitAddNamesTheHolderAndItsDeathEndsIt) {
+TEST_F(RoomTest, PastTheSpareLimitAddNamesThePinnerAndItsDeathEndsIt) {
   const Stream stream = ring(Policy::drop_oldest, 32 * mib);
   Child hoarder([&] {
     std::vector<Reservation> hoard;
@@ -263,7 +263,7 @@ TEST_F(RoomTest, PastTheSpareLimitAddNamesTheHolderAndItsDeathEndsIt) {
   EXPECT_LE(stream.info().memory_bytes, 32 * mib);
 }
 
-TEST_F(RoomTest, PastThePinLimitReadsNameTheHolder) {
+TEST_F(RoomTest, PastThePinLimitReadsNameThePinner) {
   const Stream stream = store.stream("s");
   add_keyed(stream, 0);
   std::vector<Batch> hoard;

@@ -41,7 +41,7 @@ TEST_F(TokenTableTest, ExpiredProducersMakeRoomForNewOnes) {
   EXPECT_LT(stream.info().memory_bytes, 450 * wave);
 }
 
-// Version 0.2 backed whole levels, and searched eight rows from a key's place in each.
+// Version 0.2 preallocated whole levels, and searched eight rows from a key's place in each.
 TEST_F(TokenTableTest, FindsKeysWhereVersion02PutThem) {
   add_producers(0, 50'000);
   detail::StoreState state(path, os::access_for({}));
@@ -54,9 +54,9 @@ TEST_F(TokenTableTest, FindsKeysWhereVersion02PutThem) {
     const auto row = static_cast<std::uint32_t>(format::RowLevel::put(level) |
                                                 (key.low + level * key.high + number % 8) %
                                                     format::level_rows(level));
-    const std::uint64_t life =
+    const std::uint64_t origin_kind =
         format::RowKindBits::put(static_cast<std::uint8_t>(format::RowKind::origin));
-    table.apply({.source = key, .generation = life, .source_row = row}, 50'000 + number, {});
+    table.apply({.source = key, .generation = origin_kind, .source_row = row}, 50'000 + number, {});
     ASSERT_EQ(table.find(key, format::RowKind::origin), row);
   }
 }

@@ -3,10 +3,10 @@
 # shellcheck shell=bash disable=SC2034
 sample_size=0
 
-mutant keep_the_slots_of_the_dead log/acquire.cpp EveryPoint.TakeBackClaim 'claimed' \
+mutant keep_the_slots_of_the_dead log/acquire.cpp EveryPoint.TakeBackAcquiredSlot 'acquired' \
   'take_back(log, index, word);' ''
 
-mutant take_back_a_committed_slot log/acquire.cpp EveryPoint.TakeBackAClaimThatWasCommitted \
+mutant take_back_a_committed_slot log/acquire.cpp EveryPoint.TakeBackASlotThatWasCommitted \
   'corrupt' 'follow_seal(tail, end.link);' '{}'
 
 mutant recycle_an_unapplied_token group/retention.cpp EveryPoint.AddWithTokenThatIsRecycled \

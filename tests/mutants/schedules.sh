@@ -39,8 +39,8 @@ mutant count_a_trim_in_two_scans log/trim.cpp Races.TrimCountsAroundAGap "$unexp
    going = present - std::min(present, staying);'
 
 # Groups.
-mutant do_not_record_the_last_delivery group/delivery.cpp Races.RivalConsumersShareNoEntry "$unexplained" \
-  'cursor.last_count != 0 && !stamped_by_us' 'false'
+mutant do_not_record_the_last_delivery group/delivery.cpp Races.RivalConsumersShareNoEntry \
+  "$unexplained" 'cursor.last_count != 0 && !stamped_by_us' 'false'
 mutant delete_past_a_read group/membership.cpp Races.DeliveryToADeletedConsumerHasNoOtherOwner \
   "$unexplained" '  fail_reads_under_way(group);' ''
 mutant delete_past_a_claim group/membership.cpp Races.ClaimByADeletedConsumerLosesNothing \
@@ -89,9 +89,9 @@ mutant pop_without_a_second_look list/scan.hpp \
 mutant read_without_moving_the_horizon list/helping.cpp \
   ListRaces.PopThatAPushOvertakesIsNotSeenAfterIt "$unexplained" \
   'limit == format::ListHorizon::get(state.word.low)' 'true'
-mutant recycle_a_moves_verdict list/move_intent.cpp ListRaces.MoveSurvivesTheReuseOfItsTarget \
+mutant recycle_a_moves_outcome list/move_intent.cpp ListRaces.MoveSurvivesTheReuseOfItsTarget \
   "$doubled" 'aim == segment.value_or(aim)' '!segment'
-mutant destroy_a_moves_verdict list/move_intent.cpp ListRaces.MoveSurvivesTheRemovalOfItsTarget \
+mutant destroy_a_moves_outcome list/move_intent.cpp ListRaces.MoveSurvivesTheRemovalOfItsTarget \
   "$doubled" 'aim == segment.value_or(aim)' 'aim == segment'
 mutant rotate_across_a_push list/push.cpp ListRaces.RotationHappensAtOneMoment "$unexplained" \
   'segment.first() + end.count != tail_before' 'false'

@@ -97,7 +97,7 @@ void Actor::add_with(const std::string& text, unsigned count, Attempt attempt) {
   call(text + " from key " + std::to_string(first), {appended}, [&](const Context&) -> Report {
     const std::vector<World::Span> sealed = world_.sealed_segments();
     const std::uint64_t writes = world_.writes;
-    const std::uint64_t fences = world_.fences_ended;
+    const std::uint64_t bumps = world_.version_bumps_ended;
     const Result<Id> result = attempt(first);
     if (result) {
       world_.note_id(static_cast<Key>(first + count - 1), result.value);
@@ -106,7 +106,7 @@ void Actor::add_with(const std::string& text, unsigned count, Attempt attempt) {
     if (result.error != Errc::full) throw Error(result.error, text + ": " + result.error.message());
     if (world_.last_at_capacity < writes) throw Violation("\"full\" below the capacity");
     Report report{"full", {}};
-    if (world_.fences_begun != fences) return report;
+    if (world_.version_bumps_begun != bumps) return report;
     for (const World::Span span : world_.sealed_segments()) {
       if (std::ranges::find(sealed, span) == sealed.end()) continue;
       report.chains.push_back(
@@ -222,12 +222,12 @@ void Actor::set_policy(Policy policy) {
     model.policy = policy;
     return true;
   })};
-  ++world_.fences_begun;
+  ++world_.version_bumps_begun;
   call("set policy " + std::to_string(static_cast<int>(policy)), {steps}, [&](const Context&) {
     stream_.set_policy(policy);
     return Report{"", {steps}};
   });
-  ++world_.fences_ended;
+  ++world_.version_bumps_ended;
 }
 
 void Actor::destroy() {
@@ -240,12 +240,12 @@ void Actor::destroy() {
 
 void Actor::open_group(unsigned group, From from) {
   const Chain steps = claims::cursor_set(number_, group, from, true);
-  ++world_.fences_begun;
+  ++world_.version_bumps_begun;
   call("open " + name_of(group) + text_of(from), {steps}, [&](const Context&) -> Report {
     groups_[group] = stream_.group(name_of(group), start_at(from));
     return {.text = "", .chains = {steps}, .may_lock = true};
   });
-  ++world_.fences_ended;
+  ++world_.version_bumps_ended;
 }
 
 Group& Actor::group(unsigned index) {
@@ -264,12 +264,12 @@ Consumer& Actor::consumer(Who who) {
 
 void Actor::seek(From from, unsigned index) {
   const Chain steps = claims::cursor_set(number_, index, from, false);
-  ++world_.fences_begun;
+  ++world_.version_bumps_begun;
   call("seek " + name_of(index) + text_of(from), {steps}, [&](const Context&) -> Report {
     group(index).seek(start_at(from));
     return {.text = "", .chains = {steps}, .may_lock = true};
   });
-  ++world_.fences_ended;
+  ++world_.version_bumps_ended;
 }
 
 Keys Actor::take(Who who, unsigned count, Wait wait, bool needs_ack) {

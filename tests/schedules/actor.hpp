@@ -40,7 +40,7 @@ class Actor {
   /// was at its capacity, and for each segment that outlasts the call a moment at which the policy
   /// kept it; that last part is waived while a creation, seek or change of policy is under way.
   void add(Wait wait = Wait::no, unsigned count = 1, std::size_t bytes = usual_bytes);
-  /// The same through reserve() and commit(), with a chance to switch while it is half filled.
+  /// As add(), through reserve() and commit(), with a chance to switch while it is half filled.
   void add_in_place(Wait wait = Wait::no, std::size_t bytes = usual_bytes);
   /// As many separate adds.
   void add_each(unsigned count, std::size_t bytes = usual_bytes);
@@ -51,7 +51,7 @@ class Actor {
   /// that are passed over are gone and counted as missed. It returns fewer than `count` only if
   /// that covers all that were added before it began.
   void read(unsigned count, Wait wait = Wait::no);
-  /// The same for the whole stream, forwards or backwards.
+  /// Reads the whole stream, forwards or backwards, with the checks of read().
   void range(bool reversed = false);
   /// The length at one moment, less at most the entries that were recycled during the call.
   void length();

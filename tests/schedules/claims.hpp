@@ -235,7 +235,7 @@ inline Step delivered_again(Key key, Who who, std::optional<unsigned> count, boo
   });
 }
 
-/// A claim that finds a pending entry trimmed settles it.
+/// A claim that finds a pending entry trimmed acknowledges it.
 inline Step not_claimed(Key key, unsigned group) {
   return on_entry(key, group, 1, [key](Model& model, Model::Item&, Model::Delivery& was, unsigned) {
     if (was.owner != 0 && !model.is_gone(model.position_of(key))) return false;

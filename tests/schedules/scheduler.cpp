@@ -54,7 +54,7 @@ class Run {
   void before(Touch touch);
   void suspend(Status status);
   bool wake(const void* futex);
-  void settle() {
+  void check_after_write() {
     try {
       if (std::exchange(wrote_, false)) hooks_.after_write();
     } catch (const std::exception& error) {
@@ -173,7 +173,7 @@ Totals Run::to_end() {
 }
 
 void Run::suspend(Status status) {
-  settle();
+  check_after_write();
   current().status = status;
   ::swapcontext(&current().context, &home_);
 }
@@ -196,7 +196,7 @@ void Run::follow_seed(Touch touch) {
 }
 
 void Run::before(Touch touch) {
-  settle();
+  check_after_write();
   if (++totals_.accesses > access_limit) {
     hooks_.fail("no progress: process " + std::to_string(*acting) + " goes on without end");
   }
@@ -253,7 +253,7 @@ void begin_call() { running->current().trace = {}; }
 CallTrace trace() { return running->current().trace; }
 
 void end_call() {
-  running->settle();
+  running->check_after_write();
   running->retry_locks();
 }
 

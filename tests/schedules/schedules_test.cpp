@@ -288,7 +288,7 @@ const Moves trimming{
 const Moves consuming{{8, take_any},
                       {1, [](Actor& actor, Random& random) { actor.select(anyone(random)); }}};
 
-const Moves settling{
+const Moves acking_and_claiming{
     {2,
      [](Actor& actor, Random&) {
        std::vector<Key> keys = actor.pending();
@@ -349,20 +349,20 @@ TEST(Histories, StreamThatKeepsAll) {
 }
 
 TEST(Histories, GroupThatFreesRoom) {
-  explore_mix(400, Policy::recycle_consumed, with_group, {writing, consuming, settling});
+  explore_mix(400, Policy::recycle_consumed, with_group, {writing, consuming, acking_and_claiming});
 }
 
 TEST(Histories, GroupThatIsOverrun) {
   explore_mix(300, Policy::drop_oldest, with_group,
-              {writing, writing, consuming, settling, trimming, administering});
+              {writing, writing, consuming, acking_and_claiming, trimming, administering});
 }
 
 TEST(Histories, GroupThatIsAdministered) {
   explore_mix(400, Policy::recycle_consumed, one_taken,
-              {writing, consuming, settling, administering, administering});
+              {writing, consuming, acking_and_claiming, administering, administering});
 }
 
-// Enough small entries that whole blocks of cells are marked as settled.
+// Enough small entries that whole blocks of delivery states are marked as finished.
 TEST(Histories, GroupWithManySmallEntries) {
   const Script prepare = [](Actor& actor) {
     actor.open_group();
@@ -370,12 +370,13 @@ TEST(Histories, GroupWithManySmallEntries) {
     actor.add(Wait::no, 10, 16);
     actor.consume(alice, 60);
   };
-  explore_mix(100, Policy::recycle_consumed, prepare, {consuming, settling, administering});
+  explore_mix(100, Policy::recycle_consumed, prepare,
+              {consuming, acking_and_claiming, administering});
 }
 
 TEST(Histories, EverythingAtOnce) {
   explore_mix(400, Policy::recycle_consumed, with_group,
-              {writing, writing, reading, trimming, consuming, settling, administering});
+              {writing, writing, reading, trimming, consuming, acking_and_claiming, administering});
 }
 
 }  // namespace

@@ -86,11 +86,11 @@ class World {
   History history;
   std::map<Key, Id> ids;
   Key next_key = 0;
-  std::uint64_t recycled = 0;          ///< Entries, so far.
-  std::uint64_t writes = 0;            ///< To shared memory, so far.
-  std::uint64_t last_at_capacity = 0;  ///< The last write after which no further segment fitted.
-  std::uint64_t fences_begun = 0;      ///< Calls that give entries a new reason to stay.
-  std::uint64_t fences_ended = 0;
+  std::uint64_t recycled = 0;             ///< Entries, so far.
+  std::uint64_t writes = 0;               ///< To shared memory, so far.
+  std::uint64_t last_at_capacity = 0;     ///< The last write after which no further segment fitted.
+  std::uint64_t version_bumps_begun = 0;  ///< Calls that give entries a new reason to stay.
+  std::uint64_t version_bumps_ended = 0;
 
  private:
   // Unlike Shared::load(), not an occasion to switch.

@@ -103,7 +103,7 @@ TEST_F(Cut, HasDeadLettersWhereTheyWere) {
   EXPECT_EQ(take_jobs(copy()), (Jobs{job(0), job(0), job(1), job(1)}));
 }
 
-// There are enough for the saver's notes to go to a file.
+// There are so many entries that the saver spills its records of them to a file.
 TEST_F(Cut, HasEntriesThatAProgramForwardsAndThenRemoves) {
   constexpr std::uint64_t count = 70'000;
   const Group group = add_jobs("source", count);

@@ -1,5 +1,6 @@
-/* Appending and sealing (src/log/draft.cpp, ring.cpp), and taking back the claims of the dead
- * (claim.cpp). Two writers add three entries while a sweeper looks for dead claims. */
+/* Appending and sealing (src/log/uncommitted_append.cpp, seal.cpp, ring.cpp), and taking back the
+ * slots that dead writers have acquired (acquire.cpp). Two writers add three entries while a
+ * sweeper looks for such slots. */
 #include "common.pml"
 
 #define BREAK_publish_before_writing 1     /* entries_are_whole */
@@ -11,14 +12,14 @@
 bool entries_are_whole = true, survivors_finish = true, segments_stay = true, nothing_leaks = true;
 
 #define SLOTS 4
-#define ROOM 2
+#define RECORDS 2
 #define SEALED 8 /* Plus the next slot. A lower link is 1 + a record's number, or 0 for empty. */
 
-mtype = { idle, claimed, live };
+mtype = { idle, acquired, live };
 typedef Slot {
   mtype state = idle;
   byte sequence, owner, first, taken;
-  byte link[ROOM + 1], body[ROOM], position[ROOM]
+  byte link[RECORDS + 1], body[RECORDS], position[RECORDS]
 };
 Slot slot[SLOTS];
 byte tail;
@@ -41,7 +42,7 @@ inline find_end(s) {
 inline follow_seal(s, next) {
   atomic {
     if
-    :: slot[next].state == claimed && slot[next].sequence == slot[s].sequence + 1 ->
+    :: slot[next].state == acquired && slot[next].sequence == slot[s].sequence + 1 ->
        slot[next].state = live;
        slot[next].owner = 0
     :: else
@@ -53,7 +54,7 @@ inline follow_seal(s, next) {
   }
 }
 
-/* Each retry is owed to another's commit, so there are few. */
+/* Each retry is caused by another writer's commit, so there are few. */
 #define RETRY atomic { tries++; REQUIRE(survivors_finish, tries < 8) }
 
 inline find_tail() {
@@ -72,14 +73,14 @@ inline find_tail() {
   od
 }
 
-inline claim_idle_slot() {
+inline acquire_idle_slot() {
   d_step {
     own = 0;
     do
     :: slot[own].state == idle -> break
     :: else -> own++
     od;
-    slot[own].state = claimed;
+    slot[own].state = acquired;
     slot[own].owner = me;
     slot[own].taken = 1;
     slot[own].link[0] = 1;
@@ -171,8 +172,8 @@ proctype writer(byte me, key, last_key) {
        find_tail();
        atomic {
          if
-         :: slot[last].taken < ROOM -> own = last; record = slot[own].taken; slot[own].taken++
-         :: else -> claim_idle_slot()
+         :: slot[last].taken < RECORDS -> own = last; record = slot[own].taken; slot[own].taken++
+         :: else -> acquire_idle_slot()
          fi
        };
        if
@@ -207,7 +208,7 @@ inline take_back(s) {
      fi;
      atomic {
        if
-       :: slot[s].state == claimed && slot[s].owner == owner && slot[s].sequence == sequence ->
+       :: slot[s].state == acquired && slot[s].owner == owner && slot[s].sequence == sequence ->
           slot[s].state = idle;
           slot[s].owner = 0;
           slot[s].sequence = 0;
@@ -231,7 +232,7 @@ init {
     READ_FAULT;
     slot[0].state = live;
     slot[0].sequence = 1;
-    slot[0].taken = ROOM - 1;
+    slot[0].taken = RECORDS - 1;
     run writer(1, 1, 2);
     run writer(2, 3, 3);
     run sweeper();
@@ -240,7 +241,7 @@ init {
   timeout;
   for (index : 0 .. SLOTS - 1) {
     take_back(index);
-    REQUIRE(nothing_leaks, slot[index].state != claimed)
+    REQUIRE(nothing_leaks, slot[index].state != acquired)
   };
   read_all();
   REQUIRE(survivors_finish, dead != 0 || added == 3)

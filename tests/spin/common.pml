@@ -11,11 +11,12 @@ byte fault;
 /* A promise is a variable that is always true, so that a violation shows its name. */
 #define REQUIRE(promise, condition) assert(promise && (condition))
 
-/* Peers count from 1. At most one is killed, between any two of its steps; `last_rites` clears its
- * variables, so that states which differ only in those count as one. */
+/* Peers count from 1. At most one is killed, between any two of its steps; `clear_locals` clears
+ * its variables, so that states which differ only in those count as one. */
 byte dead;
 chan kill = [0] of { byte };
-#define MORTAL(peer, last_rites) unless { atomic { kill ? eval(peer); dead = peer; last_rites } }
+#define MORTAL(peer, clear_locals) \
+  unless { atomic { kill ? eval(peer); dead = peer; clear_locals } }
 
 proctype killer() {
   if

@@ -1,51 +1,53 @@
-/* Delivery by an open grant on the cursor, acknowledging, claiming, and deleting a consumer
- * (src/group/delivery.cpp, ledger.hpp, membership.cpp), within one epoch. Two consumers share three
- * entries; the second also claims, and the first is deleted. Nothing here asks who is alive, so a
- * process that dies is one that takes no further step, and the monitor sees every such state. */
+/* Delivery by a CAS of the cursor, acknowledging, claiming, and deleting a consumer
+ * (src/group/delivery.cpp, last_delivery.hpp, ledger.hpp, membership.cpp), within one epoch. Two
+ * consumers share three entries; the second also claims, and the first is deleted. Nothing here
+ * asks who is alive, so a process that dies is one that takes no further step, and the monitor sees
+ * every such state. */
 #include "common.pml"
 
-#define BREAK_do_not_record_the_grant 1  /* entries_have_one_state */
-#define BREAK_record_by_plain_store 2    /* entries_have_one_state */
-#define BREAK_deliver_by_plain_store 3   /* entries_go_out_once */
+#define BREAK_forget_the_last_delivery 1  /* entries_have_one_state */
+#define BREAK_record_by_plain_store 2     /* entries_have_one_state */
+#define BREAK_deliver_by_plain_store 3    /* entries_go_out_once */
 #define BREAK_delete_without_the_cursor 4 /* the_deleted_get_nothing */
 
 bool entries_have_one_state = true, entries_go_out_once = true, the_deleted_get_nothing = true;
 
 #define ENTRIES 3
-#define BLANK 0 /* Any other cell carries the epoch: 1 or 2 for pending with that consumer, or: */
-#define SETTLED 3
+/* A delivery state is BLANK, ACKNOWLEDGED, or the consumer (1 or 2) with which it is pending. */
+#define BLANK 0
+#define ACKNOWLEDGED 3
 
-typedef Cursor { byte next, granted, owner };
+typedef Cursor { byte next, last_count, owner };
 Cursor cursor;
-byte cell[ENTRIES];
-bool leaving, dismissed; /* Consumer 1. */
+byte table[ENTRIES];
+bool leaving, deleted; /* Consumer 1. */
 
 byte truth[ENTRIES]; /* What the commits so far amount to. Not part of the protocol. */
 
-#define grants(c, e) (e < c.next && c.next - e <= c.granted)
-#define state_of(c, raw, e) (raw == BLANK && grants(c, e) -> c.owner : raw)
+#define covers(c, e) (e < c.next && c.next - e <= c.last_count)
+#define state_of(c, raw, e) (raw == BLANK && covers(c, e) -> c.owner : raw)
 
 inline read_cursor() {
-  d_step { seen.next = cursor.next; seen.granted = cursor.granted; seen.owner = cursor.owner }
+  d_step { seen.next = cursor.next; seen.last_count = cursor.last_count; seen.owner = cursor.owner }
 }
 
 #define cursor_is_unchanged \
-  (cursor.next == seen.next && cursor.granted == seen.granted && cursor.owner == seen.owner)
+  (cursor.next == seen.next && cursor.last_count == seen.last_count && cursor.owner == seen.owner)
 
 inline forget() {
-  d_step { seen.next = 0; seen.granted = 0; seen.owner = 0; entry = 0; raw = 0 }
+  d_step { seen.next = 0; seen.last_count = 0; seen.owner = 0; entry = 0; raw = 0 }
 }
 
-inline record_grant() {
-  entry = (broken(BREAK_do_not_record_the_grant) -> seen.next : seen.next - seen.granted);
+inline record_last_delivery() {
+  entry = (broken(BREAK_forget_the_last_delivery) -> seen.next : seen.next - seen.last_count);
   do
   :: entry == seen.next -> break
   :: else ->
-     raw = cell[entry];
+     raw = table[entry];
      d_step {
        if
-       :: raw == BLANK && (cell[entry] == BLANK || broken(BREAK_record_by_plain_store)) ->
-          cell[entry] = seen.owner
+       :: raw == BLANK && (table[entry] == BLANK || broken(BREAK_record_by_plain_store)) ->
+          table[entry] = seen.owner
        :: else
        fi;
        entry++
@@ -60,14 +62,14 @@ inline deliver(most) {
      :: seen.next == ENTRIES || (me == 1 && leaving) -> break
      :: else
      fi;
-     record_grant();
+     record_last_delivery();
      atomic {
        if
        :: cursor_is_unchanged || (broken(BREAK_deliver_by_plain_store) && me == 2) ->
-          cursor.granted = (seen.next + most > ENTRIES -> ENTRIES - seen.next : most);
-          cursor.next = seen.next + cursor.granted;
+          cursor.last_count = (seen.next + most > ENTRIES -> ENTRIES - seen.next : most);
+          cursor.next = seen.next + cursor.last_count;
           cursor.owner = me;
-          REQUIRE(the_deleted_get_nothing, me != 1 || !dismissed);
+          REQUIRE(the_deleted_get_nothing, me != 1 || !deleted);
           for (entry : seen.next .. cursor.next - 1) {
             REQUIRE(entries_go_out_once, truth[entry] == BLANK);
             truth[entry] = me
@@ -80,20 +82,20 @@ inline deliver(most) {
   forget()
 }
 
-/* An ack or a claim of any entry. One whose owner is dismissed is settled instead. */
-inline swap_cell(desired) {
+/* An ack or a claim of any entry. An entry whose owner is deleted is acknowledged instead. */
+inline swap_state(desired) {
   atomic { select(entry : 0 .. ENTRIES - 1); read_cursor() };
   do
-  :: raw = cell[entry];
+  :: raw = table[entry];
      if
-     :: state_of(seen, raw, entry) == BLANK || raw == SETTLED -> break
-     :: else -> value = (state_of(seen, raw, entry) == 1 && dismissed -> SETTLED : desired)
+     :: state_of(seen, raw, entry) == BLANK || raw == ACKNOWLEDGED -> break
+     :: else -> value = (state_of(seen, raw, entry) == 1 && deleted -> ACKNOWLEDGED : desired)
      fi;
      atomic {
        if
-       :: cell[entry] == raw ->
+       :: table[entry] == raw ->
           REQUIRE(entries_have_one_state, truth[entry] == state_of(seen, raw, entry));
-          cell[entry] = value;
+          table[entry] = value;
           truth[entry] = value;
           value = 0;
           break
@@ -108,8 +110,8 @@ proctype consumer(byte me) {
   Cursor seen;
   byte entry, raw, value;
   if
-  :: me == 1 -> deliver(2); swap_cell(SETTLED); deliver(1)
-  :: else -> swap_cell(me); deliver(1); swap_cell(SETTLED)
+  :: me == 1 -> deliver(2); swap_state(ACKNOWLEDGED); deliver(1)
+  :: else -> swap_state(me); deliver(1); swap_state(ACKNOWLEDGED)
   fi
 }
 
@@ -121,22 +123,22 @@ proctype deleter() {
   :: broken(BREAK_delete_without_the_cursor) -> break
   :: else ->
      read_cursor();
-     record_grant();
+     record_last_delivery();
      atomic {
        if
        :: cursor_is_unchanged ->
-          cursor.owner = (seen.granted == 0 -> seen.owner + 1 : 0);
-          cursor.granted = 0;
+          cursor.owner = (seen.last_count == 0 -> seen.owner + 1 : 0);
+          cursor.last_count = 0;
           break
        :: else
        fi
      }
   od;
-  atomic { dismissed = true; forget() }
+  atomic { deleted = true; forget() }
 }
 
 #define is_true(e) \
-  (state_of(cursor, cell[e], e) == truth[e] && (truth[e] == BLANK) == (e >= cursor.next))
+  (state_of(cursor, table[e], e) == truth[e] && (truth[e] == BLANK) == (e >= cursor.next))
 
 proctype monitor() {
 end:

@@ -1,35 +1,36 @@
-/* Retiring and reusing one consumed segment (src/log/recycler.cpp, claim.cpp), against a reader's
- * pin (pin.hpp) and the fence of a new group (src/group/view.cpp). Three peers at a time. */
+/* Retiring and reusing one consumed segment (src/log/recycler.cpp, acquire.cpp), against a
+ * reader's pin (pin.hpp) and the version bump of a new group (src/group/view.cpp). Three peers at a
+ * time. */
 #include "common.pml"
 
-#define BREAK_skip_the_pin_check 1        /* batches_stay_intact */
-#define BREAK_check_before_pinning 2      /* batches_stay_intact */
-#define BREAK_take_the_living_for_dead 3  /* batches_stay_intact */
-#define BREAK_skip_the_fence 4            /* groups_lose_nothing */
-#define BREAK_read_the_version_last 5     /* groups_lose_nothing */
-#define BREAK_trust_an_unfenced_cursor 6  /* groups_lose_nothing */
-#define BREAK_keep_the_pins_of_the_dead 7 /* nothing_leaks */
+#define BREAK_skip_the_pin_check 1           /* batches_stay_intact */
+#define BREAK_check_before_pinning 2         /* batches_stay_intact */
+#define BREAK_take_the_living_for_dead 3     /* batches_stay_intact */
+#define BREAK_skip_the_bump 4                /* groups_lose_nothing */
+#define BREAK_read_the_version_last 5        /* groups_lose_nothing */
+#define BREAK_use_a_cursor_before_its_bump 6 /* groups_lose_nothing */
+#define BREAK_keep_the_pins_of_the_dead 7    /* nothing_leaks */
 
 bool batches_stay_intact = true, groups_lose_nothing = true, nothing_leaks = true;
 
 #define PEERS 3
 
-mtype = { live, idle, claimed };
+mtype = { live, idle, acquired };
 mtype state = live;
 byte version;
 bool overwritten;
-bool seat[PEERS + 1]; /* Whether this peer pins the segment. */
+bool hazard[PEERS + 1]; /* Whether this peer pins the segment. */
 
-bool group_exists, fenced;
+bool group_exists, bumped;
 bool cursor_is_past; /* Else the new group has all of the segment still to read. */
 
 inline retire() {
-  seat[me] = true;
+  hazard[me] = true;
   if
   :: broken(BREAK_read_the_version_last) -> wanted = group_exists && !cursor_is_past; seen = version
   :: else -> seen = version; wanted = group_exists; wanted = wanted && !cursor_is_past
   fi;
-  seat[me] = false;
+  hazard[me] = false;
   atomic {
     state = (!wanted && state == live && version == seen -> idle : state);
     seen = 0;
@@ -43,15 +44,15 @@ inline reuse() {
      peer = (broken(BREAK_skip_the_pin_check) -> PEERS + 1 : 1);
      do
      :: peer > PEERS ->
-        atomic { if :: state == idle -> state = claimed :: else -> break fi };
+        atomic { if :: state == idle -> state = acquired :: else -> break fi };
         overwritten = true;
         break
-     :: atomic { peer <= PEERS && !seat[peer] -> peer++ }
-     :: peer <= PEERS && seat[peer] ->
+     :: atomic { peer <= PEERS && !hazard[peer] -> peer++ }
+     :: peer <= PEERS && hazard[peer] ->
         if
         :: (peer == dead && !broken(BREAK_keep_the_pins_of_the_dead)) ||
            broken(BREAK_take_the_living_for_dead) ->
-           atomic { seat[peer] = false; peer++ }
+           atomic { hazard[peer] = false; peer++ }
         :: else -> break
         fi
      od;
@@ -70,28 +71,28 @@ proctype reader(byte me) {
   bool found;
   {
     if
-    :: broken(BREAK_check_before_pinning) -> found = state == live; seat[me] = true
-    :: else -> seat[me] = true; found = state == live
+    :: broken(BREAK_check_before_pinning) -> found = state == live; hazard[me] = true
+    :: else -> hazard[me] = true; found = state == live
     fi;
     REQUIRE(batches_stay_intact, !found || !overwritten);
-    seat[me] = false
+    hazard[me] = false
   } MORTAL(me, skip)
 }
 
 /* View::cursor(), and then a use of the cursor. */
 inline use_cursor(helps) {
   if
-  :: !fenced && helps ->
+  :: !bumped && helps ->
      seen = version;
      atomic {
-       version = version + (version == seen && state == live && !broken(BREAK_skip_the_fence));
+       version = version + (version == seen && state == live && !broken(BREAK_skip_the_bump));
        seen = 0
      };
      gone = state != live;
      if
-     :: !fenced ->
+     :: !bumped ->
         atomic { cursor_is_past = cursor_is_past || gone; gone = false };
-        fenced = true
+        bumped = true
      :: else
      fi
   :: else
@@ -114,7 +115,7 @@ proctype consumer(byte me) {
   bool gone;
   {
     if
-    :: group_exists -> use_cursor(!broken(BREAK_trust_an_unfenced_cursor))
+    :: group_exists -> use_cursor(!broken(BREAK_use_a_cursor_before_its_bump))
     :: else
     fi
   } MORTAL(me, skip)

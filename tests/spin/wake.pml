@@ -1,14 +1,14 @@
-/* Sleeping and waking (src/log/wait.cpp, wait_list.cpp, src/peers/sleeper.cpp). Two consumers of
+/* Sleeping and waking (src/peers/wait.cpp, sleeper.cpp, src/log/wait_list.cpp). Two consumers of
  * one group each wait for one of a writer's two entries, or one waits on two writers. There is no
- * tick: without a death nobody may need it, and after one the next add must still wake
- * a sleeper. */
+ * tick: without a death nobody may need it, and after one the next add must still wake a sleeper.
+ */
 #include "common.pml"
 
 #define BREAK_sleep_without_a_last_look 1  /* no_wake_up_is_lost */
 #define BREAK_do_not_pass_the_wake_on 2    /* no_wake_up_is_lost */
 #define BREAK_clear_the_bit_blindly 3      /* no_wake_up_is_lost */
 #define BREAK_ring_without_the_word 4      /* no_wake_up_is_lost */
-#define BREAK_strike_before_ringing 5      /* the_dead_hide_nobody */
+#define BREAK_remove_before_ringing 5      /* the_dead_hide_nobody */
 
 bool no_wake_up_is_lost = true, the_dead_hide_nobody = true;
 
@@ -19,11 +19,11 @@ byte waiter[2];   /* A ticket, or zero. */
 byte doorbell[2]; /* 2 * ticket + rung. */
 bool in_kernel[2];
 
-inline strike() { atomic { waiter[whom] = (waiter[whom] == quoted -> 0 : waiter[whom]) } }
+inline remove_waiter() { atomic { waiter[whom] = (waiter[whom] == quoted -> 0 : waiter[whom]) } }
 
-inline ring_and_strike() {
+inline ring_and_remove() {
   if
-  :: broken(BREAK_strike_before_ringing) -> strike()
+  :: broken(BREAK_remove_before_ringing) -> remove_waiter()
   :: else
   fi;
   atomic {
@@ -36,7 +36,7 @@ inline ring_and_strike() {
     in_kernel[whom] = in_kernel[whom] && !calls;
     calls = false
   };
-  strike()
+  remove_waiter()
 }
 
 inline forget() { seen = 0; whom = 0; quoted = 0; tries = 0; woke = false; calls = false }
@@ -55,7 +55,7 @@ inline wake_one() {
        tries++;
        quoted = waiter[whom]
      };
-     ring_and_strike()
+     ring_and_remove()
   od;
   atomic { calls = waiter[0] == 0 && waiter[1] == 0; seen = seen * calls };
   d_step {

@@ -1,5 +1,5 @@
 // What containers and shared machines bring: PID namespaces, a small /dev/shm, and other users.
-// These need privileges, and skip without them.
+// These tests need privileges, and skip without them.
 #include <fcntl.h>
 #include <grp.h>
 #include <sched.h>
@@ -67,21 +67,21 @@ TEST_F(PidNamespaceTest, OfTwoPeersWithPidOneOnlyTheKilledIsReaped) {
 
   PidOne living([&] { hold(1); });
   ASSERT_TRUE(eventually([&] { return step[0] == 1; }));
-  const auto only_living = holders(ring_file);
+  const auto only_living = peers_holding_memory(ring_file);
   ASSERT_TRUE(lap_as_pid_one());
   PidOne doomed([&] { hold(2); });
   ASSERT_TRUE(eventually([&] { return step[0] == 2; }));
   living.signal(SIGSTOP);
   ASSERT_TRUE(lap_as_pid_one());
-  ASSERT_EQ(holders(ring_file).size(), 2U);
-  for (const auto peer : holders(ring_file)) EXPECT_EQ(format::PeerPid::get(peer), 1U);
+  ASSERT_EQ(peers_holding_memory(ring_file).size(), 2U);
+  for (const auto peer : peers_holding_memory(ring_file)) EXPECT_EQ(format::PeerPid::get(peer), 1U);
 
   doomed.signal(SIGKILL);
   ASSERT_FALSE(doomed.succeeds());
   ASSERT_TRUE(lap_as_pid_one());
-  EXPECT_EQ(holders(ring_file), only_living);
+  EXPECT_EQ(peers_holding_memory(ring_file), only_living);
   lap(ring);
-  EXPECT_EQ(holders(ring_file), only_living);
+  EXPECT_EQ(peers_holding_memory(ring_file), only_living);
 
   step[0] = 3;
   living.signal(SIGCONT);

@@ -29,7 +29,7 @@ TEST_F(ForkTest, AChildUsesAndDropsWhatItInheritedWithoutHarmToItsParent) {
   Reservation small = ring.reserve(16);
   std::ranges::copy(std::as_bytes(std::span(make_payload(2, 16).data(), 16)),
                     small.bytes().begin());
-  const auto only_parent = holders(ring_file);
+  const auto only_parent = peers_holding_memory(ring_file);
 
   Child child([&] {
     EXPECT_TRUE(fails_with(Errc::invalid_argument, [&] { small.commit(); }, {"parent"}));
@@ -40,7 +40,7 @@ TEST_F(ForkTest, AChildUsesAndDropsWhatItInheritedWithoutHarmToItsParent) {
   });
   ASSERT_TRUE(child.succeeds());
   lap(attach().stream("ring"));
-  EXPECT_EQ(holders(ring_file), only_parent);
+  EXPECT_EQ(peers_holding_memory(ring_file), only_parent);
   holding->expect_intact_and_commit(ring);
   const Id id = small.commit();
   EXPECT_EQ(keys(ring.range({id, id})), run_of(2, 1));
@@ -88,12 +88,13 @@ TEST_F(ForkTest, ChildrenNeitherHideTheirParentsDeathNorShareIt) {
   });
   ASSERT_TRUE(eventually([&] { return orphans[0] != 0 && orphans[1] != 0; }));
   lap(ring);
-  EXPECT_EQ(holders(ring_file).size(), 2U);
+  EXPECT_EQ(peers_holding_memory(ring_file).size(), 2U);
 
   parent.kill();
   lap(ring);
   std::vector<pid_t> left;
-  for (const auto peer : holders(ring_file)) left.push_back(pid_t(format::PeerPid::get(peer)));
+  for (const auto peer : peers_holding_memory(ring_file))
+    left.push_back(pid_t(format::PeerPid::get(peer)));
   EXPECT_EQ(left, std::vector<pid_t>{orphans[1]});
 
   finish[0] = true;
@@ -215,7 +216,7 @@ class CycleTest : public KillTest {
   }
 
   // Laps the ring and empties it. All memory then in use should be what an empty stream needs.
-  void settle() const {
+  void lap_and_empty() const {
     Consumer consumer = stream.group("g").consumer("c");
     consumer.ack(consumer.read_pending());
     for (int lap = 0; lap < 2; ++lap) {
@@ -235,7 +236,7 @@ class CycleTest : public KillTest {
     std::map<std::string, std::uint64_t> sizes = {
         {"doorbells", limit(path / "store", offsetof(StoreFile, doorbell_limit))},
         {"slots", limit(file, offsetof(StreamHeader, slot_limit))},
-        {"seats", limit(file, offsetof(StreamHeader, hazard_limit))},
+        {"hazard slots", limit(file, offsetof(StreamHeader, hazard_limit))},
         {"waiters", limit(file, offsetof(StreamFront, for_entries) + offsetof(WaitList, limit))},
         {"consumers", limit(file, group + offsetof(GroupBlock, consumer_limit))}};
     for (const std::string& name : files_in(path)) {
@@ -254,9 +255,9 @@ TEST_F(CycleTest, TenThousandStartsAndKillsLeaveFilesBytesAndTablesFlat) {
   for (int cycle = 0; cycle < 200; ++cycle) live({});
   {
     const Reservation large = stream.reserve(6000);
-    settle();
+    lap_and_empty();
   }
-  settle();
+  lap_and_empty();
   const auto before = footprint();
   const std::uint64_t empty_bytes = stream.info().memory_bytes;
   std::uint64_t added = stream.info().entries_added;
@@ -268,11 +269,11 @@ TEST_F(CycleTest, TenThousandStartsAndKillsLeaveFilesBytesAndTablesFlat) {
       live(patience);
     });
     ASSERT_TRUE(ends_by_sigkill(child)) << "cycle " << cycle;
-    // The entries, as much again for the group's cells, and the spare segments.
+    // The entries, as much again for the group's delivery states, and the spare segments.
     ASSERT_LE(stream.info().memory_bytes, empty_bytes + 3 * capacity) << "cycle " << cycle;
     if (cycle % 2500 != 0) continue;
     EXPECT_GT(stream.info().entries_added, added) << "no child lived to do any work";
-    settle();
+    lap_and_empty();
     added = stream.info().entries_added;
     ASSERT_EQ(footprint(), before) << "cycle " << cycle;
   }

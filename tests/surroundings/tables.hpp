@@ -11,13 +11,14 @@
 
 namespace shmq::test {
 
-/// The peers, living or dead, that have a pin or a claimed segment in the stream.
-inline std::set<format::PeerId> holders(const std::filesystem::path& file) {
+/// The peers, living or dead, that have a pin or an acquired slot in the stream.
+inline std::set<format::PeerId> peers_holding_memory(const std::filesystem::path& file) {
   using namespace format;
   std::set<PeerId> found;
-  const auto seats = read_word<std::uint32_t>(file, offsetof(StreamHeader, hazard_limit));
-  for (std::uint32_t seat = 0; seat < seats; ++seat) {
-    found.insert(read_word<PeerId>(file, offsetof(StreamFront, hazards) + seat * sizeof(Seat)));
+  const auto hazard_count = read_word<std::uint32_t>(file, offsetof(StreamHeader, hazard_limit));
+  for (std::uint32_t hazard = 0; hazard < hazard_count; ++hazard) {
+    found.insert(
+        read_word<PeerId>(file, offsetof(StreamFront, hazards) + hazard * sizeof(HazardSlot)));
   }
   const auto slots = read_word<std::uint32_t>(file, offsetof(StreamHeader, slot_limit));
   for (std::uint32_t slot = 0; slot < slots; ++slot) {
@@ -33,7 +34,7 @@ class RingTest : public StoreTest {
  protected:
   static constexpr std::uint64_t capacity = 256 * kib;
 
-  /// A pin on the newest entry, and a segment claimed for a reservation.
+  /// A pin on the newest entry, and a slot acquired for a reservation.
   struct Holding {
     explicit Holding(const Stream& stream, std::uint64_t own_key) : key(own_key) {
       const Id id = add_keyed(stream, key);

@@ -110,10 +110,10 @@ TEST_P(AnyVolume, TheLivingKeepTheirMemoryAndTheDeadLoseIt) {
     doomed.await_pause();
     ASSERT_TRUE(eventually([&] { return orphan[0] != 0; }));
     lap();
-    EXPECT_EQ(holders(path / "ring.stream").size(), 2U);
+    EXPECT_EQ(peers_holding_memory(path / "ring.stream").size(), 2U);
     doomed.kill();
     lap();
-    EXPECT_EQ(holders(path / "ring.stream").size(), 1U);
+    EXPECT_EQ(peers_holding_memory(path / "ring.stream").size(), 1U);
     ::kill(orphan[0], SIGKILL);
   });
 }
@@ -173,7 +173,7 @@ TEST_P(FullVolume, ACopyAndItsOriginalGiveErrorsWhenFullAndDrainOnceOpened) {
   });
 }
 
-TEST_P(FullVolume, ACopiedTokenTableThatIsBackedInPartTakesTokens) {
+TEST_P(FullVolume, ACopiedTokenTableThatIsAllocatedInPartTakesTokens) {
   on_volume([&](const Volume& volume) {
     const auto open_ring = [&] {
       return open().stream("s", {.capacity = 64 * kib, .policy = Policy::drop_oldest});

@@ -4,7 +4,7 @@ find_path(SHMQ_HIREDIS_INCLUDE hiredis/hiredis.h REQUIRED)
 find_library(SHMQ_HIREDIS_LIBRARY hiredis REQUIRED)
 
 add_library(shmq_bridge STATIC
-  connection.cpp job.cpp landing.cpp link.cpp outbox.cpp pull.cpp push.cpp remote_stream.cpp
+  connection.cpp destination.cpp job.cpp link.cpp outbox.cpp pull.cpp push.cpp remote_stream.cpp
   server.cpp)
 target_include_directories(shmq_bridge PUBLIC ..)
 target_include_directories(shmq_bridge SYSTEM PUBLIC ${SHMQ_HIREDIS_INCLUDE}

@@ -52,7 +52,7 @@ struct FreeReply {
 };
 using Reply = std::unique_ptr<redisReply, FreeReply>;
 
-// These throw if the reply has another shape. A null is empty.
+// The accessors below throw if the reply has another shape. A null is empty.
 std::string_view text(const redisReply& reply);
 std::span<redisReply* const> items(const redisReply& reply);
 const redisReply& item(const redisReply& reply, std::size_t index);

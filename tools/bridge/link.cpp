@@ -148,7 +148,7 @@ void Link::learn_nodes() {
       if (port != 0) found.push_back(address_of(text(item(owner, 0)), port, node_));
     }
   }
-  // Those known already keep their turn.
+  // Nodes that are known already keep their place in the order in which nodes are tried.
   std::erase_if(nodes_, [&](auto& known) { return std::ranges::count(found, known) == 0; });
   for (const Address& address : found) {
     if (std::ranges::count(nodes_, address) == 0) nodes_.push_back(address);

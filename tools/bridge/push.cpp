@@ -6,7 +6,7 @@
 // confirmed before its commands are sent, since they would otherwise execute one by one.
 #include <utility>
 
-#include "bridge/landing.hpp"
+#include "bridge/destination.hpp"
 
 namespace shmq::bridge {
 namespace {
@@ -25,9 +25,9 @@ class Pusher {
         notices_(job),
         link_(job.server, waiter_),
         outbox_(store, job, notices_),
-        landing_(make_landing(job, link_, outbox_)),
+        destination_(make_destination(job, link_, outbox_)),
         encode_([this](std::string& bytes, const Entry& entry) {
-          landing_->encode_add(bytes, entry);
+          destination_->encode_add(bytes, entry);
         }) {}
 
   void run() {
@@ -38,7 +38,7 @@ class Pusher {
  private:
   void begin() {
     const Id newest = outbox_.stream().last_id();
-    outbox_.resume(landing_->locate(), newest);
+    outbox_.resume(destination_->locate(), newest);
     link_.ask({"MULTI"});
     static_cast<void>(link_.reply());
     outbox_.pack(parcel_, encode_, {});
@@ -50,7 +50,7 @@ class Pusher {
     }
     if (stop_.stop_requested()) throw Stopped();
     outbox_.account_for(parcel_);
-    if (landing_->admits(parcel_) && deliver()) {
+    if (destination_->admits(parcel_) && deliver()) {
       outbox_.release(parcel_);
       std::swap(parcel_, next_);
       return;
@@ -63,16 +63,16 @@ class Pusher {
   bool deliver() {
     try {
       link_.tell_encoded(parcel_.commands, parcel_.entries);
-      landing_->commit(parcel_);
+      destination_->commit(parcel_);
       link_.ask({"MULTI"});
       link_.flush();
       // The server is busy meanwhile. Without a backlog, later is better: more will have come.
       next_.clear();
       if (parcel_.is_full) outbox_.pack(next_, encode_, {});
-      const bool has_landed = landing_->confirm(parcel_);
+      const bool is_confirmed = destination_->confirm(parcel_);
       static_cast<void>(link_.reply());
       hangups_ = 0;
-      return has_landed;
+      return is_confirmed;
     } catch (const Hangup&) {
       if (parcel_.commands.size() < always_accepted_bytes || ++hangups_ < max_hangups) throw;
       throw std::runtime_error(
@@ -87,7 +87,7 @@ class Pusher {
   Notices notices_;
   Link link_;
   Outbox outbox_;
-  std::unique_ptr<Landing> landing_;
+  std::unique_ptr<Destination> destination_;
   Outbox::Encoder encode_;
   Parcel parcel_;
   Parcel next_;

@@ -11,7 +11,7 @@ namespace shmq::bridge {
 inline constexpr const char* password_variable = "SHMQ_BRIDGE_PASSWORD";
 
 struct Address {
-  std::string host;        ///< Or the path of a Unix socket.
+  std::string host;        ///< A name, an address, or the path of a Unix socket.
   std::uint16_t port = 0;  ///< Zero for a Unix socket.
 
   friend bool operator==(const Address&, const Address&) = default;

@@ -17,7 +17,7 @@ class Listening {
 
   /// Prints what is due now.
   void print_due() { print_pushes(Duration::zero()); }
-  /// These go on printing for as long as there are subscriptions.
+  /// until_readable() and for_ever() go on printing for as long as there are subscriptions.
   void until_readable(int descriptor);
   void for_ever();
 

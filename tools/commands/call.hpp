@@ -17,7 +17,7 @@ class Subscriptions;
 /// What a command runs with.
 struct Call {
   Keyspace& keys;
-  Arguments args;  ///< Those after the command's name. Their number fits the table.
+  Arguments args;  ///< The words after the command's name. Their number fits the table.
   std::stop_token stop;
   Subscriptions& subscriptions;
   /// If set, a command that would block says so here, and returns.

@@ -18,8 +18,8 @@ using std::chrono::milliseconds;
 // Nothing announces a new stream, so a reader that waits for one looks this often.
 constexpr Duration appearance_poll = milliseconds(10);
 
-// Nor does anything announce that an entry has become idle or been released. A look reads the
-// pending entries that have changed, so a busy list is looked at less often.
+// Nothing announces that an entry has become idle or been released, so a read that claims polls.
+// Each poll reads the pending entries that have changed, so a busy list is polled less often.
 Duration claim_poll(Duration last_look) {
   constexpr int rest_per_look = 20;
   return std::clamp<Duration>(rest_per_look * last_look, milliseconds(10), milliseconds(1000));

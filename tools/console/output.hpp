@@ -17,7 +17,7 @@ std::string format_text(const commands::Reply& reply);
 /// One line of ASCII, with its newline.
 std::string format_json(const commands::Reply& reply);
 
-/// Both write and flush, and throw std::system_error if they cannot.
+/// Each print() writes and flushes, and throws std::system_error if it cannot.
 void print(std::FILE* file, std::string_view text);
 void print(std::FILE* file, const commands::Reply& reply, Format format);
 

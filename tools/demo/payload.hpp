@@ -10,7 +10,7 @@
 
 namespace shmq::demo {
 
-/// The same in all processes of a machine.
+/// A clock that reads the same in all processes of a machine.
 using Clock = std::chrono::steady_clock;
 
 class Payload {

@@ -35,7 +35,7 @@ class Tally {
   /// Verifies the bytes. `acknowledged` is whether the group then accepted an ack for the entry.
   void note_received(std::span<const std::byte> bytes, Clock::time_point when, bool acknowledged);
 
-  /// These two are for when the children have ended.
+  /// Call count() and delays() only after the children have ended.
   [[nodiscard]] Counts count() const;
   /// From sending to first receipt, for each entry that was received.
   [[nodiscard]] std::vector<Clock::duration> delays() const;

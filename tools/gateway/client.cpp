@@ -158,7 +158,7 @@ void Client::admit(const CommandSpec& spec) const {
 }
 
 void Client::enqueue(const CommandSpec& spec, std::string_view request) {
-  // These would leave EXEC's array with too many items, or too few.
+  // A subscription or CLIENT REPLY would leave EXEC's array with too many items, or too few.
   const bool is_client_reply = spec.command.name == "CLIENT" && spec.command.subcommand == "REPLY";
   if (spec.role == Role::subscribes || is_client_reply) {
     throw Refusal{"ERR Command not allowed inside a transaction"};

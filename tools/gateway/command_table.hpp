@@ -20,7 +20,7 @@ enum class Role : std::uint8_t {
   reads,
   writes,
   feeds,        ///< Writes, and may end a wait on the key in its first or second argument.
-  subscribes,   ///< Or unsubscribes. Its replies are pushes.
+  subscribes,   ///< Subscribes or unsubscribes. Its replies are pushes.
   logs_in,      ///< Needs no password.
   escapes,      ///< Always runs at once.
   transacts,    ///< Runs at once inside a transaction.

@@ -12,7 +12,7 @@ namespace shmq::gateway {
 enum class Protocol : std::uint8_t { resp2 = 2, resp3 = 3 };
 
 void write_reply(ByteQueue& out, Protocol protocol, const commands::Reply& reply);
-/// The same for a message or a confirmation of pub/sub, which RESP3 marks as such.
+/// Writes a pub/sub message or confirmation, which RESP3 marks as a push.
 void write_push(ByteQueue& out, Protocol protocol, const commands::Reply& reply);
 /// Begins an array, whose items follow.
 void write_array_header(ByteQueue& out, std::size_t items);

@@ -283,7 +283,7 @@ class Server final : public EventLoop {
     }
   }
 
-  // These two outlive the loop, whose handlers own the clients.
+  // `clients_` and `hub_` outlive the loop, whose handlers own the clients.
   Clients clients_;
   Hub hub_;
   asio::io_context loop_{BOOST_ASIO_CONCURRENCY_HINT_UNSAFE};

@@ -92,7 +92,7 @@ constexpr auto sections = std::to_array<Section>({
     {"Keyspace", keyspace_figures, false},  // It opens every key, and ioredis asks at each connect.
 });
 
-// Those that the command line fixes, and those that say what this server does not do.
+// The settings that the command line fixes, and those that say what this server does not do.
 Figures fixed_settings(const Hub& hub) {
   const Settings& settings = hub.settings;
   return {{"databases", "1"},
@@ -184,7 +184,7 @@ Reply family_docs(const Family& family) {
   return docs;
 }
 
-// Those in `args`, or with none there, all.
+// The command names in `args`, or all of them if `args` is empty.
 std::vector<std::string> chosen_names(const Families& families, const Arguments& args) {
   if (args.size() > most_names) throw Refusal{"ERR at most ", to_string(most_names), " names"};
   std::vector<std::string> names;

@@ -22,7 +22,7 @@ bool is_unicode_locale();
 std::string escaped(std::string_view bytes, bool unicode);
 /// Escaped for this locale, and in quotes.
 std::string in_quotes(std::string_view bytes);
-/// Likewise, but without quotes if it is one plain word.
+/// As in_quotes(), but without the quotes if the text is one plain word.
 std::string shown(std::string_view bytes);
 
 /// The terminal columns that escaped text takes.

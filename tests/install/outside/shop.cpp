@@ -15,7 +15,7 @@ void charge(std::string_view user) { std::cout << "charged " << user << '\n'; }
 int main() {
   // clang-format off
   auto store  = shmq::Store::open("shop");                  // created if absent
-  auto orders = store.stream("orders");                     // likewise
+  auto orders = store.stream("orders");                     // also created if absent
   shmq::Id id = orders.add({{"user", "42"}, {"item", "7"}});
 
   // In another process:

@@ -45,7 +45,7 @@ class Orders {
         {buyer, now});
   }
 
-  // These return the buyers whose orders they cancelled.
+  // cancel() and cancel_overdue() return the buyers whose orders they cancelled.
   std::vector<std::string> cancel(Text id) {
     return run(
         "UPDATE orders SET state = 'cancelled' WHERE id = ? AND state = 'unpaid' RETURNING buyer",

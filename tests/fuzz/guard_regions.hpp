@@ -10,7 +10,7 @@
 
 namespace shmq::fuzz {
 
-inline constexpr std::size_t moat_bytes = std::size_t{64} << 30;
+inline constexpr std::size_t guard_bytes = std::size_t{64} << 30;
 
 /// The start and size of each file mapping.
 inline std::map<const char*, std::size_t>& mapped_files() {
@@ -27,31 +27,31 @@ inline bool is_in_a_mapped_file(const char* start, std::size_t size) {
 
 void* real_mmap(void*, std::size_t, int, int, int, off_t) asm("__real_mmap");
 int real_munmap(void*, std::size_t) asm("__real_munmap");
-inline void* moated_mmap(void*, std::size_t, int, int, int, off_t) asm("__wrap_mmap");
-inline int moated_munmap(void*, std::size_t) asm("__wrap_munmap");
+inline void* guarded_mmap(void*, std::size_t, int, int, int, off_t) asm("__wrap_mmap");
+inline int guarded_munmap(void*, std::size_t) asm("__wrap_munmap");
 
-[[gnu::used]] inline void* moated_mmap(void* address, std::size_t size, int protection, int flags,
-                                       int file, off_t offset) {
+[[gnu::used]] inline void* guarded_mmap(void* address, std::size_t size, int protection, int flags,
+                                        int file, off_t offset) {
   if (address != nullptr || file < 0 || (flags & MAP_SHARED) == 0) {
     return real_mmap(address, size, protection, flags, file, offset);
   }
-  void* const land =
-      real_mmap(nullptr, size + 2 * moat_bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (land == MAP_FAILED) return land;
-  char* const start = static_cast<char*>(land) + moat_bytes;
+  void* const reserved =
+      real_mmap(nullptr, size + 2 * guard_bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (reserved == MAP_FAILED) return reserved;
+  char* const start = static_cast<char*>(reserved) + guard_bytes;
   void* const mapping = real_mmap(start, size, protection, flags | MAP_FIXED, file, offset);
   if (mapping == MAP_FAILED) {
-    real_munmap(land, size + 2 * moat_bytes);
+    real_munmap(reserved, size + 2 * guard_bytes);
   } else {
     mapped_files()[start] = size;
   }
   return mapping;
 }
 
-[[gnu::used]] inline int moated_munmap(void* address, std::size_t size) {
+[[gnu::used]] inline int guarded_munmap(void* address, std::size_t size) {
   char* const start = static_cast<char*>(address);
   if (mapped_files().erase(start) == 0) return real_munmap(address, size);
-  return real_munmap(start - moat_bytes, size + 2 * moat_bytes);
+  return real_munmap(start - guard_bytes, size + 2 * guard_bytes);
 }
 
 }  // namespace shmq::fuzz

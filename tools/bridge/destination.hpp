@@ -9,12 +9,12 @@
 
 namespace shmq::bridge {
 
-class Landing {
+class Destination {
  public:
-  Landing() = default;
-  Landing(const Landing&) = delete;
-  Landing& operator=(const Landing&) = delete;
-  virtual ~Landing() = default;
+  Destination() = default;
+  Destination(const Destination&) = delete;
+  Destination& operator=(const Destination&) = delete;
+  virtual ~Destination() = default;
 
   /// Outside a transaction. Watches for changes from here on, and returns the ID up to which the
   /// server has had our entries. Throws if another writer is in the way.
@@ -29,6 +29,6 @@ class Landing {
   [[nodiscard]] virtual bool confirm(const Parcel& parcel) = 0;
 };
 
-std::unique_ptr<Landing> make_landing(const Job& job, Link& link, const Outbox& outbox);
+std::unique_ptr<Destination> make_destination(const Job& job, Link& link, const Outbox& outbox);
 
 }  // namespace shmq::bridge

@@ -1,4 +1,4 @@
-#include "bridge/landing.hpp"
+#include "bridge/destination.hpp"
 
 #include <algorithm>
 #include <iterator>
@@ -26,7 +26,7 @@ void encode_fields(std::string& commands, const Entry& entry) {
 /// The stream itself shows what has arrived, and the server refuses an ID for the second time. So a
 /// transaction that executes late, or twice, adds each entry once and in its place. The WATCH keeps
 /// us from adding anything after another writer has taken IDs that we need.
-class KeptIds final : public Landing {
+class KeptIds final : public Destination {
  public:
   KeptIds(const Job& job, Link& link, const Outbox& outbox)
       : key_(job.key), link_(link), outbox_(outbox) {}
@@ -162,7 +162,7 @@ class KeptIds final : public Landing {
 /// Other origins write to the stream too, so a key of our own says how far we have come. It changes
 /// in the same transaction as the stream, and is watched: of two transactions that go on from the
 /// same place, only one executes. A server that loses entries loses the bookmark's change too.
-class AssignedIds final : public Landing {
+class AssignedIds final : public Destination {
  public:
   AssignedIds(const Job& job, Link& link, const Outbox& outbox)
       : key_(job.key),
@@ -245,7 +245,7 @@ class AssignedIds final : public Landing {
 
 }  // namespace
 
-std::unique_ptr<Landing> make_landing(const Job& job, Link& link, const Outbox& outbox) {
+std::unique_ptr<Destination> make_destination(const Job& job, Link& link, const Outbox& outbox) {
   if (job.origin) return std::make_unique<AssignedIds>(job, link, outbox);
   return std::make_unique<KeptIds>(job, link, outbox);
 }
