@@ -45,7 +45,7 @@ TEST_F(TokenTableTest, ExpiredProducersMakeRoomForNewOnes) {
 TEST_F(TokenTableTest, FindsKeysWhereVersion02PutThem) {
   add_producers(0, 50'000);
   detail::StoreState state(path, os::access_for({}));
-  const auto log = keys::open_key_log(state.space, "s");
+  const auto log = keys::open_key_log(state.keyspace, "s");
   const dedup::TokenTable table(*log, 0);
   constexpr std::uint32_t level = 4;
   ASSERT_EQ(table.level(level).size(), format::level_rows(level));
@@ -56,7 +56,7 @@ TEST_F(TokenTableTest, FindsKeysWhereVersion02PutThem) {
                                                     format::level_rows(level));
     const std::uint64_t origin_kind =
         format::RowKindBits::put(static_cast<std::uint8_t>(format::RowKind::origin));
-    table.apply({.source = key, .generation = origin_kind, .source_row = row}, 50'000 + number, {});
+    table.apply({.source = key, .expiry = origin_kind, .source_row = row}, 50'000 + number, {});
     ASSERT_EQ(table.find(key, format::RowKind::origin), row);
   }
 }
