@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "catalog/settings.hpp"
 #include "format/checksum.hpp"
 #include "format/slot.hpp"
 #include "os/allocation.hpp"
@@ -17,12 +18,16 @@ using format::StreamFront;
 constexpr std::uint64_t default_capacity = std::uint64_t{256} << 20;
 
 // Nobody else can see the file yet, so every store is relaxed.
-void initialise(StreamFront& front, std::uint64_t capacity, std::uint64_t policy) {
+void initialise(StreamFront& front, const os::Directory& directory, const StreamOptions& options) {
   constexpr SegmentRef first{1, 0};
   format::StreamHeader& header = front.header;
   header.tail.store(first.encode(), relaxed);
+  const std::uint64_t capacity =
+      options.capacity
+          ? format::setting_chosen | *options.capacity
+          : std::clamp(directory.room_bytes() / 4, limits::min_capacity, default_capacity);
   header.capacity.store(capacity, relaxed);
-  header.policy.store(policy, relaxed);
+  if (options.policy) header.policy.store(chosen_policy(*options.policy), relaxed);
   header.slot_limit.store(format::first_slots, relaxed);
   header.hazard_limit.store(format::first_hazards, relaxed);
   header.extents_end.store(first_file_bytes, relaxed);
@@ -42,7 +47,6 @@ void initialise(StreamFront& front, std::uint64_t capacity, std::uint64_t policy
 void create_from_free_space(peers::Peer& peer, FileKind kind, std::string_view name,
                             const StreamOptions& options) {
   const os::Directory& directory = peer.directory();
-  const std::string file_name = format::log_file_name(kind, name);
   peers::PendingFile pending = peer.pending_file();
   const os::File file = directory.create(pending.name(), peer.access());
   static_assert(format::first_slots * sizeof(format::SlotTables) <= page_bytes &&
@@ -60,12 +64,7 @@ void create_from_free_space(peers::Peer& peer, FileKind kind, std::string_view n
   front.header.identity = format::make_identity(kind, peer.store_id());
   front.header.name_sizes[0].store(static_cast<std::uint32_t>(name.size()), relaxed);
   std::ranges::copy(name, front.header.name);
-  initialise(
-      front,
-      options.capacity
-          ? format::setting_chosen | *options.capacity
-          : std::clamp(directory.room_bytes() / 4, limits::min_capacity, default_capacity),
-      options.policy ? format::setting_chosen | static_cast<std::uint8_t>(*options.policy) : 0);
+  initialise(front, directory, options);
   const bool durable = peer.is_durable() && format::is_key(kind);
   if (durable) {
     front.header.durability.session.store(peer.session(), relaxed);
@@ -73,7 +72,7 @@ void create_from_free_space(peers::Peer& peer, FileKind kind, std::string_view n
         format::segment_checksum(front.header.identity.file, 1, 0, Id::min());
     os::sync(file);
   }
-  pending.publish(file_name);
+  pending.publish(format::log_file_name(kind, name));
   if (durable && peers::sync_policy(peer).mode == SyncPolicy::Mode::always) os::sync(directory);
 }
 

@@ -7,12 +7,13 @@
 #include "log/sync.hpp"
 #include "log/wait_list.hpp"
 #include "os/disk.hpp"
+#include "os/failure.hpp"
 
 namespace shmq::catalog {
 namespace {
 
-// For a log that is marked as deleted or has been renamed. A later life than the handle's is left
-// to its own openers.
+// For a log that is marked as deleted or has been renamed. A later name generation than the
+// handle's is left to its own openers.
 void free_destroyed(Log& log) {
   if (log.is_renamed()) return log::sync_front(log);
   keep_file_for_saver(log);
@@ -57,19 +58,10 @@ void finish_destruction(Log& log) {
 }
 
 bool is_destroyed(Log& log) {
-  try {
+  return os::throws(Errc::stream_deleted, [&log] {
     log.check_not_deleted();
-    log::Pin pin(log);
-    log::find_tail(pin);
-    return false;
-  } catch (const Error& error) {
-    if (error.code() != Errc::stream_deleted) throw;
-    return true;
-  }
-}
-
-bool destroy_log(Log& log) {
-  return destroy_log_if(log, [] { return true; });
+    log::tail_position(log);  // Throws at a "destroyed" link.
+  });
 }
 
 bool destroy_log_if(Log& log, const std::function<bool()>& unwanted) {
@@ -90,10 +82,6 @@ Eviction::Eviction(Log& log, const std::function<bool()>& unwanted) : log_(log) 
 }
 
 Eviction::~Eviction() { log::wake_everyone(log_); }
-
-bool remove_log_file(peers::Peer& peer, FileKind kind, std::string_view name) {
-  return unlink_log_file(peer, format::log_file_name(kind, name));
-}
 
 bool unlink_log_file(peers::Peer& peer, const std::string& file_name) {
   const auto file = peer.directory().open(file_name);

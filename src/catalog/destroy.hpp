@@ -15,17 +15,18 @@ namespace shmq::catalog {
 /// Whether the log's deletion has been committed, or a rename has ended this handle.
 bool is_destroyed(Log& log);
 
-/// False if someone else was first.
-bool destroy_log(Log& log);
-
-/// Only if `unwanted` says so, and nothing is added between that call and the commit.
+/// Deletes the log if `unwanted` says so, and nothing is added between that call and the commit.
 bool destroy_log_if(Log& log, const std::function<bool()>& unwanted);
+/// False if another peer deleted the log first.
+inline bool destroy_log(Log& log) {
+  return destroy_log_if(log, [] { return true; });
+}
 
 /// Does what follows the commit of a deletion, whoever made that.
 void finish_destruction(Log& log);
 
-/// The same, to give the name to another key. The log's sleepers are woken only when this goes, or
-/// they would make a new log there first. Dying leaves them to their next tick.
+/// Like destroy_log_if(), to give the name to another key. The log's sleepers are woken only by the
+/// destructor, or they would make a new log there first. Dying leaves them to their next tick.
 class Eviction : boost::noncopyable {
  public:
   Eviction(Log& log, const std::function<bool()>& unwanted);
@@ -39,8 +40,9 @@ class Eviction : boost::noncopyable {
 };
 
 /// Unlinks a log's file without looking inside. False if there was none.
-bool remove_log_file(peers::Peer& peer, FileKind kind, std::string_view name);
-
 bool unlink_log_file(peers::Peer& peer, const std::string& file_name);
+inline bool remove_log_file(peers::Peer& peer, FileKind kind, std::string_view name) {
+  return unlink_log_file(peer, format::log_file_name(kind, name));
+}
 
 }  // namespace shmq::catalog

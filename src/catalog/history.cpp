@@ -40,7 +40,7 @@ void seal_consumed_tail(Log& log) {
     return;
   const Sequence sequence = tail.segment.ref().sequence;
   pin.drop();
-  // It would free nothing, and a reservation in it would need new room.
+  // Sealing a pinned tail would free nothing, and a reservation in it would need a new segment.
   if (log::has_pin_from(log, sequence)) return;
   log.peer().spend_reserve();
   log::seal_tail(log);
@@ -58,7 +58,7 @@ std::uint64_t shrink(Log& log, std::uint64_t wanted, Tails tails) {
   }
 }
 
-// The last resort. A save goes on unless it keeps memory, as it may for a deleted log too.
+// The last resort: ends a cut that keeps memory, in a retired segment or in a deleted log's file.
 void end_costly_cut(peers::Peer& peer, const Family& family, PeerId saver) {
   for (const std::string& name : peer.directory().names()) {
     const auto file =
@@ -77,7 +77,7 @@ bool free_history(peers::Peer& peer, const Family& family, std::uint64_t bytes) 
   if (std::exchange(is_freeing_history, true)) return false;
   const PeerId saver = log::saver_of(peer);
   std::uint64_t freed = 0;
-  // The caller has an error of its own to report, and one key's trouble must not spare the others.
+  // The caller has an error of its own to report, and a failure in one key must not stop the rest.
   peer.do_housekeeping([&] {
     const auto files = largest_first(peer);
     for (const Tails tails : {Tails::spare, Tails::seal}) {

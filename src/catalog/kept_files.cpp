@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "catalog/unlink.hpp"
+#include "os/failure.hpp"
 
 namespace shmq::catalog {
 
@@ -11,7 +12,7 @@ void keep_file_for_saver(Log& log) noexcept {
   if (!mark) return;
   log::do_or_end_cut(log, mark->saver, [&] {
     const std::string name = format::kept_file_name(mark->saver, log.header().identity.file);
-    // If the log has lost its name already, whoever took that has come through here.
+    // If the log has lost its name already, the peer that removed it has kept the file first.
     link_file(log.peer(), {log.file_name(), log.inode()}, name);
     remove_if_not_kept(log.peer(), name);  // The cut may have ended meanwhile.
   });
@@ -24,19 +25,16 @@ void remove_if_not_kept(const peers::Peer& peer, const std::string& file_name) {
   }
 }
 
-// Renamers take turns, so only one writes here. The name commits with its size.
+// Renamers hold the writer lock, so only one writes here. The name commits with its size.
 void keep_name_for_saver(Log& log) noexcept {
   const auto mark = log::awaited_mark(log);
   format::SharedPair& size = log.header().cut.name_size;
   if (!mark || size.low.load(seq_cst) == mark->saver) return;  // SYNC(cut)
   log::do_or_end_cut(log, mark->saver, [&] {
-    try {
-      log.preallocate(log.front().name_at_cut, sizeof log.front().name_at_cut);
-    } catch (const Error& error) {
-      if (error.code() != Errc::stream_deleted) throw;
-      return;  // The rename fails too.
-    }
-    std::ranges::copy(log.name(), log.front().name_at_cut);
+    auto& name = log.front().name_at_cut;
+    // If the log has been deleted, the rename fails too.
+    if (os::throws(Errc::stream_deleted, [&] { log.preallocate(name, sizeof name); })) return;
+    std::ranges::copy(log.name(), name);
     log::set_once(log, size, mark->saver, log.name().size());
   });
 }

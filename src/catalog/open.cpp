@@ -1,15 +1,11 @@
 #include "catalog/open.hpp"
 
-#include <algorithm>
-#include <bit>
-
 #include "catalog/destroy.hpp"
 #include "catalog/kept_files.hpp"
 #include "catalog/rename.hpp"
 #include "catalog/unlink.hpp"
 #include "durability/recovery.hpp"
 #include "durability/sync_policy.hpp"
-#include "format/slot.hpp"
 #include "os/failure.hpp"
 
 namespace shmq::catalog {
@@ -23,7 +19,7 @@ bool has_identity(const os::Directory& directory, const std::string& file_name,
       file->read_start(std::as_writable_bytes(std::span(&identity, 1)));
     }
   } catch (const Error& error) {
-    // A stranger's file is not the one. But to miss ours would take the key for deleted.
+    // Another user's file is not the one. But missing ours would make the key seem deleted.
     if (error.code() != Errc::permission_denied && os::is_callers_fault(error)) throw;
   }
   return identity.file == wanted;

@@ -17,8 +17,8 @@
 
 namespace shmq::catalog {
 
-/// The kinds of log that an opener accepts, and what holds the segments of each. A log of another
-/// kind counts as absent, since only its own holders can recover it.
+/// The kinds of log that an opener accepts, and the Retention of each. A log of another kind counts
+/// as absent, since only its own Retention can recover it.
 struct Family {
   FileKind kind;
   const log::Retention* retention;
@@ -34,12 +34,11 @@ using OpenLog = std::unique_ptr<Log, CloseLog>;
 /// Null if there is no such log.
 OpenLog open_log(peers::Peer& peer, const Family& family, std::string_view name);
 
-/// The names of the files of all streams and lists, in no order. Finishes dead peers' unlinking on
-/// its way.
+/// The file names of all streams and lists, in no order. Also unlinks what dead peers have left.
 std::vector<std::string> log_files(peers::Peer& peer);
-/// For one of those. Null if it has gone.
+/// Opens a file that log_files() has listed. Null if it has gone.
 OpenLog open_log_file(peers::Peer& peer, const Family& family, const std::string& file_name);
-/// The same, only to read its header: it may be deleted, unrecovered, or in the middle of a rename.
+/// Only maps such a file: the log may be deleted, unrecovered, or in the middle of a rename.
 OpenLog map_log_file(peers::Peer& peer, const Family& family, const std::string& file_name);
 /// Opens each log in turn, in no order.
 void for_each_log(peers::Peer& peer, const Family& family, const std::function<void(Log&)>& visit);

@@ -14,14 +14,14 @@ namespace {
 using format::generation_step;
 using format::Naming;
 
-// Of the handle's own life.
+// How far a rename has come, as seen from the handle's own name generation.
 Naming naming_of(const Log& log) noexcept {
   return format::naming_in(log.generation(),
                            log.header().naming.load(seq_cst));  // SYNC(generation)
 }
 
-// The last name if the life is unsettled, and the next if one is proposed. In any other case, or
-// once that has changed, it may be anything.
+// The file name that the log last had if the rename is incomplete, or will have if one is proposed.
+// In any other case, or once that has changed, it may be anything.
 std::string other_file_name(const Log& log) {
   return format::log_file_name(log.kind(), log.name_in(log.generation() + generation_step));
 }
@@ -34,7 +34,7 @@ void sync_names(const Log& log) {
   if (log.is_durable()) os::sync(log.peer().directory());
 }
 
-// A power loss may leave both the name and its grave. The first attempt then removes the grave.
+// A power loss may leave both the name and its tombstone. The first attempt then removes that one.
 void unlink_last_name(const Log& log, const std::string& file_name) {
   const os::Directory& directory = log.peer().directory();
   const auto is_due = [&log] { return naming_of(log) == Naming::incomplete; };
@@ -51,14 +51,14 @@ bool commit_if_linked(Log& log) {
     return false;
   }
   sync_names(log);
-  log.header().generation.replace(log.generation(), log.generation() + generation_step,
-                                  seq_cst);  // SYNC(generation), SYNC(wake)
+  auto& generation = log.header().generation;  // SYNC(generation), SYNC(wake)
+  generation.replace(log.generation(), log.generation() + generation_step, seq_cst);
   log::wake_everyone(log);
   return true;
 }
 
-// An add pins the tail before it reads the life, and keeps a pin until it has committed or failed.
-// The pins of the dead count, and so do a list's moves, since others finish what those have begun.
+// An add pins the tail before it reads the name generation, and keeps a pin until it ends. The pins
+// of dead peers count, and so do a list's moves, since others finish what those have begun.
 bool may_have_adds_under_way(Log& log) {
   const SegmentRef tail = [&] {
     log::Pin pin(log);
@@ -79,22 +79,29 @@ void complete_rename(Log& log) {
   log.header().naming.replace(log.generation() - 1, log.generation(), seq_cst);  // SYNC(generation)
 }
 
+// Leaves the memory for log::seal_tail() in an idle slot.
+void prepare_to_seal_tail(Log& log) {
+  log::Pin pin(log);
+  const log::Tail tail = log::find_tail(pin);
+  format::Usage usage = log::retire_trimmed(tail);
+  // A log that is sealed by one rename after another runs out of slots long before it is full.
+  if (usage.segments >= format::max_live_segments) log::make_room(tail, 0, usage);
+  log::acquire_segment(tail, usage, format::min_segment_bytes, format::min_segment_bytes);
+}
+
 }  // namespace
 
 void propose_name(Log& log, std::string_view name) {
   log::check_syncs(log);
   const std::uint32_t next = log.generation() + generation_step;
-  log::sync_front(
-      log);  // The last rename is settled on the disk before its old name is overwritten.
+  log::sync_front(log);  // The last rename must be complete on the disk before its old name goes.
   const os::File file = log.reopen();
   log.preallocate(format::name_offset(next), limits::stream_name_bytes);
   file.write_at(format::name_offset(next), std::as_bytes(std::span(name)));
-  // SYNC(generation): both.
-  log.header().name_sizes[format::name_index(next)].store(static_cast<std::uint32_t>(name.size()),
-                                                          seq_cst);
-  log.header().naming.replace(log.generation(), log.generation() + 1, seq_cst);
-  log::prepare_to_seal_tail(
-      log);  // Only now, when free_history() leaves this log's segments alone.
+  auto& size = log.header().name_sizes[format::name_index(next)];
+  size.store(static_cast<std::uint32_t>(name.size()), seq_cst);                  // SYNC(generation)
+  log.header().naming.replace(log.generation(), log.generation() + 1, seq_cst);  // SYNC(generation)
+  prepare_to_seal_tail(log);  // Only now, when free_history() leaves this log's segments alone.
   log::sync_all(log);
 }
 

@@ -1,22 +1,21 @@
 // Giving a key's log another name, in place.
 //
-// The file has room for two names, and its life says which counts. The renamer, who has the
-// strings' turn, writes the other, marks it as proposed, and links the file under it. That link
-// decides the matter, and dying before it changes nothing. All the rest is done by whoever opens
-// either name:
-//  1. A CAS begins the next life. This is the commit, and ends every handle of the last.
-//  2. The tail is sealed if anyone has it pinned. An add that has found it in the last life has
-//  then
-//     landed, or never will.
-//  3. The old name is unlinked, and the life marked as settled. Only then is the new name used.
+// The file has space for two names, and its name generation says which counts. The renamer, who
+// holds the strings' writer lock, writes the other name, marks it as proposed, and links the file
+// under it. That link decides the rename, and dying before it changes nothing. All the rest is done
+// by whoever opens either name:
+//  1. A CAS begins the next generation. This is the commit, and ends every handle of the last.
+//  2. The tail is sealed if anyone has it pinned. An add that found the tail in the last generation
+//     has then committed, or never will.
+//  3. The old name is unlinked, and the rename marked as complete. Only then is the new name used.
 // On a disk each step is synced before the next, whatever the policy.
 //
-// SYNC(generation): an adder pins the tail and then reads the life. The renamer does the reverse.
+// SYNC(generation): an add pins the tail and then reads the generation; a renamer does the reverse.
 #pragma once
 
-#include "log/log.hpp"
-
 #include <functional>
+
+#include "log/log.hpp"
 
 namespace shmq::catalog {
 
@@ -24,18 +23,18 @@ namespace shmq::catalog {
 void propose_name(Log& log, std::string_view name);
 /// False if another file has the name.
 bool link_proposed_name(Log& log);
-/// Whether the life after this handle's has been settled, so that its deletion did not come first.
+/// Whether the rename that ended this handle is complete, so that no deletion came first.
 bool was_renamed_for_good(const Log& log) noexcept;
 
-/// Also true once the handle's life has ended that way. Throws Errc::corrupt.
+/// Also true once a rename has ended this handle. Throws Errc::corrupt.
 bool is_being_renamed(const Log& log);
 /// Whether the log was opened under the name that an unfinished rename gives or takes.
 bool is_open_by_other_name(const Log& log);
-/// For a log that has just been opened. False if no rename is under way. Otherwise it takes that a
-/// step on, and the name has to be opened again. If the log was opened under its last name, that
-/// step is left to `open_present_name`.
+/// For a log that has just been opened. False if no rename is under way. Otherwise it advances the
+/// rename by a step, and the name has to be opened again. If the log was opened under its last
+/// name, that step is left to `open_present_name`.
 bool advance_rename(Log& log, const std::function<void()>& open_present_name);
-/// Removes the name that this log was opened under, in a life that has been destroyed.
+/// Removes the name that a deleted log was opened under.
 void unlink_destroyed(const Log& log);
 
 }  // namespace shmq::catalog

@@ -10,11 +10,6 @@ namespace {
 
 constexpr std::uint64_t removal_byte = log::administration_byte + 1;
 
-std::string tombstone_of(const FileLink& link) {
-  const std::uint64_t of_name = format::hash(link.file_name, link.ended_by);
-  return format::tombstone_file_name(of_name ^ link.inode.number);
-}
-
 }  // namespace
 
 void unlink_tombstone(const os::Directory& directory, const std::string& tombstone) {
@@ -34,7 +29,8 @@ std::optional<bool> link_file(peers::Peer& peer, const FileLink& link, const std
 
 bool unlink_file(const os::Directory& directory, const FileLink& link,
                  const std::function<bool()>& is_due) {
-  const std::string tombstone = tombstone_of(link);
+  const std::uint64_t of_name = format::hash(link.file_name, link.ended_by);
+  const std::string tombstone = format::tombstone_file_name(of_name ^ link.inode.number);
   auto attempt = os::ByteLock::try_take(directory, link.file_name, link.inode, removal_byte,
                                         os::ByteLock::Mode::shared);
   if (attempt.failure == os::ByteLock::Failure::busy) {

@@ -7,7 +7,7 @@
 namespace shmq::dedup {
 namespace {
 
-// `decide` fills in the note, or returns the ID to answer with instead of adding.
+// `decide` fills in the token intent, or returns the ID to answer with instead of adding.
 template <class Decide>
 log::Outcome append_with_intent(Log& log, std::span<const Message> messages,
                                 const AddOptions& options, std::uint64_t now_ms, Decide decide) {
@@ -23,8 +23,8 @@ log::Outcome append_with_intent(Log& log, std::span<const Message> messages,
         continue;
       }
       if (uncommitted.range().offset == 0) {
-        if (const log::Outcome chosen = log::check_chosen_id(log, size.count, options);
-            !chosen.ok()) {
+        const log::Outcome chosen = log::check_chosen_id(log, size.count, options);
+        if (!chosen.ok()) {
           if (check.is_current()) return chosen;
           continue;
         }
@@ -45,10 +45,10 @@ log::Outcome append_with_token(Log& log, std::span<const Message> messages,
                                const AddOptions& options, std::uint64_t now_ms) {
   const format::Digest producer = format::digest(options.token.producer);
   const format::Digest token = digest_token(producer, options.token.message, messages);
-  const log::Outcome outcome = append_with_intent(
-      log, messages, options, now_ms, [&](TokenCheck& check, format::TokenIntent& intent) {
-        return check.plan_add(producer, token, intent);
-      });
+  const auto decide = [&](TokenCheck& check, format::TokenIntent& intent) {
+    return check.plan_add(producer, token, intent);
+  };
+  const log::Outcome outcome = append_with_intent(log, messages, options, now_ms, decide);
   format::TokenDirectory& tokens = log.header().tokens;  // Its counts are only for show.
   if (outcome.ok()) tokens.added.fetch_add(1, relaxed);
   if (outcome.status == log::Status::duplicate) tokens.repeated.fetch_add(1, relaxed);

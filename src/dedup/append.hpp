@@ -17,7 +17,7 @@ class Move {
   /// Never used for two moves of one origin.
   format::Digest token;
 
-  /// An earlier move has arrived: make sure that its is_wanted() is false from now on.
+  /// The move with this token has arrived: make sure that its is_wanted() is false from now on.
   virtual void finish(format::Digest earlier) = 0;
   /// Whether the origin still has the entry to give.
   virtual bool is_wanted() = 0;

@@ -23,7 +23,7 @@ std::uint64_t place_in_part(format::Digest key, std::uint32_t level, std::uint32
   return home / size == part ? home : part * size + (home + (part + 1) * (key.high >> 32)) % size;
 }
 
-// Upholds T2. An equal value is left alone: whatever changes it later is newer than this note.
+// Upholds T2. An equal value is left alone: whatever changes it later is newer than this intent.
 void write_field(format::SharedPair& field, std::uint64_t value, Position position) {
   for (;;) {
     const format::Pair seen = field.load();  // SYNC(token)
@@ -139,7 +139,7 @@ void TokenTable::add_part(std::uint32_t number, std::uint32_t part) const {
   if (word.load(seq_cst) == 0) word.replace(0, log_.allocate_extent(level_bytes(number)), seq_cst);
   const std::uint64_t offset = word.load(seq_cst) / page_bytes * page_bytes;
   log_.preallocate(offset, level_bytes(number) / format::level_parts(number) * (part + 1));
-  log::sync_all(log_);  // Before any note names it.
+  log::sync_all(log_);  // Before any intent names a row in the new part.
   if (part + 1 == format::level_parts(number)) {
     word.fetch_or(format::level_is_allocated, seq_cst);
   } else {

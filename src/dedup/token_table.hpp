@@ -1,5 +1,5 @@
-// The rows of a stream's token table: finding a key, finding room, and writing a note. tokens.hpp
-// says when that is safe.
+// The rows of a stream's token table: finding a key or a free row, and applying a token intent.
+// tokens.hpp says when that is safe.
 #pragma once
 
 #include <optional>
@@ -18,20 +18,20 @@ class TokenTable {
 
   [[nodiscard]] const TokenWindow& window() const noexcept { return window_; }
   [[nodiscard]] std::uint64_t generation() const noexcept { return generation_; }
-  /// The rows that are backed so far.
+  /// The rows of this level that are allocated so far.
   [[nodiscard]] std::span<format::TokenRow> level(std::uint32_t number) const;
   [[nodiscard]] format::TokenRow& at(Row row) const;
-  /// Blank if it is free.
+  /// RowKind::blank if the row is free.
   [[nodiscard]] format::RowKind kind_of(const format::TokenRow& row) const;
 
   [[nodiscard]] std::optional<Row> find(format::Digest key, format::RowKind kind) const;
   /// A free row for this key, other than `taken`. Adds a part if need be.
   [[nodiscard]] Row find_free(format::Digest key, std::optional<Row> taken = {}) const;
-  /// For the record at `position`, whose batch ends with `id`.
+  /// Applies the intent of the record at `position`, whose batch ends with `id`.
   void apply(const format::TokenIntent& intent, Position position, Id id) const;
 
-  /// For recovery: drops what the lost records from `end` up have written, and has the notes that
-  /// remain applied again.
+  /// For recovery: drops what the lost records from `end` up have written, and has the surviving
+  /// intents applied again.
   void forget_from(Position end) const;
 
  private:

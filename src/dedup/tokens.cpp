@@ -26,7 +26,7 @@ void apply_intent(const TokenTable& table, const log::Segment& segment,
   table.apply(intent, position, format::advance(record.id, intent.entries - 1));
 }
 
-// The tail was found before `last_segment` is read, so that word covers every note below it.
+// The tail was found before `last_segment` is read, so that word covers every intent below it.
 void apply_up_to(const log::Tail& tail) {
   Log& log = tail.segment.log();
   format::TokenDirectory& tokens = log.header().tokens;
@@ -124,8 +124,8 @@ bool TokenCheck::admits(const log::Segment& tail, std::uint32_t count) {
 }
 
 Digest digest_token(Digest producer, std::string_view name, std::span<const Message> messages) {
-  if (!name.empty()) return chain(producer, name);
   Digest digest = chain(producer, name);
+  if (!name.empty()) return digest;
   for (const Message& message : messages) digest = digest_content(digest, message);
   return digest;
 }

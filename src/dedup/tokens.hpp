@@ -1,14 +1,14 @@
 // Adds that happen once, however often they are repeated.
 //
-// Such a record begins with a note of what its commit does to the stream's token table. The commit
-// is the usual CAS, and the table is only ever derived from notes:
-//  T1. A writer applies all earlier notes, then reads the table to make its own, and commits only
-//      if no other note has been committed meanwhile. So the table changes as if in one thread.
-//  T2. Each field carries the position of the note that wrote it, and takes only later ones. So
-//      anyone may apply a note, any number of times, however late.
-//  T3. A segment's notes are applied before it retires.
-// Dying before the commit leaves no trace in the table. Dying after it leaves a note that the next
-// such writer applies before it looks for its own token.
+// Such a record begins with a token intent, which says what its commit does to the stream's token
+// table. The commit is the usual CAS, and the table is only ever derived from intents:
+//  T1. A writer applies all earlier intents, then reads the table to make its own, and commits only
+//      if no other intent has been committed meanwhile. So the table changes as if in one thread.
+//  T2. Each field carries the position of the intent that wrote it, and takes only later ones. So
+//      any peer may apply an intent, any number of times, however late.
+//  T3. A segment's intents are applied before it retires.
+// Dying before the commit leaves no trace in the table. Dying after it leaves an intent that the
+// next writer with a token applies before it looks for its own.
 #pragma once
 
 #include <optional>
@@ -21,20 +21,19 @@
 
 namespace shmq::dedup {
 
-/// One look at the table, which upholds T1 as the gate of a commit.
+/// One reading of the token table. As the gate of a commit, it upholds T1.
 class TokenCheck final : public log::Gate {
  public:
   TokenCheck(Log& log, std::uint64_t now_ms);
 
-  // Both fill in the note, and back the rows that it names.
-  /// The ID that the token was given, if it is remembered.
+  /// Returns the token's ID if it is remembered. Otherwise fills in `intent`, with allocated rows.
   std::optional<Id> plan_add(format::Digest producer, format::Digest token,
                              format::TokenIntent& intent);
-  /// The origin's last token.
+  /// Fills in `intent`, with an allocated row, and returns the origin's last token.
   std::optional<format::Digest> plan_move(format::Digest origin, format::Digest token,
                                           format::TokenIntent& intent);
 
-  /// Whether the table has stood still so far. If not, what was read from it may be torn.
+  /// Whether the table is unchanged since this check began. If not, what was read may be torn.
   bool is_current();
   bool admits(const log::Segment& tail, std::uint32_t count) override;
 
@@ -42,18 +41,18 @@ class TokenCheck final : public log::Gate {
   Log& log_;
   std::uint64_t now_ms_;
   Sequence sequence_ = 0;
-  std::uint32_t checked_ = 0;  // The records of that segment below it are accounted for.
+  std::uint32_t checked_ = 0;  // The index in segment `sequence_` from which intents are new.
 };
 
-/// Of the message's name or, if that is empty, of the content.
+/// The digest of a producer's token: of its `name` or, if that is empty, of the messages.
 format::Digest digest_token(format::Digest producer, std::string_view name,
                             std::span<const Message> messages);
 
 /// Brings the table up to date.
 void apply_tokens(Log& log);
-/// Applies the notes among the first `count` records, also for a log that is deleted or renamed.
+/// Applies the intents among the first `count` records, also for a deleted or renamed log.
 void apply_tokens(const log::Segment& segment, std::uint32_t count);
-/// False if neither this segment nor a later one has a note.
+/// False if neither this segment nor a later one has a token intent.
 bool may_have_tokens(const Log& log, Sequence sequence) noexcept;
 /// Upholds T3 for a sealed segment.
 void save_tokens(const log::Segment& segment);

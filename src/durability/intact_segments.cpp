@@ -5,6 +5,7 @@
 #include "format/checksum.hpp"
 #include "log/ring.hpp"
 #include "os/disk.hpp"
+#include "os/failure.hpp"
 
 namespace shmq::durability {
 namespace {
@@ -18,7 +19,7 @@ bool agrees(std::uint32_t& stored, std::uint32_t computed, Checksums checksums) 
   return stored == computed;
 }
 
-// Takes in the next batch. False if there is none that is whole.
+// Extends `good` by the next batch. False if there is none that is whole.
 bool take_batch(IntactSegment& good, Checksums checksums) {
   const log::Segment& segment = good.segment;
   const std::uint32_t first = good.end.count;
@@ -50,13 +51,11 @@ bool take_batch(IntactSegment& good, Checksums checksums) {
   return true;
 }
 
+// Empty if the file's new size did not reach the disk.
 std::optional<log::Segment> open_segment(Log& log, SegmentRef ref) {
-  try {
-    return log::Segment(log, ref);
-  } catch (const Error& error) {
-    if (error.code() != Errc::corrupt) throw;
-    return std::nullopt;  // The file's new size did not reach the disk.
-  }
+  std::optional<log::Segment> segment;
+  os::throws(Errc::corrupt, [&] { segment = log::Segment(log, ref); });
+  return segment;
 }
 
 // Empty if even its header is not what its slot says.
@@ -107,29 +106,6 @@ Slots read_slots(Log& log, Checksums checksums) {
   return found;
 }
 
-// Keeps the disk busy with the next segments while one is being checked.
-class ReadAhead {
- public:
-  ReadAhead(Log& log, const Slots& slots)
-      : log_(log), next_(slots.live.begin()), end_(slots.live.end()) {}
-
-  void advance(std::uint64_t checked) {
-    constexpr std::uint64_t lead = std::uint64_t{32} << 20;
-    for (asked_ -= std::min(asked_, checked); asked_ < lead && next_ != end_; ++next_) {
-      if (const auto segment = open_segment(log_, {next_->first, next_->second})) {
-        os::read_ahead({segment->data(), segment->allocated()});
-        asked_ += segment->allocated();
-      }
-    }
-  }
-
- private:
-  Log& log_;
-  std::map<Sequence, std::uint32_t>::const_iterator next_;
-  std::map<Sequence, std::uint32_t>::const_iterator end_;
-  std::uint64_t asked_ = 0;
-};
-
 // Whether `next` can come after the anchored, sealed segment `before`.
 bool follows_sealed(const IntactSegment& before, const log::Segment& next) {
   const format::StreamHeader& header = next.log().header();
@@ -143,9 +119,18 @@ bool follows_sealed(const IntactSegment& before, const log::Segment& next) {
 IntactSegments find_intact_segments(Log& log, Checksums checksums) {
   const Slots slots = read_slots(log, checksums);
   std::vector<IntactSegment> good;
-  ReadAhead ahead(log, slots);
+  // Reading ahead keeps the disk busy with the next segments while one is being checked.
+  constexpr std::uint64_t lead_bytes = std::uint64_t{32} << 20;
+  std::uint64_t asked = 0;
+  auto ahead = slots.live.begin();
   for (const auto& [sequence, slot] : slots.live) {
-    ahead.advance(good.empty() ? 0 : good.back().segment.allocated());
+    if (!good.empty()) asked -= std::min<std::uint64_t>(asked, good.back().segment.allocated());
+    for (; asked < lead_bytes && ahead != slots.live.end(); ++ahead) {
+      if (const auto segment = open_segment(log, {ahead->first, ahead->second})) {
+        os::read_ahead({segment->data(), segment->allocated()});
+        asked += segment->allocated();
+      }
+    }
     const auto next = examine(log, {sequence, slot}, checksums);
     if (sequence > slots.anchored) {
       if (good.empty() || !next || good.back().segment.ref().sequence + 1 != sequence ||

@@ -1,7 +1,7 @@
 #include "durability/recovery.hpp"
 
 #include <algorithm>
-#include <cstring>
+#include <bit>
 
 #include "dedup/token_table.hpp"
 #include "durability/intact_segments.hpp"
@@ -10,7 +10,6 @@
 #include "log/acquire.hpp"
 #include "log/deletion.hpp"
 #include "log/delivery_table.hpp"
-#include "log/ring.hpp"
 #include "log/sync.hpp"
 #include "os/disk.hpp"
 
@@ -27,12 +26,12 @@ void clear_items(std::span<T> items) noexcept {
 }
 
 // Any of the file's allocations may or may not have reached the disk. So what the tables call for
-// is backed again, and all else is punched out and reads as zeroes.
+// is preallocated again, and all else is punched out and reads as zeroes.
 class Pages {
  public:
   explicit Pages(Log& log) : log_(log), extents_end_(log.header().extents_end.load(relaxed)) {}
 
-  // For an extent of this size, of which `bytes` are backed.
+  // For an extent of this size, of which `bytes` are allocated.
   void check_extent(std::uint64_t offset, std::uint64_t size, std::uint64_t bytes) {
     if (offset < sizeof(StreamFront) || offset % page_bytes != 0 || bytes > size ||
         offset > format::zone_end(format::zone_count - 1) - size) {
@@ -108,7 +107,7 @@ void check_group_blocks(Log& log, Pages& pages) {
 }
 
 // A part is recorded only after the sync that gives it pages. So the record may be missing although
-// notes name the part, but its pages are not.
+// token intents name the part, but its pages are not.
 void restore_token_levels(Log& log, Pages& pages) {
   format::TokenDirectory& tokens = log.header().tokens;
   for (std::uint32_t level = 0; level < format::token_levels; ++level) {
@@ -143,7 +142,7 @@ void restore_pages(Log& log, const std::vector<IntactSegment>& intact) {
   check_group_blocks(log, pages);
   restore_token_levels(log, pages);
   format::StreamHeader& header = log.header();
-  header.list.move_limit.store(0, relaxed);  // A list's notes end with their owners.
+  header.list.move_limit.store(0, relaxed);  // A list's move intents end with their owners.
   header.hazard_limit.store(format::first_hazards, relaxed);
   // The first page of each table is cleared and kept, since a full disk might not give it back.
   const auto clear_first_page = [&log](void* table) {
@@ -161,8 +160,23 @@ void restore_pages(Log& log, const std::vector<IntactSegment>& intact) {
   clear_items(std::span(front.slots + limit, format::round_up(limit, slots_per_page) - limit));
 }
 
-// Bits and cells past the segment's end belong to entries that were lost, and would otherwise go to
-// the next entries in their places.
+// Clears the deletion bits from `count` up, and makes the slot's count of them exact.
+void recount_deletions(const log::Segment& segment, std::uint32_t count) {
+  std::uint32_t deleted = 0;
+  for (std::uint32_t index = 0; index < log::bitmap_bits(segment); index += 64) {
+    format::BitmapWord& word = segment.bitmap()[index / 64];
+    const std::uint64_t bits = word.load(relaxed);
+    const std::uint32_t real = count - std::min(count, index);
+    const std::uint64_t kept = real >= 64 ? bits : bits & ((std::uint64_t{1} << real) - 1);
+    if (kept != bits) word.store(kept, relaxed);
+    deleted += static_cast<std::uint32_t>(std::popcount(kept));
+  }
+  segment.slot().deletions.store(deleted, relaxed);
+  if (deleted != 0) segment.log().header().holes_end.raise(segment.first() + count);
+}
+
+// Deletion bits and delivery states past the segment's end belong to entries that were lost, and
+// would otherwise go to the next entries in their places.
 void restore_segment(const IntactSegment& good) {
   const log::Segment& segment = good.segment;
   const std::uint32_t count = good.end.count;
@@ -174,7 +188,7 @@ void restore_segment(const IntactSegment& good) {
   slot.count.store(count, relaxed);
   slot.last_ms.store(good.end.id.ms, relaxed);
   slot.last_seq.store(good.end.id.seq, relaxed);
-  log::recount_deletions(segment, count);
+  recount_deletions(segment, count);
   for (log::GroupIndex group = 0; group < limits::groups_per_stream; ++group) {
     const log::DeliveryTable table(segment, group);
     if (table.size() == 0) continue;
@@ -191,11 +205,11 @@ void restore_tail(const IntactSegment& tail) {
   os::clear_bytes({segment.data() + tail.top + sizeof(format::Link),
                    reinterpret_cast<std::byte*>(&segment.index_entry(tail.end.count) + 1)});
   segment.header().taken.store(format::Progress{tail.end.count, tail.top}.encode(), relaxed);
-  segment.slot().state_limit.store(0, relaxed);  // The next writer backs what the columns lack.
+  segment.slot().state_limit.store(0, relaxed);  // The next writer preallocates missing states.
   header.tail.store(segment.ref().encode(), relaxed);
 }
 
-// In this order, since the sector may reach the disk between any two of the stores.
+// The order of the stores matters, since the sector may reach the disk between any two of them.
 void restore_head(format::StreamHeader& header, Position end) {
   format::TrimMarks& marks = header.trims;
   Position head = std::min(header.head.load(relaxed), end);
@@ -229,7 +243,7 @@ bool recover(Log& log) {
   const bool had_checksums = marks.session.load(relaxed) != 0;
   const IntactSegments intact =
       find_intact_segments(log, had_checksums ? Checksums::verify : Checksums::write);
-  // The slots that are about to be cleared may be the only proof of it.
+  // The slots that are about to be cleared may be the only proof of the anchored sequence.
   marks.anchored.raise(intact.anchored);
   log::sync_front(log);
   clear_items(std::span(&marks.entry_sync, 1));

@@ -56,9 +56,8 @@ void sync_with_marks(Log& log) {
 
 void follow_sync_policy(Log& log, Change change) {
   log::check_syncs(log);
-  if (!peers::wants_sync_after_write(log.peer(), log.header().durability.whole.clock,
-                                     log.flush_request))
-    return;
+  format::SyncClock& clock = log.header().durability.whole.clock;
+  if (!peers::wants_sync_after_write(log.peer(), clock, log.flush_request)) return;
   try {
     const bool always = peers::sync_policy(log.peer()).mode == SyncPolicy::Mode::always;
     if (always && change == Change::entries) return sync_entries(log);
@@ -67,8 +66,7 @@ void follow_sync_policy(Log& log, Change change) {
     if (os::is_callers_fault(error)) peers::fail_unsynced(error);
     if (error.code() != Errc::stream_deleted) throw;
     sync_renamed(log);
-    log::sync_front(
-        log);  // If the write was deleted with the rest, that must not come back without it.
+    log::sync_front(log);  // If the write was deleted with the log, the log must not come back.
   }
 }
 
@@ -87,21 +85,16 @@ std::shared_ptr<peers::FlushRequest> make_flush_request(const Log& log) {
 }
 
 void sync_if_overdue(Log& log) noexcept {
+  if (!log.is_durable()) return;
   log.peer().do_housekeeping([&] {
-    if (log.is_durable() &&
-        peers::is_sync_overdue(log.peer(), log.header().durability.whole.clock)) {
-      log::sync_all(log);
-    }
+    if (peers::is_sync_overdue(log.peer(), log.header().durability.whole.clock)) log::sync_all(log);
   });
 }
 
 void sync_if_dirty(Log& log) noexcept {
-  log.peer().after_commit([&] {
-    // SYNC(sync)
-    if (log.is_durable() && !log.needs_recovery() &&
-        log.header().durability.whole.clock.dirty.load(seq_cst) != 0)
-      log::sync_all(log);
-  });
+  if (!log.is_durable() || log.needs_recovery()) return;
+  if (log.header().durability.whole.clock.dirty.load(seq_cst) == 0) return;  // SYNC(sync)
+  log.peer().do_housekeeping([&] { log::sync_all(log); });
 }
 
 void sync_renamed(const Log& log) {

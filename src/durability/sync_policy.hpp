@@ -9,10 +9,10 @@
 
 namespace shmq::durability {
 
-/// The records that are committed, and all that it takes to find them.
+/// Syncs the committed records, and all that it takes to find them.
 void sync_entries(Log& log);
 
-/// The whole file, and then the marks that say so, by which recovery knows damage from loss.
+/// Syncs the whole file, and then the marks by which recovery tells damage from loss.
 void sync_with_marks(Log& log);
 
 enum class Change : std::uint8_t {
@@ -42,17 +42,16 @@ auto durably(Log& log, Write write) {
   }
 }
 
-/// Its job opens the file anew, so it depends on this handle for nothing.
+/// A request for the flusher. Its job opens the file anew, so it may outlive this handle.
 std::shared_ptr<peers::FlushRequest> make_flush_request(const Log& log);
 
-/// The interval policy's syncs that no write causes. A failure is left for the next write to
-/// report.
+/// Syncs if the interval has passed with no write to do it. The next write reports a failure.
 void sync_if_overdue(Log& log) noexcept;
 
 /// Syncs if any write has been left unsynced under the interval policy.
 void sync_if_dirty(Log& log) noexcept;
 
-/// If the handle's life has ended, syncs the file under whatever name it has now.
+/// If the log has been renamed since this handle was opened, syncs the file under its new name.
 void sync_renamed(const Log& log);
 
 }  // namespace shmq::durability

@@ -8,7 +8,6 @@
 #include "log/deletion.hpp"
 #include "log/delivery_table.hpp"
 #include "log/settings.hpp"
-#include "log/stranded.hpp"
 #include "log/sync.hpp"
 #include "os/failure.hpp"
 
@@ -21,7 +20,7 @@ using format::slot_state;
 using format::slot_word;
 using format::SlotState;
 
-// Outside a claim, a slot's sizes are only hints for choosing among slots.
+// Unless the caller has acquired the slot, its size is only a hint for choosing among slots.
 std::uint32_t allocated_of(const Slot& slot) { return slot.allocated.load(relaxed); }
 SlotState state_of(const Slot& slot) { return slot_state(slot.word.low.load(relaxed)); }
 
@@ -31,24 +30,24 @@ std::optional<PeerId> pinner_of(Log& log, Pair idle) {
   return last == 0 ? std::nullopt : find_pinner(log, last);
 }
 
-void take_back(Log& log, std::uint32_t index, Pair claimed) {
+void take_back(Log& log, std::uint32_t index, Pair dead_owners_word) {
   // Now that the owner is dead its seal either has happened or never will. If it has, following it
   // makes the slot live, and our CAS fails.
   Pin pin(log);
   const Segment tail = pin_tail(pin);
   if (const End end = tail.find_end(); format::is_sealed(end.link)) follow_seal(tail, end.link);
-  if (auto acquired = AcquiredSlot::take(log, index, claimed)) acquired->free_pages();
+  if (auto acquired = AcquiredSlot::take(log, index, dead_owners_word)) acquired->free_pages();
 }
 
-// What living peers keep from being reused.
+// The memory that living peers keep from being reused.
 struct Held {
   std::uint64_t bytes = 0;
-  PeerId by = 0;  // One of them.
+  PeerId by = 0;  // One of those peers.
 };
 
-// Keeps up to `budget` bytes of idle slots for which `worth_keeping` holds.
-template <class WorthKeeping>
-Held sweep(Log& log, std::uint64_t budget, WorthKeeping worth_keeping) {
+// Takes back the slots of dead peers, and frees the pages of unpinned idle slots. It spares up to
+// `budget` bytes of idle slots: those near the `planned` size, or any if that is zero.
+Held sweep(Log& log, std::uint64_t budget = 0, std::uint64_t planned = 0) {
   Held held;
   const std::span<Slot> table = slots(log);
   for (std::uint32_t index = 0; index < table.size(); ++index) {
@@ -62,7 +61,8 @@ Held sweep(Log& log, std::uint64_t budget, WorthKeeping worth_keeping) {
         take_back(log, index, word);
       }
     } else if (slot_state(word.low) == SlotState::idle && allocated != 0) {
-      if (allocated <= budget && worth_keeping(allocated)) {
+      const bool is_useful = planned == 0 || (allocated >= planned / 2 && allocated <= 4 * planned);
+      if (allocated <= budget && is_useful) {
         budget -= allocated;
       } else if (const auto pinner = pinner_of(log, word)) {
         held = {held.bytes + allocated, *pinner};
@@ -91,19 +91,6 @@ std::uint64_t idle_budget(const Log& log, std::uint64_t in_use, std::uint64_t un
                              "; destroy those that are finished with, or end that process");
 }
 
-Held sweep_all(Log& log) {
-  return sweep(log, 0, [](std::uint32_t) { return false; });
-}
-
-// False if the table is at its limit.
-bool add_slots(Log& log, std::size_t seen) {
-  return format::grow_table(
-      log.header().slot_limit, seen, format::max_slots, [&](std::size_t count) {
-        log.preallocate(log.front().slots, count * sizeof(Slot));
-        log.preallocate(log.front().delivery_tables, count * sizeof(format::SlotTables));
-      });
-}
-
 // The idle slot without pages whose extent fits `bytes` best; else one that has no extent.
 std::optional<std::uint32_t> find_empty(const Log& log, std::span<Slot> table,
                                         std::uint32_t bytes) {
@@ -123,37 +110,17 @@ std::optional<std::uint32_t> find_empty(const Log& log, std::span<Slot> table,
   return best;
 }
 
-// For when every slot without pages has too small an extent, as after many small segments. Makes
-// one a slot with no extent. Dying here leaves a claim, and at worst some offsets that nobody uses.
+// For when every slot without pages has too small an extent, as after many small segments: drops
+// the extent of one. Dying here leaves an acquired slot, and at worst some unused file offsets.
 bool forget_small_extent(Log& log, std::span<Slot> table) {
   const auto index = find_empty(log, table, 0);
   if (!index) return false;
   const auto acquired = acquire_idle(log, *index);
-  if (!acquired || allocated_of(table[*index]) != 0)
-    return true;  // Overtaken, so the caller looks again.
+  if (!acquired || allocated_of(table[*index]) != 0) return true;  // The caller looks again.
   for (auto& word : log.front().delivery_tables[*index].of_group) word.store(0, relaxed);
-  sync_all(log);  // The old columns must not reach the disk beside a larger extent.
+  sync_all(log);  // The old delivery tables must not reach the disk beside a larger extent.
   table[*index].extent.store(0, relaxed);
   return true;
-}
-
-template <class Suits>
-std::optional<AcquiredSlot> acquire_allocated(Log& log, Suits suits, std::uint32_t& passed_over) {
-  const std::span<Slot> table = slots(log);
-  // Slots tend to come round in order, so start behind the tail's.
-  const std::uint32_t start = tail_ref(log).slot + 1;
-  for (std::uint32_t step = 0; step < table.size(); ++step) {
-    const auto index = static_cast<std::uint32_t>((start + step) & (table.size() - 1));
-    if (state_of(table[index]) != SlotState::idle || !suits(allocated_of(table[index]))) continue;
-    auto acquired = acquire_idle(log, index);
-    if (acquired && suits(allocated_of(table[index]))) return acquired;
-    ++passed_over;
-  }
-  return std::nullopt;
-}
-
-bool is_worth_keeping(std::uint32_t allocated, std::uint32_t planned) noexcept {
-  return allocated >= planned / 2 && allocated <= std::uint64_t{4} * planned;
 }
 
 std::optional<AcquiredSlot> reuse_segment(const Tail& tail, const Usage& usage,
@@ -162,19 +129,27 @@ std::optional<AcquiredSlot> reuse_segment(const Tail& tail, const Usage& usage,
   const auto suits = [&, limit = capacity(log)](std::uint32_t allocated) {
     return format::is_reusable(allocated, limit, usage, {planned, needed});
   };
-
+  const std::span<Slot> table = slots(log);
+  const std::uint32_t start = tail_ref(log).slot + 1;  // Slots tend to become idle in order.
   std::uint32_t passed_over = 0;
-  auto acquired = acquire_allocated(log, suits, passed_over);
-  if (!acquired) return std::nullopt;
-  // A sweep probes every pinner, so it comes less often when there are many.
-  if (tail.segment.ref().sequence % (1 + passed_over / 4) == 0) {
-    sweep(log, idle_budget(log, usage.live_bytes + planned, std::uint64_t{2} * planned),
-          [planned](std::uint32_t allocated) { return is_worth_keeping(allocated, planned); });
+  for (std::uint32_t step = 0; step < table.size(); ++step) {
+    const auto index = static_cast<std::uint32_t>((start + step) & (table.size() - 1));
+    if (state_of(table[index]) != SlotState::idle || !suits(allocated_of(table[index]))) continue;
+    auto acquired = acquire_idle(log, index);
+    if (!acquired || !suits(allocated_of(table[index]))) {
+      ++passed_over;
+      continue;
+    }
+    // A sweep probes every pinner, so it comes less often when there are many.
+    if (tail.segment.ref().sequence % (1 + passed_over / 4) == 0) {
+      sweep(log, idle_budget(log, usage.live_bytes + planned, std::uint64_t{2} * planned), planned);
+    }
+    blank_tables(acquired->segment());
+    blank_bitmap(acquired->segment());
+    sync_all(log);  // D3
+    return acquired;
   }
-  blank_tables(acquired->segment());
-  blank_bitmap(acquired->segment());
-  sync_all(log);  // D3
-  return acquired;
+  return std::nullopt;
 }
 
 std::uint32_t affordable_bytes(const Log& log, std::uint32_t planned, std::uint32_t needed) {
@@ -191,9 +166,7 @@ AcquiredSlot acquire_from_free_space(const Tail& tail, const Usage& usage, std::
   if (auto acquired = bytes < planned ? reuse_segment(tail, usage, bytes, needed) : std::nullopt) {
     return std::move(*acquired);
   }
-  const Held held =
-      sweep(log, idle_budget(log, usage.live_bytes + bytes, 0),
-            [bytes](std::uint32_t allocated) { return is_worth_keeping(allocated, bytes); });
+  const Held held = sweep(log, idle_budget(log, usage.live_bytes + bytes, 0), bytes);
   if (held.bytes + bytes > format::pinned_limit(capacity(log)) && !take_back_from_saver(log)) {
     fail_pinned(log, held);
   }
@@ -214,16 +187,16 @@ std::optional<AcquiredSlot> AcquiredSlot::take(Log& log, std::uint32_t slot, Pai
     check_syncs(log);
   }
   const Pair ours{slot_word(SlotState::acquired, 0), log.peer().id()};
-  // SYNC(acquire): follows everything that the last claimer did.
+  // SYNC(acquire): follows everything that the slot's last owner did.
   if (!log.front().slots[slot].word.replace(seen, ours)) return std::nullopt;
   mark_stranded(log.front().slots[slot], false);
   return AcquiredSlot(log, slot, ours);
 }
 
+// SYNC(acquire): releases the slot to its next owner.
 AcquiredSlot::~AcquiredSlot() {
   if (log_ == nullptr || !is_ours()) return;
-  log_->front().slots[slot_].word.replace(word_,
-                                          {slot_word(SlotState::idle, 0), 0});  // SYNC(acquire)
+  log_->front().slots[slot_].word.replace(word_, {slot_word(SlotState::idle, 0), 0});
 }
 
 void AcquiredSlot::offer_as(Sequence sequence) {
@@ -234,8 +207,8 @@ void AcquiredSlot::offer_as(Sequence sequence) {
   word_ = offered;
 }
 
-// The claim makes the slot's fields ours. `allocated` never says more than is backed; it may say
-// less when the owner dies, and then free_pages() takes the whole extent.
+// Only the slot's owner writes its fields. `allocated` never counts more bytes than have pages. It
+// may count fewer if the owner dies, which is why free_pages() punches the whole extent.
 void AcquiredSlot::preallocate(std::uint32_t bytes) {
   Slot& slot = log_->front().slots[slot_];
   if (extent_of(*log_, slot).size == 0) {
@@ -278,14 +251,18 @@ std::optional<AcquiredSlot> acquire_idle(Log& log, std::uint32_t slot) {
 }
 
 AcquiredSlot acquire_fresh(Log& log, std::uint32_t bytes) {
+  const auto preallocate_slots = [&log](std::size_t count) {
+    log.preallocate(log.front().slots, count * sizeof(Slot));
+    log.preallocate(log.front().delivery_tables, count * sizeof(format::SlotTables));
+  };
   for (;;) {
     const std::span<Slot> table = slots(log);
     const auto index = find_empty(log, table, bytes);
     if (!index) {
-      if (add_slots(log, table.size())) continue;
-      const Held held = sweep_all(log);
-      if (find_empty(log, table, bytes)) continue;
-      if (forget_small_extent(log, table)) continue;
+      auto& limit = log.header().slot_limit;
+      if (format::grow_table(limit, table.size(), format::max_slots, preallocate_slots)) continue;
+      const Held held = sweep(log);
+      if (find_empty(log, table, bytes) || forget_small_extent(log, table)) continue;
       if (take_back_from_saver(log)) continue;
       if (held.by != 0) fail_pinned(log, held);
       os::fail(
@@ -293,8 +270,7 @@ AcquiredSlot acquire_fresh(Log& log, std::uint32_t bytes) {
           log.title() + " has used all of its segment slots; copy its entries to a new stream");
     } else if (auto acquired = acquire_idle(log, *index)) {
       const std::uint32_t extent = extent_of(log, table[*index]).size;
-      if (allocated_of(table[*index]) != 0 || (extent != 0 && extent < bytes))
-        continue;  // Overtaken.
+      if (allocated_of(table[*index]) != 0 || (extent != 0 && extent < bytes)) continue;  // Raced.
       if (bytes >= format::least_worth_sealing) log.peer().keep_reserve();
       acquired->preallocate(bytes);
       if (extent != 0) sync_all(log);  // D3: the hole that was punched there.
@@ -317,10 +293,10 @@ AcquiredSlot acquire_segment(const Tail& tail, const Usage& usage, std::uint32_t
   });
 }
 
-void free_all_idle_slots(Log& log) { sweep_all(log); }
+void free_all_idle_slots(Log& log) { sweep(log); }
 
 void free_idle_slots(Log& log, std::uint64_t live_bytes) {
-  sweep(log, idle_budget(log, live_bytes, 0), [](std::uint32_t) { return true; });
+  sweep(log, idle_budget(log, live_bytes, 0));
 }
 
 }  // namespace shmq::log

@@ -1,7 +1,7 @@
-// Slots that are not part of the stream: taking one for a new segment, and giving memory back.
+// Slots that are not part of the log: acquiring one for a new segment, and giving memory back.
 //
-// There is no free list. A slot's word says who has it, so whatever a dead peer held can be found:
-// its claim either was committed by a seal, and then goes live, or it is taken over and emptied.
+// There is no free list. A slot's word names its owner, so the slots of a dead peer can be found.
+// Each either was committed by a seal, and then goes live, or is taken over and emptied.
 #pragma once
 
 #include <cstdint>
@@ -34,16 +34,16 @@ class AcquiredSlot {
   [[nodiscard]] Segment segment() const { return {*log_, {0, slot_}}; }
   [[nodiscard]] bool is_ours() const noexcept { return log_->peer().is(word_.high); }
 
-  /// Names the sequence that the slot will have if a seal now links to it. To uphold R3, that comes
-  /// from a tail that was read after the claim was taken.
+  /// Names the sequence that the slot will have if a seal now links to it. To uphold R3, the caller
+  /// derives it from a tail that it read after acquiring the slot.
   void offer_as(Sequence sequence);
-  /// A seal has linked to the slot, which is therefore the stream's.
+  /// Gives up ownership, once a seal has made the slot part of the log.
   void surrender() noexcept { log_ = nullptr; }
 
-  /// Backs at least `bytes` of its extent, which it gets here if it has none.
+  /// Preallocates at least `bytes` of the slot's extent, which it gets here if it has none.
   void preallocate(std::uint32_t bytes);
-  /// Returns all of its pages; the claim is of no more use. If the system refuses, the slot is left
-  /// as a dead peer's claim, for a later sweep.
+  /// Frees all of the slot's pages; this object is then of no more use. If the system refuses, the
+  /// slot is left as if a dead peer owned it, for a later sweep.
   void free_pages();
 
  private:
@@ -55,19 +55,18 @@ class AcquiredSlot {
   std::uint32_t slot_;
 };
 
-/// A backed slot of about `planned` bytes and at least `needed`, with blank columns. Throws
-/// Errc::pinned or no_space.
+/// A slot with about `planned` allocated bytes and at least `needed`, and with blank delivery
+/// tables. Throws Errc::pinned or no_space.
 AcquiredSlot acquire_segment(const Tail& tail, const Usage& usage, std::uint32_t planned,
                              std::uint32_t needed);
 
-/// Takes back dead peers' claims, and frees the pages of unpinned idle slots that the stream is not
-/// to keep.
+/// Takes back dead peers' slots, and frees the pages of unpinned idle slots unless the log is
+/// prefaulted and they fit its capacity.
 void free_idle_slots(Log& log, std::uint64_t live_bytes);
-
-/// The same, keeping none.
+/// Like free_idle_slots(), but also for a prefaulted log.
 void free_all_idle_slots(Log& log);
 
-/// A slot with no pages yet, backed with `bytes`.
+/// Acquires a slot that has no pages yet, and preallocates `bytes` in it.
 AcquiredSlot acquire_fresh(Log& log, std::uint32_t bytes);
 
 /// Takes an idle slot unless someone pins it.

@@ -1,8 +1,7 @@
-// Appending entries to a stream, or elements to a list. Nothing here waits: a log that is full says
-// so.
+// Appending entries to a stream, or elements to a list. Nothing here waits for room.
 //
 // An append that fits the tail pins it, reserves a range, writes the records there, and commits
-// them with one CAS: see tail.hpp. Any other goes through a Draft, which can open the next segment.
+// them with one CAS: see tail.hpp. Any other uses an UncommittedAppend, which can open a segment.
 #pragma once
 
 #include <optional>
@@ -58,8 +57,8 @@ template <class Items>
   }
 }
 
-/// The common case, in which the tail has room. Otherwise it returns Status::segment_ended, having
-/// changed nothing. `before_commit` is given the tail's sequence. `id` becomes the Outcome's.
+/// The common case, in which the items fit the tail. Otherwise it returns Status::segment_ended,
+/// having changed nothing. `before_commit` gets the tail's sequence. `id` is set as Outcome::id is.
 template <class Items, class BeforeCommit>
 [[gnu::always_inline]] inline Status append_in_tail(Log& log, Items items, std::uint32_t flags,
                                                     Id& id, const AddOptions& options,
@@ -80,8 +79,7 @@ template <class Items, class BeforeCommit>
   return status;
 }
 
-/// The items as records that are not yet committed, wherever there is room. Empty if the log is
-/// full.
+/// Writes the items as uncommitted records, in the tail or a new segment. Empty if the log is full.
 template <class Items>
 std::optional<UncommittedAppend> write_uncommitted(Log& log, Items items, std::uint32_t flags) {
   const ReservedRange size = size_of(log, items);
@@ -91,8 +89,8 @@ std::optional<UncommittedAppend> write_uncommitted(Log& log, Items items, std::u
   return uncommitted;
 }
 
-/// Runs an attempt that needs memory. If the file system is full although consumed history has
-/// given way, a log whose policy is drop_oldest drops its oldest segment and tries again.
+/// Runs an attempt that needs memory. If the file system is full even after consumed history has
+/// been freed, a log whose policy is drop_oldest drops its oldest segment and tries again.
 template <class Attempt>
 auto with_space(Log& log, Attempt attempt) {
   for (;;) {

@@ -1,12 +1,11 @@
 #include "log/cut.hpp"
 
-#include "format/group.hpp"
 #include "log/ring.hpp"
 
 namespace shmq::log {
 namespace {
 
-// Zero unless it was set for this saver.
+// A word of a log's mark, or zero unless it was set for this saver.
 std::uint64_t value_for(PeerId saver, const format::SharedPair& word) noexcept {
   const format::Pair seen = word.load();  // SYNC(cut)
   return seen.low == saver ? seen.high : 0;
@@ -25,7 +24,7 @@ Tail find_last_segment(Pin& pin) {
 
 // Commits with the CAS of `newest`. Dying before it leaves the other words to the next caller.
 void write_mark(Log& log, PeerId saver) {
-  format::StreamHeader& header = log.header();  // SYNC(cut): all its words.
+  format::StreamHeader& header = log.header();  // SYNC(cut): every access here.
   format::LogCut& cut = header.cut;
   const bool is_list = header.identity.kind == FileKind::list;
   set_once(log, cut.deadline, saver, header.deadline.load(seq_cst));
@@ -82,8 +81,8 @@ PeerId keeper_of_segment(Log& log, Sequence sequence) noexcept {
   return mark && sequence <= mark->newest ? mark->saver : 0;
 }
 
-// Once false, it stays so. The saver pins the segment and then asks; a claimer asks and then looks
-// for pins. So the saver never reads a segment that is being reused.
+// Once false, it stays so. The saver pins the segment and then calls this; a writer that acquires
+// the slot calls this and then looks for pins. So the saver never reads a segment being reused.
 bool is_kept_for_saver(Log& log, format::Pair idle) {
   const PeerId saver = idle.high;
   if (saver == 0) return false;
@@ -93,15 +92,6 @@ bool is_kept_for_saver(Log& log, format::Pair idle) {
   return sequence >= value_for(saver, cut.copied) &&
          !(is_squeezed && sequence < value_for(saver, cut.consumed)) &&
          is_saving(log.peer(), saver);
-}
-
-// Dying before the CAS leaves the entry in both streams of a save that is just beginning.
-void note_dead_letter(const Log& log, format::SharedPair& delivery) noexcept {
-  const format::Pair seen = delivery.load();  // SYNC(delivery): this and the CAS.
-  if (format::DeliveryState::decode(seen).status == format::DeliveryStatus::acknowledged &&
-      saver_of(log.peer()) == 0) {
-    delivery.replace(seen, {seen.low, format::moved_outside_cut});
-  }
 }
 
 void squeeze_saver(const peers::Peer& peer) noexcept {

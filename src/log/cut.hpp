@@ -20,7 +20,6 @@
 #pragma once
 
 #include <optional>
-#include <string>
 
 #include "log/log.hpp"
 
@@ -57,12 +56,7 @@ PeerId keeper_of_segment(Log& log, Sequence sequence) noexcept;
 /// Whether a living saver keeps the retired segment whose slot has this word.
 bool is_kept_for_saver(Log& log, format::Pair idle);
 
-/// For the cell of an entry that has just been acknowledged as a dead letter. It tells a later cut
-/// that the other stream has the entry.
-void note_dead_letter(const Log& log, format::SharedPair& delivery) noexcept;
-
-/// For a full file system: from now on the saver keeps no entries that were consumed before its
-/// cut.
+/// For a full file system: stops the saver from keeping entries that were consumed before its cut.
 void squeeze_saver(const peers::Peer& peer) noexcept;
 /// For a write that would otherwise fail: ends the cut if the saver keeps a retired segment of this
 /// log, and says whether it did.
@@ -72,7 +66,7 @@ bool take_back_from_saver(Log& log);
 void end_cut(const peers::Peer& peer, PeerId saver) noexcept;
 
 /// Sets a word of the log's mark, unless it has been set for this cut. It does nothing once the cut
-/// has ended, so that a caller that was paused cannot overwrite the mark of a later one.
+/// has ended, so that a paused caller cannot overwrite the mark of a later cut.
 void set_once(const Log& log, format::SharedPair& word, PeerId saver, std::uint64_t value);
 
 /// Whether that saver's cut is in force. It ends the cut of one that has died.

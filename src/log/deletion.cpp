@@ -10,8 +10,6 @@ using format::DeletionsUnderWay;
 
 constexpr auto one_under_way = static_cast<std::uint32_t>(DeletionsUnderWay::put(1));
 
-std::uint32_t bitmap_bits(const Segment& segment) { return segment.allocated() / 32; }
-
 std::uint64_t bitmap_word(const Segment& segment, std::uint32_t index) {
   return segment.bitmap()[index / 64].load(seq_cst);  // SYNC(deletion)
 }
@@ -70,21 +68,6 @@ std::uint32_t skip_deleted_back(const Segment& segment, std::uint32_t index) {
     if (run < bits) break;
   }
   return index;
-}
-
-// The log is the caller's alone, so every access is relaxed.
-void recount_deletions(const Segment& segment, std::uint32_t count) {
-  std::uint32_t deleted = 0;
-  for (std::uint32_t index = 0; index < bitmap_bits(segment); index += 64) {
-    format::BitmapWord& word = segment.bitmap()[index / 64];
-    const std::uint64_t bits = word.load(relaxed);
-    const std::uint32_t real = count - std::min(count, index);
-    const std::uint64_t kept = real >= 64 ? bits : bits & ((std::uint64_t{1} << real) - 1);
-    if (kept != bits) word.store(kept, relaxed);
-    deleted += static_cast<std::uint32_t>(std::popcount(kept));
-  }
-  segment.slot().deletions.store(deleted, relaxed);
-  if (deleted != 0) segment.log().header().holes_end.raise(segment.first() + count);
 }
 
 void blank_bitmap(const Segment& segment) noexcept {

@@ -10,27 +10,27 @@
 
 namespace shmq::log {
 
-// All take a pinned segment.
+// Every function here takes a segment that the caller has pinned, unless it says otherwise.
+
+inline std::uint32_t bitmap_bits(const Segment& segment) { return segment.allocated() / 32; }
 
 /// For a committed record. False if it was deleted already. The caller announces any room.
 bool delete_entry(const Segment& segment, std::uint32_t index);
 
-/// Whether it is neither trimmed nor deleted.
+/// Whether the entry is neither trimmed nor deleted.
 inline bool is_present(const Segment& segment, std::uint32_t index) noexcept {
   return segment.first() + index >= segment.log().header().head.load(seq_cst) &&  // SYNC(head)
          !segment.is_deleted(index);
 }
 
-/// Among the indexes from `from` up to `to`.
+/// How many entries are deleted among the indexes from `from` up to `to`.
 std::uint32_t count_deleted(const Segment& segment, std::uint32_t from, std::uint32_t to);
 /// The first index from this one up that is not deleted, which may be the segment's end.
 std::uint32_t skip_deleted(const Segment& segment, std::uint32_t index);
 /// The lowest index from which all up to this one are deleted.
 std::uint32_t skip_deleted_back(const Segment& segment, std::uint32_t index);
 
-/// For recovery: clears the bits from `count` up, and makes the slot's summary exact.
-void recount_deletions(const Segment& segment, std::uint32_t count);
-/// For a claimed segment.
+/// Clears the bitmap of a segment that the caller has acquired.
 void blank_bitmap(const Segment& segment) noexcept;
 
 }  // namespace shmq::log

@@ -11,21 +11,21 @@ using format::TablePage;
 using format::TableStates;
 
 bool group_exists(const Log& log, GroupIndex group) {
-  return (log.header().groups[group].state.load(seq_cst) & format::group_is_live) !=
-         0;  // SYNC(group)
+  const std::uint64_t state = log.header().groups[group].state.load(seq_cst);  // SYNC(group)
+  return (state & format::group_is_live) != 0;
 }
 
-// The whole extent goes, since a peer may have died between backing pages and counting them.
+// Punches the whole extent, since a peer may have died between preallocating and counting pages.
 void free_table(Log& log, format::Shared<std::uint64_t>& word, std::uint32_t extent_bytes) {
-  const std::uint64_t page = TablePage::get(word.load(relaxed));  // The claim makes it ours.
+  const std::uint64_t page = TablePage::get(word.load(relaxed));  // The caller owns the slot.
   if (page == 0) return;
   log.punch(page * page_bytes, format::delivery_table_extent(extent_bytes));
-  word.store(TablePage::put(page), relaxed);  // Only now: cells past the count must be blank.
+  word.store(TablePage::put(page), relaxed);  // Only now: states past the count must be blank.
 }
 
 }  // namespace
 
-// Everything here can be repeated by anyone, so dying anywhere leaves nothing to repair.
+// Any peer can repeat each step, so dying anywhere leaves nothing to repair.
 DeliveryTable preallocate_table(const Segment& segment, GroupIndex group, std::uint32_t states) {
   if (const DeliveryTable table(segment, group); table.size() >= states) return table;
 
@@ -48,7 +48,7 @@ DeliveryTable preallocate_table(const Segment& segment, GroupIndex group, std::u
   word.raise(TablePage::put(page) | TableStates::put(allocated));  // SYNC(table): pages come first.
 
   const DeliveryTable table(segment, group);
-  if (table.size() < states) log.fail_corrupt("a column has shrunk");
+  if (table.size() < states) log.fail_corrupt("a delivery table has shrunk");
   os::populate(table.bytes());
   return table;
 }
@@ -75,7 +75,7 @@ void blank_tables(const Segment& segment) {
 }
 
 void free_tables(Log& log, std::uint32_t slot, std::uint32_t extent_bytes) {
-  log.front().slots[slot].state_limit.store(0, relaxed);  // The claim makes it ours.
+  log.front().slots[slot].state_limit.store(0, relaxed);  // The caller owns the slot.
   for (auto& word : log.front().delivery_tables[slot].of_group) free_table(log, word, extent_bytes);
 }
 

@@ -10,7 +10,7 @@ using format::DeletionsDone;
 using format::DeletionsUnderWay;
 
 std::uint64_t count_in_sealed(Pin& pin, const Sealed& sealed, Position from, Position to) {
-  // SYNC(reuse): if any of these is the slot's next segment's, the checks below fail.
+  // SYNC(reuse): if any of these values belongs to the slot's next segment, is_live() fails below.
   const Position first = sealed.slot->first.load(acquire);
   const Position end = first + sealed.slot->count.load(acquire);
   const std::uint32_t deletions = sealed.slot->deletions.load(seq_cst);  // SYNC(deletion)

@@ -9,7 +9,7 @@ namespace shmq::log {
 /// the segment's end.
 std::uint64_t count_in(const Segment& segment, Position from, Position to);
 
-/// The same over all live segments, as far as `tail`.
+/// How many entries from `from` up to `to` are not deleted, in all live segments as far as `tail`.
 std::uint64_t count_between(const Tail& tail, Position from, Position to);
 inline std::uint64_t count_from(const Tail& tail, Position from) {
   return count_between(tail, from, tail.position());

@@ -44,7 +44,7 @@ Log::Log(peers::Peer& peer, const Retention& retention, const os::File& file, st
   known_size_.store(std::min(status.size, max_file_bytes), relaxed);
   zones_[0].store(&first_zone_, relaxed);
 
-  do {  // SYNC(generation): a name is overwritten only after its life.
+  do {  // SYNC(generation): a name is overwritten only after its generation has ended.
     generation_ = header().generation.load(seq_cst) & ~format::generation_is_deleted;
     name_ = name_in(generation_);
   } while (is_renamed());
@@ -168,9 +168,8 @@ void Log::check_present() {
 void Log::guard_against_full_disk(const os::File& file) {
   os::depopulate(header_page_.bytes());
   for (const auto& zone : zones_) {
-    if (const os::Mapping* mapping = zone.load(acquire)) {  // SYNC(zone)
-      os::depopulate(mapping->bytes());
-    }
+    const os::Mapping* mapping = zone.load(acquire);  // SYNC(zone)
+    if (mapping != nullptr) os::depopulate(mapping->bytes());
   }
   os::drop_cached_pages(file);
   format::restore_allocation(file, needs_recovery());

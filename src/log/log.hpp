@@ -1,4 +1,4 @@
-// The open file of a stream, a list or an inbox: its mappings, its pages, and whether it is there.
+// The open file of a stream, a list or an inbox: its mappings, its pages, and whether it exists.
 //
 // No descriptor is kept, since a process may hold 10,000 streams open. The rare calls that need one
 // reopen the file by name.
@@ -23,43 +23,42 @@ namespace shmq::log {
 class Log;
 class Segment;
 
-/// What a log has been through that is being recovered.
+/// Why a log needs recovery.
 enum class Past : std::uint8_t {
   power_loss,  ///< Or a clean reboot, which cannot be told from one.
   memory,      ///< It has been copied to the disk from a store in memory.
 };
 
-/// Those whose unfinished work keeps a segment from being recycled: a stream's groups, or a list's
-/// elements.
+/// Whatever keeps a segment from retiring: a stream's groups, or a list's elements.
 class Retention {
  public:
   /// Whether there is a group, and every group has finished with this sealed segment.
   [[nodiscard]] virtual bool is_consumed(const Segment& /*segment*/) const { return false; }
   /// Whether any entry of the segment is delivered and not acknowledged.
   [[nodiscard]] virtual bool has_pending(const Segment& /*segment*/) const { return false; }
-  /// Whether they have dealt with the first `count` entries of a segment, sealed or not, apart from
-  /// `most` that they still hold. False if there is no group. Only an estimate.
+  /// Whether at most `most` of the first `count` entries of a segment, sealed or not, are still
+  /// retained. False if there is no group. Only an estimate.
   [[nodiscard]] virtual bool holds_at_most(const Segment& /*segment*/, std::uint32_t /*count*/,
                                            std::uint32_t /*most*/) const {
     return false;
   }
-  /// Who holds the segment and what would free it, for the "full" error.
+  /// What retains the segment and what would free it, for the "full" error.
   [[nodiscard]] virtual std::string explain(const Segment& /*segment*/) const {
     return "it has not been read; read it";
   }
-  /// Brings their cells into line with the entries that have survived: see recovery.hpp.
+  /// Makes the delivery or element states match the surviving entries: see durability/recovery.hpp.
   virtual void recover(Log& /*log*/, Past /*past*/) const {}
-  /// Writes down whatever recovery would need, and a peer that died has left undone.
+  /// Before a sync: writes whatever recovery would need and a dead peer has left unwritten.
   virtual void before_sync(Log& /*log*/) const {}
   /// For a sealed segment that is about to retire, and may yet stay. Returns whether that could
   /// drop pending entries; whoever retires it then calls after_dropping(), with it still pinned.
   [[nodiscard]] virtual bool before_retiring(const Segment& /*segment*/) const { return false; }
   virtual void after_dropping(const Segment& /*segment*/) const {}
-  /// The last chance to read the log, which may yet stay.
+  /// The last chance to read a log that is about to be deleted. The deletion may yet not happen.
   virtual void before_destruction(Log& /*log*/) const {}
 };
 
-/// For a log whose entries nothing holds.
+/// For a log whose entries nothing retains.
 inline constexpr Retention no_retention;
 
 class Log : boost::noncopyable {
@@ -74,7 +73,7 @@ class Log : boost::noncopyable {
   [[nodiscard]] const Retention& retention() const noexcept { return retention_; }
   [[nodiscard]] FileKind kind() const noexcept { return header().identity.kind; }
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
-  /// The life that this handle belongs to, and the name that the file holds for one.
+  /// The name generation that this handle belongs to.
   [[nodiscard]] std::uint32_t generation() const noexcept { return generation_; }
   [[nodiscard]] std::string name_in(std::uint32_t generation) const;
   /// Differs from that of every other Log that this process has had. Never zero.
@@ -88,12 +87,12 @@ class Log : boost::noncopyable {
            header().durability.session.load(seq_cst) != peer_.session();  // SYNC(session)
   }
 
-  /// Its `header` cannot be touched through it: see os::Mapping::Start.
+  /// Use header() for the header, which is not accessible here: see os::Mapping::Start.
   [[nodiscard]] format::StreamFront& front() const noexcept { return *front_; }
   [[nodiscard]] format::StreamHeader& header() const noexcept { return *header_; }
 
-  /// The mapped address of an extent that shared bytes claim to exist. Throws Errc::corrupt unless
-  /// it lies in the file.
+  /// The address of an extent that shared bytes name. Throws Errc::corrupt unless it is in the
+  /// file.
   [[nodiscard, gnu::always_inline]] std::byte* at(std::uint64_t offset, std::uint64_t size) {
     // SYNC(file size): only caches what fstat said, so no order is needed.
     const std::uint64_t file_size = known_size_.load(relaxed);
@@ -110,7 +109,7 @@ class Log : boost::noncopyable {
   /// A range of the file that nobody else has. Dying before it is recorded somewhere skips those
   /// offsets, which take no memory.
   [[nodiscard]] std::uint64_t allocate_extent(std::uint64_t size);
-  /// On a full file system, consumed history in any key gives way to these two, but not the third.
+  /// On a full file system, preallocate() first frees consumed history in any key of the store.
   void preallocate(std::uint64_t offset, std::uint64_t size);
   void preallocate(const void* in_front, std::uint64_t size);
   void preallocate_from_free_space(std::uint64_t offset, std::uint64_t size);
@@ -128,12 +127,12 @@ class Log : boost::noncopyable {
 
   /// Throws Errc::stream_deleted, also if it has been renamed. Costs one shared load.
   [[gnu::always_inline]] void check_not_deleted() const {
-    if (header().generation.load(seq_cst) != generation_) [[unlikely]]
-      fail_deleted();  // SYNC(wake)
+    if (header().generation.load(seq_cst) != generation_) [[unlikely]]  // SYNC(wake)
+      fail_deleted();
   }
   [[nodiscard]] bool is_renamed() const noexcept {
-    return (header().generation.load(seq_cst) & ~format::generation_is_deleted) !=
-           generation_;  // SYNC(generation)
+    const std::uint32_t current = header().generation.load(seq_cst);  // SYNC(generation)
+    return (current & ~format::generation_is_deleted) != generation_;
   }
   /// For whoever has seen or made a "destroyed" link.
   void mark_deleted() const noexcept {
@@ -169,8 +168,8 @@ class Log : boost::noncopyable {
   void check_again_in(Duration time) noexcept {
     next_check_.store(os::coarse_now() + time, relaxed);
   }
-  /// When a sleeper must wake to call check_usable(). Ask after enlisting, since a nearer deadline
-  /// rings those that have.
+  /// When a sleeper must wake to call check_usable(). Call it after enlist(), since whoever sets a
+  /// nearer deadline rings only the sleepers on the wait lists.
   [[nodiscard]] os::Instant next_tick() const noexcept;
   [[nodiscard]] bool is_linked() const { return peer_.directory().holds(file_name_, inode_); }
 
@@ -191,7 +190,7 @@ class Log : boost::noncopyable {
   }
   [[noreturn]] void fail_corrupt(const char* fault) const;
   [[noreturn]] void fail_deleted() const;
-  /// For when its name no longer leads to the file.
+  /// For when the log's name no longer leads to its file.
   [[noreturn]] void fail_gone() const;
 
  private:

@@ -15,7 +15,7 @@ std::span<HazardSlot> hazards(const Log& log) {
   return {log.front().hazards, log.limit(log.header().hazard_limit, limits::pins_per_stream)};
 }
 
-// Owns the seat while clearing it. Dying here leaves it to the next who finds it in the way.
+// Owns the hazard slot while clearing it. If the caller dies here, the next peer frees it again.
 void free_hazard(Log& log, HazardSlot& hazard, PeerId dead) {
   if (!hazard.owner.replace(dead, log.peer().id(), seq_cst)) return;  // SYNC(unpin)
   hazard.lowest.store(0, relaxed);
@@ -84,7 +84,7 @@ bool has_pin_from(const Log& log, Sequence sequence) {
 std::optional<PeerId> find_pinner(Log& log, Sequence sequence) {
   for (HazardSlot& hazard : hazards(log)) {
     // A pin that counts was complete before the segment retired, so reading it in parts is safe.
-    // The owner comes last, to take in the release of everyone who has left the seat before.
+    // The owner is read last, to acquire the release of every earlier owner of the hazard slot.
     const Sequence anchor = hazard.anchor.load(seq_cst);  // SYNC(pin), SYNC(unpin): all four.
     const Sequence lowest = hazard.lowest.load(seq_cst);
     const Sequence highest = hazard.highest.load(seq_cst);

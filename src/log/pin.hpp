@@ -1,12 +1,12 @@
 // Pins: hazard pointers whose owners may die.
 //
-// A pinner writes a segment's sequence into a seat and then checks that the segment is live. A
-// recycler retires the segment and then looks through the seats. Both steps are sequentially
+// A reader writes a segment's sequence into a hazard slot and then checks that the segment is live.
+// A recycler retires the segment and then scans the hazard slots. Both steps are sequentially
 // consistent, so one of the two sees the other. A pin never stops a segment from being retired; it
 // only keeps the memory from being reused.
 //
-// A seat is held only while it pins, so no handle owns anything between calls, and an idle process
-// holds no memory. A seat whose owner has died is freed by whoever finds it in the way.
+// A hazard slot is held only while it pins, so no handle owns anything between calls, and an idle
+// process holds no memory. A dead peer's hazard slot is freed by whoever finds it in the way.
 #pragma once
 
 #include <optional>
@@ -30,11 +30,10 @@ class Pin {
   [[gnu::always_inline]] ~Pin() { drop(); }
 
   [[nodiscard]] Log& log() const noexcept { return *log_; }
-  /// Only while it pins something.
+  /// Valid only while a segment is pinned.
   [[nodiscard]] format::HazardSlot& hazard() const noexcept { return *hazard_; }
 
-  /// Covers this sequence, and need no longer cover any other. Check afterwards that the segment is
-  /// live.
+  /// Pins this sequence in place of any other. Check afterwards that the segment is live.
   [[gnu::always_inline]] void move_to(Sequence sequence) {
     if (hazard_ == nullptr) {
       held_.owner = log_->peer().id();
@@ -44,7 +43,7 @@ class Pin {
     } else {
       narrow();
     }
-    // SYNC(pin). If the seat's last owner left the same sequence, taking the seat was the pin.
+    // SYNC(pin). If the slot's last owner left the same sequence, taking the slot was the pin.
     if (hazard_->anchor.load(relaxed) != sequence) [[unlikely]]
       hazard_->anchor.store(sequence, seq_cst);
     held_.anchor = held_.lowest = held_.highest = sequence;
@@ -73,9 +72,8 @@ class Pin {
   }
 
  private:
-  // Each thread looks for a seat from a place of its own, so that the seat's cache line stays with
-  // it. It moves on when it finds another peer there, or when its own batches have filled the
-  // place.
+  // Each thread starts its search at a hazard slot of its own, so that the cache line stays with
+  // it. That start moves on when another peer is there, or the thread's own batches fill the line.
   static constexpr std::uint32_t hazards_per_thread = 4;
   static inline constinit thread_local std::uint32_t thread_home = 0;
 
@@ -89,8 +87,8 @@ class Pin {
   }
   [[gnu::always_inline]] static format::HazardSlot* take_hazard(Log& log, PeerId me) {
     const std::uint32_t mask = log.limit(log.header().hazard_limit, limits::pins_per_stream) - 1;
-    format::HazardSlot& hazard =
-        log.front().hazards[home_of(me) & mask];  // The limit is a power of two.
+    // The limit is a power of two.
+    format::HazardSlot& hazard = log.front().hazards[home_of(me) & mask];
     return try_hazard(hazard, me) ? &hazard : find_hazard(log, me);
   }
   static format::HazardSlot* find_hazard(Log& log, PeerId me);
@@ -115,7 +113,7 @@ class Pin {
 /// Whether any peer, living or dead, pins this sequence or a later one.
 bool has_pin_from(const Log& log, Sequence sequence);
 
-/// A living peer that pins this retired segment. Frees the seats of dead ones that do.
+/// A living peer that pins this retired segment. Frees the hazard slots of dead ones that do.
 std::optional<PeerId> find_pinner(Log& log, Sequence sequence);
 
 }  // namespace shmq::log

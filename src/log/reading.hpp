@@ -1,5 +1,5 @@
 // Reading without a group. Nothing here writes to shared memory but the pin, so a reader that dies
-// leaves a seat to free and no more.
+// leaves only a hazard slot to free.
 #pragma once
 
 #include <vector>
@@ -10,7 +10,7 @@
 
 namespace shmq::log {
 
-/// Where to go on: at `place`, passing over entries up to `after`, which may lie in the future.
+/// Where a reader continues: at `place`, skipping IDs up to `after`, which may lie in the future.
 struct Bookmark {
   Place place;
   Id after;

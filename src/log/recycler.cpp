@@ -26,7 +26,7 @@ bool may_retire_now(const Segment& segment, Position end, Reason reason) {
 
 struct Verdict {
   SegmentRef ref;
-  format::Pair word;  // As it was before the reasons were read.
+  format::Pair word;  // The slot's word as it was before the segment was judged.
   Position gap_end;   // Where the gap that it leaves among the entries ends; zero for none.
   bool may_drop_pending = false;
 };
@@ -46,33 +46,30 @@ std::optional<Verdict> judge(Log& log, SegmentRef ref, Reason reason) {
 
 bool retire_unsynced(Log& log, const Verdict& verdict) {
   const PeerId keeper = keeper_of_segment(log, verdict.ref.sequence);
-  // The commit. SYNC(pin): precedes the look through the seats. SYNC(version).
+  // The commit. SYNC(pin): precedes the scan of the hazard slots. SYNC(version).
   return log.front().slots[verdict.ref.slot].word.replace(
       verdict.word, {slot_word(SlotState::idle, verdict.ref.sequence), keeper});
 }
 
-bool retire(Log& log, const Verdict& verdict) {
+void retire(Log& log, const Verdict& verdict) {
   if (log.is_durable() && is_live(log, verdict.ref)) {
     log.header().trims.retired_end.raise(verdict.gap_end);  // SYNC(sync)
     sync_all(log);                                          // D1
   }
-  if (!verdict.may_drop_pending) return retire_unsynced(log, verdict);
   Pin pin(log);
-  const auto segment = try_pin(pin, verdict.ref);
-  if (!segment || !retire_unsynced(log, verdict)) return false;
-  log.retention().after_dropping(*segment);
-  return true;
+  const auto segment = verdict.may_drop_pending ? try_pin(pin, verdict.ref) : std::nullopt;
+  if (verdict.may_drop_pending && !segment) return;
+  if (retire_unsynced(log, verdict) && segment) log.retention().after_dropping(*segment);
 }
 
-// True if the set of segments or the reasons for keeping them have changed, by our hand or not.
+// True if this peer or another has changed the set of segments or the reasons for keeping them.
 bool retire_one(const Tail& tail, SegmentRef oldest, Reason reason) {
   Log& log = tail.segment.log();
   std::optional<Verdict> verdict = judge(log, oldest, reason);
   if (!verdict) {
     for_each_sealed(log, tail.segment.ref().sequence, [&](const Sealed& sealed) {
       if (sealed.ref == oldest || (verdict && verdict->ref.sequence < sealed.ref.sequence)) return;
-      if (is_marked_stranded(*sealed.slot))
-        return;  // There may be thousands, and reviews see to them.
+      if (is_marked_stranded(*sealed.slot)) return;  // Too many to judge: see stranded.hpp.
       if (const auto older = judge(log, sealed.ref, reason)) verdict = older;
     });
     if (!verdict) return false;
@@ -97,8 +94,7 @@ Usage survey(const Tail& tail, bool tidy) {
     const bool partly_trimmed = first < trimmed && trimmed < end;
     usage.kept_bytes += partly_trimmed ? allocated * (end - trimmed) / (end - first) : allocated;
   };
-  count(tail.segment.first(), tail.position() + 1,
-        tail.segment.allocated());  // With the one to come.
+  count(tail.segment.first(), tail.position() + 1, tail.segment.allocated());  // With the next add.
   for_each_sealed(log, tail.segment.ref().sequence, [&](const Sealed& sealed) {
     const Position first = sealed.first();
     const Position end = first + sealed.count();

@@ -21,17 +21,16 @@ Usage retire_trimmed(const Tail& tail);
 /// `usage`. False if the stream is full, or if `tail` is no longer the tail.
 bool make_room(const Tail& tail, std::uint32_t bytes, Usage& usage);
 
-/// Retires one segment that is trimmed or consumed, and not marked as stranded. False if there is
-/// none.
+/// Retires one trimmed or consumed segment that is not marked as stranded. False if there is none.
 bool retire_unwanted(const Tail& tail);
-/// The same for a file system that is full before the stream is, which is worth a look at all.
+/// For a full file system: like retire_unwanted(), but also reviews the stranded segments.
 bool retire_for_space(const Tail& tail);
-/// Once that is not enough: retires the oldest segment of a key whose policy is drop_oldest.
+/// For when retire_for_space() has failed: retires the oldest segment of a drop_oldest key.
 bool drop_oldest_for_space(const Tail& tail);
 
 /// Retires the segments that have no entry left, pending or not. False if any has one.
 bool retire_emptied(const Tail& tail);
-/// For a deleted stream.
+/// Retires every sealed segment of a deleted log.
 void retire_all(Log& log);
 
 /// The message for Errc::full: who holds the room, and the ways out.

@@ -9,8 +9,8 @@ void check_was_retired(const Log& log, SegmentRef ref) {
   if (tail_ref(log).sequence <= ref.sequence) log.fail_corrupt("its newest segment is missing");
 }
 
-// The seal was committed by the link. Every step here is one that all helpers take alike, so the
-// sealer may die or pause anywhere after its CAS.
+// The link has committed the seal. Every helper takes the same steps here, so the sealer may die or
+// pause anywhere after its CAS.
 SegmentRef follow_seal(const Segment& segment, format::Link link) {
   Log& log = segment.log();
   if (link == format::link_destroyed) {
@@ -25,16 +25,16 @@ SegmentRef follow_seal(const Segment& segment, format::Link link) {
   if (tail_ref(log).sequence >= next.sequence) return next;
 
   const End end = segment.find_end();
-  // SYNC(tail) publishes all three.
+  // SYNC(tail) publishes these three stores.
   segment.slot().count.store(end.count, release);  // SYNC(reuse)
   segment.slot().last_ms.store(end.id.ms, relaxed);
   segment.slot().last_seq.store(end.id.seq, relaxed);
 
-  // By R3 a helper that was paused cannot mistake a later claim for this one.
+  // By R3 a paused helper cannot mistake a later acquisition of the slot for this one.
   format::SharedPair& word = log.front().slots[next.slot].word;
-  const format::Pair claimed = word.glance();
-  if (claimed.low == slot_word(SlotState::acquired, next.sequence)) {
-    word.replace(claimed, {slot_word(SlotState::live, next.sequence), 0});  // SYNC(segment)
+  const format::Pair seen = word.glance();
+  if (seen.low == slot_word(SlotState::acquired, next.sequence)) {
+    word.replace(seen, {slot_word(SlotState::live, next.sequence), 0});  // SYNC(segment)
   }
   log.header().tail.replace(segment.ref().encode(), next.encode(), seq_cst);  // SYNC(tail)
   if (tail_ref(log).sequence < next.sequence) log.fail_corrupt("its segments are out of order");
@@ -60,7 +60,7 @@ std::optional<SegmentRef> segment_before(const Log& log, Sequence sequence) {
 
 void bump_slot_versions(Log& log) {
   for (format::Slot& slot : slots(log)) {
-    // A failed CAS means that the slot has retired or been fenced since the read, which will do.
+    // A failed CAS means that the slot has retired or had a version bump since, which will do.
     const format::Pair word = slot.word.load();
     if (format::slot_state(word.low) == SlotState::live) {
       slot.word.replace(word, {word.low, word.high + 1});  // SYNC(version)

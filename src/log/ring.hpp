@@ -5,7 +5,7 @@
 //  R1. The segment that `tail` names is live, and so cannot be retired.
 //  R2. `tail` passes a segment only after its count and last ID are in its slot and its successor
 //      is live. So every live segment below `tail` is sealed and described by its slot.
-//  R3. A slot is never claimed for a sequence that it has been live with, or a lower one.
+//  R3. A slot is never offered for a sequence that it has been live with, or a lower one.
 #pragma once
 
 #include <optional>
@@ -42,8 +42,8 @@ inline std::optional<Segment> try_pin(Pin& pin, SegmentRef ref) {
   return std::nullopt;
 }
 
-/// The newest segment, or the one before it if that has just been sealed. Throws
-/// Errc::stream_deleted if the log has been renamed, so no handle adds to a later life's segment.
+/// The newest segment, or the one before it if that has just been sealed. Throws stream_deleted if
+/// the log has been renamed, so that no handle adds to a segment of a later name generation.
 [[gnu::always_inline]] inline Segment pin_tail(Pin& pin) {
   for (;;) {
     const SegmentRef ref = tail_ref(pin.log());

@@ -25,7 +25,7 @@ struct End {
   Id id;                                   // The stream's last ID at that point.
 };
 
-/// A view of a segment that the caller has pinned or claimed, good for as long as that lasts.
+/// A view of a segment, valid while the caller has it pinned or acquired.
 class Segment {
  public:
   Segment() = default;
@@ -42,7 +42,7 @@ class Segment {
   [[nodiscard]] Position first() const noexcept { return first_; }
   [[nodiscard]] std::uint32_t allocated() const noexcept { return allocated_; }
   [[nodiscard]] std::uint32_t extent_bytes() const noexcept { return extent_bytes_; }
-  // These two are for a segment that the tail has passed. SYNC(tail).
+  // The count and the end are valid only once the tail has passed the segment. SYNC(tail).
   [[nodiscard]] std::uint32_t sealed_count() const noexcept { return slot().count.load(relaxed); }
   [[nodiscard]] Position sealed_end() const noexcept { return first_ + sealed_count(); }
   [[nodiscard]] std::byte* data() const noexcept { return data_; }
@@ -50,9 +50,9 @@ class Segment {
   [[nodiscard]] format::SegmentHeader& header() const noexcept {
     return *reinterpret_cast<format::SegmentHeader*>(data_);
   }
-  // These take offsets and indexes that have been checked.
+  // The accessors below take offsets and indexes that the caller has checked.
   [[nodiscard]] format::RecordHeader& record_header(std::uint32_t offset) const noexcept {
-    // NOLINTNEXTLINE(clang-analyzer-core.*): it takes it that a blank segment can be pinned.
+    // NOLINTNEXTLINE(clang-analyzer-core.*): it assumes that a blank segment can be pinned.
     return *reinterpret_cast<format::RecordHeader*>(data_ + offset);
   }
   [[nodiscard]] format::Shared<format::Link>& link(std::uint32_t offset) const noexcept {
@@ -86,7 +86,7 @@ class Segment {
     return record;
   }
 
-  /// With its token note, if it has one.
+  /// The record's bytes, including its token intent if it has one.
   [[nodiscard]] std::span<const std::byte> body(const Record& record) const noexcept {
     return {data_ + record.offset + sizeof(format::RecordHeader), record.size};
   }
@@ -114,15 +114,14 @@ class Segment {
     return end;
   }
 
-  /// For the writer of `count` records from `offset`, just committed from this index up: spares the
-  /// next one the walk in find_end().
+  /// For the writer that has just committed `count` records at `offset`, from this index up. It
+  /// spares the next writer the walk in find_end().
   [[gnu::always_inline]] void extend_index(std::uint32_t index, std::uint32_t offset,
                                            std::uint32_t count) const noexcept {
     index_entry(index).store(offset, relaxed);  // Published by the last store here.
     for (; count > 1; --count) {
       offset += format::record_bytes(format::RecordSize::get32(record_header(offset).size));
-      if (offset > allocated_ - sizeof(format::RecordHeader))
-        return;  // Damaged, as readers will find.
+      if (offset > allocated_ - sizeof(format::RecordHeader)) return;  // Readers report the damage.
       index_entry(++index).store(offset, relaxed);
     }
     header().indexed.store(format::Progress{index + 1, offset}.encode(), release);  // SYNC(index)

@@ -1,4 +1,4 @@
-// A stream's capacity and policy.
+// Reading a log's capacity and policy. catalog/settings.hpp changes them.
 #pragma once
 
 #include <algorithm>
@@ -17,28 +17,18 @@ inline std::uint64_t capacity(const Log& log) {
   return bytes;
 }
 
-Policy policy(const Log& log);
+inline Policy policy(const Log& log) {
+  Policy value{};
+  log.check(format::decode_policy(log.header().policy.load(seq_cst), value));  // SYNC(version)
+  return value;
+}
 
 /// Half the capacity at most, because a segment is never retired before its successor exists.
 inline std::uint64_t entry_limit(const Log& log) {
   return std::min<std::uint64_t>(limits::entry_bytes, capacity(log) / 2);
 }
 
-/// What each further entry of a batch counts for against that limit, on top of its bytes.
+/// What each further entry of a batch counts for against entry_limit(), on top of its bytes.
 inline constexpr std::uint64_t entry_overhead = 48;
-
-/// Throws Errc::invalid_argument.
-void check_options(const StreamOptions& options);
-
-/// Each commits with one store. Later openers' options no longer change that setting.
-void set_capacity(Log& log, std::uint64_t bytes);
-void set_policy(Log& log, Policy policy);
-
-inline bool is_configured(const Log& log, format::Setting setting) noexcept {
-  // SYNC(configured)
-  return (log.header().configured.load(seq_cst) & static_cast<std::uint32_t>(setting)) != 0;
-}
-/// Applies an opener's options by the rules in StreamOptions. Returns whether any setting changed.
-bool adopt_options(Log& log, const StreamOptions& options);
 
 }  // namespace shmq::log

@@ -1,8 +1,5 @@
 #include "log/stranded.hpp"
 
-#include <bit>
-
-#include "format/sizing.hpp"
 #include "log/length.hpp"
 #include "log/settings.hpp"
 
@@ -25,7 +22,7 @@ bool review(Pin& pin, SegmentRef ref, bool may_strand) {
 }  // namespace
 
 bool mark_stranded(format::Slot& slot, bool is_stranded) noexcept {
-  const std::uint64_t word = slot.extent.load(relaxed);  // The pin or the claim fixes the rest.
+  const std::uint64_t word = slot.extent.load(relaxed);  // Its other bits cannot change meanwhile.
   if (((word & format::slot_is_stranded) != 0) == is_stranded) return false;
   slot.extent.store(word ^ format::slot_is_stranded, relaxed);
   return true;
@@ -42,7 +39,7 @@ void review_some_stranded(const Tail& tail, const Usage& usage) {
   Log& log = tail.segment.log();
   if (!usage.oldest || usage.live_bytes < capacity(log) / 16 || !can_strand(log)) return;
   Pin pin(log);
-  if (usage.stranded_bytes == 0) {  // While the oldest can go, nothing has been left behind.
+  if (usage.stranded_bytes == 0) {  // Nothing is stranded while the oldest segment can retire.
     const auto oldest = try_pin(pin, *usage.oldest);
     if (!oldest || keeps_at_most(*oldest, oldest->sealed_count(), 0)) return;
   }

@@ -23,7 +23,7 @@ inline bool is_marked_stranded(const format::Slot& slot) noexcept {
 
 using format::Usage;
 
-/// For a slot that the caller has pinned or claimed. Returns whether that changed the flag.
+/// For a slot that the caller has pinned or acquired. Returns whether that changed the flag.
 bool mark_stranded(format::Slot& slot, bool is_stranded) noexcept;
 
 /// Whether no more than `most` of the first `count` entries of a pinned segment keep it from being
@@ -32,7 +32,7 @@ bool keeps_at_most(const Segment& segment, std::uint32_t count, std::uint32_t mo
 
 /// For a writer that is about to open a segment: brings the flags of a few slots up to date.
 void review_some_stranded(const Tail& tail, const Usage& usage);
-/// The same for all slots. Returns whether any flag has changed.
+/// Brings the flags of all slots up to date. Returns whether any has changed.
 bool review_all_stranded(const Tail& tail);
 
 }  // namespace shmq::log

@@ -4,25 +4,21 @@
 // the policy, the log syncs where one write must not reach the disk before another:
 //  D1. A segment retires only once its successor and the reasons for retiring it are on the disk.
 //  D2. Its memory changes only once its retirement is on the disk.
-//  D3. Memory is reused only once its blanked cells and bitmap are on the disk.
-// durability/recovery.hpp builds on these.
+//  D3. Memory is reused only once its blanked delivery tables and bitmap are on the disk.
+// durability/recovery.hpp builds on these. Every function here throws Errc::sync_failed.
 #pragma once
-
-#include <type_traits>
 
 #include "log/log.hpp"
 #include "peers/syncing.hpp"
 
 namespace shmq::log {
 
-// All throw Errc::sync_failed.
-
-/// The whole file, and its name.
+/// Syncs the whole file, and its name.
 void sync_all(Log& log);
-/// The header, and the slots up to this one.
+/// Syncs the header, and the slots up to this one.
 void sync_front(Log& log, std::uint32_t slot = 0);
 
-/// Before a write: refuses it if it could not be made safe.
+/// Refuses a write that could not be made durable, because an earlier sync has failed.
 inline void check_syncs(const Log& log) {
   if (log.is_durable()) [[unlikely]]
     peers::check_not_failed(log.header().durability.whole.clock, log.path());

@@ -20,7 +20,7 @@ Outcome choose_id(Id last, std::uint32_t count, const AddOptions& options,
   return {first};
 }
 
-// Columns grow towards the number of entries that the segment will end up with at this rate.
+// Delivery tables grow towards the number of entries that the segment will reach at this rate.
 bool extend_tables(const Segment& segment, const ReservedRange& range) {
   const Progress before = Progress::decode(segment.header().taken.load(relaxed));  // An estimate.
   const Progress taken{before.count + range.count, before.offset + range.bytes};

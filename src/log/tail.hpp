@@ -1,5 +1,5 @@
 // The steps of an add within one segment. They are inline because they are the hot path: an add
-// that fits the tail is these three and little else.
+// that fits the tail is reserve_range(), begin_record(), commit_range() and little else.
 #pragma once
 
 #include <array>
@@ -19,7 +19,7 @@ enum class Status : std::uint8_t {
   full,
   id_too_small,
   ids_exhausted,
-  // These never reach a user.
+  // The statuses below never reach a user.
   segment_ended,  // The tail has been sealed, or has no room. The next segment may do.
   gate_closed,    // The commit's Gate has refused it.
   duplicate,      // Its token is known, so there was nothing to add.
@@ -40,14 +40,14 @@ Outcome choose_id(Id last, std::uint32_t count, const AddOptions& options,
 struct ReservedRange {
   std::uint32_t count = 0;   // Records.
   std::uint32_t bytes = 0;   // As format::record_bytes counts them.
-  std::uint32_t offset = 0;  // Zero until it is taken.
+  std::uint32_t offset = 0;  // Zero until the range is reserved.
   std::uint32_t count_before = 0;
 };
 
-/// Backs the cells that one more plot like this one needs. False if it does not fit.
+/// Preallocates the delivery states that one more such range needs. False if it does not fit.
 bool extend_tables(const Segment& segment, const ReservedRange& range);
 
-/// False if it does not fit, or has no cells.
+/// False if the range does not fit the segment, or its delivery states are not yet allocated.
 [[gnu::always_inline]] inline bool reserve_range(const Segment& segment, ReservedRange& range) {
   using format::Progress;
   auto& taken = segment.header().taken;
@@ -71,12 +71,12 @@ bool extend_tables(const Segment& segment, const ReservedRange& range);
   }
 }
 
-/// Keeps the first `keep` bytes, or nothing. It works only if nobody has taken a plot since;
-/// otherwise the bytes lie unused until the segment retires.
+/// Shrinks a range to its first `keep` bytes, or nothing. That works only if nobody has reserved a
+/// range since; otherwise the bytes lie unused until the segment retires.
 void give_back(Segment segment, ReservedRange range, std::uint32_t keep) noexcept;
 
-/// Writes the header of the record at `offset`, the `ordinal`th of its plot, and the link that ends
-/// it. Returns where its body goes. All of it is private until SYNC(commit).
+/// Writes the header of the record at `offset`, the `ordinal`th of its range, and the link that
+/// ends it. Returns where its body goes. All of it is private until SYNC(commit).
 [[gnu::always_inline]] inline std::byte* begin_record(const Segment& segment,
                                                       const ReservedRange& range,
                                                       std::uint32_t offset, std::uint32_t ordinal,
@@ -95,7 +95,7 @@ void give_back(Segment segment, ReservedRange range, std::uint32_t keep) noexcep
   return reinterpret_cast<std::byte*>(&header + 1);
 }
 
-/// Gives a plot's records their place in the order, from `index` up. Turns `id` from the stream's
+/// Gives a range's records their place in the order, from `index` up. Turns `id` from the stream's
 /// last ID into theirs.
 [[gnu::always_inline]] inline Status assign_id(const Segment& segment, const ReservedRange& range,
                                                std::uint32_t index, Id& id,
@@ -136,7 +136,7 @@ class Gate {
 /// lines back from the readers, which doubles the latency; and the CAS checks the guess anyway.
 struct LastAdd {
   std::uint64_t log_serial = 0;
-  Segment segment;  // Good again whenever it is pinned and found live.
+  Segment segment;  // Valid again whenever it is pinned and found live.
   std::uint32_t count = 0;
   std::uint32_t link_offset = 0;
   Id id;
@@ -165,7 +165,7 @@ struct LastAdd {
   return pin_tail(pin);
 }
 
-/// Commits a filled plot of the tail. The CAS on the last record's link is the commit. The result
+/// Commits a filled range of the tail. The CAS on the last record's link is the commit. The result
 /// and `id` make an Outcome; apart, they stay in registers.
 [[gnu::always_inline]] inline Status commit_range(const Segment& segment,
                                                   const ReservedRange& range, Id& id,

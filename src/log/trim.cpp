@@ -56,17 +56,15 @@ std::uint64_t trim(Log& log, Position head) {
   Pin pin(log);
   const Tail tail = find_tail(pin);
   // Counted first, because others may retire the segments as soon as the head has passed them.
-  std::uint64_t removed = 0;
   Position before = log.header().head.load(seq_cst);  // SYNC(head)
   while (before < head) {
     const std::uint64_t going = count_between(tail, before, head);
     if (log.header().head.compare_exchange(before, head, seq_cst)) {  // The commit. SYNC(head).
-      removed = going;
       announce_room(log);
-      break;
+      return going;
     }
   }
-  return removed;
+  return 0;
 }
 
 void free_emptied(Log& log) noexcept {

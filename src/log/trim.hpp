@@ -18,7 +18,7 @@ Position head_for_id(Log& log, Id min_id);
 /// The head that these options ask for, whatever their References.
 Position head_for(Log& log, const TrimOptions& options);
 
-/// Returns the head before.
+/// Raises the head, and returns its earlier value.
 Position raise_head(Log& log, Position head);
 
 /// Raises the head, and returns how many entries went.

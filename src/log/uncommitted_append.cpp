@@ -1,20 +1,14 @@
 #include "log/uncommitted_append.hpp"
 
-#include "log/seal.hpp"
-
 #include <cstring>
 
 #include "format/sizing.hpp"
 #include "log/delivery_table.hpp"
+#include "log/seal.hpp"
 #include "log/settings.hpp"
 #include "log/stranded.hpp"
 
 namespace shmq::log {
-namespace {
-
-constexpr Outcome try_again{{}, Status::segment_ended};
-
-}  // namespace
 
 void UncommittedAppend::swap(UncommittedAppend& other) noexcept {
   std::swap(pin_, other.pin_);
@@ -45,17 +39,20 @@ bool UncommittedAppend::place() {
     if (take(tail.segment)) return true;
 
     const std::uint32_t bytes = format::indexed_bytes(range_.count, range_.bytes);
-    log().header().demand.store(
-        format::DemandBytes::put(bytes) |
-            format::DemandPosition::put(tail.position() & format::DemandPosition::max),
-        relaxed);  // Only for show.
+    const std::uint64_t at =
+        format::DemandPosition::put(tail.position() & format::DemandPosition::max);
+    log().header().demand.store(format::DemandBytes::put(bytes) | at, relaxed);  // Only for show.
     Usage usage = retire_trimmed(tail);
     review_some_stranded(tail, usage);
     const bool prefaulted = log().header().prefaulted.load(relaxed) != 0;  // Only a preference.
     const auto [planned, needed] =
         format::plan_next_segment(capacity(log()), prefaulted, usage, bytes);
     if (make_room(tail, planned, usage)) {
-      open(acquire_segment(tail, usage, planned, needed), tail.segment.ref().sequence);
+      AcquiredSlot acquired = acquire_segment(tail, usage, planned, needed);
+      if (!take(begin_segment(acquired, format::first_link)))
+        log().fail_corrupt("a segment has shrunk");
+      acquired_ = std::move(acquired);
+      room_after_ = tail.segment.ref().sequence;
       pin_.drop();
       return true;
     }
@@ -66,14 +63,7 @@ bool UncommittedAppend::place() {
   }
 }
 
-void UncommittedAppend::open(AcquiredSlot acquired, Sequence after) {
-  const Segment segment = begin_segment(acquired, format::first_link);
-  if (!take(segment)) log().fail_corrupt("a segment has shrunk");
-  acquired_ = std::move(acquired);
-  room_after_ = after;
-}
-
-// Copies the records into a draft that has been placed, and changes places with it.
+// Copies the records into `fresh`, which has a reserved range, and swaps with it.
 void UncommittedAppend::move_into(UncommittedAppend& fresh) {
   std::uint32_t at = 0;
   for (std::uint32_t ordinal = 0; ordinal < range_.count; ++ordinal) {
@@ -95,7 +85,7 @@ void UncommittedAppend::move_into(UncommittedAppend& fresh) {
 bool UncommittedAppend::move_to_tail(const Tail& tail) {
   UncommittedAppend fresh(log(), range_.count, range_.bytes);
   const auto segment = try_pin(fresh.pin_, tail.segment.ref());
-  // SYNC(generation): a rename that has looked at the seats between the two may have missed both.
+  // SYNC(generation): a rename that scanned the hazard slots between our two pins may miss both.
   if (log().is_renamed()) log().fail_deleted();
   if (!segment || !fresh.take(*segment)) return false;
   move_into(fresh);
@@ -110,14 +100,14 @@ Outcome UncommittedAppend::commit_by_link(const AddOptions& options, std::uint64
   UncommittedAppend fresh(log(), range_.count, range_.bytes);
   if (!fresh.place()) return {{}, Status::full};
   move_into(fresh);
-  return try_again;
+  return outcome;
 }
 
-// Offers the claimed segment as the next after `tail`, unless the records move or have no room.
+// Offers the acquired segment as the next after `tail`, unless the records move or have no room.
 Status UncommittedAppend::prepare_seal(const Tail& tail) {
   const Sequence sequence = tail.segment.ref().sequence;
   if (sequence != room_after_) {
-    // Another writer has opened a segment since. Sealing it nearly empty would waste its room, and
+    // Another writer has opened a segment since. Sealing it nearly empty would waste its bytes, and
     // is better than a copy only for large records.
     if (range_.bytes <= tail.segment.allocated() / 8 && move_to_tail(tail))
       return Status::segment_ended;
@@ -128,8 +118,7 @@ Status UncommittedAppend::prepare_seal(const Tail& tail) {
     }
     room_after_ = sequence;
   }
-  preallocate_tables(segment_,
-                     segment_.slot().state_limit.load(relaxed));  // For groups that are new.
+  preallocate_tables(segment_, segment_.slot().state_limit.load(relaxed));  // For new groups.
   acquired_->offer_as(sequence + 1);
   return Status::ok;
 }
@@ -163,15 +152,14 @@ Outcome UncommittedAppend::commit_by_seal(const AddOptions& options, std::uint64
       log().is_durable() ? digest_records(segment_, range_.offset, range_.count) : 0;
   // From here to the CAS is short, so that busy writers in the tail cannot starve this one.
   const End end = tail.segment.find_end();
-  if (end.link != format::link_empty) return try_again;
+  if (end.link != format::link_empty) return {{}, Status::segment_ended};
   if (gate != nullptr && !gate->admits(tail.segment, end.count)) return {{}, Status::gate_closed};
   Outcome outcome{end.id};
   outcome.status = assign_id(segment_, range_, 0, outcome.id, options, now_ms);
   if (!outcome.ok()) return outcome;
   if (log().is_durable())
     write_checksum(segment_, range_.offset, content, tail.segment.first() + end.count);
-  if (!seal({tail.segment, end}, *acquired_, segment_, end.id)) return try_again;
-  range_.offset = 0;
+  if (!seal({tail.segment, end}, *acquired_, segment_, end.id)) return {{}, Status::segment_ended};
   return outcome;
 }
 

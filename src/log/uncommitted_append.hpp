@@ -1,12 +1,12 @@
 // Appending: write first, publish last.
 //
 // A ring that hands out tickets lets one dead writer block every reader behind it. Here a writer
-// takes bytes, fills them where nobody can see, and only then competes for a place in the order, by
-// one CAS on the last record's link. That CAS is the commit. Dying before it leaves unreferenced
-// bytes, or a claimed slot; dying after it leaves hints to repair and sleepers to their tick.
+// reserves bytes, fills them where nobody can see, and only then competes for a place in the order,
+// by one CAS on the last record's link. That CAS is the commit. Dying before it leaves unreferenced
+// bytes, or an acquired slot; dying after it leaves hints to repair and sleepers to their tick.
 //
-// Records that do not fit the tail go into a claimed segment, and the same one CAS then both seals
-// the tail and commits them. So a large frame is never copied, however long it takes to fill.
+// Records that do not fit the tail go into an acquired segment, and the same one CAS then both
+// seals the tail and commits them. So a large frame is never copied, however long it takes to fill.
 #pragma once
 
 #include <cstdint>
@@ -40,11 +40,10 @@ class UncommittedAppend {
   [[nodiscard]] const Segment& segment() const noexcept { return segment_; }
   [[nodiscard]] const ReservedRange& range() const noexcept { return range_; }
 
-  /// Finds room. False if the stream is full.
+  /// Reserves a range, in the tail or in a new segment. False if the log is full.
   bool place();
 
-  // For a draft of one raw record, which is filled in place.
-  /// Begins the record, or shortens it.
+  /// For one raw record that is filled in place: begins the record, or shortens it.
   void size_payload(std::uint32_t size) noexcept;
   [[nodiscard]] std::byte* payload() const noexcept {
     return segment_.data() + range_.offset + sizeof(format::RecordHeader);
@@ -58,22 +57,21 @@ class UncommittedAppend {
   [[nodiscard]] bool opens_segment() const noexcept { return acquired_.has_value(); }
   /// Makes such a segment the tail, with the records still unlinked. False if the stream is full.
   bool enter_tail();
-  /// They are linked.
+  /// Gives up the range, once the caller has linked its records.
   void surrender() noexcept { range_.offset = 0; }
 
  private:
   void swap(UncommittedAppend& other) noexcept;
   bool take(const Segment& segment);
-  void open(AcquiredSlot acquired, Sequence after);
   void move_into(UncommittedAppend& fresh);
   bool move_to_tail(const Tail& tail);
   Status prepare_seal(const Tail& tail);
   Outcome commit_by_link(const AddOptions& options, std::uint64_t now_ms, Gate* gate);
   Outcome commit_by_seal(const AddOptions& options, std::uint64_t now_ms, Gate* gate);
 
-  Pin pin_;  // On `segment_`, unless that is claimed.
+  Pin pin_;  // On `segment_`, unless that is in `acquired_`.
   std::optional<AcquiredSlot> acquired_;
-  Sequence room_after_ = 0;  // The tail after which the claimed segment is known to fit.
+  Sequence room_after_ = 0;  // The tail after which the acquired segment is known to fit.
   Segment segment_;
   ReservedRange range_;
 };

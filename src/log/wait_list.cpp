@@ -29,17 +29,7 @@ bool take_place(std::span<Waiter> table, std::uint64_t mine, IsFree is_free) {
   });
 }
 
-void add_places(Log& log, WaitList& list, std::size_t seen) {
-  const auto preallocate = [&](std::size_t count) {
-    log.preallocate(list.waiters, count * sizeof(Waiter));
-  };
-  if (!format::grow_table(list.limit, seen, limits::sleepers_per_store, preallocate)) {
-    os::fail(Errc::limit_reached, std::to_string(seen) + " readers or writers are asleep on " +
-                                      log.title() + ", which is the limit; use fewer");
-  }
-}
-
-bool ring_and_strike(Log& log, Waiter& waiter, std::uint64_t word) {
+bool ring_and_remove(Log& log, Waiter& waiter, std::uint64_t word) {
   const bool woke = peers::ring(log.peer(), ticket_of(word));
   waiter.replace(word, 0, seq_cst);  // SYNC(wake)
   return woke;
@@ -58,11 +48,11 @@ void wake_longest(Log& log, std::span<Waiter> table, GroupIndex group) {
         longest_word = word;
       }
     }
-    if (longest == nullptr || ring_and_strike(log, *longest, longest_word)) return;
+    if (longest == nullptr || ring_and_remove(log, *longest, longest_word)) return;
   }
 }
 
-// Runs `ring_some` on the list, then clears its bit if that has emptied it.
+// Runs `ring_some` on the list, then clears the "someone waits" bit if the list is empty.
 template <class RingSome>
 void serve(Log& log, WaitList& list, RingSome ring_some) noexcept {
   log.peer().after_commit([&] {
@@ -78,7 +68,7 @@ void serve(Log& log, WaitList& list, RingSome ring_some) noexcept {
 
 }  // namespace
 
-// Dying here leaves a ticket that the next waker strikes off, or that a later sleeper overwrites.
+// Dying here leaves a ticket that the next waker removes, or that a later sleeper overwrites.
 void enlist(Log& log, WaitList& list, peers::Ticket ticket, std::optional<GroupIndex> group) {
   const std::uint64_t mine = format::WaiterTicket::put(ticket.number) |
                              format::WaiterDoorbell::put(ticket.doorbell) |
@@ -98,7 +88,15 @@ void enlist(Log& log, WaitList& list, peers::Ticket ticket, std::optional<GroupI
         take_place(table, mine, is_void)) {
       break;
     }
-    if (!peers::free_dead_doorbells(log.peer())) add_places(log, list, table.size());
+    if (peers::free_dead_doorbells(log.peer())) continue;
+    const auto preallocate = [&](std::size_t count) {
+      log.preallocate(list.waiters, count * sizeof(Waiter));
+    };
+    if (!format::grow_table(list.limit, table.size(), limits::sleepers_per_store, preallocate)) {
+      os::fail(Errc::limit_reached, std::to_string(table.size()) +
+                                        " readers or writers are asleep on " + log.title() +
+                                        ", which is the limit; use fewer");
+    }
   }
   std::uint64_t state = list.state.load(relaxed);  // Only the CAS counts.
   while (!list.state.compare_exchange(state, (state + 2) | format::someone_waits, seq_cst)) {
@@ -110,7 +108,7 @@ bool has_sleepers(Log& log) {
     const std::uint64_t word = waiter.load(seq_cst);  // SYNC(wake)
     if (word == 0 || peers::is_void(log.peer(), ticket_of(word))) return false;
     const auto& owner = log.peer().doorbell(ticket_of(word).doorbell).owner;
-    return log.peer().is_alive(owner.load(relaxed));  // If it is a later one, the ticket is void.
+    return log.peer().is_alive(owner.load(relaxed));  // A later owner would void the ticket.
   };
   return std::ranges::any_of(waiters(log, log.front().for_entries), sleeps) ||
          std::ranges::any_of(waiters(log, log.front().for_room), sleeps);
@@ -124,7 +122,7 @@ void wake(Log& log, WaitList& list) noexcept {
       if (word == 0) continue;
       const std::uint64_t audience = WaiterAudience::get(word);
       if (audience == 0 || audience > limits::groups_per_stream) {
-        ring_and_strike(log, waiter, word);
+        ring_and_remove(log, waiter, word);
       } else {
         groups |= std::uint64_t{1} << (audience - 1);
       }
@@ -145,7 +143,7 @@ void wake_everyone(Log& log) noexcept {
     serve(log, *list, [&](std::span<Waiter> table) {
       for (Waiter& waiter : table) {
         const std::uint64_t word = waiter.load(seq_cst);  // SYNC(wake)
-        if (word != 0) ring_and_strike(log, waiter, word);
+        if (word != 0) ring_and_remove(log, waiter, word);
       }
     });
   }

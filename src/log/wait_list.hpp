@@ -1,11 +1,11 @@
-// Who to wake.
+// A log's wait lists: the sleepers to wake when it gets entries or room.
 //
 // SYNC(wake): a waker commits and then reads the list's state; a sleeper changes that state and
 // then looks for work. All four steps are sequentially consistent, so one sees the other.
 //
-// A waiter is struck off only after it has been rung, and the "someone waits" bit is cleared only
-// when the list is seen empty. So a waker that dies or pauses hides nobody from the next one, and a
-// dead sleeper costs one system call.
+// A waiter is removed only after it has been rung, and the "someone waits" bit is cleared only when
+// the list is seen empty. So a waker that dies or pauses hides nobody from the next one, and a dead
+// sleeper costs one system call.
 #pragma once
 
 #include <optional>
@@ -26,7 +26,7 @@ inline bool has_waiters(const format::WaitList& list) noexcept {
 /// Whether a living peer may still be waiting on either list.
 bool has_sleepers(Log& log);
 
-// These follow a commit, so they do not throw: on a damaged list, sleepers are left to their tick.
+// Waking follows a commit, so it does not throw: on a damaged list, sleepers wait for their tick.
 
 /// Wakes those that named no group, and each group's longest sleeper.
 void wake(Log& log, format::WaitList& list) noexcept;

@@ -1,12 +1,11 @@
 #include "log/walker.hpp"
 
+#include <algorithm>
+
 #include "log/deletion.hpp"
 #include "log/delivery_table.hpp"
 
-#include <algorithm>
-
 namespace shmq::log {
-
 namespace {
 
 // The kernel's own read-ahead is off for a log on a disk: see os::File::read_at_random().
@@ -51,7 +50,7 @@ void Walker::seek(Position position) {
 }
 
 void Walker::seek(Id id) {
-  // The stream's end at one moment settles whether the ID lies ahead; the rest cannot change.
+  // The stream's end at one moment decides whether the ID lies ahead; the rest cannot change.
   if (seek_end() < id) return;
   if (id <= segment_.header().base) {
     const auto reaches = [id](const Sealed& sealed) {

@@ -25,7 +25,7 @@ inline void poll_briefly(const format::Shared<format::Link>& link) noexcept {
 
 /// The spot between two entries. It can be kept without a pin.
 struct Place {
-  Segment segment;         // Good again whenever it is pinned and found live.
+  Segment segment;         // Valid again whenever it is pinned and found live.
   std::uint32_t link = 0;  // The offset of the link to the entry at `position`.
   Position position = 0;
 };
@@ -55,7 +55,7 @@ class Walker {
   /// From now on, segments stay pinned when the walker leaves them.
   void keep_pins() noexcept { keeping_ = true; }
 
-  /// False if the place's segment has been retired, and the walker is then nowhere.
+  /// False if the place's segment has been retired. The walker then has no segment.
   [[gnu::always_inline]] bool try_resume(const Place& place) {
     if (!pin(place.segment.ref())) [[unlikely]]
       return false;
@@ -133,9 +133,9 @@ class Walker {
   /// After step() or collect() has stopped short: whether that was not at the stream's end.
   [[nodiscard]] bool has_more() const noexcept { return last_link_ != format::link_empty; }
 
-  /// After either has stopped short: moves on if the segment is sealed. While keeping pins, it
-  /// stops in the segment that was the tail when it first crossed, so that writers cannot keep one
-  /// batch growing for ever.
+  /// After step() or collect() has stopped short: moves on if the segment is sealed. While keeping
+  /// pins, it stops in the segment that was the tail when it first crossed, so that writers cannot
+  /// keep one batch growing for ever.
   bool cross() { return has_more() && cross_seal(); }
 
   std::optional<Record> next() {
@@ -147,7 +147,7 @@ class Walker {
 
   /// The record before the walker, which moves back over it.
   std::optional<Record> previous();
-  /// The same two, passing over deleted entries.
+  /// Like next() and previous(), but passing over deleted entries.
   std::optional<Record> next_undeleted();
   std::optional<Record> previous_undeleted();
   /// Goes to just after the record with this ID, if a live segment has one.
