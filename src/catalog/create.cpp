@@ -47,6 +47,7 @@ void initialise(StreamFront& front, const os::Directory& directory, const Stream
 void create_from_free_space(peers::Peer& peer, FileKind kind, std::string_view name,
                             const StreamOptions& options) {
   const os::Directory& directory = peer.directory();
+  const std::string file_name = format::log_file_name(kind, name);
   peers::PendingFile pending = peer.pending_file();
   const os::File file = directory.create(pending.name(), peer.access());
   static_assert(format::first_slots * sizeof(format::SlotTables) <= page_bytes &&
@@ -72,7 +73,7 @@ void create_from_free_space(peers::Peer& peer, FileKind kind, std::string_view n
         format::segment_checksum(front.header.identity.file, 1, 0, Id::min());
     os::sync(file);
   }
-  pending.publish(format::log_file_name(kind, name));
+  pending.publish(file_name);
   if (durable && peers::sync_policy(peer).mode == SyncPolicy::Mode::always) os::sync(directory);
 }
 

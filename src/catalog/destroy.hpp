@@ -1,6 +1,5 @@
 // Deleting a log. The commit is a "destroyed" link, so that no add can succeed unseen. If the
-// deleter then dies, the next to open or list the name unlinks the file. Nobody waits for a paused
-// deleter.
+// deleter then dies or pauses, the next to open or list the name unlinks the file without waiting.
 #pragma once
 
 #include <functional>

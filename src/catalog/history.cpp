@@ -19,6 +19,7 @@ constexpr std::uint64_t least_worth_opening = std::uint64_t{64} << 10;
 // Freeing may itself need a page, and must not start over for that.
 constinit thread_local bool is_freeing_history = false;
 
+// Whether shrink() may seal a consumed tail in order to retire it.
 enum class Tails : bool { spare, seal };
 
 std::vector<std::pair<std::uint64_t, std::string>> largest_first(peers::Peer& peer) {

@@ -1,5 +1,4 @@
-// Keeping a log's file and its name for a snapshot that has yet to copy it. This upholds C4 in
-// log/cut.hpp.
+// Keeping a log's file and name for a snapshot that has yet to copy it: C4 in log/cut.hpp.
 #pragma once
 
 #include <string>

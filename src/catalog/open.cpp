@@ -111,8 +111,8 @@ void for_each_log(peers::Peer& peer, const Family& family, const std::function<v
   }
 }
 
-// A listing can miss both names of a file only if it loses one meanwhile, and the count rises
-// first.
+// A listing can miss both names of a file only if it loses one meanwhile. The count of renames
+// rises before that, so the listing is then repeated.
 OpenLog open_renamed(peers::Peer& peer, const Family& family, std::uint64_t identity) {
   const auto& renames = peer.shared().renames;  // SYNC(generation)
   for (std::uint64_t seen = 0; renames.load(seq_cst) != seen;) {

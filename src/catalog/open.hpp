@@ -1,8 +1,7 @@
 // Opening and listing logs. Each has one file in the store's directory. A key has the same file
 // name whether it is a stream or a list, so taking the name decides between them.
 //
-// Opening a log first finishes whatever others have left half done: a recovery, a rename or a
-// deletion.
+// Opening a log first finishes any recovery, rename or deletion that others have left half done.
 #pragma once
 
 #include <functional>

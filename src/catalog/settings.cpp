@@ -24,6 +24,7 @@ void mark_configured(Log& log, format::Setting setting) {
   log.header().configured.fetch_or(static_cast<std::uint32_t>(setting), seq_cst);
 }
 
+// SYNC(configured)
 bool is_configured(const Log& log, format::Setting setting) noexcept {
   return (log.header().configured.load(seq_cst) & static_cast<std::uint32_t>(setting)) != 0;
 }

@@ -49,11 +49,6 @@ void sync_entries(Log& log) {
       [&marks, goal] { return marks.synced_end.load(seq_cst) >= goal; });  // SYNC(sync)
 }
 
-void sync_with_marks(Log& log) {
-  log::sync_all(log);
-  log::sync_front(log);
-}
-
 void follow_sync_policy(Log& log, Change change) {
   log::check_syncs(log);
   format::SyncClock& clock = log.header().durability.whole.clock;

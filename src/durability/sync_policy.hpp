@@ -13,7 +13,10 @@ namespace shmq::durability {
 void sync_entries(Log& log);
 
 /// Syncs the whole file, and then the marks by which recovery tells damage from loss.
-void sync_with_marks(Log& log);
+inline void sync_with_marks(Log& log) {
+  log::sync_all(log);
+  log::sync_front(log);
+}
 
 enum class Change : std::uint8_t {
   entries,  ///< Only records were added. Their own pages are then enough, which is twice as fast.

@@ -152,19 +152,17 @@ std::optional<AcquiredSlot> reuse_segment(const Tail& tail, const Usage& usage,
   return std::nullopt;
 }
 
-std::uint32_t affordable_bytes(const Log& log, std::uint32_t planned, std::uint32_t needed) {
-  if (planned <= format::full_segment_bytes(capacity(log))) return planned;
-  const std::uint64_t free = os::file_system_of(log.peer().directory().file()).free_bytes;
-  return format::fit_to_free_space(capacity(log), free, {planned, needed});
-}
-
 AcquiredSlot acquire_from_free_space(const Tail& tail, const Usage& usage, std::uint32_t planned,
                                      std::uint32_t needed) {
   Log& log = tail.segment.log();
   if (auto acquired = reuse_segment(tail, usage, planned, needed)) return std::move(*acquired);
-  const std::uint32_t bytes = affordable_bytes(log, planned, needed);
-  if (auto acquired = bytes < planned ? reuse_segment(tail, usage, bytes, needed) : std::nullopt) {
-    return std::move(*acquired);
+  std::uint32_t bytes = planned;
+  if (planned > format::full_segment_bytes(capacity(log))) {
+    const std::uint64_t free = os::file_system_of(log.peer().directory().file()).free_bytes;
+    bytes = format::fit_to_free_space(capacity(log), free, {planned, needed});
+  }
+  if (bytes < planned) {
+    if (auto acquired = reuse_segment(tail, usage, bytes, needed)) return std::move(*acquired);
   }
   const Held held = sweep(log, idle_budget(log, usage.live_bytes + bytes, 0), bytes);
   if (held.bytes + bytes > format::pinned_limit(capacity(log)) && !take_back_from_saver(log)) {

@@ -34,9 +34,8 @@ Log::Log(peers::Peer& peer, const Retention& retention, const os::File& file, st
       file_name_(std::move(file_name)),
       path_(file.path()) {
   format::LogDurability& marks = header().durability;
-  // SYNC(file size)
-  const std::uint64_t promised =
-      (needs_recovery() ? marks.synced_size : header().file_size).load(seq_cst);
+  const auto& promised_size = needs_recovery() ? marks.synced_size : header().file_size;
+  const std::uint64_t promised = promised_size.load(seq_cst);  // SYNC(file size)
   const os::FileStatus status = file.status();
   if (status.size < promised) fail_corrupt("it is cut short");
   inode_ = status.inode;
@@ -68,9 +67,7 @@ std::string Log::name_in(std::uint32_t generation) const {
   return {format::name_index(generation) == 0 ? header().name : front().second_name, size};
 }
 
-std::string Log::title() const {
-  return format::noun(header().identity.kind) + (" " + os::quote(name_));
-}
+std::string Log::title() const { return format::noun(kind()) + (" " + os::quote(name_)); }
 
 std::byte* Log::map(std::uint64_t offset, std::uint64_t size) {
   const os::File file = reopen();
@@ -125,9 +122,8 @@ void Log::preallocate_from_free_space(std::uint64_t offset, std::uint64_t size) 
 }
 
 void Log::preallocate(const void* in_front, std::uint64_t size) {
-  preallocate(
-      static_cast<std::uint64_t>(static_cast<const std::byte*>(in_front) - first_zone_.data()),
-      size);
+  const auto offset = static_cast<const std::byte*>(in_front) - first_zone_.data();
+  preallocate(static_cast<std::uint64_t>(offset), size);
 }
 
 void Log::punch(std::uint64_t offset, std::uint64_t size) {
@@ -136,8 +132,6 @@ void Log::punch(std::uint64_t offset, std::uint64_t size) {
   }
   os::punch(reopen(), offset, size);
 }
-
-std::uint64_t Log::memory_bytes() const { return reopen().status().memory; }
 
 bool Log::mark_if_expired() const noexcept {
   const std::uint64_t now_ms = os::wall_ms();
@@ -195,9 +189,7 @@ void Log::fail_gone() const {
                               "RemoveIPC=no in systemd's logind.conf");
 }
 
-void Log::fail_corrupt(const char* fault) const {
-  format::fail_corrupt(path_, header().identity.kind, fault);
-}
+void Log::fail_corrupt(const char* fault) const { format::fail_corrupt(path_, kind(), fault); }
 
 void Log::fail_deleted() const {
   const char* const fate = has_expired() ? " has expired" : " was deleted";

@@ -91,8 +91,7 @@ class Log : boost::noncopyable {
   [[nodiscard]] format::StreamFront& front() const noexcept { return *front_; }
   [[nodiscard]] format::StreamHeader& header() const noexcept { return *header_; }
 
-  /// The address of an extent that shared bytes name. Throws Errc::corrupt unless it is in the
-  /// file.
+  /// The address of an extent that shared bytes name. Throws Errc::corrupt if outside the file.
   [[nodiscard, gnu::always_inline]] std::byte* at(std::uint64_t offset, std::uint64_t size) {
     // SYNC(file size): only caches what fstat said, so no order is needed.
     const std::uint64_t file_size = known_size_.load(relaxed);
@@ -114,7 +113,7 @@ class Log : boost::noncopyable {
   void preallocate(const void* in_front, std::uint64_t size);
   void preallocate_from_free_space(std::uint64_t offset, std::uint64_t size);
   void punch(std::uint64_t offset, std::uint64_t size);
-  [[nodiscard]] std::uint64_t memory_bytes() const;
+  [[nodiscard]] std::uint64_t memory_bytes() const { return reopen().status().memory; }
 
   /// The value of a table's limit word, checked.
   [[nodiscard, gnu::always_inline]] std::uint32_t limit(const format::Shared<std::uint32_t>& word,

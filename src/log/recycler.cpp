@@ -56,10 +56,10 @@ void retire(Log& log, const Verdict& verdict) {
     log.header().trims.retired_end.raise(verdict.gap_end);  // SYNC(sync)
     sync_all(log);                                          // D1
   }
+  if (!verdict.may_drop_pending) return static_cast<void>(retire_unsynced(log, verdict));
   Pin pin(log);
-  const auto segment = verdict.may_drop_pending ? try_pin(pin, verdict.ref) : std::nullopt;
-  if (verdict.may_drop_pending && !segment) return;
-  if (retire_unsynced(log, verdict) && segment) log.retention().after_dropping(*segment);
+  const auto segment = try_pin(pin, verdict.ref);
+  if (segment && retire_unsynced(log, verdict)) log.retention().after_dropping(*segment);
 }
 
 // True if this peer or another has changed the set of segments or the reasons for keeping them.
@@ -118,9 +118,7 @@ Usage retire_trimmed(const Tail& tail) { return survey(tail, true); }
 bool make_room(const Tail& tail, std::uint32_t bytes, Usage& usage) {
   const Log& log = tail.segment.log();
   while (tail_ref(log) == tail.segment.ref()) {
-    const auto fits = [&](std::uint64_t limit) {
-      return format::has_room_within(limit, usage, bytes);
-    };
+    const auto fits = [&](auto limit) { return format::has_room_within(limit, usage, bytes); };
     if (!usage.oldest || fits(capacity(log))) return true;
     bool changed = retire_one(tail, *usage.oldest, Reason::capacity);
     if (!changed && fits(capacity(log) + format::stranded_allowance(capacity(log), usage)))

@@ -4,7 +4,6 @@
 // holds one segment and not the whole ring.
 #pragma once
 
-#include <optional>
 #include <string>
 
 #include "log/ring.hpp"

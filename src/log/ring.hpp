@@ -113,6 +113,7 @@ SegmentRef oldest_segment(const Log& log, Wanted wanted) {
   return best;
 }
 
+/// The newest live segment below this sequence.
 std::optional<SegmentRef> segment_before(const Log& log, Sequence sequence);
 
 /// Makes every recycler that has already judged a segment judge it again. Call it after giving

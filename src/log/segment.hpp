@@ -128,8 +128,7 @@ class Segment {
   }
 
   /// Fetches cache lines for the next adds of about `bytes` from `offset` up: not the first, which
-  /// readers are polling; the next few, which they may have taken; and some further on, from
-  /// memory.
+  /// readers are polling; the next few, which they may have taken; and some further on.
   [[gnu::always_inline]] void prefetch_for_writing(std::uint32_t offset,
                                                    std::uint32_t bytes) const noexcept {
     for (std::uint32_t ahead = 64; ahead < std::min(bytes, 1024U) + 128; ahead += 64) {

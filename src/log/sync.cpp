@@ -53,11 +53,9 @@ void sync_all(Log& log) {
 
 void sync_front(Log& log, std::uint32_t slot) {
   if (!log.is_durable()) return;
-  format::StreamFront& front = log.front();
+  auto* const begin = reinterpret_cast<std::byte*>(&log.front());
   try {
-    os::sync_pages({reinterpret_cast<std::byte*>(&front),
-                    reinterpret_cast<std::byte*>(&front.slots[slot] + 1)},
-                   log.path());
+    os::sync_pages({begin, reinterpret_cast<std::byte*>(&log.front().slots[slot] + 1)}, log.path());
   } catch (const Error&) {
     log.header().durability.whole.clock.failed.store(1, seq_cst);  // SYNC(sync)
     throw;

@@ -47,18 +47,17 @@ bool UncommittedAppend::place() {
     const bool prefaulted = log().header().prefaulted.load(relaxed) != 0;  // Only a preference.
     const auto [planned, needed] =
         format::plan_next_segment(capacity(log()), prefaulted, usage, bytes);
-    if (make_room(tail, planned, usage)) {
+    const bool has_room = make_room(tail, planned, usage);
+    if (has_room) {
       AcquiredSlot acquired = acquire_segment(tail, usage, planned, needed);
-      if (!take(begin_segment(acquired, format::first_link)))
-        log().fail_corrupt("a segment has shrunk");
+      const Segment segment = begin_segment(acquired, format::first_link);
+      if (!take(segment)) log().fail_corrupt("a segment has shrunk");
       acquired_ = std::move(acquired);
       room_after_ = tail.segment.ref().sequence;
-      pin_.drop();
-      return true;
     }
-    if (tail_ref(log()) == tail.segment.ref()) {
+    if (has_room || tail_ref(log()) == tail.segment.ref()) {
       pin_.drop();
-      return false;
+      return has_room;
     }
   }
 }
