@@ -6,6 +6,7 @@
 #include "catalog/unlink.hpp"
 #include "durability/recovery.hpp"
 #include "durability/sync_policy.hpp"
+#include "format/slot.hpp"
 #include "os/failure.hpp"
 
 namespace shmq::catalog {
