@@ -19,6 +19,7 @@ constexpr std::uint64_t least_worth_opening = std::uint64_t{64} << 10;
 // Freeing may itself need a page, and must not start over for that.
 constinit thread_local bool is_freeing_history = false;
 
+// Whether shrink() may seal a consumed tail in order to retire it.
 enum class Tails : bool { spare, seal };
 
 std::vector<std::pair<std::uint64_t, std::string>> largest_first(peers::Peer& peer) {
@@ -40,7 +41,7 @@ void seal_consumed_tail(Log& log) {
     return;
   const Sequence sequence = tail.segment.ref().sequence;
   pin.drop();
-  // It would free nothing, and a reservation in it would need new room.
+  // Sealing a pinned tail would free nothing, and a reservation in it would need a new segment.
   if (log::has_pin_from(log, sequence)) return;
   log.peer().spend_reserve();
   log::seal_tail(log);
@@ -58,7 +59,7 @@ std::uint64_t shrink(Log& log, std::uint64_t wanted, Tails tails) {
   }
 }
 
-// The last resort. A save goes on unless it keeps memory, as it may for a deleted log too.
+// The last resort: ends a cut that keeps memory, in a retired segment or in a deleted log's file.
 void end_costly_cut(peers::Peer& peer, const Family& family, PeerId saver) {
   for (const std::string& name : peer.directory().names()) {
     const auto file =
@@ -77,7 +78,7 @@ bool free_history(peers::Peer& peer, const Family& family, std::uint64_t bytes) 
   if (std::exchange(is_freeing_history, true)) return false;
   const PeerId saver = log::saver_of(peer);
   std::uint64_t freed = 0;
-  // The caller has an error of its own to report, and one key's trouble must not spare the others.
+  // The caller has an error of its own to report, and a failure in one key must not stop the rest.
   peer.do_housekeeping([&] {
     const auto files = largest_first(peer);
     for (const Tails tails : {Tails::spare, Tails::seal}) {

@@ -1,8 +1,5 @@
 #include "catalog/open.hpp"
 
-#include <algorithm>
-#include <bit>
-
 #include "catalog/destroy.hpp"
 #include "catalog/kept_files.hpp"
 #include "catalog/rename.hpp"
@@ -23,7 +20,7 @@ bool has_identity(const os::Directory& directory, const std::string& file_name,
       file->read_start(std::as_writable_bytes(std::span(&identity, 1)));
     }
   } catch (const Error& error) {
-    // A stranger's file is not the one. But to miss ours would take the key for deleted.
+    // Another user's file is not the one. But missing ours would make the key seem deleted.
     if (error.code() != Errc::permission_denied && os::is_callers_fault(error)) throw;
   }
   return identity.file == wanted;
@@ -115,8 +112,8 @@ void for_each_log(peers::Peer& peer, const Family& family, const std::function<v
   }
 }
 
-// A listing can miss both names of a file only if it loses one meanwhile, and the count rises
-// first.
+// A listing can miss both names of a file only if it loses one meanwhile. The count of renames
+// rises before that, so the listing is then repeated.
 OpenLog open_renamed(peers::Peer& peer, const Family& family, std::uint64_t identity) {
   const auto& renames = peer.shared().renames;  // SYNC(generation)
   for (std::uint64_t seen = 0; renames.load(seq_cst) != seen;) {
