@@ -5,10 +5,10 @@
 #include "api/list_state.hpp"
 #include "api/result.hpp"
 #include "api/wait.hpp"
+#include "catalog/settings.hpp"
 #include "durability/sync_policy.hpp"
 #include "list/push.hpp"
 #include "list/read.hpp"
-#include "log/prefault.hpp"
 #include "log/sync.hpp"
 #include "os/disk.hpp"
 #include "os/failure.hpp"
@@ -333,7 +333,7 @@ std::uint64_t List::remove(std::string_view element, std::size_t count, Side fro
 
 void List::prefault(std::size_t element_bytes) {
   state_->with_log(IfAbsent::create, [&](Log& log) {
-    log::prefault(log, element_bytes);
+    catalog::prefault(log, element_bytes);
     return true;
   });
 }

@@ -59,7 +59,7 @@ class ReaderState final : public Source {
   ReaderState(std::shared_ptr<StreamState> stream, Start start)
       : Source(std::move(stream)), bookmark(log::resolve(log(), start)) {}
 
-  bool is_ready() override { return log::has_news(log(), bookmark); }
+  bool is_ready() override { return log::has_unread(log(), bookmark); }
   void enlist(peers::Ticket ticket) override {
     log::enlist(log(), log().front().for_entries, ticket);
   }

@@ -2,8 +2,8 @@
 
 #include "catalog/create.hpp"
 #include "catalog/destroy.hpp"
+#include "catalog/settings.hpp"
 #include "durability/sync_policy.hpp"
-#include "log/settings.hpp"
 
 namespace shmq::detail {
 namespace {
@@ -73,14 +73,14 @@ std::shared_ptr<StreamState> find_log(const std::shared_ptr<StoreState>& store, 
 
 std::shared_ptr<StreamState> ensure_log(const std::shared_ptr<StoreState>& store, FileKind kind,
                                         std::string_view name, const StreamOptions& options) {
-  log::check_options(options);
+  catalog::check_options(options);
   for (;;) {
     auto found = open_any_log(store, name);
     if (!found) {
       check_is_no_string(*store, kind, name);
       catalog::create_log(store->peer, kind, name, options);
     } else if (found->log->kind() == kind) {
-      if (log::adopt_options(*found->log, options)) durability::make_durable(*found->log);
+      if (catalog::adopt_options(*found->log, options)) durability::make_durable(*found->log);
       return found;
     } else {
       Log& other = *found->log;

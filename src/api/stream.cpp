@@ -1,12 +1,12 @@
 #include <shmq/stream.hpp>
 
 #include "api/source.hpp"
+#include "catalog/settings.hpp"
 #include "dedup/tokens.hpp"
 #include "durability/sync_policy.hpp"
 #include "group/administration.hpp"
 #include "group/removal.hpp"
-#include "log/prefault.hpp"
-#include "log/seal.hpp"
+#include "log/recycler.hpp"
 #include "log/settings.hpp"
 #include "log/trim.hpp"
 #include "os/failure.hpp"
@@ -114,7 +114,7 @@ std::vector<Removal> Stream::remove(std::span<const Id> ids, References referenc
 }
 
 void Stream::set_last_id(Id id, const StreamCounters& counters) const {
-  write_to(*state_, [&](Log& log) { log::set_last_id(log, id, counters); });
+  write_to(*state_, [&](Log& log) { catalog::set_last_id(log, id, counters); });
   state_->emit("xsetid");
 }
 
@@ -156,15 +156,15 @@ bool Stream::destroy_group(std::string_view name) const {
 std::vector<std::string> Stream::group_names() const { return group::group_names(usable(*state_)); }
 
 void Stream::set_capacity(std::uint64_t bytes) const {
-  write_to(*state_, [&](Log& log) { log::set_capacity(log, bytes); });
+  write_to(*state_, [&](Log& log) { catalog::set_capacity(log, bytes); });
 }
 
 void Stream::set_policy(Policy policy) const {
-  write_to(*state_, [&](Log& log) { log::set_policy(log, policy); });
+  write_to(*state_, [&](Log& log) { catalog::set_policy(log, policy); });
 }
 
 void Stream::prefault(std::size_t entry_bytes) const {
-  log::prefault(usable(*state_), entry_bytes);
+  catalog::prefault(usable(*state_), entry_bytes);
 }
 
 void Stream::sync() const { durability::sync_with_marks(usable(*state_)); }

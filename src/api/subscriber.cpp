@@ -2,7 +2,7 @@
 #include <shmq/subscriber.hpp>
 
 #include "api/subscriber_state.hpp"
-#include "log/settings.hpp"
+#include "catalog/settings.hpp"
 #include "os/failure.hpp"
 #include "pubsub/inbox.hpp"
 
@@ -23,11 +23,11 @@ SubscriberState::SubscriberState(const std::shared_ptr<StoreState>& store,
 bool SubscriberState::is_ready() {
   check_ours();
   if (may_reap()) store()->keyspace.do_housekeeping();
-  return log::has_news(log(), bookmark_) || membership_->misses() != 0;
+  return log::has_unread(log(), bookmark_) || membership_->misses() != 0;
 }
 
 void SubscriberState::enlist(peers::Ticket ticket) {
-  tidier_.rest(log());
+  trimmer_.rest(log());
   log::enlist(log(), log().front().for_entries, ticket);
   if (expiry_subscriptions_ != 0) store()->keyspace.strings.enlist(ticket);
 }
@@ -36,7 +36,7 @@ void SubscriberState::enlist(peers::Ticket ticket) {
 bool SubscriberState::may_reap() noexcept {
   bool idle = false;
   if (store()->keyspace.has_expired_keys()) {
-    store()->peer.do_housekeeping([&] { idle = !log::has_news(log(), bookmark_); });
+    store()->peer.do_housekeeping([&] { idle = !log::has_unread(log(), bookmark_); });
   }
   return idle;
 }
@@ -44,7 +44,8 @@ bool SubscriberState::may_reap() noexcept {
 os::Instant SubscriberState::tick() {
   keys::Keyspace& keyspace = store()->keyspace;
   if (expiry_subscriptions_ == 0) return log().next_tick();
-  return std::min(log().next_tick(), may_reap() ? keyspace.keep_time() : keyspace.next_expiry());
+  return std::min(log().next_tick(),
+                  may_reap() ? keyspace.reap_and_reschedule() : keyspace.next_expiry());
 }
 
 bool SubscriberState::add(pubsub::By by, std::string_view name) {
@@ -70,7 +71,7 @@ Batch SubscriberState::receive(const ReadOptions& options) {
   const auto step = [&](log::Walker& walker, std::vector<Entry>& entries, bool polls,
                         bool /*later*/) {
     const std::uint64_t overrun = log::read_on(walker, bookmark_, options.count, polls, entries);
-    tidier_.passed(log(), bookmark_.place);
+    trimmer_.passed(log(), bookmark_.place);
     return overrun + membership_->take_misses();
   };
   return BlockingRead(*this, free_buffer(), step).run(options);
@@ -85,7 +86,7 @@ void SubscriberState::fail_inherited() {
 }  // namespace detail
 
 Subscriber Store::subscriber(const SubscriberOptions& options) const {
-  log::check_options({.capacity = options.capacity});
+  catalog::check_options({.capacity = options.capacity});
   pubsub::Registry& registry = state_->broker.registry();
   registry.check_present();
   auto membership = std::make_unique<pubsub::Membership>(registry);

@@ -42,7 +42,7 @@ class SubscriberState final : public Source {
   pubsub::Journal journal_;
   log::Bookmark bookmark_;
   std::size_t expiry_subscriptions_ = 0;  // If not zero, it wakes at every key's deadline.
-  pubsub::Tidier tidier_;
+  pubsub::InboxTrimmer trimmer_;
   std::unique_ptr<pubsub::Membership> membership_;  // Null once it has left.
 };
 

@@ -25,7 +25,7 @@ void initialise(StreamFront& front, const os::Directory& directory, const Stream
   const std::uint64_t capacity =
       options.capacity
           ? format::setting_chosen | *options.capacity
-          : std::clamp(directory.room_bytes() / 4, limits::min_capacity, default_capacity);
+          : std::clamp(directory.usable_bytes() / 4, limits::min_capacity, default_capacity);
   header.capacity.store(capacity, relaxed);
   if (options.policy) header.policy.store(chosen_policy(*options.policy), relaxed);
   header.slot_limit.store(format::first_slots, relaxed);

@@ -148,7 +148,7 @@ bool may_have_tokens(const Log& log, Sequence sequence) noexcept {
   return sequence <= log.header().tokens.last_segment.load(seq_cst);  // SYNC(token)
 }
 
-void save_tokens(const log::Segment& segment) {
+void apply_tokens_before_retiring(const log::Segment& segment) {
   Log& log = segment.log();
   if (may_have_tokens(log, segment.ref().sequence) &&
       segment.sealed_end() > log.header().tokens.applied.load(seq_cst)) {  // SYNC(token)

@@ -55,7 +55,7 @@ void apply_tokens(const log::Segment& segment, std::uint32_t count);
 /// False if neither this segment nor a later one has a token intent.
 bool may_have_tokens(const Log& log, Sequence sequence) noexcept;
 /// Upholds T3 for a sealed segment.
-void save_tokens(const log::Segment& segment);
+void apply_tokens_before_retiring(const log::Segment& segment);
 
 void set_token_window(Log& log, const TokenWindow& window);
 TokenInfo token_info(Log& log);

@@ -256,7 +256,8 @@ bool recover(Log& log) {
   const Position end = tail.segment.first() + tail.end.count;
   restore_head(log.header(), end);
   dedup::TokenTable(log, 0).forget_from(end);
-  log.retention().recover(log, had_checksums ? log::Past::power_loss : log::Past::memory);
+  log.retention().recover(
+      log, had_checksums ? log::RecoveryCause::power_loss : log::RecoveryCause::memory);
 
   log::sync_all(log);
   marks.session.store(log.peer().session(), seq_cst);  // The commit. SYNC(session).

@@ -99,7 +99,7 @@ enum class DeliveryStatus : std::uint8_t {
 
 /// What one group has done with one entry. All zeroes is blank.
 struct DeliveryState {
-  using StateBits = Bits<61, 3>;
+  using StatusBits = Bits<61, 3>;
   using TimeBits = Bits<0, 44>;
   using DeliveriesBits = Bits<44, 20>;
 
@@ -113,11 +113,11 @@ struct DeliveryState {
     return status == DeliveryStatus::pending || status == DeliveryStatus::wanted;
   }
   static constexpr DeliveryState decode(Pair pair) noexcept {
-    return {static_cast<DeliveryStatus>(StateBits::get(pair.low)), OwnerBits::get(pair.low),
+    return {static_cast<DeliveryStatus>(StatusBits::get(pair.low)), OwnerBits::get(pair.low),
             EpochBits::get32(pair.low), TimeBits::get(pair.high), DeliveriesBits::get32(pair.high)};
   }
   [[nodiscard]] constexpr Pair encode() const noexcept {
-    return {StateBits::put(static_cast<std::uint8_t>(status)) | OwnerBits::put(owner) |
+    return {StatusBits::put(static_cast<std::uint8_t>(status)) | OwnerBits::put(owner) |
                 EpochBits::put(epoch),
             TimeBits::put(delivered_ms) | DeliveriesBits::put(deliveries)};
   }

@@ -122,7 +122,7 @@ struct alignas(16) SharedPair {
   }
 
   /// The halves, possibly from different moments: good as the expected value of a replace().
-  [[nodiscard]] Pair glance() const noexcept {
+  [[nodiscard]] Pair load_halves() const noexcept {
     const std::uint64_t first = low.load(seq_cst);
     return {first, high.load(seq_cst)};
   }
@@ -138,7 +138,7 @@ struct alignas(16) SharedPair {
   }
 
   void store(Pair desired) noexcept {
-    while (!replace(glance(), desired)) {
+    while (!replace(load_halves(), desired)) {
     }
   }
 
@@ -146,7 +146,7 @@ struct alignas(16) SharedPair {
   /// each other; ThreadSanitizer imitates the wide one with a lock, so there they would not.
   bool replace_low(std::uint64_t expected, std::uint64_t desired) noexcept {
 #ifdef SHMQ_THREAD_SANITIZER
-    for (Pair seen = glance(); seen.low == expected; seen = glance()) {
+    for (Pair seen = load_halves(); seen.low == expected; seen = load_halves()) {
       if (replace(seen, {desired, seen.high})) return true;
     }
     return false;

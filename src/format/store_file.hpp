@@ -29,11 +29,11 @@ constexpr bool is_possible_peer(PeerId id) noexcept { return PeerNumber::get(id)
 struct alignas(64) Doorbell {
   Shared<PeerId> owner;        // Taken by CAS; freed by its owner, or by any peer if that died.
   Shared<std::uint32_t> word;  // The futex: ticket << 1 | rung. The owner arms; ringers CAS.
-  Shared<std::uint32_t> has_notifier;  // Whether a ring goes to a FIFO. Set by the owner.
-  Shared<std::uint32_t> keeps_time;    // Ticket to ring for a nearer deadline. Set by the owner.
+  Shared<std::uint32_t> has_notifier;     // Whether a ring goes to a FIFO. Set by the owner.
+  Shared<std::uint32_t> deadline_ticket;  // Ticket to ring for a nearer deadline. Set by the owner.
   std::byte reserved[44];
 };
-SHMQ_ASSERT_LAYOUT(Doorbell, 64, (word, 8), (has_notifier, 12), (keeps_time, 16));
+SHMQ_ASSERT_LAYOUT(Doorbell, 64, (word, 8), (has_notifier, 12), (deadline_ticket, 16));
 
 inline constexpr std::uint32_t rung = 1;
 inline constexpr std::uint32_t first_doorbells = 16;
@@ -51,10 +51,10 @@ SHMQ_ASSERT_LAYOUT(BackgroundFailures, 16, (last, 8));
 
 /// The store's part of a snapshot's cut: see log/cut.hpp. Each word is a saver's peer ID, or zero.
 struct StoreCut {
-  Shared<std::uint64_t> saver;     // Its cut is in force. The saver sets it; any peer clears it.
-  Shared<std::uint64_t> squeezed;  // Space ran out during its cut. Any peer sets it.
+  Shared<std::uint64_t> saver;  // Its cut is in force. The saver sets it; any peer clears it.
+  Shared<std::uint64_t> short_of_space;  // Space ran out during its cut. Any peer sets it.
 };
-SHMQ_ASSERT_LAYOUT(StoreCut, 16, (squeezed, 8));
+SHMQ_ASSERT_LAYOUT(StoreCut, 16, (short_of_space, 8));
 
 /// The bytes of the store file that are locked for other purposes than a peer's liveness.
 inline constexpr std::uint64_t store_recovery_byte = 0;

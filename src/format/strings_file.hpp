@@ -24,11 +24,11 @@ struct KeyRecord {
   std::uint32_t value_size;
   std::uint16_t name_size;
   KeyRecordKind kind;
-  std::uint8_t has_sequel;  // The next record commits with it, and neither counts alone.
+  std::uint8_t commits_with_next;  // The next record commits with it, and neither counts alone.
   std::uint64_t operand;  // The deadline, or zero. In a removal, the offset of the record it ends.
 };
-SHMQ_ASSERT_LAYOUT(KeyRecord, 24, (value_size, 8), (name_size, 12), (kind, 14), (has_sequel, 15),
-                   (operand, 16));
+SHMQ_ASSERT_LAYOUT(KeyRecord, 24, (value_size, 8), (name_size, 12), (kind, 14),
+                   (commits_with_next, 15), (operand, 16));
 
 constexpr std::uint64_t key_record_bytes(std::uint64_t name_and_value) noexcept {
   return sizeof(KeyRecord) + round_up(name_and_value, 8);

@@ -36,7 +36,7 @@ std::uint64_t finish_admission(const View& group) {
   const std::uint64_t last_admitted = group.block().last_admitted.load(seq_cst);  // SYNC(admitted)
   const Owner owner = format::OwnerBits::get(last_admitted);
   format::SharedPair& word = group.entry_of(owner).word;
-  const Pair seen = word.glance();
+  const Pair seen = word.load_halves();
   if (state_of(seen.low) == ConsumerState::acquired &&
       ConsumerGenerationBits::get(seen.low) == format::OwnerGeneration::get(owner)) {
     const std::uint64_t holder = (seen.high & format::acquired_unheld) != 0 ? 0 : seen.high;
@@ -67,7 +67,7 @@ std::optional<Owner> search(const View& group, std::string_view name) {
 std::optional<Owner> acquire_free_entry(const View& group, std::span<ConsumerEntry> table,
                                         bool held) {
   for (std::size_t index = 0; index < table.size(); ++index) {
-    const Pair seen = table[index].word.glance();
+    const Pair seen = table[index].word.load_halves();
     // An entry of an older incarnation of the group is free. One of a newer is not ours to take.
     const bool outlived = state_of(seen.low) >= ConsumerState::live &&
                           format::ConsumerIncarnationBits::get(seen.low) < group.incarnation();
@@ -138,7 +138,7 @@ std::optional<Admission> admit_consumer(const View& group, std::string_view name
       table_full = !candidate;
       if (table_full) continue;
       ConsumerEntry& entry = group.entry_of(*candidate);
-      acquired = entry.word.glance();
+      acquired = entry.word.load_halves();
       write_name(entry.name, name);  // SYNC(admitted) publishes the name and the times.
       entry.seen_ms.store(os::wall_ms(), relaxed);
       entry.read_ms.store(0, relaxed);

@@ -149,7 +149,7 @@ bool has_work(const View& group, const Member& member) {
 }
 
 void pass_on_wake(const View& group, const Member& member) noexcept {
-  group.log().peer().after_commit([&] {
+  group.log().peer().do_housekeeping([&] {
     if (log::has_waiters(group.log().front().for_entries) && has_work(group, member)) {
       log::wake_one_of_group(group.log(), group.index());
     }

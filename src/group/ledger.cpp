@@ -118,7 +118,7 @@ std::uint32_t Ledger::end_of_run(const Pending& first, std::uint32_t to) const n
   const format::SharedPair* const states = &table_.at(0);
   const format::Pair raw = first.raw;
   std::uint32_t index = first.index + 1;
-  while (index < stop && states[index].glance() == raw) ++index;  // SYNC(delivery)
+  while (index < stop && states[index].load_halves() == raw) ++index;  // SYNC(delivery)
   return index;
 }
 

@@ -79,7 +79,7 @@ class Ledger {
   [[gnu::always_inline]] bool acknowledge(std::uint32_t index, const Owner* only = nullptr) {
     // The usual case needs only the low word. The CAS checks the high one.
     if (index < table_.size()) [[likely]] {
-      const format::Pair raw = table_.at(index).glance();  // SYNC(delivery)
+      const format::Pair raw = table_.at(index).load_halves();  // SYNC(delivery)
       const DeliveryState delivery = DeliveryState::decode({raw.low, 0});
       const DeliveryState done{.status = DeliveryStatus::acknowledged, .epoch = delivery.epoch};
       if (delivery.status == DeliveryStatus::pending && !is_unrecorded(index, delivery.epoch) &&
@@ -135,8 +135,8 @@ class Ledger {
                                                          format::Pair desired) const noexcept {
     format::SharedPair& delivery = table_.at(index);
     const std::uint64_t wanted =
-        (raw.low & ~DeliveryState::StateBits::put(DeliveryState::StateBits::max)) |
-        DeliveryState::StateBits::put(static_cast<std::uint8_t>(DeliveryStatus::wanted));
+        (raw.low & ~DeliveryState::StatusBits::put(DeliveryState::StatusBits::max)) |
+        DeliveryState::StatusBits::put(static_cast<std::uint8_t>(DeliveryStatus::wanted));
     if (raw.low != wanted && !delivery.replace_low(raw.low, wanted)) return false;  // SYNC(change)
     note_change(group_, segment_.first() + index);
     if (!delivery.replace({wanted, raw.high}, desired)) return false;  // SYNC(delivery)

@@ -94,7 +94,7 @@ void finish_leaving(const View& group, std::span<const Owner> owners) {
     const format::Pair freed{word_after(group, owner, ConsumerState::free), 0};
     const std::uint64_t acquired = word_after(group, owner, ConsumerState::acquired);
     // The commit. SYNC(consumer). The deleter keeps the entry until it has read the count.
-    for (format::Pair seen = word.glance(); seen.low == leaving; seen = word.glance()) {
+    for (format::Pair seen = word.load_halves(); seen.low == leaving; seen = word.load_halves()) {
       word.replace(seen, leaver.releases ? freed : format::Pair{acquired, seen.high});
     }
   }

@@ -24,7 +24,7 @@ void PendingScan::close_gap(Position end) {
   if (!gap || end <= gap->known_end) return;
 
   const auto write = [&](format::SharedPair& hint) {
-    const format::Pair old = hint.glance();
+    const format::Pair old = hint.load_halves();
     if (group_.is_in_epoch(cursor_.epoch) && (old.high != cursor_.epoch || old.low < end)) {
       hint.replace(old, {end, cursor_.epoch});  // SYNC(hint)
     }

@@ -73,16 +73,16 @@ void examine(const View& group, const log::Segment& segment, Position from, Epoc
   }
 }
 
-void recover_group(const View& group, log::Past past) {
+void recover_group(const View& group, log::RecoveryCause cause) {
   format::GroupBlock& block = group.block();
   const Cursor cursor = group.raw_cursor();
   const unsigned parity = cursor.epoch & 1;
   // Listing them also finishes the last admission.
   for (const Owner owner : all_consumers(group)) cancel_deletion(group, owner);
   // In memory a blank delivery state is no fault, and nothing has been lost.
-  if (past == log::Past::memory) record_last_delivery(group, cursor);
+  if (cause == log::RecoveryCause::memory) record_last_delivery(group, cursor);
   const format::Pair origin = block.origin[parity].load();
-  const Position from = past == log::Past::memory ? cursor.next : origin.low;
+  const Position from = cause == log::RecoveryCause::memory ? cursor.next : origin.low;
   const Id after = group.after(cursor.epoch);
 
   log::Pin pin(group.log());
@@ -114,8 +114,8 @@ void recover_group(const View& group, log::Past past) {
 
 }  // namespace
 
-void recover_groups(Log& log, log::Past past) {
-  for_each_group(log, [past](const View& group) { recover_group(group, past); });
+void recover_groups(Log& log, log::RecoveryCause cause) {
+  for_each_group(log, [cause](const View& group) { recover_group(group, cause); });
 }
 
 }  // namespace shmq::group

@@ -16,6 +16,6 @@
 namespace shmq::group {
 
 /// Each group commits with the CAS on its cursor, and may be recovered again.
-void recover_groups(Log& log, log::Past past);
+void recover_groups(Log& log, log::RecoveryCause cause);
 
 }  // namespace shmq::group

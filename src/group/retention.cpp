@@ -115,7 +115,7 @@ class Groups final : public log::Retention {
     return text;
   }
 
-  void recover(Log& log, log::Past past) const override { recover_groups(log, past); }
+  void recover(Log& log, log::RecoveryCause cause) const override { recover_groups(log, cause); }
 
   // Recovery would rewind to a delivery that has no stamps, and so undo the acks after it.
   void before_sync(Log& log) const override {
@@ -123,7 +123,7 @@ class Groups final : public log::Retention {
   }
 
   [[nodiscard]] bool before_retiring(const log::Segment& segment) const override {
-    dedup::save_tokens(segment);
+    dedup::apply_tokens_before_retiring(segment);
     bool may_drop = false;
     for_each_group(segment.log(), [&](const View& group) {
       save_last_id_in(group, segment);

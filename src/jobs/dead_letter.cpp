@@ -10,6 +10,16 @@
 namespace shmq::jobs {
 namespace {
 
+// For the delivery state of an entry just acknowledged as a dead letter: tells a later cut that the
+// other stream has the entry. Dying before the CAS leaves it in both streams of a starting save.
+void mark_moved_outside_cut(const Log& log, format::SharedPair& delivery) noexcept {
+  const format::Pair seen = delivery.load();  // SYNC(delivery): this and the CAS.
+  if (format::DeliveryState::decode(seen).status == format::DeliveryStatus::acknowledged &&
+      log::saver_of(log.peer()) == 0) {
+    delivery.replace(seen, {seen.low, format::moved_outside_cut});
+  }
+}
+
 class DeadLetterMove final : public dedup::Move {
  public:
   DeadLetterMove(const group::View& group, format::Owner owner, Position position,
@@ -24,7 +34,7 @@ class DeadLetterMove final : public dedup::Move {
     while (auto entry = find(pin, earlier)) {
       log::sync_all(destination_);  // D6: the add is durable before the ack.
       if (!entry->ledger.acknowledge(entry->found)) continue;
-      log::note_dead_letter(group_.log(), entry->ledger.table().at(entry->found.index));
+      mark_moved_outside_cut(group_.log(), entry->ledger.table().at(entry->found.index));
       group::add_to(group_, &format::GroupCounters::dead_lettered, 1);
       group::after_ack(group_, entry->ledger.segment(), entry->found.index);
       return log::sync_all(group_.log());  // The ack is durable before its token is replaced.

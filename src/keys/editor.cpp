@@ -99,7 +99,7 @@ bool Editor::is_wasteful() const {
   return used > tolerated_bytes && totals_.live_bytes < used / 4;
 }
 
-Record Editor::write(Record record, std::uint64_t offset, bool has_sequel) {
+Record Editor::write(Record record, std::uint64_t offset, bool commits_with_next) {
   if (record.bytes() > table_.layout().heap() - offset) table_.fail_corrupt("it is overfull");
   record.offset = offset;
   auto& front = *reinterpret_cast<KeyRecord*>(table_.at(offset));
@@ -107,7 +107,7 @@ Record Editor::write(Record record, std::uint64_t offset, bool has_sequel) {
            .value_size = static_cast<std::uint32_t>(record.value.size()),
            .name_size = static_cast<std::uint16_t>(record.name.size()),
            .kind = record.kind,
-           .has_sequel = has_sequel ? std::uint8_t{1} : std::uint8_t{0},
+           .commits_with_next = commits_with_next ? std::uint8_t{1} : std::uint8_t{0},
            .operand = record.kind == RecordKind::removal ? record.ends : record.deadline};
   char* const name = reinterpret_cast<char*>(&front + 1);
   std::copy(record.value.begin(), record.value.end(),

@@ -49,7 +49,7 @@ class Editor {
   void wipe_uncommitted();
 
  private:
-  Record write(Record record, std::uint64_t offset, bool has_sequel = false);
+  Record write(Record record, std::uint64_t offset, bool commits_with_next = false);
   void enter(const Record& record);
   void schedule(const Record& record);
   void preallocate(std::uint64_t& allocated, std::uint64_t start, std::uint64_t need,

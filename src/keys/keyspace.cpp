@@ -68,7 +68,7 @@ FoundString::FoundString(Keyspace& keyspace, std::string_view name, bool aborts_
 
 bool admit_or_destroy(Keyspace& keyspace, Log& log) {
   if (log.has_expired()) {
-    if (!give_way(log) && catalog::destroy_log(log)) {
+    if (!destroy_if_no_key(log) && catalog::destroy_log(log)) {
       keyspace.events.emit(EventClass::expired, "expired", log.name());
     }
     return false;
@@ -85,7 +85,7 @@ catalog::OpenLog open_key_log(Keyspace& keyspace, std::string_view name) {
 
 bool remove_log(Keyspace& keyspace, Log& log) {
   const bool removed =
-      admit_or_destroy(keyspace, log) && !give_way(log) && catalog::destroy_log(log);
+      admit_or_destroy(keyspace, log) && !destroy_if_no_key(log) && catalog::destroy_log(log);
   if (removed) keyspace.events.emit(EventClass::generic, "del", log.name());
   if (deadline_of(log) != 0) drop_timer(keyspace, log.name());
   return removed;
@@ -144,7 +144,7 @@ Keyspace::Backlog Keyspace::try_reap(Compaction compaction) noexcept {
   return left;
 }
 
-os::Instant Keyspace::keep_time() noexcept {
+os::Instant Keyspace::reap_and_reschedule() noexcept {
   const DeadlineMs next = strings.next_deadline();
   if (try_reap() != Backlog::stuck) return next_expiry();
   // Releasing the writer lock wakes nobody, so poll: the later the key, the less often.

@@ -48,7 +48,7 @@ class Keyspace : boost::noncopyable {
     }
   }
   /// Reaps a batch, and returns when to try again.
-  [[nodiscard]] os::Instant keep_time() noexcept;
+  [[nodiscard]] os::Instant reap_and_reschedule() noexcept;
   /// Reaps a batch under a lock whose holder has announced no name. True if some are left.
   bool reap(WriterLock& lock);
 

@@ -18,7 +18,7 @@ bool exists(Log& log) {
   return !os::throws(Errc::stream_deleted, [&] { length = list::length(log); }) && length != 0;
 }
 
-bool give_way(Log& log) {
+bool destroy_if_no_key(Log& log) {
   return catalog::destroy_log_if(log, [&] { return !exists(log); }) || catalog::is_destroyed(log);
 }
 

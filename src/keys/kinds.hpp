@@ -14,7 +14,7 @@ catalog::Family key_logs() noexcept;
 bool exists(Log& log);
 
 /// Destroys a log that is no key, so that its name can be used. False if it is one.
-bool give_way(Log& log);
+bool destroy_if_no_key(Log& log);
 
 inline bool is_damage(const Error& error) noexcept {
   return error.code() == Errc::corrupt || error.code() == Errc::foreign_file;

@@ -59,10 +59,10 @@ void retire(const peers::Peer& peer, const Table& table) noexcept {
   });
 }
 
-void ring_timekeepers(peers::Peer& peer) {
+void ring_deadline_waiters(peers::Peer& peer) {
   const std::uint32_t limit = peer.doorbell_limit();
   for (std::uint32_t index = 0; index < limit; ++index) {
-    auto& word = peer.doorbell(index).keeps_time;
+    auto& word = peer.doorbell(index).deadline_ticket;
     const std::uint32_t ticket = word.load(seq_cst);  // SYNC(deadline)
     if (ticket != 0) peers::ring(peer, {index, ticket});
   }
@@ -178,7 +178,7 @@ const Table* WriterLock::table() {
       // K3. A failure must not keep keys from expiring, and is reported to the writers.
       peer_.do_housekeeping([&] { sync_file(peer_, *table_); });
     }
-    ring_timekeepers(peer_);
+    ring_deadline_waiters(peer_);
     needs_repair_ = false;
   }
   return table_.get();
@@ -198,7 +198,7 @@ bool WriterLock::put(const Record& record, const Record* ended) {
   // Before the commit, so that a death here wakes sleepers needlessly and loses no deadline.
   if (record.deadline != 0 && (next == 0 || record.deadline < next)) {
     peer_.shared().next_deadline.store(record.deadline, seq_cst);  // SYNC(deadline)
-    ring_timekeepers(peer_);
+    ring_deadline_waiters(peer_);
   }
   if (Editor(*table_).append(record, ended)) return true;
   sync_file(peer_, *table_);  // K3

@@ -38,7 +38,7 @@ class Strings {
   /// Asks for a ring if the next deadline comes nearer. Call it before next_deadline().
   void enlist(peers::Ticket ticket) const noexcept {
     // SYNC(deadline): either the caller sees a nearer deadline, or its setter sees this.
-    peer_.doorbell(ticket.doorbell).keeps_time.store(ticket.number, seq_cst);
+    peer_.doorbell(ticket.doorbell).deadline_ticket.store(ticket.number, seq_cst);
   }
 
  private:

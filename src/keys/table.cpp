@@ -92,7 +92,7 @@ std::uint64_t Table::valid_end(std::uint64_t limit) const noexcept {
     const auto& front = *reinterpret_cast<const KeyRecord*>(at(offset));
     if (!next || front.checksum != checksum(*next)) break;
     offset += next->bytes();
-    if (front.has_sequel == 0) whole = offset;
+    if (front.commits_with_next == 0) whole = offset;
   }
   return whole;
 }

@@ -114,7 +114,7 @@ bool link_if(log::Pin& pin, State seen, Staged& staged, const log::End& end,
     header_of(log).state.replace_low(open->word.low, seen.word.low);  // SYNC(removal)
     return false;
   }
-  uncommitted.surrender();
+  uncommitted.hand_over();
   if (departure) {
     close_move(log, *open, departure->element.state, segment.log());
   } else {

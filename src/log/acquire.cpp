@@ -243,7 +243,7 @@ void AcquiredSlot::free_pages() {
 
 std::optional<AcquiredSlot> acquire_idle(Log& log, std::uint32_t slot) {
   // A pin taken after the retirement finds the segment gone, so none can appear before the CAS.
-  const Pair word = log.front().slots[slot].word.glance();  // SYNC(pin)
+  const Pair word = log.front().slots[slot].word.load_halves();  // SYNC(pin)
   if (slot_state(word.low) != SlotState::idle || pinner_of(log, word)) return std::nullopt;
   return AcquiredSlot::take(log, slot, word);
 }

@@ -38,7 +38,7 @@ class AcquiredSlot {
   /// derives it from a tail that it read after acquiring the slot.
   void offer_as(Sequence sequence);
   /// Gives up ownership, once a seal has made the slot part of the log.
-  void surrender() noexcept { log_ = nullptr; }
+  void hand_over() noexcept { log_ = nullptr; }
 
   /// Preallocates at least `bytes` of the slot's extent, which it gets here if it has none.
   void preallocate(std::uint32_t bytes);

@@ -44,7 +44,7 @@ void write_mark(Log& log, PeerId saver) {
 
 void set_once(const Log& log, format::SharedPair& word, PeerId saver, std::uint64_t value) {
   for (;;) {
-    const format::Pair seen = word.glance();  // SYNC(cut): this and the CAS.
+    const format::Pair seen = word.load_halves();  // SYNC(cut): this and the CAS.
     if (seen.low == saver || saver_of(log.peer()) != saver) return;
     if (word.replace(seen, {saver, value})) return;
   }
@@ -88,17 +88,18 @@ bool is_kept_for_saver(Log& log, format::Pair idle) {
   if (saver == 0) return false;
   const Sequence sequence = format::SlotSequenceBits::get(idle.low);
   const format::LogCut& cut = log.header().cut;
-  const bool is_squeezed = log.peer().shared().cut.squeezed.load(seq_cst) == saver;  // SYNC(cut)
+  const bool is_short_of_space =
+      log.peer().shared().cut.short_of_space.load(seq_cst) == saver;  // SYNC(cut)
   return sequence >= value_for(saver, cut.copied) &&
-         !(is_squeezed && sequence < value_for(saver, cut.consumed)) &&
+         !(is_short_of_space && sequence < value_for(saver, cut.consumed)) &&
          is_saving(log.peer(), saver);
 }
 
-void squeeze_saver(const peers::Peer& peer) noexcept {
-  auto& squeezed = peer.shared().cut.squeezed;  // SYNC(cut)
-  const PeerId seen = squeezed.load(seq_cst);
+void tell_saver_of_shortage(const peers::Peer& peer) noexcept {
+  auto& short_of_space = peer.shared().cut.short_of_space;  // SYNC(cut)
+  const PeerId seen = short_of_space.load(seq_cst);
   const PeerId saver = saver_of(peer);
-  if (saver != 0 && saver != seen) squeezed.replace(seen, saver, seq_cst);
+  if (saver != 0 && saver != seen) short_of_space.replace(seen, saver, seq_cst);
 }
 
 bool take_back_from_saver(Log& log) {

@@ -57,7 +57,7 @@ PeerId keeper_of_segment(Log& log, Sequence sequence) noexcept;
 bool is_kept_for_saver(Log& log, format::Pair idle);
 
 /// For a full file system: stops the saver from keeping entries that were consumed before its cut.
-void squeeze_saver(const peers::Peer& peer) noexcept;
+void tell_saver_of_shortage(const peers::Peer& peer) noexcept;
 /// For a write that would otherwise fail: ends the cut if the saver keeps a retired segment of this
 /// log, and says whether it did.
 bool take_back_from_saver(Log& log);

@@ -24,7 +24,7 @@ class Log;
 class Segment;
 
 /// Why a log needs recovery.
-enum class Past : std::uint8_t {
+enum class RecoveryCause : std::uint8_t {
   power_loss,  ///< Or a clean reboot, which cannot be told from one.
   memory,      ///< It has been copied to the disk from a store in memory.
 };
@@ -47,7 +47,7 @@ class Retention {
     return "it has not been read; read it";
   }
   /// Makes the delivery or element states match the surviving entries: see durability/recovery.hpp.
-  virtual void recover(Log& /*log*/, Past /*past*/) const {}
+  virtual void recover(Log& /*log*/, RecoveryCause /*cause*/) const {}
   /// Before a sync: writes whatever recovery would need and a dead peer has left unwritten.
   virtual void before_sync(Log& /*log*/) const {}
   /// For a sealed segment that is about to retire, and may yet stay. Returns whether that could

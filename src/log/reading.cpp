@@ -75,7 +75,7 @@ std::uint64_t skip_to_newest(Log& log, Bookmark& bookmark) {
   return newest.place.position - std::min(from, newest.place.position);
 }
 
-bool has_news(Log& log, Bookmark& bookmark) {
+bool has_unread(Log& log, Bookmark& bookmark) {
   if (bookmark.gone != 0) return true;
   Pin pin(log);
   Walker walker(pin);

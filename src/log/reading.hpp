@@ -34,7 +34,7 @@ std::uint64_t read_on(Walker& walker, Bookmark& bookmark, std::size_t count, boo
 std::uint64_t skip_to_newest(Log& log, Bookmark& bookmark);
 
 /// Whether read_on() would return an entry or report a gap.
-bool has_news(Log& log, Bookmark& bookmark);
+bool has_unread(Log& log, Bookmark& bookmark);
 
 void read_range(Pin& pin, const Range& range, std::vector<Entry>& entries);
 void read_reverse_range(Pin& pin, const Range& range, std::vector<Entry>& entries);

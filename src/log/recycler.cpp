@@ -137,7 +137,7 @@ bool retire_unwanted(const Tail& tail) {
 }
 
 bool retire_for_space(const Tail& tail) {
-  squeeze_saver(tail.segment.log().peer());
+  tell_saver_of_shortage(tail.segment.log().peer());
   return retire_unwanted(tail) || (review_all_stranded(tail) && retire_unwanted(tail));
 }
 

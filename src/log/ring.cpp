@@ -32,7 +32,7 @@ SegmentRef follow_seal(const Segment& segment, format::Link link) {
 
   // By R3 a paused helper cannot mistake a later acquisition of the slot for this one.
   format::SharedPair& word = log.front().slots[next.slot].word;
-  const format::Pair seen = word.glance();
+  const format::Pair seen = word.load_halves();
   if (seen.low == slot_word(SlotState::acquired, next.sequence)) {
     word.replace(seen, {slot_word(SlotState::live, next.sequence), 0});  // SYNC(segment)
   }

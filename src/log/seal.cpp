@@ -26,7 +26,7 @@ bool seal(const Tail& tail, AcquiredSlot& acquired, const Segment& next, Id base
   if (!tail.segment.link(tail.end.link_offset).replace(format::link_empty, link, seq_cst)) {
     return false;
   }
-  acquired.surrender();
+  acquired.hand_over();
   follow_seal(tail.segment, link);
   announce_entries(next.log());
   announce_room(next.log());  // The old tail can be retired from now on.

@@ -58,7 +58,7 @@ class UncommittedAppend {
   /// Makes such a segment the tail, with the records still unlinked. False if the stream is full.
   bool enter_tail();
   /// Gives up the range, once the caller has linked its records.
-  void surrender() noexcept { range_.offset = 0; }
+  void hand_over() noexcept { range_.offset = 0; }
 
  private:
   void swap(UncommittedAppend& other) noexcept;

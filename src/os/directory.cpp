@@ -161,7 +161,7 @@ void Directory::check_owner(const File& file) const {
            "); to share it on purpose, be in its group and open the store with mode 0660");
 }
 
-std::uint64_t Directory::room_bytes() const {
+std::uint64_t Directory::usable_bytes() const {
   const std::uint64_t total = file_system_of(file_).total_bytes;
   if (!file_system_.is_in_memory) return total;
   // Reading it takes a dozen system calls, and a new list should be cheap.

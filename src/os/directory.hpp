@@ -49,7 +49,7 @@ class Directory {
   /// As it was when the directory was opened.
   [[nodiscard]] const FileSystem& file_system() const noexcept { return file_system_; }
   /// The size of the file system or, if that is in memory, the cgroup's limit if that is less.
-  [[nodiscard]] std::uint64_t room_bytes() const;
+  [[nodiscard]] std::uint64_t usable_bytes() const;
 
   /// For reading and writing. Empty if there is no such name.
   [[nodiscard]] std::optional<File> open(const std::string& name) const;

@@ -19,7 +19,7 @@ constexpr catalog::Family inboxes{FileKind::inbox, &log::no_retention};
 
 catalog::OpenLog create_inbox(peers::Peer& peer, const std::string& name,
                               const SubscriberOptions& options) {
-  const std::uint64_t share = peer.directory().room_bytes() / 16;
+  const std::uint64_t share = peer.directory().usable_bytes() / 16;
   const std::uint64_t capacity =
       options.capacity.value_or(std::clamp(share, limits::min_capacity, default_inbox_bytes));
   for (;;) {

@@ -44,7 +44,7 @@ class Membership : boost::noncopyable {
 
 /// Trims what has been received, so that a subscriber that keeps up goes round a few small segments
 /// and does not grow to its capacity.
-class Tidier {
+class InboxTrimmer {
  public:
   /// Call it after a read that ended at `place`.
   void passed(Log& inbox, const log::Place& place) {

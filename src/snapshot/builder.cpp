@@ -4,6 +4,7 @@
 
 #include "catalog/create.hpp"
 #include "catalog/open.hpp"
+#include "catalog/settings.hpp"
 #include "dedup/token_table.hpp"
 #include "dedup/tokens.hpp"
 #include "group/administration.hpp"
@@ -11,7 +12,6 @@
 #include "keys/kinds.hpp"
 #include "log/append.hpp"
 #include "log/deletion.hpp"
-#include "log/seal.hpp"
 #include "log/settings.hpp"
 #include "log/sync.hpp"
 #include "log/trim.hpp"
@@ -196,8 +196,8 @@ void Builder::end_key() {
   for (const NewGroup& group : groups_) {
     if (!group.is_placed) group::destroy_group(*log_, group.view.name());
   }
-  log::set_capacity(*log_, limits::max_capacity);  // Changing the last ID takes a segment.
-  log::set_last_id(*log_, stream_.last_id, {stream_.entries_added, stream_.max_removed_id});
+  catalog::set_capacity(*log_, limits::max_capacity);  // Changing the last ID takes a segment.
+  catalog::set_last_id(*log_, stream_.last_id, {stream_.entries_added, stream_.max_removed_id});
   groups_.clear();
   log_.reset();
 }
@@ -207,7 +207,7 @@ void Builder::append(const Message& message, Id id) {
     const log::Outcome outcome = log::append(*log_, std::span(&message, 1), {.id = id}, 0);
     if (!outcome.ok()) log::fail_add(*log_, outcome);
   };
-  add_with_room(capacity_, add, [&] { log::set_capacity(*log_, capacity_); });
+  add_with_room(capacity_, add, [&] { catalog::set_capacity(*log_, capacity_); });
 }
 
 // Removes the newest entry if it was saved as gone. That must wait until it has been made pending,

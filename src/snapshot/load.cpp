@@ -155,7 +155,7 @@ class Loader {
       if (options_.replace) keys_.remove(staged.name);
       const auto log = keys::open_key_log(keyspace, staged.name);
       const bool is_free =
-          !keys::FoundString(keyspace, staged.name) && (!log || keys::give_way(*log));
+          !keys::FoundString(keyspace, staged.name) && (!log || keys::destroy_if_no_key(*log));
       if (!is_free && !options_.replace) return false;
     } while (!rename_in(staged, file_name));
     // Opening the log confirms its name, unless a string has taken the name first.

@@ -59,7 +59,7 @@ std::optional<SavedToken> token_before(const dedup::TokenTable& table, const for
 // Saves the tokens of the entries below `end`, whose intents must have been applied. A token
 // without its entry would make the loaded stream drop that entry when its producer sends it again.
 // The tokens of dead letters are not saved, since they name positions in another file.
-void save_tokens(Log& log, Position end, Writer& out) {
+void apply_tokens_before_retiring(Log& log, Position end, Writer& out) {
   const dedup::TokenTable table(log, os::wall_ms());
   for (std::uint32_t level = 0; level < format::token_levels; ++level) {
     for (const format::TokenRow& row : table.level(level)) {
@@ -213,7 +213,7 @@ class StreamSaver {
     group::for_each_group(log_, [&](const group::View& view) { add_group(view, survey, spill); });
     out_.put(describe(key, survey));
     apply_tokens();
-    save_tokens(log_, mark_.end, out_);
+    apply_tokens_before_retiring(log_, mark_.end, out_);
     for (Number number = 0; number < groups_.size(); ++number) {
       groups_[number].pass_dead_letters(segments_, mark_.end);
       groups_[number].begin(number, out_);

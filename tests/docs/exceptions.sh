@@ -15,7 +15,7 @@ choose_treatment() {
     'inspect.md: export '* | 'inspect.md: shmq inspect '*) treatment=sample ;;
     'pubsub.md: shmq --json PSUBSCRIBE '*) treatment=sample ;;
     'snapshots.md: shmq --store shop snapshot save '*) treatment=sample ;;
-    'testing.md: TEST('* | 'testing.md: '*explore_race*) treatment=quoted ;;
+    'internals/testing.md: TEST('* | 'internals/testing.md: '*explore_race*) treatment=quoted ;;
 
     # They build the project or run its tests.
     *': tools/dev '* | *': cmake '*) treatment=unrun ;;

@@ -189,7 +189,7 @@ TEST_F(DiskListTest, ATrimThatAHelperTakesOverIsWholeWhenItReturns) {
   };
   Tracee trimmer([&] { call(true); }, {});
   Tracee helper([&] { call(false); }, {});
-  trimmer.record([&] { return phase_is(format::ListPhase::cut); });
+  trimmer.record([&] { return phase_is(format::ListPhase::trim); });
   helper.record([&] { return phase_is(format::ListPhase::keep); });
   ASSERT_TRUE(phase_is(format::ListPhase::keep));
   helper.kill();

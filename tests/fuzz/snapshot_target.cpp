@@ -6,6 +6,7 @@
 #include <shmq/observer.hpp>
 #include <shmq/snapshot.hpp>
 
+#include "format/fields.hpp"
 #include "format/hash.hpp"
 #include "fuzz/target.hpp"
 #include "snapshot/coding.hpp"
@@ -83,8 +84,12 @@ class Inventor {
     for (Number ms = 1; ms <= entries; ++ms) {
       const Number kind = odd(below(3));
       std::string bytes;
-      if (kind != SavedEntry::gone) put_bytes(bytes, "f");
-      if (kind != SavedEntry::gone) put_bytes(bytes, body());
+      if (kind != SavedEntry::gone) {
+        const std::string value(body());
+        const std::array fields{Field{"f", value}};
+        bytes.resize(format::encoded_size(Message(fields)));
+        format::encode(Message(fields), reinterpret_cast<std::byte*>(bytes.data()));
+      }
       put(SavedEntry{{odd(ms), odd(0)}, kind, bytes});
       for (Number group = below(3); group < groups; ++group) {
         put(SavedPending{odd(group), odd(below(4)), odd(1), odd(1)});

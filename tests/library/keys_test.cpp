@@ -390,6 +390,20 @@ TEST_F(KeysTest, ExpiredKeysReturnTheirMemoryWhenTheStoreIsOnlyAddedTo) {
   }));
 }
 
+TEST_F(KeysTest, AnAddRemovesExpiredStringsButLeavesALongCompactionToTheirWriters) {
+  const Stream busy = store.stream("busy", {.capacity = mib, .policy = Policy::drop_oldest});
+  keys.set("lasting", std::string(256 * kib, 'x'));
+  keys.set("brief", std::string(4 * mib, 'x'), {.ttl = 200ms});
+  const Observer observer = Observer::open(path.native());
+  ASSERT_TRUE(eventually([&] {
+    add_keyed(busy, 0);
+    return observer.store().strings == 1;
+  }));
+  EXPECT_GT(string_memory(), 4 * mib);
+  keys.set("other", "");
+  EXPECT_LT(string_memory(), 2 * mib);
+}
+
 TEST_F(KeysTest, DamageToTheStringsIsReportedAndClearingMendsIt) {
   keys.set("name", "precious");
   std::fstream(path / "strings").seekp(8192 + 24 + 4).put('P');

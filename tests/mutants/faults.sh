@@ -10,7 +10,7 @@ mutant take_back_a_committed_slot log/acquire.cpp EveryPoint.TakeBackASlotThatWa
   'corrupt' 'follow_seal(tail, end.link);' '{}'
 
 mutant recycle_an_unapplied_token group/retention.cpp EveryPoint.AddWithTokenThatIsRecycled \
-  'repeats an entry' 'dedup::save_tokens(segment);' ''
+  'repeats an entry' 'dedup::apply_tokens_before_retiring(segment);' ''
 
 mutant dismiss_without_releasing group/membership.cpp EveryPoint.WorkerLeaves \
   'neither pending nor' 'leaver != leavers.end() && leaver->second.releases' 'false'
@@ -18,7 +18,7 @@ mutant dismiss_without_releasing group/membership.cpp EveryPoint.WorkerLeaves \
 mutant forget_an_unfinished_move dedup/append.cpp EveryPoint.WorkerMovesADeadLetterAndIsOvertaken \
   '3 dead letters' 'if (last) move.finish(*last);' ''
 
-mutant lower_the_last_id_over_old_records log/seal.cpp EveryPoint.LowerLastId \
+mutant lower_the_last_id_over_old_records catalog/settings.cpp EveryPoint.LowerLastId \
   'below an entry|is not pending' 'has_record_above(log, id);' 'false;'
 
 mutant take_a_moved_element_before_its_sync list/link.cpp PowerLoss.ListsAndMovesBetweenThem \

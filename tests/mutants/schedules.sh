@@ -26,7 +26,7 @@ mutant take_the_living_for_dead peers/peer.cpp Races.LappedReaderKeepsItsBatch "
   'file_.is_locked(id)' 'false'
 mutant skip_the_version_bump group/view.cpp Races.RecyclerSparesANewGroup "$unexplained" \
   'log::bump_slot_versions(*log_);' ''
-mutant change_policy_without_a_bump log/settings.cpp Races.RecyclerObeysANewPolicy "$unexplained" \
+mutant change_policy_without_a_bump catalog/settings.cpp Races.RecyclerObeysANewPolicy "$unexplained" \
   'bump_slot_versions(log);' ''
 mutant recycle_what_is_pending group/ledger.cpp Histories.GroupThatFreesRoom "$unexplained" \
   '!Ledger(group, segment, cursor).next_pending(0)' 'true'
@@ -46,7 +46,7 @@ mutant delete_past_a_read group/membership.cpp Races.DeliveryToADeletedConsumerH
 mutant delete_past_a_claim group/membership.cpp Races.ClaimByADeletedConsumerLosesNothing \
   "$unexplained" 'plain.encode() != found->delivery.encode()' 'false'
 mutant list_half_a_state group/ledger.hpp Races.ListingShowsNoHalfOfAClaim "$unexplained" \
-  'table_.at(index).load();' 'table_.at(index).glance();' group/ledger.cpp
+  'table_.at(index).load();' 'table_.at(index).load_halves();' group/ledger.cpp
 mutant list_without_a_second_look group/pending.cpp \
   Races.ListingKeepsAnEntryWhoseLastOwnerIsDeleted "$unexplained" \
   'found = scan.ledger().pending(found->index);' 'found.reset();'
