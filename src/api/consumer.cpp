@@ -30,7 +30,7 @@ Batch read_new(detail::ConsumerState& state, const ReadOptions& options, bool ne
   Batch batch = read_new(state, options, true);
   if (batch.empty()) return batch;
   state.log().peer().after_commit([&] {
-    group::record_last_delivery(state.view, state.view.cursor());
+    group::stamp_last_delivery(state.view, state.view.cursor());
     if (!needs_ack) group::acknowledge(state.view, state.member, {batch.begin(), batch.end()});
     durability::make_durable(state.log());
   });

@@ -1,6 +1,6 @@
 #include "dedup/token_table.hpp"
 
-#include "log/ring.hpp"
+#include "log/segment_table.hpp"
 #include "log/sync.hpp"
 #include "os/failure.hpp"
 

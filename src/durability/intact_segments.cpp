@@ -3,7 +3,7 @@
 #include <map>
 
 #include "format/checksum.hpp"
-#include "log/ring.hpp"
+#include "log/segment_table.hpp"
 #include "os/disk.hpp"
 #include "os/failure.hpp"
 

@@ -1,7 +1,7 @@
 #include "durability/sync_policy.hpp"
 
 #include "format/file_names.hpp"
-#include "log/ring.hpp"
+#include "log/segment_table.hpp"
 #include "os/disk.hpp"
 #include "os/failure.hpp"
 

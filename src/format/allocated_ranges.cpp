@@ -77,7 +77,7 @@ std::vector<os::ByteRange> allocated_ranges(const os::File& file) {
     if (block == 0 || (copied(entry.state) & group_is_live) == 0) continue;
     add_table(block, offsetof(GroupBlock, consumers),
               read_limit(block + offsetof(GroupBlock, consumer_limit)), limits::consumers_per_group,
-              sizeof(ConsumerEntry));
+              sizeof(ConsumerSlot));
     // The block's last page has the change marks, and the end of a full table of consumers.
     const std::uint64_t end = block + sizeof(GroupBlock);
     if (ranges.empty() || ranges.back().end() != end)

@@ -93,7 +93,7 @@ enum class DeliveryStatus : std::uint8_t {
   blank = 0,
   pending = 1,
   acknowledged = 2,
-  wanted = 3,    // Pending all the same. A change may be under way: see group/ledger.hpp.
+  changing = 3,  // Pending all the same. A change may be under way: see group/ledger.hpp.
   reviving = 4,  // Not pending, but about to be: see group/revival.hpp. The high word is random.
 };
 
@@ -110,7 +110,7 @@ struct DeliveryState {
   std::uint32_t deliveries = 0;
 
   [[nodiscard]] constexpr bool is_pending() const noexcept {
-    return status == DeliveryStatus::pending || status == DeliveryStatus::wanted;
+    return status == DeliveryStatus::pending || status == DeliveryStatus::changing;
   }
   static constexpr DeliveryState decode(Pair pair) noexcept {
     return {static_cast<DeliveryStatus>(StatusBits::get(pair.low)), OwnerBits::get(pair.low),
@@ -204,7 +204,7 @@ inline constexpr std::uint64_t holder_closed = std::uint64_t{1} << 63;
 using DeletedGeneration = Bits<0, 25>;
 using DeletedCount = Bits<25, 39>;
 
-struct alignas(64) ConsumerEntry {
+struct alignas(64) ConsumerSlot {
   SharedPair word;  // State, generation and incarnation; a peer and a flag. Any peer, by CAS.
   Shared<std::uint64_t> read_ms;          // When it last got new entries. Set by the consumer.
   Shared<std::uint64_t> deleted_pending;  // Of the last one deleted here. Any peer, by CAS.
@@ -213,12 +213,12 @@ struct alignas(64) ConsumerEntry {
   std::byte reserved[8];
   SharedName name;  // Set by the acquirer.
 };
-SHMQ_ASSERT_LAYOUT(ConsumerEntry, 320, (read_ms, 16), (deleted_pending, 24), (seen_ms, 32),
+SHMQ_ASSERT_LAYOUT(ConsumerSlot, 320, (read_ms, 16), (deleted_pending, 24), (seen_ms, 32),
                    (claimed_ms, 40), (name, 56));
 
 inline constexpr std::uint32_t first_consumers = 8;
 
-using AdmissionVersion = Bits<36, 28>;
+using JoinVersion = Bits<36, 28>;
 
 struct SharedId {
   Shared<std::uint64_t> ms;
@@ -272,7 +272,7 @@ struct GroupBlock {
   alignas(64) SharedName name;  // Admin.
   GroupCounters counters;
 
-  ConsumerEntry consumers[limits::consumers_per_group];
+  ConsumerSlot consumers[limits::consumers_per_group];
 
   ChangeMarks changes;  // In the block's last page, which is always allocated.
 };

@@ -29,7 +29,7 @@ GroupBlock& prepare_block(Log& log, format::GroupEntry& entry) {
   // SYNC(group) publishes the offset. Its last page makes the file long enough for all of it.
   constexpr std::uint64_t size = format::round_up(sizeof(GroupBlock), page_bytes);
   static_assert(offsetof(GroupBlock, consumers) +
-                    format::first_consumers * sizeof(format::ConsumerEntry) <=
+                    format::first_consumers * sizeof(format::ConsumerSlot) <=
                 page_bytes);
   if (entry.block.load(relaxed) == 0) entry.block.store(log.allocate_extent(size), relaxed);
   const std::uint64_t offset = entry.block.load(relaxed);
@@ -145,7 +145,7 @@ void move_group(const View& group, const Placement& placement) {
   for (;;) {
     const Cursor cursor = group.cursor();
     if (placement.only_forward && start.id <= last_delivered(group)) return;
-    record_last_delivery(group, cursor);
+    stamp_last_delivery(group, cursor);
     // An end of the stream from before the cursor was read could lie behind it.
     if (start.kind != Start::Kind::after) bookmark = log::resolve(log, start);
     group.block().reach.raise(cursor.next);  // SYNC(cursor)

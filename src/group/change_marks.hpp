@@ -3,13 +3,13 @@
 // Positions are divided into chunks. Each chunk has a mark, which distant chunks share, and one
 // more mark stands for the whole group. A reader watches the group's mark, then the chunk's, and
 // then reads the delivery states. A change to a pending state takes three steps:
-//  1. The state is set to "wanted", which is still pending.
+//  1. The state is set to "changing", which is still pending.
 //  2. The chunk's mark and then the group's get a new version, if they are watched.
 //  3. The state is swapped: the commit.
 // If the reader reads the state before step 1, step 2 changes the marks that it is watching. If it
-// reads it between steps 1 and 3, it sees "wanted" and will read it again next time. So a process
+// reads it between steps 1 and 3, it sees "changing" and will read it again next time. So a process
 // that dies or pauses at any step hides nothing. Step 2 is repeated after the commit, since during
-// a pause the state may have been put back, and then made "wanted" again by a peer that has died.
+// a pause the state may have been put back, and then made "changing" again by a peer that has died.
 // SYNC(change): all these accesses are sequentially consistent.
 #pragma once
 

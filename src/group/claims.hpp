@@ -66,11 +66,11 @@ Take take_pending(const View& group, Member& member, Ledger& ledger, std::uint32
     }
     std::optional<DeliveryState> ours = decide(found->delivery);
     if (!ours) return {Take::Result::refused, found->delivery};
-    if (found->delivery.status != DeliveryStatus::wanted) {
+    if (found->delivery.status != DeliveryStatus::changing) {
       // Announced before the check below, so that a deletion of this consumer can stop the claim.
-      DeliveryState wanted = found->delivery;
-      wanted.status = DeliveryStatus::wanted;
-      static_cast<void>(ledger.replace(*found, wanted));
+      DeliveryState changing = found->delivery;
+      changing.status = DeliveryStatus::changing;
+      static_cast<void>(ledger.replace(*found, changing));
     } else if (stay_joined(group, member, Displace::the_dead)) {
       ours->status = DeliveryStatus::pending;
       ours->owner = member.owner;

@@ -8,13 +8,13 @@
 namespace shmq::group {
 namespace {
 
-using format::ConsumerEntry;
 using format::ConsumerGenerationBits;
+using format::ConsumerSlot;
 using format::ConsumerState;
 using format::ConsumerStateBits;
 using format::Pair;
 
-std::span<ConsumerEntry> entries(const View& group) {
+std::span<ConsumerSlot> entries(const View& group) {
   return {group.block().consumers,
           group.log().limit(group.block().consumer_limit, limits::consumers_per_group)};
 }
@@ -47,7 +47,7 @@ std::uint64_t finish_admission(const View& group) {
 
 template <class Visit>
 void for_each_consumer(const View& group, Visit visit) {
-  const std::span<ConsumerEntry> table = entries(group);
+  const std::span<ConsumerSlot> table = entries(group);
   for (std::size_t index = 0; index < table.size(); ++index) {
     const std::uint64_t word = table[index].word.low.load(seq_cst);  // SYNC(consumer)
     const Owner owner = owner_of(index, ConsumerGenerationBits::get(word));
@@ -64,7 +64,7 @@ std::optional<Owner> search(const View& group, std::string_view name) {
   return found;
 }
 
-std::optional<Owner> acquire_free_entry(const View& group, std::span<ConsumerEntry> table,
+std::optional<Owner> acquire_free_entry(const View& group, std::span<ConsumerSlot> table,
                                         bool held) {
   for (std::size_t index = 0; index < table.size(); ++index) {
     const Pair seen = table[index].word.load_halves();
@@ -80,9 +80,9 @@ std::optional<Owner> acquire_free_entry(const View& group, std::span<ConsumerEnt
   return std::nullopt;
 }
 
-bool free_entries_of_the_dead(const View& group, std::span<ConsumerEntry> table) {
+bool free_entries_of_the_dead(const View& group, std::span<ConsumerSlot> table) {
   bool changed = false;
-  for (ConsumerEntry& entry : table) {
+  for (ConsumerSlot& entry : table) {
     const Pair seen = entry.word.load();
     if (state_of(seen.low) != ConsumerState::acquired ||
         group.log().peer().is_alive(format::ConsumerPeer::get(seen.high))) {
@@ -99,11 +99,11 @@ bool free_entries_of_the_dead(const View& group, std::span<ConsumerEntry> table)
 std::optional<Owner> acquire_entry(const View& group, bool held) {
   const auto preallocate = [&](std::size_t count) {
     const auto& block = group.log().header().groups[group.index()].block;  // Set once.
-    group.log().preallocate(block.load(relaxed), offsetof(format::GroupBlock, consumers) +
-                                                     count * sizeof(ConsumerEntry));
+    group.log().preallocate(block.load(relaxed),
+                            offsetof(format::GroupBlock, consumers) + count * sizeof(ConsumerSlot));
   };
   for (;;) {
-    const std::span<ConsumerEntry> table = entries(group);
+    const std::span<ConsumerSlot> table = entries(group);
     if (const auto owner = acquire_free_entry(group, table, held)) return owner;
     group.check();
     if (!free_entries_of_the_dead(group, table) &&
@@ -137,7 +137,7 @@ std::optional<Admission> admit_consumer(const View& group, std::string_view name
       candidate = acquire_entry(group, held);
       table_full = !candidate;
       if (table_full) continue;
-      ConsumerEntry& entry = group.entry_of(*candidate);
+      ConsumerSlot& entry = group.entry_of(*candidate);
       acquired = entry.word.load_halves();
       write_name(entry.name, name);  // SYNC(admitted) publishes the name and the times.
       entry.seen_ms.store(os::wall_ms(), relaxed);
@@ -146,8 +146,7 @@ std::optional<Admission> admit_consumer(const View& group, std::string_view name
       log::sync_all(group.log());  // D4
     }
     const std::uint64_t admitted =
-        format::AdmissionVersion::put(format::AdmissionVersion::get(last_admitted) + 1) |
-        *candidate;
+        format::JoinVersion::put(format::JoinVersion::get(last_admitted) + 1) | *candidate;
     // The commit. SYNC(admitted).
     if (group.block().last_admitted.replace(last_admitted, admitted, seq_cst)) {
       finish_admission(group);

@@ -15,13 +15,13 @@ namespace {
   walker.skip_trimmed();
 }
 
-[[gnu::noinline]] void record_previous_delivery(const View& group, const log::Segment& segment,
-                                                format::Pair word) {
+[[gnu::noinline]] void stamp_previous_delivery(const View& group, const log::Segment& segment,
+                                               format::Pair word) {
   const Cursor cursor = Cursor::decode(word);
   if (segment.first() < cursor.next) {
-    Ledger(group, segment, cursor).record_last_delivery();
+    Ledger(group, segment, cursor).stamp_last_delivery();
   } else {
-    record_last_delivery(group, cursor);
+    stamp_last_delivery(group, cursor);
   }
 }
 
@@ -47,10 +47,11 @@ inline void note_time(const View& group, Owner owner, std::uint64_t now_ms) {
                                           std::uint32_t last_count) {
   LastDelivery& last_delivery = member.last_delivery;
   last_delivery.entries = {};
-  const bool stamped_by_us = last_delivery.blank == 0 && cursor.next == last_delivery.cursor.next &&
-                             cursor.epoch == last_delivery.cursor.epoch;
-  if (cursor.last_count != 0 && !stamped_by_us) {
-    record_previous_delivery(group, walker.segment(), cursor.encode());
+  const bool we_acked_it_all = last_delivery.blank == 0 &&
+                               cursor.next == last_delivery.cursor.next &&
+                               cursor.epoch == last_delivery.cursor.epoch;
+  if (cursor.last_count != 0 && !we_acked_it_all) {
+    stamp_previous_delivery(group, walker.segment(), cursor.encode());
   }
   if (last_count != 0) {
     if (last_delivery.segment.ref() != walker.segment().ref() ||

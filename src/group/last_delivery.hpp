@@ -10,7 +10,7 @@
 #include <span>
 
 #include "group/view.hpp"
-#include "log/ring.hpp"
+#include "log/segment_table.hpp"
 
 namespace shmq::group {
 

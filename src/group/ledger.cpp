@@ -41,7 +41,7 @@ void Ledger::stop_revival(std::uint32_t index) const noexcept {
     static_cast<void>(acknowledge({index, delivery, raw}));
 }
 
-void Ledger::record_last_delivery() const {
+void Ledger::stamp_last_delivery() const {
   const Position end = cursor_.next - segment_.first();
   if (end > table_.size() || end < cursor_.last_count) {
     group_.log().fail_corrupt("a group's cursor has no delivery states");
@@ -100,7 +100,7 @@ void Ledger::mark_blocks(std::uint32_t from, std::uint32_t to) {
   }
 }
 
-Ledger::Extent Ledger::extent_below(Position limit) const {
+Ledger::ScanBounds Ledger::bounds_below(Position limit) const {
   const bool sealed = segment_.ref().sequence < log::tail_ref(group_.log()).sequence;
   const std::uint32_t count = sealed ? segment_.sealed_count() : still_open;
   const Position reach =
@@ -122,14 +122,14 @@ std::uint32_t Ledger::end_of_run(const Pending& first, std::uint32_t to) const n
   return index;
 }
 
-void record_last_delivery(const View& group, const Cursor& cursor) {
+void stamp_last_delivery(const View& group, const Cursor& cursor) {
   if (cursor.last_count == 0) return;
   log::Pin pin(group.log());
   log::Walker walker(pin);
   walker.seek(cursor.next - 1);
   // If the segment has retired, the last delivery has gone with it.
   if (walker.position() < cursor.next)
-    Ledger(group, walker.segment(), cursor).record_last_delivery();
+    Ledger(group, walker.segment(), cursor).stamp_last_delivery();
 }
 
 bool has_consumed(const View& group, const log::Segment& segment) {

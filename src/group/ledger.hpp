@@ -10,14 +10,14 @@
 //  G2. Within an epoch, an entry behind the cursor that is not pending never becomes so. That makes
 //      marks and `clear_until` true for ever once written, so they need no CAS against anything.
 //      Forcing an entry to be pending therefore begins a new epoch: see revival.hpp.
-//  G3. Outside the last delivery, a pending state is set to "wanted" and its change is announced
-//      before it changes: see change_marks.hpp. Claims rely on "wanted" too: see membership.hpp.
+//  G3. Outside the last delivery, a pending state is set to "changing" and its change is announced
+//      before it changes: see change_marks.hpp. Claims rely on "changing" too: see membership.hpp.
 #pragma once
 
 #include <optional>
 
 #include "group/change_marks.hpp"
-#include "log/ring.hpp"
+#include "log/segment_table.hpp"
 
 namespace shmq::group {
 
@@ -57,7 +57,7 @@ class Ledger {
         }
       }
       if (!found.delivery.is_pending()) return std::nullopt;
-      if (group_.honours(found.delivery.owner)) [[likely]]
+      if (group_.is_valid_owner(found.delivery.owner)) [[likely]]
         return found;
       if (drop_orphan(found)) return std::nullopt;
     }
@@ -83,7 +83,7 @@ class Ledger {
       const DeliveryState delivery = DeliveryState::decode({raw.low, 0});
       const DeliveryState done{.status = DeliveryStatus::acknowledged, .epoch = delivery.epoch};
       if (delivery.status == DeliveryStatus::pending && !is_unrecorded(index, delivery.epoch) &&
-          (only == nullptr || delivery.owner == *only) && group_.honours(delivery.owner) &&
+          (only == nullptr || delivery.owner == *only) && group_.is_valid_owner(delivery.owner) &&
           change_recorded(index, raw, done.encode())) [[likely]] {
         return true;
       }
@@ -95,33 +95,33 @@ class Ledger {
   void mark_blocks(std::uint32_t from, std::uint32_t to);
 
   /// Upholds G1 for the last delivery, which must lie in this segment.
-  void record_last_delivery() const;
+  void stamp_last_delivery() const;
 
   /// The first pending entry from this index up, and below the position `limit`. Marks the blocks
   /// in which it finds nothing pending.
   std::optional<Pending> next_pending(std::uint32_t from, Position limit = no_limit) {
-    const Extent extent = extent_below(limit);
-    return scan(from, extent.end, extent.count);
+    const ScanBounds bounds = bounds_below(limit);
+    return scan(from, bounds.end, bounds.count);
   }
   /// Visits the pending entries from `from` to `limit` in order, as runs of equal states such as
   /// one read leaves. `visit` gets the first entry of a run, and the run's length.
   template <class Visit>
   void for_each_run(std::uint32_t from, Position limit, Visit visit) {
-    const Extent extent = extent_below(limit);
-    while (auto found = scan(from, extent.end, extent.count)) {
+    const ScanBounds bounds = bounds_below(limit);
+    while (auto found = scan(from, bounds.end, bounds.count)) {
       do {
-        from = end_of_run(*found, extent.end);
+        from = end_of_run(*found, bounds.end);
         visit(*found, from - found->index);
-      } while (from < extent.end && (found = pending(from)));
+      } while (from < bounds.end && (found = pending(from)));
     }
   }
 
  private:
-  struct Extent {
+  struct ScanBounds {
     std::uint32_t end = 0;    // No entry from this index up needs a look.
     std::uint32_t count = 0;  // The segment's entries, or a huge number while it is open.
   };
-  [[nodiscard]] Extent extent_below(Position limit) const;
+  [[nodiscard]] ScanBounds bounds_below(Position limit) const;
   [[nodiscard]] std::uint32_t end_of_run(const Pending& first, std::uint32_t to) const noexcept;
   [[nodiscard]] bool is_unrecorded(std::uint32_t index, format::Epoch stamp) const noexcept {
     return cursor_.overrides(segment_.first() + index, stamp);
@@ -134,12 +134,13 @@ class Ledger {
   [[nodiscard, gnu::always_inline]] bool change_recorded(std::uint32_t index, format::Pair raw,
                                                          format::Pair desired) const noexcept {
     format::SharedPair& delivery = table_.at(index);
-    const std::uint64_t wanted =
+    const std::uint64_t changing =
         (raw.low & ~DeliveryState::StatusBits::put(DeliveryState::StatusBits::max)) |
-        DeliveryState::StatusBits::put(static_cast<std::uint8_t>(DeliveryStatus::wanted));
-    if (raw.low != wanted && !delivery.replace_low(raw.low, wanted)) return false;  // SYNC(change)
+        DeliveryState::StatusBits::put(static_cast<std::uint8_t>(DeliveryStatus::changing));
+    if (raw.low != changing && !delivery.replace_low(raw.low, changing))
+      return false;  // SYNC(change)
     note_change(group_, segment_.first() + index);
-    if (!delivery.replace({wanted, raw.high}, desired)) return false;  // SYNC(delivery)
+    if (!delivery.replace({changing, raw.high}, desired)) return false;  // SYNC(delivery)
     note_change(group_, segment_.first() + index);
     return true;
   }
@@ -159,7 +160,7 @@ class Ledger {
 };
 
 /// Upholds G1, in whichever segment the cursor's last delivery lies.
-void record_last_delivery(const View& group, const Cursor& cursor);
+void stamp_last_delivery(const View& group, const Cursor& cursor);
 
 /// Whether the group has delivered all of this sealed segment and has none of it pending.
 bool has_consumed(const View& group, const log::Segment& segment);

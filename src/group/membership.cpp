@@ -38,7 +38,7 @@ struct Leaver {
 };
 using Leavers = std::map<Owner, Leaver>;
 
-// Changes every wanted state, and releases or counts the entries of all the leavers, in one scan.
+// Changes every changing state, and releases or counts the entries of all the leavers, in one scan.
 void fail_claims_under_way(const View& group, Leavers& leavers) {
   log::Pin pin(group.log());
   PendingScan scan(group, pin, Id::min());
@@ -50,8 +50,8 @@ void fail_claims_under_way(const View& group, Leavers& leavers) {
       if (leaver != leavers.end() && leaver->second.releases) {
         plain.owner = group.unowned(format::Why::abandoned);
         plain.delivered_ms = std::min(plain.delivered_ms, os::wall_ms());
-      } else if (found->delivery.status == DeliveryStatus::wanted) {
-        ++plain.delivered_ms;  // So a claim's CAS fails, even if the state is wanted again.
+      } else if (found->delivery.status == DeliveryStatus::changing) {
+        ++plain.delivered_ms;  // So a claim's CAS fails, even if the state is changing again.
       }
       if (plain.encode() != found->delivery.encode() && !scan.ledger().replace(*found, plain))
         continue;
@@ -149,7 +149,7 @@ bool dismiss_unused(const View& group) {
   constexpr std::size_t most = limits::consumers_per_group / 8;
   std::vector<Observed> observed;
   for (const Owner owner : all_consumers(group)) {
-    const format::ConsumerEntry& entry = group.entry_of(owner);
+    const format::ConsumerSlot& entry = group.entry_of(owner);
     observed.push_back({entry.seen_ms.load(relaxed), owner, entry.word.load()});  // SYNC(consumer)
   }
   std::ranges::stable_sort(observed, {}, &Observed::seen_ms);
@@ -252,7 +252,7 @@ void dismiss_departed(const View& group) {
 std::optional<std::uint64_t> delete_consumer(const View& group, std::string_view name) {
   const auto owner = find_consumer(group, name);
   if (!owner) return std::nullopt;
-  format::ConsumerEntry& entry = group.entry_of(*owner);
+  format::ConsumerSlot& entry = group.entry_of(*owner);
   // The deletion is ours if we begin it, or if whoever began it has died and it is no dismissal.
   const PeerId me = group.log().peer().id();
   const format::Pair seen = entry.word.load();  // SYNC(consumer)

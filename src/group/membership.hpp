@@ -3,7 +3,7 @@
 // A consumer's entries are given up with it, so none may reach it afterwards, although it may be
 // paused just short of the CAS of a read or a claim. A deletion therefore takes three steps:
 //  1. Its table entry goes from live to leaving. From here on it starts no read or claim.
-//  2. The cursor and every wanted delivery state are changed, so reads and claims in flight fail.
+//  2. The cursor and every changing delivery state are changed, so reads and claims in flight fail.
 //  3. The table entry gets a new generation: the commit. Its entries now count as acknowledged.
 // If the deleter dies after step 1, the entries stay pending until the next use of the name, which
 // does steps 2 and 3.

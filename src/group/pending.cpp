@@ -104,7 +104,7 @@ std::vector<ConsumerInfo> describe_consumers(const View& group) {
   const std::shared_ptr<const PendingIndex> index = refreshed_index(group);
   std::vector<ConsumerInfo> consumers;
   for (const Owner owner : all_consumers(group)) {
-    const format::ConsumerEntry& entry = group.entry_of(owner);  // Its times order nothing.
+    const format::ConsumerSlot& entry = group.entry_of(owner);  // Its times order nothing.
     const std::uint64_t active =
         std::max(entry.read_ms.load(relaxed), entry.claimed_ms.load(relaxed));
     const Time seen = time_of(entry.seen_ms.load(relaxed));

@@ -119,7 +119,7 @@ void PendingIndex::read_span(const View& group, const Cursor& cursor, PendingSca
   ledger.for_each_run(first.index, limit, [&](const Pending& found, std::uint32_t length) {
     if (!lowest) lowest = found.index;
     highest = found.index + length - 1;
-    is_changing = is_changing || found.delivery.status == DeliveryStatus::wanted;
+    is_changing = is_changing || found.delivery.status == DeliveryStatus::changing;
     const Position from = segment.first() + found.index;
     const bool is_present = log::is_present(segment, highest) ||
                             log::count_in(segment, std::max(from, head), from + length) != 0;

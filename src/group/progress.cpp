@@ -61,7 +61,7 @@ void save_last_id(const View& group, format::Pair cursor) {
 }
 
 void close_last_delivery(const View& group, const Cursor& cursor) {
-  record_last_delivery(group, cursor);
+  stamp_last_delivery(group, cursor);
   save_last_id(group, cursor.encode());
 }
 

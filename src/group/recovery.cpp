@@ -80,7 +80,7 @@ void recover_group(const View& group, log::RecoveryCause cause) {
   // Listing them also finishes the last admission.
   for (const Owner owner : all_consumers(group)) cancel_deletion(group, owner);
   // In memory a blank delivery state is no fault, and nothing has been lost.
-  if (cause == log::RecoveryCause::memory) record_last_delivery(group, cursor);
+  if (cause == log::RecoveryCause::memory) stamp_last_delivery(group, cursor);
   const format::Pair origin = block.origin[parity].load();
   const Position from = cause == log::RecoveryCause::memory ? cursor.next : origin.low;
   const Id after = group.after(cursor.epoch);

@@ -119,7 +119,7 @@ class Groups final : public log::Retention {
 
   // Recovery would rewind to a delivery that has no stamps, and so undo the acks after it.
   void before_sync(Log& log) const override {
-    for_each_group(log, [](const View& group) { record_last_delivery(group, group.cursor()); });
+    for_each_group(log, [](const View& group) { stamp_last_delivery(group, group.cursor()); });
   }
 
   [[nodiscard]] bool before_retiring(const log::Segment& segment) const override {

@@ -82,7 +82,7 @@ class View {
     return std::max(cursor.next, block_->reach.load(acquire));  // SYNC(cursor)
   }
 
-  [[nodiscard]] format::ConsumerEntry& entry_of(Owner owner) const noexcept {
+  [[nodiscard]] format::ConsumerSlot& entry_of(Owner owner) const noexcept {
     return block_->consumers[format::OwnerIndex::get(owner)];
   }
   /// The low word of a consumer's entry in this state.
@@ -106,7 +106,7 @@ class View {
     return format::unowned(incarnation(), why);
   }
   /// Whether a pending delivery state with this owner counts. Once false, it stays false.
-  [[nodiscard]] bool honours(Owner owner) const noexcept {
+  [[nodiscard]] bool is_valid_owner(Owner owner) const noexcept {
     return format::is_unowned(owner) ? format::is_unowned_in(incarnation(), owner)
                                      : has_consumer(owner);
   }

@@ -10,7 +10,7 @@
 #include "catalog/open.hpp"
 #include "format/list.hpp"
 #include "log/delivery_table.hpp"
-#include "log/ring.hpp"
+#include "log/segment_table.hpp"
 
 namespace shmq::list {
 

@@ -1,6 +1,6 @@
 #include "log/cut.hpp"
 
-#include "log/ring.hpp"
+#include "log/segment_table.hpp"
 
 namespace shmq::log {
 namespace {

@@ -1,7 +1,7 @@
 // Counting entries. Nothing keeps a length: it follows from positions, live segments and bitmaps.
 #pragma once
 
-#include "log/ring.hpp"
+#include "log/segment_table.hpp"
 
 namespace shmq::log {
 

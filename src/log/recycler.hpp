@@ -6,7 +6,7 @@
 
 #include <string>
 
-#include "log/ring.hpp"
+#include "log/segment_table.hpp"
 #include "log/stranded.hpp"
 
 namespace shmq::log {

@@ -13,7 +13,7 @@
 #include <cstdint>
 
 #include "format/sizing.hpp"
-#include "log/ring.hpp"
+#include "log/segment_table.hpp"
 
 namespace shmq::log {
 

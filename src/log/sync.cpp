@@ -1,6 +1,6 @@
 #include "log/sync.hpp"
 
-#include "log/ring.hpp"
+#include "log/segment_table.hpp"
 #include "os/disk.hpp"
 
 namespace shmq::log {

@@ -8,7 +8,7 @@
 #include <shmq/options.hpp>
 
 #include "format/checksum.hpp"
-#include "log/ring.hpp"
+#include "log/segment_table.hpp"
 #include "log/wait_list.hpp"
 
 namespace shmq::log {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "log/ring.hpp"
+#include "log/segment_table.hpp"
 #include "peers/wait.hpp"
 
 namespace shmq::log {

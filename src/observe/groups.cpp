@@ -34,11 +34,11 @@ std::string checked_name(const format::SharedName& name) {
 
 void read_consumers(const os::File& file, std::uint64_t offset, const GroupBlock& block,
                     GroupImage& group) {
-  const auto table = copy_array<format::ConsumerEntry>(
+  const auto table = copy_array<format::ConsumerSlot>(
       file, offset + offsetof(GroupBlock, consumers),
       checked_limit(peek(block.consumer_limit), limits::consumers_per_group));
   for (std::size_t index = 0; index < table.size(); ++index) {
-    const format::ConsumerEntry& entry = table[index];
+    const format::ConsumerSlot& entry = table[index];
     const Pair word = peek(entry.word);
     const auto state = static_cast<ConsumerState>(format::ConsumerStateBits::get(word.low));
     const Owner owner = format::OwnerIndex::put(index) |
@@ -123,7 +123,7 @@ class DeliveryTableScan {
       }
       if (!found.delivery.is_pending()) continue;
       findings_.first_unacknowledged = std::min(findings_.first_unacknowledged, found.position);
-      if (!group_.honours(found.delivery.owner)) continue;
+      if (!group_.is_valid_owner(found.delivery.owner)) continue;
       require(!marked, hidden_by_hint);
       findings_.pending.push_back(found);
     }

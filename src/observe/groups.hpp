@@ -53,7 +53,7 @@ struct GroupImage {
   std::map<Owner, ConsumerImage> consumers;
 
   /// Whether a pending delivery state with this owner counts.
-  [[nodiscard]] bool honours(Owner owner) const {
+  [[nodiscard]] bool is_valid_owner(Owner owner) const {
     return format::is_unowned(owner) ? format::is_unowned_in(incarnation, owner)
                                      : consumers.contains(owner);
   }

@@ -152,7 +152,8 @@ Ring LogFile::read_ring() {
     if (!holds_segment(word, ring.segments.back().ref)) throw Damage{"a slot has stray bits"};
   }
   std::ranges::sort(ring.segments, {}, [](const Span& span) { return span.ref.sequence; });
-  // The segments before the tail have their counts (R2 in log/ring.hpp). Its link finds the next.
+  // The segments before the tail have their counts (R2 in log/segment_table.hpp). Its link finds
+  // the next.
   while (!ring.segments.empty() && ring.segments.back().ref.sequence > tail.sequence)
     ring.segments.pop_back();
   if (ring.segments.empty() || ring.segments.back().ref != tail) {

@@ -130,7 +130,7 @@ void Builder::add(const SavedGroup& saved) {
 void Builder::add(const SavedConsumer& consumer) {
   NewGroup& group = groups_[consumer.group];
   const format::Owner owner = group::join(group.view, consumer.name, false).owner;
-  format::ConsumerEntry& entry = group.view.entry_of(owner);
+  format::ConsumerSlot& entry = group.view.entry_of(owner);
   entry.word.store({group.view.entry_word(format::ConsumerState::live, owner),
                     consumer.is_held != 0 ? format::dead_peer : 0});
   entry.seen_ms.store(consumer.seen_ms, relaxed);

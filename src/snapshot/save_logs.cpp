@@ -167,7 +167,7 @@ class GroupSaver {
     if (format::is_unowned(owner)) return unowned_number(owner);
     if (const auto known = by_owner_.find(owner); known != by_owner_.end()) return known->second;
 
-    const format::ConsumerEntry& entry = view_.entry_of(owner);  // Its times are only for show.
+    const format::ConsumerSlot& entry = view_.entry_of(owner);  // Its times are only for show.
     SavedConsumer consumer{
         .group = place_.group,
         .name = {},

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "log/cut.hpp"
-#include "log/ring.hpp"
+#include "log/segment_table.hpp"
 
 namespace shmq::snapshot {
 

@@ -195,7 +195,7 @@ class Audit {
 
   static std::size_t consumers_in(const format::GroupBlock& block, format::ConsumerState state) {
     return count(std::span(block.consumers, block.consumer_limit.load(seq_cst)),
-                 [state](const format::ConsumerEntry& entry) {
+                 [state](const format::ConsumerSlot& entry) {
                    return format::ConsumerStateBits::get(entry.word.low.load(seq_cst)) ==
                           static_cast<std::uint8_t>(state);
                  });

@@ -16,7 +16,7 @@ mutant publish_before_writing log/append.hpp Races.ReadersSeeWholeEntriesInOneOr
 mutant commit_by_plain_store log/tail.hpp Races.ReadersSeeWholeEntriesInOneOrder "$unexplained" \
   '.replace(format::link_empty, range.offset, seq_cst)' '.store(range.offset, seq_cst), true' \
   api/add.cpp
-mutant wait_for_the_sealer log/ring.cpp Races.RivalWritersBothOpenASegment 'no progress' \
+mutant wait_for_the_sealer log/segment_table.cpp Races.RivalWritersBothOpenASegment 'no progress' \
   '    follow_seal(segment, end.link);' ''
 
 # Recycling.
@@ -40,7 +40,7 @@ mutant count_a_trim_in_two_scans log/trim.cpp Races.TrimCountsAroundAGap "$unexp
 
 # Groups.
 mutant do_not_record_the_last_delivery group/delivery.cpp Races.RivalConsumersShareNoEntry \
-  "$unexplained" 'cursor.last_count != 0 && !stamped_by_us' 'false'
+  "$unexplained" 'cursor.last_count != 0 && !we_acked_it_all' 'false'
 mutant delete_past_a_read group/membership.cpp Races.DeliveryToADeletedConsumerHasNoOtherOwner \
   "$unexplained" '  fail_reads_under_way(group);' ''
 mutant delete_past_a_claim group/membership.cpp Races.ClaimByADeletedConsumerLosesNothing \
@@ -63,8 +63,8 @@ mutant revive_in_the_same_epoch group/revival.cpp Races.RevivedEntryEscapesScanA
 mutant dismiss_a_new_holder group/membership.cpp Races.DismissalSparesANameThatIsBackInUse \
   'a living consumer' 'begin_dismissal(group, owner, seen);' \
   'begin_dismissal(group, owner, group.entry_of(owner).word.load());'
-mutant trust_a_wanted_state group/pending_index.cpp Races.SummaryMissesNoChange 'out of date' \
-  'found.delivery.status == DeliveryStatus::wanted' 'false'
+mutant trust_a_changing_state group/pending_index.cpp Races.SummaryMissesNoChange 'out of date' \
+  'found.delivery.status == DeliveryStatus::changing' 'false'
 mutant trust_a_retiring_segment group/pending_index.cpp Races.SummaryMissesNoChange 'out of date' \
   'ledger.table().footer().retiring.load(seq_cst) != 0' 'false'
 mutant move_a_letter_too_late dedup/append.cpp Races.RivalMoversMakeOneDeadLetterOfEach \

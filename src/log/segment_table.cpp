@@ -1,4 +1,4 @@
-#include "log/ring.hpp"
+#include "log/segment_table.hpp"
 
 namespace shmq::log {
 
