@@ -179,12 +179,13 @@ std::optional<list::Move> try_move(ListState& source, ListState& target, Side fr
   }
 
   target.attach(IfAbsent::create);
-  target.stream().check_usable();
   list::Move move;
   bool is_new = false;
   const auto attempt = [&] {
-    log::check_syncs(source.log());
-    log::check_syncs(target.log());
+    for (const ListState* const list : {&source, &target}) {
+      list->stream().check_usable();
+      log::check_syncs(list->log());
+    }
     is_new = events_of(target).wants(EventClass::new_key) && list::length(target.log()) == 0;
     move = list::move(source.log(), source.popper.cache, from, target.log(), to);
     return !move.target_is_full;

@@ -63,7 +63,6 @@ bool append_once(Log& log, const Message& message, Move& move) {
     if (!move.is_wanted()) return Id();
     return std::nullopt;
   };
-  log.check_usable();
   log::check_syncs(log);
   const log::Outcome outcome =
       append_with_intent(log, std::span(&message, 1), {}, os::wall_ms(), decide);

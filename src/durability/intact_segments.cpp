@@ -31,15 +31,17 @@ bool take_batch(IntactSegment& good, Checksums checksums) {
   }
   std::uint64_t content = 0;
   std::uint32_t end = first;
-  const format::Record last = format::for_each_in_batch(
+  format::Record last;
+  format::for_each_in_batch(
       segment, leader, first, UINT32_MAX, [&](const format::Record& record, std::uint32_t index) {
-        // An index entry must not overwrite an earlier record. The checksum then fails.
+        // An index entry must not overwrite an earlier record.
         if (!format::fits({index + 1, good.top}, segment.allocated())) return;
         content = format::digest_record(content, segment.record_header(record.offset));
         // It is written only if it is wrong, so that clean pages stay clean.
         format::IndexEntry& entry = segment.index_entry(index);
         if (entry.load(relaxed) != record.offset) entry.store(record.offset, relaxed);
         end = index + 1;
+        last = record;
       });
   const std::uint32_t checksum = format::batch_checksum(
       segment.log().header().identity.file, content, segment.first() + first, leader.id);

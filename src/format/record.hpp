@@ -75,17 +75,17 @@ template <class Source>
 }
 
 /// Visits `leader`, which has this index, and then each further record of its batch that is whole
-/// and has an index below `end`. Returns the last. Only the checksum tells whether that was all.
+/// and has an index below `end`. Only the checksum tells whether that was all.
 template <class Source, class Visit>
-Record for_each_in_batch(Source& source, const Record& leader, std::uint32_t index,
-                         std::uint32_t end, Visit visit) {
+void for_each_in_batch(Source& source, const Record& leader, std::uint32_t index, std::uint32_t end,
+                       Visit visit) {
   for (Record record = leader, next;; record = next) {
     visit(record, index);
     if (++index >= end || source.link_at(record.link()) != record.link() ||
         decode_record(source, record.link(), index, next) != nullptr ||
         (next.flags & record_follows) == 0 ||
         source.record_header(next.offset).id.ms != leader.offset) {
-      return record;
+      return;
     }
   }
 }

@@ -156,7 +156,7 @@ class WorkerLoop {
     try {
       if (!queue_.dead_letter(entry, error)) kind = Kind::moved;
     } catch (const Error& refusal) {
-      group_.log().check_usable();
+      group_.log().check_not_deleted();
       group_.check();
       stuck_[entry.id()] = error;
       report(stats_.stuck, Kind::stuck, entry, refusal.what());

@@ -20,8 +20,17 @@ constexpr std::uint32_t flags_for(Side side) noexcept {
 // Writes the records without linking them. Empty if the list is full.
 std::optional<log::UncommittedAppend> write_elements(Log& log, Side side, Values values) {
   help_finish(log);  // A dead peer's removal may be all that holds the room.
-  auto uncommitted =
-      log::with_space(log, [&] { return log::write_uncommitted(log, values, flags_for(side)); });
+  auto uncommitted = log::with_space(log, [&] {
+    try {
+      return log::write_uncommitted(log, values, flags_for(side));
+    } catch (const Error& error) {
+      if (error.code() != Errc::no_space) throw;
+    }
+    // Making room across keys passes over small files, so the list frees its own spare segments.
+    tidy(log);
+    log::free_all_idle_slots(log);
+    return log::write_uncommitted(log, values, flags_for(side));
+  });
   if (uncommitted && uncommitted->opens_segment()) tidy(log);
   return uncommitted;
 }

@@ -146,7 +146,7 @@ std::optional<AcquiredSlot> reuse_segment(const Tail& tail, const Usage& usage,
     }
     blank_tables(acquired->segment());
     blank_bitmap(acquired->segment());
-    sync_all(log);  // D3
+    sync_all(log);  // D3 in sync.hpp: the blanks reach the disk before the reuse.
     return acquired;
   }
   return std::nullopt;

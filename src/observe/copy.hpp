@@ -10,6 +10,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <new>
 #include <span>
 #include <string>
 #include <vector>
@@ -79,7 +80,9 @@ class Copy {
     copy_bytes(file, offset, blocks_[0].bytes);
   }
 
-  const T& operator*() const noexcept { return *reinterpret_cast<const T*>(blocks_.data()); }
+  const T& operator*() const noexcept {
+    return *std::launder(reinterpret_cast<const T*>(blocks_.data()));
+  }
   const T* operator->() const noexcept { return &**this; }
 
  private:

@@ -93,13 +93,20 @@ class SegmentWalk {
     }
     const std::uint32_t stored = records_.record_header(offset).checksum;
     std::uint64_t content = 0;
-    format::for_each_in_batch(
-        records_, leader, index, end_, [&](const Record& record, std::uint32_t at) {
-          content =
-              format::digest_record(content, records_.record_header(record.offset, record.size));
-          keep(record, at);
-          index = at + 1;
-        });
+    bool is_looking_ahead = false;
+    try {
+      format::for_each_in_batch(
+          records_, leader, index, end_, [&](const Record& record, std::uint32_t at) {
+            is_looking_ahead = false;
+            content =
+                format::digest_record(content, records_.record_header(record.offset, record.size));
+            keep(record, at);
+            index = at + 1;
+            is_looking_ahead = true;
+          });
+    } catch (const Damage&) {
+      if (!is_looking_ahead) throw;  // If the next record was of this batch, the checksum will say.
+    }
     const Position position = segment_.first + audit_.count;
     require(stored == format::batch_checksum(file_id_, content, position, leader.id),
             "an entry fails its checksum");
