@@ -142,6 +142,10 @@ void explore_race(const Scenario& scenario, std::size_t racer) {
   explore_race(run_of_stream(scenario), racer);
 }
 
+void explore_last_accesses(const Scenario& scenario) {
+  Explorer().stop_everywhere(run_of_stream(scenario), {.kills_later = true}, 1);
+}
+
 void explore_randomly(unsigned runs, const std::function<Scenario(Random&)>& make) {
   explore_runs(runs, [&](Random& random) { return run_of_stream(make(random)); });
 }

@@ -27,6 +27,10 @@ struct Scenario {
 /// at those accesses (a sample of them, outside a soak), and then tries random schedules.
 void explore_race(const Scenario& scenario, std::size_t racer = 0);
 
+/// Pauses the first script before each of its shared accesses in turn, while the others run. It
+/// then makes that one access and is killed, so nothing that follows can make up for a stale write.
+void explore_last_accesses(const Scenario& scenario);
+
 /// Random schedules, each of a scenario made for it; `runs` of them outside a soak.
 void explore_randomly(unsigned runs, const std::function<Scenario(Random&)>& make);
 

@@ -148,6 +148,7 @@ TEST(Races, SummaryMissesNoChange) {
     }
   };
   explore_both_ways({.prepare = prepare, .scripts = {change, look}, .holds = holds});
+  explore_last_accesses({.prepare = prepare, .scripts = {change, look}, .holds = holds});
   explore_race({.prepare = prepare, .scripts = {drop, look}, .holds = holds});
 }
 

@@ -201,10 +201,14 @@ void Run::before(Touch touch) {
     hooks_.fail("no progress: process " + std::to_string(*acting) + " goes on without end");
   }
   Fiber& fiber = current();
-  if (plan_.stop && plan_.stop->process == *acting && plan_.stop->point == fiber.accesses++) {
-    totals_.stopped = true;
-    if (plan_.stop->kills) kill();
-    pause();
+  if (plan_.stop && plan_.stop->process == *acting) {
+    const std::uint64_t point = fiber.accesses++;
+    if (plan_.stop->kills_later && point == plan_.stop->point + 1) kill();
+    if (point == plan_.stop->point) {
+      totals_.stopped = true;
+      if (plan_.stop->kills) kill();
+      pause();
+    }
   }
   if (plan_.seed) follow_seed(touch);
   wrote_ = touch == Touch::write;

@@ -41,6 +41,7 @@ struct Plan {
     std::size_t process = 0;
     std::uint64_t point = 0;
     bool kills = false;
+    bool kills_later = false;  ///< After the pause it makes that one access, and is then killed.
   };
   std::optional<Stop> stop{};
 
