@@ -122,6 +122,13 @@ void add(benchmark::State& state) {
 }
 BENCHMARK(add)->ArgName("bytes")->Arg(64)->Arg(4096);
 
+void producer_add(benchmark::State& state) {
+  const Fixture fixture(argument(state));
+  shmq::Producer producer = fixture.stream.producer();
+  repeat(state, 1, [&] { return producer.add(message_of(fixture.payload)); });
+}
+BENCHMARK(producer_add)->ArgName("bytes")->Arg(64)->Arg(4096);
+
 void add_fields(benchmark::State& state) {
   const Fixture fixture;
   repeat(state, 1, [&] { return fixture.stream.add({{"user", "42"}, {"item", "7"}}); });

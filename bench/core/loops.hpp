@@ -126,12 +126,13 @@ struct Schedule {
 /// A sender that is late still sends every message, unless it falls a whole second behind.
 template <Transport T>
 void send_paced(Outlet<T>& out, const Schedule& schedule) {
+  Time now;
   bool last = false;
   for (std::size_t index = 0; !last; ++index) {
     const Time due = schedule.due(index);
-    last = index + 1 >= schedule.count || Clock::now() > due + 1s;
+    last = index + 1 >= schedule.count || now > due + 1s;
     out.prepare(last);
-    spin_until(due);
+    now = spin_until(due);
     out.send();
   }
 }

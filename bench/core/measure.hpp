@@ -7,11 +7,15 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "core/trial.hpp"
 
 namespace bench {
+
+/// Ends the name of an entrant whose reader the harness paces.
+inline constexpr std::string_view paced_suffix = "_paced";
 
 struct Entrant {
   std::string name;

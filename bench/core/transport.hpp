@@ -4,6 +4,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 #include "core/payload.hpp"
@@ -36,8 +37,50 @@ struct Setup {
   Ring ring = Ring::lapped;
   Duration lap_limit{};  ///< The longest that lapping the ring may take.
 
+  bool paces_reader = false;  ///< See ReaderPace.
+
   [[nodiscard]] std::size_t words() const { return payload_bytes / sizeof(Word); }
   [[nodiscard]] std::size_t slots() const { return ring_bytes / payload_bytes; }
+};
+
+/// Gives a peer's polling reader the pacing that shmq's has. Each look at an empty channel takes a
+/// cache line from under the writer, so a reader that has just caught up with several messages
+/// stays away for a moment.
+class ReaderPace {
+ public:
+  explicit ReaderPace(const Setup& setup) : is_on_(setup.paces_reader) {}
+
+  void found(std::size_t messages) { run_ += messages; }
+
+  /// Call it before looking again, once the channel has been found empty.
+  void rest() {
+    if (std::exchange(run_, 0) < 2 || !is_on_) return relax();
+    for (const Time end = Clock::now() + 4us; Clock::now() < end;) relax();
+  }
+
+  /// For readers that take one message with each look.
+  template <class Look>
+  void take_one(const Look& look) {
+    while (!look()) rest();
+    found(1);
+  }
+
+  /// For readers that take up to `most` messages with each look, and so know when they have caught
+  /// up.
+  template <class Look>
+  void take_some(std::size_t most, const Look& look) {
+    if (is_on_ && has_caught_up_ && run_ > 1) rest();
+    if (has_caught_up_) run_ = 0;
+    std::size_t count = 0;
+    while ((count = look()) == 0) rest();
+    found(count);
+    has_caught_up_ = count < most;
+  }
+
+ private:
+  bool is_on_;
+  bool has_caught_up_ = false;
+  std::size_t run_ = 0;
 };
 
 /// A lossless one-way channel. It is made before the fork, and each end in the process that uses

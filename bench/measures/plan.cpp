@@ -28,10 +28,11 @@ std::vector<T> operator+(std::vector<T> left, const std::vector<T>& right) {
   return left;
 }
 
-Peers pollers() {
-  return {shmq_plain,      shmq_group,     spsc_queue,    aeron_shared,
-          aeron_exclusive, lockfree_queue, message_queue, iceoryx};
+Peers polling_rivals() {
+  return {spsc_queue, aeron_shared, aeron_exclusive, lockfree_queue, message_queue, iceoryx};
 }
+
+Peers pollers() { return Peers{shmq_plain, shmq_group} + polling_rivals(); }
 
 Peers sleepers() { return {shmq_plain, shmq_group, message_queue, unix_socket, redis}; }
 
@@ -42,6 +43,7 @@ class Planner {
   std::vector<Measure> all() && {
     round_trips();
     fixed_rates();
+    latency_curve();
     streams();
     first_laps();
     frames();
@@ -69,6 +71,14 @@ class Planner {
           {name + suffix, name, std::bind_front(peer.trial, setup), setup.ring != Ring::lapped});
     }
     return entrants;
+  }
+
+  /// Enters each peer twice: with its reader paced as shmq's is, and without.
+  [[nodiscard]] Entrants enter_both_ways(const Peers& field, Setup setup,
+                                         const std::string& suffix = "") const {
+    const Entrants plain = enter(field, setup, suffix);
+    setup.paces_reader = true;
+    return plain + enter(field, setup, suffix + std::string(paced_suffix));
   }
 
   [[nodiscard]] Setup lapped_ring() const {
@@ -116,26 +126,43 @@ class Planner {
     }
   }
 
+  void latency_curve() {
+    for (const int millions : {1, 5, 10, 20}) {
+      const Setup setup{.pattern = Pattern::paced, .period = Duration(1us) / millions};
+      add("rate_" + std::to_string(millions) + "mhz",
+          "One way at " + std::to_string(millions) + " million a second, polling, 64 B", latency,
+          enter({shmq_plain, shmq_group}, setup) +
+              enter_both_ways({spsc_queue, aeron_exclusive}, setup));
+    }
+  }
+
   void streams() {
     const auto of = [](std::size_t payload_bytes, std::size_t batch = 1, std::size_t ring = 0) {
       return Setup{Pattern::stream, Wait::poll, payload_bytes, batch, {}, ring};
     };
-    const Peers everyone = pollers() + Peers{unix_socket, redis};
-    const Peers large = {shmq_plain, shmq_group, message_queue, iceoryx, unix_socket};
-    add("stream_64b", "One add at a time, 64 B", rate, enter(everyone, of(small_bytes)));
+    const auto everyone = [this](const Setup& setup) {
+      return enter({shmq_plain, shmq_group, peers::shmq_stream_add}, setup) +
+             enter_both_ways(polling_rivals(), setup) + enter({unix_socket, redis}, setup);
+    };
+    const auto large = [this](const Peers& more, const Setup& setup) {
+      return enter({shmq_plain, shmq_group, unix_socket}, setup) +
+             enter_both_ways(Peers{message_queue, iceoryx} + more, setup);
+    };
+    add("stream_64b", "One add at a time, 64 B", rate, everyone(of(small_bytes)));
     add("stream_list", "One push at a time, 64 B; '_batch' pops up to 64", rate,
-        enter({peers::shmq_list, peers::shmq_list_batch, message_queue}, of(small_bytes)));
+        enter({peers::shmq_list, peers::shmq_list_batch}, of(small_bytes)) +
+            enter_both_ways({message_queue}, of(small_bytes)));
     add("stream_batches", "Batches of 64, 64 B; '_single' sends one at a time", rate,
-        enter({shmq_group, shmq_plain, spsc_queue, unix_socket, redis}, of(small_bytes, 64)) +
-            enter({spsc_queue, aeron_shared}, of(small_bytes), "_single"));
-    add("stream_4kib", "One add at a time, 4 KiB", rate, enter(everyone, of(4 * kib)));
+        enter({shmq_group, shmq_plain, unix_socket, redis}, of(small_bytes, 64)) +
+            enter_both_ways({spsc_queue}, of(small_bytes, 64)) +
+            enter_both_ways({spsc_queue, aeron_shared}, of(small_bytes), "_single"));
+    add("stream_4kib", "One add at a time, 4 KiB", rate, everyone(of(4 * kib)));
     add("stream_4kib_small_ring", "One add at a time, 4 KiB, 3 MiB rings", rate,
-        enter({shmq_plain, shmq_group, spsc_queue}, of(4 * kib, 1, small_ring)));
-    add("stream_64kib", "One add at a time, 64 KiB", rate,
-        enter(large + Peers{aeron_shared}, of(64 * kib)), 2);
-    add("stream_1mib", "One add at a time, 1 MiB", rate,
-        enter(large + Peers{aeron_shared}, of(mib)), 2);
-    add("stream_16mib", "One add at a time, 16 MiB", rate, enter(large, of(16 * mib)), 5);
+        enter({shmq_plain, shmq_group}, of(4 * kib, 1, small_ring)) +
+            enter_both_ways({spsc_queue}, of(4 * kib, 1, small_ring)));
+    add("stream_64kib", "One add at a time, 64 KiB", rate, large({aeron_shared}, of(64 * kib)), 2);
+    add("stream_1mib", "One add at a time, 1 MiB", rate, large({aeron_shared}, of(mib)), 2);
+    add("stream_16mib", "One add at a time, 16 MiB", rate, large({}, of(16 * mib)), 5);
   }
 
   void first_laps() {

@@ -125,7 +125,7 @@ class Aeron {
 
   class Receiver : Immovable {
    public:
-    Receiver(Aeron& channel, const Setup& setup) : client_(*channel.driver_) {
+    Receiver(Aeron& channel, const Setup& setup) : client_(*channel.driver_), pace_(setup) {
       aeron_async_add_subscription_t* request = nullptr;
       succeed(aeron_async_add_subscription(&request, client_.get(), channel.uri_.c_str(),
                                            channel.stream_, nullptr, nullptr, nullptr, nullptr));
@@ -148,11 +148,13 @@ class Aeron {
       visitor_ = &visit;
       handler_ = deliver<Visitor>;
       for (delivered_ = false; !delivered_;) {
-        succeed(assembler_ == nullptr
-                    ? aeron_image_poll(image_, handler_, this, read_count)
-                    : aeron_image_poll(image_, aeron_image_fragment_assembler_handler, assembler_,
-                                       read_count));
-        if (!delivered_) relax();
+        pace_.take_some(read_count, [this] {
+          return static_cast<std::size_t>(
+              succeed(assembler_ == nullptr
+                          ? aeron_image_poll(image_, handler_, this, read_count)
+                          : aeron_image_poll(image_, aeron_image_fragment_assembler_handler,
+                                             assembler_, read_count)));
+        });
       }
       visitor_ = nullptr;
       if (failure_) std::rethrow_exception(failure_);
@@ -177,6 +179,7 @@ class Aeron {
     }
 
     Client client_;
+    ReaderPace pace_;
     aeron_subscription_t* subscription_ = nullptr;
     aeron_image_t* image_ = nullptr;
     aeron_image_fragment_assembler_t* assembler_ = nullptr;

@@ -92,7 +92,7 @@ class Iceoryx {
 
   class Receiver : Immovable {
    public:
-    Receiver(Iceoryx& channel, const Setup& setup) : size_(setup.payload_bytes) {
+    Receiver(Iceoryx& channel, const Setup& setup) : size_(setup.payload_bytes), pace_(setup) {
       join_daemon();
       iox_sub_options_t options;
       iox_sub_options_init(&options);
@@ -105,7 +105,8 @@ class Iceoryx {
     template <class Visitor>
     void receive(const Visitor& visit) {
       const void* chunk = nullptr;
-      while (iox_sub_take_chunk(subscriber_, &chunk) != ChunkReceiveResult_SUCCESS) relax();
+      pace_.take_one(
+          [&] { return iox_sub_take_chunk(subscriber_, &chunk) == ChunkReceiveResult_SUCCESS; });
       visit(as_words(chunk, size_));
       iox_sub_release_chunk(subscriber_, chunk);
     }
@@ -114,6 +115,7 @@ class Iceoryx {
     iox_sub_storage_t storage_{};
     iox_sub_t subscriber_ = nullptr;
     std::size_t size_;
+    ReaderPace pace_;
   };
 
  private:

@@ -50,20 +50,21 @@ class SpscQueue {
 
   class Receiver {
    public:
-    Receiver(SpscQueue& channel, const Setup& /*setup*/) : queue_(channel.queue_.get()) {}
+    Receiver(SpscQueue& channel, const Setup& setup) : queue_(channel.queue_.get()), pace_(setup) {}
 
     template <class Visitor>
     void receive(const Visitor& visit) {
       // Taking all there is spares the shared index, but frees no room until the end.
       if constexpr (bytes == small_bytes) {
-        while (queue_->consume_all(visit) == 0) relax();
+        pace_.take_some(SIZE_MAX, [&] { return queue_->consume_all(visit); });
       } else {
-        while (!queue_->consume_one(visit)) relax();
+        pace_.take_one([&] { return queue_->consume_one(visit); });
       }
     }
 
    private:
     Queue* queue_;
+    ReaderPace pace_;
   };
 
  private:
@@ -99,16 +100,18 @@ class LockfreeQueue {
 
   class Receiver {
    public:
-    Receiver(LockfreeQueue& channel, const Setup& /*setup*/) : queue_(channel.queue_.get()) {}
+    Receiver(LockfreeQueue& channel, const Setup& setup)
+        : queue_(channel.queue_.get()), pace_(setup) {}
 
     template <class Visitor>
     void receive(const Visitor& visit) {
-      while (!queue_->pop(element_)) relax();
+      pace_.take_one([&] { return queue_->pop(element_); });
       visit(element_);
     }
 
    private:
     Queue* queue_;
+    ReaderPace pace_;
     Element<bytes> element_{};
   };
 

@@ -42,7 +42,7 @@ class MessageQueue {
   class Receiver {
    public:
     Receiver(MessageQueue& channel, const Setup& setup)
-        : queue_(&channel.queue_), wait_(setup.wait), buffer_(setup.words()) {}
+        : queue_(&channel.queue_), pace_(setup), wait_(setup.wait), buffer_(setup.words()) {}
 
     template <class Visitor>
     void receive(const Visitor& visit) {
@@ -52,13 +52,14 @@ class MessageQueue {
       if (wait_ == Wait::sleep) {
         queue_->receive(buffer_.data(), room, size, priority);
       } else {
-        while (!queue_->try_receive(buffer_.data(), room, size, priority)) relax();
+        pace_.take_one([&] { return queue_->try_receive(buffer_.data(), room, size, priority); });
       }
       visit(as_words(buffer_.data(), size));
     }
 
    private:
     Queue* queue_;
+    ReaderPace pace_;
     Wait wait_;
     std::vector<Word> buffer_;
   };

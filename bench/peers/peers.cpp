@@ -30,6 +30,8 @@ namespace peers {
 constexpr Peer floor{"floor", pair_trial<Floor>};
 constexpr Peer shmq_plain{"shmq", pair_trial<Shmq<Reading::plain>>};
 constexpr Peer shmq_group{"shmq_group", pair_trial<Shmq<Reading::group>>};
+constexpr Peer shmq_stream_add{"shmq_stream_add",
+                               pair_trial<Shmq<Reading::group, Writing::stream>>};
 constexpr Peer shmq_pubsub{"shmq_pubsub", pair_trial<PubSub>};
 constexpr Peer shmq_list{"shmq_list", pair_trial<ListQueue<1>>};
 constexpr Peer shmq_list_batch{"shmq_list_batch", pair_trial<ListQueue<read_count>>};

@@ -18,6 +18,7 @@ namespace peers {
 extern const Peer floor;
 extern const Peer shmq_plain;
 extern const Peer shmq_group;
+extern const Peer shmq_stream_add;
 extern const Peer shmq_pubsub;
 extern const Peer shmq_list;
 extern const Peer shmq_list_batch;

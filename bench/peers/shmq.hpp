@@ -34,11 +34,12 @@ inline Words words_of(const shmq::Entry& entry) {
 }
 
 enum class Reading : std::uint8_t { plain, group };
+enum class Writing : std::uint8_t { producer, stream };
 
 /// A group holds back the writer by itself. A plain reader cannot, so its stream drops the oldest
 /// entries, and the reader publishes a count that keeps the writer within half a ring of it. That
 /// cost is part of shmq's figure, and an overrun fails the run.
-template <Reading reading>
+template <Reading reading, Writing writing = Writing::producer>
 class Shmq {
   static constexpr bool plain = reading == Reading::plain;
 
@@ -59,7 +60,7 @@ class Shmq {
   class Sender {
    public:
     Sender(Shmq& channel, const Setup& setup)
-        : stream_(channel.attach(setup)),
+        : writer_(writer_of(channel.attach(setup))),
           progress_(channel.progress_.get()),
           words_(setup.words()),
           window_(std::max(setup.ring_bytes / 2 / (setup.payload_bytes + 64), setup.batch)) {
@@ -69,30 +70,40 @@ class Shmq {
     void send(Words payloads) {
       if (payloads.size() == words_) {
         await_room(1);
-        stream_.add(message_of(payloads), options_);
+        writer_.add(message_of(payloads), options_);
       } else {
         split(payloads, words_, messages_);
         await_room(messages_.size());
-        stream_.add_batch(messages_, options_);
+        writer_.add_batch(messages_, options_);
       }
     }
 
     template <class Filler>
     void send_in_place(const Filler& fill_in) {
       await_room(1);
-      shmq::Reservation reservation = stream_.reserve(words_ * sizeof(Word), options_);
+      shmq::Reservation reservation = writer_.reserve(words_ * sizeof(Word), options_);
       fill_in(as_writable_words(reservation.bytes().data(), reservation.bytes().size()));
       reservation.commit(options_);
     }
 
    private:
+    using Writer = std::conditional_t<writing == Writing::producer, shmq::Producer, shmq::Stream>;
+
+    static Writer writer_of(const shmq::Stream& stream) {
+      if constexpr (writing == Writing::producer) {
+        return stream.producer();
+      } else {
+        return stream;
+      }
+    }
+
     void await_room(std::size_t count) {
       if (!plain) return;
       sent_ += count;
       while (sent_ > limit_) limit_ = progress_->read.load(std::memory_order_acquire) + window_;
     }
 
-    shmq::Stream stream_;
+    Writer writer_;
     shmq::AddOptions options_{.block = shmq::forever};
     std::vector<shmq::Message> messages_;
     const Progress* progress_;

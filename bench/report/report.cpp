@@ -18,22 +18,35 @@ namespace {
 using Json = nlohmann::ordered_json;
 using Row = std::vector<std::string>;
 
-std::optional<double> figure(const Result& result, std::string_view entrant, State state,
-                             Statistic statistic) {
+std::optional<double> figure(const Outcome& outcome, State state, Statistic statistic) {
+  const Summary* summary = outcome.in(state);
+  if (summary == nullptr) return std::nullopt;
+  if (statistic == Statistic::median) return summary->value;
+  return statistic == Statistic::p99 ? summary->tail.value().p99 : summary->tail.value().p999;
+}
+
+/// The best figure among the entrants that `name` stands for: see Target::against.
+std::optional<double> best_figure(const Result& result, std::string_view name, State state,
+                                  const Target& target) {
+  std::optional<double> best;
   for (const Outcome& outcome : result.outcomes) {
-    const Summary* summary = outcome.in(state);
-    if (outcome.entrant != entrant || summary == nullptr) continue;
-    return statistic == Statistic::p99 ? summary->tail.value().p99 : summary->value;
+    std::string_view entrant = outcome.entrant;
+    if (entrant.ends_with(paced_suffix)) entrant.remove_suffix(paced_suffix.size());
+    const bool is_meant = name.ends_with('*') ? entrant.starts_with(name.substr(0, name.size() - 1))
+                                              : entrant == name;
+    const auto value = is_meant ? figure(outcome, state, target.statistic) : std::nullopt;
+    if (value && (!best || (*value < *best) == (target.bound == Bound::at_most))) best = value;
   }
-  return std::nullopt;
+  return best;
 }
 
 Verdict judge(const Target& target, const Result& result) {
   Verdict verdict{target};
   for (const State state : {State::any, State::near, State::far}) {
-    const auto own = figure(result, target.entrant, state, target.statistic);
+    if (state != State::any && target.only_in.value_or(state) != state) continue;
+    const auto own = best_figure(result, target.entrant, state, target);
     const auto other =
-        target.against.empty() ? 1.0 : figure(result, target.against, state, target.statistic);
+        target.against.empty() ? 1.0 : best_figure(result, target.against, state, target);
     if (own && other) verdict.figures.push_back({state, *own / *other});
   }
   return verdict;

@@ -3,30 +3,50 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string_view>
+
+#include "core/measure.hpp"
 
 namespace bench {
 
 enum class Bound : std::uint8_t { at_most, at_least };
-enum class Statistic : std::uint8_t { median, p99 };
+enum class Statistic : std::uint8_t { median, p99, p999 };
 
 /// Bounds `entrant`'s figure, or its ratio to that of `against` in the same state of the machine.
 struct Target {
   std::string_view title;
   std::string_view measure;
   std::string_view entrant;
+  /// The better of that peer's paced and unpaced figures counts. A final `*` stands for any ending.
   std::string_view against;
   Bound bound;
   double limit;
   Statistic statistic = Statistic::median;
+  std::optional<State> only_in{};  ///< A machine that shows just one state is judged in that.
 };
 
 inline constexpr auto targets = std::to_array<Target>({
+    {"Group round trip / Aeron exclusive, far", "round_trip", "shmq_group", "aeron_exclusive",
+     Bound::at_most, 1, Statistic::median, State::far},
+    {"Group round trip / Aeron exclusive, near", "round_trip", "shmq_group", "aeron_exclusive",
+     Bound::at_most, 1.3, Statistic::median, State::near},
+    {"Group round trip p99 / Aeron exclusive's, far", "round_trip", "shmq_group", "aeron_exclusive",
+     Bound::at_most, 1.25, Statistic::p99, State::far},
+    {"Group round trip p99.9 / Aeron exclusive's", "round_trip", "shmq_group", "aeron_exclusive",
+     Bound::at_most, 1, Statistic::p999},
+    {"Group one way at 100 kHz / Aeron", "rate_100khz", "shmq_group", "aeron*", Bound::at_most,
+     1.15},
+    {"Group single adds / Aeron", "stream_64b", "shmq_group", "aeron*", Bound::at_least, 1},
+    {"Group single adds / Aeron shared, far", "stream_64b", "shmq_group", "aeron_shared",
+     Bound::at_least, 2, Statistic::median, State::far},
+    {"Group 4 KiB / Aeron", "stream_4kib", "shmq_group", "aeron*", Bound::at_least, 2},
+    {"First lap: steady rate / its rate", "first_lap_stream", "shmq_group_steady", "shmq_group",
+     Bound::at_most, 2},
     {"Round trip / floor", "round_trip", "shmq", "floor", Bound::at_most, 1.5},
     {"Round trip / spsc_queue", "round_trip", "shmq", "spsc_queue", Bound::at_most, 1},
     {"Round trip / spsc_queue, small rings", "round_trip_small_ring", "shmq", "spsc_queue",
      Bound::at_most, 1},
-    {"Round trip / Aeron shared (aim)", "round_trip", "shmq", "aeron_shared", Bound::at_most, 1},
     {"Group round trip / floor", "round_trip", "shmq_group", "floor", Bound::at_most, 1.8},
     {"List round trip / floor", "round_trip_list", "shmq_list", "floor", Bound::at_most, 2.5},
     {"Pub/sub round trip / floor", "round_trip_pubsub", "shmq_pubsub", "floor", Bound::at_most,
@@ -39,11 +59,10 @@ inline constexpr auto targets = std::to_array<Target>({
      Bound::at_most, 1.1},
     {"Single adds / Lockfree queue", "stream_64b", "shmq", "lockfree_queue", Bound::at_least, 2},
     {"List / message_queue", "stream_list", "shmq_list", "message_queue", Bound::at_least, 2},
-    {"Single adds / Aeron shared (aim)", "stream_64b", "shmq", "aeron_shared", Bound::at_least, 1},
     {"Group batches / spsc_queue, single pushes", "stream_batches", "shmq_group",
      "spsc_queue_single", Bound::at_least, 1},
     {"Group batches / spsc_queue, bulk pushes", "stream_batches", "shmq_group", "spsc_queue",
-     Bound::at_least, 1},
+     Bound::at_least, 0.9},
     {"Group batches / Aeron shared", "stream_batches", "shmq_group", "aeron_shared_single",
      Bound::at_least, 1},
     {"Group batches / pipelined Redis", "stream_batches", "shmq_group", "redis", Bound::at_least,

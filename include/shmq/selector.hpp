@@ -14,8 +14,8 @@
 namespace shmq {
 
 /// Waits on many readers, consumers, subscribers and lists of one store at once. One thread at a
-/// time, and no other thread may use a member during a call here. Only wait() blocks. It looks
-/// at every member, so an event loop with thousands does better with several selectors.
+/// time, and no other thread may use a member during a call here. Only wait() blocks. A wait
+/// costs by the members that have had work lately, and about once a second it looks at them all.
 class SHMQ_API Selector {
  public:
   Selector();

@@ -20,8 +20,11 @@
 namespace shmq {
 
 namespace detail {
+class ProducerState;
 struct StreamState;
-}
+}  // namespace detail
+
+class Producer;
 
 /// Room in a stream for one raw payload, to fill in place. It delays nobody: entries take their
 /// order when they are committed. Destroying it uncommitted adds nothing. One thread at a time.
@@ -119,6 +122,9 @@ class SHMQ_API Stream {
                            const AddOptions& options = {}) const noexcept;
   Result<Reservation> try_reserve(std::size_t size, const AddOptions& options = {}) const noexcept;
 
+  /// A handle for one thread's adds, which are faster through it.
+  [[nodiscard]] Producer producer() const;
+
   [[nodiscard]] std::uint64_t length() const;
   /// Of the last entry added, removed or not; or as set_last_id() left it.
   [[nodiscard]] Id last_id() const;
@@ -180,11 +186,55 @@ class SHMQ_API Stream {
   void destroy() const;
 
  private:
+  friend class Producer;
   friend class Store;
   explicit Stream(std::shared_ptr<detail::StreamState> state) : state_(std::move(state)) {}
   bool reserve_into(Reservation& reservation, std::size_t size, const AddOptions& options) const;
 
   std::shared_ptr<detail::StreamState> state_;
+};
+
+/// Adds to a stream exactly as the Stream does, but remembers the stream's end between calls, which
+/// makes each about twice as fast. One thread at a time. A stream may have any number of producers
+/// beside its other writers, and one that is idle holds nobody up.
+class SHMQ_API Producer {
+ public:
+  Producer(Producer&&) noexcept = default;
+  Producer& operator=(Producer&& other) noexcept {
+    state_ = std::move(other.state_);  // Before the stream, which the old state needs.
+    stream_ = std::move(other.stream_);
+    return *this;
+  }
+  ~Producer() = default;
+
+  [[nodiscard]] const Stream& stream() const noexcept { return stream_; }
+
+  Id add(const Message& message, const AddOptions& options = {});
+  Id add(std::initializer_list<Field> fields, const AddOptions& options = {}) {
+    return add(Message(fields), options);
+  }
+  Id add_batch(std::span<const Message> messages, const AddOptions& options = {});
+  [[nodiscard]] Reservation reserve(std::size_t size, const AddOptions& options = {}) {
+    return stream_.reserve(size, options);
+  }
+
+  Result<Id> try_add(const Message& message, const AddOptions& options = {}) noexcept;
+  Result<Id> try_add(std::initializer_list<Field> fields, const AddOptions& options = {}) noexcept {
+    return try_add(Message(fields), options);
+  }
+  Result<Id> try_add_batch(std::span<const Message> messages,
+                           const AddOptions& options = {}) noexcept;
+  Result<Reservation> try_reserve(std::size_t size, const AddOptions& options = {}) noexcept {
+    return stream_.try_reserve(size, options);
+  }
+
+ private:
+  friend class Stream;
+  Producer(Stream stream, std::shared_ptr<detail::ProducerState> state) noexcept
+      : stream_(std::move(stream)), state_(std::move(state)) {}
+
+  Stream stream_;
+  std::shared_ptr<detail::ProducerState> state_;
 };
 
 }  // namespace shmq

@@ -2,6 +2,7 @@
 
 #include <shmq/stream.hpp>
 
+#include "api/producer_state.hpp"
 #include "api/result.hpp"
 #include "dedup/append.hpp"
 #include "group/removal.hpp"
@@ -30,22 +31,55 @@ using One = std::span<const Message, 1>;
   return {outcome.id};
 }
 
-template <class Messages>
-Outcome add_messages(const detail::StreamState& stream, Messages messages,
-                     const AddOptions& options) {
+[[gnu::noinline]] Outcome add_when_there_is_room(const detail::StreamState& stream,
+                                                 std::span<const Message> messages,
+                                                 const AddOptions& options) {
+  const Outcome outcome = detail::retry_for_room(stream, options, [&](std::uint64_t ms) {
+    return log::append_anywhere(*stream.log, messages, options, ms);
+  });
+  if (outcome.ok()) detail::after_add(stream, options);
+  return outcome;
+}
+
+template <class Writer, class From, class Messages>
+[[gnu::always_inline]] inline Outcome add_messages(const detail::StreamState& stream, From& from,
+                                                   Messages messages, const AddOptions& options) {
   const std::uint64_t now_ms = detail::before_add(stream, options);
   if (detail::has_token(options)) [[unlikely]]
     return add_with_token(stream, messages, options, now_ms);
-  Outcome outcome = log::append(*stream.log, messages, options, now_ms);
-  if (outcome.status == Status::full) [[unlikely]] {
-    outcome =
-        detail::retry_for_room(stream, options, [&stream, messages, &options](std::uint64_t ms) {
-          return log::append_anywhere(*stream.log, messages, options, ms);
-        });
-  }
+  const Outcome outcome = log::append<Writer>(*stream.log, from, messages, options, now_ms);
+  if (outcome.status == Status::full) [[unlikely]]
+    return add_when_there_is_room(stream, messages, options);
   if (outcome.ok()) [[likely]]
     detail::after_add(stream, options);
-  return outcome;
+  return {{outcome.id.ms, outcome.id.seq}, outcome.status};  // Word by word, from registers.
+}
+
+template <class Messages>
+Outcome add_by_stream(const detail::StreamState& stream, Messages messages,
+                      const AddOptions& options) {
+  return add_messages<log::ThreadWriter>(stream, *stream.log, messages, options);
+}
+
+template <class Messages>
+[[gnu::noinline]] Outcome add_by_producer(const detail::StreamState& stream,
+                                          detail::ProducerState& state, Messages messages,
+                                          const AddOptions& options) {
+  return add_messages<detail::ProducerState::Writer>(stream, state, messages, options);
+}
+
+// False if add_by_producer() must do it.
+[[gnu::always_inline]] inline bool try_plain_add(const detail::StreamState& stream,
+                                                 detail::ProducerState& state,
+                                                 const Message& message,
+                                                 const AddOptions& options) noexcept {
+  if (options.id || options.ms || detail::has_token(options) || detail::has_cap(options))
+      [[unlikely]]
+    return false;
+  if (!state.try_append(message)) [[unlikely]]
+    return false;
+  stream.emit("xadd");  // A store on a disk never has a good guess, so there is nothing to sync.
+  return true;
 }
 
 }  // namespace
@@ -64,22 +98,54 @@ void detail::apply_cap(const StreamState& stream, const AddOptions& options) {
 }
 
 Id Stream::add(const Message& message, const AddOptions& options) const {
-  return detail::value_or_throw(*state_->log, add_messages(*state_, One(&message, 1), options));
+  return detail::value_or_throw(*state_->log, add_by_stream(*state_, One(&message, 1), options));
 }
 
 Id Stream::add_batch(std::span<const Message> messages, const AddOptions& options) const {
-  return detail::value_or_throw(*state_->log, add_messages(*state_, messages, options));
+  return detail::value_or_throw(*state_->log, add_by_stream(*state_, messages, options));
 }
 
 Result<Id> Stream::try_add(const Message& message, const AddOptions& options) const noexcept {
   return detail::without_throwing(
-      [&] { return detail::to_result(add_messages(*state_, One(&message, 1), options)); });
+      [&] { return detail::to_result(add_by_stream(*state_, One(&message, 1), options)); });
 }
 
 Result<Id> Stream::try_add_batch(std::span<const Message> messages,
                                  const AddOptions& options) const noexcept {
   return detail::without_throwing(
-      [&] { return detail::to_result(add_messages(*state_, messages, options)); });
+      [&] { return detail::to_result(add_by_stream(*state_, messages, options)); });
+}
+
+Producer Stream::producer() const {
+  state_->check_usable();
+  return {*this, std::make_shared<detail::ProducerState>(*state_->log)};
+}
+
+Id Producer::add(const Message& message, const AddOptions& options) {
+  if (try_plain_add(*stream_.state_, *state_, message, options)) [[likely]]
+    return state_->last_id();
+  return detail::value_or_throw(
+      *stream_.state_->log, add_by_producer(*stream_.state_, *state_, One(&message, 1), options));
+}
+
+Id Producer::add_batch(std::span<const Message> messages, const AddOptions& options) {
+  return detail::value_or_throw(*stream_.state_->log,
+                                add_by_producer(*stream_.state_, *state_, messages, options));
+}
+
+Result<Id> Producer::try_add(const Message& message, const AddOptions& options) noexcept {
+  if (try_plain_add(*stream_.state_, *state_, message, options)) [[likely]]
+    return {state_->last_id(), {}};
+  return detail::without_throwing([&] {
+    return detail::to_result(add_by_producer(*stream_.state_, *state_, One(&message, 1), options));
+  });
+}
+
+Result<Id> Producer::try_add_batch(std::span<const Message> messages,
+                                   const AddOptions& options) noexcept {
+  return detail::without_throwing([&] {
+    return detail::to_result(add_by_producer(*stream_.state_, *state_, messages, options));
+  });
 }
 
 }  // namespace shmq

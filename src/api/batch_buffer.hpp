@@ -36,7 +36,7 @@ class BatchBuffer {
 
   /// Runs `fill`, which returns how many entries were missed, and lends out the result.
   template <class Fill>
-  Batch lend(Fill fill) {
+  [[gnu::always_inline]] Batch lend(Fill fill) {
     entries_.clear();
     pin_.drop();  // A forked child must not go on with its parent's hazard slot.
     Batch batch;

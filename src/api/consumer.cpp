@@ -12,14 +12,14 @@ namespace {
 
 Batch read_new(detail::ConsumerState& state, const ReadOptions& options, bool needs_ack) {
   state.member.last_delivery.entries = {};  // The buffer of these entries is about to be reused.
-  group::Request request{options.count, needs_ack, os::wall_ms()};
-  state.stream().check_usable(request.now_ms);
-  const auto step = [&](log::Walker& walker, std::vector<Entry>& entries, bool polls, bool later) {
-    request.polls = polls;
-    if (later) request.now_ms = os::wall_ms();
-    return group::deliver(state.view, state.member, request, walker, entries);
+  state.log().check_not_deleted();
+  const auto step = [&](detail::BatchBuffer & buffer, bool polls) __attribute__((always_inline)) {
+    const std::uint64_t now_ms = os::wall_ms();
+    state.stream().check_usable(now_ms);
+    return group::deliver(state.view, state.member, {options.count, needs_ack, now_ms, polls},
+                          buffer.pin(), buffer.entries());
   };
-  return detail::BlockingRead(state, state.free_buffer(), step).run(options);
+  return detail::read_from(state, options, step);
 }
 
 // Every entry that the cursor passes gets a stamp: see group/recovery.hpp. A failed sync must not
@@ -64,8 +64,7 @@ Batch read_old(detail::ConsumerState& state, Fill fill) {
 
 // IDs are unique only within a stream. Another Store has its own Log for the same file.
 void check_same_stream(const Log& ours, const Log& theirs) {
-  if (&ours == &theirs || ours.inode() == theirs.inode()) [[likely]]
-    return;
+  if (ours.inode() == theirs.inode()) return;
   os::fail(Errc::invalid_argument, "this batch was not read from " + ours.title() + " in " +
                                        ours.path() + " but from " + theirs.title() + " in " +
                                        theirs.path() + "; acknowledge it through its own consumer");
@@ -112,18 +111,24 @@ IdleClaim Consumer::claim_idle(std::chrono::milliseconds min_idle, std::size_t c
 }
 
 bool Consumer::ack(Id id) {
-  state_->stream().check_usable();
+  state_->log().check_not_ended();
   const bool was_pending = group::acknowledge(state_->view, state_->member, id);
   durability::make_durable(state_->log());
   return was_pending;
 }
 
 std::size_t Consumer::ack(const Batch& batch) {
-  state_->stream().check_usable();
-  if (!batch.empty()) check_same_stream(state_->log(), detail::BatchBuffer::log_of(batch));
+  state_->log().check_not_ended();
+  if (batch.empty()) {
+    state_->view.check();
+    return 0;
+  }
+  if (const Log& theirs = detail::BatchBuffer::log_of(batch); &theirs != &state_->log())
+      [[unlikely]]
+    check_same_stream(state_->log(), theirs);
   const std::size_t count =
       group::acknowledge(state_->view, state_->member, {batch.begin(), batch.end()});
-  if (!batch.empty()) durability::make_durable(state_->log());
+  durability::make_durable(state_->log());
   return count;
 }
 

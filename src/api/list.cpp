@@ -131,19 +131,18 @@ template <class Values>
 
 [[gnu::noinline]] Batch pop_from(ListState& state, Side side, const ReadOptions& options,
                                  Timeout& timeout, bool& has_failed) {
-  detail::BatchBuffer& buffer = state.free_buffer();
   list::Removal removal;
-  const auto step = [&](log::Walker& walker, std::vector<Entry>& entries, bool polls,
-                        bool /*later*/) {
+  const auto step = [&](detail::BatchBuffer& buffer, bool polls) {
     // Unless the list is known to be empty, elements of this side could be waiting further down.
     if (polls && (has_failed || !list::may_hold(state.log(), side))) {
-      list::poll_briefly(walker, state.popper.cache, side);
+      list::poll_briefly(buffer.pin(), state.popper.cache, side);
     }
-    removal = list::pop(buffer.pin(), state.popper, side, options.count, entries);
+    removal = list::pop(buffer.pin(), state.popper, side, options.count, buffer.entries());
     if (removal.count == 0 && !std::exchange(has_failed, true)) timeout.left();
     return std::uint64_t{0};
   };
-  Batch batch = detail::BlockingRead(state, buffer, step).run(options);
+  state.log().check_not_deleted();
+  Batch batch = detail::read_from(state, options, step);
   after_pop(state, side, removal);
   return batch;
 }

@@ -12,21 +12,21 @@ void detail::fail_zero_count() {
 Batch Reader::read(const ReadOptions& options) {
   detail::ReaderState& state = *state_;
   state.stream().check_usable();
-  const auto step = [&](log::Walker& walker, std::vector<Entry>& entries, bool polls,
-                        bool /*later*/) {
-    return log::read_on(walker, state.bookmark, options.count, polls, entries);
+  const auto step = [&](detail::BatchBuffer & buffer, bool polls) __attribute__((always_inline)) {
+    return reading::read_on(buffer.pin(), state.bookmark, options.count, polls, buffer.entries());
   };
-  return detail::BlockingRead(state, state.free_buffer(), step).run(options);
+  return detail::read_from(state, options, step);
 }
 
 void Reader::seek(Start start) {
   state_->stream().check_usable();
-  state_->bookmark = log::resolve(state_->log(), start);
+  state_->bookmark = reading::resolve(state_->log(), start);
+  if (state_.use_count() > 1) log::announce_entries(state_->log());  // A Selector must look again.
 }
 
 std::uint64_t Reader::skip_to_newest() {
   state_->stream().check_usable();
-  return log::skip_to_newest(state_->log(), state_->bookmark);
+  return reading::skip_to_newest(state_->log(), state_->bookmark);
 }
 
 Id Reader::position() const noexcept { return state_->bookmark.after; }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "api/list_state.hpp"
+#include "api/members.hpp"
 #include "api/subscriber_state.hpp"
 #include "os/failure.hpp"
 
@@ -52,83 +53,31 @@ struct Selector::State final : peers::Awaited {
                    " is in another store than this selector's other members; "
                    "use one selector, and one thread, for each store");
     }
-    ready.reserve(sources.size() + 1);
-    vacant.reserve(sources.size() + 1);
-    if (vacant.empty()) {
-      sources.emplace_back();
-      vacant.push_back(sources.size() - 1);
-    }
-    const std::size_t number = vacant.back();
-    vacant.pop_back();
     if (!store) store = source->store();
-    sources[number] = std::move(source);
+    const std::size_t number = members.add(std::move(source));
     if (is_watched()) watch->notifier.signal();
     return number;
   }
 
   void remove(std::size_t number) {
-    if (number >= sources.size() || std::ranges::find(vacant, number) != vacant.end()) {
+    if (!members.remove(number)) {
       os::fail(Errc::invalid_argument, "this selector has no member " + std::to_string(number));
     }
-    if (const auto source = std::move(sources[number])) source->pass_on();
-    vacant.push_back(number);
     if (watch) watch->has_stray_ticket = true;
   }
 
-  template <class Visit>
-  void for_each_member(Visit visit) const {
-    for (std::size_t index = 0; index < sources.size(); ++index) {
-      if (sources[index]) visit(*sources[index], index);
-    }
-  }
-
-  bool attempt() override {
-    ready.clear();
-    for_each_member([&](detail::Source& source, std::size_t index) {
-      try {
-        source.stream().check_usable();
-        if (!source.is_ready()) return;
-      } catch (const Error&) {
-        // Its read will throw that error too, which tells the caller which member it was.
-      }
-      ready.push_back(index);
-    });
-    return !ready.empty();
-  }
-
-  os::Instant tick() override {
-    // Nothing to throw here: attempt() reports a stream that is gone as ready.
-    os::Instant next = os::Instant::max();
-    for_each_member([&](auto& source, std::size_t) { next = std::min(next, source.tick()); });
-    return next;
-  }
-
-  void enlist(peers::Ticket ticket) override {
-    for_each_member([&](auto& source, std::size_t) { source.enlist(ticket); });
-  }
-
-  // Waking another consumer now would wake two for each entry. So a ready member hands the
-  // wake-up on after its read, or, if the caller does not read it, at the next wait.
+  bool attempt() override { return members.find_ready(); }
+  // It has nothing to throw, since attempt() reports a stream that is gone as ready.
+  os::Instant tick() override { return members.tick(); }
+  void enlist(peers::Ticket ticket) override { members.enlist(ticket); }
   void pass_on() noexcept override {
-    for_each_member([&](detail::Source& source, std::size_t index) {
-      source.owes_wake = true;
-      if (!std::ranges::binary_search(ready, index)) source.pass_on();
-    });
+    has_slept = true;
+    members.pass_on();
   }
 
-  void pass_on_wake_ups() noexcept {
-    for (auto& source : sources) {
-      if (source && source->has_left) source.reset();
-      if (source) source->pass_on();
-    }
-  }
-
-  ~State() { pass_on_wake_ups(); }
-
-  std::shared_ptr<detail::StoreState> store;             // Of the first member.
-  std::vector<std::shared_ptr<detail::Source>> sources;  // Null for those that have gone.
-  std::vector<std::size_t> vacant;                       // The numbers that remove() has freed.
-  std::vector<std::size_t> ready;
+  std::shared_ptr<detail::StoreState> store;  // Of the first member.
+  detail::Members members;
+  bool has_slept = false;
   std::optional<Watch> watch;  // After `store`, which it needs.
 };
 
@@ -152,11 +101,14 @@ void Selector::remove(std::size_t member) { state_->remove(member); }
 
 std::span<const std::size_t> Selector::wait(const WaitOptions& options) {
   peers::Peer& peer = state_->peer();
-  state_->pass_on_wake_ups();
+  state_->members.begin_wait();
   if (state_->is_watched()) state_->rearm();
   if (!state_->attempt()) peers::await(peer, *state_, options.block, options.spin, options.stop);
-  if (state_->is_watched() && !state_->ready.empty()) state_->watch->notifier.signal();
-  return state_->ready;
+  // After a sleep, the ready set no longer forwards to the descriptor, so the loop must come back.
+  const bool has_slept = std::exchange(state_->has_slept, false);
+  if (state_->is_watched() && (has_slept || !state_->members.ready().empty()))
+    state_->watch->notifier.signal();
+  return state_->members.ready();
 }
 
 int Selector::descriptor() {

@@ -5,9 +5,9 @@
 
 #include "api/batch_buffer.hpp"
 #include "group/delivery.hpp"
-#include "log/reading.hpp"
 #include "log/wait_list.hpp"
 #include "peers/wait.hpp"
+#include "reading/reading.hpp"
 
 #include <boost/core/noncopyable.hpp>
 
@@ -25,6 +25,10 @@ class Source : boost::noncopyable {
   virtual void enlist(peers::Ticket ticket) = 0;
   /// Called while it is waited on, and returns when to call it again. Throws nothing.
   virtual os::Instant tick() { return log().next_tick(); }
+
+  /// Whether a ring of the ticket that it has left with its log announces all that can make it
+  /// ready.
+  [[nodiscard]] virtual bool can_idle() const noexcept { return true; }
 
   /// Wakes the next sleeper of its group, if it owes a wake-up and work is left.
   void pass_on() noexcept {
@@ -57,22 +61,20 @@ class Source : boost::noncopyable {
 class ReaderState final : public Source {
  public:
   ReaderState(std::shared_ptr<StreamState> stream, Start start)
-      : Source(std::move(stream)), bookmark(log::resolve(log(), start)) {}
+      : Source(std::move(stream)), bookmark(reading::resolve(log(), start)) {}
 
-  bool is_ready() override { return log::has_unread(log(), bookmark); }
+  bool is_ready() override { return reading::has_unread(log(), bookmark); }
   void enlist(peers::Ticket ticket) override {
     log::enlist(log(), log().front().for_entries, ticket);
   }
 
-  log::Bookmark bookmark;
+  reading::Bookmark bookmark;
 };
 
 class ConsumerState final : public Source {
  public:
   ConsumerState(const GroupState& of, group::Member as)
       : Source(of.stream), view(of.view), member(std::move(as)) {}
-  ConsumerState(const ConsumerState&) = delete;
-  ConsumerState& operator=(const ConsumerState&) = delete;
   ~ConsumerState() { group::note_closed(view, member.owner); }
 
   bool is_ready() override { return group::has_work(view, member); }
@@ -87,48 +89,33 @@ class ConsumerState final : public Source {
 
 [[noreturn]] void fail_zero_count();
 
-/// One read call. `Step` fills the entries from a walker and returns how many were missed; it is
-/// told whether to poll for a stretch first, and whether time has passed since it last ran.
+/// The waiting part of a read: see read_from().
 template <class Step>
 class BlockingRead final : public peers::Awaited {
  public:
   BlockingRead(Source& source, BatchBuffer& buffer, Step step) noexcept
-      : source_(source), buffer_(buffer), walker_(buffer.pin()), step_(step) {}
+      : source_(source), buffer_(buffer), step_(step) {}
 
-  Batch run(const ReadOptions& options) {
-    if (options.count == 0) [[unlikely]]
-      fail_zero_count();
-    const bool spins = options.block > Duration::zero() && options.spin > Duration::zero();
-    if (spins) source_.pacer.keep_distance();
-    return buffer_.lend([&] {
-      if (!step(spins)) {
-        time_has_passed_ = true;
-        peers::await(source_.log().peer(), *this, options.block, options.spin, options.stop);
-      }
-      source_.pass_on();
-      if (buffer_.entries().size() < options.count) source_.pacer.found(buffer_.entries().size());
-      return missed_;
-    });
+  /// Returns how many entries were missed.
+  [[gnu::noinline]] std::uint64_t run(const ReadOptions& options) {
+    peers::await(source_.log().peer(), *this, options.block, options.spin, options.stop);
+    return missed_;
   }
 
  private:
-  [[gnu::always_inline]] bool step(bool polls) {
+  [[gnu::noinline]] bool step(bool polls) {
     source_.log().check_not_deleted();
-    missed_ = step_(walker_, buffer_.entries(), polls, std::exchange(time_has_passed_, false));
+    missed_ = step_(buffer_, polls);
     return !buffer_.entries().empty() || missed_ != 0;
   }
   bool attempt() override { return step(false); }
   bool keep_trying() override { return step(true); }
   os::Instant tick() override {
-    time_has_passed_ = true;
     source_.stream().check_usable();
     return source_.tick();
   }
   void enlist(peers::Ticket ticket) override { source_.enlist(ticket); }
-  void rest() noexcept override {
-    time_has_passed_ = true;
-    buffer_.pin().drop();
-  }
+  void rest() noexcept override { buffer_.pin().drop(); }
   void pass_on() noexcept override {
     source_.owes_wake = true;
     source_.pass_on();
@@ -136,10 +123,29 @@ class BlockingRead final : public peers::Awaited {
 
   Source& source_;
   BatchBuffer& buffer_;
-  log::Walker walker_;
   Step step_;
   std::uint64_t missed_ = 0;
-  bool time_has_passed_ = false;
 };
+
+/// One read call, whose caller has checked that the log is there. `step` fills a buffer and returns
+/// how many entries were missed. It is given the buffer, and whether to poll for a stretch first.
+template <class Step>
+[[gnu::always_inline]] inline Batch read_from(Source& source, const ReadOptions& options,
+                                              Step step) {
+  if (options.count == 0) [[unlikely]]
+    fail_zero_count();
+  const bool blocks = options.block > Duration::zero();
+  const bool spins = blocks && options.spin > Duration::zero();
+  if (spins) source.pacer.keep_distance();
+  BatchBuffer& buffer = source.free_buffer();
+  return buffer.lend([&]() __attribute__((always_inline)) {
+    std::uint64_t missed = step(buffer, spins);
+    if (blocks && buffer.entries().empty() && missed == 0)
+      missed = BlockingRead(source, buffer, step).run(options);
+    source.pass_on();
+    if (buffer.entries().size() < options.count) source.pacer.found(buffer.entries().size());
+    return missed;
+  });
+}
 
 }  // namespace shmq::detail

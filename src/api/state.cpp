@@ -28,6 +28,20 @@ std::shared_ptr<StreamState> remember(StoreState& store,
   return is_the_same() ? known : fresh;
 }
 
+// Null unless the stream is among those that this process has closed lately and its file is still
+// there.
+std::shared_ptr<StreamState> reopen_closed(const std::shared_ptr<StoreState>& store,
+                                           std::string_view name) {
+  catalog::OpenLog found;
+  store->open_logs.try_change([&](OpenLogs& logs) {
+    const auto place = std::ranges::find_if(
+        logs.closed, [&](const catalog::OpenLog& log) { return log && log->name() == name; });
+    if (place != logs.closed.end()) found = std::move(*place);
+  });
+  if (!found || found->is_deleted() || !found->is_linked()) return nullptr;
+  return remember(*store, std::make_shared<StreamState>(store, std::move(found)));
+}
+
 void check_is_no_string(StoreState& store, FileKind wanted, std::string_view name) {
   if (keys::FoundString(store.keyspace, name)) {
     keys::fail_wrong_type(name, FileKind::strings, wanted);
@@ -35,6 +49,15 @@ void check_is_no_string(StoreState& store, FileKind wanted, std::string_view nam
 }
 
 }  // namespace
+
+StreamState::~StreamState() {
+  if (log->kind() != FileKind::stream || log->is_durable() || log->is_deleted()) return;
+  store->open_logs.try_change([this](OpenLogs& logs) {
+    for (catalog::OpenLog& place : logs.closed) {
+      if (log) place.swap(log);  // The oldest is left here, and closes after the visit.
+    }
+  });
+}
 
 void StreamState::do_housekeeping() const noexcept {
   // Not for an inbox: reaping publishes events, and its subscriber decides when it can take those.
@@ -53,13 +76,14 @@ std::shared_ptr<StreamState> open_any_log(const std::shared_ptr<StoreState>& sto
     const auto found = logs.by_name.find(name);
     if (found != logs.by_name.end()) known = found->second.lock();
   });
-  if (known && known->log->is_linked() && !catalog::is_destroyed(*known->log)) {
+  if (!known || !known->log->is_linked()) known = reopen_closed(store, name);
+  if (known && !catalog::is_destroyed(*known->log)) {
     return keys::admit_or_destroy(store->keyspace, *known->log) ? known : nullptr;
   }
   known.reset();
   auto log = keys::open_key_log(store->keyspace, name);
   if (!log) return nullptr;
-  return remember(*store, std::make_shared<StreamState>(StreamState{store, std::move(log)}));
+  return remember(*store, std::make_shared<StreamState>(store, std::move(log)));
 }
 
 std::shared_ptr<StreamState> find_log(const std::shared_ptr<StoreState>& store, FileKind kind,

@@ -1,6 +1,7 @@
 // What the public handles point to. Handles to one log share one StreamState.
 #pragma once
 
+#include <array>
 #include <map>
 #include <memory>
 #include <string>
@@ -21,6 +22,9 @@ struct StreamState;
 struct OpenLogs {
   std::map<std::string, std::weak_ptr<StreamState>, std::less<>> by_name;
   std::size_t prune_at = 0;
+  /// The streams in memory whose last handles have gone most recently, the latest first. They stay
+  /// mapped, so that a program which asks for a stream at each use does not open it each time.
+  std::array<catalog::OpenLog, 8> closed;
 };
 
 struct StoreState {
@@ -38,7 +42,11 @@ struct StoreState {
 };
 
 /// An open log: a stream, a list or an inbox.
-struct StreamState {
+struct StreamState : boost::noncopyable {
+  StreamState(std::shared_ptr<StoreState> of, catalog::OpenLog opened) noexcept
+      : store(std::move(of)), log(std::move(opened)) {}
+  ~StreamState();
+
   std::shared_ptr<StoreState> store;
   catalog::OpenLog log;
 
@@ -55,7 +63,9 @@ struct StreamState {
 
   /// After a commit: publishes a stream's key event, if the store has chosen those.
   [[gnu::always_inline]] void emit(const char* event) const noexcept {
-    store->keyspace.events.emit(format::EventClass::stream, event, log->name());
+    const keys::Events& events = store->keyspace.events;
+    if (events.wants(format::EventClass::stream)) [[unlikely]]
+      events.emit(format::EventClass::stream, event, log->name());
   }
 
   [[gnu::cold]] void do_housekeeping() const noexcept;

@@ -78,10 +78,12 @@ StreamInfo Stream::info() const {
           .max_removed_id = format::to_id(log.header().max_deleted.load())};
 }
 
-Batch Stream::range(const Range& range) const { return read_once(state_, range, log::read_range); }
+Batch Stream::range(const Range& range) const {
+  return read_once(state_, range, reading::read_range);
+}
 
 Batch Stream::reverse_range(const Range& range) const {
-  return read_once(state_, range, log::read_reverse_range);
+  return read_once(state_, range, reading::read_reverse_range);
 }
 
 Reader Stream::reader(Start start) const {

@@ -13,17 +13,17 @@ namespace detail {
 SubscriberState::SubscriberState(const std::shared_ptr<StoreState>& store,
                                  std::unique_ptr<pubsub::Membership>& membership,
                                  const SubscriberOptions& options)
-    : Source(std::make_shared<StreamState>(StreamState{
+    : Source(std::make_shared<StreamState>(
           store, pubsub::create_inbox(store->peer, membership->registry().stem(membership->ref()),
-                                      options)})),
+                                      options))),
       journal_(membership->registry(), membership->ref()),
-      bookmark_(log::resolve(log(), Start::oldest())),
+      bookmark_(reading::resolve(log(), Start::oldest())),
       membership_(std::move(membership)) {}
 
 bool SubscriberState::is_ready() {
   check_ours();
   if (may_reap()) store()->keyspace.do_housekeeping();
-  return log::has_unread(log(), bookmark_) || membership_->misses() != 0;
+  return reading::has_unread(log(), bookmark_) || membership_->misses() != 0;
 }
 
 void SubscriberState::enlist(peers::Ticket ticket) {
@@ -36,7 +36,7 @@ void SubscriberState::enlist(peers::Ticket ticket) {
 bool SubscriberState::may_reap() noexcept {
   bool idle = false;
   if (store()->keyspace.has_expired_keys()) {
-    store()->peer.do_housekeeping([&] { idle = !log::has_unread(log(), bookmark_); });
+    store()->peer.do_housekeeping([&] { idle = !reading::has_unread(log(), bookmark_); });
   }
   return idle;
 }
@@ -68,13 +68,13 @@ Batch SubscriberState::receive(const ReadOptions& options) {
   check_ours();
   stream().check_usable();
   if (may_reap()) store()->keyspace.do_housekeeping();
-  const auto step = [&](log::Walker& walker, std::vector<Entry>& entries, bool polls,
-                        bool /*later*/) {
-    const std::uint64_t overrun = log::read_on(walker, bookmark_, options.count, polls, entries);
+  const auto step = [&](BatchBuffer& buffer, bool polls) {
+    const std::uint64_t overrun =
+        reading::read_on(buffer.pin(), bookmark_, options.count, polls, buffer.entries());
     trimmer_.passed(log(), bookmark_.place);
     return overrun + membership_->take_misses();
   };
-  return BlockingRead(*this, free_buffer(), step).run(options);
+  return read_from(*this, options, step);
 }
 
 void SubscriberState::fail_inherited() {

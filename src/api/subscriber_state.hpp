@@ -18,6 +18,7 @@ class SubscriberState final : public Source {
   bool is_ready() override;
   void enlist(peers::Ticket ticket) override;
   os::Instant tick() override;
+  [[nodiscard]] bool can_idle() const noexcept override { return expiry_subscriptions_ == 0; }
 
   /// Throws in a forked child.
   void check_ours() const {
@@ -40,7 +41,7 @@ class SubscriberState final : public Source {
   [[nodiscard]] bool may_reap() noexcept;
 
   pubsub::Journal journal_;
-  log::Bookmark bookmark_;
+  reading::Bookmark bookmark_;
   std::size_t expiry_subscriptions_ = 0;  // If not zero, it wakes at every key's deadline.
   pubsub::InboxTrimmer trimmer_;
   std::unique_ptr<pubsub::Membership> membership_;  // Null once it has left.

@@ -42,7 +42,7 @@ void seal_consumed_tail(Log& log) {
   const Sequence sequence = tail.segment.ref().sequence;
   pin.drop();
   // Sealing a pinned tail would free nothing, and a reservation in it would need a new segment.
-  if (log::has_pin_from(log, sequence)) return;
+  if (log::has_pin_from(log, sequence, log::IdlePins::ignore)) return;
   log.peer().spend_reserve();
   log::seal_tail(log);
 }

@@ -64,7 +64,8 @@ bool may_have_adds_under_way(Log& log) {
     log::Pin pin(log);
     return log::find_tail(pin).segment.ref();
   }();
-  return log::has_pin_from(log, tail.sequence) || log::tail_ref(log) != tail ||
+  return log::has_pin_from(log, tail.sequence, log::IdlePins::count) ||
+         log::tail_ref(log) != tail ||
          log.header().list.move_limit.load(seq_cst) != 0;  // SYNC(limit)
 }
 

@@ -17,31 +17,63 @@ inline std::uint64_t encoded_size(std::string_view text) noexcept {
   return size;
 }
 
-inline std::uint64_t encoded_size(const Message& message) noexcept {
-  if (message.is_raw()) return message.payload().size();
+inline std::uint64_t encoded_size(std::span<const Field> fields) noexcept {
   std::uint64_t size = 0;
-  for (const Field& field : message.fields()) {
+  for (const Field& field : fields) {
     size += encoded_size(field.name) + encoded_size(field.value);
   }
   return size;
+}
+
+[[gnu::always_inline]] inline std::uint64_t encoded_size(const Message& message) noexcept {
+  return message.is_raw() ? message.payload().size() : encoded_size(message.fields());
+}
+
+/// Most names and values are so short that a call of memcpy would cost more than the copy.
+inline void copy_text(std::string_view text, std::byte* out) noexcept {
+  const auto copy_both_ends = [&](auto word) {
+    std::memcpy(out, text.data(), sizeof word);
+    std::memcpy(out + text.size() - sizeof word, text.data() + text.size() - sizeof word,
+                sizeof word);
+  };
+  if (text.size() > 16) {
+    std::memcpy(out, text.data(), text.size());
+  } else if (text.size() >= 8) {
+    copy_both_ends(std::uint64_t{});
+  } else if (text.size() >= 4) {
+    copy_both_ends(std::uint32_t{});
+  } else if (text.size() >= 2) {
+    copy_both_ends(std::uint16_t{});
+  } else if (!text.empty()) {
+    copy_both_ends(std::uint8_t{});
+  }
 }
 
 inline std::byte* encode(std::string_view text, std::byte* out) noexcept {
   std::size_t size = text.size();
   for (; size >= 0x80; size >>= 7) *out++ = static_cast<std::byte>(size | 0x80);
   *out++ = static_cast<std::byte>(size);
-  if (!text.empty()) std::memcpy(out, text.data(), text.size());
+  copy_text(text, out);
   return out + text.size();
 }
 
-/// Writes encoded_size(message) bytes.
-inline void encode(const Message& message, std::byte* out) noexcept {
+inline void encode(std::span<const Field> fields, std::byte* out) noexcept {
+  for (const Field& field : fields) out = encode(field.value, encode(field.name, out));
+}
+
+/// Writes encoded_size(message) bytes. A payload's first bytes come last, since they can share a
+/// cache line with the link that readers poll, which should be taken from them only once.
+[[gnu::always_inline]] inline void encode(const Message& message, std::byte* out) noexcept {
+  constexpr std::size_t head = 32;
   const auto payload = message.payload();
-  if (!payload.empty()) {
+  if (payload.size() > head) [[likely]] {
+    std::memcpy(out + head, payload.data() + head, payload.size() - head);
+    std::memcpy(out, payload.data(), head);
+  } else if (!payload.empty()) {
     std::memcpy(out, payload.data(), payload.size());
-    return;
+  } else {
+    encode(message.fields(), out);
   }
-  for (const Field& field : message.fields()) out = encode(field.value, encode(field.name, out));
 }
 
 /// Takes one name or value off the front of `rest`. Empty if the bytes are malformed.

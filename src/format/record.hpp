@@ -58,13 +58,21 @@ template <class Source>
     return outside;
   const RecordHeader& header = source.record_header(offset);
   const std::uint32_t size = header.size;
-  record = {header.id, offset, RecordSize::get32(size), size};
+  // Word by word, here and in entry_of(). A copy of a whole struct would go through the stack, with
+  // a wide load that has to wait for the narrow stores before it.
+  record.id.ms = header.id.ms;
+  record.id.seq = header.id.seq;
+  record.offset = offset;
+  record.size = RecordSize::get32(size);
+  record.flags = size;
   std::uint32_t found = header.index;
   if ((size & record_follows) != 0) {
     if (!is_record_offset(record.id.ms, source.allocated())) [[unlikely]]
       return outside;
     const RecordHeader& leader = source.leader_header(static_cast<std::uint32_t>(record.id.ms));
-    record.id = advance(leader.id, found);
+    const Id id = advance({leader.id.ms, leader.id.seq}, found);
+    record.id.ms = id.ms;
+    record.id.seq = id.seq;
     found += leader.index;
   }
   if (found != index || index >= record_count_bound(source.allocated()) - 1 ||
@@ -97,7 +105,10 @@ void for_each_in_batch(Source& source, const Record& leader, std::uint32_t index
     body = body.subspan(std::min(body.size(), sizeof(TokenIntent)));
   }
   const bool raw = (record.flags & record_is_raw) != 0;
-  return {record.id, raw ? Entry::Kind::raw : Entry::Kind::fields, body, deliveries};
+  return {{record.id.ms, record.id.seq},
+          raw ? Entry::Kind::raw : Entry::Kind::fields,
+          body,
+          deliveries};
 }
 
 }  // namespace shmq::format

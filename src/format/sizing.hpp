@@ -125,15 +125,19 @@ inline bool has_room_within(std::uint64_t limit, const Usage& usage, std::uint32
 inline bool is_reusable(std::uint32_t allocated, std::uint64_t capacity, const Usage& usage,
                         SegmentPlan plan) noexcept {
   const std::uint64_t left = capacity - std::min(capacity, usage.live_bytes);
+  // Among entries of mixed sizes it is mostly a large one that opens a segment. Such a log keeps
+  // its largest segments, instead of freeing and allocating one at nearly every change.
+  const bool may_be_mixed = plan.needed >= 2 * min_segment_bytes && usage.stranded_bytes == 0;
+  const std::uint64_t most = std::uint64_t{may_be_mixed ? 16U : 4U} * plan.planned;
   return allocated >= std::max(plan.needed, plan.planned / 2) &&
-         allocated <=
-             std::clamp<std::uint64_t>(left, plan.planned, std::uint64_t{4} * plan.planned);
+         allocated <= std::clamp<std::uint64_t>(left, plan.planned, most);
 }
 
 /// A segment for several large entries stays whole while any of them is pinned or the newest. So it
 /// is planned as if the free space were the capacity, where that is less.
 inline std::uint32_t fit_to_free_space(std::uint64_t capacity, std::uint64_t free_bytes,
                                        SegmentPlan plan) noexcept {
+  if (free_bytes >= capacity) return plan.planned;
   return std::min(plan.planned, plan_segment_bytes(free_bytes, full_segment_bytes(capacity),
                                                    capacity, plan.needed));
 }

@@ -31,9 +31,23 @@ struct alignas(64) Doorbell {
   Shared<std::uint32_t> word;  // The futex: ticket << 1 | rung. The owner arms; ringers CAS.
   Shared<std::uint32_t> has_notifier;     // Whether a ring goes to a FIFO. Set by the owner.
   Shared<std::uint32_t> deadline_ticket;  // Ticket to ring for a nearer deadline. Set by the owner.
-  std::byte reserved[44];
+  // The rest is for a ready set: see peers/ready_set.hpp.
+  Shared<std::uint32_t> ready_set;  // Its generation, or zero if it is none. Set by the owner.
+  Shared<std::uint64_t> forward;    // The ticket to ring in turn, or zero. Set by the owner.
+  SharedPair tags;  // A bit for each rung tag's row, and one for its column. Any peer, by CAS.
+  std::byte reserved[16];
 };
-SHMQ_ASSERT_LAYOUT(Doorbell, 64, (word, 8), (has_notifier, 12), (deadline_ticket, 16));
+SHMQ_ASSERT_LAYOUT(Doorbell, 64, (word, 8), (has_notifier, 12), (deadline_ticket, 16),
+                   (ready_set, 20), (forward, 24), (tags, 32));
+
+/// A waiter's word in a wait list.
+using WaiterTicket = Bits<0, 31>;
+using WaiterDoorbell = Bits<31, 13>;
+using WaiterAudience = Bits<44, 7>;  // 0: always rung. Else 1 + a group's index: one is rung.
+using WaiterTag = Bits<51, 13>;      // 0: a sleeper. Else 1 + a tag in the doorbell's ready set.
+static_assert(WaiterDoorbell::max + 1 == limits::sleepers_per_store);
+using ReadySetGeneration = Bits<16, 15>;  // In the WaiterTicket of a word with a tag.
+inline constexpr std::uint32_t ready_set_tags = 64 * 64;
 
 inline constexpr std::uint32_t rung = 1;
 inline constexpr std::uint32_t first_doorbells = 16;

@@ -112,10 +112,8 @@ struct alignas(64) HazardSlot {
 };
 SHMQ_ASSERT_LAYOUT(HazardSlot, 64, (anchor, 8), (lowest, 16), (highest, 24), (intent, 32));
 
-using WaiterTicket = Bits<0, 31>;
-using WaiterDoorbell = Bits<32, 13>;
-using WaiterAudience = Bits<48, 8>;  // 0: always rung. Else 1 + a group's index: one is rung.
-static_assert(WaiterDoorbell::max + 1 == limits::sleepers_per_store);
+/// In a hazard slot's `anchor`: its owner is between two calls. See log::KeptPin.
+inline constexpr std::uint64_t pin_is_idle = std::uint64_t{1} << 63;
 
 inline constexpr std::uint64_t someone_waits = 1;
 

@@ -105,7 +105,10 @@ std::size_t acknowledge(const View& group, Member& member, std::span<const Entry
 }
 
 std::size_t acknowledge(const View& group, std::span<const Id> ids) {
-  log::Place expected;
+  // A thread tends to acknowledge one stream's entries in their order.
+  static constinit thread_local std::uint64_t log_serial = 0;
+  static constinit thread_local log::Place expected{};
+  if (std::exchange(log_serial, group.log().serial()) != group.log().serial()) expected = {};
   return acknowledge_each(group, expected, ids, std::identity());
 }
 

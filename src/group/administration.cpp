@@ -5,10 +5,10 @@
 #include "group/counters.hpp"
 #include "group/ledger.hpp"
 #include "group/progress.hpp"
-#include "log/reading.hpp"
 #include "log/sync.hpp"
 #include "log/wait_list.hpp"
 #include "os/failure.hpp"
+#include "reading/reading.hpp"
 
 namespace shmq::group {
 namespace {
@@ -57,11 +57,11 @@ void preallocate_states_from(Log& log, GroupIndex index, Position position) {
 }
 
 // Begins a new epoch at the bookmark. False if the cursor has changed since it was read.
-bool set_cursor(GroupBlock& block, const Cursor& cursor, const log::Bookmark& bookmark,
+bool set_cursor(GroupBlock& block, const Cursor& cursor, const reading::Bookmark& bookmark,
                 const Placement& placement) {
   const std::optional<std::uint64_t> entries_read = placement.entries_read;
   // A caller that gives its own count says what lies before the first entry that is left.
-  const bool keeps_gap = log::counts_gone(placement.start) && !entries_read;
+  const bool keeps_gap = reading::counts_gone(placement.start) && !entries_read;
   const Position position = bookmark.place.position - (keeps_gap ? bookmark.gone : 0);
   return start_epoch(block, cursor,
                      {next_epoch(cursor.epoch), position, bookmark.after, bookmark.after,
@@ -110,7 +110,7 @@ Creation create_group(Log& log, std::string_view name, const Placement& placemen
   format::GroupEntry& entry = log.header().groups[index];
   if (entry.block.load(relaxed) != 0) log::sync_front(log);  // D4: the old group must stay gone.
   GroupBlock& block = prepare_block(log, entry);
-  const log::Bookmark bookmark = log::resolve(log, placement.start);
+  const reading::Bookmark bookmark = reading::resolve(log, placement.start);
   preallocate_states_from(log, index, bookmark.place.position);
   write_name(block.name, name);
   for (const Counter counter : {&GroupCounters::missed, &GroupCounters::dropped,
@@ -140,14 +140,14 @@ void move_group(const View& group, const Placement& placement) {
   const auto lock = log.lock();
   group.check();
   log::sync_all(log);  // Recovery will no longer look behind the new place for lost stamps.
-  log::Bookmark bookmark = log::resolve(log, start);
+  reading::Bookmark bookmark = reading::resolve(log, start);
   preallocate_states_from(log, group.index(), bookmark.place.position);
   for (;;) {
     const Cursor cursor = group.cursor();
     if (placement.only_forward && start.id <= last_delivered(group)) return;
     stamp_last_delivery(group, cursor);
     // An end of the stream from before the cursor was read could lie behind it.
-    if (start.kind != Start::Kind::after) bookmark = log::resolve(log, start);
+    if (start.kind != Start::Kind::after) bookmark = reading::resolve(log, start);
     group.block().reach.raise(cursor.next);  // SYNC(cursor)
     if (set_cursor(group.block(), cursor, bookmark, placement)) break;
   }

@@ -18,7 +18,8 @@ namespace shmq::group {
 struct LastDelivery {
   /// In the buffer of the last read, where they stay until the next. May be empty.
   std::span<const Entry> entries;
-  Cursor cursor;                  // As the delivery left it.
+  Cursor cursor;                              // As the delivery left it.
+  format::Pair word{UINT64_MAX, UINT64_MAX};  // The same cursor, encoded.
   std::uint32_t blank = 0;        // How many of its states this consumer has not stamped.
   std::uint32_t incarnation = 0;  // Of the process whose batch pins the segment.
   std::uint32_t next = 0;         // The entry that the next ack is probably for.

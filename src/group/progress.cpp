@@ -2,8 +2,8 @@
 
 #include "group/ledger.hpp"
 #include "log/length.hpp"
-#include "log/reading.hpp"
 #include "log/walker.hpp"
+#include "reading/reading.hpp"
 
 namespace shmq::group {
 namespace {
@@ -27,7 +27,7 @@ Position next_to_deliver(const View& group, const Cursor& cursor) {
   walker.seek(cursor.next);
   const auto record = walker.next();
   if (!record || record->id > after) return cursor.next;
-  return std::max(cursor.next, log::resolve(group.log(), Start::after(after)).place.position);
+  return std::max(cursor.next, reading::resolve(group.log(), Start::after(after)).place.position);
 }
 
 }  // namespace

@@ -94,11 +94,11 @@ bool link_if(log::Pin& pin, State seen, Staged& staged, const log::End& end,
   log::UncommittedAppend& uncommitted = staged.uncommitted;
   const log::Segment& segment = uncommitted.segment();
   const log::ReservedRange range = uncommitted.range();
-  Id id = end.id;
-  if (end.count + range.count > segment.allocated() / sizeof(format::RecordHeader) ||
-      log::assign_id(segment, range, end.count, id, {}, 0) != log::Status::ok) {
+  const log::Outcome first = log::choose_id(end.id, range.count, {}, 0);
+  if (!first.ok() || end.count + range.count > format::record_count_bound(segment.allocated())) {
     segment.log().fail_corrupt("a segment is overfull");
   }
+  log::assign_id(segment, range, end.count, first.id);
   if (log.is_durable())
     log::write_checksum(segment, range.offset, staged.digest, segment.first() + end.count);
   const Intent intent{segment.ref().encode(), std::uint64_t{end.link_offset} << 32 | range.offset,

@@ -67,11 +67,15 @@ std::optional<Staged> stage(Log& log, Side side, Values values) {
 
 template <class Elements>
 [[gnu::always_inline]] inline bool push_elements(Log& log, Side side, Elements elements) {
-  Id id;
-  const auto announce = [&](Sequence tail) { raise_watermark(log, side, tail); };
-  return log::append_in_tail(log, elements, flags_for(side), id, no_options, 0, announce) ==
-             log::Status::ok ||
-         push_anywhere(log, side, elements);
+  {
+    log::ThreadWriter writer(log);
+    const auto announce = [&](Sequence tail) { raise_watermark(log, side, tail); };
+    const log::Status status = log::append_in_tail<log::Reserve::exactly>(
+        writer.pin, writer.tail, elements, flags_for(side), no_options, 0, announce);
+    if (status == log::Status::ok) [[likely]]
+      return true;
+  }
+  return push_anywhere(log, side, elements);
 }
 
 bool is_same(const Log& one, const Log& other) noexcept {

@@ -45,4 +45,6 @@ void fail_add(Log& log, const Outcome& outcome) {
            log.title() + " has no IDs left; delete it, or go on in another stream");
 }
 
+void find_new_tail(Pin& pin, TailState& tail) { tail.move_to(pin_tail(pin)); }
+
 }  // namespace shmq::log

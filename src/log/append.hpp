@@ -34,7 +34,7 @@ template <class Items>
     size += body;
     bytes += format::record_bytes(static_cast<std::uint32_t>(body));
   }
-  if (items.empty() || size > entry_limit(log)) [[unlikely]]
+  if (items.empty() || (size > limits::min_capacity / 2 && size > entry_limit(log))) [[unlikely]]
     fail_size(log, size, items.size());
   return {static_cast<std::uint32_t>(items.size()), bytes};
 }
@@ -50,32 +50,50 @@ template <class Items>
     const auto size = static_cast<std::uint32_t>(format::encoded_size(message)) + token_bytes;
     const std::uint32_t own = (message.is_raw() ? format::record_is_raw : 0) |
                               (token_bytes != 0 ? format::record_has_token : 0);
-    format::encode(message,
-                   begin_record(segment, range, offset, ordinal, size | own | flags) + token_bytes);
+    write_record(segment, range, offset, ordinal, size | own | flags,
+                 [&](std::byte* body) { format::encode(message, body + token_bytes); });
     offset += format::record_bytes(size);
     token_bytes = 0;
   }
 }
 
-/// The common case, in which the items fit the tail. Otherwise it returns Status::segment_ended,
-/// having changed nothing. `before_commit` gets the tail's sequence. `id` is set as Outcome::id is.
-template <class Items, class BeforeCommit>
-[[gnu::always_inline]] inline Status append_in_tail(Log& log, Items items, std::uint32_t flags,
-                                                    Id& id, const AddOptions& options,
+/// Pins the tail, and makes it the segment that `tail` remembers.
+void find_new_tail(Pin& pin, TailState& tail);
+
+/// Whether a writer reserves only what each append needs, or bytes for its next ones too.
+enum class Reserve : bool { exactly, ahead };
+
+/// The common case, in which the tail has room. Otherwise it returns Status::segment_ended, having
+/// committed nothing. `before_commit` is given the tail's sequence. The Outcome's ID is
+/// `tail.end.id`.
+template <Reserve Reserves, class Items, class BeforeCommit>
+[[gnu::always_inline]] inline Status append_in_tail(Pin& pin, TailState& tail, Items items,
+                                                    std::uint32_t flags, const AddOptions& options,
                                                     std::uint64_t now_ms,
                                                     BeforeCommit before_commit) {
-  ReservedRange range = size_of(log, items);
-  Pin pin(log);
-  const Segment tail = pin_tail_to_add(pin);
-  log.check_not_deleted();  // SYNC(generation): after the pin.
-  if (!reserve_range(tail, range)) [[unlikely]]
+  ReservedRange range = size_of(pin.log(), items);
+  if (!tail.try_pin(pin)) [[unlikely]]
+    find_new_tail(pin, tail);
+  pin.log().check_not_deleted();  // SYNC(generation): after the pin.
+  const Segment& segment = tail.segment;
+  ReservedRange& spare = tail.spare;
+  if constexpr (Reserves == Reserve::ahead) {
+    if (range.bytes > spare.bytes || range.count > spare.count) [[unlikely]] {
+      if (!tail.reserve_ahead(range)) return Status::segment_ended;
+    }
+    range.offset = spare.offset;
+  } else if (!reserve_range(segment, range)) [[unlikely]] {
     return Status::segment_ended;
-  write_records(tail, range, items, flags);
-  before_commit(tail.ref().sequence);
-  const Status status = commit_range(tail, range, id, options, now_ms);
-  if (status != Status::ok) [[unlikely]]
-    give_back(tail, range, 0);
-  tail.prefetch_for_writing(range.offset + range.bytes, range.bytes);
+  }
+  write_records(segment, range, items, flags);
+  before_commit(segment.ref().sequence);
+  const Status status = commit_range(segment, range, tail.end, options, now_ms);
+  if (status != Status::ok) [[unlikely]] {
+    if (Reserves == Reserve::exactly) give_back(segment, range, 0);
+    return status;
+  }
+  if constexpr (Reserves == Reserve::ahead) tail.use_spare(range);
+  tail.prefetch_after(range);
   return status;
 }
 
@@ -117,15 +135,34 @@ Outcome check_chosen_id(Log& log, std::uint32_t count, const AddOptions& options
 Outcome append_anywhere(Log& log, std::span<const Message> messages, const AddOptions& options,
                         std::uint64_t now_ms);
 
-/// Appends to a stream or an inbox. Of the options, only the ID counts here.
-template <class Messages>
-[[gnu::always_inline]] inline Outcome append(Log& log, Messages messages, const AddOptions& options,
-                                             std::uint64_t now_ms) {
-  Id id;
-  const Status status = append_in_tail(log, messages, 0, id, options, now_ms, [](Sequence) {});
-  if (status == Status::segment_ended) [[unlikely]]
-    return append_anywhere(log, messages, options, now_ms);
-  return {{id.ms, id.seq}, status};
+/// For a writer that has no state of its own. It holds a pin only during the call.
+class ThreadWriter : boost::noncopyable {
+ public:
+  static constexpr Reserve reserves = Reserve::exactly;
+
+  [[gnu::always_inline]] explicit ThreadWriter(Log& log) noexcept
+      : pin(log), tail(thread_tail(log)) {}
+  [[gnu::always_inline]] ~ThreadWriter() = default;
+
+  Pin pin;
+  TailState& tail;
+};
+
+/// Appends to a stream or an inbox. Of the options, only the ID counts here. `Writer` is a
+/// ThreadWriter or a Producer's, and is made from `from`.
+template <class Writer = ThreadWriter, class From, class Messages>
+[[gnu::always_inline]] inline Outcome append(Log& log, From& from, Messages messages,
+                                             const AddOptions& options, std::uint64_t now_ms) {
+  {
+    Writer writer(from);
+    const Status status = append_in_tail<Writer::reserves>(writer.pin, writer.tail, messages, 0,
+                                                           options, now_ms, [](Sequence) {});
+    if (status != Status::segment_ended) [[likely]]
+      return {{writer.tail.end.id.ms, writer.tail.end.id.seq}, status};
+  }
+  const Outcome outcome = append_anywhere(log, messages, options, now_ms);
+  return {{outcome.id.ms, outcome.id.seq},
+          outcome.status};  // So that both results stay in registers.
 }
 
 /// Throws the Error for a failed outcome.

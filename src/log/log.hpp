@@ -124,9 +124,13 @@ class Log : boost::noncopyable {
     return limit;
   }
 
-  /// Throws Errc::stream_deleted, also if it has been renamed. Costs one shared load.
+  /// Also if it has been renamed. Costs one shared load.
+  [[nodiscard, gnu::always_inline]] bool is_deleted() const noexcept {
+    return header().generation.load(seq_cst) != generation_;  // SYNC(wake)
+  }
+  /// Throws Errc::stream_deleted.
   [[gnu::always_inline]] void check_not_deleted() const {
-    if (header().generation.load(seq_cst) != generation_) [[unlikely]]  // SYNC(wake)
+    if (is_deleted()) [[unlikely]]
       fail_deleted();
   }
   [[nodiscard]] bool is_renamed() const noexcept {
@@ -141,27 +145,33 @@ class Log : boost::noncopyable {
   [[nodiscard]] bool has_expired() const noexcept {
     return header().deadline.load(seq_cst) != 0 && mark_if_expired();  // SYNC(expiry)
   }
-  /// Throws Errc::stream_deleted if the log is deleted, renamed or expired. About once a second it
-  /// also asks the kernel whether to throw Errc::removed, and then returns true, so that the caller
-  /// can do periodic work of its own.
-  [[gnu::always_inline]] bool check_usable() {
+  /// Throws Errc::stream_deleted if the log is deleted, renamed or expired.
+  [[gnu::always_inline]] void check_not_ended() const {
     check_not_deleted();
     if (has_expired()) [[unlikely]]
       fail_deleted();
+  }
+  /// Throws as check_not_ended() does. About once a second it
+  /// also asks the kernel whether to throw Errc::removed, and then returns true, so that the caller
+  /// can do periodic work of its own.
+  [[gnu::always_inline]] bool check_usable() {
+    check_not_ended();
     if (os::coarse_now() < next_check_.load(relaxed)) [[likely]]
       return false;
     check_present();
     return true;
   }
   /// For a caller that has just read the wall clock: calls check_usable() once in a millisecond.
+  /// That caller must also call check_not_deleted(), or find the tail.
   [[gnu::always_inline]] bool check_usable(std::uint64_t wall_ms) {
-    if (wall_ms == checked_ms_.load(relaxed)) [[likely]] {  // Like next_check_, only a timer.
-      check_not_deleted();
+    if (was_checked_in(wall_ms)) [[likely]]
       return false;
-    }
     const bool is_due = check_usable();
     checked_ms_.store(wall_ms, relaxed);
     return is_due;
+  }
+  [[nodiscard]] bool was_checked_in(std::uint64_t wall_ms) const noexcept {
+    return wall_ms == checked_ms_.load(relaxed);  // Only a timer.
   }
   /// Brings the next periodic check forward.
   void check_again_in(Duration time) noexcept {

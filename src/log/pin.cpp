@@ -4,6 +4,7 @@
 #include <map>
 #include <span>
 
+#include "os/barrier.hpp"
 #include "os/failure.hpp"
 
 namespace shmq::log {
@@ -66,18 +67,45 @@ HazardSlot* Pin::find_hazard(Log& log, PeerId me) {
         if (met_other || step >= hazards_per_thread) thread_home += step;
         return &hazard;
       }
-      met_other = met_other || hazard.owner.load(relaxed) != me;  // Only steers the next search.
+      // These loads only steer the next search.
+      met_other = met_other || hazard.owner.load(relaxed) != me ||
+                  (hazard.anchor.load(relaxed) & format::pin_is_idle) != 0;
     }
     if (!std::has_single_bit(table.size())) log.fail_corrupt("a table has an impossible size");
     make_hazards(log, table);
   }
 }
 
-bool has_pin_from(const Log& log, Sequence sequence) {
-  return std::ranges::any_of(hazards(log), [sequence](const HazardSlot& hazard) {
-    // SYNC(pin), SYNC(generation): all three.
-    return hazard.owner.load(seq_cst) != 0 &&
-           std::max(hazard.anchor.load(seq_cst), hazard.highest.load(seq_cst)) >= sequence;
+void KeptPin::keep() {
+  pin_.drop();
+  is_kept_ = false;
+  if (!os::accept_global_barriers()) return;
+  Log& log = pin_.log();
+  const PeerId me = log.peer().id();
+  for (const bool frees_the_dead : {false, true}) {
+    // The last of each thread's slots in the table's first page, which other pins need least.
+    for (std::uint32_t index = Pin::hazards_per_thread - 1; index < format::first_hazards;
+         index += Pin::hazards_per_thread) {
+      HazardSlot& hazard = log.front().hazards[index];
+      const PeerId owner = hazard.owner.load(relaxed);  // An ID never returns: the CAS decides.
+      if (frees_the_dead && owner != 0 && !log.peer().is_alive(owner))
+        free_hazard(log, hazard, owner);
+      if (!Pin::try_hazard(hazard, me)) continue;
+      pin_.hazard_ = &hazard;
+      pin_.held_ = {.owner = me};
+      is_kept_ = true;
+      return suspend();
+    }
+  }
+}
+
+bool has_pin_from(const Log& log, Sequence sequence, IdlePins idle) {
+  return std::ranges::any_of(hazards(log), [&](const HazardSlot& hazard) {
+    // SYNC(pin), SYNC(generation): all three loads.
+    if (hazard.owner.load(seq_cst) == 0) return false;
+    const std::uint64_t word = hazard.anchor.load(seq_cst);
+    return (idle == IdlePins::count || (word & format::pin_is_idle) == 0) &&
+           std::max(word & ~format::pin_is_idle, hazard.highest.load(seq_cst)) >= sequence;
   });
 }
 
@@ -85,7 +113,8 @@ std::optional<PeerId> find_pinner(Log& log, Sequence sequence) {
   for (HazardSlot& hazard : hazards(log)) {
     // A pin that counts was complete before the segment retired, so reading it in parts is safe.
     // The owner is read last, to acquire the release of every earlier owner of the hazard slot.
-    const Sequence anchor = hazard.anchor.load(seq_cst);  // SYNC(pin), SYNC(unpin): all four.
+    const std::uint64_t word = hazard.anchor.load(seq_cst);  // SYNC(pin), SYNC(unpin): all four.
+    const Sequence anchor = word & ~format::pin_is_idle;
     const Sequence lowest = hazard.lowest.load(seq_cst);
     const Sequence highest = hazard.highest.load(seq_cst);
     const PeerId owner = hazard.owner.load(seq_cst);
@@ -93,8 +122,11 @@ std::optional<PeerId> find_pinner(Log& log, Sequence sequence) {
         sequence > std::max(highest, anchor)) {
       continue;
     }
-    if (log.peer().is_alive(owner)) return owner;
-    free_hazard(log, hazard, owner);
+    if (!log.peer().is_alive(owner)) {
+      free_hazard(log, hazard, owner);
+    } else if (word == anchor || !os::global_barrier() || hazard.anchor.load(seq_cst) == anchor) {
+      return owner;  // SYNC(kept pin)
+    }
   }
   return std::nullopt;
 }

@@ -5,14 +5,17 @@
 // consistent, so one of the two sees the other. A pin never stops a segment from being retired; it
 // only keeps the memory from being reused.
 //
-// A hazard slot is held only while it pins, so no handle owns anything between calls, and an idle
-// process holds no memory. A dead peer's hazard slot is freed by whoever finds it in the way.
+// A Pin holds its hazard slot only while it pins. A KeptPin holds one between calls too, but its
+// segment can then be reused. So an idle process holds no memory. A dead peer's hazard slot is
+// freed by whoever finds it in the way.
 #pragma once
 
 #include <optional>
 #include <utility>
 
 #include "log/log.hpp"
+
+#include <boost/core/noncopyable.hpp>
 
 namespace shmq::log {
 
@@ -72,6 +75,8 @@ class Pin {
   }
 
  private:
+  friend class KeptPin;
+
   // Each thread starts its search at a hazard slot of its own, so that the cache line stays with
   // it. That start moves on when another peer is there, or the thread's own batches fill the line.
   static constexpr std::uint32_t hazards_per_thread = 4;
@@ -110,8 +115,56 @@ class Pin {
   Held held_;
 };
 
-/// Whether any peer, living or dead, pins this sequence or a later one.
-bool has_pin_from(const Log& log, Sequence sequence);
+/// Spares a handle that calls again and again the CAS of taking a hazard slot each time.
+///
+/// Between calls it keeps the slot, marked as idle. It clears that mark with a plain store, which
+/// alone would not be ordered before its check of the segment. So a recycler that finds the mark on
+/// a segment that it wants makes a global barrier and looks again. If the mark is still there, the
+/// owner's next check comes after the barrier, and finds the segment retired. SYNC(kept pin).
+///
+/// Only a few hazard slots of a log can be kept. Without one, it works as a Pin does.
+class KeptPin : boost::noncopyable {
+ public:
+  explicit KeptPin(Log& log) noexcept : pin_(log) {}
+
+  [[nodiscard]] Log& log() const noexcept { return pin_.log(); }
+
+  [[nodiscard]] bool is_kept() const noexcept { return is_kept_; }
+
+  /// Begins a call. The pin may still have the sequence of the last. A forked child calls keep()
+  /// first.
+  [[gnu::always_inline]] Pin& resume() noexcept {
+    if (is_kept_) [[likely]] {
+      pin_.hazard_->anchor.store(pin_.held_.anchor, relaxed);  // SYNC(kept pin)
+      std::atomic_signal_fence(seq_cst);
+    }
+    return pin_;
+  }
+
+  /// Ends a call.
+  [[gnu::always_inline]] void suspend() noexcept {
+    if (!is_kept_) [[unlikely]]
+      return pin_.drop();
+    suspend_kept();
+  }
+  [[gnu::always_inline]] void suspend_kept() const noexcept {
+    pin_.hazard_->anchor.store(pin_.held_.anchor | format::pin_is_idle, release);  // SYNC(unpin)
+  }
+
+  /// Between calls: takes a slot to keep, if one is free or its owner is dead. It makes system
+  /// calls.
+  void keep();
+
+ private:
+  Pin pin_;
+  bool is_kept_ = false;
+};
+
+enum class IdlePins : bool { count, ignore };
+
+/// Whether any peer, living or dead, pins this sequence or a later one. Unless idle pins count, the
+/// answer is only a hint.
+bool has_pin_from(const Log& log, Sequence sequence, IdlePins idle);
 
 /// A living peer that pins this retired segment. Frees the hazard slots of dead ones that do.
 std::optional<PeerId> find_pinner(Log& log, Sequence sequence);

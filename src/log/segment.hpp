@@ -127,14 +127,14 @@ class Segment {
     header().indexed.store(format::Progress{index + 1, offset}.encode(), release);  // SYNC(index)
   }
 
-  /// Fetches cache lines for the next adds of about `bytes` from `offset` up: not the first, which
-  /// readers are polling; the next few, which they may have taken; and some further on.
+  /// Fetches the cache lines that an add of about `bytes` will need at `offset`.
   [[gnu::always_inline]] void prefetch_for_writing(std::uint32_t offset,
                                                    std::uint32_t bytes) const noexcept {
-    for (std::uint32_t ahead = 64; ahead < std::min(bytes, 1024U) + 128; ahead += 64) {
-      __builtin_prefetch(data_ + offset + ahead, 1);
-      __builtin_prefetch(data_ + offset + ahead + 1024, 1);
-    }
+    const std::byte* const first = data_ + offset;
+    __builtin_prefetch(first, 1);
+    __builtin_prefetch(first + 64, 1);
+    for (std::uint32_t ahead = 128; ahead < std::min(bytes, 1024U); ahead += 64)
+      __builtin_prefetch(first + ahead, 1);
   }
 
   /// The record with this index, which must have been committed.

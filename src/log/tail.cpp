@@ -64,4 +64,43 @@ void write_checksum(Segment segment, std::uint32_t offset, std::uint64_t content
       format::batch_checksum(segment.log().header().identity.file, content, position, header.id);
 }
 
+Status commit_at_end(const Segment& segment, ReservedRange range, End& end,
+                     const AddOptions& options, std::uint64_t now_ms, Gate* gate) {
+  const bool is_durable = segment.log().is_durable();
+  const std::uint64_t content = is_durable ? digest_records(segment, range.offset, range.count) : 0;
+  for (end.link_offset = 0;;) {
+    End found = segment.find_end();
+    end.id = found.id;
+    if (found.link != format::link_empty) return Status::segment_ended;
+    if (found.count + range.count > format::record_count_bound(segment.allocated())) {
+      segment.log().fail_corrupt("a segment is overfull");
+    }
+    if (gate != nullptr && !gate->admits(segment, found.count)) return Status::gate_closed;
+    const Outcome first = choose_id(found.id, range.count, options, now_ms);
+    if (!first.ok()) return first.status;
+    assign_id(segment, range, found.count, first.id);
+    if (is_durable) write_checksum(segment, range.offset, content, segment.first() + found.count);
+    if (!link_range(segment, range, found, first.id)) continue;
+    end = found;
+    if (is_durable) end.link_offset = 0;  // A commit at a guess would have no checksum.
+    return Status::ok;
+  }
+}
+
+// If another writer seals the segment, the spare is wasted. So it is kept to a quarter of what this
+// writer has used there, and a writer that adds seldom reserves nothing ahead. Dying leaves the
+// spare unreferenced until the segment is recycled.
+bool TailState::reserve_ahead(ReservedRange range) {
+  constexpr std::uint32_t most_bytes = 8192;
+  if (spare.count != 0 || spare.bytes != 0) give_back(segment, spare, 0);
+  const std::uint32_t times = std::max(std::min(reserved_bytes / 4, most_bytes) / range.bytes, 1U);
+  spare = {};
+  ReservedRange ahead{range.count * times, range.bytes * times};
+  if (!reserve_range(segment, ahead) && (times == 1 || !reserve_range(segment, ahead = range)))
+    return false;
+  spare = ahead;
+  reserved_bytes += spare.bytes;
+  return true;
+}
+
 }  // namespace shmq::log

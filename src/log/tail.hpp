@@ -1,5 +1,5 @@
 // The steps of an add within one segment. They are inline because they are the hot path: an add
-// that fits the tail is reserve_range(), begin_record(), commit_range() and little else.
+// that fits the tail is reserve_range(), write_record(), commit_range() and little else.
 #pragma once
 
 #include <array>
@@ -75,13 +75,19 @@ bool extend_tables(const Segment& segment, const ReservedRange& range);
 /// range since; otherwise the bytes lie unused until the segment retires.
 void give_back(Segment segment, ReservedRange range, std::uint32_t keep) noexcept;
 
-/// Writes the header of the record at `offset`, the `ordinal`th of its range, and the link that
-/// ends it. Returns where its body goes. All of it is private until SYNC(commit).
-[[gnu::always_inline]] inline std::byte* begin_record(const Segment& segment,
-                                                      const ReservedRange& range,
-                                                      std::uint32_t offset, std::uint32_t ordinal,
-                                                      std::uint32_t size_and_flags) noexcept {
+/// Writes the record at `offset`, the `ordinal`th of its range, and the link that ends it.
+/// `write_body` is given where the body goes. The header comes last, since readers may be polling
+/// its cache line. All of it is private until SYNC(commit).
+template <class WriteBody>
+[[gnu::always_inline]] inline void write_record(const Segment& segment, const ReservedRange& range,
+                                                std::uint32_t offset, std::uint32_t ordinal,
+                                                std::uint32_t size_and_flags,
+                                                WriteBody write_body) noexcept {
   format::RecordHeader& header = segment.record_header(offset);
+  const std::uint32_t next =
+      offset + format::record_bytes(format::RecordSize::get32(size_and_flags));
+  segment.link(next).store(ordinal + 1 == range.count ? format::link_empty : next, relaxed);
+  write_body(reinterpret_cast<std::byte*>(&header + 1));
   header.size = size_and_flags | (ordinal == 0 ? 0 : format::record_follows);
   header.checksum = 0;
   if (ordinal != 0) {
@@ -89,31 +95,6 @@ void give_back(Segment segment, ReservedRange range, std::uint32_t keep) noexcep
     header.id.ms = range.offset;
     header.id.seq = 0;
   }
-  const std::uint32_t next =
-      offset + format::record_bytes(format::RecordSize::get32(size_and_flags));
-  segment.link(next).store(ordinal + 1 == range.count ? format::link_empty : next, relaxed);
-  return reinterpret_cast<std::byte*>(&header + 1);
-}
-
-/// Gives a range's records their place in the order, from `index` up. Turns `id` from the stream's
-/// last ID into theirs.
-[[gnu::always_inline]] inline Status assign_id(const Segment& segment, const ReservedRange& range,
-                                               std::uint32_t index, Id& id,
-                                               const AddOptions& options,
-                                               std::uint64_t now_ms) noexcept {
-  const bool later = now_ms > id.ms;
-  Id first{later ? now_ms : id.ms, later ? 0 : id.seq + 1};
-  if (options.id || options.ms || id.seq >= UINT64_MAX - UINT32_MAX) [[unlikely]] {
-    const Outcome chosen = choose_id(id, range.count, options, now_ms);
-    if (!chosen.ok()) return chosen.status;
-    first = chosen.id;
-  }
-  format::RecordHeader& header = segment.record_header(range.offset);
-  header.index = index;
-  header.id.ms = first.ms;
-  header.id.seq = first.seq;
-  id = advance(first, range.count - 1);
-  return Status::ok;
 }
 
 /// Digests the content of `count` records that the caller has written side by side from `offset`.
@@ -132,88 +113,117 @@ class Gate {
   ~Gate() = default;
 };
 
-/// Where this thread's last add to a stream ended. Reading that from the segment would fetch cache
-/// lines back from the readers, which doubles the latency; and the CAS checks the guess anyway.
-struct LastAdd {
-  std::uint64_t log_serial = 0;
-  Segment segment;  // Valid again whenever it is pinned and found live.
-  std::uint32_t count = 0;
-  std::uint32_t link_offset = 0;
-  Id id;
+/// Gives a range's records their place in the order: the index and the ID of the first.
+[[gnu::always_inline]] inline void assign_id(const Segment& segment, const ReservedRange& range,
+                                             std::uint32_t index, Id id) noexcept {
+  format::RecordHeader& header = segment.record_header(range.offset);
+  header.index = index;
+  header.id.ms = id.ms;
+  header.id.seq = id.seq;
+}
+
+/// The commit: one CAS on the link at `end`, for records that start with the ID `first`. If that
+/// succeeds, `end` moves behind them.
+[[gnu::always_inline]] inline bool link_range(const Segment& segment, const ReservedRange& range,
+                                              End& end, Id first) noexcept {
+  // SYNC(commit): publishes the records. SYNC(wake).
+  if (!segment.link(end.link_offset).replace(format::link_empty, range.offset, seq_cst))
+      [[unlikely]] {
+    return false;
+  }
+  announce_entries(segment.log());
+  segment.extend_index(end.count, range.offset, range.count);
+  end.count += range.count;
+  end.link_offset = range.offset + range.bytes;
+  end.id = advance(first, range.count - 1);
+  return true;
+}
+
+/// Finds the end of the tail and commits there, as often as it loses the race. It sets `end` as
+/// commit_range() does.
+Status commit_at_end(const Segment& segment, ReservedRange range, End& end,
+                     const AddOptions& options, std::uint64_t now_ms, Gate* gate = nullptr);
+
+/// Whether `end`, where this writer's last commit in the segment ended, is worth a guess for a
+/// range at this offset. To read the true end would fetch cache lines back from the readers, and
+/// the CAS checks the guess anyway.
+[[gnu::always_inline]] inline bool is_good_guess(const End& end, std::uint32_t offset) noexcept {
+  return end.link_offset == offset && end.id.seq < UINT64_MAX - UINT32_MAX;
+}
+
+/// Commits at a good guess, with IDs from the clock. False if another writer has committed there.
+[[gnu::always_inline]] inline bool commit_at_guess(const Segment& segment,
+                                                   const ReservedRange& range, End& end,
+                                                   std::uint64_t now_ms) noexcept {
+  const Id first = now_ms > end.id.ms ? Id{now_ms, 0} : Id{end.id.ms, end.id.seq + 1};
+  assign_id(segment, range, end.count, first);
+  return link_range(segment, range, end, first);
+}
+
+/// Commits a filled range of the tail. Afterwards `end.id` is the Outcome's.
+[[gnu::always_inline]] inline Status commit_range(const Segment& segment,
+                                                  const ReservedRange& range, End& end,
+                                                  const AddOptions& options, std::uint64_t now_ms) {
+  if (is_good_guess(end, range.offset) && !options.id && !options.ms &&
+      commit_at_guess(segment, range, end, now_ms)) [[likely]]
+    return Status::ok;
+  return commit_at_end(segment, range, end, options, now_ms);
+}
+
+/// What one writer remembers of a log's tail between its appends.
+struct TailState {
+  /// Equals the header's `tail` for as long as `segment` is the tail.
+  std::uint64_t tail_word = UINT64_MAX;
+  Segment segment;
+  /// For commit_range(). Its link offset is zero if there is no guess.
+  End end{.link_offset = 0, .id = {}};
+  /// Reserved ahead and not yet written. Only a Producer's state has any.
+  ReservedRange spare;
+  std::uint32_t reserved_bytes = 0;  // All that a Producer has reserved in this segment.
+
+  /// Forgets all about the last segment, unless it is this one.
+  void move_to(const Segment& tail) noexcept {
+    if (tail_word != tail.ref().encode())
+      *this = {.tail_word = tail.ref().encode(), .segment = tail, .spare = {}};
+  }
+
+  /// Pins the segment, and returns whether it is still the tail. By R1 it is then live too.
+  [[gnu::always_inline]] bool try_pin(Pin& pin) const {
+    pin.move_to(segment.ref().sequence);
+    return pin.log().header().tail.load(seq_cst) == tail_word;  // SYNC(pin), SYNC(tail)
+  }
+
+  /// Makes `spare` large enough for `range`, and for a few more like it if the writer is busy. The
+  /// segment is pinned. False if even `range` does not fit.
+  bool reserve_ahead(ReservedRange range);
+
+  /// After the commit of a range from the start of `spare`.
+  [[gnu::always_inline]] void use_spare(const ReservedRange& range) noexcept {
+    spare = {spare.count - range.count, spare.bytes - range.bytes, spare.offset + range.bytes,
+             spare.count_before + range.count};
+  }
+
+  /// After the commit of a range: fetches cache lines for the next ones.
+  [[gnu::always_inline]] void prefetch_after(const ReservedRange& range) const noexcept {
+    segment.prefetch_for_writing(range.offset + range.bytes + 1024, range.bytes);
+    // Readers that follow a flood take the nearest lines too. Fetching those back delays a reader
+    // that waits for each entry, so it is done only once this millisecond has seen 256 KiB.
+    if (end.id.seq * range.bytes >= std::uint64_t{range.count} << 18)
+      segment.prefetch_for_writing(range.offset + range.bytes + 64, range.bytes);
+  }
 };
 
-[[gnu::always_inline]] inline LastAdd& last_add(const Log& log) noexcept {
-  static constinit thread_local std::array<LastAdd, 4> adds{};
-  return adds[log.serial() % adds.size()];
-}
-
-/// pin_tail() for a thread that has probably added there before.
-[[gnu::always_inline]] inline Segment pin_tail_to_add(Pin& pin) {
-  const Log& log = pin.log();
-  if (const LastAdd& last = last_add(log); last.log_serial == log.serial()) [[likely]] {
-    const Segment segment = last.segment;
-    // The lines that the record probably goes in can be on their way while the rest is done.
-    for (const std::uint32_t ahead : {0U, 64U, 96U}) {
-      __builtin_prefetch(segment.data() + last.link_offset + ahead, 1);
-    }
-    if (log.header().tail.load(seq_cst) == segment.ref().encode()) [[likely]] {  // SYNC(tail)
-      pin.move_to(segment.ref().sequence);
-      if (is_live(log, segment.ref())) [[likely]]
-        return segment;
-    }
-  }
-  return pin_tail(pin);
-}
-
-/// Commits a filled range of the tail. The CAS on the last record's link is the commit. The result
-/// and `id` make an Outcome; apart, they stay in registers.
-[[gnu::always_inline]] inline Status commit_range(const Segment& segment,
-                                                  const ReservedRange& range, Id& id,
-                                                  const AddOptions& options, std::uint64_t now_ms,
-                                                  Gate* gate = nullptr) {
-  LastAdd& last = last_add(segment.log());
-  const auto is_last_segment = [&] {
-    return last.log_serial == segment.log().serial() &&
-           last.segment.ref().sequence == segment.ref().sequence;
+/// The state that this thread has for the log, for writers that have none of their own.
+[[gnu::always_inline]] inline TailState& thread_tail(const Log& log) noexcept {
+  struct Cached {
+    std::uint64_t log_serial = 0;
+    TailState state;
   };
-  bool guess = gate == nullptr && is_last_segment() && last.link_offset == range.offset;
-  const bool durable = segment.log().is_durable();
-  std::uint64_t content = 0;
-  if (durable) [[unlikely]]
-    content = digest_records(segment, range.offset, range.count);
-  for (;; guess = false) {
-    const End end =
-        guess ? End{last.count, last.link_offset, format::link_empty, {last.id.ms, last.id.seq}}
-              : segment.find_end();
-    if (end.link != format::link_empty) [[unlikely]]
-      return Status::segment_ended;
-    if (end.count + range.count > segment.allocated() / sizeof(format::RecordHeader)) [[unlikely]] {
-      segment.log().fail_corrupt("a segment is overfull");
-    }
-    if (gate != nullptr && !gate->admits(segment, end.count)) return Status::gate_closed;
-    id = end.id;
-    if (const Status status = assign_id(segment, range, end.count, id, options, now_ms);
-        status != Status::ok) [[unlikely]] {
-      if (guess) continue;
-      return status;
-    }
-    if (durable) [[unlikely]]
-      write_checksum(segment, range.offset, content, segment.first() + end.count);
-    // SYNC(commit): publishes the records. SYNC(wake).
-    if (segment.link(end.link_offset).replace(format::link_empty, range.offset, seq_cst))
-        [[likely]] {
-      announce_entries(segment.log());
-      segment.extend_index(end.count, range.offset, range.count);
-      if (!is_last_segment()) [[unlikely]] {
-        last.log_serial = segment.log().serial();
-        last.segment = segment;
-      }
-      last.count = end.count + range.count;
-      last.link_offset = range.offset + range.bytes;
-      last.id = {id.ms, id.seq};
-      return Status::ok;
-    }
-  }
+  static constinit thread_local std::array<Cached, 64> cache{};
+  Cached& cached = cache[log.serial() % cache.size()];
+  if (cached.log_serial != log.serial()) [[unlikely]]
+    cached = {log.serial(), {}};
+  return cached.state;
 }
 
 }  // namespace shmq::log

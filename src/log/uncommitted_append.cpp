@@ -29,7 +29,7 @@ bool UncommittedAppend::take(const Segment& segment) {
 void UncommittedAppend::size_payload(std::uint32_t size) noexcept {
   const ReservedRange before = range_;
   range_.bytes = format::record_bytes(size);
-  begin_record(segment_, range_, range_.offset, 0, size | format::record_is_raw);
+  write_record(segment_, range_, range_.offset, 0, size | format::record_is_raw, [](std::byte*) {});
   if (range_.bytes < before.bytes) give_back(segment_, before, range_.bytes);
 }
 
@@ -73,9 +73,8 @@ void UncommittedAppend::move_into(UncommittedAppend& fresh) {
     if (at + format::record_bytes(size) + headers_left > range_.bytes) {
       log().fail_corrupt("a record was overwritten while private");
     }
-    std::memcpy(
-        begin_record(fresh.segment_, fresh.range_, fresh.range_.offset + at, ordinal, flags),
-        &header + 1, size);
+    write_record(fresh.segment_, fresh.range_, fresh.range_.offset + at, ordinal, flags,
+                 [&](std::byte* body) { std::memcpy(body, &header + 1, size); });
     at += format::record_bytes(size);
   }
   swap(fresh);
@@ -93,13 +92,17 @@ bool UncommittedAppend::move_to_tail(const Tail& tail) {
 
 Outcome UncommittedAppend::commit_by_link(const AddOptions& options, std::uint64_t now_ms,
                                           Gate* gate) {
-  Outcome outcome;
-  outcome.status = commit_range(segment_, range_, outcome.id, options, now_ms, gate);
-  if (outcome.status != Status::segment_ended) return outcome;
+  TailState& tail = thread_tail(log());
+  tail.move_to(segment_);
+  const Status status = gate != nullptr
+                            ? commit_at_end(segment_, range_, tail.end, options, now_ms, gate)
+                            : commit_range(segment_, range_, tail.end, options, now_ms);
+  if (status != Status::segment_ended) return {tail.end.id, status};
+
   UncommittedAppend fresh(log(), range_.count, range_.bytes);
   if (!fresh.place()) return {{}, Status::full};
   move_into(fresh);
-  return outcome;
+  return {{}, Status::segment_ended};
 }
 
 // Offers the acquired segment as the next after `tail`, unless the records move or have no room.
@@ -153,13 +156,13 @@ Outcome UncommittedAppend::commit_by_seal(const AddOptions& options, std::uint64
   const End end = tail.segment.find_end();
   if (end.link != format::link_empty) return {{}, Status::segment_ended};
   if (gate != nullptr && !gate->admits(tail.segment, end.count)) return {{}, Status::gate_closed};
-  Outcome outcome{end.id};
-  outcome.status = assign_id(segment_, range_, 0, outcome.id, options, now_ms);
-  if (!outcome.ok()) return outcome;
+  const Outcome first = choose_id(end.id, range_.count, options, now_ms);
+  if (!first.ok()) return first;
+  assign_id(segment_, range_, 0, first.id);
   if (log().is_durable())
     write_checksum(segment_, range_.offset, content, tail.segment.first() + end.count);
   if (!seal({tail.segment, end}, *acquired_, segment_, end.id)) return {{}, Status::segment_ended};
-  return outcome;
+  return {advance(first.id, range_.count - 1)};
 }
 
 Outcome UncommittedAppend::commit(const AddOptions& options, std::uint64_t now_ms, Gate* gate) {

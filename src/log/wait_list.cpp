@@ -11,14 +11,11 @@ namespace {
 
 using format::WaiterAudience;
 using format::WaitList;
+using peers::Ticket;
 using Waiter = format::Shared<std::uint64_t>;
 
 std::span<Waiter> waiters(const Log& log, WaitList& list) {
   return {list.waiters, log.limit(list.limit, limits::sleepers_per_store)};
-}
-
-peers::Ticket ticket_of(std::uint64_t word) {
-  return {format::WaiterDoorbell::get32(word), format::WaiterTicket::get32(word)};
 }
 
 template <class IsFree>
@@ -30,20 +27,28 @@ bool take_place(std::span<Waiter> table, std::uint64_t mine, IsFree is_free) {
 }
 
 bool ring_and_remove(Log& log, Waiter& waiter, std::uint64_t word) {
-  const bool woke = peers::ring(log.peer(), ticket_of(word));
+  const bool woke = peers::ring(log.peer(), Ticket::decode(word));
   waiter.replace(word, 0, seq_cst);  // SYNC(wake)
   return woke;
 }
 
 // Goes on past sleepers that have left, died or been stopped, until one really wakes.
 void wake_longest(Log& log, std::span<Waiter> table, GroupIndex group) {
+  // Selectors' idle members are not in line, and most of them wake nobody.
+  for (Waiter& waiter : table) {
+    const std::uint64_t word = waiter.load(seq_cst);  // SYNC(wake)
+    if (WaiterAudience::get(word) == group + 1 && format::WaiterTag::get(word) != 0 &&
+        ring_and_remove(log, waiter, word))
+      return;
+  }
   for (std::size_t tries = table.size(); tries > 0; --tries) {
     Waiter* longest = nullptr;
     std::uint64_t longest_word = 0;
     for (Waiter& waiter : table) {
       const std::uint64_t word = waiter.load(seq_cst);  // SYNC(wake)
       if (WaiterAudience::get(word) == group + 1 &&
-          (longest == nullptr || ticket_of(word).is_older_than(ticket_of(longest_word)))) {
+          (longest == nullptr ||
+           Ticket::decode(word).is_older_than(Ticket::decode(longest_word)))) {
         longest = &waiter;
         longest_word = word;
       }
@@ -70,20 +75,22 @@ void serve(Log& log, WaitList& list, RingSome ring_some) noexcept {
 
 // Dying here leaves a ticket that the next waker removes, or that a later sleeper overwrites.
 void enlist(Log& log, WaitList& list, peers::Ticket ticket, std::optional<GroupIndex> group) {
-  const std::uint64_t mine = format::WaiterTicket::put(ticket.number) |
-                             format::WaiterDoorbell::put(ticket.doorbell) |
-                             WaiterAudience::put(group ? *group + 1 : 0);
+  const std::uint64_t mine = ticket.encode() | WaiterAudience::put(group ? *group + 1 : 0);
   const auto is_mine = [&](const Waiter& one) { return one.load(seq_cst) == mine; };  // SYNC(wake)
   // This test needs no look at other sleepers' doorbells.
   const auto is_free_or_ours = [&](std::uint64_t word) {
-    const peers::Ticket other = ticket_of(word);
-    return word == 0 || (other.doorbell == ticket.doorbell && other.number != ticket.number);
+    const peers::Ticket other = Ticket::decode(word);
+    return word == 0 ||
+           (ticket.tag == 0 && other.doorbell == ticket.doorbell && other.number != ticket.number);
   };
   const auto is_void = [&](std::uint64_t word) {
-    return word == 0 || peers::is_void(log.peer(), ticket_of(word));
+    return word == 0 || peers::is_void(log.peer(), Ticket::decode(word));
   };
+  // A selector's idle members can do without a place, so they leave most to those who cannot.
+  const std::size_t most = limits::sleepers_per_store / (ticket.tag == 0 ? 1 : 8);
   for (;;) {
-    const std::span<Waiter> table = waiters(log, list);
+    std::span<Waiter> table = waiters(log, list);
+    table = table.first(std::min(table.size(), most));
     if (std::ranges::any_of(table, is_mine) || take_place(table, mine, is_free_or_ours) ||
         take_place(table, mine, is_void)) {
       break;
@@ -92,7 +99,7 @@ void enlist(Log& log, WaitList& list, peers::Ticket ticket, std::optional<GroupI
     const auto preallocate = [&](std::size_t count) {
       log.preallocate(list.waiters, count * sizeof(Waiter));
     };
-    if (!format::grow_table(list.limit, table.size(), limits::sleepers_per_store, preallocate)) {
+    if (!format::grow_table(list.limit, table.size(), most, preallocate)) {
       os::fail(Errc::limit_reached, std::to_string(table.size()) +
                                         " readers or writers are asleep on " + log.title() +
                                         ", which is the limit; use fewer");
@@ -103,11 +110,18 @@ void enlist(Log& log, WaitList& list, peers::Ticket ticket, std::optional<GroupI
   }  // SYNC(wake)
 }
 
+void withdraw(Log& log, WaitList& list, Ticket ticket) {
+  for (Waiter& waiter : waiters(log, list)) {
+    const std::uint64_t word = waiter.load(seq_cst);  // SYNC(wake): the load and the CAS.
+    if (Ticket::decode(word).encode() == ticket.encode()) waiter.replace(word, 0, seq_cst);
+  }
+}
+
 bool has_sleepers(Log& log) {
   const auto sleeps = [&](const Waiter& waiter) {
     const std::uint64_t word = waiter.load(seq_cst);  // SYNC(wake)
-    if (word == 0 || peers::is_void(log.peer(), ticket_of(word))) return false;
-    const auto& owner = log.peer().doorbell(ticket_of(word).doorbell).owner;
+    if (word == 0 || peers::is_void(log.peer(), Ticket::decode(word))) return false;
+    const auto& owner = log.peer().doorbell(Ticket::decode(word).doorbell).owner;
     return log.peer().is_alive(owner.load(relaxed));  // A later owner would void the ticket.
   };
   return std::ranges::any_of(waiters(log, log.front().for_entries), sleeps) ||

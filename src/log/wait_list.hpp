@@ -19,6 +19,9 @@ namespace shmq::log {
 void enlist(Log& log, format::WaitList& list, peers::Ticket ticket,
             std::optional<GroupIndex> group = std::nullopt);
 
+/// Takes a ticket of a ready set back, since that would stay valid for as long as the set lives.
+void withdraw(Log& log, format::WaitList& list, peers::Ticket ticket);
+
 inline bool has_waiters(const format::WaitList& list) noexcept {
   return (list.state.load(seq_cst) & format::someone_waits) != 0;  // SYNC(wake)
 }

@@ -6,6 +6,35 @@
 #include "log/delivery_table.hpp"
 
 namespace shmq::log {
+
+[[gnu::flatten, gnu::noinline]] format::Link collect_run(const Segment& source, Run& run,
+                                                         std::vector<Entry>& entries) {
+  const Segment segment = source;  // Locals, so that the loop runs in registers.
+  std::uint32_t index = run.index;
+  std::uint32_t offset = run.link;
+  format::Link next = format::link_empty;
+  for (std::size_t left = run.most; left != 0;) {
+    next = segment.link_at(offset);  // SYNC(commit), SYNC(wake)
+    if (!format::is_record(next)) break;
+    const Record record = segment.record(next, index++);
+    offset = record.link();
+    next = format::link_empty;
+    // Each link leads to the next miss. Only a reader that is behind looks ahead, since one that
+    // is not would take lines from under the writer.
+    if (index - run.index > 2) {
+      __builtin_prefetch(segment.data() + offset + 768);
+      __builtin_prefetch(segment.data() + offset + 768 + 64);
+    }
+    if (record.id.ms < run.after.ms ||
+        (record.id.ms == run.after.ms && record.id.seq <= run.after.seq)) [[unlikely]]
+      continue;
+    segment.append_to(entries, record, run.deliveries);
+    --left;
+  }
+  run.link = offset;
+  run.index = index;
+  return next;
+}
 namespace {
 
 // The kernel's own read-ahead is off for a log on a disk: see os::File::read_at_random().

@@ -11,24 +11,53 @@ namespace shmq::log {
 
 /// Polls a link for one stretch, or until it is no longer empty. Polling without a pause would be
 /// slower: it takes the cache line back before the writer has finished with it.
-inline void poll_briefly(const format::Shared<format::Link>& link) noexcept {
+[[gnu::always_inline]] inline void poll_briefly(const format::Shared<format::Link>& link) noexcept {
   for (int beat = 0; beat < peers::beats_per_stretch; ++beat) {
-    if (link.load(relaxed) != format::link_empty) {  // The caller reads it again.
-      // The record most likely follows the link. Its next lines can come while it is checked.
-      __builtin_prefetch(reinterpret_cast<const std::byte*>(&link) + 64);
-      __builtin_prefetch(reinterpret_cast<const std::byte*>(&link) + 96);
-      return;
-    }
+    const bool has_come = link.load(relaxed) != format::link_empty;  // The caller reads it again.
+    // The record most likely follows the link. Asking at every poll lets all its lines travel
+    // together.
+    __builtin_prefetch(reinterpret_cast<const std::byte*>(&link) + 64);
+    __builtin_prefetch(reinterpret_cast<const std::byte*>(&link) + 96);
+    if (has_come) return;
     os::relax();
   }
 }
+
+/// Which entries of a segment to collect.
+struct Run {
+  std::uint32_t link = 0;   // The offset of the link to the first.
+  std::uint32_t index = 0;  // The index of the first.
+  Id after;                 // Entries up to this ID are left out.
+  std::size_t most = 0;
+  std::uint32_t deliveries = 0;  // For each Entry.
+};
 
 /// The spot between two entries. It can be kept without a pin.
 struct Place {
   Segment segment;         // Valid again whenever it is pinned and found live.
   std::uint32_t link = 0;  // The offset of the link to the entry at `position`.
   Position position = 0;
+
+  [[nodiscard]] std::uint32_t index() const noexcept {
+    return static_cast<std::uint32_t>(position - segment.first());
+  }
+  void move_past(const Run& run) noexcept {
+    link = run.link;
+    position = segment.first() + run.index;
+  }
 };
+
+/// Pins the segment of a place that a reader has kept, and returns whether it can go on from there.
+[[gnu::always_inline]] inline bool can_resume(Pin& pin, const Place& place) {
+  pin.move_to(place.segment.ref().sequence);
+  return is_live(pin.log(), place.segment.ref()) &&
+         pin.log().header().head.load(seq_cst) <= place.position;  // SYNC(head)
+}
+
+/// Appends entries of a pinned segment that has no deletions, and moves the run's `link` and
+/// `index` past them. Returns the link that has ended the run, which is empty also if it has
+/// appended `most`.
+format::Link collect_run(const Segment& source, Run& run, std::vector<Entry>& entries);
 
 /// Sees trimmed and deleted entries like any others, except where it says so.
 class Walker {
@@ -103,31 +132,12 @@ class Walker {
     if (segment_.may_have_deletions()) [[unlikely]] {
       return collect_between_deletions(after, most, deliveries, entries);
     }
-    const Segment segment = segment_;  // Locals, so that the loop runs in registers.
-    const std::uint32_t first = index();
-    std::uint32_t at = first;
-    std::uint32_t offset = link_;
-    format::Link link = format::link_empty;
-    while (most != 0) {
-      link = segment.link(offset).load(seq_cst);  // SYNC(commit), SYNC(wake)
-      if (!format::is_record(link)) break;
-      const Record record = segment.record(link, at++);
-      offset = record.link();
-      // Each link leads to the next miss. Only a reader that is behind looks ahead, since one that
-      // is not would take lines from under the writer.
-      if (at - first > 2) {
-        __builtin_prefetch(segment.data() + offset + 768);
-        __builtin_prefetch(segment.data() + offset + 768 + 64);
-      }
-      if (record.id <= after) [[unlikely]]
-        continue;
-      segment.append_to(entries, record, deliveries);
-      --most;
-    }
-    link_ = offset;
-    last_link_ = most == 0 ? format::link_empty : link;
-    position_ += at - first;
-    return at - first;
+    Run run{link_, index(), after, most, deliveries};
+    last_link_ = collect_run(segment_, run, entries);
+    const std::uint32_t passed = run.index - index();
+    link_ = run.link;
+    position_ += passed;
+    return passed;
   }
 
   /// After step() or collect() has stopped short: whether that was not at the stream's end.

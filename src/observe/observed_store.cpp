@@ -117,6 +117,13 @@ std::optional<PeerId> ObservedStore::sleeper(std::uint64_t waiter) const {
   const std::uint64_t offset = offsetof(StoreFile, doorbells) + index * sizeof(format::Doorbell);
   format::Doorbell doorbell{};
   if (file_) file_->read_at(offset, std::as_writable_bytes(std::span(&doorbell, 1)));
+  if (format::WaiterTag::get(waiter) != 0) {
+    // A selector's idle member counts while the selector itself is asleep.
+    const std::uint64_t forward = peek(doorbell.forward);
+    const bool forwards = peek(doorbell.ready_set) == format::ReadySetGeneration::get(waiter) &&
+                          forward != 0 && format::WaiterTag::get(forward) == 0;
+    return forwards ? sleeper(forward) : std::nullopt;
+  }
   const PeerId owner = peek(doorbell.owner);
   if (peek(doorbell.word) >> 1 != format::WaiterTicket::get(waiter) || !is_alive(owner))
     return std::nullopt;

@@ -34,7 +34,7 @@ class Pins {
              log.file(), offsetof(format::StreamFront, hazards),
              checked_limit(peek(log.header().hazard_limit), limits::pins_per_stream))) {
       const PeerId owner = peek(hazard.owner);
-      if (owner == 0) continue;
+      if (owner == 0 || (peek(hazard.anchor) & format::pin_is_idle) != 0) continue;
       const auto [known, is_new] = is_alive.try_emplace(owner);
       if (is_new) known->second = observed.is_alive(owner);
       if (!known->second) continue;

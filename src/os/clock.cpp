@@ -32,15 +32,17 @@ std::uint64_t wall_ms() noexcept {
     std::uint64_t tick;
     std::uint64_t good_for;
     std::uint64_t ms;
+
+    [[gnu::noinline]] std::uint64_t renew(std::uint64_t at) noexcept {
+      const std::uint64_t ns = wall_ns();
+      *this = {at, (ns_per_ms - ns % ns_per_ms) / 2, ns / ns_per_ms};
+      return ms;
+    }
   };
   static constinit thread_local Reading last{};
 
   const std::uint64_t tick = __builtin_ia32_rdtsc();
-  if (tick - last.tick >= last.good_for) [[unlikely]] {
-    const std::uint64_t ns = wall_ns();
-    last = {tick, (ns_per_ms - ns % ns_per_ms) / 2, ns / ns_per_ms};
-  }
-  return last.ms;
+  return tick - last.tick < last.good_for ? last.ms : last.renew(tick);
 }
 #else
 std::uint64_t wall_ms() noexcept { return wall_ns() / ns_per_ms; }

@@ -52,6 +52,11 @@ class Peer {
     return id_.load(relaxed) == id;
   }
 
+  /// As is(), but also false if only the kernel could tell.
+  [[nodiscard, gnu::always_inline]] bool is_known_to_be(PeerId id) const noexcept {
+    return is_id_cached() && id_.load(relaxed) == id;
+  }
+
   /// A system call, unless the ID is ours. A stopped process is alive.
   [[nodiscard]] bool is_alive(PeerId id) const;
 

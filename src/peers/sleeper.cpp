@@ -14,7 +14,20 @@ void give_up(Peer& peer, std::uint32_t index) noexcept {
     os::Notifier::remove(peer.directory(), format::doorbell_file_name(index).data());
     doorbell.has_notifier.store(0, relaxed);
   }
+  doorbell.ready_set.store(0, relaxed);
   doorbell.owner.store(0, release);  // SYNC(doorbell owner)
+}
+
+// SYNC(ready set): every access. Dying between the two steps leaves the sleeper to the next ringer,
+// who repeats both, or to its tick.
+bool add_to_ready_set(Peer& peer, Doorbell& doorbell, std::uint32_t tag) {
+  const std::uint64_t row = std::uint64_t{1} << (tag / 64 % 64);
+  const std::uint64_t column = std::uint64_t{1} << (tag % 64);
+  format::Pair seen = doorbell.tags.load_halves();
+  while (!doorbell.tags.replace(seen, {seen.low | row, seen.high | column}))
+    seen = doorbell.tags.load_halves();
+  const Ticket sleeper = Ticket::decode(doorbell.forward.load(seq_cst));
+  return sleeper.number != 0 && sleeper.tag == 0 && ring(peer, sleeper);
 }
 
 }  // namespace
@@ -61,9 +74,7 @@ os::Notifier Sleeper::make_notifier() {
 Ticket Sleeper::arm() noexcept {
   // SYNC(ring): a ring after this load ends the coming sleep at once.
   if (ticket_.number != 0 && doorbell_->word.load(seq_cst) == ticket_.number << 1) return ticket_;
-  do {
-    ticket_.number = peer_.shared().tickets.fetch_add(1, relaxed) & INT32_MAX;  // Only unique.
-  } while (ticket_.number == 0);
+  ticket_.number = draw_ticket_number(peer_);
   // SYNC(ring): precedes the look for work, and the check of the stop token.
   doorbell_->word.store(ticket_.number << 1, seq_cst);
   return ticket_;
@@ -76,9 +87,19 @@ void Sleeper::interrupt() const noexcept {
   os::futex_wake(doorbell_->word.atomic());
 }
 
+std::uint32_t draw_ticket_number(Peer& peer) noexcept {
+  for (;;) {
+    // It need only be unique.
+    const std::uint32_t number = peer.shared().tickets.fetch_add(1, relaxed) & INT32_MAX;
+    if (number != 0) return number;
+  }
+}
+
 bool ring(Peer& peer, Ticket ticket) {
   if (ticket.doorbell >= peer.doorbell_limit()) return false;
   Doorbell& doorbell = peer.doorbell(ticket.doorbell);
+  if (ticket.tag != 0)
+    return !is_void(peer, ticket) && add_to_ready_set(peer, doorbell, ticket.tag - 1);
   const std::uint32_t armed = ticket.number << 1;
   std::uint32_t word = armed;
   // SYNC(ring): publishes the caller's commit to the sleeper.
@@ -95,6 +116,9 @@ bool ring(Peer& peer, Ticket ticket) {
 bool is_void(Peer& peer, Ticket ticket) {
   if (ticket.doorbell >= peer.doorbell_limit()) return true;
   const Doorbell& doorbell = peer.doorbell(ticket.doorbell);
+  if (ticket.tag != 0) {  // SYNC(ready set)
+    return doorbell.ready_set.load(seq_cst) != format::ReadySetGeneration::get(ticket.number);
+  }
   // SYNC(ring): the ticket was armed before it was left anywhere, so any other value is later.
   return doorbell.word.load(seq_cst) >> 1 != ticket.number || doorbell.owner.load(seq_cst) == 0;
 }

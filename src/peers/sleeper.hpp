@@ -19,7 +19,16 @@ namespace shmq::peers {
 struct Ticket {
   std::uint32_t doorbell = 0;
   std::uint32_t number = 0;  // 31 bits; never zero.
+  std::uint32_t tag = 0;     // As format::WaiterTag.
 
+  static constexpr Ticket decode(std::uint64_t word) noexcept {
+    return {format::WaiterDoorbell::get32(word), format::WaiterTicket::get32(word),
+            format::WaiterTag::get32(word)};
+  }
+  [[nodiscard]] constexpr std::uint64_t encode() const noexcept {
+    return format::WaiterTicket::put(number) | format::WaiterDoorbell::put(doorbell) |
+           format::WaiterTag::put(tag);
+  }
   [[nodiscard]] bool is_older_than(const Ticket& other) const noexcept {
     return static_cast<std::int32_t>((number - other.number) << 1) < 0;
   }
@@ -44,6 +53,7 @@ class Sleeper : boost::noncopyable {
 
   /// Sends rings to a descriptor from now on. Call it before arm().
   [[nodiscard]] os::Notifier make_notifier();
+  [[nodiscard]] std::uint32_t index() const noexcept { return ticket_.doorbell; }
   /// False for the copy that a forked child inherits.
   [[nodiscard]] bool is_ours() const noexcept { return peer_.is(owner_); }
 
@@ -55,6 +65,9 @@ class Sleeper : boost::noncopyable {
   Ticket ticket_;
   format::Doorbell* doorbell_ = nullptr;
 };
+
+/// A number for a new ticket.
+std::uint32_t draw_ticket_number(Peer& peer) noexcept;
 
 /// Wakes the ticket's holder. True only if this call is what woke a sleeping thread, which is then
 /// sure to look for work; an event loop may be stopped or busy, and so never counts. Dying between

@@ -33,7 +33,7 @@ bool Awaited::keep_trying() {
 }
 
 void Pacer::wait() noexcept {
-  for (int beat = 0; beat < 128 && os::now() < not_before_; ++beat) os::relax();
+  for (int beat = 0; beat < 256 && os::now() < not_before_; ++beat) os::relax();
   not_before_ = {};
 }
 

@@ -52,7 +52,7 @@ class Pacer {
   }
 
  private:
-  static constexpr Duration gap_per_entry{128};
+  static constexpr Duration gap_per_entry{256};
   static constexpr std::size_t most = 16;
 
   void wait() noexcept;

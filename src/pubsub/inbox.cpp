@@ -52,7 +52,7 @@ void deliver(Log& inbox, const Publication& message) {
   const std::uint64_t now_ms = os::wall_ms();
   inbox.check_usable(now_ms);
   const log::Outcome outcome =
-      log::append(inbox, std::span<const Message, 1>(&entry, 1), {}, now_ms);
+      log::append(inbox, inbox, std::span<const Message, 1>(&entry, 1), {}, now_ms);
   if (!outcome.ok()) [[unlikely]]
     log::fail_add(inbox, outcome);
 }

@@ -3,10 +3,10 @@
 
 #include <cstdint>
 
-#include "log/reading.hpp"
 #include "log/recycler.hpp"
 #include "log/trim.hpp"
 #include "pubsub/registry.hpp"
+#include "reading/reading.hpp"
 
 #include <boost/core/noncopyable.hpp>
 

@@ -204,7 +204,7 @@ void Builder::end_key() {
 
 void Builder::append(const Message& message, Id id) {
   const auto add = [&] {
-    const log::Outcome outcome = log::append(*log_, std::span(&message, 1), {.id = id}, 0);
+    const log::Outcome outcome = log::append(*log_, *log_, std::span(&message, 1), {.id = id}, 0);
     if (!outcome.ok()) log::fail_add(*log_, outcome);
   };
   add_with_room(capacity_, add, [&] { catalog::set_capacity(*log_, capacity_); });

@@ -79,6 +79,9 @@ class Actor {
     added(staged_.size() == 1 ? stream.add(staged_[0], options)
                               : stream.add_batch(staged_, options));
   }
+  void produce() {
+    added(staged_.size() == 1 ? producer->add(staged_[0]) : producer->add_batch(staged_));
+  }
   void reserve() {
     const std::span<const std::byte> payload = staged_.front().payload();
     reservation = stream.reserve(payload.size());
@@ -109,6 +112,7 @@ class Actor {
   // Places for an operation's results. The batch is reported when the actor has finished.
   Batch batch;
   Reservation reservation;
+  std::optional<Producer> producer;
   std::optional<Store> other_store;
   std::optional<Stream> other_stream;
 

@@ -198,16 +198,6 @@ TEST(EveryPoint, ReadPending) {
   });
 }
 
-// What is the victim's at its deletion is given up. Nothing else may be, then or later.
-void delete_victim(World& world) {
-  for (const PendingEntry& entry : world.group.pending({.consumer = "victim"})) {
-    World::Fate& fate = world.fate_of(entry.id);
-    fate.waived = true;
-    fate.found_with_victim = fate.reads == 0;
-  }
-  world.group.delete_consumer("victim");
-}
-
 TEST(EveryPoint, GroupReadWhileDeleted) {
   try_every_point({
       .set_up = add_five,
@@ -349,6 +339,29 @@ TEST(EveryPoint, WakeAnEventLoop) {
           [&](World& w) {
             w.add(1);
             require(has_lit_fifo(w.store.path()), "the event loop was not woken");
+            selector.reset();
+          },
+  });
+}
+
+TEST(EveryPoint, WakeAnIdleMemberOfAnEventLoop) {
+  std::optional<Selector> selector;
+  try_every_point({
+      .set_up =
+          [&](World& w) {
+            selector.emplace().add(w.consumer);
+            Reader quiet = w.store.stream("quiet").reader();
+            for (int member = 0; member < 8; ++member) selector->add(quiet);
+            static_cast<void>(selector->descriptor());
+            for (int wait = 0; wait < 4; ++wait)
+              require(selector->wait({}).empty(), "there is work already");
+          },
+      .operation = add_staged,
+      .meanwhile =
+          [&](World& w) {
+            w.add(1);
+            require(has_lit_fifo(w.store.path()), "the event loop was not woken");
+            require(selector->wait({}).size() == 1, "the member is not ready");
             selector.reset();
           },
   });

@@ -159,7 +159,9 @@ void try_every_point(const Scenario& scenario) {
     ASSERT_TRUE(trials.record() == trace) << "the operation's path varies, so points would be lost";
   }
 
-  const std::vector<std::size_t> points = choose_points(trace.size());
+  const std::vector<std::size_t> points = scenario.is_hot_path
+                                              ? choose_points(trace.size(), trace.size())
+                                              : choose_points(trace.size());
   for (const std::size_t point : points) {
     for (const Fault fault : all_faults) {
       if (!trials.try_point(trace, point, fault)) return;

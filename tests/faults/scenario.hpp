@@ -38,6 +38,7 @@ struct Scenario {
   Work meanwhile{};  ///< The survivors' first action once the victim is dead or paused.
   Act afterwards{};  ///< In a victim that was resumed, untraced.
   Work holds{};      ///< Checks, once the victim has ended either way and the group is drained.
+  bool is_hot_path = false;  ///< Whether to try all points even outside a soak.
 };
 
 /// Tries the points that choose_points() gives, and stops at the first failure.
@@ -68,6 +69,16 @@ inline void fill_ring(World& world) {
 
 inline void require_victim_got_some(World& world) {
   require(!world.victim_finished || world.victim_journal().receipts.size > 0, "a read was empty");
+}
+
+// What is the victim's at its deletion is given up. Nothing else may be, then or later.
+inline void delete_victim(World& world) {
+  for (const PendingEntry& entry : world.group.pending({.consumer = "victim"})) {
+    World::Fate& fate = world.fate_of(entry.id);
+    fate.waived = true;
+    fate.found_with_victim = fate.reads == 0;
+  }
+  world.group.delete_consumer("victim");
 }
 
 }  // namespace shmq::test

@@ -127,7 +127,8 @@ TEST(EveryPoint, Add) { try_every_point({.set_up = add_five, .operation = add_st
 TEST(EveryPoint, AddAgain) {
   try_every_point({.set_up = add_five,
                    .prepare = [](Actor& a) { a.add(), a.stage(1); },
-                   .operation = add_staged});
+                   .operation = add_staged,
+                   .is_hot_path = true});
 }
 
 TEST(EveryPoint, AddBatch) {

@@ -215,6 +215,38 @@ TEST_F(RoomTest, MixedSizesStayWithinTheCapacity) {
   }
 }
 
+// Each page of a segment that is freed and allocated again costs a page fault.
+TEST_F(RoomTest, MixedSizesSettleIntoSegmentsThatAreReused) {
+  const Stream stream = ring(Policy::drop_oldest, 32 * mib);
+  const std::string bytes(mib / 2, 'x');
+  std::minstd_rand random;
+  const auto page_faults_for = [&](int adds) {
+    rusage before{};
+    rusage after{};
+    ::getrusage(RUSAGE_SELF, &before);
+    while (adds-- > 0)
+      stream.add(Message::raw(std::string_view(bytes).substr(0, 1U << random() % 20)));
+    ::getrusage(RUSAGE_SELF, &after);
+    return after.ru_minflt - before.ru_minflt;
+  };
+  page_faults_for(20'000);
+  EXPECT_LT(page_faults_for(5000), 5000) << "those adds have filled about 64,000 pages";
+}
+
+TEST_F(RoomTest, AStreamThatIsAskedForAtEachUseIsAlwaysTheCurrentOne) {
+  const Store other = attach();
+  const std::vector<std::function<void()>> ends{
+      [&] { other.stream("s").destroy(); }, [&] { other.rename("s", "t"); },
+      [&] { std::filesystem::remove(path / "s.stream"); }};
+  for (const auto& end : ends) {
+    add_keyed(store.stream("s"), 0);
+    add_keyed(store.stream("s"), 1);
+    EXPECT_EQ(keys(other.stream("s").range()), run_of(0, 2));
+    end();
+    EXPECT_FALSE(store.find_stream("s"));
+  }
+}
+
 TEST_F(RoomTest, PrefaultTakesAllTheMemoryAtOnce) {
   const Stream stream = ring(Policy::recycle_consumed, 8 * mib);
   Consumer consumer = stream.group("g").consumer("c");

@@ -39,10 +39,13 @@ mutant copy_between_seal_and_link list/push.cpp \
   'ListSteps.AMoveNoLongerReadsItsElementOnceItHasSealedASegmentForIt' 'after the seal' \
   'if (!fresh) return false;' 'if (!fresh) return false; value_ = element.bytes;'
 
+mutant add_with_an_idle_pin api/producer_state.hpp EveryPoint.ProducerAddsInItsSpare \
+  'torn|damaged|corrupt|lost' 'pin_.resume();  // It still' '// It still' api/add.cpp
+
 # This shows at few points, so all are tried.
 thorough=1
 mutant publish_before_writing log/append.hpp EveryPoint.Add 'torn|damaged' \
-  'write_records(tail, range, items, flags);' \
-  'write_records(tail, range, items, flags);
-   struct Late { std::byte& at; ~Late() { at = ~at; } } late{tail.data()[range.offset + 41]};
+  'write_records(segment, range, items, flags);' \
+  'write_records(segment, range, items, flags);
+   struct Late { std::byte& at; ~Late() { at = ~at; } } late{segment.data()[range.offset + 41]};
    late.at = ~late.at;' api/add.cpp

@@ -9,9 +9,9 @@ lost_wake='a lost wake-up'
 
 # Appending.
 mutant publish_before_writing log/append.hpp Races.ReadersSeeWholeEntriesInOneOrder "$torn" \
-  'write_records(tail, range, items, flags);' \
-  'write_records(tail, range, items, flags);
-   struct Late { std::byte& at; ~Late() { at = ~at; } } late{tail.data()[range.offset + 41]};
+  'write_records(segment, range, items, flags);' \
+  'write_records(segment, range, items, flags);
+   struct Late { std::byte& at; ~Late() { at = ~at; } } late{segment.data()[range.offset + 41]};
    late.at = ~late.at;' api/add.cpp
 mutant commit_by_plain_store log/tail.hpp Races.ReadersSeeWholeEntriesInOneOrder "$unexplained" \
   '.replace(format::link_empty, range.offset, seq_cst)' '.store(range.offset, seq_cst), true' \
@@ -39,8 +39,8 @@ mutant count_a_trim_in_two_scans log/trim.cpp Races.TrimCountsAroundAGap "$unexp
    going = present - std::min(present, staying);'
 
 # Groups.
-mutant do_not_record_the_last_delivery group/delivery.cpp Races.RivalConsumersShareNoEntry \
-  "$unexplained" 'cursor.last_count != 0 && !we_acked_it_all' 'false'
+mutant do_not_record_the_last_delivery group/delivery.hpp Races.RivalConsumersShareNoEntry \
+  "$unexplained" 'cursor.last_count != 0 && !we_acked_it_all' 'false' group/delivery.cpp
 mutant delete_past_a_read group/membership.cpp Races.DeliveryToADeletedConsumerHasNoOtherOwner \
   "$unexplained" '  fail_reads_under_way(group);' ''
 mutant delete_past_a_claim group/membership.cpp Races.ClaimByADeletedConsumerLosesNothing \
@@ -71,6 +71,8 @@ mutant move_a_letter_too_late dedup/append.cpp Races.RivalMoversMakeOneDeadLette
   'lost or repeated' 'if (!move.is_wanted()) return Id();' ''
 
 # Waking.
+mutant leave_an_idle_member_unrung api/members.cpp Races.SelectorWithIdleMembersIsWoken "$lost_wake" \
+  'if (ready_set_) ready_set_->forward_to(ticket);' ''
 mutant sleep_without_a_last_look peers/wait.cpp Races.ReaderFallingAsleepIsWoken "$lost_wake" \
   $'tick();\n    if (awaited.attempt()) return true;' 'tick();'
 mutant do_not_pass_the_wake_on group/delivery.cpp Races.OneBatchWakesEveryConsumerThatItFeeds \

@@ -124,7 +124,9 @@ void Actor::add(Wait wait, unsigned count, std::size_t bytes) {
       payloads.push_back(make_payload(first + index, bytes));
     }
     for (const std::string& payload : payloads) messages.push_back(Message::raw(payload));
-    return stream_.try_add_batch(messages, {.block = block_for(wait)});
+    const AddOptions options{.block = block_for(wait)};
+    return producer_ ? producer_->try_add_batch(messages, options)
+                     : stream_.try_add_batch(messages, options);
   });
 }
 
@@ -291,12 +293,17 @@ Keys Actor::take(Who who, unsigned count, Wait wait, bool needs_ack) {
   return keys;
 }
 
-void Actor::select(Who who) {
+void Actor::select(Who who, bool idle_members) {
   // Its end hands on a wake-up, so it has to outlive the read that follows.
   Selector selector;
   bool ready = false;
   call("select" + text_of(who), {}, [&](const Context&) -> Report {
     selector.add(consumer(who));
+    for (int member = 0; idle_members && member < 8; ++member) {
+      Reader quiet = store().stream("quiet").reader();
+      selector.add(quiet);
+    }
+    for (int wait = 0; idle_members && wait < 3; ++wait) selector.wait({});
     ready = !selector.wait({.block = block_for(Wait::yes), .spin = {}}).empty();
     return {ready ? "ready" : "not ready", {}, ready};
   });

@@ -42,6 +42,8 @@ class Actor {
   void add(Wait wait = Wait::no, unsigned count = 1, std::size_t bytes = usual_bytes);
   /// As add(), through reserve() and commit(), with a chance to switch while it is half filled.
   void add_in_place(Wait wait = Wait::no, std::size_t bytes = usual_bytes);
+  /// From now on, add() goes through a Producer.
+  void become_producer() { producer_ = stream_.producer(); }
   /// As many separate adds.
   void add_each(unsigned count, std::size_t bytes = usual_bytes);
 
@@ -72,7 +74,8 @@ class Actor {
   /// return fewer entries than exist only if another process ran during the call.
   std::vector<Key> take(Who who, unsigned count, Wait wait = Wait::no, bool needs_ack = true);
   /// Waits on a Selector, and takes one entry if it says that there is one.
-  void select(Who who);
+  /// With `idle_members`, the consumer has become one of those before the wait.
+  void select(Who who, bool idle_members = false);
   /// One step for each entry, in any order; the count returned is the number that were pending.
   void ack(const std::vector<Key>& wanted, Who who = {});
   /// take(), then ack().
@@ -114,6 +117,7 @@ class Actor {
   unsigned number_;
   Store store_;
   Stream stream_;
+  std::optional<Producer> producer_;
   std::optional<Reader> reader_;
   std::array<std::optional<Group>, max_groups> groups_;
   std::map<std::pair<unsigned, char>, Consumer> consumers_;

@@ -98,6 +98,13 @@ TEST(Races, ConsumerFallingAsleepIsWoken) {
 
 TEST(Races, ReaderFallingAsleepIsWoken) { explore_race({.scripts = {read_waiting, add_one}}); }
 
+TEST(Races, SelectorWithIdleMembersIsWoken) {
+  const Script prepare = [](Actor& actor) { actor.open_group(), actor.store().stream("quiet"); };
+  const Script select = [](Actor& actor) { actor.select(alice, true); };
+  explore_race({.prepare = prepare, .scripts = {select, add_one}});
+  explore_race({.prepare = prepare, .scripts = {select, add_one}}, 1);
+}
+
 TEST(Races, WriterFallingAsleepIsWoken) {
   const Script release = [](Actor& actor) { actor.trim_to_length(9); };
   explore_race({Policy::keep_all, full, {add_waiting, release}});
@@ -224,6 +231,24 @@ TEST(Races, RivalWritersBothOpenASegment) {
 
 TEST(Races, LappedReaderKeepsItsBatch) {
   explore_race({Policy::drop_oldest, full, {[](Actor& actor) { actor.read(5); }, lap}});
+}
+
+TEST(Races, LappedProducerWritesInNoReusedSegment) {
+  const Script produce = [](Actor& actor) {
+    actor.become_producer();
+    actor.add_each(2);
+  };
+  explore_race(
+      {Policy::drop_oldest, add_one, {produce, [](Actor& actor) { lap(actor), actor.range(); }}});
+}
+
+TEST(Races, ProducersThatReserveAheadKeepOneOrder) {
+  const Script produce = [](Actor& actor) {
+    actor.become_producer();
+    actor.add(Wait::no, 8, 16);
+    actor.add_each(3, 16);
+  };
+  explore_race({.scripts = {produce, produce}});
 }
 
 TEST(Races, LappedWriterCommitsInPlace) {

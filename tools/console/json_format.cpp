@@ -34,6 +34,7 @@ struct ToJson {
 
   Json operator()(const commands::Array& items) const {
     Json array = Json::array();
+    array.get_ref<Json::array_t&>().reserve(items.size());
     for (const commands::Reply& item : items) array.push_back(std::visit(*this, item.shape()));
     return array;
   }
@@ -50,13 +51,23 @@ struct ToJson {
   Json operator()(const commands::PairMap& map) const { return (*this)(map.pairs); }
 };
 
+// Escaping all but ASCII also covers the C1 controls and Unicode's own line breaks. Only an error's
+// text can still hold bytes that need replacing.
+std::string dump(const commands::Reply& reply) {
+  return std::visit(ToJson{}, reply.shape())
+      .dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
+}
+
 }  // namespace
 
 std::string format_json(const commands::Reply& reply) {
-  // Escaping all but ASCII also covers the C1 controls and Unicode's own line breaks. Only an
-  // error's text can still hold bytes that need replacing.
-  const Json json = std::visit(ToJson{}, reply.shape());
-  return json.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + '\n';
+  const auto* const items = std::get_if<commands::Array>(&reply.shape());
+  if (items == nullptr || items->empty()) return dump(reply) + '\n';
+  std::string text;  // Item by item, so that a long range needs no second tree in memory.
+  for (const commands::Reply& item : *items)
+    text.append(text.empty() ? "[" : ",").append(dump(item));
+  text += "]\n";
+  return text;
 }
 
 }  // namespace shmq::console

@@ -9,7 +9,6 @@
 #include <stdexcept>
 
 #include "common/descriptor.hpp"
-#include "gateway/selectors.hpp"
 
 namespace shmq::gateway {
 namespace {
@@ -56,9 +55,7 @@ void fit_clients_to_descriptors(Settings& settings) {
   if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
   const rlimit raised{limit.rlim_max, limit.rlim_max};
   if (::setrlimit(RLIMIT_NOFILE, &raised) == 0) limit = raised;
-  const std::size_t spare = std::max(limit.rlim_cur, for_the_store + 1) - for_the_store;
-  // Each client may wait on a key of its own.
-  const std::size_t fitting = spare - spare / Selectors::members_each * Selectors::descriptors_each;
+  const std::size_t fitting = std::max(limit.rlim_cur, for_the_store + 1) - for_the_store;
   if (settings.limits.clients <= fitting) return;
   settings.limits.clients = fitting;
   settings.notify("taking at most " + std::to_string(fitting) +

@@ -18,10 +18,7 @@ bool is_absence(const Error& error) {
 }  // namespace
 
 WaitingRoom::WaitingRoom(Store store, EventLoop& loop)
-    : store_(std::move(store)),
-      loop_(loop),
-      selectors_(loop, [this](std::size_t selector) { on_selector(selector); }),
-      new_keys_(store_.path(), loop) {}
+    : store_(std::move(store)), loop_(loop), new_keys_(store_.path(), loop) {}
 
 void WaitingRoom::join(Waiter& client, const commands::Suspension& wait) {
   Stay& stay = stays_[&client];
@@ -45,14 +42,27 @@ void WaitingRoom::leave(Waiter& client) {
   if (stay.mapped().alarm) alarms_.erase(*stay.mapped().alarm);
 }
 
+template <class Source>
+std::size_t WaitingRoom::add_member(Source& source) {
+  const std::size_t member = selector_.add(source);
+  try {
+    if (!is_watched_) loop_.watch(selector_.descriptor(), [this] { on_selector(); });
+  } catch (...) {
+    selector_.remove(member);
+    throw;
+  }
+  is_watched_ = true;
+  return member;
+}
+
 std::size_t WaitingRoom::add_subscriber(Waiter& client, Subscriber& subscriber) {
-  const std::size_t member = selectors_.add(subscriber);
+  const std::size_t member = add_member(subscriber);
   members_.insert_or_assign(member, &client);
   return member;
 }
 
 void WaitingRoom::remove_member(std::size_t member) {
-  selectors_.remove(member);
+  selector_.remove(member);
   members_.erase(member);
 }
 
@@ -169,18 +179,18 @@ void WaitingRoom::refresh(Lines::iterator line) {
 void WaitingRoom::attach(Lines::iterator line) {
   auto& [key, held] = *line;
   if (held.kind == Kind::list) {
-    held.member = selectors_.add(held.source.emplace<List>(store_.list(key)));
+    held.member = add_member(held.source.emplace<List>(store_.list(key)));
   } else {
     const std::optional<Stream> stream =
         key.size() > limits::stream_name_bytes ? std::nullopt : store_.find_stream(key);
     if (!stream) return;
     if (held.kind == Kind::stream) {
-      held.member = selectors_.add(held.source.emplace<Reader>(stream->reader(Start::now())));
+      held.member = add_member(held.source.emplace<Reader>(stream->reader(Start::now())));
     } else {
       held.source_group = stream->find_group(held.group);
       if (!held.source_group) return;
       Consumer consumer = held.source_group->consumer(held.consumer);
-      held.member = selectors_.add(held.source.emplace<Consumer>(std::move(consumer)));
+      held.member = add_member(held.source.emplace<Consumer>(std::move(consumer)));
     }
   }
   ++attached_lines_;
@@ -203,10 +213,11 @@ void WaitingRoom::set_alarm(Waiter& client, Stay& stay, Duration retry_after) {
   loop_.set_alarm(time);
 }
 
-void WaitingRoom::on_selector(std::size_t selector) {
+void WaitingRoom::on_selector() {
   std::vector<std::size_t> ready;
   try {
-    ready = selectors_.ready(selector);
+    const std::span<const std::size_t> members = selector_.wait({});
+    ready.assign(members.begin(), members.end());
   } catch (const Error& error) {
     // Nobody would be woken, so nobody may wait.
     const commands::Failure failure = commands::failure_of(error);

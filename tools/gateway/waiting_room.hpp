@@ -21,7 +21,6 @@
 #include "commands/suspension.hpp"
 #include "gateway/event_loop.hpp"
 #include "gateway/new_key_watcher.hpp"
-#include "gateway/selectors.hpp"
 
 namespace shmq::gateway {
 
@@ -96,11 +95,14 @@ class WaitingRoom {
   void attach(Lines::iterator line);
   void detach(Line& line);
   void set_alarm(Waiter& client, Stay& stay, Duration retry_after);
-  void on_selector(std::size_t selector);
+  template <class Source>
+  std::size_t add_member(Source& source);
+  void on_selector();
 
   Store store_;
   EventLoop& loop_;
-  Selectors selectors_;
+  Selector selector_;
+  bool is_watched_ = false;  // The selector has a descriptor only once it has had a member.
   std::unordered_map<std::size_t, std::variant<Lines::iterator, Waiter*>> members_;
   Lines lines_;
   std::size_t attached_lines_ = 0;

@@ -1,12 +1,12 @@
-#include "log/reading.hpp"
+#include "reading/reading.hpp"
 
 #include <algorithm>
 #include <utility>
 
-namespace shmq::log {
+namespace shmq::reading {
 namespace {
 
-void seek_after(Walker& walker, Id id) {
+void seek_after(log::Walker& walker, Id id) {
   if (const auto next = id.next()) {
     walker.seek(*next);
   } else {
@@ -16,11 +16,11 @@ void seek_after(Walker& walker, Id id) {
 
 // For a walker that has just sought the entry after `id`: the lowest position that this entry can
 // have had. That is below the walker's only if the entry was in a segment that has been retired.
-Position lowest_position_after(const Walker& walker, Id id) {
-  const Segment& segment = walker.segment();
+Position lowest_position_after(const log::Walker& walker, Id id) {
+  const log::Segment& segment = walker.segment();
   if (id >= segment.header().base) return walker.position();
   Position gap_start = 0;
-  for_each_sealed(walker.log(), segment.ref().sequence, [&](const Sealed& sealed) {
+  for_each_sealed(walker.log(), segment.ref().sequence, [&](const log::Sealed& sealed) {
     if (sealed.end() <= walker.position()) gap_start = std::max(gap_start, sealed.end());
   });
   return gap_start;
@@ -29,8 +29,8 @@ Position lowest_position_after(const Walker& walker, Id id) {
 }  // namespace
 
 Bookmark resolve(Log& log, Start start) {
-  Pin pin(log);
-  Walker walker(pin);
+  log::Pin pin(log);
+  log::Walker walker(pin);
   if (start.kind == Start::Kind::after) {
     seek_after(walker, start.id);
     const Position wanted = counts_gone(start) ? lowest_position_after(walker, start.id) : 0;
@@ -46,12 +46,11 @@ Bookmark resolve(Log& log, Start start) {
   return {walker.place(), newest->id.previous().value_or(Id::min())};
 }
 
-std::uint64_t read_on(Walker& walker, Bookmark& bookmark, std::size_t count, bool polls,
+std::uint64_t walk_on(log::Pin& pin, Bookmark& bookmark, std::size_t count,
                       std::vector<Entry>& entries) {
+  log::Walker walker(pin);
   walker.resume(bookmark.place);
   walker.skip_trimmed();
-  // Here, so that the work above is done before the entry comes.
-  if (polls) poll_briefly(walker.next_link());
   std::uint64_t passed = 0;
   do {
     passed += walker.collect(bookmark.after, count - entries.size(), 0, entries);
@@ -77,8 +76,8 @@ std::uint64_t skip_to_newest(Log& log, Bookmark& bookmark) {
 
 bool has_unread(Log& log, Bookmark& bookmark) {
   if (bookmark.gone != 0) return true;
-  Pin pin(log);
-  Walker walker(pin);
+  log::Pin pin(log);
+  log::Walker walker(pin);
   walker.resume(bookmark.place);
   walker.skip_trimmed();
   while (walker.position() == bookmark.place.position) {
@@ -93,8 +92,8 @@ bool has_unread(Log& log, Bookmark& bookmark) {
   return true;
 }
 
-void read_range(Pin& pin, const Range& range, std::vector<Entry>& entries) {
-  Walker walker(pin);
+void read_range(log::Pin& pin, const Range& range, std::vector<Entry>& entries) {
+  log::Walker walker(pin);
   walker.seek(range.first);
   walker.skip_trimmed();
   while (entries.size() < range.count) {
@@ -106,8 +105,8 @@ void read_range(Pin& pin, const Range& range, std::vector<Entry>& entries) {
   }
 }
 
-void read_reverse_range(Pin& pin, const Range& range, std::vector<Entry>& entries) {
-  Walker walker(pin);
+void read_reverse_range(log::Pin& pin, const Range& range, std::vector<Entry>& entries) {
+  log::Walker walker(pin);
   const Position head = pin.log().header().head.load(seq_cst);  // SYNC(head)
   seek_after(walker, range.last);
   while (entries.size() < range.count) {
@@ -118,4 +117,4 @@ void read_reverse_range(Pin& pin, const Range& range, std::vector<Entry>& entrie
   }
 }
 
-}  // namespace shmq::log
+}  // namespace shmq::reading
