@@ -111,14 +111,14 @@ IdleClaim Consumer::claim_idle(std::chrono::milliseconds min_idle, std::size_t c
 }
 
 bool Consumer::ack(Id id) {
-  state_->log().check_not_ended();
+  state_->stream().check_usable();
   const bool was_pending = group::acknowledge(state_->view, state_->member, id);
   durability::make_durable(state_->log());
   return was_pending;
 }
 
 std::size_t Consumer::ack(const Batch& batch) {
-  state_->log().check_not_ended();
+  state_->stream().check_usable();
   if (batch.empty()) {
     state_->view.check();
     return 0;

@@ -38,7 +38,7 @@ std::shared_ptr<StreamState> reopen_closed(const std::shared_ptr<StoreState>& st
         logs.closed, [&](const catalog::OpenLog& log) { return log && log->name() == name; });
     if (place != logs.closed.end()) found = std::move(*place);
   });
-  if (!found || found->is_deleted() || !found->is_linked()) return nullptr;
+  if (!found || !found->is_intact() || found->is_deleted()) return nullptr;
   return remember(*store, std::make_shared<StreamState>(store, std::move(found)));
 }
 

@@ -106,10 +106,12 @@ std::size_t acknowledge(const View& group, Member& member, std::span<const Entry
 
 std::size_t acknowledge(const View& group, std::span<const Id> ids) {
   // A thread tends to acknowledge one stream's entries in their order.
-  static constinit thread_local std::uint64_t log_serial = 0;
-  static constinit thread_local log::Place expected{};
-  if (std::exchange(log_serial, group.log().serial()) != group.log().serial()) expected = {};
-  return acknowledge_each(group, expected, ids, std::identity());
+  static constinit thread_local std::pair<std::uint64_t, log::Place>
+      last{};  // With its log's serial.
+  log::Place expected = last.first == group.log().serial() ? last.second : log::Place();
+  const std::size_t count = acknowledge_each(group, expected, ids, std::identity());
+  last = {group.log().serial(), expected};
+  return count;
 }
 
 void after_ack(const View& group, const log::Segment& segment, std::uint32_t index) noexcept {

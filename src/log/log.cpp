@@ -181,6 +181,13 @@ os::File Log::reopen() const {
   return std::move(*file);
 }
 
+bool Log::is_intact() const {
+  const auto file = peer_.directory().reopen(file_name_, inode_);
+  if (!file || file->status().size < known_size_.load(relaxed)) return false;  // SYNC(file size)
+  format::check_identity(*file, FileKind::stream, format::first_file_bytes);
+  return true;
+}
+
 void Log::fail_gone() const {
   check_not_deleted();  // A deletion sets the flag before it unlinks the file.
   os::fail(Errc::removed, "the file of " + title() + " was removed from " +

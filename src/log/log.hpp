@@ -182,6 +182,10 @@ class Log : boost::noncopyable {
   [[nodiscard]] os::Instant next_tick() const noexcept;
   [[nodiscard]] bool is_linked() const { return peer_.directory().holds(file_name_, inode_); }
 
+  /// For a stream that is used again after a time without handles: checks its file as an opener
+  /// would, before anything touches the mapping. False if the file has gone or been cut.
+  [[nodiscard]] bool is_intact() const;
+
   /// For a write that fails for lack of room, of spare segments or of space.
   void count_refusal() const noexcept { header().refused.fetch_add(1, relaxed); }  // Only for show.
 
