@@ -48,6 +48,7 @@ class Planner {
     first_laps();
     frames();
     crowds();
+    jobs();
     histories();
     growths();
     observers();
@@ -212,6 +213,34 @@ class Planner {
              {{"shmq", "shmq", [] { return idle_trial(50); }}}, 400);
     add_once("takeover", "From a worker's kill until another has its entry, at worst", "ms",
              {{"shmq_group", "shmq_group", takeover_trial}}, 400);
+  }
+
+  void jobs() {
+    Entrants workers;
+    for (const std::size_t count : {1U, 2U}) {
+      const std::string suffix = '_' + std::to_string(count);
+      workers.push_back(
+          {"unordered" + suffix, "shmq", std::bind_front(worker_trial, Ordering::none, count)});
+      workers.push_back(
+          {"ordered" + suffix, "shmq", std::bind_front(worker_trial, Ordering::by_key, count)});
+    }
+    add("jobs_order", "One and two workers on a backlog with 1,000 keys", rate, std::move(workers),
+        2);
+    const std::size_t many = 100'000 / effort_.growth_divisor;
+    add("jobs_hot_key",
+        "Each of 100 (few) and " + std::to_string(many) +
+            " (many) entries that wait behind one key",
+        latency,
+        {{"few", "shmq", std::bind_front(hot_key_trial, 100)},
+         {"many", "shmq", std::bind_front(hot_key_trial, many)}},
+        2);
+    add("jobs_request", "Request and reply, polling, 64 B", latency,
+        enter({shmq_group}, {}) + Entrants{{"request", "shmq", request_trial}});
+    add("jobs_schedule",
+        "Lateness of a scheduled entry, alone and among " + std::to_string(10 * many), latency,
+        {{"alone", "shmq", std::bind_front(schedule_trial, 0)},
+         {"among_many", "shmq", std::bind_front(schedule_trial, 10 * many)}},
+        5);
   }
 
   void histories() {

@@ -28,6 +28,17 @@ Trial idle_trial(std::size_t readers);
 /// Milliseconds from the kill of a worker until an idle one has its entry: the worst of a round.
 Trial takeover_trial();
 
+enum class Ordering : std::uint8_t { none, by_key };
+/// Millions of entries a second that this many threads work off, from a backlog with 1,000 keys.
+Trial worker_trial(Ordering ordering, std::size_t workers);
+/// The nanoseconds to park and later to handle each of this many entries that wait behind one with
+/// their key.
+Trial hot_key_trial(std::size_t waiting);
+/// The nanoseconds from a request to its reply, with both sides polling.
+Trial request_trial();
+/// How many nanoseconds after its time a sleeping reader has a scheduled entry, while others wait.
+Trial schedule_trial(std::size_t waiting);
+
 enum class Cost : std::uint8_t { system_calls, allocations };
 /// How many of these one side of a polling round trip makes, per million round trips.
 Trial plain_cost_trial(Cost cost, const Setup& setup);

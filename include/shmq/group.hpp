@@ -222,6 +222,7 @@ class SHMQ_API Group {
   void advance_to(Id id) const;
 
  private:
+  friend class DeadLetters;
   friend class Worker;
   friend class Stream;
   explicit Group(std::shared_ptr<const detail::GroupState> state) : state_(std::move(state)) {}

@@ -66,7 +66,8 @@ struct GroupView {
   /// Entries that went before the group read them. Its next read moves them into `missed`.
   std::uint64_t overrun = 0;
   std::uint64_t pending = 0;
-  std::uint64_t retrying = 0;  ///< The part of `pending` that waits for a worker's retry.
+  std::uint64_t retrying = 0;      ///< The part of `pending` that waits for a worker's retry.
+  std::optional<Time> next_retry;  ///< When the first of those is due.
 
   // Totals since the group was created, as in GroupInfo.
   std::uint64_t missed = 0;
@@ -178,6 +179,10 @@ struct KeyView {
   bool is_full = false;  ///< Whether there is a refusal, of whichever kind.
   Hold hold;
   std::optional<Shortage> shortage;  ///< With Refusal::no_space.
+
+  // Only from Observer::key(), and from Detail::groups up.
+  std::uint64_t scheduled = 0;  ///< Entries that wait for their time: see Stream::schedule().
+  std::optional<Time> next_scheduled;
 
   /// With Detail::segments. Oldest first, and then the pinned and the free.
   std::vector<SegmentView> segments;

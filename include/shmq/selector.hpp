@@ -9,6 +9,7 @@
 #include <shmq/list.hpp>
 #include <shmq/options.hpp>
 #include <shmq/reader.hpp>
+#include <shmq/request.hpp>
 #include <shmq/subscriber.hpp>
 
 namespace shmq {
@@ -31,6 +32,7 @@ class SHMQ_API Selector {
   std::size_t add(Consumer& consumer);
   /// Once it is destroyed it is never ready again.
   std::size_t add(Subscriber& subscriber);
+  std::size_t add(Requester& requester);
   /// Ready while it has elements, and after its deletion until it is next used. Also throws
   /// Errc::wrong_type.
   std::size_t add(List& list);

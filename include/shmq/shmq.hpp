@@ -19,10 +19,11 @@
 //    it, is never thread-safe. Options, results and IDs are plain values that touch no store.
 //  - Handles keep what they need alive, so a Consumer may outlive the Store it came from.
 //  - After fork() the child may go on using Store, Stream, Group, Reader, Consumer and List
-//    handles: it is attached afresh on first use. A Batch, Reservation or Subscriber stays the
-//    parent's; the child may only destroy its copy.
+//    handles: it is attached afresh on first use. A Batch, Reservation, Subscriber or Requester
+//    stays the parent's; the child may only destroy its copy.
 #pragma once
 
+#include <shmq/dead_letters.hpp>
 #include <shmq/entry.hpp>
 #include <shmq/error.hpp>
 #include <shmq/group.hpp>
@@ -34,6 +35,7 @@
 #include <shmq/observer.hpp>
 #include <shmq/options.hpp>
 #include <shmq/reader.hpp>
+#include <shmq/request.hpp>
 #include <shmq/selector.hpp>
 #include <shmq/snapshot.hpp>
 #include <shmq/store.hpp>

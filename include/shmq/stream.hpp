@@ -16,6 +16,7 @@
 #include <shmq/group.hpp>
 #include <shmq/options.hpp>
 #include <shmq/reader.hpp>
+#include <shmq/request.hpp>
 
 namespace shmq {
 
@@ -86,6 +87,14 @@ struct TokenInfo {
   std::uint64_t repeated = 0;   ///< Adds whose token was known, ever.
 };
 
+/// Names a scheduled entry to Stream::cancel(), in any process, also after a reboot or a snapshot.
+struct ScheduleTicket {
+  Id id;
+  std::uint8_t tier = 0;
+
+  friend bool operator==(const ScheduleTicket&, const ScheduleTicket&) = default;
+};
+
 /// An ordered log of entries. Thread-safe and cheap to copy.
 ///
 /// Calls throw Errc::stream_deleted once it has been deleted or renamed, or has expired. shmq.hpp
@@ -124,6 +133,33 @@ class SHMQ_API Stream {
 
   /// A handle for one thread's adds, which are faster through it.
   [[nodiscard]] Producer producer() const;
+
+  /// Adds the entry once its time has come by the wall clock, and exactly once, even if this
+  /// process has gone by then. Whoever reads the stream or waits on it at that time, or else next,
+  /// makes the add. Until then the entry lies in a stream whose name is this one's with
+  /// `:scheduled`, and takes no room here. Throws as add() does, without waiting for room.
+  ScheduleTicket schedule(const Message& message, Duration delay) const;
+  ScheduleTicket schedule(const Message& message, Time time) const;
+  ScheduleTicket schedule(std::initializer_list<Field> fields, Duration delay) const {
+    return schedule(Message(fields), delay);
+  }
+  ScheduleTicket schedule(std::initializer_list<Field> fields, Time time) const {
+    return schedule(Message(fields), time);
+  }
+  /// True if the entry will now never be added. False if its add has begun, or it was cancelled
+  /// before.
+  bool cancel(const ScheduleTicket& ticket) const;
+
+  /// Adds a request, and blocks until a worker's Job::reply(). Empty after the timeout or a stop.
+  /// The entry has the field `reply.to` before its own. Throws as add() and Store::subscriber() do.
+  [[nodiscard]] std::optional<Response> request(const Message& message,
+                                                const RequestOptions& options = {}) const;
+  [[nodiscard]] std::optional<Response> request(std::initializer_list<Field> fields,
+                                                const RequestOptions& options = {}) const {
+    return request(Message(fields), options);
+  }
+  /// For several requests in flight at once.
+  [[nodiscard]] Requester requester() const;
 
   [[nodiscard]] std::uint64_t length() const;
   /// Of the last entry added, removed or not; or as set_last_id() left it.
@@ -187,6 +223,7 @@ class SHMQ_API Stream {
 
  private:
   friend class Producer;
+  friend class Requester;
   friend class Store;
   explicit Stream(std::shared_ptr<detail::StreamState> state) : state_(std::move(state)) {}
   bool reserve_into(Reservation& reservation, std::size_t size, const AddOptions& options) const;

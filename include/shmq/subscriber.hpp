@@ -17,9 +17,12 @@
 
 namespace shmq {
 
+struct Publication;
+
 namespace detail {
 class SubscriberState;
-}
+Publication publication_of(const Entry& entry);
+}  // namespace detail
 
 namespace limits {
 /// The name of a channel, or a pattern.
@@ -86,6 +89,7 @@ class SHMQ_API Publications {
 
  private:
   friend class Subscriber;
+  friend Publication detail::publication_of(const Entry& entry);
   explicit Publications(Batch batch) noexcept : batch_(std::move(batch)) {}
   static Publication decode(const Entry& entry);
 

@@ -1,5 +1,6 @@
 #include <shmq/observer.hpp>
 
+#include "format/companions.hpp"
 #include "observe/check.hpp"
 #include "observe/follower.hpp"
 #include "observe/key_view.hpp"
@@ -23,6 +24,23 @@ std::vector<KeyView> with_logs(observe::ObservedStore& observed, Detail detail,
   sorted.reserve(views.size());
   for (KeyView* view : order) sorted.push_back(std::move(*view));
   return sorted;
+}
+
+void add_schedule(observe::ObservedStore& observed, KeyView& stream) {
+  if (!format::can_have_schedule(stream.name)) return;
+  for (std::size_t tier = 0; tier < format::schedule_tiers.size(); ++tier) {
+    const auto file =
+        format::log_file_name(FileKind::stream, format::schedule_name(stream.name, tier));
+    const std::optional<KeyView> companion = observe::describe_log(observed, file, Detail::groups);
+    if (!companion) continue;
+    for (const GroupView& group : companion->groups) {
+      if (group.name != format::schedule_group) continue;
+      stream.scheduled += group.pending + group.lag;
+      if (group.next_retry)
+        stream.next_scheduled =
+            std::min(stream.next_scheduled.value_or(Time::max()), *group.next_retry);
+    }
+  }
 }
 
 }  // namespace
@@ -67,7 +85,10 @@ std::vector<KeyView> Observer::keys(Detail detail) const {
 std::optional<KeyView> Observer::key(std::string_view name, Detail detail) const {
   observed_->refresh();
   const auto file = format::log_file_name(FileKind::stream, name);
-  if (auto view = observe::describe_log(*observed_, file, detail)) return view;
+  if (auto view = observe::describe_log(*observed_, file, detail)) {
+    if (view->type == KeyType::stream && detail != Detail::sizes) add_schedule(*observed_, *view);
+    return view;
+  }
   for (KeyView& string : observe::describe_strings(*observed_)) {
     // If the strings file cannot be read, the key may be in it.
     if (string.name == name || string.condition != KeyView::Condition::sound)

@@ -6,7 +6,7 @@
 
 #include "api/list_state.hpp"
 #include "api/members.hpp"
-#include "api/subscriber_state.hpp"
+#include "api/requests.hpp"
 #include "os/failure.hpp"
 
 namespace shmq {
@@ -91,6 +91,10 @@ std::size_t Selector::add(Reader& reader) { return state_->add(reader.state_); }
 std::size_t Selector::add(Consumer& consumer) { return state_->add(consumer.state_); }
 
 std::size_t Selector::add(Subscriber& subscriber) { return state_->add(subscriber.state_); }
+
+std::size_t Selector::add(Requester& requester) {
+  return state_->add(requester.requests_->inbox());
+}
 
 std::size_t Selector::add(List& list) {
   list.state_->attach(detail::ListState::IfAbsent::create);

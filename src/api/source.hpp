@@ -24,7 +24,10 @@ class Source : boost::noncopyable {
   virtual bool is_ready() = 0;
   virtual void enlist(peers::Ticket ticket) = 0;
   /// Called while it is waited on, and returns when to call it again. Throws nothing.
-  virtual os::Instant tick() { return log().next_tick(); }
+  virtual os::Instant tick() {
+    stream().deliver_if_due();
+    return log().next_tick();
+  }
 
   /// Whether a ring of the ticket that it has left with its log announces all that can make it
   /// ready.
@@ -63,7 +66,10 @@ class ReaderState final : public Source {
   ReaderState(std::shared_ptr<StreamState> stream, Start start)
       : Source(std::move(stream)), bookmark(reading::resolve(log(), start)) {}
 
-  bool is_ready() override { return reading::has_unread(log(), bookmark); }
+  bool is_ready() override {
+    stream().deliver_if_due();
+    return reading::has_unread(log(), bookmark);
+  }
   void enlist(peers::Ticket ticket) override {
     log::enlist(log(), log().front().for_entries, ticket);
   }
@@ -77,7 +83,10 @@ class ConsumerState final : public Source {
       : Source(of.stream), view(of.view), member(std::move(as)) {}
   ~ConsumerState() { group::note_closed(view, member.owner); }
 
-  bool is_ready() override { return group::has_work(view, member); }
+  bool is_ready() override {
+    stream().deliver_if_due();
+    return group::has_work(view, member);
+  }
   void enlist(peers::Ticket ticket) override {
     log::enlist(log(), log().front().for_entries, ticket, view.index());
   }

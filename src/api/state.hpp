@@ -6,8 +6,11 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
+#include "catalog/create.hpp"
 #include "catalog/history.hpp"
+#include "format/companions.hpp"
 #include "group/membership.hpp"
 #include "keys/keyspace.hpp"
 #include "log/log.hpp"
@@ -17,6 +20,8 @@
 
 namespace shmq::detail {
 
+class Requests;
+struct GroupState;
 struct StreamState;
 
 struct OpenLogs {
@@ -39,6 +44,8 @@ struct StoreState {
   keys::Keyspace keyspace{peer, broker};
   /// So that handles to one stream share one mapping.
   os::Cache<OpenLogs> open_logs;
+  /// For Stream::request(), between its calls. Last, since they use the rest.
+  os::Cache<std::vector<std::shared_ptr<Requests>>> idle_requests;
 };
 
 /// An open log: a stream, a list or an inbox.
@@ -49,6 +56,9 @@ struct StreamState : boost::noncopyable {
 
   std::shared_ptr<StoreState> store;
   catalog::OpenLog log;
+  /// The groups in which a stream's scheduled entries wait, as far as they have been opened.
+  mutable os::Cache<std::array<std::shared_ptr<const GroupState>, format::schedule_tiers.size()>>
+      schedule;
 
   /// Every call on a handle begins with check_usable(), which throws if the log is gone. There is
   /// no daemon, so about once a second it also does the store's housekeeping.
@@ -68,7 +78,15 @@ struct StreamState : boost::noncopyable {
       events.emit(format::EventClass::stream, event, log->name());
   }
 
+  /// Every read begins with this, and every wait repeats it: see schedule.hpp.
+  [[gnu::always_inline]] void deliver_if_due() const noexcept {
+    const std::uint64_t due_ms = log->header().next_due.load(seq_cst);  // SYNC(schedule)
+    if (due_ms != 0 && due_ms <= os::wall_ms()) [[unlikely]]
+      deliver_scheduled();
+  }
+
   [[gnu::cold]] void do_housekeeping() const noexcept;
+  [[gnu::noinline]] void deliver_scheduled() const noexcept;
 };
 
 struct GroupState {
@@ -93,6 +111,15 @@ std::shared_ptr<StreamState> find_log(const std::shared_ptr<StoreState>& store, 
 
 /// As find_log(), but creates the log if it is absent.
 std::shared_ptr<StreamState> ensure_log(const std::shared_ptr<StoreState>& store, FileKind kind,
-                                        std::string_view name, const StreamOptions& options);
+                                        std::string_view name, const StreamOptions& options,
+                                        const catalog::Prepare& prepare = {});
+
+/// The group of this name in a companion stream: see format/companions.hpp. Null if there is none.
+std::shared_ptr<const GroupState> find_companion(const std::shared_ptr<StoreState>& store,
+                                                 std::string_view name, std::string_view group);
+/// As find_companion(), but creates the stream if it is absent. The group comes with it, so that
+/// nobody waits for a lock. Throws Errc::wrong_type if the name is in other use.
+std::shared_ptr<const GroupState> ensure_companion(const std::shared_ptr<StoreState>& store,
+                                                   std::string_view name, std::string_view group);
 
 }  // namespace shmq::detail

@@ -19,6 +19,12 @@ Log& usable(const detail::StreamState& state) {
   return *state.log;
 }
 
+Log& up_to_date(const detail::StreamState& state) {
+  state.check_usable();
+  state.deliver_if_due();
+  return *state.log;
+}
+
 template <class Write>
 auto write_to(const detail::StreamState& state, Write write) {
   Log& log = usable(state);
@@ -27,7 +33,7 @@ auto write_to(const detail::StreamState& state, Write write) {
 
 template <class Read>
 Batch read_once(const std::shared_ptr<detail::StreamState>& state, const Range& range, Read read) {
-  usable(*state);
+  up_to_date(*state);
   const auto buffer = detail::BatchBuffer::make(state);
   return buffer->lend([&] {
     read(buffer->pin(), range, buffer->entries());
@@ -54,17 +60,17 @@ group::Creation create_and_emit(const detail::StreamState& state, std::string_vi
 
 const std::string& Stream::name() const noexcept { return state_->log->name(); }
 
-std::uint64_t Stream::length() const { return log::length_from(usable(*state_), 0); }
+std::uint64_t Stream::length() const { return log::length_from(up_to_date(*state_), 0); }
 
 Id Stream::last_id() const {
-  log::Pin pin(usable(*state_));
+  log::Pin pin(up_to_date(*state_));
   return log::find_tail(pin).end.id;
 }
 
 TokenInfo Stream::token_info() const { return dedup::token_info(usable(*state_)); }
 
 StreamInfo Stream::info() const {
-  Log& log = usable(*state_);
+  Log& log = up_to_date(*state_);
   const std::uint64_t length = log::length_from(log, 0);
   log::Pin pin(log);
   const log::Tail tail = log::find_tail(pin);
@@ -87,7 +93,7 @@ Batch Stream::reverse_range(const Range& range) const {
 }
 
 Reader Stream::reader(Start start) const {
-  usable(*state_);
+  up_to_date(*state_);
   return Reader(std::make_shared<detail::ReaderState>(state_, start));
 }
 

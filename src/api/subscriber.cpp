@@ -23,7 +23,8 @@ SubscriberState::SubscriberState(const std::shared_ptr<StoreState>& store,
 bool SubscriberState::is_ready() {
   check_ours();
   if (may_reap()) store()->keyspace.do_housekeeping();
-  return reading::has_unread(log(), bookmark_) || membership_->misses() != 0;
+  return reading::has_unread(log(), bookmark_) || membership_->misses() != 0 ||
+         (alarm_ != os::Instant::max() && os::now() >= alarm_);
 }
 
 void SubscriberState::enlist(peers::Ticket ticket) {
@@ -43,9 +44,9 @@ bool SubscriberState::may_reap() noexcept {
 
 os::Instant SubscriberState::tick() {
   keys::Keyspace& keyspace = store()->keyspace;
-  if (expiry_subscriptions_ == 0) return log().next_tick();
-  return std::min(log().next_tick(),
-                  may_reap() ? keyspace.reap_and_reschedule() : keyspace.next_expiry());
+  const os::Instant next = std::min(log().next_tick(), alarm_);
+  if (expiry_subscriptions_ == 0) return next;
+  return std::min(next, may_reap() ? keyspace.reap_and_reschedule() : keyspace.next_expiry());
 }
 
 bool SubscriberState::add(pubsub::By by, std::string_view name) {
@@ -83,14 +84,21 @@ void SubscriberState::fail_inherited() {
            "closed the descriptor that kept it alive; make another");
 }
 
+std::shared_ptr<SubscriberState> make_subscriber(const std::shared_ptr<StoreState>& store,
+                                                 const SubscriberOptions& options) {
+  catalog::check_options({.capacity = options.capacity});
+  pubsub::Registry& registry = store->broker.registry();
+  registry.check_present();
+  auto membership = std::make_unique<pubsub::Membership>(registry);
+  return std::make_shared<SubscriberState>(store, membership, options);
+}
+
+Publication publication_of(const Entry& entry) { return Publications::decode(entry); }
+
 }  // namespace detail
 
 Subscriber Store::subscriber(const SubscriberOptions& options) const {
-  catalog::check_options({.capacity = options.capacity});
-  pubsub::Registry& registry = state_->broker.registry();
-  registry.check_present();
-  auto membership = std::make_unique<pubsub::Membership>(registry);
-  return Subscriber(std::make_shared<detail::SubscriberState>(state_, membership, options));
+  return Subscriber(detail::make_subscriber(state_, options));
 }
 
 std::size_t Store::publish(std::string_view channel, std::string_view payload) const {

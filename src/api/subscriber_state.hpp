@@ -20,9 +20,16 @@ class SubscriberState final : public Source {
   os::Instant tick() override;
   [[nodiscard]] bool can_idle() const noexcept override { return expiry_subscriptions_ == 0; }
 
+  /// From this instant on it counts as ready, whatever it has.
+  void set_alarm(os::Instant alarm) noexcept {
+    // A Selector must set its timer anew.
+    if (alarm < std::exchange(alarm_, alarm)) log::announce_entries(log());
+  }
+
+  [[nodiscard]] bool is_ours() const { return membership_->is_ours(); }
   /// Throws in a forked child.
   void check_ours() const {
-    if (!membership_->is_ours()) [[unlikely]]
+    if (!is_ours()) [[unlikely]]
       fail_inherited();
   }
   [[nodiscard]] pubsub::Journal& journal() noexcept { return journal_; }
@@ -43,8 +50,12 @@ class SubscriberState final : public Source {
   pubsub::Journal journal_;
   reading::Bookmark bookmark_;
   std::size_t expiry_subscriptions_ = 0;  // If not zero, it wakes at every key's deadline.
+  os::Instant alarm_ = os::Instant::max();
   pubsub::InboxTrimmer trimmer_;
   std::unique_ptr<pubsub::Membership> membership_;  // Null once it has left.
 };
+
+std::shared_ptr<SubscriberState> make_subscriber(const std::shared_ptr<StoreState>& store,
+                                                 const SubscriberOptions& options);
 
 }  // namespace shmq::detail

@@ -45,7 +45,7 @@ void initialise(StreamFront& front, const os::Directory& directory, const Stream
 }
 
 void create_from_free_space(peers::Peer& peer, FileKind kind, std::string_view name,
-                            const StreamOptions& options) {
+                            const StreamOptions& options, const Prepare& prepare) {
   const os::Directory& directory = peer.directory();
   const std::string file_name = format::log_file_name(kind, name);
   peers::PendingFile pending = peer.pending_file();
@@ -71,8 +71,12 @@ void create_from_free_space(peers::Peer& peer, FileKind kind, std::string_view n
     front.header.durability.session.store(peer.session(), relaxed);
     reinterpret_cast<format::SegmentHeader*>(&front + 1)->checksum =
         format::segment_checksum(front.header.identity.file, 1, 0, Id::min());
-    os::sync(file);
   }
+  if (prepare) {
+    Log log(peer, log::no_retention, file, pending.name());
+    prepare(log);
+  }
+  if (durable) os::sync(file);
   pending.publish(file_name);
   if (durable && peers::sync_policy(peer).mode == SyncPolicy::Mode::always) os::sync(directory);
 }
@@ -80,8 +84,8 @@ void create_from_free_space(peers::Peer& peer, FileKind kind, std::string_view n
 }  // namespace
 
 void create_log(peers::Peer& peer, FileKind kind, std::string_view name,
-                const StreamOptions& options) {
-  peer.with_space([&] { create_from_free_space(peer, kind, name, options); });
+                const StreamOptions& options, const Prepare& prepare) {
+  peer.with_space([&] { create_from_free_space(peer, kind, name, options, prepare); });
 }
 
 }  // namespace shmq::catalog

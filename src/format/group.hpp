@@ -29,6 +29,7 @@ enum class Why : std::uint8_t {
   released = 0,   // By Group::release().
   abandoned = 1,  // Its consumer died or left.
   failed = 2,     // A worker's handler threw.
+  deferred = 3,   // It waits through no fault, for a time or for an earlier entry with its key.
 };
 constexpr bool is_unowned(Owner owner) noexcept { return UnownedFlag::get(owner) != 0; }
 
@@ -123,7 +124,11 @@ struct DeliveryState {
   }
 };
 
-/// The high word of an acknowledged delivery state whose entry became a dead letter outside a cut.
+/// The time of a deferred entry that waits for an earlier one with its key.
+inline constexpr std::uint64_t parked_ms = DeliveryState::TimeBits::max;
+
+/// The high word of an acknowledged delivery state whose entry moved to another stream outside a
+/// cut.
 inline constexpr std::uint64_t moved_outside_cut = 1;
 
 /// The delivery state of an entry that the cursor overrides. The time is in the consumer's entry.

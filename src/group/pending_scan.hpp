@@ -22,6 +22,15 @@ class PendingScan {
   /// Starts again, with the entries from the position `from` up to `to`.
   void set_range(Position from, Position to);
 
+  /// Before set_range(): spares it a search if the range starts in the segment where an earlier
+  /// scan has ended.
+  void start_near(const log::Place& place) {
+    if (place.link != 0) static_cast<void>(walker_.try_resume(place));
+  }
+  [[nodiscard]] log::Place place() const noexcept {
+    return walker_.segment().data() != nullptr ? walker_.place() : log::Place();
+  }
+
   /// Returns the next pending entry in the stream's order.
   std::optional<Pending> next();
 

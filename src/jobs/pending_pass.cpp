@@ -3,8 +3,6 @@
 namespace shmq::jobs {
 namespace {
 
-using format::DeliveryState;
-
 // A pass runs at least this often, to find the changes that notify no worker: an entry that was
 // claimed for this consumer, or one that was released by a process that then died.
 constexpr std::uint64_t pass_interval_ms = 1000;
@@ -27,7 +25,9 @@ std::chrono::milliseconds PendingPass::time_left(std::uint64_t now_ms) const noe
 
 bool PendingPass::may_have_work(const group::PendingSpan& span, std::uint64_t now_ms) noexcept {
   if (is_postponed(span.fewest_deliveries, span.end - 1, now_ms)) return false;
-  return span.has(member_.owner) || is_implausible(span.last_due_ms, now_ms) ||
+  const bool only_deferred = span.counts.size() == 1 && span.has(group_.unowned(Why::deferred));
+  return span.has(member_.owner) || (!only_deferred && is_implausible(span.last_due_ms, now_ms)) ||
+         (!options_.order_by && span.last_due_ms == format::parked_ms) ||
          check_due(std::min(span.first_due_ms, lease_end(span.oldest_owned_ms)), now_ms);
 }
 
@@ -35,7 +35,11 @@ std::optional<DeliveryState> PendingPass::decide(const DeliveryState& delivery, 
                                                  std::uint64_t now_ms) {
   if (is_postponed(delivery.deliveries, position, now_ms)) return std::nullopt;
   std::uint64_t due = 0;
-  if (format::is_unowned(delivery.owner)) {
+  if (delivery.owner == group_.unowned(Why::deferred)) {
+    // A worker that keeps no order takes what others have parked, since they may have gone for
+    // good.
+    if (options_.order_by || !is_parked(group_, delivery)) due = delivery.delivered_ms;
+  } else if (format::is_unowned(delivery.owner)) {
     if (!is_implausible(delivery.delivered_ms, now_ms)) due = delivery.delivered_ms;
   } else if (delivery.owner != member_.owner) {
     due = lease_end(delivery.delivered_ms);
@@ -44,6 +48,25 @@ std::optional<DeliveryState> PendingPass::decide(const DeliveryState& delivery, 
   DeliveryState ours = group::delivered_again(delivery, now_ms);
   if (delivery.deliveries >= max_deliveries_) ours.deliveries = delivery.deliveries;
   return ours;
+}
+
+// An entry's first takeover is immediate. From then on it may be what kills its workers, so it
+// waits as after any failure. What a worker finds under its own name as it starts was left by a
+// crash too.
+bool PendingPass::backs_off_after_crash(group::PendingScan& scan, const group::Pending& found,
+                                        std::uint64_t now_ms) {
+  DeliveryState waiting = found.delivery;
+  const bool has_crashed = waiting.owner == group_.unowned(Why::abandoned) ||
+                           (waiting.owner == member_.owner && ended_ms_ == 0);
+  if (!has_crashed || waiting.deliveries < 2 || waiting.deliveries >= max_deliveries_) return false;
+  const std::uint64_t delay_ms = backoff_ms(options_, waiting.deliveries, scan.position(found));
+  if (delay_ms == 0) return false;
+  waiting.status = format::DeliveryStatus::pending;
+  waiting.owner = group_.unowned(Why::failed);
+  waiting.delivered_ms = ms_after(delay_ms);
+  check_due(waiting.delivered_ms, now_ms);
+  if (scan.ledger().replace(found, waiting)) announce_release(group_);
+  return true;
 }
 
 void PendingPass::begin(std::uint64_t now_ms) {
@@ -80,14 +103,14 @@ std::optional<ClaimedEntry> PendingPass::search(group::PendingScan& scan, std::u
       return decide(delivery, position, now_ms);
     };
     // Skips even a trimmed entry that is not due, since its consumer may still be handling it.
-    if (!choose(found->delivery)) continue;
+    if (!choose(found->delivery) || backs_off_after_crash(scan, *found, now_ms)) continue;
     const auto take = group::take_pending(group_, member_, scan.ledger(), found->index, choose);
     const bool is_taken = take.result == group::Take::Result::taken;
     if (!is_taken && take.result != group::Take::Result::gone) continue;
     const log::Record record = scan.record(*found);
     if (is_taken) scan.ledger().segment().append_to(entries, record, take.after.deliveries);
     resume_ = position + 1;
-    return ClaimedEntry{record.id, take.before};
+    return ClaimedEntry{record.id, {scan.ledger().segment().ref(), position}, take.before};
   }
   return std::nullopt;
 }

@@ -7,18 +7,15 @@
 
 #include "group/claims.hpp"
 #include "group/pending_index.hpp"
+#include "jobs/backoff.hpp"
+#include "jobs/pending_entry.hpp"
 
 namespace shmq::jobs {
-
-/// Rounds up, and leaves room to add the result to the time of day.
-inline std::uint64_t to_ms(Duration time) {
-  const auto rounded = std::chrono::ceil<std::chrono::milliseconds>(std::min(time, forever / 2));
-  return static_cast<std::uint64_t>(rounded.count());
-}
 
 /// A pending entry that a pass has claimed, or has found to be trimmed or removed.
 struct ClaimedEntry {
   Id id;
+  Location location;
   format::DeliveryState before;  ///< Its owner and its number of deliveries before the claim.
 };
 
@@ -27,6 +24,7 @@ class PendingPass {
   PendingPass(const group::View& group, group::Member& member, const WorkerOptions& options)
       : group_(group),
         member_(member),
+        options_(options),
         max_deliveries_(options.max_deliveries),
         lease_ms_(to_ms(options.lease)),
         max_delay_ms_(to_ms(options.max_retry_delay)) {}
@@ -49,12 +47,15 @@ class PendingPass {
   bool may_have_work(const group::PendingSpan& span, std::uint64_t now_ms) noexcept;
   std::optional<format::DeliveryState> decide(const format::DeliveryState& delivery,
                                               Position position, std::uint64_t now_ms);
+  bool backs_off_after_crash(group::PendingScan& scan, const group::Pending& found,
+                             std::uint64_t now_ms);
   /// Whether `due_ms` has come. If not, the next pass is scheduled for that time at the latest.
   bool check_due(std::uint64_t due_ms, std::uint64_t now_ms) noexcept {
     if (due_ms > now_ms) earliest_ms_ = std::min(earliest_ms_, due_ms);
     return due_ms <= now_ms;
   }
-  /// A longer wait than any that workers ask for means that the clock has stepped back.
+  /// After a failure, a longer wait than any that workers ask for means that the clock has stepped
+  /// back.
   [[nodiscard]] bool is_implausible(std::uint64_t due_ms, std::uint64_t now_ms) const noexcept {
     return due_ms > now_ms + max_delay_ms_ + 1;
   }
@@ -69,6 +70,7 @@ class PendingPass {
 
   const group::View& group_;
   group::Member& member_;
+  const WorkerOptions& options_;
   std::uint32_t max_deliveries_;
   std::uint64_t lease_ms_;
   std::uint64_t max_delay_ms_;

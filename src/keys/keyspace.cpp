@@ -3,6 +3,9 @@
 #include <algorithm>
 
 #include "catalog/destroy.hpp"
+#include "format/companions.hpp"
+#include "format/file_names.hpp"
+#include "group/administration.hpp"
 #include "log/cut.hpp"
 
 namespace shmq::keys {
@@ -50,6 +53,22 @@ DeadlineMs deadline_of_log(Keyspace& keyspace, std::string_view name) {
   }
 }
 
+// The first tier goes last, since it stands for them all.
+void remove_schedule(Keyspace& keyspace, Log& stream) {
+  if (stream.kind() != FileKind::stream || !format::can_have_schedule(stream.name())) return;
+  const std::string first =
+      format::log_file_name(FileKind::stream, format::schedule_name(stream.name(), 0));
+  if (keyspace.peer.directory().memory_of(first) == 0) return;
+  for (std::size_t tier = format::schedule_tiers.size(); tier-- > 0;) {
+    const auto log = open_key_log(keyspace, format::schedule_name(stream.name(), tier));
+    if (!log || log->kind() != FileKind::stream || !group::find_group(*log, format::schedule_group))
+      continue;
+    // Asked just before the commit, since the companion may by then serve a later stream of that
+    // name.
+    catalog::destroy_log_if(*log, [&] { return !catalog::is_destroyed(stream); });
+  }
+}
+
 }  // namespace
 
 FoundString::FoundString(Keyspace& keyspace, std::string_view name, bool aborts_create)
@@ -84,6 +103,8 @@ catalog::OpenLog open_key_log(Keyspace& keyspace, std::string_view name) {
 }
 
 bool remove_log(Keyspace& keyspace, Log& log) {
+  // First, so that dying in between leaves nothing that a later stream of this name would be given.
+  remove_schedule(keyspace, log);
   const bool removed =
       admit_or_destroy(keyspace, log) && !destroy_if_no_key(log) && catalog::destroy_log(log);
   if (removed) keyspace.events.emit(EventClass::generic, "del", log.name());

@@ -146,7 +146,9 @@ bool Log::mark_if_expired() const noexcept {
 }
 
 os::Instant Log::next_tick() const noexcept {
-  const os::Instant next = next_check_.load(relaxed) + os::coarse_lag;
+  os::Instant next = next_check_.load(relaxed) + os::coarse_lag;
+  const std::uint64_t due = header().next_due.load(seq_cst);  // SYNC(wake)
+  if (due != 0) next = std::min(next, os::instant_after(due - 1));
   const std::uint64_t deadline = header().deadline.load(seq_cst);  // SYNC(wake)
   return deadline == 0 ? next : std::min(next, os::instant_after(deadline));
 }

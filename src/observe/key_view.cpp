@@ -39,8 +39,9 @@ std::vector<ProcessId> processes_of(const std::vector<Sleeper>& sleepers) {
 }
 
 bool awaits_retry(const DeliveryState& delivery) {
-  return format::is_unowned(delivery.owner) &&
-         static_cast<format::Why>(format::UnownedWhy::get(delivery.owner)) == format::Why::failed;
+  const auto why = static_cast<format::Why>(format::UnownedWhy::get(delivery.owner));
+  return format::is_unowned(delivery.owner) && delivery.delivered_ms != format::parked_ms &&
+         (why == format::Why::failed || why == format::Why::deferred);
 }
 
 GroupView::Pending describe_pending(Id id, const DeliveryState& delivery, const GroupImage& group) {
@@ -49,6 +50,7 @@ GroupView::Pending describe_pending(Id id, const DeliveryState& delivery, const 
     pending.consumer = owner->second.name;
   // The delivery state of an entry that awaits a retry has the time at which it is due.
   if (awaits_retry(delivery)) pending.retry_at = std::exchange(pending.delivered, time_at(id.ms));
+  if (delivery.delivered_ms == format::parked_ms) pending.delivered = time_at(id.ms);
   return pending;
 }
 
@@ -144,7 +146,10 @@ class ViewBuilder {
           group.pending += pending.size();
           for (const PendingDelivery& found : pending) {
             ++shares[found.delivery.owner];
-            if (awaits_retry(found.delivery)) ++group.retrying;
+            if (!awaits_retry(found.delivery)) continue;
+            ++group.retrying;
+            group.next_retry = std::min(group.next_retry.value_or(Time::max()),
+                                        time_at(found.delivery.delivered_ms));
           }
           const PendingDelivery& first = pending.front();
           contents_[static_cast<std::size_t>(ring_.find(first.position) - ring_.segments.data())]

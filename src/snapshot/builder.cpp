@@ -160,9 +160,10 @@ void Builder::add(const SavedPending& pending) {
   const NewGroup& group = groups_[pending.group];
   const format::DeliveryState delivery{
       .status = format::DeliveryStatus::pending,
-      .owner = pending.owner >= SavedPending::first_consumer
-                   ? group.consumers[pending.owner - SavedPending::first_consumer]
-                   : group.view.unowned(unowned_reason(pending.owner)),
+      .owner =
+          pending.owner >= SavedPending::first_consumer && pending.owner != SavedPending::deferred
+              ? group.consumers[pending.owner - SavedPending::first_consumer]
+              : group.view.unowned(unowned_reason(pending.owner)),
       .epoch = group.view.cursor().epoch,
       .delivered_ms = pending.time_ms,
       .deliveries = static_cast<std::uint32_t>(pending.deliveries)};

@@ -34,11 +34,13 @@ inline Number how_chosen(const format::StreamHeader& header, format::Setting set
 /// SavedPending::owner for an entry that no consumer owns.
 inline Number unowned_number(format::Owner owner) {
   const auto why = static_cast<format::Why>(format::UnownedWhy::get(owner));
+  if (why == format::Why::deferred) return SavedPending::deferred;
   if (why == format::Why::failed) return SavedPending::failed;
   return why == format::Why::abandoned ? SavedPending::abandoned : SavedPending::released;
 }
 
 inline format::Why unowned_reason(Number owner) {
+  if (owner == SavedPending::deferred) return format::Why::deferred;
   if (owner == SavedPending::failed) return format::Why::failed;
   return owner == SavedPending::abandoned ? format::Why::abandoned : format::Why::released;
 }

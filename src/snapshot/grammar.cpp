@@ -121,8 +121,10 @@ void Grammar::check(const SavedEntry& entry) {
 void Grammar::check(const SavedPending& pending) {
   advance(Stage::entries, Stage::entries);
   take_group(pending.group);
-  require(pending.owner < SavedPending::first_consumer + stream_.consumers[pending.group].size(),
-          "a pending entry's consumer is unknown");
+  require(
+      pending.owner == SavedPending::deferred ||
+          pending.owner < SavedPending::first_consumer + stream_.consumers[pending.group].size(),
+      "a pending entry's consumer is unknown");
   require(pending.time_ms <= max_ms && pending.deliveries <= Entry::max_deliveries,
           "a pending entry is impossible");
 }

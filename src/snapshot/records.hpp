@@ -123,6 +123,8 @@ struct SavedPending {
   static constexpr Number abandoned = 1;
   static constexpr Number failed = 2;
   static constexpr Number first_consumer = 3;
+  static constexpr Number deferred = 4096;
+  static_assert(deferred >= first_consumer + limits::consumers_per_group);
 
   Number group = 0;
   Number owner = released;

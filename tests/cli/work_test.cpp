@@ -226,6 +226,68 @@ TEST_F(Work, AProgramThatCannotStartEndsTheCommandAndBlamesNoEntry) {
                drain("shmq work s g --max-deliveries 1 -- cat").out);
 }
 
+TEST_F(Work, ATimeoutEndsAProgramAndWhatItHasStarted) {
+  session.ask("XADD s 1-1 n 1");
+  write_script("(trap '' TERM; exec sleep 600) &\necho $! >child\nwait");
+  const Outcome outcome = drain("shmq work --timeout 300ms --max-deliveries 1 s g -- ./program");
+  EXPECT_NE(outcome.err.find("ran past --timeout"), std::string::npos) << outcome.err;
+  const std::string status = "/proc/" + std::to_string(std::stoi(await_line("child"))) + "/cmdline";
+  await([&] { return contents(status).empty(); });
+}
+
+TEST_F(Work, StoppingAWholeServiceBlamesNoEntry) {
+  session.ask("XADD s 1-1 n 1");
+  write_script("echo $$ >pid\nexec sleep 600");
+  Child worker(sandbox, "shmq work --max-deliveries 1 s g -- ./program");
+  const pid_t program = std::stoi(await_line("pid"));
+  kill(worker.pid(), SIGTERM);
+  kill(program, SIGTERM);
+  EXPECT_NE(worker.finish().err.find("does not count"), std::string::npos);
+  EXPECT_EQ(session.ask("XLEN s:g:dead"), "0");
+}
+
+TEST_F(Work, EntriesOfOneKeyRunInOrderOnSeveralWorkers) {
+  session.ask("XADD s 1-1 key a step first");
+  session.ask("XADD s 1-2 key a step second");
+  write_script("if grep -q first; then sleep 0.3; echo 1; else echo 2; fi >>order");
+  const std::string command = "shmq work --order-by key s g -- ./program";
+  Child other(sandbox, command);
+  drain(command);
+  stop(other);
+  EXPECT_EQ(contents(sandbox.path() / "order"), "1\n2\n");
+}
+
+TEST_F(Work, DeadLettersAreListedRetriedAndDropped) {
+  for (const char* id : {"1-1", "1-2", "1-3"}) session.ask(std::string("XADD s ") + id + " n x");
+  drain("shmq work --max-deliveries 1 s g -- false");
+  EXPECT_EQ(run(sandbox, "shmq dead list s g 1-2").out,
+            "1-2 (delivery 1: \"the program exited with status 1\") n=x\n");
+
+  const Outcome mistaken = run(sandbox, "shmq dead drop s g 1-1 9-9");
+  EXPECT_EQ(mistaken.status, 1);
+  EXPECT_NE(mistaken.err.find("9-9"), std::string::npos) << mistaken.err;
+  EXPECT_EQ(run(sandbox, "shmq dead retry s g 1-1 1-3").out, "Handed back 2 dead letters\n");
+  EXPECT_EQ(run(sandbox, "shmq --json dead drop s g").out, "{\"dropped\":1}\n");
+  EXPECT_EQ(run(sandbox, "shmq dead list s g").out, "");
+
+  Child worker(sandbox, "shmq work s g -- sh -c 'cat >>got'");
+  await(
+      [&] { return contents(sandbox.path() / "got").find(R"("id":"1-3")") != std::string::npos; });
+  stop(worker);
+  EXPECT_NE(run(sandbox, "shmq dead list s nobody").err.find("no group"), std::string::npos);
+  EXPECT_EQ(run(sandbox, "shmq dead bury s g").status, 2);
+}
+
+TEST_F(Work, PutSchedulesItsLinesAndInspectCountsThem) {
+  EXPECT_EQ(run(sandbox, "printf 'a\\nb\\n' | shmq put s --delay 1h").status, 0);
+  EXPECT_EQ(run(sandbox, "echo c | shmq put s --at 2001-01-01").status, 0);
+  EXPECT_EQ(session.ask("XLEN s"), "1");
+  EXPECT_NE(run(sandbox, "shmq inspect s").out.find("2 entries; the next in "), std::string::npos);
+  EXPECT_EQ(run(sandbox, "echo d | shmq put s --at 5m").status, 2);
+  EXPECT_NE(run(sandbox, "echo d | shmq put s --at 2030-01-01 --delay 1s").err.find("not both"),
+            std::string::npos);
+}
+
 TEST_F(Work, WrongWordsAreRefusedByName) {
   EXPECT_NE(run(sandbox, "shmq --help").out.find("\n  work "), std::string::npos);
   EXPECT_NE(run(sandbox, "shmq work --help").out.find("--lease TIME"), std::string::npos);

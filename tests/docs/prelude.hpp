@@ -18,8 +18,10 @@ struct Prelude {
   static void resynchronise();
   static void run(std::string_view job);
   static void sold_out();
+  static bool bank_is_open();
 
   shmq::Store store;
   shmq::Stream orders;
+  shmq::Stream prices;
   shmq::List jobs;
 };

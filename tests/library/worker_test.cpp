@@ -207,7 +207,8 @@ TEST_F(WorkerTest, LaterEntriesGoOnWhileOneWaitsAndItsDelayOutlivesTheWorker) {
 
 TEST_F(WorkerTest, AnEntryThatKillsItsWorkersBecomesADeadLetter) {
   const std::vector<Id> added = add(2);
-  for (int delivery = 0; delivery < 3; ++delivery) stopped_worker({.max_deliveries = 3}).kill();
+  for (int delivery = 0; delivery < 3; ++delivery)
+    stopped_worker({.max_deliveries = 3, .retry_delay = 0ms}).kill();
   EXPECT_EQ(work(2, {}, {.max_deliveries = 3}).dead_lettered, 1U);
   EXPECT_EQ(handled, Keys{1});
   const Batch letters = dead_letters();

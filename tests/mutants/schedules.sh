@@ -69,6 +69,12 @@ mutant trust_a_retiring_segment group/pending_index.cpp Races.SummaryMissesNoCha
   'ledger.table().footer().retiring.load(seq_cst) != 0' 'false'
 mutant move_a_letter_too_late dedup/append.cpp Races.RivalMoversMakeOneDeadLetterOfEach \
   'lost or repeated' 'if (!move.is_wanted()) return Id();' ''
+mutant cancel_an_entry_that_is_leaving jobs/schedule.cpp \
+  Races.AScheduledEntryIsEitherCancelledOrDeliveredOnce 'cancel has lied' \
+  'if (found->delivery.owner == leaving(schedule)) break;' ''
+mutant raise_the_hint_without_a_second_look api/schedule.cpp \
+  Races.APassHidesNoEntryThatIsScheduledMeanwhile 'not delivered' \
+  'jobs::earliest_from(tier->view.log(), ends.at(number))' 'next_ms'
 
 # Waking.
 mutant leave_an_idle_member_unrung api/members.cpp Races.SelectorWithIdleMembersIsWoken "$lost_wake" \

@@ -152,6 +152,39 @@ TEST(Races, SummaryMissesNoChange) {
   explore_race({.prepare = prepare, .scripts = {drop, look}, .holds = holds});
 }
 
+TEST(Races, AScheduledEntryIsEitherCancelledOrDeliveredOnce) {
+  ScheduleTicket ticket;
+  std::optional<bool> was_cancelled;
+  const Script prepare = [&](Actor& actor) { ticket = side(actor).schedule({{"n", "1"}}, Time()); };
+  const Script cancel = [&](Actor& actor) { was_cancelled = side(actor).cancel(ticket); };
+  const Script read = [](Actor& actor) { static_cast<void>(side(actor).length()); };
+  const auto holds = [&](bool may_be_cancelled) -> Script {
+    return [&, may_be_cancelled](Actor& actor) {
+      const std::uint64_t length = side(actor).length();
+      require(length <= 1 && (may_be_cancelled || length == 1),
+              "a scheduled entry is lost or repeated");
+      require(!was_cancelled || *was_cancelled == (length == 0), "cancel has lied");
+    };
+  };
+  explore_both_ways({.prepare = prepare, .scripts = {read, cancel}, .holds = holds(true)});
+  explore_race({.prepare = prepare, .scripts = {read, read}, .holds = holds(false)});
+}
+
+TEST(Races, APassHidesNoEntryThatIsScheduledMeanwhile) {
+  bool has_scheduled = false;
+  bool has_read = false;
+  const Script prepare = [](Actor& actor) { side(actor).schedule({{"n", "1"}}, Time()); };
+  const Script schedule = [&](Actor& actor) { prepare(actor), has_scheduled = true; };
+  const Script read = [&](Actor& actor) {
+    static_cast<void>(side(actor).length()), has_read = true;
+  };
+  const Script holds = [&](Actor& actor) {
+    require(!has_scheduled || !has_read || side(actor).length() == 2,
+            "a due entry is not delivered");
+  };
+  explore_both_ways({.prepare = prepare, .scripts = {read, schedule}, .holds = holds});
+}
+
 // The first two entries have had all their deliveries. A worker stops at any other.
 TEST(Races, RivalMoversMakeOneDeadLetterOfEach) {
   const Script prepare = [](Actor& actor) {

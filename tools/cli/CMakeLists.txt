@@ -1,7 +1,7 @@
 find_library(SHMQ_EDIT_LIBRARY edit REQUIRED)
 
-add_executable(shmq_cli bridge.cpp help.cpp line_mode.cpp listening.cpp main.cpp program.cpp
-               prompt.cpp serve.cpp snapshot.cpp work.cpp)
+add_executable(shmq_cli bridge.cpp dead.cpp help.cpp line_mode.cpp listening.cpp main.cpp
+               program.cpp prompt.cpp serve.cpp snapshot.cpp work.cpp)
 target_link_libraries(shmq_cli PRIVATE
   shmq_bridge shmq_console shmq_gateway shmq_inspect ${SHMQ_EDIT_LIBRARY})
 set_target_properties(shmq_cli PROPERTIES OUTPUT_NAME shmq)

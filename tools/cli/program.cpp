@@ -8,15 +8,18 @@
 
 #include <array>
 #include <cerrno>
+#include <condition_variable>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
 #include <memory>
+#include <mutex>
 #include <new>
 #include <sstream>
 #include <system_error>
+#include <thread>
 
 namespace shmq::cli {
 namespace {
@@ -91,7 +94,30 @@ bool await_end_or_terminal(pid_t child) noexcept {
   return true;
 }
 
+// Ends the child's process group at the timeout, unless the thread is stopped first.
+std::jthread start_timer(pid_t child, std::chrono::nanoseconds timeout, bool& has_timed_out) try {
+  if (timeout == std::chrono::nanoseconds::max()) return {};
+  return std::jthread([child, timeout, &has_timed_out](const std::stop_token& ended) {
+    if (wait_for(ended, timeout)) return;
+    has_timed_out = true;
+    kill(-child, SIGTERM);
+    wait_for(ended, std::chrono::seconds(5));
+    kill(-child, SIGKILL);
+  });
+} catch (const std::system_error&) {
+  kill(-child, SIGKILL);  // The caller will put the entry back.
+  throw;
+}
+
 }  // namespace
+
+bool wait_for(const std::stop_token& stop, std::chrono::nanoseconds time) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any().wait_for(
+      lock, stop, std::min(time, std::chrono::nanoseconds::max() / 2), [] { return false; });
+  return stop.stop_requested();
+}
 
 Program::Program(std::vector<std::string> words)
     : words_(std::move(words)), path_(find_program(words_.front())) {
@@ -149,14 +175,19 @@ void Program::become_program(int input, pid_t parent) const noexcept {
   _exit(127);
 }
 
-std::optional<std::string> Program::run(std::string_view input) {
+std::optional<Program::Failure> Program::run(std::string_view input,
+                                             std::chrono::nanoseconds timeout) {
   const auto file = file_with(input);
   const pid_t parent = getpid();
   const pid_t child = fork();
   if (child == -1) refuse_program(words_.front(), errno);
   if (child == 0) become_program(fileno(file.get()), parent);
-  // The guard forgets the group's number before another process can be given it.
+  setpgid(child, child);  // As the child does, so that the group exists whichever comes first.
+  bool has_timed_out = false;
+  std::jthread timer = start_timer(child, timeout, has_timed_out);
   const bool wanted_terminal = await_end_or_terminal(child);
+  // The timer and the guard forget the group's number before another process can be given it.
+  timer = {};
   shared_->group = 0;
   const siginfo_t end = await_end(child, 0);
   if (const int error = shared_->error.exchange(0); error != 0) {
@@ -166,13 +197,17 @@ std::optional<std::string> Program::run(std::string_view input) {
                                "line that ends in LF)"
                              : "");
   }
-  if (wanted_terminal) return "the program was killed because it waited for the terminal";
+  if (wanted_terminal) return Failure{"the program was killed because it waited for the terminal"};
+  if (has_timed_out) return Failure{"the program was ended because it ran past --timeout"};
   const std::string number = std::to_string(end.si_status);
+  const auto is_stop = [](int signal) { return signal == SIGTERM || signal == SIGINT; };
   if (end.si_code != CLD_EXITED) {
-    return "the program was killed by signal " + number + " (" + strsignal(end.si_status) + ")";
+    return Failure{
+        "the program was killed by signal " + number + " (" + strsignal(end.si_status) + ")",
+        is_stop(end.si_status)};
   }
-  if (end.si_status != 0) return "the program exited with status " + number;
-  return std::nullopt;
+  if (end.si_status == 0) return std::nullopt;
+  return Failure{"the program exited with status " + number, is_stop(end.si_status - 128)};
 }
 
 }  // namespace shmq::cli

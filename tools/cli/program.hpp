@@ -4,12 +4,17 @@
 #include <sys/types.h>
 
 #include <atomic>
+#include <chrono>
 #include <optional>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace shmq::cli {
+
+/// Sleeps until a stop is requested, and then returns true, or until the time is over.
+bool wait_for(const std::stop_token& stop, std::chrono::nanoseconds time);
 
 /// Each run has a process group of its own, so a Ctrl-C at the terminal does not reach it. If this
 /// process dies during a run, the kernel kills the program, and a guard process the rest of its
@@ -23,9 +28,16 @@ class Program {
   Program& operator=(const Program&) = delete;
   ~Program();
 
-  /// Blocks until the program ends, and says how unless it exited with 0. Throws std::system_error
-  /// if it could not be started.
-  std::optional<std::string> run(std::string_view input);
+  struct Failure {
+    std::string text;
+    bool was_told_to_stop =
+        false;  ///< Whether somebody else's SIGTERM or SIGINT seems to have ended it.
+  };
+
+  /// Blocks until the program ends, and says how unless it exited with 0. After `timeout` its
+  /// process group gets SIGTERM, and SIGKILL once the program has ended or has had five more
+  /// seconds. Throws std::system_error if it could not be started.
+  std::optional<Failure> run(std::string_view input, std::chrono::nanoseconds timeout);
 
  private:
   /// What forked children share with this process.

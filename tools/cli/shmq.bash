@@ -56,6 +56,8 @@ _shmq() {
     fi
   elif [[ $command == serve ]]; then
     return # It takes no key.
+  elif [[ $command == dead && $operands == 0 ]]; then
+    _shmq_offer "$current" < <(printf '%s\n' list retry drop)
   elif [[ $command == snapshot && $operands == 0 ]]; then
     _shmq_offer "$current" < <(printf '%s\n' save load check)
   elif [[ $command == snapshot ]]; then

@@ -17,6 +17,7 @@ struct Subcommand {
 };
 
 console::ExitStatus run_bridge(console::Options& options);
+console::ExitStatus run_dead(console::Options& options);
 console::ExitStatus run_help(console::Options& options);
 console::ExitStatus run_serve(console::Options& options);
 console::ExitStatus run_snapshot(console::Options& options);
@@ -27,6 +28,7 @@ inline constexpr auto subcommands = std::to_array<Subcommand>({
     {"configure", "Change a stream's capacity and policy, or a store's mode and sync",
      inspect::run_configure},
     {"create", "Create a store or a stream, with its settings", inspect::run_create},
+    {"dead", "List, retry or drop a group's dead letters", run_dead},
     {"doctor", "Check a store and its surroundings, or repair it", inspect::run_doctor},
     {"help", "Describe a command", run_help},
     {"inspect", "Show who is behind, who is dead, and what holds the room in a key",

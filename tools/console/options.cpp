@@ -113,7 +113,11 @@ void parse_words(CLI::App& app, const Syntax& syntax, const std::vector<std::str
   const auto dashes = std::find(words.begin(), words.end(), "--");
   app.allow_extras();
   app.parse(std::vector<std::string>(std::make_reverse_iterator(dashes), words.rend() - 1));
-  if (app.remaining_size() != 0) throw unexpected(app.remaining().front());
+  const bool repeats = !syntax.operands.empty() && syntax.operands.back().is_repeated;
+  for (const std::string& word : app.remaining()) {
+    if (!repeats || word.starts_with('-')) throw unexpected(word);
+    take(syntax.operands.back(), word);
+  }
 
   // Operands that begin with a dash follow a `--` of their own, all together.
   auto rest = dashes == words.end() ? dashes : dashes + 1;
@@ -123,6 +127,7 @@ void parse_words(CLI::App& app, const Syntax& syntax, const std::vector<std::str
     if (!late || rest == words.end()) throw usage_error(operand.name + " is missing");
     take(operand, *rest++);
   }
+  while (repeats && rest != words.end()) take(syntax.operands.back(), *rest++);
   if (syntax.program == nullptr) {
     if (rest != words.end()) throw unexpected(*rest);
     return;

@@ -40,6 +40,7 @@ struct Parameter {
   /// Throws std::invalid_argument, with the remedy, to refuse the word.
   std::function<void(const std::string&)> take;
   bool is_optional = false;  ///< For the last operand.
+  bool is_repeated = false;  ///< For an optional one: it takes all the remaining words.
 };
 
 struct Syntax {

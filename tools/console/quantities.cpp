@@ -2,6 +2,7 @@
 
 #include <charconv>
 #include <cstdlib>
+#include <ctime>
 #include <map>
 #include <optional>
 #include <stdexcept>
@@ -80,6 +81,27 @@ std::uint64_t parse_number(const std::string& text, std::uint64_t least, std::ui
                                 std::to_string(most));
   }
   return *number;
+}
+
+std::optional<std::int64_t> parse_date(const std::string& text) {
+  std::tm parts{};
+  const char* rest = ::strptime(text.c_str(), "%Y-%m-%d", &parts);
+  if (rest == nullptr || text.find('-') != 4) return std::nullopt;
+  using namespace std::chrono;
+  if (!(year(parts.tm_year + 1900) / (parts.tm_mon + 1) / parts.tm_mday).ok()) return std::nullopt;
+  if (*rest == 'T' || *rest == ' ') rest = ::strptime(rest + 1, "%H:%M", &parts);
+  if (rest != nullptr && *rest == ':') rest = ::strptime(rest, ":%S", &parts);
+  if (rest == nullptr) return std::nullopt;
+  std::int64_t ms = 0;
+  if (*rest == '.' || *rest == ',') {
+    for (int scale = 100; *++rest >= '0' && *rest <= '9'; scale /= 10) ms += (*rest - '0') * scale;
+  }
+  parts.tm_isdst = -1;
+  if (*rest == '\0') return std::mktime(&parts) * 1000 + ms;
+  rest = ::strptime(rest, "%z", &parts);
+  if (rest == nullptr || *rest != '\0') return std::nullopt;
+  const long zone = parts.tm_gmtoff;
+  return (::timegm(&parts) - zone) * 1000 + ms;
 }
 
 }  // namespace shmq::console

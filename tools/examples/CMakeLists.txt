@@ -8,3 +8,8 @@ target_compile_definitions(shmq_asio_example PRIVATE BOOST_ASIO_DISABLE_CO_AWAIT
 find_package(SQLite3 3.35 REQUIRED)
 add_executable(shmq_flash_sale flash_sale/main.cpp)
 target_link_libraries(shmq_flash_sale PRIVATE shmq::shmq SQLite::SQLite3)
+
+foreach(name job_queue ordered_workers request_reply)
+  add_executable(shmq_${name} ${name}.cpp)
+  target_link_libraries(shmq_${name} PRIVATE shmq::shmq)
+endforeach()

@@ -12,27 +12,42 @@ struct PutRequest {
   std::string key;
   std::string field{payload_field};
   Duration timeout = forever;
+  std::optional<Duration> delay;
+  std::optional<Time> time;
   bool keeps_ids = false;
   bool keeps_going = false;
+
+  [[nodiscard]] bool schedules() const noexcept { return delay || time; }
 };
 
 console::Syntax syntax_for(PutRequest& request) {
-  return {.usage = "KEY",
-          .description =
-              "Adds each line of standard input to a stream, or to the right of a list. With "
-              "--json each\n"
-              "line is an object, whose members become the fields; what tail --json prints goes "
-              "back in\n"
-              "as it was. It waits while the key is full, and stops at a bad line, which it names.",
-          .operands = {key_operand(request.key, "A stream, created if absent; or a list")},
-          .options = {{"--field", "NAME", "The field that holds a line of text (payload)",
-                       [&](Word word) { request.field = word; }},
-                      {"--timeout", "TIME", "Give up after waiting this long for room (never)",
-                       [&](Word word) { request.timeout = console::parse_duration(word); }},
-                      {"--keep-ids", "", "Use the IDs that tail --json printed",
-                       [&](Word) { request.keeps_ids = true; }},
-                      {"--keep-going", "", "Name and skip bad lines, and exit with 1 at the end",
-                       [&](Word) { request.keeps_going = true; }}}};
+  return {
+      .usage = "KEY",
+      .description =
+          "Adds each line of standard input to a stream, or to the right of a list. With "
+          "--json each\n"
+          "line is an object, whose members become the fields; what tail --json prints goes "
+          "back in\n"
+          "as it was. It waits while the key is full, and stops at a bad line, which it names.",
+      .operands = {key_operand(request.key, "A stream, created if absent; or a list")},
+      .options = {{"--field", "NAME", "The field that holds a line of text (payload)",
+                   [&](Word word) { request.field = word; }},
+                  {"--timeout", "TIME", "Give up after waiting this long for room (never)",
+                   [&](Word word) { request.timeout = console::parse_duration(word); }},
+                  {"--delay", "TIME", "Schedule each entry for this long after its line is read",
+                   [&](Word word) { request.delay = console::parse_duration(word); }},
+                  {"--at", "DATE", "Schedule the entries for this time (2030-01-31T09:30)",
+                   [&](Word word) {
+                     const auto ms = console::parse_date(word);
+                     if (!ms)
+                       throw std::invalid_argument(
+                           "expected a time such as 2030-01-31T09:30:00Z; for a span, use --delay");
+                     request.time = Time(std::chrono::milliseconds(*ms));
+                   }},
+                  {"--keep-ids", "", "Use the IDs that tail --json printed",
+                   [&](Word) { request.keeps_ids = true; }},
+                  {"--keep-going", "", "Name and skip bad lines, and exit with 1 at the end",
+                   [&](Word) { request.keeps_going = true; }}}};
 }
 
 // Lines that have arrived together are added together, which on a disk shares one sync.
@@ -40,7 +55,14 @@ class Putter {
  public:
   Putter(const PutRequest& request, const Store& store, console::Format format)
       : request_(request), format_(format) {
+    if (request.delay && request.time) throw std::runtime_error("give --delay or --at, not both");
+    if (request.schedules() && request.keeps_ids)
+      throw std::runtime_error(
+          "a scheduled entry gets its ID when it is added, so --keep-ids cannot work");
     if (store.keys().type(request.key) == KeyType::list) {
+      if (request.schedules())
+        throw std::runtime_error(
+            "only a stream can have scheduled entries, and this key is a list");
       if (request.keeps_ids)
         throw std::runtime_error("--keep-ids needs a stream; a list has no IDs");
       list_ = store.list(request.key);
@@ -78,7 +100,7 @@ class Putter {
       const bool is_raw = fields[index].size() == 1 && fields[index][0].name == payload_field;
       messages.push_back(is_raw ? Message::raw(fields[index][0].value) : Message(fields[index]));
     }
-    if (stream_ && items.size() > 1 && !request_.keeps_ids) {
+    if (stream_ && items.size() > 1 && !request_.keeps_ids && !request_.schedules()) {
       // Without a wait, each time that the stream filled would count as a refused add.
       const Result<Id> result = stream_->try_add_batch(messages, {.block = quiet_wait()});
       if (result) {
@@ -128,6 +150,8 @@ class Putter {
 
   void add(const Item& item, const Message& message, Duration block) {
     if (list_) return list_->push(Side::right, item.entry.fields[0].second, {.block = block});
+    if (request_.delay) return static_cast<void>(stream_->schedule(message, *request_.delay));
+    if (request_.time) return static_cast<void>(stream_->schedule(message, *request_.time));
     last_id_ = stream_->add(
         message, {.id = request_.keeps_ids ? item.entry.id : std::nullopt, .block = block});
   }
@@ -142,7 +166,7 @@ class Putter {
     try {
       add(item, message, quietly);
     } catch (const Error& error) {
-      if (error.code() != Errc::full || quietly == request_.timeout) throw;
+      if (error.code() != Errc::full || quietly == request_.timeout || request_.schedules()) throw;
       has_explained_ = true;
       const std::string text =
           "line " + std::to_string(item.number) + " is waiting for room: " + error.what();

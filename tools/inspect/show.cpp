@@ -193,6 +193,8 @@ Reply key_reply(const KeyView& key) {
   if (key.type == KeyType::stream) {
     map.add("first_id", key.first_id ? id_reply(*key.first_id) : Reply());
     map.add("last_id", id_reply(key.last_id));
+    map.add("scheduled", count_reply(key.scheduled));
+    map.add("next_scheduled_ms", time_reply(key.next_scheduled));
     map.add("groups", array_reply(key.groups, group_reply));
   }
   map.add("blocked_writers", array_reply(key.blocked_writers, count_reply));
@@ -256,6 +258,11 @@ std::string key_text(const KeyView& key) {
   }
   row("State", state_of(key));
   row("Length", to_string(key.length) + ", of " + to_string(key.added) + " ever added");
+  if (key.scheduled != 0) {
+    const auto wait = key.next_scheduled.value_or(Time()) - commands::time_now();
+    row("Scheduled", counted(key.scheduled, "entry", "entries") + "; the next " +
+                         (wait.count() > 0 ? "in " + age_text(wait) : "comes with the next read"));
+  }
   if (key.refused != 0) row("Refused", counted(key.refused, "add", "adds"));
   if (key.type == KeyType::stream) {
     row("IDs", (key.first_id ? shmq::to_string(*key.first_id) + " to " : "the last was ") +

@@ -1,8 +1,6 @@
 // `shmq tail`.
 #include <unistd.h>
 
-#include <ctime>
-
 #include "commands/entries.hpp"
 #include "inspect/common.hpp"
 
@@ -11,30 +9,8 @@ namespace {
 
 using std::chrono::milliseconds;
 
-// ISO 8601 to the day, minute, second or millisecond. Local time, unless it has a zone.
-std::optional<std::int64_t> parse_date(const std::string& text) {
-  std::tm parts{};
-  const char* rest = ::strptime(text.c_str(), "%Y-%m-%d", &parts);
-  if (rest == nullptr || text.find('-') != 4) return std::nullopt;
-  using namespace std::chrono;
-  if (!(year(parts.tm_year + 1900) / (parts.tm_mon + 1) / parts.tm_mday).ok()) return std::nullopt;
-  if (*rest == 'T' || *rest == ' ') rest = ::strptime(rest + 1, "%H:%M", &parts);
-  if (rest != nullptr && *rest == ':') rest = ::strptime(rest, ":%S", &parts);
-  if (rest == nullptr) return std::nullopt;
-  std::int64_t ms = 0;
-  if (*rest == '.' || *rest == ',') {
-    for (int scale = 100; *++rest >= '0' && *rest <= '9'; scale /= 10) ms += (*rest - '0') * scale;
-  }
-  parts.tm_isdst = -1;
-  if (*rest == '\0') return std::mktime(&parts) * 1000 + ms;
-  rest = ::strptime(rest, "%z", &parts);
-  if (rest == nullptr || *rest != '\0') return std::nullopt;
-  const long zone = parts.tm_gmtoff;
-  return (::timegm(&parts) - zone) * 1000 + ms;
-}
-
 Id before_time(const std::string& text) {
-  std::optional<std::int64_t> ms = parse_date(text);
+  std::optional<std::int64_t> ms = console::parse_date(text);
   try {
     if (!ms)
       ms = std::chrono::floor<milliseconds>(std::chrono::system_clock::now().time_since_epoch() -

@@ -34,6 +34,10 @@ std::string explain_pending(const GroupView& group) {
   const GroupView::Pending& oldest = *group.oldest_pending;
   const std::string entry = to_string(oldest.id);
   const auto owner = std::ranges::find(group.consumers, oldest.consumer, &ConsumerView::name);
+  if (oldest.retry_at && oldest.deliveries == 0) {
+    return "group " + in_quotes(group.name) + ", in which " + entry +
+           " waits for its time. Nothing needs doing.";
+  }
   if (oldest.retry_at) {
     return "group " + in_quotes(group.name) + ", in which " + entry + " has failed " +
            counted(oldest.deliveries, "time", "times") +

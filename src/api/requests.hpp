@@ -1,0 +1,48 @@
+// The requests that one thread has in flight, and the subscriber to which their replies come.
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include <shmq/request.hpp>
+#include <shmq/stream.hpp>
+
+#include "api/subscriber_state.hpp"
+
+namespace shmq::detail {
+
+class Requests : boost::noncopyable {
+ public:
+  explicit Requests(const std::shared_ptr<StoreState>& store);
+  ~Requests() { inbox_->leave(); }
+
+  /// Returns the request's number.
+  std::uint64_t send(const Stream& stream, const Message& message, Duration timeout,
+                     const AddOptions& options);
+  std::optional<Completion> receive(const WaitOptions& options);
+  /// Their replies are ignored if they still come.
+  void forget_all() noexcept;
+
+  [[nodiscard]] std::size_t in_flight() const noexcept { return deadlines_.size(); }
+  [[nodiscard]] const std::shared_ptr<SubscriberState>& inbox() const noexcept { return inbox_; }
+
+ private:
+  /// False if the request was not in flight.
+  bool finish(std::uint64_t request) noexcept;
+  void set_alarm() noexcept {
+    inbox_->set_alarm(by_deadline_.empty() ? os::Instant::max() : by_deadline_.begin()->first);
+  }
+
+  std::shared_ptr<SubscriberState> inbox_;
+  std::string channel_;
+  std::uint64_t sent_ = 0;
+  std::map<std::uint64_t, os::Instant> deadlines_;
+  std::set<std::pair<os::Instant, std::uint64_t>> by_deadline_;
+  // These two are kept only to spare allocations.
+  std::string address_;
+  std::vector<Field> fields_;
+};
+
+}  // namespace shmq::detail

@@ -1,0 +1,60 @@
+#include "jobs/key_order.hpp"
+
+#include "group/pending_scan.hpp"
+
+namespace shmq::jobs {
+
+void KeyOrder::extend_to(Position limit) {
+  // The position is read first, so if it is of a new epoch, so is the other half. SYNC(cursor).
+  const group::Cursor cursor = group::Cursor::decode(group_.block().cursor.load_halves());
+  if (std::exchange(epoch_, cursor.epoch) != cursor.epoch) {
+    queues_.clear();
+    indexed_ = 0;
+  }
+  delivered_ = cursor.next;
+  limit = std::min(limit, delivered_);
+  if (limit <= indexed_) return;
+
+  log::Pin pin(group_.log());
+  group::PendingScan scan(group_, pin);
+  scan.start_near(scanned_);
+  scan.set_range(indexed_, limit);
+  while (const auto found = scan.next()) {
+    const log::Segment& segment = scan.ledger().segment();
+    const log::Record record = scan.record(*found);
+    if (const auto key = key_of(format::entry_of(record, segment.body(record)))) {
+      queues_[*key].push_back({segment.ref(), scan.position(*found)});
+    }
+    indexed_ = scan.position(*found) + 1;
+  }
+  indexed_ = limit;
+  if (const log::Place place = scan.place(); place.link != 0) scanned_ = place;
+}
+
+std::optional<KeyOrder::Head> KeyOrder::head_of(Key key, Queue& queue, Position limit) const {
+  for (; !queue.empty() && queue.front().position < limit; queue.pop_front()) {
+    if (const auto delivery = pending_state(group_, queue.front()))
+      return Head{key, queue.front(), *delivery};
+  }
+  return std::nullopt;
+}
+
+std::optional<KeyOrder::Head> KeyOrder::head(Key key, Position limit) {
+  extend_to(limit);
+  const auto place = queues_.find(key);
+  if (place == queues_.end()) return std::nullopt;
+  std::optional<Head> found = head_of(key, place->second, limit);
+  if (place->second.empty()) queues_.erase(place);
+  return found;
+}
+
+void KeyOrder::sweep(std::vector<Head>& heads) {
+  extend_to(group::no_limit);
+  for (auto place = queues_.begin(); place != queues_.end();) {
+    const std::optional<Head> found = head_of(place->first, place->second, group::no_limit);
+    if (found && is_parked(group_, found->delivery)) heads.push_back(*found);
+    place = found ? std::next(place) : queues_.erase(place);
+  }
+}
+
+}  // namespace shmq::jobs

@@ -1,0 +1,32 @@
+#include "jobs/running_job.hpp"
+
+#include "os/failure.hpp"
+
+namespace shmq::jobs {
+
+void RunningJob::retry_after(Duration time) {
+  wish = Wish::retry;
+  delay = std::max(time, Duration::zero());
+}
+
+void RunningJob::reject(std::string_view why) {
+  reason = why.substr(0, longest_error);
+  wish = Wish::reject;
+}
+
+// A lease ends with its holder's process, so this need not reach the disk.
+bool RunningJob::extend_lease() {
+  return change_owned(context_.group, location_, context_.owner,
+                      [](DeliveryState& delivery) { delivery.delivered_ms = os::wall_ms(); });
+}
+
+bool RunningJob::reply(const Message& message) {
+  if (!message.is_raw() && message.fields().empty()) {
+    os::fail(Errc::invalid_argument, "a reply needs at least one field, or a raw payload");
+  }
+  if (!address_) return false;
+  encode_reply(address_->request, message, context_.reply_bytes);
+  return context_.queue.publish(address_->channel, context_.reply_bytes) != 0;
+}
+
+}  // namespace shmq::jobs

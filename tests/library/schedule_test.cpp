@@ -1,0 +1,197 @@
+// Scheduled entries. Nothing here depends on how soon a thing happens, only on what cannot happen
+// sooner.
+#include <poll.h>
+
+#include <random>
+#include <set>
+#include <thread>
+
+#include "support/support.hpp"
+
+namespace shmq::test {
+namespace {
+
+Time wall_time() {
+  return std::chrono::floor<std::chrono::milliseconds>(std::chrono::system_clock::now());
+}
+
+class ScheduleTest : public StoreTest {
+ protected:
+  template <class When>
+  ScheduleTicket schedule(std::uint64_t key, When when) const {
+    return stream.schedule(Message::raw(make_payload(key, 64)), when);
+  }
+
+  Stream stream = store.stream("s");
+};
+
+TEST_F(ScheduleTest, EntriesComeInTheOrderOfTheirTimesAndNoneEarly) {
+  const Time start = wall_time() + 50ms;
+  schedule(2, start + 40ms);
+  schedule(0, start);
+  schedule(1, start);
+  schedule(9, 168h);
+  Reader reader = stream.reader();
+  for (const std::uint64_t key : run_of(0, 3)) {
+    const Batch batch = reader.read({.count = 1, .block = patience});
+    EXPECT_GE(wall_time(), key == 2 ? start + 40ms : start);
+    ASSERT_EQ(keys(batch), run_of(key, 1));
+    EXPECT_TRUE(batch[0].is_raw());
+  }
+  EXPECT_EQ(stream.length(), 3U);
+}
+
+TEST_F(ScheduleTest, EveryKindOfReadDeliversWhatADeadProcessScheduled) {
+  const std::vector<std::function<std::size_t(const Stream&)>> reads{
+      [](const Stream& of) { return of.length(); },
+      [](const Stream& of) { return of.range().size(); },
+      [](const Stream& of) { return of.reader().read().size(); },
+      [](const Stream& of) { return of.group("g").consumer("c").read().size(); }};
+  for (const auto& read : reads) {
+    Child maker([&] { store.stream("t").schedule({{"to", "42"}}, 2ms), stop_here(); });
+    maker.await_pause();
+    maker.kill();
+    std::this_thread::sleep_for(5ms);
+    const Stream opened = attach().stream("t");
+    EXPECT_EQ(read(opened), 1U);
+    const Batch batch = opened.range();
+    EXPECT_EQ(std::vector<Field>(batch[0].begin(), batch[0].end()),
+              (std::vector<Field>{{"to", "42"}}));
+    opened.destroy();
+  }
+}
+
+TEST_F(ScheduleTest, SleepersAndEventLoopsLearnOfANearerTime) {
+  schedule(9, 1h);
+  Child sleeper([&] {
+    EXPECT_EQ(keys(stream.group("g").consumer("c").read({.block = patience})), run_of(0, 1));
+  });
+  sleeper.await_sleep();
+  schedule(0, 10ms);
+  EXPECT_TRUE(sleeper.succeeds());
+
+  Reader reader = stream.reader(Start::now());
+  Selector selector;
+  selector.add(reader);
+  pollfd watched{selector.descriptor(), POLLIN, 0};
+  EXPECT_TRUE(selector.wait({}).empty());
+  schedule(1, 10ms);
+  while (selector.wait({}).empty()) ASSERT_EQ(::poll(&watched, 1, 60'000), 1);
+  EXPECT_EQ(keys(reader.read()), run_of(1, 1));
+}
+
+TEST_F(ScheduleTest, CancelSaysWhetherItStoppedTheEntry) {
+  const ScheduleTicket soon = schedule(0, 0ms);
+  for (const Duration delay : {Duration(1min), Duration(1h), Duration(100h)}) {
+    const ScheduleTicket later = schedule(1, delay);
+    EXPECT_TRUE(attach().stream("s").cancel(later));
+    EXPECT_FALSE(stream.cancel(later));
+  }
+  EXPECT_TRUE(stream.cancel(schedule(2, Time())));
+  EXPECT_EQ(keys(stream.range()), run_of(0, 1));
+  EXPECT_FALSE(stream.cancel(soon));
+  EXPECT_FALSE(store.stream("other").cancel(soon));
+}
+
+TEST_F(ScheduleTest, DueEntriesWaitWhileTheStreamIsFull) {
+  stream = store.stream("small", {16 * kib, Policy::keep_all});
+  schedule(1000, 20ms);
+  schedule(1001, 20ms);
+  const std::uint64_t count = fill(stream);
+  std::this_thread::sleep_for(25ms);
+  EXPECT_EQ(stream.length(), count);
+  stream.trim_to_length(0);
+  EXPECT_TRUE(eventually([&] { return stream.length() == 2; }));
+  EXPECT_EQ(keys(stream.range()), run_of(1000, 2));
+  EXPECT_EQ(Observer::open(path.native()).store().background_failures, 0U);
+}
+
+TEST_F(ScheduleTest, AnEntryThatNoLongerFitsHoldsUpNoOtherAndComesOnceItDoes) {
+  stream.schedule(Message::raw(make_payload(1, mib)), Time());
+  schedule(0, Time());
+  stream.set_capacity(mib);
+  EXPECT_EQ(keys(stream.range()), run_of(0, 1));
+  stream.set_capacity(16 * mib);
+  EXPECT_TRUE(eventually([&] { return stream.length() == 2; }));
+}
+
+TEST_F(ScheduleTest, ASnapshotKeepsWhatWaitsAndItsTickets) {
+  schedule(0, 0ms);
+  EXPECT_EQ(stream.length(), 1U);
+  schedule(1, 0ms);
+  const Time later = wall_time() + 5h;
+  const ScheduleTicket ticket = schedule(2, later);
+  const std::string copy = (scratch.path() / "copy").native();
+  save_snapshot(path.native(), scratch.path() / "file");
+  load_snapshot(copy, scratch.path() / "file");
+
+  const Stream loaded = Store::open(copy).stream("s");
+  EXPECT_EQ(keys(loaded.range()), run_of(0, 2));
+  const KeyView view = Observer::open(copy).key("s").value();
+  EXPECT_EQ(view.scheduled, 1U);
+  EXPECT_EQ(view.next_scheduled, later);
+  EXPECT_TRUE(loaded.cancel(ticket));
+}
+
+TEST_F(ScheduleTest, DeletingAStreamDeletesItsScheduleAndNoUsersStream) {
+  schedule(0, 0ms);
+  schedule(1, 100h);
+  store.keys().remove("s");
+  EXPECT_EQ(store.stream_names(), std::vector<std::string>());
+
+  stream = store.stream("s");
+  add_keyed(store.stream("s:scheduled"), 5);
+  EXPECT_TRUE(
+      fails_with(Errc::wrong_type, [&] { schedule(0, 0ms); }, {"s:scheduled", "other use"}));
+  EXPECT_EQ(attach().stream("s").length(), 0U);
+  stream.destroy();
+  EXPECT_EQ(store.stream("s:scheduled").length(), 1U);
+}
+
+TEST_F(ScheduleTest, WhatCouldNeverBeAddedIsRefusedAtOnce) {
+  stream.set_capacity(16 * kib);
+  EXPECT_TRUE(fails_with(Errc::too_large,
+                         [&] { stream.schedule(Message::raw(std::string(9000, 'x')), 1s); }));
+  EXPECT_TRUE(fails_with(Errc::invalid_argument, [&] { stream.schedule(std::vector<Field>(), 1s); },
+                         {"field"}));
+  EXPECT_TRUE(fails_with(Errc::invalid_argument, [&] { schedule(0, Time::max()); }, {"year"}));
+  EXPECT_TRUE(fails_with(Errc::invalid_argument, [&] { stream.cancel({{1, 1}, 9}); }, {"ticket"}));
+  stream = store.stream(std::string(limits::stream_name_bytes - 12, 'n'));
+  EXPECT_TRUE(fails_with(Errc::too_large, [&] { schedule(0, 1s); }, {"name"}));
+}
+
+TEST_F(ScheduleTest, ShortWaitsAmongLongOnesLeaveNoMemoryBehind) {
+  Consumer consumer = stream.group("g").consumer("c");
+  for (const std::uint64_t key : run_of(0, 30'000)) {
+    schedule(key, key % 100 == 0 ? Duration(168h) : Duration(0ms));
+    if (key % 500 == 0) consumer.read_no_ack({.count = all});
+  }
+  EXPECT_EQ(stream.length(), 29'700U);
+  EXPECT_LT(store.stream("s:scheduled").info().memory_bytes, 512 * kib);
+}
+
+TEST_F(ScheduleTest, ReadersThatAreKilledAtRandomDeliverEachEntryOnce) {
+  constexpr std::uint64_t total = 10'000;
+  std::array<std::optional<Child>, 3> readers;
+  const auto start = [&](std::optional<Child>& child) {
+    child.emplace([&] {
+      for (Reader reader = stream.reader(Start::now());;) reader.read({.block = patience});
+    });
+  };
+  std::ranges::for_each(readers, start);
+  std::minstd_rand random;
+  std::multiset<std::uint64_t> expected;
+  for (const std::uint64_t key : run_of(0, total)) {
+    const ScheduleTicket ticket =
+        schedule(key, std::chrono::milliseconds(random() % 4 * (random() % 5)));
+    if (key % 3 != 0 || !stream.cancel(ticket)) expected.insert(key);
+    if (key % 100 == 0) start(readers.at(random() % readers.size()));
+  }
+  EXPECT_TRUE(
+      eventually([&] { return Observer::open(path.native()).key("s").value().scheduled == 0; }));
+  const std::vector<std::uint64_t> delivered = keys(stream.range());
+  EXPECT_EQ(std::multiset(delivered.begin(), delivered.end()), expected);
+}
+
+}  // namespace
+}  // namespace shmq::test
