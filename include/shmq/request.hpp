@@ -65,6 +65,9 @@ class SHMQ_API Requester {
   std::optional<Completion> receive(const WaitOptions& options = {});
 
   [[nodiscard]] std::size_t in_flight() const noexcept;
+  /// How many replies its buffer has lost, as far as receive() has come. Their requests end in
+  /// timeouts. The buffer takes as much as a stream does by default.
+  [[nodiscard]] std::uint64_t missed() const noexcept;
 
   Requester(Requester&&) noexcept = default;
   Requester& operator=(Requester&&) noexcept = default;

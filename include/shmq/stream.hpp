@@ -91,6 +91,7 @@ struct TokenInfo {
 struct ScheduleTicket {
   Id id;
   std::uint8_t tier = 0;
+  std::uint64_t stream = 0;  ///< A hash of the stream's name.
 
   friend bool operator==(const ScheduleTicket&, const ScheduleTicket&) = default;
 };
@@ -148,6 +149,7 @@ class SHMQ_API Stream {
   }
   /// True if the entry will now never be added. False if its add has begun, or it was cancelled
   /// before.
+  /// Throws Errc::invalid_argument for another stream's ticket.
   bool cancel(const ScheduleTicket& ticket) const;
 
   /// Adds a request, and blocks until a worker's Job::reply(). Empty after the timeout or a stop.

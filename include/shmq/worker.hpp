@@ -95,7 +95,7 @@ class SHMQ_API Job {
   [[nodiscard]] virtual std::stop_token stop_token() const = 0;
 
   /// Answers a request at once. False if the entry is no request, its requester has gone, or the
-  /// reply is larger than a subscriber takes by default. Only the first reply counts. Throws as
+  /// reply is too large for an entry. Only the first reply counts. Throws as
   /// Store::publish() does.
   virtual bool reply(const Message& message) = 0;
   bool reply(std::initializer_list<Field> fields) { return reply(Message(fields)); }

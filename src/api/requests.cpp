@@ -9,8 +9,9 @@
 namespace shmq {
 namespace detail {
 
+// The buffer is as large as a stream, since all the replies in flight may wait there at once.
 Requests::Requests(const std::shared_ptr<StoreState>& store)
-    : inbox_(make_subscriber(store, {})),
+    : inbox_(make_subscriber(store, {catalog::default_capacity(store->peer.directory())})),
       channel_(std::string(jobs::reply_channel_prefix) + std::to_string(os::random_word())) {
   inbox_->add(pubsub::By::channel, channel_);
 }
@@ -67,6 +68,7 @@ std::optional<Completion> Requests::receive(const WaitOptions& options) {
                                        : std::max<Duration>(by_deadline_.begin()->first - now, {});
     const Batch batch =
         inbox_->receive({1, std::min(left, until_timeout), options.stop, options.spin});
+    missed_ += batch.missed();
     if (!batch.empty()) {
       const auto reply = jobs::decode_reply(publication_of(batch.front()).payload);
       if (!reply || !deadlines_.contains(reply->request)) continue;
@@ -138,6 +140,8 @@ std::uint64_t Requester::send(const Message& message, Duration timeout) {
 std::optional<Completion> Requester::receive(const WaitOptions& options) {
   return requests_->receive(options);
 }
+
+std::uint64_t Requester::missed() const noexcept { return requests_->missed(); }
 
 std::size_t Requester::in_flight() const noexcept { return requests_->in_flight(); }
 

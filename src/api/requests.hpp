@@ -26,6 +26,7 @@ class Requests : boost::noncopyable {
   void forget_all() noexcept;
 
   [[nodiscard]] std::size_t in_flight() const noexcept { return deadlines_.size(); }
+  [[nodiscard]] std::uint64_t missed() const noexcept { return missed_; }
   [[nodiscard]] const std::shared_ptr<SubscriberState>& inbox() const noexcept { return inbox_; }
 
  private:
@@ -38,6 +39,7 @@ class Requests : boost::noncopyable {
   std::shared_ptr<SubscriberState> inbox_;
   std::string channel_;
   std::uint64_t sent_ = 0;
+  std::uint64_t missed_ = 0;
   std::map<std::uint64_t, os::Instant> deadlines_;
   std::set<std::pair<os::Instant, std::uint64_t>> by_deadline_;
   // These two are kept only to spare allocations.

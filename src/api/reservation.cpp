@@ -64,9 +64,11 @@ Reservation::Reservation(Reservation&& other) noexcept {
 }
 
 Reservation& Reservation::operator=(Reservation&& other) noexcept {
-  if (this == &other) return *this;
-  std::destroy_at(this);
-  return *std::construct_at(this, std::move(other));
+  if (this != &other) {
+    std::destroy_at(this);
+    std::construct_at(this, std::move(other));
+  }
+  return *this;
 }
 
 Reservation::~Reservation() { std::destroy_at(&state()); }

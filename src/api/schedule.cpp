@@ -101,6 +101,10 @@ void deliver_all_due(const StreamState& stream) {
   }
 }
 
+std::uint64_t name_hash(const StreamState& stream) {
+  return format::digest(stream.log->name()).low;
+}
+
 ScheduleTicket schedule_at(const StreamState& stream, const Message& message,
                            std::uint64_t due_ms) {
   const std::uint64_t now_ms = os::wall_ms();
@@ -114,7 +118,6 @@ ScheduleTicket schedule_at(const StreamState& stream, const Message& message,
              "schedule entries");
   std::uint8_t number = 0;
   while (due_ms - std::min(due_ms, now_ms) > format::schedule_tiers.at(number).longest_ms) ++number;
-  if (number != 0) open_tier(stream, 0, IfMissing::create);
   const Tier tier = open_tier(stream, number, IfMissing::create);
   Log& companion = tier->view.log();
   tier->stream->check_usable();
@@ -129,7 +132,7 @@ ScheduleTicket schedule_at(const StreamState& stream, const Message& message,
   lower_hint(*stream.log, due_ms);
   stream.store->peer.after_commit([&] { jobs::file_new_entries(tier->view); });
   durability::make_durable(companion);
-  return {outcome.id, number};
+  return {outcome.id, number, name_hash(stream)};
 }
 
 }  // namespace
@@ -138,9 +141,11 @@ void look_for_schedule(Log& log) {
   if (log.kind() != FileKind::stream || log.header().next_due.load(relaxed) != 0)
     return;  // A hint.
   if (!format::can_have_schedule(log.name())) return;
-  const std::string file =
-      format::log_file_name(FileKind::stream, format::schedule_name(log.name(), 0));
-  if (log.peer().directory().memory_of(file) != 0) lower_hint(log, 1);
+  for (std::size_t tier = 0; tier < format::schedule_tiers.size(); ++tier) {
+    const std::string file =
+        format::log_file_name(FileKind::stream, format::schedule_name(log.name(), tier));
+    if (log.peer().directory().memory_of(file) != 0) return lower_hint(log, 1);
+  }
 }
 
 void StreamState::deliver_scheduled() const noexcept {
@@ -172,8 +177,10 @@ ScheduleTicket Stream::schedule(const Message& message, Time time) const {
 
 bool Stream::cancel(const ScheduleTicket& ticket) const {
   state_->check_usable();
-  if (ticket.tier >= format::schedule_tiers.size())
-    os::fail(Errc::invalid_argument, "this ticket is not one that schedule() has returned");
+  if (ticket.tier >= format::schedule_tiers.size() || ticket.stream != detail::name_hash(*state_)) {
+    os::fail(Errc::invalid_argument, "this ticket is not from " + state_->log->title() +
+                                         "; cancel it on the stream that has returned it");
+  }
   const detail::Tier tier = detail::open_tier(*state_, ticket.tier, detail::IfMissing::skip);
   if (!tier) return false;
   tier->stream->check_usable();

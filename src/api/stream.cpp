@@ -155,6 +155,11 @@ std::optional<Group> Stream::find_group(std::string_view name) const {
 }
 
 bool Stream::destroy_group(std::string_view name) const {
+  // First, so that dying in between leaves no retried letter to a later group of this name.
+  if (const auto view = group::find_group(usable(*state_), name)) {
+    keys::remove_companion(state_->store->keyspace, format::retry_name(this->name(), name),
+                           format::retry_group, [&] { return view->exists(); });
+  }
   const bool destroyed =
       write_to(*state_, [&](Log& log) { return group::destroy_group(log, name); });
   if (destroyed) state_->emit("xgroup-destroy");

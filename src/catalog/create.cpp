@@ -15,17 +15,13 @@ namespace {
 using format::first_file_bytes;
 using format::StreamFront;
 
-constexpr std::uint64_t default_capacity = std::uint64_t{256} << 20;
-
 // Nobody else can see the file yet, so every store is relaxed.
 void initialise(StreamFront& front, const os::Directory& directory, const StreamOptions& options) {
   constexpr SegmentRef first{1, 0};
   format::StreamHeader& header = front.header;
   header.tail.store(first.encode(), relaxed);
   const std::uint64_t capacity =
-      options.capacity
-          ? format::setting_chosen | *options.capacity
-          : std::clamp(directory.usable_bytes() / 4, limits::min_capacity, default_capacity);
+      options.capacity ? format::setting_chosen | *options.capacity : default_capacity(directory);
   header.capacity.store(capacity, relaxed);
   if (options.policy) header.policy.store(chosen_policy(*options.policy), relaxed);
   header.slot_limit.store(format::first_slots, relaxed);
@@ -82,6 +78,10 @@ void create_from_free_space(peers::Peer& peer, FileKind kind, std::string_view n
 }
 
 }  // namespace
+
+std::uint64_t default_capacity(const os::Directory& directory) {
+  return std::clamp(directory.usable_bytes() / 4, limits::min_capacity, std::uint64_t{256} << 20);
+}
 
 void create_log(peers::Peer& peer, FileKind kind, std::string_view name,
                 const StreamOptions& options, const Prepare& prepare) {

@@ -8,6 +8,9 @@
 
 namespace shmq::catalog {
 
+/// For a log whose opener chooses none.
+std::uint64_t default_capacity(const os::Directory& directory);
+
 using Prepare = std::function<void(Log&)>;
 
 /// Does nothing if the name is taken. `prepare`, if there is one, is given the log while nobody

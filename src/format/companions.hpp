@@ -17,7 +17,6 @@ struct ScheduleTier {
   std::string_view suffix;
   std::uint64_t longest_ms;
 };
-/// The first exists whenever another does.
 inline constexpr std::array<ScheduleTier, 3> schedule_tiers{
     {{":scheduled", 120'000}, {":scheduled:hours", 7'200'000}, {":scheduled:days", UINT64_MAX}}};
 

@@ -6,6 +6,7 @@
 #include "group/delivery.hpp"
 #include "group/pending_index.hpp"
 #include "jobs/envelope.hpp"
+#include "log/append.hpp"
 #include "log/deletion.hpp"
 #include "log/settings.hpp"
 
@@ -150,7 +151,9 @@ void deliver_scheduled(const DueEntry& entry, Log& destination,
                                 ? Message::raw(fields.front().value)
                                 : Message(fields);
     if (format::encoded_size(message) > log::entry_limit(destination)) {
-      // The stream's capacity has been lowered. Later entries must not wait for it to be raised.
+      // The stream's capacity has been lowered. `shmq doctor` shows that, and later entries go on.
+      destination.peer().do_housekeeping(
+          [&] { log::fail_size(destination, format::encoded_size(message), 1); });
       change_owned(schedule, entry.location, leaving(schedule),
                    [](DeliveryState& state) { state.delivered_ms = os::wall_ms() + 1000; });
       return;

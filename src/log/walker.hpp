@@ -88,7 +88,7 @@ class Walker {
   [[gnu::always_inline]] bool try_resume(const Place& place) {
     if (!pin(place.segment.ref())) [[unlikely]]
       return false;
-    if (segment_.ref() != place.segment.ref()) segment_ = place.segment;
+    if (!is_somewhere() || segment_.ref() != place.segment.ref()) segment_ = place.segment;
     link_ = place.link;
     position_ = place.position;
     return true;

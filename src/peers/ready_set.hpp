@@ -49,8 +49,8 @@ class ReadySet {
     while (bits.low != 0 && !doorbell_.tags.replace(bits, {})) bits = doorbell_.tags.load_halves();
     for (std::uint64_t rows = bits.low; rows != 0; rows &= rows - 1) {
       for (std::uint64_t columns = bits.high; columns != 0; columns &= columns - 1) {
-        const auto tag =
-            static_cast<std::size_t>(64 * std::countr_zero(rows) + std::countr_zero(columns));
+        const std::size_t tag = 64 * static_cast<std::size_t>(std::countr_zero(rows)) +
+                                static_cast<std::size_t>(std::countr_zero(columns));
         for (std::size_t member = tag; member < members; member += format::ready_set_tags)
           visit(member);
       }

@@ -102,8 +102,9 @@ class Repairer {
     lock();
     const std::vector<Finding> now = observe::check_store_files(observed_);  // Ordered by file.
     for (const Finding& finding : wanted) {
-      const auto of_file = std::ranges::equal_range(now, finding.file, {}, &Finding::file);
-      if (std::ranges::count(of_file, finding) == 0) {
+      const auto first = std::ranges::lower_bound(now, finding.file, {}, &Finding::file);
+      const auto last = std::ranges::upper_bound(now, finding.file, {}, &Finding::file);
+      if (std::find(first, last, finding) == last) {
         os::fail(Errc::in_use,
                  title_of(folder_) + " has changed since it was checked; check it again");
       }

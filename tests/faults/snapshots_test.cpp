@@ -65,7 +65,8 @@ bool run_trial(const std::string& title, const Call& call,
     require(saved == std::vector<std::string>{"0", "a", "b"}, "the keys are ",
             ::testing::PrintToString(saved));
     require(take_jobs(copy) == jobs_below(jobs), "a job is lost or doubled");
-    require(std::ranges::count(files_in(path), format::Role::kept, format::role_of) == 0, "a file is still kept");
+    require(std::ranges::count(files_in(path), format::Role::kept, format::role_of) == 0,
+            "a file is still kept");
   });
 }
 

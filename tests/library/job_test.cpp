@@ -242,6 +242,18 @@ TEST_F(JobTest, DeletingTheStreamForRetriesEndsNoWorker) {
             3U);
 }
 
+TEST_F(JobTest, RetriedLettersGoWithTheirGroupOrStream) {
+  const std::vector<std::function<void()>> ends{[&] { stream.destroy_group("g"); },
+                                                [&] { stream.destroy(); }};
+  for (const auto& end : ends) {
+    group = stream.group("g", Start::now());
+    bury({0});
+    EXPECT_EQ(DeadLetters(group).retry(), 1U);
+    end();
+    EXPECT_FALSE(store.find_stream("s:g:retry"));
+  }
+}
+
 TEST_F(JobTest, GroupsThatShareADeadLetterStreamSeeOnlyTheirOwn) {
   const WorkerOptions shared{.dead_letter_stream = "dead"};
   const DeadLetters ours(group, "dead");

@@ -98,6 +98,17 @@ TEST_F(RequestTest, AnEventLoopHasManyInFlightAndHearsOfTimeouts) {
   EXPECT_FALSE(requester.receive({.block = forever}));
 }
 
+TEST_F(RequestTest, ManyLargeRepliesWaitUntilTheyAreReceived) {
+  const Child worker = echo();
+  Requester requester = stream.requester();
+  for (const std::uint64_t key : run_of(0, 150))
+    requester.send(Message::raw(make_payload(key, 100'000)), patience);
+  ASSERT_TRUE(eventually([&] { return group.lag() == 0 && group.pending().empty(); }));
+  for (const std::uint64_t key : run_of(0, 150))
+    EXPECT_EQ(key_of(briefly(requester.receive().value().response.value()).payload()), key);
+  EXPECT_EQ(requester.missed(), 0U);
+}
+
 TEST_F(RequestTest, KilledRequestersLeaveNoFilesThatPileUp) {
   const Child worker = echo();
   const auto kill_some = [&] {

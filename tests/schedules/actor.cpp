@@ -91,14 +91,21 @@ Keys Actor::inspect(const Batch& batch) {
 }
 
 template <class Attempt>
-void Actor::add_with(const std::string& text, unsigned count, Attempt attempt) {
+bool Actor::add_with(const std::string& text, unsigned count, Attempt attempt,
+                     std::optional<unsigned> token) {
+  bool has_added = false;
   const Key first = std::exchange(world_.next_key, static_cast<Key>(world_.next_key + count));
-  const Chain appended{claims::appended(world_.ids, first, count)};
+  const Chain appended{token ? claims::appended_once(world_.ids, first, *token, {})
+                             : claims::appended(world_.ids, first, count)};
   call(text + " from key " + std::to_string(first), {appended}, [&](const Context&) -> Report {
     const std::vector<World::Span> sealed = world_.sealed_segments();
     const std::uint64_t writes = world_.writes;
     const std::uint64_t bumps = world_.version_bumps_ended;
     const Result<Id> result = attempt(first);
+    has_added = static_cast<bool>(result);
+    if (result && token)
+      return {to_string(result.value),
+              {{claims::appended_once(world_.ids, first, *token, result.value)}}};
     if (result) {
       world_.note_id(static_cast<Key>(first + count - 1), result.value);
       return {to_string(result.value), {appended}, true};
@@ -114,6 +121,7 @@ void Actor::add_with(const std::string& text, unsigned count, Attempt attempt) {
     }
     return report;
   });
+  return has_added;
 }
 
 void Actor::add(Wait wait, unsigned count, std::size_t bytes) {
@@ -125,6 +133,7 @@ void Actor::add(Wait wait, unsigned count, std::size_t bytes) {
     }
     for (const std::string& payload : payloads) messages.push_back(Message::raw(payload));
     const AddOptions options{.block = block_for(wait)};
+    if (producer_ && count == 1) return producer_->try_add(messages[0], options);
     return producer_ ? producer_->try_add_batch(messages, options)
                      : stream_.try_add_batch(messages, options);
   });
@@ -141,6 +150,14 @@ void Actor::add_in_place(Wait wait, std::size_t bytes) {
     room.value.shrink(bytes);
     return room.value.try_commit({.block = block_for(wait)});
   });
+}
+
+void Actor::add_with_token(unsigned token) {
+  const std::string name = std::to_string(token);
+  const auto attempt = [&](Key key) {
+    return stream_.try_add(Message::raw(make_payload(key, 1000)), {.token = {"p", name}});
+  };
+  add_with("add with token " + name, 1, attempt, token);
 }
 
 void Actor::add_each(unsigned count, std::size_t bytes) {
@@ -217,6 +234,18 @@ void Actor::trim_before(Key key) {
       "trim before key " + std::to_string(key),
       [key](const Model& model, unsigned /*extra*/) { return model.position_of(key); },
       [&] { return stream_.trim_before(world_.ids.at(key)); });
+}
+
+void Actor::remove(Key key) {
+  if (!world_.ids.contains(key)) return;
+  call("remove " + std::to_string(key), {claims::removed(key)}, [&](const Context&) -> Report {
+    // To a length that is being counted, it is like a recycling.
+    ++world_.recycled;
+    const Removal result = stream_.remove(std::array{world_.ids.at(key)}).at(0);
+    ++world_.recycled;
+    if (result == Removal::removed) return {"removed", {claims::removed(key)}};
+    return {"missing", {{sees([key](const Model& model) { return model.any_gone({key}); })}}};
+  });
 }
 
 void Actor::set_policy(Policy policy) {
@@ -403,6 +432,40 @@ void Actor::delete_consumer(Who who) {
     const bool alone = !Context::interrupted() && world_.history.calls_under_way() == 1;
     return {std::to_string(count), {{claims::consumer_deleted(who, alone ? count : 0, count)}}};
   });
+}
+
+void Actor::create_workers_group() {
+  const Chain steps = claims::cursor_set(number_, workers_group, From::oldest, true);
+  call("create the workers' group", {steps}, [&](const Context&) -> Report {
+    stream_.group("workers");
+    return {.text = "", .chains = {steps}, .may_lock = true};
+  });
+}
+
+void Actor::work() {
+  if (!add_with("add work", 1, [&](Key key) {
+        return stream_.try_add(Message::raw(make_payload(key, usual_bytes)));
+      }))
+    return;
+  const char name = static_cast<char>('A' + number_);
+  const std::stop_source stop;
+  Call* handling = nullptr;
+  const auto handle = [&](const Entry& entry) {
+    const auto key = static_cast<Key>(key_of(entry.payload()).value());
+    world_.note_id(key, entry.id());
+    handling =
+        &world_.history.begin(std::string("worker ") + name + " handles " + std::to_string(key),
+                              {claims::handled(name, key, entry.deliveries())});
+    scheduler::offer_switch();
+    stop.request_stop();
+  };
+  const WorkerOptions options{.name = {name}, .retry_delay = {}, .spin = {}};
+  if (Worker(stream_.find_group("workers").value(), handle, options)
+          .run(stop.get_token())
+          .acknowledged != 1) {
+    throw Violation("a living worker has lost its entry");
+  }
+  world_.history.end(*handling, handling->chains);
 }
 
 void Actor::audit() {

@@ -1,5 +1,6 @@
 // One simulated process. Each method makes a call of the real library and enters into the history
-// what its result claims; the comments say exactly what that is. "Gone" is trimmed or recycled.
+// what its result claims; the comments say exactly what that is. "Gone" is trimmed, removed or
+// recycled.
 //
 // Every call is also checked for these:
 //  - Each entry returned is whole, and has the ID that everyone else sees, both on return and after
@@ -42,6 +43,8 @@ class Actor {
   void add(Wait wait = Wait::no, unsigned count = 1, std::size_t bytes = usual_bytes);
   /// As add(), through reserve() and commit(), with a chance to switch while it is half filled.
   void add_in_place(Wait wait = Wait::no, std::size_t bytes = usual_bytes);
+  /// As add(), but only the first add with this token appends, and all return its ID.
+  void add_with_token(unsigned token);
   /// From now on, add() goes through a Producer.
   void become_producer() { producer_ = stream_.producer(); }
   /// As many separate adds.
@@ -61,6 +64,8 @@ class Actor {
   /// and the count returned are exact, give or take the entries recycled during the call.
   void trim_to_length(unsigned length);
   void trim_before(Key key);
+  /// One step: it says "removed" if and only if the entry had not gone.
+  void remove(Key key);
   /// One step each.
   void set_policy(Policy policy);
   void destroy();
@@ -90,6 +95,11 @@ class Actor {
   /// else it may be higher, by entries that such a call acknowledges or claims away.
   void delete_consumer(Who who);
 
+  void create_workers_group();
+  /// Adds an entry, so that there is work, and runs a Worker for one entry. No living worker has
+  /// that entry too, none has acknowledged it, and its count of deliveries has risen.
+  void work();
+
   /// Reads and acknowledges all that is left, trims it, and fills the stream again.
   void audit();
 
@@ -104,7 +114,8 @@ class Actor {
   template <class Body>
   void call(const std::string& text, std::vector<Chain> if_killed, Body body);
   template <class Attempt>
-  void add_with(const std::string& text, unsigned count, Attempt attempt);
+  bool add_with(const std::string& text, unsigned count, Attempt attempt,
+                std::optional<unsigned> token = {});
   template <class Choose, class Trim>
   void trim_with(const std::string& text, Choose choose, Trim trim);
   std::vector<Key> inspect(const Batch& batch);

@@ -29,6 +29,24 @@ inline Step appended(const Ids& ids, Key first, unsigned count) {
   });
 }
 
+/// `result` is empty for a call that was killed.
+inline Step appended_once(const Ids& ids, Key key, unsigned token, std::optional<Id> result) {
+  return does([&ids, key, token, result](Model& model) {
+    std::optional<Key>& first = model.tokens.at(token);
+    if (!first && !appended(ids, first.emplace(key), 1).apply(model, 0)) return false;
+    return !result || (ids.contains(*first) && ids.at(*first) == *result);
+  });
+}
+
+/// The entry may go in another way between the look and the commit.
+inline Chain removed(Key key) {
+  return {sees([key](const Model& model) { return !model.any_gone({key}); }),
+          does([key](Model& model) {
+            const Position position = model.position_of(key);
+            return position != model.end() && !std::exchange(model.items[position].removed, true);
+          })};
+}
+
 inline Step none_gone(const Keys& keys) {
   return sees([keys](const Model& model) { return !model.any_gone(keys); });
 }
@@ -293,6 +311,28 @@ inline Step consumer_deleted(Who who, std::uint64_t least, std::uint64_t most) {
     }
     return found >= least && found <= most;
   });
+}
+
+/// A handler gets an entry, and its worker then acknowledges it. The entries that it has passed
+/// over are pending with some other worker. A worker whose entry another has taken meanwhile cannot
+/// take its second step, so it must be dead.
+inline Chain handled(char worker, Key key, unsigned deliveries) {
+  constexpr char unknown = '?';
+  return {does([=](Model& model) {
+            const Position position = model.position_of(key);
+            if (position == model.end()) return false;
+            for (Position& next = model.groups[workers_group].next; next <= position; ++next) {
+              model.items[next].in_group[workers_group] = {unknown, 0};
+            }
+            Model::Delivery& delivery = model.items[position].in_group[workers_group];
+            const bool is_owed = delivery.owner != 0 && deliveries > delivery.count;
+            delivery = {worker, static_cast<std::uint8_t>(deliveries)};
+            return is_owed;
+          }),
+          on_entry(key, workers_group, 1,
+                   [worker](Model&, Model::Item&, Model::Delivery& delivery, unsigned) {
+                     return std::exchange(delivery, {}).owner == worker;
+                   })};
 }
 
 }  // namespace shmq::test::claims

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include <shmq/options.hpp>
@@ -14,7 +15,10 @@ namespace shmq::test {
 using Key = std::uint16_t;
 using Position = std::uint32_t;
 
-inline constexpr unsigned max_groups = 2;
+inline constexpr unsigned max_groups = 3;
+/// The last group is served only by workers.
+inline constexpr unsigned workers_group = max_groups - 1;
+inline constexpr unsigned max_tokens = 3;
 inline constexpr unsigned max_actors = 8;
 
 struct Model {
@@ -25,6 +29,7 @@ struct Model {
   struct Item {
     Key key = 0;
     bool recycled = false;
+    bool removed = false;
     std::array<Delivery, max_groups> in_group{};
   };
   struct Cursor {
@@ -43,6 +48,7 @@ struct Model {
   Policy policy = Policy::recycle_consumed;
   bool destroyed = false;
   std::array<Cursor, max_groups> groups{};
+  std::array<std::optional<Key>, max_tokens> tokens{};  // The entry that each has added.
   std::array<Private, max_actors> actors{};
   // For the scenarios of lists: two of them, and what is on its way out of each.
   std::array<std::vector<std::uint64_t>, 2> lists{};
@@ -55,9 +61,10 @@ struct Model {
     return static_cast<Position>(std::ranges::find(items, key, &Item::key) - items.begin());
   }
 
-  /// Trimmed or recycled.
+  /// Trimmed, removed or recycled.
   [[nodiscard]] bool is_gone(Position position) const {
-    return position < end() && (position < head || items[position].recycled);
+    return position < end() &&
+           (position < head || items[position].recycled || items[position].removed);
   }
   [[nodiscard]] bool any_gone(const std::vector<Key>& keys) const {
     return std::ranges::any_of(keys, [this](Key key) { return is_gone(position_of(key)); });
@@ -96,7 +103,7 @@ struct Model {
   /// Whether the entries from `from` up to `to` may give up their room.
   [[nodiscard]] bool may_recycle(Position from, Position to) const {
     if (to > end()) return false;
-    if (from == to || to <= head || destroyed || policy == Policy::drop_oldest) return true;
+    if (count_present(from, to) == 0 || destroyed || policy == Policy::drop_oldest) return true;
     if (policy == Policy::keep_all) return false;
     for (unsigned group = 0; group < max_groups; ++group) {
       if (!groups[group].exists) continue;
@@ -116,9 +123,10 @@ struct Model {
     };
     mix(head, policy, destroyed);
     for (const Item& item : items) {
-      mix(item.key, item.recycled);
+      mix(item.key, item.recycled, item.removed);
       for (const Delivery& delivery : item.in_group) mix(delivery.owner, delivery.count);
     }
+    for (const std::optional<Key>& token : tokens) mix(token.value_or(UINT16_MAX));
     for (const Cursor& group : groups) mix(group.exists, group.next);
     for (const Private& actor : actors) mix(actor.reader, actor.noted, actor.finished);
     for (const auto* pair : {&lists, &leaving}) {

@@ -185,6 +185,34 @@ TEST(Races, APassHidesNoEntryThatIsScheduledMeanwhile) {
   explore_both_ways({.prepare = prepare, .scripts = {read, schedule}, .holds = holds});
 }
 
+// Two entries have one key. Each worker handles one of them, so a parked entry that nobody finds is
+// an endless run.
+TEST(Races, OrderedWorkersNeitherOvertakeNorStrandAnEntry) {
+  bool first_is_done = false;
+  const Script prepare = [](Actor& actor) {
+    side_group(actor);
+    for (const char* number : {"1", "2"}) side(actor).add({{"key", "k"}, {"number", number}});
+  };
+  const auto work = [&](const char* name) -> Script {
+    return [&, name](Actor& actor) {
+      const std::stop_source stop;
+      bool has_overtaken = false;
+      const auto handle = [&](const Entry& entry) {
+        scheduler::offer_switch();
+        has_overtaken = entry["number"] == "2" && !first_is_done;
+        first_is_done = true;
+        stop.request_stop();
+      };
+      Worker(side_group(actor), handle, {.name = name, .spin = {}, .order_by = "key"})
+          .run(stop.get_token());
+      require(!has_overtaken, "an entry has passed its key's first");
+    };
+  };
+  explore_randomly(200, [&](Random&) {
+    return Scenario{.prepare = prepare, .scripts = {work("a"), work("b")}};
+  });
+}
+
 // The first two entries have had all their deliveries. A worker stops at any other.
 TEST(Races, RivalMoversMakeOneDeadLetterOfEach) {
   const Script prepare = [](Actor& actor) {

@@ -310,6 +310,12 @@ const Moves trimming{
     {1, [](Actor& actor, Random& random) { actor.trim_to_length(random.below(10)); }},
     {1, [](Actor& actor, Random& random) { actor.trim_before(recent_key(actor, random)); }}};
 
+const Moves repeating{
+    {6, [](Actor& actor, Random& random) { actor.add_with_token(random.below(max_tokens)); }}};
+
+const Moves removing{
+    {4, [](Actor& actor, Random& random) { actor.remove(recent_key(actor, random)); }}};
+
 const Moves consuming{{8, take_any},
                       {1, [](Actor& actor, Random& random) { actor.select(anyone(random)); }}};
 
@@ -397,6 +403,26 @@ TEST(Histories, GroupWithManySmallEntries) {
   };
   explore_mix(100, Policy::recycle_consumed, prepare,
               {consuming, acking_and_claiming, administering});
+}
+
+TEST(Histories, StreamWithTokens) {
+  explore_mix(200, Policy::drop_oldest, add_one, {writing, repeating, reading, trimming});
+}
+
+TEST(Histories, GroupWithRemovals) {
+  explore_mix(300, Policy::recycle_consumed, with_group,
+              {writing, removing, reading, consuming, acking_and_claiming});
+}
+
+TEST(Histories, Workers) {
+  const Moves working{{6, [](Actor& actor, Random&) { actor.work(); }}};
+  explore_mix(150, Policy::recycle_consumed, &Actor::create_workers_group, {working, reading});
+}
+
+TEST(Histories, Producers) {
+  const Moves producing{
+      {3, [](Actor& actor, Random&) { actor.become_producer(), actor.add_each(12, 16); }}};
+  explore_mix(100, Policy::drop_oldest, add_one, {writing, producing, reading});
 }
 
 TEST(Histories, EverythingAtOnce) {

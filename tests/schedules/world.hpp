@@ -13,6 +13,7 @@
 
 #include "format/segment.hpp"
 #include "format/stream_file.hpp"
+#include "format/tokens.hpp"
 #include "schedules/history.hpp"
 
 namespace shmq::test {
@@ -121,7 +122,9 @@ class World {
         id.seq += record->index;
       }
       std::uint64_t key = 0;
-      std::memcpy(&key, record + 1, sizeof key);
+      const std::size_t intent =
+          (record->size & format::record_has_token) != 0 ? sizeof(format::TokenIntent) : 0;
+      std::memcpy(&key, reinterpret_cast<const std::byte*>(record + 1) + intent, sizeof key);
       note_id(static_cast<Key>(key), id);
       link = peek(header_at(link + format::record_bytes(format::RecordSize::get32(record->size)))
                       ->neighbours_link);

@@ -57,6 +57,8 @@ console::Syntax syntax_for(DeadRequest& request) {
 // Looks first, so that a mistyped name makes no store.
 Group existing_group(const console::Options& options, const DeadRequest& request) {
   const Observer observer = Observer::open(options.store);
+  if (request.letters && !observer.key(*request.letters, Detail::sizes))
+    inspect::fail_no_key(observer, *request.letters);
   const std::optional<Stream> stream =
       Store::open(options.store, options.store_options).find_stream(request.stream);
   if (!stream) inspect::fail_no_key(observer, request.stream);

@@ -21,33 +21,34 @@ struct PutRequest {
 };
 
 console::Syntax syntax_for(PutRequest& request) {
-  return {
-      .usage = "KEY",
-      .description =
-          "Adds each line of standard input to a stream, or to the right of a list. With "
-          "--json each\n"
-          "line is an object, whose members become the fields; what tail --json prints goes "
-          "back in\n"
-          "as it was. It waits while the key is full, and stops at a bad line, which it names.",
-      .operands = {key_operand(request.key, "A stream, created if absent; or a list")},
-      .options = {{"--field", "NAME", "The field that holds a line of text (payload)",
-                   [&](Word word) { request.field = word; }},
-                  {"--timeout", "TIME", "Give up after waiting this long for room (never)",
-                   [&](Word word) { request.timeout = console::parse_duration(word); }},
-                  {"--delay", "TIME", "Schedule each entry for this long after its line is read",
-                   [&](Word word) { request.delay = console::parse_duration(word); }},
-                  {"--at", "DATE", "Schedule the entries for this time (2030-01-31T09:30)",
-                   [&](Word word) {
-                     const auto ms = console::parse_date(word);
-                     if (!ms)
-                       throw std::invalid_argument(
-                           "expected a time such as 2030-01-31T09:30:00Z; for a span, use --delay");
-                     request.time = Time(std::chrono::milliseconds(*ms));
-                   }},
-                  {"--keep-ids", "", "Use the IDs that tail --json printed",
-                   [&](Word) { request.keeps_ids = true; }},
-                  {"--keep-going", "", "Name and skip bad lines, and exit with 1 at the end",
-                   [&](Word) { request.keeps_going = true; }}}};
+  return {.usage = "KEY",
+          .description =
+              "Adds each line of standard input to a stream, or to the right of a list. With "
+              "--json each\n"
+              "line is an object, whose members become the fields; what tail --json prints goes "
+              "back in\n"
+              "as it was. It waits while the key is full, and stops at a bad line, which it names.",
+          .operands = {key_operand(request.key, "A stream, created if absent; or a list")},
+          .options = {
+              {"--field", "NAME", "The field that holds a line of text (payload)",
+               [&](Word word) { request.field = word; }},
+              {"--timeout", "TIME", "Give up after waiting this long for room (never)",
+               [&](Word word) { request.timeout = console::parse_duration(word); }},
+              {"--delay", "TIME", "Schedule each entry for this long after its line is read",
+               [&](Word word) { request.delay = console::parse_duration(word); }},
+              {"--at", "DATE",
+               "Schedule the entries for this time, local unless it has a zone (2030-01-31T09:30)",
+               [&](Word word) {
+                 const auto ms = console::parse_date(word);
+                 if (!ms)
+                   throw std::invalid_argument(
+                       "expected a time such as 2030-01-31T09:30:00Z; for a span, use --delay");
+                 request.time = Time(std::chrono::milliseconds(*ms));
+               }},
+              {"--keep-ids", "", "Use the IDs that tail --json printed",
+               [&](Word) { request.keeps_ids = true; }},
+              {"--keep-going", "", "Name and skip bad lines, and exit with 1 at the end",
+               [&](Word) { request.keeps_going = true; }}}};
 }
 
 // Lines that have arrived together are added together, which on a disk shares one sync.

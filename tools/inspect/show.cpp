@@ -261,7 +261,8 @@ std::string key_text(const KeyView& key) {
   if (key.scheduled != 0) {
     const auto wait = key.next_scheduled.value_or(Time()) - commands::time_now();
     row("Scheduled", counted(key.scheduled, "entry", "entries") + "; the next " +
-                         (wait.count() > 0 ? "in " + age_text(wait) : "comes with the next read"));
+                         (wait.count() > 0 ? "in " + age_text(wait)
+                                           : "is due, and comes with a read once there is room"));
   }
   if (key.refused != 0) row("Refused", counted(key.refused, "add", "adds"));
   if (key.type == KeyType::stream) {
