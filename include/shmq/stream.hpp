@@ -234,7 +234,7 @@ class SHMQ_API Stream {
 };
 
 /// Adds to a stream exactly as the Stream does, but remembers the stream's end between calls, which
-/// makes each about twice as fast. One thread at a time. A stream may have any number of producers
+/// makes each of them faster. One thread at a time. A stream may have any number of producers
 /// beside its other writers, and one that is idle holds nobody up.
 class SHMQ_API Producer {
  public:

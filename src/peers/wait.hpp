@@ -52,8 +52,8 @@ class Pacer {
   }
 
  private:
-  static constexpr Duration gap_per_entry{256};
-  static constexpr std::size_t most = 16;
+  static constexpr Duration gap_per_entry{128};
+  static constexpr std::size_t most = 32;
 
   void wait() noexcept;
 
