@@ -1,5 +1,10 @@
-#include "api/schedule.hpp"
-
+// A stream's scheduled entries. jobs/schedule.hpp has the protocol for each one.
+//
+// There is no daemon, so whoever reads the stream, or waits on it, delivers what is due. The
+// stream's header has a hint that says when to look. SYNC(schedule): a scheduler commits and then
+// lowers the hint, and a deliverer raises it and then looks for new entries, so one of the two
+// accounts for each entry. While the stream has a schedule, the hint is never more than a second
+// away, which covers a death between those steps.
 #include <algorithm>
 
 #include <shmq/stream.hpp>

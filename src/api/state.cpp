@@ -1,6 +1,5 @@
 #include "api/state.hpp"
 
-#include "api/schedule.hpp"
 #include "catalog/create.hpp"
 #include "catalog/destroy.hpp"
 #include "catalog/settings.hpp"

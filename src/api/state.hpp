@@ -78,7 +78,7 @@ struct StreamState : boost::noncopyable {
       events.emit(format::EventClass::stream, event, log->name());
   }
 
-  /// Every read begins with this, and every wait repeats it: see schedule.hpp.
+  /// Every read begins with this, and every wait repeats it: see schedule.cpp.
   [[gnu::always_inline]] void deliver_if_due() const noexcept {
     const std::uint64_t due_ms = log->header().next_due.load(seq_cst);  // SYNC(schedule)
     if (due_ms != 0 && due_ms <= os::wall_ms()) [[unlikely]]
@@ -100,6 +100,9 @@ struct GroupState {
             .on_created = [of = stream.get()] { of->emit("xgroup-createconsumer"); }};
   }
 };
+
+/// For a stream that has just been opened. Its hint is lost in a snapshot, and in a reboot.
+void look_for_schedule(Log& log);
 
 /// Opens the key's log of any kind, even an empty list's. Returns null if there is none.
 std::shared_ptr<StreamState> open_any_log(const std::shared_ptr<StoreState>& store,
