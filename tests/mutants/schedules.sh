@@ -14,8 +14,8 @@ mutant publish_before_writing log/append.hpp Races.ReadersSeeWholeEntriesInOneOr
    struct Late { std::byte& at; ~Late() { at = ~at; } } late{segment.data()[range.offset + 41]};
    late.at = ~late.at;' api/add.cpp
 mutant commit_by_plain_store log/tail.hpp Races.ReadersSeeWholeEntriesInOneOrder "$unexplained" \
-  '.replace(format::link_empty, range.offset, seq_cst)' '.store(range.offset, seq_cst), true' \
-  api/add.cpp
+  '!segment.link(end.link_offset).replace(format::link_empty, range.offset, seq_cst)' \
+  'segment.link(end.link_offset).store(range.offset, seq_cst), false' api/add.cpp
 mutant wait_for_the_sealer log/segment_table.cpp Races.RivalWritersBothOpenASegment 'no progress' \
   '    follow_seal(segment, end.link);' ''
 
@@ -27,7 +27,7 @@ mutant take_the_living_for_dead peers/peer.cpp Races.LappedReaderKeepsItsBatch "
 mutant skip_the_version_bump group/view.cpp Races.RecyclerSparesANewGroup "$unexplained" \
   'log::bump_slot_versions(*log_);' ''
 mutant change_policy_without_a_bump catalog/settings.cpp Races.RecyclerObeysANewPolicy "$unexplained" \
-  'bump_slot_versions(log);' ''
+  'log::bump_slot_versions(log);' ''
 mutant recycle_what_is_pending group/ledger.cpp Histories.GroupThatFreesRoom "$unexplained" \
   '!Ledger(group, segment, cursor).next_pending(0)' 'true'
 mutant recycle_only_in_order log/recycler.cpp Races.OnePendingEntryHoldsOneSegment \
