@@ -22,7 +22,7 @@ mutant lower_the_last_id_over_old_records catalog/settings.cpp EveryPoint.LowerL
   'below an entry|is not pending' 'has_record_above(log, id);' 'false;'
 
 mutant take_a_moved_element_before_its_sync list/link.cpp PowerLoss.ListsAndMovesBetweenThem \
-  'the moved element .* is lost' 'const bool is_safe =' 'take(*element_state, 1); const bool is_safe ='
+  'the moved element .* is lost' 'const bool is_safe =' 'take(*state, 1); const bool is_safe ='
 
 mutant trust_the_skips_of_the_last_boot list/recovery.cpp PowerLoss.ListsAndMovesBetweenThem \
   'fewer elements|wrong answer|which is not' 'skip.store(0, relaxed);' '{}'

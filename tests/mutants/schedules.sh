@@ -15,7 +15,7 @@ mutant publish_before_writing log/append.hpp Races.ReadersSeeWholeEntriesInOneOr
    late.at = ~late.at;' api/add.cpp
 mutant commit_by_plain_store log/tail.hpp Races.ReadersSeeWholeEntriesInOneOrder "$unexplained" \
   '!segment.link(end.link_offset).replace(format::link_empty, range.offset, seq_cst)' \
-  'segment.link(end.link_offset).store(range.offset, seq_cst), false' api/add.cpp
+  'segment.link(end.link_offset).store(range.offset, seq_cst), false' log/tail.cpp
 mutant wait_for_the_sealer log/segment_table.cpp Races.RivalWritersBothOpenASegment 'no progress' \
   '    follow_seal(segment, end.link);' ''
 
