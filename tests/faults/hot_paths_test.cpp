@@ -9,6 +9,7 @@ void produce_staged(Actor& actor) { actor.produce(); }
 
 // Leaves a producer that has used all that it had reserved, and will reserve two entries next.
 void warm_producer(Actor& actor) {
+  actor.add();  // A segment's first add allocates its delivery states, and reserves nothing ahead.
   actor.producer = actor.stream.producer();
   actor.stage(8);
   actor.produce();
@@ -68,7 +69,7 @@ TEST(EveryPoint, ProducerBegins) {
 }
 
 TEST(EveryPoint, ProducerSeals) {
-  try_every_point({.set_up = [](World& w) { w.add(segment - 8); },
+  try_every_point({.set_up = [](World& w) { w.add(segment - 9); },
                    .prepare = warm_producer,
                    .operation = produce_staged,
                    .afterwards = produce_again});
