@@ -71,6 +71,8 @@ void create_from_free_space(peers::Peer& peer, FileKind kind, std::string_view n
   if (prepare) {
     Log log(peer, log::no_retention, file, pending.name());
     prepare(log);
+    // A log's first sync covers its name too, and this one has yet to get its name.
+    front.header.durability.anchored.store(0, relaxed);
   }
   if (durable) os::sync(file);
   pending.publish(file_name);

@@ -102,6 +102,8 @@ TEST(PowerLoss, StreamThatIsTrimmed) {
 
 TEST(PowerLoss, DeadLetters) { lose_power(1000, dead_letter_subject); }
 
+TEST(PowerLoss, RetriedDeadLetters) { lose_power(400, retry_subject); }
+
 TEST(PowerLoss, ScheduledEntries) { lose_power(600, schedule_subject); }
 
 TEST(PowerLoss, ListsAndMovesBetweenThem) { lose_power(1500, list_subject); }
