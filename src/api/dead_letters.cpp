@@ -90,7 +90,7 @@ std::shared_ptr<StreamState> prepare_retries(const GroupState& of) {
   group::trim(log, {.max_length = 0, .references = References::respect});
   log::free_emptied(log);
   log::sync_all(log);
-  jobs::announce_release(of.view);
+  of.view.announce_release();
   return retries;
 }
 

@@ -235,7 +235,7 @@ std::size_t release_entries(const View& group, std::span<const Id> ids,
     if (walker.find(id) && release_at(group, walker.segment(), walker.index() - 1, options))
       ++count;
   }
-  if (count != 0) group.block().releases.fetch_add(1, seq_cst);  // SYNC(release)
+  if (count != 0) group.announce_release();
   return count;
 }
 

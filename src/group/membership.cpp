@@ -85,8 +85,8 @@ void finish_leaving(const View& group, std::span<const Owner> owners) {
   if (leavers.empty()) return group.check();
   fail_reads_under_way(group);
   fail_claims_under_way(group, leavers);
-  if (releases_any) group.block().releases.fetch_add(1, seq_cst);  // SYNC(release)
-  log::sync_all(group.log());                                      // D5
+  if (releases_any) group.announce_release();
+  log::sync_all(group.log());  // D5
   for (const auto& [owner, leaver] : leavers) {
     if (!leaver.releases) store_deleted_count(group, owner, leaver.count);
     format::SharedPair& word = group.entry_of(owner).word;

@@ -101,6 +101,10 @@ class View {
     return entry_of(owner).word.low.load(seq_cst) ==  // SYNC(consumer)
            entry_word(format::ConsumerState::live, owner);
   }
+  /// Tells the workers that an entry has become unowned. Without this they find it within a second.
+  void announce_release() const noexcept {
+    block_->releases.fetch_add(1, seq_cst);  // SYNC(release)
+  }
   /// The owner of this group's pending entries that have no consumer.
   [[nodiscard]] Owner unowned(format::Why why) const noexcept {
     return format::unowned(incarnation(), why);

@@ -293,7 +293,7 @@ bool Dispatcher::put_back(const Taken& taken, Why why, std::uint64_t due_ms) {
         if (why == Why::deferred) delivery.deliveries -= std::min(delivery.deliveries, 1U);
       });
   if (!was_ours || due_ms == format::parked_ms) return was_ours;
-  announce_release(group_);
+  group_.announce_release();
   durability::make_durable(group_.log());
   return true;
 }

@@ -58,10 +58,4 @@ inline bool is_parked(const group::View& group, const DeliveryState& delivery) n
          delivery.delivered_ms == format::parked_ms;
 }
 
-/// Tells the group's workers that an entry has become unowned. Without this they find it within a
-/// second.
-inline void announce_release(const group::View& group) noexcept {
-  group.block().releases.fetch_add(1, seq_cst);  // SYNC(release)
-}
-
 }  // namespace shmq::jobs

@@ -65,7 +65,7 @@ bool PendingPass::backs_off_after_crash(group::PendingScan& scan, const group::P
   waiting.owner = group_.unowned(Why::failed);
   waiting.delivered_ms = ms_after(delay_ms);
   check_due(waiting.delivered_ms, now_ms);
-  if (scan.ledger().replace(found, waiting)) announce_release(group_);
+  if (scan.ledger().replace(found, waiting)) group_.announce_release();
   return true;
 }
 

@@ -145,17 +145,13 @@ class Log : boost::noncopyable {
   [[nodiscard]] bool has_expired() const noexcept {
     return header().deadline.load(seq_cst) != 0 && mark_if_expired();  // SYNC(expiry)
   }
-  /// Throws Errc::stream_deleted if the log is deleted, renamed or expired.
-  [[gnu::always_inline]] void check_not_ended() const {
-    check_not_deleted();
-    if (has_expired()) [[unlikely]]
-      fail_deleted();
-  }
-  /// Throws as check_not_ended() does. About once a second it
+  /// Throws Errc::stream_deleted if the log is deleted, renamed or expired. About once a second it
   /// also asks the kernel whether to throw Errc::removed, and then returns true, so that the caller
   /// can do periodic work of its own.
   [[gnu::always_inline]] bool check_usable() {
-    check_not_ended();
+    check_not_deleted();
+    if (has_expired()) [[unlikely]]
+      fail_deleted();
     if (os::coarse_now() < next_check_.load(relaxed)) [[likely]]
       return false;
     check_present();

@@ -325,33 +325,17 @@ TEST(EveryPoint, WatchFromAnEventLoop) {
   });
 }
 
-TEST(EveryPoint, WakeAnEventLoop) {
+// With eight quiet members beside it, the consumer has become an idle member.
+void try_waking_an_event_loop(int quiet_members) {
   std::optional<Selector> selector;
   try_every_point({
       .set_up =
           [&](World& w) {
             selector.emplace().add(w.consumer);
-            static_cast<void>(selector->descriptor());
-            require(selector->wait({}).empty(), "there is work already");
-          },
-      .operation = add_staged,
-      .meanwhile =
-          [&](World& w) {
-            w.add(1);
-            require(has_lit_fifo(w.store.path()), "the event loop was not woken");
-            selector.reset();
-          },
-  });
-}
-
-TEST(EveryPoint, WakeAnIdleMemberOfAnEventLoop) {
-  std::optional<Selector> selector;
-  try_every_point({
-      .set_up =
-          [&](World& w) {
-            selector.emplace().add(w.consumer);
-            Reader quiet = w.store.stream("quiet").reader();
-            for (int member = 0; member < 8; ++member) selector->add(quiet);
+            for (int member = 0; member < quiet_members; ++member) {
+              Reader quiet = w.store.stream("quiet").reader();
+              selector->add(quiet);
+            }
             static_cast<void>(selector->descriptor());
             for (int wait = 0; wait < 4; ++wait)
               require(selector->wait({}).empty(), "there is work already");
@@ -366,6 +350,10 @@ TEST(EveryPoint, WakeAnIdleMemberOfAnEventLoop) {
           },
   });
 }
+
+TEST(EveryPoint, WakeAnEventLoop) { try_waking_an_event_loop(0); }
+
+TEST(EveryPoint, WakeAnIdleMemberOfAnEventLoop) { try_waking_an_event_loop(8); }
 
 TEST(EveryPoint, WakeWriter) {
   std::vector<Id> last;
