@@ -36,6 +36,8 @@ enum class Errc {
   sync_failed,        ///< A sync has failed. The call may have taken effect, but not safely.
   in_use,             ///< The store has peers or unconsumed work, so it is not removed or repaired.
   unsupported,        ///< The file system lacks something that a store needs.
+  conflict,           ///< The stream's last ID is not the add's `if_last_id`.
+  not_a_float,        ///< The string to increment is not a floating-point number.
 };
 
 SHMQ_API const std::error_category& error_category() noexcept;

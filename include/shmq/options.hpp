@@ -136,6 +136,9 @@ struct AddOptions {
   std::optional<Id> id{};
   /// The ID's first part alone, like Redis's `<ms>-*`.
   std::optional<std::uint64_t> ms{};
+  /// Adds only if this is still the stream's last ID, and else fails with Errc::conflict. The check
+  /// and the add are one step. A stream that has had no entry has the last ID `Id::min()`.
+  std::optional<Id> if_last_id{};
   /// A reservation cannot have a token.
   Token token{};
   /// After adding, trim to this many entries, consumed or not. On a full stream this trim and the

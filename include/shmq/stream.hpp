@@ -109,8 +109,8 @@ class SHMQ_API Stream {
   [[nodiscard]] const std::string& name() const noexcept;
 
   /// Adds an entry, which every reader can see once this returns. Blocks up to `options.block` for
-  /// room. Throws Errc::full, too_large, id_too_small, ids_exhausted, no_space or pinned; and
-  /// invalid_argument for no fields, or limit_reached if the table of tokens is full.
+  /// room. Throws Errc::full, too_large, id_too_small, ids_exhausted, conflict, no_space or pinned;
+  /// and invalid_argument for no fields, or limit_reached if the table of tokens is full.
   Id add(const Message& message, const AddOptions& options = {}) const;
   Id add(std::initializer_list<Field> fields, const AddOptions& options = {}) const {
     return add(Message(fields), options);

@@ -73,7 +73,7 @@ template <class Messages>
                                                  detail::ProducerState& state,
                                                  const Message& message,
                                                  const AddOptions& options) noexcept {
-  if (options.id || options.ms || detail::has_token(options) || detail::has_cap(options))
+  if (log::depends_on_last_id(options) || detail::has_token(options) || detail::has_cap(options))
       [[unlikely]]
     return false;
   if (!state.try_append(message)) [[unlikely]]

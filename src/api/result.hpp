@@ -19,6 +19,7 @@ inline Result<Id> to_result(const log::Outcome& outcome) noexcept {
   if (outcome.ok()) [[likely]]
     return {outcome.id, {}};
   if (outcome.status == log::Status::full) return {{}, Errc::full};
+  if (outcome.status == log::Status::conflict) return {{}, Errc::conflict};
   return {{},
           outcome.status == log::Status::id_too_small ? Errc::id_too_small : Errc::ids_exhausted};
 }

@@ -19,7 +19,7 @@ void fail_size(const Log& log, std::uint64_t size, std::size_t count) {
 }
 
 Outcome check_chosen_id(Log& log, std::uint32_t count, const AddOptions& options) {
-  if (!options.id && !options.ms) return {};
+  if (!depends_on_last_id(options)) return {};
   Pin pin(log);
   return choose_id(find_tail(pin).end.id, count, options, 0);
 }
@@ -40,6 +40,10 @@ void fail_add(Log& log, const Outcome& outcome) {
     os::fail(Errc::id_too_small, "the ID must be above " + to_string(outcome.id) +
                                      ", the last of " + log.title() +
                                      "; choose a higher one, or none");
+  }
+  if (outcome.status == Status::conflict) {
+    os::fail(Errc::conflict, "the last ID of " + log.title() + " is " + to_string(outcome.id) +
+                                 ", not `if_last_id`; read what is new, and decide again");
   }
   os::fail(Errc::ids_exhausted,
            log.title() + " has no IDs left; delete it, or go on in another stream");

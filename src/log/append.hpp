@@ -128,7 +128,7 @@ auto with_space(Log& log, Attempt attempt) {
   }
 }
 
-/// Fails if the caller has chosen an ID that is too small. Such an add must not first make room by
+/// Fails if the stream's last ID rules the add out. Such an add must not first make room by
 /// dropping entries.
 Outcome check_chosen_id(Log& log, std::uint32_t count, const AddOptions& options);
 

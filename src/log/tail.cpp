@@ -10,6 +10,7 @@ using format::Progress;
 
 Outcome choose_id(Id last, std::uint32_t count, const AddOptions& options,
                   std::uint64_t now_ms) noexcept {
+  if (options.if_last_id && *options.if_last_id != last) return {last, Status::conflict};
   const std::optional<Id> next = last.next();
   if (!next) return {last, Status::ids_exhausted};
   if (options.id ? *options.id < *next : options.ms && *options.ms < next->ms) {

@@ -19,6 +19,7 @@ enum class Status : std::uint8_t {
   full,
   id_too_small,
   ids_exhausted,
+  conflict,
   // The statuses below never reach a user.
   segment_ended,  // The tail has been sealed, or has no room. The next segment may do.
   gate_closed,    // The commit's Gate has refused it.
@@ -31,6 +32,11 @@ struct Outcome {
 
   [[nodiscard]] bool ok() const noexcept { return status == Status::ok; }
 };
+
+/// Whether the stream's last ID can make an add with these options fail.
+inline bool depends_on_last_id(const AddOptions& options) noexcept {
+  return options.id || options.ms || options.if_last_id;
+}
 
 /// The ID for the first of `count` entries after `last`. An error carries `last`.
 Outcome choose_id(Id last, std::uint32_t count, const AddOptions& options,
@@ -164,7 +170,7 @@ Status commit_at_end(const Segment& segment, ReservedRange range, End& end,
 [[gnu::always_inline]] inline Status commit_range(const Segment& segment,
                                                   const ReservedRange& range, End& end,
                                                   const AddOptions& options, std::uint64_t now_ms) {
-  if (is_good_guess(end, range.offset) && !options.id && !options.ms &&
+  if (is_good_guess(end, range.offset) && !depends_on_last_id(options) &&
       commit_at_guess(segment, range, end, now_ms)) [[likely]]
     return Status::ok;
   return commit_at_end(segment, range, end, options, now_ms);

@@ -39,6 +39,8 @@ class Category final : public std::error_category {
       case Errc::name_in_use: return "a running worker has that name";
       case Errc::sync_failed: return "a sync to the disk has failed";
       case Errc::unsupported: return "the file system cannot hold a store";
+      case Errc::conflict: return "another entry came first";
+      case Errc::not_a_float: return "the value is not a floating-point number";
     }
     // clang-format on
     return "unknown error";
