@@ -8,6 +8,7 @@
 #include <optional>
 #include <span>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 
 #include <shmq/export.hpp>
@@ -30,6 +31,20 @@ struct Field {
 /// The field name under which a raw payload appears to those who read fields.
 inline constexpr std::string_view payload_field = "payload";
 
+/// A type whose bytes mean the same in another process, provided that it holds no pointer.
+template <class T>
+concept Plain = std::is_trivially_copyable_v<T> && !std::is_pointer_v<T>;
+
+/// Every payload starts at a multiple of this many bytes. Stream::reserve() can ask for more.
+inline constexpr std::size_t payload_alignment = 8;
+
+/// A raw payload that needs more than `payload_alignment`. It takes an add of its own, without a
+/// token, so it is not a Message.
+struct AlignedPayload {
+  std::span<const std::byte> bytes;
+  std::size_t align = payload_alignment;
+};
+
 /// The content of an entry to add: fields, or one raw payload. It only views the caller's bytes.
 /// Threads may share it, and nothing here blocks or throws.
 class Message {
@@ -44,6 +59,18 @@ class Message {
   static Message raw(std::span<const std::byte> payload) noexcept { return {payload, true}; }
   static Message raw(std::string_view payload) noexcept {
     return raw(std::as_bytes(std::span(payload.data(), payload.size())));
+  }
+
+  /// The bytes of `value` as a raw payload, which Entry::as() gives back. For a type that is
+  /// aligned to more than `payload_alignment`, the result is an AlignedPayload.
+  template <Plain T>
+  static auto of(const T& value) noexcept {
+    const std::span<const std::byte> bytes(reinterpret_cast<const std::byte*>(&value), sizeof(T));
+    if constexpr (alignof(T) > payload_alignment) {
+      return AlignedPayload{bytes, alignof(T)};
+    } else {
+      return raw(bytes);
+    }
   }
 
   [[nodiscard]] bool is_raw() const noexcept { return raw_; }
@@ -108,11 +135,24 @@ class SHMQ_API Entry {
   /// How often the group has delivered it, this time included. Zero outside a group.
   [[nodiscard]] std::uint32_t deliveries() const noexcept { return details_ >> 8; }
 
-  /// The raw payload, aligned to 8 bytes. For an entry of fields, `(*this)[payload_field]`.
+  /// The raw payload, or for an entry of fields, `(*this)[payload_field]`. It is aligned to
+  /// `payload_alignment` or as it was reserved, unless further fields follow it.
   [[nodiscard]] std::span<const std::byte> payload() const {
     if (is_raw()) return {body_, size_};
     const std::string_view value = (*this)[payload_field];
     return std::as_bytes(std::span(value.data(), value.size()));
+  }
+
+  /// The payload as a `T`, with no copy. Throws Errc::wrong_type unless it has the size and the
+  /// alignment of one.
+  template <Plain T>
+  [[nodiscard]] const T& as() const {
+    const std::span<const std::byte> bytes = payload();
+    if (bytes.size() != sizeof(T) ||
+        reinterpret_cast<std::uintptr_t>(bytes.data()) % alignof(T) != 0) [[unlikely]] {
+      fail_as(sizeof(T), alignof(T));
+    }
+    return *reinterpret_cast<const T*>(bytes.data());
   }
 
   /// The value of the first field with this name. Throws Errc::no_such_field.
@@ -122,9 +162,13 @@ class SHMQ_API Entry {
   [[nodiscard]] Iterator begin() const;
   [[nodiscard]] static Iterator end() noexcept { return {}; }
 
+  /// With these two, the constructor makes an Entry that views a copy.
+  [[nodiscard]] Kind kind() const noexcept { return static_cast<Kind>(details_ & 0xff); }
+  [[nodiscard]] std::span<const std::byte> encoded() const noexcept { return {body_, size_}; }
+
  private:
   friend class Publications;
-  [[nodiscard]] Kind kind() const noexcept { return static_cast<Kind>(details_ & 0xff); }
+  [[noreturn]] void fail_as(std::size_t size, std::size_t align) const;
 
   Id id_;
   const std::byte* body_ = nullptr;

@@ -189,6 +189,12 @@ struct Start {
   static constexpr Start oldest() noexcept { return {}; }
   /// With the first entry above `id`, which may lie in the future.
   static constexpr Start after(Id id) noexcept { return {Kind::after, id}; }
+  /// With the first entry of that millisecond or later, by its ID.
+  template <class Unit>
+  static constexpr Start at(std::chrono::sys_time<Unit> time) noexcept {
+    const auto ms = std::chrono::floor<std::chrono::milliseconds>(time).time_since_epoch().count();
+    return ms <= 0 ? oldest() : after({static_cast<std::uint64_t>(ms) - 1, UINT64_MAX});
+  }
   /// With the next entry to be added.
   static constexpr Start now() noexcept { return {Kind::now, {}}; }
   /// With the newest entry, or the next one if the stream is empty.

@@ -27,7 +27,21 @@ struct StreamState;
 
 class Producer;
 
-/// Room in a stream for one raw payload, to fill in place. It delays nobody: entries take their
+struct ReserveOptions {
+  /// The entry has these, and then the reserved bytes as `payload_field`. With none it is raw.
+  std::vector<Field> fields{};
+  /// Of the payload, for its writer and its readers: a power of two up to 4096.
+  std::size_t align = payload_alignment;
+
+  // For getting room, as in AddOptions. The trim after the add is commit()'s to ask for.
+  std::optional<std::uint64_t> max_length{};
+  std::optional<Id> min_id{};
+  References references = References::keep;
+  Duration block{};
+  std::stop_token stop{};
+};
+
+/// Room in a stream for one payload, to fill in place. It delays nobody: entries take their
 /// order when they are committed. Destroying it uncommitted adds nothing. One thread at a time.
 /// Once it is committed or moved from, shrink() and commit() throw Errc::invalid_argument.
 class SHMQ_API Reservation {
@@ -39,7 +53,7 @@ class SHMQ_API Reservation {
   Reservation& operator=(const Reservation&) = delete;
   ~Reservation();
 
-  /// The bytes to fill, aligned to 8, with whatever they held before. Empty once committed. A
+  /// The bytes to fill, with whatever they held before. Empty once committed. A
   /// commit that fails keeps their content but may move them, so ask again.
   [[nodiscard]] std::span<std::byte> bytes() const& noexcept;
   void bytes() const&& = delete;  ///< A temporary gives its bytes back at once.
@@ -59,7 +73,7 @@ class SHMQ_API Reservation {
   [[nodiscard]] State& state() noexcept;
   [[nodiscard]] const State& state() const noexcept;
 
-  alignas(8) std::byte storage_[224];  // The State, kept here so that nothing is allocated.
+  alignas(8) std::byte storage_[256];  // The State, kept here so that nothing is allocated.
 };
 
 struct StreamInfo {
@@ -118,8 +132,15 @@ class SHMQ_API Stream {
   /// Adds all of the messages, one after another with nothing between them, or none. Returns the
   /// last one's ID. Throws Errc::invalid_argument for no messages. Otherwise as add().
   Id add_batch(std::span<const Message> messages, const AddOptions& options = {}) const;
-  /// Room for a raw payload of `size` bytes. Blocks and fails as add() does.
-  [[nodiscard]] Reservation reserve(std::size_t size, const AddOptions& options = {}) const;
+  Id add(const AlignedPayload& payload, const AddOptions& options = {}) const;
+  /// Room for a payload of `size` bytes. Blocks and fails as add() does. A payload of at least
+  /// 512 KiB and 1/512 of the capacity is never copied; a smaller one may be, once, by its commit.
+  [[nodiscard]] Reservation reserve(std::size_t size, const ReserveOptions& options = {}) const;
+  /// For a caller that gives reserve() and commit() the same options.
+  template <std::same_as<AddOptions> Options>
+  [[nodiscard]] Reservation reserve(std::size_t size, const Options& options) const {
+    return reserve(size, for_room(options));
+  }
 
   /// Each `try_` call is as the call without that prefix, but returns the error's code. "Full"
   /// costs no exception and no allocation.
@@ -130,7 +151,13 @@ class SHMQ_API Stream {
   }
   Result<Id> try_add_batch(std::span<const Message> messages,
                            const AddOptions& options = {}) const noexcept;
-  Result<Reservation> try_reserve(std::size_t size, const AddOptions& options = {}) const noexcept;
+  Result<Id> try_add(const AlignedPayload& payload, const AddOptions& options = {}) const noexcept;
+  Result<Reservation> try_reserve(std::size_t size,
+                                  const ReserveOptions& options = {}) const noexcept;
+  template <std::same_as<AddOptions> Options>
+  Result<Reservation> try_reserve(std::size_t size, const Options& options) const noexcept {
+    return try_reserve(size, for_room(options));
+  }
 
   /// A handle for one thread's adds, which are faster through it.
   [[nodiscard]] Producer producer() const;
@@ -228,7 +255,9 @@ class SHMQ_API Stream {
   friend class Requester;
   friend class Store;
   explicit Stream(std::shared_ptr<detail::StreamState> state) : state_(std::move(state)) {}
-  bool reserve_into(Reservation& reservation, std::size_t size, const AddOptions& options) const;
+  static ReserveOptions for_room(const AddOptions& options) noexcept;
+  bool reserve_into(Reservation& reservation, std::size_t size,
+                    const ReserveOptions& options) const;
 
   std::shared_ptr<detail::StreamState> state_;
 };
@@ -253,7 +282,11 @@ class SHMQ_API Producer {
     return add(Message(fields), options);
   }
   Id add_batch(std::span<const Message> messages, const AddOptions& options = {});
-  [[nodiscard]] Reservation reserve(std::size_t size, const AddOptions& options = {}) {
+  Id add(const AlignedPayload& payload, const AddOptions& options = {}) {
+    return stream_.add(payload, options);
+  }
+  template <class Options = ReserveOptions>
+  [[nodiscard]] Reservation reserve(std::size_t size, const Options& options = {}) {
     return stream_.reserve(size, options);
   }
 
@@ -263,7 +296,11 @@ class SHMQ_API Producer {
   }
   Result<Id> try_add_batch(std::span<const Message> messages,
                            const AddOptions& options = {}) noexcept;
-  Result<Reservation> try_reserve(std::size_t size, const AddOptions& options = {}) noexcept {
+  Result<Id> try_add(const AlignedPayload& payload, const AddOptions& options = {}) noexcept {
+    return stream_.try_add(payload, options);
+  }
+  template <class Options = ReserveOptions>
+  Result<Reservation> try_reserve(std::size_t size, const Options& options = {}) noexcept {
     return stream_.try_reserve(size, options);
   }
 

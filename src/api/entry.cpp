@@ -42,6 +42,16 @@ std::string_view Entry::operator[](std::string_view name) const {
                " has no field " + os::quote(name) + "; use find() for a field that may be missing");
 }
 
+void Entry::fail_as(std::size_t size, std::size_t align) const {
+  const std::string subject = "the payload of entry " + to_string(id_);
+  if (payload().size() != size) {
+    os::fail(Errc::wrong_type, subject + " has " + std::to_string(payload().size()) +
+                                   " bytes, but the type to read has " + std::to_string(size));
+  }
+  os::fail(Errc::wrong_type, subject + " is not aligned to " + std::to_string(align) +
+                                 " bytes, as the type to read must be; copy it out with memcpy");
+}
+
 void Batch::give_back() noexcept {
   buffer_->pin().drop();
   buffer_->release();

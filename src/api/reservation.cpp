@@ -1,9 +1,11 @@
 #include <shmq/stream.hpp>
 
+#include <algorithm>
 #include <memory>
 
 #include "api/add.hpp"
 #include "api/result.hpp"
+#include "frames/frame.hpp"
 #include "os/failure.hpp"
 
 namespace shmq {
@@ -11,22 +13,22 @@ namespace {
 
 void refuse_token(const AddOptions& options) {
   if (detail::has_token(options))
-    os::fail(Errc::invalid_argument, "a reservation cannot have a token; use add()");
+    os::fail(Errc::invalid_argument, "a reservation or an aligned payload cannot have a token");
 }
 
 }  // namespace
 
 struct Reservation::State {
-  log::UncommittedAppend& open_append() {
-    if (!uncommitted || !uncommitted->is_ours()) {
+  frames::Frame& open_frame() {
+    if (!frame || !frame->is_ours()) {
       os::fail(Errc::invalid_argument,
                "this reservation is committed, moved from, or a parent process's; reserve again");
     }
-    return *uncommitted;
+    return *frame;
   }
 
   log::Outcome commit(const AddOptions& options) {
-    log::UncommittedAppend& open = open_append();
+    log::UncommittedAppend& open = open_frame().append();
     refuse_token(options);
     const std::uint64_t now_ms = detail::before_add(*stream, options);
     log::Outcome outcome = log::check_chosen_id(open.log(), 1, options);
@@ -37,14 +39,13 @@ struct Reservation::State {
     if (outcome.status == log::Status::full)
       outcome = detail::retry_for_room(*stream, options, attempt);
     if (!outcome.ok()) return outcome;
-    uncommitted.reset();
+    frame.reset();
     detail::after_add(*stream, options);
     return outcome;
   }
 
   std::shared_ptr<detail::StreamState> stream;
-  std::optional<log::UncommittedAppend> uncommitted;
-  std::size_t size = 0;
+  std::optional<frames::Frame> frame;
 };
 
 Reservation::State& Reservation::state() noexcept {
@@ -60,7 +61,7 @@ Reservation::Reservation() noexcept { new (storage_) State; }
 
 Reservation::Reservation(Reservation&& other) noexcept {
   new (storage_) State(std::move(other.state()));
-  other.state().uncommitted.reset();
+  other.state().frame.reset();
 }
 
 Reservation& Reservation::operator=(Reservation&& other) noexcept {
@@ -74,19 +75,18 @@ Reservation& Reservation::operator=(Reservation&& other) noexcept {
 Reservation::~Reservation() { std::destroy_at(&state()); }
 
 std::span<std::byte> Reservation::bytes() const& noexcept {
-  if (!state().uncommitted || !state().uncommitted->is_ours()) return {};
-  return {state().uncommitted->payload(), state().size};
+  if (!state().frame || !state().frame->is_ours()) return {};
+  return state().frame->payload();
 }
 
 void Reservation::shrink(std::size_t size) {
-  log::UncommittedAppend& uncommitted = state().open_append();
-  if (size > state().size) {
-    os::fail(Errc::invalid_argument, "a reservation of " + std::to_string(state().size) +
+  frames::Frame& frame = state().open_frame();
+  if (size > frame.payload().size()) {
+    os::fail(Errc::invalid_argument, "a reservation of " + std::to_string(frame.payload().size()) +
                                          " bytes cannot grow to " + std::to_string(size) +
                                          "; reserve the most that you may need");
   }
-  uncommitted.size_payload(static_cast<std::uint32_t>(size));
-  state().size = size;
+  frame.shrink(static_cast<std::uint32_t>(size));
 }
 
 Id Reservation::commit(const AddOptions& options) {
@@ -98,28 +98,35 @@ Result<Id> Reservation::try_commit(const AddOptions& options) noexcept {
   return detail::without_throwing([&] { return detail::to_result(state().commit(options)); });
 }
 
+ReserveOptions Stream::for_room(const AddOptions& options) noexcept {
+  return {.max_length = options.max_length,
+          .min_id = options.min_id,
+          .references = options.references,
+          .block = options.block,
+          .stop = options.stop};
+}
+
 bool Stream::reserve_into(Reservation& reservation, std::size_t size,
-                          const AddOptions& options) const {
-  refuse_token(options);
+                          const ReserveOptions& options) const {
   state_->check_usable();
-  Log& log = *state_->log;
-  if (size > log::entry_limit(log)) log::fail_size(log, size, 1);
-  const auto body = static_cast<std::uint32_t>(size);
-  log::UncommittedAppend uncommitted(log, 1, format::record_bytes(body));
+  frames::Frame frame(*state_->log, options.fields, size, options.align);
   const auto attempt = [&](std::uint64_t /*now_ms*/) {
-    const bool is_placed = log::with_space(log, [&] { return uncommitted.place(); });
-    return log::Outcome{{}, is_placed ? log::Status::ok : log::Status::full};
+    return log::Outcome{{}, frame.place(options.fields) ? log::Status::ok : log::Status::full};
   };
-  if (!attempt(0).ok() && !detail::retry_for_room(*state_, options, attempt).ok()) return false;
-  uncommitted.size_payload(body);
-  Reservation::State& state = reservation.state();
-  state.stream = state_;
-  state.uncommitted.emplace(std::move(uncommitted));
-  state.size = size;
+  if (!attempt(0).ok()) {
+    const AddOptions room{.max_length = options.max_length,
+                          .min_id = options.min_id,
+                          .references = options.references,
+                          .block = options.block,
+                          .stop = options.stop};
+    if (!detail::retry_for_room(*state_, room, attempt).ok()) return false;
+  }
+  reservation.state().stream = state_;
+  reservation.state().frame.emplace(std::move(frame));
   return true;
 }
 
-Reservation Stream::reserve(std::size_t size, const AddOptions& options) const {
+Reservation Stream::reserve(std::size_t size, const ReserveOptions& options) const {
   Reservation reservation;
   if (!reserve_into(reservation, size, options))
     log::fail_add(*state_->log, {{}, log::Status::full});
@@ -127,12 +134,26 @@ Reservation Stream::reserve(std::size_t size, const AddOptions& options) const {
 }
 
 Result<Reservation> Stream::try_reserve(std::size_t size,
-                                        const AddOptions& options) const noexcept {
+                                        const ReserveOptions& options) const noexcept {
   return detail::without_throwing([&] {
     Result<Reservation> result;
     if (!reserve_into(result.value, size, options)) result.error = Errc::full;
     return result;
   });
+}
+
+Id Stream::add(const AlignedPayload& payload, const AddOptions& options) const {
+  refuse_token(options);
+  ReserveOptions room = for_room(options);
+  room.align = payload.align;
+  Reservation reservation = reserve(payload.bytes.size(), room);
+  std::ranges::copy(payload.bytes, reservation.bytes().begin());
+  return reservation.commit(options);
+}
+
+Result<Id> Stream::try_add(const AlignedPayload& payload,
+                           const AddOptions& options) const noexcept {
+  return detail::without_throwing([&] { return Result<Id>{add(payload, options)}; });
 }
 
 }  // namespace shmq

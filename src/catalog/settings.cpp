@@ -100,7 +100,7 @@ Position rebase(Log& log, Id id) {
       acquired = acquire_small_segment(log);  // By R3 the tail is then read again.
     } else {
       if (id < tail.end.id) log::sync_all(log);  // Segments with higher IDs must not come back.
-      const log::Segment next = log::begin_segment(*acquired, format::link_empty);
+      const log::Segment next = log::begin_segment(*acquired);
       acquired->offer_as(tail.segment.ref().sequence + 1);
       if (!log::seal(tail, *acquired, next, blocked ? tail.end.id : id)) continue;
       if (!blocked) return tail.position();

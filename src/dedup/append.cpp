@@ -31,7 +31,7 @@ log::Outcome append_with_intent(Log& log, std::span<const Message> messages,
         if (!uncommitted.place()) return {{}, Status::full};
         log::write_records(uncommitted.segment(), uncommitted.range(), messages, 0, sizeof intent);
       }
-      std::memcpy(uncommitted.payload(), &intent, sizeof intent);
+      std::memcpy(uncommitted.body(), &intent, sizeof intent);
       const log::Outcome outcome = uncommitted.commit(options, now_ms, &check);
       if (outcome.ok()) log.peer().after_commit([&] { apply_tokens(log); });
       if (outcome.status != Status::gate_closed) return outcome;

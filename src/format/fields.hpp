@@ -1,6 +1,10 @@
 // The body of an entry of fields: names and values in turn, each behind its LEB128 length.
+//
+// If the last field is `payload_field`, its value's length is padded with bytes that add nothing
+// to it, so that the value is aligned as a raw payload is.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -8,21 +12,49 @@
 #include <string_view>
 
 #include <shmq/entry.hpp>
+#include <shmq/options.hpp>
 
 namespace shmq::format {
 
-inline std::uint64_t encoded_size(std::string_view text) noexcept {
-  std::uint64_t size = 1 + text.size();
-  for (std::size_t rest = text.size(); rest >= 0x80; rest >>= 7) ++size;
+/// What a name or value of `bytes` takes with its length.
+inline std::uint64_t size_with_length(std::uint64_t bytes) noexcept {
+  std::uint64_t size = 1 + bytes;
+  for (; bytes >= 0x80; bytes >>= 7) ++size;
   return size;
 }
 
-inline std::uint64_t encoded_size(std::span<const Field> fields) noexcept {
+inline std::uint64_t encoded_size(std::string_view text) noexcept {
+  return size_with_length(text.size());
+}
+
+inline std::uint64_t unpadded_size(std::span<const Field> fields) noexcept {
   std::uint64_t size = 0;
   for (const Field& field : fields) {
     size += encoded_size(field.name) + encoded_size(field.value);
   }
   return size;
+}
+
+/// Where a payload of `size` bytes starts, in a body that has `fields` before it.
+inline std::uint64_t payload_start(std::span<const Field> fields, std::uint64_t size) noexcept {
+  const std::uint64_t least =
+      unpadded_size(fields) + encoded_size(payload_field) + size_with_length(size) - size;
+  return (least + payload_alignment - 1) / payload_alignment * payload_alignment;
+}
+
+/// Where the last field's value starts if it is a payload to align, and otherwise zero. Padding
+/// never makes an entry larger than any stream can take.
+inline std::uint64_t padded_start(std::span<const Field> fields) noexcept {
+  if (fields.empty() || fields.back().name != payload_field) [[likely]]
+    return 0;
+  const std::size_t size = fields.back().value.size();
+  const std::uint64_t start = payload_start(fields.first(fields.size() - 1), size);
+  return start + size <= limits::entry_bytes ? start : 0;
+}
+
+inline std::uint64_t encoded_size(std::span<const Field> fields) noexcept {
+  const std::uint64_t start = padded_start(fields);
+  return start == 0 ? unpadded_size(fields) : start + fields.back().value.size();
 }
 
 [[gnu::always_inline]] inline std::uint64_t encoded_size(const Message& message) noexcept {
@@ -57,8 +89,34 @@ inline std::byte* encode(std::string_view text, std::byte* out) noexcept {
   return out + text.size();
 }
 
-inline void encode(std::span<const Field> fields, std::byte* out) noexcept {
+inline std::byte* encode_unpadded(std::span<const Field> fields, std::byte* out) noexcept {
   for (const Field& field : fields) out = encode(field.value, encode(field.name, out));
+  return out;
+}
+
+/// Writes a length so that it fills `out`, which is long enough.
+inline void encode_padded_length(std::size_t size, std::span<std::byte> out) noexcept {
+  for (std::byte& byte : out) {
+    byte = static_cast<std::byte>(size | 0x80);
+    size >>= 7;
+  }
+  out.back() &= std::byte{0x7f};
+}
+
+/// Fills `head`, all that comes before a payload. Returns the part with the payload's length.
+inline std::span<std::byte> encode_head(std::span<const Field> fields, std::size_t size,
+                                        std::span<std::byte> head) noexcept {
+  const std::span length(encode(payload_field, encode_unpadded(fields, head.data())),
+                         head.data() + head.size());
+  encode_padded_length(size, length);
+  return length;
+}
+
+inline void encode(std::span<const Field> fields, std::byte* out) noexcept {
+  const std::uint64_t start = padded_start(fields);
+  if (start == 0) return static_cast<void>(encode_unpadded(fields, out));
+  encode_head(fields.first(fields.size() - 1), fields.back().value.size(), {out, start});
+  copy_text(fields.back().value, out + start);
 }
 
 /// Writes encoded_size(message) bytes. A payload's first bytes come last, since they can share a
@@ -79,7 +137,7 @@ inline void encode(std::span<const Field> fields, std::byte* out) noexcept {
 /// Takes one name or value off the front of `rest`. Empty if the bytes are malformed.
 inline std::optional<std::string_view> decode(std::string_view& rest) noexcept {
   std::size_t size = 0;
-  for (unsigned shift = 0; shift < 28 && !rest.empty(); shift += 7) {
+  for (unsigned shift = 0; !rest.empty(); shift = std::min(shift + 7, 56U)) {
     const auto byte = static_cast<unsigned char>(rest.front());
     rest.remove_prefix(1);
     size |= std::size_t{byte & 0x7fU} << shift;

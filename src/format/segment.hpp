@@ -49,6 +49,11 @@ constexpr bool is_record(Link link) noexcept { return link != link_empty && (lin
 inline constexpr std::uint32_t first_link = sizeof(SegmentHeader);
 
 using RecordSize = Bits<0, 26>;
+/// The alignment that the payload was reserved with, for whoever copies it: see alignment_of().
+using RecordAlignment = Bits<26, 2>;
+constexpr std::uint32_t alignment_of(std::uint64_t alignment_class) noexcept {
+  return 8U << (3 * alignment_class);  // 8, 64, 512 or 4096.
+}
 inline constexpr std::uint32_t record_is_raw = 1U << 31;
 /// Marks each record of a batch but the first. Its `id.ms` is the offset of that first record, and
 /// its `index` is how far it comes after it; its true index and ID follow from those. A writer that

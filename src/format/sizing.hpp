@@ -31,6 +31,12 @@ inline std::uint32_t full_segment_bytes(std::uint64_t capacity) noexcept {
       std::clamp<std::uint64_t>(std::bit_floor(share), min_segment_bytes, max_segment_bytes));
 }
 
+/// Whether records of this size get a segment to themselves. They are at least half the size of an
+/// ordinary segment, which bounds both the slots that they use and the waste beside them.
+inline bool is_large(std::uint64_t capacity, std::uint32_t bytes) noexcept {
+  return bytes >= std::max(std::uint64_t{512} << 10, capacity / 512);
+}
+
 /// The size for a new segment whose first `need` bytes are spoken for, in a stream that keeps
 /// `kept` bytes. Segments grow with the stream up to `ceiling`, so small streams stay small and
 /// large ones have few segments; and they grow with the entries, so little is wasted at their ends.
@@ -43,7 +49,7 @@ inline std::uint32_t plan_segment_bytes(std::uint64_t capacity, std::uint32_t ce
   const std::uint64_t for_entries =
       std::min({std::bit_ceil(per_segment * need), std::bit_floor(capacity / 8),
                 std::uint64_t{max_segment_bytes}});
-  const std::uint64_t target = std::max(for_stream, for_entries);
+  const std::uint64_t target = std::max(for_stream, is_large(capacity, need) ? 0 : for_entries);
   if (need <= target / 8) return static_cast<std::uint32_t>(target);
 
   // Space for a whole number of such entries, rounded so that similar ones can reuse the slot.

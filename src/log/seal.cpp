@@ -5,12 +5,12 @@
 
 namespace shmq::log {
 
-Segment begin_segment(const AcquiredSlot& acquired, format::Link first) {
+Segment begin_segment(const AcquiredSlot& acquired) {
   const Segment segment = acquired.segment();
   // Private until SYNC(commit).
   segment.header().taken.store(format::Progress{0, format::first_link}.encode(), relaxed);
   segment.header().indexed.store(0, relaxed);
-  segment.link(format::first_link).store(first, relaxed);
+  segment.link(format::first_link).store(format::link_empty, relaxed);
   return segment;
 }
 
@@ -38,7 +38,7 @@ void seal_tail(Log& log) {
   Tail tail = find_tail(pin);
   AcquiredSlot acquired =
       acquire_segment(tail, measure(tail), format::min_segment_bytes, format::min_segment_bytes);
-  const Segment next = begin_segment(acquired, format::link_empty);
+  const Segment next = begin_segment(acquired);
   do {
     tail = find_tail(pin);  // After acquiring the slot, by R3.
     acquired.offer_as(tail.segment.ref().sequence + 1);

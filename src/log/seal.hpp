@@ -5,8 +5,8 @@
 
 namespace shmq::log {
 
-/// Makes an acquired segment empty, with `first` as its first link. No other peer sees it yet.
-Segment begin_segment(const AcquiredSlot& acquired, format::Link first);
+/// Makes an acquired segment empty. No other peer sees it yet.
+Segment begin_segment(const AcquiredSlot& acquired);
 
 /// Commits with one CAS on the tail's last link; false if that is no longer empty. The slot has
 /// been offered as the next sequence. If the caller dies after the CAS, the next peer to meet the

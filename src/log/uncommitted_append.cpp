@@ -16,29 +16,47 @@ void UncommittedAppend::swap(UncommittedAppend& other) noexcept {
   std::swap(room_after_, other.room_after_);
   std::swap(segment_, other.segment_);
   std::swap(range_, other.range_);
+  std::swap(frame_, other.frame_);
 }
 
+bool UncommittedAppend::is_large_frame() const {
+  return frame_.align != 0 && format::is_large(capacity(log()), range_.bytes);
+}
+
+UncommittedAppend UncommittedAppend::similar() const noexcept {
+  UncommittedAppend other(log(), range_.count, range_.bytes);
+  other.frame_ = {frame_.start, frame_.align};
+  return other;
+}
+
+// A link can lead to any offset, so a frame is aligned by leaving bytes unused before its record.
 bool UncommittedAppend::take(const Segment& segment) {
-  while (!reserve_range(segment, range_)) {
-    if (!extend_tables(segment, range_)) return false;
+  ReservedRange whole{range_.count, range_.bytes + slack()};
+  while (!reserve_range(segment, whole)) {
+    if (!extend_tables(segment, whole)) return false;
   }
+  const std::uint32_t start =
+      whole.offset + std::uint32_t{sizeof(format::RecordHeader)} + frame_.start;
+  const std::uint32_t skipped = -start & slack();
+  if (skipped != slack()) give_back(segment, whole, skipped + range_.bytes);
+  range_ = {whole.count, range_.bytes, whole.offset + skipped, whole.count_before};
   segment_ = segment;
   return true;
 }
 
-void UncommittedAppend::size_payload(std::uint32_t size) noexcept {
+void UncommittedAppend::size_body(std::uint32_t size, std::uint32_t flags) noexcept {
   const ReservedRange before = range_;
   range_.bytes = format::record_bytes(size);
-  write_record(segment_, range_, range_.offset, 0, size | format::record_is_raw, [](std::byte*) {});
+  write_record(segment_, range_, range_.offset, 0, size | flags, [](std::byte*) {});
   if (range_.bytes < before.bytes) give_back(segment_, before, range_.bytes);
 }
 
 bool UncommittedAppend::place() {
   for (;;) {
     const Tail tail = find_tail(pin_);
-    if (take(tail.segment)) return true;
+    if (!is_large_frame() && take(tail.segment)) return true;
 
-    const std::uint32_t bytes = format::indexed_bytes(range_.count, range_.bytes);
+    const std::uint32_t bytes = format::indexed_bytes(range_.count, range_.bytes + slack());
     const std::uint64_t at =
         format::DemandPosition::put(tail.position() & format::DemandPosition::max);
     log().header().demand.store(format::DemandBytes::put(bytes) | at, relaxed);  // Only for show.
@@ -50,8 +68,10 @@ bool UncommittedAppend::place() {
     const bool has_room = make_room(tail, planned, usage);
     if (has_room) {
       AcquiredSlot acquired = acquire_segment(tail, usage, planned, needed);
-      const Segment segment = begin_segment(acquired, format::first_link);
+      const Segment segment = begin_segment(acquired);
       if (!take(segment)) log().fail_corrupt("a segment has shrunk");
+      segment.link(format::first_link)
+          .store(range_.offset, relaxed);  // Private until SYNC(commit).
       acquired_ = std::move(acquired);
       room_after_ = tail.segment.ref().sequence;
     }
@@ -81,7 +101,8 @@ void UncommittedAppend::move_into(UncommittedAppend& fresh) {
 }
 
 bool UncommittedAppend::move_to_tail(const Tail& tail) {
-  UncommittedAppend fresh(log(), range_.count, range_.bytes);
+  if (is_large_frame()) return false;
+  UncommittedAppend fresh = similar();
   const auto segment = try_pin(fresh.pin_, tail.segment.ref());
   // SYNC(generation): a rename that scanned the hazard slots between our two pins may miss both.
   if (log().is_renamed()) log().fail_deleted();
@@ -99,7 +120,7 @@ Outcome UncommittedAppend::commit_by_link(const AddOptions& options, std::uint64
                             : commit_range(segment_, range_, tail.end, options, now_ms);
   if (status != Status::segment_ended) return {tail.end.id, status};
 
-  UncommittedAppend fresh(log(), range_.count, range_.bytes);
+  UncommittedAppend fresh = similar();
   if (!fresh.place()) return {{}, Status::full};
   move_into(fresh);
   return {{}, Status::segment_ended};
@@ -166,6 +187,10 @@ Outcome UncommittedAppend::commit_by_seal(const AddOptions& options, std::uint64
 }
 
 Outcome UncommittedAppend::commit(const AddOptions& options, std::uint64_t now_ms, Gate* gate) {
+  if (acquired_ && frame_.was_large && !is_large_frame()) {  // Shrunk, so its segment is a waste.
+    UncommittedAppend fresh = similar();
+    if (fresh.place()) move_into(fresh);
+  }
   for (;;) {
     const Outcome outcome =
         acquired_ ? commit_by_seal(options, now_ms, gate) : commit_by_link(options, now_ms, gate);

@@ -6,7 +6,7 @@
 // bytes, or an acquired slot; dying after it leaves hints to repair and sleepers to their tick.
 //
 // Records that do not fit the tail go into an acquired segment, and the same one CAS then both
-// seals the tail and commits them. So a large frame is never copied, however long it takes to fill.
+// seals the tail and commits them. A large frame always goes that way, so it is never copied.
 #pragma once
 
 #include <cstdint>
@@ -43,9 +43,15 @@ class UncommittedAppend {
   /// Reserves a range, in the tail or in a new segment. False if the log is full.
   bool place();
 
-  /// For one raw record that is filled in place: begins the record, or shortens it.
-  void size_payload(std::uint32_t size) noexcept;
-  [[nodiscard]] std::byte* payload() const noexcept {
+  /// Before place(), for one record that is filled in place. Wherever the record goes, byte `start`
+  /// of its body then has the alignment of this format::RecordAlignment.
+  void make_frame(std::uint32_t start, std::uint32_t alignment_class) {
+    frame_ = {start, format::alignment_of(alignment_class)};
+    frame_.was_large = is_large_frame();
+  }
+  /// Begins such a record, or shortens it.
+  void size_body(std::uint32_t size, std::uint32_t flags) noexcept;
+  [[nodiscard]] std::byte* body() const noexcept {
     return segment_.data() + range_.offset + sizeof(format::RecordHeader);
   }
 
@@ -61,6 +67,15 @@ class UncommittedAppend {
   void hand_over() noexcept { range_.offset = 0; }
 
  private:
+  struct Frame {
+    std::uint32_t start = 0;
+    std::uint32_t align = 0;  // Zero for records that are not a frame.
+    bool was_large = false;
+  };
+
+  [[nodiscard]] std::uint32_t slack() const noexcept { return std::max(frame_.align, 8U) - 8; }
+  [[nodiscard]] bool is_large_frame() const;
+  [[nodiscard]] UncommittedAppend similar() const noexcept;
   void swap(UncommittedAppend& other) noexcept;
   bool take(const Segment& segment);
   void move_into(UncommittedAppend& fresh);
@@ -74,6 +89,7 @@ class UncommittedAppend {
   Sequence room_after_ = 0;  // The tail after which the acquired segment is known to fit.
   Segment segment_;
   ReservedRange range_;
+  Frame frame_;
 };
 
 }  // namespace shmq::log

@@ -7,6 +7,7 @@
 #include "catalog/settings.hpp"
 #include "dedup/token_table.hpp"
 #include "dedup/tokens.hpp"
+#include "frames/frame.hpp"
 #include "group/administration.hpp"
 #include "group/membership.hpp"
 #include "keys/kinds.hpp"
@@ -140,15 +141,15 @@ void Builder::add(const SavedConsumer& consumer) {
 
 void Builder::add(const SavedEntry& entry) {
   remove_if_gone();
-  if (entry.kind == SavedEntry::fields) {
+  if (entry.form() == SavedEntry::fields) {
     fields_.clear();
     for (Bytes rest = entry.body; !rest.empty();) {
       const Bytes name = take_bytes(rest);
       fields_.push_back({name, take_bytes(rest)});
     }
-    append(fields_, entry.id);
+    append(fields_, entry);
   } else {
-    append(Message::raw(entry.body), entry.id);
+    append(Message::raw(entry.body), entry);
   }
   ++end_;
   newest_is_gone_ = entry.kind == SavedEntry::gone;
@@ -203,9 +204,13 @@ void Builder::end_key() {
   log_.reset();
 }
 
-void Builder::append(const Message& message, Id id) {
+void Builder::append(const Message& message, const SavedEntry& entry) {
+  const AddOptions options{.id = entry.id};
+  const std::uint32_t align = format::alignment_of(entry.alignment_class());
   const auto add = [&] {
-    const log::Outcome outcome = log::append(*log_, *log_, std::span(&message, 1), {.id = id}, 0);
+    const log::Outcome outcome = align == payload_alignment
+                                     ? log::append(*log_, *log_, std::span(&message, 1), options, 0)
+                                     : frames::append_aligned(*log_, message, align, options);
     if (!outcome.ok()) log::fail_add(*log_, outcome);
   };
   add_with_room(capacity_, add, [&] { catalog::set_capacity(*log_, capacity_); });

@@ -87,7 +87,7 @@ class Builder {
 
   void begin_key(const LogKey& key, Number policy, Number policy_chosen);
   void end_key();
-  void append(const Message& message, Id id);
+  void append(const Message& message, const SavedEntry& entry);
   void remove_if_gone();
   void reopen_list();
 

@@ -102,15 +102,17 @@ void Grammar::check(const SavedEntry& entry) {
   advance(Stage::tokens, Stage::entries);
   require(entry.id > stream_.previous && entry.id <= stream_.last_id, "an ID is out of order");
   require(entry.body.size() <= limits::entry_bytes, "an entry is too large");
-  if (entry.kind == SavedEntry::fields) {
+  require(entry.alignment_class() <= format::RecordAlignment::max, "an entry is of no known kind");
+  if (entry.form() == SavedEntry::fields) {
     Bytes rest = entry.body;
     do {
       take_bytes(rest);
       take_bytes(rest);
     } while (!rest.empty());
   } else {
-    require(entry.kind == SavedEntry::raw || (entry.kind == SavedEntry::gone && entry.body.empty()),
-            "an entry is of no known kind");
+    require(
+        entry.form() == SavedEntry::raw || (entry.kind == SavedEntry::gone && entry.body.empty()),
+        "an entry is of no known kind");
   }
   stream_.previous = entry.id;
   stream_.next_group = 0;

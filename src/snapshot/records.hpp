@@ -109,11 +109,14 @@ struct SavedConsumer {
 struct SavedEntry {
   static constexpr Number fields = 0;
   static constexpr Number raw = 1;
-  static constexpr Number gone = 2;  // Trimmed or removed, but still pending.
+  static constexpr Number gone = 2;     // Trimmed or removed, but still pending.
+  static constexpr Number aligned = 4;  // Times the format::RecordAlignment, is added to `kind`.
 
   Id id;
   Number kind = fields;
   Bytes body;
+  [[nodiscard]] Number form() const noexcept { return kind % aligned; }
+  [[nodiscard]] Number alignment_class() const noexcept { return kind / aligned; }
   static auto parts(auto& it) { return std::tie(it.id, it.kind, it.body); }
 };
 

@@ -304,7 +304,9 @@ class StreamSaver {
   SavedEntry describe(const log::Segment& segment, const log::Record& record) {
     entry_.clear();
     segment.append_to(entry_, record);
-    return encode_entry(entry_.front(), body_);
+    SavedEntry saved = encode_entry(entry_.front(), body_);
+    saved.kind += SavedEntry::aligned * format::RecordAlignment::get(record.flags);
+    return saved;
   }
 
   Log& log_;

@@ -82,9 +82,9 @@ class Actor {
   void produce() {
     added(staged_.size() == 1 ? producer->add(staged_[0]) : producer->add_batch(staged_));
   }
-  void reserve() {
+  void reserve(const ReserveOptions& options = {}) {
     const std::span<const std::byte> payload = staged_.front().payload();
-    reservation = stream.reserve(payload.size());
+    reservation = stream.reserve(payload.size(), options);
     std::memcpy(reservation.bytes().data(), payload.data(), payload.size());
   }
   void commit() { added(reservation.commit()); }

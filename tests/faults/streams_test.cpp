@@ -156,6 +156,35 @@ TEST(EveryPoint, CommitCopiedForward) {
   });
 }
 
+void reserve_frame(Actor& actor) {
+  static const ReserveOptions options{.fields = {{"width", "1920"}}, .align = 512};
+  actor.reserve(options);
+}
+
+void require_frames_aligned(World& world) {
+  for (const Entry& entry : world.stream.range()) {
+    if (entry.is_raw()) continue;
+    require(entry["width"] == "1920", entry.id(), " has lost its field");
+    require(reinterpret_cast<std::uintptr_t>(entry.payload().data()) % 512 == 0, entry.id(),
+            " is not aligned");
+  }
+}
+
+TEST(EveryPoint, CommitFrame) {
+  try_every_point({.set_up = add_five,
+                   .operation = [](Actor& a) { reserve_frame(a), a.commit(); },
+                   .holds = require_frames_aligned});
+}
+
+TEST(EveryPoint, CommitFrameCopiedForward) {
+  try_every_point({
+      .prepare = reserve_frame,
+      .casualty = {[](Actor& a) { a.stage(segment), a.add(); }, &Audit::has_unfinished_seal},
+      .operation = [](Actor& a) { a.commit(); },
+      .holds = require_frames_aligned,
+  });
+}
+
 TEST(EveryPoint, Seal) {
   try_every_point({.set_up = [](World& w) { w.add(segment); }, .operation = add_staged});
 }
