@@ -24,6 +24,7 @@
 #pragma once
 
 #include <shmq/dead_letters.hpp>
+#include <shmq/deferred_sync.hpp>
 #include <shmq/entry.hpp>
 #include <shmq/error.hpp>
 #include <shmq/group.hpp>

@@ -93,6 +93,7 @@ class SHMQ_API Store {
   [[nodiscard]] std::size_t pattern_count() const;
 
  private:
+  friend class DeferredSync;
   explicit Store(std::shared_ptr<detail::StoreState> state) : state_(std::move(state)) {}
 
   std::shared_ptr<detail::StoreState> state_;

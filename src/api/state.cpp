@@ -12,6 +12,7 @@ namespace {
 // Returns the state to use, which is another thread's if that has opened the same file meanwhile.
 std::shared_ptr<StreamState> remember(StoreState& store,
                                       const std::shared_ptr<StreamState>& fresh) {
+  fresh->log->owner = fresh;
   std::shared_ptr<StreamState> known;  // May be the last reference, so it outlives the visit.
   const auto is_the_same = [&] {
     return known && known->log->inode() == fresh->log->inode() &&

@@ -38,6 +38,18 @@ void sync_new_records(Log& log) {
   marks.synced_end.raise(tail.position());  // SYNC(sync)
 }
 
+void sync_write(Log& log, Change change) {
+  try {
+    if (change == Change::entries) return sync_entries(log);
+    log::sync_all(log);
+  } catch (const Error& error) {
+    if (os::is_callers_fault(error)) peers::fail_unsynced(error);
+    if (error.code() != Errc::stream_deleted) throw;
+    sync_renamed(log);
+    log::sync_front(log);  // If the write was deleted with the log, the log must not come back.
+  }
+}
+
 }  // namespace
 
 void sync_entries(Log& log) {
@@ -53,16 +65,12 @@ void follow_sync_policy(Log& log, Change change) {
   log::check_syncs(log);
   format::SyncClock& clock = log.header().durability.whole.clock;
   if (!peers::wants_sync_after_write(log.peer(), clock, log.flush_request)) return;
-  try {
-    const bool always = peers::sync_policy(log.peer()).mode == SyncPolicy::Mode::always;
-    if (always && change == Change::entries) return sync_entries(log);
-    log::sync_all(log);
-  } catch (const Error& error) {
-    if (os::is_callers_fault(error)) peers::fail_unsynced(error);
-    if (error.code() != Errc::stream_deleted) throw;
-    sync_renamed(log);
-    log::sync_front(log);  // If the write was deleted with the log, the log must not come back.
-  }
+  if (peers::sync_policy(log.peer()).mode != SyncPolicy::Mode::always) change = Change::other;
+  peers::Deferral* const deferral = peers::Deferral::of(log.peer());
+  if (deferral == nullptr || log.owner.expired()) return sync_write(log, change);
+  deferral->add(&log, change, [&] {
+    return [&log, change, owner = log.owner.lock()] { sync_write(log, change); };
+  });
 }
 
 // A log that has lost its name was synced by its rename, or is deleted.

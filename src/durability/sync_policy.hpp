@@ -6,6 +6,7 @@
 #include <type_traits>
 
 #include "log/sync.hpp"
+#include "peers/deferral.hpp"
 
 namespace shmq::durability {
 
@@ -18,14 +19,11 @@ inline void sync_with_marks(Log& log) {
   log::sync_front(log);
 }
 
-enum class Change : std::uint8_t {
-  entries,  ///< Only records were added. Their own pages are then enough, which is twice as fast.
-  other,
-};
+using peers::Change;
 
 void follow_sync_policy(Log& log, Change change);
 
-/// After a write: syncs if the store's policy says so.
+/// After a write: syncs if the store's policy says so, or leaves that to the thread's Deferral.
 inline void make_durable(Log& log, Change change = Change::other) {
   if (log.is_durable()) [[unlikely]]
     follow_sync_policy(log, change);

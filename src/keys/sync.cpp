@@ -3,6 +3,7 @@
 #include "keys/recovery.hpp"
 #include "os/disk.hpp"
 #include "os/failure.hpp"
+#include "peers/deferral.hpp"
 #include "peers/syncing.hpp"
 
 namespace shmq::keys {
@@ -19,6 +20,17 @@ bool is_synced(const Table& table) {
   return header.is_named.load(seq_cst) != 0 && header.synced_end.load(seq_cst) >= table.end();
 }
 
+void sync_write(Strings& strings) {
+  try {
+    const auto table = strings.current();
+    if (!table || !is_synced(*table)) sync_strings(strings);
+  } catch (const Error& error) {
+    if (os::is_callers_fault(error)) peers::fail_unsynced(error);
+    throw;
+  }
+  check_syncs(strings);
+}
+
 }  // namespace
 
 void check_syncs(const Strings& strings) {
@@ -33,12 +45,11 @@ void make_durable(Strings& strings) {
   peers::Peer& peer = strings.peer();
   if (!peer.is_durable()) return;
   if (peers::wants_sync_after_write(peer, sync_state(peer).clock, strings.flush_request)) {
-    try {
-      const auto table = strings.current();
-      if (!table || !is_synced(*table)) sync_strings(strings);
-    } catch (const Error& error) {
-      if (os::is_callers_fault(error)) peers::fail_unsynced(error);
-      throw;
+    if (peers::Deferral* const deferral = peers::Deferral::of(peer)) {
+      deferral->add(&strings, peers::Change::other,
+                    [&] { return [&strings] { sync_write(strings); }; });
+    } else {
+      sync_write(strings);
     }
   }
   check_syncs(strings);

@@ -68,6 +68,8 @@ class Log : boost::noncopyable {
 
   /// On a disk, the standing request to sync this log later. Whoever opens the log sets it.
   std::shared_ptr<peers::FlushRequest> flush_request;
+  /// What keeps this open, if that can be shared. Only then can a sync of it be deferred.
+  std::weak_ptr<const void> owner;
 
   [[nodiscard]] peers::Peer& peer() const noexcept { return peer_; }
   [[nodiscard]] const Retention& retention() const noexcept { return retention_; }

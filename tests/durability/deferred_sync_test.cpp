@@ -1,0 +1,117 @@
+// DeferredSync: how many syncs it makes, and what is on the disk once it has made them.
+#include <thread>
+
+#include "durability/fixture.hpp"
+
+namespace shmq::test {
+namespace {
+
+class DeferredSyncTest : public DiskFixture {
+ protected:
+  DeferredSyncTest() {
+    // The first write to a file has syncs of its own.
+    add_keyed(stream, 0);
+    consumer.ack(consumer.read());
+    list.push(Side::right, "first");
+    store.keys().set("k", "first");
+    syncs[0] = 0;
+  }
+
+  /// Checks what many power losses would leave at this moment.
+  void after_each_power_loss(Disk& watched, const std::function<void(const Store&)>& check) const {
+    std::mt19937_64 random(choose_seed());
+    watched.look();
+    for (int loss = 0; loss < 20; ++loss) {
+      watched.lose_power(random).write_to(scratch.path() / "image");
+      check(Store::open((scratch.path() / "image").native()));
+    }
+  }
+
+  Store store = open();
+  Stream stream = store.stream("s");
+  Consumer consumer = stream.group("g").consumer("c");
+  List list = store.list("l");
+  DeferredSync deferred{store};
+};
+
+TEST_F(DeferredSyncTest, MakesOneSyncForEachFileAndLosesNothing) {
+  Disk watched(path);
+  deferred.run([&] {
+    for (unsigned key = 1; key <= 5; ++key) {
+      add_keyed(stream, key);
+      list.push(Side::right, std::to_string(key));
+      store.keys().set("k", std::to_string(key));
+    }
+    consumer.ack(consumer.read({.count = 3}));
+    EXPECT_EQ(list.pop(Side::left), "first");
+  });
+  EXPECT_EQ(syncs[0], 0U);
+  EXPECT_EQ(deferred.pending(), 18U);
+  deferred.sync();
+  EXPECT_EQ(syncs[0], 3U);
+  EXPECT_EQ(deferred.pending(), 0U);
+
+  after_each_power_loss(watched, [](const Store& left) {
+    EXPECT_EQ(keys(left.stream("s").group("g").consumer("c").read()), run_of(4, 2));
+    EXPECT_EQ(left.list("l").length(), 5U);
+    EXPECT_EQ(left.list("l").at(0), "1");
+    EXPECT_EQ(left.keys().get("k"), "5");
+  });
+}
+
+TEST_F(DeferredSyncTest, SyncsOnAnotherThreadAfterTheHandlesHaveGone) {
+  add_keyed(store.stream("other"), 0);
+  Disk watched(path);
+  deferred.run([&] { add_keyed(store.stream("other"), 1); });
+  ASSERT_EQ(deferred.pending(), 1U);
+  std::jthread([moved = std::move(deferred)]() mutable { moved.sync(); }).join();
+  after_each_power_loss(watched,
+                        [](const Store& left) { EXPECT_EQ(left.stream("other").length(), 2U); });
+}
+
+TEST_F(DeferredSyncTest, DefersNothingForOtherThreadsOtherStoresOrLaterCalls) {
+  const Stream through_another = open().stream("s");
+  deferred.run([&] {
+    std::jthread([&] { add_keyed(stream, 1); }).join();
+    add_keyed(through_another, 2);
+  });
+  EXPECT_THROW(deferred.run([] { throw std::runtime_error("ends the call"); }), std::runtime_error);
+  add_keyed(stream, 3);
+  EXPECT_EQ(deferred.pending(), 0U);
+  EXPECT_EQ(syncs[0], 3U);
+}
+
+TEST_F(DeferredSyncTest, TheDestructorSyncsWhatIsLeft) {
+  DeferredSync(store).run([&] { add_keyed(stream, 1); });
+  EXPECT_EQ(syncs[0], 1U);
+}
+
+TEST_F(DeferredSyncTest, AKeyMayBeDeletedOrRenamedBeforeItsSync) {
+  Disk watched(path);
+  deferred.run([&] {
+    consumer.ack(add_keyed(stream, 1));
+    list.push(Side::right, "second");
+    list.pop(Side::left);
+    store.rename("s", "t");
+    store.keys().remove("l");
+  });
+  deferred.sync();
+  after_each_power_loss(watched, [](const Store& left) {
+    EXPECT_EQ(left.stream("t").length(), 2U);
+    EXPECT_FALSE(left.keys().exists("l"));
+  });
+}
+
+TEST_F(DeferredSyncTest, OneFilesFailureIsReportedAndTheOthersAreSynced) {
+  deferred.run([&] {
+    add_keyed(stream, 1);
+    list.push(Side::right, "second");
+  });
+  disk->on_sync = [&] { return ++syncs[0] == 1 ? EIO : 0; };
+  EXPECT_TRUE(fails_with(Errc::sync_failed, [&] { deferred.sync(); }));
+  EXPECT_EQ(syncs[0], 2U);
+  EXPECT_EQ(deferred.pending(), 0U);
+}
+
+}  // namespace
+}  // namespace shmq::test
