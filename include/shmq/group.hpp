@@ -65,6 +65,10 @@ struct GroupInfo {
   std::uint64_t dropped = 0;
   /// Entries that workers have moved to a dead-letter stream.
   std::uint64_t dead_lettered = 0;
+
+  /// Whether it has delivered nothing since it was created or moved, and was given no starting
+  /// figure for `entries_read`.
+  bool is_fresh = false;
 };
 
 struct ConsumerInfo {

@@ -79,6 +79,9 @@ class SHMQ_API Store {
   /// name past limits::channel_bytes. If this process lacks the descriptors, memory or rights to
   /// reach a buffer, it serves the others and then throws. It never waits for a subscriber.
   std::size_t publish(std::string_view channel, std::string_view payload) const;
+  /// As above, but first offers each delivery to `hand_over`. One that it takes is counted.
+  std::size_t publish(std::string_view channel, std::string_view payload,
+                      const HandOver& hand_over) const;
   /// A new subscriber, with no subscriptions yet. Throws Errc::limit_reached or no_space, and
   /// invalid_argument for a capacity past a stream's limits.
   [[nodiscard]] Subscriber subscriber(const SubscriberOptions& options = {}) const;

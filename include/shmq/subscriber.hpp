@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <iterator>
 #include <memory>
 #include <optional>
@@ -32,6 +33,10 @@ inline constexpr std::size_t subscribers_per_store = 8192;
 inline constexpr std::size_t subscription_bytes = std::size_t{64} << 20;
 }  // namespace limits
 
+/// No pattern matches a channel whose name begins with this. The commands keep the channels of
+/// Redis's SPUBLISH and SSUBSCRIBE here.
+inline constexpr std::string_view shard_channel_prefix = "shmq:shard:";
+
 struct SubscriberOptions {
   /// Bytes for the messages that it has yet to receive, taken only as it falls behind. By default
   /// 8 MiB, or 1/16 of the file system if that is less. A message may take half of it.
@@ -47,6 +52,11 @@ struct Publication {
 
   friend bool operator==(const Publication&, const Publication&) = default;
 };
+
+/// For a program that publishes to subscribers of its own, and can give them a message more cheaply
+/// than through their buffers. It gets a Subscriber::number(), and returns whether it has taken the
+/// message. To keep the order, it must first receive what that subscriber has.
+using HandOver = std::function<bool(std::uint32_t subscriber, const Publication& message)>;
 
 /// The messages that one receive() returned. It holds their memory as a Batch does, and threads may
 /// share it. Nothing here blocks. Reading a damaged message throws Errc::corrupt.
@@ -131,6 +141,8 @@ class SHMQ_API Subscriber {
   [[nodiscard]] std::vector<std::string> patterns() const;
   /// Channels and patterns together.
   [[nodiscard]] std::size_t subscription_count() const noexcept;
+  /// Differs from that of every other living subscriber of the store.
+  [[nodiscard]] std::uint32_t number() const noexcept;
   /// Whether the subscription that brought this message still stands.
   [[nodiscard]] bool still_wants(const Publication& message) const noexcept;
 

@@ -97,7 +97,8 @@ GroupInfo Group::info() const {
           .lag = lag(),
           .missed = counters.missed.load(relaxed),
           .dropped = counters.dropped.load(relaxed),
-          .dead_lettered = counters.dead_lettered.load(relaxed)};
+          .dead_lettered = counters.dead_lettered.load(relaxed),
+          .is_fresh = group::is_fresh(view)};
 }
 
 void Group::seek(Start start, std::optional<std::uint64_t> entries_read) const {

@@ -106,6 +106,12 @@ std::size_t Store::publish(std::string_view channel, std::string_view payload) c
   return state_->broker.publish(channel, payload);
 }
 
+std::size_t Store::publish(std::string_view channel, std::string_view payload,
+                           const HandOver& hand_over) const {
+  if (state_->keyspace.has_expired_keys()) state_->keyspace.do_housekeeping();
+  return state_->broker.publish(channel, payload, hand_over ? &hand_over : nullptr);
+}
+
 std::vector<std::string> Store::channels(std::optional<std::string_view> pattern) const {
   return state_->broker.channels(pattern);
 }
@@ -154,6 +160,8 @@ std::size_t Subscriber::subscription_count() const noexcept {
   const pubsub::Journal& journal = state_->journal();
   return journal.names(pubsub::By::channel).size() + journal.names(pubsub::By::pattern).size();
 }
+
+std::uint32_t Subscriber::number() const noexcept { return state_->slot(); }
 
 bool Subscriber::still_wants(const Publication& message) const noexcept {
   const pubsub::By by = message.pattern ? pubsub::By::pattern : pubsub::By::channel;

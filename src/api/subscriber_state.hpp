@@ -27,6 +27,7 @@ class SubscriberState final : public Source {
   }
 
   [[nodiscard]] bool is_ours() const { return membership_->is_ours(); }
+  [[nodiscard]] std::uint32_t slot() const noexcept { return membership_->ref().slot; }
   /// Throws in a forked child.
   void check_ours() const {
     if (!is_ours()) [[unlikely]]

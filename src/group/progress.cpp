@@ -47,6 +47,13 @@ std::uint64_t entries_read(const View& group) {
                                                : group.log().header().added_offset.load(relaxed));
 }
 
+bool is_fresh(const View& group) {
+  const Cursor cursor = group.cursor();
+  // SYNC(cursor): stored before the epoch began.
+  return last_delivered(group) == group.after(cursor.epoch) &&
+         group.block().read_offset[cursor.epoch & 1].load(relaxed) == format::no_read_offset;
+}
+
 std::uint64_t lag(const View& group) {
   return log::length_from(group.log(), next_to_deliver(group, group.cursor()));
 }

@@ -10,6 +10,8 @@ namespace shmq::group {
 
 Id last_delivered(const View& group);
 std::uint64_t entries_read(const View& group);
+/// As GroupInfo::is_fresh.
+bool is_fresh(const View& group);
 std::uint64_t lag(const View& group);
 
 void note_delivered(const View& group, format::Epoch epoch, Id id) noexcept;

@@ -75,12 +75,13 @@ template <class Use>
   }
 }
 
-std::size_t Broker::publish(std::string_view channel, std::string_view payload) {
+std::size_t Broker::publish(std::string_view channel, std::string_view payload,
+                            const HandOver* hand_over) {
   if (channel.size() > limits::channel_bytes) [[unlikely]]
     check_name_size(channel);
   std::exception_ptr failure;
-  const std::size_t deliveries =
-      with_router([&](Router& router) { return router.publish(channel, payload, failure); });
+  const std::size_t deliveries = with_router(
+      [&](Router& router) { return router.publish(channel, payload, hand_over, failure); });
   if (failure) [[unlikely]]
     std::rethrow_exception(failure);
   return deliveries;

@@ -11,6 +11,8 @@
 #include <string_view>
 #include <vector>
 
+#include <shmq/subscriber.hpp>
+
 #include "peers/peer.hpp"
 
 #include <boost/core/noncopyable.hpp>
@@ -27,7 +29,8 @@ class Broker : boost::noncopyable {
 
   Registry& registry();
 
-  std::size_t publish(std::string_view channel, std::string_view payload);
+  std::size_t publish(std::string_view channel, std::string_view payload,
+                      const HandOver* hand_over = nullptr);
   std::vector<std::string> channels(std::optional<std::string_view> pattern);
   std::size_t subscriber_count(std::string_view channel);
   std::size_t pattern_count();

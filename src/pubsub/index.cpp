@@ -1,5 +1,7 @@
 #include "pubsub/index.hpp"
 
+#include <shmq/subscriber.hpp>
+
 #include "pubsub/glob.hpp"
 
 namespace shmq::pubsub {
@@ -60,7 +62,7 @@ const std::vector<const Topic*>& Index::match(std::string_view channel) {
   last_channel_ = channel;
   last_topics_.clear();
   if (const Topic* own = find_channel(channel)) last_topics_.push_back(own);
-  if (!patterns_.empty()) match_patterns(channel);
+  if (!patterns_.empty() && !channel.starts_with(shard_channel_prefix)) match_patterns(channel);
   has_last_ = true;
   return last_topics_;
 }

@@ -110,9 +110,14 @@ inline bool Router::is_alive(Recipient& recipient) {
 
 // Whatever goes wrong with one subscriber, the others still get the message.
 inline bool Router::send(Recipient& recipient, const Publication& message,
-                         std::exception_ptr& failure) noexcept {
+                         const HandOver* hand_over, std::exception_ptr& failure) noexcept {
   try {
     if (!is_alive(recipient)) return false;
+    // The owner is checked, since the slot may have passed from another process to this one.
+    if (hand_over != nullptr && registry_.peer().is(recipient.occupant.owner) &&
+        (*hand_over)(recipient.occupant.ref.slot, message)) {
+      return true;
+    }
     if (!recipient.inbox) [[unlikely]]
       recipient.inbox = inboxes_.open(registry_, recipient.occupant.ref);
     if (recipient.inbox) {
@@ -128,14 +133,14 @@ inline bool Router::send(Recipient& recipient, const Publication& message,
 }
 
 std::size_t Router::publish(std::string_view channel, std::string_view payload,
-                            std::exception_ptr& failure) {
+                            const HandOver* hand_over, std::exception_ptr& failure) {
   prepare();
   std::size_t deliveries = 0;
   for (const Topic* topic : index_.match(channel)) {
     Publication message{channel, payload};
     if (topic->by == By::pattern) message.pattern = topic->name;
     for (Recipient* recipient : topic->recipients)
-      deliveries += send(*recipient, message, failure) ? 1U : 0U;
+      deliveries += send(*recipient, message, hand_over, failure) ? 1U : 0U;
   }
   return deliveries;
 }

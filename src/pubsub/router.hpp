@@ -41,7 +41,7 @@ class Router {
 
   /// Returns the number of deliveries. Sets `failure` if one was left out through this process's
   /// own fault, which leaves the router fit for use.
-  std::size_t publish(std::string_view channel, std::string_view payload,
+  std::size_t publish(std::string_view channel, std::string_view payload, const HandOver* hand_over,
                       std::exception_ptr& failure);
 
   // The three queries count only subscribers that are alive during the call.
@@ -57,7 +57,8 @@ class Router {
   void follow(std::uint32_t slot);
   bool is_alive(Recipient& recipient);
   bool has_listener(const Topic& topic);
-  bool send(Recipient& recipient, const Publication& message, std::exception_ptr& failure) noexcept;
+  bool send(Recipient& recipient, const Publication& message, const HandOver* hand_over,
+            std::exception_ptr& failure) noexcept;
 
   Registry& registry_;
   OpenInboxes& inboxes_;

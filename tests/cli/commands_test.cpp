@@ -193,7 +193,7 @@ TEST_F(Commands, WhatIsMissingIsRefusedByName) {
       {"XGROUP setid s g 0 x", error("ERR unknown subcommand or * for 'setid'. Try XGROUP HELP.")},
       {"XGROUP HELP", R"(["XGROUP CREATE key *"])"},
       {"XINFO HELP", R"(["XINFO STREAM key *"])"},
-      {"spublish c m", error("ERR SPUBLISH is not supported by shmq")},
+      {"lset l 0 x", error("ERR LSET is not supported by shmq")},
   });
 }
 

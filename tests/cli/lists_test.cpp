@@ -21,6 +21,23 @@ TEST_F(Lists, WalkThroughAPlainQueue) {
   }
 }
 
+TEST_F(Lists, BlmpopWakesForAnyOfItsLists) {
+  expect_woken({"BLMPOP 60 2 urgent jobs RIGHT COUNT 2", R"(["jobs",["c","b"]])"},
+               {{"RPUSH jobs a b c", "3"}});
+}
+
+TEST_F(Lists, LposFindsElementsFarFromBothEnds) {
+  std::string push = "RPUSH q";
+  for (int index = 0; index < 1000; ++index) push += index % 300 == 50 ? " x" : " y";
+  expect({{push, "1000"},
+          {"LPOS q x RANK 2", "350"},
+          {"LPOS q x RANK -1", "950"},
+          {"LPOS q x RANK -2 COUNT 0", "[650,350,50]"},
+          {"LPOS q x COUNT 0 MAXLEN 351", "[50,350]"},
+          {"LPOS q x RANK -1 COUNT 0 MAXLEN 349", "[950]"},
+          {"LPOS q x RANK 5", "null"}});
+}
+
 TEST_F(Lists, EmptiedListsVanishWithTheirExpiry) {
   for (const char* const emptier : {"RPOP q 2", "LREM q 0 a", "LTRIM q 1 0"}) {
     expect({{"RPUSH q a", "1"},

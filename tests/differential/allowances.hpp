@@ -84,6 +84,10 @@ class Allowances {
     if (!ours.failed() && is(words, "RENAME") && highest_.contains(words[1])) {
       highest_[words[2]] = std::max(highest_[words[2]], highest_[words[1]]);
     }
+    if (!ours.failed() && !theirs.failed() && is(words, "TIME") &&
+        std::abs(microseconds_in(ours) - microseconds_in(theirs)) <= 1000 * slowest_ms_) {
+      theirs = ours;
+    }
     if (!ours.failed() && sets_counters(words)) counters_were_set_ = true;
     if (is(words, "XPENDING") || is(words, "XREADGROUP") || is(words, "XINFO")) {
       walk(words, ours, theirs);
@@ -100,6 +104,12 @@ class Allowances {
   static bool has(const Line& words, std::string_view keyword) {
     return std::ranges::any_of(words,
                                [&](const auto& one) { return commands::is_keyword(one, keyword); });
+  }
+  static std::int64_t microseconds_in(const Reply& time) {
+    const auto part = [&](std::size_t at) {
+      return std::stoll(std::get<Bulk>(std::get<Array>(time).at(at)));
+    };
+    return 1'000'000 * part(0) + part(1);
   }
   // After these, Redis's count of entries read no longer follows from the group's place.
   static bool sets_counters(const Line& words) {
@@ -196,8 +206,12 @@ class Allowances {
   bool can_compare_entries_read(const std::string& key, const Reply& ours, const Reply& theirs) {
     const Reply figure_read = figure(theirs, "entries-read");
     const auto* const their = std::get_if<Integer>(&figure_read);
-    if (counters_were_set_ || their == nullptr) return false;
-    const auto our = std::get<Integer>(figure(ours, "entries-read"));
+    if (counters_were_set_) return false;
+    const Reply our_figure = figure(ours, "entries-read");
+    // Redis's is null whenever shmq's is, and also where it has lost count.
+    if (!std::holds_alternative<Integer>(our_figure)) return true;
+    if (their == nullptr) return false;
+    const auto our = std::get<Integer>(our_figure);
     const auto added =
         std::get<Integer>(figure(redis_.execute({"XINFO", "STREAM", key}), "entries-added"));
     return our < *their || our + true_lag(key, figure(theirs, "last-delivered-id")) > added;

@@ -61,6 +61,7 @@ struct Describe {
   std::string operator()(const Bulk& bytes) const { return quote(bytes); }
   std::string operator()(const commands::Map& map) const { return (*this)(map.items); }
   std::string operator()(const commands::PairMap& map) const { return (*this)(map.pairs); }
+  std::string operator()(const commands::Entries& some) const { return (*this)(some.to_array()); }
   std::string operator()(const Array& items) const {
     std::string text;
     for (const Reply& item : items) {
@@ -205,7 +206,8 @@ class DifferentialTest : public ::testing::Test {
     for (const commands::Command& command : commands::command_table()) {
       if (command.subcommand == "HELP") continue;  // It describes shmq.
       // The pub/sub commands take several clients: see pubsub_test.cpp.
-      if (command.name.starts_with("PUB") || command.name.ends_with("SUBSCRIBE")) continue;
+      if (command.name.find("PUB") != std::string::npos || command.name.ends_with("SUBSCRIBE"))
+        continue;
       std::string name(command.name);
       if (!command.subcommand.empty()) name.append(" ").append(command.subcommand);
       Outcomes& seen = outcomes_[name];

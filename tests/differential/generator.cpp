@@ -78,8 +78,10 @@ bool depends_on_timing(const Line& words) {
     if (is_keyword(words[i - 1], "IDMP-DURATION") && is_number_in(words[i], 1, 99)) return true;
   }
   if (words[0].starts_with('B') || words[0].starts_with('b')) {  // A list's, in seconds.
-    const double seconds = std::strtod(words.back().c_str(), nullptr);
-    const bool is_number = words.back().find_first_of("0123456789") != std::string::npos;
+    const std::string& timeout =
+        is_keyword(words[0], "BLMPOP") && words.size() > 1 ? words[1] : words.back();
+    const double seconds = std::strtod(timeout.c_str(), nullptr);
+    const bool is_number = timeout.find_first_of("0123456789") != std::string::npos;
     if (is_number && (seconds == 0 || (seconds > 0.001 && seconds < 1e16))) return true;
   }
   const bool claims = is_keyword(words[0], "XCLAIM") || is_keyword(words[0], "XAUTOCLAIM");
@@ -95,6 +97,7 @@ bool differs_on_purpose(const Line& words) {
   if (count("KEEPREF") > 1 || count("MKSTREAM") > 1) return true;
   // Naming a stream twice claims entries that were delivered in the same millisecond.
   if (count("CLAIM") > 0 && count("STREAMS") > 0) {
+    if (count("STREAMS") > 1) return true;  // One of them is a name.
     const auto keys = std::ranges::find_if(words, is("STREAMS")) + 1;
     const auto size = (words.end() - keys) / 2;
     if (std::ssize(std::set(keys, keys + size)) < size) return true;

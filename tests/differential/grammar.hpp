@@ -55,6 +55,7 @@ inline constexpr auto forms = std::to_array<Form>({
     {"EXISTS", 1, "[<key>] [<key>]"},
     {"TYPE", 1, "<key>"},
     {"PING", 1, "[<text>] [<text>]"},
+    {"TIME", 1, "[<text>]"},
     {"XUNKNOWN", 1, "[<key>] [<junk> <junk>]"},
 });
 

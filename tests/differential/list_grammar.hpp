@@ -14,6 +14,9 @@ inline constexpr auto list_forms = std::to_array<Form>({
     {"RPOP", 4, "<list> [<count>]"},
     {"BLPOP", 3, "[<list>] <list> <timeout>"},
     {"BRPOP", 3, "[<list>] <list> <timeout>"},
+    {"LMPOP", 4, "<lists> <side> [COUNT <count>]"},
+    {"BLMPOP", 3, "<timeout> <lists> <side> [COUNT <count>]"},
+    {"LPOS", 6, "<list> <element> [RANK <index>] [COUNT <count>] [MAXLEN <count>]"},
     {"LMOVE", 4, "<list> <list> <side> <side>"},
     {"BLMOVE", 3, "<list> <list> <side> <side> <timeout>"},
     {"RPOPLPUSH", 2, "<list> <list>"},
@@ -32,6 +35,7 @@ inline constexpr auto list_forms = std::to_array<Form>({
 
 inline constexpr auto list_rules = std::to_array<Rule>({
     {"<list>", "q|q|q|q|r|r|<name>"},
+    {"<lists>", "1 <list>|1 <list>|2 <list> <list>|<count> <list>"},
     {"<element>", "x|x|y|<next>|<text>"},
     {"<side>", "LEFT|RIGHT"},
     {"<index>", "0|0|1|2|5|-1|-1|-2|-5|<far-index>"},

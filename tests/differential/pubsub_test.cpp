@@ -88,7 +88,7 @@ class Client {
 
 // Where Redis goes by the order of a hash table: among channels, and among patterns.
 Frames in_order(Frames frames, const Words& words) {
-  if (words.size() > 1 && words[1] == "CHANNELS") std::ranges::sort(frames.at(0));
+  if (words.size() > 1 && words[1].ends_with("CHANNELS")) std::ranges::sort(frames.at(0));
   if (words.size() == 1 && words[0].ends_with("UNSUBSCRIBE")) {
     Frame names;
     for (const Frame& frame : frames) names.push_back(frame.at(2));
@@ -108,7 +108,7 @@ class Chooser {
 
   Words command(bool may_subscribe) {
     // clang-format off
-    switch (below(may_subscribe ? 12 : 24)) {
+    switch (below(may_subscribe ? 16 : 32)) {
       case 0: case 1: return with({"SUBSCRIBE"}, false);
       case 2: case 3: case 4: case 5: return with({"PSUBSCRIBE"}, true);
       case 6: return with({"UNSUBSCRIBE"}, false);
@@ -117,7 +117,13 @@ class Chooser {
       case 9: return with({"PUBSUB", "CHANNELS"}, true);
       case 10: return with({"PUBSUB", "NUMSUB"}, false);
       case 11: return below(4) == 0 ? with({"PUBSUB", "NUMPAT"}, false) : Words{"PUBSUB", "NUMPAT"};
-      case 12: return with({"PUBLISH"}, false);
+      case 12: return with({"SSUBSCRIBE"}, false);
+      case 13: return with({"SUNSUBSCRIBE"}, false);
+      case 14: return with({"PUBSUB", "SHARDCHANNELS"}, true);
+      case 15: return with({"PUBSUB", "SHARDNUMSUB"}, false);
+      case 16: return with({"PUBLISH"}, false);
+      case 17: return with({"SPUBLISH"}, false);
+      case 18: case 19: case 20: case 21: return {"SPUBLISH", name(false), name(false)};
       default: return {"PUBLISH", name(false), name(false)};
     }
     // clang-format on
@@ -157,7 +163,7 @@ TEST(DifferentialPubSub, RandomClientsGetWhatRedisSends) {
 
   Chooser chooser(choose_seed());
   std::map<std::string, int> seen;
-  for (int step = 0; step < (is_soak() ? 200'000 : 10'000); ++step) {
+  for (int step = 0; step < (is_soak() ? 200'000 : 16'000); ++step) {
     // The first client mostly publishes, for which it must have no subscriptions.
     Client& actor = *std::next(clients.begin(), chooser.below(3) != 0 ? 0 : 1 + step % 2);
     const bool is_first = &actor == &clients.front();
@@ -174,11 +180,13 @@ TEST(DifferentialPubSub, RandomClientsGetWhatRedisSends) {
     if (is_first && words[0].ends_with("SUBSCRIBE")) {
       check(actor, {"UNSUBSCRIBE"});
       check(actor, {"PUNSUBSCRIBE"});
+      check(actor, {"SUNSUBSCRIBE"});
     }
     if (HasFailure()) return;
   }
-  for (const char* kind : {"$message", "$pmessage", "$subscribe", "$psubscribe", "$unsubscribe",
-                           "$punsubscribe", "$pong", "-E", ":0", ":3"}) {
+  for (const char* kind :
+       {"$message", "$pmessage", "$subscribe", "$psubscribe", "$unsubscribe", "$punsubscribe",
+        "$smessage", "$ssubscribe", "$sunsubscribe", "$pong", "-E", ":0", ":3"}) {
     EXPECT_GE(seen[kind], 50) << kind;
   }
 }

@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <sys/wait.h>
@@ -103,6 +104,11 @@ std::string Wire::ask(const std::string& line) {
 std::string Wire::call(const Words& words) {
   send(encode(words));
   return receive();
+}
+
+bool Wire::is_silent() const {
+  pollfd watched{socket_, POLLIN, 0};
+  return buffer_.empty() && ::poll(&watched, 1, 0) == 0;
 }
 
 void Wire::shut_down(int direction) const { ::shutdown(socket_, direction); }

@@ -31,6 +31,8 @@ class Wire {
   /// Sends an inline command.
   std::string ask(const std::string& line);
   std::string call(const Words& words);
+  /// Whether nothing has come that receive() has yet to return.
+  [[nodiscard]] bool is_silent() const;
   void shut_down(int direction) const;
   void close();
 

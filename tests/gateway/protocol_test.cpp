@@ -160,9 +160,33 @@ TEST_F(Gateway, RunsATransactionAtExec) {
             "*6 +OK -ERR value is not an integer or out of range *-1 $-1 *-1 $1 v");
 }
 
+TEST_F(Gateway, TellsMonitorsOfKeysDeadlinesAndTheTime) {
+  Wire wire = connect();
+  EXPECT_EQ(figure("arch_bits"), 8 * sizeof(void*));
+  for (const char* line : {"SET a v", "SET b v EX 1000", "XADD s * f v", "EXPIRE s 3000"})
+    wire.ask(line);
+  const std::string keyspace = wire.ask("INFO keyspace");
+  const std::string start = "db0:keys=3,expires=2,avg_ttl=";
+  ASSERT_NE(keyspace.find(start), std::string::npos) << keyspace;
+  EXPECT_NEAR(std::stod(keyspace.substr(keyspace.find(start) + start.size())), 1'970'000, 30'000);
+
+  const auto seconds = [] { return std::chrono::system_clock::now().time_since_epoch() / 1s; };
+  const auto before = seconds();
+  const auto told = std::stoll(wire.ask("TIME").substr(std::string("*2 $10 ").size()));
+  EXPECT_TRUE(before <= told && told <= seconds()) << told;
+}
+
+TEST_F(Gateway, AcceptsSettingsThatMeanNothingAndDoesNotClaimToHaveThem) {
+  Wire wire = connect();
+  EXPECT_EQ(wire.call({"CONFIG", "SET", "save", "", "Stream-Node-Max-Entries", "1"}), "+OK");
+  EXPECT_EQ(wire.ask("CONFIG GET stream-node-max-entries"), "*0");
+  EXPECT_HAS(wire.call({"CONFIG", "SET", "save", "60 1"}), "no periodic snapshots");
+  EXPECT_EQ(wire.ask("CONFIG GET save"), "*2 $4 save $0 ");
+}
+
 TEST_F(Gateway, RunsNothingOfABrokenTransaction) {
   Wire wire = connect();
-  for (const char* line : {"nonsense", "GET", "SUBSCRIBE c", "CLIENT REPLY OFF"}) {
+  for (const char* line : {"nonsense", "GET", "CLIENT REPLY OFF"}) {
     wire.ask("MULTI");
     wire.ask("SET k v");
     EXPECT_HAS(wire.ask(line), "-ERR");

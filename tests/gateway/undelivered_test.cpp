@@ -42,6 +42,18 @@ TEST_F(Undelivered, ReturnsToAListThatHadFilledOnceThereIsRoom) {
   EXPECT_EQ(store.keys().names(), Words{"l"});
 }
 
+TEST_F(Undelivered, WhatLmpopTookReturnsToItsSideInOrder) {
+  List list = store.list("l", {32 * mib});
+  for (const std::string& element : Words{"stays", large, "last"}) list.push(Side::right, element);
+  Wire wire = connect();
+  wire.send(encode({"BLMPOP", "0", "2", "left", "l", "RIGHT", "COUNT", "2"}));
+  ASSERT_TRUE(eventually([&] { return list.length() == 1; }));
+  leave(wire);
+  EXPECT_EQ(list.pop(Side::left), "stays");
+  EXPECT_TRUE(list.pop(Side::left) == large);
+  EXPECT_EQ(list.pop(Side::left), "last");
+}
+
 TEST_F(Undelivered, OutlivesTheGatewayWhileItsKeyIsOfAnotherType) {
   Wire wire = borrower("l");
   store.keys().set("l", "a string");

@@ -42,7 +42,7 @@ void print_reply(commands::Session& session, commands::Words words, commands::Re
   if (reply.failed()) return console::print(stdout, reply, format);
   commands::Arguments arguments(words);
   const commands::Command& command = commands::take_command(arguments);
-  if (!commands::side_popped_by(command)) return console::print(stdout, reply, format);
+  if (!commands::is_pop(command)) return console::print(stdout, reply, format);
   const auto handler = std::signal(SIGPIPE, SIG_IGN);
   try {
     console::print(stdout, reply, format);

@@ -4,6 +4,8 @@
 #include <optional>
 #include <stop_token>
 
+#include <shmq/subscriber.hpp>
+
 #include "commands/arguments.hpp"
 #include "commands/reply.hpp"
 #include "commands/reply_budget.hpp"
@@ -23,6 +25,8 @@ struct Call {
   /// If set, a command that would block says so here, and returns.
   std::optional<Suspension>* suspension = nullptr;
   ReplyBudget budget{};
+  /// If set, it is offered each message that the command publishes to a subscriber of this process.
+  const HandOver* hand_over = nullptr;
 };
 
 }  // namespace shmq::commands

@@ -22,6 +22,37 @@ Array entry_reply(const Entry& entry) {
   return std::get<Array>(array_of(id_reply(entry.id()), fields_reply(entry)));
 }
 
+std::size_t Entries::size() const noexcept { return copied.size() + (viewed ? viewed->size() : 0); }
+
+void Entries::append(Batch batch) {
+  copy_out();
+  viewed = std::make_shared<const Batch>(std::move(batch));
+}
+
+void Entries::copy_out() {
+  if (!viewed) return;
+  for (const Entry& entry : *viewed) copied.emplace_back(entry_reply(entry));
+  viewed.reset();
+}
+
+Array Entries::to_array() const {
+  Entries whole = *this;
+  whole.copy_out();
+  return std::move(whole.copied);
+}
+
+void copy_out_entries(Reply& reply) {
+  if (auto* const entries = std::get_if<Entries>(&reply)) {
+    entries->copy_out();
+    reply = Array(std::move(entries->copied));
+    return;
+  }
+  Array* items = std::get_if<Array>(&reply);
+  if (auto* const map = std::get_if<Map>(&reply)) items = &map->items;
+  if (auto* const map = std::get_if<PairMap>(&reply)) items = &map->pairs;
+  if (items != nullptr) std::ranges::for_each(*items, copy_out_entries);
+}
+
 Array field_pairs(const Entry& entry) {
   Array pairs;
   for (const Field& field : entry) pairs.push_back(array_of(Bulk(field.name), Bulk(field.value)));
@@ -42,16 +73,21 @@ void spend_on(const Entry& entry, ReplyBudget& budget) {
   for (const Field& field : entry) budget.spend(field.name.size() + field.value.size(), 2);
 }
 
-Array range_entries(const Stream& stream, Range range, Order order, ReplyBudget& budget) {
+Entries range_entries(const Stream& stream, Range range, Order order, ReplyBudget& budget) {
+  constexpr std::size_t most_in_view = 16 * page_entries;
   const bool forward = order == Order::oldest_first;
   range.last = std::min(range.last, stream.last_id());
-  Array entries;
+  Entries entries;
   while (entries.size() < range.count && range.first <= range.last) {
-    const Range page{range.first, range.last, std::min(range.count - entries.size(), page_entries)};
-    const Batch batch = forward ? stream.range(page) : stream.reverse_range(page);
+    const Range page{range.first, range.last, std::min(range.count - entries.size(), most_in_view)};
+    Batch batch = forward ? stream.range(page) : stream.reverse_range(page);
     if (batch.empty()) break;
-    append_entries(entries, batch, budget);
+    for (const Entry& entry : batch) {
+      budget.check();
+      spend_on(entry, budget);
+    }
     const Id reached = batch.back().id();
+    entries.append(std::move(batch));
     const std::optional<Id> resume = forward ? reached.next() : reached.previous();
     if (!resume) break;
     (forward ? range.first : range.last) = *resume;

@@ -21,6 +21,8 @@ enum class Order : std::uint8_t { oldest_first, newest_first };
 Array entry_reply(const Entry& entry);
 /// `[[field, value], ...]`, for JSON. Not an object, since names may repeat.
 Array field_pairs(const Entry& entry);
+/// Turns all Entries in the reply into arrays, which hold no shared memory.
+void copy_out_entries(Reply& reply);
 /// Throws Refusal once the budget is spent.
 void append_entries(Array& entries, const Batch& batch, ReplyBudget& budget);
 void spend_on(const Entry& entry, ReplyBudget& budget);
@@ -35,6 +37,6 @@ inline Time time_now() {
 }
 
 /// The entries of a range. It leaves out those added meanwhile, so writers cannot keep it going.
-Array range_entries(const Stream& stream, Range range, Order order, ReplyBudget& budget);
+Entries range_entries(const Stream& stream, Range range, Order order, ReplyBudget& budget);
 
 }  // namespace shmq::commands

@@ -19,6 +19,7 @@ Reply type(Call& call);
 // settings.cpp
 Reply config_get(Call& call);
 Reply config_set(Call& call);
+Reply server_time(Call& call);
 
 // deadlines.cpp
 Reply expire(Call& call);
@@ -83,13 +84,16 @@ Reply xpending(Call& call);
 
 // lists.cpp
 Reply blmove(Call& call);
+Reply blmpop(Call& call);
 Reply blpop(Call& call);
 Reply brpop(Call& call);
 Reply brpoplpush(Call& call);
 Reply lindex(Call& call);
 Reply llen(Call& call);
 Reply lmove(Call& call);
+Reply lmpop(Call& call);
 Reply lpop(Call& call);
+Reply lpos(Call& call);
 Reply lpush(Call& call);
 Reply lpushx(Call& call);
 Reply lrange(Call& call);
@@ -106,8 +110,13 @@ Reply publish(Call& call);
 Reply pubsub_channels(Call& call);
 Reply pubsub_numpat(Call& call);
 Reply pubsub_numsub(Call& call);
+Reply pubsub_shardchannels(Call& call);
+Reply pubsub_shardnumsub(Call& call);
 Reply punsubscribe(Call& call);
+Reply spublish(Call& call);
+Reply ssubscribe(Call& call);
 Reply subscribe(Call& call);
+Reply sunsubscribe(Call& call);
 Reply unsubscribe(Call& call);
 
 }  // namespace shmq::commands

@@ -93,27 +93,122 @@ Reply pop(Call& call, Side side) {
   return elements;
 }
 
-Reply blocking_pop(Call& call, Side side) {
-  const Duration block = parse_timeout(call.args.rest().back());
+// Answers with the name of the first list for which `take` returns something, and with that.
+template <class Take>
+Reply pop_first(Call& call, Words keys, Duration block, Take take) {
+  for (const std::string_view key : keys) {
+    if (auto taken = take(*call.keys.list(key))) return array_of(Bulk(key), *std::move(taken));
+  }
+  if (block == Duration::zero()) return NullArray{};
+  if (call.suspension != nullptr) {
+    *call.suspension = Suspension{Suspension::Kind::list, keys, block};
+    return NullArray{};
+  }
   const auto start = std::chrono::steady_clock::now();
   std::vector<std::shared_ptr<List>> lists;
-  const Words keys = call.args.rest().first(call.args.size() - 1);
-  for (const std::string_view key : keys) lists.push_back(call.keys.list(key));
-  for (std::optional<Selector> selector;;) {
-    for (const auto& list : lists) {
-      if (auto element = list->pop(side)) return array_of(list->name(), *std::move(element));
-    }
-    if (call.suspension != nullptr) {
-      *call.suspension = Suspension{Suspension::Kind::list, keys, block};
-      return NullArray{};
-    }
+  Selector selector;
+  for (const std::string_view key : keys) selector.add(*lists.emplace_back(call.keys.list(key)));
+  for (;;) {
     const Duration spent = std::chrono::steady_clock::now() - start;
     if (spent >= block || call.stop.stop_requested()) return NullArray{};
-    if (!selector) {
-      selector.emplace();
-      for (const auto& list : lists) selector->add(*list);
+    selector.wait({.block = block == forever ? forever : block - spent, .stop = call.stop});
+    for (const auto& list : lists) {
+      if (auto taken = take(*list)) return array_of(list->name(), *std::move(taken));
     }
-    selector->wait({.block = block == forever ? forever : block - spent, .stop = call.stop});
+  }
+}
+
+Reply blocking_pop(Call& call, Side side) {
+  const Duration block = parse_timeout(call.args.rest().back());
+  return pop_first(call, call.args.rest().first(call.args.size() - 1), block,
+                   [side](List& list) { return list.pop(side); });
+}
+
+// As in Redis, a bad timeout is the last thing to be refused.
+Reply multiple_pop(Call& call, std::optional<std::string_view> timeout) {
+  const Words keys =
+      call.args.take_counted("ERR numkeys should be greater than 0", "ERR syntax error");
+  const Side side = take_side(call.args);
+  std::int64_t count = 1;
+  if (call.args.take_keyword("COUNT", 1)) {
+    constexpr std::string_view complaint = "ERR count should be greater than 0";
+    count = parse_integer(call.args.take(), complaint);
+    if (count <= 0) throw Refusal{complaint};
+  }
+  if (!call.args.empty()) refuse_syntax();
+  return pop_first(
+      call, keys, timeout ? parse_timeout(*timeout) : Duration::zero(), [&](List& list) {
+        Array elements = pop_within(list, side, static_cast<std::size_t>(count), call.budget);
+        return elements.empty() ? std::nullopt : std::optional(std::move(elements));
+      });
+}
+
+// For a number that is about to be negated.
+std::int64_t parse_symmetric(std::string_view text) {
+  const std::int64_t number = parse_integer(text);
+  if (number != INT64_MIN) return number;
+  throw Refusal{
+      "ERR value is out of range, value must between -9223372036854775807 and "
+      "9223372036854775807"};
+}
+
+/// The options of LPOS.
+struct Search {
+  std::int64_t rank = 1;
+  std::optional<std::size_t> count;
+  std::size_t reach = all;
+};
+
+Search parse_search(Arguments& args) {
+  const auto take_limit = [&](std::string_view complaint) {
+    const std::int64_t limit = parse_integer(args.take(), complaint);
+    if (limit < 0) throw Refusal{complaint};
+    return limit == 0 ? all : static_cast<std::size_t>(limit);
+  };
+  Search search;
+  while (!args.empty()) {
+    if (args.take_keyword("RANK", 1)) {
+      search.rank = parse_symmetric(args.take());
+      if (search.rank == 0) {
+        throw Refusal{
+            "ERR RANK can't be zero: use 1 to start from the first match, 2 from the second ... or "
+            "use negative to start from the end of the list"};
+      }
+    } else if (args.take_keyword("COUNT", 1)) {
+      search.count = take_limit("ERR COUNT can't be negative");
+    } else if (args.take_keyword("MAXLEN", 1)) {
+      search.reach = take_limit("ERR MAXLEN can't be negative");
+    } else {
+      refuse_syntax();
+    }
+  }
+  return search;
+}
+
+// It looks at ever longer ranges from one end. So an early match costs little, and the answer comes
+// from one range, whatever other processes do meanwhile.
+Array find_positions(List& list, std::string_view element, const Search& search,
+                     ReplyBudget& budget) {
+  const bool from_left = search.rank > 0;
+  const std::size_t wanted = search.count.value_or(1);
+  for (std::size_t window = 32;; window *= 8) {
+    const auto span = static_cast<std::int64_t>(std::min(window, search.reach));
+    const Batch batch = from_left ? list.range(0, span - 1) : list.range(-span, -1);
+    const bool is_whole = std::ssize(batch) < span;
+    const std::size_t outside =
+        from_left || is_whole ? 0 : std::max(list.length(), batch.size()) - batch.size();
+    std::vector<std::size_t> found;
+    std::int64_t to_skip = std::abs(search.rank) - 1;
+    for (std::size_t step = 0; step < batch.size() && found.size() < wanted; ++step) {
+      const std::size_t at = from_left ? step : batch.size() - 1 - step;
+      if (batch[at][payload_field] == element && to_skip-- <= 0) found.push_back(outside + at);
+    }
+    if (found.size() < wanted && !is_whole && window < search.reach) continue;
+    budget.spend(0, found.size());
+    budget.check();
+    Array positions;
+    std::ranges::transform(found, std::back_inserter(positions), count_reply);
+    return positions;
   }
 }
 
@@ -147,6 +242,8 @@ Reply lpop(Call& call) { return pop(call, Side::left); }
 Reply rpop(Call& call) { return pop(call, Side::right); }
 Reply blpop(Call& call) { return blocking_pop(call, Side::left); }
 Reply brpop(Call& call) { return blocking_pop(call, Side::right); }
+Reply lmpop(Call& call) { return multiple_pop(call, std::nullopt); }
+Reply blmpop(Call& call) { return multiple_pop(call, call.args.take()); }
 Reply lmove(Call& call) { return move(call, Waits::no); }
 Reply blmove(Call& call) { return move(call, Waits::yes); }
 Reply rpoplpush(Call& call) { return move(call, Waits::no, right_to_left); }
@@ -158,6 +255,15 @@ Reply lindex(Call& call) {
   const auto list = call.keys.list(call.args.take());
   if (list->length() == 0) return NullBulk{};  // Redis reads the index only after this.
   return bulk_or_null(list->at(parse_integer(call.args.take())));
+}
+
+Reply lpos(Call& call) {
+  const auto list = call.keys.list(call.args.take());
+  const std::string_view element = call.args.take();
+  const Search search = parse_search(call.args);
+  Array positions = find_positions(*list, element, search, call.budget);
+  if (search.count) return positions;
+  return positions.empty() ? Reply(NullBulk{}) : positions.front();
 }
 
 Reply lrange(Call& call) {
@@ -180,12 +286,7 @@ Reply ltrim(Call& call) {
 
 Reply lrem(Call& call) {
   const auto list = call.keys.list(call.args.take());
-  const std::int64_t count = parse_integer(call.args.take());
-  if (count == INT64_MIN) {
-    throw Refusal{
-        "ERR value is out of range, value must between -9223372036854775807 and "
-        "9223372036854775807"};
-  }
+  const std::int64_t count = parse_symmetric(call.args.take());
   const std::size_t most = count == 0 ? all : static_cast<std::size_t>(std::abs(count));
   return count_reply(list->remove(call.args.take(), most, count < 0 ? Side::right : Side::left));
 }

@@ -20,25 +20,35 @@ inline std::string aside_prefix(Side side) {
   return std::string(undelivered_prefix).append(side == Side::left ? "left:" : "right:");
 }
 
-/// Empty unless the command pops.
-inline std::optional<Side> side_popped_by(const Command& command) noexcept {
-  if (command.run == lpop || command.run == blpop) return Side::left;
-  if (command.run == rpop || command.run == brpop) return Side::right;
-  return std::nullopt;
+inline bool is_pop(const Command& command) noexcept {
+  const auto run = command.run;
+  return run == lpop || run == rpop || run == blpop || run == brpop || run == lmpop ||
+         run == blmpop;
+}
+
+/// For a pop that has accepted these arguments.
+inline Side side_popped_by(const Command& command, Words arguments) {
+  if (command.run != lmpop && command.run != blmpop) {
+    return command.run == lpop || command.run == blpop ? Side::left : Side::right;
+  }
+  Arguments args(arguments.subspan(command.run == blmpop ? 1 : 0));
+  args.take_counted({}, {});
+  return args.take_keyword("LEFT") ? Side::left : Side::right;
 }
 
 struct Popped {
   /// Takes the elements out of the reply to a command. Empty if that has popped none.
   static std::optional<Popped> from(const Command& command, Words arguments, Reply&& reply) {
-    const std::optional<Side> side = side_popped_by(command);
     auto* const items = std::get_if<Array>(&reply);
-    if (!side || (items != nullptr ? items->empty() : !std::holds_alternative<Bulk>(reply))) {
+    if (!is_pop(command) ||
+        (items != nullptr ? items->empty() : !std::holds_alternative<Bulk>(reply))) {
       return std::nullopt;
     }
-    if (command.run == blpop || command.run == brpop) {
-      return Popped{std::get<Bulk>(std::move(items->front())), *side, std::move(items->back())};
+    const Side side = side_popped_by(command, arguments);
+    if (command.run == lpop || command.run == rpop) {
+      return Popped{std::string(arguments.front()), side, std::move(reply)};
     }
-    return Popped{std::string(arguments.front()), *side, std::move(reply)};
+    return Popped{std::get<Bulk>(std::move(items->front())), side, std::move(items->back())};
   }
 
   /// Pushes the elements back, the last first, so that they end up as they were. Throws if one can

@@ -138,8 +138,15 @@ std::optional<Stream> stream_if_any(Keyspace& keys, std::string_view key) {
   }
 }
 
-Array read_cursor(Call& call, Cursor& cursor) {
-  Array entries;
+// One read may name a stream very many times, and a stream has only so many pins.
+void add_stream(Array& streams, std::string_view key, Entries entries) {
+  constexpr std::size_t most_viewed = 8;
+  if (streams.size() >= most_viewed) entries.copy_out();
+  streams.push_back(array_of(Bulk(key), std::move(entries)));
+}
+
+Entries read_cursor(Call& call, Cursor& cursor) {
+  Entries entries;
   cursor.stream = stream_if_any(call.keys, cursor.key);
   const bool alive = unless_gone([&] {
     const std::optional<Id> first = cursor.after.next();
@@ -231,24 +238,26 @@ void claim_idle(Consumer& consumer, const ReadRequest& request, Array& entries,
 }
 
 // Appends as it goes, so that the caller has what was delivered even if a later read throws.
-void deliver(const Source& source, const ReadRequest& request, Array& entries,
+void deliver(const Source& source, const ReadRequest& request, Entries& entries,
              ReplyBudget& budget) {
   Consumer& consumer = source.open->consumer(request.consumer);
-  if (source.claims) claim_idle(consumer, request, entries, budget);
+  if (source.claims) claim_idle(consumer, request, entries.copied, budget);
   const Id last = source.open->stream().last_id();
   Id reached = source.history.value_or(Id::min());
   while (entries.size() < request.count && !budget.is_spent()) {
     const ReadOptions page{.count = std::min(request.count - entries.size(), page_entries)};
-    const Batch batch = source.history   ? consumer.read_pending(reached, page.count)
-                        : request.no_ack ? consumer.read_no_ack(page)
-                                         : consumer.read(page);
+    Batch batch = source.history   ? consumer.read_pending(reached, page.count)
+                  : request.no_ack ? consumer.read_no_ack(page)
+                                   : consumer.read(page);
     if (batch.empty() && batch.missed() == 0) return;
+    if (batch.empty()) continue;
     for (const Entry& entry : batch) {
-      entries.push_back(source.claims ? with_past(entry, {}, 0) : entry_reply(entry));
+      if (source.claims) entries.copied.push_back(with_past(entry, {}, 0));
       spend_on(entry, budget);
-      reached = entry.id();
     }
-    if (!batch.empty() && reached >= last) return;
+    reached = batch.back().id();
+    if (!source.claims) entries.append(std::move(batch));
+    if (reached >= last) return;
   }
 }
 
@@ -257,7 +266,7 @@ Array deliver_all(const std::vector<Source>& sources, const ReadRequest& request
   Array streams;
   for (const Source& source : sources) {
     if (budget.is_spent()) break;
-    Array entries;
+    Entries entries;
     try {
       deliver(source, request, entries, budget);
     } catch (const Error& error) {
@@ -267,9 +276,7 @@ Array deliver_all(const std::vector<Source>& sources, const ReadRequest& request
         throw;
       }
     }
-    if (source.history || !entries.empty()) {
-      streams.push_back(array_of(Bulk(source.key), std::move(entries)));
-    }
+    if (source.history || !entries.empty()) add_stream(streams, source.key, std::move(entries));
   }
   return streams;
 }
@@ -286,8 +293,8 @@ Reply xread(Call& call) {
   while (true) {
     Array streams;
     for (Cursor& cursor : cursors) {
-      Array entries = read_cursor(call, cursor);
-      if (!entries.empty()) streams.push_back(array_of(Bulk(cursor.key), std::move(entries)));
+      Entries entries = read_cursor(call, cursor);
+      if (!entries.empty()) add_stream(streams, cursor.key, std::move(entries));
     }
     if (!streams.empty()) return PairMap{std::move(streams)};
     if (deadline.passed() || call.stop.stop_requested()) return NullArray{};

@@ -4,6 +4,7 @@
 #include <array>
 #include <charconv>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -11,6 +12,7 @@
 #include <variant>
 #include <vector>
 
+#include <shmq/entry.hpp>
 #include <shmq/id.hpp>
 
 namespace shmq::commands {
@@ -43,8 +45,22 @@ struct PairMap {
   Array pairs;  ///< Each is an Array of the key and its value.
 };
 
-struct Reply
-    : std::variant<NullBulk, NullArray, Status, Failure, Integer, Bulk, Array, Map, PairMap> {
+/// An array of stream entries, the last of which still lie in shared memory, so that a front end
+/// can encode them from there. It holds that memory, so it should not be kept.
+struct Entries {
+  Array copied;
+  std::shared_ptr<const Batch> viewed{};
+
+  [[nodiscard]] std::size_t size() const noexcept;
+  [[nodiscard]] bool empty() const noexcept { return size() == 0; }
+  /// Copies the batch that it has, and views this one.
+  void append(Batch batch);
+  void copy_out();
+  [[nodiscard]] Array to_array() const;
+};
+
+struct Reply : std::variant<NullBulk, NullArray, Status, Failure, Integer, Bulk, Array, Map,
+                            PairMap, Entries> {
   using variant::variant;
 
   /// For std::visit, which in some standard libraries refuses a derived class.
@@ -60,14 +76,25 @@ inline void Map::add(std::string_view name, Reply value) {
 inline constexpr Status ok{"OK"};
 
 inline Reply count_reply(std::uint64_t count) { return static_cast<Integer>(count); }
-/// As to_string(), with one allocation at most.
-inline Reply id_reply(Id id) {
-  constexpr std::size_t digits = 20;
-  std::array<char, 2 * digits + 1> text{};
-  char* const dash = std::to_chars(text.data(), text.data() + digits, id.ms).ptr;
-  *dash = '-';
-  return Bulk(text.data(), std::to_chars(dash + 1, dash + 1 + digits, id.seq).ptr);
-}
+/// As to_string(), with no allocation.
+class IdText {
+ public:
+  explicit IdText(Id id) noexcept {
+    char* const dash = std::to_chars(text_.data(), text_.data() + digits, id.ms).ptr;
+    *dash = '-';
+    size_ = static_cast<std::size_t>(std::to_chars(dash + 1, dash + 1 + digits, id.seq).ptr -
+                                     text_.data());
+  }
+  [[nodiscard]] std::string_view view() const noexcept { return {text_.data(), size_}; }
+
+ private:
+  static constexpr std::size_t digits = 20;
+
+  std::array<char, 2 * digits + 1> text_{};
+  std::size_t size_;
+};
+
+inline Reply id_reply(Id id) { return Bulk(IdText(id).view()); }
 
 /// Moves its items in, where a braced list would copy them.
 template <class... Items>

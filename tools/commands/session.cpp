@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "commands/entries.hpp"
+
 namespace shmq::commands {
 namespace {
 
@@ -61,7 +63,9 @@ Session::Session(std::string store, StoreOptions options)
 
 Reply Session::execute(Words words, const std::stop_token& stop) {
   try {
-    return run(words, stop);
+    Reply reply = run(words, stop);
+    copy_out_entries(reply);
+    return reply;
   } catch (const Refusal& refusal) {
     return failure_of(refusal);
   } catch (const Error& error) {

@@ -1,7 +1,11 @@
-// CONFIG, for the settings that a store keeps.
+// CONFIG, for the settings that a store keeps, and TIME.
 #include "commands/settings.hpp"
 
 #include <fnmatch.h>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
 
 #include "commands/handlers.hpp"
 #include "commands/keyspace.hpp"
@@ -12,6 +16,27 @@ namespace {
 constexpr std::string_view events_setting = "notify-keyspace-events";
 constexpr std::string_view sync_setting = "appendfsync";
 constexpr SyncPolicy every_second = SyncPolicy::every(std::chrono::seconds(1));
+
+// How Redis lays its values out in memory, which programs and test harnesses tune as they start.
+constexpr auto layout_settings = std::to_array<std::string_view>(
+    {"list-max-listpack-size", "list-max-ziplist-size", "list-compress-depth",
+     "stream-node-max-bytes", "stream-node-max-entries", "hash-max-listpack-entries",
+     "hash-max-listpack-value", "hash-max-ziplist-entries", "hash-max-ziplist-value",
+     "set-max-intset-entries", "set-max-listpack-entries", "set-max-listpack-value",
+     "zset-max-listpack-entries", "zset-max-listpack-value", "zset-max-ziplist-entries",
+     "zset-max-ziplist-value", "hll-sparse-max-bytes"});
+
+// Takes a setting and its value if choosing that changes nothing here.
+bool take_meaningless(Arguments& args) {
+  if (args.take_keyword("save")) {
+    if (args.take().empty()) return true;
+    refuse_setting("save", "shmq takes no periodic snapshots; use a store on a disk");
+  }
+  const auto takes = [&](std::string_view name) { return args.take_keyword(name); };
+  if (std::ranges::none_of(layout_settings, takes)) return false;
+  args.take();
+  return true;
+}
 
 // How CONFIG GET spells the setting if one of its words asks for it.
 std::optional<std::string_view> asked_for(std::span<const std::string_view> words,
@@ -71,6 +96,7 @@ Reply config_set(Call& call) {
   std::optional<std::string_view> letters;
   std::optional<std::string_view> when;
   while (!call.args.empty()) {
+    if (take_meaningless(call.args)) continue;
     const std::string_view name = call.args.take();
     if (!is_keyword(name, events_setting) && !is_keyword(name, sync_setting)) {
       throw Refusal{"ERR Unknown option or number of arguments for CONFIG SET - '", name, "'"};
@@ -89,6 +115,12 @@ Reply config_set(Call& call) {
   }
   if (when) store.set_sync_policy(policy);
   return ok;
+}
+
+Reply server_time(Call& /*call*/) {
+  using namespace std::chrono_literals;
+  const auto now = std::chrono::system_clock::now().time_since_epoch();
+  return array_of(std::to_string(now / 1s), std::to_string(now % 1s / 1us));
 }
 
 }  // namespace shmq::commands

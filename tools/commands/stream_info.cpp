@@ -25,7 +25,7 @@ Reply first_of(const Batch& batch) {
 void add_progress(Map& map, const Group& group) {
   const GroupInfo info = group.info();
   map.add("last-delivered-id", id_reply(info.last_delivered_id));
-  map.add("entries-read", count_reply(info.entries_read));
+  map.add("entries-read", info.is_fresh ? Reply(NullBulk{}) : count_reply(info.entries_read));
   map.add("lag", count_reply(info.lag));
 }
 

@@ -70,12 +70,15 @@ constexpr auto table = std::to_array<Command>({
     {"RPOP", "", 1, 2, rpop, "key [count]"},
     {"BLPOP", "", 2, many, blpop, "key... seconds"},
     {"BRPOP", "", 2, many, brpop, "key... seconds"},
+    {"LMPOP", "", 3, many, lmpop, "numkeys key... LEFT|RIGHT [COUNT count]"},
+    {"BLMPOP", "", 4, many, blmpop, "seconds numkeys key... LEFT|RIGHT [COUNT count]"},
     {"LMOVE", "", 4, 4, lmove, "source target LEFT|RIGHT LEFT|RIGHT"},
     {"BLMOVE", "", 5, 5, blmove, "source target LEFT|RIGHT LEFT|RIGHT seconds"},
     {"RPOPLPUSH", "", 2, 2, rpoplpush, "source target"},
     {"BRPOPLPUSH", "", 3, 3, brpoplpush, "source target seconds"},
     {"LLEN", "", 1, 1, llen, "key"},
     {"LINDEX", "", 2, 2, lindex, "key index"},
+    {"LPOS", "", 2, many, lpos, "key element [RANK rank] [COUNT count] [MAXLEN length]"},
     {"LRANGE", "", 3, 3, lrange, "key first last"},
     {"LTRIM", "", 3, 3, ltrim, "key first last"},
     {"LREM", "", 3, 3, lrem, "key count element"},
@@ -84,9 +87,14 @@ constexpr auto table = std::to_array<Command>({
     {"PSUBSCRIBE", "", 1, many, psubscribe, "pattern..."},
     {"UNSUBSCRIBE", "", 0, many, unsubscribe, "[channel...]"},
     {"PUNSUBSCRIBE", "", 0, many, punsubscribe, "[pattern...]"},
+    {"SPUBLISH", "", 2, 2, spublish, "shard-channel message"},
+    {"SSUBSCRIBE", "", 1, many, ssubscribe, "shard-channel..."},
+    {"SUNSUBSCRIBE", "", 0, many, sunsubscribe, "[shard-channel...]"},
     {"PUBSUB", "CHANNELS", 0, many, pubsub_channels, "[pattern]"},
     {"PUBSUB", "NUMSUB", 0, many, pubsub_numsub, "[channel...]"},
     {"PUBSUB", "NUMPAT", 0, 0, pubsub_numpat, ""},
+    {"PUBSUB", "SHARDCHANNELS", 0, many, pubsub_shardchannels, "[pattern]"},
+    {"PUBSUB", "SHARDNUMSUB", 0, many, pubsub_shardnumsub, "[shard-channel...]"},
     {"PUBSUB", "HELP", 0, 0, pubsub_help, ""},
     {"SET", "", 2, many, set, "key value [NX|XX] [GET] [EX|PX|EXAT|PXAT time | KEEPTTL]"},
     {"SETNX", "", 2, 2, setnx, "key value"},
@@ -124,14 +132,13 @@ constexpr auto table = std::to_array<Command>({
     {"CONFIG", "SET", 2, many, config_set, "(appendfsync|notify-keyspace-events value)..."},
     {"CONFIG", "HELP", 0, 0, config_help, ""},
     {"PING", "", 0, 1, ping, "[message]"},
+    {"TIME", "", 0, 0, server_time, ""},
 });
 
 // Redis's commands for the same types that shmq lacks.
 constexpr auto unsupported = std::to_array<std::string_view>(
-    {"SPUBLISH", "SSUBSCRIBE",  "SUNSUBSCRIBE", "APPEND",    "GETEX", "GETRANGE",
-     "SETRANGE", "INCRBYFLOAT", "MSET",         "MSETNX",    "COPY",  "DUMP",
-     "RESTORE",  "MOVE",        "RENAMENX",     "RANDOMKEY", "TOUCH", "LINSERT",
-     "LSET",     "LPOS",        "LMPOP",        "BLMPOP"});
+    {"APPEND", "GETEX", "GETRANGE", "SETRANGE", "INCRBYFLOAT", "MSET", "MSETNX", "COPY", "DUMP",
+     "RESTORE", "MOVE", "RENAMENX", "RANDOMKEY", "TOUCH", "LINSERT", "LSET"});
 
 // How much of the caller's words an error repeats.
 constexpr std::size_t quoted_bytes = 128;

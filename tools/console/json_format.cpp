@@ -49,6 +49,7 @@ struct ToJson {
 
   // Not an object, whose names could not hold every key.
   Json operator()(const commands::PairMap& map) const { return (*this)(map.pairs); }
+  Json operator()(const commands::Entries& entries) const { return (*this)(entries.to_array()); }
 };
 
 // Escaping all but ASCII also covers the C1 controls and Unicode's own line breaks. Only an error's

@@ -30,6 +30,8 @@ class ByteQueue {
     commit(more.size());
   }
   void consume(std::size_t count) noexcept { begin_ += count; }
+  /// Keeps only the first `count` bytes.
+  void truncate(std::size_t count) noexcept { end_ = begin_ + count; }
 
   /// Gives back what a burst took, once it has passed.
   void trim() {

@@ -16,7 +16,7 @@ constexpr std::size_t unauthenticated_bytes = std::size_t{32} << 10;
 /// With this much output unsent, further requests wait. But many clients write a whole pipeline
 /// before they read, so once as much input has piled up they run all the same.
 constexpr std::size_t backlog_bytes = std::size_t{1} << 20;
-/// How long one client's pipeline may keep the others waiting, as when each write syncs a disk.
+/// How long one client's pipeline may keep the others waiting.
 constexpr Duration longest_turn = std::chrono::milliseconds(5);
 constexpr std::size_t commands_between_clock_readings = 8;
 
@@ -27,14 +27,15 @@ Client::Client(Hub& shared, Clients& all, Link& link, std::string peer)
       clients(all),
       id(++hub.statistics.connections),
       address(std::move(peer)),
-      link_(link) {
+      link_(link),
+      subscriptions_(hub.subscriber_options) {
   clients.emplace(id, this);
 }
 
 Client::~Client() {
   hub.room.leave(*this);
   end_subscriptions();
-  put_back_unsent_pops();
+  put_back_pops_after(0);
   hub.buffer_bytes -= counted_memory_;
   clients.erase(id);
 }
@@ -60,12 +61,15 @@ void Client::input_ended() { input_has_ended_ = true; }
 
 bool Client::run() {
   has_yielded_ = false;
+  ++hub.publishing_run;
   // A first write to a TCP peer that has left succeeds, and would count as delivery. A client
   // that did not have to wait may only have shut its sending side, and still wants its replies.
   if (bytes_sent_ < blocked_pops_end_ && link_.has_hung_up()) drop();
   Instant turn_ends = Instant::max();
   for (std::size_t count = 1; !is_closing_ && !blocked_; ++count) {
     if (output_.size() >= std::min(backlog_bytes, output_limit()) && !input_.empty()) {
+      has_yielded_ = !holds_.empty();  // It is not the client that is slow.
+      if (has_yielded_) return false;
       if (input_.size() < std::min(backlog_bytes, request_limit())) return true;
       if (output_.size() > output_limit()) {
         close_at_limit("ERR more than " + std::to_string(output_limit()) +
@@ -85,7 +89,7 @@ bool Client::run() {
       return false;
     }
   }
-  if (input_has_ended_) close();
+  if (input_has_ended_ && !has_yielded_) close();
   return false;
 }
 
@@ -97,7 +101,7 @@ void Client::sent(std::size_t bytes) {
     unsent_pops_.pop_front();
 }
 
-// False if there is no whole request.
+// False if there is no whole request, or if it must wait for a sync.
 bool Client::run_next() {
   const std::string_view input = input_.bytes();
   switch (parser_.parse(input, request_limit())) {
@@ -113,40 +117,54 @@ bool Client::run_next() {
     case RequestParser::Outcome::request:
       break;
   }
+  if (!parser_.words().empty()) {
+    if (preferences.replies == Replies::skip_next) preferences.replies = Replies::skip_this;
+    has_yielded_ = !dispatch(parser_.words(), input.substr(0, parser_.length()));
+    if (has_yielded_) return false;
+    if (preferences.replies == Replies::skip_this && !blocked_) preferences.replies = Replies::on;
+  }
   input_.consume(parser_.length());
-  if (parser_.words().empty()) return true;
-  if (preferences.replies == Replies::skip_next) preferences.replies = Replies::skip_this;
-  dispatch(parser_.words(), input.substr(0, parser_.length()));
-  if (preferences.replies == Replies::skip_this && !blocked_) preferences.replies = Replies::on;
   return true;
 }
 
-void Client::dispatch(Words words, std::string_view request) {
-  // What was published before the command comes before its reply.
-  if (subscriber_member_) {
-    while (forward_pushes()) {
+// False if the command may not run until this client's earlier writes have been synced.
+bool Client::dispatch(Words words, std::string_view request) {
+  // What was published before the command comes before its reply. But not while the client is far
+  // behind, or a fast publisher could keep the thread here.
+  if (membership_) {
+    while (forward_pushes() && output_.size() < backlog_bytes) {
     }
-    if (is_closing_) return;
+    if (is_closing_) return true;
   }
+  reply_start_ = output_end();
   Arguments args(words);
-  const CommandSpec* spec = nullptr;
   try {
-    spec = &hub.command_table.take(args);
-    admit(*spec);
-    const Role role = spec->role;
-    if (role == Role::executes) return run_transaction();
-    if (transaction && role != Role::transacts && role != Role::escapes) {
-      return enqueue(*spec, request);
+    const CommandSpec& spec = hub.command_table.take(args);
+    admit(spec);
+    const Role role = spec.role;
+    if (role == Role::executes) {
+      if (!holds_.empty()) return false;
+      run_transaction();
+    } else if (transaction && role != Role::transacts && role != Role::escapes) {
+      enqueue(spec, request);
+    } else if (may_overtake(spec.write, unsynced_)) {
+      run_alone(spec, args);
+    } else {
+      return false;
     }
   } catch (const Refusal& refusal) {
     if (transaction) transaction->is_doomed = true;
-    return answer(commands::failure_of(refusal));
+    answer(commands::failure_of(refusal));
   }
-  Reply reply = perform(*spec, args);
-  if (suspension_) return block(*spec, args.rest());
-  if (spec->role == Role::subscribes) return confirm_subscriptions(reply);
+  return true;
+}
+
+void Client::run_alone(const CommandSpec& spec, const Arguments& args) {
+  Reply reply = perform(spec, args);
+  if (suspension_) return block(spec, args.rest());
+  if (spec.role == Role::subscribes) return confirm_subscriptions(reply);
   answer(reply);
-  track_pop(*spec, args.rest(), std::move(reply));
+  track_pop(spec, args.rest(), std::move(reply));
 }
 
 void Client::admit(const CommandSpec& spec) const {
@@ -158,9 +176,8 @@ void Client::admit(const CommandSpec& spec) const {
 }
 
 void Client::enqueue(const CommandSpec& spec, std::string_view request) {
-  // A subscription or CLIENT REPLY would leave EXEC's array with too many items, or too few.
-  const bool is_client_reply = spec.command.name == "CLIENT" && spec.command.subcommand == "REPLY";
-  if (spec.role == Role::subscribes || is_client_reply) {
+  // It would leave EXEC's array with too few items.
+  if (spec.command.name == "CLIENT" && spec.command.subcommand == "REPLY") {
     throw Refusal{"ERR Command not allowed inside a transaction"};
   }
   if (transaction->requests.size() + request.size() > request_limit()) {
@@ -178,29 +195,45 @@ void Client::run_transaction() {
   if (queued.is_doomed)
     throw Refusal{"EXECABORT Transaction discarded because of previous errors."};
   if (hears_replies()) write_array_header(output_, queued.count);
-  const std::size_t output_before = output_.size();
   const std::size_t pops_before = unsent_pops_.size();
+  after_exec_.emplace();
+  run_queued(queued.requests);
+  // A client can use no part of the reply until it has all of it.
+  for (std::size_t pop = pops_before; pop < unsent_pops_.size(); ++pop) {
+    unsent_pops_[pop].reply_end = output_end();
+  }
+  const commands::Array messages = *std::exchange(after_exec_, std::nullopt);
+  for (const Reply& message : messages) write_push(output_, preferences.protocol, message);
+  speak(preferences.protocol);
+}
+
+void Client::run_queued(std::string_view requests) {
+  const std::size_t output_before = output_.size();
   RequestParser parser;
-  for (std::string_view rest = queued.requests;
-       parser.parse(rest, SIZE_MAX) == RequestParser::Outcome::request;
-       rest.remove_prefix(parser.length())) {
+  for (; !is_closing_ && parser.parse(requests, SIZE_MAX) == RequestParser::Outcome::request;
+       requests.remove_prefix(parser.length())) {
     Arguments args(parser.words());
     const CommandSpec& spec = hub.command_table.take(args);
     if (output_.size() - output_before > output_limit()) {
       answer(Failure{"ERR not run: the transaction's replies have passed --max-output"});
       continue;
     }
+    if (!may_overtake(spec.write, unsynced_)) {
+      if (!hub.syncer.sync_now()) return;  // on_synced() replaces the whole reply.
+      unsynced_ = Write::nothing;
+    }
+    subscriptions_.allow_all_commands(true);
     Reply reply = perform(spec, args);
+    if (spec.role == Role::subscribes) {
+      confirm_subscriptions(reply);
+      continue;
+    }
     if (suspension_ && suspension_->kind == commands::Suspension::Kind::list &&
-        !commands::side_popped_by(spec.command)) {
+        !commands::is_pop(spec.command)) {
       reply = commands::NullBulk{};
     }
     answer(reply);
     track_pop(spec, args.rest(), std::move(reply));
-  }
-  // A client can use no part of the reply until it has all of it.
-  for (std::size_t pop = pops_before; pop < unsent_pops_.size(); ++pop) {
-    unsent_pops_[pop].reply_end = bytes_sent_ + output_.size();
   }
 }
 
@@ -208,6 +241,41 @@ Reply Client::perform(const CommandSpec& spec, Arguments args) {
   suspension_.reset();
   last_command = &spec.command;
   if (!blocked_) ++hub.statistics.commands;
+  if (spec.role != Role::publishes) ++hub.publishing_run;
+  const std::uint64_t writes_before = hub.syncer.writes();
+  is_performing_ = true;
+  Reply reply = hub.syncer.run([&] { return attempt(spec, args); });
+  is_performing_ = false;
+  if (hub.syncer.writes() != writes_before) hold_reply(spec.write);
+  return reply;
+}
+
+void Client::hold_reply(Write write) {
+  if (write != Write::nothing) unsynced_ = write;
+  const std::uint64_t round = hub.syncer.next_round();
+  if (!holds_.empty() && holds_.back().round == round) return;
+  holds_.push_back({std::min(reply_start_, output_end()), round});
+  hub.syncer.join({link_.owner(), this});
+}
+
+// After a failure nobody can tell which of the round's writes are on the disk. The replies that say
+// they are have been encoded already, so one error takes the place of all, and is the last.
+void Client::on_synced(const std::optional<Failure>& failure) {
+  const std::uint64_t from = holds_.front().from;
+  holds_.erase(holds_.begin());
+  if (holds_.empty()) unsynced_ = Write::nothing;
+  link_.schedule();
+  if (!failure || is_dropped_ || std::exchange(has_failed_sync_, true)) return;
+  hub.complain("closed client " + std::to_string(id) + ": " + failure->text);
+  output_.truncate(from - bytes_sent_);
+  put_back_pops_after(from);
+  hub.schedule_returns();
+  write_reply(output_, preferences.protocol, *failure);
+  for (Hold& hold : holds_) hold.from = output_end();
+  close();
+}
+
+Reply Client::attempt(const CommandSpec& spec, Arguments& args) {
   try {
     if (spec.run != nullptr) return spec.run(*this, args);
     Reply reply = run_shared(spec.command, args);
@@ -228,7 +296,8 @@ Reply Client::perform(const CommandSpec& spec, Arguments args) {
 
 Reply Client::run_shared(const commands::Command& command, const Arguments& args) {
   const commands::ReplyBudget budget(hub.settings.limits.output);
-  return commands::run_command(command, {hub.keys, args, {}, subscriptions_, &suspension_, budget});
+  return commands::run_command(
+      command, {hub.keys, args, {}, subscriptions_, &suspension_, budget, &hub.hand_over});
 }
 
 void Client::block(const CommandSpec& spec, Words arguments) {
@@ -254,6 +323,7 @@ std::optional<Duration> Client::retry() {
     return std::nullopt;
   }
   const std::vector<std::string_view> words(blocked_->arguments.begin(), blocked_->arguments.end());
+  reply_start_ = output_end();
   Reply reply = perform(*blocked_->spec, Arguments(words));
   if (suspension_) return suspension_->retry_after;
   answer(reply);
@@ -277,59 +347,12 @@ void Client::end_wait() {
 }
 
 void Client::answer(const Reply& reply) {
-  if (hears_replies()) write_reply(output_, preferences.protocol, reply);
-}
-
-void Client::confirm_subscriptions(const Reply& first) {
-  if (first.failed()) {
-    answer(first);
-  } else {
-    write_push(output_, preferences.protocol, first);
-  }
-  forward_pushes();
-  if (!is_subscribed()) return end_subscriptions();
   try {
-    if (!subscriber_member_) {
-      subscriber_member_ = hub.room.add_subscriber(*this, *subscriptions_.subscriber());
-    }
+    if (hears_replies()) write_reply(output_, preferences.protocol, reply);
   } catch (const Error& error) {
-    close_with(commands::failure_of(error).text);
+    hub.complain("dropped client " + std::to_string(id) + " within a reply: " + error.what());
+    drop();
   }
-}
-
-void Client::take_pushes() {
-  forward_pushes();
-  enforce_buffer_limit();
-  link_.schedule();
-}
-
-// True if there may be more. The protocol cannot tell of a gap, so a subscriber that would have
-// one is closed, as Redis closes one that falls behind.
-bool Client::forward_pushes() {
-  constexpr std::size_t batch = 1024;
-  const commands::Pushes pushes = subscriptions_.take({.count = batch});
-  if (pushes.missed != 0) {
-    close_at_limit("ERR this subscriber has missed " + std::to_string(pushes.missed) + " messages");
-  }
-  for (const Reply& push : pushes.replies) {
-    if (push.failed()) close_with(std::get<Failure>(push).text);
-    if (output_.size() > output_limit()) {
-      close_at_limit("ERR more than " + std::to_string(output_limit()) +
-                     " bytes of messages are unread");
-    }
-    if (is_closing_) return false;
-    write_push(output_, preferences.protocol, push);
-  }
-  // Not while it is far behind, or a fast publisher could keep the thread here.
-  return pushes.replies.size() >= batch && output_.size() < backlog_bytes;
-}
-
-void Client::end_subscriptions() {
-  if (const auto member = std::exchange(subscriber_member_, std::nullopt)) {
-    hub.room.remove_member(*member);
-  }
-  subscriptions_ = {};
-  speak(preferences.protocol);
 }
 
 void Client::speak(Protocol protocol) noexcept {
@@ -339,6 +362,7 @@ void Client::speak(Protocol protocol) noexcept {
 
 void Client::close() {
   if (std::exchange(is_closing_, true)) return;
+  has_yielded_ = false;
   hub.room.leave(*this);
   blocked_.reset();
   transaction.reset();
@@ -362,13 +386,14 @@ void Client::drop() {
   if (std::exchange(is_dropped_, true)) return;
   close();
   output_ = {};
-  put_back_unsent_pops();
+  put_back_pops_after(0);
   hub.schedule_returns();
   recount_memory();
   link_.schedule();
 }
 
 void Client::drop_if_stalled() {
+  if (!holds_.empty()) return;
   if (is_closing_ && std::exchange(sent_at_last_look_, bytes_sent_) == bytes_sent_) drop();
 }
 
@@ -376,13 +401,13 @@ void Client::drop_if_stalled() {
 bool Client::track_pop(const CommandSpec& spec, Words arguments, Reply&& answered) {
   auto popped = commands::Popped::from(spec.command, arguments, std::move(answered));
   if (!popped || !hears_replies()) return false;
-  unsent_pops_.push_back({bytes_sent_ + output_.size(), *std::move(popped)});
+  unsent_pops_.push_back({output_end(), *std::move(popped)});
   return true;
 }
 
 // The last first, so that they end up as they were.
-void Client::put_back_unsent_pops() {
-  for (; !unsent_pops_.empty(); unsent_pops_.pop_back())
+void Client::put_back_pops_after(std::uint64_t offset) {
+  for (; !unsent_pops_.empty() && unsent_pops_.back().reply_end > offset; unsent_pops_.pop_back())
     hub.undelivered.put_back(std::move(unsent_pops_.back().popped));
 }
 

@@ -23,20 +23,40 @@ std::vector<Command> all_commands(std::span<const OwnCommand> own_commands) {
   return all;
 }
 
+bool is_among(const Command& command, std::initializer_list<std::string_view> names) {
+  return std::ranges::count(names, command.name) != 0;
+}
+
 Role role_of(const Command& command) {
-  const auto is_among = [&](std::initializer_list<std::string_view> names) {
-    return std::ranges::count(names, command.name) != 0;
-  };
+  if (command.name.ends_with("PUBLISH")) return Role::publishes;
   if (command.name.ends_with("SUBSCRIBE")) return Role::subscribes;
-  if (is_among({"XADD", "LPUSH", "RPUSH", "LMOVE", "BLMOVE", "RPOPLPUSH", "BRPOPLPUSH", "RENAME",
-                "XGROUP", "DEL", "UNLINK"})) {
+  if (is_among(command, {"XADD", "LPUSH", "RPUSH", "LMOVE", "BLMOVE", "RPOPLPUSH", "BRPOPLPUSH",
+                         "RENAME", "XGROUP", "DEL", "UNLINK"})) {
     return Role::feeds;
   }
   const bool reads = is_among(
-      {"XLEN",   "XRANGE", "XREVRANGE",  "XREAD",       "XINFO",  "XPENDING", "LLEN",   "LINDEX",
-       "LRANGE", "GET",    "MGET",       "STRLEN",      "TTL",    "PTTL",     "EXISTS", "TYPE",
-       "KEYS",   "SCAN",   "EXPIRETIME", "PEXPIRETIME", "DBSIZE", "PING",     "PUBSUB", "CONFIG"});
+      command, {"LPOS",       "TIME",        "GETRANGE", "XLEN",   "XRANGE", "XREVRANGE", "XREAD",
+                "XINFO",      "XPENDING",    "LLEN",     "LINDEX", "LRANGE", "GET",       "MGET",
+                "STRLEN",     "TTL",         "PTTL",     "EXISTS", "TYPE",   "KEYS",      "SCAN",
+                "EXPIRETIME", "PEXPIRETIME", "DBSIZE",   "PING",   "PUBSUB", "CONFIG"});
   return reads ? Role::reads : Role::writes;
+}
+
+Write write_of(const Command& command, Role role) {
+  if (role != Role::writes && role != Role::feeds) return Write::nothing;
+  if (is_among(command, {"XADD", "LPUSH", "RPUSH", "LPUSHX", "RPUSHX"})) return Write::addition;
+  if (is_among(command, {"XREADGROUP", "XACK",   "XACKDEL", "XNACK", "XCLAIM", "XAUTOCLAIM",
+                         "XDEL",       "XDELEX", "XTRIM",   "LPOP",  "RPOP",   "BLPOP",
+                         "BRPOP",      "LMPOP",  "BLMPOP",  "LMOVE", "BLMOVE", "RPOPLPUSH",
+                         "BRPOPLPUSH", "LREM",   "LTRIM",   "DEL",   "UNLINK", "GETDEL"})) {
+    return Write::removal;
+  }
+  const auto has = [&](std::string_view part) {
+    return command.name.find(part) != std::string::npos;
+  };
+  const bool sets = (has("SET") && !command.name.starts_with('X')) || has("INCR") || has("DECR") ||
+                    has("EXPIRE") || is_among(command, {"PERSIST", "APPEND", "GETEX"});
+  return sets ? Write::string : Write::other;
 }
 
 }  // namespace
@@ -47,9 +67,10 @@ CommandTable::CommandTable(std::span<const OwnCommand> own_commands)
   for (const Command& command : commands_) {
     if (specs_.size() < own_commands.size()) {
       const OwnCommand& own = own_commands[specs_.size()];
-      specs_.push_back({command, own.role, own.run});
+      specs_.push_back({command, own.role, Write::nothing, own.run});
     } else {
-      specs_.push_back({command, role_of(command), nullptr});
+      const Role role = role_of(command);
+      specs_.push_back({command, role, write_of(command, role), nullptr});
     }
   }
 }

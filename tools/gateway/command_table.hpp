@@ -19,7 +19,8 @@ using commands::Words;
 enum class Role : std::uint8_t {
   reads,
   writes,
-  feeds,        ///< Writes, and may end a wait on the key in its first or second argument.
+  feeds,  ///< Writes, and may end a wait on the key in its first or second argument.
+  publishes,
   subscribes,   ///< Subscribes or unsubscribes. Its replies are pushes.
   logs_in,      ///< Needs no password.
   escapes,      ///< Always runs at once.
@@ -27,6 +28,21 @@ enum class Role : std::uint8_t {
   executes,     ///< EXEC.
   administers,  ///< Any other of the gateway's own.
 };
+
+/// What a command writes, as far as the order on a disk cares.
+enum class Write : std::uint8_t {
+  nothing,
+  addition,  ///< Adds entries or elements.
+  string,    ///< Sets a string or a deadline.
+  removal,   ///< Takes, acknowledges or deletes. Losing it only brings something back.
+  other,
+};
+
+/// Whether a client's write may run while its last one is unsynced, and so may survive without it.
+inline bool may_overtake(Write next, Write unsynced) noexcept {
+  return next == Write::nothing || unsynced == Write::nothing || unsynced == Write::removal ||
+         (next == unsynced && next != Write::other);
+}
 
 /// A command that the gateway runs itself. It replaces a shared command of the same name.
 struct OwnCommand {
@@ -42,6 +58,7 @@ struct OwnCommand {
 struct CommandSpec {
   const commands::Command& command;
   Role role;
+  Write write;
   /// Null for those of the shared table.
   Reply (*run)(Client&, Arguments&);
 };

@@ -53,7 +53,7 @@ std::string describe_client(const Client& client) {
          " name=" + client.preferences.name + " age=" + std::to_string(age) +
          " flags=" + (flags.empty() ? "N" : flags) + " db=0" +
          " multi=" + (client.transaction ? std::to_string(client.transaction->count) : "-1") +
-         " omem=" + std::to_string(client.unsent().size()) +
+         " omem=" + std::to_string(client.output_bytes()) +
          " tot-mem=" + std::to_string(client.counted_memory()) +
          " cmd=" + (client.last_command != nullptr ? client.last_command->full_name() : "NULL") +
          " user=default resp=" + std::to_string(static_cast<int>(client.preferences.protocol)) +

@@ -1,10 +1,22 @@
 #include "gateway/hub.hpp"
 
+#include <algorithm>
+#include <filesystem>
+
 namespace shmq::gateway {
 namespace {
 
 constexpr std::size_t cached_keys = 4096;
 constexpr Duration tidying_interval = std::chrono::seconds(5);
+
+// As much as a client may leave unread, so that other processes' bursts and large messages fit.
+// Like the library's default, it keeps to a sixteenth of the file system.
+std::optional<std::uint64_t> buffer_for_subscribers(const Store& store, const Limits& limits) {
+  constexpr std::uint64_t by_default = std::uint64_t{8} << 20;
+  const std::uint64_t bytes = std::min({std::uint64_t{limits.output}, std::uint64_t{1} << 30,
+                                        std::filesystem::space(store.path()).capacity / 16});
+  return bytes > by_default ? std::optional(bytes) : std::nullopt;
+}
 
 }  // namespace
 
@@ -15,6 +27,12 @@ Hub::Hub(const Store& store, Settings chosen, std::span<const OwnCommand> own_co
       keys(store, cached_keys),
       undelivered(keys, settings.notify),
       room(store, loop),
+      syncer(store, loop),
+      subscriber_options{buffer_for_subscribers(store, settings.limits)},
+      hand_over([this](std::uint32_t number, const Publication& message) {
+        const auto found = subscribers.find(number);
+        return found != subscribers.end() && found->second->take_message(message);
+      }),
       loop_(loop) {}
 
 void Hub::on_alarm(const std::function<void()>& drop_stalled_clients) {

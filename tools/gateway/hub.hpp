@@ -5,11 +5,13 @@
 #include <cstdint>
 #include <functional>
 #include <string>
+#include <unordered_map>
 
 #include "commands/keyspace.hpp"
 #include "gateway/command_table.hpp"
 #include "gateway/event_loop.hpp"
 #include "gateway/gateway.hpp"
+#include "gateway/syncer.hpp"
 #include "gateway/undelivered.hpp"
 #include "gateway/waiting_room.hpp"
 
@@ -41,6 +43,17 @@ class Hub {
   commands::Keyspace keys;
   Undelivered undelivered;
   WaitingRoom room;
+  Syncer syncer;
+
+  const SubscriberOptions subscriber_options;
+  /// The clients that have subscriptions, by Subscriber::number().
+  std::unordered_map<std::uint32_t, Waiter*> subscribers;
+  /// Gives them what other clients publish, which so passes through no buffer in the store.
+  const HandOver hand_over;
+  /// Stays the same only while one client does nothing but publish what it has already sent. No
+  /// message that reaches a subscriber's buffer meanwhile need come before those.
+  std::uint64_t publishing_run = 0;
+
   std::size_t buffer_bytes = 0;
   Statistics statistics;
 

@@ -50,7 +50,7 @@ std::string describe_tcp(const AnyProtocol::endpoint& any) {
   return text.str();
 }
 
-/// Lives as long as a handler refers to it.
+/// Lives as long as a handler or the syncer refers to it.
 class Connection final : public Link, public std::enable_shared_from_this<Connection> {
  public:
   Connection(Hub& hub, Clients& clients, Socket socket, std::string peer)
@@ -81,6 +81,8 @@ class Connection final : public Link, public std::enable_shared_from_this<Connec
       self->take_turn();
     });
   }
+
+  std::shared_ptr<void> owner() override { return shared_from_this(); }
 
   bool has_hung_up() override {
     pollfd watched{socket_.native_handle(), POLLRDHUP, 0};
@@ -139,6 +141,9 @@ class Server final : public EventLoop {
  public:
   Server(const Store& store, Settings settings)
       : hub_(store, std::move(settings), gateway_commands(), *this) {}
+  Server(const Server&) = delete;
+  Server& operator=(const Server&) = delete;
+  ~Server() { hub_.syncer.abandon_clients(); }
 
   void run() {
     signals_.async_wait([this](const error_code& /*error*/, int /*signal*/) { loop_.stop(); });
@@ -146,6 +151,7 @@ class Server final : public EventLoop {
     std::vector<std::string> places;
     if (settings.socket) places.push_back(listen_on_path(*settings.socket));
     if (settings.port) places.push_back(listen_on_port(settings));
+    if (hub_.keys.store().is_durable()) hub_.syncer.start();
     on_alarm();
     for (const std::string& place : places) settings.notify("listening on " + place);
     while (loop_.run_one() != 0) poll_while_busy();
@@ -157,6 +163,8 @@ class Server final : public EventLoop {
       throw Error({errno, std::generic_category()}, "the gateway is out of descriptors");
     await_readable(watches_.emplace_back(Watch{{loop_, copy}, std::move(on_readable)}));
   }
+
+  void soon(std::function<void()> work) override { asio::post(loop_, std::move(work)); }
 
   void set_alarm(Instant time) override {
     if (time >= alarm_time_) return;

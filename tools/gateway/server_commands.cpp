@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <climits>
 
 #include "commands/settings.hpp"
 #include "common/text.hpp"
@@ -32,6 +33,7 @@ Figures server_figures(const Client& client) {
   return {{"redis_version", std::string(redis_version)},
           {"shmq_version", SHMQ_VERSION},
           {"redis_mode", "standalone"},
+          {"arch_bits", to_string(CHAR_BIT * sizeof(void*))},
           {"process_id", to_string(::getpid())},
           {"tcp_port", to_string(client.hub.settings.port.value_or(0))},
           {"uptime_in_seconds", to_string(uptime)}};
@@ -70,9 +72,20 @@ Figures replication_figures(const Client& /*client*/) {
 Figures cluster_figures(const Client& /*client*/) { return {{"cluster_enabled", "0"}}; }
 
 Figures keyspace_figures(const Client& client) {
-  const std::uint64_t keys = client.hub.keys.store().keys().size();
-  if (keys == 0) return {};
-  return {{"db0", "keys=" + to_string(keys)}};
+  const Keys keys = client.hub.keys.store().keys();
+  const std::vector<std::string> names = keys.names();
+  if (names.empty()) return {};
+  std::uint64_t expiring = 0;
+  long double total_ms = 0;
+  for (const std::string& name : names) {
+    if (const auto left = keys.expiry(name).ttl()) {
+      ++expiring;
+      total_ms += static_cast<long double>(left->count());
+    }
+  }
+  const auto mean_ms = static_cast<std::uint64_t>(total_ms / std::max<std::uint64_t>(expiring, 1));
+  return {{"db0", "keys=" + to_string(names.size()) + ",expires=" + to_string(expiring) +
+                      ",avg_ttl=" + to_string(mean_ms)}};
 }
 
 struct Section {
@@ -96,7 +109,6 @@ constexpr auto sections = std::to_array<Section>({
 Figures fixed_settings(const Hub& hub) {
   const Settings& settings = hub.settings;
   return {{"databases", "1"},
-          {"save", ""},
           {"appendonly", hub.keys.store().is_durable() ? "yes" : "no"},
           {"timeout", "0"},
           {"maxmemory", "0"},
@@ -137,11 +149,13 @@ Array flags_of(const CommandSpec& spec) {
   Array flags;
   if (spec.role == Role::reads) flags.emplace_back(Status{"readonly"});
   if (spec.role == Role::writes || spec.role == Role::feeds) flags.emplace_back(Status{"write"});
-  if (spec.role == Role::subscribes) flags.emplace_back(Status{"pubsub"});
+  if (spec.role == Role::subscribes || spec.role == Role::publishes)
+    flags.emplace_back(Status{"pubsub"});
   if (spec.role == Role::logs_in || spec.role == Role::escapes) {
     flags.emplace_back(Status{"no_auth"});
   }
-  if (spec.command.syntax.find("STREAMS") != std::string_view::npos) {
+  if (spec.command.syntax.find("STREAMS") != std::string_view::npos ||
+      spec.command.syntax.find("numkeys") != std::string_view::npos) {
     flags.emplace_back(Status{"movablekeys"});
   }
   return flags;
@@ -216,7 +230,9 @@ Reply info(Client& client, Arguments& args) {
 
 Reply get_settings(Client& client, Arguments& args) {
   Reply reply = run_shared_config(client, "GET", args);
-  for (auto& [name, value] : fixed_settings(client.hub)) {
+  Figures settings = fixed_settings(client.hub);
+  settings.emplace_back("save", "");
+  for (auto& [name, value] : settings) {
     const auto matches = [setting = name](std::string_view pattern) {
       return commands::matches_setting(pattern, setting);
     };

@@ -35,6 +35,8 @@ class Waiter {
   [[nodiscard]] virtual bool is_blocked() const noexcept = 0;
   /// Moves a subscriber's messages to its output.
   virtual void take_pushes() = 0;
+  /// As shmq::HandOver, for this subscriber.
+  virtual bool take_message(const Publication& message) = 0;
   /// Sends this error as the last reply, and then closes the connection.
   virtual void close_with(const std::string& error) = 0;
 
