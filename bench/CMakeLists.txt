@@ -12,7 +12,7 @@ target_link_libraries(shmq_bench_core PUBLIC shmq::shmq PRIVATE Boost::headers)
 
 if(SHMQ_TOOLS)
   target_sources(shmq_bench_core PRIVATE measures/bridge.cpp measures/durable.cpp
-                 measures/gateway.cpp)
+                 measures/gateway.cpp core/resp_load.cpp)
   target_include_directories(shmq_bench_core PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(shmq_bench_core PRIVATE shmq_bridge shmq_gateway)
   set_property(SOURCE measures/plan.cpp PROPERTY COMPILE_DEFINITIONS SHMQ_BENCH_TOOLS)

@@ -336,20 +336,36 @@ class Planner {
 
   void gateways() {
 #ifdef SHMQ_BENCH_TOOLS
-    Entrants entrants;
-    for (const auto& [name, request] :
-         {std::pair{"xadd", Request::xadd}, {"lpush", Request::lpush}, {"rpop", Request::rpop}}) {
+    const auto compare = [this](const std::string& name, const std::string& title, Load load) {
       for (const std::size_t pipeline : {1U, 16U}) {
-        const std::string suffix = name + std::string(pipeline == 1 ? "" : "_pipelined");
-        for (const Served served : {Served::by_redis, Served::by_gateway}) {
-          entrants.push_back({(served == Served::by_redis ? "redis_" : "gateway_") + suffix,
-                              "redis",
-                              std::bind_front(redis_benchmark_trial, served, request, pipeline)});
-        }
+        load.pipeline = pipeline;
+        add("gateway_" + name + (pipeline == 1 ? "_single" : "_pipelined"),
+            title + (pipeline == 1 ? "" : ", pipelined"), "thousand/s",
+            {{"redis", "redis", std::bind_front(served_trial, Served::by_redis, load)},
+             {"gateway", "redis", std::bind_front(served_trial, Served::by_gateway, load)}},
+            5);
+        measures_.back().rounds = (effort_.rounds + 3) / 4;
+      }
+    };
+    using enum Request;
+    for (const auto& [name, request] :
+         std::initializer_list<std::pair<std::string, Request>>{{"xadd", xadd},
+                                                                {"group", group},
+                                                                {"xrange", xrange},
+                                                                {"lpush", lpush},
+                                                                {"rpop", rpop},
+                                                                {"blpop", blpop},
+                                                                {"publish1", publish_to_1},
+                                                                {"publish100", publish_to_100},
+                                                                {"set", set},
+                                                                {"get", get}}) {
+      compare("64b_" + name, "Served " + name + ", 64 B", {request, small_bytes, 50, 1, false});
+      compare("64k_" + name, "Served " + name + ", 64 KiB", {request, 64 * kib, 8, 1, false});
+      if (request == xadd || request == group || request == lpush || request == set) {
+        compare("disk_" + name, "Served " + name + ", synced, 64 B",
+                {request, small_bytes, 50, 1, true});
       }
     }
-    add("gateway", "redis-benchmark on the gateway and on Redis, 50 clients, 64 B", rate,
-        std::move(entrants), 20);
 #endif
   }
 

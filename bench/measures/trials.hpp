@@ -78,8 +78,26 @@ Trial push_trial();
 Trial pull_trial();
 
 enum class Served : std::uint8_t { by_redis, by_gateway };
-enum class Request : std::uint8_t { xadd, lpush, rpop };
-/// Millions of requests a second that redis-benchmark gets answered, `pipeline` at a time.
-Trial redis_benchmark_trial(Served served, Request request, std::size_t pipeline);
+enum class Request : std::uint8_t {
+  xadd,
+  group,  ///< XREADGROUP and XACK, which count as one.
+  xrange,
+  lpush,
+  rpop,
+  blpop,  ///< With the RPUSH that ends it.
+  publish_to_1,
+  publish_to_100,
+  set,
+  get,
+};
+struct Load {
+  Request request;
+  std::size_t bytes;
+  std::size_t clients;
+  std::size_t pipeline;
+  bool is_on_disk;  ///< With every write synced.
+};
+/// Thousands of requests a second.
+Trial served_trial(Served served, const Load& load);
 
 }  // namespace bench

@@ -1,5 +1,6 @@
 #include "report/report.hpp"
 
+#include <fnmatch.h>
 #include <sys/utsname.h>
 
 #include <algorithm>
@@ -41,7 +42,8 @@ std::optional<double> best_figure(const Result& result, std::string_view name, S
 }
 
 Verdict judge(const Target& target, const Result& result) {
-  Verdict verdict{target};
+  Verdict verdict{target, result.name, std::string(target.title)};
+  if (result.name != target.measure) verdict.title += ", " + result.name;
   for (const State state : {State::any, State::near, State::far}) {
     if (state != State::any && target.only_in.value_or(state) != state) continue;
     const auto own = best_figure(result, target.entrant, state, target);
@@ -182,7 +184,8 @@ std::vector<Verdict> judge(const Report& report) {
   std::vector<Verdict> verdicts;
   for (const Target& target : targets) {
     for (const Result& result : report.results) {
-      if (result.name == target.measure) verdicts.push_back(judge(target, result));
+      if (fnmatch(std::string(target.measure).c_str(), result.name.c_str(), 0) == 0)
+        verdicts.push_back(judge(target, result));
     }
   }
   for (const Result& result : report.results) {
@@ -221,8 +224,8 @@ void write_tables(const Report& report, std::ostream& out) {
       if (state != State::any) figures += std::string(" ") + name_of(state);
     }
     const Target& target = verdict.target;
-    rows.push_back({std::string(target.title), name_of(target.bound) + (' ' + number(target.limit)),
-                    figures, verdict.word()});
+    rows.push_back({verdict.title, name_of(target.bound) + (' ' + number(target.limit)), figures,
+                    verdict.word()});
   }
   if (rows.size() == 1) return;
   out << "\nTargets\n";
@@ -243,8 +246,8 @@ void write_json(const Report& report, std::ostream& out) {
   }
   for (const Verdict& verdict : judge(report)) {
     const Target& target = verdict.target;
-    Json entry{{"title", target.title},
-               {"measure", target.measure},
+    Json entry{{"title", verdict.title},
+               {"measure", verdict.measure},
                {"bound", name_of(target.bound)},
                {"limit", target.limit},
                {"verdict", verdict.word()}};

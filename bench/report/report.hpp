@@ -26,6 +26,8 @@ struct Verdict {
   };
 
   Target target;
+  std::string measure;
+  std::string title;
   std::vector<Figure> figures{};
 
   /// "met" only if it is met in every state.

@@ -16,6 +16,7 @@ enum class Statistic : std::uint8_t { median, p99, p999 };
 /// Bounds `entrant`'s figure, or its ratio to that of `against` in the same state of the machine.
 struct Target {
   std::string_view title;
+  /// A pattern with `*` sets the target for each measure that it matches.
   std::string_view measure;
   std::string_view entrant;
   /// The better of that peer's paced and unpaced figures counts. A final `*` stands for any ending.
@@ -107,15 +108,10 @@ inline constexpr auto targets = std::to_array<Target>({
     {"Adds synced every second / Redis", "disk_interval", "shmq", "redis", Bound::at_least, 20},
     {"Recovery / reading", "disk_recovery", "shmq", "read", Bound::at_most, 2},
     {"Bridge push / pipelined XADD", "bridge", "push", "redis", Bound::at_least, 0.8},
-    {"Gateway / Redis, XADD", "gateway", "gateway_xadd", "redis_xadd", Bound::at_least, 1},
-    {"Gateway / Redis, XADD, pipelined", "gateway", "gateway_xadd_pipelined",
-     "redis_xadd_pipelined", Bound::at_least, 1},
-    {"Gateway / Redis, LPUSH", "gateway", "gateway_lpush", "redis_lpush", Bound::at_least, 1},
-    {"Gateway / Redis, LPUSH, pipelined", "gateway", "gateway_lpush_pipelined",
-     "redis_lpush_pipelined", Bound::at_least, 1},
-    {"Gateway / Redis, RPOP", "gateway", "gateway_rpop", "redis_rpop", Bound::at_least, 1},
-    {"Gateway / Redis, RPOP, pipelined", "gateway", "gateway_rpop_pipelined",
-     "redis_rpop_pipelined", Bound::at_least, 1},
+    {"Gateway / Redis", "gateway_*_single", "gateway", "redis", Bound::at_least, 1},
+    {"Gateway / Redis", "gateway_64k_*_pipelined", "gateway", "redis", Bound::at_least, 1},
+    {"Gateway / Redis", "gateway_disk_*_pipelined", "gateway", "redis", Bound::at_least, 1},
+    {"Gateway / Redis", "gateway_64b_*_pipelined", "gateway", "redis", Bound::at_least, 2},
 });
 
 }  // namespace bench
