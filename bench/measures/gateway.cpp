@@ -1,4 +1,5 @@
 // The same clients against the gateway and against Redis, each on a private Unix socket.
+#include <future>
 #include <memory>
 #include <optional>
 
@@ -26,10 +27,12 @@ class Host : Immovable {
     if constexpr (served == Served::by_redis) {
       redis_.emplace(
           redis_command(scratch_, {"--appendonly", is_on_disk ? "yes" : "no", "--appendfsync",
-                                   "always", "--auto-aof-rewrite-percentage", "0"}),
+                                   "always", "--auto-aof-rewrite-percentage", "0",
+                                   "--server-cpulist", std::to_string(two_cpus()[1])}),
           scratch_ / "log");
     } else {
       gateway_.emplace([this] {
+        pin_to_side(1);
         shmq::gateway::serve(shmq::Store::open(scratch_ / "store"), {.socket = socket()});
       });
     }
@@ -55,8 +58,16 @@ class Host : Immovable {
 /// One round of a load: a number of pipelines, which the parties share out as they finish.
 class Session : Immovable {
  public:
+  /// How many pipelines warm the keys, the connections and their buffers up.
+  static std::size_t warm_up(const Load& load) {
+    return load.request == Request::publish_to_100 ? 2 : 2 * load.clients;
+  }
+
   Session(const std::string& socket, const Load& load, std::size_t pipelines)
-      : socket_(socket), load_(load), left_(pipelines), requests_(pipelines * load.pipeline) {
+      : socket_(socket),
+        load_(load),
+        pipelines_(pipelines),
+        requests_((warm_up(load) + pipelines) * load.pipeline) {
     prepare();
     const std::size_t parties = load.request == Request::publish_to_100 ? 1 : load.clients;
     for (std::size_t index = 0; index < parties; ++index) add_party("k" + std::to_string(index));
@@ -64,9 +75,17 @@ class Session : Immovable {
 
   /// Millions of requests a second. It checks their effect, so that errors cannot pass for speed.
   double measure() {
-    const Time start = Clock::now();
-    play_all(parties_);
-    const double rate = million_per_second(requests_, Clock::now() - start);
+    // On a thread, so that only the clients are pinned, and no later measure.
+    const double rate =
+        std::async(std::launch::async, [this] {
+          pin_to_side(0);
+          left_ = warm_up(load_);
+          play_all(parties_);
+          left_ = pipelines_;
+          const Time start = Clock::now();
+          play_all(parties_);
+          return million_per_second(pipelines_ * load_.pipeline, Clock::now() - start);
+        }).get();
     if (load_.request == Request::xadd) expect({"XLEN", "bench"}, requests_ + 1);
     if (load_.request == Request::lpush) expect({"LLEN", "bench"}, requests_);
     if (load_.request == Request::rpop) expect({"LLEN", "bench"}, 0);
@@ -181,8 +200,9 @@ class Session : Immovable {
 
   std::string socket_;
   Load load_;
-  std::size_t left_;
-  std::size_t requests_;
+  std::size_t pipelines_;
+  std::size_t requests_;  // With the warm-up's.
+  std::size_t left_ = 0;
   std::size_t acknowledged_ = 0;
   std::string payload_ = std::string(load_.bytes, 'x');
   RespClient admin_{socket_};
@@ -193,8 +213,8 @@ class Session : Immovable {
 template <Served served, bool is_on_disk>
 Trial trial_on(const Load& load) {
   const auto host = shared_service<Host<served, is_on_disk>>();
-  // A first round warms the server up, and each round's rate sizes the next.
-  const std::size_t least = load.request == Request::publish_to_100 ? 1 : 2 * load.clients;
+  // Each round's rate sizes the next.
+  const std::size_t least = Session::warm_up(load);
   double rate = Session(host->socket(), load, least).measure();
   return [=](Duration length) mutable {
     // No more than a key of the default size holds.

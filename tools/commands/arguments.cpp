@@ -1,7 +1,5 @@
 #include "commands/arguments.hpp"
 
-#include <strings.h>
-
 #include <algorithm>
 #include <charconv>
 #include <optional>
@@ -34,28 +32,6 @@ void refuse_subcommand(std::string_view command, std::string_view subcommand) {
 
 void refuse_unsupported(std::string_view what) {
   throw Refusal{"ERR ", what, " is not supported by shmq"};
-}
-
-bool is_keyword(std::string_view word, std::string_view keyword) {
-  return word.size() == keyword.size() &&
-         (word.empty() || strncasecmp(word.data(), keyword.data(), word.size()) == 0);
-}
-
-std::string_view Arguments::peek() const {
-  if (rest_.empty()) refuse_syntax();
-  return rest_.front();
-}
-
-std::string_view Arguments::take() {
-  taken_ = peek();
-  rest_ = rest_.subspan(1);
-  return taken_;
-}
-
-bool Arguments::take_keyword(std::string_view keyword, std::size_t values) {
-  if (size() <= values || !is_keyword(peek(), keyword)) return false;
-  take();
-  return true;
 }
 
 Words Arguments::take_counted(std::string_view bad_number, std::string_view too_few,

@@ -1,6 +1,7 @@
 // Reading a command's arguments as Redis does, with Redis's error texts.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <exception>
@@ -39,7 +40,10 @@ class Refusal : public std::exception {
 [[noreturn]] void refuse_unsupported(std::string_view what);
 
 /// Whether `word` is `keyword` in any letter case.
-bool is_keyword(std::string_view word, std::string_view keyword);
+inline bool is_keyword(std::string_view word, std::string_view keyword) noexcept {
+  const auto upper = [](char byte) { return byte >= 'a' && byte <= 'z' ? byte - 'a' + 'A' : byte; };
+  return std::ranges::equal(word, keyword, {}, upper, upper);
+}
 
 /// The arguments that a command has yet to read.
 class Arguments {
@@ -51,12 +55,23 @@ class Arguments {
   [[nodiscard]] Words rest() const noexcept { return rest_; }
 
   /// The next argument. Running out is a syntax error.
-  [[nodiscard]] std::string_view peek() const;
-  std::string_view take();
+  [[nodiscard]] std::string_view peek() const {
+    if (rest_.empty()) refuse_syntax();
+    return rest_.front();
+  }
+  std::string_view take() {
+    const std::string_view word = taken_ = peek();
+    rest_ = rest_.subspan(1);
+    return word;
+  }
   /// The word taken last, as the caller spelt it.
   [[nodiscard]] std::string_view taken() const noexcept { return taken_; }
   /// Takes the next argument if it is `keyword` and at least `values` more follow it.
-  bool take_keyword(std::string_view keyword, std::size_t values = 0);
+  bool take_keyword(std::string_view keyword, std::size_t values = 0) {
+    if (size() <= values || !is_keyword(peek(), keyword)) return false;
+    take();
+    return true;
+  }
   /// Takes a number from 1 to `most`, and then that many arguments.
   Words take_counted(std::string_view bad_number, std::string_view too_few,
                      std::int64_t most = INT64_MAX);

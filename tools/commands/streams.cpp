@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include <boost/container/small_vector.hpp>
+
 #include "commands/entries.hpp"
 #include "commands/handlers.hpp"
 #include "commands/lookups.hpp"
@@ -107,16 +109,18 @@ AddOptions parse_new_id(std::string_view text) {
   return {.id = parse_id(text)};
 }
 
-std::vector<Field> take_fields(Arguments& args) {
+using Fields = boost::container::small_vector<Field, 16>;
+
+Fields take_fields(Arguments& args) {
   if (args.empty() || args.size() % 2 != 0) refuse_arity("xadd");
-  std::vector<Field> fields;
+  Fields fields;
   fields.reserve(args.size() / 2);
   while (!args.empty()) fields.push_back({args.take(), args.take()});
   return fields;
 }
 
 // The library refuses an oversized entry too, but only once there is a stream to ask.
-void check_size(const std::vector<Field>& fields) {
+void check_size(std::span<const Field> fields) {
   constexpr std::size_t most_overhead_per_field = 8;
   std::size_t bytes = fields.size() * most_overhead_per_field;
   for (const Field& field : fields) bytes += field.name.size() + field.value.size();
@@ -191,7 +195,8 @@ Reply xadd(Call& call) {
   }
   options.token = token;
   check_limit(trim);
-  const std::vector<Field> fields = take_fields(args);
+  const Fields taken = take_fields(args);
+  const std::span<const Field> fields(taken.data(), taken.size());
   if (options.id == Id::min()) {
     throw Refusal{"ERR The ID specified in XADD must be greater than 0-0"};
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdint>
 
 #include "commands/handlers.hpp"
@@ -194,23 +195,30 @@ void Command::check_allowed_while_subscribed() const {
 
 std::span<const Command> command_table() noexcept { return table; }
 
-CommandIndex::CommandIndex(std::span<const Command> commands) : commands_(commands) {
-  for (const Command& command : commands) by_name_.emplace(command.name, &command);
+CommandIndex::CommandIndex(std::span<const Command> commands)
+    : commands_(commands), by_name_(std::bit_ceil(4 * commands.size() + 1)) {
+  for (const Command& command : commands) {
+    const Command*& slot = by_name_[slot_of(command.name)];
+    if (slot == nullptr) slot = &command;
+  }
 }
 
-std::size_t CommandIndex::AnyCase::operator()(std::string_view name) const noexcept {
+std::size_t CommandIndex::slot_of(std::string_view name) const noexcept {
   std::size_t hash = 0;
   for (const char letter : name.substr(0, quoted_bytes)) {
     hash = 31 * hash + static_cast<unsigned char>(letter | ' ');
   }
-  return hash;
+  for (;; ++hash) {
+    const std::size_t slot = hash & (by_name_.size() - 1);
+    if (by_name_[slot] == nullptr || is_keyword(name, by_name_[slot]->name)) return slot;
+  }
 }
 
 const Command& CommandIndex::take(Arguments& words) const {
   const std::string_view name = words.take();
-  const auto found = by_name_.find(name);
-  if (found == by_name_.end()) refuse_unknown(name, words.rest());
-  const Command& first = *found->second;
+  const Command* const found = by_name_[slot_of(name)];
+  if (found == nullptr) refuse_unknown(name, words.rest());
+  const Command& first = *found;
   const Command& command =
       first.subcommand.empty() ? first : take_subcommand(commands_, first.name, words);
   if (words.size() < command.min_arguments || words.size() > command.max_arguments) {

@@ -5,7 +5,7 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <unordered_map>
+#include <vector>
 
 #include "commands/call.hpp"
 
@@ -41,15 +41,13 @@ class CommandIndex {
   const Command& take(Arguments& words) const;
 
  private:
-  struct AnyCase {
-    std::size_t operator()(std::string_view name) const noexcept;
-    bool operator()(std::string_view one, std::string_view other) const noexcept {
-      return is_keyword(one, other);
-    }
-  };
+  /// The slot that has this name, or the empty one where it belongs.
+  [[nodiscard]] std::size_t slot_of(std::string_view name) const noexcept;
 
   std::span<const Command> commands_;
-  std::unordered_map<std::string_view, const Command*, AnyCase, AnyCase> by_name_;
+  // An open-addressed table, mostly empty. std::unordered_map took a tenth of a short command's
+  // time.
+  std::vector<const Command*> by_name_;
 };
 
 /// CommandIndex::take() on command_table().

@@ -14,11 +14,12 @@ constexpr std::size_t read_bytes = std::size_t{16} << 10;
 /// The limit on requests and on output before a client has given the password.
 constexpr std::size_t unauthenticated_bytes = std::size_t{32} << 10;
 /// With this much output unsent, further requests wait. But many clients write a whole pipeline
-/// before they read, so once as much input has piled up they run all the same.
-constexpr std::size_t backlog_bytes = std::size_t{1} << 20;
+/// before they read, so once `piled_up_bytes` of input wait they run all the same.
+constexpr std::size_t backlog_bytes = std::size_t{128} << 10;
+constexpr std::size_t piled_up_bytes = std::size_t{1} << 20;
 /// How long one client's pipeline may keep the others waiting.
 constexpr Duration longest_turn = std::chrono::milliseconds(5);
-constexpr std::size_t commands_between_clock_readings = 8;
+constexpr std::size_t commands_between_clock_readings = 16;
 
 }  // namespace
 
@@ -64,13 +65,13 @@ bool Client::run() {
   ++hub.publishing_run;
   // A first write to a TCP peer that has left succeeds, and would count as delivery. A client
   // that did not have to wait may only have shut its sending side, and still wants its replies.
-  if (bytes_sent_ < blocked_pops_end_ && link_.has_hung_up()) drop();
+  if (bytes_sent_ < blocked_pops_end_ && link_.is_tcp() && link_.has_hung_up()) drop();
   Instant turn_ends = Instant::max();
   for (std::size_t count = 1; !is_closing_ && !blocked_; ++count) {
     if (output_.size() >= std::min(backlog_bytes, output_limit()) && !input_.empty()) {
       has_yielded_ = !holds_.empty();  // It is not the client that is slow.
       if (has_yielded_) return false;
-      if (input_.size() < std::min(backlog_bytes, request_limit())) return true;
+      if (input_.size() < std::min(piled_up_bytes, request_limit())) return true;
       if (output_.size() > output_limit()) {
         close_at_limit("ERR more than " + std::to_string(output_limit()) +
                        " bytes of replies are unread; no later command was run");
@@ -132,7 +133,7 @@ bool Client::dispatch(Words words, std::string_view request) {
   // What was published before the command comes before its reply. But not while the client is far
   // behind, or a fast publisher could keep the thread here.
   if (membership_) {
-    while (forward_pushes() && output_.size() < backlog_bytes) {
+    while (forward_pushes() && output_.size() < piled_up_bytes) {
     }
     if (is_closing_) return true;
   }
@@ -399,6 +400,7 @@ void Client::drop_if_stalled() {
 
 // For a command whose reply has just been added to the output. False if it popped nothing.
 bool Client::track_pop(const CommandSpec& spec, Words arguments, Reply&& answered) {
+  if (spec.write != Write::removal) return false;
   auto popped = commands::Popped::from(spec.command, arguments, std::move(answered));
   if (!popped || !hears_replies()) return false;
   unsent_pops_.push_back({output_end(), *std::move(popped)});

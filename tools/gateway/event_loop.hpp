@@ -31,6 +31,7 @@ class Link {
   virtual void schedule() = 0;
   /// Keeps the socket and its client alive.
   [[nodiscard]] virtual std::shared_ptr<void> owner() = 0;
+  [[nodiscard]] virtual bool is_tcp() const noexcept = 0;
   /// Asks the kernel, which may know sooner than the event loop.
   [[nodiscard]] virtual bool has_hung_up() = 0;
 

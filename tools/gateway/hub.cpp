@@ -1,5 +1,7 @@
 #include "gateway/hub.hpp"
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <filesystem>
 
@@ -26,14 +28,19 @@ Hub::Hub(const Store& store, Settings chosen, std::span<const OwnCommand> own_co
       command_table(own_commands),
       keys(store, cached_keys),
       undelivered(keys, settings.notify),
-      room(store, loop),
+      room(keys, loop),
       syncer(store, loop),
       subscriber_options{buffer_for_subscribers(store, settings.limits)},
       hand_over([this](std::uint32_t number, const Publication& message) {
         const auto found = subscribers.find(number);
         return found != subscribers.end() && found->second->take_message(message);
       }),
-      loop_(loop) {}
+      loop_(loop) {
+  // Buffers for large values come and go with each request. Getting their pages from the kernel
+  // each time would cost more than filling them, so freed memory goes back only in tidy().
+  ::mallopt(M_MMAP_THRESHOLD, 16 << 20);
+  ::mallopt(M_TRIM_THRESHOLD, 256 << 20);
+}
 
 void Hub::on_alarm(const std::function<void()>& drop_stalled_clients) {
   undelivered.on_alarm();
@@ -61,6 +68,7 @@ void Hub::tidy() {
     if (error.code() == Errc::removed) throw;
   }
   keys.forget_unneeded();
+  ::malloc_trim(0);
 }
 
 }  // namespace shmq::gateway

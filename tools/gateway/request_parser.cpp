@@ -23,7 +23,7 @@ struct Header {
 };
 
 // `text` begins with the line's mark. As in Redis, a number has one spelling.
-Header read_header(std::string_view text) {
+[[gnu::noinline]] Header read_any_header(std::string_view text) {
   constexpr std::size_t longest = 21;
   std::size_t end = 1;
   while (end < text.size() && end <= longest && text[end] != '\r') ++end;
@@ -36,6 +36,22 @@ Header read_header(std::string_view text) {
     return {Header::State::invalid};
   }
   return {Header::State::valid, number, end + line_end.size()};
+}
+
+// Nearly all are whole, and have a few plain digits.
+[[gnu::always_inline]] inline Header read_header(std::string_view text) {
+  constexpr std::size_t few_digits = 9;
+  const std::size_t last = std::min(text.size() - 1, few_digits + 1);
+  std::int64_t number = 0;
+  std::size_t end = 1;
+  for (; end < last && text[end] >= '0' && text[end] <= '9'; ++end) {
+    number = 10 * number + (text[end] - '0');
+  }
+  if (end > 1 && end + 1 < text.size() && text[1] != '0' && text[end] == '\r' &&
+      text[end + 1] == '\n') {
+    return {Header::State::valid, number, end + line_end.size()};
+  }
+  return read_any_header(text);
 }
 
 bool begins_with(std::string_view line, std::string_view start) {

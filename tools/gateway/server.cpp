@@ -53,8 +53,10 @@ std::string describe_tcp(const AnyProtocol::endpoint& any) {
 /// Lives as long as a handler or the syncer refers to it.
 class Connection final : public Link, public std::enable_shared_from_this<Connection> {
  public:
-  Connection(Hub& hub, Clients& clients, Socket socket, std::string peer)
-      : socket_(std::move(socket)), client_(hub, clients, *this, std::move(peer)) {}
+  Connection(Hub& hub, Clients& clients, Socket socket, bool is_tcp, std::string peer)
+      : socket_(std::move(socket)),
+        is_tcp_(is_tcp),
+        client_(hub, clients, *this, std::move(peer)) {}
 
   // All the requests of one read are answered with one write.
   void take_turn() {
@@ -72,6 +74,7 @@ class Connection final : public Link, public std::enable_shared_from_this<Connec
       if (!is_reading_ && client_.wants_input()) read();
     }
     client_.hub.room.serve_due();
+    client_.hub.room.attach_lasting();
   }
 
   void schedule() override {
@@ -83,6 +86,8 @@ class Connection final : public Link, public std::enable_shared_from_this<Connec
   }
 
   std::shared_ptr<void> owner() override { return shared_from_this(); }
+
+  [[nodiscard]] bool is_tcp() const noexcept override { return is_tcp_; }
 
   bool has_hung_up() override {
     pollfd watched{socket_.native_handle(), POLLRDHUP, 0};
@@ -131,6 +136,7 @@ class Connection final : public Link, public std::enable_shared_from_this<Connec
   }
 
   Socket socket_;
+  bool is_tcp_;
   Client client_;
   bool is_reading_ = false;
   bool is_awaiting_room_ = false;
@@ -154,7 +160,10 @@ class Server final : public EventLoop {
     if (hub_.keys.store().is_durable()) hub_.syncer.start();
     on_alarm();
     for (const std::string& place : places) settings.notify("listening on " + place);
-    while (loop_.run_one() != 0) poll_while_busy();
+    while (loop_.run_one() != 0) {
+      poll_while_busy();
+      hub_.room.attach_all();
+    }
   }
 
   void watch(int descriptor, std::function<void()> on_readable) override {
@@ -276,9 +285,12 @@ class Server final : public EventLoop {
     if (door.is_tcp) {
       socket.set_option(asio::ip::tcp::no_delay(true), error);
       keep_alive(socket);
+    } else {
+      socket.set_option(Socket::send_buffer_size(1 << 20), error);  // TCP's grows by itself.
     }
     std::string peer = door.is_tcp ? describe_tcp(door.peer) : "unix:0";
-    std::make_shared<Connection>(hub_, clients_, std::move(socket), std::move(peer))->take_turn();
+    std::make_shared<Connection>(hub_, clients_, std::move(socket), door.is_tcp, std::move(peer))
+        ->take_turn();
   }
 
   // So that a blocked client whose host has vanished leaves its line within two minutes.

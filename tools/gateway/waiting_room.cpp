@@ -17,8 +17,8 @@ bool is_absence(const Error& error) {
 
 }  // namespace
 
-WaitingRoom::WaitingRoom(Store store, EventLoop& loop)
-    : store_(std::move(store)), loop_(loop), new_keys_(store_.path(), loop) {}
+WaitingRoom::WaitingRoom(commands::Keyspace& keys, EventLoop& loop)
+    : keys_(keys), loop_(loop), new_keys_(keys.store().path(), loop) {}
 
 void WaitingRoom::join(Waiter& client, const commands::Suspension& wait) {
   Stay& stay = stays_[&client];
@@ -87,13 +87,12 @@ void WaitingRoom::on_alarm() {
       if (!line->second.member) mark_due(line);
     }
     serve_due();
-    if (attached_lines_ != lines_.size()) new_keys_.looked(now);
+    if (waits_for_new_keys()) new_keys_.looked(now);
   }
   if (!alarms_.empty()) loop_.set_alarm(alarms_.begin()->first);
   loop_.set_alarm(new_keys_.next_look());
 }
 
-// A new line is due: serving it attaches it, and then finds what has come since the command ran.
 WaitingRoom::Lines::iterator WaitingRoom::line_for(std::string_view key,
                                                    const commands::Suspension& wait) {
   for (auto [line, end] = lines_.equal_range(key); line != end; ++line) {
@@ -101,8 +100,17 @@ WaitingRoom::Lines::iterator WaitingRoom::line_for(std::string_view key,
   }
   const auto line =
       lines_.emplace(key, Line{wait.kind, std::string(wait.group), std::string(wait.consumer)});
-  mark_due(line);
+  line->second.young = young_.insert(young_.end(), {Clock::now(), line->first, &line->second});
   return line;
+}
+
+// Serving a line attaches it, and then finds what has come since its commands ran.
+void WaitingRoom::attach_born_by(Instant time) {
+  for (; !young_.empty() && young_.front().born <= time; young_.pop_front()) {
+    young_.front().line->young.reset();
+    touch(young_.front().key);
+  }
+  serve_due();
 }
 
 void WaitingRoom::mark_due(Lines::iterator line) {
@@ -116,30 +124,30 @@ void WaitingRoom::serve_lines() {
     due_.pop_front();
     line->second.is_due = false;
     if (line->second.clients.empty()) {
+      if (line->second.young) young_.erase(*line->second.young);
       detach(line->second);
       lines_.erase(line);
     } else {
       serve(line);
     }
   }
-  if (attached_lines_ == lines_.size()) {
-    new_keys_.stop();
-  } else {
+  if (waits_for_new_keys()) {
     new_keys_.start();
+  } else {
+    new_keys_.stop();
   }
 }
 
 void WaitingRoom::serve(Lines::iterator line) {
   std::list<Waiter*>& clients = line->second.clients;
+  const Kind kind = line->second.kind;
   try {
-    refresh(line);
+    // As in Redis, only a group's absence ends a wait.
+    if (!has_key(line) && kind != Kind::group) return;
   } catch (const Error& error) {
     while (!clients.empty()) clients.front()->unblock(commands::failure_of(error));
     return;
   }
-  // As in Redis, only a group's absence ends a wait.
-  const Kind kind = line->second.kind;
-  if (!line->second.member && kind != Kind::group) return;
   if (kind == Kind::stream) {
     // A copy, since one client's reply can have another dropped for lack of memory.
     for (Waiter* const client : std::vector<Waiter*>(clients.begin(), clients.end())) {
@@ -149,6 +157,22 @@ void WaitingRoom::serve(Lines::iterator line) {
     // Once one finds nothing, so would the rest.
     while (!clients.empty() && !clients.front()->retry()) {
     }
+  }
+}
+
+// Whether the key is of the type that the line waits for.
+bool WaitingRoom::has_key(Lines::iterator line) {
+  const auto& [key, held] = *line;
+  if (!held.young) {
+    refresh(line);
+    return held.member.has_value();
+  }
+  try {
+    return held.kind == Kind::list ? keys_.list(key)->length() != 0
+                                   : keys_.find_stream(key).has_value();
+  } catch (const Error& error) {
+    if (!is_absence(error)) throw;
+    return false;
   }
 }
 
@@ -179,10 +203,10 @@ void WaitingRoom::refresh(Lines::iterator line) {
 void WaitingRoom::attach(Lines::iterator line) {
   auto& [key, held] = *line;
   if (held.kind == Kind::list) {
-    held.member = add_member(held.source.emplace<List>(store_.list(key)));
+    held.member = add_member(held.source.emplace<List>(keys_.store().list(key)));
   } else {
     const std::optional<Stream> stream =
-        key.size() > limits::stream_name_bytes ? std::nullopt : store_.find_stream(key);
+        key.size() > limits::stream_name_bytes ? std::nullopt : keys_.store().find_stream(key);
     if (!stream) return;
     if (held.kind == Kind::stream) {
       held.member = add_member(held.source.emplace<Reader>(stream->reader(Start::now())));

@@ -3,6 +3,9 @@
 // The clients that wait for the same thing stand in one line, and the line alone is a member of a
 // selector. So an idle client costs nothing, and an element goes to the one that has waited
 // longest. A line that may have something is "due". Serving it runs its clients' commands again.
+//
+// Joining and leaving the selector take several system calls, and many a wait is ended at once by
+// another client of this gateway. So a line is "young" at first, and joins only if it lasts.
 #pragma once
 
 #include <cstddef>
@@ -17,6 +20,7 @@
 
 #include <shmq/shmq.hpp>
 
+#include "commands/keyspace.hpp"
 #include "commands/reply.hpp"
 #include "commands/suspension.hpp"
 #include "gateway/event_loop.hpp"
@@ -46,7 +50,7 @@ class Waiter {
 
 class WaitingRoom {
  public:
-  WaitingRoom(Store store, EventLoop& loop);
+  WaitingRoom(commands::Keyspace& keys, EventLoop& loop);
 
   [[nodiscard]] std::size_t blocked_clients() const noexcept { return stays_.size(); }
 
@@ -65,10 +69,26 @@ class WaitingRoom {
   void serve_due() {
     if (!due_.empty()) serve_lines();
   }
+  /// Call it often while the loop is busy. It attaches the lines that are no longer young.
+  void attach_lasting() {
+    if (!young_.empty()) attach_born_by(Clock::now() - youth);
+  }
+  /// Call it before the loop sleeps.
+  void attach_all() { attach_born_by(Instant::max()); }
   void on_alarm();
 
  private:
   using Kind = commands::Suspension::Kind;
+
+  static constexpr Duration youth = std::chrono::microseconds(500);
+
+  struct Line;
+  using Lines = std::multimap<std::string, Line, std::less<>>;
+  struct Young {
+    Instant born;
+    std::string_view key;
+    Line* line;
+  };
 
   struct Line {
     Kind kind;
@@ -78,9 +98,9 @@ class WaitingRoom {
     std::variant<std::monostate, List, Reader, Consumer> source{};
     std::optional<Group> source_group{};
     std::optional<std::size_t> member{};  // Empty while the key is missing, or of another type.
+    std::optional<std::list<Young>::iterator> young{};
     bool is_due = false;
   };
-  using Lines = std::multimap<std::string, Line, std::less<>>;
   using Alarms = std::multimap<Instant, Waiter*>;
 
   struct Stay {
@@ -93,6 +113,11 @@ class WaitingRoom {
   void mark_due(Lines::iterator line);
   void serve_lines();
   void serve(Lines::iterator line);
+  [[nodiscard]] bool has_key(Lines::iterator line);
+  void attach_born_by(Instant time);
+  [[nodiscard]] bool waits_for_new_keys() const noexcept {
+    return attached_lines_ + young_.size() != lines_.size();
+  }
   void refresh(Lines::iterator line);
   void attach(Lines::iterator line);
   void detach(Line& line);
@@ -101,12 +126,13 @@ class WaitingRoom {
   std::size_t add_member(Source& source);
   void on_selector();
 
-  Store store_;
+  commands::Keyspace& keys_;
   EventLoop& loop_;
   Selector selector_;
   bool is_watched_ = false;  // The selector has a descriptor only once it has had a member.
   std::unordered_map<std::size_t, std::variant<Lines::iterator, Waiter*>> members_;
   Lines lines_;
+  std::list<Young> young_;  // The oldest first.
   std::size_t attached_lines_ = 0;
   std::deque<Lines::iterator> due_;
   std::unordered_map<Waiter*, Stay> stays_;
