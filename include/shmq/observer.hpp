@@ -68,6 +68,8 @@ struct GroupView {
   std::uint64_t pending = 0;
   std::uint64_t retrying = 0;      ///< The part of `pending` that waits for a worker's retry.
   std::optional<Time> next_retry;  ///< When the first of those is due.
+  /// Dead letters that have been handed back and are not finished. Only from Observer::key().
+  std::uint64_t retried_letters = 0;
 
   // Totals since the group was created, as in GroupInfo.
   std::uint64_t missed = 0;
@@ -157,6 +159,9 @@ struct KeyView {
   std::uint64_t added = 0;    ///< Ever. Unlike StreamInfo::entries_added, it cannot be set.
   std::uint64_t refused = 0;  ///< Writes that have failed for lack of room, slots or pins, ever.
   Policy policy = Policy::recycle_consumed;
+  /// What the names of the streams for its scheduled entries and retried letters begin with, if it
+  /// has ever had any.
+  std::string companion_prefix;
 
   // From Detail::groups up.
   std::uint64_t held_bytes = 0;  ///< The part of `used_bytes` that an add could not recycle.

@@ -105,7 +105,7 @@ struct TokenInfo {
 struct ScheduleTicket {
   Id id;
   std::uint8_t tier = 0;
-  std::uint64_t stream = 0;  ///< A hash of the stream's name.
+  std::uint64_t stream = 0;  ///< Tells its stream from others, under any name.
 
   friend bool operator==(const ScheduleTicket&, const ScheduleTicket&) = default;
 };
@@ -164,8 +164,9 @@ class SHMQ_API Stream {
 
   /// Adds the entry once its time has come by the wall clock, and exactly once, even if this
   /// process has gone by then. Whoever reads the stream or waits on it at that time, or else next,
-  /// makes the add. Until then the entry lies in a stream whose name is this one's with
-  /// `:scheduled`, and takes no room here. Throws as add() does, without waiting for room.
+  /// makes the add. Until then the entry lies in a companion stream, which follows this one
+  /// through renames and ends with it, and takes no room here. Throws as add() does, without
+  /// waiting for room.
   ScheduleTicket schedule(const Message& message, Duration delay) const;
   ScheduleTicket schedule(const Message& message, Time time) const;
   ScheduleTicket schedule(std::initializer_list<Field> fields, Duration delay) const {
@@ -180,7 +181,8 @@ class SHMQ_API Stream {
   bool cancel(const ScheduleTicket& ticket) const;
 
   /// Adds a request, and blocks until a worker's Job::reply(). Empty after the timeout or a stop.
-  /// The entry has the field `reply.to` before its own. Throws as add() and Store::subscriber() do.
+  /// Unless it is raw, its handler sees the field `reply.to` before its own. Throws as add() and
+  /// Store::subscriber() do.
   [[nodiscard]] std::optional<Response> request(const Message& message,
                                                 const RequestOptions& options = {}) const;
   [[nodiscard]] std::optional<Response> request(std::initializer_list<Field> fields,

@@ -13,7 +13,7 @@ namespace {
 Batch read_new(detail::ConsumerState& state, const ReadOptions& options, bool needs_ack) {
   state.member.last_delivery.entries = {};  // The buffer of these entries is about to be reused.
   state.log().check_not_deleted();
-  state.stream().deliver_if_due();
+  state.stream().deliver_if_due(options.count);
   const auto step = [&](detail::BatchBuffer & buffer, bool polls) __attribute__((always_inline)) {
     const std::uint64_t now_ms = os::wall_ms();
     state.stream().check_usable(now_ms);

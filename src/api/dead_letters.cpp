@@ -5,12 +5,13 @@
 #include <shmq/dead_letters.hpp>
 
 #include "api/batch_buffer.hpp"
+#include "api/companions.hpp"
 #include "durability/sync_policy.hpp"
 #include "format/companions.hpp"
 #include "group/removal.hpp"
 #include "jobs/envelope.hpp"
 #include "jobs/move.hpp"
-#include "log/trim.hpp"
+#include "log/sync.hpp"
 #include "reading/reading.hpp"
 
 namespace shmq {
@@ -21,8 +22,27 @@ using detail::StreamState;
 
 constexpr std::size_t letters_per_page = 1024;
 
-// The ID that the letter's entry had, unless it is not a letter of this group's.
-std::optional<Id> entry_id_in(const GroupState& of, const Entry& letter) {
+// Tells a group's letters from others in the same stream.
+class Sender {
+ public:
+  // A rename leaves the letters in the dead-letter stream of the old name, and with that name.
+  Sender(const GroupState& of, std::string_view letters) : of_(of) {
+    const std::string suffix = format::dead_letter_name("", of.name);
+    if (!letters.ends_with(suffix)) return;
+    letters.remove_suffix(suffix.size());
+    if (letters != of.stream->log->name() && !detail::open_any_log(of.stream->store, letters))
+      former_name_ = letters;
+  }
+
+  // The ID that the letter's entry had, unless it is not a letter of this group's.
+  [[nodiscard]] std::optional<Id> entry_id_in(const Entry& letter) const;
+
+ private:
+  const GroupState& of_;
+  std::optional<std::string> former_name_;
+};
+
+std::optional<Id> Sender::entry_id_in(const Entry& letter) const {
   std::array<std::string_view, jobs::dead_letter_fields.size()> values;
   Entry::Iterator field = letter.begin();
   for (std::size_t index = 0; index < values.size(); ++index, ++field) {
@@ -30,8 +50,9 @@ std::optional<Id> entry_id_in(const GroupState& of, const Entry& letter) {
       return std::nullopt;
     values.at(index) = field->value;
   }
-  return values[0] == of.stream->log->name() && values[1] == of.name ? Id::parse(values[2])
-                                                                     : std::nullopt;
+  const bool is_ours =
+      (values[0] == of_.stream->log->name() || values[0] == former_name_) && values[1] == of_.name;
+  return is_ours ? Id::parse(values[2]) : std::nullopt;
 }
 
 std::shared_ptr<StreamState> find_letters(const GroupState& of, std::string_view name) {
@@ -52,6 +73,7 @@ template <class Visit>
 void for_each_letter(const GroupState& of, Log& letters, const Choice& choice, Visit visit) {
   const std::span<const Id> ids = choice.entries.value_or(std::span<const Id>());
   const std::set<Id> chosen(ids.begin(), ids.end());
+  const Sender sender(of, letters.name());
   log::Pin tail_pin(letters);
   const Id last = std::min(choice.letters.last, log::find_tail(tail_pin).end.id);
   tail_pin.drop();
@@ -60,7 +82,7 @@ void for_each_letter(const GroupState& of, Log& letters, const Choice& choice, V
     std::vector<Entry> page;
     reading::read_range(pin, {*first, last, letters_per_page}, page);
     for (const Entry& letter : page) {
-      const std::optional<Id> id = entry_id_in(of, letter);
+      const std::optional<Id> id = sender.entry_id_in(letter);
       if (id && (!choice.entries || chosen.contains(*id)) && !visit(letter)) return;
     }
     first = page.empty() ? std::nullopt : page.back().id().next();
@@ -82,16 +104,11 @@ std::size_t drop_letters(const GroupState& of, std::string_view name, const Choi
 
 // The workers hear of the stream before it has an entry: see Dispatcher::may_start().
 std::shared_ptr<StreamState> prepare_retries(const GroupState& of) {
-  auto retries = detail::ensure_companion(of.stream->store,
-                                          format::retry_name(of.stream->log->name(), of.name),
-                                          format::retry_group)
-                     ->stream;
-  Log& log = *retries->log;
-  group::trim(log, {.max_length = 0, .references = References::respect});
-  log::free_emptied(log);
-  log::sync_all(log);
+  const auto retries = detail::ensure_retries(of);
+  detail::trim_finished(*retries);
+  log::sync_all(retries->view.log());
   of.view.announce_release();
-  return retries;
+  return retries->stream;
 }
 
 std::size_t retry_letters(const GroupState& of, std::string_view name, const Choice& choice) {
@@ -135,11 +152,12 @@ Batch DeadLetters::list(const Range& range) const {
     return ++count < range.count;
   });
   if (!found) return {};
+  const Sender sender(*group_, stream_);
   const auto buffer = detail::BatchBuffer::make(letters);
   return buffer->lend([&] {
     reading::read_range(buffer->pin(), *found, buffer->entries());
     std::erase_if(buffer->entries(),
-                  [&](const Entry& letter) { return !entry_id_in(*group_, letter); });
+                  [&](const Entry& letter) { return !sender.entry_id_in(letter); });
     return std::uint64_t{0};
   });
 }

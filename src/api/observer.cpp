@@ -26,20 +26,26 @@ std::vector<KeyView> with_logs(observe::ObservedStore& observed, Detail detail,
   return sorted;
 }
 
-void add_schedule(observe::ObservedStore& observed, KeyView& stream) {
-  if (!format::can_have_schedule(stream.name)) return;
+// The one group of a companion. Empty if there is no such stream.
+GroupView companion_group(observe::ObservedStore& observed, const std::string& name) {
+  const auto file = format::log_file_name(FileKind::stream, name);
+  const std::optional<KeyView> companion = observe::describe_log(observed, file, Detail::groups);
+  return companion && !companion->groups.empty() ? companion->groups.front() : GroupView();
+}
+
+void add_companions(observe::ObservedStore& observed, KeyView& stream) {
+  const auto companions = format::Companions::named_in(stream.companion_prefix + ':');
+  if (!companions) return;
   for (std::size_t tier = 0; tier < format::schedule_tiers.size(); ++tier) {
-    const auto file =
-        format::log_file_name(FileKind::stream, format::schedule_name(stream.name, tier));
-    const std::optional<KeyView> companion = observe::describe_log(observed, file, Detail::groups);
-    if (!companion) continue;
-    for (const GroupView& group : companion->groups) {
-      if (group.name != format::schedule_group) continue;
-      stream.scheduled += group.pending + group.lag;
-      if (group.next_retry)
-        stream.next_scheduled =
-            std::min(stream.next_scheduled.value_or(Time::max()), *group.next_retry);
-    }
+    const GroupView waiting = companion_group(observed, companions->schedule_name(tier));
+    stream.scheduled += waiting.pending + waiting.lag;
+    if (waiting.next_retry)
+      stream.next_scheduled =
+          std::min(stream.next_scheduled.value_or(Time::max()), *waiting.next_retry);
+  }
+  for (GroupView& group : stream.groups) {
+    const GroupView retries = companion_group(observed, companions->retry_name(group.name));
+    group.retried_letters = retries.pending + retries.lag;
   }
 }
 
@@ -86,7 +92,7 @@ std::optional<KeyView> Observer::key(std::string_view name, Detail detail) const
   observed_->refresh();
   const auto file = format::log_file_name(FileKind::stream, name);
   if (auto view = observe::describe_log(*observed_, file, detail)) {
-    if (view->type == KeyType::stream && detail != Detail::sizes) add_schedule(*observed_, *view);
+    if (view->type == KeyType::stream && detail != Detail::sizes) add_companions(*observed_, *view);
     return view;
   }
   for (KeyView& string : observe::describe_strings(*observed_)) {

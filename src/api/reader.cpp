@@ -12,7 +12,7 @@ void detail::fail_zero_count() {
 Batch Reader::read(const ReadOptions& options) {
   detail::ReaderState& state = *state_;
   state.stream().check_usable();
-  state.stream().deliver_if_due();
+  state.stream().deliver_if_due(options.count);
   const auto step = [&](detail::BatchBuffer & buffer, bool polls) __attribute__((always_inline)) {
     return reading::read_on(buffer.pin(), state.bookmark, options.count, polls, buffer.entries());
   };
@@ -27,7 +27,7 @@ void Reader::seek(Start start) {
 
 std::uint64_t Reader::skip_to_newest() {
   state_->stream().check_usable();
-  state_->stream().deliver_if_due();
+  state_->stream().deliver_if_due(all);
   return reading::skip_to_newest(state_->log(), state_->bookmark);
 }
 

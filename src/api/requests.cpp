@@ -2,23 +2,34 @@
 
 #include <cstring>
 
-#include "jobs/request.hpp"
 #include "os/failure.hpp"
 #include "pubsub/inbox.hpp"
 
 namespace shmq {
 namespace detail {
 
+namespace {
+
+// Subscribes to a channel that nobody else has.
+std::string open_channel(SubscriberState& inbox) {
+  std::string channel = std::string(jobs::reply_channel_prefix) + std::to_string(os::random_word());
+  inbox.add(pubsub::By::channel, channel);
+  return channel;
+}
+
+std::optional<jobs::DecodedReply> reply_in(const Batch& batch) {
+  return batch.empty() ? std::nullopt : jobs::decode_reply(publication_of(batch.front()).payload);
+}
+
+}  // namespace
+
 // The buffer is as large as a stream, since all the replies in flight may wait there at once.
 Requests::Requests(const std::shared_ptr<StoreState>& store)
     : inbox_(make_subscriber(store, {catalog::default_capacity(store->peer.directory())})),
-      channel_(std::string(jobs::reply_channel_prefix) + std::to_string(os::random_word())) {
-  inbox_->add(pubsub::By::channel, channel_);
-}
+      address_(open_channel(*inbox_)) {}
 
-std::uint64_t Requests::send(const Stream& stream, const Message& message, Duration timeout,
-                             const AddOptions& options) {
-  inbox_->check_ours();
+Duration Requests::post(const Stream& stream, const Message& message, Duration timeout,
+                        const AddOptions& options) {
   if (timeout <= Duration::zero())
     os::fail(Errc::invalid_argument, "a request's timeout must be above zero");
   if (!message.is_raw() && message.fields().empty())
@@ -28,19 +39,49 @@ std::uint64_t Requests::send(const Stream& stream, const Message& message, Durat
   const std::uint64_t sent_ms = os::wall_ms();
   const auto whole_ms =
       static_cast<std::uint64_t>(std::chrono::floor<std::chrono::milliseconds>(timeout).count());
-  const std::uint64_t request = ++sent_;
-  jobs::ReplyAddress{request, sent_ms + whole_ms, channel_}.encode(address_);
-  fields_.assign(1, {jobs::reply_field, address_});
+  const std::string_view address = address_.of(++sent_, sent_ms + whole_ms);
+  fields_.clear();
+  fields_.push_back({message.is_raw() ? jobs::raw_reply_field : jobs::reply_field, address});
   jobs::append_fields(fields_, message);
-  stream.add(fields_, options);
-  // A wait for room has used up part of the time.
+  // The entry's ID tells, with no further look at the clock, how long it has waited for room.
+  const std::uint64_t added_ms = stream.add(fields_, options).ms;
+  if (added_ms <= sent_ms + 1) [[likely]]
+    return timeout;
   const std::uint64_t waited_ms =
       std::clamp(os::wall_ms(), sent_ms + 1, sent_ms + 1 + whole_ms) - (sent_ms + 1);
-  const os::Instant deadline = os::now() + timeout - std::chrono::milliseconds(waited_ms);
-  deadlines_.emplace(request, deadline);
-  by_deadline_.emplace(deadline, request);
+  return timeout - std::chrono::milliseconds(waited_ms);
+}
+
+std::uint64_t Requests::send(const Stream& stream, const Message& message, Duration timeout) {
+  inbox_->check_ours();
+  const Duration left = post(stream, message, timeout, {});
+  const os::Instant deadline = os::now() + left;
+  deadlines_.emplace_hint(deadlines_.end(), sent_, deadline);
+  by_deadline_.emplace_hint(by_deadline_.end(), deadline, sent_);
   set_alarm();
-  return request;
+  return sent_;
+}
+
+// In whole words, so that a raw payload is aligned as an entry's is.
+Response Requests::copy_of(const jobs::DecodedReply& reply) {
+  auto words = std::make_shared_for_overwrite<std::uint64_t[]>(reply.body.size() / 8 + 1);
+  std::memcpy(words.get(), reply.body.data(), reply.body.size());
+  const auto* const bytes = reinterpret_cast<const std::byte*>(words.get());
+  return {Entry({}, reply.kind, {bytes, reply.body.size()}, 0), {std::move(words), bytes}};
+}
+
+std::optional<Response> Requests::ask(const Stream& stream, const Message& message,
+                                      const RequestOptions& options) {
+  const Duration time =
+      post(stream, message, options.timeout, {.block = options.timeout, .stop = options.stop});
+  const os::Instant deadline = os::now() + time;
+  for (Duration left = time;; left = deadline - os::now()) {
+    const Batch batch = inbox_->receive({1, left, options.stop, options.spin});
+    if (batch.empty() && batch.missed() == 0) return std::nullopt;
+    // Replies to earlier requests, which have timed out, are passed over.
+    if (const auto reply = reply_in(batch); reply && reply->request == sent_)
+      return copy_of(*reply);
+  }
 }
 
 bool Requests::finish(std::uint64_t request) noexcept {
@@ -50,12 +91,6 @@ bool Requests::finish(std::uint64_t request) noexcept {
   deadlines_.erase(found);
   set_alarm();
   return true;
-}
-
-void Requests::forget_all() noexcept {
-  deadlines_.clear();
-  by_deadline_.clear();
-  set_alarm();
 }
 
 // A reply that has come is taken before a timeout, however late the caller asks.
@@ -70,16 +105,11 @@ std::optional<Completion> Requests::receive(const WaitOptions& options) {
         inbox_->receive({1, std::min(left, until_timeout), options.stop, options.spin});
     missed_ += batch.missed();
     if (!batch.empty()) {
-      const auto reply = jobs::decode_reply(publication_of(batch.front()).payload);
+      const auto reply = reply_in(batch);
       if (!reply || !deadlines_.contains(reply->request)) continue;
-      // Whole words, so that a raw payload is aligned as an entry's is.
-      const auto words =
-          std::make_shared_for_overwrite<std::uint64_t[]>(reply->body.size() / 8 + 1);
-      std::memcpy(words.get(), reply->body.data(), reply->body.size());
+      Completion completion{reply->request, copy_of(*reply)};
       finish(reply->request);
-      const Entry view({}, reply->kind,
-                       {reinterpret_cast<const std::byte*>(words.get()), reply->body.size()}, 0);
-      return Completion{reply->request, Response(view, {words, words.get()})};
+      return completion;
     }
     if (batch.missed() != 0) continue;
     if (!by_deadline_.empty() && until_timeout == Duration::zero()) {
@@ -94,38 +124,17 @@ std::optional<Completion> Requests::receive(const WaitOptions& options) {
 
 }  // namespace detail
 
-namespace {
-
-using IdleRequests = std::vector<std::shared_ptr<detail::Requests>>;
-
-// The store keeps these between calls, so they must not keep the store.
-std::shared_ptr<detail::Requests> borrow_requests(detail::StoreState& store) {
-  std::shared_ptr<detail::Requests> requests;
-  store.idle_requests.try_change([&](IdleRequests& idle) {
-    if (idle.empty()) return;
-    requests = std::move(idle.back());
-    idle.pop_back();
-  });
-  if (requests && requests->inbox()->is_ours()) return requests;
-  return std::make_shared<detail::Requests>(
-      std::shared_ptr<detail::StoreState>(std::shared_ptr<void>(), &store));
-}
-
-}  // namespace
-
 std::optional<Response> Stream::request(const Message& message,
                                         const RequestOptions& options) const {
-  std::shared_ptr<detail::Requests> requests = borrow_requests(*state_->store);
-  const os::Finally give_back{[&] {
-    requests->forget_all();
-    state_->store->peer.do_housekeeping([&] {
-      state_->store->idle_requests.try_change(
-          [&](IdleRequests& idle) { idle.push_back(std::move(requests)); });
-    });
-  }};
-  requests->send(*this, message, options.timeout, {.block = options.timeout, .stop = options.stop});
-  std::optional<Completion> completion = requests->receive({forever, options.stop, options.spin});
-  return completion ? std::move(completion->response) : std::nullopt;
+  detail::StoreState& store = *state_->store;
+  const os::Pool<detail::Requests>::Loan loan(store.requests);
+  std::shared_ptr<detail::Requests>& requests = loan.object();
+  if (!requests || !requests->inbox()->is_ours()) [[unlikely]] {
+    // The store keeps it between calls, so it must not keep the store.
+    requests = std::make_shared<detail::Requests>(
+        std::shared_ptr<detail::StoreState>(std::shared_ptr<void>(), &store));
+  }
+  return requests->ask(*this, message, options);
 }
 
 Requester Stream::requester() const {
@@ -134,7 +143,7 @@ Requester Stream::requester() const {
 }
 
 std::uint64_t Requester::send(const Message& message, Duration timeout) {
-  return requests_->send(Stream(stream_), message, timeout, {});
+  return requests_->send(Stream(stream_), message, timeout);
 }
 
 std::optional<Completion> Requester::receive(const WaitOptions& options) {

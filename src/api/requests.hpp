@@ -10,6 +10,7 @@
 #include <shmq/stream.hpp>
 
 #include "api/subscriber_state.hpp"
+#include "jobs/request.hpp"
 
 namespace shmq::detail {
 
@@ -19,17 +20,21 @@ class Requests : boost::noncopyable {
   ~Requests() { inbox_->leave(); }
 
   /// Returns the request's number.
-  std::uint64_t send(const Stream& stream, const Message& message, Duration timeout,
-                     const AddOptions& options);
+  std::uint64_t send(const Stream& stream, const Message& message, Duration timeout);
   std::optional<Completion> receive(const WaitOptions& options);
-  /// Their replies are ignored if they still come.
-  void forget_all() noexcept;
+  /// Sends a request and waits for its reply. It is for an object that is never given send().
+  std::optional<Response> ask(const Stream& stream, const Message& message,
+                              const RequestOptions& options);
 
   [[nodiscard]] std::size_t in_flight() const noexcept { return deadlines_.size(); }
   [[nodiscard]] std::uint64_t missed() const noexcept { return missed_; }
   [[nodiscard]] const std::shared_ptr<SubscriberState>& inbox() const noexcept { return inbox_; }
 
  private:
+  /// Adds the request with the number `sent_`, and returns how much of its time is left.
+  Duration post(const Stream& stream, const Message& message, Duration timeout,
+                const AddOptions& options);
+  static Response copy_of(const jobs::DecodedReply& reply);
   /// False if the request was not in flight.
   bool finish(std::uint64_t request) noexcept;
   void set_alarm() noexcept {
@@ -37,14 +42,12 @@ class Requests : boost::noncopyable {
   }
 
   std::shared_ptr<SubscriberState> inbox_;
-  std::string channel_;
+  jobs::AddressText address_;
   std::uint64_t sent_ = 0;
   std::uint64_t missed_ = 0;
   std::map<std::uint64_t, os::Instant> deadlines_;
   std::set<std::pair<os::Instant, std::uint64_t>> by_deadline_;
-  // These two are kept only to spare allocations.
-  std::string address_;
-  std::vector<Field> fields_;
+  std::vector<Field> fields_;  // Kept only to spare allocations.
 };
 
 }  // namespace shmq::detail

@@ -10,16 +10,23 @@
 #include <shmq/stream.hpp>
 
 #include "api/add.hpp"
-#include "format/companions.hpp"
-#include "format/file_names.hpp"
-#include "group/pending_scan.hpp"
+#include "api/companions.hpp"
+#include "catalog/companions.hpp"
 #include "jobs/backoff.hpp"
-#include "jobs/schedule.hpp"
-#include "log/trim.hpp"
+#include "jobs/timetable.hpp"
 
 namespace shmq {
 namespace detail {
+
+struct Timetables {
+  std::array<jobs::Timetable, format::schedule_tiers.size()> of_tier;
+};
+
 namespace {
+
+// A pass delivers this many if they are due, so that the stream catches up whatever its readers
+// ask for.
+constexpr std::size_t fewest_per_pass = 64;
 
 using Tier = std::shared_ptr<const GroupState>;
 using Tiers = std::array<Tier, format::schedule_tiers.size()>;
@@ -39,63 +46,89 @@ void lower_hint(Log& log, std::uint64_t due_ms) noexcept {
   }
 }
 
-enum class IfMissing : bool { skip, create };
-
-Tier open_tier(const StreamState& stream, std::size_t number, IfMissing if_missing) {
-  if (!format::can_have_schedule(stream.log->name())) return nullptr;
-  Tier tier;
-  stream.schedule.try_read([&](const Tiers& known) { tier = known.at(number); });
-  if (tier && !tier->stream->log->is_deleted() && tier->view.exists()) return tier;
-
-  const std::string name = format::schedule_name(stream.log->name(), number);
-  tier = if_missing == IfMissing::create
-             ? ensure_companion(stream.store, name, format::schedule_group)
-             : find_companion(stream.store, name, format::schedule_group);
-  Tier replaced = tier;  // It closes after the visit.
-  stream.schedule.try_change([&](Tiers& known) { known.at(number).swap(replaced); });
-  return tier;
-}
-
 Tiers open_tiers(const StreamState& stream) {
   Tiers tiers;
   for (std::size_t number = 0; number < tiers.size(); ++number)
-    tiers.at(number) = open_tier(stream, number, IfMissing::skip);
+    tiers.at(number) = find_tier(stream, number);
   return tiers;
 }
 
-// Gives back the memory of the entries at the companion's start that have been delivered or
-// cancelled.
-void trim_finished(const GroupState& tier) {
-  Log& log = tier.view.log();
-  log::Pin pin(log);
-  const Position filed = tier.view.cursor().next;
-  group::PendingScan scan(tier.view, pin, Id::min());
-  const auto first = scan.next();
-  const Position head = first ? std::min(scan.position(*first), filed) : filed;
-  pin.drop();
-  if (log::raise_head(log, head) < head) log::free_emptied(log);
-}
+// The entries that are due in all the tiers, in the order of their times.
+class DueEntries {
+ public:
+  DueEntries(const Tiers& tiers, Timetables& timetables, std::uint64_t now_ms) noexcept
+      : tiers_(tiers), timetables_(timetables.of_tier), now_ms_(now_ms) {}
 
-void deliver_all_due(const StreamState& stream) {
+  // Delivers the first, and on a disk those that can share its syncs. Returns how many that was.
+  std::size_t deliver_some(const StreamState& stream) {
+    const std::optional<InTier> first = peek();
+    if (!first) return 0;
+    jobs::Timetable& timetable = timetables_.at(first->tier);
+    batch_.clear();
+    for (std::optional<InTier> next = first;
+         next && next->tier == first->tier && jobs::can_share_syncs(batch_, next->entry);
+         next = stream.log->is_durable() ? peek() : std::nullopt) {
+      batch_.push_back(next->entry);
+      timetable.take();
+    }
+    jobs::deliver_scheduled(tiers_.at(first->tier)->view, batch_, *stream.log,
+                            [&stream] { stream.emit("xadd"); });
+    timetable.settle(batch_);
+    return batch_.size();
+  }
+
+ private:
+  struct InTier {
+    std::size_t tier;
+    jobs::DueEntry entry;
+  };
+
+  // Of two entries with one time, that in the later tier was scheduled first.
+  std::optional<InTier> peek() {
+    std::optional<InTier> first;
+    for (std::size_t tier = 0; tier < tiers_.size(); ++tier) {
+      if (!tiers_.at(tier)) continue;
+      if (const auto due = timetables_.at(tier).first_due(first ? first->entry.due_ms : now_ms_))
+        first = {tier, *due};
+    }
+    return first;
+  }
+
+  const Tiers& tiers_;
+  decltype(Timetables::of_tier)& timetables_;
+  std::uint64_t now_ms_;
+  std::vector<jobs::DueEntry> batch_;
+};
+
+void deliver_due(const StreamState& stream, std::size_t most) {
   const std::uint64_t now_ms = os::wall_ms();
   const Tiers tiers = open_tiers(stream);
+  const os::Pool<Timetables>::Loan loan(stream.timetables);
+  // A pass that throws leaves none behind.
+  std::shared_ptr<Timetables> timetables = std::move(loan.object());
+  if (!timetables) timetables = std::make_shared<Timetables>();
   std::array<Position, format::schedule_tiers.size()> ends{};
-  std::uint64_t next_ms = next_second(now_ms);
-  std::vector<jobs::DueEntry> due;
   for (std::size_t number = 0; number < tiers.size(); ++number) {
     if (const Tier& tier = tiers.at(number)) {
       ends.at(number) = log::tail_position(tier->view.log());
-      next_ms = std::min(next_ms, jobs::find_due(tier->view, now_ms, due));
+      jobs::file_new_entries(tier->view);
+      timetables->of_tier.at(number).catch_up(tier->view);
     }
   }
-  std::ranges::sort(due, {},
-                    [](const jobs::DueEntry& entry) { return std::pair(entry.due_ms, entry.id); });
-  for (const jobs::DueEntry& entry : due)
-    jobs::deliver_scheduled(entry, *stream.log, [&stream] { stream.emit("xadd"); });
+  DueEntries due(tiers, *timetables, now_ms);
+  for (std::size_t count = 0; count < most;) {
+    const std::size_t delivered = due.deliver_some(stream);
+    if (delivered == 0) break;
+    count += delivered;
+  }
+  std::uint64_t next_ms = next_second(now_ms);
+  for (std::size_t number = 0; number < tiers.size(); ++number) {
+    if (tiers.at(number)) next_ms = std::min(next_ms, timetables->of_tier.at(number).next_ms());
+  }
+  next_ms = std::max<std::uint64_t>(next_ms, 1);
+  loan.object() = std::move(timetables);
 
-  const bool has_schedule =
-      std::ranges::any_of(tiers, [](const Tier& tier) { return tier != nullptr; });
-  stream.log->header().next_due.store(has_schedule ? next_ms : 0, seq_cst);  // SYNC(schedule)
+  stream.log->header().next_due.store(next_ms, seq_cst);  // SYNC(schedule)
   const Tiers now_there = open_tiers(stream);
   for (std::size_t number = 0; number < tiers.size(); ++number) {
     if (const Tier& tier = now_there.at(number)) {
@@ -106,8 +139,8 @@ void deliver_all_due(const StreamState& stream) {
   }
 }
 
-std::uint64_t name_hash(const StreamState& stream) {
-  return format::digest(stream.log->name()).low;
+std::uint64_t lineage_of(const StreamState& stream) {
+  return format::Companions::LineageBits::get(catalog::companions_of(*stream.log).word);
 }
 
 ScheduleTicket schedule_at(const StreamState& stream, const Message& message,
@@ -117,13 +150,9 @@ ScheduleTicket schedule_at(const StreamState& stream, const Message& message,
   log::size_of(*stream.log, std::span(&message, 1));  // Throws if the stream would refuse it.
   if (due_ms >= format::parked_ms)
     os::fail(Errc::invalid_argument, "an entry cannot be scheduled for after the year 2500");
-  if (!format::can_have_schedule(stream.log->name()))
-    os::fail(Errc::too_large,
-             "this stream's name leaves no room for \":scheduled:hours\"; choose a shorter one to "
-             "schedule entries");
   std::uint8_t number = 0;
   while (due_ms - std::min(due_ms, now_ms) > format::schedule_tiers.at(number).longest_ms) ++number;
-  const Tier tier = open_tier(stream, number, IfMissing::create);
+  const Tier tier = ensure_tier(stream, number);
   Log& companion = tier->view.log();
   tier->stream->check_usable();
   log::check_syncs(companion);
@@ -137,28 +166,18 @@ ScheduleTicket schedule_at(const StreamState& stream, const Message& message,
   lower_hint(*stream.log, due_ms);
   stream.store->peer.after_commit([&] { jobs::file_new_entries(tier->view); });
   durability::make_durable(companion);
-  return {outcome.id, number, name_hash(stream)};
+  return {outcome.id, number, lineage_of(stream)};
 }
 
 }  // namespace
 
-void look_for_schedule(Log& log) {
-  if (log.kind() != FileKind::stream || log.header().next_due.load(relaxed) != 0)
-    return;  // A hint.
-  if (!format::can_have_schedule(log.name())) return;
-  for (std::size_t tier = 0; tier < format::schedule_tiers.size(); ++tier) {
-    const std::string file =
-        format::log_file_name(FileKind::stream, format::schedule_name(log.name(), tier));
-    if (log.peer().directory().memory_of(file) != 0) return lower_hint(log, 1);
-  }
-}
-
-void StreamState::deliver_scheduled() const noexcept {
+void StreamState::deliver_scheduled(std::size_t wanted) const noexcept {
   bool has_finished = false;
   const os::Instant start = os::now();
   store->peer.do_housekeeping([&] {
     // A full stream is no fault. Its entries go on waiting.
-    has_finished = !os::throws(Errc::full, [this] { deliver_all_due(*this); });
+    has_finished =
+        !os::throws(Errc::full, [&] { deliver_due(*this, std::max(wanted, fewest_per_pass)); });
   });
   if (has_finished) return;
   // The pause grows with the pass, so that the readers who would make room are not held up.
@@ -182,11 +201,13 @@ ScheduleTicket Stream::schedule(const Message& message, Time time) const {
 
 bool Stream::cancel(const ScheduleTicket& ticket) const {
   state_->check_usable();
-  if (ticket.tier >= format::schedule_tiers.size() || ticket.stream != detail::name_hash(*state_)) {
+  if (ticket.tier >= format::schedule_tiers.size() ||
+      ticket.stream != detail::lineage_of(*state_)) {
     os::fail(Errc::invalid_argument, "this ticket is not from " + state_->log->title() +
-                                         "; cancel it on the stream that has returned it");
+                                         ", or is from an earlier stream of that name; cancel it "
+                                         "on the stream that has returned it");
   }
-  const detail::Tier tier = detail::open_tier(*state_, ticket.tier, detail::IfMissing::skip);
+  const detail::Tier tier = detail::find_tier(*state_, ticket.tier);
   if (!tier) return false;
   tier->stream->check_usable();
   return durability::durably(tier->view.log(),

@@ -4,7 +4,6 @@
 #include "catalog/destroy.hpp"
 #include "catalog/settings.hpp"
 #include "durability/sync_policy.hpp"
-#include "group/administration.hpp"
 
 namespace shmq::detail {
 namespace {
@@ -42,14 +41,6 @@ std::shared_ptr<StreamState> reopen_closed(const std::shared_ptr<StoreState>& st
   });
   if (!found || !found->is_intact() || found->is_deleted()) return nullptr;
   return remember(*store, std::make_shared<StreamState>(store, std::move(found)));
-}
-
-std::shared_ptr<const GroupState> group_in(std::shared_ptr<StreamState> stream,
-                                           std::string_view name) {
-  const std::optional<group::View> view = group::find_group(*stream->log, name);
-  return view ? std::make_shared<const GroupState>(
-                    GroupState{std::move(stream), *view, std::string(name)})
-              : nullptr;
 }
 
 void check_is_no_string(StoreState& store, FileKind wanted, std::string_view name) {
@@ -93,7 +84,6 @@ std::shared_ptr<StreamState> open_any_log(const std::shared_ptr<StoreState>& sto
   known.reset();
   auto log = keys::open_key_log(store->keyspace, name);
   if (!log) return nullptr;
-  look_for_schedule(*log);
   return remember(*store, std::make_shared<StreamState>(store, std::move(log)));
 }
 
@@ -126,23 +116,6 @@ std::shared_ptr<StreamState> ensure_log(const std::shared_ptr<StoreState>& store
       }
     }
   }
-}
-
-std::shared_ptr<const GroupState> find_companion(const std::shared_ptr<StoreState>& store,
-                                                 std::string_view name, std::string_view group) {
-  auto stream = name.size() > limits::stream_name_bytes ? nullptr : open_any_log(store, name);
-  return stream && stream->log->kind() == FileKind::stream ? group_in(std::move(stream), group)
-                                                           : nullptr;
-}
-
-std::shared_ptr<const GroupState> ensure_companion(const std::shared_ptr<StoreState>& store,
-                                                   std::string_view name, std::string_view group) {
-  const auto add_group = [group](Log& log) { group::create_group(log, group, {Start::oldest()}); };
-  if (auto found = group_in(ensure_log(store, FileKind::stream, name, {}, add_group), group))
-    return found;
-  os::fail(Errc::wrong_type,
-           "shmq needs the name " + os::quote(name) +
-               " for a stream of its own, but it is in other use; rename that stream");
 }
 
 }  // namespace shmq::detail

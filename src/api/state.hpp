@@ -15,6 +15,7 @@
 #include "keys/keyspace.hpp"
 #include "log/log.hpp"
 #include "os/cache.hpp"
+#include "os/pool.hpp"
 #include "peers/peer.hpp"
 #include "pubsub/broker.hpp"
 
@@ -23,6 +24,7 @@ namespace shmq::detail {
 class Requests;
 struct GroupState;
 struct StreamState;
+struct Timetables;
 
 struct OpenLogs {
   std::map<std::string, std::weak_ptr<StreamState>, std::less<>> by_name;
@@ -44,8 +46,8 @@ struct StoreState {
   keys::Keyspace keyspace{peer, broker};
   /// So that handles to one stream share one mapping.
   os::Cache<OpenLogs> open_logs;
-  /// For Stream::request(), between its calls. Last, since they use the rest.
-  os::Cache<std::vector<std::shared_ptr<Requests>>> idle_requests;
+  /// For Stream::request(). Last, since they use the rest.
+  os::Pool<Requests> requests;
 };
 
 /// An open log: a stream, a list or an inbox.
@@ -59,6 +61,8 @@ struct StreamState : boost::noncopyable {
   /// The groups in which a stream's scheduled entries wait, as far as they have been opened.
   mutable os::Cache<std::array<std::shared_ptr<const GroupState>, format::schedule_tiers.size()>>
       schedule;
+  /// What earlier delivery passes have found out.
+  mutable os::Pool<Timetables> timetables;
 
   /// Every call on a handle begins with check_usable(), which throws if the log is gone. There is
   /// no daemon, so about once a second it also does the store's housekeeping.
@@ -78,15 +82,16 @@ struct StreamState : boost::noncopyable {
       events.emit(format::EventClass::stream, event, log->name());
   }
 
-  /// Every read begins with this, and every wait repeats it: see schedule.cpp.
-  [[gnu::always_inline]] void deliver_if_due() const noexcept {
+  /// Every read begins with this, and every wait repeats it: see schedule.cpp. Of a long backlog it
+  /// delivers only a few more than the caller wants.
+  [[gnu::always_inline]] void deliver_if_due(std::size_t wanted = 1) const noexcept {
     const std::uint64_t due_ms = log->header().next_due.load(seq_cst);  // SYNC(schedule)
     if (due_ms != 0 && due_ms <= os::wall_ms()) [[unlikely]]
-      deliver_scheduled();
+      deliver_scheduled(wanted);
   }
 
   [[gnu::cold]] void do_housekeeping() const noexcept;
-  [[gnu::noinline]] void deliver_scheduled() const noexcept;
+  [[gnu::noinline]] void deliver_scheduled(std::size_t wanted) const noexcept;
 };
 
 struct GroupState {
@@ -101,9 +106,6 @@ struct GroupState {
   }
 };
 
-/// For a stream that has just been opened. Its hint is lost in a snapshot, and in a reboot.
-void look_for_schedule(Log& log);
-
 /// Opens the key's log of any kind, even an empty list's. Returns null if there is none.
 std::shared_ptr<StreamState> open_any_log(const std::shared_ptr<StoreState>& store,
                                           std::string_view name);
@@ -116,13 +118,5 @@ std::shared_ptr<StreamState> find_log(const std::shared_ptr<StoreState>& store, 
 std::shared_ptr<StreamState> ensure_log(const std::shared_ptr<StoreState>& store, FileKind kind,
                                         std::string_view name, const StreamOptions& options,
                                         const catalog::Prepare& prepare = {});
-
-/// The group of this name in a companion stream: see format/companions.hpp. Null if there is none.
-std::shared_ptr<const GroupState> find_companion(const std::shared_ptr<StoreState>& store,
-                                                 std::string_view name, std::string_view group);
-/// As find_companion(), but creates the stream if it is absent. The group comes with it, so that
-/// nobody waits for a lock. Throws Errc::wrong_type if the name is in other use.
-std::shared_ptr<const GroupState> ensure_companion(const std::shared_ptr<StoreState>& store,
-                                                   std::string_view name, std::string_view group);
 
 }  // namespace shmq::detail

@@ -1,5 +1,6 @@
 #include <shmq/stream.hpp>
 
+#include "api/companions.hpp"
 #include "api/source.hpp"
 #include "catalog/settings.hpp"
 #include "dedup/tokens.hpp"
@@ -19,9 +20,9 @@ Log& usable(const detail::StreamState& state) {
   return *state.log;
 }
 
-Log& up_to_date(const detail::StreamState& state) {
+Log& up_to_date(const detail::StreamState& state, std::size_t wanted = all) {
   state.check_usable();
-  state.deliver_if_due();
+  state.deliver_if_due(wanted);
   return *state.log;
 }
 
@@ -33,7 +34,6 @@ auto write_to(const detail::StreamState& state, Write write) {
 
 template <class Read>
 Batch read_once(const std::shared_ptr<detail::StreamState>& state, const Range& range, Read read) {
-  up_to_date(*state);
   const auto buffer = detail::BatchBuffer::make(state);
   return buffer->lend([&] {
     read(buffer->pin(), range, buffer->entries());
@@ -85,15 +85,17 @@ StreamInfo Stream::info() const {
 }
 
 Batch Stream::range(const Range& range) const {
+  up_to_date(*state_, range.count);
   return read_once(state_, range, reading::read_range);
 }
 
 Batch Stream::reverse_range(const Range& range) const {
+  up_to_date(*state_);
   return read_once(state_, range, reading::read_reverse_range);
 }
 
 Reader Stream::reader(Start start) const {
-  up_to_date(*state_);
+  usable(*state_);
   return Reader(std::make_shared<detail::ReaderState>(state_, start));
 }
 
@@ -156,10 +158,8 @@ std::optional<Group> Stream::find_group(std::string_view name) const {
 
 bool Stream::destroy_group(std::string_view name) const {
   // First, so that dying in between leaves no retried letter to a later group of this name.
-  if (const auto view = group::find_group(usable(*state_), name)) {
-    keys::remove_companion(state_->store->keyspace, format::retry_name(this->name(), name),
-                           format::retry_group, [&] { return view->exists(); });
-  }
+  if (const auto view = group::find_group(usable(*state_), name))
+    detail::destroy_retries(*view, name);
   const bool destroyed =
       write_to(*state_, [&](Log& log) { return group::destroy_group(log, name); });
   if (destroyed) state_->emit("xgroup-destroy");

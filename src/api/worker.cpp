@@ -4,10 +4,12 @@
 
 #include <shmq/selector.hpp>
 
+#include "api/companions.hpp"
 #include "api/dead_letters.hpp"
 #include "api/source.hpp"
 #include "format/companions.hpp"
 #include "jobs/dispatcher.hpp"
+#include "log/seal.hpp"
 #include "os/failure.hpp"
 #include "os/process.hpp"
 
@@ -84,9 +86,16 @@ class Worker::Membership final : public jobs::Queue, boost::noncopyable {
                               {names[4], error}};
     jobs::append_fields(fields, shown);
     const auto target = detail::ensure_log(of_->stream->store, FileKind::stream, letters_, {});
-    return jobs::move_pending(of_->view, location, joined_.state->member.owner,
-                              jobs::MoveKind::dead_letter,
-                              {fields, *target->log, [&] { target->emit("xadd"); }});
+    return jobs::move_dead_letter(of_->view, location, joined_.state->member.owner,
+                                  {fields, *target->log, [&] { target->emit("xadd"); }});
+  }
+
+  // A move commits only in the segment in which it has looked: see dedup::TokenCheck::admits().
+  void stop_dead_letter_moves() override {
+    of_->stream->store->peer.after_commit([&] {
+      if (const auto target = detail::find_log(of_->stream->store, FileKind::stream, letters_))
+        log::seal_tail(*target->log);
+    });
   }
 
   bool drop_dead_letter(Id shown, std::uint64_t since_ms) override {
@@ -151,9 +160,7 @@ class Worker::Loop : boost::noncopyable {
     const GroupState& main = served.main->group();
     const std::uint64_t releases = main.view.block().releases.load(seq_cst);  // SYNC(release)
     if (served.releases_seen == releases) return;
-    if (auto found = detail::find_companion(main.stream->store,
-                                            format::retry_name(main.stream->log->name(), main.name),
-                                            format::retry_group)) {
+    if (auto found = detail::find_retries(main)) {
       served.retries.emplace(run_, std::move(found), main, name_)
           .dispatcher.serve_retries_of(served.main->dispatcher);
       selector_.reset();

@@ -1,5 +1,6 @@
 #include "catalog/destroy.hpp"
 
+#include "catalog/companions.hpp"
 #include "catalog/kept_files.hpp"
 #include "catalog/rename.hpp"
 #include "catalog/unlink.hpp"
@@ -23,6 +24,7 @@ void free_destroyed(Log& log) {
     log::retire_all(log);
     log::free_all_idle_slots(log);
   });
+  destroy_companions_if_deleted(log);
   unlink_destroyed(log);
   if (log.is_durable()) os::sync(log.peer().directory());
 }
@@ -68,6 +70,34 @@ bool destroy_log_if(Log& log, const std::function<bool()>& unwanted) {
   const std::optional<bool> committed = commit_destruction(log, unwanted);
   if (committed) finish_destruction(log);
   return committed.value_or(false);
+}
+
+void destroy_companion(Log& stream, const std::string& name,
+                       const std::function<bool()>& unwanted) {
+  peers::Peer& peer = stream.peer();
+  const std::string file_name = format::log_file_name(FileKind::stream, name);
+  const auto file = peer.directory().open(file_name);
+  if (!file) return;
+  bool has_no_users = true;  // Nobody can use one that is damaged, or has yet to be recovered.
+  os::throws(Errc::corrupt, [&] {
+    const auto identity = format::check_identity(*file, FileKind::stream, format::first_file_bytes);
+    Log log(peer, stream.retention(), *file, file_name);
+    if (log.needs_recovery()) return;
+    if (identity.kind == FileKind::stream && log.name() == name) destroy_log_if(log, unwanted);
+    has_no_users = false;
+  });
+  if (has_no_users && unwanted()) unlink_log_file(peer, file_name);
+}
+
+void destroy_companions_if_deleted(Log& log) noexcept {
+  // SYNC(companions)
+  if ((log.header().generation.load(seq_cst) & format::generation_is_deleted) == 0) return;
+  log.peer().after_commit([&log] {
+    const std::vector<std::string> names = companion_names(log);
+    // Or a power loss could leave the stream without its companions.
+    if (!names.empty()) log::sync_front(log);
+    for (const std::string& name : names) destroy_companion(log, name, [] { return true; });
+  });
 }
 
 Eviction::Eviction(Log& log, const std::function<bool()>& unwanted) : log_(log) {

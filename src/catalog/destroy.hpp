@@ -1,5 +1,9 @@
 // Deleting a log. The commit is a "destroyed" link, so that no add can succeed unseen. If the
 // deleter then dies or pauses, the next to open or list the name unlinks the file without waiting.
+//
+// A stream's companions are deleted after its commit and before its file is unlinked, so whoever
+// finishes a dead deleter's work deletes them too. SYNC(companions): a creator makes the companion
+// and then looks whether the stream is deleted, and a deleter does the reverse.
 #pragma once
 
 #include <functional>
@@ -23,6 +27,11 @@ inline bool destroy_log(Log& log) {
 
 /// Does what follows the commit of a deletion, whoever made that.
 void finish_destruction(Log& log);
+
+/// Deletes one of the stream's companions, if `unwanted` holds just before the commit.
+void destroy_companion(Log& stream, const std::string& name, const std::function<bool()>& unwanted);
+/// Does nothing unless the log is marked as deleted. Failures are counted, not thrown.
+void destroy_companions_if_deleted(Log& log) noexcept;
 
 /// Like destroy_log_if(), to give the name to another key. The log's sleepers are woken only by the
 /// destructor, or they would make a new log there first. Dying leaves them to their next tick.

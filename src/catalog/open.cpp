@@ -62,7 +62,10 @@ OpenLog open_log_file(peers::Peer& peer, const Family& family, const std::string
     const bool by_own_name = format::log_file_name(log->kind(), log->name()) == file_name;
     if (!by_own_name && !check_other_name(*log)) continue;
     try {
-      if (log->needs_recovery() && !durability::recover(*log)) break;
+      if (log->needs_recovery()) {
+        destroy_companions_if_deleted(*log);  // Recovery only unlinks such a log.
+        if (!durability::recover(*log)) break;
+      }
       if (!is_destroyed(*log)) {
         // A rename that was under way a moment ago may have ended, and taken this name away.
         const auto open_present_name = [&] { open_log(peer, family, log->name()); };

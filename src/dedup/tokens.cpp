@@ -109,6 +109,21 @@ std::optional<Digest> TokenCheck::plan_move(Digest origin, Digest token,
   return Digest{value_of(table.at(*known).first), value_of(table.at(*known).second)};
 }
 
+std::optional<Arrival> last_arrival(Log& log, Digest origin) {
+  for (;;) {
+    TokenCheck check(log, 0);
+    const TokenTable table(log, 0);
+    std::optional<Arrival> last;
+    if (const auto row = table.find(origin, RowKind::origin)) {
+      // SYNC(token). A token differs from the last in one half at least.
+      const format::Pair low = table.at(*row).first.load();
+      const format::Pair high = table.at(*row).second.load();
+      last = {{low.low, high.low}, std::max(low.high, high.high)};
+    }
+    if (check.is_current()) return last;
+  }
+}
+
 bool TokenCheck::is_current() {
   log::Pin pin(log_);
   const log::Tail tail = log::find_tail(pin);

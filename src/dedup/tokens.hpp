@@ -48,6 +48,13 @@ class TokenCheck final : public log::Gate {
 format::Digest digest_token(format::Digest producer, std::string_view name,
                             std::span<const Message> messages);
 
+struct Arrival {
+  format::Digest token;
+  Position end = 0;  ///< Just after its entry.
+};
+/// The last move from this origin.
+std::optional<Arrival> last_arrival(Log& log, format::Digest origin);
+
 /// Brings the table up to date.
 void apply_tokens(Log& log);
 /// Applies the intents among the first `count` records, also for a deleted or renamed log.

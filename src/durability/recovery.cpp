@@ -6,6 +6,7 @@
 #include "dedup/token_table.hpp"
 #include "durability/intact_segments.hpp"
 #include "format/allocated_ranges.hpp"
+#include "format/companions.hpp"
 #include "format/group.hpp"
 #include "log/acquire.hpp"
 #include "log/deletion.hpp"
@@ -142,7 +143,8 @@ void restore_pages(Log& log, const std::vector<IntactSegment>& intact) {
   check_group_blocks(log, pages);
   restore_token_levels(log, pages);
   format::StreamHeader& header = log.header();
-  header.next_due.store(0, relaxed);         // Its next opener looks for scheduled entries afresh.
+  const format::Companions companions{header.companions.load(relaxed)};
+  header.next_due.store(companions.first_due_hint(), relaxed);
   header.list.move_limit.store(0, relaxed);  // A list's move intents end with their owners.
   header.hazard_limit.store(format::first_hazards, relaxed);
   // The first page of each table is cleared and kept, since a full disk might not give it back.

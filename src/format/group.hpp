@@ -127,9 +127,17 @@ struct DeliveryState {
 /// The time of a deferred entry that waits for an earlier one with its key.
 inline constexpr std::uint64_t parked_ms = DeliveryState::TimeBits::max;
 
-/// The high word of an acknowledged delivery state whose entry moved to another stream outside a
-/// cut.
-inline constexpr std::uint64_t moved_outside_cut = 1;
+/// The state of an entry that was acknowledged because it had arrived in another stream. `saver` is
+/// the one whose cut came before that arrival, or zero. Every other saver finds it in that stream.
+constexpr DeliveryState moved_state(Epoch stamp, PeerId saver) noexcept {
+  return {DeliveryStatus::acknowledged, 0, stamp, saver & DeliveryState::TimeBits::max,
+          DeliveryState::DeliveriesBits::max};
+}
+constexpr bool has_moved_before_cut(const DeliveryState& delivery, PeerId saver) noexcept {
+  const DeliveryState after = moved_state(delivery.epoch, saver);
+  return delivery.status == after.status && delivery.deliveries == after.deliveries &&
+         delivery.delivered_ms != after.delivered_ms;
+}
 
 /// The delivery state of an entry that the cursor overrides. The time is in the consumer's entry.
 constexpr DeliveryState state_implied_by(const Cursor& cursor, std::uint64_t read_ms) noexcept {
@@ -147,7 +155,9 @@ static_assert(sizeof(DeliveryTableHeader) == 16);
 /// The bytes just before a delivery table's first state.
 struct DeliveryTableFooter {
   /// Any peer sets it if the segment is about to retire before the group has finished with it.
-  Shared<std::uint64_t> retiring;
+  Shared<std::uint32_t> retiring;
+  /// In a schedule: none of the segment's entries is due before this. See jobs::earliest_hint().
+  Shared<std::uint32_t> earliest;
 };
 static_assert(sizeof(DeliveryTableFooter) == 8);
 
@@ -273,6 +283,7 @@ struct GroupBlock {
   Shared<std::uint64_t> last_admitted;  // The Owner last admitted, and a version. Any peer, by CAS.
   Shared<std::uint64_t> liveness_checked_ms;  // The last liveness check. Any worker, by CAS.
   Shared<std::uint64_t> releases;             // Rises after entries become unowned. Any peer adds.
+  Shared<std::uint64_t> parkings;             // Rises after an entry is parked. Any worker adds.
 
   alignas(64) SharedName name;  // Admin.
   GroupCounters counters;
@@ -284,7 +295,7 @@ struct GroupBlock {
 SHMQ_ASSERT_LAYOUT(GroupBlock, 161 * page_bytes, (origin, 16), (delivered, 64), (read_offset, 96),
                    (after, 128), (reach, 160), (bumped_epoch, 168), (consumer_limit, 172),
                    (clear_until, 192), (last_admitted, 208), (liveness_checked_ms, 216),
-                   (releases, 224), (name, 256), (counters, 520), (consumers, 576),
+                   (releases, 224), (parkings, 232), (name, 256), (counters, 520), (consumers, 576),
                    (changes, 160 * page_bytes + 576));
 
 }  // namespace shmq::format

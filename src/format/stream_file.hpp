@@ -213,7 +213,7 @@ struct alignas(page_bytes) StreamHeader {
   Shared<std::uint32_t> configured;     // Bits of Setting. Any peer sets one before the setting.
   std::byte reserved[4];
   Shared<std::uint64_t> next_due;  // When to look for scheduled entries, or zero. A hint; any peer.
-  std::byte reserved_too[8];
+  Shared<std::uint64_t> companions;  // See Companions. Any peer, by CAS.
 
   alignas(64) Shared<std::uint64_t> tail;  // SegmentRef; may lag by one seal. Any peer, by CAS.
   Shared<std::uint64_t> capacity;          // See decode_capacity(). Set by any peer.
@@ -248,12 +248,12 @@ struct alignas(page_bytes) StreamHeader {
   char name[limits::stream_name_bytes];
 };
 SHMQ_ASSERT_LAYOUT(StreamHeader, 4096, (name_sizes, 32), (configured, 40), (next_due, 48),
-                   (tail, 64), (capacity, 72), (policy, 80), (holes_end, 88), (generation, 96),
-                   (prefaulted, 100), (slot_limit, 104), (hazard_limit, 108), (deadline, 112),
-                   (admission, 120), (naming, 124), (head, 128), (trims, 144), (extents_end, 192),
-                   (file_size, 200), (max_deleted, 208), (added_offset, 224), (refused, 232),
-                   (demand, 240), (tokens, 256), (durability, 384), (list, 512), (cut, 768),
-                   (groups, 1024), (name, 2048));
+                   (companions, 56), (tail, 64), (capacity, 72), (policy, 80), (holes_end, 88),
+                   (generation, 96), (prefaulted, 100), (slot_limit, 104), (hazard_limit, 108),
+                   (deadline, 112), (admission, 120), (naming, 124), (head, 128), (trims, 144),
+                   (extents_end, 192), (file_size, 200), (max_deleted, 208), (added_offset, 224),
+                   (refused, 232), (demand, 240), (tokens, 256), (durability, 384), (list, 512),
+                   (cut, 768), (groups, 1024), (name, 2048));
 
 struct StreamFront {
   StreamHeader header;

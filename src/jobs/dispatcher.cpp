@@ -1,5 +1,7 @@
 #include "jobs/dispatcher.hpp"
 
+#include <cstring>
+
 #include "durability/sync_policy.hpp"
 #include "format/companions.hpp"
 #include "jobs/process.hpp"
@@ -65,6 +67,12 @@ Entry as_at_first(const Entry& retried) {
   const char* end = start;
   for (const Field& field : retried) end = field.value.data() + field.value.size();
   return {*id, Entry::Kind::fields, std::as_bytes(std::span(start, end)), retried.deliveries()};
+}
+
+// A dead letter cannot tell a raw entry from one that had only this field. They read alike.
+std::optional<std::string_view> lone_payload(const Entry& entry) {
+  const std::optional<std::string_view> payload = first_field(entry, payload_field);
+  return payload && ++entry.begin() == Entry::end() ? payload : std::nullopt;
 }
 
 }  // namespace
@@ -172,22 +180,24 @@ bool Dispatcher::take_ready(std::uint64_t now_ms) {
 
 bool Dispatcher::take_new(Duration block, Duration spin, std::uint64_t now_ms) {
   // It reads one entry, since the rest of a batch would count as delivered while they waited.
-  ReadOptions options{.count = 1, .block = block, .spin = spin};
-  if (block != Duration::zero()) options.stop = run_.stop;
-  const Batch batch = queue_.read(options);
+  reading_.block = block;
+  reading_.spin = spin;
+  const Batch batch = queue_.read(reading_);
   report(run_.stats.missed, {Kind::missed, {}, 0, {}, batch.missed()});
   report(run_.stats.dropped, {Kind::dropped, {}, 0, {}, take_drops_to_report(group_)});
   if (batch.empty()) return false;
   const group::LastDelivery& last = member_.last_delivery;
-  handle(describe(batch.front(), {last.segment.ref(), last.cursor.next - 1}, now_ms));
+  handle(describe(batch.front(), {last.segment.ref(), last.cursor.next - 1}, now_ms), true);
   return true;
 }
 
 // A retried dead letter lies in another stream than the later entries of its key. Those wait while
 // it is pending, and it waits while one of them has an owner. Each side has taken its own entry
 // before it looks at the other's, so they cannot both start.
-bool Dispatcher::may_start(KeyOrder::Key key, Position position) {
-  if (!order_ || !order_->is_first(key, position)) return false;
+bool Dispatcher::may_start(KeyOrder::Key key, Position position, bool is_new) {
+  if (!order_) return false;
+  if (!(is_new ? order_->is_first(key, member_.last_delivery) : order_->is_first(key, position)))
+    return false;
   if (partner_ == nullptr && look_for_retries) look_for_retries();
   if (partner_ == nullptr || !partner_->order_) return true;
   const std::optional<KeyOrder::Head> rival = partner_->order_->head(key);
@@ -197,11 +207,8 @@ bool Dispatcher::may_start(KeyOrder::Key key, Position position) {
 void Dispatcher::find_ready(KeyOrder::Key key) {
   for (Dispatcher* const side : {this, partner_}) {
     if (side == nullptr || !side->order_) continue;
-    const std::optional<KeyOrder::Head> head = side->order_->head(key);
-    if (head && is_parked(side->group_, head->delivery) &&
-        side->may_start(key, head->location.position)) {
-      side->ready_.push_back({key, head->location});
-    }
+    const std::optional<Location> parked = side->order_->parked_head(key);
+    if (parked && side->may_start(key, parked->position)) side->ready_.push_back({key, *parked});
   }
 }
 
@@ -219,22 +226,34 @@ void Dispatcher::sweep(std::uint64_t now_ms) {
   }
 }
 
-void Dispatcher::handle(const Taken& taken) {
-  const std::optional<ReplyAddress> address = ReplyAddress::of(taken.shown);
-  if (taken.key && !may_start(*taken.key, taken.location.position)) {
-    put_back(taken, Why::deferred, format::parked_ms);
-  } else if (address && os::wall_ms() >= address->deadline_ms) {
+void Dispatcher::handle(const Taken& taken, bool is_new) {
+  const std::optional<Request> request = Request::in(taken.shown);
+  if (taken.key && !may_start(*taken.key, taken.location.position, is_new)) {
+    if (put_back(taken, Why::deferred, format::parked_ms)) note_parked(group_);
+  } else if (request && os::wall_ms() >= request->deadline_ms) {
     if (queue_.ack(taken.entry.id())) report(run_.stats.expired, Kind::expired, taken, "");
   } else {
-    run_handler(taken, address);
+    run_handler(taken, request);
   }
   if (taken.key) find_ready(*taken.key);
 }
 
-void Dispatcher::run_handler(const Taken& taken, const std::optional<ReplyAddress>& address) {
-  RunningJob job(context_, taken.location, address);
+// A raw request or dead letter has its payload in a field, from which the handler gets it back.
+Entry Dispatcher::for_handler(const Taken& taken, const std::optional<Request>& request) {
+  const std::optional<std::string_view> payload = request           ? request->payload
+                                                  : serves_retries_ ? lone_payload(taken.shown)
+                                                                    : std::nullopt;
+  if (!payload) return taken.shown;
+  if (payload_.size() <= payload->size() / 8) payload_.resize(payload->size() / 8 + 1);
+  std::memcpy(payload_.data(), payload->data(), payload->size());
+  return {taken.shown.id(), Entry::Kind::raw,
+          std::as_bytes(std::span(payload_)).first(payload->size()), taken.shown.deliveries()};
+}
+
+void Dispatcher::run_handler(const Taken& taken, const std::optional<Request>& request) {
+  RunningJob job(context_, taken.location, request);
   std::optional<std::string> error;
-  process([&](const Entry& entry) { run_.handler(entry, job); }, taken.shown, [] {},
+  process([&](const Entry& entry) { run_.handler(entry, job); }, for_handler(taken, request), [] {},
           [&](const std::exception_ptr& thrown) { error = error_text(thrown); });
   if (job.wish == RunningJob::Wish::retry) return postpone(taken, job.delay, error.value_or(""));
   if (job.wish == RunningJob::Wish::reject) {
@@ -253,14 +272,29 @@ void Dispatcher::run_handler(const Taken& taken, const std::optional<ReplyAddres
 
 // A success counts even if the lease has run out: the entry is acknowledged wherever it has gone
 // since.
+bool Dispatcher::succeed_late(const Taken& taken) {
+  if (os::wall_ms() <= taken.since_ms + to_ms(run_.options.lease)) return false;
+  log::Pin pin(group_.log());
+  // The number of its deliveries, if this call has acknowledged it.
+  const auto deliveries =
+      at_location(group_, pin, taken.location,
+                  [&](group::Ledger& ledger, std::uint32_t index) -> std::optional<std::uint32_t> {
+                    while (const auto found = ledger.pending(index)) {
+                      if (!ledger.acknowledge(*found)) continue;
+                      group::after_ack(group_, ledger.segment(), index);
+                      return found->delivery.deliveries;
+                    }
+                    return std::nullopt;
+                  });
+  durability::make_durable(group_.log());
+  // Another worker may have found the entry pending, and be about to add its dead letter.
+  if (deliveries >= run_.options.max_deliveries) queue_.stop_dead_letter_moves();
+  return queue_.drop_dead_letter(taken.shown.id(), taken.since_ms) || deliveries;
+}
+
 void Dispatcher::succeed(const Taken& taken) {
-  bool counts = queue_.ack(taken.entry.id());
-  if (!counts && os::wall_ms() > taken.since_ms + to_ms(run_.options.lease)) {
-    counts = group::acknowledge(group_, std::array{taken.entry.id()}) != 0;
-    durability::make_durable(group_.log());
-    counts = queue_.drop_dead_letter(taken.shown.id(), taken.since_ms) || counts;
-  }
-  if (!counts) return report(run_.stats.moved, Kind::moved, taken, "");
+  if (!queue_.ack(taken.entry.id()) && !succeed_late(taken))
+    return report(run_.stats.moved, Kind::moved, taken, "");
   ++run_.stats.acknowledged;
   if (order_) order_->note_finished(taken.location.position);
 }

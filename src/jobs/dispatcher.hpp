@@ -47,7 +47,7 @@ class Dispatcher : boost::noncopyable {
     const Entry& entry;
     Location location;
     std::uint64_t since_ms;  // No later than its delivery.
-    Entry shown;             // As the handler sees it.
+    Entry shown;             // With the ID and the fields that it had at first.
     std::optional<KeyOrder::Key> key;
   };
   /// A parked entry that was found free to start.
@@ -62,13 +62,15 @@ class Dispatcher : boost::noncopyable {
   bool take_ready(std::uint64_t now_ms);
   bool take_new(Duration block, Duration spin, std::uint64_t now_ms);
 
-  bool may_start(KeyOrder::Key key, Position position);
+  bool may_start(KeyOrder::Key key, Position position, bool is_new = false);
   void find_ready(KeyOrder::Key key);
   void sweep(std::uint64_t now_ms);
 
-  void handle(const Taken& taken);
-  void run_handler(const Taken& taken, const std::optional<ReplyAddress>& address);
+  void handle(const Taken& taken, bool is_new = false);
+  [[nodiscard]] Entry for_handler(const Taken& taken, const std::optional<Request>& request);
+  void run_handler(const Taken& taken, const std::optional<Request>& request);
   void succeed(const Taken& taken);
+  bool succeed_late(const Taken& taken);
   void fail(const Taken& taken, const std::string& error);
   void postpone(const Taken& taken, Duration delay, std::string_view error);
   /// Makes the entry unowned. A deferred one has this delivery taken back. False if it was not
@@ -88,7 +90,9 @@ class Dispatcher : boost::noncopyable {
   PendingPass pass_{group_, member_, run_.options};
   bool is_starting_ = true;        // Until the first pass has ended, nothing new is read.
   bool pending_goes_next_ = true;  // Old and new entries take turns, so that neither kind starves.
-  std::map<Id, std::string> stuck_;  // The errors of dead letters that could not be added yet.
+  std::map<Id, std::string> stuck_;     // The errors of dead letters that could not be added yet.
+  std::vector<std::uint64_t> payload_;  // An aligned copy of a raw payload that came in a field.
+  ReadOptions reading_{.count = 1, .stop = run_.stop};
 
   std::optional<KeyOrder> order_;
   std::deque<Ready> ready_;

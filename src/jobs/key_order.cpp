@@ -41,6 +41,45 @@ std::optional<KeyOrder::Head> KeyOrder::head_of(Key key, Queue& queue, Position 
 
 std::optional<KeyOrder::Head> KeyOrder::head(Key key, Position limit) {
   extend_to(limit);
+  return indexed_head(key, limit);
+}
+
+// The entries that other workers have in hand are soon finished, so it looks at the last few
+// without putting them in the index.
+bool KeyOrder::is_first(Key key, const group::LastDelivery& read) {
+  constexpr Position most_unindexed = 16;
+  const Position position = read.cursor.next - 1;
+  const log::Segment& segment = read.segment;
+  if (read.cursor.epoch != epoch_ || indexed_ < segment.first() ||
+      position - indexed_ > most_unindexed) {
+    return is_first(key, position);
+  }
+  if (indexed_ != position) {
+    group::Ledger ledger(group_, segment, read.cursor);
+    for (Position other = indexed_; other < position; ++other) {
+      const auto index = static_cast<std::uint32_t>(other - segment.first());
+      if (!ledger.pending(index)) {
+        note_finished(other);
+      } else if (const log::Record record = segment.record_at(index);
+                 key_of(format::entry_of(record, segment.body(record))) == key) {
+        return false;
+      }
+    }
+  }
+  return !indexed_head(key, position);
+}
+
+std::optional<Location> KeyOrder::parked_head(Key key) {
+  const std::uint64_t parkings = group_.block().parkings.load(seq_cst);  // SYNC(parking)
+  if (parkings != parkings_) extend_to(group::no_limit);
+  parkings_ = parkings;
+  const std::optional<Head> found = indexed_head(key, group::no_limit);
+  return found && is_parked(group_, found->delivery) ? std::optional(found->location)
+                                                     : std::nullopt;
+}
+
+std::optional<KeyOrder::Head> KeyOrder::indexed_head(Key key, Position limit) {
+  if (queues_.empty()) return std::nullopt;
   const auto place = queues_.find(key);
   if (place == queues_.end()) return std::nullopt;
   std::optional<Head> found = head_of(key, place->second, limit);

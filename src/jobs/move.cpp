@@ -1,6 +1,5 @@
 #include "jobs/move.hpp"
 
-#include "dedup/append.hpp"
 #include "group/acknowledger.hpp"
 #include "group/counters.hpp"
 #include "group/removal.hpp"
@@ -10,85 +9,6 @@
 
 namespace shmq::jobs {
 namespace {
-
-// For the delivery state of an entry just acknowledged as moved: tells a later cut that the other
-// stream has the entry. Dying before the CAS leaves it in both streams of a starting save.
-void mark_moved_outside_cut(const Log& log, format::SharedPair& delivery) noexcept {
-  const format::Pair seen = delivery.load();  // SYNC(delivery): this and the CAS.
-  if (DeliveryState::decode(seen).status == format::DeliveryStatus::acknowledged &&
-      log::saver_of(log.peer()) == 0) {
-    delivery.replace(seen, {seen.low, format::moved_outside_cut});
-  }
-}
-
-class PendingMove final : public dedup::Move {
- public:
-  PendingMove(const group::View& group, Location location, format::Owner owner, format::Epoch epoch,
-              MoveKind kind, Log& destination)
-      : group_(group), location_(location), owner_(owner), kind_(kind), destination_(destination) {
-    origin = format::digest(kind == MoveKind::dead_letter ? "dead letters" : "scheduled entries",
-                            group.log().header().identity.file + group.index());
-    token = {location.position, unique_epoch(epoch)};
-  }
-
-  void finish(format::Digest earlier) override {
-    log::Pin pin(group_.log());
-    while (auto entry = find(pin, earlier)) {
-      log::sync_all(destination_);  // D6: the add is durable before the ack.
-      if (!entry->ledger.acknowledge(entry->found)) continue;
-      mark_moved_outside_cut(group_.log(), entry->ledger.table().at(entry->found.index));
-      if (kind_ == MoveKind::dead_letter)
-        group::add_to(group_, &format::GroupCounters::dead_lettered, 1);
-      group::after_ack(group_, entry->ledger.segment(), entry->found.index);
-      break;
-    }
-    log::sync_all(
-        group_.log());  // The ack, whoever has made it, is durable before its token is replaced.
-  }
-
-  bool is_wanted() override {
-    log::Pin pin(group_.log());
-    const auto entry = find(pin, token);
-    is_lost = !entry || entry->found.delivery.owner != owner_;
-    return !is_lost;
-  }
-
-  bool is_lost = false;  // Whether is_wanted() has found that the owner no longer has the entry.
-
- private:
-  struct Located {
-    group::Ledger ledger;
-    group::Pending found;
-  };
-
-  // Adds the group's incarnation, since recovery forgets the epochs of destroyed groups.
-  [[nodiscard]] std::uint64_t unique_epoch(format::Epoch epoch) const noexcept {
-    return group_.incarnation() * (format::EpochBits::max + 1) + epoch;
-  }
-
-  // Finds the entry that a token stands for, if it is still pending.
-  std::optional<Located> find(log::Pin& pin, format::Digest wanted) const {
-    std::optional<log::Segment> segment;
-    if (wanted.low == location_.position) {
-      segment = log::try_pin(pin, location_.segment);
-    } else {
-      log::Walker walker(pin);
-      walker.seek(wanted.low);
-      if (walker.position() == wanted.low) segment = walker.segment();
-    }
-    if (!segment) return std::nullopt;
-    group::Ledger ledger(group_, *segment, group_.cursor());
-    const auto found = ledger.pending(static_cast<std::uint32_t>(wanted.low - segment->first()));
-    if (!found || unique_epoch(found->delivery.epoch) != wanted.high) return std::nullopt;
-    return Located{ledger, *found};
-  }
-
-  const group::View& group_;
-  Location location_;
-  format::Owner owner_;
-  MoveKind kind_;
-  Log& destination_;
-};
 
 // The token is the entry's ID.
 class EntryMove final : public dedup::Move {
@@ -122,15 +42,110 @@ class EntryMove final : public dedup::Move {
 
 }  // namespace
 
-bool move_pending(const group::View& group, Location location, format::Owner owner, MoveKind kind,
-                  const Delivery& delivery) {
+Lane::Lane(const group::View& group, Log& destination, std::string_view kind, std::uint64_t number,
+           bool has_dead_letters)
+    : group_(group),
+      destination_(destination),
+      origin_(format::digest(kind, group.log().header().identity.file + group.index())),
+      has_dead_letters_(has_dead_letters) {
+  origin_.low += number;  // So the lanes have neighbouring rows in the token table.
+}
+
+// It has the group's incarnation, since recovery forgets the epochs of destroyed groups.
+format::Digest Lane::token_of(Position position, format::Epoch epoch) const noexcept {
+  return {position, group_.incarnation() * (format::EpochBits::max + 1) + epoch};
+}
+
+// Finds the entry that a token stands for, if it is still pending.
+std::optional<Lane::Located> Lane::find(log::Pin& pin, format::Digest token,
+                                        std::optional<SegmentRef> likely) const {
+  const Position position = token.low;
+  std::optional<log::Segment> segment = likely ? log::try_pin(pin, *likely) : std::nullopt;
+  if (!segment || position < segment->first() ||
+      position - segment->first() >= segment->find_end().count) {
+    log::Walker walker(pin);
+    walker.seek(position);
+    if (walker.position() != position) return std::nullopt;
+    segment = walker.segment();
+  }
+  group::Ledger ledger(group_, *segment, group_.cursor());
+  const auto found = ledger.pending(static_cast<std::uint32_t>(position - segment->first()));
+  if (!found || token_of(position, found->delivery.epoch) != token) return std::nullopt;
+  return Located{ledger, *found};
+}
+
+// For a move that has arrived: the saver whose copy of the destination may lack it, or zero.
+PeerId Lane::saver_without(format::Digest token) const {
+  const PeerId saver = log::saver_of(destination_.peer());
+  if (saver == 0) return 0;
+  log::mark_cut(destination_);
+  const format::Pair end = destination_.header().cut.end.load();  // SYNC(cut)
+  const std::optional<dedup::Arrival> last = dedup::last_arrival(destination_, origin_);
+  return end.low == saver && last && last->token == token && last->end <= end.high ? 0 : saver;
+}
+
+void Lane::acknowledge(format::Digest token, Add add, std::optional<SegmentRef> likely) const {
+  log::Pin pin(group_.log());
+  while (auto entry = find(pin, token, likely)) {
+    if (add == Add::may_be_unsynced) log::sync_all(destination_);
+    const DeliveryState moved =
+        format::moved_state(entry->found.delivery.epoch, saver_without(token));
+    if (!entry->ledger.replace(entry->found, moved)) continue;
+    if (has_dead_letters_) group::add_to(group_, &format::GroupCounters::dead_lettered, 1);
+    group::after_ack(group_, entry->ledger.segment(), entry->found.index);
+    return;
+  }
+}
+
+std::optional<format::Digest> Lane::finish_last() const {
+  const std::optional<dedup::Arrival> last = dedup::last_arrival(destination_, origin_);
+  if (!last) return std::nullopt;
+  acknowledge(last->token, Add::may_be_unsynced);
+  return last->token;
+}
+
+PendingMove::PendingMove(const Lane& lane, Location location, format::Owner owner,
+                         format::Epoch stamp)
+    : lane_(lane), location_(location), owner_(owner) {
+  origin = lane.origin_;
+  token = lane.token_of(location.position, stamp);
+  if (lane.destination_.is_durable()) finished_ = lane.finish_last();
+}
+
+bool PendingMove::add(const Message& message, const std::function<void()>& on_added) {
+  if (dedup::append_once(lane_.destination_, message, *this)) on_added();
+  return !is_lost_;
+}
+
+void PendingMove::acknowledge() const {
+  lane_.acknowledge(token, Lane::Add::is_synced, location_.segment);
+}
+
+void PendingMove::finish(format::Digest earlier) {
+  if (earlier == finished_) return;
+  lane_.acknowledge(earlier, Lane::Add::may_be_unsynced, location_.segment);
+  // The ack, whoever has made it, is durable before its token is replaced.
+  log::sync_all(lane_.group_.log());
+}
+
+bool PendingMove::is_wanted() {
+  log::Pin pin(lane_.group_.log());
+  const auto entry = lane_.find(pin, token, location_.segment);
+  is_lost_ = !entry || entry->found.delivery.owner != owner_;
+  return !is_lost_;
+}
+
+bool move_dead_letter(const group::View& group, Location location, format::Owner owner,
+                      const Delivery& delivery) {
   const std::optional<DeliveryState> state = pending_state(group, location);
   if (!state) return false;
-  PendingMove move(group, location, owner, state->epoch, kind, delivery.destination);
-  log::sync_all(group.log());  // D6 in group/recovery.hpp: the epoch is durable before the add.
-  if (dedup::append_once(delivery.destination, delivery.message, move)) delivery.on_added();
-  if (move.is_lost) return false;
-  move.finish(move.token);
+  PendingMove move(Lane::of_dead_letters(group, delivery.destination), location, owner,
+                   state->epoch);
+  log::sync_all(group.log());
+  if (!move.add(delivery.message, delivery.on_added)) return false;
+  log::sync_all(delivery.destination);
+  move.acknowledge();
+  log::sync_all(group.log());
   return true;
 }
 

@@ -55,9 +55,9 @@ class PendingPass {
     return due_ms <= now_ms;
   }
   /// After a failure, a longer wait than any that workers ask for means that the clock has stepped
-  /// back.
+  /// back. It reads the clock again, since this worker may have been paused since `now_ms`.
   [[nodiscard]] bool is_implausible(std::uint64_t due_ms, std::uint64_t now_ms) const noexcept {
-    return due_ms > now_ms + max_delay_ms_ + 1;
+    return due_ms > now_ms + max_delay_ms_ + 1 && due_ms > os::wall_ms() + max_delay_ms_ + 1;
   }
   [[nodiscard]] std::uint64_t lease_end(std::uint64_t delivered_ms) const noexcept {
     return delivered_ms + lease_ms_ + 1;  // The delivery time was rounded down.

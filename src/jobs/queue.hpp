@@ -19,9 +19,12 @@ class Queue {
   /// Returns what `fill` has appended under the pin.
   virtual Batch collect(const Fill& fill) = 0;
 
-  /// Moves a pending entry to the dead-letter stream, as move_pending() does. `shown` is the entry
-  /// as the handler sees it.
+  /// Moves a pending entry to the dead-letter stream, as move_dead_letter() does. `shown` is the
+  /// entry as it was at first.
   virtual bool dead_letter(Location location, const Entry& shown, std::string_view error) = 0;
+  /// Each move to the dead-letter stream that is under way either has arrived when this returns, or
+  /// looks again whether its entry is pending.
+  virtual void stop_dead_letter_moves() = 0;
   /// Removes the entry's dead letter, if one has been added since that millisecond.
   virtual bool drop_dead_letter(Id shown, std::uint64_t since_ms) = 0;
 

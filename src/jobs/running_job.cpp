@@ -24,9 +24,9 @@ bool RunningJob::reply(const Message& message) {
   if (!message.is_raw() && message.fields().empty()) {
     os::fail(Errc::invalid_argument, "a reply needs at least one field, or a raw payload");
   }
-  if (!address_) return false;
-  encode_reply(address_->request, message, context_.reply_bytes);
-  return context_.queue.publish(address_->channel, context_.reply_bytes) != 0;
+  if (!request_) return false;
+  return context_.queue.publish(request_->channel,
+                                encode_reply(request_->number, message, context_.reply_bytes)) != 0;
 }
 
 }  // namespace shmq::jobs

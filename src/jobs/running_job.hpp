@@ -26,9 +26,8 @@ class RunningJob final : public Job {
     std::string reply_bytes{};  // Kept so that a reply allocates nothing.
   };
 
-  RunningJob(Context& context, Location location,
-             const std::optional<ReplyAddress>& address) noexcept
-      : context_(context), location_(location), address_(address) {}
+  RunningJob(Context& context, Location location, const std::optional<Request>& request) noexcept
+      : context_(context), location_(location), request_(request) {}
 
   void retry_after(Duration time) override;
   void reject(std::string_view why) override;
@@ -43,7 +42,7 @@ class RunningJob final : public Job {
  private:
   Context& context_;
   Location location_;
-  const std::optional<ReplyAddress>& address_;
+  const std::optional<Request>& request_;
 };
 
 }  // namespace shmq::jobs

@@ -4,8 +4,7 @@
 // one group then goes through these steps, each by a CAS that any peer may make:
 //  1. Read, by a consumer that all peers share. Until the next step its time is only in its first
 //  field.
-//  2. Waiting: unowned as "deferred", with its time. So the group's PendingIndex can find what is
-//  due.
+//  2. Waiting: unowned as "deferred", with its time. timetable.hpp finds what is due.
 //  3. Leaving: unowned as "failed". A cancellation acknowledges the entry, but only before this
 //  step.
 //  4. Acknowledged, by the move to its stream: see move.hpp.
@@ -28,22 +27,55 @@ void file_new_entries(const group::View& schedule);
 /// Whether this call has stopped the entry from being delivered.
 bool cancel_scheduled(const group::View& schedule, Id id);
 
+/// Later than any entry's time.
+inline constexpr std::uint64_t never_ms = std::uint64_t{1} << 62;
+
+/// The time of an entry that has been read, unless it has been delivered or cancelled.
+std::optional<std::uint64_t> time_if_waiting(const group::View& schedule, group::Ledger& ledger,
+                                             std::uint32_t index);
+/// Visits such entries, from the index `from` up to `to`. Returns the earliest of their times.
+template <class Visit>
+std::uint64_t for_each_waiting(const group::View& schedule, group::Ledger& ledger,
+                               std::uint32_t from, std::uint32_t to, Visit visit) {
+  const format::Owner waiting = schedule.unowned(Why::deferred);
+  std::uint64_t earliest_ms = never_ms;
+  for (std::uint32_t index = from, end = std::min(to, ledger.table().size()); index < end;
+       ++index) {
+    // SYNC(delivery). The time of an entry that stops waiting between the two loads does not
+    // matter.
+    const auto seen = DeliveryState::decode(ledger.table().at(index).load_halves());
+    const std::optional<std::uint64_t> due_ms = seen.is_pending() && seen.owner == waiting
+                                                    ? seen.delivered_ms
+                                                    : time_if_waiting(schedule, ledger, index);
+    if (!due_ms) continue;
+    earliest_ms = std::min(earliest_ms, *due_ms);
+    visit(index, *due_ms);
+  }
+  return earliest_ms;
+}
+
+/// For a sealed segment whose entries have all been read: none that waits is due before this. Such
+/// a bound stays true, so any peer may raise it, however late. Recovery clears it.
+std::uint64_t earliest_hint(const group::Ledger& ledger);
+void raise_earliest_hint(const group::Ledger& ledger, std::uint64_t due_ms);
+
 struct DueEntry {
   std::uint64_t due_ms = 0;
-  Id id;
-  const group::View* schedule = nullptr;
   Location location;
 };
-
-/// Appends the entries that are due at `now_ms`, and returns the time of the first of the others.
-std::uint64_t find_due(const group::View& schedule, std::uint64_t now_ms,
-                       std::vector<DueEntry>& due);
 
 /// The earliest time among the companion's entries from this position on.
 std::uint64_t earliest_from(Log& companion, Position position);
 
-/// Takes steps 3 and 4, unless the entry has been cancelled. Throws if the destination refuses it.
-void deliver_scheduled(const DueEntry& entry, Log& destination,
-                       const std::function<void()>& on_added);
+/// Whether `next` can be delivered together with these, in a lane of its own.
+bool can_share_syncs(std::span<const DueEntry> entries, const DueEntry& next) noexcept;
+/// Takes steps 3 and 4 for each entry in turn, unless it has been cancelled. They must be able to
+/// share their syncs. Throws if the destination refuses one.
+void deliver_scheduled(const group::View& schedule, std::span<const DueEntry> entries,
+                       Log& destination, const std::function<void()>& on_added);
+
+/// Finishes the deliveries that have made their add. A saver calls it once it has marked the
+/// destination, so that no entry is in its copies of both streams.
+void finish_deliveries(const group::View& schedule, Log& destination);
 
 }  // namespace shmq::jobs

@@ -3,8 +3,6 @@
 #include <algorithm>
 
 #include "catalog/destroy.hpp"
-#include "format/companions.hpp"
-#include "group/administration.hpp"
 #include "log/cut.hpp"
 
 namespace shmq::keys {
@@ -52,22 +50,6 @@ DeadlineMs deadline_of_log(Keyspace& keyspace, std::string_view name) {
   }
 }
 
-void remove_companions(Keyspace& keyspace, Log& stream) {
-  if (stream.kind() != FileKind::stream) return;
-  // The companion may by its commit serve a later stream of that name.
-  const auto is_still_ours = [&] { return !catalog::is_destroyed(stream); };
-  for (std::size_t tier = 0; tier < format::schedule_tiers.size(); ++tier) {
-    remove_companion(keyspace, format::schedule_name(stream.name(), tier), format::schedule_group,
-                     is_still_ours);
-  }
-  std::vector<std::string> groups;
-  // A stream whose groups are damaged must still be deletable.
-  os::throws(Errc::corrupt, [&] { groups = group::group_names(stream); });
-  for (const std::string& name : groups)
-    remove_companion(keyspace, format::retry_name(stream.name(), name), format::retry_group,
-                     is_still_ours);
-}
-
 }  // namespace
 
 FoundString::FoundString(Keyspace& keyspace, std::string_view name, bool aborts_create)
@@ -101,16 +83,7 @@ catalog::OpenLog open_key_log(Keyspace& keyspace, std::string_view name) {
   return log && admit_or_destroy(keyspace, *log) ? std::move(log) : nullptr;
 }
 
-void remove_companion(Keyspace& keyspace, std::string_view name, std::string_view group,
-                      const std::function<bool()>& is_unwanted) {
-  const auto log = name.size() > limits::stream_name_bytes ? nullptr : open_key_log(keyspace, name);
-  if (log && log->kind() == FileKind::stream && group::find_group(*log, group))
-    catalog::destroy_log_if(*log, is_unwanted);
-}
-
 bool remove_log(Keyspace& keyspace, Log& log) {
-  // First, so that dying in between leaves nothing that a later stream of this name would be given.
-  remove_companions(keyspace, log);
   const bool removed =
       admit_or_destroy(keyspace, log) && !destroy_if_no_key(log) && catalog::destroy_log(log);
   if (removed) keyspace.events.emit(EventClass::generic, "del", log.name());

@@ -85,10 +85,6 @@ catalog::OpenLog open_key_log(Keyspace& keyspace, std::string_view name);
 
 /// Destroys a log, and emits `del` if that was a key and this call was first.
 bool remove_log(Keyspace& keyspace, Log& log);
-/// Deletes a stream if it has this group, which marks it as a companion, and `is_unwanted` holds
-/// just before the commit.
-void remove_companion(Keyspace& keyspace, std::string_view name, std::string_view group,
-                      const std::function<bool()>& is_unwanted);
 
 inline DeadlineMs deadline_of(const Log& log) noexcept {
   return log.header().deadline.load(seq_cst);  // SYNC(expiry)

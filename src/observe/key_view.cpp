@@ -1,5 +1,6 @@
 #include "observe/key_view.hpp"
 
+#include "format/companions.hpp"
 #include "format/sizing.hpp"
 #include "observe/groups.hpp"
 #include "observe/room.hpp"
@@ -99,6 +100,8 @@ class ViewBuilder {
       view_.deadline = time_at(deadline);
     for (const Span& segment : ring_.segments) view_.used_bytes += segment.allocated;
     if (!log_.is_list()) {
+      const format::Companions companions{peek(log_.header().companions)};
+      if (companions.word != 0) view_.companion_prefix = companions.prefix();
       view_.length = log_.count_from(ring_, 0);
       return;
     }

@@ -11,24 +11,10 @@ struct Broker::Open {
   OpenInboxes inboxes;
 };
 
-struct alignas(64) Broker::ThreadRouter {
-  // SYNC(router): one user of the router before the next.
-  bool take() noexcept { return !busy.load(relaxed) && !busy.exchange(true, format::acquire); }
-  void leave() noexcept { busy.store(false, format::release); }
-
-  std::atomic<bool> busy{true};
-  std::optional<Router> router;
-  ThreadRouter* next = nullptr;
-};
-
-Broker::Broker(peers::Peer& peer) noexcept : peer_(peer), serial_(os::next_serial()) {}
+Broker::Broker(peers::Peer& peer) noexcept : peer_(peer) {}
 
 Broker::~Broker() {
-  for (ThreadRouter* next = routers_.load(relaxed); next != nullptr;) {  // No other thread is left.
-    ThreadRouter* const router = std::exchange(next, next->next);
-    // A busy router was in the middle of a change when another thread forked this process.
-    if (router->take()) delete router;
-  }
+  routers_.clear();
   delete open_.load(relaxed);
 }
 
@@ -42,35 +28,16 @@ Broker::Open& Broker::open() {
 
 Registry& Broker::registry() { return open().registry; }
 
-Broker::ThreadRouter& Broker::take_router() {
-  for (auto* router = routers_.load(acquire); router != nullptr; router = router->next) {
-    if (router->take()) return *router;
-  }
-  auto* const fresh = new ThreadRouter;
-  while (!routers_.compare_exchange_weak(fresh->next, fresh, acq_rel)) {  // SYNC(router)
-  }
-  return *fresh;
-}
-
 template <class Use>
 [[gnu::always_inline]] inline auto Broker::with_router(Use use) {
-  struct Last {
-    std::uint64_t serial = 0;
-    ThreadRouter* router = nullptr;
-  };
-  static constinit thread_local Last last;
-  if (last.router == nullptr || last.serial != serial_ || !last.router->take()) [[unlikely]]
-    last = {serial_, &take_router()};
-  ThreadRouter& router = *last.router;
+  const os::Pool<Router>::Loan loan(routers_);
+  std::shared_ptr<Router>& router = loan.object();
+  if (!router) [[unlikely]]
+    router = std::make_shared<Router>(open().registry, open().inboxes);
   try {
-    if (!router.router) [[unlikely]]
-      router.router.emplace(open().registry, open().inboxes);
-    auto result = use(*router.router);
-    router.leave();
-    return result;
+    return use(*router);
   } catch (...) {
-    router.router.reset();
-    router.leave();
+    router.reset();
     throw;
   }
 }

@@ -1,7 +1,4 @@
 // Pub/sub as one process sees it. Nothing is opened or created until it is first used.
-//
-// A router serves one thread at a time, and no thread may wait for another. So there are as many
-// routers as threads have ever published at once, and each thread goes back to the one it had last.
 #pragma once
 
 #include <atomic>
@@ -13,6 +10,7 @@
 
 #include <shmq/subscriber.hpp>
 
+#include "os/pool.hpp"
 #include "peers/peer.hpp"
 
 #include <boost/core/noncopyable.hpp>
@@ -20,6 +18,7 @@
 namespace shmq::pubsub {
 
 class Registry;
+class Router;
 
 /// Thread-safe and lock-free. shmq::Store documents the calls.
 class Broker : boost::noncopyable {
@@ -37,17 +36,14 @@ class Broker : boost::noncopyable {
 
  private:
   struct Open;
-  struct ThreadRouter;
 
   Open& open();
-  ThreadRouter& take_router();
   template <class Use>
   auto with_router(Use use);
 
   peers::Peer& peer_;
-  std::uint64_t serial_;  // Differs from that of every other Broker that this process has had.
   std::atomic<Open*> open_{nullptr};
-  std::atomic<ThreadRouter*> routers_{nullptr};
+  os::Pool<Router> routers_;
 };
 
 }  // namespace shmq::pubsub

@@ -258,6 +258,8 @@ std::vector<Builder::StagedLog> Builder::finish(
     if (log->kind() == FileKind::stream)
       store_setting(header, format::Setting::policy, staged.policy, staged.policy_chosen);
     header.deadline.store(staged.deadline, relaxed);
+    header.companions.store(staged.companions.word, relaxed);
+    header.next_due.store(staged.companions.first_due_hint(), relaxed);
     if (amend) amend(header);
     log::sync_all(*log);
   }

@@ -57,6 +57,7 @@ class Builder {
     Number capacity_chosen = 0;
     Number policy = 0;
     Number policy_chosen = 0;
+    format::Companions companions{};
   };
 
   Builder(const StagingDirectory& staging, const os::Access& access);
@@ -65,6 +66,7 @@ class Builder {
   [[nodiscard]] keys::Keyspace& keyspace() noexcept { return state_.keyspace; }
 
   void add(const StreamKey& stream);
+  void add(const SavedCompanions& saved) { staged_.back().companions = {saved.word}; }
   void add(const SavedToken& token);
   void add(const SavedGroup& saved);
   void add(const SavedConsumer& consumer);

@@ -73,6 +73,10 @@ void Grammar::check(const StreamKey& stream) {
   ++summary_.streams;
 }
 
+void Grammar::check(const SavedCompanions& /*companions*/) {
+  advance(Stage::tokens, Stage::tokens);
+}
+
 // A token's ID may be above the stream's last, which can be lowered once the entry has gone.
 void Grammar::check(const SavedToken& token) {
   advance(Stage::tokens, Stage::tokens);

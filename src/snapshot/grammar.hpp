@@ -50,6 +50,7 @@ class Grammar {
 
   void check(const Opening& opening);
   void check(const StreamKey& stream);
+  void check(const SavedCompanions& companions);
   void check(const SavedToken& token);
   void check(const SavedGroup& group);
   void check(const SavedConsumer& consumer);

@@ -2,9 +2,13 @@
 // stage all streams and lists, move them into the store, and set the strings.
 #include <shmq/snapshot.hpp>
 
+#include <set>
+
+#include "format/companions.hpp"
 #include "keys/changes.hpp"
 #include "keys/recovery.hpp"
 #include "keys/sync.hpp"
+#include "os/random.hpp"
 #include "os/user_file.hpp"
 #include "snapshot/builder.hpp"
 #include "snapshot/file.hpp"
@@ -13,6 +17,7 @@ namespace shmq {
 namespace snapshot {
 namespace {
 
+using format::Companions;
 using Phase = SnapshotProgress::Phase;
 
 // The name and the deadline of the key that this record begins, if it begins one.
@@ -78,7 +83,8 @@ void check_before_load(const std::filesystem::path& store, const os::File& file,
   Conflicts conflicts;
   while (const auto record = reader.next()) {
     const auto key = existing ? key_begun_by(*record) : std::nullopt;
-    if (key && !has_expired(*key) && is_taken(existing->keyspace, key->name))
+    if (key && !has_expired(*key) && !Companions::named_in(key->name) &&
+        is_taken(existing->keyspace, key->name))
       conflicts.add(key->name);
   }
   conflicts.refuse_any("nothing was loaded, since the store " + os::quote(store.native()) + " has",
@@ -126,6 +132,17 @@ class Loader {
     builder_.add(part);
   }
 
+  // The store may still have the stream that was saved, under another name. So the loaded one and
+  // its companions get another tag.
+  void load(const SavedCompanions& saved) { builder_.add(SavedCompanions{saved.word ^ retag_}); }
+  void load(StreamKey stream) {
+    std::string name(stream.key.name);
+    if (const auto saved = Companions::named_in(name))
+      name.replace(0, saved->prefix().size(), Companions{saved->word ^ retag_}.prefix());
+    stream.key.name = name;
+    builder_.add(stream);
+  }
+
   void load(const StringKey& string) {
     commit_logs();
     const keys::Assignment request{.name = string.name,
@@ -141,8 +158,19 @@ class Loader {
       header.identity.store = state_.peer.store_id();
       header.durability.session.store(state_.peer.session(), relaxed);
     };
-    for (const Builder::StagedLog& staged : builder_.finish(hand_over)) {
-      if (!move_in(staged)) conflicts_.add(staged.name);
+    std::vector<Builder::StagedLog> logs = builder_.finish(hand_over);
+    // Companions follow their stream, and only if that is loaded, or nothing would delete them.
+    std::ranges::stable_partition(
+        logs, [](const Builder::StagedLog& staged) { return !Companions::named_in(staged.name); });
+    std::set<std::uint64_t> tags;
+    for (const Builder::StagedLog& staged : logs) {
+      const auto owner = Companions::named_in(staged.name);
+      if (owner && !tags.contains(owner->tag())) continue;
+      if (!move_in(staged)) {
+        conflicts_.add(staged.name);
+      } else {
+        tags.insert(staged.companions.tag());
+      }
     }
   }
 
@@ -178,6 +206,7 @@ class Loader {
   std::unique_ptr<os::ByteLock> lock_;
   StagingDirectory staging_;
   Builder builder_;
+  std::uint64_t retag_ = os::random_word() & Companions::CopyBits::put(Companions::CopyBits::max);
   std::string events_;
   Conflicts conflicts_;
 };

@@ -8,6 +8,7 @@
 
 #include <shmq/maintenance.hpp>
 
+#include "format/companions.hpp"
 #include "observe/check.hpp"
 #include "os/disk.hpp"
 #include "os/process.hpp"
@@ -210,7 +211,12 @@ class Repairer {
 std::string unfinished_work(const KeyView& key) {
   if (key.condition == KeyView::Condition::awaits_recovery) return "awaits recovery";
   if (key.condition == KeyView::Condition::unreadable) return "cannot be read";
+  if (key.scheduled != 0) return "has " + std::to_string(key.scheduled) + " scheduled for later";
   for (const GroupView& group : key.groups) {
+    if (group.retried_letters != 0) {
+      return "has " + std::to_string(group.retried_letters) +
+             " retried from the dead letters of group " + os::quote(group.name);
+    }
     if (group.lag == 0 && group.pending == 0) continue;
     return "has " + std::to_string(group.lag) + " unread and " + std::to_string(group.pending) +
            " pending in group " + os::quote(group.name);
@@ -230,7 +236,12 @@ void check_finished(const os::Folder& folder, const os::File& store_file) {
     if (format::role_of(file) == Role::damaged && observe::is_own_file(folder, file))
       refuse("a repair has kept " + os::quote(file));
   }
-  for (const KeyView& key : observer.logs(Detail::groups)) {
+  std::vector<KeyView> logs = observer.logs(Detail::groups);
+  // A companion's work is described as its stream's, if it has one.
+  std::ranges::stable_partition(
+      logs, [](const KeyView& key) { return !format::Companions::named_in(key.name); });
+  for (KeyView& key : logs) {
+    if (!key.companion_prefix.empty()) key = observer.key(key.name).value_or(key);
     const std::string work = unfinished_work(key);
     if (!work.empty()) refuse(os::quote(key.name) + ' ' + work);
   }

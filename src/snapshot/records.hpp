@@ -75,6 +75,12 @@ struct StreamKey {
   }
 };
 
+/// What ties a stream to the streams that have its scheduled entries and retried letters.
+struct SavedCompanions {
+  Number word = 0;  // As in format::Companions.
+  static auto parts(auto& it) { return std::tie(it.word); }
+};
+
 struct SavedToken {
   Number producer_low = 0;
   Number producer_high = 0;
@@ -171,7 +177,8 @@ struct Closing {
 };
 
 using Record = std::variant<Opening, StreamKey, SavedToken, SavedGroup, SavedConsumer, SavedEntry,
-                            SavedPending, GroupPlace, ListKey, SavedElement, StringKey, Closing>;
+                            SavedPending, GroupPlace, ListKey, SavedElement, StringKey, Closing,
+                            SavedCompanions>;
 
 /// Thrown for data that breaks the format. It never reaches a caller.
 struct Malformed {

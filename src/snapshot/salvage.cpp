@@ -80,6 +80,7 @@ void salvage_stream(const observe::ObservedStore& store, observe::LogFile& log,
                     .max_removed_id = {},
                     .token_seconds = static_cast<Number>(window.lifetime.count()),
                     .tokens_per_producer = window.per_producer});
+  out.add(SavedCompanions{observe::peek(log.header().companions)});
   std::vector<GroupSalvager> groups;
   for (const observe::GroupRescue& group : audit.groups)
     groups.emplace_back(group, groups.size(), out);

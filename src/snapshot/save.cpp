@@ -8,8 +8,11 @@
 #include <set>
 
 #include "api/state.hpp"
+#include "catalog/companions.hpp"
 #include "catalog/open.hpp"
 #include "catalog/unlink.hpp"
+#include "group/administration.hpp"
+#include "jobs/schedule.hpp"
 #include "keys/listing.hpp"
 #include "keys/strings.hpp"
 #include "observe/observed_store.hpp"
@@ -204,6 +207,21 @@ class Saver {
     std::uint64_t bytes = 0;
   };
 
+  // Otherwise a scheduled entry whose delivery is half done would come again in the loaded store.
+  void finish_deliveries(Log& stream) {
+    const format::Companions companions = catalog::companions_of(stream);
+    for (std::size_t tier = 0; tier < format::schedule_tiers.size(); ++tier) {
+      if (!companions.may_have(tier)) continue;
+      const bool is_gone = os::throws(Errc::stream_deleted, [&] {
+        const auto log =
+            catalog::open_log(store_.peer, keys::key_logs(), companions.schedule_name(tier));
+        const auto schedule = log ? group::find_group(*log, format::schedule_group) : std::nullopt;
+        if (schedule) jobs::finish_deliveries(*schedule, stream);
+      });
+      if (is_gone && !is_last_attempt_) throw CutLost{};
+    }
+  }
+
   // An add does not mark its log. Marking all logs first keeps out the adds made during the copy.
   std::map<std::string, MarkedLog> mark_logs() {
     std::map<std::string, MarkedLog> files;
@@ -213,6 +231,7 @@ class Saver {
         files[file_name] = {log->inode(),
                             format::kept_file_name(mark->saver, log->header().identity.file),
                             store_.peer.directory().memory_of(file_name)};
+        finish_deliveries(*log);
       }
     }
     return files;

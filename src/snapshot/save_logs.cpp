@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "catalog/companions.hpp"
 #include "catalog/kept_files.hpp"
 #include "catalog/open.hpp"
 #include "dedup/token_table.hpp"
@@ -24,13 +25,13 @@ std::uint32_t count_at_cut(const log::Segment& segment, const log::CutMark& mark
   return static_cast<std::uint32_t>(std::min<Position>(below, segment.find_end().count));
 }
 
-// Whether the entry became a dead letter before the cut. Another epoch means an earlier delivery.
-bool moved_before_cut(const log::DeliveryTable& table, std::uint32_t index, format::Epoch epoch) {
+// Whether the entry had arrived in another stream before this saver's cut, as a dead letter or at
+// its scheduled time. Another epoch means an earlier delivery.
+bool moved_before_cut(const log::DeliveryTable& table, std::uint32_t index, format::Epoch epoch,
+                      PeerId saver) {
   if (index >= table.size()) return false;
-  const format::Pair word = table.at(index).load();  // SYNC(delivery)
-  const format::DeliveryState delivery = format::DeliveryState::decode(word);
-  return delivery.status == format::DeliveryStatus::acknowledged && delivery.epoch == epoch &&
-         word.high == format::moved_outside_cut;
+  const auto delivery = format::DeliveryState::decode(table.at(index).load());  // SYNC(delivery)
+  return delivery.epoch == epoch && format::has_moved_before_cut(delivery, saver);
 }
 
 // Returns the row's token, unless an intent from `end` up has written any of its fields. The others
@@ -73,8 +74,9 @@ void apply_tokens_before_retiring(Log& log, Position end, Writer& out) {
 class GroupSaver {
  public:
   // Throws Errc::no_such_group. The other functions tolerate a group that has been destroyed.
-  GroupSaver(const group::View& view, const GroupSurvey& survey, const Spill& spill)
+  GroupSaver(const group::View& view, const GroupSurvey& survey, const Spill& spill, PeerId saver)
       : view_(view),
+        saver_(saver),
         name_(view.name()),
         cursor_(survey.cursor),
         next_(cursor_.next),
@@ -95,7 +97,7 @@ class GroupSaver {
       end = std::min(end, segment->first() + segment->find_end().count);
       for (; end > std::max(next_, segment->first()); --end) {
         const auto index = static_cast<std::uint32_t>(end - 1 - segment->first());
-        if (!moved_before_cut(table, index, cursor_.epoch)) continue;
+        if (!moved_before_cut(table, index, cursor_.epoch, saver_)) continue;
         place_.entries_read += end - next_;
         next_ = end;
         place_.last_delivered_id = segment->record_at(index).id;
@@ -157,8 +159,8 @@ class GroupSaver {
           .owner = view_.unowned(format::Why::abandoned), .epoch = cursor_.epoch, .deliveries = 1};
     }
     const bool has_moved =
-        delivery && (moved_before_cut(ledger_->table(), index, delivery->epoch) ||
-                     moved_before_cut(ledger_->table(), index, cursor_.epoch));
+        delivery && (moved_before_cut(ledger_->table(), index, delivery->epoch, saver_) ||
+                     moved_before_cut(ledger_->table(), index, cursor_.epoch, saver_));
     return has_moved ? std::nullopt : delivery;
   }
 
@@ -189,6 +191,7 @@ class GroupSaver {
   }
 
   group::View view_;
+  PeerId saver_;
   std::string name_;
   format::Cursor cursor_;  // As the survey found it.
   Position next_;          // The entries from here up are saved as unread.
@@ -212,6 +215,7 @@ class StreamSaver {
     if (survey != nullptr) removed_.emplace(spill, survey->removed);
     group::for_each_group(log_, [&](const group::View& view) { add_group(view, survey, spill); });
     out_.put(describe(key, survey));
+    if (const Number word = catalog::companions_of(log_).word) out_.put(SavedCompanions{word});
     apply_tokens();
     apply_tokens_before_retiring(log_, mark_.end, out_);
     for (Number number = 0; number < groups_.size(); ++number) {
@@ -234,7 +238,7 @@ class StreamSaver {
       }
       return survey_late_group(view);
     };
-    GroupSaver group(view, surveyed(), spill);
+    GroupSaver group(view, surveyed(), spill, mark_.saver);
     // If the name is listed already, that group has been destroyed and created again meanwhile.
     if (std::ranges::count(groups_, group.name(), &GroupSaver::name) == 0) {
       groups_.push_back(std::move(group));

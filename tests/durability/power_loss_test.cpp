@@ -106,6 +106,8 @@ TEST(PowerLoss, RetriedDeadLetters) { lose_power(400, retry_subject); }
 
 TEST(PowerLoss, ScheduledEntries) { lose_power(600, schedule_subject); }
 
+TEST(PowerLoss, OrderByKey) { lose_power(600, order_subject); }
+
 TEST(PowerLoss, ListsAndMovesBetweenThem) { lose_power(1500, list_subject); }
 
 TEST(PowerLoss, StringsDeadlinesAndRenames) { lose_power(1200, keys_subject); }

@@ -38,7 +38,7 @@ class RetrySubject final : public Subject {
   void exercise(const Store& store) const override {
     DeadLetters(store.stream("jobs").group("g")).retry();
     std::multiset<Id> retried;
-    for (const Entry& entry : store.stream("jobs:g:retry").range())
+    for (const Entry& entry : store.stream(companion_name(store, "jobs", ":retry:g")).range())
       retried.insert(Id::parse(entry["retry.id"]).value());
     for (const Id id : dead_)
       require(retried.count(id) == 1, id, " is handed back ", retried.count(id), " times");

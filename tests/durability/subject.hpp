@@ -38,6 +38,7 @@ std::unique_ptr<Subject> stream_subject(Policy policy);
 std::unique_ptr<Subject> dead_letter_subject();
 std::unique_ptr<Subject> retry_subject();
 std::unique_ptr<Subject> schedule_subject();
+std::unique_ptr<Subject> order_subject();
 std::unique_ptr<Subject> list_subject();
 std::unique_ptr<Subject> keys_subject();
 

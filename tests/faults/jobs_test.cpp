@@ -1,23 +1,19 @@
 // Scheduling, order by key and retried dead letters at every point. They use a second stream,
 // "jobs", and say for themselves what must hold there.
-#include "faults/scenario.hpp"
+#include "faults/job_stream.hpp"
 
 namespace shmq::test {
 namespace {
 
-Stream jobs_in(const Store& store) { return store.stream("jobs", {.capacity = mib}); }
+std::string names_in(const Store& store) { return names_of(jobs_in(store).range()); }
 
-void open_jobs(Actor& actor) { actor.other_stream = jobs_in(actor.store); }
-
-std::string names_in(const Store& store) {
-  std::string names;
-  for (const Entry& entry : jobs_in(store).range()) names += entry["name"];
-  return names;
+std::uint64_t added_to_companion(const Store& store, std::string_view suffix) {
+  return store.stream(companion_name(store, "jobs", suffix)).info().entries_added;
 }
 
 TEST(EveryPoint, Schedule) {
   try_every_point({
-      .set_up = [](World& w) { jobs_in(w.store); },
+      .set_up = [](World& w) { create_jobs_with_fixed_tag(w.store); },
       .prepare = open_jobs,
       .operation =
           [](Actor& a) {
@@ -34,14 +30,14 @@ TEST(EveryPoint, Schedule) {
             const std::string names = names_in(w.store);
             require(names == "sv" || (names == "s" && !w.victim_finished), "the entries are ",
                     names);
-            require(
-                jobs_in(w.store).length() == w.store.stream("jobs:scheduled").info().entries_added,
-                "an entry is never delivered");
+            require(jobs_in(w.store).length() == added_to_companion(w.store, ":scheduled"),
+                    "an entry is never delivered");
           },
   });
 }
 
 void schedule_two(World& world) {
+  create_jobs_with_fixed_tag(world.store);
   for (const char* name : {"a", "b"}) jobs_in(world.store).schedule({{"name", name}}, Time());
 }
 
@@ -68,6 +64,7 @@ TEST(EveryPoint, CancelAScheduledEntry) {
   try_every_point({
       .set_up =
           [&](World& w) {
+            create_jobs_with_fixed_tag(w.store);
             ticket = jobs_in(w.store).schedule({{"name", "a"}}, Time());
           },
       .prepare = open_jobs,
@@ -83,6 +80,48 @@ TEST(EveryPoint, CancelAScheduledEntry) {
   });
 }
 
+std::size_t count_companions(const Store& store) {
+  return static_cast<std::size_t>(std::ranges::count_if(
+      store.stream_names(), [](const std::string& name) { return name.starts_with("shmq."); }));
+}
+
+// However a stream ends, its scheduled entries stay for as long as it does, and no longer.
+void try_ending_a_stream(const std::function<void(const shmq::Keys&)>& end) {
+  try_every_point({
+      .set_up =
+          [](World& w) {
+            create_jobs_with_fixed_tag(side_store(w.store));
+            for (const Duration delay : {0h, 100h})
+              jobs_in(side_store(w.store)).schedule({{"name", "a"}}, delay);
+          },
+      .prepare = [](Actor& a) { a.other_store = side_store(a.store); },
+      .operation = [&](Actor& a) { end(a.other_store->keys()); },
+      .meanwhile =
+          [](World& w) {
+            const Store store = side_store(w.store);
+            if (store.keys().type("jobs") == KeyType::stream)
+              require(names_in(store) == "a", "a stream has lost its scheduled entries");
+          },
+      .holds =
+          [](World& w) {
+            const Store store = side_store(w.store);
+            const bool is_left = store.keys().type("jobs") == KeyType::stream;
+            require(count_companions(store) == (is_left ? 2 : 0), "a companion is left or lost");
+            store.keys().remove("jobs");
+            require(names_in(store).empty(), "a later stream has got the entries");
+          },
+  });
+}
+
+TEST(EveryPoint, DeleteAStreamWithASchedule) {
+  try_ending_a_stream([](const shmq::Keys& all_keys) { all_keys.remove("jobs"); });
+}
+
+TEST(EveryPoint, ReplaceAStreamWithASchedule) {
+  try_ending_a_stream(
+      [](const shmq::Keys& all_keys) { all_keys.set("jobs", "text", {.replace_any_type = true}); });
+}
+
 // Its handler notes each entry's name in the stream "done". It stops after an entry whose name is
 // in `last`.
 void work_in_order(const Store& store, const char* name, std::string_view last) {
@@ -94,10 +133,6 @@ void work_in_order(const Store& store, const char* name, std::string_view last) 
   };
   Worker(jobs_in(store).group("g"), handle, {.name = name, .retry_delay = 0ms, .order_by = "key"})
       .run(stop.get_token());
-}
-
-void add_job(const Store& store, const char* key, const char* name) {
-  jobs_in(store).add({{"key", key}, {"name", name}});
 }
 
 std::string done_among(const Store& store, std::string_view wanted) {
@@ -152,23 +187,13 @@ TEST(EveryPoint, OrderedWorkerParks) {
 TEST(EveryPoint, RetryDeadLetters) {
   const auto letters_in = [](const Store& store) { return DeadLetters(jobs_in(store).group("g")); };
   try_every_point({
-      .set_up =
-          [](World& w) {
-            for (const char* name : {"a", "b"}) add_job(w.store, "k", name);
-            const std::stop_source stop;
-            const auto reject = [&](const Entry& entry, Job& job) {
-              job.reject("no");
-              if (entry["name"] == "b") stop.request_stop();
-            };
-            Worker(jobs_in(w.store).group("g"), reject, {.name = "first"}).run(stop.get_token());
-          },
+      .set_up = bury_two,
       .operation = [&](Actor& a) { letters_in(a.store).retry(); },
       .meanwhile = [&](World& w) { letters_in(w.store).retry(); },
       .holds =
           [&](World& w) {
             require(letters_in(w.store).list().empty(), "a letter is left");
-            require(w.store.stream("jobs:g:retry").info().entries_added == 2,
-                    "a letter is lost or repeated");
+            require(added_to_companion(w.store, ":retry:g") == 2, "a letter is lost or repeated");
           },
   });
 }

@@ -236,10 +236,22 @@ TEST_F(JobTest, DeletingTheStreamForRetriesEndsNoWorker) {
   EXPECT_EQ(serve(3,
                   [&](const Entry& entry, Job&) {
                     if (key_of(entry.payload()) == 1U)
-                      store.destroy_stream("s:g:retry"), add_keyed(stream, 2);
+                      store.destroy_stream(companion_name(store, "s", ":retry:g")),
+                          add_keyed(stream, 2);
                   })
                 .acknowledged,
             3U);
+}
+
+TEST_F(JobTest, RetriedLettersAreCountedFollowARenameAndComeRawAgain) {
+  letters.retry(std::array{bury({0, 1}).front()});
+  store.rename("s", "t");
+  group = store.stream("t").group("g");
+  EXPECT_EQ(DeadLetters(group, "s:g:dead").retry(), 1U);
+  EXPECT_EQ(Observer::open(path.native()).key("t").value().groups.at(0).retried_letters, 2U);
+  EXPECT_EQ(serve(2, [](const Entry& entry, Job&) { EXPECT_TRUE(entry.is_raw()); }).acknowledged,
+            2U);
+  EXPECT_EQ(Observer::open(path.native()).key("t").value().groups.at(0).retried_letters, 0U);
 }
 
 TEST_F(JobTest, RetriedLettersGoWithTheirGroupOrStream) {
@@ -249,8 +261,10 @@ TEST_F(JobTest, RetriedLettersGoWithTheirGroupOrStream) {
     group = stream.group("g", Start::now());
     bury({0});
     EXPECT_EQ(DeadLetters(group).retry(), 1U);
+    const std::string retries = companion_name(store, "s", ":retry:g");
+    EXPECT_TRUE(store.find_stream(retries));
     end();
-    EXPECT_FALSE(store.find_stream("s:g:retry"));
+    EXPECT_FALSE(store.find_stream(retries));
   }
 }
 

@@ -57,6 +57,25 @@ TEST_F(RequestTest, AResponseOwnsItsBytesAndOutlivesItsStore) {
   EXPECT_EQ(store.channels(), std::vector<std::string>());
 }
 
+TEST_F(RequestTest, ARawRequestIsRawAndAlignedForItsHandlerAlsoAsARetriedLetter) {
+  Requester requester = stream.requester();
+  requester.send(Message::raw(make_payload(7, 100)), patience);
+  for (const bool rejects : {true, false}) {
+    const std::stop_source stop;
+    const auto handle = [&](const Entry& entry, Job& job) {
+      stop.request_stop();
+      EXPECT_TRUE(entry.is_raw());
+      EXPECT_EQ(key_of(entry.payload()), 7U);
+      EXPECT_EQ(reinterpret_cast<std::uintptr_t>(entry.payload().data()) % 8, 0U);
+      if (rejects) return job.reject("not yet");
+      job.reply({{"n", "at last"}});
+    };
+    Worker(group, handle).run(stop.get_token());
+    DeadLetters(group).retry();
+  }
+  EXPECT_EQ(requester.receive().value().response.value()["n"], "at last");
+}
+
 TEST_F(RequestTest, ARequestThatHasTimedOutIsNeverStarted) {
   const auto start = std::chrono::steady_clock::now();
   EXPECT_FALSE(stream.request({{"n", "late"}}, {.timeout = 20ms}));
@@ -138,8 +157,8 @@ TEST_F(RequestTest, AForkedChildTakesNoneOfItsParentsReplies) {
 
 TEST_F(RequestTest, AnEntryCannotMakeAWorkerPublishOnAnotherChannel) {
   Subscriber subscriber = store.subscriber();
-  subscriber.subscribe("news");
-  stream.add({{"reply.to", "1 99999999999999 news"}, {"n", "x"}});
+  subscriber.subscribe("news.of.the.day");
+  stream.add({{"reply.to", "news.of.the.day 00000fffffffffff 0000000000000001"}, {"n", "x"}});
   const Child worker = echo();
   EXPECT_TRUE(stream.request({{"n", "y"}}, {.timeout = patience}));
   EXPECT_TRUE(subscriber.receive().empty());

@@ -134,20 +134,90 @@ TEST_F(ScheduleTest, ASnapshotKeepsWhatWaitsAndItsTickets) {
   EXPECT_TRUE(loaded.cancel(ticket));
 }
 
-TEST_F(ScheduleTest, DeletingAStreamDeletesItsScheduleAndNoUsersStream) {
-  schedule(0, 0ms);
-  schedule(1, 100h);
-  store.destroy_stream("s:scheduled");
-  store.keys().remove("s");
-  EXPECT_EQ(store.stream_names(), std::vector<std::string>());
+TEST_F(ScheduleTest, LoadingBesideTheRenamedOriginalGivesEachItsOwnEntries) {
+  const ScheduleTicket ticket = schedule(1, 1h);
+  schedule(0, Time());
+  save_snapshot(path.native(), scratch.path() / "file");
+  store.rename("s", "t");
+  for (const bool replace : {false, true})
+    load_snapshot(path.native(), scratch.path() / "file", {.replace = replace});
+  EXPECT_EQ(store.stream_names().size(), 6U);
+  for (const char* name : {"s", "t"}) {
+    EXPECT_EQ(keys(store.stream(name).range()), run_of(0, 1));
+    EXPECT_TRUE(store.stream(name).cancel(ticket));
+  }
+}
 
-  stream = store.stream("s");
-  add_keyed(store.stream("s:scheduled"), 5);
-  EXPECT_TRUE(
-      fails_with(Errc::wrong_type, [&] { schedule(0, 0ms); }, {"s:scheduled", "other use"}));
-  EXPECT_EQ(attach().stream("s").length(), 0U);
-  stream.destroy();
-  EXPECT_EQ(store.stream("s:scheduled").length(), 1U);
+TEST_F(ScheduleTest, TheEntriesOfAStreamThatHasExpiredInASnapshotAreNotLoaded) {
+  schedule(0, 1h);
+  store.keys().expire("s", 300ms);
+  save_snapshot(path.native(), scratch.path() / "file");
+  EXPECT_TRUE(eventually([&] { return !store.find_stream("s"); }));
+  load_snapshot(path.native(), scratch.path() / "file");
+  EXPECT_EQ(store.stream_names(), std::vector<std::string>());
+}
+
+TEST_F(ScheduleTest, EntriesAndTicketsFollowARename) {
+  schedule(0, Time());
+  const ScheduleTicket ticket = schedule(1, 100h);
+  store.stream("t").schedule({{"of", "the replaced stream"}}, Time());
+  store.rename("s", "t");
+  EXPECT_EQ(store.stream("s").length(), 0U);
+  EXPECT_EQ(keys(store.stream("t").range()), run_of(0, 1));
+  EXPECT_TRUE(store.stream("t").cancel(ticket));
+  store.destroy_stream("t");
+  EXPECT_EQ(store.stream_names(), std::vector<std::string>{"s"});
+}
+
+TEST_F(ScheduleTest, EntriesEndWithTheirStreamHoweverItEnds) {
+  const shmq::Keys names = store.keys();
+  const std::vector<std::function<void()>> ends{
+      [&] { stream.destroy(); },
+      [&] { names.remove("s"); },
+      [&] { names.set("s", "text", {.replace_any_type = true}); },
+      [&] { names.set("text", "text"), store.rename("text", "s"); },
+      [&] { store.stream("t"), store.rename("t", "s"); },
+      [&] { names.expire("s", 1ms), std::this_thread::sleep_for(5ms), attach(); }};
+  for (const auto& end : ends) {
+    schedule(0, Time());
+    schedule(1, 100h);
+    end();
+    for (const std::string& name : store.stream_names()) EXPECT_EQ(name, "s");
+    names.remove("s");
+    stream = store.stream("s");
+    EXPECT_EQ(stream.length(), 0U);
+  }
+}
+
+TEST_F(ScheduleTest, ACompanionHasItsStreamsCapacityAndNoScheduleOfItsOwn) {
+  schedule(0, 1s);
+  stream.set_capacity(2 * stream.info().capacity);
+  schedule(1, 1s);
+  const Stream companion = store.stream(companion_name(store, "s", ":scheduled"));
+  EXPECT_EQ(companion.info().capacity, stream.info().capacity);
+  EXPECT_TRUE(fails_with(Errc::invalid_argument,
+                         [&] {
+                           companion.schedule({{"a", "b"}}, 1s);
+                         },
+                         {"serves another stream"}));
+}
+
+TEST_F(ScheduleTest, AReadDeliversLittleMoreOfABacklogThanItWantsAndKeepsTheOrder) {
+  constexpr std::uint64_t total = 20'000;
+  std::vector<std::uint64_t> order = run_of(0, total);
+  std::ranges::shuffle(order, std::minstd_rand());
+  const Time start = wall_time() - 1h;
+  for (const std::uint64_t key : order) schedule(key, start + std::chrono::milliseconds(key));
+  const auto waiting = [&] { return Observer::open(path.native()).key("s").value().scheduled; };
+  // Each process begins with the hints that the last has left.
+  for (std::uint64_t round = 1; round <= 5; ++round) {
+    const Batch batch = attach().stream("s").reader(Start::oldest()).read({.count = 1});
+    EXPECT_EQ(keys(batch), run_of(0, 1));
+    EXPECT_EQ(waiting(), total - 64 * round);
+  }
+  EXPECT_EQ(stream.group("g").consumer("c").read({.count = 1000}).size(), 1000U);
+  EXPECT_EQ(waiting(), total - 1320);
+  EXPECT_EQ(keys(stream.range()), run_of(0, total));
 }
 
 TEST_F(ScheduleTest, WhatCouldNeverBeAddedIsRefusedAtOnce) {
@@ -158,8 +228,6 @@ TEST_F(ScheduleTest, WhatCouldNeverBeAddedIsRefusedAtOnce) {
                          {"field"}));
   EXPECT_TRUE(fails_with(Errc::invalid_argument, [&] { schedule(0, Time::max()); }, {"year"}));
   EXPECT_TRUE(fails_with(Errc::invalid_argument, [&] { stream.cancel({{1, 1}, 9}); }, {"ticket"}));
-  stream = store.stream(std::string(limits::stream_name_bytes - 12, 'n'));
-  EXPECT_TRUE(fails_with(Errc::too_large, [&] { schedule(0, 1s); }, {"name"}));
 }
 
 TEST_F(ScheduleTest, ShortWaitsAmongLongOnesLeaveNoMemoryBehind) {
@@ -169,7 +237,7 @@ TEST_F(ScheduleTest, ShortWaitsAmongLongOnesLeaveNoMemoryBehind) {
     if (key % 500 == 0) consumer.read_no_ack({.count = all});
   }
   EXPECT_EQ(stream.length(), 29'700U);
-  EXPECT_LT(store.stream("s:scheduled").info().memory_bytes, 512 * kib);
+  EXPECT_LT(store.stream(companion_name(store, "s", ":scheduled")).info().memory_bytes, 512 * kib);
 }
 
 TEST_F(ScheduleTest, ReadersThatAreKilledAtRandomDeliverEachEntryOnce) {

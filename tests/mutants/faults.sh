@@ -15,6 +15,9 @@ mutant recycle_an_unapplied_token group/retention.cpp EveryPoint.AddWithTokenTha
 mutant dismiss_without_releasing group/membership.cpp EveryPoint.WorkerLeaves \
   'neither pending nor' 'leaver != leavers.end() && leaver->second.releases' 'false'
 
+mutant let_a_letter_pass_a_late_success jobs/dispatcher.cpp EveryPoint.DeadLetterMeetsALateSuccess \
+  'has succeeded is a dead letter' 'queue_.stop_dead_letter_moves();' '{}'
+
 mutant forget_an_unfinished_move dedup/append.cpp EveryPoint.WorkerMovesADeadLetterAndIsOvertaken \
   '3 dead letters' 'if (last) move.finish(*last);' ''
 

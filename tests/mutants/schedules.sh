@@ -72,6 +72,9 @@ mutant move_a_letter_too_late dedup/append.cpp Races.RivalMoversMakeOneDeadLette
 mutant cancel_an_entry_that_is_leaving jobs/schedule.cpp \
   Races.AScheduledEntryIsEitherCancelledOrDeliveredOnce 'cancel has lied' \
   'if (found->delivery.owner == leaving(schedule)) break;' ''
+mutant save_a_half_done_delivery snapshot/save.cpp \
+  SaveRaces.AScheduledEntryComesOnceWhereverItsDeliveryMeetsTheCut 'doubled' \
+  'finish_deliveries(*log);' ''
 mutant raise_the_hint_without_a_second_look api/schedule.cpp \
   Races.APassHidesNoEntryThatIsScheduledMeanwhile 'not delivered' \
   'jobs::earliest_from(tier->view.log(), ends.at(number))' 'next_ms'

@@ -8,6 +8,7 @@
 
 #include "schedules/explore.hpp"
 #include "snapshot/jobs.hpp"
+#include "support/trials.hpp"
 
 namespace shmq::test {
 namespace {
@@ -166,6 +167,19 @@ TEST(SaveRaces, ADeadLetterSpansTheCut) {
   explore_race(
       run_of_save({.prepare = add_three, .jobs = 3, .rival = reject, .after_cut = unmark_source}),
       rival);
+}
+
+void schedule_one(const Store& store) { store.stream("s").schedule({{"job", job(0)}}, Time()); }
+
+void deliver_scheduled(const Store& store) { static_cast<void>(store.stream("s").length()); }
+
+TEST(SaveRaces, AScheduledEntryComesOnceWhereverItsDeliveryMeetsTheCut) {
+  SaveRace race{.prepare = schedule_one, .jobs = 1, .rival = deliver_scheduled, .most_doubles = 0};
+  explore_race(run_of_save(race), rival);
+  if (!is_soak()) return;
+  explore_race(run_of_save(race), saver);
+  race.after_cut = deliver_scheduled;
+  explore_race(run_of_save(race), rival);
 }
 
 TEST(SaveRaces, ARenameSpansTheCut) {

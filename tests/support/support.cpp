@@ -130,6 +130,11 @@ std::uint64_t fill(const Stream& stream, std::uint64_t first, std::size_t size) 
   }
 }
 
+std::string companion_name(const Store& store, std::string_view stream, std::string_view suffix) {
+  const auto view = Observer::open(store.path().native()).key(stream, Detail::sizes);
+  return std::string(view.value().companion_prefix).append(suffix);
+}
+
 std::vector<std::uint64_t> keys(const Batch& batch) {
   std::vector<std::uint64_t> found;
   for (const Entry& entry : batch) {

@@ -122,6 +122,9 @@ const Views& briefly(const Views& batch) {
 }
 
 /// Fails the test for an entry that is damaged.
+/// The name of the stream's companion that has this suffix, such as ":scheduled".
+std::string companion_name(const Store& store, std::string_view stream, std::string_view suffix);
+
 std::vector<std::uint64_t> keys(const Batch& batch);
 std::vector<Id> ids(const Batch& batch);
 /// `count` numbers from `first` up.

@@ -149,6 +149,7 @@ Reply group_reply(const GroupView& group) {
   map.add("lag", count_reply(group.lag));
   map.add("pending", count_reply(group.pending));
   for (const auto& [name, figure] : group_figures) map.add(name, count_reply(group.*figure));
+  map.add("retried_letters", count_reply(group.retried_letters));
   map.add("oldest_pending", group.oldest_pending ? Reply(std::move(oldest)) : Reply());
   map.add("consumers", array_reply(group.consumers, consumer_reply));
   return map;
@@ -195,6 +196,8 @@ Reply key_reply(const KeyView& key) {
     map.add("last_id", id_reply(key.last_id));
     map.add("scheduled", count_reply(key.scheduled));
     map.add("next_scheduled_ms", time_reply(key.next_scheduled));
+    map.add("companion_prefix",
+            key.companion_prefix.empty() ? Reply() : Reply(key.companion_prefix));
     map.add("groups", array_reply(key.groups, group_reply));
   }
   map.add("blocked_writers", array_reply(key.blocked_writers, count_reply));
@@ -264,6 +267,10 @@ std::string key_text(const KeyView& key) {
                          (wait.count() > 0 ? "in " + age_text(wait)
                                            : "is due, and comes with a read once there is room"));
   }
+  if (const std::uint64_t letters = sum_of(key, &GroupView::retried_letters))
+    row("Retried", counted(letters, "dead letter waits", "dead letters wait") + " for a worker");
+  if (!key.companion_prefix.empty())
+    row("Uses", "the streams named " + key.companion_prefix + ":*");
   if (key.refused != 0) row("Refused", counted(key.refused, "add", "adds"));
   if (key.type == KeyType::stream) {
     row("IDs", (key.first_id ? shmq::to_string(*key.first_id) + " to " : "the last was ") +
