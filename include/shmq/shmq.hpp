@@ -42,4 +42,5 @@
 #include <shmq/store.hpp>
 #include <shmq/stream.hpp>
 #include <shmq/subscriber.hpp>
+#include <shmq/wait_hook.hpp>
 #include <shmq/worker.hpp>

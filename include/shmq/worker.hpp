@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <initializer_list>
+#include <memory>
 #include <optional>
 #include <stop_token>
 #include <string>
@@ -93,6 +94,9 @@ class SHMQ_API Job {
   /// The token that run() was given. A handler that gives up for it should throw, which is then no
   /// failure.
   [[nodiscard]] virtual std::stop_token stop_token() const = 0;
+
+  /// The handler's entry, which then stays valid as long as the result lives, as in a Batch.
+  [[nodiscard]] virtual std::shared_ptr<const Entry> keep_entry() = 0;
 
   /// Answers a request at once. False if the entry is no request, its requester has gone, or the
   /// reply is too large for an entry. Only the first reply counts. Throws as

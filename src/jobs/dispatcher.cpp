@@ -1,7 +1,5 @@
 #include "jobs/dispatcher.hpp"
 
-#include <cstring>
-
 #include "durability/sync_policy.hpp"
 #include "format/companions.hpp"
 #include "jobs/process.hpp"
@@ -112,15 +110,20 @@ bool Dispatcher::step(bool waits, Duration spin) {
          (!tries_pending && pass_.time_left(now_ms) == Duration::zero() && take_pending(now_ms));
 }
 
-Dispatcher::Taken Dispatcher::describe(const Entry& entry, Location location,
+Dispatcher::Taken Dispatcher::describe(Batch& batch, Location location,
                                        std::uint64_t now_ms) const {
-  return {entry, location, now_ms, serves_retries_ ? as_at_first(entry) : entry,
+  const Entry& entry = batch.front();
+  return {batch,
+          entry,
+          location,
+          now_ms,
+          serves_retries_ ? as_at_first(entry) : entry,
           order_ ? order_->key_of(entry) : std::nullopt};
 }
 
 bool Dispatcher::take_pending(std::uint64_t now_ms) {
   std::optional<ClaimedEntry> claimed;
-  const Batch batch = queue_.collect([&](log::Pin& pin, std::vector<Entry>& entries) {
+  Batch batch = queue_.collect([&](log::Pin& pin, std::vector<Entry>& entries) {
     claimed = pass_.claim_next(pin, entries);
   });
   if (!claimed) return false;
@@ -130,7 +133,7 @@ bool Dispatcher::take_pending(std::uint64_t now_ms) {
     report(run_.stats.gone, {Kind::gone, claimed->id, claimed->before.deliveries, {}});
     return true;
   }
-  const Taken taken = describe(batch.front(), claimed->location, now_ms);
+  const Taken taken = describe(batch, claimed->location, now_ms);
   if (claimed->before.deliveries < run_.options.max_deliveries) {
     handle(taken);
   } else if (const std::error_code refusal = dead_letter(
@@ -164,14 +167,14 @@ bool Dispatcher::take_ready(std::uint64_t now_ms) {
           ledger.segment().append_to(entries, record, take.after.deliveries);
       });
     };
-    const Batch batch = queue_.collect(std::cref(claim));
+    Batch batch = queue_.collect(std::cref(claim));
     if (batch.empty() && !gone) continue;
     durability::make_durable(group_.log());
     if (gone) {
       report(run_.stats.gone, {Kind::gone, *gone, 0, {}});
       find_ready(next.key);
     } else {
-      handle(describe(batch.front(), next.location, now_ms));
+      handle(describe(batch, next.location, now_ms));
     }
     return true;
   }
@@ -182,12 +185,12 @@ bool Dispatcher::take_new(Duration block, Duration spin, std::uint64_t now_ms) {
   // It reads one entry, since the rest of a batch would count as delivered while they waited.
   reading_.block = block;
   reading_.spin = spin;
-  const Batch batch = queue_.read(reading_);
+  Batch batch = queue_.read(reading_);
   report(run_.stats.missed, {Kind::missed, {}, 0, {}, batch.missed()});
   report(run_.stats.dropped, {Kind::dropped, {}, 0, {}, take_drops_to_report(group_)});
   if (batch.empty()) return false;
   const group::LastDelivery& last = member_.last_delivery;
-  handle(describe(batch.front(), {last.segment.ref(), last.cursor.next - 1}, now_ms), true);
+  handle(describe(batch, {last.segment.ref(), last.cursor.next - 1}, now_ms), true);
   return true;
 }
 
@@ -239,21 +242,20 @@ void Dispatcher::handle(const Taken& taken, bool is_new) {
 }
 
 // A raw request or dead letter has its payload in a field, from which the handler gets it back.
-Entry Dispatcher::for_handler(const Taken& taken, const std::optional<Request>& request) {
+Entry Dispatcher::for_handler(const Taken& taken, const std::optional<Request>& request) const {
   const std::optional<std::string_view> payload = request           ? request->payload
                                                   : serves_retries_ ? lone_payload(taken.shown)
                                                                     : std::nullopt;
   if (!payload) return taken.shown;
-  if (payload_.size() <= payload->size() / 8) payload_.resize(payload->size() / 8 + 1);
-  std::memcpy(payload_.data(), payload->data(), payload->size());
-  return {taken.shown.id(), Entry::Kind::raw,
-          std::as_bytes(std::span(payload_)).first(payload->size()), taken.shown.deliveries()};
+  return {taken.shown.id(), Entry::Kind::raw, std::as_bytes(std::span(*payload)),
+          taken.shown.deliveries()};
 }
 
 void Dispatcher::run_handler(const Taken& taken, const std::optional<Request>& request) {
-  RunningJob job(context_, taken.location, request);
+  const Entry given = for_handler(taken, request);
+  RunningJob job(context_, taken.location, request, taken.batch, given);
   std::optional<std::string> error;
-  process([&](const Entry& entry) { run_.handler(entry, job); }, for_handler(taken, request), [] {},
+  process([&](const Entry& entry) { run_.handler(entry, job); }, given, [] {},
           [&](const std::exception_ptr& thrown) { error = error_text(thrown); });
   if (job.wish == RunningJob::Wish::retry) return postpone(taken, job.delay, error.value_or(""));
   if (job.wish == RunningJob::Wish::reject) {

@@ -44,6 +44,7 @@ class Dispatcher : boost::noncopyable {
  private:
   /// An entry that this worker owns.
   struct Taken {
+    Batch& batch;
     const Entry& entry;
     Location location;
     std::uint64_t since_ms;  // No later than its delivery.
@@ -57,7 +58,7 @@ class Dispatcher : boost::noncopyable {
   };
 
   [[nodiscard]] Duration time_left(std::uint64_t now_ms) const noexcept;
-  [[nodiscard]] Taken describe(const Entry& entry, Location location, std::uint64_t now_ms) const;
+  [[nodiscard]] Taken describe(Batch& batch, Location location, std::uint64_t now_ms) const;
   bool take_pending(std::uint64_t now_ms);
   bool take_ready(std::uint64_t now_ms);
   bool take_new(Duration block, Duration spin, std::uint64_t now_ms);
@@ -67,7 +68,7 @@ class Dispatcher : boost::noncopyable {
   void sweep(std::uint64_t now_ms);
 
   void handle(const Taken& taken, bool is_new = false);
-  [[nodiscard]] Entry for_handler(const Taken& taken, const std::optional<Request>& request);
+  [[nodiscard]] Entry for_handler(const Taken& taken, const std::optional<Request>& request) const;
   void run_handler(const Taken& taken, const std::optional<Request>& request);
   void succeed(const Taken& taken);
   bool succeed_late(const Taken& taken);
@@ -90,8 +91,7 @@ class Dispatcher : boost::noncopyable {
   PendingPass pass_{group_, member_, run_.options};
   bool is_starting_ = true;        // Until the first pass has ended, nothing new is read.
   bool pending_goes_next_ = true;  // Old and new entries take turns, so that neither kind starves.
-  std::map<Id, std::string> stuck_;     // The errors of dead letters that could not be added yet.
-  std::vector<std::uint64_t> payload_;  // An aligned copy of a raw payload that came in a field.
+  std::map<Id, std::string> stuck_;  // The errors of dead letters that could not be added yet.
   ReadOptions reading_{.count = 1, .stop = run_.stop};
 
   std::optional<KeyOrder> order_;

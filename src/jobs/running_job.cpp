@@ -20,6 +20,14 @@ bool RunningJob::extend_lease() {
                       [](DeliveryState& delivery) { delivery.delivered_ms = os::wall_ms(); });
 }
 
+std::shared_ptr<const Entry> RunningJob::keep_entry() {
+  if (!kept_) {
+    const auto both = std::make_shared<std::pair<Batch, Entry>>(std::move(batch_), entry_);
+    kept_ = {both, &both->second};
+  }
+  return kept_;
+}
+
 bool RunningJob::reply(const Message& message) {
   if (!message.is_raw() && message.fields().empty()) {
     os::fail(Errc::invalid_argument, "a reply needs at least one field, or a raw payload");

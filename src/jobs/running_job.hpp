@@ -26,13 +26,16 @@ class RunningJob final : public Job {
     std::string reply_bytes{};  // Kept so that a reply allocates nothing.
   };
 
-  RunningJob(Context& context, Location location, const std::optional<Request>& request) noexcept
-      : context_(context), location_(location), request_(request) {}
+  /// `batch` has the memory of `entry`. The job may take it over, and keeps it while it lives.
+  RunningJob(Context& context, Location location, const std::optional<Request>& request,
+             Batch& batch, const Entry& entry) noexcept
+      : context_(context), location_(location), request_(request), batch_(batch), entry_(entry) {}
 
   void retry_after(Duration time) override;
   void reject(std::string_view why) override;
   bool extend_lease() override;
   [[nodiscard]] std::stop_token stop_token() const override { return context_.stop; }
+  [[nodiscard]] std::shared_ptr<const Entry> keep_entry() override;
   bool reply(const Message& message) override;
 
   Wish wish = Wish::none;
@@ -43,6 +46,9 @@ class RunningJob final : public Job {
   Context& context_;
   Location location_;
   const std::optional<Request>& request_;
+  Batch& batch_;
+  const Entry& entry_;
+  std::shared_ptr<const Entry> kept_;
 };
 
 }  // namespace shmq::jobs

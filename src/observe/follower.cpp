@@ -2,6 +2,7 @@
 
 #include "os/clock.hpp"
 #include "os/failure.hpp"
+#include "os/wait_hook.hpp"
 
 namespace shmq::observe {
 namespace {
@@ -168,7 +169,8 @@ Tail::Page Follower::read(const ReadOptions& options) {
     if (options.block <= Duration::zero() || left <= Duration::zero() ||
         options.stop.stop_requested())
       return page;
-    os::sleep_for(left < pause ? std::chrono::ceil<microseconds>(left) : pause);
+    const Duration nap = std::min(left, os::ask_wait_hook());
+    os::sleep_for(nap < pause ? std::chrono::ceil<microseconds>(nap) : pause);
   }
 }
 

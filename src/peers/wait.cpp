@@ -1,5 +1,7 @@
 #include "peers/wait.hpp"
 
+#include "os/wait_hook.hpp"
+
 namespace shmq::peers {
 namespace {
 
@@ -11,8 +13,9 @@ bool sleep(Peer& peer, Awaited& awaited, os::Instant deadline, const std::stop_t
   Sleeper sleeper(peer);
   const std::stop_callback on_stop(stop, [&sleeper] { sleeper.interrupt(); });
   for (;;) {
+    const os::Instant hook_due = later(os::now(), os::ask_wait_hook());
     awaited.enlist(sleeper.arm());
-    const os::Instant tick = awaited.tick();
+    const os::Instant tick = std::min(awaited.tick(), hook_due);
     if (awaited.attempt()) return true;
     if (stop.stop_requested()) return false;
     awaited.rest();
@@ -43,7 +46,8 @@ bool await(Peer& peer, Awaited& awaited, Duration block, Duration spin,
   os::Instant now = os::now();
   const os::Instant deadline = later(now, block);
   const os::Instant spin_end = later(now, std::clamp(spin, Duration::zero(), block));
-  for (; now < spin_end && !stop.stop_requested(); now = os::now()) {
+  for (os::Instant hook_due = now; now < spin_end && !stop.stop_requested(); now = os::now()) {
+    if (now >= hook_due) hook_due = later(now, os::ask_wait_hook());
     if (awaited.keep_trying()) return true;
     awaited.tick();
   }

@@ -54,6 +54,16 @@ TEST_F(JobTest, RetryAfterWaitsLongerThanAnyBackoffAndCountsNoDelivery) {
     EXPECT_GE(times[call] - times[call - 1], 60ms);
 }
 
+TEST_F(JobTest, AKeptEntryOutlivesItsHandlerAndItsRoom) {
+  stream.set_capacity(limits::min_capacity);
+  stream.set_policy(Policy::drop_oldest);
+  add_keyed(stream, 7);
+  std::shared_ptr<const Entry> kept;
+  serve(1, [&](const Entry&, Job& job) { kept = job.keep_entry(); });
+  for (int count = 0; count < 2000; ++count) add_keyed(stream, 8);
+  EXPECT_EQ(key_of(kept->payload()), 7U);
+}
+
 TEST_F(JobTest, RejectMakesADeadLetterAtOnceEvenIfTheHandlerThenThrows) {
   const Id id = add_keyed(stream, 7);
   EXPECT_EQ(serve(1,

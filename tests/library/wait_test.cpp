@@ -52,6 +52,25 @@ class WaitTest : public StoreTest {
   const ReadOptions blocking{.block = forever, .spin = 0s};
 };
 
+TEST_F(WaitTest, TheNewestHookIsAskedInTimeAndCanEndAWait) {
+  struct Hook final : WaitHook {
+    Duration while_waiting() noexcept override { return ++calls == 5 ? -1ns : 1ms; }
+    int calls = 0;
+  };
+  Hook outer;
+  for (const Duration spin : {Duration::zero(), forever}) {
+    Hook inner;
+    try {
+      reader.read({.block = patience, .spin = spin});
+      ADD_FAILURE() << "the wait ran out";
+    } catch (const Error& error) {
+      EXPECT_EQ(error.code(), std::errc::interrupted);
+    }
+    EXPECT_EQ(inner.calls, 5);
+  }
+  EXPECT_EQ(outer.calls, 0);
+}
+
 TEST_F(WaitTest, AnAddWakesAReader) {
   expect_woken_by([&] { EXPECT_EQ(keys(reader.read(blocking)), run_of(0, 1)); },
                   [&] { add_keyed(stream, 0); });
