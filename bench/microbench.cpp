@@ -6,6 +6,7 @@
 #include <string>
 
 #include <benchmark/benchmark.h>
+#include <shmq/shmq.h>
 
 #include "measures/plan.hpp"
 #include "peers/shmq.hpp"
@@ -128,6 +129,35 @@ void producer_add(benchmark::State& state) {
   repeat(state, 1, [&] { return producer.add(message_of(fixture.payload)); });
 }
 BENCHMARK(producer_add)->ArgName("bytes")->Arg(64)->Arg(4096);
+
+/// The same adds through shmq.h, with a raw payload or with the fields of add_fields().
+void c_add(benchmark::State& state, bool by_producer, bool has_fields) {
+  const Fixture fixture;
+  shmq_store* store = nullptr;
+  shmq_stream* stream = nullptr;
+  shmq_producer* producer = nullptr;
+  if (shmq_store_open((fixture.scratch / "store").c_str(), nullptr, &store) != SHMQ_OK ||
+      shmq_stream_open(store, fixture.stream.name().c_str(), nullptr, &stream) != SHMQ_OK ||
+      shmq_producer_open(stream, &producer) != SHMQ_OK) {
+    return state.SkipWithError(shmq_last_error());
+  }
+  const std::array<shmq_field, 2> fields{{{{"user", 4}, {"42", 2}}, {{"item", 4}, {"7", 1}}}};
+  const shmq_message message{
+      fields.data(), has_fields ? 2U : 0U, {fixture.payload.data(), small_bytes}};
+  shmq_id id{};
+  if (by_producer) {
+    repeat(state, 1, [&] { return shmq_producer_add(producer, &message, nullptr, &id); });
+  } else {
+    repeat(state, 1, [&] { return shmq_stream_add(stream, &message, nullptr, &id); });
+  }
+  if (fixture.stream.last_id() != shmq::Id{id.ms, id.seq}) state.SkipWithError("an add has failed");
+  shmq_producer_free(producer);
+  shmq_stream_free(stream);
+  shmq_store_free(store);
+}
+BENCHMARK_CAPTURE(c_add, stream, false, false);
+BENCHMARK_CAPTURE(c_add, producer, true, false);
+BENCHMARK_CAPTURE(c_add, fields, false, true);
 
 void add_fields(benchmark::State& state) {
   const Fixture fixture;

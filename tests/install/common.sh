@@ -58,8 +58,12 @@ use_installation() {
   expect 3 "${shmq[@]}" XLEN orders
   expect '[]' "${shmq[@]}" XPENDING orders billing - + 10
 
-  # The standard library's headers have no extension, and no folder but shmq's is named.
-  if grep -rE '^\s*#\s*include' "$prefix/include" | grep -vE '<([a-z_]+|shmq/[a-z_]+\.hpp)>'; then
+  "${CC:-cc}" "${compile[@]/-std=c++20/-std=c99}" "$source_dir/tools/examples/mailer.c" \
+    "${link[@]}" -o "$scratch/mailer"
+  LD_LIBRARY_PATH="${pc_file%/*/*}" bash "$source_dir/tests/examples/mailer.sh" "$scratch/mailer"
+
+  # The C++ library's headers have no extension, and no folder but shmq's is named.
+  if grep -rE '^\s*#\s*include' "$prefix/include" | grep -vE '<([a-z_]+|std(def|int)\.h|shmq/[a-z_]+\.hpp)>'; then
     fail "a public header needs another library's"
   fi
 }
