@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2154 # tools/dev sources this, and supplies its names.
 # The parts of `tools/dev soak`: each is a function soak_NAME.
 
-soak_parts=(tests asan tsan arm fuzz install alone)
+soak_parts=(tests asan tsan arm fuzz install wheel alone)
 
 # configure_checked NAME FLAGS [CMAKE_ARG...]: a build with these compiler flags and no others.
 configure_checked() {
@@ -114,6 +114,13 @@ soak_install() {
 
 # Each public header compiles alone, and so does each source of the library and the tools, which
 # in a unity build can lean on its neighbours' includes.
+soak_wheel() {
+  local python
+  install_missing "${build_packages[@]}"
+  find_python || fail "no Python environment"
+  bash "$root/tests/python/install.sh" "$root" "$python" wheel
+}
+
 soak_alone() {
   local compiler header
   install_missing "${build_packages[@]}" clang jq

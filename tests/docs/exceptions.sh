@@ -22,8 +22,11 @@ choose_treatment() {
     # They build a user's program. tests/install does so in the same ways.
     'install.md: find_package('* | 'install.md: include(FetchContent)' | 'install.md: g++ '*)
       treatment=unrun ;;
+    'c.md: cc '*) treatment=unrun ;;
+    # Its roles run until they are killed. python/tests/test_camera.py runs the same.
+    'frames.md: shmq_camera '*) treatment=unrun ;;
     # They install packages.
-    *': sudo apt-get '* | *': micromamba '*) treatment=unrun ;;
+    *': sudo apt-get '* | *': micromamba '* | *': pip '*) treatment=unrun ;;
     # It needs another host. tests/bridge runs the same against servers of its own.
     'bridge.md: shmq bridge '*) treatment=unrun ;;
     # It takes Redis's port. tests/gateway runs the same on a free one.

@@ -105,10 +105,11 @@ check_program() {
   ((++ran))
 }
 
+# check_quote FOLDER GLOB
 check_quote() {
   local line
   for line in "${lines[@]}"; do
-    grep -rqF --include='*.cpp' -e "$line" tests || fail "$page:$first: no test has this: $line"
+    grep -rqF --include="$2" -e "$line" "$1" || fail "$page:$first: nothing in $1 has this: $line"
   done
 }
 
@@ -116,8 +117,10 @@ check_block() {
   choose_treatment
   case $treatment:$language in
     unrun:*) ;;
-    quoted:*) check_quote ;;
+    quoted:*) check_quote tests '*.cpp' ;;
     *:cpp) if is_program; then check_program; fi ;;
+    *:c) check_quote tools/examples '*.c' ;;
+    *:python) ;; # python/tests/test_docs.py runs them.
     *:sh | *:console) check_commands ;;
     *) fail "$page:$first: nothing checks $language, so list this block in exceptions.sh" ;;
   esac

@@ -13,3 +13,11 @@ foreach(name job_queue ordered_workers request_reply)
   add_executable(shmq_${name} ${name}.cpp)
   target_link_libraries(shmq_${name} PRIVATE shmq::shmq)
 endforeach()
+
+add_executable(shmq_camera camera/main.cpp)
+target_link_libraries(shmq_camera PRIVATE shmq::shmq)
+
+enable_language(C)
+add_executable(shmq_mailer mailer.c)
+target_link_libraries(shmq_mailer PRIVATE shmq::shmq)
+set_target_properties(shmq_mailer PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF UNITY_BUILD OFF)

@@ -1,0 +1,102 @@
+"""Entries that are filled in place."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from . import _native
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike, NDArray
+
+    from ._types import Fields, Seconds
+
+
+class _Room(_native.ReservationBase):
+    id: _native.Id | None = None
+    """The entry's ID, once it is committed."""
+
+    def commit(self) -> _native.Id:
+        """Adds the entry. If a writable view of it is still alive, this adds a copy."""
+        self.id = self._commit()
+        return self.id
+
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        try:
+            if error_type is None and self._is_open():
+                self.commit()
+        finally:
+            self.abandon()
+
+
+class Reservation(_Room):
+    """Room for one payload, from `Stream.reserve`.
+
+    `with` gives the bytes to fill, and commits them unless the block raises.
+    """
+
+    _entered: memoryview | None = None
+
+    @property
+    def payload(self) -> memoryview:
+        """The bytes to fill, with whatever they held before."""
+        return memoryview(self._view())
+
+    def shrink(self, size: int) -> None:
+        """Keeps only the first `size` bytes."""
+        self._shrink(size)
+
+    def commit(self) -> _native.Id:
+        """Adds the entry. If a writable view of it is still alive, this adds a copy."""
+        if self._entered is not None:
+            with contextlib.suppress(BufferError):
+                self._entered.release()
+            self._entered = None
+        return super().commit()
+
+    def __enter__(self) -> memoryview:
+        self._entered = self.payload
+        return self._entered
+
+
+class ArrayReservation(_Room):
+    """Room for one array, from `Stream.reserve_array`.
+
+    `with` gives the array to fill, and commits it unless the block raises. After that the array
+    is read-only.
+    """
+
+    def __init__(
+        self,
+        stream: _native.StreamBase,
+        shape: int | Sequence[int],
+        dtype: DTypeLike,
+        fields: Fields | None,
+        align: int,
+        max_length: int | None,
+        block: Seconds,
+    ) -> None:
+        from . import _arrays  # Only arrays need NumPy.
+
+        kind = _arrays.plain_dtype(dtype)
+        self._shape, self._dtype = _arrays.dimensions(shape) + kind.shape, kind.base
+        own = list(fields.items() if hasattr(fields, "items") else fields or ())  # type: ignore[union-attr]
+        if any(name in ("dtype", "shape", b"dtype", b"shape") for name, _ in own):
+            raise ValueError("the fields 'dtype' and 'shape' are the array's; name yours otherwise")
+        size = math.prod(self._shape) * self._dtype.itemsize
+        described = [*own, *_arrays.describe(self._shape, self._dtype)]
+        super().__init__(stream, size, described, align, max_length, block)
+        self._over = _arrays.over
+
+    @property
+    def array(self) -> NDArray[Any]:
+        """The array to fill, with whatever its memory held before."""
+        return self._over(self._view(), self._shape, self._dtype)
+
+    def __enter__(self) -> NDArray[Any]:
+        array = self.array.view()
+        self._lend(array)
+        return array

@@ -1,0 +1,224 @@
+"""The handles that name things. Each can be passed to another process, which opens it anew."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+from . import _native
+from ._frames import ArrayReservation, Reservation
+from ._sources import Consumer, List, Reader, Requester, Subscriber
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, DTypeLike
+
+    from ._types import Fields, Message, Policy, Seconds, Start
+
+
+def _store_name(name: str | os.PathLike[str]) -> bytes:
+    # A Path is always a path, although Path("./shop") has lost its slash.
+    return os.fsencode(os.path.abspath(name) if isinstance(name, os.PathLike) else name)
+
+
+class Store(_native.StoreBase):
+    """A directory of streams, lists, strings and channels that processes share."""
+
+    def __init__(
+        self,
+        name: str | os.PathLike[str],
+        *,
+        mode: int = 0o600,
+        group: str | None = None,
+        sync: Literal["always", "never"] | Seconds | None = None,
+    ) -> None:
+        """Opens the store, creating it if absent.
+
+        A bare name is a folder under /dev/shm, and anything else is a path. `mode` and `group`
+        are for a new store's files. On a disk, `sync` says how soon a write gets there: by default
+        before the call returns.
+        """
+        super().__init__(_store_name(name), mode, group, sync)
+        self._access = {"mode": mode, "group": group}
+
+    def stream(
+        self,
+        name: str | bytes,
+        *,
+        capacity: int | None = None,
+        policy: Policy | None = None,
+        groups: Iterable[str | bytes] = (),
+    ) -> Stream:
+        """The stream of this name, created if absent.
+
+        `capacity` is in bytes, and `policy` says what an add does when that is reached. `groups`
+        are created if absent, so that none of them loses entries by starting late.
+        """
+        return Stream(self, self._stream(name, capacity, policy, groups))
+
+    def find_stream(self, name: str | bytes) -> Stream | None:
+        """As `stream`, but creates nothing."""
+        found = self._find_stream(name)
+        return None if found is None else Stream(self, found)
+
+    def list(self, name: str | bytes, *, capacity: int | None = None) -> List:
+        """The list of this name, which exists while it has elements. `capacity` is in bytes."""
+        return List(self, name, capacity)
+
+    def keys(self) -> Keys:
+        """Strings, expiry, and the calls that take a key of any type."""
+        return Keys(self)
+
+    def subscriber(
+        self,
+        *channels: str | bytes,
+        patterns: Iterable[str | bytes] = (),
+        capacity: int | None = None,
+    ) -> Subscriber:
+        """A new subscriber. `capacity` is the bytes for messages that it has yet to receive."""
+        subscriber = Subscriber(self, capacity)
+        for channel in channels:
+            subscriber.subscribe(channel)
+        for pattern in [patterns] if isinstance(patterns, str | bytes) else patterns:
+            subscriber.subscribe_pattern(pattern)
+        return subscriber
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reopen, (self.path, self._access)
+
+    def __repr__(self) -> str:
+        return f"Store({self.path!r})"
+
+
+def _reopen(path: str, access: dict[str, Any]) -> Store:
+    return Store(path, **access)
+
+
+def remove_store(name: str | os.PathLike[str], *, force: bool = False) -> None:
+    """Deletes a store. Without `force`, raises InUseError if it is open or has unconsumed work."""
+    _native._remove_store(_store_name(name), force)
+
+
+class Stream(_native.StreamBase):
+    """An ordered log of entries, from `Store.stream`."""
+
+    def __init__(self, store: Store, opened: _native.StreamBase) -> None:
+        super().__init__(opened)
+        self.store = store
+
+    def reader(self, start: Start = "oldest") -> Reader:
+        """Reads from 'oldest', 'newest' or 'now', after an ID, or from a time on."""
+        return Reader(self, start)
+
+    def group(self, name: str | bytes, start: Start = "oldest") -> Group:
+        """The consumer group of this name. If it is absent, it is created at `start`."""
+        return Group(self, self._group(name, start))
+
+    def find_group(self, name: str | bytes) -> Group | None:
+        """As `group`, but creates nothing."""
+        found = self._find_group(name)
+        return None if found is None else Group(self, found)
+
+    def reserve(
+        self,
+        size: int,
+        *,
+        fields: Fields | None = None,
+        align: int = 8,
+        max_length: int | None = None,
+        block: Seconds = 0.0,
+    ) -> Reservation:
+        """Room for a payload to fill in place, aligned to a power of two up to 4096.
+
+        The entry has `fields`, and then the payload. The other options are those of `add`.
+        """
+        return Reservation(self, size, fields or (), align, max_length, block)
+
+    def reserve_array(
+        self,
+        shape: int | Sequence[int],
+        dtype: DTypeLike,
+        *,
+        fields: Fields | None = None,
+        align: int = 64,
+        max_length: int | None = None,
+        block: Seconds = 0.0,
+    ) -> ArrayReservation:
+        """As `reserve`, for a NumPy array that `Entry.array` gives back."""
+        return ArrayReservation(self, shape, dtype, fields, align, max_length, block)
+
+    def add_array(
+        self,
+        array: ArrayLike,
+        fields: Fields | None = None,
+        *,
+        align: int = 64,
+        max_length: int | None = None,
+        block: Seconds = 0.0,
+    ) -> _native.Id:
+        """Adds one copy of an array, which need not be contiguous."""
+        import numpy as np  # Only arrays need it.
+
+        source = np.asarray(array)
+        room = ArrayReservation(self, source.shape, source.dtype, fields, align, max_length, block)
+        try:
+            np.copyto(room.array, source)
+            return room.commit()
+        finally:
+            room.abandon()
+
+    def request(self, message: Message, *, timeout: Seconds = 5.0) -> _native.Entry | None:
+        """Adds a request, and waits for a worker's `Job.reply`. None after the timeout."""
+        return _native._request(self, message, timeout)
+
+    def requester(self) -> Requester:
+        """For several requests in flight at once, and for requests in asyncio."""
+        return Requester(self)
+
+    def __bool__(self) -> bool:
+        return True  # Even if it is empty, so that `if store.find_stream(name)` works.
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.store.stream, (self.name,)
+
+    def __repr__(self) -> str:
+        return f"<Stream {self.name!r} in {self.store.path!r}>"
+
+
+class Group(_native.GroupBase):
+    """A consumer group, from `Stream.group`. Each entry goes to one of its consumers."""
+
+    def __init__(self, stream: Stream, opened: _native.GroupBase) -> None:
+        super().__init__(opened)
+        self.stream = stream
+
+    def consumer(self, name: str | bytes) -> Consumer:
+        """The consumer of this name, created if absent."""
+        return Consumer(self, name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.stream.group, (self.name,)
+
+    def __repr__(self) -> str:
+        return f"<Group {self.name!r} of {self.stream.name!r}>"
+
+
+class Keys(_native.KeysBase):
+    """A store's one namespace of strings, streams and lists, from `Store.keys`."""
+
+    def __init__(self, store: Store) -> None:
+        super().__init__(store)
+        self.store = store
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Keys, (self.store,)
+
+
+class Observer(_native.ObserverBase):
+    """Looks at a store from outside. It creates nothing, and needs only permission to read."""
+
+    def __init__(self, name: str | os.PathLike[str]) -> None:
+        super().__init__(_store_name(name))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Observer, (self.path,)
