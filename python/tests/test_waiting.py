@@ -33,9 +33,11 @@ def test_a_wait_lets_threads_run_and_ctrl_c_through(store, wait):
     stream = store.stream("s", capacity=16384)
     # The timer's thread can send the signal only if the wait has released the GIL.
     timer = threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT))
+    # After an interrupted eval() of a string, Python would end itself by SIGINT.
+    code = compile(wait, "wait", "eval")
     with pytest.raises(KeyboardInterrupt):
         timer.start()
-        eval(wait, {"shmq": shmq, "store": store, "stream": stream})
+        eval(code, {"shmq": shmq, "store": store, "stream": stream})
     timer.join()
 
 
