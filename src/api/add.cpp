@@ -56,8 +56,8 @@ template <class Writer, class From, class Messages>
 }
 
 template <class Messages>
-Outcome add_by_stream(const detail::StreamState& stream, Messages messages,
-                      const AddOptions& options) {
+[[gnu::noinline]] Outcome add_by_stream(const detail::StreamState& stream, Messages messages,
+                                        const AddOptions& options) {
   return add_messages<log::ThreadWriter>(stream, *stream.log, messages, options);
 }
 
@@ -68,18 +68,39 @@ template <class Messages>
   return add_messages<detail::ProducerState::Writer>(stream, state, messages, options);
 }
 
-// False if add_by_producer() must do it.
-[[gnu::always_inline]] inline bool try_plain_add(const detail::StreamState& stream,
-                                                 detail::ProducerState& state,
-                                                 const Message& message,
-                                                 const AddOptions& options) noexcept {
-  if (log::depends_on_last_id(options) || detail::has_token(options) || detail::has_cap(options))
-      [[unlikely]]
-    return false;
-  if (!state.try_append(message)) [[unlikely]]
-    return false;
-  stream.emit("xadd");  // A store on a disk never has a good guess, so there is nothing to sync.
-  return true;
+[[gnu::always_inline]] inline bool is_plain(const AddOptions& options) noexcept {
+  return !log::depends_on_last_id(options) && !detail::has_token(options) &&
+         !detail::has_cap(options);
+}
+
+// The add of log/plain_append.hpp. Returns the ID, or null if a full add must do it.
+[[gnu::always_inline]] inline const Id* try_plain_add(const detail::StreamState& stream,
+                                                      const Message& message,
+                                                      const AddOptions& options) {
+  if (!is_plain(options)) [[unlikely]]
+    return nullptr;
+  const std::uint64_t now_ms = os::wall_ms();
+  stream.check_usable(now_ms);
+  return log::try_plain_append(*stream.log, message, now_ms);
+}
+
+[[gnu::always_inline]] inline const Id* try_plain_add(const detail::StreamState& stream,
+                                                      detail::ProducerState& producer,
+                                                      const Message& message,
+                                                      const AddOptions& options) {
+  if (!is_plain(options)) [[unlikely]]
+    return nullptr;
+  const std::uint64_t now_ms = producer.clock.ms();
+  stream.check_usable(now_ms);
+  return producer.try_plain_append(message, now_ms);
+}
+
+// The key event is an add too, which may reuse the state that holds this ID.
+[[gnu::always_inline]] inline Id after_plain_add(const detail::StreamState& stream,
+                                                 const Id& added) noexcept {
+  const Id id{added.ms, added.seq};
+  stream.emit("xadd");
+  return id;
 }
 
 }  // namespace
@@ -98,6 +119,9 @@ void detail::apply_cap(const StreamState& stream, const AddOptions& options) {
 }
 
 Id Stream::add(const Message& message, const AddOptions& options) const {
+  const detail::StreamState& stream = *state_;
+  if (const Id* id = try_plain_add(stream, message, options)) [[likely]]
+    return after_plain_add(stream, *id);
   return detail::value_or_throw(*state_->log, add_by_stream(*state_, One(&message, 1), options));
 }
 
@@ -106,8 +130,11 @@ Id Stream::add_batch(std::span<const Message> messages, const AddOptions& option
 }
 
 Result<Id> Stream::try_add(const Message& message, const AddOptions& options) const noexcept {
-  return detail::without_throwing(
-      [&] { return detail::to_result(add_by_stream(*state_, One(&message, 1), options)); });
+  return detail::without_throwing([&]() -> Result<Id> {
+    if (const Id* id = try_plain_add(*state_, message, options)) [[likely]]
+      return {after_plain_add(*state_, *id), {}};
+    return detail::to_result(add_by_stream(*state_, One(&message, 1), options));
+  });
 }
 
 Result<Id> Stream::try_add_batch(std::span<const Message> messages,
@@ -122,8 +149,9 @@ Producer Stream::producer() const {
 }
 
 Id Producer::add(const Message& message, const AddOptions& options) {
-  if (try_plain_add(*stream_.state_, *state_, message, options)) [[likely]]
-    return state_->last_id();
+  const detail::StreamState& stream = *stream_.state_;
+  if (const Id* id = try_plain_add(stream, *state_, message, options)) [[likely]]
+    return after_plain_add(stream, *id);
   return detail::value_or_throw(
       *stream_.state_->log, add_by_producer(*stream_.state_, *state_, One(&message, 1), options));
 }
@@ -134,9 +162,9 @@ Id Producer::add_batch(std::span<const Message> messages, const AddOptions& opti
 }
 
 Result<Id> Producer::try_add(const Message& message, const AddOptions& options) noexcept {
-  if (try_plain_add(*stream_.state_, *state_, message, options)) [[likely]]
-    return {state_->last_id(), {}};
-  return detail::without_throwing([&] {
+  return detail::without_throwing([&]() -> Result<Id> {
+    if (const Id* id = try_plain_add(*stream_.state_, *state_, message, options)) [[likely]]
+      return {after_plain_add(*stream_.state_, *id), {}};
     return detail::to_result(add_by_producer(*stream_.state_, *state_, One(&message, 1), options));
   });
 }

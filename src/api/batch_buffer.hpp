@@ -39,14 +39,16 @@ class BatchBuffer {
   [[gnu::always_inline]] Batch lend(Fill fill) {
     entries_.clear();
     pin_.drop();  // A forked child must not go on with its parent's hazard slot.
-    Batch batch;
+    std::uint64_t missed = 0;
     try {
-      batch.missed_ = fill();
+      missed = fill();
     } catch (...) {
       pin_.drop();
       throw;
     }
-    if (entries_.empty()) {
+    Batch batch;
+    batch.missed_ = missed;
+    if (entries_.empty()) [[unlikely]] {
       pin_.drop();
     } else {
       references_.store(2, relaxed);  // No other thread knows of the buffer yet.
@@ -56,11 +58,14 @@ class BatchBuffer {
     return batch;
   }
 
-  void release() noexcept {
-    if (references_.fetch_sub(1, acq_rel) == 1) delete this;  // SYNC(buffer)
+  [[gnu::always_inline]] void release() noexcept {
+    if (references_.fetch_sub(1, acq_rel) == 1) [[unlikely]]  // SYNC(buffer)
+      destroy();
   }
 
  private:
+  [[gnu::noinline]] void destroy() noexcept { delete this; }
+
   explicit BatchBuffer(std::shared_ptr<StreamState> stream) noexcept
       : stream_(std::move(stream)), pin_(*stream_->log) {}
 
@@ -75,7 +80,9 @@ class BufferPool {
   /// Returns a buffer that is not lent.
   [[gnu::always_inline]] BatchBuffer& take(const std::shared_ptr<StreamState>& stream) {
     const BatchBuffer::Owned& first = buffers_.front();
-    return first && !first->is_lent() ? *first : search(stream);
+    if (first && !first->is_lent()) [[likely]]
+      return *first;
+    return search(stream);
   }
 
  private:

@@ -10,12 +10,14 @@
 namespace shmq {
 namespace {
 
-Batch read_new(detail::ConsumerState& state, const ReadOptions& options, bool needs_ack) {
-  state.member.last_delivery.entries = {};  // The buffer of these entries is about to be reused.
+[[gnu::always_inline]] inline Batch read_new(detail::ConsumerState& state,
+                                             const ReadOptions& options, bool needs_ack) {
+  state.member.last_delivery.entries =
+      nullptr;  // The buffer of these entries is about to be reused.
   state.log().check_not_deleted();
   state.stream().deliver_if_due(options.count);
   const auto step = [&](detail::BatchBuffer & buffer, bool polls) __attribute__((always_inline)) {
-    const std::uint64_t now_ms = os::wall_ms();
+    const std::uint64_t now_ms = state.clock.ms();
     state.stream().check_usable(now_ms);
     return group::deliver(state.view, state.member, {options.count, needs_ack, now_ms, polls},
                           buffer.pin(), buffer.entries());
@@ -25,8 +27,8 @@ Batch read_new(detail::ConsumerState& state, const ReadOptions& options, bool ne
 
 // Every entry that the cursor passes gets a stamp: see group/recovery.hpp. A failed sync must not
 // keep the entries from the caller, and is reported by the next write.
-[[gnu::noinline]] Batch read_durably(detail::ConsumerState& state, const ReadOptions& options,
-                                     bool needs_ack) {
+[[gnu::noinline, gnu::cold]] Batch read_durably(detail::ConsumerState& state,
+                                                const ReadOptions& options, bool needs_ack) {
   log::check_syncs(state.log());
   Batch batch = read_new(state, options, true);
   if (batch.empty()) return batch;
@@ -38,16 +40,18 @@ Batch read_new(detail::ConsumerState& state, const ReadOptions& options, bool ne
   return batch;
 }
 
-[[gnu::always_inline]] inline Batch read_any(detail::ConsumerState& state,
-                                             const ReadOptions& options, bool needs_ack) {
-  return state.log().is_durable() ? read_durably(state, options, needs_ack)
-                                  : read_new(state, options, needs_ack);
+[[gnu::noinline]] Batch read_any(detail::ConsumerState& state, const ReadOptions& options,
+                                 bool needs_ack) {
+  if (state.log().is_durable()) [[unlikely]]
+    return read_durably(state, options, needs_ack);
+  return read_new(state, options, needs_ack);
 }
 
 template <class Fill>
 Batch read_old(detail::ConsumerState& state, Fill fill) {
   state.stream().check_usable();
-  state.member.last_delivery.entries = {};  // The buffer of these entries is about to be reused.
+  state.member.last_delivery.entries =
+      nullptr;  // The buffer of these entries is about to be reused.
   detail::BatchBuffer& buffer = state.free_buffer();
   return buffer.lend([&] {
     try {
@@ -69,6 +73,20 @@ void check_same_stream(const Log& ours, const Log& theirs) {
   os::fail(Errc::invalid_argument, "this batch was not read from " + ours.title() + " in " +
                                        ours.path() + " but from " + theirs.title() + " in " +
                                        theirs.path() + "; acknowledge it through its own consumer");
+}
+
+// For all that is not an unchanged last delivery, of which `done` entries are acknowledged.
+[[gnu::noinline]] std::size_t acknowledge_rest(detail::ConsumerState& state, const Batch& batch,
+                                               std::size_t done) {
+  if (done == 0) {
+    state.view.check();
+    if (batch.empty()) return 0;
+    check_same_stream(state.log(), detail::BatchBuffer::log_of(batch));
+  }
+  if (done != batch.size())
+    done += group::acknowledge(state.view, state.member, {batch.begin() + done, batch.end()});
+  durability::make_durable(state.log());
+  return done;
 }
 
 }  // namespace
@@ -112,25 +130,23 @@ IdleClaim Consumer::claim_idle(std::chrono::milliseconds min_idle, std::size_t c
 }
 
 bool Consumer::ack(Id id) {
-  state_->stream().check_usable();
-  const bool was_pending = group::acknowledge(state_->view, state_->member, id);
-  durability::make_durable(state_->log());
+  detail::ConsumerState& state = *state_;
+  state.stream().check_usable();
+  const bool was_pending = group::acknowledge(state.view, state.member, id);
+  durability::make_durable(state.log());
   return was_pending;
 }
 
 std::size_t Consumer::ack(const Batch& batch) {
-  state_->stream().check_usable();
-  if (batch.empty()) {
-    state_->view.check();
-    return 0;
-  }
-  if (const Log& theirs = detail::BatchBuffer::log_of(batch); &theirs != &state_->log())
-      [[unlikely]]
-    check_same_stream(state_->log(), theirs);
-  const std::size_t count =
-      group::acknowledge(state_->view, state_->member, {batch.begin(), batch.end()});
-  durability::make_durable(state_->log());
-  return count;
+  detail::ConsumerState& state = *state_;
+  state.stream().check_usable();
+  const std::size_t done =
+      batch.empty()
+          ? 0
+          : group::acknowledge_if_last(state.view, state.member, {batch.begin(), batch.size()});
+  if (done != 0 && done == batch.size() && !state.log().is_durable()) [[likely]]
+    return done;
+  return acknowledge_rest(state, batch, done);
 }
 
 }  // namespace shmq

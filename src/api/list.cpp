@@ -111,7 +111,10 @@ template <class Values>
                                              const list::Removal& removal) noexcept {
   // The pacer treats a run of single pops as one pop of all those elements.
   state.popper.run += removal.count;
-  if (removal.emptied || removal.count == 0) state.pacer.found(std::exchange(state.popper.run, 0));
+  if (removal.emptied || removal.count == 0) {
+    if (const std::size_t run = std::exchange(state.popper.run, 0); run > 1)
+      state.pacer.found(run, true);
+  }
   after_removal(state, pop_event(side), removal);
 }
 

@@ -4,10 +4,10 @@ namespace shmq::detail {
 
 ProducerState::~ProducerState() {
   Log& log = pin_.log();
-  if (tail_.spare.offset == 0 || !log.peer().is(owner_)) return;
+  if (tail_.limit.offset == 0 || !log.peer().is(owner_)) return;
   log.peer().do_housekeeping([this] {
     const Writer writer(*this);
-    if (tail_.try_pin(writer.pin)) give_back(tail_.segment, tail_.spare, 0);
+    if (tail_.try_pin(writer.pin)) tail_.give_back_spare();
   });
 }
 

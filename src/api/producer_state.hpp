@@ -1,7 +1,7 @@
 // What a Producer keeps between its adds.
 #pragma once
 
-#include "log/append.hpp"
+#include "log/plain_append.hpp"
 
 namespace shmq::detail {
 
@@ -12,38 +12,14 @@ class ProducerState : boost::noncopyable {
   /// Gives back the bytes that it has reserved ahead.
   ~ProducerState();
 
-  /// The steps of append_in_tail() for the commonest case: one entry that fits the bytes reserved
-  /// ahead, with an ID from the clock, and no other writer since the last. It prepares nothing, and
-  /// if it returns false it has added nothing.
-  [[gnu::always_inline]] bool try_append(const Message& message) noexcept {
-    const Log& stream = pin_.log();
-    if (!is_good_guess(tail_.end, tail_.spare.offset) || tail_.spare.count == 0) [[unlikely]]
-      return false;
-    const std::uint64_t now_ms = os::wall_ms();
-    const std::uint64_t size = format::encoded_size(message);
-    if (size == 0 || size + sizeof(format::RecordHeader) > tail_.spare.bytes) [[unlikely]]
-      return false;
-    if (!stream.was_checked_in(now_ms) || !pin_.is_kept() || !stream.peer().is_known_to_be(owner_))
-        [[unlikely]]
-      return false;
-
-    const log::ReservedRange range{1, format::record_bytes(static_cast<std::uint32_t>(size)),
-                                   tail_.spare.offset};
-    pin_.resume();  // It still has the sequence of `tail_.segment`, if that is the tail.
-    bool has_added = false;
-    // SYNC(pin), SYNC(tail), SYNC(generation)
-    if (stream.header().tail.load(seq_cst) == tail_.tail_word && !stream.is_deleted()) [[likely]] {
-      log::write_records(tail_.segment, range, std::span<const Message, 1>(&message, 1), 0);
-      has_added = commit_at_guess(tail_.segment, range, tail_.end, now_ms);
-      if (has_added) [[likely]] {
-        tail_.use_spare(range);
-        tail_.prefetch_after(range);
-      }
-    }
-    pin_.suspend_kept();
-    return has_added;
+  /// See log/plain_append.hpp. Returns the ID, or null.
+  [[gnu::always_inline]] const Id* try_plain_append(const Message& message,
+                                                    std::uint64_t now_ms) noexcept {
+    return log::try_plain_append(pin_.log(), tail_, Pinner{pin_}, message, now_ms) ? &tail_.end.id
+                                                                                   : nullptr;
   }
-  [[nodiscard]] Id last_id() const noexcept { return {tail_.end.id.ms, tail_.end.id.seq}; }
+
+  os::WallClock clock;
 
   /// One call's use of the state.
   class Writer : boost::noncopyable {
@@ -62,6 +38,18 @@ class ProducerState : boost::noncopyable {
   };
 
  private:
+  struct Pinner {
+    static constexpr log::Reserve reserves = log::Reserve::ahead;
+
+    // The pin still has the sequence of `tail_.segment`, if that is the tail.
+    [[nodiscard, gnu::always_inline]] bool try_pin(format::Sequence /*tail*/) const noexcept {
+      return pin.try_resume();
+    }
+    [[gnu::always_inline]] void unpin() const noexcept { pin.suspend_kept(); }
+
+    const log::KeptPin& pin;
+  };
+
   [[gnu::always_inline]] log::Pin& resume() {
     if (!pin_.log().peer().is(owner_)) [[unlikely]]
       start_afresh();

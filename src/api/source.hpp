@@ -34,9 +34,11 @@ class Source : boost::noncopyable {
   [[nodiscard]] virtual bool can_idle() const noexcept { return true; }
 
   /// Wakes the next sleeper of its group, if it owes a wake-up and work is left.
-  void pass_on() noexcept {
-    if (std::exchange(owes_wake, false)) [[unlikely]]
-      wake_next();
+  [[gnu::always_inline]] void pass_on() noexcept {
+    if (!owes_wake) [[likely]]
+      return;
+    owes_wake = false;
+    wake_next();
   }
   /// Set after a sleep, which may have used up the one wake-up that its group got.
   bool owes_wake = false;
@@ -92,6 +94,7 @@ class ConsumerState final : public Source {
   }
   void wake_next() noexcept override { group::pass_on_wake(view, member); }
 
+  os::WallClock clock;
   group::View view;
   group::Member member;
 };
@@ -143,18 +146,18 @@ template <class Step>
                                               Step step) {
   if (options.count == 0) [[unlikely]]
     fail_zero_count();
-  const bool blocks = options.block > Duration::zero();
-  const bool spins = blocks && options.spin > Duration::zero();
+  const bool spins = options.block > Duration::zero() && options.spin > Duration::zero();
   if (spins) source.pacer.keep_distance();
   BatchBuffer& buffer = source.free_buffer();
-  return buffer.lend([&]() __attribute__((always_inline)) {
-    std::uint64_t missed = step(buffer, spins);
-    if (blocks && buffer.entries().empty() && missed == 0)
-      missed = BlockingRead(source, buffer, step).run(options);
-    source.pass_on();
-    if (buffer.entries().size() < options.count) source.pacer.found(buffer.entries().size());
-    return missed;
+  Batch batch = buffer.lend([&]() __attribute__((always_inline)) {
+    const std::uint64_t missed = step(buffer, spins);
+    if (!buffer.entries().empty() || missed != 0 || options.block <= Duration::zero()) [[likely]]
+      return missed;
+    return BlockingRead(source, buffer, step).run(options);
   });
+  source.pass_on();
+  if (batch.size() > 1) source.pacer.found(batch.size(), batch.size() < options.count);
+  return batch;
 }
 
 }  // namespace shmq::detail

@@ -67,7 +67,7 @@ class Worker::Membership final : public jobs::Queue, boost::noncopyable {
   Batch collect(const Fill& fill) override {
     detail::ConsumerState& state = *joined_.state;
     state.stream().check_usable();
-    state.member.last_delivery.entries = {};  // Their buffer is about to be reused.
+    state.member.last_delivery.entries = nullptr;  // Their buffer is about to be reused.
     detail::BatchBuffer& buffer = state.free_buffer();
     return buffer.lend([&] {
       fill(buffer.pin(), buffer.entries());

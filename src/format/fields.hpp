@@ -125,7 +125,14 @@ inline void encode(std::span<const Field> fields, std::byte* out) noexcept {
   constexpr std::size_t head = 32;
   const auto payload = message.payload();
   if (payload.size() > head) [[likely]] {
-    std::memcpy(out + head, payload.data() + head, payload.size() - head);
+    if (payload.size() > 8 * head) [[unlikely]] {
+      std::memcpy(out + head, payload.data() + head, payload.size() - head);
+    } else {
+      for (auto at = static_cast<std::ptrdiff_t>(payload.size() - head); at > 0; at -= head) {
+        std::memcpy(out + at, payload.data() + at, head);
+        asm("" : "+r"(at));  // Or the compiler makes this loop a call of memcpy again.
+      }
+    }
     std::memcpy(out, payload.data(), head);
   } else if (!payload.empty()) {
     std::memcpy(out, payload.data(), payload.size());

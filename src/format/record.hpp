@@ -1,13 +1,14 @@
 // Decoding and checking records, for the engine, recovery and the observer alike.
 //
-// They differ only in how they reach a segment's bytes. A `Source` has `allocated()`, which is the
-// segment's allocated size, and three functions, which are given only checked offsets:
+// They differ only in how they reach a segment's bytes. A `Source` has `bounds()`, which gives the
+// segment's RecordBounds, and three functions, which are given only checked offsets:
 //   record_header(offset)  the RecordHeader there, which need stay valid only until the next call
 //   leader_header(offset)  the header of a batch's first record, which is asked for repeatedly
 //   link_at(offset)        the value of the link there
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <shmq/entry.hpp>
 #include <span>
 
@@ -33,14 +34,29 @@ struct Record {
   [[nodiscard]] std::uint32_t link() const noexcept { return offset + record_bytes(size); }
 };
 
-constexpr bool is_record_offset(std::uint64_t offset, std::uint32_t allocated) noexcept {
-  return offset >= first_link && offset % 8 == 0 && offset <= allocated - sizeof(RecordHeader);
-}
-
 /// No segment of this size has as many records. So the bitmap has a bit to spare after the last.
 constexpr std::uint32_t record_count_bound(std::uint32_t allocated) noexcept {
   return allocated / std::uint32_t{sizeof(RecordHeader)};
 }
+
+/// What a record must keep within, worked out from its segment's allocated size.
+struct RecordBounds {
+  std::uint32_t last_place = 0;  // The highest offset, in steps of 8 bytes from the first.
+  std::uint32_t room = 0;        // Below the bitmap.
+  std::uint32_t count = 0;
+
+  constexpr RecordBounds() = default;
+  constexpr explicit RecordBounds(std::uint32_t allocated) noexcept
+      : last_place((allocated - std::uint32_t{sizeof(RecordHeader)} - first_link) / 8),
+        room(bitmap_offset(allocated)),
+        count(record_count_bound(allocated) - 1) {}
+
+  /// One comparison checks the alignment and both ends, since stray low bits become high ones.
+  template <std::unsigned_integral Offset>
+  [[nodiscard]] constexpr bool has_offset(Offset offset) const noexcept {
+    return std::rotr(offset - first_link, 3) <= last_place;
+  }
+};
 
 /// Checks the word that says how much of a segment writers have reserved.
 constexpr bool is_possible_progress(Progress taken, std::uint32_t allocated) noexcept {
@@ -54,7 +70,8 @@ template <class Source>
 [[nodiscard, gnu::always_inline]] inline Fault decode_record(Source& source, std::uint32_t offset,
                                                              std::uint32_t index, Record& record) {
   constexpr Fault outside = "a link leads outside its segment";
-  if (!is_record_offset(offset, source.allocated())) [[unlikely]]
+  const RecordBounds& bounds = source.bounds();
+  if (!bounds.has_offset(offset)) [[unlikely]]
     return outside;
   const RecordHeader& header = source.record_header(offset);
   const std::uint32_t size = header.size;
@@ -67,7 +84,7 @@ template <class Source>
   record.flags = size;
   std::uint32_t found = header.index;
   if ((size & record_follows) != 0) {
-    if (!is_record_offset(record.id.ms, source.allocated())) [[unlikely]]
+    if (!bounds.has_offset(record.id.ms)) [[unlikely]]
       return outside;
     const RecordHeader& leader = source.leader_header(static_cast<std::uint32_t>(record.id.ms));
     const Id id = advance({leader.id.ms, leader.id.seq}, found);
@@ -75,8 +92,8 @@ template <class Source>
     record.id.seq = id.seq;
     found += leader.index;
   }
-  if (found != index || index >= record_count_bound(source.allocated()) - 1 ||
-      !fits({index + 1, record.link()}, source.allocated())) [[unlikely]] {
+  if (found != index || index >= bounds.count ||
+      bytes_needed({index + 1, record.link()}) > bounds.room) [[unlikely]] {
     return "a record is out of place";
   }
   return nullptr;

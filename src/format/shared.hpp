@@ -127,6 +127,11 @@ struct alignas(16) SharedPair {
     return {first, high.load(seq_cst)};
   }
 
+  /// Whether each half had this value, possibly at different moments.
+  [[nodiscard, gnu::always_inline]] bool equals(const Pair& expected) const noexcept {
+    return low.load(seq_cst) == expected.low && high.load(seq_cst) == expected.high;
+  }
+
   /// Compare-and-swap, and a full barrier. The builtin is always inline or lock-free, whereas
   /// std::atomic may fall back on a lock that other processes do not see.
   bool replace(Pair expected, Pair desired) noexcept {

@@ -26,7 +26,8 @@ struct Usage {
 /// The size of the segments of a stream that is filled to `capacity`.
 inline std::uint32_t full_segment_bytes(std::uint64_t capacity) noexcept {
   const std::uint64_t share =
-      std::max(capacity / 256, std::min(capacity / 16, std::uint64_t{256} << 10));
+      std::max({capacity / 256, std::min(capacity / 64, std::uint64_t{512} << 10),
+                std::min(capacity / 16, std::uint64_t{256} << 10)});
   return static_cast<std::uint32_t>(
       std::clamp<std::uint64_t>(std::bit_floor(share), min_segment_bytes, max_segment_bytes));
 }

@@ -8,28 +8,6 @@
 namespace shmq::group {
 namespace {
 
-[[gnu::noinline]] void mark_and_announce(const View& group, const log::Segment& segment,
-                                         std::uint32_t from, std::uint32_t to) noexcept {
-  group.log().peer().after_commit([&] {
-    Ledger(group, segment, group.raw_cursor()).mark_blocks(from, to);
-    // SYNC(wake): of two consumers that finish a segment together, at least one sees it finished.
-    if (log::has_waiters(group.log().front().for_room) &&
-        segment.ref().sequence < log::tail_ref(group.log()).sequence &&
-        has_consumed(group, segment)) {
-      log::announce_room(group.log());
-    }
-  });
-}
-
-// Follows the acknowledgement of the indexes from `from` up to `to`.
-inline void after_acks(const View& group, const log::Segment& segment, std::uint32_t from,
-                       std::uint32_t to) noexcept {
-  if (from / format::states_per_block != to / format::states_per_block ||
-      log::has_waiters(group.log().front().for_room)) [[unlikely]] {
-    mark_and_announce(group, segment, from, to);
-  }
-}
-
 // The slow path, for any IDs. IDs in the stream's order need no search. `expected` is where the
 // first one probably is, and advances with them.
 template <class Item, class IdOf>
@@ -67,41 +45,27 @@ template <class Item, class IdOf>
 
 }  // namespace
 
-bool acknowledge(const View& group, Member& member, Id id) {
-  LastDelivery& last_delivery = member.last_delivery;
-  if (const auto entry = last_delivery.find(id)) [[likely]] {
-    group.check();
-    log::Pin pin(group.log());
-    pin.move_to(last_delivery.segment.ref().sequence);
-    if (log::is_live(group.log(), last_delivery.segment.ref()) &&
-        last_delivery.acknowledge(*entry, *entry + 1) != *entry) [[likely]] {
-      after_acks(group, last_delivery.segment, last_delivery.index_of(*entry),
-                 last_delivery.index_of(*entry + 1));
-      return true;
+void mark_and_announce(const View& group, const log::Segment& segment, std::uint32_t from,
+                       std::uint32_t to) noexcept {
+  group.log().peer().after_commit([&] {
+    Ledger(group, segment, group.raw_cursor()).mark_blocks(from, to);
+    // SYNC(wake): of two consumers that finish a segment together, at least one sees it finished.
+    if (log::has_waiters(group.log().front().for_room) &&
+        segment.ref().sequence < log::tail_ref(group.log()).sequence &&
+        has_consumed(group, segment)) {
+      log::announce_room(group.log());
     }
-  }
-  const Id copy = id;
+  });
+}
+
+bool search_and_acknowledge(const View& group, Member& member, Id id) {
   const Owner* const only = member.is_worker ? &member.owner : nullptr;
-  return acknowledge_each(group, member.to_acknowledge, std::span(&copy, 1), std::identity(),
-                          only) == 1;
+  return acknowledge_each(group, member.to_acknowledge, std::span<const Id>(&id, 1),
+                          std::identity(), only) == 1;
 }
 
 std::size_t acknowledge(const View& group, Member& member, std::span<const Entry> entries) {
-  LastDelivery& last_delivery = member.last_delivery;
-  std::uint32_t done = 0;
-  group.check();
-  // If the batch is the last delivery, the batch's own pin covers the segment.
-  if (!entries.empty() && entries.data() == last_delivery.entries.data() &&
-      entries.size() == last_delivery.entries.size() &&
-      last_delivery.incarnation == os::incarnation() &&
-      log::is_live(group.log(), last_delivery.segment.ref())) {
-    done = last_delivery.acknowledge(0, last_delivery.cursor.last_count);
-    after_acks(group, last_delivery.segment, last_delivery.index_of(0),
-               last_delivery.index_of(done));
-  }
-  if (done == entries.size()) [[likely]]
-    return done;
-  return done + acknowledge_each(group, member.to_acknowledge, entries.subspan(done), &Entry::id);
+  return acknowledge_each(group, member.to_acknowledge, entries, &Entry::id);
 }
 
 std::size_t acknowledge(const View& group, std::span<const Id> ids) {
@@ -112,10 +76,6 @@ std::size_t acknowledge(const View& group, std::span<const Id> ids) {
   const std::size_t count = acknowledge_each(group, expected, ids, std::identity());
   last = {group.log().serial(), expected};
   return count;
-}
-
-void after_ack(const View& group, const log::Segment& segment, std::uint32_t index) noexcept {
-  after_acks(group, segment, index, index + 1);
 }
 
 }  // namespace shmq::group

@@ -15,7 +15,7 @@ using std::chrono::milliseconds;
 void begin_claims(const View& group, Member& member) {
   group.check();
   stay_joined(group, member, Displace::the_dead);
-  note_seen(group, member, os::wall_ms());
+  note_seen(group.entry_of(member.owner), os::wall_ms());
 }
 
 bool can_revive(const log::Segment& segment, std::uint32_t index) {

@@ -14,9 +14,36 @@ namespace {
   walker.skip_trimmed();
 }
 
+// Moves the cursor, as the caller has read it, to the member's place. The `count` entries before
+// that become pending. It also notes all that deliver() needs to go on from there.
+bool commit_from(const View& group, Member& member, std::uint64_t now_ms, const Cursor& cursor,
+                 std::uint32_t count) {
+  LastDelivery& last = member.last_delivery;
+  const log::Segment& segment = member.to_read.segment;
+  const format::Pair found = cursor.encode();
+  const bool we_acked_it_all = last.blank == 0 && found == last.word;
+  if (cursor.last_count != 0 && !we_acked_it_all) stamp_previous_delivery(group, segment, found);
+  if (count == 0) {
+    if (cursor.last_count != 0) save_last_id(group, found);
+    return group.replace_cursor(cursor, {member.to_read.position, 0, 0, cursor.epoch});
+  }
+
+  if (last.segment.ref() != segment.ref()) find_table(group, member);
+  const format::Pair held{group.entry_word(format::ConsumerState::live, member.owner),
+                          holder_word(group, member)};
+  member.standing = {&group.entry_of(member.owner), held};
+  const std::uint64_t high = Cursor{.owner = member.owner, .epoch = cursor.epoch}.encode().high;
+  if (!commit_delivery(group, member, now_ms, found, high, count)) return false;
+  last.acknowledged =
+      DeliveryState{.status = DeliveryStatus::acknowledged, .epoch = cursor.epoch}.encode().low;
+  member.standing.incarnation = group.log().peer().incarnation_of_id();
+  return true;
+}
+
 // Commits at most one delivery. Returns false if there is no point in asking for another.
 bool deliver_some(const View& group, Member& member, const Request& request, log::Walker& walker,
                   std::vector<Entry>& entries, std::uint64_t& missed) {
+  member.standing.incarnation = 0;
   const Cursor cursor = group.cursor();
   go_to_cursor(walker, member, cursor.next);
   const std::size_t had = entries.size();
@@ -32,11 +59,10 @@ bool deliver_some(const View& group, Member& member, const Request& request, log
 
   // Checked after the cursor was read: a deletion that this misses will make the CAS fail.
   const bool joined = stay_joined(group, member, Displace::anyone);
-  note_seen(group, member, request.now_ms);
+  note_seen(group.entry_of(member.owner), request.now_ms);
   if (walker.position() == cursor.next) return false;
   const std::uint32_t last_count = request.needs_ack ? taken : 0;
-  if (!joined || !commit_delivery(group, member, request.now_ms, member.to_read, cursor,
-                                  cursor.encode(), last_count)) [[unlikely]] {
+  if (!joined || !commit_from(group, member, request.now_ms, cursor, last_count)) [[unlikely]] {
     entries.resize(had);
     return had == 0;
   }
@@ -52,7 +78,7 @@ bool deliver_some(const View& group, Member& member, const Request& request, log
   if (entries.size() < request.count && taken != 0 && (taken == most || walker.has_more())) {
     return true;  // The vector may reallocate, so these entries' acks take the slow path.
   }
-  member.last_delivery.entries = {entries.data() + had, last_count};
+  if (last_count != 0) member.last_delivery.entries = entries.data() + had;
   return false;
 }
 
@@ -67,14 +93,22 @@ void stamp_previous_delivery(const View& group, const log::Segment& segment, for
   }
 }
 
-void find_table(const View& group, const log::Place& end, LastDelivery& last_delivery) {
+void find_table(const View& group, Member& member) {
+  const log::Place& end = member.to_read;
   // Usually allocated already, unless the group was created while a writer was preallocating.
-  last_delivery.table = log::preallocate_table(end.segment, group.index(), end.index());
-  last_delivery.segment = end.segment;
+  member.last_delivery.table = log::preallocate_table(end.segment, group.index(), end.index());
+  member.last_delivery.segment = end.segment;
 }
 
-std::uint64_t deliver_by_walking(const View& group, Member& member, Request request, log::Pin& pin,
-                                 std::vector<Entry>& entries) {
+// SYNC(cursor). The time is written only when it changes, since others read this cache line, and by
+// CAS, so that a paused thread of the same consumer cannot set it back.
+void set_read_time(format::ConsumerSlot& slot, std::uint64_t now_ms) noexcept {
+  const std::uint64_t old = slot.read_ms.load(acquire);
+  slot.read_ms.replace(old, old <= now_ms ? now_ms : os::wall_ms(), seq_cst);
+}
+
+std::uint64_t deliver_by_walking(const View& group, Member& member, const Request& request,
+                                 log::Pin& pin, std::vector<Entry>& entries) {
   log::Walker walker(pin);
   if (!entries.empty()) walker.keep_pins();
   std::uint64_t missed = 0;
@@ -94,8 +128,12 @@ std::uint64_t deliver_by_walking(const View& group, Member& member, Request requ
 }
 
 bool has_work(const View& group, const Member& member) {
-  const Cursor cursor = group.cursor();
   log::Pin pin(group.log());
+  if (can_resume(group, member, pin)) {
+    const format::Link next = member.to_read.next_link().load(seq_cst);  // SYNC(wake)
+    if (next == format::link_empty || format::is_record(next)) return next != format::link_empty;
+  }
+  const Cursor cursor = group.cursor();
   log::Walker walker(pin);
   go_to_cursor(walker, member, cursor.next);
   return walker.next() || walker.position() != cursor.next;

@@ -21,87 +21,92 @@ struct Request {
 
 // The rare steps of the two functions below.
 void stamp_previous_delivery(const View& group, const log::Segment& segment, format::Pair word);
-void find_table(const View& group, const log::Place& end, LastDelivery& last_delivery);
+void find_table(const View& group, Member& member);
+void set_read_time(format::ConsumerSlot& slot, std::uint64_t now_ms) noexcept;
 /// Does the rest of deliver(), from wherever the cursor is, across seals, gaps and deletions.
-std::uint64_t deliver_by_walking(const View& group, Member& member, Request request, log::Pin& pin,
-                                 std::vector<Entry>& entries);
+std::uint64_t deliver_by_walking(const View& group, Member& member, const Request& request,
+                                 log::Pin& pin, std::vector<Entry>& entries);
 
-/// The commit: moves the cursor to `end`, and makes the `count` entries before that the member's.
+/// The commit: moves the cursor from `found` to the member's place, and makes the `count` entries
+/// before that the member's. `owner_and_epoch` is the new cursor's high word. The caller has
+/// stamped the previous delivery, and made `last_delivery.table` the one for the place's segment.
 [[gnu::always_inline]] inline bool commit_delivery(const View& group, Member& member,
-                                                   std::uint64_t now_ms, const log::Place& end,
-                                                   const Cursor& cursor, format::Pair cursor_word,
+                                                   std::uint64_t now_ms, format::Pair found,
+                                                   std::uint64_t owner_and_epoch,
                                                    std::uint32_t count) {
   LastDelivery& last = member.last_delivery;
-  last.entries = {};
-  const bool we_acked_it_all =
-      last.blank == 0 && cursor.next == last.cursor.next && cursor.epoch == last.cursor.epoch;
-  if (cursor.last_count != 0 && !we_acked_it_all) {
-    stamp_previous_delivery(group, end.segment, cursor_word);
-  }
-  if (count != 0) [[likely]] {
-    if (last.segment.ref().sequence != end.segment.ref().sequence ||
-        last.table.size() < end.index()) [[unlikely]] {
-      find_table(group, end, last);
-    }
-    // The writer blanked these states, so they are in its cache. The acks will need them.
-    const format::SharedPair* const states = &last.table.at(end.index());
-    for (const format::SharedPair* state = states - count; state < states; state += 4)
-      __builtin_prefetch(state + 8, 1);
-    // SYNC(cursor). It is written only when it changes, since others read this cache line, and by
-    // CAS, so that a paused thread of the same consumer cannot set it back.
-    auto& read_ms = group.entry_of(member.owner).read_ms;
-    if (const std::uint64_t old = read_ms.load(acquire); old != now_ms) [[unlikely]] {
-      read_ms.replace(old, old < now_ms ? now_ms : os::wall_ms(), seq_cst);
-    }
-  } else if (cursor.last_count != 0) {
-    save_last_id(group, cursor_word);
-  }
-  const Cursor ours{end.position, count, count != 0 ? member.owner : 0, cursor.epoch};
-  const format::Pair word = ours.encode();
-  if (!group.block().cursor.replace(cursor_word, word)) return false;  // SYNC(cursor)
-  last.cursor = ours;
-  last.word = word;
-  last.blank = count;
+  const std::uint32_t end = member.to_read.index();
+  if (last.table.size() < end) [[unlikely]]
+    find_table(group, member);
+  // The writer blanked these states, so they are in its cache. The acks will need them.
+  const format::SharedPair* const states = &last.table.at(end - count);
+  for (std::uint32_t entry = 0; entry < count; entry += 4)
+    __builtin_prefetch(states + entry + 8, 1);
+  if (member.standing.slot->read_ms.load(acquire) != now_ms) [[unlikely]]  // SYNC(cursor)
+    set_read_time(*member.standing.slot, now_ms);
+
+  const format::Pair ours{Cursor{member.to_read.position, count}.encode().low, owner_and_epoch};
+  if (!group.block().cursor.replace(found, ours)) [[unlikely]]  // SYNC(cursor)
+    return false;
+  last.word = ours;
+  last.count = last.blank = count;
   last.next = 0;
-  last.incarnation = os::incarnation();
+  last.first = end - count;
   return true;
+}
+
+/// Whether the group is as this consumer's last delivery left it, so that its next read can start
+/// at `to_read` with all that it knew then. If so, that place's segment is pinned.
+[[gnu::always_inline]] inline bool can_resume(const View& group, const Member& member,
+                                              log::Pin& pin) {
+  const Standing& standing = member.standing;
+  // The consumer is checked after the cursor, so a deletion that this misses will fail the CAS.
+  return standing.incarnation == os::incarnation() &&
+         group.block().cursor.equals(member.last_delivery.word) &&  // SYNC(cursor)
+         standing.slot->word.equals(standing.word) &&               // SYNC(consumer)
+         group.exists() && log::can_resume(pin, member.to_read);
 }
 
 /// Appends to `entries`, which is empty, and returns how many the group found gone. The pin then
 /// covers them.
-///
-/// Usually the cursor is as this consumer left it, so all that follows from it is known already.
 [[gnu::always_inline]] inline std::uint64_t deliver(const View& group, Member& member,
                                                     const Request& request, log::Pin& pin,
                                                     std::vector<Entry>& entries) {
   LastDelivery& last = member.last_delivery;
   log::Place& place = member.to_read;
-  // The consumer is checked after the cursor is read, so a deletion that it misses fails the CAS.
-  if (request.needs_ack && group.block().cursor.load_halves() == last.word &&
-      place.position == last.cursor.next && group.exists() && log::can_resume(pin, place) &&
-      stay_joined(group, member, Displace::anyone)) [[likely]] {
-    note_seen(group, member, request.now_ms);
-    const Id after = group.after(last.cursor.epoch);
-    const std::size_t most = std::min<std::size_t>(request.count, Cursor::max_count);
+  if (request.needs_ack && can_resume(group, member, pin)) [[likely]] {
+    note_seen(*member.standing.slot, request.now_ms);
     // It polls only now, so that little is left to do when the entry comes.
-    if (request.polls) log::poll_briefly(place.segment.link(place.link));
+    if (request.polls) log::poll_briefly(place.next_link());
     if (!place.segment.may_have_deletions()) [[likely]] {
-      log::Run run{place.link, place.index(), {after.ms, after.seq}, most, 1};
-      const format::Link end = log::collect_run(place.segment, run, entries);
-      place.move_past(run);
+      const std::size_t most = std::min<std::size_t>(request.count, Cursor::max_count);
+      const format::Link end = log::collect_run(place, most, 1, entries);
       const auto count = static_cast<std::uint32_t>(entries.size());
       if (count == 0) {
-        if (end == format::link_empty && place.position == last.cursor.next) return 0;
-      } else if (!commit_delivery(group, member, request.now_ms, place, last.cursor, last.word,
-                                  count)) [[unlikely]] {
-        entries.clear();
-      } else if (end == format::link_empty && (count < most || most == request.count)) [[likely]] {
-        last.entries = entries;
-        return 0;
+        if (end == format::link_empty) return 0;
+      } else if (format::is_record(end)) [[unlikely]] {
+        entries.clear();  // The walker makes one delivery of these and the rest.
+      } else {
+        // The place is ahead of the cursor until the commit, which an exception would prevent.
+        const std::uint32_t incarnation = std::exchange(member.standing.incarnation, 0);
+        if (last.blank != 0) [[unlikely]]
+          stamp_previous_delivery(group, place.segment, last.word);
+        if (!commit_delivery(group, member, request.now_ms, last.word, last.word.high, count))
+            [[unlikely]] {
+          entries.clear();
+        } else if (end == format::link_empty &&
+                   (count < Cursor::max_count || count == request.count)) [[likely]] {
+          member.standing.incarnation = incarnation;
+          last.entries = entries.data();
+          return 0;
+        }
       }
     }
   }
-  return deliver_by_walking(group, member, request, pin, entries);
+  // A copy, so that `request` can stay in registers above.
+  return deliver_by_walking(group, member,
+                            {request.count, request.needs_ack, request.now_ms, request.polls}, pin,
+                            entries);
 }
 
 /// Whether deliver() would find an entry or a gap.

@@ -16,37 +16,37 @@ namespace shmq::group {
 
 /// What a consumer remembers of its own latest delivery.
 struct LastDelivery {
-  /// In the buffer of the last read, where they stay until the next. May be empty.
-  std::span<const Entry> entries;
-  Cursor cursor;                              // As the delivery left it.
-  format::Pair word{UINT64_MAX, UINT64_MAX};  // The same cursor, encoded.
-  std::uint32_t blank = 0;        // How many of its states this consumer has not stamped.
-  std::uint32_t incarnation = 0;  // Of the process whose batch pins the segment.
-  std::uint32_t next = 0;         // The entry that the next ack is probably for.
+  /// In the buffer of the last read, where they stay until the next. Null if acks cannot use them.
+  const Entry* entries = nullptr;
+  std::uint32_t count = 0;
+  std::uint32_t blank = 0;  // How many of its states this consumer has not stamped.
+  std::uint32_t next = 0;   // The entry that the next ack is probably for.
+  std::uint32_t first = 0;  // The segment's index for its first entry.
+  format::Pair word{UINT64_MAX, UINT64_MAX};  // The cursor as the delivery left it.
+  std::uint64_t acknowledged = 0;  // The low word of an acknowledged state in the cursor's epoch.
   log::Segment segment;
   log::DeliveryTable table;
 
-  [[nodiscard]] std::optional<std::uint32_t> find(Id id) const noexcept {
-    if (next < entries.size() && entries[next].id() == id) [[likely]]
+  [[nodiscard]] Cursor cursor() const noexcept { return Cursor::decode(word); }
+
+  [[nodiscard, gnu::always_inline]] std::optional<std::uint32_t> find(Id id) const noexcept {
+    if (entries == nullptr) return std::nullopt;
+    if (next < count && entries[next].id() == id) [[likely]]
       return next;
-    const auto found = std::ranges::lower_bound(entries, id, {}, &Entry::id);
-    if (found == entries.end() || found->id() != id) return std::nullopt;
-    return static_cast<std::uint32_t>(found - entries.begin());
+    const std::span<const Entry> all(entries, count);
+    const auto found = std::ranges::lower_bound(all, id, {}, &Entry::id);
+    if (found == all.end() || found->id() != id) return std::nullopt;
+    return static_cast<std::uint32_t>(found - all.begin());
   }
 
   /// The segment's index for `entries[entry]`.
-  [[nodiscard]] std::uint32_t index_of(std::uint32_t entry) const noexcept {
-    return static_cast<std::uint32_t>(cursor.next - segment.first()) - cursor.last_count + entry;
-  }
+  [[nodiscard]] std::uint32_t index_of(std::uint32_t entry) const noexcept { return first + entry; }
 
   /// Acknowledges from entry `from` up to `to`, and returns the first for which that fails. The
   /// caller has pinned the segment.
-  std::uint32_t acknowledge(std::uint32_t from, std::uint32_t to) noexcept {
-    const std::uint64_t done =
-        format::DeliveryState{.status = format::DeliveryStatus::acknowledged, .epoch = cursor.epoch}
-            .encode()
-            .low;
-    format::SharedPair* const states = &table.at(index_of(0));
+  [[gnu::always_inline]] std::uint32_t acknowledge(std::uint32_t from, std::uint32_t to) noexcept {
+    const std::uint64_t done = acknowledged;
+    format::SharedPair* const states = &table.at(first);
     std::uint32_t entry = from;
     // Each CAS is a commit. SYNC(delivery).
     while (entry < to && states[entry].replace_low(0, done)) ++entry;

@@ -60,6 +60,15 @@ void Ledger::stamp_last_delivery() const {
   }
 }
 
+// Passes over the commonest states: those that were acknowledged in this epoch.
+std::uint32_t Ledger::skip_acknowledged(std::uint32_t from, std::uint32_t to) const noexcept {
+  const std::uint64_t done =
+      DeliveryState{.status = DeliveryStatus::acknowledged, .epoch = cursor_.epoch}.encode().low;
+  const format::SharedPair* const states = &table_.at(0);
+  while (from < to && states[from].low.load(seq_cst) == done) ++from;  // SYNC(delivery)
+  return from;
+}
+
 // Finds the first pending entry from `from` up to `to`, in a segment of `count` entries.
 std::optional<Pending> Ledger::scan(std::uint32_t from, std::uint32_t to, std::uint32_t count) {
   while (from < to) {
@@ -69,7 +78,8 @@ std::optional<Pending> Ledger::scan(std::uint32_t from, std::uint32_t to, std::u
     const std::uint32_t end = std::min(start + unit, count);
     if ((finished & mark_bit(from)) == 0) {
       const Cursor cursor = cursor_;
-      for (std::uint32_t index = from; index < std::min(end, to); ++index) {
+      const std::uint32_t stop = std::min(end, to);
+      for (std::uint32_t index = from; (index = skip_acknowledged(index, stop)) < stop; ++index) {
         const DeliveryState glimpse =
             DeliveryState::decode({table_.at(index).low.load(seq_cst), 0});  // SYNC(delivery)
         if (glimpse.status == DeliveryStatus::reviving) {

@@ -151,6 +151,8 @@ class Ledger {
   [[nodiscard]] std::uint64_t marks(std::uint32_t index) const noexcept {
     return format::marks_in(cursor_.epoch, table_.marks(index).load(acquire));  // SYNC(hint)
   }
+  [[nodiscard]] std::uint32_t skip_acknowledged(std::uint32_t from,
+                                                std::uint32_t to) const noexcept;
   std::optional<Pending> scan(std::uint32_t from, std::uint32_t to, std::uint32_t count);
 
   const View& group_;

@@ -24,7 +24,14 @@
 
 namespace shmq::group {
 
-/// What a consumer remembers between calls. The last three fields are only caches.
+/// A consumer's entry in the group's table, as it was at the consumer's last delivery.
+struct Standing {
+  format::ConsumerSlot* slot = nullptr;
+  format::Pair word;              // Live, and held by this peer.
+  std::uint32_t incarnation = 0;  // Of the process. Zero if the next read cannot rely on the last.
+};
+
+/// What a consumer remembers between calls. The fields from `to_read` on are only caches.
 struct Member {
   std::string name;
   Owner owner = 0;
@@ -32,7 +39,9 @@ struct Member {
   std::function<void()> on_created{};  // Called if joining has made the consumer.
   log::Place to_read{};
   log::Place to_acknowledge{};
+  log::Hazard for_acks{};
   LastDelivery last_delivery{};
+  Standing standing{};
 };
 
 /// The consumer of this name, made if absent. Throws Errc::limit_reached.
@@ -48,11 +57,14 @@ enum class Displace : std::uint8_t { the_dead, anyone };
 
 /// Creates the consumer again if it has been deleted, and holds it. False if it had been deleted.
 bool rejoin(const View& group, Member& member, Displace displace);
+/// The high word of the member's table entry while this peer holds it.
+inline std::uint64_t holder_word(const View& group, const Member& member) {
+  return group.log().peer().id() | (member.is_worker ? format::held_by_worker : 0);
+}
 [[gnu::always_inline]] inline bool stay_joined(const View& group, Member& member,
                                                Displace displace) {
-  const std::uint64_t ours =
-      group.log().peer().id() | (member.is_worker ? format::held_by_worker : 0);
-  if (group.entry_of(member.owner).word.high.load(seq_cst) == ours &&  // SYNC(consumer)
+  if (group.entry_of(member.owner).word.high.load(seq_cst) ==
+          holder_word(group, member) &&  // SYNC(consumer)
       group.may_receive(member.owner)) [[likely]] {
     return true;
   }
@@ -60,10 +72,10 @@ bool rejoin(const View& group, Member& member, Displace displace);
 }
 
 /// Only reports use this time. It is written only if it changes, since others read its cache line.
-inline void note_seen(const View& group, const Member& member, std::uint64_t now_ms) noexcept {
-  auto& seen_ms = group.entry_of(member.owner).seen_ms;
-  if (seen_ms.load(relaxed) != now_ms) [[unlikely]]
-    seen_ms.store(now_ms, relaxed);
+[[gnu::always_inline]] inline void note_seen(format::ConsumerSlot& slot,
+                                             std::uint64_t now_ms) noexcept {
+  if (slot.seen_ms.load(relaxed) != now_ms) [[unlikely]]
+    slot.seen_ms.store(now_ms, relaxed);
 }
 
 /// Joins and holds as a worker. Throws Errc::name_in_use if a living worker has the name.

@@ -41,7 +41,7 @@ class View {
   [[nodiscard]] std::string name() const { return read_name(block_->name); }
 
   [[nodiscard]] bool exists() const noexcept {
-    return log_->header().groups[index_].state.load(seq_cst) == state_;  // SYNC(group)
+    return entry_->state.load(seq_cst) == state_;  // SYNC(group)
   }
   /// Throws Errc::no_such_group. Whatever was read before a check that passes is this group's.
   [[gnu::always_inline]] void check() const {
@@ -117,12 +117,17 @@ class View {
 
  private:
   View(Log& log, GroupIndex index, std::uint64_t state, format::GroupBlock& block) noexcept
-      : log_(&log), block_(&block), state_(state), index_(index) {}
+      : log_(&log),
+        entry_(&log.header().groups[index]),
+        block_(&block),
+        state_(state),
+        index_(index) {}
 
   void bump_versions(format::Pair word, format::Epoch bumped_epoch) const;
   [[noreturn]] void fail_destroyed() const;
 
   Log* log_;
+  const format::GroupEntry* entry_;
   format::GroupBlock* block_;
   std::uint64_t state_;
   GroupIndex index_;

@@ -190,7 +190,7 @@ bool Dispatcher::take_new(Duration block, Duration spin, std::uint64_t now_ms) {
   report(run_.stats.dropped, {Kind::dropped, {}, 0, {}, take_drops_to_report(group_)});
   if (batch.empty()) return false;
   const group::LastDelivery& last = member_.last_delivery;
-  handle(describe(batch, {last.segment.ref(), last.cursor.next - 1}, now_ms), true);
+  handle(describe(batch, {last.segment.ref(), last.cursor().next - 1}, now_ms), true);
   return true;
 }
 

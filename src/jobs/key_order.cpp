@@ -48,14 +48,14 @@ std::optional<KeyOrder::Head> KeyOrder::head(Key key, Position limit) {
 // without putting them in the index.
 bool KeyOrder::is_first(Key key, const group::LastDelivery& read) {
   constexpr Position most_unindexed = 16;
-  const Position position = read.cursor.next - 1;
+  const Position position = read.cursor().next - 1;
   const log::Segment& segment = read.segment;
-  if (read.cursor.epoch != epoch_ || indexed_ < segment.first() ||
+  if (read.cursor().epoch != epoch_ || indexed_ < segment.first() ||
       position - indexed_ > most_unindexed) {
     return is_first(key, position);
   }
   if (indexed_ != position) {
-    group::Ledger ledger(group_, segment, read.cursor);
+    group::Ledger ledger(group_, segment, read.cursor());
     for (Position other = indexed_; other < position; ++other) {
       const auto index = static_cast<std::uint32_t>(other - segment.first());
       if (!ledger.pending(index)) {

@@ -39,6 +39,21 @@ template <class Items>
   return {static_cast<std::uint32_t>(items.size()), bytes};
 }
 
+/// Writes one record, whose body has `size` bytes. The first `token_bytes` of those are left free.
+[[gnu::always_inline]] inline void write_message(const Segment& segment, const ReservedRange& range,
+                                                 std::uint32_t offset, std::uint32_t ordinal,
+                                                 const Message& message, std::uint32_t size,
+                                                 std::uint32_t flags,
+                                                 std::uint32_t token_bytes = 0) noexcept {
+  flags |= (message.is_raw() ? format::record_is_raw : 0) |
+           (token_bytes != 0 ? format::record_has_token : 0);
+  write_record(
+      segment, range, offset, ordinal,
+      size | flags, [&](std::byte * body) __attribute__((always_inline)) {
+        format::encode(message, body + token_bytes);
+      });
+}
+
 /// Each record gets `flags` beside its own. The first leaves `token_bytes` free before its body.
 template <class Items>
 [[gnu::always_inline]] inline void write_records(const Segment& segment, const ReservedRange& range,
@@ -48,10 +63,7 @@ template <class Items>
   for (std::uint32_t ordinal = 0; ordinal < items.size(); ++ordinal) {
     const Message& message = as_message(items[ordinal]);
     const auto size = static_cast<std::uint32_t>(format::encoded_size(message)) + token_bytes;
-    const std::uint32_t own = (message.is_raw() ? format::record_is_raw : 0) |
-                              (token_bytes != 0 ? format::record_has_token : 0);
-    write_record(segment, range, offset, ordinal, size | own | flags,
-                 [&](std::byte* body) { format::encode(message, body + token_bytes); });
+    write_message(segment, range, offset, ordinal, message, size, flags, token_bytes);
     offset += format::record_bytes(size);
     token_bytes = 0;
   }
@@ -59,9 +71,6 @@ template <class Items>
 
 /// Pins the tail, and makes it the segment that `tail` remembers.
 void find_new_tail(Pin& pin, TailState& tail);
-
-/// Whether a writer reserves only what each append needs, or bytes for its next ones too.
-enum class Reserve : bool { exactly, ahead };
 
 /// The common case, in which the tail has room. Otherwise it returns Status::segment_ended, having
 /// committed nothing. `before_commit` is given the tail's sequence. The Outcome's ID is
@@ -76,23 +85,15 @@ template <Reserve Reserves, class Items, class BeforeCommit>
     find_new_tail(pin, tail);
   pin.log().check_not_deleted();  // SYNC(generation): after the pin.
   const Segment& segment = tail.segment;
-  ReservedRange& spare = tail.spare;
-  if constexpr (Reserves == Reserve::ahead) {
-    if (range.bytes > spare.bytes || range.count > spare.count) [[unlikely]] {
-      if (!tail.reserve_ahead(range)) return Status::segment_ended;
-    }
-    range.offset = spare.offset;
-  } else if (!reserve_range(segment, range)) [[unlikely]] {
+  if (!tail.reserve<Reserves>(range)) [[unlikely]]
     return Status::segment_ended;
-  }
   write_records(segment, range, items, flags);
   before_commit(segment.ref().sequence);
   const Status status = commit_range(segment, range, tail.end, options, now_ms);
   if (status != Status::ok) [[unlikely]] {
-    if (Reserves == Reserve::exactly) give_back(segment, range, 0);
+    tail.unreserve(range);
     return status;
   }
-  if constexpr (Reserves == Reserve::ahead) tail.use_spare(range);
   tail.prefetch_after(range);
   return status;
 }
@@ -141,11 +142,17 @@ class ThreadWriter : boost::noncopyable {
   static constexpr Reserve reserves = Reserve::exactly;
 
   [[gnu::always_inline]] explicit ThreadWriter(Log& log) noexcept
-      : pin(log), tail(thread_tail(log)) {}
-  [[gnu::always_inline]] ~ThreadWriter() = default;
+      : ThreadWriter(log, thread_state(log)) {}
+  [[gnu::always_inline]] ~ThreadWriter() { hazard_ = pin.last_hazard(); }
 
   Pin pin;
   TailState& tail;
+
+ private:
+  ThreadWriter(Log& log, ThreadState& state) noexcept
+      : pin(log, state.hazard), tail(state.tail), hazard_(state.hazard) {}
+
+  Hazard& hazard_;
 };
 
 /// Appends to a stream or an inbox. Of the options, only the ID counts here. `Writer` is a

@@ -54,18 +54,35 @@ void free_hazard(Log& log, HazardSlot& hazard, PeerId dead) {
   }
 }
 
+// Each thread starts its search at a hazard slot of its own, so that the cache line stays with it.
+// That start moves on when another peer is there, or the thread's own batches fill the line.
+constexpr std::uint32_t hazards_per_thread = 4;
+constinit thread_local std::uint32_t thread_home = 0;
+
 }  // namespace
 
-HazardSlot* Pin::find_hazard(Log& log, PeerId me) {
+bool Hazard::try_slot(const Log& log, HazardSlot& slot, PeerId me) noexcept {
+  // SYNC(pin); SYNC(unpin) with the last owner.
+  if (slot.owner.load(relaxed) != 0 || !slot.owner.replace(0, me, seq_cst)) return false;
+  slot_ = &slot;
+  owner_ = me;
+  incarnation_ = log.peer().incarnation_of_id();
+  return true;
+}
+
+void Hazard::take_any(Log& log) {
+  const PeerId me = log.peer().id();
+  const std::uint32_t home =
+      format::PeerNumber::get(me) % limits::pins_per_stream * hazards_per_thread;
   for (;;) {
     const std::span<HazardSlot> table = hazards(log);
     const auto mask = static_cast<std::uint32_t>(table.size() - 1);
     bool met_other = false;
     for (std::uint32_t step = 0; step <= mask; ++step) {
-      HazardSlot& hazard = table[(home_of(me) + step) & mask];
-      if (try_hazard(hazard, me)) {
+      HazardSlot& hazard = table[(home + thread_home + step) & mask];
+      if (try_slot(log, hazard, me)) {
         if (met_other || step >= hazards_per_thread) thread_home += step;
-        return &hazard;
+        return;
       }
       // These loads only steer the next search.
       met_other = met_other || hazard.owner.load(relaxed) != me ||
@@ -76,6 +93,26 @@ HazardSlot* Pin::find_hazard(Log& log, PeerId me) {
   }
 }
 
+// Only this pin writes the slot, so it can read back what it covers.
+void Pin::widen_to(Sequence sequence) noexcept {
+  if (sequence == held_.anchor) return;
+  held_.span = Span::several;
+  if (sequence < held_.anchor) {
+    const Sequence lowest = hazard().lowest.load(relaxed);
+    if (lowest == 0 || sequence < lowest) hazard().lowest.store(sequence, seq_cst);  // SYNC(pin)
+  } else if (sequence > hazard().highest.load(relaxed)) {
+    hazard().highest.store(sequence, seq_cst);  // SYNC(pin)
+  }
+}
+
+void Pin::drop_in_full() noexcept {
+  if (is_ours()) {
+    narrow();
+    hazard_.release();
+  }
+  held_ = {};
+}
+
 void KeptPin::keep() {
   pin_.drop();
   is_kept_ = false;
@@ -84,15 +121,14 @@ void KeptPin::keep() {
   const PeerId me = log.peer().id();
   for (const bool frees_the_dead : {false, true}) {
     // The last of each thread's slots in the table's first page, which other pins need least.
-    for (std::uint32_t index = Pin::hazards_per_thread - 1; index < format::first_hazards;
-         index += Pin::hazards_per_thread) {
+    for (std::uint32_t index = hazards_per_thread - 1; index < format::first_hazards;
+         index += hazards_per_thread) {
       HazardSlot& hazard = log.front().hazards[index];
       const PeerId owner = hazard.owner.load(relaxed);  // An ID never returns: the CAS decides.
       if (frees_the_dead && owner != 0 && !log.peer().is_alive(owner))
         free_hazard(log, hazard, owner);
-      if (!Pin::try_hazard(hazard, me)) continue;
-      pin_.hazard_ = &hazard;
-      pin_.held_ = {.owner = me};
+      if (!pin_.hazard_.try_slot(log, hazard, me)) continue;
+      pin_.held_ = {Pin::Span::one, 0};
       is_kept_ = true;
       return suspend();
     }

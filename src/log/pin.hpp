@@ -19,11 +19,58 @@
 
 namespace shmq::log {
 
+/// A hazard slot that its user takes again and again, which spares it the search for a free one.
+/// Between uses the slot is free for others. Prefer Pin, which cannot forget to release it.
+class Hazard {
+ public:
+  /// Takes a slot and pins this sequence. Check afterwards that the segment is live.
+  [[gnu::always_inline]] void take(Log& log, Sequence sequence) {
+    if (!is_certainly_ours() || !try_take()) [[unlikely]]
+      take_any(log);
+    anchor_at(sequence);
+  }
+  /// Takes the slot that it had last, if that is free. The caller has asked is_certainly_ours().
+  [[nodiscard, gnu::always_inline]] bool try_take() const noexcept {
+    return slot_->owner.replace(0, owner_, seq_cst);  // SYNC(pin); SYNC(unpin) with the last owner.
+  }
+  [[gnu::always_inline]] void anchor_at(Sequence sequence) const noexcept {
+    // SYNC(pin). If the slot's last owner left the same sequence, taking the slot was the pin.
+    if (slot_->anchor.load(relaxed) != sequence) [[unlikely]]
+      slot_->anchor.store(sequence, seq_cst);
+  }
+  /// The caller has asked is_ours().
+  [[gnu::always_inline]] void release() const noexcept {
+    slot_->owner.store(0, format::release);  // SYNC(unpin): our accesses precede the reuse.
+  }
+
+  /// False for the copy that a forked child inherits, and once the peer's lock has been lost.
+  [[nodiscard, gnu::always_inline]] bool is_ours(const Log& log) const noexcept {
+    return is_certainly_ours() || log.peer().is(owner_);
+  }
+  /// Also false before the first take(), and if only the kernel could tell.
+  [[nodiscard, gnu::always_inline]] bool is_certainly_ours() const noexcept {
+    return __builtin_expect(static_cast<long>(incarnation_ == os::incarnation()), 1) != 0;
+  }
+
+  [[nodiscard]] format::HazardSlot& slot() const noexcept { return *slot_; }
+
+  /// Takes this slot if it is free.
+  bool try_slot(const Log& log, format::HazardSlot& slot, PeerId me) noexcept;
+
+ private:
+  void take_any(Log& log);
+
+  format::HazardSlot* slot_ = nullptr;
+  PeerId owner_ = 0;
+  std::uint32_t incarnation_ = 0;
+};
+
 class Pin {
  public:
-  explicit Pin(Log& log) noexcept : log_(&log) {}
+  /// The search for a slot starts with the one that `last` had.
+  explicit Pin(Log& log, const Hazard& last = {}) noexcept : log_(&log), hazard_(last) {}
   Pin(Pin&& other) noexcept
-      : log_(other.log_), hazard_(std::exchange(other.hazard_, nullptr)), held_(other.held_) {}
+      : log_(other.log_), hazard_(other.hazard_), held_(std::exchange(other.held_, {})) {}
   Pin& operator=(Pin&& other) noexcept {
     std::swap(log_, other.log_);
     std::swap(hazard_, other.hazard_);
@@ -34,84 +81,57 @@ class Pin {
 
   [[nodiscard]] Log& log() const noexcept { return *log_; }
   /// Valid only while a segment is pinned.
-  [[nodiscard]] format::HazardSlot& hazard() const noexcept { return *hazard_; }
+  [[nodiscard]] format::HazardSlot& hazard() const noexcept { return hazard_.slot(); }
+  /// For a later Pin of the same log.
+  [[nodiscard]] const Hazard& last_hazard() const noexcept { return hazard_; }
 
   /// Pins this sequence in place of any other. Check afterwards that the segment is live.
   [[gnu::always_inline]] void move_to(Sequence sequence) {
-    if (hazard_ == nullptr) {
-      held_.owner = log_->peer().id();
-      hazard_ = take_hazard(*log_, held_.owner);
+    if (held_.span == Span::none) {
+      hazard_.take(*log_, sequence);
     } else if (held_.anchor == sequence) {
       return;
     } else {
       narrow();
+      hazard_.anchor_at(sequence);
     }
-    // SYNC(pin). If the slot's last owner left the same sequence, taking the slot was the pin.
-    if (hazard_->anchor.load(relaxed) != sequence) [[unlikely]]
-      hazard_->anchor.store(sequence, seq_cst);
-    held_.anchor = held_.lowest = held_.highest = sequence;
+    held_.span = Span::one;
+    held_.anchor = sequence;
   }
 
   /// Covers this sequence, those covered so far, and all between.
-  void widen_to(Sequence sequence) noexcept {
-    if (sequence < held_.lowest) {
-      hazard_->lowest.store(held_.lowest = sequence, seq_cst);  // SYNC(pin)
-    } else if (sequence > held_.highest) {
-      hazard_->highest.store(held_.highest = sequence, seq_cst);  // SYNC(pin)
-    }
-  }
+  void widen_to(Sequence sequence) noexcept;
 
   [[gnu::always_inline]] void drop() noexcept {
-    if (hazard_ != nullptr && is_ours()) {
-      narrow();
-      hazard_->owner.store(0, release);  // SYNC(unpin): our accesses precede the reuse.
+    if (held_.span == Span::one && hazard_.is_certainly_ours()) {
+      hazard_.release();
+      held_.span = Span::none;
+    } else if (held_.span != Span::none) [[unlikely]] {
+      drop_in_full();
     }
-    hazard_ = nullptr;
   }
 
   /// False for the copy that a forked child inherits.
-  [[nodiscard, gnu::always_inline]] bool is_ours() const noexcept {
-    return log_->peer().is(held_.owner);
-  }
+  [[nodiscard, gnu::always_inline]] bool is_ours() const noexcept { return hazard_.is_ours(*log_); }
 
  private:
   friend class KeptPin;
 
-  // Each thread starts its search at a hazard slot of its own, so that the cache line stays with
-  // it. That start moves on when another peer is there, or the thread's own batches fill the line.
-  static constexpr std::uint32_t hazards_per_thread = 4;
-  static inline constinit thread_local std::uint32_t thread_home = 0;
-
-  static std::uint32_t home_of(PeerId peer) noexcept {
-    return static_cast<std::uint32_t>(format::PeerNumber::get(peer)) * hazards_per_thread +
-           thread_home;
-  }
-  static bool try_hazard(format::HazardSlot& hazard, PeerId peer) noexcept {
-    // SYNC(pin); SYNC(unpin) with the last owner.
-    return hazard.owner.load(relaxed) == 0 && hazard.owner.replace(0, peer, seq_cst);
-  }
-  [[gnu::always_inline]] static format::HazardSlot* take_hazard(Log& log, PeerId me) {
-    const std::uint32_t mask = log.limit(log.header().hazard_limit, limits::pins_per_stream) - 1;
-    // The limit is a power of two.
-    format::HazardSlot& hazard = log.front().hazards[home_of(me) & mask];
-    return try_hazard(hazard, me) ? &hazard : find_hazard(log, me);
-  }
-  static format::HazardSlot* find_hazard(Log& log, PeerId me);
-
-  [[gnu::always_inline]] void narrow() noexcept {
-    if (held_.lowest != held_.anchor) hazard_->lowest.store(0, release);    // SYNC(unpin)
-    if (held_.highest != held_.anchor) hazard_->highest.store(0, release);  // SYNC(unpin)
-  }
-
+  enum class Span : std::uint8_t { none, one, several };
   struct Held {
-    PeerId owner = 0;
+    Span span = Span::none;
     Sequence anchor = 0;
-    Sequence lowest = 0;
-    Sequence highest = 0;
   };
 
+  void narrow() const noexcept {
+    if (held_.span != Span::several) return;
+    hazard().lowest.store(0, release);   // SYNC(unpin)
+    hazard().highest.store(0, release);  // SYNC(unpin)
+  }
+  void drop_in_full() noexcept;
+
   Log* log_;
-  format::HazardSlot* hazard_ = nullptr;
+  Hazard hazard_;
   Held held_;
 };
 
@@ -129,16 +149,20 @@ class KeptPin : boost::noncopyable {
 
   [[nodiscard]] Log& log() const noexcept { return pin_.log(); }
 
-  [[nodiscard]] bool is_kept() const noexcept { return is_kept_; }
-
   /// Begins a call. The pin may still have the sequence of the last. A forked child calls keep()
   /// first.
   [[gnu::always_inline]] Pin& resume() noexcept {
-    if (is_kept_) [[likely]] {
-      pin_.hazard_->anchor.store(pin_.held_.anchor, relaxed);  // SYNC(kept pin)
-      std::atomic_signal_fence(seq_cst);
-    }
+    if (is_kept_) [[likely]]
+      clear_idle_mark();
     return pin_;
+  }
+
+  /// As resume(), for a call that wants the sequence of the last. False if there is no such pin.
+  [[nodiscard, gnu::always_inline]] bool try_resume() const noexcept {
+    if (!is_kept_ || !pin_.hazard_.is_certainly_ours()) [[unlikely]]
+      return false;
+    clear_idle_mark();
+    return true;
   }
 
   /// Ends a call.
@@ -148,7 +172,7 @@ class KeptPin : boost::noncopyable {
     suspend_kept();
   }
   [[gnu::always_inline]] void suspend_kept() const noexcept {
-    pin_.hazard_->anchor.store(pin_.held_.anchor | format::pin_is_idle, release);  // SYNC(unpin)
+    pin_.hazard().anchor.store(pin_.held_.anchor | format::pin_is_idle, release);  // SYNC(unpin)
   }
 
   /// Between calls: takes a slot to keep, if one is free or its owner is dead. It makes system
@@ -156,6 +180,11 @@ class KeptPin : boost::noncopyable {
   void keep();
 
  private:
+  [[gnu::always_inline]] void clear_idle_mark() const noexcept {
+    pin_.hazard().anchor.store(pin_.held_.anchor, relaxed);  // SYNC(kept pin)
+    std::atomic_signal_fence(seq_cst);
+  }
+
   Pin pin_;
   bool is_kept_ = false;
 };

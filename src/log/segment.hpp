@@ -29,18 +29,27 @@ struct End {
 class Segment {
  public:
   Segment() = default;
-  [[gnu::always_inline]] Segment(Log& log, SegmentRef ref) : log_(&log), ref_(ref) {
+  [[gnu::always_inline]] Segment(Log& log, SegmentRef ref)
+      : log_(&log), slot_(&log.front().slots[ref.slot]), ref_(ref) {
     format::Extent extent;
     log.check(format::decode_segment(slot(), extent, allocated_, first_));
     extent_bytes_ = extent.size;
+    bounds_ = format::RecordBounds(allocated_);
     data_ = log.at(extent.offset, allocated_);
   }
 
   [[nodiscard]] Log& log() const noexcept { return *log_; }
   [[nodiscard]] SegmentRef ref() const noexcept { return ref_; }
-  [[nodiscard]] format::Slot& slot() const noexcept { return log_->front().slots[ref_.slot]; }
+  [[nodiscard]] format::Slot& slot() const noexcept { return *slot_; }
+  /// Ask after pinning it. Once false, it stays false.
+  [[nodiscard, gnu::always_inline]] bool is_live() const noexcept {
+    // SYNC(pin), SYNC(segment)
+    return slot_->word.low.load(seq_cst) ==
+           format::slot_word(format::SlotState::live, ref_.sequence);
+  }
   [[nodiscard]] Position first() const noexcept { return first_; }
   [[nodiscard]] std::uint32_t allocated() const noexcept { return allocated_; }
+  [[nodiscard]] const format::RecordBounds& bounds() const noexcept { return bounds_; }
   [[nodiscard]] std::uint32_t extent_bytes() const noexcept { return extent_bytes_; }
   // The count and the end are valid only once the tail has passed the segment. SYNC(tail).
   [[nodiscard]] std::uint32_t sealed_count() const noexcept { return slot().count.load(relaxed); }
@@ -69,7 +78,7 @@ class Segment {
   }
 
   [[nodiscard]] format::BitmapWord* bitmap() const noexcept {
-    return reinterpret_cast<format::BitmapWord*>(data_ + format::bitmap_offset(allocated_));
+    return reinterpret_cast<format::BitmapWord*>(data_ + bounds_.room);
   }
   [[nodiscard]] bool may_have_deletions() const noexcept {
     return slot().deletions.load(seq_cst) != 0;  // SYNC(deletion)
@@ -93,7 +102,7 @@ class Segment {
 
   [[gnu::always_inline]] void append_to(std::vector<Entry>& entries, const Record& record,
                                         std::uint32_t deliveries = 0) const {
-    entries.emplace_back() = format::entry_of(record, body(record), deliveries);
+    entries.push_back(format::entry_of(record, body(record), deliveries));
   }
 
   /// Starts from the `indexed` hint and follows the links, completing the index on the way. All
@@ -127,16 +136,6 @@ class Segment {
     header().indexed.store(format::Progress{index + 1, offset}.encode(), release);  // SYNC(index)
   }
 
-  /// Fetches the cache lines that an add of about `bytes` will need at `offset`.
-  [[gnu::always_inline]] void prefetch_for_writing(std::uint32_t offset,
-                                                   std::uint32_t bytes) const noexcept {
-    const std::byte* const first = data_ + offset;
-    __builtin_prefetch(first, 1);
-    __builtin_prefetch(first + 64, 1);
-    for (std::uint32_t ahead = 128; ahead < std::min(bytes, 1024U); ahead += 64)
-      __builtin_prefetch(first + ahead, 1);
-  }
-
   /// The record with this index, which must have been committed.
   [[nodiscard]] Record record_at(std::uint32_t index) const;
 
@@ -148,11 +147,13 @@ class Segment {
   [[nodiscard]] Record indexed_record(std::uint32_t index) const;
 
   Log* log_ = nullptr;
+  format::Slot* slot_ = nullptr;
   SegmentRef ref_;
   std::byte* data_ = nullptr;
   Position first_ = 0;
   std::uint32_t allocated_ = 0;
   std::uint32_t extent_bytes_ = 0;
+  format::RecordBounds bounds_;
 };
 
 }  // namespace shmq::log

@@ -25,10 +25,9 @@ Outcome choose_id(Id last, std::uint32_t count, const AddOptions& options,
 bool extend_tables(const Segment& segment, const ReservedRange& range) {
   const Progress before = Progress::decode(segment.header().taken.load(relaxed));  // An estimate.
   const Progress taken{before.count + range.count, before.offset + range.bytes};
-  if (before.offset < format::first_link || before.offset > segment.allocated() ||
-      !format::fits(taken, segment.allocated())) {
-    return false;
-  }
+  if (!format::is_possible_progress(before, segment.allocated()))
+    segment.log().fail_corrupt("a segment is overfull");
+  if (!format::fits(taken, segment.allocated())) return false;
   if (taken.count <= segment.slot().state_limit.load(acquire)) return true;  // SYNC(table)
   const std::uint64_t expected = std::uint64_t{taken.count} *
                                  format::bitmap_offset(segment.allocated()) /
@@ -83,7 +82,8 @@ Status commit_at_end(const Segment& segment, ReservedRange range, End& end,
     if (is_durable) write_checksum(segment, range.offset, content, segment.first() + found.count);
     if (!link_range(segment, range, found, first.id)) continue;
     end = found;
-    if (is_durable) end.link_offset = 0;  // A commit at a guess would have no checksum.
+    // A commit at a guess writes no checksum, and does not check that IDs are left.
+    if (is_durable || end.id.seq >= UINT64_MAX - UINT32_MAX) end.link_offset = 0;
     return Status::ok;
   }
 }
@@ -91,17 +91,29 @@ Status commit_at_end(const Segment& segment, ReservedRange range, End& end,
 // If another writer seals the segment, the spare is wasted. So it is kept to a quarter of what this
 // writer has used there, and a writer that adds seldom reserves nothing ahead. Dying leaves the
 // spare unreferenced until the segment is recycled.
-bool TailState::reserve_ahead(ReservedRange range) {
+bool TailState::reserve_ahead(std::uint32_t count, std::uint32_t bytes) noexcept {
   constexpr std::uint32_t most_bytes = 8192;
-  if (spare.count != 0 || spare.bytes != 0) give_back(segment, spare, 0);
-  const std::uint32_t times = std::max(std::min(reserved_bytes / 4, most_bytes) / range.bytes, 1U);
-  spare = {};
-  ReservedRange ahead{range.count * times, range.bytes * times};
-  if (!reserve_range(segment, ahead) && (times == 1 || !reserve_range(segment, ahead = range)))
+  give_back_spare();
+  const std::uint32_t times = std::max(std::min(reserved_bytes / 4, most_bytes) / bytes, 1U);
+  ReservedRange ahead{count * times, bytes * times};
+  if (!reserve_range(segment, ahead) &&
+      (times == 1 || !reserve_range(segment, ahead = {count, bytes})))
     return false;
-  spare = ahead;
-  reserved_bytes += spare.bytes;
+  next = {ahead.count_before, ahead.offset};
+  limit = {ahead.count_before + ahead.count, ahead.offset + ahead.bytes};
+  reserved_bytes += ahead.bytes;
   return true;
+}
+
+void TailState::give_back_spare() noexcept {
+  if (next.encode() != limit.encode())
+    segment.header().taken.replace(limit.encode(), next.encode(), release);  // SYNC(taken)
+  next = limit = {};
+}
+
+void TailState::unreserve(const ReservedRange& range) noexcept {
+  if (next.offset != range.offset + range.bytes) return give_back(segment, range, 0);
+  next = {range.count_before, range.offset};
 }
 
 }  // namespace shmq::log

@@ -35,7 +35,9 @@ struct Outcome {
 
 /// Whether the stream's last ID can make an add with these options fail.
 inline bool depends_on_last_id(const AddOptions& options) noexcept {
-  return options.id || options.ms || options.if_last_id;
+  // Without branches, since every add asks.
+  return (int{options.id.has_value()} | int{options.ms.has_value()} |
+          int{options.if_last_id.has_value()}) != 0;
 }
 
 /// The ID for the first of `count` entries after `last`. An error carries `last`.
@@ -53,18 +55,18 @@ struct ReservedRange {
 /// Preallocates the delivery states that one more such range needs. False if it does not fit.
 bool extend_tables(const Segment& segment, const ReservedRange& range);
 
-/// False if the range does not fit the segment, or its delivery states are not yet allocated.
-[[gnu::always_inline]] inline bool reserve_range(const Segment& segment, ReservedRange& range) {
+/// False if the range does not fit the segment, its delivery states are not yet allocated, or the
+/// segment is damaged. extend_tables() tells which.
+[[gnu::always_inline]] inline bool reserve_range(const Segment& segment,
+                                                 ReservedRange& range) noexcept {
   using format::Progress;
   auto& taken = segment.header().taken;
   std::uint64_t word = taken.load(relaxed);  // Only the CAS counts.
   for (;;) {
     const Progress before = Progress::decode(word);
-    if (!format::is_possible_progress(before, segment.allocated())) [[unlikely]] {
-      segment.log().fail_corrupt("a segment is overfull");
-    }
     const Progress after{before.count + range.count, before.offset + range.bytes};
-    if (!format::fits(after, segment.allocated()) ||
+    if (!format::is_possible_progress(before, segment.allocated()) ||
+        format::bytes_needed(after) > segment.bounds().room ||
         after.count > segment.slot().state_limit.load(acquire)) [[unlikely]] {  // SYNC(table)
       return false;
     }
@@ -91,7 +93,8 @@ template <class WriteBody>
                                                 WriteBody write_body) noexcept {
   format::RecordHeader& header = segment.record_header(offset);
   const std::uint32_t next =
-      offset + format::record_bytes(format::RecordSize::get32(size_and_flags));
+      offset + (range.count == 1 ? range.bytes
+                                 : format::record_bytes(format::RecordSize::get32(size_and_flags)));
   segment.link(next).store(ordinal + 1 == range.count ? format::link_empty : next, relaxed);
   write_body(reinterpret_cast<std::byte*>(&header + 1));
   header.size = size_and_flags | (ordinal == 0 ? 0 : format::record_follows);
@@ -137,11 +140,12 @@ class Gate {
       [[unlikely]] {
     return false;
   }
-  announce_entries(segment.log());
-  segment.extend_index(end.count, range.offset, range.count);
-  end.count += range.count;
+  const std::uint32_t index = end.count;
+  end.count = index + range.count;
   end.link_offset = range.offset + range.bytes;
   end.id = advance(first, range.count - 1);
+  segment.extend_index(index, range.offset, range.count);
+  announce_entries(segment.log());
   return true;
 }
 
@@ -154,7 +158,7 @@ Status commit_at_end(const Segment& segment, ReservedRange range, End& end,
 /// range at this offset. To read the true end would fetch cache lines back from the readers, and
 /// the CAS checks the guess anyway.
 [[gnu::always_inline]] inline bool is_good_guess(const End& end, std::uint32_t offset) noexcept {
-  return end.link_offset == offset && end.id.seq < UINT64_MAX - UINT32_MAX;
+  return end.link_offset == offset;
 }
 
 /// Commits at a good guess, with IDs from the clock. False if another writer has committed there.
@@ -176,6 +180,9 @@ Status commit_at_end(const Segment& segment, ReservedRange range, End& end,
   return commit_at_end(segment, range, end, options, now_ms);
 }
 
+/// Whether a writer reserves only what each append needs, or bytes for its next ones too.
+enum class Reserve : bool { exactly, ahead };
+
 /// What one writer remembers of a log's tail between its appends.
 struct TailState {
   /// Equals the header's `tail` for as long as `segment` is the tail.
@@ -183,14 +190,15 @@ struct TailState {
   Segment segment;
   /// For commit_range(). Its link offset is zero if there is no guess.
   End end{.link_offset = 0, .id = {}};
-  /// Reserved ahead and not yet written. Only a Producer's state has any.
-  ReservedRange spare;
+  /// Reserved ahead and not yet written: from `next` up to `limit`. Only a Producer has any.
+  format::Progress next;
+  format::Progress limit;
   std::uint32_t reserved_bytes = 0;  // All that a Producer has reserved in this segment.
 
   /// Forgets all about the last segment, unless it is this one.
   void move_to(const Segment& tail) noexcept {
     if (tail_word != tail.ref().encode())
-      *this = {.tail_word = tail.ref().encode(), .segment = tail, .spare = {}};
+      *this = {.tail_word = tail.ref().encode(), .segment = tail, .next = {}, .limit = {}};
   }
 
   /// Pins the segment, and returns whether it is still the tail. By R1 it is then live too.
@@ -199,37 +207,54 @@ struct TailState {
     return pin.log().header().tail.load(seq_cst) == tail_word;  // SYNC(pin), SYNC(tail)
   }
 
-  /// Makes `spare` large enough for `range`, and for a few more like it if the writer is busy. The
-  /// segment is pinned. False if even `range` does not fit.
-  bool reserve_ahead(ReservedRange range);
-
-  /// After the commit of a range from the start of `spare`.
-  [[gnu::always_inline]] void use_spare(const ReservedRange& range) noexcept {
-    spare = {spare.count - range.count, spare.bytes - range.bytes, spare.offset + range.bytes,
-             spare.count_before + range.count};
+  /// Reserves the range in the segment, which is pinned. False as for reserve_range().
+  template <Reserve Reserves>
+  [[gnu::always_inline]] bool reserve(ReservedRange& range) noexcept {
+    if constexpr (Reserves == Reserve::exactly) return reserve_range(segment, range);
+    if (next.offset + range.bytes > limit.offset || next.count + range.count > limit.count)
+        [[unlikely]] {
+      if (!reserve_ahead(range.count, range.bytes)) return false;
+    }
+    range.offset = next.offset;
+    range.count_before = next.count;
+    next.offset += range.bytes;
+    next.count += range.count;
+    return true;
   }
+  /// Reserves enough for a range, and for a few more like it if the writer is busy.
+  bool reserve_ahead(std::uint32_t count, std::uint32_t bytes) noexcept;
 
-  /// After the commit of a range: fetches cache lines for the next ones.
+  /// Gives back what is reserved ahead. The segment is pinned.
+  void give_back_spare() noexcept;
+
+  /// Takes back the range that was reserved last, which has not been committed.
+  void unreserve(const ReservedRange& range) noexcept;
+
+  /// After the commit of a range: fetches cache lines for the next ones. Further ahead is slower,
+  /// and so is any prefetch for large ranges, which the processor streams by itself.
   [[gnu::always_inline]] void prefetch_after(const ReservedRange& range) const noexcept {
-    segment.prefetch_for_writing(range.offset + range.bytes + 1024, range.bytes);
-    // Readers that follow a flood take the nearest lines too. Fetching those back delays a reader
-    // that waits for each entry, so it is done only once this millisecond has seen 256 KiB.
-    if (end.id.seq * range.bytes >= std::uint64_t{range.count} << 18)
-      segment.prefetch_for_writing(range.offset + range.bytes + 64, range.bytes);
+    const std::byte* const first = segment.data() + range.offset + range.bytes + 512;
+    __builtin_prefetch(first, 1);
+    __builtin_prefetch(first + 64, 1);
+    if (range.bytes <= 128 || range.bytes > 1024) return;
+    for (std::uint32_t ahead = 128; ahead < range.bytes; ahead += 64)
+      __builtin_prefetch(first + ahead, 1);
   }
 };
 
-/// The state that this thread has for the log, for writers that have none of their own.
-[[gnu::always_inline]] inline TailState& thread_tail(const Log& log) noexcept {
-  struct Cached {
-    std::uint64_t log_serial = 0;
-    TailState state;
-  };
-  static constinit thread_local std::array<Cached, 64> cache{};
-  Cached& cached = cache[log.serial() % cache.size()];
-  if (cached.log_serial != log.serial()) [[unlikely]]
-    cached = {log.serial(), {}};
-  return cached.state;
+/// What a thread keeps for a log, on behalf of writers that have no state of their own.
+struct ThreadState {
+  std::uint64_t log_serial = 0;
+  Hazard hazard;
+  TailState tail;
+};
+
+[[gnu::always_inline]] inline ThreadState& thread_state(const Log& log) noexcept {
+  static constinit thread_local std::array<ThreadState, 64> cache{};
+  ThreadState& state = cache[log.serial() % cache.size()];
+  if (state.log_serial != log.serial()) [[unlikely]]
+    state = {log.serial(), {}, {}};
+  return state;
 }
 
 }  // namespace shmq::log

@@ -113,7 +113,7 @@ bool UncommittedAppend::move_to_tail(const Tail& tail) {
 
 Outcome UncommittedAppend::commit_by_link(const AddOptions& options, std::uint64_t now_ms,
                                           Gate* gate) {
-  TailState& tail = thread_tail(log());
+  TailState& tail = thread_state(log()).tail;
   tail.move_to(segment_);
   const Status status = gate != nullptr
                             ? commit_at_end(segment_, range_, tail.end, options, now_ms, gate)

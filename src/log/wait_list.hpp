@@ -22,7 +22,7 @@ void enlist(Log& log, format::WaitList& list, peers::Ticket ticket,
 /// Takes a ticket of a ready set back, since that would stay valid for as long as the set lives.
 void withdraw(Log& log, format::WaitList& list, peers::Ticket ticket);
 
-inline bool has_waiters(const format::WaitList& list) noexcept {
+[[gnu::always_inline]] inline bool has_waiters(const format::WaitList& list) noexcept {
   return (list.state.load(seq_cst) & format::someone_waits) != 0;  // SYNC(wake)
 }
 
@@ -36,7 +36,7 @@ void wake(Log& log, format::WaitList& list) noexcept;
 void wake_one_of_group(Log& log, GroupIndex group) noexcept;
 void wake_everyone(Log& log) noexcept;
 
-inline void announce_entries(Log& log) noexcept {
+[[gnu::always_inline]] inline void announce_entries(Log& log) noexcept {
   if (has_waiters(log.front().for_entries)) [[unlikely]]
     wake(log, log.front().for_entries);
 }

@@ -7,34 +7,35 @@
 
 namespace shmq::log {
 
-[[gnu::flatten, gnu::noinline]] format::Link collect_run(const Segment& source, Run& run,
-                                                         std::vector<Entry>& entries) {
-  const Segment segment = source;  // Locals, so that the loop runs in registers.
-  std::uint32_t index = run.index;
-  std::uint32_t offset = run.link;
+[[gnu::flatten, gnu::noinline]] format::Link collect_run(Place& place, std::size_t most,
+                                                         std::uint32_t deliveries,
+                                                         std::vector<Entry>& entries) noexcept {
+  const Segment& segment = place.segment;
+  std::uint32_t index = place.index();
+  std::uint32_t offset = place.link;
+  const std::uint32_t behind = index + 2;
   format::Link next = format::link_empty;
-  for (std::size_t left = run.most; left != 0;) {
+  for (; most != 0; --most, next = format::link_empty) {
     next = segment.link_at(offset);  // SYNC(commit), SYNC(wake)
-    if (!format::is_record(next)) break;
-    const Record record = segment.record(next, index++);
+    Record record;
+    if (format::decode_record(segment, next, index, record) != nullptr ||
+        entries.size() == entries.capacity()) {
+      break;
+    }
+    segment.append_to(entries, record, deliveries);
     offset = record.link();
-    next = format::link_empty;
     // Each link leads to the next miss. Only a reader that is behind looks ahead, since one that
     // is not would take lines from under the writer.
-    if (index - run.index > 2) {
-      __builtin_prefetch(segment.data() + offset + 768);
-      __builtin_prefetch(segment.data() + offset + 768 + 64);
+    if (++index > behind) {
+      __builtin_prefetch(segment.data() + offset + 384);
+      __builtin_prefetch(segment.data() + offset + 384 + 64);
     }
-    if (record.id.ms < run.after.ms ||
-        (record.id.ms == run.after.ms && record.id.seq <= run.after.seq)) [[unlikely]]
-      continue;
-    segment.append_to(entries, record, run.deliveries);
-    --left;
   }
-  run.link = offset;
-  run.index = index;
+  place.link = offset;
+  place.position = place.segment.first() + index;
   return next;
 }
+
 namespace {
 
 // The kernel's own read-ahead is off for a log on a disk: see os::File::read_at_random().
@@ -48,14 +49,14 @@ void read_ahead(const Segment& segment) {
 }  // namespace
 
 bool Walker::miss(SegmentRef ref) {
-  segment_ = {};
+  at_.segment = {};
   check_was_retired(log(), ref);
   return false;
 }
 
 void Walker::seek_index(std::uint32_t index) {
-  link_ = index == 0 ? format::first_link : segment_.record_at(index - 1).link();
-  position_ = segment_.first() + index;
+  at_.link = index == 0 ? format::first_link : at_.segment.record_at(index - 1).link();
+  at_.position = at_.segment.first() + index;
 }
 
 void Walker::seek(Position position) {
@@ -64,15 +65,15 @@ void Walker::seek(Position position) {
     // These reads only spare the scan: enter() finds out if they were another segment's.
     const format::Slot* const table = log().front().slots;
     if (position < table[ref.slot].first.load(relaxed)) {
-      const bool here = is_somewhere() && segment_.ref().sequence < ref.sequence &&
-                        position >= segment_.first() &&
-                        position < Sealed{segment_.ref(), &segment_.slot()}.end();
-      ref = here ? segment_.ref() : oldest_segment(log(), [position](const Sealed& sealed) {
+      const bool here = is_somewhere() && at_.segment.ref().sequence < ref.sequence &&
+                        position >= at_.segment.first() &&
+                        position < Sealed{at_.segment.ref(), &at_.segment.slot()}.end();
+      ref = here ? at_.segment.ref() : oldest_segment(log(), [position](const Sealed& sealed) {
         return sealed.end() > position;
       });
     }
     if (!enter(ref)) continue;
-    const Position index = position - std::min(position, segment_.first());
+    const Position index = position - std::min(position, at_.segment.first());
     seek_index(static_cast<std::uint32_t>(std::min<Position>(index, UINT32_MAX)));
     return;
   }
@@ -81,59 +82,59 @@ void Walker::seek(Position position) {
 void Walker::seek(Id id) {
   // The stream's end at one moment decides whether the ID lies ahead; the rest cannot change.
   if (seek_end() < id) return;
-  if (id <= segment_.header().base) {
+  if (id <= at_.segment.header().base) {
     const auto reaches = [id](const Sealed& sealed) {
       return sealed.count() != 0 && sealed.last_id() >= id;
     };
     while (!enter(oldest_segment(log(), reaches))) {
     }
   }
-  seek_index(segment_.lower_bound(id));
+  seek_index(at_.segment.lower_bound(id));
 }
 
 Id Walker::seek_end() {
   for (;;) {
     if (!enter(tail_ref(log()))) continue;
-    const End end = segment_.find_end();
+    const End end = at_.segment.find_end();
     if (end.link == format::link_empty) {
-      link_ = end.link_offset;
-      position_ = segment_.first() + end.count;
+      at_.link = end.link_offset;
+      at_.position = at_.segment.first() + end.count;
       return end.id;
     }
-    follow_seal(segment_, end.link);
+    follow_seal(at_.segment, end.link);
   }
 }
 
 bool Walker::cross_seal() {
   if (format::is_record(last_link_)) return true;  // Only a deletion was in the way.
-  const Sequence from = segment_.ref().sequence;
+  const Sequence from = at_.segment.ref().sequence;
   // What has been read stays good; the next call reports the deletion.
   if (keeping_ && last_link_ == format::link_destroyed) return false;
-  const SegmentRef next = follow_seal(segment_, last_link_);
+  const SegmentRef next = follow_seal(at_.segment, last_link_);
   if (keeping_ && horizon_ == 0) horizon_ = tail_ref(log()).sequence;
   if (keeping_ && from >= horizon_) return false;
 
-  const Position position = position_;
+  const Position position = at_.position;
   if (enter(next)) {
     seek_index(0);
-    if (log().is_durable() && tail_ref(log()) != next) read_ahead(segment_);
+    if (log().is_durable() && tail_ref(log()) != next) read_ahead(at_.segment);
   } else {
     seek(position);
   }
-  if (position_ < position || segment_.ref().sequence <= from) {
+  if (at_.position < position || at_.segment.ref().sequence <= from) {
     log().fail_corrupt("its segments are out of order");
   }
   return true;
 }
 
 std::optional<Record> Walker::previous() {
-  for (Sequence below = segment_.ref().sequence; !is_somewhere() || index() == 0;) {
+  for (Sequence below = at_.segment.ref().sequence; !is_somewhere() || index() == 0;) {
     const auto before = segment_before(log(), below);
     if (!before) return std::nullopt;
     below = before->sequence;
-    if (enter(*before)) seek_index(segment_.find_end().count);
+    if (enter(*before)) seek_index(at_.segment.find_end().count);
   }
-  const Record record = segment_.record_at(index() - 1);
+  const Record record = at_.segment.record_at(index() - 1);
   seek_index(index() - 1);
   return record;
 }
@@ -141,16 +142,16 @@ std::optional<Record> Walker::previous() {
 std::optional<Record> Walker::next_undeleted() {
   for (;;) {
     const auto record = next();
-    if (!record || !segment_.is_deleted(index() - 1)) return record;
-    seek_index(skip_deleted(segment_, index()));
+    if (!record || !at_.segment.is_deleted(index() - 1)) return record;
+    seek_index(skip_deleted(at_.segment, index()));
   }
 }
 
 std::optional<Record> Walker::previous_undeleted() {
   for (;;) {
     const auto record = previous();
-    if (!record || !segment_.is_deleted(index())) return record;
-    seek_index(skip_deleted_back(segment_, index()));
+    if (!record || !at_.segment.is_deleted(index())) return record;
+    seek_index(skip_deleted_back(at_.segment, index()));
   }
 }
 
@@ -160,28 +161,31 @@ std::optional<Record> Walker::find(Id id) {
   return record && record->id == id ? record : std::nullopt;
 }
 
-std::uint32_t Walker::collect_between_deletions(Id after, std::size_t most,
-                                                std::uint32_t deliveries,
-                                                std::vector<Entry>& entries) {
-  std::uint32_t passed = 0;
-  for (std::size_t taken = 0; taken < most;) {
-    const bool deleted = segment_.is_deleted(index());
-    if (deleted && taken != 0) {
+// Whatever collect_run() cannot do is done here, one entry at a time.
+std::uint32_t Walker::collect(Id after, std::size_t most, std::uint32_t deliveries,
+                              std::vector<Entry>& entries) {
+  const bool has_deletions = at_.segment.may_have_deletions();
+  const std::size_t had = entries.size();
+  std::uint32_t left_out = 0;
+  for (last_link_ = format::link_empty; entries.size() - had < most;) {
+    const bool deleted = has_deletions && at_.segment.is_deleted(index());
+    if (deleted && entries.size() != had) {
       last_link_ = format::first_link;  // Any record's offset will do.
-      return passed;
+      break;
     }
     const auto record = step();
-    if (!record) return passed;
+    if (!record) break;
+    last_link_ = format::link_empty;
     if (record->id <= after) {
-      ++passed;
+      ++left_out;
     } else if (!deleted) {
-      segment_.append_to(entries, *record, deliveries);
-      ++passed;
-      ++taken;
+      at_.segment.append_to(entries, *record, deliveries);
+      if (has_deletions) continue;
+      last_link_ = collect_run(at_, most - (entries.size() - had), deliveries, entries);
+      if (!format::is_record(last_link_)) break;
     }
   }
-  last_link_ = format::link_empty;
-  return passed;
+  return left_out + static_cast<std::uint32_t>(entries.size() - had);
 }
 
 }  // namespace shmq::log

@@ -23,15 +23,6 @@ namespace shmq::log {
   }
 }
 
-/// Which entries of a segment to collect.
-struct Run {
-  std::uint32_t link = 0;   // The offset of the link to the first.
-  std::uint32_t index = 0;  // The index of the first.
-  Id after;                 // Entries up to this ID are left out.
-  std::size_t most = 0;
-  std::uint32_t deliveries = 0;  // For each Entry.
-};
-
 /// The spot between two entries. It can be kept without a pin.
 struct Place {
   Segment segment;         // Valid again whenever it is pinned and found live.
@@ -41,23 +32,23 @@ struct Place {
   [[nodiscard]] std::uint32_t index() const noexcept {
     return static_cast<std::uint32_t>(position - segment.first());
   }
-  void move_past(const Run& run) noexcept {
-    link = run.link;
-    position = segment.first() + run.index;
+  [[nodiscard]] const format::Shared<format::Link>& next_link() const noexcept {
+    return segment.link(link);
   }
 };
 
 /// Pins the segment of a place that a reader has kept, and returns whether it can go on from there.
 [[gnu::always_inline]] inline bool can_resume(Pin& pin, const Place& place) {
   pin.move_to(place.segment.ref().sequence);
-  return is_live(pin.log(), place.segment.ref()) &&
+  return place.segment.is_live() &&
          pin.log().header().head.load(seq_cst) <= place.position;  // SYNC(head)
 }
 
-/// Appends entries of a pinned segment that has no deletions, and moves the run's `link` and
-/// `index` past them. Returns the link that has ended the run, which is empty also if it has
-/// appended `most`.
-format::Link collect_run(const Segment& source, Run& run, std::vector<Entry>& entries);
+/// Appends up to `most` entries, and moves the place past them. Its segment is pinned and has no
+/// deletions. Returns the link at which it has stopped, or an empty one after `most` entries. If
+/// that link is a record's, the record is damaged or the vector must grow, which a Walker sees to.
+format::Link collect_run(Place& place, std::size_t most, std::uint32_t deliveries,
+                         std::vector<Entry>& entries) noexcept;
 
 /// Sees trimmed and deleted entries like any others, except where it says so.
 class Walker {
@@ -65,20 +56,18 @@ class Walker {
   explicit Walker(Pin& pin) noexcept : pin_(pin) {}
 
   [[nodiscard]] Log& log() const noexcept { return pin_.log(); }
-  [[nodiscard]] const Segment& segment() const noexcept { return segment_; }
-  [[nodiscard]] Position position() const noexcept { return position_; }
-  [[nodiscard]] std::uint32_t index() const noexcept {
-    return static_cast<std::uint32_t>(position_ - segment_.first());
-  }
-  [[nodiscard]] Place place() const noexcept { return {segment_, link_, position_}; }
+  [[nodiscard]] const Segment& segment() const noexcept { return at_.segment; }
+  [[nodiscard]] Position position() const noexcept { return at_.position; }
+  [[nodiscard]] std::uint32_t index() const noexcept { return at_.index(); }
+  [[nodiscard]] const Place& place() const noexcept { return at_; }
   void save(Place& place) const noexcept {
-    if (place.segment.ref() != segment_.ref()) [[unlikely]]
-      place.segment = segment_;
-    place.link = link_;
-    place.position = position_;
+    if (place.segment.ref() != at_.segment.ref()) [[unlikely]]
+      place.segment = at_.segment;
+    place.link = at_.link;
+    place.position = at_.position;
   }
   [[nodiscard]] const format::Shared<format::Link>& next_link() const noexcept {
-    return segment_.link(link_);
+    return at_.next_link();
   }
 
   /// From now on, segments stay pinned when the walker leaves them.
@@ -88,9 +77,9 @@ class Walker {
   [[gnu::always_inline]] bool try_resume(const Place& place) {
     if (!pin(place.segment.ref())) [[unlikely]]
       return false;
-    if (!is_somewhere() || segment_.ref() != place.segment.ref()) segment_ = place.segment;
-    link_ = place.link;
-    position_ = place.position;
+    if (!is_somewhere() || at_.segment.ref() != place.segment.ref()) at_.segment = place.segment;
+    at_.link = place.link;
+    at_.position = place.position;
     return true;
   }
   /// Goes to the place, or to the first entry after it that is left.
@@ -109,7 +98,7 @@ class Walker {
 
   void skip_trimmed() {
     const Position head = log().header().head.load(seq_cst);  // SYNC(head)
-    if (position_ < head) [[unlikely]]
+    if (at_.position < head) [[unlikely]]
       seek(head);
   }
 
@@ -118,26 +107,21 @@ class Walker {
     const format::Link link = next_link().load(seq_cst);  // SYNC(commit), SYNC(wake)
     last_link_ = link;
     if (!format::is_record(link)) return std::nullopt;
-    const Record record = segment_.record(link, index());
-    link_ = record.link();
-    ++position_;
+    const Record record = at_.segment.record(link, index());
+    at_.link = record.link();
+    ++at_.position;
     return record;
   }
 
   /// Appends up to `most` of this segment's next entries, leaving out those up to `after` and those
   /// that are deleted. What it appends is one unbroken run. Returns how many it has appended or
   /// left out for `after`. If it appends fewer than `most`, cross() says whether to go on.
-  [[gnu::always_inline]] std::uint32_t collect(Id after, std::size_t most, std::uint32_t deliveries,
-                                               std::vector<Entry>& entries) {
-    if (segment_.may_have_deletions()) [[unlikely]] {
-      return collect_between_deletions(after, most, deliveries, entries);
-    }
-    Run run{link_, index(), after, most, deliveries};
-    last_link_ = collect_run(segment_, run, entries);
-    const std::uint32_t passed = run.index - index();
-    link_ = run.link;
-    position_ += passed;
-    return passed;
+  std::uint32_t collect(Id after, std::size_t most, std::uint32_t deliveries,
+                        std::vector<Entry>& entries);
+
+  /// Whether all that can follow in this segment lies above this ID.
+  [[nodiscard]] bool is_past(Id id) const {
+    return (index() == 0 ? segment().header().base : segment().record_at(index() - 1).id) >= id;
   }
 
   /// After step() or collect() has stopped short: whether that was not at the stream's end.
@@ -177,20 +161,16 @@ class Walker {
     // A blank Segment has that sequence, and must never pass for a real one.
     if (ref.sequence == 0) [[unlikely]]
       log().fail_corrupt("a segment has no sequence");
-    if (!is_somewhere() || segment_.ref() != ref) segment_ = Segment(log(), ref);
+    if (!is_somewhere() || at_.segment.ref() != ref) at_.segment = Segment(log(), ref);
     return true;
   }
   bool miss(SegmentRef ref);
   bool cross_seal();
-  std::uint32_t collect_between_deletions(Id after, std::size_t most, std::uint32_t deliveries,
-                                          std::vector<Entry>& entries);
-  [[nodiscard]] bool is_somewhere() const noexcept { return segment_.data() != nullptr; }
+  [[nodiscard]] bool is_somewhere() const noexcept { return at_.segment.data() != nullptr; }
 
   Pin& pin_;
-  Segment segment_;
-  std::uint32_t link_ = 0;
+  Place at_;
   format::Link last_link_ = format::link_empty;
-  Position position_ = 0;
   Sequence horizon_ = 0;
   bool keeping_ = false;
 };

@@ -136,7 +136,9 @@ class Records {
   [[nodiscard]] std::uint32_t indexed_offset(std::uint32_t index) const;
 
   // The four functions of a Source: see format/record.hpp.
-  [[nodiscard]] std::uint32_t allocated() const noexcept { return segment_.allocated; }
+  [[nodiscard]] format::RecordBounds bounds() const noexcept {
+    return format::RecordBounds(segment_.allocated);
+  }
   format::Link link_at(std::uint32_t offset) { return window_.as<format::Link>(offset); }
   const format::RecordHeader& record_header(std::uint32_t offset, std::uint32_t body_bytes = 0) {
     return window_.as<format::RecordHeader>(offset, body_bytes);

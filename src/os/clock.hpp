@@ -8,7 +8,33 @@ namespace shmq::os {
 
 using Instant = std::chrono::steady_clock::time_point;
 
-/// The true wall-clock millisecond since the Unix epoch.
+/// Tells the true wall-clock millisecond since the Unix epoch, to one thread at a time.
+///
+/// On x86-64 the cycle counter costs less than half of clock_gettime, and can prove that the
+/// millisecond has not changed. No calibration is needed: every counter ticks at least once in 2
+/// ns, so half the nanoseconds left is a safe number of ticks, and a few dozen real readings cover
+/// a millisecond.
+class WallClock {
+ public:
+  [[nodiscard, gnu::always_inline]] std::uint64_t ms() noexcept {
+#if defined(__x86_64__)
+    const std::uint64_t tick = __builtin_ia32_rdtsc();
+    if (tick - read_at_ < good_for_) [[likely]]
+      return ms_;
+    read_at_ = tick;
+#endif
+    return read();
+  }
+
+ private:
+  std::uint64_t read() noexcept;
+
+  [[maybe_unused]] std::uint64_t read_at_ = 0;
+  std::uint64_t good_for_ = 0;
+  std::uint64_t ms_ = 0;
+};
+
+/// The same from the thread's own WallClock, for callers that keep none.
 std::uint64_t wall_ms() noexcept;
 
 /// The monotonic clock, which all waits use.

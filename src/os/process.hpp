@@ -14,11 +14,11 @@
 namespace shmq::os {
 
 namespace detail {
-extern std::atomic<std::uint32_t> forks;
+[[gnu::visibility("hidden")]] extern std::atomic<std::uint32_t> forks;
 }
 
 /// Differs between a process and every child that it forks, so that the child can tell which of the
-/// objects it inherited stand for the parent's locks.
+/// objects it inherited stand for the parent's locks. Never zero.
 inline std::uint32_t incarnation() noexcept {
   return detail::forks.load(std::memory_order_relaxed);  // Written only with one thread alive.
 }

@@ -52,9 +52,10 @@ class Peer {
     return id_.load(relaxed) == id;
   }
 
-  /// As is(), but also false if only the kernel could tell.
-  [[nodiscard, gnu::always_inline]] bool is_known_to_be(PeerId id) const noexcept {
-    return is_id_cached() && id_.load(relaxed) == id;
+  /// After id(): a value that os::incarnation() keeps for as long as that ID is certainly ours.
+  /// Zero if only the kernel can tell.
+  [[nodiscard]] std::uint32_t incarnation_of_id() const noexcept {
+    return incarnation_.load(acquire);  // SYNC(attach)
   }
 
   /// A system call, unless the ID is ours. A stopped process is alive.

@@ -1,5 +1,7 @@
 #include "peers/wait.hpp"
 
+#include <utility>
+
 #include "os/wait_hook.hpp"
 
 namespace shmq::peers {
@@ -33,6 +35,14 @@ bool Awaited::keep_trying() {
     if (beat % 8 == 7 && attempt()) return true;
   }
   return false;
+}
+
+void Pacer::found(std::size_t entries, bool has_caught_up) noexcept {
+  constexpr Duration gap_per_entry{128};
+  constexpr std::size_t most = 32;
+  run_ += entries;
+  if (has_caught_up)
+    not_before_ = os::now() + gap_per_entry * std::min(std::exchange(run_, 0), most);
 }
 
 void Pacer::wait() noexcept {

@@ -40,11 +40,8 @@ class Awaited {
 /// a short gap before it looks again. Entries that come singly are never delayed.
 class Pacer {
  public:
-  /// After a read that reached the end of the stream.
-  void found(std::size_t entries) noexcept {
-    if (entries > 1) [[unlikely]]
-      not_before_ = os::now() + gap_per_entry * std::min(entries, most);
-  }
+  /// After a read that has found several entries, and may or may not have reached the stream's end.
+  void found(std::size_t entries, bool has_caught_up) noexcept;
   /// Before a read that is allowed to spin.
   void keep_distance() noexcept {
     if (not_before_ != os::Instant()) [[unlikely]]
@@ -52,12 +49,10 @@ class Pacer {
   }
 
  private:
-  static constexpr Duration gap_per_entry{128};
-  static constexpr std::size_t most = 32;
-
   void wait() noexcept;
 
   os::Instant not_before_;
+  std::size_t run_ = 0;  // The entries found since it last caught up.
 };
 
 /// For use after a first attempt has failed. False if the time ran out or a stop was requested.

@@ -4,7 +4,7 @@
 #include <array>
 
 #include "catalog/create.hpp"
-#include "log/append.hpp"
+#include "log/plain_append.hpp"
 #include "log/trim.hpp"
 #include "os/failure.hpp"
 
@@ -51,6 +51,8 @@ void deliver(Log& inbox, const Publication& message) {
   const Message entry(used);
   const std::uint64_t now_ms = os::wall_ms();
   inbox.check_usable(now_ms);
+  if (log::try_plain_append(inbox, entry, now_ms) != nullptr) [[likely]]
+    return;
   const log::Outcome outcome =
       log::append(inbox, inbox, std::span<const Message, 1>(&entry, 1), {}, now_ms);
   if (!outcome.ok()) [[unlikely]]

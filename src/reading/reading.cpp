@@ -48,16 +48,31 @@ Bookmark resolve(Log& log, Start start) {
 
 std::uint64_t walk_on(log::Pin& pin, Bookmark& bookmark, std::size_t count,
                       std::vector<Entry>& entries) {
+  const std::size_t had = entries.size();
   log::Walker walker(pin);
-  walker.resume(bookmark.place);
-  walker.skip_trimmed();
+  if (had != 0) walker.keep_pins();
   std::uint64_t passed = 0;
-  do {
-    passed += walker.collect(bookmark.after, count - entries.size(), 0, entries);
-    if (!entries.empty()) walker.keep_pins();
-  } while (entries.size() < count && walker.cross());
+  bool wants_all = false;
+  try {
+    walker.resume(bookmark.place);
+    walker.skip_trimmed();
+    do {
+      const std::size_t before = entries.size();
+      passed += walker.collect(bookmark.after, count - before, 0, entries);
+      wants_all = entries.size() != before;
+      if (!entries.empty()) walker.keep_pins();
+    } while (entries.size() < count && walker.cross());
+    wants_all = wants_all || walker.is_past(entries.empty() ? bookmark.after : entries.back().id());
+  } catch (...) {
+    // The bookmark has passed the first entries, so they must reach the caller. The next read meets
+    // the error again.
+    if (had == 0) throw;
+    entries.resize(had);
+    return 0;
+  }
   const std::uint64_t missed = walker.position() - bookmark.place.position - passed;
   walker.save(bookmark.place);
+  bookmark.wants_all = wants_all;
   if (!entries.empty()) bookmark.after = entries.back().id();
   return missed + std::exchange(bookmark.gone, 0);
 }
@@ -77,6 +92,11 @@ std::uint64_t skip_to_newest(Log& log, Bookmark& bookmark) {
 bool has_unread(Log& log, Bookmark& bookmark) {
   if (bookmark.gone != 0) return true;
   log::Pin pin(log);
+  if (bookmark.wants_all && can_resume(pin, bookmark.place)) {
+    const format::Link next = bookmark.place.next_link().load(seq_cst);  // SYNC(wake)
+    if (next == format::link_empty || format::is_record(next)) return next != format::link_empty;
+  }
+  bookmark.wants_all = false;
   log::Walker walker(pin);
   walker.resume(bookmark.place);
   walker.skip_trimmed();

@@ -16,6 +16,8 @@ struct Bookmark {
   Id after;
   /// How many entries just below `place` were asked for and had gone, until a read reports them.
   std::uint64_t gone = 0;
+  /// Whether `gone` is zero and all that can follow in the place's segment lies above `after`.
+  bool wants_all = false;
 };
 
 /// Whether entries that have gone from this start on count as missed.
@@ -25,7 +27,7 @@ constexpr bool counts_gone(Start start) noexcept {
 
 Bookmark resolve(Log& log, Start start);
 
-/// As read_on(), across seals, gaps and deletions.
+/// Does the rest of read_on(), across seals, gaps and deletions.
 std::uint64_t walk_on(log::Pin& pin, Bookmark& bookmark, std::size_t count,
                       std::vector<Entry>& entries);
 
@@ -35,17 +37,13 @@ std::uint64_t walk_on(log::Pin& pin, Bookmark& bookmark, std::size_t count,
                                                     std::size_t count, bool polls,
                                                     std::vector<Entry>& entries) {
   log::Place& place = bookmark.place;
-  if (bookmark.gone == 0 && can_resume(pin, place)) [[likely]] {
-    if (polls) log::poll_briefly(place.segment.link(place.link));
+  if (bookmark.wants_all && can_resume(pin, place)) [[likely]] {
+    if (polls) log::poll_briefly(place.next_link());
     if (!place.segment.may_have_deletions()) [[likely]] {
-      // The bookmark moves only once nothing can throw.
-      log::Run run{place.link, place.index(), {bookmark.after.ms, bookmark.after.seq}, count};
-      if (collect_run(place.segment, run, entries) == format::link_empty) [[likely]] {
-        place.move_past(run);
-        if (!entries.empty()) bookmark.after = entries.back().id();
+      const format::Link end = collect_run(place, count, 0, entries);
+      if (!entries.empty()) bookmark.after = entries.back().id();
+      if (end == format::link_empty) [[likely]]
         return 0;
-      }
-      entries.clear();
     }
   }
   return walk_on(pin, bookmark, count, entries);

@@ -12,3 +12,6 @@ gtest_discover_tests(shmq_fault_tests DISCOVERY_MODE PRE_TEST
 # Each test is a process of its own, so the totals are added up when ctest has finished.
 file(WRITE ${PROJECT_BINARY_DIR}/CTestCustom.cmake
   "set(CTEST_CUSTOM_POST_TEST [[sh \"${CMAKE_CURRENT_SOURCE_DIR}/tally.sh\" \"${tally}\"]])\n")
+
+# Its scenarios are tried at every instruction, most of which would otherwise be the test's own.
+set_source_files_properties(hot_paths_test.cpp PROPERTIES COMPILE_OPTIONS -O2)

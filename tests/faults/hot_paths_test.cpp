@@ -56,6 +56,24 @@ TEST(EveryPoint, ProducerLosesItsPlaceToAnotherWriter) {
                    .is_hot_path = true});
 }
 
+TEST(EveryPoint, AddAgain) {
+  try_every_point({.set_up = add_five,
+                   .prepare = [](Actor& a) { a.add(), a.stage(1); },
+                   .operation = [](Actor& a) { a.add(); },
+                   .is_hot_path = true});
+}
+
+TEST(EveryPoint, AddFindsAnotherWriterAtItsGuess) {
+  const auto add_then_produce = [](Actor& a) {
+    a.add(), a.stage(1), a.add();
+    a.producer = a.stream.producer();
+    produce_again(a);
+    a.stage(1);
+  };
+  try_every_point(
+      {.prepare = add_then_produce, .operation = [](Actor& a) { a.add(); }, .is_hot_path = true});
+}
+
 TEST(EveryPoint, ProducerGivesBackItsSpare) {
   try_every_point({.prepare = producer_with_spare,
                    .operation = [](Actor& a) { a.producer.reset(); },
@@ -97,6 +115,41 @@ TEST(EveryPoint, GroupReadFromItsOwnCursor) {
                      .holds = require_victim_got_some,
                      .is_hot_path = true});
   }
+}
+
+// The first read's entries stay pending, so the second must record that before it commits.
+TEST(EveryPoint, GroupReadPastItsOwnPendingEntries) {
+  try_every_point(
+      {.set_up = add_five,
+       .prepare =
+           [](Actor& a) { a.batch = a.consumer.read({.count = 2}), a.report(), a.batch = {}; },
+       .operation = [](Actor& a) { a.batch = a.consumer.read({.count = 2}); },
+       .holds = require_victim_got_some,
+       .is_hot_path = true});
+}
+
+// With its batch gone, only the hazard slot that the ack has used before keeps the segment.
+TEST(EveryPoint, AckAfterItsBatchHasGone) {
+  Id second;
+  try_every_point({.set_up =
+                       [](World& w) {
+                         w.add(5), w.waive({w.history()[0].id, w.history()[1].id});
+                       },
+                   .prepare =
+                       [&](Actor& a) {
+                         a.batch = a.consumer.read({.count = 2});
+                         a.report();
+                         a.ack(a.batch[0].id());
+                         second = a.batch[1].id();
+                         a.batch = {};
+                       },
+                   .operation = [&](Actor& a) { a.ack(second); },
+                   .meanwhile =
+                       [](World& w) {
+                         for (const std::size_t index : {0U, 1U})
+                           w.fate_of(w.history()[index].id).found_with_victim = true;
+                       },
+                   .is_hot_path = true});
 }
 
 }  // namespace

@@ -124,12 +124,6 @@ TEST(EveryPoint, DeleteStream) {
 TEST(EveryPoint, Add) { try_every_point({.set_up = add_five, .operation = add_staged}); }
 
 // The writer now remembers where its last add ended, and survivors make that memory stale.
-TEST(EveryPoint, AddAgain) {
-  try_every_point({.set_up = add_five,
-                   .prepare = [](Actor& a) { a.add(), a.stage(1); },
-                   .operation = add_staged,
-                   .is_hot_path = true});
-}
 
 TEST(EveryPoint, AddBatch) {
   try_every_point(

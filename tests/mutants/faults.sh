@@ -42,8 +42,11 @@ mutant copy_between_seal_and_link list/push.cpp \
   'ListSteps.AMoveNoLongerReadsItsElementOnceItHasSealedASegmentForIt' 'after the seal' \
   'if (!fresh) return false;' 'if (!fresh) return false; value_ = element.bytes;'
 
-mutant add_with_an_idle_pin api/producer_state.hpp EveryPoint.ProducerAddsInItsSpare \
-  'torn|damaged|corrupt|lost' 'pin_.resume();  // It still' '// It still' api/add.cpp
+mutant add_with_an_idle_pin log/pin.hpp EveryPoint.ProducerAddsInItsSpare \
+  'torn|damaged|corrupt|lost' $'clear_idle_mark();\n    return true;' 'return true;' api/add.cpp
+
+mutant read_past_unrecorded_entries group/delivery.hpp EveryPoint.GroupReadPastItsOwnPendingEntries \
+  'lost|pending' 'last.blank != 0' 'false' api/consumer.cpp
 
 # This shows at few points, so all are tried.
 thorough=1

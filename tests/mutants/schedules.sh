@@ -39,8 +39,8 @@ mutant count_a_trim_in_two_scans log/trim.cpp Races.TrimCountsAroundAGap "$unexp
    going = present - std::min(present, staying);'
 
 # Groups.
-mutant do_not_record_the_last_delivery group/delivery.hpp Races.RivalConsumersShareNoEntry \
-  "$unexplained" 'cursor.last_count != 0 && !we_acked_it_all' 'false' group/delivery.cpp
+mutant do_not_record_the_last_delivery group/delivery.cpp Races.RivalConsumersShareNoEntry \
+  "$unexplained" 'cursor.last_count != 0 && !we_acked_it_all' 'false'
 mutant delete_past_a_read group/membership.cpp Races.DeliveryToADeletedConsumerHasNoOtherOwner \
   "$unexplained" '  fail_reads_under_way(group);' ''
 mutant delete_past_a_claim group/membership.cpp Races.ClaimByADeletedConsumerLosesNothing \

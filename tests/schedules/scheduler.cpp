@@ -325,6 +325,8 @@ void os::yield() noexcept { running->before(format::Touch::read); }
 // Neighbouring entries sometimes share a millisecond and sometimes do not.
 std::uint64_t os::wall_ms() noexcept { return 1'000'000 + test::scheduler::wall_readings++ / 3; }
 
+std::uint64_t os::WallClock::read() noexcept { return ms_ = wall_ms(); }
+
 // One reading uses up the default time for polling.
 os::Instant os::now() noexcept {
   return test::scheduler::monotonic += std::chrono::microseconds(25);
