@@ -530,7 +530,9 @@ TEST_F(BridgeTest, BadArgumentsAreRefusedBeforeAnythingIsMade) {
   const std::string at = "127.0.0.1:" + server->port.number();
   for (const auto& [arguments, words] : std::vector<std::pair<Strings, std::string>>{
            {{"push", "new"}, "push STREAM URL"},
-           {{"push", "new", "rediss://" + at}, "no TLS"},
+           {{"push", "new", "redis://" + at, "--tls-no-verify"}, "begins with rediss://"},
+           {{"push", "new", "rediss://" + at, "--tls-ca", "/dev/null"}, "PEM format"},
+           {{"push", "new", "rediss://" + at, "--tls-key", "/dev/null"}, "needs --tls-cert"},
            {{"push", "new", "http://" + at}, "the URL must be"},
            {{"push", "new", at}, "the URL must be"},
            {{"push", "new", "redis://"}, "the URL must be"},

@@ -19,8 +19,11 @@ using ::testing::AssertionSuccess;
 
 class Bridge {
  public:
-  Bridge(const Store& store, const Strings& arguments, const std::string& password = "")
+  Bridge(
+      const Store& store, const Strings& arguments, const std::string& password = "",
+      const std::function<void()>& prepare = [] {})
       : process_([&] {
+          prepare();
           const int log = ::open(log_.c_str(), O_WRONLY | O_CREAT, 0600);
           ::dup2(log, STDOUT_FILENO);
           ::dup2(log, STDERR_FILENO);

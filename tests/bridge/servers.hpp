@@ -70,7 +70,7 @@ class Port {
 /// Saves only when told to. The test's own connection uses its Unix socket.
 class Server {
  public:
-  explicit Server(const std::string& program, bool in_cluster = false)
+  explicit Server(const std::string& program, bool in_cluster = false, const Strings& options = {})
       : command_{program, "--bind", "127.0.0.1", "--port", port.number(), "--unixsocket", socket} {
     command_ = command_ + Strings{"--dir",
                                   folder_.path(),
@@ -87,6 +87,7 @@ class Server {
           command_ + Strings{"--cluster-enabled",      "yes",   "--cluster-port", bus.number(),
                              "--cluster-node-timeout", "120000"};
     }
+    command_ = command_ + options;
     start();
   }
 

@@ -36,7 +36,7 @@ void Link::connect() {
   asked_.clear();
   told_ = 0;
   is_in_transaction_ = false;
-  connection_.emplace(detour_.value_or(node_), waiter_);
+  connection_.emplace(detour_.value_or(node_), waiter_, server_.tls);
   if (!server_.password.empty()) log_in();
   if (server_.database != 0) check(*call({"SELECT", std::to_string(server_.database)}));
   learn_nodes();

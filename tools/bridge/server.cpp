@@ -17,9 +17,10 @@ constexpr std::uint16_t usual_port = 6379;
 [[noreturn]] void refuse(const std::string& why) { throw std::invalid_argument(why); }
 
 [[noreturn]] void refuse_form() {
-  refuse(std::string("the URL must be redis://[USER@]HOST[:PORT][/DB] or unix://[USER@]/PATH, with "
-                     "any password in ") +
-         password_variable + " or --password-file");
+  refuse(
+      std::string("the URL must be redis[s]://[USER@]HOST[:PORT][/DB] or unix://[USER@]/PATH, with "
+                  "any password in ") +
+      password_variable + " or --password-file");
 }
 
 std::string text_of(const UriTextRangeA& range) { return {range.first, range.afterLast}; }
@@ -80,17 +81,16 @@ Server parse_url(const std::string& url) {
   const auto is = [scheme = text_of(uri.scheme)](const char* name) {
     return ::strcasecmp(scheme.c_str(), name) == 0;
   };
-  if (is("rediss") || is("valkeys")) {
-    refuse("the bridge has no TLS; reach the server through a tunnel, such as stunnel or ssh -L");
-  }
+  const bool has_tls = is("rediss") || is("valkeys");
   if (text_of(uri.userInfo).find(':') != std::string::npos) {
     refuse(std::string("other users can read a password in the URL; put it in ") +
            password_variable + " or --password-file");
   }
   if (uri.query.first != nullptr || uri.fragment.first != nullptr) refuse_form();
-  if (!is("unix") && !is("redis") && !is("valkey")) refuse_form();
+  if (!is("unix") && !is("redis") && !is("valkey") && !has_tls) refuse_form();
   Server server = is("unix") ? unix_server(uri) : tcp_server(uri);
   server.user = decoded(uri.userInfo);
+  if (has_tls) server.tls = Tls{server.address.host};
   return server;
 }
 

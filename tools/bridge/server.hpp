@@ -2,9 +2,12 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
+
+#include "common/tls.hpp"
 
 namespace shmq::bridge {
 
@@ -20,14 +23,23 @@ struct Address {
 std::string to_string(const Address& address);
 std::optional<std::uint16_t> parse_port(std::string_view text);
 
+struct Tls {
+  /// The URL's, for which the certificate of any node may be.
+  std::string host;
+  std::shared_ptr<common::TlsContext> context{};
+  bool verifies = true;
+};
+
 struct Server {
   Address address;
   unsigned database = 0;
   std::string user{};
   std::string password{};
+  std::optional<Tls> tls{};
 };
 
-/// Reads `redis://[USER@]HOST[:PORT][/DB]` or `unix://[USER@]/PATH`. Throws std::invalid_argument.
+/// Reads `redis[s]://[USER@]HOST[:PORT][/DB]` or `unix://[USER@]/PATH`. For TLS, the caller must
+/// then supply the context. Throws std::invalid_argument.
 Server parse_url(const std::string& url);
 
 }  // namespace shmq::bridge

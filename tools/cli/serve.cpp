@@ -15,6 +15,7 @@ struct ServeRequest {
   gateway::Settings settings;
   std::optional<std::string> address;
   std::optional<std::string> password_file;
+  common::TlsFiles tls;
 };
 
 console::Parameter size_limit(std::string name, std::string help, std::size_t& limit) {
@@ -49,6 +50,12 @@ console::Syntax serve_syntax(ServeRequest& request) {
             [&](const std::string& word) { request.address = word; }},
            {"--password-file", "PATH", "In place of $SHMQ_SERVE_PASSWORD",
             [&](const std::string& word) { request.password_file = word; }},
+           {"--tls-cert", "PATH", "Speak TLS on the port, with this certificate",
+            [&](const std::string& word) { request.tls.certificate = word; }},
+           {"--tls-key", "PATH", "Its private key, if that is not in the same file",
+            [&](const std::string& word) { request.tls.key = word; }},
+           {"--tls-ca", "PATH", "Admit only clients with a certificate from these authorities",
+            [&](const std::string& word) { request.tls.authorities = word; }},
            {"--spin", "TIME", "How long to poll for the next request before sleeping (0.02ms)",
             [&](const std::string& word) { settings.spin = console::parse_duration(word); }},
            {"--max-clients", "COUNT", "Connections at one time (10000)",
@@ -71,6 +78,11 @@ void complete_settings(ServeRequest& request) {
   if (settings.password.empty() && std::getenv(variable) != nullptr) {
     throw std::invalid_argument(std::string(variable) +
                                 " is empty; give it a password, or unset it");
+  }
+  if (request.tls.any()) {
+    if (!settings.port) throw std::invalid_argument("TLS needs --port");
+    settings.tls = common::make_tls_context(common::TlsSide::server, request.tls);
+    settings.verifies_clients = request.tls.authorities.has_value();
   }
   gateway::check_address(settings);
 }

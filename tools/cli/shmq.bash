@@ -41,7 +41,8 @@ _shmq() {
     _shmq_offer "$current" < <(printf '%s\n' recycle_consumed drop_oldest keep_all)
   elif [[ $previous == --sync || $previous == --set ]]; then
     _shmq_offer "$current" < <(printf '%s\n' always never)
-  elif [[ $previous == --socket || $previous == --password-file ]]; then
+  elif [[ $previous == --socket || $previous == --password-file ||
+    $previous == --tls-cert || $previous == --tls-key || $previous == --tls-ca ]]; then
     compopt -o default 2>/dev/null
   elif [[ $previous == --group ]]; then
     _shmq_offer "$current" < <(compgen -g)

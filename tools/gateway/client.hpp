@@ -63,6 +63,7 @@ class Client final : public Waiter, public SyncWaiter {
   }
   void sent(std::size_t bytes);
   [[nodiscard]] bool has_said_all() const noexcept { return is_closing_ && output_.empty(); }
+  [[nodiscard]] bool is_dropped() const noexcept { return is_dropped_; }
   /// Whether to close the socket. While input still comes, that would reset the connection, and
   /// the client could lose the last replies.
   [[nodiscard]] bool is_finished() const noexcept {

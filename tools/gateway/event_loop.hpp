@@ -1,4 +1,5 @@
-// What the gateway's logic needs from sockets and timers, which only server.cpp knows.
+// What the gateway's logic needs from sockets and timers, which only server.cpp and connection.cpp
+// know.
 #pragma once
 
 #include <chrono>

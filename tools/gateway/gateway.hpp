@@ -5,10 +5,13 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 
 #include <shmq/store.hpp>
+
+#include "common/tls.hpp"
 
 namespace shmq::gateway {
 
@@ -30,11 +33,19 @@ struct Settings {
   std::string address = "127.0.0.1";
   /// Empty for none.
   std::string password{};
+  /// If set, the port speaks only TLS.
+  std::shared_ptr<common::TlsContext> tls{};
+  /// Whether that context demands a certificate of each client.
+  bool verifies_clients = false;
   Limits limits{};
   /// How long to poll after the last event, before going to sleep.
   Duration spin = default_spin;
   /// Takes one line for the operator.
   std::function<void(const std::string&)> notify = [](const std::string& /*line*/) {};
+
+  [[nodiscard]] bool identifies_clients() const noexcept {
+    return !password.empty() || verifies_clients;
+  }
 };
 
 /// Throws std::invalid_argument if the address is none, or needs a password that is not set.

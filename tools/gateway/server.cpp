@@ -1,23 +1,19 @@
-// Sockets, timers and signals, on one thread. The only file that includes Boost.Asio.
+// Listening sockets, timers and signals, on one thread.
 #include <fcntl.h>
-#include <poll.h>
 #include <sys/stat.h>
 
 #include <boost/asio/basic_socket_acceptor.hpp>
-#include <boost/asio/generic/stream_protocol.hpp>
-#include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/local/stream_protocol.hpp>
 #include <boost/asio/posix/stream_descriptor.hpp>
 #include <boost/asio/post.hpp>
 #include <boost/asio/signal_set.hpp>
-#include <boost/asio/steady_timer.hpp>
 #include <list>
 #include <memory>
 #include <sstream>
 
 #include "gateway/admission.hpp"
-#include "gateway/client.hpp"
+#include "gateway/connection.hpp"
 #include "gateway/handlers.hpp"
 #include "gateway/hub.hpp"
 #include "gateway/listeners.hpp"
@@ -27,13 +23,8 @@ namespace {
 
 namespace asio = boost::asio;
 using boost::system::error_code;
-// Naming the executor spares each operation a type-erased one.
-using Executor = asio::io_context::executor_type;
-using AnyProtocol = asio::generic::stream_protocol;
-using Socket = asio::basic_stream_socket<AnyProtocol, Executor>;
 using Acceptor = asio::basic_socket_acceptor<AnyProtocol, Executor>;
 using Watched = asio::posix::stream_descriptor;
-using Timer = asio::basic_waitable_timer<Clock, asio::wait_traits<Clock>, Executor>;
 
 asio::ip::address parse_address(const std::string& text) {
   error_code error;
@@ -49,99 +40,6 @@ std::string describe_tcp(const AnyProtocol::endpoint& any) {
   text << endpoint;
   return text.str();
 }
-
-/// Lives as long as a handler or the syncer refers to it.
-class Connection final : public Link, public std::enable_shared_from_this<Connection> {
- public:
-  Connection(Hub& hub, Clients& clients, Socket socket, bool is_tcp, std::string peer)
-      : socket_(std::move(socket)),
-        is_tcp_(is_tcp),
-        client_(hub, clients, *this, std::move(peer)) {}
-
-  // All the requests of one read are answered with one write.
-  void take_turn() {
-    if (!socket_.is_open()) return;
-    for (bool has_more = true; has_more;) {
-      has_more = client_.run();
-      if (!flush()) break;
-    }
-    client_.enforce_buffer_limit();
-    error_code ignored;
-    if (client_.is_finished()) {
-      socket_.close(ignored);
-    } else {
-      if (client_.has_said_all()) socket_.shutdown(Socket::shutdown_send, ignored);
-      if (!is_reading_ && client_.wants_input()) read();
-    }
-    client_.hub.room.serve_due();
-    client_.hub.room.attach_lasting();
-  }
-
-  void schedule() override {
-    if (std::exchange(is_scheduled_, true)) return;
-    asio::post(socket_.get_executor(), [self = shared_from_this()] {
-      self->is_scheduled_ = false;
-      self->take_turn();
-    });
-  }
-
-  std::shared_ptr<void> owner() override { return shared_from_this(); }
-
-  [[nodiscard]] bool is_tcp() const noexcept override { return is_tcp_; }
-
-  bool has_hung_up() override {
-    pollfd watched{socket_.native_handle(), POLLRDHUP, 0};
-    return ::poll(&watched, 1, 0) > 0;
-  }
-
- private:
-  void read() {
-    is_reading_ = true;
-    const std::span<char> room = client_.input_room();
-    socket_.async_read_some(
-        asio::buffer(room.data(), room.size()),
-        [self = shared_from_this()](const error_code& error, std::size_t bytes) {
-          self->is_reading_ = false;
-          if (error) {
-            self->client_.input_ended();
-          } else {
-            self->client_.received(bytes);
-          }
-          self->take_turn();
-        });
-  }
-
-  // True if nothing is left.
-  bool flush() {
-    while (!client_.unsent().empty() && !is_awaiting_room_) {
-      error_code error;
-      const std::size_t bytes = socket_.write_some(asio::buffer(client_.unsent()), error);
-      if (error == asio::error::would_block) {
-        await_room();
-      } else if (error) {
-        client_.drop();
-      } else {
-        client_.sent(bytes);
-      }
-    }
-    return client_.unsent().empty();
-  }
-
-  void await_room() {
-    is_awaiting_room_ = true;
-    socket_.async_wait(Socket::wait_write, [self = shared_from_this()](const error_code&) {
-      self->is_awaiting_room_ = false;
-      self->take_turn();
-    });
-  }
-
-  Socket socket_;
-  bool is_tcp_;
-  Client client_;
-  bool is_reading_ = false;
-  bool is_awaiting_room_ = false;
-  bool is_scheduled_ = false;
-};
 
 class Server final : public EventLoop {
  public:
@@ -269,18 +167,15 @@ class Server final : public EventLoop {
     error_code error;
     socket.non_blocking(true, error);
     if (error) return;
-    const auto refuse = [&](const std::string& reply) {
+    common::TlsContext* const tls = door.is_tcp ? hub_.settings.tls.get() : nullptr;
+    const bool is_full = clients_.size() >= hub_.settings.limits.clients;
+    std::string refusal = is_full ? "ERR max number of clients reached" : denial(door, socket);
+    if (!refusal.empty()) {
       ++hub_.statistics.rejected_connections;
-      socket.write_some(asio::buffer('-' + reply + "\r\n"), error);
-    };
-    if (clients_.size() >= hub_.settings.limits.clients) {
-      return refuse("ERR max number of clients reached");
-    }
-    if (door.is_tcp && hub_.settings.password.empty()) {
-      if (const auto reason = reason_to_refuse(socket.native_handle(), hub_.keys.store().path())) {
-        hub_.complain("refused a connection from " + describe_tcp(door.peer) + ": " + *reason);
-        return refuse("DENIED " + *reason);
-      }
+      if (tls == nullptr) socket.write_some(asio::buffer('-' + refusal + "\r\n"), error);
+      // With TLS, a client can be told only after a handshake, and so takes a place meanwhile.
+      if (tls != nullptr && is_full) hub_.complain("refused a connection: " + refusal);
+      if (tls == nullptr || is_full) return;
     }
     if (door.is_tcp) {
       socket.set_option(asio::ip::tcp::no_delay(true), error);
@@ -289,8 +184,17 @@ class Server final : public EventLoop {
       socket.set_option(Socket::send_buffer_size(1 << 20), error);  // TCP's grows by itself.
     }
     std::string peer = door.is_tcp ? describe_tcp(door.peer) : "unix:0";
-    std::make_shared<Connection>(hub_, clients_, std::move(socket), door.is_tcp, std::move(peer))
-        ->take_turn();
+    start_client(hub_, clients_,
+                 {std::move(socket), door.is_tcp, std::move(peer), tls, std::move(refusal)});
+  }
+
+  // Empty if the connection's user may come in.
+  std::string denial(const Door& door, Socket& socket) {
+    if (!door.is_tcp || hub_.settings.identifies_clients()) return {};
+    const auto reason = reason_to_refuse(socket.native_handle(), hub_.keys.store().path());
+    if (!reason) return {};
+    hub_.complain("refused a connection from " + describe_tcp(door.peer) + ": " + *reason);
+    return "DENIED " + *reason;
   }
 
   // So that a blocked client whose host has vanished leaves its line within two minutes.
@@ -318,10 +222,11 @@ class Server final : public EventLoop {
 }  // namespace
 
 void check_address(const Settings& settings) {
-  if (parse_address(settings.address).is_loopback() || !settings.password.empty()) return;
+  if (parse_address(settings.address).is_loopback() || settings.identifies_clients()) return;
   throw std::invalid_argument(
       "other hosts could reach " + settings.address +
-      ", so it needs a password; put one in SHMQ_SERVE_PASSWORD or --password-file");
+      ", so it needs a password; put one in SHMQ_SERVE_PASSWORD or --password-file, or "
+      "ask for clients' certificates with --tls-ca");
 }
 
 void serve(const Store& store, Settings settings) {
