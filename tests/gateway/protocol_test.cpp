@@ -184,6 +184,25 @@ TEST_F(Gateway, AcceptsSettingsThatMeanNothingAndDoesNotClaimToHaveThem) {
   EXPECT_EQ(wire.ask("CONFIG GET save"), "*2 $4 save $0 ");
 }
 
+TEST_F(Gateway, KillsOnlyTheClientsThatAFilterMeans) {
+  Wire admin = connect();
+  Wire subscriber = connect();
+  Wire other = connect();
+  const std::string id = other.ask("CLIENT ID").substr(1);
+  subscriber.ask("SUBSCRIBE c");
+  EXPECT_EQ(admin.ask("CLIENT KILL TYPE pubsub ID " + id), ":0");
+  EXPECT_EQ(admin.ask("CLIENT KILL TYPE pubsub"), ":1");
+  EXPECT_EQ(subscriber.receive(), "closed");
+  EXPECT_EQ(admin.ask("CLIENT KILL 127.0.0.1:1"), "-ERR No such client");
+  EXPECT_EQ(other.ask("CONFIG RESETSTAT"), "+OK");
+  EXPECT_HAS(other.ask("INFO stats"), "total_connections_received:0");
+  EXPECT_EQ(admin.ask("CLIENT KILL TYPE normal"), ":1");
+  EXPECT_EQ(other.receive(), "closed");
+  EXPECT_GT(std::stoi(connect().ask("CLIENT ID").substr(1)), std::stoi(id));
+  EXPECT_NE(admin.ask("CLIENT KILL SKIPME no"), ":0");
+  EXPECT_EQ(admin.receive(), "closed");
+}
+
 TEST_F(Gateway, RunsNothingOfABrokenTransaction) {
   Wire wire = connect();
   for (const char* line : {"nonsense", "GET", "CLIENT REPLY OFF"}) {

@@ -26,11 +26,12 @@ constexpr std::size_t commands_between_clock_readings = 16;
 Client::Client(Hub& shared, Clients& all, Link& link, std::string peer)
     : hub(shared),
       clients(all),
-      id(++hub.statistics.connections),
+      id(++hub.last_client_id),
       address(std::move(peer)),
       link_(link),
       subscriptions_(hub.subscriber_options) {
   clients.emplace(id, this);
+  ++hub.statistics.connections;
 }
 
 Client::~Client() {
@@ -211,7 +212,7 @@ void Client::run_transaction() {
 void Client::run_queued(std::string_view requests) {
   const std::size_t output_before = output_.size();
   RequestParser parser;
-  for (; !is_closing_ && parser.parse(requests, SIZE_MAX) == RequestParser::Outcome::request;
+  for (; !is_dropped_ && parser.parse(requests, SIZE_MAX) == RequestParser::Outcome::request;
        requests.remove_prefix(parser.length())) {
     Arguments args(parser.words());
     const CommandSpec& spec = hub.command_table.take(args);

@@ -60,6 +60,43 @@ std::string describe_client(const Client& client) {
          " lib-name=" + client.library_name + " lib-ver=" + client.library_version + '\n';
 }
 
+/// Which clients CLIENT KILL means.
+struct ClientFilter {
+  std::optional<std::uint64_t> id{};
+  std::optional<std::string_view> address{};
+  std::optional<bool> is_subscribed{};
+  bool spares_caller = true;
+
+  [[nodiscard]] bool matches(const Client& client) const {
+    return id.value_or(client.id) == client.id && address.value_or(client.address) == client.address &&
+           is_subscribed.value_or(client.is_subscribed()) == client.is_subscribed();
+  }
+};
+
+ClientFilter parse_filter(Arguments& args) {
+  const auto take_choice = [&](std::string_view if_true, std::string_view if_false) {
+    if (args.take_keyword(if_true)) return true;
+    if (!args.take_keyword(if_false)) commands::refuse_syntax();
+    return false;
+  };
+  ClientFilter filter;
+  while (!args.empty()) {
+    if (args.take_keyword("ID", 1)) {
+      filter.id = commands::parse_integer(args.take(), "ERR client-id should be greater than 0");
+    } else if (args.take_keyword("ADDR", 1)) {
+      filter.address = args.take();
+    } else if (args.take_keyword("TYPE", 1)) {
+      filter.is_subscribed = take_choice("PUBSUB", "NORMAL");
+    } else if (args.take_keyword("SKIPME", 1)) {
+      filter.spares_caller = take_choice("YES", "NO");
+    } else {
+      args.reject_unsupported({"LADDR", "USER", "MAXAGE"});
+      commands::refuse_syntax();
+    }
+  }
+  return filter;
+}
+
 }  // namespace
 
 Reply auth(Client& client, Arguments& args) {
@@ -179,6 +216,23 @@ Reply client_list(Client& client, Arguments& /*args*/) {
   Bulk lines;
   for (const auto& [id, other] : client.clients) lines += describe_client(*other);
   return lines;
+}
+
+Reply client_kill(Client& client, Arguments& args) {
+  const bool is_by_address = args.size() == 1;
+  const ClientFilter filter = is_by_address
+                                  ? ClientFilter{.address = args.take(), .spares_caller = false}
+                                  : parse_filter(args);
+  Integer killed = 0;
+  for (const auto& [id, other] : client.clients) {
+    const bool is_caller = other == &client;
+    if (other->is_dropped() || (is_caller && filter.spares_caller) || !filter.matches(*other)) continue;
+    is_caller ? other->close() : other->drop();
+    ++killed;
+  }
+  if (!is_by_address) return killed;
+  if (killed == 0) throw Refusal{"ERR No such client"};
+  return ok;
 }
 
 Reply client_unblock(Client& client, Arguments& args) {

@@ -39,6 +39,8 @@ constexpr auto gateway_table = std::to_array<OwnCommand>({
     {"CLIENT", "SETINFO", 2, 2, client_setinfo, "LIB-NAME|LIB-VER value"},
     {"CLIENT", "INFO", 0, 0, client_info, ""},
     {"CLIENT", "LIST", 0, 0, client_list, ""},
+    {"CLIENT", "KILL", 1, many, client_kill,
+     "address | [ID id] [ADDR address] [TYPE NORMAL|PUBSUB] [SKIPME YES|NO]"},
     {"CLIENT", "UNBLOCK", 1, 2, client_unblock, "id [TIMEOUT|ERROR]"},
     {"CLIENT", "REPLY", 1, 1, client_reply, "ON|OFF|SKIP"},
     {"CLIENT", "HELP", 0, 0, client_help, ""},
@@ -46,6 +48,7 @@ constexpr auto gateway_table = std::to_array<OwnCommand>({
     {"INFO", "", 0, many, info, "[section...]"},
     {"CONFIG", "GET", 1, many, get_settings, "pattern..."},
     {"CONFIG", "SET", 2, many, set_settings, "name value..."},
+    {"CONFIG", "RESETSTAT", 0, 0, reset_statistics, ""},
     {"FUNCTION", "FLUSH", 0, 1, function_flush, "[SYNC|ASYNC]"},
     {"FUNCTION", "HELP", 0, 0, function_help, ""},
 });

@@ -13,6 +13,7 @@ Reply auth(Client& client, Arguments& args);
 Reply client_getname(Client& client, Arguments& args);
 Reply client_id(Client& client, Arguments& args);
 Reply client_info(Client& client, Arguments& args);
+Reply client_kill(Client& client, Arguments& args);
 Reply client_list(Client& client, Arguments& args);
 Reply client_reply(Client& client, Arguments& args);
 Reply client_setinfo(Client& client, Arguments& args);
@@ -33,6 +34,7 @@ Reply describe_commands(Client& client, Arguments& args);
 Reply function_flush(Client& client, Arguments& args);
 Reply get_settings(Client& client, Arguments& args);
 Reply info(Client& client, Arguments& args);
+Reply reset_statistics(Client& client, Arguments& args);
 Reply set_settings(Client& client, Arguments& args);
 
 /// The release of Redis whose commands these are. Clients choose their commands by it.

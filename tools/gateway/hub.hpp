@@ -18,7 +18,6 @@
 namespace shmq::gateway {
 
 struct Statistics {
-  Instant started = Clock::now();
   std::uint64_t connections = 0;
   std::uint64_t rejected_connections = 0;
   std::uint64_t commands = 0;
@@ -55,6 +54,8 @@ class Hub {
   std::uint64_t publishing_run = 0;
 
   std::size_t buffer_bytes = 0;
+  const Instant started = Clock::now();
+  std::uint64_t last_client_id = 0;
   Statistics statistics;
 
  private:

@@ -29,7 +29,7 @@ using Figures = std::vector<std::pair<std::string_view, std::string>>;
 constexpr std::size_t most_names = 1024;
 
 Figures server_figures(const Client& client) {
-  const auto uptime = (Clock::now() - client.hub.statistics.started) / std::chrono::seconds(1);
+  const auto uptime = (Clock::now() - client.hub.started) / std::chrono::seconds(1);
   return {{"redis_version", std::string(redis_version)},
           {"shmq_version", SHMQ_VERSION},
           {"redis_mode", "standalone"},
@@ -251,6 +251,11 @@ Reply set_settings(Client& client, Arguments& args) {
     }
   }
   return run_shared_config(client, "SET", args);
+}
+
+Reply reset_statistics(Client& client, Arguments& /*args*/) {
+  client.hub.statistics = {};
+  return commands::ok;
 }
 
 // There are no functions, so none are left. Test harnesses send it between tests.
