@@ -124,7 +124,9 @@ class Worker::Membership final : public jobs::Queue, boost::noncopyable {
 class Worker::Loop : boost::noncopyable {
  public:
   Loop(const Worker& worker, const std::stop_token& stop)
-      : run_{worker.handler_, worker.options_, stop}, name_(worker.options_.name) {
+      : unsynced_(worker.groups_.front().state_->stream->store->peer),
+        run_{worker.handler_, worker.options_, stop, unsynced_},
+        name_(worker.options_.name) {
     if (name_.empty())
       name_ =
           "worker-" + std::to_string(os::process_id()) + '-' + std::to_string(os::random_word());
@@ -144,6 +146,7 @@ class Worker::Loop : boost::noncopyable {
                                  [&](Served& served) { return step(served, has_one_queue, spin); });
       if (!busy && !has_one_queue) wait(spin);
     }
+    unsynced_.sync();
     return run_.stats;
   }
 
@@ -181,6 +184,7 @@ class Worker::Loop : boost::noncopyable {
   }
 
   void wait(Duration spin) {
+    unsynced_.sync();
     const bool is_new = !selector_;
     Selector& selector = is_new ? selector_.emplace() : *selector_;
     Duration block = forever;
@@ -194,6 +198,7 @@ class Worker::Loop : boost::noncopyable {
     selector.wait({block, run_.stop, spin});
   }
 
+  peers::Deferral unsynced_;
   jobs::Run run_;
   std::string name_;
   std::list<Served> served_;  // By priority.

@@ -121,13 +121,18 @@ Dispatcher::Taken Dispatcher::describe(Batch& batch, Location location,
           order_ ? order_->key_of(entry) : std::nullopt};
 }
 
+void Dispatcher::sync_claim() {
+  run_.unsynced.run([&] { durability::make_durable(group_.log()); });
+  run_.unsynced.sync();
+}
+
 bool Dispatcher::take_pending(std::uint64_t now_ms) {
   std::optional<ClaimedEntry> claimed;
   Batch batch = queue_.collect([&](log::Pin& pin, std::vector<Entry>& entries) {
     claimed = pass_.claim_next(pin, entries);
   });
   if (!claimed) return false;
-  durability::make_durable(group_.log());
+  sync_claim();
   const auto stuck = stuck_.extract(claimed->id);
   if (batch.empty()) {
     report(run_.stats.gone, {Kind::gone, claimed->id, claimed->before.deliveries, {}});
@@ -169,7 +174,7 @@ bool Dispatcher::take_ready(std::uint64_t now_ms) {
     };
     Batch batch = queue_.collect(std::cref(claim));
     if (batch.empty() && !gone) continue;
-    durability::make_durable(group_.log());
+    sync_claim();
     if (gone) {
       report(run_.stats.gone, {Kind::gone, *gone, 0, {}});
       find_ready(next.key);
@@ -183,9 +188,10 @@ bool Dispatcher::take_ready(std::uint64_t now_ms) {
 
 bool Dispatcher::take_new(Duration block, Duration spin, std::uint64_t now_ms) {
   // It reads one entry, since the rest of a batch would count as delivered while they waited.
-  reading_.block = block;
+  reading_.block = run_.unsynced.writes() == 0 ? block : Duration::zero();
   reading_.spin = spin;
-  Batch batch = queue_.read(reading_);
+  Batch batch = run_.unsynced.run([&] { return queue_.read(reading_); });
+  if (!batch.empty() || block != Duration::zero()) run_.unsynced.sync();
   report(run_.stats.missed, {Kind::missed, {}, 0, {}, batch.missed()});
   report(run_.stats.dropped, {Kind::dropped, {}, 0, {}, take_drops_to_report(group_)});
   if (batch.empty()) return false;
@@ -295,7 +301,7 @@ bool Dispatcher::succeed_late(const Taken& taken) {
 }
 
 void Dispatcher::succeed(const Taken& taken) {
-  if (!queue_.ack(taken.entry.id()) && !succeed_late(taken))
+  if (!run_.unsynced.run([&] { return queue_.ack(taken.entry.id()); }) && !succeed_late(taken))
     return report(run_.stats.moved, Kind::moved, taken, "");
   ++run_.stats.acknowledged;
   if (order_) order_->note_finished(taken.location.position);

@@ -7,6 +7,7 @@
 #include "jobs/key_order.hpp"
 #include "jobs/pending_pass.hpp"
 #include "jobs/running_job.hpp"
+#include "peers/deferral.hpp"
 
 #include <boost/core/noncopyable.hpp>
 
@@ -20,6 +21,9 @@ struct Run {
   const Worker::JobHandler& handler;
   const WorkerOptions& options;
   const std::stop_token& stop;
+  /// On a disk, an ack shares its sync with the taking of the next entry. That sync precedes the
+  /// next handler and any wait, so a power loss repeats no more work than with a sync for each.
+  peers::Deferral& unsynced;
   WorkerStats stats{};
 };
 
@@ -63,6 +67,7 @@ class Dispatcher : boost::noncopyable {
   bool take_ready(std::uint64_t now_ms);
   bool take_new(Duration block, Duration spin, std::uint64_t now_ms);
 
+  void sync_claim();
   bool may_start(KeyOrder::Key key, Position position, bool is_new = false);
   void find_ready(KeyOrder::Key key);
   void sweep(std::uint64_t now_ms);

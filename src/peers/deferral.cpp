@@ -17,8 +17,8 @@ Deferral* Deferral::of(const Peer& peer) noexcept {
   return installed != nullptr && &installed->peer_ == &peer ? installed : nullptr;
 }
 
-void Deferral::sync() {
-  if (std::exchange(writes_, 0) == 0) return;
+void Deferral::sync_files() {
+  writes_ = 0;
   std::exception_ptr failure;
   for (const auto& [file, owed] : files_) {
     try {

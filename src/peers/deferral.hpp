@@ -38,6 +38,15 @@ class Deferral : boost::noncopyable {
   /// The one that collects the calling thread's syncs for this peer, or null.
   [[nodiscard]] static Deferral* of(const Peer& peer) noexcept;
 
+  /// Calls `writes` with this one installed.
+  template <class Writes>
+  auto run(Writes writes) {
+    if (!peer_.is_durable()) [[likely]]
+      return writes();
+    const os::Finally restore{[outer = install(this)] { install(outer); }};
+    return writes();
+  }
+
   /// For a write that has committed. `file` is any address that stands for its file. `make_sync`
   /// returns a Sync, and is called only if no earlier one covers the change.
   template <class MakeSync>
@@ -51,9 +60,14 @@ class Deferral : boost::noncopyable {
 
   [[nodiscard]] std::uint64_t writes() const noexcept { return writes_; }
   /// Runs every Sync, and then throws the first failure.
-  void sync();
+  void sync() {
+    if (writes_ != 0) [[unlikely]]
+      sync_files();
+  }
 
  private:
+  void sync_files();
+
   struct Owed {
     Change change;
     Sync sync;

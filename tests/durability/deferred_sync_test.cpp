@@ -113,5 +113,44 @@ TEST_F(DeferredSyncTest, OneFilesFailureIsReportedAndTheOthersAreSynced) {
   EXPECT_EQ(deferred.pending(), 0U);
 }
 
+TEST_F(DeferredSyncTest, AWorkerSyncsOnceForEachWaitingJobAndRepeatsNoFinishedOne) {
+  constexpr unsigned jobs = 8;
+  for (unsigned key = 1; key <= jobs; ++key) add_keyed(stream, key);
+  Disk watched(path);
+  std::stop_source stop;
+  unsigned syncs_by_last_job = 0;
+  const auto unfinished_are = [&](unsigned count) {
+    after_each_power_loss(watched, [&](const Store& left) {
+      const Group group = left.stream("s").group("g");
+      EXPECT_EQ(group.pending_summary().count + group.lag(), count);
+    });
+  };
+  const auto handle = [&](const Entry& entry) {
+    const auto key = static_cast<unsigned>(key_of(entry.payload()).value());
+    if (key > 1) {
+      EXPECT_EQ(syncs[0], syncs_by_last_job + 1);
+    }
+    unfinished_are(jobs + 1 - key);
+    const unsigned before = syncs[0];
+    list.push(Side::right, "result");
+    EXPECT_EQ(syncs[0], before + 1) << "a handler's own writes must not be deferred";
+    syncs_by_last_job = syncs[0];
+    if (key == jobs) stop.request_stop();
+  };
+  EXPECT_EQ(Worker(stream.group("g"), handle).run(stop.get_token()).acknowledged, jobs);
+  unfinished_are(0);
+}
+
+TEST_F(DeferredSyncTest, AWorkerSyncsItsLastAckBeforeItWaits) {
+  const Group second = store.stream("second").group("g");
+  for (const auto& groups : {std::vector{stream.group("g")}, {stream.group("g"), second}}) {
+    add_keyed(stream, 1);
+    std::atomic<unsigned> by_handler{UINT_MAX};
+    const Worker worker(groups, [&](const Entry& /*entry*/) { by_handler = syncs[0].load(); });
+    const std::jthread running([&](const std::stop_token& stop) { worker.run(stop); });
+    EXPECT_TRUE(eventually([&] { return syncs[0] > by_handler; }));
+  }
+}
+
 }  // namespace
 }  // namespace shmq::test
