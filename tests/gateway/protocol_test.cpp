@@ -184,6 +184,14 @@ TEST_F(Gateway, AcceptsSettingsThatMeanNothingAndDoesNotClaimToHaveThem) {
   EXPECT_EQ(wire.ask("CONFIG GET save"), "*2 $4 save $0 ");
 }
 
+TEST_F(Gateway, CountsTheKeysThatClientsWaitFor) {
+  store.stream("s").group("g");
+  const std::array waiting{blocked("BLPOP a b 0"), blocked("XREAD BLOCK 0 STREAMS s $"),
+                           blocked("XREADGROUP GROUP g c BLOCK 0 STREAMS s >")};
+  EXPECT_EQ(figure("total_blocking_keys"), 3U);
+  EXPECT_EQ(figure("total_blocking_keys_on_nokey"), 1U);
+}
+
 TEST_F(Gateway, KillsOnlyTheClientsThatAFilterMeans) {
   Wire admin = connect();
   Wire subscriber = connect();

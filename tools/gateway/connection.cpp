@@ -100,10 +100,7 @@ class PlainConnection final : public Connection {
   using Connection::Connection;
 
  private:
-  // Asio tries a read at once. After the other clients' turns, that is less often in vain.
-  void read() override {
-    asio::post(socket.get_executor(), [this, self = owner()] { read_from(socket); });
-  }
+  void read() override { read_from(socket); }
 
   void flush() override {
     while (!client.unsent().empty() && !is_writing) {

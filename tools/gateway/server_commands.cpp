@@ -45,6 +45,8 @@ Figures client_figures(const Client& client) {
   return {{"connected_clients", to_string(client.clients.size())},
           {"maxclients", to_string(client.hub.settings.limits.clients)},
           {"blocked_clients", to_string(client.hub.room.blocked_clients())},
+          {"total_blocking_keys", to_string(client.hub.room.awaited_keys(false))},
+          {"total_blocking_keys_on_nokey", to_string(client.hub.room.awaited_keys(true))},
           {"pubsub_clients", to_string(subscribers)}};
 }
 

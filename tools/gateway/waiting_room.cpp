@@ -20,6 +20,17 @@ bool is_absence(const Error& error) {
 WaitingRoom::WaitingRoom(commands::Keyspace& keys, EventLoop& loop)
     : keys_(keys), loop_(loop), new_keys_(keys.store().path(), loop) {}
 
+std::size_t WaitingRoom::awaited_keys(bool only_with_groups) const {
+  std::size_t count = 0;
+  const std::string* last = nullptr;
+  for (const auto& [key, line] : lines_) {
+    if (line.clients.empty() || (only_with_groups && line.kind != Kind::group)) continue;
+    if (last == nullptr || *last != key) ++count;
+    last = &key;
+  }
+  return count;
+}
+
 void WaitingRoom::join(Waiter& client, const commands::Suspension& wait) {
   Stay& stay = stays_[&client];
   stay.deadline = from_now(wait.block);

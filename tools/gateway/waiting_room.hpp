@@ -53,6 +53,8 @@ class WaitingRoom {
   WaitingRoom(commands::Keyspace& keys, EventLoop& loop);
 
   [[nodiscard]] std::size_t blocked_clients() const noexcept { return stays_.size(); }
+  /// How many keys they wait for, or only how many they wait for through a group.
+  [[nodiscard]] std::size_t awaited_keys(bool only_with_groups) const;
 
   /// The room calls the client's retry(), time_out() or unblock() until it leaves.
   void join(Waiter& client, const commands::Suspension& wait);
