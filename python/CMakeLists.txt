@@ -8,6 +8,8 @@ file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 nanobind_add_module(shmq_python NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
 target_link_libraries(shmq_python PRIVATE shmq::shmq Boost::headers)
 target_compile_definitions(shmq_python PRIVATE SHMQ_VERSION="${PROJECT_VERSION}")
+# Python 3.13's headers cannot tell that clang 14 has these.
+target_compile_definitions(nanobind-static PUBLIC _Py_USE_GCC_BUILTIN_ATOMICS=1)
 # The library's own symbols stay inside, so that another copy of it in the process cannot clash.
 target_link_options(shmq_python PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(shmq_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY shmq)

@@ -1,7 +1,8 @@
 """Measures the Python package beside multiprocessing.Queue, pyzmq and redis-py.
 
-Each measure runs between two processes, each on a CPU of its own. The entrants take turns, and the
-median of the rounds counts. A receiver looks at every message, and shmq and Redis acknowledge each.
+Each measure runs between two processes on two CPUs. The entrants take turns, and the median of the
+rounds counts. Each runs both with a CPU for each process and with the kernel choosing, which suits
+background threads, and its better figure counts. shmq and Redis acknowledge every message.
 """
 
 import argparse
@@ -218,12 +219,14 @@ class RedisBatches(Redis):
             pipeline.execute()
 
 
-def in_two_processes(first: Callable[[], None], second: Callable[[], float]) -> float:
+def in_two_processes(
+    is_pinned: bool, first: Callable[[], None], second: Callable[[], float]
+) -> float:
     """Returns what `second` does."""
     result, finished = FORK.Value("d"), FORK.Barrier(2, timeout=120)
 
     def play(side: int) -> None:
-        os.sched_setaffinity(0, [CPUS[side]])
+        os.sched_setaffinity(0, [CPUS[side]] if is_pinned else CPUS)
         if side == 0:
             first()
         else:
@@ -240,7 +243,7 @@ def in_two_processes(first: Callable[[], None], second: Callable[[], float]) -> 
     return float(result.value)
 
 
-def throughput(kind: type[Link], place: str, count: int) -> float:
+def throughput(kind: type[Link], place: str, count: int, is_pinned: bool) -> float:
     """Millions of messages a second, after as many to warm up."""
     link, ready = kind(place), FORK.Barrier(2, timeout=120)
 
@@ -259,10 +262,10 @@ def throughput(kind: type[Link], place: str, count: int) -> float:
                 raise SystemExit("a message was lost")
         return count / (time.perf_counter() - start) / 1e6
 
-    return in_two_processes(send, receive)
+    return in_two_processes(is_pinned, send, receive)
 
 
-def round_trip(kind: type[Link], place: str, count: int) -> float:
+def round_trip(kind: type[Link], place: str, count: int, is_pinned: bool) -> float:
     """The median, in microseconds."""
     there, back = kind(place + "-there"), kind(place + "-back")
 
@@ -284,10 +287,10 @@ def round_trip(kind: type[Link], place: str, count: int) -> float:
             times.append(time.perf_counter() - start)
         return statistics.median(times) * 1e6
 
-    return in_two_processes(answer, ask)
+    return in_two_processes(is_pinned, answer, ask)
 
 
-def frame(kind: type[Link], place: str, count: int) -> float:
+def frame(kind: type[Link], place: str, count: int, is_pinned: bool) -> float:
     """The median microseconds from asking for an array until the sleeping receiver has it.
 
     Filling it is left out, since that costs everyone the same.
@@ -320,14 +323,14 @@ def frame(kind: type[Link], place: str, count: int) -> float:
             del image
         return statistics.median(delays) * 1e6
 
-    return in_two_processes(send, receive)
+    return in_two_processes(is_pinned, send, receive)
 
 
 @dataclass
 class Measure:
     name: str
     unit: str
-    run: Callable[[type[Link], str, int], float]
+    run: Callable[[type[Link], str, int, bool], float]
     counts: dict[type[Link], int]
     target: str
     figure: Callable[[dict[type[Link], float]], float]
@@ -392,6 +395,26 @@ def redis_server(directory: str) -> Iterator[bool]:
             server.kill()
 
 
+def report(measure: Measure, kinds: list[type[Link]], rounds: int, top: str) -> None:
+    values: dict[tuple[type[Link], bool], list[float]] = {
+        (kind, is_pinned): [] for kind in kinds for is_pinned in (True, False)
+    }
+    for _ in range(rounds):
+        for (kind, is_pinned), own in values.items():
+            with tempfile.TemporaryDirectory(dir=top) as place:
+                own.append(measure.run(kind, place + "/link", measure.counts[kind], is_pinned))
+    print(f"{measure.name}, in {measure.unit}")
+    better = max if measure.run is throughput else min
+    results = {}
+    for kind in kinds:
+        own = better(values[kind, True], values[kind, False], key=statistics.median)
+        results[kind] = statistics.median(own)
+        print(f"  {kind.__name__:<14}{results[kind]:>12.3f}  ({min(own):.3f} to {max(own):.3f})")
+    figure = measure.figure(results)
+    verdict = "met" if measure.is_met(figure) else "MISSED"
+    print(f"  {measure.target}: {figure:.2f}, {verdict}", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("-m", "--measure", action="append", choices=[m.name for m in MEASURES])
@@ -401,23 +424,9 @@ def main() -> None:
         raise SystemExit("this needs two CPUs")
     with tempfile.TemporaryDirectory(dir="/dev/shm") as top, redis_server(top) as has_redis:
         for measure in MEASURES:
-            if options.measure and measure.name not in options.measure:
-                continue
-            rounds: dict[type[Link], list[float]] = {
-                kind: [] for kind in measure.counts if has_redis or not issubclass(kind, Redis)
-            }
-            for _ in range(options.rounds):
-                for kind, values in rounds.items():
-                    with tempfile.TemporaryDirectory(dir=top) as place:
-                        values.append(measure.run(kind, place + "/link", measure.counts[kind]))
-            print(f"{measure.name}, in {measure.unit}")
-            results = {kind: statistics.median(values) for kind, values in rounds.items()}
-            for kind, values in rounds.items():
-                spread = f"{min(values):.3f} to {max(values):.3f}"
-                print(f"  {kind.__name__:<14}{results[kind]:>12.3f}  ({spread})")
-            figure = measure.figure(results)
-            verdict = "met" if measure.is_met(figure) else "MISSED"
-            print(f"  {measure.target}: {figure:.2f}, {verdict}", flush=True)
+            if not options.measure or measure.name in options.measure:
+                kinds = [k for k in measure.counts if has_redis or not issubclass(k, Redis)]
+                report(measure, kinds, options.rounds, top)
 
 
 if __name__ == "__main__":

@@ -92,10 +92,9 @@ def from_entry(
         kind = _parse_dtype(text)
     else:
         raise ValueError(f"entry {entry.id} has no field 'dtype'; pass one to array()")
-    if shape is not None:
-        sizes = dimensions(shape)
-    elif dtype is None and (text := entry.get("shape")) is not None:
+    if shape is None and dtype is None and (text := entry.get("shape")) is not None:
         sizes = _parse_shape(text)
     else:
         sizes = (payload.nbytes // max(kind.itemsize, 1),)
-    return over(payload.obj, sizes, kind)
+    array = over(payload.obj, sizes, kind)
+    return array if shape is None else array.reshape(shape)

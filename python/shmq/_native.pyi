@@ -280,11 +280,18 @@ class StreamBase:
     def reverse_range(self, first: Id | str | bytes | None = None, last: Id | str | bytes | None = None, *, count: int | None = None) -> Batch:
         """As `range`, but newest first, and `count` counts from `last`."""
 
-    def add(self, message: Mapping[Any, str | typing_extensions.Buffer | float] | Sequence[tuple[str | typing_extensions.Buffer, str | typing_extensions.Buffer | float]] | str | typing_extensions.Buffer | Entry, *, id: Id | str | bytes | None = None, if_last_id: Id | str | bytes | None = None, producer: str | typing_extensions.Buffer | None = None, token: str | typing_extensions.Buffer | None = None, max_length: int | None = None, min_id: Id | str | bytes | None = None, block: float | datetime.timedelta = 0.0) -> Id:
+    @overload
+    def add(self, message: Mapping[Any, str | typing_extensions.Buffer | float] | Sequence[tuple[str | typing_extensions.Buffer, str | typing_extensions.Buffer | float]] | str | typing_extensions.Buffer | Entry, *, block: float | datetime.timedelta = 0.0) -> Id:
         """
         Adds an entry of fields, or a raw payload, and returns its ID.
 
-        It waits up to `block` seconds for room, and then raises FullError. It raises ConflictError unless the stream's last ID is `if_last_id`. With a `producer` name, repeating the add with the same `token`, or without one the same content, adds nothing. `max_length` and `min_id` trim the stream afterwards.
+        It waits up to `block` seconds for room, and then raises FullError.
+        """
+
+    @overload
+    def add(self, message: Mapping[Any, str | typing_extensions.Buffer | float] | Sequence[tuple[str | typing_extensions.Buffer, str | typing_extensions.Buffer | float]] | str | typing_extensions.Buffer | Entry, *, id: Id | str | bytes | None = None, if_last_id: Id | str | bytes | None = None, producer: str | typing_extensions.Buffer | None = None, token: str | typing_extensions.Buffer | None = None, max_length: int | None = None, min_id: Id | str | bytes | None = None, block: float | datetime.timedelta = 0.0) -> Id:
+        """
+        It raises ConflictError unless the stream's last ID is `if_last_id`. With a `producer` name, repeating the add with the same `token`, or without one the same content, adds nothing. `max_length` and `min_id` trim the stream afterwards.
         """
 
     def add_batch(self, messages: Iterable[Mapping[Any, str | typing_extensions.Buffer | float] | Sequence[tuple[str | typing_extensions.Buffer, str | typing_extensions.Buffer | float]] | str | typing_extensions.Buffer | Entry], *, id: Id | str | bytes | None = None, if_last_id: Id | str | bytes | None = None, producer: str | typing_extensions.Buffer | None = None, token: str | typing_extensions.Buffer | None = None, max_length: int | None = None, min_id: Id | str | bytes | None = None, block: float | datetime.timedelta = 0.0) -> Id:

@@ -21,6 +21,10 @@ def _store_name(name: str | os.PathLike[str]) -> bytes:
     return os.fsencode(os.path.abspath(name) if isinstance(name, os.PathLike) else name)
 
 
+def _whole(capacity: float | None) -> int | None:
+    return None if capacity is None else int(capacity)  # People write 1e9.
+
+
 class Store(_native.StoreBase):
     """A directory of streams, lists, strings and channels that processes share."""
 
@@ -45,7 +49,7 @@ class Store(_native.StoreBase):
         self,
         name: str | bytes,
         *,
-        capacity: int | None = None,
+        capacity: float | None = None,
         policy: Policy | None = None,
         groups: Iterable[str | bytes] = (),
     ) -> Stream:
@@ -54,16 +58,16 @@ class Store(_native.StoreBase):
         `capacity` is in bytes, and `policy` says what an add does when that is reached. `groups`
         are created if absent, so that none of them loses entries by starting late.
         """
-        return Stream(self, self._stream(name, capacity, policy, groups))
+        return Stream(self, self._stream(name, _whole(capacity), policy, groups))
 
     def find_stream(self, name: str | bytes) -> Stream | None:
         """As `stream`, but creates nothing."""
         found = self._find_stream(name)
         return None if found is None else Stream(self, found)
 
-    def list(self, name: str | bytes, *, capacity: int | None = None) -> List:
+    def list(self, name: str | bytes, *, capacity: float | None = None) -> List:
         """The list of this name, which exists while it has elements. `capacity` is in bytes."""
-        return List(self, name, capacity)
+        return List(self, name, _whole(capacity))
 
     def keys(self) -> Keys:
         """Strings, expiry, and the calls that take a key of any type."""
@@ -73,10 +77,10 @@ class Store(_native.StoreBase):
         self,
         *channels: str | bytes,
         patterns: Iterable[str | bytes] = (),
-        capacity: int | None = None,
+        capacity: float | None = None,
     ) -> Subscriber:
         """A new subscriber. `capacity` is the bytes for messages that it has yet to receive."""
-        subscriber = Subscriber(self, capacity)
+        subscriber = Subscriber(self, _whole(capacity))
         for channel in channels:
             subscriber.subscribe(channel)
         for pattern in [patterns] if isinstance(patterns, str | bytes) else patterns:
@@ -160,6 +164,8 @@ class Stream(_native.StreamBase):
         import numpy as np  # Only arrays need it.
 
         source = np.asarray(array)
+        if source is not array and isinstance(array, np.ma.MaskedArray):
+            raise TypeError("the array's mask would be lost; add `array.filled()` instead")
         room = ArrayReservation(self, source.shape, source.dtype, fields, align, max_length, block)
         try:
             np.copyto(room.array, source)

@@ -68,6 +68,8 @@ class Worker:
         on_event: Callable[[_native.WorkerEvent], object] | None = None,
         spin: Seconds = 20e-6,
     ) -> None:
+        if isinstance(groups, _native.StreamBase):
+            raise TypeError("a Worker takes a group, such as `stream.group(name)`")
         if inspect.iscoroutinefunction(handler):
             raise TypeError(_NO_COROUTINES)
         self._takes_job = _takes_job(handler)

@@ -101,8 +101,8 @@ Time time_of(nb::handle source) {
   const double seconds = seconds_of(source, &PyDateTime_CAPI::DateTimeType, "timestamp",
                                     "a datetime or seconds since the epoch");
   if (std::abs(seconds) > 9e12) throw nb::value_error("the time is out of range");
-  return std::chrono::floor<std::chrono::milliseconds>(
-      std::chrono::sys_time(std::chrono::microseconds(std::llround(seconds * 1e6))));
+  return Time(std::chrono::floor<std::chrono::milliseconds>(
+      std::chrono::microseconds(std::llround(seconds * 1e6))));
 }
 
 Id id_of(nb::handle source) {

@@ -1,6 +1,6 @@
 // How values cross between Python and C++. Names come out as `str` and values as `bytes`; either
 // may go in as `str` or as any buffer. A conversion that fails raises an error that names the
-// cause, which nanobind allows because no function here has overloads.
+// cause, so overloads must differ in their parameters' names, or by nanobind's own types.
 #pragma once
 
 #include <nanobind/nanobind.h>

@@ -59,6 +59,14 @@ void bind_id(nb::module_& module) {
   // NOLINTEND(misc-redundant-expression)
 }
 
+std::string_view field_of(const PyEntry& self, std::string_view name) {
+  if (const auto value = self.get().find(name)) return *value;
+  throw Error(Errc::no_such_field,
+              "entry " + to_string(self.get().id()) +
+                  (self.get().is_trimmed() ? " has been trimmed, and so" : "") + " has no field " +
+                  nb::repr(to_str(name)).c_str());
+}
+
 ListOf<nb::str> names_of(const PyEntry& self) {
   return list_of<nb::str>(self.get(), [](const Field& field) { return to_str(field.name); });
 }
@@ -93,7 +101,7 @@ void bind_entry(nb::module_& module) {
       .def(
           "view",
           [](const PyEntry& self, std::string_view name) {
-            return MemoryView(buffer_of(self.get()[name], self.hold));
+            return MemoryView(buffer_of(field_of(self, name), self.hold));
           },
           "name"_a, "A field's value, read-only and with no copy. It is valid as long as it lives.")
       .def(
@@ -112,8 +120,8 @@ void bind_entry(nb::module_& module) {
                   "numpy.typing.NDArray[typing.Any]"),
           "The payload as a read-only NumPy array, with no copy. It is valid as long as it lives. "
           "The arguments take the place of the fields 'dtype' and 'shape'.")
-      .def("__getitem__",
-           [](const PyEntry& self, std::string_view name) { return to_bytes(self.get()[name]); })
+      .def("__getitem__", [](const PyEntry& self,
+                             std::string_view name) { return to_bytes(field_of(self, name)); })
       .def(
           "get",
           [](const PyEntry& self, std::string_view name, nb::handle otherwise) {

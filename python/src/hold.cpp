@@ -54,7 +54,7 @@ void review_bequests() {
 }  // namespace
 
 Hold::Ref Hold::of(Batch batch, std::size_t stream) {
-  const Ref hold(new Hold);
+  Ref hold(new Hold);
   hold->batch_ = std::move(batch);
   hold->entries_ = {hold->batch_.begin(), hold->batch_.end()};
   hold->stream_ = stream;
@@ -62,7 +62,7 @@ Hold::Ref Hold::of(Batch batch, std::size_t stream) {
 }
 
 Hold::Ref Hold::of(std::shared_ptr<const void> owner, std::span<const Entry> entries) {
-  const Ref hold(new Hold);
+  Ref hold(new Hold);
   hold->owner_ = std::move(owner);
   hold->entries_ = entries;
   hold->enlist();

@@ -208,13 +208,21 @@ void bind_streams(nb::module_& module) {
       .def("reverse_range", read_range<&Stream::reverse_range>, "first"_a = nb::none(),
            "last"_a = nb::none(), nb::kw_only(), "count"_a = nb::none(),
            "As `range`, but newest first, and `count` counts from `last`.");
+  // Each parameter costs time even if it is left out, so the usual call has a form of its own.
+  type.def(
+      "add",
+      [](const PyStream& self, const Content& content, Duration block) {
+        return add_one(self, content, {.block = block});
+      },
+      "message"_a, nb::kw_only(), "block"_a = 0.0,
+      "Adds an entry of fields, or a raw payload, and returns its ID.\n\n"
+      "It waits up to `block` seconds for room, and then raises FullError.");
   bind_add<Content, add_one>(
       type, "add", "message"_a,
-      "Adds an entry of fields, or a raw payload, and returns its ID.\n\n"
-      "It waits up to `block` seconds for room, and then raises FullError. It raises ConflictError "
-      "unless the stream's last ID is `if_last_id`. With a `producer` name, repeating the add "
-      "with the same `token`, or without one the same content, adds nothing. `max_length` and "
-      "`min_id` trim the stream afterwards.");
+      "It raises ConflictError unless the stream's last ID is `if_last_id`. With a `producer` "
+      "name, "
+      "repeating the add with the same `token`, or without one the same content, adds nothing. "
+      "`max_length` and `min_id` trim the stream afterwards.");
   bind_add<nb::typed<nb::iterable, Content>, add_many>(
       type, "add_batch", "messages"_a,
       "Adds all of the messages with nothing between them, or none, and returns the last ID. The "

@@ -52,6 +52,7 @@ def test_the_fields_are_plain_text(stream):
     assert newest(stream).array().tolist() == [[1, 2]]
     stream.add(b"\1\0\2\0")
     assert newest(stream).array("u2").tolist() == [1, 2]
+    assert newest(stream).array("u1", (-1, 2)).tolist() == [[1, 0], [2, 0]]
 
 
 @pytest.mark.parametrize(
@@ -68,6 +69,8 @@ def test_fields_that_do_not_describe_the_bytes_are_refused(stream, dtype, shape)
 def test_objects_are_not_added(stream):
     with pytest.raises(TypeError, match="Python objects"):
         stream.add_array([object()])
+    with pytest.raises(TypeError, match="mask"):
+        stream.add_array(np.ma.array([1], mask=[True]))
     with pytest.raises(ValueError, match="name yours otherwise"):
         stream.add_array([1], {"shape": "round"})
     assert len(stream) == 0

@@ -4,6 +4,7 @@
 #include <shmq/shmq.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstring>
 
@@ -126,9 +127,18 @@ template <class Use>
 [[gnu::always_inline]] inline auto with_message(const shmq_message* given, Use use) {
   const shmq_message& message = required(given);
   if (message.field_count == 0) return use(Message::raw(view_of(message.payload)));
-  Fields fields;
-  append_fields(message.fields, message.field_count, fields);
-  return use(Message(std::span<const Field>(fields.data(), fields.size())));
+  std::vector<Field> many;
+  alignas(Field) std::array<std::byte, Fields::static_capacity * sizeof(Field)> few;
+  auto* fields = reinterpret_cast<Field*>(few.data());
+  if (message.field_count > Fields::static_capacity) [[unlikely]] {
+    many.resize(message.field_count);
+    fields = many.data();
+  }
+  for (std::size_t index = 0; index < message.field_count; ++index) {
+    const shmq_field& field = (&required(message.fields))[index];
+    std::construct_at(fields + index, Field{view_of(field.name), view_of(field.value)});
+  }
+  return use(Message(std::span<const Field>(fields, message.field_count)));
 }
 
 /// While it lives, this thread's waits notice shmq_stop_request_from_signal().

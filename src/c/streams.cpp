@@ -7,6 +7,13 @@ namespace {
 
 constinit const AddOptions no_options;
 
+bool has_only_block(const shmq_add_options& options) noexcept {
+  return options.size == sizeof options && options.stop == nullptr &&
+         options.if_last_id == nullptr &&
+         (options.max_length | options.id.ms | options.id.seq | options.token_producer.size |
+          options.token.size) == 0;
+}
+
 template <class Add>
 [[gnu::noinline]] Id add_with_options(const shmq_add_options* given, Add add) {
   const shmq_add_options options = options_of(given);
@@ -21,8 +28,12 @@ template <class Add>
 
 template <class Add>
 [[gnu::always_inline]] inline void add_with(const shmq_add_options* given, shmq_id* out, Add add) {
-  const Id id = given == nullptr ? add(no_options) : add_with_options(given, add);
-  if (out != nullptr) *out = {id.ms, id.seq};
+  const auto put = [out](Id id) {
+    if (out != nullptr) *out = {id.ms, id.seq};
+  };
+  if (given == nullptr) return put(add(no_options));
+  if (has_only_block(*given)) return put(add(AddOptions{.block = Duration(given->block_ns)}));
+  put(add_with_options(given, add));
 }
 
 template <class Writer>
@@ -31,9 +42,10 @@ template <class Writer>
   return guard([&]() __attribute__((always_inline)) {
     with_message(
         given, [&](const Message& message) __attribute__((always_inline)) {
-          add_with(options, id, [&to = required(writer), &message](const AddOptions& known) {
-            return to.add(message, known);
-          });
+          add_with(
+              options, id,
+              [&to = required(writer), &message ](const AddOptions& known)
+                  __attribute__((always_inline)) { return to.add(message, known); });
         });
   });
 }

@@ -140,6 +140,21 @@ TEST_F(CInterface, AddsInEveryWay) {
   EXPECT_EQ(count, 5U);
 }
 
+TEST_F(CInterface, AddsManyFieldsAndWaitsForRoom) {
+  const std::vector fields(40, shmq_field{shmq_text("a"), shmq_text("1")});
+  const shmq_message message{fields.data(), fields.size(), {}};
+  auto options = sized<shmq_add_options>();
+  options.block_ns = Duration(20ms).count();
+  while (small.try_add(std::vector(40, Field{"a", "1"}))) continue;
+  const auto start = std::chrono::steady_clock::now();
+  EXPECT_EQ(shmq_stream_add(stream.get(), &message, &options, nullptr), SHMQ_E_FULL);
+  EXPECT_GE(std::chrono::steady_clock::now() - start, 20ms);
+  options.max_length = 1;
+  ASSERT_EQ(shmq_stream_add(stream.get(), &message, &options, nullptr), SHMQ_OK);
+  const Batch left = small.range();
+  EXPECT_EQ(std::vector(left[0].begin(), left[0].end()), std::vector(40, Field{"a", "1"}));
+}
+
 TEST_F(CInterface, MovesBetweenLists) {
   const auto from = make(shmq_list_free, shmq_list_open, own.get(), "from", nullptr);
   const auto to = make(shmq_list_free, shmq_list_open, own.get(), "to", nullptr);
