@@ -141,4 +141,22 @@ Trial schedule_trial(std::size_t waiting) {
   };
 }
 
+Trial backlog_trial(std::size_t overdue, std::size_t spread_ms) {
+  return [=, scratch = std::make_shared<Scratch>(), random = std::minstd_rand()](Duration) mutable {
+    const shmq::Stream stream = open_stream(*scratch);
+    shmq::Consumer consumer = stream.group("bench").consumer("reader");
+    const shmq::Time first =
+        std::chrono::floor<std::chrono::milliseconds>(std::chrono::system_clock::now() - 1h);
+    for (std::size_t added = 0; added < overdue; ++added)
+      stream.schedule({{"to", "42"}}, first + std::chrono::milliseconds(random() % spread_ms));
+    const Time start = Clock::now();
+    for (std::size_t read = 0; read < overdue;) {
+      const std::size_t count = consumer.read_no_ack().size();
+      if (count == 0) throw std::runtime_error("a scheduled entry did not come");
+      read += count;
+    }
+    return Round{nanoseconds(Clock::now() - start) / static_cast<double>(overdue)};
+  };
+}
+
 }  // namespace bench

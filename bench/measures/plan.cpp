@@ -241,6 +241,13 @@ class Planner {
         {{"alone", "shmq", std::bind_front(schedule_trial, 0)},
          {"among_many", "shmq", std::bind_front(schedule_trial, 10 * many)}},
         5);
+    add("jobs_backlog",
+        "Reading each of " + std::to_string(many) +
+            " overdue entries, of one time or of scattered times",
+        latency,
+        {{"one_time", "shmq", std::bind_front(backlog_trial, many, 1)},
+         {"scattered", "shmq", std::bind_front(backlog_trial, many, 100'000)}},
+        2);
   }
 
   void histories() {

@@ -38,6 +38,9 @@ Trial hot_key_trial(std::size_t waiting);
 Trial request_trial();
 /// How many nanoseconds after its time a sleeping reader has a scheduled entry, while others wait.
 Trial schedule_trial(std::size_t waiting);
+/// The nanoseconds for each of these overdue entries that a group reads, whose times are spread at
+/// random over so many milliseconds.
+Trial backlog_trial(std::size_t overdue, std::size_t spread_ms);
 
 enum class Cost : std::uint8_t { system_calls, allocations };
 /// How many of these one side of a polling round trip makes, per million round trips.

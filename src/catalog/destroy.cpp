@@ -52,6 +52,16 @@ std::optional<bool> commit_destruction(Log& log, const std::function<bool()>& un
   return true;
 }
 
+// For a log that may be damaged. A file under another name than its own is a copy, and the
+// companions are the original's.
+void unlink_companions(peers::Peer& peer, const os::File& file, const std::string& file_name) {
+  format::check_identity(file, FileKind::stream, format::first_file_bytes);
+  Log log(peer, log::no_retention, file, file_name);
+  if (format::log_file_name(log.kind(), log.name()) != file_name) return;
+  for (const std::string& name : companion_names(log))
+    remove_log_file(peer, FileKind::stream, name);
+}
+
 }  // namespace
 
 void finish_destruction(Log& log) {
@@ -115,6 +125,7 @@ Eviction::~Eviction() { log::wake_everyone(log_); }
 
 bool unlink_log_file(peers::Peer& peer, const std::string& file_name) {
   const auto file = peer.directory().open(file_name);
+  if (file) os::best_effort([&] { unlink_companions(peer, *file, file_name); });
   const bool removed = file && unlink_file(peer.directory(), {file_name, file->status().inode});
   if (removed && peer.is_durable()) os::sync(peer.directory());
   return removed;

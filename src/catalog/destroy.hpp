@@ -47,7 +47,8 @@ class Eviction : boost::noncopyable {
   bool committed_ = false;
 };
 
-/// Unlinks a log's file without looking inside. False if there was none.
+/// Unlinks a log's file whatever it holds, and its companions' if it still names them. False if
+/// there was none.
 bool unlink_log_file(peers::Peer& peer, const std::string& file_name);
 inline bool remove_log_file(peers::Peer& peer, FileKind kind, std::string_view name) {
   return unlink_log_file(peer, format::log_file_name(kind, name));

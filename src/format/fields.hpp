@@ -112,30 +112,38 @@ inline std::span<std::byte> encode_head(std::span<const Field> fields, std::size
   return length;
 }
 
-inline void encode(std::span<const Field> fields, std::byte* out) noexcept {
-  const std::uint64_t start = padded_start(fields);
-  if (start == 0) return static_cast<void>(encode_unpadded(fields, out));
-  encode_head(fields.first(fields.size() - 1), fields.back().value.size(), {out, start});
-  copy_text(fields.back().value, out + start);
-}
-
-/// Writes encoded_size(message) bytes. A payload's first bytes come last, since they can share a
-/// cache line with the link that readers poll, which should be taken from them only once.
-[[gnu::always_inline]] inline void encode(const Message& message, std::byte* out) noexcept {
+/// Copies the first bytes last, since they can share a cache line with the link that readers poll,
+/// which should be taken from them only once.
+[[gnu::always_inline]] inline void copy_backwards(std::span<const std::byte> bytes,
+                                                  std::byte* out) noexcept {
   constexpr std::size_t head = 32;
-  const auto payload = message.payload();
-  if (payload.size() > head) [[likely]] {
-    if (payload.size() > 8 * head) [[unlikely]] {
-      std::memcpy(out + head, payload.data() + head, payload.size() - head);
+  if (bytes.size() > head) [[likely]] {
+    if (bytes.size() > 8 * head) [[unlikely]] {
+      std::memcpy(out + head, bytes.data() + head, bytes.size() - head);
     } else {
-      for (auto at = static_cast<std::ptrdiff_t>(payload.size() - head); at > 0; at -= head) {
-        std::memcpy(out + at, payload.data() + at, head);
+      for (auto at = static_cast<std::ptrdiff_t>(bytes.size() - head); at > 0; at -= head) {
+        std::memcpy(out + at, bytes.data() + at, head);
         asm("" : "+r"(at));  // Or the compiler makes this loop a call of memcpy again.
       }
     }
-    std::memcpy(out, payload.data(), head);
-  } else if (!payload.empty()) {
-    std::memcpy(out, payload.data(), payload.size());
+    std::memcpy(out, bytes.data(), head);
+  } else if (!bytes.empty()) {
+    std::memcpy(out, bytes.data(), bytes.size());
+  }
+}
+
+inline void encode(std::span<const Field> fields, std::byte* out) noexcept {
+  const std::uint64_t start = padded_start(fields);
+  if (start == 0) return static_cast<void>(encode_unpadded(fields, out));
+  const std::string_view payload = fields.back().value;
+  copy_backwards(std::as_bytes(std::span(payload)), out + start);
+  encode_head(fields.first(fields.size() - 1), payload.size(), {out, start});
+}
+
+/// Writes encoded_size(message) bytes.
+[[gnu::always_inline]] inline void encode(const Message& message, std::byte* out) noexcept {
+  if (!message.payload().empty()) [[likely]] {
+    copy_backwards(message.payload(), out);
   } else {
     encode(message.fields(), out);
   }

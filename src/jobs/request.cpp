@@ -2,6 +2,7 @@
 
 #include <boost/endian/conversion.hpp>
 #include <cstring>
+#include <utility>
 
 #include "format/fields.hpp"
 
@@ -52,7 +53,7 @@ AddressText::AddressText(std::string_view channel)
 
 std::string_view AddressText::of(std::uint64_t request, std::uint64_t deadline_ms) noexcept {
   char* const numbers = text_.data() + text_.size() - 2 * number_bytes;
-  write_number(deadline_ms, numbers);
+  if (std::exchange(deadline_ms_, deadline_ms) != deadline_ms) write_number(deadline_ms, numbers);
   write_number(request, numbers + number_bytes);
   return text_;
 }
@@ -61,6 +62,8 @@ std::optional<Request> Request::in(const Entry& entry) {
   if (entry.is_raw()) return std::nullopt;
   Entry::Iterator field = entry.begin();
   if (field == Entry::end()) return std::nullopt;
+  // What follows is likely to be in its writer's cache, and can travel while the address is read.
+  for (const int ahead : {64, 128}) __builtin_prefetch(field->value.data() + ahead);
   const bool is_raw = field->name == raw_reply_field;
   const std::string_view text = field->value;
   if ((!is_raw && field->name != reply_field) || !text.starts_with(reply_channel_prefix) ||

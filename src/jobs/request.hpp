@@ -26,6 +26,7 @@ class AddressText {
 
  private:
   std::string text_;
+  std::uint64_t deadline_ms_ = 0;  // As `text_` has it.
 };
 
 struct Request {

@@ -44,6 +44,7 @@ std::uint64_t for_each_waiting(const group::View& schedule, group::Ledger& ledge
     // SYNC(delivery). The time of an entry that stops waiting between the two loads does not
     // matter.
     const auto seen = DeliveryState::decode(ledger.table().at(index).load_halves());
+    if (seen.status == format::DeliveryStatus::acknowledged) continue;
     const std::optional<std::uint64_t> due_ms = seen.is_pending() && seen.owner == waiting
                                                     ? seen.delivered_ms
                                                     : time_if_waiting(schedule, ledger, index);

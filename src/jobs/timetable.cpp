@@ -3,17 +3,11 @@
 #include <algorithm>
 
 namespace shmq::jobs {
-namespace {
-
-// A segment is read again after this many of its entries have been delivered.
-constexpr std::size_t most_per_part = 64;
-
-}  // namespace
 
 void Timetable::Part::note(Item item) {
   if (item >= rest) return;
   earliest.insert(std::ranges::upper_bound(earliest, item, std::greater()), item);
-  if (earliest.size() <= most_per_part) return;
+  if (earliest.size() <= room) return;
   rest = earliest.front();
   earliest.erase(earliest.begin());
 }
@@ -97,6 +91,7 @@ std::optional<DueEntry> Timetable::first_due(std::uint64_t now_ms) {
         const Item floor = std::exchange(part.rest, {part.is_whole ? earliest_hint(ledger) : 0, 0});
         if (part.rest > floor) return;  // Other processes have delivered those before it.
         part.rest = {};
+        part.room = std::min(2 * part.room, most_room);
         return read(part, ledger, 0, floor);
       }
       const Item item = part.earliest.back();

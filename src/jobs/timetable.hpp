@@ -47,12 +47,15 @@ class Timetable {
     bool is_whole = false;
     std::vector<Item> earliest{};  // All that wait before `rest`, the earliest last.
     Item rest{};
+    std::size_t room = 32;  // In `earliest`. It doubles each time that the segment is read again.
 
     [[nodiscard]] std::uint64_t next_ms() const noexcept {
       return earliest.empty() ? rest.due_ms : earliest.back().due_ms;
     }
     void note(Item item);
   };
+
+  static constexpr std::size_t most_room = 256;
 
   void extend(SegmentRef ref, bool is_sealed, Position end);
   void read(Part& part, group::Ledger& ledger, std::uint32_t from, Item floor) const;

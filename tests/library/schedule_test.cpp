@@ -6,6 +6,8 @@
 #include <set>
 #include <thread>
 
+#include "format/stream_file.hpp"
+#include "support/files.hpp"
 #include "support/support.hpp"
 
 namespace shmq::test {
@@ -187,6 +189,16 @@ TEST_F(ScheduleTest, EntriesEndWithTheirStreamHoweverItEnds) {
     stream = store.stream("s");
     EXPECT_EQ(stream.length(), 0U);
   }
+}
+
+TEST_F(ScheduleTest, DeletingADamagedStreamDeletesItsEntriesAndDeletingACopyDoesNot) {
+  schedule(0, 1h);
+  std::filesystem::copy_file(path / "s.stream", path / "copy.stream");
+  EXPECT_TRUE(attach().destroy_stream("copy"));
+  EXPECT_EQ(store.stream_names().size(), 2U);
+  write_word(path / "s.stream", offsetof(format::StreamHeader, tail), UINT64_MAX);
+  EXPECT_TRUE(attach().destroy_stream("s"));
+  EXPECT_EQ(store.stream_names(), std::vector<std::string>());
 }
 
 TEST_F(ScheduleTest, ACompanionHasItsStreamsCapacityAndNoScheduleOfItsOwn) {
