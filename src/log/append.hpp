@@ -65,6 +65,7 @@ template <class Items>
     const auto size = static_cast<std::uint32_t>(format::encoded_size(message)) + token_bytes;
     write_message(segment, range, offset, ordinal, message, size, flags, token_bytes);
     offset += format::record_bytes(size);
+    prefetch_after(segment, offset, format::record_bytes(size));
     token_bytes = 0;
   }
 }
@@ -94,7 +95,6 @@ template <Reserve Reserves, class Items, class BeforeCommit>
     tail.unreserve(range);
     return status;
   }
-  tail.prefetch_after(range);
   return status;
 }
 

@@ -49,7 +49,7 @@ template <class Pinner>
                  commit_at_guess(tail.segment, range, tail.end, now_ms)) ||
                 commit_behind_others(tail, range.offset, range.bytes, range.count_before, now_ms);
     if (has_added) [[likely]]
-      tail.prefetch_after(range);
+      prefetch_after(tail.segment, range.offset + range.bytes, range.bytes);
   }
   pinner.unpin();
   return has_added;

@@ -106,6 +106,17 @@ template <class WriteBody>
   }
 }
 
+/// After a record of `bytes` that ends at `offset`: fetches cache lines for the next ones. Further
+/// ahead is slower, and so is any prefetch for large records, which the processor streams by itself.
+[[gnu::always_inline]] inline void prefetch_after(const Segment& segment, std::uint32_t offset,
+                                                  std::uint32_t bytes) noexcept {
+  const std::byte* const first = segment.data() + offset + 512;
+  __builtin_prefetch(first, 1);
+  __builtin_prefetch(first + 64, 1);
+  if (bytes <= 128 || bytes > 1024) return;
+  for (std::uint32_t ahead = 128; ahead < bytes; ahead += 64) __builtin_prefetch(first + ahead, 1);
+}
+
 /// Digests the content of `count` records that the caller has written side by side from `offset`.
 std::uint64_t digest_records(Segment segment, std::uint32_t offset, std::uint32_t count);
 /// Gives the batch at `offset`, which has its ID, the checksum for this position.
@@ -230,16 +241,6 @@ struct TailState {
   /// Takes back the range that was reserved last, which has not been committed.
   void unreserve(const ReservedRange& range) noexcept;
 
-  /// After the commit of a range: fetches cache lines for the next ones. Further ahead is slower,
-  /// and so is any prefetch for large ranges, which the processor streams by itself.
-  [[gnu::always_inline]] void prefetch_after(const ReservedRange& range) const noexcept {
-    const std::byte* const first = segment.data() + range.offset + range.bytes + 512;
-    __builtin_prefetch(first, 1);
-    __builtin_prefetch(first + 64, 1);
-    if (range.bytes <= 128 || range.bytes > 1024) return;
-    for (std::uint32_t ahead = 128; ahead < range.bytes; ahead += 64)
-      __builtin_prefetch(first + ahead, 1);
-  }
 };
 
 /// What a thread keeps for a log, on behalf of writers that have no state of their own.
