@@ -14,6 +14,7 @@
 
 #include "format/stream_file.hpp"
 #include "os/clock.hpp"
+#include "os/table_place.hpp"
 #include "peers/peer.hpp"
 
 #include <boost/core/noncopyable.hpp>
@@ -80,6 +81,8 @@ class Log : boost::noncopyable {
   [[nodiscard]] std::string name_in(std::uint32_t generation) const;
   /// Differs from that of every other Log that this process has had. Never zero.
   [[nodiscard]] std::uint64_t serial() const noexcept { return serial_; }
+  /// Where each thread keeps what it remembers of this log.
+  [[nodiscard]] std::size_t thread_place() const noexcept { return thread_place_.index(); }
   /// For messages: `stream "orders"`.
   [[nodiscard]] std::string title() const;
   /// Whether it is a key of a store on a disk.
@@ -217,6 +220,7 @@ class Log : boost::noncopyable {
   format::StreamHeader* header_;
   format::StreamFront* front_;
   std::uint64_t serial_;
+  os::TablePlace thread_place_{serial_};
   bool is_durable_;
   std::uint32_t generation_ = 0;
   std::array<std::atomic<const os::Mapping*>, format::zone_count> zones_{};

@@ -251,8 +251,8 @@ struct ThreadState {
 };
 
 [[gnu::always_inline]] inline ThreadState& thread_state(const Log& log) noexcept {
-  static constinit thread_local std::array<ThreadState, 64> cache{};
-  ThreadState& state = cache[log.serial() % cache.size()];
+  static constinit thread_local std::array<ThreadState, os::TablePlace::count> cache{};
+  ThreadState& state = cache[log.thread_place()];
   if (state.log_serial != log.serial()) [[unlikely]]
     state = {log.serial(), {}, {}};
   return state;
