@@ -143,7 +143,7 @@ void c_add(benchmark::State& state, bool by_producer, bool has_fields) {
   }
   const std::array<shmq_field, 2> fields{{{{"user", 4}, {"42", 2}}, {{"item", 4}, {"7", 1}}}};
   const shmq_message message{
-      fields.data(), has_fields ? 2U : 0U, {fixture.payload.data(), small_bytes}};
+      fields.data(), has_fields ? 2U : 0U, {fixture.payload.data(), has_fields ? 0 : small_bytes}};
   shmq_id id{};
   if (by_producer) {
     repeat(state, 1, [&] { return shmq_producer_add(producer, &message, nullptr, &id); });

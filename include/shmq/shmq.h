@@ -87,7 +87,7 @@ typedef struct shmq_field {
   shmq_bytes value;
 } shmq_field;
 
-/** An entry to add: `field_count` fields, or if there are none, the raw `payload`. */
+/** An entry to add: either `field_count` fields or a raw `payload`. */
 typedef struct shmq_message {
   const shmq_field* fields;
   size_t field_count;

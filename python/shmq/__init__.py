@@ -24,6 +24,9 @@ from ._store import Observer as Observer
 from ._store import Store as Store
 from ._store import Stream as Stream
 from ._store import remove_store as remove_store
+from ._types import Message as Message
+from ._types import Seconds as Seconds
+from ._types import Start as Start
 from ._waiting import MissedWarning as MissedWarning
 from ._worker import Worker as Worker
 

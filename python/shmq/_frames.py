@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import math
+import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -19,9 +21,12 @@ class _Room(_native.ReservationBase):
     id: _native.Id | None = None
     """The entry's ID, once it is committed."""
 
+    def _is_lent_in_variable(self) -> bool:
+        return False
+
     def commit(self) -> _native.Id:
         """Adds the entry. If a writable view of it is still alive, this adds a copy."""
-        self.id = self._commit()
+        self.id = self._commit(self._is_lent_in_variable())
         return self.id
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
@@ -69,6 +74,8 @@ class ArrayReservation(_Room):
     is read-only.
     """
 
+    _lent_id: int | None = None
+
     def __init__(
         self,
         stream: _native.StreamBase,
@@ -99,4 +106,18 @@ class ArrayReservation(_Room):
     def __enter__(self) -> NDArray[Any]:
         array = self.array.view()
         self._lend(array)
+        self._lent_id = id(array)
         return array
+
+    def _is_lent_in_variable(self) -> bool:
+        """A count of references cannot tell a variable from a wrapper that could still write."""
+        if self._lent_id is None:
+            return False
+        frame = sys._getframe(2)  # The caller of commit().
+        if frame.f_code is _Room.__exit__.__code__ and frame.f_back is not None:
+            frame = frame.f_back
+        variables = frame.f_locals
+        is_found = self._lent_id in map(id, variables.values())
+        if sys.version_info < (3, 13) and frame.f_code.co_flags & inspect.CO_OPTIMIZED:
+            variables.clear()  # This is a copy, which the frame would keep.
+        return is_found

@@ -1,12 +1,6 @@
 """The compiled part of shmq. Use it through the package."""
 
-from collections.abc import (
-    Collection,
-    Iterable,
-    Iterator,
-    Mapping,
-    Sequence
-)
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 import datetime
 from typing import Any, Literal, overload
 
@@ -179,7 +173,15 @@ class Entry:
 
     def __getitem__(self, arg: str | typing_extensions.Buffer, /) -> bytes: ...
 
-    def get(self, name: str | bytes, default: Any = None) -> bytes | Any: ...
+    @overload
+    def get(self, name: str | typing_extensions.Buffer) -> bytes | None: ...
+
+    @overload
+    def get(self, name: str | typing_extensions.Buffer, default: Any) -> bytes | Any: ...
+
+    def __eq__(self, other: object, /) -> bool: ...
+
+    def __hash__(self) -> int: ...
 
     def __contains__(self, arg: str | typing_extensions.Buffer, /) -> bool: ...
 
@@ -281,7 +283,7 @@ class StreamBase:
         """As `range`, but newest first, and `count` counts from `last`."""
 
     @overload
-    def add(self, message: Mapping[Any, str | typing_extensions.Buffer | float] | Sequence[tuple[str | typing_extensions.Buffer, str | typing_extensions.Buffer | float]] | str | typing_extensions.Buffer | Entry, *, block: float | datetime.timedelta = 0.0) -> Id:
+    def add(self, message: Mapping[Any, Any] | Sequence[tuple[str | typing_extensions.Buffer, str | typing_extensions.Buffer | float | Id]] | str | typing_extensions.Buffer | Entry, *, block: float | datetime.timedelta = 0.0) -> Id:
         """
         Adds an entry of fields, or a raw payload, and returns its ID.
 
@@ -289,17 +291,17 @@ class StreamBase:
         """
 
     @overload
-    def add(self, message: Mapping[Any, str | typing_extensions.Buffer | float] | Sequence[tuple[str | typing_extensions.Buffer, str | typing_extensions.Buffer | float]] | str | typing_extensions.Buffer | Entry, *, id: Id | str | bytes | None = None, if_last_id: Id | str | bytes | None = None, producer: str | typing_extensions.Buffer | None = None, token: str | typing_extensions.Buffer | None = None, max_length: int | None = None, min_id: Id | str | bytes | None = None, block: float | datetime.timedelta = 0.0) -> Id:
+    def add(self, message: Mapping[Any, Any] | Sequence[tuple[str | typing_extensions.Buffer, str | typing_extensions.Buffer | float | Id]] | str | typing_extensions.Buffer | Entry, *, id: Id | str | bytes | None = None, if_last_id: Id | str | bytes | None = None, producer: str | typing_extensions.Buffer | None = None, token: str | typing_extensions.Buffer | None = None, max_length: int | None = None, min_id: Id | str | bytes | None = None, block: float | datetime.timedelta = 0.0) -> Id:
         """
         It raises ConflictError unless the stream's last ID is `if_last_id`. With a `producer` name, repeating the add with the same `token`, or without one the same content, adds nothing. `max_length` and `min_id` trim the stream afterwards.
         """
 
-    def add_batch(self, messages: Iterable[Mapping[Any, str | typing_extensions.Buffer | float] | Sequence[tuple[str | typing_extensions.Buffer, str | typing_extensions.Buffer | float]] | str | typing_extensions.Buffer | Entry], *, id: Id | str | bytes | None = None, if_last_id: Id | str | bytes | None = None, producer: str | typing_extensions.Buffer | None = None, token: str | typing_extensions.Buffer | None = None, max_length: int | None = None, min_id: Id | str | bytes | None = None, block: float | datetime.timedelta = 0.0) -> Id:
+    def add_batch(self, messages: Iterable[Mapping[Any, Any] | Sequence[tuple[str | typing_extensions.Buffer, str | typing_extensions.Buffer | float | Id]] | str | typing_extensions.Buffer | Entry], *, id: Id | str | bytes | None = None, if_last_id: Id | str | bytes | None = None, producer: str | typing_extensions.Buffer | None = None, token: str | typing_extensions.Buffer | None = None, max_length: int | None = None, min_id: Id | str | bytes | None = None, block: float | datetime.timedelta = 0.0) -> Id:
         """
         Adds all of the messages with nothing between them, or none, and returns the last ID. The options are those of `add`.
         """
 
-    def schedule(self, message: Mapping[Any, str | typing_extensions.Buffer | float] | Sequence[tuple[str | typing_extensions.Buffer, str | typing_extensions.Buffer | float]] | str | typing_extensions.Buffer | Entry, delay: float | datetime.timedelta | None = None, *, at: float | datetime.datetime | None = None) -> ScheduleTicket:
+    def schedule(self, message: Mapping[Any, Any] | Sequence[tuple[str | typing_extensions.Buffer, str | typing_extensions.Buffer | float | Id]] | str | typing_extensions.Buffer | Entry, delay: float | datetime.timedelta | None = None, *, at: float | datetime.datetime | None = None) -> ScheduleTicket:
         """
         Adds the entry once its time has come, exactly once, even if this process has gone.
         """
@@ -418,7 +420,7 @@ class ReaderBase:
         """The sum of `Batch.missed` over all its reads."""
 
 class ReservationBase:
-    def __init__(self, stream: StreamBase, size: int, fields: Mapping[Any, str | typing_extensions.Buffer | float] | Sequence[tuple[str | typing_extensions.Buffer, str | typing_extensions.Buffer | float]] | str | typing_extensions.Buffer | Entry, align: int, max_length: int | None, block: float | datetime.timedelta) -> None: ...
+    def __init__(self, stream: StreamBase, size: int, fields: Mapping[Any, Any] | Sequence[tuple[str | typing_extensions.Buffer, str | typing_extensions.Buffer | float | Id]] | str | typing_extensions.Buffer | Entry, align: int, max_length: int | None, block: float | datetime.timedelta) -> None: ...
 
     def _view(self) -> Any: ...
 
@@ -428,7 +430,7 @@ class ReservationBase:
 
     def _is_open(self) -> bool: ...
 
-    def _commit(self) -> Id: ...
+    def _commit(self, arg: bool, /) -> Id: ...
 
     def abandon(self) -> None:
         """Gives the room back, and adds nothing."""
@@ -516,8 +518,10 @@ class GroupBase:
         Removes a consumer, gives up its pending entries for good, and returns how many.
         """
 
-    def ack(self, ids: Iterable[Id | str | bytes]) -> int:
-        """Returns how many were pending."""
+    def ack(self, what: Id | str | bytes | Entry | Iterable[Id | str | bytes | Entry]) -> int:
+        """
+        Acknowledges an entry or an ID, or a batch or list of them. Returns how many were pending.
+        """
 
     def release(self, ids: Iterable[Id | str | bytes]) -> int:
         """
@@ -555,9 +559,9 @@ class ConsumerBase:
         It waits up to `block` seconds for the first, and polls for `spin` of those before it sleeps. With `no_ack` they count as acknowledged at once, so a crash loses them.
         """
 
-    def ack(self, what: Id | str | bytes | Entry | Batch | Collection[Id | Entry]) -> int:
+    def ack(self, what: Id | str | bytes | Entry | Iterable[Id | str | bytes | Entry]) -> int:
         """
-        Acknowledges an entry, a batch, or a list of entries or IDs. Returns how many were pending.
+        Acknowledges an entry or an ID, or a batch or list of them. Returns how many were pending.
         """
 
     def read_pending(self, *, after: Id | str | bytes | None = None, count: int | None = None) -> Batch:
@@ -644,7 +648,7 @@ class Job:
         Starts the lease afresh. False if the entry is no longer this worker's.
         """
 
-    def reply(self, message: Mapping[Any, str | typing_extensions.Buffer | float] | Sequence[tuple[str | typing_extensions.Buffer, str | typing_extensions.Buffer | float]] | str | typing_extensions.Buffer | Entry) -> bool:
+    def reply(self, message: Mapping[Any, Any] | Sequence[tuple[str | typing_extensions.Buffer, str | typing_extensions.Buffer | float | Id]] | str | typing_extensions.Buffer | Entry) -> bool:
         """
         Answers a request. False if the entry is none, or its requester has gone.
         """
@@ -693,7 +697,7 @@ class Completion:
     def response(self) -> Entry | None:
         """None if it timed out."""
 
-def _request(arg0: StreamBase, arg1: Mapping[Any, str | typing_extensions.Buffer | float] | Sequence[tuple[str | typing_extensions.Buffer, str | typing_extensions.Buffer | float]] | str | typing_extensions.Buffer | Entry, arg2: float | datetime.timedelta, /) -> Entry | None: ...
+def _request(arg0: StreamBase, arg1: Mapping[Any, Any] | Sequence[tuple[str | typing_extensions.Buffer, str | typing_extensions.Buffer | float | Id]] | str | typing_extensions.Buffer | Entry, arg2: float | datetime.timedelta, /) -> Entry | None: ...
 
 class RequesterBase:
     def __init__(self, arg: StreamBase, /) -> None: ...
@@ -707,7 +711,7 @@ class RequesterBase:
     @property
     def closed(self) -> bool: ...
 
-    def send(self, message: Mapping[Any, str | typing_extensions.Buffer | float] | Sequence[tuple[str | typing_extensions.Buffer, str | typing_extensions.Buffer | float]] | str | typing_extensions.Buffer | Entry, *, timeout: float | datetime.timedelta = 5.0) -> int:
+    def send(self, message: Mapping[Any, Any] | Sequence[tuple[str | typing_extensions.Buffer, str | typing_extensions.Buffer | float | Id]] | str | typing_extensions.Buffer | Entry, *, timeout: float | datetime.timedelta = 5.0) -> int:
         """Adds a request without waiting, and returns its number."""
 
     def receive(self, *, block: float | datetime.timedelta = 0.0) -> Completion | None:

@@ -11,7 +11,7 @@ from . import _native, _waiting
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-    from ._types import Seconds, Start
+    from ._types import Message, Seconds, Start
 
     Member: TypeAlias = "Reader | Consumer | Subscriber | Requester | List"
 
@@ -181,6 +181,40 @@ class Requester(_native.RequesterBase):
         if completion is None:
             raise StopAsyncIteration
         return completion
+
+
+class Replies:
+    """Gives each task of one event loop the reply to its own request."""
+
+    def __init__(self, requester: Requester) -> None:
+        import asyncio  # It is slow to import, and whoever gets here has done so.
+
+        self._requester = requester
+        self._running_loop = asyncio.get_running_loop
+        self._loop = self._running_loop()
+        self._waiting: dict[int, asyncio.Future[_native.Entry | None]] = {}
+        self._receiving: asyncio.Task[None] | None = None
+
+    def serves_running_loop(self) -> bool:
+        return self._running_loop() is self._loop
+
+    def request(self, message: Message, timeout: Seconds) -> Awaitable[_native.Entry | None]:
+        number = self._requester.send(message, timeout=timeout)
+        reply = self._waiting[number] = self._loop.create_future()
+        if self._receiving is None or self._receiving.done():
+            self._receiving = self._loop.create_task(self._receive())
+        return reply
+
+    async def _receive(self) -> None:
+        try:
+            async for completion in self._requester:
+                reply = self._waiting.pop(completion.request, None)
+                if reply is not None and not reply.cancelled():
+                    reply.set_result(completion.response)
+        except Exception as error:
+            while self._waiting:
+                if not (reply := self._waiting.popitem()[1]).cancelled():
+                    reply.set_exception(error)
 
 
 class Selector(_native.SelectorBase):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from . import _native
 from ._frames import ArrayReservation, Reservation
-from ._sources import Consumer, List, Reader, Requester, Subscriber
+from ._sources import Consumer, List, Reader, Replies, Requester, Subscriber
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
@@ -55,7 +55,9 @@ class Store(_native.StoreBase):
     ) -> Stream:
         """The stream of this name, created if absent.
 
-        `capacity` is in bytes, and `policy` says what an add does when that is reached. `groups`
+        `capacity` is in bytes, and `policy` says what an add does when that is reached. Each
+        replaces a default, whichever process gives it. After that a smaller capacity is ignored,
+        and another policy is refused; `set_capacity` and `set_policy` change them. `groups`
         are created if absent, so that none of them loses entries by starting late.
         """
         return Stream(self, self._stream(name, _whole(capacity), policy, groups))
@@ -98,6 +100,18 @@ def _reopen(path: str, access: dict[str, Any]) -> Store:
     return Store(path, **access)
 
 
+def _find_stream(store: Store, name: str) -> Stream:
+    if (stream := store.find_stream(name)) is None:
+        raise _native.StreamDeletedError(f"the stream {name!r} in {store.path!r} has gone")
+    return stream
+
+
+def _find_group(stream: Stream, name: str) -> Group:
+    if (group := stream.find_group(name)) is None:
+        raise _native.NoSuchGroupError(f"the group {name!r} of {stream.name!r} has gone")
+    return group
+
+
 def remove_store(name: str | os.PathLike[str], *, force: bool = False) -> None:
     """Deletes a store. Without `force`, raises InUseError if it is open or has unconsumed work."""
     _native._remove_store(_store_name(name), force)
@@ -109,6 +123,7 @@ class Stream(_native.StreamBase):
     def __init__(self, store: Store, opened: _native.StreamBase) -> None:
         super().__init__(opened)
         self.store = store
+        self._replies: Replies | None = None
 
     def reader(self, start: Start = "oldest") -> Reader:
         """Reads from 'oldest', 'newest' or 'now', after an ID, or from a time on."""
@@ -177,15 +192,23 @@ class Stream(_native.StreamBase):
         """Adds a request, and waits for a worker's `Job.reply`. None after the timeout."""
         return _native._request(self, message, timeout)
 
+    async def request_async(
+        self, message: Message, *, timeout: Seconds = 5.0
+    ) -> _native.Entry | None:
+        """As `request`, but waits on the event loop. Any number of tasks may do so at once."""
+        if (replies := self._replies) is None or not replies.serves_running_loop():
+            replies = self._replies = Replies(self.requester())
+        return await replies.request(message, timeout)
+
     def requester(self) -> Requester:
-        """For several requests in flight at once, and for requests in asyncio."""
+        """For several requests in flight at once."""
         return Requester(self)
 
     def __bool__(self) -> bool:
         return True  # Even if it is empty, so that `if store.find_stream(name)` works.
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self.store.stream, (self.name,)
+        return _find_stream, (self.store, self.name)
 
     def __repr__(self) -> str:
         return f"<Stream {self.name!r} in {self.store.path!r}>"
@@ -203,7 +226,7 @@ class Group(_native.GroupBase):
         return Consumer(self, name)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self.stream.group, (self.name,)
+        return _find_group, (self.stream, self.name)
 
     def __repr__(self) -> str:
         return f"<Group {self.name!r} of {self.stream.name!r}>"

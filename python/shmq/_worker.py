@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import logging
 from collections.abc import Callable, Iterable
 from math import inf
+from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import TYPE_CHECKING, Any
 
 from . import _native
@@ -17,7 +19,9 @@ if TYPE_CHECKING:
 
 _log = logging.getLogger("shmq")
 
-_NO_COROUTINES = "a Worker's handler cannot be async; use `async for` on a Consumer"
+# What a call returns when the function's body has not run.
+_NOT_RUN = (CoroutineType, GeneratorType, AsyncGeneratorType)
+_NOT_PLAIN = "a handler cannot be async or a generator; for asyncio, use `async for` on a Consumer"
 
 
 def _takes_job(handler: Handler) -> bool:
@@ -34,10 +38,11 @@ def _takes_job(handler: Handler) -> bool:
     raise TypeError(f"a handler takes (entry) or (entry, job), but this one takes {signature}")
 
 
-def _log_event(event: _native.WorkerEvent) -> None:
+def _log_event(groups: list[_native.GroupBase], event: _native.WorkerEvent) -> None:
     # A failure has been logged with its traceback, and the handler has asked for a postponement.
     if event.kind not in ("failed", "postponed"):
-        _log.warning("%r", event)
+        subject = f"entry {event.id}" if event.id != _native.Id() else f"{event.count} entries"
+        _log.warning("worker of %s: %s %s %s", groups, subject, event.kind, event.error)
 
 
 class Worker:
@@ -71,12 +76,13 @@ class Worker:
         if isinstance(groups, _native.StreamBase):
             raise TypeError("a Worker takes a group, such as `stream.group(name)`")
         if inspect.iscoroutinefunction(handler):
-            raise TypeError(_NO_COROUTINES)
+            raise TypeError(_NOT_PLAIN)
+        served = [groups] if isinstance(groups, _native.GroupBase) else list(groups)
         self._takes_job = _takes_job(handler)
         self._handler: Callable[..., object] = handler
         self._stop = _native._Stop()
         self._options: dict[str, Any] = {
-            "groups": [groups] if isinstance(groups, _native.GroupBase) else list(groups),
+            "groups": served,
             "name": name,
             "max_deliveries": max_deliveries,
             "retry_delay": retry_delay,
@@ -84,7 +90,7 @@ class Worker:
             "lease": lease,
             "dead_letter_stream": dead_letter_stream,
             "order_by": order_by,
-            "on_event": _log_event if on_event is None else on_event,
+            "on_event": on_event or functools.partial(_log_event, served),
             "spin": spin,
         }
 
@@ -110,9 +116,10 @@ class Worker:
         except Exception as error:
             _log.exception("delivery %d of entry %s has failed", entry.deliveries, entry.id)
             return _describe(error).encode(errors="backslashreplace")
-        if result is not None and inspect.iscoroutine(result):
-            result.close()
-            raise TypeError(_NO_COROUTINES)
+        if isinstance(result, _NOT_RUN):
+            if isinstance(result, CoroutineType):
+                result.close()
+            raise TypeError(_NOT_PLAIN)
         return None
 
     def __getstate__(self) -> dict[str, Any]:

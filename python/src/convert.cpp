@@ -80,9 +80,13 @@ std::string_view bytes_of(nb::handle source, nb::object& keeper) {
 }
 
 std::string_view value_of(nb::handle source, nb::object& keeper) {
-  if (!is_number(source)) return bytes_of(source, keeper);
-  if (PyBool_Check(source.ptr()))  // Its text would be true to whoever reads it, even for False.
-    fail_type("str, a bytes-like object or a number", source);
+  if (PyUnicode_Check(source.ptr()) || PyBytes_Check(source.ptr())) return bytes_of(source, keeper);
+  const bool is_text = is_number(source) || nb::isinstance<Id>(source);
+  if (!is_text && PyObject_CheckBuffer(source.ptr()) != 0) return bytes_of(source, keeper);
+  // The text of a bool would be true to whoever reads it, even for False.
+  const std::string_view type = Py_TYPE(source.ptr())->tp_name;
+  if (!is_text || type == "bool" || type.starts_with("numpy.bool"))
+    fail_type("str, a bytes-like object, a number or an Id as the value", source);
   // The str() of an IntEnum can be its name.
   return bytes_of(checked(PyLong_Check(source.ptr()) ? PyNumber_ToBase(source.ptr(), 10)
                                                      : PyObject_Str(source.ptr())),
@@ -93,8 +97,8 @@ Duration duration_of(nb::handle source) {
   if (source.ptr() == Py_True) return forever;  // As in queue.Queue.get(block=True).
   const double seconds =
       seconds_of(source, &PyDateTime_CAPI::DeltaType, "total_seconds", "seconds or a timedelta");
-  if (seconds >= 9e9) return forever;
-  return Duration(std::llround(std::max(seconds, -9e9) * 1e9));
+  if (seconds >= endless_seconds) return forever;
+  return Duration(std::llround(std::max(seconds, -endless_seconds) * 1e9));
 }
 
 Time time_of(nb::handle source) {

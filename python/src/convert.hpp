@@ -7,6 +7,7 @@
 
 #include <array>
 #include <chrono>
+#include <cmath>
 #include <optional>
 #include <string>
 #include <vector>
@@ -26,9 +27,11 @@ inline nb::object checked(PyObject* result) {
   return nb::steal(result);
 }
 
+inline constexpr double endless_seconds = 9e9;
+
 /// The bytes of a `str` or a buffer. They stay in place as long as `keeper` lives.
 std::string_view bytes_of(nb::handle source, nb::object& keeper);
-/// As bytes_of(), but a number stands for its decimal text.
+/// As bytes_of(), but a number or an ID stands for its text.
 std::string_view value_of(nb::handle source, nb::object& keeper);
 Duration duration_of(nb::handle source);
 Time time_of(nb::handle source);
@@ -36,6 +39,10 @@ Id id_of(nb::handle source);
 Start start_of(nb::handle source);
 [[noreturn]] void fail_type(const char* expected, nb::handle found);
 
+/// The library's longest durations stand for no limit.
+inline nb::float_ to_seconds(std::chrono::duration<double> time) {
+  return nb::float_(time.count() >= endless_seconds ? HUGE_VAL : time.count());
+}
 nb::object to_str(std::string_view name);
 inline nb::bytes to_bytes(std::string_view value) { return nb::bytes(value.data(), value.size()); }
 inline std::optional<nb::bytes> to_bytes_or_none(const std::optional<std::string>& value) {
@@ -114,9 +121,6 @@ namespace nanobind::detail {
 
 #define SHMQ_DATA "str | typing_extensions.Buffer"
 #define SHMQ_SECONDS "float | datetime.timedelta"
-#define SHMQ_FIELDS_OF(Data)                                                                  \
-  "collections.abc.Mapping[typing.Any, " Data "] | collections.abc.Sequence[tuple[" SHMQ_DATA \
-  ", " Data "]]"
 
 SHMQ_CASTER(std::string_view, SHMQ_DATA, "str", bytes_of(source, keeper), to_str(item))
 SHMQ_CASTER(std::string, SHMQ_DATA, "str", bytes_of(source, keeper), to_str(item))
@@ -124,11 +128,9 @@ SHMQ_CASTER(shmq::python::Value, SHMQ_DATA " | float", "bytes",
             shmq::python::Value{value_of(source, keeper)}, to_bytes(std::string_view(item)))
 SHMQ_CASTER(shmq::python::AnyId, "shmq._native.Id | str | bytes", "shmq._native.Id",
             AnyId{id_of(source)}, nanobind::cast(shmq::Id(item)))
-SHMQ_CASTER(shmq::Duration, SHMQ_SECONDS, "float", duration_of(source),
-            float_(std::chrono::duration<double>(item).count()))
+SHMQ_CASTER(shmq::Duration, SHMQ_SECONDS, "float", duration_of(source), to_seconds(item))
 SHMQ_CASTER(std::chrono::milliseconds, SHMQ_SECONDS, "float",
-            std::chrono::ceil<std::chrono::milliseconds>(duration_of(source)),
-            float_(std::chrono::duration<double>(item).count()))
+            std::chrono::ceil<std::chrono::milliseconds>(duration_of(source)), to_seconds(item))
 SHMQ_CASTER(shmq::Time, "float | datetime.datetime", "float", time_of(source),
             float_(std::chrono::duration<double>(item.time_since_epoch()).count()))
 SHMQ_CASTER(shmq::Start, "shmq._native.Id | str | float | datetime.datetime", "None",
@@ -142,8 +144,9 @@ SHMQ_WORDS(shmq::SetIf, "'always', 'absent', 'present'")
 template <>
 struct type_caster<shmq::python::Content> {
   NB_TYPE_CASTER(shmq::python::Content,
-                 const_name(SHMQ_FIELDS_OF(SHMQ_DATA " | float") " | " SHMQ_DATA
-                                                                 " | shmq._native.Entry"))
+                 const_name("collections.abc.Mapping[typing.Any, typing.Any] | "
+                            "collections.abc.Sequence[tuple[" SHMQ_DATA ", " SHMQ_DATA
+                            " | float | shmq._native.Id]] | " SHMQ_DATA " | shmq._native.Entry"))
   bool from_python(handle source, uint8_t /*flags*/, cleanup_list* /*cleanup*/) {
     value.assign(source);
     return true;

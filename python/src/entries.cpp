@@ -1,5 +1,7 @@
 #include <nanobind/operators.h>
 
+#include <algorithm>
+
 #include "handles.hpp"
 
 namespace shmq::python {
@@ -96,7 +98,10 @@ void bind_entry(nb::module_& module) {
           "is_trimmed", [](const PyEntry& self) { return self.get().is_trimmed(); },
           "Whether it is a pending entry that has been trimmed or removed. It has no fields.")
       .def_prop_ro(
-          "payload", [](const PyEntry& self) { return MemoryView(self.payload()); },
+          "payload",
+          [](const PyEntry& self) {
+            return MemoryView(buffer_of(field_of(self, payload_field), self.hold));
+          },
           "`view('payload')`.")
       .def(
           "view",
@@ -124,13 +129,27 @@ void bind_entry(nb::module_& module) {
                              std::string_view name) { return to_bytes(field_of(self, name)); })
       .def(
           "get",
+          [](const PyEntry& self, std::string_view name) {
+            const auto value = self.get().find(name);
+            return value ? std::optional(to_bytes(*value)) : std::nullopt;
+          },
+          "name"_a)
+      .def(
+          "get",
           [](const PyEntry& self, std::string_view name, nb::handle otherwise) {
             const auto value = self.get().find(name);
             return value ? nb::object(to_bytes(*value)) : nb::borrow(otherwise);
           },
-          "name"_a, "default"_a = nb::none(),
-          nb::sig("def get(self, name: str | bytes, default: typing.Any = None) -> bytes | "
-                  "typing.Any"))
+          "name"_a, "default"_a.none(),
+          nb::sig("def get(self, name: " SHMQ_DATA ", default: typing.Any) -> bytes | typing.Any"))
+      .def(
+          "__eq__",
+          [](const PyEntry& self, const PyEntry& other) {
+            return self.get().id() == other.get().id() &&
+                   std::ranges::equal(self.get(), other.get());
+          },
+          nb::is_operator(), nb::sig("def __eq__(self, other: object, /) -> bool"))
+      .def("__hash__", [](const PyEntry& self) { return nb::hash(nb::cast(self.get().id())); })
       .def("__contains__", [](const PyEntry& self,
                               std::string_view name) { return self.get().find(name).has_value(); })
       .def("__len__", [](const PyEntry& self) { return nb::len(names_of(self)); })

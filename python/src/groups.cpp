@@ -22,49 +22,73 @@ PyBatch read_with(PyConsumer& self, bool is_slow, Duration block, Work work) {
   return {std::move(batch), self.of.origin.identity};
 }
 
-void check_origin(const PyConsumer& self, const Hold& hold) {
-  if (hold.stream() != 0 && hold.stream() != self.of.origin.identity) {
-    throw Error(Errc::invalid_argument,
-                "this was read from another stream; acknowledge it through its own consumer");
-  }
-}
+// Acknowledges whatever names entries. A consumer that is free does so more cheaply than its group.
+class Acknowledger {
+ public:
+  explicit Acknowledger(const PyGroup& of, PyConsumer* consumer = nullptr) noexcept
+      : of_(of), consumer_(consumer) {}
 
-std::size_t acknowledge_batch(PyConsumer& self, const Hold::Ref& hold) {
-  if (!hold) return 0;
-  // With the GIL released, another thread could move the entries.
-  if (!hold->batch().empty() && !self.of.origin.is_durable)
-    return with_consumer(self, false, {}, [&](Consumer& me) { return me.ack(hold->batch()); });
-  check_origin(self, *hold);
-  std::vector<Id> ids;
-  for (const Entry& entry : hold->entries()) ids.push_back(entry.id());
-  return run(true, {}, [&] { return self.of.group.ack(ids); });
-}
-
-std::size_t acknowledge(PyConsumer& self, nb::handle what) {
-  const nb::handle type = what.type();
-  static const std::array<nb::handle, 3> types{nb::type<Id>(), nb::type<PyEntry>(),
-                                               nb::type<PyBatch>()};
-  Id id;
-  if (type.is(types[0])) {
-    id = nb::cast<Id>(what);
-  } else if (type.is(types[1])) {
-    const auto& entry = nb::cast<const PyEntry&>(what);
-    check_origin(self, *entry.hold);
-    id = entry.get().id();
-  } else if (type.is(types[2])) {
-    return acknowledge_batch(self, nb::cast<const PyBatch&>(what).hold);
-  } else if (PyList_Check(what.ptr()) || PyTuple_Check(what.ptr()) || PyAnySet_Check(what.ptr())) {
-    std::size_t count = 0;
-    for (const nb::handle item : tuple_of(what)) {
-      if (PyList_Check(item.ptr()) || PyTuple_Check(item.ptr())) fail_type("an Id", item);
-      count += acknowledge(self, item);
+  std::size_t acknowledge(nb::handle what) const {
+    if (const std::optional<Id> id = id_in(what)) {
+      if (can_use_consumer()) return consumer_->use()->ack(*id) ? 1 : 0;
+      return by_group({*id});
     }
-    return count;
-  } else {
-    id = id_of(what);
+    std::vector<Id> ids;
+    if (nb::isinstance<PyBatch>(what)) {
+      const Hold::Ref hold = nb::cast<const PyBatch&>(what).hold;
+      if (!hold) return 0;
+      if (!hold->batch().empty() && can_use_consumer()) return consumer_->use()->ack(hold->batch());
+      check_origin(*hold);
+      for (const Entry& entry : hold->entries()) ids.push_back(entry.id());
+    } else {
+      for (const nb::handle item : tuple_of(what)) {
+        const std::optional<Id> id = id_in(item);
+        if (!id) fail_type("an Id or an Entry", item);
+        ids.push_back(*id);
+      }
+    }
+    return by_group(ids);
   }
-  return with_consumer(self, false, {}, [&](Consumer& me) { return me.ack(id); }) ? 1 : 0;
-}
+
+ private:
+  // On a disk the GIL must be released, and another thread could then move a batch's entries.
+  [[nodiscard]] bool can_use_consumer() const noexcept {
+    return consumer_ != nullptr && !consumer_->is_busy() && !consumer_->is_closed() &&
+           !of_.origin.is_durable;
+  }
+
+  [[nodiscard]] std::size_t by_group(const std::vector<Id>& ids) const {
+    return run(of_.origin.is_durable, {}, [&] { return of_.group.ack(ids); });
+  }
+
+  [[nodiscard]] std::optional<Id> id_in(nb::handle what) const {
+    static const std::array<nb::handle, 2> types{nb::type<Id>(), nb::type<PyEntry>()};
+    if (what.type().is(types[0])) return nb::cast<Id>(what);
+    if (what.type().is(types[1])) {
+      const auto& entry = nb::cast<const PyEntry&>(what);
+      check_origin(*entry.hold);
+      return entry.get().id();
+    }
+    if (PyUnicode_Check(what.ptr()) || PyBytes_Check(what.ptr())) return id_of(what);
+    return std::nullopt;
+  }
+
+  void check_origin(const Hold& hold) const {
+    if (hold.stream() != 0 && hold.stream() != of_.origin.identity) {
+      throw Error(Errc::invalid_argument,
+                  "this was read from another stream; acknowledge it through its own consumer");
+    }
+  }
+
+  const PyGroup& of_;
+  PyConsumer* consumer_;
+};
+
+constexpr const char* ack_signature =
+    "def ack(self, what: Id | str | bytes | Entry | collections.abc.Iterable[Id | str | bytes | "
+    "Entry]) -> int";
+constexpr const char* ack_doc =
+    "Acknowledges an entry or an ID, or a batch or list of them. Returns how many were pending.";
 
 void bind_consumer(nb::module_& module) {
   nb::class_<PyConsumer> type(module, "ConsumerBase");
@@ -89,11 +113,12 @@ void bind_consumer(nb::module_& module) {
           "Up to `count` new entries, which are now pending with this consumer.\n\n"
           "It waits up to `block` seconds for the first, and polls for `spin` of those before it "
           "sleeps. With `no_ack` they count as acknowledged at once, so a crash loses them.")
-      .def("ack", acknowledge, "what"_a,
-           nb::sig("def ack(self, what: Id | str | bytes | Entry | Batch | "
-                   "collections.abc.Collection[Id | Entry]) -> int"),
-           "Acknowledges an entry, a batch, or a list of entries or IDs. Returns how many were "
-           "pending.")
+      .def(
+          "ack",
+          [](PyConsumer& self, nb::handle what) {
+            return Acknowledger(self.of, &self).acknowledge(what);
+          },
+          "what"_a, nb::sig(ack_signature), ack_doc)
       .def(
           "read_pending",
           [](PyConsumer& self, const std::optional<AnyId>& after,
@@ -180,10 +205,8 @@ void bind_groups(nb::module_& module) {
           "Removes a consumer, gives up its pending entries for good, and returns how many.")
       .def(
           "ack",
-          [](const PyGroup& self, const std::vector<AnyId>& ids) {
-            return self.group.ack(plain(ids));
-          },
-          "ids"_a, WithoutGil(), "Returns how many were pending.")
+          [](const PyGroup& self, nb::handle what) { return Acknowledger(self).acknowledge(what); },
+          "what"_a, nb::sig(ack_signature), ack_doc)
       .def(
           "release",
           [](const PyGroup& self, const std::vector<AnyId>& ids) {

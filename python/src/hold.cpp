@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <chrono>
 #include <system_error>
 
@@ -33,10 +34,15 @@ Holds& holds() {
   return *all;
 }
 
-std::size_t words_for(std::span<const Entry> entries) noexcept {
-  std::size_t words = 0;
-  for (const Entry& entry : entries) words += entry.encoded().size() / 8 + 2;
-  return words;
+// A copy keeps as much of its address's alignment as costs no more than its own size.
+std::size_t alignment_for(const Entry& entry) noexcept {
+  return std::clamp<std::size_t>(std::bit_floor(entry.encoded().size()), payload_alignment, 4096);
+}
+
+std::size_t bytes_for(std::span<const Entry> entries) noexcept {
+  std::size_t bytes = 0;
+  for (const Entry& entry : entries) bytes += entry.encoded().size() + alignment_for(entry);
+  return bytes;
 }
 
 void review_bequests() {
@@ -96,27 +102,26 @@ void Hold::fix() noexcept {
 }
 
 void Hold::move_to_private_memory() {
-  if (words_for(entries_) * 8 > most_bytes_to_move) return fix();
+  if (bytes_for(entries_) > most_bytes_to_move) return fix();
   copy_entries();
   holds().movable.erase(holds().movable.iterator_to(*this));
 }
 
 void Hold::copy_entries() {
   struct Copy {
-    std::vector<std::uint64_t> words;
+    std::vector<std::byte> bytes;
     std::vector<Entry> entries;
   };
-  const auto copy =
-      std::make_shared<Copy>(Copy{std::vector<std::uint64_t>(words_for(entries_)), {}});
-  std::uint64_t* next = copy->words.data();
+  const auto copy = std::make_shared<Copy>(Copy{std::vector<std::byte>(bytes_for(entries_)), {}});
+  std::byte* next = copy->bytes.data();
   for (const Entry& entry : entries_) {
     const std::span<const std::byte> from = entry.encoded();
-    const std::span to(  // With the same alignment.
-        reinterpret_cast<std::byte*>(next) + reinterpret_cast<std::uintptr_t>(from.data()) % 8,
-        from.size());
-    std::ranges::copy(from, to.begin());
-    copy->entries.emplace_back(entry.id(), entry.kind(), to, entry.deliveries());
-    next += from.size() / 8 + 2;
+    next +=
+        (reinterpret_cast<std::uintptr_t>(from.data()) - reinterpret_cast<std::uintptr_t>(next)) %
+        alignment_for(entry);
+    copy->entries.emplace_back(entry.id(), entry.kind(), std::span(next, from.size()),
+                               entry.deliveries());
+    next = std::ranges::copy(from, next).out;
   }
   entries_ = copy->entries;
   owner_ = copy;

@@ -48,11 +48,12 @@ class PyReservation {
 
   [[nodiscard]] bool is_open() const noexcept { return room_ != nullptr; }
 
-  Id commit() {
+  /// `is_lent_in_variable` says that one of the lent array's references is a plain variable.
+  Id commit(bool is_lent_in_variable) {
     const AddOptions options{.max_length = options_.max_length, .block = options_.block};
     if (lent_.is_valid() && Py_REFCNT(lent_.ptr()) == 1) lent_.reset();
     const bool has_views = open_room().use_count() > 1;
-    const bool has_only_lent = room_.use_count() == 2 && lent_.is_valid() &&
+    const bool has_only_lent = is_lent_in_variable && room_.use_count() == 2 && lent_.is_valid() &&
                                Py_REFCNT(lent_.ptr()) == 2 &&
                                Py_REFCNT(nb::getattr(lent_, "base").ptr()) == 2;
     const std::shared_ptr<Room> room = std::move(room_);  // No other thread can make a view now.

@@ -1,3 +1,4 @@
+import contextlib
 import gc
 import os
 import pickle
@@ -144,6 +145,25 @@ def test_a_writable_view_that_is_kept_cannot_change_an_entry(ring, keep):
     kept[0] = 8
     assert (entry.array() == 7).all()
     assert all(set(payload) == {255} for payload in ring.range().payloads())
+
+
+def test_a_wrapper_that_outlives_the_variable_cannot_change_an_entry(ring):
+    with ring.reserve_array(LARGE, np.uint8) as image:
+        image = memoryview(image)
+        image[0] = 7
+    with contextlib.ExitStack() as stack:
+        wrapper = memoryview(stack.enter_context(ring.reserve_array(LARGE, np.uint8)))
+        wrapper[0] = 7
+    image[0] = wrapper[0] = 8
+    assert [entry.array()[0] for entry in ring.range()] == [7, 7]
+
+
+def test_entries_that_move_into_private_memory_stay_aligned(stream):
+    reader, kept = stream.reader(), []
+    for size in range(4096, 4296):
+        stream.add_array(np.zeros(size, "u1"), align=4096)
+        kept += reader.read()
+    assert {address(entry.array()) % 4096 for entry in kept} == {0}
 
 
 def test_an_array_whose_entry_has_moved_is_emptied(ring):

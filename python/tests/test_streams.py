@@ -52,6 +52,7 @@ class Level(enum.IntEnum):
         (np.int16(5), b"5"),
         (np.float32(1.5), b"1.5"),
         (Level.HIGH, b"3"),
+        (shmq.Id(1, 2), b"1-2"),
     ],
 )
 def test_values_go_in_as_people_have_them(stream, value, expected):
@@ -61,7 +62,17 @@ def test_values_go_in_as_people_have_them(stream, value, expected):
 
 @pytest.mark.parametrize(
     "message",
-    [None, 5, {"a": None}, {"a": True}, {"a": [1]}, {1: "a"}, ["ab"], np.array([object()])],
+    [
+        None,
+        5,
+        {"a": None},
+        {"a": True},
+        {"a": np.True_},
+        {"a": [1]},
+        {1: "a"},
+        ["ab"],
+        np.array([object()]),
+    ],
 )
 def test_what_has_no_bytes_is_refused(stream, message):
     with pytest.raises(TypeError):
@@ -79,7 +90,8 @@ def test_a_batch_is_a_sequence_and_is_added_whole(stream, me):
     assert batch.payloads() == [b"0", b"1", b"2", b"3", b"4"]
     assert batch[-1].id == last
     assert [bytes(entry.payload) for entry in batch[1:3]] == [b"1", b"2"]
-    assert me.ack(batch[:2]) == 2
+    assert batch[1] in batch and batch[1] != batch[2] and len({batch[1], batch[1]}) == 1
+    assert me.ack(entry.id for entry in batch[:1]) == stream.group("g").ack(batch[1]) == 1
     assert me.ack(batch) == 3
     with pytest.raises(IndexError):
         me.read()[0]
@@ -182,6 +194,13 @@ def test_claims_and_releases(stream, group, me):
     assert group.release([second]) == 1
     assert other.claim_idle(60)[0].id == second
     assert {one.name: one.pending for one in group.consumers()} == {"me": 0, "other": 2}
+
+
+def test_a_pickled_handle_does_not_bring_a_stream_back(stream, me):
+    pickled = pickle.dumps(me)
+    stream.destroy()
+    with pytest.raises(shmq.StreamDeletedError):
+        pickle.loads(pickled)
 
 
 def test_a_store_on_a_disk():

@@ -83,6 +83,14 @@ def test_closing_ends_another_threads_loop(store, me):
         me.read()
 
 
+def test_a_loop_that_is_closed_can_still_acknowledge(stream, group, me):
+    stream.add_batch([b"a", b"b"])
+    for entry in me:
+        me.close()
+        assert me.ack(entry) == 1
+    assert (group.pending_count(), group.lag()) == (0, 1)
+
+
 def test_daemon_threads_do_not_spoil_the_exit(store):
     code = """
         import threading

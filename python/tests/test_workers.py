@@ -109,6 +109,28 @@ def test_requests(stream, group):
         assert asyncio.run(several()) == {n: 2 * n for n in range(5)}
 
 
+def test_each_task_gets_the_reply_to_its_own_request(store, stream, group):
+    put_off = set()
+
+    def answer(entry, job):
+        if int(entry["n"]) % 2 == 0 and entry.id not in put_off:
+            put_off.add(entry.id)
+            return job.retry_after(0.02)
+        job.reply(entry["n"])
+
+    async def main():
+        calls = [stream.request_async({"n": n}, timeout=PATIENCE) for n in range(20)]
+        tasks = list(map(asyncio.ensure_future, calls))
+        await asyncio.sleep(0)
+        tasks.pop().cancel()
+        assert await store.stream("unserved").request_async(b"x", timeout=0.01) is None
+        return [int(reply["payload"]) for reply in await asyncio.gather(*tasks)]
+
+    with running(shmq.Worker(group, answer)):
+        for _ in range(2):
+            assert asyncio.run(main()) == list(range(19))
+
+
 def test_a_handler_can_keep_its_array(store):
     ring = store.stream("ring", capacity=1 << 20, policy="drop_oldest")
     ring.add_array(np.full(5000, 7, "u1"))
@@ -174,7 +196,7 @@ def test_a_handler_that_could_not_work_is_refused(stream, group):
         pass
 
     stream.add(b"job")
-    for handler in (later, lambda: None, lambda entry: later(entry)):
+    for handler in (later, lambda: None, lambda entry: (yield), lambda entry: later(entry)):
         with pytest.raises(TypeError, match="handler"):
             shmq.Worker(group, handler).run()
     assert group.pending_count() == 1

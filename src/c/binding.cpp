@@ -39,6 +39,12 @@ shmq_status report_exception() {
 
 void fail_null() { throw Error(Errc::invalid_argument, "a pointer that the call needs is NULL"); }
 
+void fail_fields_and_payload() {
+  throw Error(
+      Errc::invalid_argument,
+      "a message has fields or a raw payload; for both, add a last field named \"payload\"");
+}
+
 void fail_stopped() {
   throw Error(std::make_error_code(std::errc::interrupted), "a stop has ended the wait");
 }
@@ -106,10 +112,7 @@ uint32_t shmq_entry_deliveries(const shmq_entry* entry) {
 }
 
 shmq_status shmq_entry_payload(const shmq_entry* entry, shmq_bytes* payload) {
-  return guard([&] {
-    const std::span<const std::byte> bytes = entry_of(entry).payload();
-    required(payload) = {bytes.data(), bytes.size()};
-  });
+  return shmq_entry_find(entry, payload_field.data(), payload);
 }
 
 shmq_status shmq_entry_find(const shmq_entry* entry, const char* name, shmq_bytes* value) {

@@ -53,6 +53,7 @@ namespace shmq::c {
 shmq_status report_exception();
 [[noreturn]] void fail_null();
 [[noreturn]] void fail_stopped();
+[[noreturn]] void fail_fields_and_payload();
 
 template <class Call>
 [[gnu::always_inline]] inline shmq_status guard(Call call) {
@@ -122,11 +123,17 @@ inline void append_fields(const shmq_field* fields, std::size_t count, Fields& o
     out.push_back({view_of((&required(fields))[index].name), view_of(fields[index].value)});
 }
 
+inline bool is_raw(const shmq_message& message) {
+  if (message.field_count != 0 && message.payload.size != 0) [[unlikely]]
+    fail_fields_and_payload();
+  return message.field_count == 0;
+}
+
 /// Calls `use` with the message as C++ has it.
 template <class Use>
 [[gnu::always_inline]] inline auto with_message(const shmq_message* given, Use use) {
   const shmq_message& message = required(given);
-  if (message.field_count == 0) return use(Message::raw(view_of(message.payload)));
+  if (is_raw(message)) return use(Message::raw(view_of(message.payload)));
   std::vector<Field> many;
   alignas(Field) std::array<std::byte, Fields::static_capacity * sizeof(Field)> few;
   auto* fields = reinterpret_cast<Field*>(few.data());
@@ -194,9 +201,9 @@ shmq_status read_with(const shmq_read_options* given, std::size_t usual_count, s
 
 /// `value` must be from zero to `last`.
 template <class Enum>
-Enum enum_of(std::int64_t value, Enum last, const char* what) {
+Enum enum_of(std::int64_t value, Enum last, const char* rule) {
   if (value < 0 || value > static_cast<std::int64_t>(last))
-    throw Error(Errc::invalid_argument, std::string("this is no ") + what + " of shmq.h");
+    throw Error(Errc::invalid_argument, rule);
   return static_cast<Enum>(value);
 }
 

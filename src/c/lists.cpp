@@ -5,7 +5,7 @@ using namespace shmq::c;
 
 namespace {
 
-Side side_of(int side) { return enum_of(side, Side::right, "side"); }
+Side side_of(int side) { return enum_of(side, Side::right, "a side is SHMQ_LEFT or SHMQ_RIGHT"); }
 
 std::shared_ptr<const Entry> raw_entry(std::string bytes) {
   const auto both = std::make_shared<std::pair<std::string, Entry>>(std::move(bytes), Entry());

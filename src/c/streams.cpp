@@ -52,7 +52,9 @@ template <class Writer>
 
 Start start_of(const shmq_start_options* given) {
   const shmq_start_options options = options_of(given);
-  return {enum_of(options.kind, Start::Kind::newest, "kind of start"), id_of(options.after)};
+  return {enum_of(options.kind, Start::Kind::newest,
+                  "a start's kind is SHMQ_START_AFTER, SHMQ_START_NOW or SHMQ_START_NEWEST"),
+          id_of(options.after)};
 }
 
 }  // namespace
@@ -80,7 +82,8 @@ shmq_status shmq_stream_open(const shmq_store* store, const char* name,
     StreamOptions known{.capacity = unless_zero(given.capacity)};
     if (given.policy != 0)
       known.policy =
-          enum_of(std::max<std::int64_t>(given.policy, 0) - 1, Policy::keep_all, "policy");
+          enum_of(std::max<std::int64_t>(given.policy, 0) - 1, Policy::keep_all,
+                  "a policy is SHMQ_RECYCLE_CONSUMED, SHMQ_DROP_OLDEST or SHMQ_KEEP_ALL");
     return required(store).stream(name_of(name), known);
   });
 }
@@ -117,8 +120,8 @@ shmq_status shmq_stream_add_batch(const shmq_stream* stream, const shmq_message*
     boost::container::small_vector<Message, 64> known;
     const Field* next = fields.data();
     for (const shmq_message& one : given) {
-      known.push_back(one.field_count == 0 ? Message::raw(view_of(one.payload))
-                                           : Message(std::span(next, one.field_count)));
+      known.push_back(is_raw(one) ? Message::raw(view_of(one.payload))
+                                  : Message(std::span(next, one.field_count)));
       next += one.field_count;
     }
     add_with(options, id, [&](const AddOptions& with) {

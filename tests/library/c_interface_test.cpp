@@ -77,6 +77,9 @@ TEST_F(CInterface, ReportsErrorsWithTheirMessage) {
   EXPECT_EQ(none, nullptr);
   EXPECT_EQ(shmq_stream_add(stream.get(), nullptr, nullptr, nullptr), SHMQ_E_INVALID_ARGUMENT);
   EXPECT_EQ(shmq_stream_add(nullptr, &hello, nullptr, nullptr), SHMQ_E_INVALID_ARGUMENT);
+  const shmq_field field{shmq_text("a"), shmq_text("b")};
+  const shmq_message both{&field, 1, shmq_text("would be lost")};
+  EXPECT_EQ(shmq_stream_add(stream.get(), &both, nullptr, nullptr), SHMQ_E_INVALID_ARGUMENT);
   const auto list = make(shmq_list_free, shmq_list_open, own.get(), "l", nullptr);
   EXPECT_EQ(shmq_list_push(list.get(), 2, shmq_text("x"), nullptr), SHMQ_E_INVALID_ARGUMENT);
   while (small.try_add(Message::raw("hello"))) continue;
