@@ -238,8 +238,9 @@ void check_finished(const os::Folder& folder, const os::File& store_file) {
   }
   std::vector<KeyView> logs = observer.logs(Detail::groups);
   // A companion's work is described as its stream's, if it has one.
-  std::ranges::stable_partition(
-      logs, [](const KeyView& key) { return !format::Companions::named_in(key.name); });
+  std::ranges::stable_sort(logs, {}, [](const KeyView& key) {
+    return format::Companions::named_in(key.name).has_value();
+  });
   for (KeyView& key : logs) {
     if (!key.companion_prefix.empty()) key = observer.key(key.name).value_or(key);
     const std::string work = unfinished_work(key);

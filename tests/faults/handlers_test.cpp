@@ -35,6 +35,11 @@ std::uint32_t catch_up_with_jobs(const Store& store, WorkerOptions options = {})
 // For a victim that finds "a" gone when it is resumed.
 void add_spare_job(World& world) { add_job(world.store, "other", "y"); }
 
+void let_an_heir_try(World& world) {
+  world.answer = catch_up_with_jobs(world.store);
+  add_spare_job(world);
+}
+
 void add_watched_job(World& world) {
   add_job(world.store, "k", "a");
   job_group(world.store);
@@ -67,11 +72,7 @@ TEST(EveryPoint, Reject) {
                                  job.reject("no");
                                }).dead_lettered;
           },
-      .meanwhile =
-          [](World& w) {
-            w.answer = catch_up_with_jobs(w.store);
-            add_spare_job(w);
-          },
+      .meanwhile = let_an_heir_try,
       .holds =
           [](World& w) {
             const bool was_handled = w.answer + catch_up_with_jobs(w.store) != 0;
@@ -94,11 +95,7 @@ TEST(EveryPoint, RetryAfter) {
                                  job.retry_after(1h);
                                }).postponed;
           },
-      .meanwhile =
-          [](World& w) {
-            w.answer = catch_up_with_jobs(w.store);
-            add_spare_job(w);
-          },
+      .meanwhile = let_an_heir_try,
       .holds =
           [](World& w) {
             advance_wall_clock(50min);

@@ -179,7 +179,9 @@ TEST_F(ScheduleTest, EntriesEndWithTheirStreamHoweverItEnds) {
       [&] { names.set("s", "text", {.replace_any_type = true}); },
       [&] { names.set("text", "text"), store.rename("text", "s"); },
       [&] { store.stream("t"), store.rename("t", "s"); },
-      [&] { names.expire("s", 1ms), std::this_thread::sleep_for(5ms), attach(); }};
+      [&] {
+        names.expire("s", 1ms), std::this_thread::sleep_for(5ms), static_cast<void>(attach());
+      }};
   for (const auto& end : ends) {
     schedule(0, Time());
     schedule(1, 100h);
