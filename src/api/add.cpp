@@ -11,8 +11,8 @@
 namespace shmq {
 namespace {
 
-using log::Outcome;
-using log::Status;
+using writing::Outcome;
+using writing::Status;
 using One = std::span<const Message, 1>;
 
 [[gnu::noinline]] Outcome add_with_token(const detail::StreamState& stream,
@@ -35,7 +35,7 @@ using One = std::span<const Message, 1>;
                                                  std::span<const Message> messages,
                                                  const AddOptions& options) {
   const Outcome outcome = detail::retry_for_room(stream, options, [&](std::uint64_t ms) {
-    return log::append_anywhere(*stream.log, messages, options, ms);
+    return writing::append_anywhere(*stream.log, messages, options, ms);
   });
   if (outcome.ok()) detail::after_add(stream, options);
   return outcome;
@@ -47,7 +47,7 @@ template <class Writer, class From, class Messages>
   const std::uint64_t now_ms = detail::before_add(stream, options);
   if (detail::has_token(options)) [[unlikely]]
     return add_with_token(stream, messages, options, now_ms);
-  const Outcome outcome = log::append<Writer>(*stream.log, from, messages, options, now_ms);
+  const Outcome outcome = writing::append<Writer>(*stream.log, from, messages, options, now_ms);
   if (outcome.status == Status::full) [[unlikely]]
     return add_when_there_is_room(stream, messages, options);
   if (outcome.ok()) [[likely]]
@@ -58,7 +58,7 @@ template <class Writer, class From, class Messages>
 template <class Messages>
 [[gnu::noinline]] Outcome add_by_stream(const detail::StreamState& stream, Messages messages,
                                         const AddOptions& options) {
-  return add_messages<log::ThreadWriter>(stream, *stream.log, messages, options);
+  return add_messages<writing::ThreadWriter>(stream, *stream.log, messages, options);
 }
 
 template <class Messages>
@@ -69,11 +69,11 @@ template <class Messages>
 }
 
 [[gnu::always_inline]] inline bool is_plain(const AddOptions& options) noexcept {
-  return !log::depends_on_last_id(options) && !detail::has_token(options) &&
+  return !writing::depends_on_last_id(options) && !detail::has_token(options) &&
          !detail::has_cap(options);
 }
 
-// The add of log/plain_append.hpp. Returns the ID, or null if a full add must do it.
+// The add of writing/plain_append.hpp. Returns the ID, or null if a full add must do it.
 [[gnu::always_inline]] inline const Id* try_plain_add(const detail::StreamState& stream,
                                                       const Message& message,
                                                       const AddOptions& options) {
@@ -81,7 +81,7 @@ template <class Messages>
     return nullptr;
   const std::uint64_t now_ms = os::wall_ms();
   stream.check_usable(now_ms);
-  return log::try_plain_append(*stream.log, message, now_ms);
+  return writing::try_plain_append(*stream.log, message, now_ms);
 }
 
 [[gnu::always_inline]] inline const Id* try_plain_add(const detail::StreamState& stream,

@@ -1,10 +1,10 @@
 // What surrounds every add to a stream: checking the options, waiting for room, the key event, the
-// trim that the options ask for, and the sync. log/append.hpp has the add itself.
+// trim that the options ask for, and the sync. writing/append.hpp has the add itself.
 #pragma once
 
 #include "api/wait.hpp"
 #include "durability/sync_policy.hpp"
-#include "log/append.hpp"
+#include "writing/append.hpp"
 
 namespace shmq::detail {
 
@@ -17,12 +17,12 @@ void apply_cap(const StreamState& stream, const AddOptions& options);
 
 /// For an add that has found the stream full. `attempt` takes the time, and returns an Outcome.
 template <class Attempt>
-[[gnu::noinline]] log::Outcome retry_for_room(const StreamState& stream, const AddOptions& options,
-                                              Attempt attempt) {
-  log::Outcome outcome{{}, log::Status::full};
+[[gnu::noinline]] writing::Outcome retry_for_room(const StreamState& stream,
+                                                  const AddOptions& options, Attempt attempt) {
+  writing::Outcome outcome{{}, writing::Status::full};
   const auto try_again = [&] {
     outcome = attempt(os::wall_ms());
-    return outcome.status != log::Status::full;
+    return outcome.status != writing::Status::full;
   };
   if (has_cap(options)) apply_cap(stream, options);
   if (!has_cap(options) || !try_again()) await_room(stream, options.block, options.stop, try_again);

@@ -1,7 +1,7 @@
 // What a Producer keeps between its adds.
 #pragma once
 
-#include "log/plain_append.hpp"
+#include "writing/plain_append.hpp"
 
 namespace shmq::detail {
 
@@ -12,11 +12,12 @@ class ProducerState : boost::noncopyable {
   /// Gives back the bytes that it has reserved ahead.
   ~ProducerState();
 
-  /// See log/plain_append.hpp. Returns the ID, or null.
+  /// See writing/plain_append.hpp. Returns the ID, or null.
   [[gnu::always_inline]] const Id* try_plain_append(const Message& message,
                                                     std::uint64_t now_ms) noexcept {
-    return log::try_plain_append(pin_.log(), tail_, Pinner{pin_}, message, now_ms) ? &tail_.end.id
-                                                                                   : nullptr;
+    return writing::try_plain_append(pin_.log(), tail_, Pinner{pin_}, message, now_ms)
+               ? &tail_.end.id
+               : nullptr;
   }
 
   os::WallClock clock;
@@ -24,14 +25,14 @@ class ProducerState : boost::noncopyable {
   /// One call's use of the state.
   class Writer : boost::noncopyable {
    public:
-    static constexpr log::Reserve reserves = log::Reserve::ahead;
+    static constexpr writing::Reserve reserves = writing::Reserve::ahead;
 
     [[gnu::always_inline]] explicit Writer(ProducerState& state)
         : pin(state.resume()), tail(state.tail_), state_(state) {}
     [[gnu::always_inline]] ~Writer() { state_.pin_.suspend(); }
 
     log::Pin& pin;
-    log::TailState& tail;
+    writing::TailState& tail;
 
    private:
     ProducerState& state_;
@@ -39,7 +40,7 @@ class ProducerState : boost::noncopyable {
 
  private:
   struct Pinner {
-    static constexpr log::Reserve reserves = log::Reserve::ahead;
+    static constexpr writing::Reserve reserves = writing::Reserve::ahead;
 
     // The pin still has the sequence of `tail_.segment`, if that is the tail.
     [[nodiscard, gnu::always_inline]] bool try_pin(format::Sequence /*tail*/) const noexcept {
@@ -58,7 +59,7 @@ class ProducerState : boost::noncopyable {
   void start_afresh();
 
   log::KeptPin pin_;
-  log::TailState tail_;
+  writing::TailState tail_;
   PeerId owner_;  // A forked child must use neither its parent's hazard slot nor its bytes.
 };
 

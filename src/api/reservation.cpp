@@ -27,16 +27,16 @@ struct Reservation::State {
     return *frame;
   }
 
-  log::Outcome commit(const AddOptions& options) {
-    log::UncommittedAppend& open = open_frame().append();
+  writing::Outcome commit(const AddOptions& options) {
+    writing::UncommittedAppend& open = open_frame().append();
     refuse_token(options);
     const std::uint64_t now_ms = detail::before_add(*stream, options);
-    log::Outcome outcome = log::check_chosen_id(open.log(), 1, options);
+    writing::Outcome outcome = writing::check_chosen_id(open.log(), 1, options);
     const auto attempt = [&](std::uint64_t ms) {
-      return log::with_space(open.log(), [&] { return open.commit(options, ms); });
+      return writing::with_space(open.log(), [&] { return open.commit(options, ms); });
     };
     if (outcome.ok()) outcome = attempt(now_ms);
-    if (outcome.status == log::Status::full)
+    if (outcome.status == writing::Status::full)
       outcome = detail::retry_for_room(*stream, options, attempt);
     if (!outcome.ok()) return outcome;
     frame.reset();
@@ -90,7 +90,7 @@ void Reservation::shrink(std::size_t size) {
 }
 
 Id Reservation::commit(const AddOptions& options) {
-  const log::Outcome outcome = state().commit(options);
+  const writing::Outcome outcome = state().commit(options);
   return detail::value_or_throw(*state().stream->log, outcome);
 }
 
@@ -111,7 +111,8 @@ bool Stream::reserve_into(Reservation& reservation, std::size_t size,
   state_->check_usable();
   frames::Frame frame(*state_->log, options.fields, size, options.align);
   const auto attempt = [&](std::uint64_t /*now_ms*/) {
-    return log::Outcome{{}, frame.place(options.fields) ? log::Status::ok : log::Status::full};
+    return writing::Outcome{
+        {}, frame.place(options.fields) ? writing::Status::ok : writing::Status::full};
   };
   if (!attempt(0).ok()) {
     const AddOptions room{.max_length = options.max_length,
@@ -129,7 +130,7 @@ bool Stream::reserve_into(Reservation& reservation, std::size_t size,
 Reservation Stream::reserve(std::size_t size, const ReserveOptions& options) const {
   Reservation reservation;
   if (!reserve_into(reservation, size, options))
-    log::fail_add(*state_->log, {{}, log::Status::full});
+    writing::fail_add(*state_->log, {{}, writing::Status::full});
   return reservation;
 }
 

@@ -5,23 +5,24 @@
 
 #include <shmq/error.hpp>
 
-#include "log/append.hpp"
+#include "writing/append.hpp"
 
 namespace shmq::detail {
 
-inline Id value_or_throw(Log& log, const log::Outcome& outcome) {
+inline Id value_or_throw(Log& log, const writing::Outcome& outcome) {
   if (!outcome.ok()) [[unlikely]]
-    log::fail_add(log, outcome);
+    writing::fail_add(log, outcome);
   return outcome.id;
 }
 
-inline Result<Id> to_result(const log::Outcome& outcome) noexcept {
+inline Result<Id> to_result(const writing::Outcome& outcome) noexcept {
   if (outcome.ok()) [[likely]]
     return {outcome.id, {}};
-  if (outcome.status == log::Status::full) return {{}, Errc::full};
-  if (outcome.status == log::Status::conflict) return {{}, Errc::conflict};
-  return {{},
-          outcome.status == log::Status::id_too_small ? Errc::id_too_small : Errc::ids_exhausted};
+  if (outcome.status == writing::Status::full) return {{}, Errc::full};
+  if (outcome.status == writing::Status::conflict) return {{}, Errc::conflict};
+  return {
+      {},
+      outcome.status == writing::Status::id_too_small ? Errc::id_too_small : Errc::ids_exhausted};
 }
 
 template <class Call>

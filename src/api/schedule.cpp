@@ -147,7 +147,7 @@ ScheduleTicket schedule_at(const StreamState& stream, const Message& message,
                            std::uint64_t due_ms) {
   const std::uint64_t now_ms = os::wall_ms();
   stream.check_usable();
-  log::size_of(*stream.log, std::span(&message, 1));  // Throws if the stream would refuse it.
+  writing::size_of(*stream.log, std::span(&message, 1));  // Throws if the stream would refuse it.
   if (due_ms >= format::parked_ms)
     os::fail(Errc::invalid_argument, "an entry cannot be scheduled for after the year 2500");
   std::uint8_t number = 0;
@@ -161,8 +161,9 @@ ScheduleTicket schedule_at(const StreamState& stream, const Message& message,
   const std::vector<Field> fields = jobs::scheduled_fields(message, due_text);
   const Message stored(fields);
   lower_hint(*stream.log, next_second(now_ms));
-  const log::Outcome outcome = log::append_anywhere(companion, std::span(&stored, 1), {}, now_ms);
-  if (!outcome.ok()) log::fail_add(companion, outcome);
+  const writing::Outcome outcome =
+      writing::append_anywhere(companion, std::span(&stored, 1), {}, now_ms);
+  if (!outcome.ok()) writing::fail_add(companion, outcome);
   lower_hint(*stream.log, due_ms);
   stream.store->peer.after_commit([&] { jobs::file_new_entries(tier->view); });
   durability::make_durable(companion);

@@ -9,12 +9,14 @@ namespace {
 
 // `decide` fills in the token intent, or returns the ID to answer with instead of adding.
 template <class Decide>
-log::Outcome append_with_intent(Log& log, std::span<const Message> messages,
-                                const AddOptions& options, std::uint64_t now_ms, Decide decide) {
-  using log::Status;
-  const log::ReservedRange size = log::size_of(log, messages);
-  return log::with_space(log, [&]() -> log::Outcome {
-    log::UncommittedAppend uncommitted(log, size.count, size.bytes + sizeof(format::TokenIntent));
+writing::Outcome append_with_intent(Log& log, std::span<const Message> messages,
+                                    const AddOptions& options, std::uint64_t now_ms,
+                                    Decide decide) {
+  using writing::Status;
+  const writing::ReservedRange size = writing::size_of(log, messages);
+  return writing::with_space(log, [&]() -> writing::Outcome {
+    writing::UncommittedAppend uncommitted(log, size.count,
+                                           size.bytes + sizeof(format::TokenIntent));
     for (;;) {
       TokenCheck check(log, now_ms);
       format::TokenIntent intent{.entries = size.count};
@@ -23,16 +25,17 @@ log::Outcome append_with_intent(Log& log, std::span<const Message> messages,
         continue;
       }
       if (uncommitted.range().offset == 0) {
-        const log::Outcome chosen = log::check_chosen_id(log, size.count, options);
+        const writing::Outcome chosen = writing::check_chosen_id(log, size.count, options);
         if (!chosen.ok()) {
           if (check.is_current()) return chosen;
           continue;
         }
         if (!uncommitted.place()) return {{}, Status::full};
-        log::write_records(uncommitted.segment(), uncommitted.range(), messages, 0, sizeof intent);
+        writing::write_records(uncommitted.segment(), uncommitted.range(), messages, 0,
+                               sizeof intent);
       }
       std::memcpy(uncommitted.body(), &intent, sizeof intent);
-      const log::Outcome outcome = uncommitted.commit(options, now_ms, &check);
+      const writing::Outcome outcome = uncommitted.commit(options, now_ms, &check);
       if (outcome.ok()) log.peer().after_commit([&] { apply_tokens(log); });
       if (outcome.status != Status::gate_closed) return outcome;
     }
@@ -41,17 +44,17 @@ log::Outcome append_with_intent(Log& log, std::span<const Message> messages,
 
 }  // namespace
 
-log::Outcome append_with_token(Log& log, std::span<const Message> messages,
-                               const AddOptions& options, std::uint64_t now_ms) {
+writing::Outcome append_with_token(Log& log, std::span<const Message> messages,
+                                   const AddOptions& options, std::uint64_t now_ms) {
   const format::Digest producer = format::digest(options.token.producer);
   const format::Digest token = digest_token(producer, options.token.message, messages);
   const auto decide = [&](TokenCheck& check, format::TokenIntent& intent) {
     return check.plan_add(producer, token, intent);
   };
-  const log::Outcome outcome = append_with_intent(log, messages, options, now_ms, decide);
+  const writing::Outcome outcome = append_with_intent(log, messages, options, now_ms, decide);
   format::TokenDirectory& tokens = log.header().tokens;  // Its counts are only for show.
   if (outcome.ok()) tokens.added.fetch_add(1, relaxed);
-  if (outcome.status == log::Status::duplicate) tokens.repeated.fetch_add(1, relaxed);
+  if (outcome.status == writing::Status::duplicate) tokens.repeated.fetch_add(1, relaxed);
   return outcome;
 }
 
@@ -64,10 +67,11 @@ bool append_once(Log& log, const Message& message, Move& move) {
     return std::nullopt;
   };
   log::check_syncs(log);
-  const log::Outcome outcome =
+  const writing::Outcome outcome =
       append_with_intent(log, std::span(&message, 1), {}, os::wall_ms(), decide);
-  if (outcome.status == log::Status::full) log.count_refusal();
-  if (!outcome.ok() && outcome.status != log::Status::duplicate) log::fail_add(log, outcome);
+  if (outcome.status == writing::Status::full) log.count_refusal();
+  if (!outcome.ok() && outcome.status != writing::Status::duplicate)
+    writing::fail_add(log, outcome);
   return outcome.ok();
 }
 

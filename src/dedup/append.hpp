@@ -5,7 +5,7 @@
 #include <span>
 
 #include "dedup/tokens.hpp"
-#include "log/append.hpp"
+#include "writing/append.hpp"
 
 namespace shmq::dedup {
 
@@ -27,8 +27,8 @@ class Move {
 };
 
 /// A duplicate's ID is that of the first add with this token.
-log::Outcome append_with_token(Log& log, std::span<const Message> messages,
-                               const AddOptions& options, std::uint64_t now_ms);
+writing::Outcome append_with_token(Log& log, std::span<const Message> messages,
+                                   const AddOptions& options, std::uint64_t now_ms);
 
 /// Adds the message unless the move has been made already or is no longer wanted, and returns
 /// whether it did. The caller then finishes the move at its origin. Throws if the log is full.

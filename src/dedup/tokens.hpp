@@ -17,12 +17,12 @@
 #include <shmq/stream.hpp>
 
 #include "dedup/token_table.hpp"
-#include "log/tail.hpp"
+#include "writing/tail.hpp"
 
 namespace shmq::dedup {
 
 /// One reading of the token table. As the gate of a commit, it upholds T1.
-class TokenCheck final : public log::Gate {
+class TokenCheck final : public writing::Gate {
  public:
   TokenCheck(Log& log, std::uint64_t now_ms);
 

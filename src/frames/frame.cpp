@@ -21,9 +21,9 @@ std::uint32_t checked_start(const Log& log, std::span<const Field> fields, std::
     os::fail(Errc::invalid_argument,
              "the reserved bytes become the field \"payload\", so name your own field otherwise");
   }
-  if (size > log::entry_limit(log)) log::fail_size(log, size, 1);
+  if (size > log::entry_limit(log)) writing::fail_size(log, size, 1);
   const std::uint64_t start = fields.empty() ? 0 : format::payload_start(fields, size);
-  if (start + size > log::entry_limit(log)) log::fail_size(log, start + size, 1);
+  if (start + size > log::entry_limit(log)) writing::fail_size(log, start + size, 1);
   return static_cast<std::uint32_t>(start);
 }
 
@@ -39,7 +39,7 @@ Frame::Frame(Log& log, std::span<const Field> fields, std::size_t size, std::siz
 }
 
 bool Frame::place(std::span<const Field> fields) {
-  if (!log::with_space(append_.log(), [&] { return append_.place(); })) return false;
+  if (!writing::with_space(append_.log(), [&] { return append_.place(); })) return false;
   if (start_ != 0) {
     const std::span length = format::encode_head(fields, size_, {append_.body(), start_});
     length_start_ = start_ - static_cast<std::uint32_t>(length.size());
@@ -55,18 +55,18 @@ void Frame::shrink(std::uint32_t size) noexcept {
   append_.size_body(start_ + size_, flags_);
 }
 
-log::Outcome append_aligned(Log& log, const Message& message, std::size_t align,
-                            const AddOptions& options) {
+writing::Outcome append_aligned(Log& log, const Message& message, std::size_t align,
+                                const AddOptions& options) {
   std::span<const Field> fields = message.fields();
   std::span<const std::byte> payload = message.payload();
   if (!message.is_raw()) {
     if (format::padded_start(fields) == 0)  // Damage has given it an alignment.
-      return log::append_anywhere(log, {&message, 1}, options, 0);
+      return writing::append_anywhere(log, {&message, 1}, options, 0);
     payload = std::as_bytes(std::span(fields.back().value));
     fields = fields.first(fields.size() - 1);
   }
   Frame frame(log, fields, payload.size(), align);
-  if (!frame.place(fields)) return {{}, log::Status::full};
+  if (!frame.place(fields)) return {{}, writing::Status::full};
   std::ranges::copy(payload, frame.payload().begin());
   return frame.append().commit(options, 0);
 }

@@ -1,9 +1,9 @@
 // An entry whose payload is filled in place. It is an ordinary record: a raw one, or one of fields
 // that ends with `payload_field`. Only its place in the segment is special, so readers need not
-// know of frames. Its commit, and what a death leaves, are those of any log::UncommittedAppend.
+// know of frames. Its commit, and what a death leaves, are those of any writing::UncommittedAppend.
 #pragma once
 
-#include "log/append.hpp"
+#include "writing/append.hpp"
 
 namespace shmq::frames {
 
@@ -21,7 +21,7 @@ class Frame {
     return {append_.body() + start_, size_};
   }
 
-  [[nodiscard]] log::UncommittedAppend& append() noexcept { return append_; }
+  [[nodiscard]] writing::UncommittedAppend& append() noexcept { return append_; }
   [[nodiscard]] bool is_ours() const noexcept { return append_.is_ours(); }
 
  private:
@@ -29,11 +29,11 @@ class Frame {
   std::uint32_t length_start_ = 0;  // Of the payload's length, which ends at `start_`.
   std::uint32_t size_;
   std::uint32_t flags_;
-  log::UncommittedAppend append_;
+  writing::UncommittedAppend append_;
 };
 
 /// Adds a copy of an entry that was a frame.
-log::Outcome append_aligned(Log& log, const Message& message, std::size_t align,
-                            const AddOptions& options);
+writing::Outcome append_aligned(Log& log, const Message& message, std::size_t align,
+                                const AddOptions& options);
 
 }  // namespace shmq::frames

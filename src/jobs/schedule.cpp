@@ -5,11 +5,11 @@
 #include "group/acknowledger.hpp"
 #include "group/delivery.hpp"
 #include "jobs/envelope.hpp"
-#include "log/append.hpp"
 #include "log/deletion.hpp"
 #include "log/settings.hpp"
 #include "log/sync.hpp"
 #include "log/walker.hpp"
+#include "writing/append.hpp"
 
 namespace shmq::jobs {
 namespace {
@@ -62,7 +62,7 @@ std::optional<Message> message_at(const log::Segment& segment, std::uint32_t ind
 // For an entry that is too large since the stream's capacity has been lowered. `shmq doctor` shows
 // that, and later entries go on.
 void put_off(const group::View& schedule, Location location, Log& destination, std::size_t size) {
-  destination.peer().do_housekeeping([&] { log::fail_size(destination, size, 1); });
+  destination.peer().do_housekeeping([&] { writing::fail_size(destination, size, 1); });
   change_owned(schedule, location, leaving(schedule), [](DeliveryState& state) {
     state.delivered_ms =
         std::min(std::max(state.delivered_ms, os::wall_ms()) + 1000, format::parked_ms - 1);

@@ -91,16 +91,16 @@ catalog::OpenLog open_other(const Log& log, const MoveIntent& move_intent) {
 bool link_if(log::Pin& pin, State seen, Staged& staged, const log::End& end,
              const std::optional<Departure>& departure) {
   Log& log = pin.log();
-  log::UncommittedAppend& uncommitted = staged.uncommitted;
+  writing::UncommittedAppend& uncommitted = staged.uncommitted;
   const log::Segment& segment = uncommitted.segment();
-  const log::ReservedRange range = uncommitted.range();
-  const log::Outcome first = log::choose_id(end.id, range.count, {}, 0);
+  const writing::ReservedRange range = uncommitted.range();
+  const writing::Outcome first = writing::choose_id(end.id, range.count, {}, 0);
   if (!first.ok() || end.count + range.count > format::record_count_bound(segment.allocated())) {
     segment.log().fail_corrupt("a segment is overfull");
   }
-  log::assign_id(segment, range, end.count, first.id);
+  writing::assign_id(segment, range, end.count, first.id);
   if (log.is_durable())
-    log::write_checksum(segment, range.offset, staged.digest, segment.first() + end.count);
+    writing::write_checksum(segment, range.offset, staged.digest, segment.first() + end.count);
   const Intent intent{segment.ref().encode(), std::uint64_t{end.link_offset} << 32 | range.offset,
                       departure ? departure->element.position + 1 : 0,
                       departure ? departure->move_intent : 0U};

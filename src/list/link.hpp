@@ -21,7 +21,7 @@
 #include <optional>
 
 #include "list/state.hpp"
-#include "log/uncommitted_append.hpp"
+#include "writing/uncommitted_append.hpp"
 
 namespace shmq::list {
 
@@ -39,7 +39,7 @@ struct Departure {
 
 /// Records that lie unlinked in what was the tail a moment ago.
 struct Staged {
-  log::UncommittedAppend uncommitted;
+  writing::UncommittedAppend uncommitted;
   std::uint64_t digest = 0;  // Of their content, on a disk.
 };
 

@@ -2,7 +2,7 @@
 
 #include "list/move_intent.hpp"
 #include "list/read.hpp"
-#include "log/append.hpp"
+#include "writing/append.hpp"
 
 namespace shmq::list {
 namespace {
@@ -18,18 +18,18 @@ constexpr std::uint32_t flags_for(Side side) noexcept {
 }
 
 // Writes the records without linking them. Empty if the list is full.
-std::optional<log::UncommittedAppend> write_elements(Log& log, Side side, Values values) {
+std::optional<writing::UncommittedAppend> write_elements(Log& log, Side side, Values values) {
   help_finish(log);  // A dead peer's removal may be all that holds the room.
-  auto uncommitted = log::with_space(log, [&] {
+  auto uncommitted = writing::with_space(log, [&] {
     try {
-      return log::write_uncommitted(log, values, flags_for(side));
+      return writing::write_uncommitted(log, values, flags_for(side));
     } catch (const Error& error) {
       if (error.code() != Errc::no_space) throw;
     }
     // Making room across keys passes over small files, so the list frees its own spare segments.
     tidy(log);
     log::free_all_idle_slots(log);
-    return log::write_uncommitted(log, values, flags_for(side));
+    return writing::write_uncommitted(log, values, flags_for(side));
   });
   if (uncommitted && uncommitted->opens_segment()) tidy(log);
   return uncommitted;
@@ -39,16 +39,17 @@ std::optional<log::UncommittedAppend> write_elements(Log& log, Side side, Values
 std::optional<Staged> stage(Log& log, Side side, Values values) {
   auto uncommitted = write_elements(log, side, values);
   if (!uncommitted) return std::nullopt;
-  const log::ReservedRange range = uncommitted->range();
+  const writing::ReservedRange range = uncommitted->range();
   const std::uint64_t digest =
-      log.is_durable() ? log::digest_records(uncommitted->segment(), range.offset, range.count) : 0;
+      log.is_durable() ? writing::digest_records(uncommitted->segment(), range.offset, range.count)
+                       : 0;
   if (!uncommitted->enter_tail()) return std::nullopt;
   raise_watermark(log, side, uncommitted->segment().ref().sequence);
   return Staged{std::move(*uncommitted), digest};
 }
 
 [[gnu::noinline]] bool push_anywhere(Log& log, Side side, Values values) {
-  struct WatermarkGate final : log::Gate {
+  struct WatermarkGate final : writing::Gate {
     explicit WatermarkGate(Side of) noexcept : side(of) {}
     bool admits(const log::Segment& tail, std::uint32_t /*count*/) override {
       raise_watermark(tail.log(), side, tail.ref().sequence + 1);  // The commit may open the next.
@@ -58,21 +59,21 @@ std::optional<Staged> stage(Log& log, Side side, Values values) {
   } gate(side);
 
   auto uncommitted = write_elements(log, side, values);
-  const log::Status status =
-      uncommitted ? uncommitted->commit(no_options, 0, &gate).status : log::Status::full;
-  if (status != log::Status::ok && status != log::Status::full)
+  const writing::Status status =
+      uncommitted ? uncommitted->commit(no_options, 0, &gate).status : writing::Status::full;
+  if (status != writing::Status::ok && status != writing::Status::full)
     log.fail_corrupt("an entry has an impossible ID");
-  return status == log::Status::ok;
+  return status == writing::Status::ok;
 }
 
 template <class Elements>
 [[gnu::always_inline]] inline bool push_elements(Log& log, Side side, Elements elements) {
   {
-    log::ThreadWriter writer(log);
+    writing::ThreadWriter writer(log);
     const auto announce = [&](Sequence tail) { raise_watermark(log, side, tail); };
-    const log::Status status = log::append_in_tail<log::Reserve::exactly>(
+    const writing::Status status = writing::append_in_tail<writing::Reserve::exactly>(
         writer.pin, writer.tail, elements, flags_for(side), no_options, 0, announce);
-    if (status == log::Status::ok) [[likely]]
+    if (status == writing::Status::ok) [[likely]]
       return true;
   }
   return push_anywhere(log, side, elements);

@@ -194,9 +194,9 @@ class RoomSurvey {
     });
   }
 
-  // Follows the steps of log::UncommittedAppend::place(). A key at its capacity is in its normal
-  // state, so it counts as full only once its tail is full too. A key that can get no memory counts
-  // as refusing at once, since the next entry may be of any size.
+  // Follows the steps of writing::UncommittedAppend::place(). A key at its capacity is in its
+  // normal state, so it counts as full only once its tail is full too. A key that can get no memory
+  // counts as refusing at once, since the next entry may be of any size.
   Refusal forecast() {
     const std::uint64_t capacity = view_.capacity;
     const std::uint32_t write = next_write_bytes(log_, ring_);

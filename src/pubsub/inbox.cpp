@@ -4,9 +4,9 @@
 #include <array>
 
 #include "catalog/create.hpp"
-#include "log/plain_append.hpp"
 #include "log/trim.hpp"
 #include "os/failure.hpp"
+#include "writing/plain_append.hpp"
 
 namespace shmq::pubsub {
 namespace {
@@ -51,12 +51,12 @@ void deliver(Log& inbox, const Publication& message) {
   const Message entry(used);
   const std::uint64_t now_ms = os::wall_ms();
   inbox.check_usable(now_ms);
-  if (log::try_plain_append(inbox, entry, now_ms) != nullptr) [[likely]]
+  if (writing::try_plain_append(inbox, entry, now_ms) != nullptr) [[likely]]
     return;
-  const log::Outcome outcome =
-      log::append(inbox, inbox, std::span<const Message, 1>(&entry, 1), {}, now_ms);
+  const writing::Outcome outcome =
+      writing::append(inbox, inbox, std::span<const Message, 1>(&entry, 1), {}, now_ms);
   if (!outcome.ok()) [[unlikely]]
-    log::fail_add(inbox, outcome);
+    writing::fail_add(inbox, outcome);
 }
 
 void fail_corrupt_message() {

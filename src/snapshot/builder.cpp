@@ -11,13 +11,13 @@
 #include "group/administration.hpp"
 #include "group/membership.hpp"
 #include "keys/kinds.hpp"
-#include "log/append.hpp"
 #include "log/deletion.hpp"
 #include "log/settings.hpp"
 #include "log/sync.hpp"
 #include "log/trim.hpp"
 #include "os/failure.hpp"
 #include "snapshot/coding.hpp"
+#include "writing/append.hpp"
 
 // No other process can see these logs, so every access here is relaxed.
 namespace shmq::snapshot {
@@ -208,10 +208,11 @@ void Builder::append(const Message& message, const SavedEntry& entry) {
   const AddOptions options{.id = entry.id};
   const std::uint32_t align = format::alignment_of(entry.alignment_class());
   const auto add = [&] {
-    const log::Outcome outcome = align == payload_alignment
-                                     ? log::append(*log_, *log_, std::span(&message, 1), options, 0)
-                                     : frames::append_aligned(*log_, message, align, options);
-    if (!outcome.ok()) log::fail_add(*log_, outcome);
+    const writing::Outcome outcome =
+        align == payload_alignment
+            ? writing::append(*log_, *log_, std::span(&message, 1), options, 0)
+            : frames::append_aligned(*log_, message, align, options);
+    if (!outcome.ok()) writing::fail_add(*log_, outcome);
   };
   add_with_room(capacity_, add, [&] { catalog::set_capacity(*log_, capacity_); });
 }

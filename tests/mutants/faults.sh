@@ -50,7 +50,7 @@ mutant read_past_unrecorded_entries group/delivery.hpp EveryPoint.GroupReadPastI
 
 # This shows at few points, so all are tried.
 thorough=1
-mutant publish_before_writing log/append.hpp EveryPoint.Add 'torn|damaged' \
+mutant publish_before_writing writing/append.hpp EveryPoint.Add 'torn|damaged' \
   'write_records(segment, range, items, flags);' \
   'write_records(segment, range, items, flags);
    struct Late { std::byte& at; ~Late() { at = ~at; } } late{segment.data()[range.offset + 41]};

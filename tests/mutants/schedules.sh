@@ -8,14 +8,14 @@ overwritten="$torn|$unexplained.*read"
 lost_wake='a lost wake-up'
 
 # Appending.
-mutant publish_before_writing log/append.hpp Races.ReadersSeeWholeEntriesInOneOrder "$torn" \
+mutant publish_before_writing writing/append.hpp Races.ReadersSeeWholeEntriesInOneOrder "$torn" \
   'write_records(segment, range, items, flags);' \
   'write_records(segment, range, items, flags);
    struct Late { std::byte& at; ~Late() { at = ~at; } } late{segment.data()[range.offset + 41]};
    late.at = ~late.at;' api/add.cpp
-mutant commit_by_plain_store log/tail.hpp Races.ReadersSeeWholeEntriesInOneOrder "$unexplained" \
+mutant commit_by_plain_store writing/tail.hpp Races.ReadersSeeWholeEntriesInOneOrder "$unexplained" \
   '!segment.link(end.link_offset).replace(format::link_empty, range.offset, seq_cst)' \
-  'segment.link(end.link_offset).store(range.offset, seq_cst), false' log/tail.cpp
+  'segment.link(end.link_offset).store(range.offset, seq_cst), false' writing/tail.cpp
 mutant wait_for_the_sealer log/segment_table.cpp Races.RivalWritersBothOpenASegment 'no progress' \
   '    follow_seal(segment, end.link);' ''
 

@@ -1,4 +1,4 @@
-/* Appending and sealing (src/log/uncommitted_append.cpp, seal.cpp, ring.cpp), and taking back the
+/* Appending and sealing (src/writing/uncommitted_append.cpp, seal.cpp, ring.cpp), and taking back the
  * slots that dead writers have acquired (acquire.cpp). Two writers add three entries while a
  * sweeper looks for such slots. */
 #include "common.pml"

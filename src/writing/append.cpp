@@ -1,8 +1,8 @@
-#include "log/append.hpp"
+#include "writing/append.hpp"
 
 #include <string>
 
-namespace shmq::log {
+namespace shmq::writing {
 
 void fail_size(const Log& log, std::uint64_t size, std::size_t count) {
   const bool is_list = log.kind() == FileKind::list;
@@ -13,7 +13,7 @@ void fail_size(const Log& log, std::uint64_t size, std::size_t count) {
   const char* const entries = count == 1 ? "an entry" : "a batch";
   os::fail(Errc::too_large, std::string(is_list ? "a push" : entries) + " of " +
                                 std::to_string(size) + " bytes is too large for " + log.title() +
-                                ", which takes " + std::to_string(entry_limit(log)) +
+                                ", which takes " + std::to_string(log::entry_limit(log)) +
                                 " (half its capacity, and 32 MiB at most); split it" +
                                 (size <= limits::entry_bytes ? ", or raise the capacity" : ""));
 }
@@ -21,7 +21,7 @@ void fail_size(const Log& log, std::uint64_t size, std::size_t count) {
 Outcome check_chosen_id(Log& log, std::uint32_t count, const AddOptions& options) {
   if (!depends_on_last_id(options)) return {};
   Pin pin(log);
-  return choose_id(find_tail(pin).end.id, count, options, 0);
+  return choose_id(log::find_tail(pin).end.id, count, options, 0);
 }
 
 Outcome append_anywhere(Log& log, std::span<const Message> messages, const AddOptions& options,
@@ -35,7 +35,7 @@ Outcome append_anywhere(Log& log, std::span<const Message> messages, const AddOp
 }
 
 void fail_add(Log& log, const Outcome& outcome) {
-  if (outcome.status == Status::full) os::fail(Errc::full, explain_full(log));
+  if (outcome.status == Status::full) os::fail(Errc::full, log::explain_full(log));
   if (outcome.status == Status::id_too_small) {
     os::fail(Errc::id_too_small, "the ID must be above " + to_string(outcome.id) +
                                      ", the last of " + log.title() +
@@ -49,6 +49,6 @@ void fail_add(Log& log, const Outcome& outcome) {
            log.title() + " has no IDs left; delete it, or go on in another stream");
 }
 
-void find_new_tail(Pin& pin, TailState& tail) { tail.move_to(pin_tail(pin)); }
+void find_new_tail(Pin& pin, TailState& tail) { tail.move_to(log::pin_tail(pin)); }
 
-}  // namespace shmq::log
+}  // namespace shmq::writing

@@ -1,4 +1,4 @@
-#include "log/uncommitted_append.hpp"
+#include "writing/uncommitted_append.hpp"
 
 #include <cstring>
 
@@ -8,7 +8,7 @@
 #include "log/settings.hpp"
 #include "log/stranded.hpp"
 
-namespace shmq::log {
+namespace shmq::writing {
 
 void UncommittedAppend::swap(UncommittedAppend& other) noexcept {
   std::swap(pin_, other.pin_);
@@ -20,7 +20,7 @@ void UncommittedAppend::swap(UncommittedAppend& other) noexcept {
 }
 
 bool UncommittedAppend::is_large_frame() const {
-  return frame_.align != 0 && format::is_large(capacity(log()), range_.bytes);
+  return frame_.align != 0 && format::is_large(log::capacity(log()), range_.bytes);
 }
 
 UncommittedAppend UncommittedAppend::similar() const noexcept {
@@ -53,29 +53,29 @@ void UncommittedAppend::size_body(std::uint32_t size, std::uint32_t flags) noexc
 
 bool UncommittedAppend::place() {
   for (;;) {
-    const Tail tail = find_tail(pin_);
+    const Tail tail = log::find_tail(pin_);
     if (!is_large_frame() && take(tail.segment)) return true;
 
     const std::uint32_t bytes = format::indexed_bytes(range_.count, range_.bytes + slack());
     const std::uint64_t at =
         format::DemandPosition::put(tail.position() & format::DemandPosition::max);
     log().header().demand.store(format::DemandBytes::put(bytes) | at, relaxed);  // Only for show.
-    Usage usage = retire_trimmed(tail);
-    review_some_stranded(tail, usage);
+    format::Usage usage = log::retire_trimmed(tail);
+    log::review_some_stranded(tail, usage);
     const bool prefaulted = log().header().prefaulted.load(relaxed) != 0;  // Only a preference.
     const auto [planned, needed] =
-        format::plan_next_segment(capacity(log()), prefaulted, usage, bytes);
-    const bool has_room = make_room(tail, planned, usage);
+        format::plan_next_segment(log::capacity(log()), prefaulted, usage, bytes);
+    const bool has_room = log::make_room(tail, planned, usage);
     if (has_room) {
-      AcquiredSlot acquired = acquire_segment(tail, usage, planned, needed);
-      const Segment segment = begin_segment(acquired);
+      log::AcquiredSlot acquired = log::acquire_segment(tail, usage, planned, needed);
+      const Segment segment = log::begin_segment(acquired);
       if (!take(segment)) log().fail_corrupt("a segment has shrunk");
       segment.link(format::first_link)
           .store(range_.offset, relaxed);  // Private until SYNC(commit).
       acquired_ = std::move(acquired);
       room_after_ = tail.segment.ref().sequence;
     }
-    if (has_room || tail_ref(log()) == tail.segment.ref()) {
+    if (has_room || log::tail_ref(log()) == tail.segment.ref()) {
       pin_.drop();
       return has_room;
     }
@@ -103,7 +103,7 @@ void UncommittedAppend::move_into(UncommittedAppend& fresh) {
 bool UncommittedAppend::move_to_tail(const Tail& tail) {
   if (is_large_frame()) return false;
   UncommittedAppend fresh = similar();
-  const auto segment = try_pin(fresh.pin_, tail.segment.ref());
+  const auto segment = log::try_pin(fresh.pin_, tail.segment.ref());
   // SYNC(generation): a rename that scanned the hazard slots between our two pins may miss both.
   if (log().is_renamed()) log().fail_deleted();
   if (!segment || !fresh.take(*segment)) return false;
@@ -134,14 +134,15 @@ Status UncommittedAppend::prepare_seal(const Tail& tail) {
     // is better than a copy only for large records.
     if (range_.bytes <= tail.segment.allocated() / 8 && move_to_tail(tail))
       return Status::segment_ended;
-    Usage usage = retire_trimmed(tail);
-    if (!make_room(tail, segment_.allocated(), usage)) {
-      if (move_to_tail(tail) || tail_ref(log()) != tail.segment.ref()) return Status::segment_ended;
+    format::Usage usage = log::retire_trimmed(tail);
+    if (!log::make_room(tail, segment_.allocated(), usage)) {
+      if (move_to_tail(tail) || log::tail_ref(log()) != tail.segment.ref())
+        return Status::segment_ended;
       return Status::full;
     }
     room_after_ = sequence;
   }
-  preallocate_tables(segment_, segment_.slot().state_limit.load(relaxed));  // For new groups.
+  log::preallocate_tables(segment_, segment_.slot().state_limit.load(relaxed));  // For new groups.
   acquired_->offer_as(sequence + 1);
   return Status::ok;
 }
@@ -149,7 +150,7 @@ Status UncommittedAppend::prepare_seal(const Tail& tail) {
 bool UncommittedAppend::enter_tail() {
   while (acquired_) {
     Pin pin(log());
-    const Tail tail = find_tail(pin);
+    const Tail tail = log::find_tail(pin);
     const Status status = prepare_seal(tail);
     if (status == Status::full) return false;
     if (status != Status::ok) continue;
@@ -157,7 +158,8 @@ bool UncommittedAppend::enter_tail() {
     pin_.move_to(next.sequence);  // Before it is live, so before it can retire.
     segment_.link(format::first_link).store(format::link_empty, relaxed);  // SYNC(commit)
     const End end = tail.segment.find_end();
-    if (end.link == format::link_empty && seal({tail.segment, end}, *acquired_, segment_, end.id)) {
+    if (end.link == format::link_empty &&
+        log::seal({tail.segment, end}, *acquired_, segment_, end.id)) {
       acquired_.reset();
       segment_ = Segment(log(), next);
     }
@@ -168,7 +170,7 @@ bool UncommittedAppend::enter_tail() {
 Outcome UncommittedAppend::commit_by_seal(const AddOptions& options, std::uint64_t now_ms,
                                           Gate* gate) {
   Pin pin(log());
-  const Tail tail = find_tail(pin);
+  const Tail tail = log::find_tail(pin);
   if (const Status status = prepare_seal(tail); status != Status::ok) return {{}, status};
 
   const std::uint64_t content =
@@ -182,7 +184,8 @@ Outcome UncommittedAppend::commit_by_seal(const AddOptions& options, std::uint64
   assign_id(segment_, range_, 0, first.id);
   if (log().is_durable())
     write_checksum(segment_, range_.offset, content, tail.segment.first() + end.count);
-  if (!seal({tail.segment, end}, *acquired_, segment_, end.id)) return {{}, Status::segment_ended};
+  if (!log::seal({tail.segment, end}, *acquired_, segment_, end.id))
+    return {{}, Status::segment_ended};
   return {advance(first.id, range_.count - 1)};
 }
 
@@ -199,4 +202,4 @@ Outcome UncommittedAppend::commit(const AddOptions& options, std::uint64_t now_m
   }
 }
 
-}  // namespace shmq::log
+}  // namespace shmq::writing

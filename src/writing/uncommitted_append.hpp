@@ -13,9 +13,9 @@
 #include <optional>
 
 #include "log/acquire.hpp"
-#include "log/tail.hpp"
+#include "writing/tail.hpp"
 
-namespace shmq::log {
+namespace shmq::writing {
 
 /// Records that are not yet part of the stream, in the tail or in a segment of their own.
 class UncommittedAppend {
@@ -85,11 +85,11 @@ class UncommittedAppend {
   Outcome commit_by_seal(const AddOptions& options, std::uint64_t now_ms, Gate* gate);
 
   Pin pin_;  // On `segment_`, unless that is in `acquired_`.
-  std::optional<AcquiredSlot> acquired_;
+  std::optional<log::AcquiredSlot> acquired_;
   Sequence room_after_ = 0;  // The tail after which the acquired segment is known to fit.
   Segment segment_;
   ReservedRange range_;
   Frame frame_;
 };
 
-}  // namespace shmq::log
+}  // namespace shmq::writing

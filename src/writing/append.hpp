@@ -9,10 +9,10 @@
 
 #include "format/fields.hpp"
 #include "log/settings.hpp"
-#include "log/uncommitted_append.hpp"
 #include "os/failure.hpp"
+#include "writing/uncommitted_append.hpp"
 
-namespace shmq::log {
+namespace shmq::writing {
 
 // An item to append is a Message, or the bytes of a list's element.
 inline const Message& as_message(const Message& message) noexcept { return message; }
@@ -23,7 +23,7 @@ inline Message as_message(std::string_view element) noexcept { return Message::r
 /// What the items take in a segment. Throws if there are none, or they are too large for the log.
 template <class Items>
 [[gnu::always_inline]] inline ReservedRange size_of(const Log& log, Items items) {
-  std::uint64_t size = entry_overhead * (items.size() - 1);
+  std::uint64_t size = log::entry_overhead * (items.size() - 1);
   std::uint32_t bytes = 0;
   for (const auto& item : items) {
     const Message& message = as_message(item);
@@ -34,7 +34,8 @@ template <class Items>
     size += body;
     bytes += format::record_bytes(static_cast<std::uint32_t>(body));
   }
-  if (items.empty() || (size > limits::min_capacity / 2 && size > entry_limit(log))) [[unlikely]]
+  if (items.empty() || (size > limits::min_capacity / 2 && size > log::entry_limit(log)))
+      [[unlikely]]
     fail_size(log, size, items.size());
   return {static_cast<std::uint32_t>(items.size()), bytes};
 }
@@ -118,7 +119,7 @@ auto with_space(Log& log, Attempt attempt) {
     } catch (const Error& error) {
       if (error.code() == Errc::no_space) {
         Pin pin(log);
-        if (drop_oldest_for_space(find_tail(pin))) continue;
+        if (log::drop_oldest_for_space(log::find_tail(pin))) continue;
       }
       if (error.code() == Errc::no_space || error.code() == Errc::pinned ||
           error.code() == Errc::limit_reached) {
@@ -175,4 +176,4 @@ template <class Writer = ThreadWriter, class From, class Messages>
 /// Throws the Error for a failed outcome.
 [[noreturn]] void fail_add(Log& log, const Outcome& outcome);
 
-}  // namespace shmq::log
+}  // namespace shmq::writing

@@ -11,7 +11,14 @@
 #include "log/segment_table.hpp"
 #include "log/wait_list.hpp"
 
-namespace shmq::log {
+namespace shmq::writing {
+
+using format::advance;
+using log::End;
+using log::Hazard;
+using log::Pin;
+using log::Segment;
+using log::Tail;
 
 /// How an attempt to append has ended. Errors that a busy producer does not expect are thrown.
 enum class Status : std::uint8_t {
@@ -107,7 +114,8 @@ template <class WriteBody>
 }
 
 /// After a record of `bytes` that ends at `offset`: fetches cache lines for the next ones. Further
-/// ahead is slower, and so is any prefetch for large records, which the processor streams by itself.
+/// ahead is slower, and so is any prefetch for large records, which the processor streams by
+/// itself.
 [[gnu::always_inline]] inline void prefetch_after(const Segment& segment, std::uint32_t offset,
                                                   std::uint32_t bytes) noexcept {
   const std::byte* const first = segment.data() + offset + 512;
@@ -156,7 +164,7 @@ class Gate {
   end.link_offset = range.offset + range.bytes;
   end.id = advance(first, range.count - 1);
   segment.extend_index(index, range.offset, range.count);
-  announce_entries(segment.log());
+  log::announce_entries(segment.log());
   return true;
 }
 
@@ -240,7 +248,6 @@ struct TailState {
 
   /// Takes back the range that was reserved last, which has not been committed.
   void unreserve(const ReservedRange& range) noexcept;
-
 };
 
 /// What a thread keeps for a log, on behalf of writers that have no state of their own.
@@ -258,4 +265,4 @@ struct ThreadState {
   return state;
 }
 
-}  // namespace shmq::log
+}  // namespace shmq::writing

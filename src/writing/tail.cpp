@@ -1,10 +1,10 @@
-#include "log/tail.hpp"
+#include "writing/tail.hpp"
 
 #include <algorithm>
 
 #include "log/delivery_table.hpp"
 
-namespace shmq::log {
+namespace shmq::writing {
 
 using format::Progress;
 
@@ -33,7 +33,7 @@ bool extend_tables(const Segment& segment, const ReservedRange& range) {
                                  format::bitmap_offset(segment.allocated()) /
                                  (format::bytes_needed(taken) - format::first_link);
   const std::uint64_t step = std::max<std::uint64_t>(std::uint64_t{4} * taken.count, 200);
-  preallocate_tables(segment, static_cast<std::uint32_t>(std::min(expected, step)));
+  log::preallocate_tables(segment, static_cast<std::uint32_t>(std::min(expected, step)));
   return true;
 }
 
@@ -116,4 +116,4 @@ void TailState::unreserve(const ReservedRange& range) noexcept {
   next = {range.count_before, range.offset};
 }
 
-}  // namespace shmq::log
+}  // namespace shmq::writing

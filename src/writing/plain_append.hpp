@@ -3,9 +3,9 @@
 // append.hpp does, but it prepares nothing and leaves every other case to that file.
 #pragma once
 
-#include "log/append.hpp"
+#include "writing/append.hpp"
 
-namespace shmq::log {
+namespace shmq::writing {
 
 /// For a written range whose writer has no good guess of the end. On failure nothing is added.
 bool commit_behind_others(TailState& tail, std::uint32_t offset, std::uint32_t bytes,
@@ -64,4 +64,4 @@ template <class Pinner>
              : nullptr;
 }
 
-}  // namespace shmq::log
+}  // namespace shmq::writing

@@ -1,6 +1,6 @@
-#include "log/plain_append.hpp"
+#include "writing/plain_append.hpp"
 
-namespace shmq::log {
+namespace shmq::writing {
 
 bool commit_behind_others(TailState& tail, std::uint32_t offset, std::uint32_t bytes,
                           std::uint32_t count_before, std::uint64_t now_ms) noexcept {
@@ -14,4 +14,4 @@ bool commit_behind_others(TailState& tail, std::uint32_t offset, std::uint32_t b
   return false;
 }
 
-}  // namespace shmq::log
+}  // namespace shmq::writing
