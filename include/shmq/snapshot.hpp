@@ -62,8 +62,8 @@ SHMQ_API SnapshotSummary check_snapshot(const std::filesystem::path& file,
 
 /// Adds a snapshot's keys to a store, which is created if absent and may be in use. It changes
 /// nothing unless the file passes check_snapshot() and no key is in the way. Each key appears
-/// whole; a load that fails or dies later may leave some of them. Waits for the writer lock, as
-/// Keys describes. Throws Errc::no_space, or Errc::in_use during another load.
+/// whole; a load that fails or dies later may leave some of them. Throws Errc::no_space, or
+/// Errc::in_use during another load.
 SHMQ_API SnapshotSummary load_snapshot(std::string_view store, const std::filesystem::path& file,
                                        const SnapshotOptions& options = {});
 

@@ -51,8 +51,8 @@ class SHMQ_API Store {
   ///
   /// To handles it is as if the old name had been deleted. An add or a push is either in the key
   /// before anyone sees its new name, or never; other calls that are under way may still take
-  /// effect on it. Takes the writer lock, as Keys describes. Throws Errc::too_large, no_space or
-  /// sync_failed.
+  /// effect on it. If either key is a stream or list, it waits for other such renames. Throws
+  /// Errc::too_large, no_space or sync_failed.
   bool rename(std::string_view from, std::string_view to) const;
 
   /// The stream of this name, which may be any bytes; created if absent. Throws Errc::wrong_type

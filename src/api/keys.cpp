@@ -19,18 +19,21 @@ using keys::FoundString;
 using std::chrono::milliseconds;
 
 // Reads reap expired keys as writes do, so that memory is freed whatever the store is used for.
-keys::Keyspace& reaped(detail::StoreState& store) noexcept {
-  store.keyspace.do_housekeeping();
+[[gnu::always_inline]] inline keys::Keyspace& reaped(detail::StoreState& store) noexcept {
+  store.housekeeper.run();
   return store.keyspace;
 }
 
 // A name that is too long to be written is simply missing when it is read.
 bool can_exist(std::string_view name) noexcept { return name.size() <= limits::stream_name_bytes; }
 
-void check_size(const char* what, std::size_t size, std::size_t limit) {
-  if (size <= limit) return;
-  os::fail(Errc::too_large, std::string(what) + " may have " + std::to_string(limit) +
-                                " bytes, not " + std::to_string(size) + "; shorten it");
+void check_name(std::string_view name) {
+  keys::check_size("a key's name", name.size(), limits::stream_name_bytes);
+}
+
+void check_string(const Field& string) {
+  check_name(string.name);
+  keys::check_size("a string", string.value.size(), limits::string_bytes);
 }
 
 Deadline wall_now() noexcept { return Deadline(milliseconds(os::wall_ms())); }
@@ -49,19 +52,15 @@ DeadlineMs deadline_at(Deadline deadline) noexcept {
   return static_cast<DeadlineMs>(deadline.time_since_epoch().count());
 }
 
-keys::Assignment assignment(std::string_view name, std::string_view value,
-                            const SetOptions& options) {
-  check_size("a key's name", name.size(), limits::stream_name_bytes);
-  check_size("a string", value.size(), limits::string_bytes);
+keys::Assignment assignment(const SetOptions& options) {
   if (options.keep_deadline ? options.ttl || options.deadline : options.ttl && options.deadline) {
     os::fail(Errc::invalid_argument, "choose one of `ttl`, `deadline` and `keep_deadline`");
   }
   if (options.ttl && *options.ttl <= milliseconds::zero()) {
     os::fail(Errc::invalid_argument, "a string's `ttl` must be above zero");
   }
-  keys::Assignment request{.name = name,
-                           .value = value,
-                           .only_if = options.only_if,
+  keys::Assignment request{.only_if = options.only_if,
+                           .expected = options.expected,
                            .replaces_any_type = options.replace_any_type};
   if (options.ttl) {
     request.deadline = deadline_in(*options.ttl);
@@ -73,6 +72,13 @@ keys::Assignment assignment(std::string_view name, std::string_view value,
   return request;
 }
 
+// For a read that has found no string.
+void report_miss(keys::Keyspace& keyspace, std::string_view name) {
+  if (!can_exist(name)) return;
+  keys::check_is_no_log(keyspace, name);
+  keyspace.events.emit(EventClass::key_miss, "keymiss", name);
+}
+
 struct Facts {
   KeyType type = KeyType::none;
   DeadlineMs deadline = 0;
@@ -81,7 +87,7 @@ struct Facts {
 Facts facts_of(const std::shared_ptr<detail::StoreState>& store, std::string_view name) {
   if (!can_exist(name)) return {};
   keys::Keyspace& keyspace = reaped(*store);
-  if (const FoundString found(keyspace, name); found) return {KeyType::string, found->deadline};
+  if (const FoundString found(keyspace, name); found) return {KeyType::string, found->deadline()};
   if (const auto found = detail::open_any_log(store, name)) {
     const DeadlineMs deadline = keys::deadline_of(*found->log);
     if (deadline != format::deadline_passed && keys::exists(*found->log)) {
@@ -100,33 +106,119 @@ std::optional<milliseconds> Expiry::ttl() const noexcept {
   return std::max(*deadline, now) - now;
 }
 
+struct PinnedString::State {
+  State(const std::shared_ptr<detail::StoreState>& of, std::string_view name)
+      : store(of), found(reaped(*of), name) {}
+
+  std::shared_ptr<detail::StoreState> store;  // Keeps the mappings.
+  FoundString found;
+};
+
+PinnedString::State& PinnedString::state() noexcept {
+  static_assert(sizeof(State) <= sizeof storage_ && alignof(State) <= 8);
+  return *std::launder(reinterpret_cast<State*>(storage_));
+}
+
+// There is a State exactly while there are bytes.
+PinnedString::PinnedString(const std::shared_ptr<detail::StoreState>& store,
+                           std::string_view name) {
+  const State& made = *new (storage_) State(store, name);
+  if (made.found) {
+    bytes_ = made.found->value();
+  } else {
+    std::destroy_at(&made);
+    report_miss(store->keyspace, name);
+  }
+}
+
+PinnedString::PinnedString(PinnedString&& other) noexcept
+    : bytes_(std::exchange(other.bytes_, {})) {
+  if (!*this) return;
+  new (storage_) State(std::move(other.state()));
+  std::destroy_at(&other.state());
+}
+
+PinnedString& PinnedString::operator=(PinnedString&& other) noexcept {
+  if (this != &other) {
+    std::destroy_at(this);
+    std::construct_at(this, std::move(other));
+  }
+  return *this;
+}
+
+PinnedString::~PinnedString() {
+  if (*this) std::destroy_at(&state());
+}
+
+PinnedString Keys::view(std::string_view name) const { return {state_, name}; }
+
 std::optional<std::string> Keys::get(std::string_view name) const {
-  if (!can_exist(name)) return std::nullopt;
   keys::Keyspace& keyspace = reaped(*state_);
-  if (const FoundString found(keyspace, name); found) return std::string(found->value);
-  keys::check_is_no_log(keyspace, name);
-  keyspace.events.emit(EventClass::key_miss, "keymiss", name);
+  if (const FoundString found(keyspace, name); found)
+    return std::optional<std::string>(std::in_place, found.checked_value());
+  report_miss(keyspace, name);
   return std::nullopt;
 }
 
+void Keys::get_all(std::span<const std::string_view> names,
+                   const std::function<void(std::optional<std::string_view>)>& visit) const {
+  keys::Keyspace& keyspace = reaped(*state_);
+  keys::get_all(keyspace, names, [&, name = names.begin()](auto value) mutable {
+    if (!value && keyspace.events.wants(EventClass::key_miss))
+      os::throws(Errc::wrong_type, [&] { report_miss(keyspace, *name); });
+    ++name;
+    visit(value);
+  });
+}
+
+std::vector<std::optional<std::string>> Keys::get_all(
+    std::span<const std::string_view> names) const {
+  std::vector<std::optional<std::string>> values;
+  get_all(names, [&](std::optional<std::string_view> value) { values.emplace_back(value); });
+  return values;
+}
+
 bool Keys::set(std::string_view name, std::string_view value, const SetOptions& options) const {
-  return keys::assign(state_->keyspace, assignment(name, value, options)).stored;
+  check_string({name, value});
+  return keys::assign(reaped(*state_), {name, value}, assignment(options)).stored;
+}
+
+bool Keys::set_all(std::span<const Field> strings, const SetOptions& options) const {
+  std::ranges::for_each(strings, check_string);
+  return keys::assign_all(reaped(*state_), strings, assignment(options));
 }
 
 Exchange Keys::exchange(std::string_view name, std::string_view value,
                         const SetOptions& options) const {
-  keys::Assignment request = assignment(name, value, options);
+  check_string({name, value});
+  keys::Assignment request = assignment(options);
   request.wants_previous = true;
-  return keys::assign(state_->keyspace, request);
+  return keys::assign(reaped(*state_), {name, value}, request);
 }
 
 std::optional<std::string> Keys::take(std::string_view name) const {
-  return can_exist(name) ? keys::take(state_->keyspace, name) : std::nullopt;
+  return get_and_expire(name, Deadline());
+}
+
+std::optional<std::string> Keys::get_and_expire(std::string_view name,
+                                                std::optional<Deadline> deadline) const {
+  if (!can_exist(name)) return std::nullopt;
+  return keys::get_and_set_deadline(reaped(*state_), name, deadline ? deadline_at(*deadline) : 0);
 }
 
 std::int64_t Keys::increment(std::string_view name, std::int64_t by) const {
-  check_size("a key's name", name.size(), limits::stream_name_bytes);
-  return keys::increment(state_->keyspace, name, by);
+  check_name(name);
+  return keys::increment(reaped(*state_), name, by);
+}
+
+std::string Keys::increment_float(std::string_view name, long double by) const {
+  check_name(name);
+  return keys::increment_float(reaped(*state_), name, by);
+}
+
+std::size_t Keys::append(std::string_view name, std::string_view tail) const {
+  check_name(name);
+  return keys::append(reaped(*state_), name, tail);
 }
 
 KeyType Keys::type(std::string_view name) const { return facts_of(state_, name).type; }
@@ -136,8 +228,15 @@ bool Keys::remove(std::string_view name) const {
 }
 
 bool Store::rename(std::string_view from, std::string_view to) const {
-  check_size("a key's name", to.size(), limits::stream_name_bytes);
-  return can_exist(from) && shmq::keys::rename(state_->keyspace, from, to);
+  check_name(to);
+  return can_exist(from) && shmq::keys::rename(reaped(*state_), from, to,
+                                               shmq::keys::IfTaken::replace) == Renamed::done;
+}
+
+Renamed Keys::rename_if_free(std::string_view from, std::string_view to) const {
+  check_name(to);
+  if (!can_exist(from)) return Renamed::no_such_key;
+  return keys::rename(reaped(*state_), from, to, keys::IfTaken::refuse);
 }
 
 bool Keys::expire(std::string_view name, milliseconds ttl, ExpireIf only_if) const {
@@ -160,7 +259,7 @@ Expiry Keys::expiry(std::string_view name) const {
 }
 
 std::vector<std::string> Keys::names(std::string_view pattern) const {
-  state_->keyspace.reap_all();
+  state_->housekeeper.reap_all();
   std::vector<std::string> names;
   ScanPage page;
   do {
@@ -179,7 +278,7 @@ ScanPage Keys::scan(std::uint64_t cursor, const ScanOptions& options) const {
 }
 
 std::uint64_t Keys::size() const {
-  state_->keyspace.reap_all();
+  state_->housekeeper.reap_all();
   return keys::count_keys(state_->keyspace);
 }
 

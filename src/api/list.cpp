@@ -7,6 +7,7 @@
 #include "api/wait.hpp"
 #include "catalog/settings.hpp"
 #include "durability/sync_policy.hpp"
+#include "keys/timers.hpp"
 #include "list/push.hpp"
 #include "list/read.hpp"
 #include "log/sync.hpp"
@@ -34,7 +35,9 @@ const keys::Events& events_of(const ListState& state) noexcept {
 [[gnu::always_inline]] inline void after_removal(const ListState& state, const char* event,
                                                  const list::Removal& removal) noexcept {
   if (removal.is_event) events_of(state).emit(EventClass::list, event, state.name());
-  if (removal.emptied) events_of(state).emit(EventClass::generic, "del", state.name());
+  if (!removal.emptied) return;
+  events_of(state).emit(EventClass::generic, "del", state.name());
+  keys::drop_timer(state.home().keyspace, state.name());
 }
 
 const char* pop_event(Side side) noexcept { return side == Side::left ? "lpop" : "rpop"; }

@@ -64,14 +64,13 @@ void StreamState::do_housekeeping() const noexcept {
   // Not for an inbox: reaping publishes events, and its subscriber decides when it can take those.
   if (!format::is_key(log->kind())) return;
   durability::sync_if_overdue(*log);
-  if (store->keyspace.do_housekeeping(keys::Compaction::only_if_quick))
-    log->check_again_in(std::chrono::milliseconds(2));
+  if (store->housekeeper.run()) log->check_again_in(std::chrono::milliseconds(2));
 }
 
 std::shared_ptr<StreamState> open_any_log(const std::shared_ptr<StoreState>& store,
                                           std::string_view name) {
   store->peer.check_present();
-  store->keyspace.do_housekeeping();
+  store->housekeeper.run();
   std::shared_ptr<StreamState> known;
   store->open_logs.try_read([&](const OpenLogs& logs) {
     const auto found = logs.by_name.find(name);

@@ -12,7 +12,7 @@
 #include "catalog/history.hpp"
 #include "format/companions.hpp"
 #include "group/membership.hpp"
-#include "keys/keyspace.hpp"
+#include "keys/housekeeping.hpp"
 #include "log/log.hpp"
 #include "os/cache.hpp"
 #include "os/pool.hpp"
@@ -44,6 +44,7 @@ struct StoreState {
   peers::Peer peer;
   pubsub::Broker broker{peer};
   keys::Keyspace keyspace{peer, broker};
+  keys::Housekeeper housekeeper{keyspace};
   /// So that handles to one stream share one mapping.
   os::Cache<OpenLogs> open_logs;
   /// For Stream::request(). Last, since they use the rest.

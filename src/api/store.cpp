@@ -9,6 +9,7 @@
 #include "keys/listing.hpp"
 #include "keys/reconcile.hpp"
 #include "keys/sync.hpp"
+#include "keys/timers.hpp"
 #include "os/disk.hpp"
 #include "os/failure.hpp"
 #include "peers/syncing.hpp"
@@ -31,7 +32,8 @@ Store Store::open(std::string_view name, const StoreOptions& options) {
   auto state = std::make_shared<detail::StoreState>(os::store_path(name), os::access_for(options));
   if (options.sync) peers::adopt_sync_policy(state->peer, *options.sync);
   keys::reconcile(state->keyspace);
-  state->keyspace.reap_all();  // Some stores are only ever used by processes that run one command.
+  // Some stores are only ever used by processes that run one command.
+  state->housekeeper.reap_all();
   return Store(std::move(state));
 }
 

@@ -7,6 +7,7 @@
 #include "durability/sync_policy.hpp"
 #include "group/administration.hpp"
 #include "group/removal.hpp"
+#include "keys/timers.hpp"
 #include "log/recycler.hpp"
 #include "log/settings.hpp"
 #include "log/trim.hpp"

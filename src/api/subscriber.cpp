@@ -22,7 +22,7 @@ SubscriberState::SubscriberState(const std::shared_ptr<StoreState>& store,
 
 bool SubscriberState::is_ready() {
   check_ours();
-  if (may_reap()) store()->keyspace.do_housekeeping();
+  if (may_reap()) store()->housekeeper.run();
   return reading::has_unread(log(), bookmark_) || membership_->misses() != 0 ||
          (alarm_ != os::Instant::max() && os::now() >= alarm_);
 }
@@ -35,24 +35,26 @@ void SubscriberState::enlist(peers::Ticket ticket) {
 
 // A subscriber with unread messages reaps nothing, or the events would overrun its own inbox.
 bool SubscriberState::may_reap() noexcept {
+  if (expiry_subscriptions_ != 0) membership_->await_expiry();
   bool idle = false;
-  if (store()->keyspace.has_expired_keys()) {
+  if (store()->housekeeper.has_expired_keys()) {
     store()->peer.do_housekeeping([&] { idle = !reading::has_unread(log(), bookmark_); });
   }
   return idle;
 }
 
 os::Instant SubscriberState::tick() {
-  keys::Keyspace& keyspace = store()->keyspace;
+  keys::Housekeeper& housekeeper = store()->housekeeper;
   const os::Instant next = std::min(log().next_tick(), alarm_);
   if (expiry_subscriptions_ == 0) return next;
-  return std::min(next, may_reap() ? keyspace.reap_and_reschedule() : keyspace.next_expiry());
+  return std::min(next, may_reap() ? housekeeper.reap_and_reschedule() : housekeeper.next_expiry());
 }
 
 bool SubscriberState::add(pubsub::By by, std::string_view name) {
   check_ours();
   if (!journal_.add(by, name)) return false;
   if (keys::may_hear_of_expiry(name, by == pubsub::By::pattern) && ++expiry_subscriptions_ == 1) {
+    membership_->await_expiry();
     log::wake_everyone(log());  // An event loop must now set its timer for the next expiry.
   }
   return true;
@@ -68,7 +70,7 @@ bool SubscriberState::remove(pubsub::By by, std::string_view name) {
 Batch SubscriberState::receive(const ReadOptions& options) {
   check_ours();
   stream().check_usable();
-  if (may_reap()) store()->keyspace.do_housekeeping();
+  if (may_reap()) store()->housekeeper.run();
   const auto step = [&](BatchBuffer& buffer, bool polls) {
     const std::uint64_t overrun =
         reading::read_on(buffer.pin(), bookmark_, options.count, polls, buffer.entries());
@@ -102,13 +104,13 @@ Subscriber Store::subscriber(const SubscriberOptions& options) const {
 }
 
 std::size_t Store::publish(std::string_view channel, std::string_view payload) const {
-  if (state_->keyspace.has_expired_keys()) state_->keyspace.do_housekeeping();
+  if (state_->housekeeper.has_expired_keys()) state_->housekeeper.run();
   return state_->broker.publish(channel, payload);
 }
 
 std::size_t Store::publish(std::string_view channel, std::string_view payload,
                            const HandOver& hand_over) const {
-  if (state_->keyspace.has_expired_keys()) state_->keyspace.do_housekeeping();
+  if (state_->housekeeper.has_expired_keys()) state_->housekeeper.run();
   return state_->broker.publish(channel, payload, hand_over ? &hand_over : nullptr);
 }
 

@@ -25,7 +25,7 @@ void remove_if_not_kept(const peers::Peer& peer, const std::string& file_name) {
   }
 }
 
-// Renamers hold the writer lock, so only one writes here. The name commits with its size.
+// Renamers hold a lock, so only one writes here. The name commits with its size.
 void keep_name_for_saver(Log& log) noexcept {
   const auto mark = log::awaited_mark(log);
   format::SharedPair& size = log.header().cut.name_size;

@@ -73,6 +73,10 @@ void complete_rename(Log& log) {
   log::wake_everyone(log);  // Whoever made the commit may have died.
   if (may_have_adds_under_way(log)) log::seal_tail(log);
   log::sync_all(log);
+  if (const auto& take_name = log.peer().take_name) {
+    take_name(log.name(), log.header().deadline,
+              [&log] { return naming_of(log) == Naming::incomplete; });
+  }
   log.peer().shared().renames.fetch_add(1, seq_cst);  // SYNC(generation): see open_renamed().
   keep_file_for_saver(log);
   unlink_last_name(log, other_file_name(log));

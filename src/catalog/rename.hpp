@@ -1,13 +1,14 @@
 // Giving a key's log another name, in place.
 //
 // The file has space for two names, and its name generation says which counts. The renamer, who
-// holds the strings' writer lock, writes the other name, marks it as proposed, and links the file
-// under it. That link decides the rename, and dying before it changes nothing. All the rest is done
-// by whoever opens either name:
+// holds the store's lock for renamers, writes the other name, marks it as proposed, and links the
+// file under it. That link decides the rename, and dying before it changes nothing. All the rest is
+// done by whoever opens either name:
 //  1. A CAS begins the next generation. This is the commit, and ends every handle of the last.
 //  2. The tail is sealed if anyone has it pinned. An add that found the tail in the last generation
 //     has then committed, or never will.
-//  3. The old name is unlinked, and the rename marked as complete. Only then is the new name used.
+//  3. A string that has the new name is removed. The old name is unlinked, and the rename marked as
+//     complete. Only then is the new name used.
 // On a disk each step is synced before the next, whatever the policy.
 //
 // SYNC(generation): an add pins the tail and then reads the generation; a renamer does the reverse.

@@ -53,7 +53,7 @@ SHMQ_ASSERT_LAYOUT(SyncState, 56, (clock, 40));
 
 /// In the store file, since the strings file comes and goes.
 struct alignas(64) KeysDurability {
-  Shared<Session> session;  // When strings and logs were reconciled. Under the writer lock.
+  Shared<Session> session;  // When strings and logs were reconciled. Any peer stores it.
   SyncState strings;
 };
 SHMQ_ASSERT_LAYOUT(KeysDurability, 64, (strings, 8));

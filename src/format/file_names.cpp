@@ -18,6 +18,7 @@ constexpr std::string_view inbox_suffix = ".inbox";
 constexpr std::string_view pending_suffix = ".new";
 constexpr std::string_view kept_suffix = ".kept";
 constexpr std::string_view tombstone_suffix = ".deleted";
+constexpr std::string_view table_prefix = "strings-";
 constexpr const char* doorbell_prefix = "doorbell-";
 constexpr std::size_t word_digits = 16;
 
@@ -55,6 +56,10 @@ Role role_of(std::string_view name) {
   }
   const std::string_view doorbell = doorbell_prefix;
   if (name.starts_with(doorbell) && is_number(name.substr(doorbell.size()))) return Role::doorbell;
+  if (name.starts_with(table_prefix) && name.size() > table_prefix.size() + word_digits &&
+      is_number(name.substr(table_prefix.size()), "0123456789abcdef-")) {
+    return Role::table;
+  }
   if (name == "gateway.sock") return Role::socket;
   if (name == store_file_name) return Role::store;
   if (name == strings_file_name) return Role::strings;
@@ -101,6 +106,10 @@ std::string kept_file_name(PeerId saver, std::uint64_t file_identity) {
 
 PeerId peer_in_name(const std::string& name) {
   return std::strtoull(name.substr(0, word_digits).c_str(), nullptr, 16);
+}
+
+std::string table_file_name(std::uint64_t root, std::uint32_t id) {
+  return std::string(table_prefix) + hexadecimal(root) + '-' + std::to_string(id);
 }
 
 std::string tombstone_file_name(std::uint64_t number) {

@@ -25,8 +25,9 @@ inline constexpr std::string_view damaged_suffix = ".damaged";
 enum class Role : std::uint8_t {
   foreign,
   store,
-  key,  // A stream or a list.
-  strings,
+  key,      // A stream or a list.
+  strings,  // The root of the strings.
+  table,    // A table of strings.
   subscribers,
   inbox,
   journal,
@@ -57,6 +58,9 @@ std::string pending_file_name(PeerId maker);
 std::string kept_file_name(PeerId saver, std::uint64_t file_identity);
 /// The peer ID in a pending or kept name.
 PeerId peer_in_name(const std::string& name);
+
+/// For a table of strings, from the file identity of its root.
+std::string table_file_name(std::uint64_t root, std::uint32_t id);
 
 std::string tombstone_file_name(std::uint64_t number);
 

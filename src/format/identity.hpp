@@ -12,7 +12,7 @@ namespace shmq::format {
 /// Any change to a struct in this folder, or to what its words mean, raises this.
 inline constexpr std::uint32_t version = 3;
 /// Files from this version on are read as they are, because whatever has been added since lies in
-/// bytes that were zero and means nothing while it is.
+/// bytes that were zero and means nothing while it is. Only the strings are rebuilt.
 inline constexpr std::uint32_t oldest_version = 2;
 
 inline constexpr std::array<char, 8> magic = {'\x89', 's', 'h', 'm', 'q', '\r', '\n', '\x1a'};

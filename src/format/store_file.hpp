@@ -75,6 +75,7 @@ inline constexpr std::uint64_t store_recovery_byte = 0;
 inline constexpr std::uint64_t loader_byte = 2;  // A lock on byte 1 would make dead_peer alive.
 inline constexpr std::uint64_t saver_byte = 3;
 inline constexpr std::uint64_t session_byte = 4;
+inline constexpr std::uint64_t renamer_byte = 5;
 
 struct StoreFile {
   Identity identity;
@@ -93,9 +94,9 @@ struct StoreFile {
   BackgroundFailures failures;
 
   alignas(256) Shared<std::uint32_t> key_events;  // See key_events.hpp. Set by any peer.
-  Shared<std::uint64_t> next_deadline;  // No key's is nearer; or zero. Under the writer lock.
+  Shared<std::uint64_t> next_deadline;            // A DeadlineBound for all keys. Any peer, by CAS.
   StoreCut cut;
-  alignas(64) Shared<PeerId> strings_writer;  // The writer lock; zero if free. Taken by CAS.
+  alignas(64) std::byte unused[64];  // Format 2 may have left a peer ID here.
 
   StoreDurability durability;
   KeysDurability keys;
@@ -105,7 +106,7 @@ struct StoreFile {
 SHMQ_ASSERT_LAYOUT(StoreFile, 0x81000, (peers, 64), (doorbell_limit, 72), (tickets, 128),
                    (lists_made, 192), (next_list_sweep, 200), (renames, 208), (pending_files, 216),
                    (failures, 224), (key_events, 256), (next_deadline, 264), (cut, 272),
-                   (strings_writer, 320), (durability, 384), (keys, 448), (doorbells, 4096));
+                   (durability, 384), (keys, 448), (doorbells, 4096));
 
 /// Pages after the doorbells that nobody reads or writes: see Peer::keep_reserve().
 inline constexpr std::uint64_t reserve_offset = 0x90000;

@@ -30,9 +30,12 @@ struct alignas(64) SubscriberSlot {
   Shared<std::uint64_t> end;        // Of the part of the journal that counts. Set by the owner.
   Shared<std::uint64_t> announced;  // An `end` that the versions cover. Set by the owner.
   Shared<std::uint64_t> misses;     // Messages that its inbox did not take. Publishers, by CAS.
-  std::byte reserved[16];
+  // When the owner last looked for messages, if it listens for expiry. Wall-clock milliseconds.
+  Shared<std::uint64_t> awaits_expiry_ms;
+  std::byte reserved[8];
 };
-SHMQ_ASSERT_LAYOUT(SubscriberSlot, 64, (start, 16), (end, 24), (announced, 32), (misses, 40));
+SHMQ_ASSERT_LAYOUT(SubscriberSlot, 64, (start, 16), (end, 24), (announced, 32), (misses, 40),
+                   (awaits_expiry_ms, 48));
 
 /// The slots on one page share a version.
 inline constexpr std::uint32_t subscribers_per_page = page_bytes / sizeof(SubscriberSlot);

@@ -1,87 +1,103 @@
-// What the calls that change keys have in common.
+// What the calls that change strings have in common: expiry, the logs in their way, and events.
 #pragma once
 
+#include <forward_list>
+
 #include "catalog/destroy.hpp"
-#include "keys/keyspace.hpp"
+#include "keys/timers.hpp"
+#include "keys/transaction.hpp"
 
 namespace shmq::keys {
 
-/// Holds the writer lock. It reaps first, so that busy writers do not hold up expiry.
-class KeyWriter : public WriterLock {
- public:
-  explicit KeyWriter(Keyspace& keyspace) : WriterLock(keyspace.strings), keyspace_(keyspace) {
-    keyspace.peer.do_housekeeping([&] { keyspace.reap(*this); });
-  }
-
-  /// Announces the name, and returns its string. One that has expired is removed instead.
-  std::optional<Record> consider(std::string_view name) {
-    announce(name);
-    const std::optional<Record> found = find(RecordKind::string, name);
-    if (!found || !is_past(found->deadline, os::wall_ms())) return found;
-    erase(*found);
-    keyspace_.events.emit(EventClass::expired, "expired", name);
-    announce(name);
-    return std::nullopt;
-  }
-
-  void remove(const Record& record) {
-    erase(record);
-    keyspace_.events.emit(EventClass::generic, "del", record.name);
-  }
-
- private:
-  Keyspace& keyspace_;
-};
-
-/// Runs `change` under the writer lock, and then follows the sync policy. That holds for a call
-/// that changes nothing too, whose answer may rest on what another has not synced yet.
-template <class Change>
-auto with_writer_lock(Keyspace& keyspace, Change change) {
-  check_syncs(keyspace.strings);
-  auto result = [&] {
-    KeyWriter writer(keyspace);
-    return change(writer);
-  }();
-  make_durable(keyspace.strings);
-  return result;
-}
-
-/// What a key is about to replace.
-struct Former {
+/// Whatever has a name that a string is to get.
+struct Occupant {
+  Record string;
+  bool is_log = false;
+  /// What the string replaces: the key that is there, or a log that an earlier attempt has
+  /// destroyed.
   std::optional<FileKind> kind;
   DeadlineMs deadline = 0;
 };
 
-/// Whatever has a name that another key is to get.
-class Occupant {
+/// A transaction on strings. Its user reads, decides, and repeats both until commit() succeeds.
+class KeyWriter final : Transaction::Guard {
  public:
-  /// Announces the name, and looks it up. `evicted` is what an earlier attempt has destroyed.
-  Occupant(Keyspace& keyspace, KeyWriter& writer, std::string_view name, Former& evicted)
-      : string(writer.consider(name)),
-        log(string ? nullptr : open_key_log(keyspace, name)),
-        is_log(log && exists(*log)),
-        former(evicted),
-        evicted_(evicted) {
-    if (string) former = {FileKind::strings, string->deadline};
-    if (is_log) former = {log->kind(), deadline_of(*log)};
+  enum class Creates : bool { no, yes };
+
+  KeyWriter(Keyspace& keyspace, Creates creates)
+      : keyspace_(keyspace),
+        transaction_((check_syncs(keyspace.peer), creates == Creates::yes)
+                         ? &keyspace.strings.ensure_root()
+                         : keyspace.strings.root()) {}
+
+  /// The name's string. One that has expired is removed instead.
+  Record read(std::string_view name) {
+    const Record found = transaction_.read(RecordKind::string, name);
+    if (found.deadline() == 0 || !is_past(found.deadline(), os::wall_ms())) [[likely]]
+      return found;
+    transaction_.remove(transaction_.reads() - 1);
+    emit(EventClass::expired, "expired", name);
+    return {};
+  }
+  /// As read(), for a name that put() may give a string. That destroys its log, if it has one.
+  Occupant look_up(std::string_view name) {
+    const Record string = read(name);
+    return string ? Occupant{string, false, FileKind::strings, string.deadline()}
+                  : look_for_log(name);
+  }
+  /// A string's value, once its checksum has been checked.
+  [[nodiscard]] std::string_view checked_value(const Record& string) const {
+    transaction_.pin().verify(string);
+    return string.value();
   }
 
-  /// Destroys the log, if there is one. False if the caller must decide again.
-  [[nodiscard]] bool evict_log() {
-    if (!log) return true;
-    if (!eviction_.emplace(*log, [this] { return is_log || !exists(*log); })) return false;
-    if (is_log) evicted_ = former;
-    return true;
+  /// put() and remove() change the `nth` name that was read.
+  void put(std::string_view value, DeadlineMs deadline, std::size_t nth = 0) noexcept {
+    transaction_.put(value, deadline, nth);
+    has_put_ = true;
+  }
+  void remove(std::size_t nth = 0) noexcept { transaction_.remove(nth); }
+  void overwrite(std::size_t nth) noexcept { transaction_.overwrite(nth); }
+  /// Publishes an event after the commit.
+  void emit(EventClass of, const char* event, std::string_view name) {
+    if (keyspace_.events.wants(of)) [[unlikely]]
+      events_.push_back({of, event, name});
   }
 
-  std::optional<Record> string;
-  catalog::OpenLog log;  // It may be an empty list.
-  bool is_log;
-  Former former;
+  /// It follows the sync policy even if it changes nothing, since the caller's answer may rest on
+  /// what another has not synced yet.
+  [[nodiscard]] bool commit();
+  /// The kind of the last log that it has destroyed, whether or not a string followed.
+  [[nodiscard]] std::optional<FileKind> evicted_kind() const noexcept {
+    return evicted_.empty() ? std::nullopt : evicted_.front().occupant.kind;
+  }
+
+  /// False for a bulk load, which syncs at its end.
+  bool is_synced_by_policy = true;
 
  private:
-  Former& evicted_;
-  std::optional<catalog::Eviction> eviction_;
+  // A name that had no string.
+  struct Vacancy {
+    std::string_view name;
+    catalog::OpenLog log;  // It may be an empty list.
+    Occupant occupant;
+    std::optional<catalog::Eviction> eviction;
+  };
+  struct Event {
+    EventClass of;
+    const char* event;
+    std::string_view name;
+  };
+
+  Occupant look_for_log(std::string_view name);
+  bool holds(bool after_fence) override;
+
+  Keyspace& keyspace_;
+  std::forward_list<Vacancy> vacancies_;
+  std::forward_list<Vacancy> evicted_;
+  std::vector<Event> events_;
+  bool has_put_ = false;
+  Transaction transaction_;
 };
 
 }  // namespace shmq::keys

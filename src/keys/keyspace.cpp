@@ -1,27 +1,25 @@
 #include "keys/keyspace.hpp"
 
-#include <algorithm>
-
 #include "catalog/destroy.hpp"
+#include "keys/transaction.hpp"
 #include "log/cut.hpp"
 
 namespace shmq::keys {
 namespace {
 
 using format::Admission;
-using std::chrono::milliseconds;
-
-// Few enough that the reaper's own work is not held up, nor its own inbox overrun.
-constexpr unsigned strings_per_batch = 256;
-constexpr unsigned strings_per_timer = 32;
 
 // Decides a new log's admission, by the CAS. Dying before that leaves it to the next opener.
 bool admit(Keyspace& keyspace, Log& log) {
   auto& admission = log.header().admission;
   Admission seen = admission.load(seq_cst);  // SYNC(admission)
   if (seen == Admission::undecided) {
+    Root* const root = keyspace.strings.root();
+    if (root != nullptr) fence(*root);
     const Admission verdict =
-        FoundString(keyspace, log.name(), true) ? Admission::refused : Admission::admitted;
+        FoundString(keyspace, log.name()) ? Admission::refused : Admission::admitted;
+    // The name may be free by a removal whose maker has not synced it yet.
+    if (root != nullptr) keyspace.peer.after_commit([&] { make_durable(keyspace.strings); });
     log::mark_cut(log);
     if (admission.compare_exchange(seen, verdict, seq_cst)) {
       seen = verdict;
@@ -34,36 +32,34 @@ bool admit(Keyspace& keyspace, Log& log) {
   return seen == Admission::admitted;
 }
 
-void put_timer(WriterLock& lock, std::string_view name, DeadlineMs deadline) {
-  while (!lock.put({.kind = RecordKind::timer, .name = name, .deadline = deadline})) {
-  }
-}
-
-// Zero if it has none, and also for a damaged file, which must not keep other keys from expiring.
-DeadlineMs deadline_of_log(Keyspace& keyspace, std::string_view name) {
-  try {
-    const auto log = open_key_log(keyspace, name);
-    return log ? deadline_of(*log) : 0;
-  } catch (const Error& error) {
-    if (!is_damage(error) && error.code() != Errc::version_mismatch) throw;
-    return 0;
-  }
-}
-
 }  // namespace
 
-FoundString::FoundString(Keyspace& keyspace, std::string_view name, bool aborts_create)
-    : reading_(keyspace.strings) {
-  const Table* const table = reading_.table();
-  if (table == nullptr) return;
-  if (!aborts_create) {
-    record_ = table->find(RecordKind::string, name);
-    if (!record_ || !is_past(record_->deadline, now_ms_)) return;
+Keyspace::Keyspace(peers::Peer& of, pubsub::Broker& publisher) : peer(of), broker(publisher) {
+  if (peer.is_durable()) strings.flush_request = make_flush_request(peer);
+  peer.take_name = [this](std::string_view name, const auto& deadline, const auto& is_due) {
+    take_name(*this, name, deadline, is_due);
+    // Or a power loss after the log's deletion, which is always synced, would bring a string back.
+    if (strings.known_root() != nullptr) sync_strings(strings);
+  };
+}
+
+bool remove_if_expired(Keyspace& keyspace, std::string_view name) {
+  Transaction transaction(keyspace.strings.root());
+  do {
+    const Record found = transaction.read(RecordKind::string, name);
+    if (!is_past(found.deadline(), os::wall_ms())) return !found;
+    transaction.remove();
+  } while (!transaction.commit());
+  keyspace.events.emit(EventClass::expired, "expired", name);
+  return true;
+}
+
+void FoundString::check_deadline(Keyspace& keyspace, std::string_view name) {
+  while (is_past(record_.deadline(), os::wall_ms())) {
+    if (remove_if_expired(keyspace, name)) return static_cast<void>(record_ = {});
+    pin_.renew();
+    record_ = pin_.find(RecordKind::string, name);
   }
-  // A writer that found it unexpired must not bring it back once it has been seen gone.
-  table->abort_create(name);
-  record_ = table->find(RecordKind::string, name);
-  if (record_ && is_past(record_->deadline, now_ms_)) record_.reset();
 }
 
 bool admit_or_destroy(Keyspace& keyspace, Log& log) {
@@ -83,74 +79,23 @@ catalog::OpenLog open_key_log(Keyspace& keyspace, std::string_view name) {
   return log && admit_or_destroy(keyspace, *log) ? std::move(log) : nullptr;
 }
 
-bool remove_log(Keyspace& keyspace, Log& log) {
-  const bool removed =
-      admit_or_destroy(keyspace, log) && !destroy_if_no_key(log) && catalog::destroy_log(log);
-  if (removed) keyspace.events.emit(EventClass::generic, "del", log.name());
-  if (deadline_of(log) != 0) drop_timer(keyspace, log.name());
-  return removed;
-}
-
-void ensure_timer(WriterLock& lock, std::string_view name, DeadlineMs deadline) {
-  const std::optional<Record> timer = lock.find(RecordKind::timer, name);
-  if (!timer || timer->deadline > deadline) put_timer(lock, name, deadline);
-}
-
-void review_timer(Keyspace& keyspace, WriterLock& lock, std::string_view name) {
-  const std::optional<Record> timer = lock.find(RecordKind::timer, name);
-  if (!timer) return;
-  const DeadlineMs deadline = deadline_of_log(keyspace, name);
-  if (deadline == 0) return lock.erase(*timer);
-  put_timer(lock, name, deadline);
-}
-
-void drop_timer(Keyspace& keyspace, std::string_view name) noexcept {
-  keyspace.peer.do_housekeeping([&] {
-    WriterLock lock(keyspace.strings, WriterLock::Wait::no);
-    if (lock) review_timer(keyspace, lock, name);
-  });
-}
-
-bool Keyspace::reap(WriterLock& lock) {
-  if (!has_expired_keys()) return false;
-  const std::uint64_t now_ms = os::wall_ms();
-  for (unsigned work = 0; work < strings_per_batch;) {
-    const std::optional<Record> due = lock.next_due(now_ms);
-    if (!due) return false;
-    if (due->kind == RecordKind::timer) {
-      try {
-        review_timer(*this, lock, std::string(due->name));
-      } catch (const Error&) {
-        // Such as a full file system, or a log that cannot be opened. Other keys must expire.
-        lock.postpone_timer(now_ms);
-      }
-      work += strings_per_timer;
-    } else {
-      lock.erase(*due);
-      events.emit(EventClass::expired, "expired", due->name);
-      ++work;
-    }
+// Each transaction reads before it asks `is_due`, so a late helper removes no newer string.
+void take_name(Keyspace& keyspace, std::string_view name,
+               const format::Shared<std::uint64_t>& deadline, const std::function<bool()>& is_due) {
+  Root* const root = keyspace.strings.root();
+  if (root != nullptr) fence(*root);
+  for (Transaction removal(root); removal.read(RecordKind::string, name) && is_due();) {
+    removal.remove();
+    if (removal.commit()) break;
   }
-  return true;
-}
-
-Keyspace::Backlog Keyspace::try_reap(Compaction compaction) noexcept {
-  if (!has_expired_keys()) return Backlog::none;
-  Backlog left = Backlog::stuck;
-  peer.do_housekeeping([&] {
-    WriterLock lock(strings, WriterLock::Wait::no, compaction);
-    if (lock) left = reap(lock) ? Backlog::more : Backlog::none;
+  if (deadline.load(seq_cst) == 0) return;  // SYNC(expiry): both loads.
+  keyspace.peer.do_housekeeping([&] {
+    Transaction timer(&keyspace.strings.ensure_root());
+    do {
+      timer.read(RecordKind::timer, name);
+      if (const DeadlineMs due = deadline.load(seq_cst); due != 0 && is_due()) timer.put("", due);
+    } while (!timer.commit());
   });
-  return left;
-}
-
-os::Instant Keyspace::reap_and_reschedule() noexcept {
-  const DeadlineMs next = strings.next_deadline();
-  if (try_reap() != Backlog::stuck) return next_expiry();
-  // Releasing the writer lock wakes nobody, so poll: the later the key, the less often.
-  const std::uint64_t now_ms = os::wall_ms();
-  const std::uint64_t late = now_ms - std::min(now_ms, next);
-  return os::now() + milliseconds(std::clamp<std::uint64_t>(late / 8, 1, 20));
 }
 
 }  // namespace shmq::keys

@@ -1,13 +1,21 @@
 #include "keys/listing.hpp"
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "catalog/destroy.hpp"
 #include "format/hash.hpp"
+#include "keys/reconcile.hpp"
 #include "pubsub/glob.hpp"
 
 namespace shmq::keys {
 namespace {
+
+// Scans go by the top bits of the names' hashes, which outlast any change of the table's size.
+using Place = format::Bits<16, 48>;
+constexpr std::uint64_t places = Place::max + 1;
+
+using RecordsByName = std::unordered_map<std::string_view, Record>;
 
 // Each page of logs lists the whole directory, so an iteration has only so many.
 constexpr std::size_t most_log_pages = 16;
@@ -42,19 +50,59 @@ std::uint64_t scan_logs(Keyspace& keyspace, std::uint64_t from, const ScanOption
   return to;
 }
 
+// A name keeps its bucket, and no unused bucket lies between that and its home.
+void collect_places(const Table& table, std::uint64_t from, std::uint64_t to, RecordsByName& into) {
+  const std::uint64_t first = table.home(Place::put(from));
+  for (std::uint64_t number = first; number < first + table.layout().buckets; ++number) {
+    const std::uint64_t word = table.bucket(number).load(seq_cst);  // SYNC(record)
+    if (KeyBucket::Lap::get(word) != table.lap()) {
+      if (number >= table.home(Place::put(to - 1))) return;
+      continue;
+    }
+    const Record record = table.record_in(word);
+    const std::uint64_t place = Place::get(table.key(record.kind(), record.name()).hash);
+    if (record.kind() == RecordKind::string && place >= from && place < to)
+      into[record.name()] = record;
+  }
+}
+
 std::uint64_t scan_strings(Keyspace& keyspace, std::uint64_t from, const ScanOptions& options,
                            std::size_t count, std::vector<std::string>& into) {
   const std::uint64_t now_ms = os::wall_ms();
-  const ReadGuard reading(keyspace.strings);
-  if (reading.table() == nullptr) return places;
-  std::vector<Record> records;
-  const std::uint64_t to = reading.table()->scan(from, count, records);
-  for (const Record& record : records) {
-    if (!is_past(record.deadline, now_ms) && matches(options, KeyType::string, record.name)) {
-      into.emplace_back(record.name);
+  Pin pin(keyspace.strings.root());
+  const ChainEnd end = pin.catch_up();
+  if (pin.table() == nullptr) return places;
+  const std::uint64_t strings = pin.table()->totals(end.offset).strings;
+  const std::uint64_t to =
+      strings <= count ? places : std::min(places, from + (places / strings + 1) * count);
+  RecordsByName found;
+  if (pin.parent() != nullptr) collect_places(*pin.parent(), from, to, found);
+  collect_places(*pin.table(), from, to, found);
+  for (const auto& [name, record] : found) {
+    if (!record.is_removal() && !is_past(record.deadline(), now_ms) &&
+        matches(options, KeyType::string, name)) {
+      into.emplace_back(name);
     }
   }
   return to;
+}
+
+// The lookups see some of the commits that are made meanwhile, and the chain then gives them all.
+RecordsByName find_at_one_moment(Pin& pin, std::span<const std::string_view> names) {
+  RecordsByName found;
+  const ChainEnd start = pin.catch_up();
+  if (pin.table() == nullptr) return found;
+  for (const std::string_view name : names) found[name] = pin.find(RecordKind::string, name);
+  pin.table()->walk(start.offset, [&](std::uint64_t before, std::uint64_t commit) {
+    pin.table()->apply(before, commit);  // Or a later get could miss what this call returns.
+    pin.table()->for_each_record(commit, [&](const Record& record) {
+      const auto place = found.find(record.name());
+      if (record.kind() == RecordKind::string && place != found.end()) place->second = record;
+    });
+  });
+  std::erase_if(found,
+                [](const auto& entry) { return !entry.second || entry.second.is_removal(); });
+  return found;
 }
 
 void remove_file(Keyspace& keyspace, const std::string& file) {
@@ -97,14 +145,35 @@ ScanPage scan(Keyspace& keyspace, std::uint64_t cursor, const ScanOptions& optio
 std::uint64_t count_keys(Keyspace& keyspace) {
   std::uint64_t count = 0;
   for_each_key_log(keyspace, [&](const Log& /*log*/) { ++count; });
-  const ReadGuard reading(keyspace.strings);
-  return count + (reading.table() != nullptr ? reading.table()->count_strings() : 0);
+  Pin pin(keyspace.strings.root());
+  const ChainEnd end = pin.catch_up();
+  return count + (pin.table() != nullptr ? pin.table()->totals(end.offset).strings : 0);
 }
 
-// Holds the writer lock throughout, or a log could be given a deadline and then lose its timer.
+void get_all(Keyspace& keyspace, std::span<const std::string_view> names,
+             const std::function<void(std::optional<std::string_view>)>& visit) {
+  for (;;) {
+    Pin pin(keyspace.strings.root());
+    const RecordsByName found = find_at_one_moment(pin, names);
+    const std::uint64_t now_ms = os::wall_ms();
+    bool has_expired = false;
+    for (const auto& [name, record] : found) {
+      if (!is_past(record.deadline(), now_ms)) continue;
+      has_expired = true;
+      remove_if_expired(keyspace, name);
+    }
+    if (has_expired) continue;
+    for (const std::string_view name : names) {
+      const auto place = found.find(name);
+      if (place != found.end()) pin.verify(place->second);
+      visit(place != found.end() ? std::optional(place->second.value()) : std::nullopt);
+    }
+    return;
+  }
+}
+
 void remove_all(Keyspace& keyspace) {
-  check_syncs(keyspace.strings);
-  WriterLock lock(keyspace.strings);
+  check_syncs(keyspace.peer);
   std::exception_ptr failure;
   for (const std::string& file : catalog::log_files(keyspace.peer)) {
     try {
@@ -115,7 +184,9 @@ void remove_all(Keyspace& keyspace) {
       failure = std::current_exception();
     }
   }
-  lock.clear();
+  keyspace.strings.clear();
+  // A log that was made meanwhile has lost its timer.
+  keyspace.peer.do_housekeeping([&] { restore_names(keyspace, [] { return true; }); });
   make_durable(keyspace.strings);
   if (failure) std::rethrow_exception(failure);
 }

@@ -1,8 +1,8 @@
-// The calls that go through all keys. shmq::Keys documents them.
+// The calls that go through many keys. shmq::Keys documents them.
 //
 // A scan goes through the logs and then the strings, so that it meets a log that is overwritten
-// meanwhile as one or the other. Its cursor is a place in the order of hashes, plus `places` among
-// the strings.
+// meanwhile as one or the other. Its cursor is a place in the order of hashes, plus 2^48 among the
+// strings.
 #pragma once
 
 #include <shmq/keys.hpp>
@@ -16,6 +16,9 @@ void for_each_key_log(Keyspace& keyspace, const std::function<void(Log&)>& visit
 
 ScanPage scan(Keyspace& keyspace, std::uint64_t cursor, const ScanOptions& options);
 std::uint64_t count_keys(Keyspace& keyspace);
+/// Gives `visit` each name's string, if it has one, all as they were at one moment.
+void get_all(Keyspace& keyspace, std::span<const std::string_view> names,
+             const std::function<void(std::optional<std::string_view>)>& visit);
 /// Dying in it leaves some of the logs, and all of the strings or none.
 void remove_all(Keyspace& keyspace);
 

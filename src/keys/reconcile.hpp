@@ -8,7 +8,10 @@ namespace shmq::keys {
 
 /// Strings and logs reach the disk separately. So once in a session, this gives every log with a
 /// deadline its timer, and removes a string whose name an admitted log has: a log's deletion is
-/// always synced, so that string is older. Takes the writer lock. Later openers retry a failure.
+/// always synced, so that string is older. Every opener does it until one has finished.
 void reconcile(Keyspace& keyspace) noexcept;
+
+/// Does take_name() for every log.
+void restore_names(Keyspace& keyspace, const std::function<bool()>& is_due);
 
 }  // namespace shmq::keys

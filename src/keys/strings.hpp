@@ -1,39 +1,45 @@
-// The store's strings file as it comes and goes: who may write it, and when its memory returns.
+// A store's strings as one process sees them: finding, creating and losing their root.
 //
-// The writer lock is a word in the store file that holds a peer ID. Whoever finds its holder dead
-// takes it over and rebuilds. The file grows and shrinks by being replaced, which commits with
-// rename(); with no strings there need be no file.
-//
-// Idle processes keep a replaced file mapped, so its pages are punched out. SYNC(reader): a reader
-// takes a reader slot and then checks that the file has its name; the last to leave a file that has
-// lost its name does the punching.
+// A store has no root until its first string or deadline. The root's name commits its creation.
 #pragma once
 
-#include <memory>
-
-#include "format/file_names.hpp"
-#include "keys/editor.hpp"
-#include "os/cache.hpp"
+#include "keys/root.hpp"
 #include "peers/sleeper.hpp"
-
-#include <boost/core/noncopyable.hpp>
 
 namespace shmq::keys {
 
-class Strings {
+/// Thread-safe.
+class Strings : boost::noncopyable {
  public:
   explicit Strings(peers::Peer& peer) noexcept : peer_(peer) {}
+  ~Strings();
 
-  /// On a disk, the standing request to sync the file later. The Keyspace sets it.
+  /// On a disk, the standing request to sync the strings later. The Keyspace sets it.
   std::shared_ptr<peers::FlushRequest> flush_request;
 
   [[nodiscard]] peers::Peer& peer() const noexcept { return peer_; }
-  /// The file that had the name at some moment during the call, or null.
-  [[nodiscard]] std::shared_ptr<const Table> current();
+  /// Null if there is none. The first call recovers or upgrades it, if need be.
+  [[nodiscard, gnu::always_inline]] Root* root() {
+    Root* const known = known_root();
+    return known != nullptr ? known : open();
+  }
+  /// Null if this process has not used it yet.
+  [[nodiscard]] Root* known_root() const noexcept { return root_.load(acquire); }  // SYNC(attach)
+  Root& ensure_root();
+  /// Whether it has lately failed to open. That may have taken long, so housekeeping does not
+  /// retry.
+  [[nodiscard]] bool is_out_of_reach(std::uint64_t now_ms) const noexcept {
+    constexpr std::uint64_t retry_ms = 30'000;
+    return known_root() == nullptr && now_ms - failed_ms_.load(relaxed) < retry_ms;
+  }
+  /// Looks at the files, which only a stranger changes. Call it about once a second.
+  void check_files();
+  /// Removes all strings and timers, damaged or not.
+  void clear();
 
   /// No record's deadline is nearer. Zero if there is none.
   [[nodiscard]] DeadlineMs next_deadline() const noexcept {
-    return peer_.shared().next_deadline.load(seq_cst);  // SYNC(deadline)
+    return Bound(peer_.shared().next_deadline).get();  // SYNC(deadline)
   }
   /// Asks for a ring if the next deadline comes nearer. Call it before next_deadline().
   void enlist(peers::Ticket ticket) const noexcept {
@@ -42,76 +48,21 @@ class Strings {
   }
 
  private:
-  peers::Peer& peer_;
-  os::Cache<std::shared_ptr<const Table>> known_;
-};
+  // A root that has lost its name is kept too, since other threads may still be using it.
+  struct Opened {
+    Opened(peers::Peer& peer, os::File file) : root(peer, std::move(file)) {}
 
-/// Keeps the pages of the current file for one read. A dead peer's reader slot is ignored.
-class ReadGuard : boost::noncopyable {
- public:
-  explicit ReadGuard(Strings& strings);
-  ~ReadGuard() { leave(); }
+    Root root;
+    Opened* older = nullptr;
+  };
 
-  /// Null if there is no file.
-  [[nodiscard]] const Table* table() const noexcept { return table_.get(); }
-
- private:
-  void take_reader_slot();
-  void leave() noexcept;
+  Root* open();
+  Root* open_or_throw();
 
   peers::Peer& peer_;
-  std::shared_ptr<const Table> table_;
-  format::Shared<PeerId>* reader_slot_ = nullptr;
-};
-
-/// Compacting the file takes time in proportion to its strings. A call on a stream or a list must
-/// not pay for that, so it compacts only while few strings are left.
-enum class Compaction : bool { if_due, only_if_quick };
-
-/// Holds the writer lock. Records that it returns are good until make_room() fails.
-class WriterLock : boost::noncopyable {
- public:
-  enum class Wait : bool { no, yes };
-
-  explicit WriterLock(Strings& strings, Wait wait = Wait::yes,
-                      Compaction compaction = Compaction::if_due);
-  /// Shrinks the file first, if that is due.
-  ~WriterLock();
-
-  /// False if it was not to wait, and another writer has the lock.
-  explicit operator bool() const noexcept { return holds_lock_; }
-
-  [[nodiscard]] std::optional<Record> find(RecordKind kind, std::string_view name) {
-    return table() != nullptr ? table_->find(kind, name) : std::nullopt;
-  }
-  /// Call it before deciding on a change to this string: see SYNC(admission).
-  void announce(std::string_view name) {
-    if (table() != nullptr) Editor(*table_).announce(name);
-  }
-  /// False if the file had to be replaced; the caller then decides again.
-  [[nodiscard]] bool make_room(const Record& record);
-  /// Appends the record, and removes `ended`, if any, in the same commit. False if the file had to
-  /// be replaced, or abort_create() came between; the caller then decides again.
-  [[nodiscard]] bool put(const Record& record, const Record* ended = nullptr);
-  void erase(const Record& record) { Editor(*table_).erase(record); }
-  /// The earliest record if it is past its deadline. If not, brings next_deadline() up to date.
-  [[nodiscard]] std::optional<Record> next_due(std::uint64_t now_ms);
-  /// If the record that is due is a timer, puts it off for a second.
-  void postpone_timer(std::uint64_t now_ms);
-  /// Removes the file, damaged or not. Commits with unlink().
-  void clear();
-
- private:
-  const Table* table();
-  void replace(std::uint64_t more_bytes);
-
-  Strings& strings_;
-  peers::Peer& peer_;
-  std::shared_ptr<const Table> table_;
-  Compaction compaction_;
-  bool holds_lock_ = false;
-  bool needs_repair_ = false;
-  bool has_looked_ = false;
+  std::atomic<Root*> root_{nullptr};
+  std::atomic<Opened*> opened_{nullptr};
+  std::atomic<std::uint64_t> failed_ms_{0};  // Relaxed: it only steers timing.
 };
 
 }  // namespace shmq::keys

@@ -1,45 +1,32 @@
 #include "keys/sync.hpp"
 
-#include "keys/recovery.hpp"
-#include "os/disk.hpp"
 #include "os/failure.hpp"
 #include "peers/deferral.hpp"
-#include "peers/syncing.hpp"
 
 namespace shmq::keys {
 namespace {
 
-format::SyncState& sync_state(const peers::Peer& peer) { return peer.shared().keys.strings; }
+// SYNC(sync): every access to a mark. A late store of an older mark only costs a sync.
 
-std::string strings_path(const peers::Peer& peer) {
-  return peer.directory().path() / format::strings_file_name;
-}
-
-bool is_synced(const Table& table) {
-  const format::StringsHeader& header = table.header();  // SYNC(sync): both loads.
-  return header.is_named.load(seq_cst) != 0 && header.synced_end.load(seq_cst) >= table.end();
+bool is_synced(Root* root) {
+  Pin pin(root);
+  const ChainEnd end = pin.catch_up();
+  if (root == nullptr || root->shared().synced_tables.load(seq_cst) != pin.word()) return false;
+  return (pin.table() == nullptr || pin.table()->header().synced.load(seq_cst) == end.offset) &&
+         (pin.parent() == nullptr || pin.parent()->header().synced.load(seq_cst) == KeyLink::seal);
 }
 
 void sync_write(Strings& strings) {
   try {
-    const auto table = strings.current();
-    if (!table || !is_synced(*table)) sync_strings(strings);
+    if (!is_synced(strings.root())) sync_strings(strings);
   } catch (const Error& error) {
     if (os::is_callers_fault(error)) peers::fail_unsynced(error);
     throw;
   }
-  check_syncs(strings);
+  check_syncs(strings.peer());
 }
 
 }  // namespace
-
-void check_syncs(const Strings& strings) {
-  const peers::Peer& peer = strings.peer();
-  // SYNC(sync). check_not_failed() tests this too, but its path is costly to build.
-  if (peer.is_durable() && sync_state(peer).clock.failed.load(seq_cst) != 0) {
-    peers::check_not_failed(sync_state(peer).clock, strings_path(peer));
-  }
-}
 
 void make_durable(Strings& strings) {
   peers::Peer& peer = strings.peer();
@@ -52,31 +39,35 @@ void make_durable(Strings& strings) {
       sync_write(strings);
     }
   }
-  check_syncs(strings);
+  check_syncs(peer);
 }
 
-// If the file is replaced meanwhile, its successor holds the same by K1.
+// A commit in a table that has been left is in the parent, or else on the disk by K2.
 void sync_strings(Strings& strings) {
   const peers::Peer& peer = strings.peer();
   if (!peer.is_durable()) return;
   peers::share_sync(sync_state(peer), strings_path(peer), [&] {
-    const auto table = strings.current();
-    if (!table) return os::sync(peer.directory());
-    format::StringsHeader& header = table->header();  // SYNC(sync): every access.
-    const std::uint64_t end = table->end();
-    os::sync(table->file());
-    if (header.is_named.load(seq_cst) == 0) {
-      os::sync(peer.directory());
-      header.is_named.store(1, seq_cst);
-    }
-    header.synced_end.raise(end);
+    Root* const root = strings.root();
+    if (root == nullptr) return os::sync(peer.directory());
+    Pin pin(root);
+    const ChainEnd end = pin.catch_up();
+    const Table* const parent = pin.parent();
+    if (parent != nullptr && parent->header().synced.load(seq_cst) != KeyLink::seal)
+      sync_table(peer, *parent);
+    if (pin.table() != nullptr) sync_table(peer, *pin.table());
+    sync_root(pin);
+    if (parent != nullptr) parent->header().synced.store(KeyLink::seal, seq_cst);
+    if (pin.table() != nullptr) pin.table()->header().synced.store(end.offset, seq_cst);
   });
 }
 
 void sync_with_mark(Strings& strings) {
   if (!strings.peer().is_durable()) return;
   sync_strings(strings);
-  if (const auto table = strings.current()) sync_file(strings.peer(), *table);
+  const Pin pin(strings.root());
+  for (const Table* const table : {pin.parent(), pin.table()}) {
+    if (table != nullptr) sync_table(strings.peer(), *table);
+  }
 }
 
 std::shared_ptr<peers::FlushRequest> make_flush_request(peers::Peer& peer) {

@@ -1,133 +1,205 @@
-// One strings file, as its readers see it. They take no lock and never wait.
+// One table of strings: its chain of commits, and the index and deadlines that derive from it.
 //
-// A record counts once the commit word has passed it. The index follows, so a reader asks the index
-// and then goes through the records that it does not cover yet: those of one commit at most, unless
-// the index is being rebuilt.
+// A commit counts once the link of the one before leads to it. Any peer then applies it, which is
+// to put its records in the index and to advance `applied`. So commits are applied in order, and a
+// writer that dies or pauses after its commit holds nobody up.
 //
-// SYNC(admission): a writer puts its name's tag in the commit word, then reads the clock and the
-// directory, and commits by a CAS that expects the tag. Whoever is about to act on that name being
-// free clears the tag first. So one of the two sees the other, and neither waits.
+// A name keeps its bucket for the whole lap, even once it is removed, and a bucket never has the
+// same word twice. SYNC(record): an applier reads the bucket, checks that the commit is still the
+// next to apply, and swaps the bucket. If it is late, the bucket has changed and the CAS fails.
 #pragma once
 
-#include <cstdint>
 #include <optional>
-#include <span>
+#include <string>
 #include <string_view>
-#include <vector>
 
-#include "format/hash.hpp"
-#include "format/strings_file.hpp"
-#include "os/clock.hpp"
+#include "keys/deadlines.hpp"
 #include "os/mapping.hpp"
 #include "peers/peer.hpp"
 
 namespace shmq::keys {
 
+using format::KeyBucket;
+using format::KeyLink;
+using format::KeyTotals;
+using Record = format::KeyRecord;
 using RecordKind = format::KeyRecordKind;
 
-/// Wall-clock milliseconds. A key expires once they are past its deadline; zero means never.
-using DeadlineMs = std::uint64_t;
-
-constexpr bool is_past(DeadlineMs deadline, std::uint64_t now_ms) noexcept {
-  return deadline != 0 && deadline < now_ms;
-}
-
-/// The views are into the table, or into the caller's memory before it is appended.
-struct Record {
-  RecordKind kind = RecordKind::string;
-  std::string_view name{};
-  std::string_view value{};
-  DeadlineMs deadline = 0;
-  std::uint64_t offset = 0;
-  std::uint64_t ends = 0;  // For a removal: the offset of the record that it ends.
-
-  [[nodiscard]] std::uint64_t bytes() const noexcept {
-    return format::key_record_bytes(name.size() + value.size());
-  }
+/// What a record is about.
+struct Key {
+  RecordKind kind;
+  std::string_view name;
+  std::uint64_t hash;
 };
 
-/// Scans go by the top bits of the names' hashes, which outlast any change of the table's size.
-using Place = format::Bits<16, 48>;
-inline constexpr std::uint64_t places = Place::max + 1;
+/// The last commit of a chain, and its link as it was read.
+struct ChainEnd {
+  std::uint64_t offset = 0;
+  KeyLink link;
+};
 
-class Table {
+/// Thread-safe. The caller has the table pinned.
+class Table : boost::noncopyable {
  public:
   using Bucket = format::Shared<std::uint64_t>;
 
-  /// The layout has been checked against the file.
-  Table(os::File file, format::StringsLayout layout);
+  /// The layout has been checked.
+  Table(peers::Peer& peer, const os::File& file, std::string file_name, format::KeyTableId id,
+        format::KeyTableLayout layout, std::uint64_t seed);
 
-  [[nodiscard]] const os::File& file() const noexcept { return file_; }
-  [[nodiscard]] os::Inode inode() const noexcept { return inode_; }
-  [[nodiscard]] const format::StringsLayout& layout() const noexcept { return layout_; }
+  [[nodiscard]] format::KeyTableId id() const noexcept { return id_; }
+  [[nodiscard]] const format::KeyTableLayout& layout() const noexcept { return layout_; }
   [[nodiscard]] std::byte* at(std::uint64_t offset) const noexcept {
     return mapping_.data() + offset;
   }
-  [[nodiscard]] format::StringsHeader& header() const noexcept {
-    return *reinterpret_cast<format::StringsHeader*>(at(0));
+  [[nodiscard]] format::KeyTableHeader& header() const noexcept {
+    return *reinterpret_cast<format::KeyTableHeader*>(at(0));
   }
-  [[nodiscard]] std::span<Bucket> index() const noexcept {
-    return {reinterpret_cast<Bucket*>(&header() + 1), layout_.buckets};
+  /// A table keeps no descriptor, since an idle process may have it mapped for long.
+  [[nodiscard]] os::File open() const;
+
+  /// How far the file may be touched.
+  [[nodiscard]] std::uint64_t allocated() const noexcept {
+    return std::min(header().allocated.load(acquire), layout_.capacity);  // SYNC(limit)
   }
+  /// Gives the file pages up to `end`, or up to its capacity.
+  void allocate(std::uint64_t end) const;
   /// Gives the file whatever pages a copy has cost it: see os::restore_allocation().
-  void restore_allocation() const;
-  /// Looks at the disk at most once a second: see Peer::guard_if_nearly_full().
-  void guard_against_full_disk(const peers::Peer& peer) const;
+  void restore_allocation(const os::File& file) const;
+  /// Starts the chain afresh, behind room for the records that it inherits.
+  void begin_chain(const KeyTotals& inherited, std::uint64_t parent) const noexcept;
+  void clear_index() const noexcept;
 
-  [[nodiscard]] std::uint64_t hash(RecordKind kind, std::string_view name) const noexcept {
-    return format::hash(name, header().seed + static_cast<std::uint8_t>(kind));
+  // Records and commits. Those without `try_` throw Errc::corrupt unless one can lie there.
+
+  [[nodiscard, gnu::always_inline]] Record try_record(std::uint64_t offset) const noexcept {
+    const std::uint64_t end = allocated();
+    if (offset < records_ || offset + Record::header_bytes > end) [[unlikely]]
+      return {};
+    const Record found(at(offset));
+    return found.is_possible() && offset + found.bytes() <= end ? found : Record();
   }
-  /// What a writer puts in the commit word to announce this name. Never zero.
-  [[nodiscard]] std::uint64_t admission_tag(std::string_view name) const noexcept {
-    return format::KeyTag::put(hash(RecordKind::string, name) | 1);
+  [[nodiscard, gnu::always_inline]] Record record(std::uint64_t offset) const {
+    const Record found = try_record(offset);
+    if (!found) [[unlikely]]
+      fail_corrupt("a record is malformed");
+    return found;
+  }
+  [[nodiscard]] bool can_be_commit(std::uint64_t offset) const noexcept {
+    return offset == format::origin_offset || (offset % 8 == 0 && offset >= records_ &&
+                                               offset <= allocated() - sizeof(format::KeyCommit));
+  }
+  [[nodiscard]] format::KeyCommit& commit(std::uint64_t offset) const {
+    if (!can_be_commit(offset)) [[unlikely]]
+      fail_corrupt("a commit is out of place");
+    return *reinterpret_cast<format::KeyCommit*>(at(offset));
+  }
+  [[nodiscard]] KeyTotals totals(std::uint64_t offset) const {
+    return KeyTotals::decode(commit(offset).totals);
+  }
+  [[nodiscard]] std::uint64_t inherited_end() const {
+    return records_ + totals(format::origin_offset).bytes;
   }
 
-  /// The end of the committed records.
-  [[nodiscard]] std::uint64_t end() const;
-  /// Throws Errc::corrupt unless a record can lie there.
-  [[nodiscard]] Record record(std::uint64_t offset) const {
-    if (const std::optional<Record> found = parse(offset)) return *found;
-    fail_corrupt("a record is malformed");
+  template <class Visit>
+  void for_each_record(std::uint64_t commit_offset, Visit visit) const {
+    for (std::uint64_t offset = commit_offset + sizeof(format::KeyCommit);;) {
+      const Record next = record(offset);
+      visit(next);
+      if (next.ends_commit()) return;
+      offset += next.bytes();
+    }
   }
-  [[nodiscard]] std::uint64_t checksum(const Record& record) const noexcept;
-  /// Throws Errc::corrupt unless its checksum is right.
-  void verify(const Record& record) const;
-  /// Where the run of whole commits from the first one ends, or `limit` if it gets that far.
-  [[nodiscard]] std::uint64_t valid_end(std::uint64_t limit) const noexcept;
+  template <class Visit>
+  void for_each_inherited(Visit visit) const {
+    for (std::uint64_t offset = records_, end = inherited_end(); offset < end;) {
+      const Record next = record(offset);
+      visit(next, offset);
+      offset += next.bytes();
+    }
+  }
+  /// Follows the chain from one commit to its end, and gives `visit` each commit and the next.
+  template <class Visit>
+  [[gnu::always_inline]] ChainEnd walk(std::uint64_t from, Visit visit) const {
+    for (std::uint64_t steps = 0;; ++steps) {
+      const KeyLink link{commit(from).next.load(seq_cst)};  // SYNC(record)
+      if (!link.is_commit()) [[likely]]
+        return {from, link};
+      if (steps > allocated() / sizeof(format::KeyCommit))
+        fail_corrupt("its commits form a circle");
+      visit(std::exchange(from, link.offset()), link.offset());
+    }
+  }
+
+  /// Applies every commit that was made before the call.
+  [[gnu::always_inline]] ChainEnd catch_up() const {  // NOLINT(modernize-use-nodiscard)
+    return walk(header().applied.load(seq_cst),       // SYNC(record)
+                [this](std::uint64_t last, std::uint64_t next) { apply(last, next); });
+  }
+  /// Applies the commit `next`, if `last` is still the last that is applied.
+  void apply(std::uint64_t last, std::uint64_t next) const;
+  /// Puts the copy of a record that lies at `offset` in the index, unless its name is there. It may
+  /// be repeated.
+  void inherit(Record record, std::uint64_t offset) const;
+
+  // The index.
+
+  [[nodiscard]] Key key(RecordKind kind, std::string_view name) const noexcept {
+    return {kind, name, format::hash_key(seed_, kind, name)};
+  }
+  [[nodiscard]] std::uint64_t home(std::uint64_t hash) const noexcept { return hash >> shift_; }
+  /// Any number will do, since the index wraps round.
+  [[nodiscard]] Bucket& bucket(std::uint64_t number) const noexcept {
+    return index_[number & (layout_.buckets - 1)];
+  }
+  [[nodiscard]] std::uint64_t lap() const noexcept {
+    return KeyBucket::lap_of(header().laps.load(relaxed));  // Constant while the table is pinned.
+  }
+  [[nodiscard, gnu::always_inline]] Record record_in(std::uint64_t bucket_word) const {
+    return record(8 * KeyBucket::Offset::get(bucket_word));
+  }
 
   struct Probe {
-    std::optional<Record> record;
-    Bucket* bucket = nullptr;  // The record's, or else where one would go.
-    std::uint64_t tag = 0;
+    std::uint64_t number = 0;  // The name's bucket, or else the one that it would get.
+    std::uint64_t word = 0;
+    Record record;  // None if the name has no bucket.
   };
-  /// Looks in the index alone, and not at the records that it does not cover yet.
-  [[nodiscard]] Probe probe(RecordKind kind, std::string_view name) const;
-
-  /// The name's record at some moment during the call, expired or not.
-  [[nodiscard]] std::optional<Record> find(RecordKind kind, std::string_view name) const;
-  /// Adds the strings from place `from` on, about `count` of them, and returns where it stopped.
-  std::uint64_t scan(std::uint64_t from, std::size_t count, std::vector<Record>& into) const;
-  /// Counts expired strings too.
-  [[nodiscard]] std::uint64_t count_strings() const;
-  /// Makes a writer that has announced this name start again.
-  void abort_create(std::string_view name) const noexcept;
-
-  [[noreturn]] void fail_corrupt(const char* fault) const {
-    format::fail_corrupt(file_.path(), FileKind::strings, fault);
+  [[nodiscard, gnu::always_inline]] Probe probe(const Key& key) const {
+    const std::uint64_t this_lap = lap();
+    for (std::uint64_t number = home(key.hash), steps = 0; steps < layout_.buckets; ++steps) {
+      const std::uint64_t word = index_[number].load(seq_cst);  // SYNC(record)
+      if (KeyBucket::Lap::get(word) != this_lap) return {number, word, {}};
+      if (KeyBucket::Tag::get(word) == (key.hash & KeyBucket::Tag::max)) {
+        const Record found = record_in(word);
+        if (found.kind() == key.kind && found.name() == key.name) [[likely]]
+          return {number, word, found};
+      }
+      number = (number + 1) & (layout_.buckets - 1);
+    }
+    fail_corrupt("its index is overfull");
   }
 
- private:
-  [[nodiscard]] std::optional<Record> parse(std::uint64_t offset) const noexcept;
-  [[nodiscard]] std::uint64_t home(std::uint64_t hash) const noexcept { return hash >> shift_; }
-  template <class AskIndex, class Amend>
-  void read(AskIndex ask_index, Amend amend) const;
+  /// A node of the tree of deadlines. Node 0 is its root.
+  [[nodiscard]] Bound bound(std::uint64_t node) const noexcept {
+    return Bound(reinterpret_cast<Bucket*>(&header() + 1)[node]);
+  }
 
-  os::File file_;
-  os::Inode inode_;
-  format::StringsLayout layout_;
-  unsigned shift_;
+  [[noreturn]] void fail_corrupt(const char* fault) const;
+
+ private:
+  [[nodiscard]] std::uint64_t bucket_word(std::uint64_t hash, Record record,
+                                          std::uint64_t offset) const noexcept;
+  void lower_bounds(std::uint64_t bucket_number, DeadlineMs deadline) const;
+
   os::Mapping mapping_;
-  mutable std::atomic<os::Instant> next_guard_{};  // Relaxed: it only steers timing.
+  format::KeyTableLayout layout_;
+  std::uint64_t records_ = layout_.records();
+  Bucket* index_;
+  std::uint64_t seed_;
+  unsigned shift_;
+  format::KeyTableId id_;
+  peers::Peer& peer_;
+  std::string file_name_;
 };
 
 }  // namespace shmq::keys

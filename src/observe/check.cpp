@@ -148,7 +148,8 @@ class Checker {
       findings_.push_back({Severity::note, name, "a repair has kept this damaged file",
                            "delete it once it is not wanted"});
     }
-    if (is_unchecked(role) || role == Role::doorbell) return;
+    // A table is checked with its root.
+    if (is_unchecked(role) || role == Role::doorbell || role == Role::table) return;
     if (role == Role::store) return check_store_file();
     auto file = folder_.open(name);
     if (!file) return;
@@ -227,18 +228,19 @@ class Checker {
   }
 
   void check_strings(const os::File& file) {
-    const StringsImage image = read_strings(observed_, file, Depth::verify);
+    std::uint64_t strings = 0;
+    const StringsReport image =
+        read_strings(observed_, file, Depth::verify, [&](const format::KeyContent& record) {
+          strings += record.kind == format::KeyRecordKind::string ? 1 : 0;
+        });
     check_adopted(format::strings_file_name, format::check_identity(file, FileKind::strings, 0));
     if (!observed_.awaits_recovery() && !observed_.store_error() &&
         peek(observed_.front()->keys.strings.clock.failed) != 0) {
       note_failed_sync(format::strings_file_name);
     }
     if (image.fault.empty()) return;
-    const auto strings = std::ranges::count(image.live, format::KeyRecordKind::string,
-                                            [](const auto& entry) { return entry.second.kind; });
     add_fault(format::strings_file_name, image.fault,
-              "restore it from a copy; or a repair saves " +
-                  counted(static_cast<std::uint64_t>(strings), "string", "strings"),
+              "restore it from a copy; or a repair saves " + counted(strings, "string", "strings"),
               Repair::salvage,
               image.lost_bytes == 0
                   ? ""
@@ -251,6 +253,7 @@ class Checker {
     if (is_unchecked(role)) return;
     const auto status = folder_.status(name);
     if (!status || !store_ || observed_.store_error()) return;
+    if (role == Role::table && status->size == 0) return;  // It is just being made.
     const unsigned mode = status->mode & DEFFILEMODE;
     const unsigned wanted = store_->mode & DEFFILEMODE;
     if (role == Role::doorbell && mode == (S_IRUSR | S_IWUSR)) return;  // A new FIFO's mode.

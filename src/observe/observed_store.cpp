@@ -3,8 +3,8 @@
 #include <sys/stat.h>
 
 #include "format/hash.hpp"
-#include "format/strings_file.hpp"
 #include "format/subscribers.hpp"
+#include "observe/string_count.hpp"
 #include "os/failure.hpp"
 #include "os/file_system.hpp"
 #include "peers/session.hpp"
@@ -42,7 +42,8 @@ bool is_own_file(const os::Folder& folder, const std::string& name) {
   if (!status) return false;
   if (role == Role::doorbell) return S_ISFIFO(status->mode);
   if (role == Role::socket) return S_ISSOCK(status->mode);
-  if (role == Role::pending) return S_ISREG(status->mode);  // It may still be empty.
+  // These may still be empty.
+  if (role == Role::pending || role == Role::table) return S_ISREG(status->mode);
   const auto file = S_ISREG(status->mode) ? folder.open(name) : std::nullopt;
   std::array<char, 8> start{};
   if (file) file->read_start(std::as_writable_bytes(std::span(start)));
@@ -160,10 +161,7 @@ StoreView ObservedStore::describe() const {
     if (role == Role::store) view.mode = status->mode & DEFFILEMODE;
   }
   for (const PeerId peer : peers()) view.peers.push_back(process_of(peer));
-  view.strings = or_zero([&] {
-    const auto file = folder_.open(format::strings_file_name);
-    return file ? copy_value<std::uint64_t>(*file, offsetof(format::StringsHeader, strings)) : 0;
-  });
+  view.strings = or_zero([&] { return persistently([&] { return count_strings(folder_); }); });
   view.subscribers = or_zero([&] { return count_subscribers(); });
   view.free_bytes = free_bytes_;
   view.owner = folder_.file().status().owner;

@@ -113,6 +113,13 @@ class Peer {
   /// it freed any. The Store sets it before the peer is shared between threads.
   std::function<bool(std::uint64_t bytes)> free_history;
 
+  /// Takes a name from the strings for a log that is being renamed to it, as long as `is_due`
+  /// holds, and gives that name a timer for the log's deadline. The Store sets it, like
+  /// `free_history`.
+  std::function<void(std::string_view name, const format::Shared<std::uint64_t>& deadline,
+                     const std::function<bool()>& is_due)>
+      take_name;
+
   /// Runs `allocate`, which can be repeated, and returns its result. While that finds the file
   /// system full, it frees consumed history in any key.
   template <class Allocate>

@@ -27,12 +27,13 @@ bool ends_with_the_boot(const std::string& name) {
 // Nobody is attached, so every access is relaxed.
 void begin_session(const os::Directory& directory, const os::File& file,
                    format::StoreFile& shared) {
+  const bool strings_have_failed = shared.keys.strings.clock.failed.load(relaxed) != 0;
   for (const std::string& name : directory.names()) {
     if (ends_with_the_boot(name)) directory.unlink(name);
-  }
-  if (shared.keys.strings.clock.failed.load(relaxed) != 0) {
-    if (const auto strings = directory.open(format::strings_file_name))
-      os::forget_failed_writes(*strings);
+    const format::Role role = format::role_of(name);
+    if (!strings_have_failed || (role != format::Role::strings && role != format::Role::table))
+      continue;
+    if (const auto strings = directory.open(name)) os::forget_failed_writes(*strings);
   }
   constexpr std::uint64_t doorbells = offsetof(format::StoreFile, doorbells);
   shared.doorbell_limit.store(format::first_doorbells, relaxed);
@@ -40,7 +41,6 @@ void begin_session(const os::Directory& directory, const os::File& file,
   os::preallocate(file, doorbells, page_bytes);
   file.write_at(doorbells, std::array<std::byte, page_bytes>{});
   os::punch(file, doorbells + page_bytes, sizeof shared.doorbells - page_bytes);
-  shared.strings_writer.store(0, relaxed);  // The strings are rebuilt in any case.
   std::ranges::fill(std::as_writable_bytes(std::span(&shared.keys, 1)), std::byte());
   shared.peers.fetch_add(peers_skipped, relaxed);
   shared.durability.session.store(os::random_word() | 1, relaxed);

@@ -25,6 +25,11 @@ class Membership : boost::noncopyable {
   /// False for the copy that a forked child inherits.
   [[nodiscard]] bool is_ours() const noexcept { return registry_.peer().is(occupant_.owner); }
 
+  /// Says that it is still reading the events of expiry: see backlog.hpp.
+  void await_expiry() const noexcept {
+    registry_.slot(ref()).awaits_expiry_ms.store(os::wall_ms(), relaxed);  // Only a hint.
+  }
+
   /// How many messages publishers could not put in the inbox since the last take_misses().
   [[nodiscard]] std::uint64_t misses() const noexcept {
     // SYNC(miss), SYNC(wake)

@@ -6,8 +6,7 @@
 
 #include "format/companions.hpp"
 #include "keys/changes.hpp"
-#include "keys/recovery.hpp"
-#include "keys/sync.hpp"
+#include "keys/timers.hpp"
 #include "os/random.hpp"
 #include "os/user_file.hpp"
 #include "snapshot/builder.hpp"
@@ -117,7 +116,8 @@ class Loader {
     // Key events are turned on last, so that the load itself causes none.
     if (!events_.empty() && (options_.replace || keys_.events().empty())) keys_.set_events(events_);
     keys::sync_with_mark(state_.keyspace.strings);
-    keys::sync_names(state_.peer);  // The builder has synced the logs themselves.
+    // The builder has synced the logs themselves.
+    keys::sync_now(state_.peer, state_.peer.directory());
     conflicts_.refuse_any("another process made", " during the load; all the others were loaded");
     SnapshotSummary summary = reader.summary();
     summary.expired = expired;
@@ -145,11 +145,11 @@ class Loader {
 
   void load(const StringKey& string) {
     commit_logs();
-    const keys::Assignment request{.name = string.name,
-                                   .value = string.value,
-                                   .only_if = options_.replace ? SetIf::always : SetIf::absent,
-                                   .deadline = string.deadline};
-    if (!keys::assign_unsynced(state_.keyspace, request).stored) conflicts_.add(string.name);
+    const keys::Assignment request{.only_if = options_.replace ? SetIf::always : SetIf::absent,
+                                   .deadline = string.deadline,
+                                   .is_synced_by_policy = false};
+    if (!keys::assign(state_.keyspace, {string.name, string.value}, request).stored)
+      conflicts_.add(string.name);
   }
 
   void commit_logs() {
@@ -190,12 +190,8 @@ class Loader {
     return keys::open_key_log(keyspace, staged.name) || !keys::FoundString(keyspace, staged.name);
   }
 
-  // The timer is written first. The strings' writer lock is held until the log is in place, or
-  // another process could drop the timer for having no log.
   bool rename_in(const Builder::StagedLog& staged, const std::string& file_name) {
-    std::optional<keys::WriterLock> lock;
-    if (staged.deadline != 0)
-      keys::ensure_timer(lock.emplace(state_.keyspace.strings), staged.name, staged.deadline);
+    const keys::PendingTimer timer(state_.keyspace, staged.name, staged.deadline);
     return state_.peer.directory().rename_if_free(StagingDirectory::relative_path(file_name),
                                                   file_name);  // The commit.
   }

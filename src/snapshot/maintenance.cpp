@@ -132,6 +132,23 @@ class Repairer {
 
   void set_aside(const std::string& name) const { directory().rename(name, backup_name(name)); }
 
+  static std::vector<std::string> tables_in(const os::Folder& folder) {
+    std::vector<std::string> names = folder.names();
+    std::erase_if(names,
+                  [](const std::string& name) { return format::role_of(name) != Role::table; });
+    return names;
+  }
+
+  // The further files that belong to this one. Only the root of the strings has any.
+  [[nodiscard]] std::vector<std::string> tables_of(const std::string& name) const {
+    return name == format::strings_file_name ? tables_in(folder_) : std::vector<std::string>();
+  }
+
+  void set_aside_whole(const std::string& name) const {
+    set_aside(name);
+    for (const std::string& table : tables_of(name)) set_aside(table);
+  }
+
   void replace_store_file() {
     StoreOptions options;
     for (const std::string& name : folder_.names()) {
@@ -164,8 +181,7 @@ class Repairer {
     if (observe::peek(observed_.front()->peers) < far) {
       put_word(*lock_, offsetof(StoreFile, peers), far + os::random_word() % far);
     }
-    // These two words make the next writer rebuild the strings' index, and look for expired keys.
-    put_word(*lock_, offsetof(StoreFile, strings_writer), format::dead_peer);
+    // This makes the next peer look for expired keys.
     put_word(*lock_, offsetof(StoreFile, next_deadline), format::deadline_passed);
     if (observed_.is_on_disk()) os::sync(*lock_);
   }
@@ -178,14 +194,21 @@ class Repairer {
   }
 
   void salvage(const std::string& name) {
+    const std::vector<std::string> old_tables = tables_of(name);
     const snapshot::StagingDirectory staging(folder_.path());
     snapshot::salvage(observed_, name, staging);
     if (const auto fresh = os::Folder(staging.path()).open(name, Use::write)) {
       adopt(*fresh);
+      for (const std::string& table : tables_in(os::Folder(staging.path()))) {
+        os::apply_access(os::Folder(staging.path()).open(table, Use::write).value(), access());
+        directory().rename(snapshot::StagingDirectory::relative_path(table), table);
+      }
+      if (observed_.is_on_disk()) os::sync(directory());
       directory().link(name, backup_name(name));
       directory().rename(snapshot::StagingDirectory::relative_path(name), name);  // The commit.
+      for (const std::string& table : old_tables) set_aside(table);
     } else {
-      set_aside(name);
+      set_aside_whole(name);
     }
   }
 
@@ -194,10 +217,11 @@ class Repairer {
     if (name == format::staging_directory_name) return observe::clear_staging_directory(folder_);
     if (name.find('/') != std::string::npos || format::role_of(name) == Role::foreign) return;
     if (finding.repair == Repair::salvage) return salvage(name);
-    if (finding.repair == Repair::set_aside) return set_aside(name);
+    if (finding.repair == Repair::set_aside) return set_aside_whole(name);
     if (finding.repair == Repair::remove) return folder_.unlink(name);
     if (name == store_file_name) return;
     if (finding.repair != Repair::adopt) return set_file_access(folder_, name, access());
+    for (const std::string& table : tables_of(name)) set_file_access(folder_, table, access());
     if (const auto file = folder_.open(name, Use::write)) adopt(*file);
   }
 

@@ -2,7 +2,7 @@
 
 #include <sys/stat.h>
 
-#include "keys/changes.hpp"
+#include "keys/transaction.hpp"
 #include "observe/audit.hpp"
 #include "observe/strings.hpp"
 #include "os/clock.hpp"
@@ -119,20 +119,14 @@ void salvage_log(const observe::ObservedStore& store, observe::LogFile log, Buil
 
 void salvage_strings(const observe::ObservedStore& store, const os::File& file,
                      keys::Keyspace& out) {
-  for (const auto& [offset, record] :
-       observe::read_strings(store, file, observe::Depth::verify).live) {
-    if (record.kind == format::KeyRecordKind::timer) {
-      // The timer's log is not in the staging store, which would drop the timer once it is due.
-      keys::WriterLock lock(out.strings);
-      keys::ensure_timer(lock, record.name, std::max(record.deadline, os::wall_ms() + 60'000));
-    } else if (!keys::is_past(record.deadline, os::wall_ms())) {
-      std::string value(record.value_size, '\0');
-      observe::copy_bytes(file, offset + sizeof(format::KeyRecord) + record.name.size(),
-                          std::as_writable_bytes(std::span(value)));
-      keys::assign_unsynced(out,
-                            {.name = record.name, .value = value, .deadline = record.deadline});
-    }
-  }
+  observe::read_strings(store, file, observe::Depth::verify, [&](const format::KeyContent& record) {
+    keys::Transaction transaction(&out.strings.ensure_root());
+    do {
+      transaction.read(record.kind, record.name);
+      transaction.put(record.value, record.deadline);
+    } while (!transaction.commit());
+  });
+  keys::sync_with_mark(out.strings);
 }
 
 }  // namespace

@@ -3,7 +3,6 @@
 // cut, which is ended by the first writer that needs its memory.
 #include <shmq/snapshot.hpp>
 
-#include <bit>
 #include <map>
 #include <set>
 
@@ -26,66 +25,45 @@ namespace shmq {
 namespace snapshot {
 namespace {
 
-using format::KeyOffset;
-using format::KeyTag;
-using keys::RecordKind;
-
 constexpr int most_attempts = 8;
 constexpr int most_listings = 16;
 
-// Each pass indexes the names of one range of hashes, in 16 MiB at most.
-constexpr std::uint64_t records_per_pass = std::uint64_t{1} << 20;
-
-// A removal has no name of its own, so this returns the record that it removes.
-keys::Record subject_of(const keys::Table& table, const keys::Record& record) {
-  return record.kind == RecordKind::removal ? table.record(record.ends) : record;
-}
-
-// Visits once each string that the records below `end` leave, expired or not, in no order. The file
-// is only ever appended to, so `end` stands for a moment. Its index is newer, so this builds one.
-void for_each_string(const keys::Table& table, std::uint64_t end,
+// Visits once each string as it was at the commit `last`, expired or not, in no order. The index is
+// newer than that, but a name keeps its bucket, so this notes each bucket's record of that time.
+void for_each_string(const keys::Pin& pin, std::uint64_t last,
                      const std::function<void(const keys::Record&)>& visit) {
-  const auto for_each_record = [&](const auto& step) {
-    for (std::uint64_t offset = table.layout().records(); offset < end;) {
-      const keys::Record record = table.record(offset);
-      step(record);
-      offset += record.bytes();
-    }
-  };
-  std::uint64_t records = 0;
+  const keys::Table& table = *pin.table();
+  std::vector<const std::byte*> latest(table.layout().buckets);
   // A damaged record could hide a string, or bring back an older value.
-  for_each_record([&](const keys::Record& record) {
-    table.verify(record);
-    ++records;
-  });
-  const std::uint64_t passes = records / records_per_pass + 1;
-  std::vector<std::uint64_t> buckets(std::bit_ceil(2 * (records / passes) + 2));
-
-  for (std::uint64_t pass = 0; pass < passes; ++pass) {
-    // Each bucket leads to the last record about a name, which may be its removal.
-    std::ranges::fill(buckets, 0);
-    for_each_record([&](const keys::Record& record) {
-      const keys::Record subject = subject_of(table, record);
-      if (subject.kind != RecordKind::string) return;
-      const std::uint64_t hash = table.hash(subject.kind, subject.name);
-      if ((hash >> 48) % passes != pass) return;
-      const std::uint64_t tag = KeyTag::put(hash >> 24);
-      for (std::uint64_t step = 0; step < buckets.size(); ++step) {
-        std::uint64_t& bucket = buckets[(hash + step) & (buckets.size() - 1)];
-        if (bucket == 0 ||
-            (bucket - KeyOffset::get(bucket) == tag &&
-             subject_of(table, table.record(KeyOffset::get(bucket))).name == subject.name)) {
-          bucket = tag | record.offset;
-          return;
-        }
-      }
-      table.fail_corrupt("its names do not spread");
-    });
-    for (const std::uint64_t bucket : buckets) {
-      if (bucket == 0) continue;
-      const keys::Record record = table.record(KeyOffset::get(bucket));
-      if (record.kind == RecordKind::string) visit(record);
+  const auto bucket_of = [&](const keys::Record& record) {
+    pin.verify(record);
+    return table.probe(table.key(record.kind(), record.name()));
+  };
+  for (std::uint64_t at = format::origin_offset, steps = table.allocated(); at != last; --steps) {
+    if (steps == 0) table.fail_corrupt("its commits form a circle");
+    at = keys::KeyLink{table.commit(at).next.load(seq_cst)}.offset();  // SYNC(record)
+    table.for_each_record(at,
+                          [&](const auto& one) { latest[bucket_of(one).number] = one.start(); });
+  }
+  const auto visit_string = [&](const keys::Record& record) {
+    if (record.kind() == keys::RecordKind::string && !record.is_removal()) visit(record);
+  };
+  const auto visit_inherited = [&](const keys::Record& record) {
+    const keys::Table::Probe found = bucket_of(record);
+    if (!found.record || latest[found.number] == nullptr) visit_string(record);
+  };
+  if (const keys::Table* const parent = pin.parent()) {
+    for (std::uint64_t number = 0; number < parent->layout().buckets; ++number) {
+      const std::uint64_t word = parent->bucket(number).load(relaxed);  // It is constant.
+      if (keys::KeyBucket::Lap::get(word) == parent->lap())
+        visit_inherited(parent->record_in(word));
     }
+  } else {
+    table.for_each_inherited([&](keys::Record one, auto /*offset*/) { visit_inherited(one); });
+  }
+  for (const std::byte* const start : latest) {
+    if (start != nullptr)
+      visit_string(table.record(static_cast<std::uint64_t>(start - table.at(0))));
   }
 }
 
@@ -120,14 +98,14 @@ class Saver {
     auto lock = take_lock();
     log::end_cut(store_.peer, log::saver_of(store_.peer));  // Ends a dead saver's cut.
     survey();
-    const std::uint64_t strings_bytes =
-        store_.peer.directory().memory_of(format::strings_file_name);
-    static_cast<void>(store_.keyspace.strings.current());  // Maps the file ahead of the cut.
+    keys::Strings& root_of = store_.keyspace.strings;
+    static_cast<void>(keys::Pin(root_of.root()));  // Maps the files ahead of the cut.
     std::optional<Cut> cut(store_.peer);
-    // This keeps the pages of the present strings file, even if writers replace the file.
-    std::optional<keys::ReadGuard> strings(store_.keyspace.strings);
+    // This keeps the present table of strings, even if writers go on to others.
+    std::optional<keys::Pin> strings(std::in_place, root_of.root());
+    const std::uint64_t last_commit = strings->catch_up().offset;
     const keys::Table* const table = strings->table();
-    const std::uint64_t strings_end = table != nullptr ? table->end() : 0;
+    const std::uint64_t strings_bytes = table != nullptr ? table->totals(last_commit).bytes : 0;
     const std::uint64_t cut_ms = os::wall_ms();
     out_.put(Opening{cut_ms, store_.keyspace.events.letters()});
 
@@ -136,7 +114,7 @@ class Saver {
     cut.reset();
     begin_part(strings_bytes);
     if (table != nullptr)
-      for_each_string(*table, strings_end, [&](const auto& one) { save_string(one, cut_ms); });
+      for_each_string(*strings, last_commit, [&](const auto& one) { save_string(one, cut_ms); });
     strings.reset();
     lock.reset();
     store_.peer.check_present();  // If the store was removed, keys may be missing.
@@ -276,9 +254,10 @@ class Saver {
   // The strings' moment comes an instant after the cut. A string that took the name of a stream or
   // a list in that instant may have been renamed, and then has no other name in the snapshot.
   void save_string(const keys::Record& record, std::uint64_t cut_ms) {
-    if (keys::is_past(record.deadline, cut_ms)) return;
-    if (!out_.has_log(record.name)) {
-      out_.put(StringKey{record.name, std::min<Number>(record.deadline, INT64_MAX), record.value});
+    if (keys::is_past(record.deadline(), cut_ms)) return;
+    if (!out_.has_log(record.name())) {
+      out_.put(
+          StringKey{record.name(), std::min<Number>(record.deadline(), INT64_MAX), record.value()});
     } else if (!is_last_attempt_) {
       throw CutLost{};
     }

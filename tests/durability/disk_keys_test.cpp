@@ -17,7 +17,7 @@ namespace {
 
 class DiskKeysTest : public DiskFixture {
  protected:
-  void damage(std::string_view value) const { damage_in_file(path / "strings", value); }
+  void damage(std::string_view value) const { damage_in_file(only_table_in(path), value); }
 
   [[nodiscard]] std::vector<Finding> faults() const {
     std::vector<Finding> found = Observer::open(path.native()).check();
@@ -54,7 +54,7 @@ TEST_F(DiskKeysTest, AnIntervalIsKeptByWritersByReadersAndByWhoeverCloses) {
   EXPECT_TRUE(eventually([&] { return store.keys().exists("k") && syncs[0] > before; }));
 }
 
-TEST_F(DiskKeysTest, AWriterThatStopsInItsSyncHasReleasedTheWriterLock) {
+TEST_F(DiskKeysTest, AWriterThatStopsInItsSyncHoldsUpNoOther) {
   const Keys keys = open().keys();
   keys.set("k", "0");
   const Child stopped([&] {
@@ -137,7 +137,7 @@ TEST_F(DiskKeysTest, DamagePastTheLastSyncEndsTheStringsThereForGood) {
   change_boot(path);
   EXPECT_TRUE(faults().empty());
   EXPECT_EQ(open().keys().get("k"), "one");
-  EXPECT_EQ(find_in_file(path / "strings", "six"), std::string::npos);
+  EXPECT_EQ(find_in_file(only_table_in(path), "six"), std::string::npos);
 }
 
 TEST_F(DiskKeysTest, AHalfWrittenNameIsNotTakenForTheOneThatItReplaces) {
@@ -190,7 +190,7 @@ TEST_F(DiskKeysTest, DeadlinesPassWhileTheMachineIsOff) {
   change_boot(path);
   std::this_thread::sleep_for(60ms);
   const Store store = open();
-  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(path), {}), 2);
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(path), {}), 3);
   EXPECT_EQ(store.keys().names(), std::vector<std::string>{"kept"});
   EXPECT_EQ(store.keys().expiry("kept").deadline, later);
 }

@@ -61,8 +61,10 @@ class KeysSubject final : public Subject {
     const std::size_t index = random() % key_names.size();
     const std::uint64_t choice = random() % 100;
     bool wrote = true;
-    if (choice < 35) {
+    if (choice < 30) {
       set(index, random);
+    } else if (choice < 35) {
+      wrote = set_pair(index, (index + 1) % key_names.size(), std::to_string(random() % 1000));
     } else if (choice < 45) {
       wrote = increment(index);
     } else if (choice < 58) {
@@ -146,7 +148,7 @@ class KeysSubject final : public Subject {
   static void check_timers(const Store& store) {
     peers::Peer peer(store.path(), os::access_for({}));
     keys::Strings strings(peer);
-    const keys::ReadGuard reading(strings);
+    const keys::Pin reading(strings.root());
     for (const std::string_view name : key_names) {
       const KeyModel key = read_key(store, name);
       if (!key.deadline) continue;
@@ -154,8 +156,8 @@ class KeysSubject final : public Subject {
       require(strings.next_deadline() != 0 && strings.next_deadline() <= deadline &&
                   reading.table() != nullptr,
               "nobody would wake for ", name);
-      const auto timer = reading.table()->find(keys::RecordKind::timer, name);
-      require(!key.is_log() || (timer && timer->deadline <= deadline), name, " has no timer");
+      const auto timer = reading.find(keys::RecordKind::timer, name);
+      require(!key.is_log() || (timer && timer.deadline() <= deadline), name, " has no timer");
     }
   }
 
@@ -170,14 +172,22 @@ class KeysSubject final : public Subject {
     states_.push_back(now_);
   }
 
-  // Large values make the file grow, shrink and be replaced.
+  // Large values make the strings go from table to table.
   void set(std::size_t index, std::mt19937_64& random) {
     std::string value = std::to_string(random() % 1000);
-    if (random() % 3 == 0) value = make_payload(random(), 16 + random() % 20'000);
+    if (random() % 3 == 0) value = make_payload(random(), 16 + random() % 60'000);
     const std::optional<Deadline> deadline = random_deadline(random);
     store_->keys().set(key_names[index], value, {.deadline = deadline, .replace_any_type = true});
     if (now_.keys[index].is_log()) become(index, {});
     become(index, {KeyType::string, value, deadline});
+  }
+
+  bool set_pair(std::size_t one, std::size_t other, const std::string& value) {
+    if (now_.keys[one].is_log() || now_.keys[other].is_log()) return false;
+    store_->keys().set_all({{key_names[one], value}, {key_names[other], value}});
+    now_.keys[one] = {KeyType::string, value};
+    become(other, now_.keys[one]);
+    return true;
   }
 
   bool increment(std::size_t index) {

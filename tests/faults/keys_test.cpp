@@ -1,18 +1,18 @@
 // Kills and pauses a process at every instruction of a call on keys.
 //
-// At each point the survivors must find one of the states that the call passes through, without
-// waiting, and must be able to create, fill and delete a stream. Then the victim is resumed, or its
-// writer lock is taken over, which must change nothing. Last, every key with a deadline must
-// expire, no `expired` event may come twice, and no file may be left.
-#include <sys/stat.h>
-
+// At each point the survivors must find one of the states that the call passes through, and must be
+// able to use a stream, write strings and set a deadline, all without waiting. Unless the pause is
+// short, their writes go through several tables. Then the victim is resumed. Last, every key with a
+// deadline must expire, no `expired` event may come twice, and no file may be left.
 #include <set>
+
+#include <shmq/observer.hpp>
 
 #include "catalog/open.hpp"
 #include "catalog/rename.hpp"
 #include "faults/scenario.hpp"
 #include "keys/kinds.hpp"
-#include "keys/strings.hpp"
+#include "support/files.hpp"
 
 namespace shmq::test {
 namespace {
@@ -52,16 +52,19 @@ struct Scene {
     return "stream(" + std::to_string(store.find_stream(name).value().length()) + ")";
   }
 
-  [[nodiscard]] std::uint64_t strings_inode() const {
-    struct stat status {};
-    ::stat((store.path() / "strings").c_str(), &status);
-    return status.st_ino;
+  void go_on(bool at_length) const {
+    store.stream("passing").add({{"a", "b"}});
+    require(keys.expire("passing", 1h) && store.destroy_stream("passing"), "a stream was lost");
+    for (int times = 0; at_length && times < 12; ++times)
+      keys.set("probe", std::string(40 * kib, 'x'));
+    keys.remove("probe");
+    require(keys.increment("probe") == 1 && keys.remove("probe"), "writes fail");
   }
 
   Store store;
   Keys keys = store.keys();
   bool has_bystanders = true;
-  std::uint64_t first_inode = 0;
+  std::vector<std::filesystem::path> first_tables;
   std::optional<bool> victim_won;  ///< What its call returned, if it finished.
   bool rival_won = false;
 };
@@ -97,9 +100,8 @@ class KeyTrials {
       const std::string met = scene.state();
       require(std::ranges::count(scenario_.states, met) != 0, "the keys are: ", met);
       require(point + 1 < trace.size() || met == scenario_.states.back(), "it left: ", met);
-      scene.store.stream("passing").add({{"a", "b"}});
-      require(scene.store.destroy_stream("passing"), "a stream was lost");
       if (scenario_.rival) scenario_.rival(scene);
+      scene.go_on(fault != Fault::short_pause);
 
       const std::string expected =
           kills || scenario_.rival ? scene.state() : scenario_.states.back();
@@ -108,7 +110,7 @@ class KeyTrials {
         require(victim.finishes(), "the victim failed after it was resumed");
         scene.victim_won = result_[0];
       }
-      require(scene.keys.increment("probe") == 1 && scene.keys.remove("probe"), "writes fail");
+      scene.go_on(false);
       const std::string left = scene.state();
       require(left == expected || (scenario_.rival && !kills), expected, " became ", left);
       if (scenario_.holds) scenario_.holds(scene);
@@ -129,10 +131,11 @@ class KeyTrials {
         scene.keys.set(name, name, {.ttl = 24h});
       }
       if (scenario_.set_up) scenario_.set_up(scene);
-      scene.first_inode = scene.strings_inode();
+      scene.first_tables = tables_in(scene.store.path());
       Tracee victim(
           [&] {
             const Store own = Store::open(scene.store.path().native());
+            if (scenario_.has_bystanders) static_cast<void>(own.keys().get("by:0"));  // Maps them.
             advance_wall_clock(scenario_.time_passes);
             traced([&] { result_[0] = scenario_.operation(own); });
           },
@@ -157,12 +160,21 @@ class KeyTrials {
       Subscriber subscriber = scene.store.subscriber();
       subscriber.subscribe("__keyevent@0__:expired");
       advance_wall_clock(48h);
+      static_cast<void>(scene.keys.size());
       std::multiset<std::string> expired;
       for (const Publication event : subscriber.receive()) expired.emplace(event.payload);
       require(expired == mortal, expired.size(), " keys expired, not ", mortal.size());
     }
-    files.emplace_back("subscribers");
-    if (scene.strings_inode() != 0) files.emplace_back("strings");
+    for (int steps = 0; steps < 8; ++steps) {
+      advance_wall_clock(1s);
+      static_cast<void>(scene.keys.exists("k"));
+    }
+    const auto tables = tables_in(scene.store.path());
+    require(tables.size() <= 2, tables.size(), " tables are left");
+    for (const std::filesystem::path& table : tables) files.push_back(table.filename());
+    files.insert(files.end(), {"subscribers", "strings"});
+    for (const Finding& finding : Observer::open(scene.store.path().native()).check())
+      require(finding.severity != Finding::Severity::fault, finding.file, ": ", finding.problem);
     require(std::ranges::is_permutation(files, files_in(scene.store.path())), "a file is left");
     require(scene.keys.size() == scene.keys.names().size(), "the keys are miscounted");
   }
@@ -176,9 +188,9 @@ void try_every_key_point(const KeyScenario& scenario) {
   KeyTrials trials(scenario);
   const Trace trace = trials.record();
   if (trace.empty()) return;
-  const std::vector<std::size_t> points = choose_points(trace.size());
+  const std::vector<std::size_t> points = choose_points(trace.size(), 24);
   for (const std::size_t point : points) {
-    for (const Fault fault : {Fault::kill, Fault::long_pause}) {
+    for (const Fault fault : all_faults) {
       if (!trials.try_point(trace, point, fault)) return;
     }
   }
@@ -239,61 +251,120 @@ TEST(EveryPoint, RemoveString) {
   });
 }
 
-// One more record of this size makes the file wasteful.
-void waste(Scene& scene) {
-  for (int times = 0; times < 63; ++times) scene.keys.set("k", std::string(999, '1'));
-}
-
-TEST(EveryPoint, CompactStrings) {
+TEST(EveryPoint, CompareAndSetAgainstAnother) {
   try_every_key_point({
-      .set_up = waste,
-      .operation = [](const Store& s) { return s.keys().set("k", std::string(999, '2')); },
-      .states = {"k=11111111", "k=22222222"},
+      .set_up = set_k,
+      .operation = [](const Store& s) { return s.keys().compare_and_set("k", "1", "2"); },
+      .states = {"k=1", "k=2"},
+      .rival = [](Scene& s) { s.rival_won = s.keys.compare_and_set("k", "1", "3"); },
       .holds =
           [](Scene& s) {
-            require(!s.victim_won || s.strings_inode() != s.first_inode, "no new file");
+            require(s.victim_won != s.rival_won, "both won, or neither");
+            require(s.state() == (s.rival_won ? "k=3" : "k=2"), "it left: ", s.state());
           },
   });
 }
 
-TEST(EveryPoint, GetWhileTheFileIsReplaced) {
+TEST(EveryPoint, SetSeveralStrings) {
   try_every_key_point({
-      .set_up = waste,
-      .operation = [](const Store& s) { return s.keys().get("by:1") == "by:1"; },
-      .states = {"k=11111111"},
-      .rival = [](Scene& s) { s.keys.set("k", std::string(999, '2')); },
-      .holds = [](Scene& s) { require(s.victim_won != false, "the read was wrong"); },
+      .set_up = set_k,
+      .operation =
+          [](const Store& s) {
+            return s.keys().set_all({{"k", "2"}, {"n", "3"}}, {.ttl = 1min});
+          },
+      .states = {"k=1", "k=2! n=3!"},
   });
 }
 
-void leave_dead_writer(Scene& scene) {
-  Child writer([&] {
-    peers::Peer peer(scene.store.path(), os::access_for({}));
-    keys::Strings strings(peer);
-    const keys::WriterLock lock(strings);
-    stop_here();
-  });
-  writer.await_pause();
-}
-
-TEST(EveryPoint, TakeOverFromADeadWriter) {
+TEST(EveryPoint, GetSeveralStringsThatAreSet) {
   try_every_key_point({
       .set_up =
-          [](Scene& s) { set_k(s), s.keys.remove("k"), set_mortal_k(s), leave_dead_writer(s); },
-      .operation = [](const Store& s) { return s.keys().increment("k") == 2; },
-      .states = {"k=1!", "k=2!"},
+          [](Scene& s) {
+            s.keys.set_all({{"k", "1"}, {"n", "1"}});
+          },
+      .operation =
+          [](const Store& s) {
+            const auto values = s.keys().get_all(std::array<std::string_view, 2>{"k", "n"});
+            return values[0] && values[0] == values[1];
+          },
+      .states = {"k=1 n=1"},
+      .rival =
+          [](Scene& s) {
+            s.keys.set_all({{"k", "2"}, {"n", "2"}});
+          },
+      .holds = [](Scene& s) { require(s.victim_won != false, "it saw half of a step"); },
   });
 }
 
-TEST(EveryPoint, GetWhileTheIndexIsRebuilt) {
+TEST(EveryPoint, AppendAgainstAnother) {
   try_every_key_point({
-      .set_up = leave_dead_writer,
-      .operation = [](const Store& s) { return s.keys().get("by:1") == "by:1"; },
+      .set_up = set_mortal_k,
+      .operation = [](const Store& s) { return s.keys().append("k", "a") > 1; },
+      .states = {"k=1!", "k=1a!"},
+      .rival = [](Scene& s) { s.keys.append("k", "b"); },
+      .holds =
+          [](Scene& s) {
+            require(!s.victim_won || s.state() == "k=1ab!" || s.state() == "k=1ba!", s.state());
+          },
+  });
+}
+
+TEST(EveryPoint, IncrementAFloat) {
+  try_every_key_point({
+      .set_up = set_k,
+      .operation = [](const Store& s) { return s.keys().increment_float("k", 0.5) == "1.5"; },
+      .states = {"k=1", "k=1.5"},
+  });
+}
+
+TEST(EveryPoint, GetAndExpire) {
+  try_every_key_point({
+      .set_up = set_k,
+      .operation =
+          [](const Store& s) {
+            return s.keys().get_and_expire("k", s.keys().expiry("by:0").deadline) == "1";
+          },
+      .states = {"k=1", "k=1!"},
+  });
+}
+
+TEST(EveryPoint, ViewWhileTheTablesChange) {
+  try_every_key_point({
+      .operation =
+          [](const Store& s) {
+            const PinnedString view = s.keys().view("by:1");
+            return view.bytes() == "by:1";
+          },
       .states = {""},
-      .rival = set_k,
       .holds = [](Scene& s) { require(s.victim_won != false, "the read was wrong"); },
   });
 }
+
+// Its steps take the strings all the way to the next table. Its deletion earns them without the
+// many instructions of a large write.
+void compact_after_turns(int turns) {
+  try_every_key_point({
+      .set_up =
+          [turns](Scene& s) {
+            for (int turn = 0; turn < turns; ++turn) {
+              s.keys.set("k", std::string(70 * kib, '1'));
+              s.keys.remove("k");
+            }
+            s.keys.set("k", std::string(70 * kib, '1'));
+          },
+      .operation = [](const Store& s) { return s.keys().remove("k"); },
+      .states = {"k=11111111", ""},
+      .holds =
+          [turns](Scene& s) {
+            require(turns != 0 || !s.victim_won || tables_in(s.store.path()) != s.first_tables,
+                    "there is no new table");
+          },
+  });
+}
+
+TEST(EveryPoint, CompactStringsIntoANewTable) { compact_after_turns(0); }
+
+TEST(EveryPoint, CompactStringsIntoTheSpare) { compact_after_turns(2); }
 
 // The namespace.
 
@@ -387,6 +458,36 @@ TEST(EveryPoint, RenameAStringOverAString) {
       .set_up = [](Scene& s) { set_mortal_k(s), s.keys.set("n", "2"); },
       .operation = renames_k_to_n,
       .states = {"k=1! n=2", "n=1!"},
+  });
+}
+
+TEST(EveryPoint, RenameAStringIfFreeAgainstSetIfAbsent) {
+  try_every_key_point({
+      .set_up = set_k,
+      .operation =
+          [](const Store& s) { return s.keys().rename_if_free("k", "n") == Renamed::done; },
+      .states = {"k=1", "n=1"},
+      .rival = [](Scene& s) { s.rival_won = s.keys.set("n", "2", {.only_if = SetIf::absent}); },
+      .holds =
+          [](Scene& s) {
+            require(s.victim_won != s.rival_won, "both won, or neither");
+            require(s.state() == (s.rival_won ? "k=1 n=2" : "n=1"), "it left: ", s.state());
+          },
+  });
+}
+
+TEST(EveryPoint, RenameAStreamOverAStringThatIsSet) {
+  try_every_key_point({
+      .set_up = [](Scene& s) { make_mortal_stream(s), s.keys.set("n", "2"); },
+      .operation = renames_k_to_n,
+      .states = {"k=stream(1)! n=2", "n=stream(1)!"},
+      .rival = [](Scene& s) { unless_wrong_type([&] { s.keys.increment("n"); }); },
+      .holds =
+          [](Scene& s) {
+            require(
+                s.state() == "n=stream(1)!" || (!s.victim_won && s.state() == "k=stream(1)! n=3"),
+                "it left: ", s.state());
+          },
   });
 }
 
@@ -486,6 +587,16 @@ TEST(EveryPoint, ExpireStream) {
       .set_up = make_stream,
       .operation = [](const Store& s) { return s.keys().expire("k", 1min); },
       .states = {"k=stream(1)", "k=stream(1)!"},
+  });
+}
+
+// The rival finds a timer for a deadline that is not there yet.
+TEST(EveryPoint, ExpireAStreamWhoseTimerIsReviewed) {
+  try_every_key_point({
+      .set_up = make_stream,
+      .operation = [](const Store& s) { return s.keys().expire("k", 1min); },
+      .states = {"k=stream(1)", "k=stream(1)!"},
+      .rival = [](Scene& s) { s.keys.expire("k", 2min), s.keys.persist("k"); },
   });
 }
 

@@ -12,6 +12,7 @@
 
 #include "format/segment.hpp"
 #include "format/stream_file.hpp"
+#include "support/files.hpp"
 #include "support/support.hpp"
 
 namespace shmq::test {
@@ -452,13 +453,13 @@ TEST_P(Repairing, KeepsDeadlinesAndTheTimersOfLogs) {
   open().stream("has a timer");
   for (const char* name : {"s", "one", "has a timer"}) open().keys().expire_at(name, deadline);
   overwrite(file, record_of(file, 300) + offsetof(format::RecordHeader, size), "\xff\xff\xff\x03");
-  overwrite(path / "strings", content_of(path / "strings").find("value of two"), "V");
+  damage_in_file(only_table_in(path), "value of two");
   static_cast<void>(repair());
   for (const char* name : {"s", "one"}) {
     EXPECT_TRUE(open().keys().exists(name));  // On a disk, this recovers the new file.
     EXPECT_EQ(observe().key(name).value().deadline, deadline);
   }
-  EXPECT_NE(content_of(path / "strings").find("has a timer"), std::string::npos);
+  EXPECT_NE(content_of(only_table_in(path)).find("has a timer"), std::string::npos);
 }
 
 TEST_P(Repairing, AnnouncesALostSegmentAndDestroysNoCopyOrStranger) {
@@ -479,7 +480,7 @@ TEST_P(Repairing, AnnouncesALostSegmentAndDestroysNoCopyOrStranger) {
 TEST_P(Repairing, SavesListsAndStrings) {
   overwrite(path / "list.stream",
             record_of(path / "list.stream", 3) + offsetof(format::RecordHeader, index), "x");
-  overwrite(path / "strings", content_of(path / "strings").find("value of two"), "V");
+  damage_in_file(only_table_in(path), "value of two");
   const std::string losses = repair();
   EXPECT_NE(losses.find("1 element"), std::string::npos) << losses;
   EXPECT_NE(losses.find("a string may be missing"), std::string::npos) << losses;
@@ -568,7 +569,8 @@ TEST_P(Repairing, SurvivesAnyDamageAndLeavesAStoreThatWorks) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     std::mt19937_64 random(static_cast<unsigned>(seed));
     restore(scratch.path() / "original", path);
-    const fs::path victim = seed % 6 == 0   ? path / "strings"
+    const fs::path victim = seed % 12 == 0  ? path / "strings"
+                            : seed % 6 == 0 ? only_table_in(path)
                             : seed % 6 == 1 ? path / "list.stream"
                                             : file;
     damage(victim, random);

@@ -11,7 +11,8 @@
 #include <thread>
 
 #include "faults/campaign.hpp"
-#include "keys/strings.hpp"
+#include "format/strings_file.hpp"
+#include "support/files.hpp"
 
 namespace shmq::test {
 namespace {
@@ -41,15 +42,9 @@ class KeysTest : public StoreTest {
     }
   }
 
-  // Replaced files too, as long as this process has them open.
   [[nodiscard]] std::uint64_t string_memory() const {
-    std::uint64_t bytes = 0;
-    for (const auto& open : fs::directory_iterator("/proc/self/fd")) {
-      std::error_code ignored;
-      if (fs::read_symlink(open, ignored).native().starts_with((path / "strings").native())) {
-        bytes += memory_of(open);
-      }
-    }
+    std::uint64_t bytes = memory_of(path / "strings");
+    for (const fs::path& table : tables_in(path)) bytes += memory_of(table);
     return bytes;
   }
 
@@ -135,26 +130,27 @@ TEST_F(KeysTest, IncrementsOfProcessesAndThreadsAddUpWhileAReaderSeesThemRise) {
   EXPECT_EQ(keys.get("n"), std::to_string(4 * each));
 }
 
-TEST_F(KeysTest, ManyStringsShareOneFileWhoseMemoryReturnsDespiteIdleHandles) {
+TEST_F(KeysTest, TheMemoryOfStringsReturnsDespiteIdleHandles) {
   const std::size_t count = is_soak() ? 1'000'000 : 100'000;
   set_many(count);
   const Keys idle = attach().keys();
   EXPECT_EQ(idle.size(), count);
-  EXPECT_EQ(std::distance(fs::directory_iterator(path), {}), 2);
-  EXPECT_LT(memory_of(path / "strings"), 128 * count);
+  EXPECT_TRUE(eventually([&] { return keys.exists("key:0") && string_memory() < 160 * count; }));
+  const fs::path large = std::ranges::max(tables_in(path), {}, memory_of);
+  const os::File still_open(os::open_at(AT_FDCWD, large.c_str(), O_RDONLY), large);
   for (std::size_t number = 1; number < count; ++number) {
     ASSERT_EQ(keys.take(numbered(number)), std::to_string(number));
   }
-  EXPECT_LT(string_memory(), 256 * kib);
+  EXPECT_TRUE(eventually([&] { return keys.exists("key:0") && string_memory() < 512 * kib; }));
+  EXPECT_EQ(still_open.status().memory, 0U);
   EXPECT_EQ(idle.names(), Texts{"key:0"});
 
   set_many(20'000);
   store.stream("s").add({{"a", "b"}});
   EXPECT_EQ(idle.size(), 20'001U);
   keys.clear();
-  EXPECT_LT(string_memory(), 16 * kib);
   EXPECT_EQ(idle.size(), 0U);
-  EXPECT_EQ(std::distance(fs::directory_iterator(path), {}), 1);
+  EXPECT_EQ(files_in(path), (Texts{"store", "strings"}));
 }
 
 TEST_F(KeysTest, AScanReturnsOnceEachKeyThatStaysWhileTheTableGrowsAndShrinks) {
@@ -308,33 +304,17 @@ TEST_F(KeysTest, AddsAndPushesKeepADeadlineAndAnEmptiedListLosesIt) {
   EXPECT_EQ(heard(subscriber), (Texts{"lpop l", "rpop l", "del l", "rpush l"}));
 }
 
-TEST_F(KeysTest, APausedWriterOfStringsHoldsUpOnlyOtherSuchWrites) {
-  keys.set("k", "v");
-  keys.set("old", "v", {.ttl = 1ms});
-  Subscriber subscriber = listen("Etlg");
-  Child writer([&] {
-    peers::Peer peer(path, os::access_for({}));
-    keys::Strings strings(peer);
-    keys::WriterLock lock(strings);
-    lock.announce("s");
-    stop_here();
-  });
-  writer.await_pause();
-  outlast(wall_now() + 1ms);
-  store.stream("s").add({{"a", "b"}});
-  store.list("old").push(Side::left, "v");
-  EXPECT_TRUE(keys.remove("s"));
-  EXPECT_EQ(keys.get("k"), "v");
-  EXPECT_EQ(attach().keys().names(), (Texts{"k", "old"}));
-  EXPECT_EQ(heard(subscriber), (Texts{"xadd s", "lpush old", "del s"}));
-
-  Child next([&] { keys.set("k", "w"); });
-  std::this_thread::sleep_for(20ms);
-  EXPECT_EQ(keys.get("k"), "v");
-  writer.kill();
-  EXPECT_TRUE(next.succeeds());
-  EXPECT_EQ(keys.get("k"), "w");
-  EXPECT_EQ(keys.type("old"), KeyType::list);
+TEST_F(KeysTest, ADeadlineThatGoesWithItsKeyLeavesNoMemory) {
+  for (std::size_t number = 0; number < 1000; ++number) {
+    const std::string name = std::string(400, 'r') + numbered(number);
+    List list = store.list(name);
+    list.push(Side::right, "x");
+    keys.expire(name, 24h);
+    list.pop(Side::left);
+    keys.set(name + "s", "x", {.ttl = 24h});
+    keys.remove(name + "s");
+  }
+  EXPECT_LT(string_memory(), 256 * kib);
 }
 
 TEST_F(KeysTest, ANearerDeadlineWakesAnEventLoopWhichThenHearsOfIt) {
@@ -386,48 +366,78 @@ TEST_F(KeysTest, ExpiredKeysReturnTheirMemoryWhenTheStoreIsOnlyAddedTo) {
   keys.expire("old", 200ms);
   EXPECT_TRUE(eventually([&] {
     add_keyed(busy, 0);
-    return !fs::exists(path / "old.stream") && string_memory() < 160 * kib;
+    return !fs::exists(path / "old.stream") && string_memory() < 256 * kib;
   }));
 }
 
-TEST_F(KeysTest, AnAddRemovesExpiredStringsButLeavesALongCompactionToTheirWriters) {
-  const Stream busy = store.stream("busy", {.capacity = mib, .policy = Policy::drop_oldest});
-  keys.set("lasting", std::string(256 * kib, 'x'));
-  keys.set("brief", std::string(4 * mib, 'x'), {.ttl = 200ms});
-  const Observer observer = Observer::open(path.native());
-  ASSERT_TRUE(eventually([&] {
-    add_keyed(busy, 0);
-    return observer.store().strings == 1;
-  }));
-  EXPECT_GT(string_memory(), 4 * mib);
-  keys.set("other", "");
-  EXPECT_LT(string_memory(), 2 * mib);
+TEST_F(KeysTest, ABurstOfExpiriesKeepsToThePaceOfASubscriberThatReads) {
+  constexpr std::size_t count = 40'000;
+  set_many(count);
+  keys.set_events("Ex");
+  const SharedArray<std::atomic<bool>> has_heard_all(1);
+  Child slow([&] {
+    Subscriber subscriber = store.subscriber({.capacity = 256 * kib});
+    subscriber.subscribe("__keyevent@0__:expired");
+    for (std::size_t heard = 0; heard < count; std::this_thread::sleep_for(1ms)) {
+      const Publications events = subscriber.receive({.count = 256, .block = patience});
+      has_heard_all[0] =
+          events.empty() || events.missed() != 0 || (heard += events.size()) == count;
+      ASSERT_TRUE(!events.empty() && events.missed() == 0) << heard;
+    }
+  });
+  slow.await_sleep();
+  Texts names;
+  for (std::size_t number = 0; number < count; ++number) names.push_back(numbered(number));
+  std::vector<Field> strings;
+  for (const std::string& name : names) strings.push_back({name, ""});
+  keys.set_all(strings, {.ttl = 100ms});
+  while (!has_heard_all[0]) static_cast<void>(attach());
+  EXPECT_TRUE(slow.succeeds());
+}
+
+TEST_F(KeysTest, ASubscriberThatHasStoppedReadingDoesNotKeepExpiredKeys) {
+  keys.set_events("Ex");
+  Subscriber stopped = store.subscriber({.capacity = 256 * kib});
+  stopped.subscribe("__keyevent@0__:expired");
+  set_many(20'000, {.ttl = 100ms});
+  const auto began = std::chrono::steady_clock::now();
+  EXPECT_TRUE(eventually([&] { return keys.size() == 0; }));
+  EXPECT_LT(std::chrono::steady_clock::now() - began, patience / 2);  // A reader gets a minute.
 }
 
 TEST_F(KeysTest, DamageToTheStringsIsReportedAndClearingMendsIt) {
   keys.set("name", "precious");
-  std::fstream(path / "strings").seekp(8192 + 24 + 4).put('P');
+  damage_in_file(only_table_in(path), "precious");
   EXPECT_TRUE(
       fails_with(Errc::corrupt, [&] { static_cast<void>(keys.get("name")); }, {"checksum"}));
-  fs::resize_file(path / "strings", 16 * kib);
+  fs::resize_file(only_table_in(path), 4 * kib);
   EXPECT_TRUE(fails_with(Errc::corrupt, [&] { attach().keys().set("other", ""); }));
-  keys.clear();
+  attach().keys().clear();
   EXPECT_TRUE(keys.set("name", "v", {.only_if = SetIf::absent}));
+
+  write_word(path / "strings", 0, 'x');
+  EXPECT_TRUE(fails_with(Errc::foreign_file, [&] { attach().keys().set("other", ""); }));
+  attach().keys().clear();
+  EXPECT_EQ(files_in(path), Texts{"store"});
+  EXPECT_TRUE(eventually([&] { return !keys.exists("name"); }));
 }
 
 TEST_F(KeysTest, RandomDamageGivesAnErrorAndNeverAWrongValue) {
   std::mt19937_64 random(choose_seed());
-  // The header's fields, the index, the records and the heap.
-  const std::array<std::pair<std::size_t, std::size_t>, 4> parts{
-      {{32, 144}, {4096, 4096}, {8192, 1600}, {8192 + 128 * kib, 640}}};
+  const format::KeyTableLayout layout{format::KeyTableLayout::min_buckets};
+  // The root's words; and the table's header, tree, index and records.
+  const std::array<std::pair<std::size_t, std::size_t>, 5> parts{
+      {{32, 240}, {32, 128}, {256, 600}, {layout.index(), 8192}, {layout.records(), 2240}}};
   for (int round = 0; round < (is_soak() ? 20'000 : 400); ++round) {
-    keys.clear();
+    const fs::path fresh = scratch.path() / "fresh";
+    fs::remove_all(fresh);
+    keys = Store::open(fresh.native()).keys();
     set_many(40, {.ttl = 1h});
-    const auto [start, size] = parts.at(random() % parts.size());
-    std::fstream(path / "strings")
-        .seekp(static_cast<std::streamoff>(start + random() % size))
-        .put(static_cast<char>(random()));
-    const Keys damaged = attach().keys();
+    const std::size_t part = random() % parts.size();
+    write_word(part == 0 ? fresh / "strings" : only_table_in(fresh),
+               parts.at(part).first + random() % parts.at(part).second,
+               static_cast<char>(random()));
+    const Keys damaged = Store::open(fresh.native()).keys();
     for (std::size_t number = 0; number < 40; ++number) {
       try {
         const std::string right = std::to_string(number);

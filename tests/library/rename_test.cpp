@@ -8,7 +8,6 @@
 #include "catalog/rename.hpp"
 #include "faults/campaign.hpp"
 #include "keys/kinds.hpp"
-#include "keys/strings.hpp"
 
 namespace shmq::test {
 namespace {
@@ -165,27 +164,33 @@ TEST_F(RenameTest, ReadersThatAreBlockedOnEitherNameAreTold) {
   for (Child& child : children) EXPECT_TRUE(child.succeeds());
 }
 
-TEST_F(RenameTest, AnExpireThatHasWaitedForADeadRenamerFindsTheKeyGone) {
+TEST_F(RenameTest, WhoeverFinishesADeadRenamersWorkMovesTheTimerAndRemovesTheString) {
   store.stream("from");
-  Child renamer([&] {
+  space.expire("from", 300ms);
+  space.set("to", "in the way");
+  {
     peers::Peer peer(path, os::access_for({}));
-    shmq::keys::Strings strings(peer);
-    const shmq::keys::WriterLock lock(strings);
     const auto log = catalog::open_log(peer, shmq::keys::key_logs(), "from");
-    stop_here();
     catalog::propose_name(*log, "to");
     catalog::link_proposed_name(*log);
-    stop_here();
-  });
-  renamer.await_pause();
-  Child expirer([&] { EXPECT_FALSE(space.expire("from", 1h)); });
-  std::this_thread::sleep_for(50ms);  // It has then probably opened the stream.
-  renamer.resume();
-  renamer.await_pause();
-  renamer.kill();
-  EXPECT_TRUE(expirer.succeeds());
-  EXPECT_EQ(space.names(), Names{"to"});
-  EXPECT_FALSE(space.expiry("to").deadline);
+  }
+  EXPECT_FALSE(attach().keys().exists("from"));
+  EXPECT_NE(space.type("to"), KeyType::string);
+  EXPECT_TRUE(eventually(
+      [&] { return !space.exists("other") && !std::filesystem::exists(path / "to.stream"); }));
+}
+
+TEST_F(RenameTest, RenamingIfFreeLeavesATakenNameAlone) {
+  space.set("string", "v");
+  store.stream("stream");
+  for (const char* const from : {"string", "stream"}) {
+    for (const char* const to : {"string", "stream"})
+      EXPECT_EQ(space.rename_if_free(from, to), Renamed::name_taken);
+    EXPECT_EQ(space.rename_if_free("missing", from), Renamed::no_such_key);
+    EXPECT_EQ(space.rename_if_free(from, "free"), Renamed::done);
+    EXPECT_EQ(space.rename_if_free("free", from), Renamed::done);
+  }
+  EXPECT_EQ(space.names(), (Names{"stream", "string"}));
 }
 
 TEST_F(RenameTest, ADamagedCountOfRenamesIsAnErrorAndNeverAHang) {

@@ -11,7 +11,7 @@ target_compile_options(shmq_scheduled PUBLIC -O1 PRIVATE -fsemantic-interpositio
 
 add_executable(shmq_schedule_tests
   actor.cpp explore.cpp history.cpp lists_test.cpp protocols_test.cpp scheduler.cpp
-  schedules_test.cpp snapshots_test.cpp)
+  schedules_test.cpp snapshots_test.cpp strings_test.cpp)
 target_include_directories(shmq_schedule_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(shmq_schedule_tests
   PRIVATE shmq_scheduled shmq_test_support GTest::gtest_main)

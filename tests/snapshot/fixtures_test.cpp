@@ -1,4 +1,5 @@
 // Files that earlier versions wrote. Never regenerate one to make these pass.
+#include <shmq/maintenance.hpp>
 #include <shmq/observer.hpp>
 
 #include "format/hash.hpp"
@@ -75,6 +76,22 @@ TEST(Fixtures, AnOlderStoreIsUpgradedOnlyOnceItsUsersHaveGone) {
   const Store first = Store::open(path.native());
   EXPECT_EQ(version(), format::version);
   expect_sample(path, fixture("store", 2, ".txt"));
+}
+
+TEST(Fixtures, DamagedOlderStringsAreKeptUntilARepairSavesTheRest) {
+  const ScratchDirectory home;
+  run_tar(home.path(), {"xf", fixture("store", 2, ".zip")});
+  const std::filesystem::path path = home.path() / "memory";
+  const std::size_t keys_before = Observer::open(path.native()).keys().size();
+  damage_in_file(path / "strings", "stock");
+  {
+    const Store store = Store::open(path.native());
+    EXPECT_TRUE(fails_with(Errc::corrupt, [&] { store.keys().set("k", "v"); }, {"strings"}));
+    EXPECT_GT(store.stream("orders").length(), 0U);
+    EXPECT_TRUE(tables_in(path).empty());
+  }
+  repair_store(path.native(), Observer::open(path.native()).check());
+  EXPECT_EQ(Store::open(path.native()).keys().size(), keys_before - 1);
 }
 
 TEST(Fixtures, AnOlderStoreOnADiskIsObservedWithoutARecovery) {

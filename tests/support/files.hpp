@@ -24,6 +24,21 @@ inline std::vector<std::string> files_in(const std::filesystem::path& directory)
   return names;
 }
 
+/// The paths of a store's tables of strings.
+inline std::vector<std::filesystem::path> tables_in(const std::filesystem::path& store) {
+  std::vector<std::filesystem::path> tables;
+  for (const std::string& name : files_in(store)) {
+    if (name.starts_with("strings-") && !name.ends_with(".damaged")) tables.push_back(store / name);
+  }
+  return tables;
+}
+
+/// For a store whose strings have never been compacted.
+inline std::filesystem::path only_table_in(const std::filesystem::path& store) {
+  require(tables_in(store).size() == 1, store, " has not exactly one table of strings");
+  return tables_in(store).front();
+}
+
 template <class Word>
 Word read_word(const std::filesystem::path& file, std::uint64_t offset) {
   Word word{};

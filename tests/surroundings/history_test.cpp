@@ -114,6 +114,25 @@ TEST_F(CrowdedShm, AConsumedNewestSegmentGivesWayWithNoPageFree) {
   });
 }
 
+TEST_F(CrowdedShm, StringsAreCompactedWhileTheirCopyStillFits) {
+  in_64_mib([](const Store& store) {
+    const std::string value(100 * kib, 'x');
+    for (int step = 0; step < 2500; ++step) store.keys().set(std::to_string(step % 250), value);
+  });
+}
+
+TEST_F(CrowdedShm, DeletingAllStringsFreesTheirMemoryWithNoPageFree) {
+  in_64_mib([](const Store& store) {
+    const std::string value(100 * kib, 'x');
+    for (int name = 0; name < 100; ++name) store.keys().set(std::to_string(name), value);
+    take_every_free_page();
+    for (int name = 0; name < 100; ++name) ASSERT_TRUE(store.keys().remove(std::to_string(name)));
+    EXPECT_TRUE(eventually([&] {
+      return !store.keys().exists("0") && std::filesystem::space("/dev/shm").available > 9 * mib;
+    }));
+  });
+}
+
 TEST_F(CrowdedShm, AnotherKeysNeedCostsAReservationNothing) {
   in_64_mib([](const Store& store) {
     const Stream stream = store.stream("s", {.groups = {"g"}});
