@@ -9,6 +9,14 @@ namespace shmq::test::differential {
 inline constexpr auto key_forms = std::to_array<Form>({
     {"SET", 4, "<name> <value>"},
     {"SET", 20, "<name> <value> [<if>] [GET] [<lifetime>]"},
+    {"SET", 12, "<name> <value> <if-value> [GET] [<lifetime>]"},
+    {"MSET", 4, "<name> <value> [<name> <value>] [<name> <value>]"},
+    {"MSETNX", 6, "<name> <value> [<name> <value>] [<name> <value>]"},
+    {"GETEX", 8, "<name> [<new-lifetime>]"},
+    {"DELEX", 8, "<name> [<if-value>]"},
+    {"APPEND", 4, "<name> <value>"},
+    {"INCRBYFLOAT", 6, "<name> <float>"},
+    {"RENAMENX", 6, "<name> <name>"},
     {"SETNX", 3, "<name> <value>"},
     {"SETEX", 2, "<name> <ttl> <value>"},
     {"PSETEX", 2, "<name> <ttl> <value>"},
@@ -52,9 +60,12 @@ inline constexpr auto key_forms = std::to_array<Form>({
 
 inline constexpr auto key_rules = std::to_array<Rule>({
     {"<name>", "s|s|s|t|t|m|<key>|<rare-key>"},
-    {"<value>", "<text>|<number>|<number>"},
+    {"<value>", "v|<text>|<number>|<number>"},
     {"<number>", "0|1|7|-3|<next>|9223372036854775806|-9223372036854775807|<bad-number>"},
     {"<if>", "NX|XX"},
+    {"<if-value>", "IFEQ v|IFNE v|IFEQ <value>|IFNE <value>"},
+    {"<float>", "<number>|0.1|-2.5|3e20|-1e-18|0x1p4|+7|inf|nan|1e5000"},
+    {"<new-lifetime>", "EX <ttl>|PX <ttl>|EXAT <deadline>|PXAT <deadline>|PERSIST"},
     {"<lifetime>", "EX <ttl>|PX <ttl>|EXAT <deadline>|PXAT <deadline>|KEEPTTL"},
     {"<ttl>", "1000000|2000000|3000000|4000000000|0|-1|9223372036854775807"},
     {"<deadline>", "9000000000000|9000000000001|9000000001499|1|0|-1|9223372036854775807"},

@@ -61,7 +61,14 @@ class KeyAllowances {
     // Redis has more settings.
     if (is(words[0], {"CONFIG"})) return std::ranges::count(words, "*") == 0;
     for (std::size_t at = 2; at < words.size(); ++at) {
-      const bool is_ttl = is(words[0], {"SET"})
+      // Redis lets some conditions follow a comparison, and shmq takes only one condition.
+      if (is(words[0], {"SET"}) && at > 4 && is(words[at], {"NX", "XX"}) &&
+          std::ranges::any_of(words, [](auto& word) {
+            return is(word, {"IFEQ", "IFNE"});
+          })) {
+        return false;
+      }
+      const bool is_ttl = is(words[0], {"SET", "GETEX"})
                               ? is(words[at - 1], {"EX", "PX"})
                               : at == 2 && is(words[0], {"SETEX", "PSETEX", "EXPIRE", "PEXPIRE"});
       const Integer time = std::strtoll(words[at].c_str(), nullptr, 10);

@@ -13,6 +13,7 @@ Reply flushall(Call& call);
 Reply matching_keys(Call& call);
 Reply ping(Call& call);
 Reply rename_key(Call& call);
+Reply renamenx(Call& call);
 Reply scan(Call& call);
 Reply type(Call& call);
 
@@ -33,14 +34,20 @@ Reply pttl(Call& call);
 Reply ttl(Call& call);
 
 // strings.cpp
+Reply append(Call& call);
 Reply decr(Call& call);
 Reply decrby(Call& call);
+Reply delex(Call& call);
 Reply get(Call& call);
 Reply getdel(Call& call);
+Reply getex(Call& call);
 Reply getset(Call& call);
 Reply incr(Call& call);
 Reply incrby(Call& call);
+Reply incrbyfloat(Call& call);
 Reply mget(Call& call);
+Reply mset(Call& call);
+Reply msetnx(Call& call);
 Reply psetex(Call& call);
 Reply set(Call& call);
 Reply setex(Call& call);

@@ -58,6 +58,17 @@ Reply rename_key(Call& call) {
   return ok;
 }
 
+Reply renamenx(Call& call) {
+  const std::string_view from = call.args.take();
+  const std::string_view to = call.args.take();
+  const Renamed renamed = call.keys.store().keys().rename_if_free(from, to);
+  if (renamed == Renamed::no_such_key) throw Refusal{"ERR no such key"};
+  if (renamed == Renamed::name_taken) return Integer{0};
+  call.keys.forget(from);
+  call.keys.forget(to);
+  return Integer{1};
+}
+
 Reply ping(Call& call) {
   if (call.args.empty()) return Status{"PONG"};
   return Bulk(call.args.take());

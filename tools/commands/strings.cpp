@@ -1,4 +1,6 @@
 // Strings and counters.
+#include <cerrno>
+#include <cmath>
 #include <limits>
 
 #include "commands/deadlines.hpp"
@@ -34,6 +36,63 @@ void choose(Choice& chosen, Choice choice) {
   chosen = choice;
 }
 
+// The options that say how long a string lasts. Their time is judged after all the syntax.
+class Lifetime {
+ public:
+  /// `plain` is the command's one such option that has no time.
+  Lifetime(std::string_view plain, std::string_view command) : plain_(plain), command_(command) {}
+
+  void take(Arguments& args) {
+    const std::string_view word = args.take();
+    std::string_view known;
+    for (const std::string_view option : {plain_, {"EX"}, {"PX"}, {"EXAT"}, {"PXAT"}}) {
+      if (is_keyword(word, option)) known = option;
+    }
+    if (known.empty()) refuse_syntax();
+    choose(chosen_, known);
+    if (!is_plain()) time_ = args.take();
+  }
+  [[nodiscard]] bool is_plain() const noexcept { return chosen_ == plain_; }
+  void apply(SetOptions& options) const {
+    if (chosen_.empty() || is_plain()) return;
+    set_lifetime(options, time_, chosen_[0] == 'E' ? TimeUnit::seconds : TimeUnit::milliseconds,
+                 chosen_.ends_with("AT"), command_);
+  }
+
+ private:
+  std::string_view plain_;
+  std::string_view command_;
+  std::string_view chosen_;
+  std::string_view time_;
+};
+
+bool take_comparison(Arguments& args, SetOptions& options) {
+  args.reject_unsupported({"IFDEQ", "IFDNE"});
+  const bool is_equal = args.take_keyword("IFEQ", 1);
+  if (!is_equal && !args.take_keyword("IFNE", 1)) return false;
+  choose(options.only_if, is_equal ? SetIf::equal : SetIf::different);
+  options.expected = args.take();
+  return true;
+}
+
+bool set_pairs(Call& call, SetIf only_if, std::string_view command) {
+  if (call.args.size() % 2 != 0) refuse_arity(command);
+  std::vector<Field> strings;
+  while (!call.args.empty()) strings.push_back({call.args.take(), call.args.take()});
+  return call.keys.store().keys().set_all(strings, {.only_if = only_if, .replace_any_type = true});
+}
+
+std::optional<long double> parse_float(std::string_view text) {
+  const std::string terminated(text);
+  char* end = nullptr;
+  errno = 0;
+  const long double value = std::strtold(terminated.c_str(), &end);
+  const bool is_whole = !text.empty() && end == terminated.c_str() + text.size() &&
+                        std::isspace(static_cast<unsigned char>(text[0])) == 0;
+  const bool is_lost = errno == ERANGE && (std::isinf(value) || value == 0);
+  return is_whole && !is_lost && !std::isnan(value) ? std::optional(value) : std::nullopt;
+}
+
 }  // namespace
 
 Reply set(Call& call) {
@@ -41,37 +100,83 @@ Reply set(Call& call) {
   const std::string_view value = call.args.take();
   SetOptions options{.replace_any_type = true};
   bool wants_previous = false;
-  std::string_view lifetime;
-  std::string_view time;
+  Lifetime lifetime("KEEPTTL", "set");
   while (!call.args.empty()) {
-    call.args.reject_unsupported({"IFEQ", "IFNE", "IFDEQ", "IFDNE"});
     if (call.args.take_keyword("NX")) {
       choose(options.only_if, SetIf::absent);
     } else if (call.args.take_keyword("XX")) {
       choose(options.only_if, SetIf::present);
     } else if (call.args.take_keyword("GET")) {
       wants_previous = true;
-    } else if (call.args.take_keyword("KEEPTTL")) {
-      choose<std::string_view>(lifetime, "KEEPTTL");
-      options.keep_deadline = true;
-    } else {
-      const std::string_view word = call.args.take();
-      std::string_view known;
-      for (const std::string_view option : {"EX", "PX", "EXAT", "PXAT"}) {
-        if (is_keyword(word, option)) known = option;
-      }
-      if (known.empty()) refuse_syntax();
-      choose(lifetime, known);
-      time = call.args.take();
+    } else if (!take_comparison(call.args, options)) {
+      lifetime.take(call.args);
     }
   }
-  if (!lifetime.empty() && !options.keep_deadline) {
-    set_lifetime(options, time, lifetime[0] == 'E' ? TimeUnit::seconds : TimeUnit::milliseconds,
-                 lifetime.ends_with("AT"), "set");
-  }
+  lifetime.apply(options);
+  options.keep_deadline = lifetime.is_plain();
   if (wants_previous)
     return bulk_or_null(call.keys.store().keys().exchange(key, value, options).previous);
   return call.keys.store().keys().set(key, value, options) ? Reply(ok) : Reply(NullBulk{});
+}
+
+Reply mset(Call& call) {
+  set_pairs(call, SetIf::always, "mset");
+  return ok;
+}
+
+Reply msetnx(Call& call) { return Integer{set_pairs(call, SetIf::absent, "msetnx")}; }
+
+// Redis looks at the key before it judges the time.
+Reply getex(Call& call) {
+  const std::string_view key = call.args.take();
+  const Keys keys = call.keys.store().keys();
+  if (call.args.empty()) return bulk_or_null(keys.get(key));
+  Lifetime lifetime("PERSIST", "getex");
+  while (!call.args.empty()) lifetime.take(call.args);
+  if (!keys.view(key)) return NullBulk{};
+  SetOptions options;
+  lifetime.apply(options);
+  using std::chrono::milliseconds;
+  if (options.ttl)
+    options.deadline = floor<milliseconds>(shmq::Deadline::clock::now()) + *options.ttl;
+  return bulk_or_null(keys.get_and_expire(key, options.deadline));
+}
+
+// Redis looks at the key before it judges the condition.
+Reply delex(Call& call) {
+  const std::string_view key = call.args.take();
+  if (call.args.empty()) return Integer{call.keys.remove(key)};
+  if (call.args.size() != 2) refuse_arity("delex");
+  const Keys keys = call.keys.store().keys();
+  const KeyType type = keys.type(key);
+  if (type == KeyType::none) return Integer{0};
+  if (type != KeyType::string)
+    throw Refusal{"ERR Key should be of string type if conditions are specified"};
+  SetOptions options{.deadline = shmq::Deadline()};
+  if (!take_comparison(call.args, options))
+    throw Refusal{"ERR Invalid condition. Use IFEQ, IFNE, IFDEQ, or IFDNE"};
+  const Exchange removal = keys.exchange(key, "", options);
+  return Integer{removal.stored && removal.previous};
+}
+
+Reply append(Call& call) {
+  const std::string_view key = call.args.take();
+  return count_reply(call.keys.store().keys().append(key, call.args.take()));
+}
+
+Reply incrbyfloat(Call& call) {
+  const std::string_view key = call.args.take();
+  const Keys keys = call.keys.store().keys();
+  const std::optional<long double> amount = parse_float(call.args.take());
+  try {
+    if (amount) return Bulk(keys.increment_float(key, *amount));
+    static_cast<void>(keys.view(key));  // A wrong type is reported first.
+  } catch (const Error& error) {
+    if (error.code() == Errc::overflow)
+      throw Refusal{"ERR increment would produce NaN or Infinity"};
+    if (error.code() != Errc::not_a_float) throw;
+  }
+  throw Refusal{"ERR value is not a valid float"};
 }
 
 Reply setnx(Call& call) {
@@ -94,22 +199,17 @@ Reply getdel(Call& call) { return bulk_or_null(call.keys.store().keys().take(cal
 
 Reply mget(Call& call) {
   Array values;
-  for (const std::string_view key : call.args.rest()) {
+  call.keys.store().keys().get_all(call.args.rest(), [&](std::optional<std::string_view> value) {
     call.budget.check();
-    try {
-      std::optional<std::string> value = call.keys.store().keys().get(key);
-      call.budget.spend(value ? value->size() : 0);
-      values.push_back(bulk_or_null(std::move(value)));
-    } catch (const Error& error) {
-      if (error.code() != Errc::wrong_type) throw;
-      values.emplace_back(NullBulk{});
-    }
-  }
+    call.budget.spend(value.value_or("").size());
+    values.push_back(value ? Reply(Bulk(*value)) : Reply(NullBulk{}));
+  });
   return values;
 }
 
 Reply string_length(Call& call) {
-  return count_reply(call.keys.store().keys().get(call.args.take()).value_or("").size());
+  const PinnedString value = call.keys.store().keys().view(call.args.take());
+  return count_reply(value.bytes().size());
 }
 
 Reply incr(Call& call) { return call.keys.store().keys().increment(call.args.take(), 1); }

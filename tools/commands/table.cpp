@@ -97,19 +97,26 @@ constexpr auto table = std::to_array<Command>({
     {"PUBSUB", "SHARDCHANNELS", 0, many, pubsub_shardchannels, "[pattern]"},
     {"PUBSUB", "SHARDNUMSUB", 0, many, pubsub_shardnumsub, "[shard-channel...]"},
     {"PUBSUB", "HELP", 0, 0, pubsub_help, ""},
-    {"SET", "", 2, many, set, "key value [NX|XX] [GET] [EX|PX|EXAT|PXAT time | KEEPTTL]"},
+    {"SET", "", 2, many, set,
+     "key value [NX|XX|IFEQ old|IFNE old] [GET] [EX|PX|EXAT|PXAT time | KEEPTTL]"},
     {"SETNX", "", 2, 2, setnx, "key value"},
     {"SETEX", "", 3, 3, setex, "key seconds value"},
     {"PSETEX", "", 3, 3, psetex, "key ms value"},
+    {"MSET", "", 2, many, mset, "(key value)..."},
+    {"MSETNX", "", 2, many, msetnx, "(key value)..."},
+    {"APPEND", "", 2, 2, append, "key value"},
     {"GET", "", 1, 1, get, "key"},
     {"MGET", "", 1, many, mget, "key..."},
     {"GETSET", "", 2, 2, getset, "key value"},
     {"GETDEL", "", 1, 1, getdel, "key"},
+    {"GETEX", "", 1, many, getex, "key [EX|PX|EXAT|PXAT time | PERSIST]"},
+    {"DELEX", "", 1, many, delex, "key [IFEQ|IFNE value]"},
     {"STRLEN", "", 1, 1, string_length, "key"},
     {"INCR", "", 1, 1, incr, "key"},
     {"DECR", "", 1, 1, decr, "key"},
     {"INCRBY", "", 2, 2, incrby, "key amount"},
     {"DECRBY", "", 2, 2, decrby, "key amount"},
+    {"INCRBYFLOAT", "", 2, 2, incrbyfloat, "key amount"},
     {"EXPIRE", "", 2, many, expire, "key seconds [NX|XX|GT|LT]"},
     {"PEXPIRE", "", 2, many, pexpire, "key ms [NX|XX|GT|LT]"},
     {"EXPIREAT", "", 2, many, expireat, "key unix-seconds [NX|XX|GT|LT]"},
@@ -123,6 +130,7 @@ constexpr auto table = std::to_array<Command>({
     {"DEL", "", 1, many, del, "key..."},
     {"EXISTS", "", 1, many, exists, "key..."},
     {"RENAME", "", 2, 2, rename_key, "source target"},
+    {"RENAMENX", "", 2, 2, renamenx, "source target"},
     {"TYPE", "", 1, 1, type, "key"},
     {"KEYS", "", 1, 1, matching_keys, "pattern"},
     {"SCAN", "", 1, many, scan, "cursor [MATCH pattern] [COUNT count] [TYPE type]"},
@@ -137,9 +145,9 @@ constexpr auto table = std::to_array<Command>({
 });
 
 // Redis's commands for the same types that shmq lacks.
-constexpr auto unsupported = std::to_array<std::string_view>(
-    {"APPEND", "GETEX", "GETRANGE", "SETRANGE", "INCRBYFLOAT", "MSET", "MSETNX", "COPY", "DUMP",
-     "RESTORE", "MOVE", "RENAMENX", "RANDOMKEY", "TOUCH", "LINSERT", "LSET"});
+constexpr auto unsupported =
+    std::to_array<std::string_view>({"GETRANGE", "SETRANGE", "COPY", "DUMP", "RESTORE", "MOVE",
+                                     "RANDOMKEY", "TOUCH", "LINSERT", "LSET"});
 
 // How much of the caller's words an error repeats.
 constexpr std::size_t quoted_bytes = 128;

@@ -31,7 +31,7 @@ Role role_of(const Command& command) {
   if (command.name.ends_with("PUBLISH")) return Role::publishes;
   if (command.name.ends_with("SUBSCRIBE")) return Role::subscribes;
   if (is_among(command, {"XADD", "LPUSH", "RPUSH", "LMOVE", "BLMOVE", "RPOPLPUSH", "BRPOPLPUSH",
-                         "RENAME", "XGROUP", "DEL", "UNLINK"})) {
+                         "RENAME", "RENAMENX", "DELEX", "XGROUP", "DEL", "UNLINK"})) {
     return Role::feeds;
   }
   const bool reads = is_among(
@@ -45,10 +45,11 @@ Role role_of(const Command& command) {
 Write write_of(const Command& command, Role role) {
   if (role != Role::writes && role != Role::feeds) return Write::nothing;
   if (is_among(command, {"XADD", "LPUSH", "RPUSH", "LPUSHX", "RPUSHX"})) return Write::addition;
-  if (is_among(command, {"XREADGROUP", "XACK",   "XACKDEL", "XNACK", "XCLAIM", "XAUTOCLAIM",
-                         "XDEL",       "XDELEX", "XTRIM",   "LPOP",  "RPOP",   "BLPOP",
-                         "BRPOP",      "LMPOP",  "BLMPOP",  "LMOVE", "BLMOVE", "RPOPLPUSH",
-                         "BRPOPLPUSH", "LREM",   "LTRIM",   "DEL",   "UNLINK", "GETDEL"})) {
+  if (is_among(command,
+               {"XREADGROUP", "XACK",   "XACKDEL", "XNACK",     "XCLAIM",     "XAUTOCLAIM", "XDEL",
+                "XDELEX",     "XTRIM",  "LPOP",    "RPOP",      "BLPOP",      "BRPOP",      "LMPOP",
+                "BLMPOP",     "LMOVE",  "BLMOVE",  "RPOPLPUSH", "BRPOPLPUSH", "LREM",       "LTRIM",
+                "DEL",        "UNLINK", "GETDEL",  "DELEX"})) {
     return Write::removal;
   }
   const auto has = [&](std::string_view part) {
