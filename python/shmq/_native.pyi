@@ -139,6 +139,33 @@ class Entry:
     One entry, read like a dict of names and `bytes`. A raw entry has the one field 'payload'. It stays valid as long as it lives.
     """
 
+    def __getitem__(self, arg: str | typing_extensions.Buffer, /) -> bytes: ...
+
+    @overload
+    def get(self, name: str | typing_extensions.Buffer) -> bytes | None: ...
+
+    @overload
+    def get(self, name: str | typing_extensions.Buffer, default: Any) -> bytes | Any: ...
+
+    def __eq__(self, other: object, /) -> bool: ...
+
+    def __hash__(self) -> int: ...
+
+    def __contains__(self, arg: str | typing_extensions.Buffer, /) -> bool: ...
+
+    def __len__(self) -> int: ...
+
+    def __iter__(self) -> Iterator[str]: ...
+
+    def keys(self) -> list[str]:
+        """In order. A name may repeat."""
+
+    def values(self) -> list[bytes]: ...
+
+    def items(self) -> list[tuple[str, bytes]]: ...
+
+    def __repr__(self) -> str: ...
+
     @property
     def id(self) -> Id: ...
 
@@ -170,33 +197,6 @@ class Entry:
         """
         The payload as a read-only NumPy array, with no copy. It is valid as long as it lives. The arguments take the place of the fields 'dtype' and 'shape'.
         """
-
-    def __getitem__(self, arg: str | typing_extensions.Buffer, /) -> bytes: ...
-
-    @overload
-    def get(self, name: str | typing_extensions.Buffer) -> bytes | None: ...
-
-    @overload
-    def get(self, name: str | typing_extensions.Buffer, default: Any) -> bytes | Any: ...
-
-    def __eq__(self, other: object, /) -> bool: ...
-
-    def __hash__(self) -> int: ...
-
-    def __contains__(self, arg: str | typing_extensions.Buffer, /) -> bool: ...
-
-    def __len__(self) -> int: ...
-
-    def __iter__(self) -> Iterator[str]: ...
-
-    def keys(self) -> list[str]:
-        """In order. A name may repeat."""
-
-    def values(self) -> list[bytes]: ...
-
-    def items(self) -> list[tuple[str, bytes]]: ...
-
-    def __repr__(self) -> str: ...
 
 class Batch:
     """The entries of one read, as a sequence."""
@@ -849,6 +849,31 @@ class KeysBase:
     def increment(self, name: str | typing_extensions.Buffer, by: int = 1) -> int:
         """
         Adds to a decimal integer, and returns the sum. A missing key counts as 0.
+        """
+
+    def compare_and_set(self, name: str | typing_extensions.Buffer, expected: str | typing_extensions.Buffer | float, desired: str | typing_extensions.Buffer | float, *, ttl: float | datetime.timedelta | None = None, keep_ttl: bool = False) -> bool:
+        """`set`, only if the string has the value `expected`."""
+
+    def compare_and_remove(self, name: str | typing_extensions.Buffer, expected: str | typing_extensions.Buffer | float) -> bool:
+        """Deletes a string, only if it has the value `expected`."""
+
+    def set_all(self, strings: Mapping[Any, Any] | Sequence[tuple[str | typing_extensions.Buffer, str | typing_extensions.Buffer | float | Id]] | str | typing_extensions.Buffer | Entry, *, ttl: float | datetime.timedelta | None = None, only_if: Literal['always', 'absent', 'present'] = 'always') -> bool:
+        """
+        Sets a dict of strings in one step, or none unless `only_if` holds for each.
+        """
+
+    def get_all(self, names: Iterable[str | typing_extensions.Buffer]) -> list[bytes | None]:
+        """The values of several strings, all as they were at one moment."""
+
+    def append(self, name: str | typing_extensions.Buffer, tail: str | typing_extensions.Buffer | float) -> int:
+        """Returns the string's new length."""
+
+    def increment_float(self, name: str | typing_extensions.Buffer, by: float) -> float:
+        """Adds to a decimal number, and returns the sum."""
+
+    def view(self, name: str | typing_extensions.Buffer) -> memoryview | None:
+        """
+        As `get`, with no copy. While it lives, it keeps the memory of all strings as they were, so let go of it soon.
         """
 
     def type(self, name: str | typing_extensions.Buffer) -> Literal['none', 'string', 'stream', 'list']: ...

@@ -84,48 +84,9 @@ std::string describe(const PyEntry& self) {
   return text + '>';
 }
 
-void bind_entry(nb::module_& module) {
+void bind_fields(nb::class_<PyEntry>& type) {
   using Pair = nb::typed<nb::tuple, nb::str, nb::bytes>;
-  nb::class_<PyEntry>(module, "Entry",
-                      "One entry, read like a dict of names and `bytes`. A raw entry has the one "
-                      "field 'payload'. It stays valid as long as it lives.")
-      .def_prop_ro("id", [](const PyEntry& self) { return self.get().id(); })
-      .def_prop_ro(
-          "deliveries", [](const PyEntry& self) { return self.get().deliveries(); },
-          "How often the group has delivered it, this time included. Zero outside a group.")
-      .def_prop_ro("is_raw", [](const PyEntry& self) { return self.get().is_raw(); })
-      .def_prop_ro(
-          "is_trimmed", [](const PyEntry& self) { return self.get().is_trimmed(); },
-          "Whether it is a pending entry that has been trimmed or removed. It has no fields.")
-      .def_prop_ro(
-          "payload",
-          [](const PyEntry& self) {
-            return MemoryView(buffer_of(field_of(self, payload_field), self.hold));
-          },
-          "`view('payload')`.")
-      .def(
-          "view",
-          [](const PyEntry& self, std::string_view name) {
-            return MemoryView(buffer_of(field_of(self, name), self.hold));
-          },
-          "name"_a, "A field's value, read-only and with no copy. It is valid as long as it lives.")
-      .def(
-          "array",
-          [](nb::handle self, nb::handle dtype, nb::handle shape) {
-            const nb::object arrays =
-                run_python([] { return PyImport_ImportModule("shmq._arrays"); });
-            return run_python([&] {
-              return PyObject_CallMethod(arrays.ptr(), "from_entry", "OOO", self.ptr(), dtype.ptr(),
-                                         shape.ptr());
-            });
-          },
-          "dtype"_a = nb::none(), "shape"_a = nb::none(),
-          nb::sig("def array(self, dtype: numpy.typing.DTypeLike | None = None, shape: int | "
-                  "collections.abc.Sequence[int] | None = None) -> "
-                  "numpy.typing.NDArray[typing.Any]"),
-          "The payload as a read-only NumPy array, with no copy. It is valid as long as it lives. "
-          "The arguments take the place of the fields 'dtype' and 'shape'.")
-      .def("__getitem__", [](const PyEntry& self,
+  type.def("__getitem__", [](const PyEntry& self,
                              std::string_view name) { return to_bytes(field_of(self, name)); })
       .def(
           "get",
@@ -170,6 +131,50 @@ void bind_entry(nb::module_& module) {
              });
            })
       .def("__repr__", describe);
+}
+
+void bind_entry(nb::module_& module) {
+  nb::class_<PyEntry> type(
+      module, "Entry",
+      "One entry, read like a dict of names and `bytes`. A raw entry has the one "
+      "field 'payload'. It stays valid as long as it lives.");
+  bind_fields(type);
+  type.def_prop_ro("id", [](const PyEntry& self) { return self.get().id(); })
+      .def_prop_ro(
+          "deliveries", [](const PyEntry& self) { return self.get().deliveries(); },
+          "How often the group has delivered it, this time included. Zero outside a group.")
+      .def_prop_ro("is_raw", [](const PyEntry& self) { return self.get().is_raw(); })
+      .def_prop_ro(
+          "is_trimmed", [](const PyEntry& self) { return self.get().is_trimmed(); },
+          "Whether it is a pending entry that has been trimmed or removed. It has no fields.")
+      .def_prop_ro(
+          "payload",
+          [](const PyEntry& self) {
+            return MemoryView(buffer_of(field_of(self, payload_field), self.hold));
+          },
+          "`view('payload')`.")
+      .def(
+          "view",
+          [](const PyEntry& self, std::string_view name) {
+            return MemoryView(buffer_of(field_of(self, name), self.hold));
+          },
+          "name"_a, "A field's value, read-only and with no copy. It is valid as long as it lives.")
+      .def(
+          "array",
+          [](nb::handle self, nb::handle dtype, nb::handle shape) {
+            const nb::object arrays =
+                run_python([] { return PyImport_ImportModule("shmq._arrays"); });
+            return run_python([&] {
+              return PyObject_CallMethod(arrays.ptr(), "from_entry", "OOO", self.ptr(), dtype.ptr(),
+                                         shape.ptr());
+            });
+          },
+          "dtype"_a = nb::none(), "shape"_a = nb::none(),
+          nb::sig("def array(self, dtype: numpy.typing.DTypeLike | None = None, shape: int | "
+                  "collections.abc.Sequence[int] | None = None) -> "
+                  "numpy.typing.NDArray[typing.Any]"),
+          "The payload as a read-only NumPy array, with no copy. It is valid as long as it lives. "
+          "The arguments take the place of the fields 'dtype' and 'shape'.");
 }
 
 ListOf<PyEntry> entries_of(const PyBatch& self) {

@@ -1,3 +1,5 @@
+#include <charconv>
+
 #include "handles.hpp"
 
 namespace shmq::python {
@@ -38,11 +40,74 @@ void bind_strings(nb::class_<Keys>& type) {
            "Adds to a decimal integer, and returns the sum. A missing key counts as 0.");
 }
 
+void bind_atomic_steps(nb::class_<Keys>& type) {
+  type.def(
+          "compare_and_set",
+          [](const Keys& self, Name name, Value expected, Value desired,
+             std::optional<milliseconds> ttl, bool keep_ttl) {
+            return self.compare_and_set(name, expected, desired,
+                                        {.ttl = ttl, .keep_deadline = keep_ttl});
+          },
+          "name"_a, "expected"_a, "desired"_a, nb::kw_only(), "ttl"_a = nb::none(),
+          "keep_ttl"_a = false, WithoutGil(), "`set`, only if the string has the value `expected`.")
+      .def(
+          "compare_and_remove",
+          [](const Keys& self, Name name, Value expected) {
+            return self.compare_and_remove(name, expected);
+          },
+          "name"_a, "expected"_a, WithoutGil(),
+          "Deletes a string, only if it has the value `expected`.")
+      .def(
+          "set_all",
+          [](const Keys& self, const Content& strings, std::optional<milliseconds> ttl,
+             SetIf only_if) {
+            if (strings.message().is_raw()) throw nb::type_error("expected names and values");
+            return self.set_all(strings.message().fields(), {.only_if = only_if, .ttl = ttl});
+          },
+          "strings"_a, nb::kw_only(), "ttl"_a = nb::none(), "only_if"_a = SetIf::always,
+          WithoutGil(),
+          "Sets a dict of strings in one step, or none unless `only_if` holds for each.")
+      .def(
+          "get_all",
+          [](const Keys& self, const std::vector<Name>& names) {
+            nb::list values;
+            for (const auto& value : run(true, {}, [&] { return self.get_all(names); }))
+              values.append(to_bytes_or_none(value));
+            return nb::typed<nb::list, std::optional<nb::bytes>>(values);
+          },
+          "names"_a, "The values of several strings, all as they were at one moment.")
+      .def(
+          "append", [](const Keys& self, Name name, Value tail) { return self.append(name, tail); },
+          "name"_a, "tail"_a, WithoutGil(), "Returns the string's new length.")
+      .def(
+          "increment_float",
+          [](const Keys& self, Name name, double by) {
+            const std::string text = nb::repr(nb::float_(by)).c_str();
+            long double exact = by;  // Through its shortest text, 0.1 stays 0.1.
+            std::from_chars(text.data(), text.data() + text.size(), exact);
+            return nb::float_(
+                to_str(run(true, {}, [&] { return self.increment_float(name, exact); })));
+          },
+          "name"_a, "by"_a, "Adds to a decimal number, and returns the sum.")
+      .def(
+          "view",
+          [](const Keys& self, Name name) -> std::optional<MemoryView> {
+            const auto value = std::make_shared<const PinnedString>(self.view(name));
+            if (!*value) return std::nullopt;
+            return MemoryView(buffer_of(value->bytes(), Hold::of(value, {})));
+          },
+          "name"_a,
+          "As `get`, with no copy. While it lives, it keeps the memory of all strings as they "
+          "were, "
+          "so let go of it soon.");
+}
+
 }  // namespace
 
 void bind_keys(nb::module_& module) {
   nb::class_<Keys> type(module, "KeysBase");
   bind_strings(type);
+  bind_atomic_steps(type);
   type.def("__init__", [](Keys* self, const Store& store) { new (self) Keys(store.keys()); })
       .def("type", &Keys::type, "name"_a)
       .def("__contains__", &Keys::exists)

@@ -51,6 +51,21 @@ def test_keys(store):
     assert "m" not in keys and len(keys) == 0
 
 
+def test_strings_change_in_one_step(store):
+    keys = store.keys()
+    assert keys.set_all({"a": 1, "b": "x" * 1000})
+    assert not keys.set_all({"a": 2, "c": 3}, only_if="absent")
+    assert not keys.compare_and_set("a", 0, 5) and keys.compare_and_set("a", 1, 2, ttl=100)
+    assert (keys.increment_float("a", 0.5), keys.append("a", "0")) == (2.5, 4)
+    assert keys.get_all(["a", "c"]) == [b"2.50", None]
+    assert not keys.compare_and_remove("a", "2.5") and keys.compare_and_remove("a", "2.50")
+    assert [keys.increment_float("f", 0.1) for _ in range(3)][-1] == 0.3 and keys.get("f") == b"0.3"
+    view = keys.view("b")
+    for _ in range(2000):
+        keys.set("b", "y" * 1000)
+    assert (view, keys.view("a")) == (b"x" * 1000, None)
+
+
 def test_the_observer(store, stream, me):
     first = stream.add(b"a")
     stream.add(b"b")
