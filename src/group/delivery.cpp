@@ -49,7 +49,7 @@ bool deliver_some(const View& group, Member& member, const Request& request, log
   const std::size_t had = entries.size();
   const std::size_t most = std::min<std::size_t>(request.count - had, Cursor::max_count);
   const Id after = group.after(cursor.epoch);
-  if (request.polls && had == 0) log::poll_briefly(walker.next_link());
+  if (request.polls && had == 0) log::poll_briefly(walker.place());
   std::uint64_t passed = 0;
   do {
     passed += walker.collect(after, most, 1, entries);

@@ -77,7 +77,7 @@ std::uint64_t deliver_by_walking(const View& group, Member& member, const Reques
   if (request.needs_ack && can_resume(group, member, pin)) [[likely]] {
     note_seen(*member.standing.slot, request.now_ms);
     // It polls only now, so that little is left to do when the entry comes.
-    if (request.polls) log::poll_briefly(place.next_link());
+    if (request.polls) log::poll_briefly(place);
     if (!place.segment.may_have_deletions()) [[likely]] {
       const std::size_t most = std::min<std::size_t>(request.count, Cursor::max_count);
       const format::Link end = log::collect_run(place, most, 1, entries);

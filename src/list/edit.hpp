@@ -73,7 +73,7 @@ struct Popper {
 inline void poll_briefly(log::Pin& pin, const ScanCache& cache, Side side) {
   const log::Place& place = cache.floor[index_of(opposite(side))];
   if (place.segment.data() != nullptr && log::can_resume(pin, place))
-    log::poll_briefly(place.segment.link(place.link));
+    log::poll_briefly(place);
 }
 
 /// Sets `entries` to up to `count` elements from one side, which the pin then covers.

@@ -24,6 +24,7 @@ namespace shmq::log {
     }
     segment.append_to(entries, record, deliveries);
     offset = record.link();
+    place.usual_bytes = offset - next;
     // Each link leads to the next miss. Only a reader that is behind looks ahead, since one that
     // is not would take lines from under the writer.
     if (++index > behind) {

@@ -9,25 +9,12 @@
 
 namespace shmq::log {
 
-/// Polls a link for one stretch, or until it is no longer empty. Polling without a pause would be
-/// slower: it takes the cache line back before the writer has finished with it.
-[[gnu::always_inline]] inline void poll_briefly(const format::Shared<format::Link>& link) noexcept {
-  for (int beat = 0; beat < peers::beats_per_stretch; ++beat) {
-    const bool has_come = link.load(relaxed) != format::link_empty;  // The caller reads it again.
-    // The record most likely follows the link. Asking at every poll lets all its lines travel
-    // together.
-    __builtin_prefetch(reinterpret_cast<const std::byte*>(&link) + 64);
-    __builtin_prefetch(reinterpret_cast<const std::byte*>(&link) + 96);
-    if (has_come) return;
-    os::relax();
-  }
-}
-
 /// The spot between two entries. It can be kept without a pin.
 struct Place {
   Segment segment;         // Valid again whenever it is pinned and found live.
   std::uint32_t link = 0;  // The offset of the link to the entry at `position`.
   Position position = 0;
+  std::uint32_t usual_bytes = 96;  // A guess at the next record's size, from the last.
 
   [[nodiscard]] std::uint32_t index() const noexcept {
     return static_cast<std::uint32_t>(position - segment.first());
@@ -36,6 +23,23 @@ struct Place {
     return segment.link(link);
   }
 };
+
+/// Polls the next link for one stretch, or until it is no longer empty. Polling without a pause
+/// would be slower: it takes the cache line back before the writer has finished with it.
+[[gnu::always_inline]] inline void poll_briefly(const Place& place) noexcept {
+  const format::Shared<format::Link>& link = place.next_link();
+  const auto* const record = reinterpret_cast<const std::byte*>(&link);
+  const std::uint32_t reach = std::min(place.usual_bytes, 384U);
+  for (int beat = 0; beat < peers::beats_per_stretch; ++beat) {
+    const bool has_come = link.load(relaxed) != format::link_empty;  // The caller reads it again.
+    // The record most likely follows the link. Asking at every poll lets all its lines travel
+    // together.
+    for (std::uint32_t ahead = 64; ahead < reach; ahead += 64) __builtin_prefetch(record + ahead);
+    __builtin_prefetch(record + reach);
+    if (has_come) return;
+    os::relax();
+  }
+}
 
 /// Pins the segment of a place that a reader has kept, and returns whether it can go on from there.
 [[gnu::always_inline]] inline bool can_resume(Pin& pin, const Place& place) {
@@ -79,6 +83,7 @@ class Walker {
       return false;
     if (!is_somewhere() || at_.segment.ref() != place.segment.ref()) at_.segment = place.segment;
     at_.link = place.link;
+    at_.usual_bytes = place.usual_bytes;
     at_.position = place.position;
     return true;
   }

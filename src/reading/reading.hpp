@@ -38,7 +38,7 @@ std::uint64_t walk_on(log::Pin& pin, Bookmark& bookmark, std::size_t count,
                                                     std::vector<Entry>& entries) {
   log::Place& place = bookmark.place;
   if (bookmark.wants_all && can_resume(pin, place)) [[likely]] {
-    if (polls) log::poll_briefly(place.next_link());
+    if (polls) log::poll_briefly(place);
     if (!place.segment.may_have_deletions()) [[likely]] {
       const format::Link end = collect_run(place, count, 0, entries);
       if (!entries.empty()) bookmark.after = entries.back().id();
