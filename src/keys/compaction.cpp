@@ -138,6 +138,7 @@ bool allocate_some(const Root& root, const Table& table, const Table& spare, std
 void seal_with(Pin& pin, const Table& spare) {
   const Table& table = *pin.table();
   sync_root(pin);  // K3
+  if (pin.root().peer().is_durable()) spare.restore_allocation(spare.open());
   const std::uint64_t laps = spare.header().laps.load(relaxed) + 1;
   if (KeyBucket::lap_of(laps) == 1) spare.clear_index();
   spare.header().laps.store(laps, relaxed);
@@ -307,7 +308,7 @@ void copy_some(const Pin& pin) {
 bool is_short_of_space(const Root& root, const Table& table, const KeyTotals& live) {
   return waste_in(table, live) > live.bytes / 4 + tolerated_bytes &&
          os::file_system_of(root.peer().directory().file()).free_bytes <
-             first_need(table.layout(), live) + 2 * allocated_per_step;
+             first_need(plan(root, live, {}), live) + 2 * allocated_per_step;
 }
 
 bool compact(Root& root) {
@@ -337,6 +338,23 @@ void make_room(Root& root, Room room) {
     }
     pin.parent() != nullptr ? copy_some(pin)
                             : static_cast<void>(leave_table(pin, live, room, true));
+  }
+}
+
+bool release_memory(Root& root) {
+  for (bool has_removed = false, has_dropped = false;;) {
+    Pin pin(&root);
+    pin.catch_up();
+    if (remove_unused(pin)) {
+      has_removed = true;
+    } else if (pin.parent() != nullptr) {
+      copy_some(pin);
+    } else if (pin.table() != nullptr && !std::exchange(has_dropped, true)) {
+      const KeyTables without_spare{pin.table()->id(), root.draw_id()};
+      root.shared().tables.replace(pin.word(), without_spare.encode(), seq_cst);  // SYNC(table pin)
+    } else {
+      return has_removed;
+    }
   }
 }
 

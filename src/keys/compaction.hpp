@@ -38,6 +38,10 @@ bool is_short_of_space(const Root& root, const Table& table, const KeyTotals& li
 /// needs.
 void make_room(Root& root, Room room);
 
+/// For a full file system: finishes the copy, and removes every table but the current one that is
+/// not pinned. False if there was none.
+bool release_memory(Root& root);
+
 /// Drops all records. It commits with a CAS of the root's word, and needs no memory. Calls that are
 /// under way finish in the old table, and so count as having come first.
 void drop_tables(Root& root);

@@ -39,13 +39,13 @@ Root* Strings::open_or_throw() {
       upgrade_strings(peer_, *file);
       continue;
     }
+    static_cast<void>(peer_.guard_if_nearly_full());
     auto fresh = std::make_unique<Opened>(peer_, std::move(*file));
     if (!recover_strings(fresh->root)) continue;
     Root* known = nullptr;  // SYNC(attach): both words.
     if (!root_.compare_exchange_strong(known, &fresh->root, acq_rel)) return known;
     Opened* const kept = fresh.release();
     kept->older = opened_.exchange(kept, acq_rel);
-    check_files();
     return &kept->root;
   }
 }
@@ -62,14 +62,29 @@ Root& Strings::ensure_root() {
 void Strings::check_files() {
   Root* known = known_root();
   if (known == nullptr) return;
-  if (!peer_.directory().holds(format::strings_file_name, known->inode())) {
-    root_.compare_exchange_strong(known, nullptr, acq_rel);  // SYNC(attach)
-  } else if (peer_.is_durable() && peer_.guard_if_nearly_full()) {
-    known->restore_allocation();
-    const Pin pin(known);
-    for (const Table* const table : {pin.table(), pin.parent()}) {
-      if (table != nullptr) table->restore_allocation(table->open());
+  const auto forget = [&] {
+    root_.compare_exchange_strong(known, nullptr, acq_rel);
+  };  // SYNC(attach)
+  if (!peer_.directory().holds(format::strings_file_name, known->inode())) return forget();
+  // After a failure a write could raise SIGBUS. The next call then opens the files again, and
+  // fails.
+  const auto restore = [&](const auto& restore_one) {
+    try {
+      restore_one();
+    } catch (const Error&) {
+      forget();
+      throw;
     }
+  };
+  bool is_nearly_full = false;
+  restore([&] {
+    is_nearly_full = peer_.guard_if_nearly_full();
+    if (is_nearly_full) known->restore_allocation();
+  });
+  if (!is_nearly_full) return;
+  const Pin pin(known);
+  for (const Table* const table : {pin.table(), pin.parent()}) {
+    if (table != nullptr) restore([&] { table->restore_allocation(table->open()); });
   }
 }
 

@@ -180,6 +180,8 @@ inline bool Transaction::link(std::uint64_t offset, const Effect& effect, Guard*
     const std::uint64_t freed =
         before.bytes / bytes_per_step - std::min(before.bytes, after.bytes) / bytes_per_step;
     steps_ = (offset + effect.bytes) / bytes_per_step - offset / bytes_per_step + freed;
+    // Enough to give back a small table on a full file system, which only now can go.
+    if (after.records() == 0) steps_ += 4;
     root_->peer().after_commit([&] { table.catch_up(); });
     return true;
   }
@@ -212,8 +214,15 @@ inline bool Transaction::try_commit(const Effect& effect, Guard* guard) {
 
 bool Transaction::commit(Guard* guard) {
   const Effect effect = measure();
-  if (effect.bytes == sizeof(KeyCommit) || try_commit(effect, guard)) [[likely]]
-    return true;
+  try {
+    if (effect.bytes == sizeof(KeyCommit) || try_commit(effect, guard)) [[likely]]
+      return true;
+  } catch (const Error& error) {
+    // A pin that has gone was in make_room(), which would only make the spare again.
+    if (error.code() != Errc::no_space || !pin_) throw;
+    pin_.reset();
+    if (!release_memory(*root_)) throw;
+  }
   changes_.clear();
   pin_.emplace(root_);
   begin();

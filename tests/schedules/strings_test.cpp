@@ -64,9 +64,11 @@ TEST(Races, IncrementsAndReadsAgreeWhileTheTablesTurn) {
   const Script call = [&](Actor& actor) { counting.increment(actor), counting.read(actor); };
   const Script holds = [&](Actor& actor) { call(actor), require_sound_strings(actor); };
   for (const int turns : {0, 1, 3}) {
-    const Script rival = [&](Actor& actor) { call(actor), turn_tables(actor, turns), call(actor); };
-    explore_race({.prepare = prepare, .scripts = {call, rival}, .holds = holds});
-    explore_last_accesses({.prepare = prepare, .scripts = {call, rival}, .holds = holds});
+    const Script turner = [&](Actor& actor) {
+      call(actor), turn_tables(actor, turns), call(actor);
+    };
+    explore_race({.prepare = prepare, .scripts = {call, turner}, .holds = holds});
+    explore_last_accesses({.prepare = prepare, .scripts = {call, turner}, .holds = holds});
   }
 }
 
@@ -84,8 +86,8 @@ TEST(Races, OneOfTwoCompareAndSetsWins) {
 void require_whole_pair(Actor& actor) {
   const auto pair = strings_of(actor).get_all(std::array<std::string_view, 2>{"left", "right"});
   require(pair[0] == pair[1], "get_all() saw half of a step");
-  const std::int64_t left = number_at(actor, "left");
-  require(left >= std::stoll(pair[0].value()) && number_at(actor, "right") >= left,
+  const std::int64_t first = number_at(actor, "left");
+  require(first >= std::stoll(pair[0].value()) && number_at(actor, "right") >= first,
           "get() saw half of a step");
 }
 
@@ -98,8 +100,8 @@ void advance_pair(Actor& actor) {
 
 TEST(Races, SeveralStringsChangeInOneStep) {
   const Script look = [](Actor& actor) {
-    const std::int64_t left = number_at(actor, "left");  // Before anything helps the writer.
-    require(number_at(actor, "right") >= left, "get() saw half of a step");
+    const std::int64_t first = number_at(actor, "left");  // Before anything helps the writer.
+    require(number_at(actor, "right") >= first, "get() saw half of a step");
     require_whole_pair(actor);
   };
   explore_race({.prepare = set_counter, .scripts = {advance_pair, look}});
