@@ -2,6 +2,7 @@
 // orders to a slow database; orders that are not paid in time are cancelled and their items sold
 // again. Each role is a process, and any number of each may run. docs/flash-sale.md walks through
 // it.
+#include <array>
 #include <charconv>
 #include <chrono>
 #include <iostream>
@@ -12,6 +13,7 @@
 #include <shmq/shmq.hpp>
 
 #include "orders.hpp"
+#include "sale.hpp"
 
 namespace flash_sale {
 namespace {
@@ -46,43 +48,23 @@ std::string clock_text(milliseconds ahead = {}) {
 
 std::string unpaid_key(std::string_view order) { return std::string(unpaid_prefix).append(order); }
 
-shmq::Stream order_stream(const shmq::Store& store) {
-  return store.stream("orders", {.capacity = 1 << 20});
-}
+shmq::Group recorders(const shmq::Store& store) { return Sale(store).stream().group("recorders"); }
 
 // Opening it again changes nothing, so a restart may simply repeat every command.
 void open(const shmq::Store& store, Orders orders, std::int64_t items) {
   orders.create();
-  order_stream(store).group("recorders");
-  const shmq::Keys keys = store.keys();
-  keys.set_events(keys.events() + "Ex");
-  keys.set("items", std::to_string(items), {.only_if = shmq::SetIf::absent});
-}
-
-// "taken" counts every accepted order, and the attempts that are about to be accepted or undone.
-// The supply only grows. So an attempt that takes a number within the supply cannot oversell. A
-// front end that is killed before the add has answered nobody, and at worst leaves one item unsold.
-std::string_view attempt(const shmq::Keys& keys, const shmq::Stream& orders,
-                         std::string_view buyer) {
-  const auto count = [&](const char* key) { return number(keys.get(key).value_or("0")); };
-  const std::int64_t supply = count("items") + count("returned");
-  if (count("taken") >= supply) return "sold-out";  // The rush ends here, and stores nothing.
-
-  const std::string buyer_key = std::string("buyer:").append(buyer);
-  if (!keys.set(buyer_key, "", {.only_if = shmq::SetIf::absent})) return "duplicate";
-  const bool in_stock = keys.increment("taken") <= supply;
-  if (in_stock && orders.try_add({{"buyer", buyer}}, {.block = 1s})) return "accepted";
-  keys.increment("taken", -1);
-  keys.remove(buyer_key);
-  return in_stock ? "busy" : "sold-out";
+  store.keys().set_events(store.keys().events() + "Ex");
+  Sale(store).open(items);
 }
 
 void front(const shmq::Store& store) {
-  const shmq::Keys keys = store.keys();
-  const shmq::Stream orders = order_stream(store);
+  // In the order of Answer.
+  constexpr std::array words{"accepted", "duplicate", "cancelled", "sold-out"};
+  Sale sale(store);
   for (std::string buyer; std::getline(std::cin, buyer);) {
     const bool is_valid = !buyer.empty() && buyer.size() <= longest_buyer;
-    std::cout << (is_valid ? attempt(keys, orders, buyer) : "invalid") << ' ' << buyer << std::endl;
+    std::cout << (is_valid ? words.at(static_cast<std::size_t>(sale.attempt(buyer))) : "invalid")
+              << ' ' << buyer << std::endl;
   }
 }
 
@@ -91,6 +73,7 @@ void front(const shmq::Store& store) {
 void work(const shmq::Store& store, Orders orders, milliseconds to_pay, milliseconds to_write) {
   const shmq::Keys keys = store.keys();
   const auto record = [&](const shmq::Entry& order) {
+    if (!order.find("buyer")) return;  // The opening, or a cancellation.
     const std::string id = to_string(order.id());
     if (order.deliveries() > 1) std::cout << "retrying " << id << std::endl;
     std::this_thread::sleep_for(to_write);
@@ -101,7 +84,7 @@ void work(const shmq::Store& store, Orders orders, milliseconds to_pay, millisec
     if (!event.error.empty()) std::cerr << to_string(event.id) << ": " << event.error << '\n';
   };
   // The buyer has been told yes, so it never gives up.
-  shmq::Worker(order_stream(store).group("recorders"), record,
+  shmq::Worker(recorders(store), record,
                {.max_deliveries = shmq::Entry::max_deliveries, .on_event = complain})
       .run();
 }
@@ -109,16 +92,20 @@ void work(const shmq::Store& store, Orders orders, milliseconds to_pay, millisec
 // An expiry event comes at most once, and not at all while no canceller runs. So events make it
 // prompt, and a sweep of the database makes it certain.
 [[noreturn]] void cancel(const shmq::Store& store, Orders orders) {
+  Sale sale(store);
   const auto report = [&](const char* cause, const std::vector<std::string>& buyers) {
-    // A total and not an increment, so that a crash can neither skip an item nor return one twice.
-    store.keys().set("returned", orders.count_cancelled());
-    for (const std::string& buyer : buyers) std::cout << cause << ' ' << buyer << std::endl;
+    for (const std::string& buyer : buyers) {
+      sale.cancel(buyer);
+      std::cout << cause << ' ' << buyer << std::endl;
+    }
   };
   shmq::Subscriber expiries = store.subscriber();
   expiries.subscribe("__keyevent@0__:expired");
   constexpr auto between_sweeps = 30s;
   for (;;) {
     report("swept", orders.cancel_overdue(clock_text()));
+    // A canceller may have died between the database and the sale.
+    for (const std::string& buyer : orders.cancelled()) sale.cancel(buyer);
     std::cout << "watching" << std::endl;
     const auto next_sweep = std::chrono::steady_clock::now() + between_sweeps;
     for (shmq::Duration left = between_sweeps; left > 0s;) {

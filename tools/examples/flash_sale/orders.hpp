@@ -57,8 +57,8 @@ class Orders {
         {now});
   }
 
-  std::string count_cancelled() {
-    return run("SELECT count(*) FROM orders WHERE state = 'cancelled'").at(0);
+  std::vector<std::string> cancelled() {
+    return run("SELECT buyer FROM orders WHERE state = 'cancelled'");
   }
 
   std::vector<std::string> list() { return run("SELECT state || ' ' || buyer FROM orders"); }
