@@ -6,13 +6,14 @@ find_package(nlohmann_json REQUIRED)
 add_library(shmq_bench_core STATIC
   core/measure.cpp core/system.cpp core/team.cpp
   measures/crowd.cpp measures/hot_path.cpp measures/jobs.cpp measures/plan.cpp measures/scale.cpp
+  measures/strings.cpp
   peers/aeron.cpp peers/iceoryx.cpp peers/peers.cpp peers/redis.cpp)
 target_include_directories(shmq_bench_core PUBLIC .)
 target_link_libraries(shmq_bench_core PUBLIC shmq::shmq PRIVATE Boost::headers)
 
 if(SHMQ_TOOLS)
   target_sources(shmq_bench_core PRIVATE measures/bridge.cpp measures/durable.cpp
-                 measures/gateway.cpp core/resp_load.cpp)
+                 measures/flash_sale.cpp measures/gateway.cpp core/resp_load.cpp)
   target_include_directories(shmq_bench_core PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(shmq_bench_core PRIVATE shmq_bridge shmq_gateway)
   set_property(SOURCE measures/plan.cpp PROPERTY COMPILE_DEFINITIONS SHMQ_BENCH_TOOLS)
@@ -61,5 +62,5 @@ set_property(SOURCE report/report.cpp PROPERTY COMPILE_DEFINITIONS
 add_test(NAME bench.smoke
   COMMAND shmq_bench --quick --rounds 1 --without iceoryx --out ${CMAKE_CURRENT_BINARY_DIR}/smoke
           --measure round_trip,round_trip_sleeping,rate_100khz,stream_batches,first_lap_stream
-          --measure crowd,wake,takeover,jobs_*,scale_*,growth_*,memory,hot_path_syscalls,disk_*)
+          --measure crowd,wake,takeover,jobs_*,strings_*,flash_sale_*,scale_*,growth_*,memory,hot_path_syscalls,disk_*)
 set_tests_properties(bench.smoke PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 120 PROCESSORS 2)

@@ -49,6 +49,8 @@ class Planner {
     frames();
     crowds();
     jobs();
+    strings();
+    flash_sales();
     histories();
     growths();
     observers();
@@ -248,6 +250,37 @@ class Planner {
         {{"one_time", "shmq", std::bind_front(backlog_trial, many, 1)},
          {"scattered", "shmq", std::bind_front(backlog_trial, many, 100'000)}},
         2);
+  }
+
+  void strings() {
+    const auto compare = [this](const char* name, std::size_t count) {
+      const auto entrant = [count](const char* title, StringCall call) {
+        return Entrant{title, "shmq", std::bind_front(string_trial, call, count)};
+      };
+      add(name, "A call on any of " + std::to_string(count) + " strings, and a warm add", latency,
+          {{"add", "shmq", warm_add_trial},
+           entrant("get", StringCall::get),
+           entrant("view", StringCall::view),
+           entrant("set", StringCall::set),
+           entrant("increment", StringCall::increment)},
+          4);
+    };
+    compare("strings_few", 1000);
+    compare("strings_many", 1'000'000 / effort_.growth_divisor);
+  }
+
+  void flash_sales() {
+#ifdef SHMQ_BENCH_TOOLS
+    const std::size_t attempts = 32'000 / effort_.growth_divisor;
+    for (const Rush rush : {Rush{attempts / 100, attempts}, Rush{attempts, attempts}}) {
+      add(rush.items == attempts ? "flash_sale_accepted" : "flash_sale_rush",
+          std::to_string(attempts) + " attempts at " + std::to_string(rush.items) + " items", rate,
+          {{"redis", "redis", std::bind_front(lua_sale_trial, rush, 1)},
+           {"redis_pipelined", "redis", std::bind_front(lua_sale_trial, rush, 16)},
+           {"shmq", "shmq", std::bind_front(sale_trial, rush)}},
+          2);
+    }
+#endif
   }
 
   void histories() {

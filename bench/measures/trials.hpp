@@ -42,6 +42,19 @@ Trial schedule_trial(std::size_t waiting);
 /// random over so many milliseconds.
 Trial backlog_trial(std::size_t overdue, std::size_t spread_ms);
 
+enum class StringCall : std::uint8_t { get, view, set, increment };
+/// Each gives the nanoseconds of one call: `Stream::add`, or one on any of this many strings.
+Trial warm_add_trial();
+Trial string_trial(StringCall call, std::size_t count);
+
+struct Rush {
+  std::size_t items;
+  std::size_t attempts;  ///< Each by another buyer.
+};
+/// Each gives millions of attempts a second, over one whole sale.
+Trial sale_trial(const Rush& rush);
+Trial lua_sale_trial(const Rush& rush, std::size_t pipeline);
+
 enum class Cost : std::uint8_t { system_calls, allocations };
 /// How many of these one side of a polling round trip makes, per million round trips.
 Trial plain_cost_trial(Cost cost, const Setup& setup);
