@@ -206,8 +206,8 @@ bool leave_table(Pin& pin, const KeyTotals& live, Room room, bool is_urgent) {
 }
 
 // Helpers may write the same words at once, while others read them.
-[[gnu::no_sanitize("thread")]] void copy_words(const std::byte* from, std::byte* to,
-                                               std::uint64_t bytes) noexcept {
+__attribute__((no_sanitize("thread"))) void copy_words(const std::byte* from, std::byte* to,
+                                                       std::uint64_t bytes) noexcept {
   for (std::uint64_t at = 0; at < bytes; at += 8) {
     __atomic_store_n(reinterpret_cast<std::uint64_t*>(to + at),
                      *reinterpret_cast<const std::uint64_t*>(from + at), __ATOMIC_RELAXED);

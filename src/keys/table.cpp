@@ -102,10 +102,10 @@ void Table::inherit(Record record, std::uint64_t offset) const {
 }
 
 void Table::lower_bounds(std::uint64_t bucket_number, DeadlineMs deadline) const {
-  using Layout = format::KeyTableLayout;
-  std::uint64_t node = layout_.first_leaf() + bucket_number / Layout::buckets_per_leaf;
+  std::uint64_t node =
+      layout_.first_leaf() + bucket_number / format::KeyTableLayout::buckets_per_leaf;
   for (bound(node).lower(deadline); node != 0; bound(node).lower(deadline)) {
-    node = (node - 1) / Layout::children;
+    node = (node - 1) / format::KeyTableLayout::children;
   }
   if (!Bound(peer_.shared().next_deadline).lower(deadline)) return;
   // Dying here leaves the sleepers to their tick.

@@ -153,7 +153,9 @@ inline bool Transaction::link(std::uint64_t offset, const Effect& effect, Guard*
       if (conflicts) return;
       table.for_each_record(commit, [&](const Record& record) {
         const std::uint64_t hash = table.key(record.kind(), record.name()).hash;
-        for (Change& change : std::ranges::equal_range(changes_, hash, {}, hash_of)) {
+        for (auto next = std::ranges::lower_bound(changes_, hash, {}, hash_of);
+             next != changes_.end() && next->hash == hash; ++next) {
+          Change& change = *next;
           conflicts = conflicts || !change.overwrites || record.is_removal() ||
                       record.kind() != RecordKind::string || record.name() != change.name;
           replaced += record.bytes() - std::exchange(change.old_bytes, record.bytes());
