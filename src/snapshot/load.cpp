@@ -160,8 +160,9 @@ class Loader {
     };
     std::vector<Builder::StagedLog> logs = builder_.finish(hand_over);
     // Companions follow their stream, and only if that is loaded, or nothing would delete them.
-    std::ranges::stable_partition(
-        logs, [](const Builder::StagedLog& staged) { return !Companions::named_in(staged.name); });
+    std::ranges::stable_sort(logs, {}, [](const Builder::StagedLog& staged) {
+      return Companions::named_in(staged.name).has_value();
+    });
     std::set<std::uint64_t> tags;
     for (const Builder::StagedLog& staged : logs) {
       const auto owner = Companions::named_in(staged.name);
