@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <utility>
 
 #include <shmq/shmq.hpp>
@@ -31,6 +32,12 @@ bool unless_gone(const Action& action) {
   }
 }
 
+struct NameHash : std::hash<std::string_view> {
+  using is_transparent = void;
+};
+template <class Value>
+using ByName = std::unordered_map<std::string, Value, NameHash, std::equal_to<>>;
+
 /// A group, with its stream and the consumers lately used.
 class OpenGroup {
  public:
@@ -44,7 +51,7 @@ class OpenGroup {
  private:
   Stream stream_;
   Group group_;
-  std::map<std::string, Consumer, std::less<>> consumers_;
+  ByName<Consumer> consumers_;
 };
 
 /// Every lookup checks that a cached handle is still alive, so a name always means what it means to
@@ -74,8 +81,8 @@ class Keyspace {
  private:
   Store store_;
   std::size_t cache_size_;
-  std::map<std::string, Stream, std::less<>> streams_;
-  std::map<std::string, std::shared_ptr<List>, std::less<>> lists_;
+  ByName<Stream> streams_;
+  ByName<std::shared_ptr<List>> lists_;
   std::map<std::pair<std::string, std::string>, std::shared_ptr<OpenGroup>> groups_;
 };
 

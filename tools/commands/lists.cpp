@@ -16,6 +16,7 @@ namespace {
 // Fractional seconds, rounded up to the millisecond. Zero is for ever.
 Duration parse_timeout(std::string_view word) {
   using std::chrono::milliseconds;
+  if (word == "0") return forever;
   const std::string text(word);
   char* end = nullptr;
   errno = 0;
