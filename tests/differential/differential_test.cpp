@@ -61,6 +61,7 @@ struct Describe {
   std::string operator()(const Bulk& bytes) const { return quote(bytes); }
   std::string operator()(const commands::Map& map) const { return (*this)(map.items); }
   std::string operator()(const commands::PairMap& map) const { return (*this)(map.pairs); }
+  std::string operator()(const commands::ViewedBulk& bulk) const { return quote(bulk.to_bulk()); }
   std::string operator()(const commands::Entries& some) const { return (*this)(some.to_array()); }
   std::string operator()(const Array& items) const {
     std::string text;

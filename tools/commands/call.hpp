@@ -27,6 +27,8 @@ struct Call {
   ReplyBudget budget{};
   /// If set, it is offered each message that the command publishes to a subscriber of this process.
   const HandOver* hand_over = nullptr;
+  /// Whether GET may answer from shared memory, as Keys::view() does, and so without a checksum.
+  bool views_strings = false;
 };
 
 }  // namespace shmq::commands

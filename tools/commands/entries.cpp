@@ -41,7 +41,8 @@ Array Entries::to_array() const {
   return std::move(whole.copied);
 }
 
-void copy_out_entries(Reply& reply) {
+void copy_out_views(Reply& reply) {
+  if (const auto* const viewed = std::get_if<ViewedBulk>(&reply)) reply = viewed->to_bulk();
   if (auto* const entries = std::get_if<Entries>(&reply)) {
     entries->copy_out();
     reply = Array(std::move(entries->copied));
@@ -50,7 +51,7 @@ void copy_out_entries(Reply& reply) {
   Array* items = std::get_if<Array>(&reply);
   if (auto* const map = std::get_if<Map>(&reply)) items = &map->items;
   if (auto* const map = std::get_if<PairMap>(&reply)) items = &map->pairs;
-  if (items != nullptr) std::ranges::for_each(*items, copy_out_entries);
+  if (items != nullptr) std::ranges::for_each(*items, copy_out_views);
 }
 
 Array field_pairs(const Entry& entry) {

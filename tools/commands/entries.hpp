@@ -21,8 +21,8 @@ enum class Order : std::uint8_t { oldest_first, newest_first };
 Array entry_reply(const Entry& entry);
 /// `[[field, value], ...]`, for JSON. Not an object, since names may repeat.
 Array field_pairs(const Entry& entry);
-/// Turns all Entries in the reply into arrays, which hold no shared memory.
-void copy_out_entries(Reply& reply);
+/// Copies all that the reply views, so that it holds no shared memory.
+void copy_out_views(Reply& reply);
 /// Throws Refusal once the budget is spent.
 void append_entries(Array& entries, const Batch& batch, ReplyBudget& budget);
 void spend_on(const Entry& entry, ReplyBudget& budget);

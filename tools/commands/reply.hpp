@@ -14,6 +14,7 @@
 
 #include <shmq/entry.hpp>
 #include <shmq/id.hpp>
+#include <shmq/keys.hpp>
 
 namespace shmq::commands {
 
@@ -59,8 +60,15 @@ struct Entries {
   [[nodiscard]] Array to_array() const;
 };
 
+/// A Bulk that still lies in shared memory, and likewise should not be kept.
+struct ViewedBulk {
+  std::shared_ptr<const PinnedString> string;
+
+  [[nodiscard]] Bulk to_bulk() const { return Bulk(string->bytes()); }
+};
+
 struct Reply : std::variant<NullBulk, NullArray, Status, Failure, Integer, Bulk, Array, Map,
-                            PairMap, Entries> {
+                            PairMap, Entries, ViewedBulk> {
   using variant::variant;
 
   /// For std::visit, which in some standard libraries refuses a derived class.

@@ -64,7 +64,7 @@ Session::Session(std::string store, StoreOptions options)
 Reply Session::execute(Words words, const std::stop_token& stop) {
   try {
     Reply reply = run(words, stop);
-    copy_out_entries(reply);
+    copy_out_views(reply);
     return reply;
   } catch (const Refusal& refusal) {
     return failure_of(refusal);

@@ -188,7 +188,13 @@ Reply setex(Call& call) { return set_with_ttl(call, TimeUnit::seconds, "setex");
 
 Reply psetex(Call& call) { return set_with_ttl(call, TimeUnit::milliseconds, "psetex"); }
 
-Reply get(Call& call) { return bulk_or_null(call.keys.store().keys().get(call.args.take())); }
+Reply get(Call& call) {
+  const Keys keys = call.keys.store().keys();
+  if (!call.views_strings) return bulk_or_null(keys.get(call.args.take()));
+  PinnedString value = keys.view(call.args.take());
+  if (!value) return NullBulk{};
+  return ViewedBulk{std::make_shared<const PinnedString>(std::move(value))};
+}
 
 Reply getset(Call& call) {
   const std::string_view key = call.args.take();

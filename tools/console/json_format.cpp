@@ -49,6 +49,7 @@ struct ToJson {
 
   // Not an object, whose names could not hold every key.
   Json operator()(const commands::PairMap& map) const { return (*this)(map.pairs); }
+  Json operator()(const commands::ViewedBulk& bulk) const { return (*this)(bulk.to_bulk()); }
   Json operator()(const commands::Entries& entries) const { return (*this)(entries.to_array()); }
 };
 

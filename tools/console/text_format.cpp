@@ -32,6 +32,7 @@ struct TextWriter {
 
   void operator()(const commands::Map& map) const { (*this)(map.items); }
   void operator()(const commands::PairMap& map) const { (*this)(map.pairs); }
+  void operator()(const commands::ViewedBulk& bulk) const { (*this)(bulk.to_bulk()); }
   void operator()(const commands::Entries& entries) const { (*this)(entries.to_array()); }
 
   void operator()(const commands::Array& items) const {

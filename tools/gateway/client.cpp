@@ -298,8 +298,14 @@ Reply Client::attempt(const CommandSpec& spec, Arguments& args) {
 
 Reply Client::run_shared(const commands::Command& command, const Arguments& args) {
   const commands::ReplyBudget budget(hub.settings.limits.output);
-  return commands::run_command(
-      command, {hub.keys, args, {}, subscriptions_, &suspension_, budget, &hub.hand_over});
+  return commands::run_command(command, {hub.keys,
+                                         args,
+                                         {},
+                                         subscriptions_,
+                                         &suspension_,
+                                         budget,
+                                         &hub.hand_over,
+                                         !hub.keys.store().is_durable()});
 }
 
 void Client::block(const CommandSpec& spec, Words arguments) {

@@ -62,6 +62,7 @@ struct ShapeWriter {
   }
   void operator()(commands::Integer number) const { write_number(out, ':', number); }
   void operator()(const commands::Bulk& bulk) const { write_bulk(out, bulk); }
+  void operator()(const commands::ViewedBulk& bulk) const { write_bulk(out, bulk.string->bytes()); }
   void operator()(const commands::Array& array) const {
     write_array_header(out, array.size());
     items(array);
