@@ -219,7 +219,8 @@ TEST_F(Gateway, ClosesASubscriberRatherThanLeaveAGap) {
     wire.ask("SUBSCRIBE c");
     if (is_overrun) gateway->process.pause();
     const std::string padding(100 * kib, 'x');
-    for (int index = 100; index < (is_overrun ? 300 : 130); ++index) {
+    // Even the smaller burst is more than the limit and the socket take together.
+    for (int index = 100; index < (is_overrun ? 300 : 150); ++index) {
       store.publish("c", padding + std::to_string(index));
     }
     gateway->process.resume();

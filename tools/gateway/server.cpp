@@ -109,6 +109,7 @@ class Server final : public EventLoop {
     for (Instant last = Clock::now();
          Clock::now() - last < hub_.settings.spin && !loop_.stopped();) {
       if (loop_.poll() != 0) last = Clock::now();
+      hub_.room.attach_lasting();
     }
   }
 
