@@ -144,6 +144,12 @@ struct KeyTotals {
             Count::put(timers) | Words::put(removal_bytes / 8)};
   }
   [[nodiscard]] constexpr std::uint64_t records() const noexcept { return strings + timers; }
+  /// Whether a table of this capacity can have them. No record has fewer than 16 bytes.
+  [[nodiscard]] constexpr bool are_possible(std::uint64_t capacity) const noexcept {
+    constexpr std::uint64_t commit_bytes = 24;
+    return bytes <= capacity && 16 * records() <= bytes &&
+           removal_bytes <= bytes + commit_bytes * records();
+  }
 
   /// A difference of totals may be negative, in unsigned arithmetic.
   friend constexpr KeyTotals operator+(const KeyTotals& one, const KeyTotals& other) noexcept {

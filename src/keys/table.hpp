@@ -95,7 +95,10 @@ class Table : boost::noncopyable {
     return *reinterpret_cast<format::KeyCommit*>(at(offset));
   }
   [[nodiscard]] KeyTotals totals(std::uint64_t offset) const {
-    return KeyTotals::decode(commit(offset).totals);
+    const KeyTotals found = KeyTotals::decode(commit(offset).totals);
+    if (!found.are_possible(layout_.capacity)) [[unlikely]]
+      fail_corrupt("a commit's totals are impossible");
+    return found;
   }
   [[nodiscard]] std::uint64_t inherited_end() const {
     return records_ + totals(format::origin_offset).bytes;

@@ -422,6 +422,15 @@ TEST_F(KeysTest, DamageToTheStringsIsReportedAndClearingMendsIt) {
   EXPECT_TRUE(eventually([&] { return !keys.exists("name"); }));
 }
 
+TEST_F(KeysTest, AnImpossibleCountOfStringsIsReportedAsDamage) {
+  keys.set("k", "v");
+  // The first commit lies where the records begin. This is the third byte of its count.
+  const format::KeyTableLayout layout{format::KeyTableLayout::min_buckets};
+  write_word(only_table_in(path), layout.records() + offsetof(format::KeyCommit, totals) + 2,
+             '\x7f');
+  EXPECT_TRUE(fails_with(Errc::corrupt, [&] { static_cast<void>(keys.size()); }, {"totals"}));
+}
+
 TEST_F(KeysTest, RandomDamageGivesAnErrorAndNeverAWrongValue) {
   std::mt19937_64 random(choose_seed());
   const format::KeyTableLayout layout{format::KeyTableLayout::min_buckets};
