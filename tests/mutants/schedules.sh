@@ -83,7 +83,7 @@ mutant raise_the_hint_without_a_second_look api/schedule.cpp \
 mutant leave_an_idle_member_unrung api/members.cpp Races.SelectorWithIdleMembersIsWoken "$lost_wake" \
   'if (ready_set_) ready_set_->forward_to(ticket);' ''
 mutant sleep_without_a_last_look peers/wait.cpp Races.ReaderFallingAsleepIsWoken "$lost_wake" \
-  $'tick();\n    if (awaited.attempt()) return true;' 'tick();'
+  $'hook_due);\n    if (awaited.attempt()) return true;' 'hook_due);'
 mutant do_not_pass_the_wake_on group/delivery.cpp Races.OneBatchWakesEveryConsumerThatItFeeds \
   "$lost_wake" 'log::wake_one_of_group(group.log(), group.index());' ''
 mutant clear_the_bit_blindly log/wait_list.cpp Races.WakerHidesNoNewSleeper "$lost_wake" \
