@@ -72,8 +72,7 @@ struct Popper {
 /// Polls briefly for a push, if the last pop from this side left off at the end of the log.
 inline void poll_briefly(log::Pin& pin, const ScanCache& cache, Side side) {
   const log::Place& place = cache.floor[index_of(opposite(side))];
-  if (place.segment.data() != nullptr && log::can_resume(pin, place))
-    log::poll_briefly(place);
+  if (place.segment.data() != nullptr && log::can_resume(pin, place)) log::poll_briefly(place);
 }
 
 /// Sets `entries` to up to `count` elements from one side, which the pin then covers.

@@ -68,7 +68,8 @@ struct ClientFilter {
   bool spares_caller = true;
 
   [[nodiscard]] bool matches(const Client& client) const {
-    return id.value_or(client.id) == client.id && address.value_or(client.address) == client.address &&
+    return id.value_or(client.id) == client.id &&
+           address.value_or(client.address) == client.address &&
            is_subscribed.value_or(client.is_subscribed()) == client.is_subscribed();
   }
 };
@@ -226,7 +227,8 @@ Reply client_kill(Client& client, Arguments& args) {
   Integer killed = 0;
   for (const auto& [id, other] : client.clients) {
     const bool is_caller = other == &client;
-    if (other->is_dropped() || (is_caller && filter.spares_caller) || !filter.matches(*other)) continue;
+    if (other->is_dropped() || (is_caller && filter.spares_caller) || !filter.matches(*other))
+      continue;
     is_caller ? other->close() : other->drop();
     ++killed;
   }
