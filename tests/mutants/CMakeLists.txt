@@ -7,7 +7,7 @@ compile_options=('$<JOIN:$<${of_library},COMPILE_OPTIONS>,' '>'
   '-I$<JOIN:$<${of_library},INCLUDE_DIRECTORIES>,' '-I>' ${ARGN})
 link_options=('$<JOIN:$<TARGET_PROPERTY:${checks},LINK_OPTIONS>,' '>' ${CMAKE_EXE_LINKER_FLAGS})
 link_inputs=('$<JOIN:$<TARGET_OBJECTS:${checks}>,' '>' '$<TARGET_OBJECTS:shmq_test_support>'
-  '$<TARGET_LINKER_FILE:${library}>' '-Wl,-rpath,$<TARGET_FILE_DIR:${library}>'
+  ${samples} '$<TARGET_LINKER_FILE:${library}>' '-Wl,-rpath,$<TARGET_FILE_DIR:${library}>'
   '$<TARGET_LINKER_FILE:GTest::gtest_main>' '$<TARGET_LINKER_FILE:GTest::gtest>' -ldl)
 unbroken='$<TARGET_FILE:${checks}>'
 whole_folders=${whole_folders}
@@ -19,5 +19,6 @@ endfunction()
 
 if(NOT CMAKE_CROSSCOMPILING)
   shmq_describe_checks(schedules shmq_schedule_tests shmq_scheduled 0 -DSHMQ_SCHEDULED)
+  set(samples "'$<JOIN:$<TARGET_OBJECTS:shmq_snapshot_sample>,' '>'")  # For the test of upgrades.
   shmq_describe_checks(faults shmq_fault_tests shmq 1)
 endif()
