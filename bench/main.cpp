@@ -1,4 +1,4 @@
-// shmq_bench: shmq beside the floors and its peers. docs/benchmarks.md has the method.
+// shmq_bench: shmq beside the floors and its peers. docs/internals/benchmarks.md has the method.
 #include <fnmatch.h>
 #include <unistd.h>
 

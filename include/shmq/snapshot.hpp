@@ -1,4 +1,4 @@
-// Copying a store to a file and back. docs/snapshots.md has the details and the file's format.
+// Copying a store to a file and back. docs/disks.md says what a snapshot keeps.
 //
 // The functions here take a store's name as Store::open() does, are thread-safe, and block on the
 // file's I/O. Besides the errors that they name, they throw as Store::open() does, or the errno of

@@ -1,5 +1,6 @@
-// A snapshot's records, which docs/snapshots.md specifies. Nothing here may follow from the layout
-// of a store, and a change to it is a new version that leaves the old ones readable.
+// A snapshot's records, which docs/internals/snapshot-format.md specifies. Nothing here may follow
+// from the layout of a store, and a change to it is a new version that leaves the old ones
+// readable.
 //
 // In the file a record is its index in `Record`, from 1, and then what its parts() names.
 #pragma once

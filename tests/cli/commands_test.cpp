@@ -1,5 +1,5 @@
 // What commands answer, and what a session keeps from one to the next. The expected replies are
-// those of Redis 8.8, except where docs/redis.md says otherwise.
+// those of Redis 8.8, except where docs/commands.md says otherwise.
 #include <array>
 #include <fstream>
 #include <set>

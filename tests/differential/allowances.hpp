@@ -1,5 +1,5 @@
 // All that the comparison of stream commands allows for: two clocks, and the deliberate differences
-// in docs/redis.md that depend on the state of a stream.
+// in docs/commands.md that depend on the state of a stream.
 #pragma once
 
 #include <algorithm>

@@ -88,7 +88,7 @@ bool depends_on_timing(const Line& words) {
   return claims && words.size() > 4 && is_short(words[4]);
 }
 
-// Each of these is in docs/redis.md.
+// Each of these is in docs/commands.md.
 bool differs_on_purpose(const Line& words) {
   const auto is = [](std::string_view keyword) {
     return [keyword](const std::string& word) { return is_keyword(word, keyword); };

@@ -15,4 +15,9 @@ set_target_properties(shmq_from_docs PROPERTIES UNITY_BUILD OFF)
 add_test(NAME docs.code COMMAND bash ${here}/run_blocks.sh ${PROJECT_SOURCE_DIR}
          $<TARGET_FILE:shmq_cli> $<TARGET_FILE:shmq_from_docs>)
 add_test(NAME docs.links COMMAND bash ${here}/check_links.sh ${PROJECT_SOURCE_DIR})
-set_tests_properties(docs.code docs.links PROPERTIES TIMEOUT 180)
+foreach(part alerts unit)
+  add_test(NAME docs.${part} COMMAND bash ${here}/check_operating.sh ${PROJECT_SOURCE_DIR}
+           $<TARGET_FILE:shmq_cli> ${part})
+  set_tests_properties(docs.${part} PROPERTIES SKIP_RETURN_CODE 77)
+endforeach()
+set_tests_properties(docs.code docs.links docs.alerts docs.unit PROPERTIES TIMEOUT 180)

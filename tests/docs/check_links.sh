@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Usage: check_links.sh ROOT
-# Every link within the project leads to a file and a heading, and the README leads to every page.
+# Every link within the project leads to a file and a heading, and the README beside or above
+# each page leads to it.
 set -euo pipefail
 cd "$1"
 status=0
@@ -14,7 +15,7 @@ prose() { sed '/^ *```/,/^ *```/d' "$1"; }
 anchors() { prose "$1" | sed -nE '/^#+ /{s/^#+ //; s/[^[:alnum:] _-]//g; s/ /-/g; s/.*/\L&/p}'; }
 links() { prose "$1" | sed -E 's/!\[[^]]*\]\([^)]*\)//g' | grep -oP '\]\(\K[^):]+(?=\))'; }
 
-for page in README.md docs/*.md docs/internals/*.md; do
+for page in README.md CHANGELOG.md docs/*.md docs/internals/*.md; do
   while read -r link; do
     file=${link%%#*}
     if [[ -n $file ]]; then file=$(dirname "$page")/$file; else file=$page; fi
@@ -24,6 +25,7 @@ for page in README.md docs/*.md docs/internals/*.md; do
       complain "$page: $link leads to no heading"
     fi
   done < <(links "$page" | sort -u)
-  [[ $page == README.md ]] || grep -qF "($page)" README.md || complain "README.md lacks $page"
+  [[ $page == README.md ]] || grep -qF "($page)" README.md ||
+    grep -sqF "(${page##*/})" "${page%/*}/README.md" || complain "no README.md leads to $page"
 done
 exit "$status"

@@ -10,29 +10,28 @@
 #   unrun   With the reason.
 choose_treatment() {
   case "${page#docs/}: ${lines[0]#\$ }" in
-    'inspect.md: shmq tail '* | 'inspect.md: journalctl '*) treatment=seeded ;;
-    'inspect.md: shmq sync '*) treatment=seeded ;;
-    'inspect.md: export '* | 'inspect.md: shmq inspect '*) treatment=sample ;;
+    'operating.md: shmq tail '* | 'commands.md: journalctl '*) treatment=seeded ;;
+    'disks.md: shmq sync '* | 'jobs.md: shmq dead '*) treatment=seeded ;;
+    'operating.md: export '* | 'operating.md: shmq inspect '*) treatment=sample ;;
     'pubsub.md: shmq --json PSUBSCRIBE '*) treatment=sample ;;
-    'snapshots.md: shmq --store shop snapshot save '*) treatment=sample ;;
+    'disks.md: shmq --store shop snapshot save '*) treatment=sample ;;
     'internals/testing.md: TEST('* | 'internals/testing.md: '*explore_race*) treatment=quoted ;;
 
     # They build the project or run its tests.
     *': tools/dev '* | *': cmake '*) treatment=unrun ;;
     # They build a user's program. tests/install does so in the same ways.
-    'install.md: find_package('* | 'install.md: include(FetchContent)' | 'install.md: g++ '*)
-      treatment=unrun ;;
+    *': find_package('* | *': include(FetchContent)' | *': g++ '*) treatment=unrun ;;
     'c.md: cc '*) treatment=unrun ;;
     # Its roles run until they are killed. python/tests/test_camera.py runs the same.
     'frames.md: shmq_camera '*) treatment=unrun ;;
     # They install packages.
     *': sudo apt-get '* | *': micromamba '* | *': pip '*) treatment=unrun ;;
     # It needs another host. tests/bridge runs the same against servers of its own.
-    'bridge.md: shmq bridge '*) treatment=unrun ;;
+    'other-hosts.md: shmq bridge '*) treatment=unrun ;;
     # It takes Redis's port. tests/gateway runs the same on a free one.
-    'gateway.md: shmq --store shop serve --port 6379 '*) treatment=unrun ;;
+    'redis-clients.md: shmq --store shop serve --port 6379 '*) treatment=unrun ;;
     # Its roles run until they are killed. tests/examples runs the same sale.
-    'flash-sale.md: sale() '*) treatment=unrun ;;
+    'streams.md: sale() '*) treatment=unrun ;;
 
     *) treatment=usual ;;
   esac

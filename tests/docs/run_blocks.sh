@@ -55,6 +55,7 @@ seed_stores() {
   shmq XADD orders '*' user 42
   shmq XADD log '*' payload 'ERROR in the log'
   shmq XADD a '*' user 42
+  shmq XGROUP CREATE orders billing 0
 }
 
 without_clock() { sed -E 's/[0-9]{13}-[0-9]+/ID/g'; }
@@ -95,12 +96,34 @@ check_commands() {
   ((++ran))
 }
 
+# Kills the program in the middle of a backlog, where a full pipe has stopped it, and restarts it.
 check_program() {
   ((${#lines[@]} < 15)) || fail "$page:$first: the example has ${#lines[@]} lines; keep it under 15"
   (
     cd "$in_memory"
-    [[ $("$program") == 'charging user 42' ]] || fail "$page:$first: it prints something else"
-    [[ $(shmq --json XPENDING orders billing) == '[0,'* ]] || fail "$page:$first: it does not ack"
+    local line deadline=$((SECONDS + 30))
+    printf '%04096d\n' {101..199} | shmq put --field user orders
+    mkfifo pipe
+    "$program" >pipe &
+    trap 'kill -KILL $! 2>/dev/null' EXIT
+    exec 3<pipe
+    read -r -t 30 -u 3 line || fail "$page:$first: it prints nothing"
+    kill -KILL $!
+    wait $! 2>/dev/null || true
+    { echo "$line" && cat <&3 && echo; } >printed
+    (($(wc -l <printed) < 99)) || fail "$page:$first: it had finished before it was killed"
+
+    "$program" >>printed &
+    until [[ $(shmq --json XINFO STREAM orders) == *'"length":101,'* &&
+      $(shmq --json XINFO GROUPS orders) == *'"pending":0,'*'"lag":0'* ]]; do
+      ((SECONDS < deadline)) || fail "$page:$first: after a restart it leaves entries unfinished"
+      sleep 0.01
+    done
+    kill -KILL $!
+    wait $! 2>/dev/null || true
+    trap - EXIT
+    diff <(sed -nE 's/^charging user 0*([1-9][0-9]{2}|42)$/\1/p' printed | sort -nu) \
+      <(printf '%s\n' 42 {101..199}) || fail "$page:$first: it does not charge every user"
   )
   ((++ran))
 }
@@ -121,6 +144,7 @@ check_block() {
     *:cpp) if is_program; then check_program; fi ;;
     *:c) check_quote tools/examples '*.c' ;;
     *:python) ;; # python/tests/test_docs.py runs them.
+    *:yaml | *:ini) ;; # check_operating.sh checks them.
     *:sh | *:console) check_commands ;;
     *) fail "$page:$first: nothing checks $language, so list this block in exceptions.sh" ;;
   esac

@@ -1,4 +1,4 @@
-// Writes the fixtures that the present format versions lack: see docs/snapshots.md.
+// Writes the fixtures that the present format versions lack: see docs/internals/snapshot-format.md.
 #include <iostream>
 
 #include "format/store_file.hpp"

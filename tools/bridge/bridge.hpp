@@ -1,4 +1,4 @@
-// Copies a stream to or from Redis or Valkey, continuously. docs/bridge.md has the guarantees.
+// Copies a stream to or from Redis or Valkey, continuously. docs/other-hosts.md has the guarantees.
 #pragma once
 
 #include <functional>

@@ -1,4 +1,4 @@
-// shmq bridge. docs/bridge.md describes it.
+// shmq bridge. docs/other-hosts.md describes it.
 #include "bridge/bridge.hpp"
 
 #include <stdexcept>

@@ -68,9 +68,8 @@ std::string redis_help(std::string_view name) {
   }
   if (text.empty()) return text;
   return text +
-         "\nAs in Redis, in any letter case. docs/command.md has the replies, and docs/redis.md "
-         "the\n"
-         "differences. In a shell, quote '*', '$' and '>'.\n";
+         "\nAs in Redis, in any letter case. docs/commands.md lists the differences.\n"
+         "In a shell, quote '*', '$' and '>'.\n";
 }
 
 bool needs_more_than_one_argument(std::string_view name) {

@@ -1,4 +1,4 @@
-// The shmq command. docs/command.md describes it.
+// The shmq command. docs/commands.md describes it.
 #include <fcntl.h>
 #include <unistd.h>
 

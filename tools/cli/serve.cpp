@@ -1,4 +1,4 @@
-// shmq serve. docs/gateway.md describes it.
+// shmq serve. docs/redis-clients.md describes it.
 #include <csignal>
 #include <cstdlib>
 #include <stdexcept>

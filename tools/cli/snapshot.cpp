@@ -1,4 +1,4 @@
-// `shmq snapshot`. docs/snapshots.md describes it.
+// `shmq snapshot`. docs/disks.md describes it.
 #include <unistd.h>
 
 #include <ctime>

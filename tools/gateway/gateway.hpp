@@ -1,4 +1,4 @@
-// Serves a store to Redis clients. docs/gateway.md describes it.
+// Serves a store to Redis clients. docs/redis-clients.md describes it.
 #pragma once
 
 #include <cstddef>

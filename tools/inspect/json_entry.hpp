@@ -1,4 +1,4 @@
-// One line of JSON as an entry. docs/inspect.md has the rules.
+// One line of JSON as an entry. docs/commands.md has the rules.
 #pragma once
 
 #include <optional>

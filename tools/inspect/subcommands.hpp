@@ -1,4 +1,4 @@
-// The inspector's commands. docs/inspect.md describes them.
+// The inspector's commands. docs/operating.md describes them.
 #pragma once
 
 #include "console/options.hpp"

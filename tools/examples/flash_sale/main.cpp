@@ -1,7 +1,6 @@
 // A flash sale. Front ends decide in shared memory and answer at once; workers write the accepted
 // orders to a slow database; orders that are not paid in time are cancelled and their items sold
-// again. Each role is a process, and any number of each may run. docs/flash-sale.md walks through
-// it.
+// again. Each role is a process, and any number of each may run. docs/streams.md walks through it.
 #include <array>
 #include <charconv>
 #include <chrono>
