@@ -39,6 +39,7 @@ if(BUILD_TESTING)
   enable_testing()
   add_subdirectory(tests)
   add_subdirectory(bench)
+  include(cmake/tiers.cmake)
 endif()
 
 if(PROJECT_IS_TOP_LEVEL)

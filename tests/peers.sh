@@ -41,16 +41,15 @@ provide() {
   export "$1=$folder/$4"
 }
 
-# go_without WHAT INSTALLER: in CI, an installer that is there must also work.
+# go_without WHAT INSTALLER: CI would fail for the skips, so it fails now.
 go_without() {
-  if [[ ${CI:-} == true ]] && command -v "$2" >/dev/null; then fail "$2 could not install $1"; fi
+  [[ ${CI:-} != true ]] || fail "$2 could not install $1"
   say "$1 could not be installed with $2, so the tests that need it may be skipped"
 }
 
 provide_peers() {
   if ! provide SHMQ_REDIS_SERVER redis redis bin/redis-server; then
     go_without 'Redis 8.8' micromamba
-    export SHMQ_REDIS_OPTIONAL=1
     provide SHMQ_REDIS_SERVER debian_redis debian-redis bin/redis-server || go_without Redis apt-get
   fi
   provide SHMQ_PYTHON redis_py redis-py bin/python || go_without redis-py micromamba

@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2154 # tools/dev sources this, and supplies its names.
 # The parts of `tools/dev soak`: each is a function soak_NAME.
 
-soak_parts=(tests asan tsan arm fuzz install wheel alone)
+soak_parts=(tests storm mutants asan tsan arm fuzz install wheel alone)
 
 # configure_checked NAME FLAGS [CMAKE_ARG...]: a build with these compiler flags and no others.
 configure_checked() {
@@ -10,30 +10,62 @@ configure_checked() {
 }
 
 soak_tests() {
-  install_missing "${test_packages[@]}"
-  configure test -DBUILD_TESTING=ON
-  build test
-  SHMQ_SOAK=1 ctest --test-dir "$root/.build/test" -L soak --parallel "$cores" --verbose \
-    --no-tests=error
+  build_tests
+  SHMQ_SOAK=1 run_tests --label-regex soak --parallel "$cores"
 }
 
+# storm_on TYPE: runs each storm on a fresh file system of that type, and leaves a log.
+storm_on() {
+  local tests=$root/.build/test/tests
+  "$tests/surroundings/shmq_on_volume" "$1" "$tests/faults/shmq_fault_tests" \
+    --gtest_filter='Storm.*' >"$root/.build/test/storm-$1.log" 2>&1
+}
+
+# At least SHMQ_STORM_FAULTS faults, in equal shares on each file system in SHMQ_STORM_ON. Those on
+# disks often wait for a sync, so all run at once.
+soak_storm() {
+  local type types faults storms log total=0 wanted=${SHMQ_STORM_FAULTS:-400000} failed=()
+  local -A jobs=()
+  read -ra types <<<"${SHMQ_STORM_ON:-tmpfs ext4 xfs overlay}"
+  build_tests shmq_fault_tests shmq_on_volume
+  storms=$("$root/.build/test/tests/faults/shmq_fault_tests" --gtest_list_tests \
+    --gtest_filter='Storm.*' | grep -c '^  ')
+  export SHMQ_FAULTS=$((wanted / (storms * ${#types[@]}) + 1))
+  for type in "${types[@]}"; do
+    storm_on "$type" &
+    jobs[$type]=$!
+  done
+  for type in "${types[@]}"; do
+    log=$root/.build/test/storm-$type.log
+    wait "${jobs[$type]}" || { failed+=("$type") && cat "$log"; }
+    faults=$(awk '/^Storm\..* faults$/ { sum += $2 } END { print sum + 0 }' "$log")
+    total=$((total + faults))
+    echo "$type: $faults faults in $(awk -F '[( ]' '/ms total/ { ms = $(NF - 2) }
+                                                    END { print int(ms / 1000) }' "$log") s"
+  done
+  echo "In all: $total faults"
+  ((${#failed[@]} == 0)) || fail "the storms failed or could not run on: ${failed[*]}"
+  ((total >= wanted)) || fail "that is fewer than $wanted faults"
+}
+
+soak_mutants() {
+  build_tests shmq_fault_tests shmq_schedule_tests
+  SHMQ_MUTANTS=all run_tests --tests-regex '^mutants\.' --parallel "$cores" --verbose
+}
+
+# `tools/dev check` has sanitizers only in the library. This build has them in the command too.
 soak_asan() {
   install_missing "${test_packages[@]}"
   configure_checked asan '-Og -g1 -fsanitize=address,undefined -fno-sanitize-recover=all'
-  build asan shmq_library_tests shmq_cli_test
+  build asan shmq_cli_test
   # The command's tests expect a status of 1 for an error, which must not pass for a report.
   export ASAN_OPTIONS=abort_on_error=1 UBSAN_OPTIONS=abort_on_error=1:print_stacktrace=1
-  # A thousand processes, each with its shadow memory, could use up the machine's.
-  "$root/.build/asan/tests/library/shmq_library_tests" --gtest_brief=1 \
-    --gtest_filter=-LimitTest.OverAThousandProcessesAreAttachedAndAsleepAtOnce
   "$root/.build/asan/tests/cli/shmq_cli_test" --gtest_brief=1
 }
 
 soak_tsan() {
-  install_missing "${test_packages[@]}"
-  configure test -DBUILD_TESTING=ON
-  build test shmq_tsan_tests
-  "$root/.build/test/tests/surroundings/shmq_tsan_tests" \
+  build_tests shmq_tsan_tests
+  "$root/.build/test/tests/sanitizers/shmq_tsan_tests" \
     --gtest_filter='*Threads*:*StopToken*:*Overrun*:*SeekingToNow*:ListenerTest.*'
 }
 
@@ -56,23 +88,36 @@ soak_arm() {
     --exclude-regex "$(IFS='|' && echo "${excluded[*]}")"
 }
 
+# fuzz_one FOLDER NAME: prints one line, or the end of the log if the fuzzer has found something.
+fuzz_one() {
+  local corpus=$1/corpus/$2 log=$1/$2.log
+  mkdir -p "$corpus" # It stays, so that each run goes on from the last.
+  if "$1/shmq_$2_replay" 300 --write "$corpus" 2>"$log" &&
+    "$1/shmq_$2_fuzzer" "$corpus" -max_total_time="${SHMQ_FUZZ_SECONDS:-60}" -timeout=20 \
+      -artifact_prefix="$1/$2-" >>"$log" 2>&1; then
+    echo "$2: $(grep '^Done ' "$log"), $(grep -o 'cov: [0-9]*' "$log" | tail -n 1)"
+  else
+    printf '%s\n' "$(tail -n 80 "$log")" "$2: FAILED; the log is $log"
+    return 1
+  fi
+}
+
+# Gives each target in SHMQ_FUZZ_TARGETS a core for SHMQ_FUZZ_SECONDS.
 soak_fuzz() {
-  local name folder=$root/.build/fuzz/tests/fuzz
-  local sanitizers=address,undefined,fuzzer-no-link
+  local name names programs=() sanitizers=address,undefined,fuzzer-no-link
+  read -ra names <<<"${SHMQ_FUZZ_TARGETS:-store upgrade snapshot command request}"
+  for name in "${names[@]}"; do programs+=("shmq_${name}_fuzzer" "shmq_${name}_replay"); done
   install_missing "${test_packages[@]}" clang libclang-rt-dev
   configure_checked fuzz "-O1 -gline-tables-only -fsanitize=$sanitizers -fno-sanitize-recover=all" \
     -DCMAKE_CXX_COMPILER=clang++ -DSHMQ_FUZZ=ON
-  build fuzz shmq_{store,command,request,snapshot}_{fuzzer,replay}
+  build fuzz "${programs[@]}"
 
   fuzz_scratch=$(mktemp -d /dev/shm/shmq-soak-XXXXXX)
   trap 'rm -rf "$fuzz_scratch"' EXIT
-  for name in store command request snapshot; do
-    mkdir -p "$folder/corpus/$name" # It stays, so that each run goes on from the last.
-    "$folder/shmq_${name}_replay" 300 --write "$folder/corpus/$name"
-    TMPDIR=$fuzz_scratch "$folder/shmq_${name}_fuzzer" "$folder/corpus/$name" -verbosity=0 \
-      -max_total_time="${SHMQ_FUZZ_SECONDS:-60}" -timeout=20 -print_final_stats=1 \
-      -artifact_prefix="$folder/$name-"
-  done
+  export -f fuzz_one
+  # shellcheck disable=SC2016 # The inner shell expands it.
+  printf '%s\n' "${names[@]}" | TMPDIR=$fuzz_scratch \
+    xargs -n 1 -P "$cores" bash -c 'fuzz_one "$@"' fuzz_one "$root/.build/fuzz/tests/fuzz"
 }
 
 # unpack_boost VERSION: prints the folder of its BoostConfig.cmake. Debian's versions conflict, so
@@ -112,8 +157,6 @@ soak_install() {
   done
 }
 
-# Each public header compiles alone, and so does each source of the library and the tools, which
-# in a unity build can lean on its neighbours' includes.
 soak_wheel() {
   local python
   install_missing "${build_packages[@]}"
@@ -121,6 +164,8 @@ soak_wheel() {
   bash "$root/tests/python/install.sh" "$root" "$python" wheel
 }
 
+# Each public header compiles alone, and so does each source of the library and the tools, which
+# in a unity build can lean on its neighbours' includes.
 soak_alone() {
   local compiler header
   install_missing "${build_packages[@]}" clang jq

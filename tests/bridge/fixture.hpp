@@ -10,6 +10,7 @@
 
 #include "bridge/servers.hpp"
 #include "differential/redis_server.hpp"
+#include "support/trials.hpp"
 
 namespace shmq::test::bridging {
 
@@ -111,11 +112,6 @@ inline AssertionResult same(const Content& copy, const Content& original) {
                             << std::ranges::mismatch(copy, original).in1 - copy.begin();
 }
 
-inline bool is_set(const char* variable, std::string_view value) {
-  const char* const found = std::getenv(variable);
-  return found != nullptr && found == value;
-}
-
 /// The stream is "s" at both ends. Entry number n has the ID n-0.
 class BridgeTest : public StoreTest {
  protected:
@@ -125,9 +121,7 @@ class BridgeTest : public StoreTest {
       server.emplace(program);
       if (!server->says({"INFO", "server"}, "redis_version:6.")) return;
     }
-    const char* const reason = "found no redis-server; point SHMQ_REDIS_SERVER at Redis 7 or later";
-    if (is_set("CI", "true") && !is_set("SHMQ_REDIS_OPTIONAL", "1")) FAIL() << reason;
-    GTEST_SKIP() << reason;
+    GTEST_SKIP() << "found no redis-server; point SHMQ_REDIS_SERVER at Redis 7 or later";
   }
 
   [[nodiscard]] Strings push(const Strings& options = {}) const {
@@ -166,7 +160,7 @@ class BridgeTest : public StoreTest {
   }
   AssertionResult is_copied() { return same(content_of(*server), content_of(stream)); }
 
-  const int rounds = is_set("SHMQ_SOAK", "1") ? 300 : 20;
+  const int rounds = is_soak() ? 300 : 20;
   std::string program;
   std::optional<Server> server;
   Stream stream = store.stream("s");

@@ -6,4 +6,4 @@ target_include_directories(shmq_differential_test SYSTEM PRIVATE ${SHMQ_HIREDIS_
 target_link_libraries(shmq_differential_test PRIVATE
   shmq_commands shmq_test_support GTest::gtest_main ${SHMQ_HIREDIS_LIBRARY})
 gtest_discover_tests(shmq_differential_test DISCOVERY_MODE PRE_TEST
-                     PROPERTIES LABELS soak TIMEOUT 300)
+                     PROPERTIES LABELS soak TIMEOUT 300 COST 20)

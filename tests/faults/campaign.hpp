@@ -14,16 +14,17 @@
 
 namespace shmq::test {
 
-/// Prints what the current test has tried, and leaves it in the file SHMQ_TALLY for tally.sh.
+/// Prints what the current test has tried, in the form that tests/report adds up.
 inline void tally(const char* unit, std::uint64_t tried, std::uint64_t of) {
   const auto& test = *::testing::UnitTest::GetInstance()->current_test_info();
-  std::ostringstream line;
-  line << test.test_suite_name() << '.' << test.name() << ": " << tried << " of " << of << ' '
-       << unit << '\n';
-  std::cout << line.str();
-  if (const char* const path = std::getenv("SHMQ_TALLY")) {
-    std::ofstream(path, std::ios::app) << line.str();
-  }
+  std::cout << test.test_suite_name() << '.' << test.name() << ": " << tried << " of " << of << ' '
+            << unit << '\n';
+}
+
+/// How many faults each storm is to cause at least.
+inline std::uint64_t storm_faults() {
+  const char* const wanted = std::getenv("SHMQ_FAULTS");
+  return wanted != nullptr ? std::stoull(wanted) : is_soak() ? 34'000 : 1'500;
 }
 
 /// Raise it to show that work is going on.

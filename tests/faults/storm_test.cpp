@@ -14,8 +14,6 @@ namespace shmq::test {
 namespace {
 
 constexpr std::uint64_t faults_per_round = 250;
-constexpr std::uint64_t sampled_faults = 1'500;
-constexpr std::uint64_t soak_faults = 34'000;
 
 enum class Role : std::uint8_t { writer, reader, consumer };
 
@@ -235,10 +233,10 @@ void weather(const StreamOptions& options) {
   std::uint64_t faults = 0;
   const bool survived = run_watched("the storm", scratch, [&] {
     Storm storm(scratch.path() / "store", options, seed);
-    storm.run(is_soak() ? soak_faults : sampled_faults);
+    storm.run(storm_faults());
     faults = storm.faults();
   });
-  if (survived) tally("faults", faults, std::max(faults, soak_faults));
+  if (survived) tally("faults", faults, faults);
 }
 
 TEST(Storm, SmallestRing) { weather({.capacity = limits::min_capacity}); }

@@ -329,15 +329,15 @@ class WorkerStorm {
 TEST(Storm, Workers) {
   std::mt19937_64 random(choose_seed());
   std::uint64_t faults = 0;
-  for (int round = 0; round < (is_soak() ? 60 : 2); ++round) {
+  for (int round = 0; round < 2 || faults < storm_faults(); ++round) {
     const ScratchDirectory scratch;
     const bool survived = run_watched("the storm", scratch, [&] {
       faults +=
           WorkerStorm(scratch.path() / "store", round % 2 == 0 ? forever : 2ms, random()).run();
     });
     if (!survived) return;
+    ASSERT_GT(faults, 0U);
   }
-  EXPECT_GT(faults, 0U);
   tally("faults", faults, faults);
 }
 

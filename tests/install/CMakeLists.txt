@@ -7,6 +7,7 @@ foreach(name without_test_packages relocated fetched)
            ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
   set_tests_properties(install.${name} PROPERTIES TIMEOUT 300 ENVIRONMENT "${environment}")
 endforeach()
+set_tests_properties(install.fetched PROPERTIES LABELS check COST 40)
 
 # Never built. It puts the outside program in the compilation database, for clang-tidy.
 add_library(shmq_outside_program OBJECT EXCLUDE_FROM_ALL outside/shop.cpp)

@@ -1,7 +1,6 @@
-# The mutants that the instruction stepper has to catch: see mutant() in mutate.sh. Outside a soak it
-# is only checked that they still apply.
+# The mutants that the instruction stepper has to catch: see mutant() in mutate.sh.
 # shellcheck shell=bash disable=SC2034
-sample_size=0
+sample_size=2
 
 mutant keep_the_slots_of_the_dead log/acquire.cpp EveryPoint.TakeBackAcquiredSlot 'acquired' \
   'take_back(log, index, word);' ''
@@ -48,8 +47,6 @@ mutant add_with_an_idle_pin log/pin.hpp EveryPoint.ProducerAddsInItsSpare \
 mutant read_past_unrecorded_entries group/delivery.hpp EveryPoint.GroupReadPastItsOwnPendingEntries \
   'lost|pending' 'last.blank != 0' 'false' api/consumer.cpp
 
-# This shows at few points, so all are tried.
-thorough=1
 mutant publish_before_writing writing/append.hpp EveryPoint.Add 'torn|damaged' \
   'write_records(segment, range, items, flags);' \
   'write_records(segment, range, items, flags);

@@ -1,10 +1,12 @@
 #!/usr/bin/env bash
 # mutate.sh BUILD_SETTINGS LIST [NAME...]: breaks the library on purpose, and requires that a check
-# notices. Tries the mutants named; else all of LIST with SHMQ_SOAK=1; else a seeded sample.
+# notices. Tries the mutants named; else all of LIST with SHMQ_MUTANTS=all; else the sample that
+# SHMQ_MUTANT_SEED draws. With SHMQ_MUTANTS=none it only checks that all still apply.
 #
 # A mutant is a copy of one source file with one replacement. It is linked ahead of the library, so
 # its definitions win. It counts as caught only if its test passes on the unbroken build, and fails
-# on the broken one for the stated reason.
+# on the broken one for the stated reason. The tests always get the same seed, so the draw cannot
+# change what happens to a mutant.
 set -euo pipefail
 
 src=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../../src")
@@ -15,10 +17,15 @@ trap 'rm -rf "$work"' EXIT
 declare -a compiler compile_options link_options link_inputs
 declare unbroken sample_size
 declare whole_folders # Whether the library inlines across the files of a folder.
-thorough=0 # SHMQ_SOAK for the tests of the mutants that follow.
+
+# A mutant that slips through a test's sample gets a larger one, and at last the whole test. So it
+# is still caught when a change elsewhere has moved the points that the sample hits.
+efforts=(SHMQ_SOAK=0 'SHMQ_SOAK=1 SHMQ_POINTS=500' SHMQ_SOAK=1)
+unset SHMQ_SOAK SHMQ_POINT SHMQ_POINTS
+export SHMQ_SEED=1
 
 names=()
-declare -A files units tests reasons mutated soaks has_passed
+declare -A files units tests reasons mutated has_passed
 
 fail() {
   echo "FAILED: $*"
@@ -33,7 +40,7 @@ mutant() {
   [[ $text == *"$5"* && $text != *"$5"*"$5"* ]] ||
     fail "$1: this must occur exactly once in src/$2; update the mutant: $5"
   names+=("$1")
-  files[$1]=$2 tests[$1]=$3 reasons[$1]=$4 units[$1]=${7:-$2} soaks[$1]=$thorough
+  files[$1]=$2 tests[$1]=$3 reasons[$1]=$4 units[$1]=${7:-$2}
   mutated[$1]=${text%%"$5"*}$6${text#*"$5"}
 }
 
@@ -50,12 +57,13 @@ build() {
     "$work/mutant.o" "${link_inputs[@]}" -o "$work/broken"
 }
 
-# check PROGRAM NAME: sets `output`.
-check() { output=$(SHMQ_SOAK=${soaks[$2]} "$1" "--gtest_filter=${tests[$2]}" 2>&1); }
+# check PROGRAM NAME [SETTINGS]: sets `output`.
+# shellcheck disable=SC2086 # The settings are words.
+check() { output=$(env ${3:-} "$1" "--gtest_filter=${tests[$2]}" 2>&1); }
 
 # try NAME
 try() {
-  local test=${tests[$1]} output
+  local test=${tests[$1]} output effort verdict start=$SECONDS
   if [[ ! -v has_passed[$test] ]]; then
     check "$unbroken" "$1" || fail "$output"$'\n'"$test fails on the unbroken library"
     if [[ $output == *'[  SKIPPED ]'* ]]; then
@@ -66,9 +74,18 @@ try() {
     has_passed[$test]=1
   fi
   build "$1"
-  if check "$work/broken" "$1"; then fail "$1 survives $test"; fi
-  grep -qE -- "${reasons[$1]}" <<<"$output" || fail "$output"$'\n'"$1 fails for another reason"
-  echo "$1 is caught by $test: $(grep -m1 -E -- "${reasons[$1]}" <<<"$output")"
+  for effort in "${efforts[@]}"; do
+    if check "$work/broken" "$1" "$effort"; then
+      verdict="survives $test"
+    elif grep -qE -- "${reasons[$1]}" <<<"$output"; then
+      echo "$1 is caught by $test with $effort in $((SECONDS - start)) s:" \
+        "$(grep -m1 -E -- "${reasons[$1]}" <<<"$output")"
+      return
+    else
+      verdict='fails for another reason'
+    fi
+  done
+  fail "$output"$'\n'"$1 $verdict"
 }
 
 # shellcheck source=/dev/null
@@ -77,12 +94,14 @@ source "$1"
 source "$2"
 shift 2
 
-export SHMQ_SEED=${SHMQ_SEED:-$RANDOM}
-echo "SHMQ_SEED=$SHMQ_SEED"
 chosen=("$@")
 if (($# == 0)); then
-  [[ ${SHMQ_SOAK:-} != 1 ]] || sample_size=${#names[@]}
-  first=$((SHMQ_SEED & 0xffffff))
+  case ${SHMQ_MUTANTS:-} in
+    all) sample_size=${#names[@]} ;;
+    none) sample_size=0 ;;
+  esac
+  first=${SHMQ_MUTANT_SEED:-$RANDOM}
+  echo "SHMQ_MUTANT_SEED=$first"
   for ((index = first; index < first + sample_size; ++index)); do
     chosen+=("${names[index % ${#names[@]}]}")
   done

@@ -21,8 +21,9 @@ git -c user.name=test -c user.email= commit --quiet --message=Sources
 "$python" -m venv --without-pip "$scratch/venv"
 target=$("$scratch/venv/bin/python" -c 'import site; print(site.getsitepackages()[0])')
 if [[ $3 == git ]]; then
-  # Unoptimised, it compiles soonest.
+  # Unoptimised and as one file, it compiles soonest.
   "$python" -m pip install "${offline[@]}" --target "$target" -C cmake.build-type=None \
+    -C cmake.define.CMAKE_UNITY_BUILD=ON -C cmake.define.CMAKE_UNITY_BUILD_BATCH_SIZE=0 \
     "git+file://$scratch/shmq"
 else
   "$python" -c 'import sys, scikit_build_core.build as b; b.build_sdist(sys.argv[1])' "$scratch"

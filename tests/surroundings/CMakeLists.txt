@@ -28,28 +28,10 @@ target_link_libraries(shmq_on_volume PRIVATE shmq shmq_test_support shmq_test_vo
 foreach(type ext4 xfs overlay)
   add_test(NAME storm.${type}
            COMMAND shmq_on_volume ${type} $<TARGET_FILE:shmq_fault_tests> --gtest_filter=Storm.*)
-  set_tests_properties(storm.${type} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 3600 LABELS soak)
+  set_tests_properties(storm.${type} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600 LABELS check
+                       COST 20 ENVIRONMENT SHMQ_FAULTS=750)
   if(TARGET shmq_demo)
     add_test(NAME demo.${type} COMMAND shmq_on_volume ${type} $<TARGET_FILE:shmq_demo> 2000)
     set_tests_properties(demo.${type} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 300)
   endif()
 endforeach()
-
-# ThreadSanitizer sees only one process, and takes two mappings of a file for different memory. So
-# it gets the tests in which threads share one Store.
-find_package(Boost 1.74 REQUIRED)
-shmq_add_library(shmq_tsan STATIC)
-set_target_properties(shmq_tsan PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-target_compile_options(shmq_tsan PUBLIC -Og -g1 -fsanitize=thread)
-target_link_options(shmq_tsan PUBLIC -fsanitize=thread)
-
-# It compiles the support code again. Linked with the usual object, it would get that one's copies of
-# the standard library's inline functions, whose atomics ThreadSanitizer cannot see.
-add_executable(shmq_tsan_tests ../support/support.cpp
-  ../library/concurrency_test.cpp ../library/listener_test.cpp ../library/wait_test.cpp)
-target_include_directories(shmq_tsan_tests PRIVATE .. ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(shmq_tsan_tests PRIVATE shmq_tsan GTest::gtest_main)
-add_test(NAME tsan.threads
-         COMMAND shmq_tsan_tests --gtest_filter=*Threads*:*StopToken*:ListenerTest.*)
-set_tests_properties(tsan.threads PROPERTIES TIMEOUT 300
-                     FAIL_REGULAR_EXPRESSION "Running 0 tests")
