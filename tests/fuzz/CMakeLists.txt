@@ -31,6 +31,11 @@ else()
   set(checked_library shmq_asan)
 endif()
 shmq_add_fuzz_target(store 1500 ${checked_library} -Wl,--wrap=mmap,--wrap=munmap)
+shmq_add_fuzz_target(upgrade 300 ${checked_library} -Wl,--wrap=mmap,--wrap=munmap)
+file(ARCHIVE_EXTRACT INPUT ${PROJECT_SOURCE_DIR}/tests/snapshot/fixtures/store-2.zip
+     DESTINATION ${CMAKE_CURRENT_BINARY_DIR}/store-2)
+target_compile_definitions(shmq_upgrade_target PRIVATE
+                           SHMQ_OLDER_STORES="${CMAKE_CURRENT_BINARY_DIR}/store-2")
 shmq_add_fuzz_target(snapshot 1500 ${checked_library})
 target_include_directories(shmq_snapshot_target PRIVATE ${PROJECT_SOURCE_DIR}/src)
 

@@ -25,16 +25,42 @@ struct Patch {
     whole_file,  // or is the offset itself.
   };
 
-  std::uint8_t file = 0;    // 0 of 8: the store's; else the stream's.
+  std::uint8_t file = 0;    // The target says which file this means.
   std::uint8_t change = 0;  // A Change.
   std::uint8_t aim = 0;     // An Aim.
   std::uint8_t width = 0;   // The logarithm of 1, 2, 4 or 8 bytes.
   std::uint32_t where = 0;
   std::uint64_t value = 0;
-
-  [[nodiscard]] bool hits_store_file() const { return file % 8 == 0; }
 };
 static_assert(sizeof(Patch) == 16);
+
+inline std::vector<Patch> patches_in(std::string_view bytes) {
+  std::vector<Patch> patches;
+  for (; bytes.size() >= sizeof(Patch); bytes.remove_prefix(sizeof(Patch))) {
+    std::memcpy(&patches.emplace_back(), bytes.data(), sizeof(Patch));
+  }
+  return patches;
+}
+
+/// Two random bytes, and up to six Patches.
+template <class ChooseFile>
+std::string random_damage(std::mt19937_64& random, const ChooseFile& choose_file) {
+  const auto byte = [&] { return static_cast<std::uint8_t>(random()); };
+  std::string input = {static_cast<char>(byte()), static_cast<char>(byte())};
+  for (std::uint64_t left = random() % 50 == 0 ? 0 : 1 + random() % 6; left > 0; --left) {
+    // Most damage is slight: a file that cannot be opened tests little.
+    Patch patch{.file = static_cast<std::uint8_t>(choose_file()),
+                .change = static_cast<std::uint8_t>(random() % (random() % 10 == 0 ? 6 : 4)),
+                .aim = static_cast<std::uint8_t>(random() % (random() % 10 == 0 ? 4 : 2)),
+                .width = byte(),
+                .where = static_cast<std::uint32_t>(random())};
+    const std::array<std::uint64_t, 5> values = {0, random() % 17 - 8, random(),
+                                                 std::uint64_t{1} << (random() % 64), UINT64_MAX};
+    patch.value = values[random() % values.size()];
+    input.append(reinterpret_cast<const char*>(&patch), sizeof patch);
+  }
+  return input;
+}
 
 /// A file's length, and its pages that are not all zero.
 class Image {
@@ -54,6 +80,10 @@ class Image {
       }
     }
   }
+
+  [[nodiscard]] const std::string& name() const { return name_; }
+  /// A patch has nothing to aim at in a file that is all zeroes.
+  [[nodiscard]] bool is_blank() const { return used_[0].empty(); }
 
   /// With $SHMQ_TRACE set, says what it does.
   void apply(const Patch& patch) {

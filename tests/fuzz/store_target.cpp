@@ -1,17 +1,14 @@
 // Damages a prepared store, then makes every kind of call on its stream. Each may throw shmq::Error
 // and do nothing worse. An input is a byte to choose the store, a byte to choose the first call,
 // and a list of Patches.
-#include <sys/resource.h>
-
 #include <future>
 #include <optional>
 #include <thread>
 
 #include <shmq/shmq.hpp>
 
+#include "fuzz/calls.hpp"
 #include "fuzz/damage.hpp"
-#include "fuzz/guard_regions.hpp"
-#include "fuzz/target.hpp"
 
 namespace shmq::fuzz {
 namespace {
@@ -95,10 +92,7 @@ struct Prepared {
 };
 
 std::vector<Prepared> prepare_stores() {
-  // A damaged size must not fill the machine's memory.
-  const rlimit most{256 * kib * kib, 256 * kib * kib};
-  require(::setrlimit(RLIMIT_FSIZE, &most) == 0, "file sizes can be limited");
-
+  limit_file_sizes();
   std::vector<Prepared> all;
   const fs::path path = scratch() / "prepared";
   for (const auto prepare :
@@ -115,25 +109,6 @@ std::vector<Prepared> prepare_stores() {
     fs::remove_all(path);
   }
   return all;
-}
-
-// Reads each byte, which is SIGBUS past the file's end.
-void look_at(std::string_view bytes) {
-  if (bytes.empty()) return;
-  require(is_in_a_mapped_file(bytes.data(), bytes.size()), "an entry lies in its file");
-  static volatile char sink = 0;
-  for (std::size_t at = 0; at < bytes.size(); at += 512) sink = bytes[at];
-  sink = static_cast<char>(sink ^ bytes.back());
-}
-
-const Batch& look_at(const Batch& batch) {
-  for (const Entry& entry : batch) {
-    for (const Field& field : entry) {
-      if (!entry.is_raw()) look_at(field.name);
-      look_at(field.value);
-    }
-  }
-  return batch;
 }
 
 Group group(const Stream& stream) { return stream.group("g"); }
@@ -271,19 +246,6 @@ constexpr auto calls = std::to_array<Call>({
     },
 });
 
-// Any other exception ends the process.
-template <class Action>
-std::error_code attempt(bool damaged, const Action& action) {
-  try {
-    action();
-    return {};
-  } catch (const Error& error) {
-    if (std::getenv("SHMQ_TRACE") != nullptr) std::fprintf(stderr, "  %s\n", error.what());
-    require(damaged || error.code() == Errc::full, error.what());
-    return error.code();
-  }
-}
-
 void use(const fs::path& path, std::size_t first_call, bool damaged, bool store_file_damaged) {
   std::optional<Store> store;
   if (attempt(store_file_damaged, [&] { store = Store::open(path.native()); })) return;
@@ -307,44 +269,30 @@ void use(const fs::path& path, std::size_t first_call, bool damaged, bool store_
   require(store->stream("s").length() == 0, "a deleted stream's name can be used again");
 }
 
+bool hits_store_file(const Patch& patch) { return patch.file % 8 == 0; }
+
 void run(std::string_view input) {
   static const std::vector<Prepared> prepared = prepare_stores();
   if (input.size() < 2) return;
   Prepared files = prepared[static_cast<std::uint8_t>(input[0]) % prepared.size()];
   bool store_file_damaged = false;
-  for (std::size_t at = 2; at + sizeof(Patch) <= input.size(); at += sizeof(Patch)) {
-    Patch patch;
-    std::memcpy(&patch, &input[at], sizeof patch);
-    (patch.hits_store_file() ? files.store : files.stream).apply(patch);
-    store_file_damaged = store_file_damaged || patch.hits_store_file();
+  const std::vector<Patch> patches = patches_in(input.substr(2));
+  for (const Patch& patch : patches) {
+    (hits_store_file(patch) ? files.store : files.stream).apply(patch);
+    store_file_damaged = store_file_damaged || hits_store_file(patch);
   }
 
   const fs::path path = scratch() / "damaged";
   fs::create_directory(path);
   for (const Image* file : {&files.store, &files.stream, &files.bystander}) file->write_into(path);
-  use(path, static_cast<std::uint8_t>(input[1]), input.size() >= 2 + sizeof(Patch),
-      store_file_damaged);
+  use(path, static_cast<std::uint8_t>(input[1]), !patches.empty(), store_file_damaged);
   fs::remove_all(path);
 }
 
 }  // namespace
 
 std::string random_input(std::mt19937_64& random) {
-  const auto byte = [&] { return static_cast<std::uint8_t>(random()); };
-  std::string input = {static_cast<char>(byte()), static_cast<char>(byte())};
-  for (std::uint64_t left = random() % 50 == 0 ? 0 : 1 + random() % 6; left > 0; --left) {
-    // Most damage is slight: a file that cannot be opened tests little.
-    Patch patch{.file = random() % 40 == 0 ? std::uint8_t{0} : std::uint8_t{1},
-                .change = static_cast<std::uint8_t>(random() % (random() % 10 == 0 ? 6 : 4)),
-                .aim = static_cast<std::uint8_t>(random() % (random() % 10 == 0 ? 4 : 2)),
-                .width = byte(),
-                .where = static_cast<std::uint32_t>(random())};
-    const std::array<std::uint64_t, 5> values = {0, random() % 17 - 8, random(),
-                                                 std::uint64_t{1} << (random() % 64), UINT64_MAX};
-    patch.value = values[random() % values.size()];
-    input.append(reinterpret_cast<const char*>(&patch), sizeof patch);
-  }
-  return input;
+  return random_damage(random, [&] { return random() % 40 == 0 ? 0 : 1; });
 }
 
 }  // namespace shmq::fuzz
