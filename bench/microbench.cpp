@@ -131,7 +131,7 @@ void producer_add(benchmark::State& state) {
 BENCHMARK(producer_add)->ArgName("bytes")->Arg(64)->Arg(4096);
 
 /// The same adds through shmq.h, with a raw payload or with the fields of add_fields().
-void c_add(benchmark::State& state, bool by_producer, bool has_fields) {
+void c_add(benchmark::State& state, bool by_producer, bool has_fields, bool has_timeout) {
   const Fixture fixture;
   shmq_store* store = nullptr;
   shmq_stream* stream = nullptr;
@@ -144,20 +144,25 @@ void c_add(benchmark::State& state, bool by_producer, bool has_fields) {
   const std::array<shmq_field, 2> fields{{{{"user", 4}, {"42", 2}}, {{"item", 4}, {"7", 1}}}};
   const shmq_message message{
       fields.data(), has_fields ? 2U : 0U, {fixture.payload.data(), has_fields ? 0 : small_bytes}};
+  shmq_add_options waiting{};
+  waiting.size = sizeof waiting;
+  waiting.block_ns = 1'000'000;
+  const shmq_add_options* const options = has_timeout ? &waiting : nullptr;
   shmq_id id{};
   if (by_producer) {
-    repeat(state, 1, [&] { return shmq_producer_add(producer, &message, nullptr, &id); });
+    repeat(state, 1, [&] { return shmq_producer_add(producer, &message, options, &id); });
   } else {
-    repeat(state, 1, [&] { return shmq_stream_add(stream, &message, nullptr, &id); });
+    repeat(state, 1, [&] { return shmq_stream_add(stream, &message, options, &id); });
   }
   if (fixture.stream.last_id() != shmq::Id{id.ms, id.seq}) state.SkipWithError("an add has failed");
   shmq_producer_free(producer);
   shmq_stream_free(stream);
   shmq_store_free(store);
 }
-BENCHMARK_CAPTURE(c_add, stream, false, false);
-BENCHMARK_CAPTURE(c_add, producer, true, false);
-BENCHMARK_CAPTURE(c_add, fields, false, true);
+BENCHMARK_CAPTURE(c_add, stream, false, false, false);
+BENCHMARK_CAPTURE(c_add, producer, true, false, false);
+BENCHMARK_CAPTURE(c_add, fields, false, true, false);
+BENCHMARK_CAPTURE(c_add, timeout, false, false, true);
 
 void add_fields(benchmark::State& state) {
   const Fixture fixture;

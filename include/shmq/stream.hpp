@@ -21,6 +21,7 @@
 namespace shmq {
 
 namespace detail {
+struct PlainAdd;
 class ProducerState;
 struct StreamState;
 }  // namespace detail
@@ -253,6 +254,7 @@ class SHMQ_API Stream {
   void destroy() const;
 
  private:
+  friend struct detail::PlainAdd;
   friend class Producer;
   friend class Requester;
   friend class Store;
@@ -307,6 +309,7 @@ class SHMQ_API Producer {
   }
 
  private:
+  friend struct detail::PlainAdd;
   friend class Stream;
   Producer(Stream stream, std::shared_ptr<detail::ProducerState> state) noexcept
       : stream_(std::move(stream)), state_(std::move(state)) {}

@@ -2,7 +2,7 @@
 
 #include <shmq/stream.hpp>
 
-#include "api/producer_state.hpp"
+#include "api/plain_add.hpp"
 #include "api/result.hpp"
 #include "dedup/append.hpp"
 #include "group/removal.hpp"
@@ -73,34 +73,11 @@ template <class Messages>
          !detail::has_cap(options);
 }
 
-// The add of writing/plain_append.hpp. Returns the ID, or null if a full add must do it.
-[[gnu::always_inline]] inline const Id* try_plain_add(const detail::StreamState& stream,
-                                                      const Message& message,
-                                                      const AddOptions& options) {
-  if (!is_plain(options)) [[unlikely]]
-    return nullptr;
-  const std::uint64_t now_ms = os::wall_ms();
-  stream.check_usable(now_ms);
-  return writing::try_plain_append(*stream.log, message, now_ms);
-}
-
-[[gnu::always_inline]] inline const Id* try_plain_add(const detail::StreamState& stream,
-                                                      detail::ProducerState& producer,
-                                                      const Message& message,
-                                                      const AddOptions& options) {
-  if (!is_plain(options)) [[unlikely]]
-    return nullptr;
-  const std::uint64_t now_ms = producer.clock.ms();
-  stream.check_usable(now_ms);
-  return producer.try_plain_append(message, now_ms);
-}
-
-// The key event is an add too, which may reuse the state that holds this ID.
-[[gnu::always_inline]] inline Id after_plain_add(const detail::StreamState& stream,
-                                                 const Id& added) noexcept {
-  const Id id{added.ms, added.seq};
-  stream.emit("xadd");
-  return id;
+// Whether it has made a plain add, whose ID is then `id`.
+template <class Writer>
+[[gnu::always_inline]] inline bool try_plain_add(Writer& writer, const Message& message,
+                                                 const AddOptions& options, Id& id) {
+  return is_plain(options) && detail::PlainAdd::attempt(writer, message, id);
 }
 
 }  // namespace
@@ -119,9 +96,8 @@ void detail::apply_cap(const StreamState& stream, const AddOptions& options) {
 }
 
 Id Stream::add(const Message& message, const AddOptions& options) const {
-  const detail::StreamState& stream = *state_;
-  if (const Id* id = try_plain_add(stream, message, options)) [[likely]]
-    return after_plain_add(stream, *id);
+  if (Id id; try_plain_add(*this, message, options, id)) [[likely]]
+    return id;
   return detail::value_or_throw(*state_->log, add_by_stream(*state_, One(&message, 1), options));
 }
 
@@ -131,8 +107,8 @@ Id Stream::add_batch(std::span<const Message> messages, const AddOptions& option
 
 Result<Id> Stream::try_add(const Message& message, const AddOptions& options) const noexcept {
   return detail::without_throwing([&]() -> Result<Id> {
-    if (const Id* id = try_plain_add(*state_, message, options)) [[likely]]
-      return {after_plain_add(*state_, *id), {}};
+    if (Id id; try_plain_add(*this, message, options, id)) [[likely]]
+      return {id, {}};
     return detail::to_result(add_by_stream(*state_, One(&message, 1), options));
   });
 }
@@ -149,9 +125,8 @@ Producer Stream::producer() const {
 }
 
 Id Producer::add(const Message& message, const AddOptions& options) {
-  const detail::StreamState& stream = *stream_.state_;
-  if (const Id* id = try_plain_add(stream, *state_, message, options)) [[likely]]
-    return after_plain_add(stream, *id);
+  if (Id id; try_plain_add(*this, message, options, id)) [[likely]]
+    return id;
   return detail::value_or_throw(
       *stream_.state_->log, add_by_producer(*stream_.state_, *state_, One(&message, 1), options));
 }
@@ -163,8 +138,8 @@ Id Producer::add_batch(std::span<const Message> messages, const AddOptions& opti
 
 Result<Id> Producer::try_add(const Message& message, const AddOptions& options) noexcept {
   return detail::without_throwing([&]() -> Result<Id> {
-    if (const Id* id = try_plain_add(*stream_.state_, *state_, message, options)) [[likely]]
-      return {after_plain_add(*stream_.state_, *id), {}};
+    if (Id id; try_plain_add(*this, message, options, id)) [[likely]]
+      return {id, {}};
     return detail::to_result(add_by_producer(*stream_.state_, *state_, One(&message, 1), options));
   });
 }

@@ -1,3 +1,4 @@
+#include "api/plain_add.hpp"
 #include "c/binding.hpp"
 
 using namespace shmq;
@@ -5,17 +6,19 @@ using namespace shmq::c;
 
 namespace {
 
-constinit const AddOptions no_options;
-
-bool has_only_block(const shmq_add_options& options) noexcept {
-  return options.size == sizeof options && options.stop == nullptr &&
-         options.if_last_id == nullptr &&
+// Whether the options matter only if the stream is full.
+bool is_plain(const shmq_add_options& options) noexcept {
+  return options.size == sizeof options && options.if_last_id == nullptr &&
          (options.max_length | options.id.ms | options.id.seq | options.token_producer.size |
           options.token.size) == 0;
 }
 
+void put_id(shmq_id* out, Id id) noexcept {
+  if (out != nullptr) *out = {id.ms, id.seq};
+}
+
 template <class Add>
-[[gnu::noinline]] Id add_with_options(const shmq_add_options* given, Add add) {
+[[gnu::noinline]] void add_with(const shmq_add_options* given, shmq_id* out, Add add) {
   const shmq_add_options options = options_of(given);
   AddOptions known{.token = {view_of(options.token_producer), view_of(options.token)},
                    .max_length = unless_zero(options.max_length),
@@ -23,29 +26,23 @@ template <class Add>
                    .stop = token_of(options.stop)};
   if (id_of(options.id) != Id()) known.id = id_of(options.id);
   if (options.if_last_id != nullptr) known.if_last_id = id_of(*options.if_last_id);
-  return write_until(options.stop, [&] { return add(known); });
+  put_id(out, write_until(options.stop, [&] { return add(known); }));
 }
 
-template <class Add>
-[[gnu::always_inline]] inline void add_with(const shmq_add_options* given, shmq_id* out, Add add) {
-  const auto put = [out](Id id) {
-    if (out != nullptr) *out = {id.ms, id.seq};
-  };
-  if (given == nullptr) return put(add(no_options));
-  if (has_only_block(*given)) return put(add(AddOptions{.block = Duration(given->block_ns)}));
-  put(add_with_options(given, add));
-}
-
+// The commonest add is inlined here, which saves the call that converting the message has cost.
 template <class Writer>
 [[gnu::always_inline]] inline shmq_status add_one(Writer* writer, const shmq_message* given,
-                                                  const shmq_add_options* options, shmq_id* id) {
+                                                  const shmq_add_options* options, shmq_id* out) {
   return guard([&]() __attribute__((always_inline)) {
+    Writer& to = required(writer);
     with_message(
         given, [&](const Message& message) __attribute__((always_inline)) {
-          add_with(
-              options, id,
-              [&to = required(writer), &message ](const AddOptions& known)
-                  __attribute__((always_inline)) { return to.add(message, known); });
+          if (Id id; (options == nullptr || is_plain(*options)) &&
+                     detail::PlainAdd::attempt(to, message, id)) [[likely]] {
+            return put_id(out, id);
+          }
+          add_with(options, out,
+                   [&to, message](const AddOptions& with) { return to.add(message, with); });
         });
   });
 }
