@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <iterator>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -119,11 +120,12 @@ class SHMQ_API Entry {
   };
 
   Entry() = default;
-  Entry(Id id, Kind kind, std::span<const std::byte> body, std::uint32_t deliveries) noexcept
+  Entry(Id id, Kind kind, std::span<const std::byte> body, std::uint32_t deliveries,
+        std::uint32_t alignment_class = 0) noexcept
       : id_(id),
         body_(body.data()),
         size_(static_cast<std::uint32_t>(body.size())),
-        details_(deliveries << 8 | static_cast<std::uint8_t>(kind)) {}
+        details_(alignment_class << 26 | deliveries << 2 | static_cast<std::uint8_t>(kind)) {}
 
   /// Delivery counts stop rising here.
   static constexpr std::uint32_t max_deliveries = (1U << 20) - 1;
@@ -133,7 +135,12 @@ class SHMQ_API Entry {
   /// Whether this is a pending entry that has since been trimmed or removed. It has no fields.
   [[nodiscard]] bool is_trimmed() const noexcept { return kind() == Kind::trimmed; }
   /// How often the group has delivered it, this time included. Zero outside a group.
-  [[nodiscard]] std::uint32_t deliveries() const noexcept { return details_ >> 8; }
+  [[nodiscard]] std::uint32_t deliveries() const noexcept { return details_ >> 2 & max_deliveries; }
+  /// The alignment that its payload was reserved with, rounded up to 8, 64, 512 or 4096. Pass it to
+  /// Stream::reserve() to forward the entry.
+  [[nodiscard]] std::size_t alignment() const noexcept {
+    return payload_alignment << 3 * alignment_class();
+  }
 
   /// The raw payload, or for an entry of fields, `(*this)[payload_field]`. It is aligned to
   /// `payload_alignment` or as it was reserved, unless further fields follow it.
@@ -162,8 +169,9 @@ class SHMQ_API Entry {
   [[nodiscard]] Iterator begin() const;
   [[nodiscard]] static Iterator end() noexcept { return {}; }
 
-  /// With these two, the constructor makes an Entry that views a copy.
-  [[nodiscard]] Kind kind() const noexcept { return static_cast<Kind>(details_ & 0xff); }
+  /// With these three, the constructor makes an Entry that views a copy.
+  [[nodiscard]] Kind kind() const noexcept { return static_cast<Kind>(details_ & 3); }
+  [[nodiscard]] std::uint32_t alignment_class() const noexcept { return details_ >> 26; }
   [[nodiscard]] std::span<const std::byte> encoded() const noexcept { return {body_, size_}; }
 
  private:
@@ -173,7 +181,7 @@ class SHMQ_API Entry {
   Id id_;
   const std::byte* body_ = nullptr;
   std::uint32_t size_ = 0;
-  std::uint32_t details_ = 0;  // Deliveries, and the Kind in the low byte.
+  std::uint32_t details_ = 0;  // From the top: the alignment class, deliveries, and the Kind.
 };
 
 /// The entries that one read returned. While it lives their memory is not reused, whatever is
@@ -213,6 +221,12 @@ class SHMQ_API Batch {
   /// How many entries this read passed over because they were overwritten, trimmed or removed
   /// first. An empty batch can have missed some. In a group, each is reported to one consumer.
   [[nodiscard]] std::uint64_t missed() const noexcept { return missed_; }
+
+  /// Maps `bytes`, which belong to one of the entries, a second time as copy-on-write memory, for
+  /// code that cannot be kept from writing to them. A write changes only that mapping. Use it only
+  /// while the batch lives. Null if the stream has gone, or the kernel refuses the mapping.
+  [[nodiscard]] std::shared_ptr<std::byte> map_private(
+      std::span<const std::byte> bytes) const noexcept;
 
  private:
   friend class detail::BatchBuffer;

@@ -120,8 +120,9 @@ std::size_t retry_letters(const GroupState& of, std::string_view name, const Cho
     if (!retries) retries = prepare_retries(of);
     std::vector<Field> fields{{format::retry_id_field, letter["dead.id"]}};
     jobs::append_fields(fields, letter, jobs::dead_letter_fields.size());
-    if (jobs::move_entry(*letters->log, letter.id(),
-                         {fields, *retries->log, [&] { retries->emit("xadd"); }}))
+    if (jobs::move_entry(
+            *letters->log, letter.id(),
+            {fields, *retries->log, [&] { retries->emit("xadd"); }, letter.alignment_class()}))
       ++count;
     return true;
   });

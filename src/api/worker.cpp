@@ -86,8 +86,9 @@ class Worker::Membership final : public jobs::Queue, boost::noncopyable {
                               {names[4], error}};
     jobs::append_fields(fields, shown);
     const auto target = detail::ensure_log(of_->stream->store, FileKind::stream, letters_, {});
-    return jobs::move_dead_letter(of_->view, location, joined_.state->member.owner,
-                                  {fields, *target->log, [&] { target->emit("xadd"); }});
+    return jobs::move_dead_letter(
+        of_->view, location, joined_.state->member.owner,
+        {fields, *target->log, [&] { target->emit("xadd"); }, shown.alignment_class()});
   }
 
   // A move commits only in the segment in which it has looked: see dedup::TokenCheck::admits().

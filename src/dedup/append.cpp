@@ -7,16 +7,27 @@
 namespace shmq::dedup {
 namespace {
 
+// Has the record of one message placed so that its payload is aligned. Returns the record's flags.
+std::uint32_t align_payload(writing::UncommittedAppend& uncommitted, const Message& message,
+                            std::uint32_t alignment_class) {
+  if (alignment_class == 0) return 0;
+  const auto start = static_cast<std::uint32_t>(format::padded_start(message.fields()));
+  if (!message.is_raw() && start == 0) return 0;  // It does not end with a payload.
+  uncommitted.make_frame(start + sizeof(format::TokenIntent), alignment_class);
+  return static_cast<std::uint32_t>(format::RecordAlignment::put(alignment_class));
+}
+
 // `decide` fills in the token intent, or returns the ID to answer with instead of adding.
 template <class Decide>
 writing::Outcome append_with_intent(Log& log, std::span<const Message> messages,
-                                    const AddOptions& options, std::uint64_t now_ms,
-                                    Decide decide) {
+                                    const AddOptions& options, std::uint64_t now_ms, Decide decide,
+                                    std::uint32_t alignment_class = 0) {
   using writing::Status;
   const writing::ReservedRange size = writing::size_of(log, messages);
   return writing::with_space(log, [&]() -> writing::Outcome {
     writing::UncommittedAppend uncommitted(log, size.count,
                                            size.bytes + sizeof(format::TokenIntent));
+    const std::uint32_t flags = align_payload(uncommitted, messages.front(), alignment_class);
     for (;;) {
       TokenCheck check(log, now_ms);
       format::TokenIntent intent{.entries = size.count};
@@ -31,7 +42,7 @@ writing::Outcome append_with_intent(Log& log, std::span<const Message> messages,
           continue;
         }
         if (!uncommitted.place()) return {{}, Status::full};
-        writing::write_records(uncommitted.segment(), uncommitted.range(), messages, 0,
+        writing::write_records(uncommitted.segment(), uncommitted.range(), messages, flags,
                                sizeof intent);
       }
       std::memcpy(uncommitted.body(), &intent, sizeof intent);
@@ -58,7 +69,7 @@ writing::Outcome append_with_token(Log& log, std::span<const Message> messages,
   return outcome;
 }
 
-bool append_once(Log& log, const Message& message, Move& move) {
+bool append_once(Log& log, const Message& message, std::uint32_t alignment_class, Move& move) {
   const auto decide = [&](TokenCheck& check, format::TokenIntent& intent) -> std::optional<Id> {
     const std::optional<format::Digest> last = check.plan_move(move.origin, move.token, intent);
     if (last == move.token || !check.is_current()) return Id();
@@ -68,7 +79,7 @@ bool append_once(Log& log, const Message& message, Move& move) {
   };
   log::check_syncs(log);
   const writing::Outcome outcome =
-      append_with_intent(log, std::span(&message, 1), {}, os::wall_ms(), decide);
+      append_with_intent(log, std::span(&message, 1), {}, os::wall_ms(), decide, alignment_class);
   if (outcome.status == writing::Status::full) log.count_refusal();
   if (!outcome.ok() && outcome.status != writing::Status::duplicate)
     writing::fail_add(log, outcome);

@@ -32,6 +32,7 @@ writing::Outcome append_with_token(Log& log, std::span<const Message> messages,
 
 /// Adds the message unless the move has been made already or is no longer wanted, and returns
 /// whether it did. The caller then finishes the move at its origin. Throws if the log is full.
-bool append_once(Log& log, const Message& message, Move& move);
+/// The payload gets the alignment of this format::RecordAlignment.
+bool append_once(Log& log, const Message& message, std::uint32_t alignment_class, Move& move);
 
 }  // namespace shmq::dedup

@@ -125,7 +125,8 @@ void for_each_in_batch(Source& source, const Record& leader, std::uint32_t index
   return {{record.id.ms, record.id.seq},
           raw ? Entry::Kind::raw : Entry::Kind::fields,
           body,
-          deliveries};
+          deliveries,
+          RecordAlignment::get32(record.flags)};
 }
 
 }  // namespace shmq::format

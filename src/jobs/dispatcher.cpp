@@ -64,7 +64,8 @@ Entry as_at_first(const Entry& retried) {
   const char* const start = text->data() + text->size();
   const char* end = start;
   for (const Field& field : retried) end = field.value.data() + field.value.size();
-  return {*id, Entry::Kind::fields, std::as_bytes(std::span(start, end)), retried.deliveries()};
+  return {*id, Entry::Kind::fields, std::as_bytes(std::span(start, end)), retried.deliveries(),
+          retried.alignment_class()};
 }
 
 // A dead letter cannot tell a raw entry from one that had only this field. They read alike.
@@ -254,7 +255,7 @@ Entry Dispatcher::for_handler(const Taken& taken, const std::optional<Request>& 
                                                                     : std::nullopt;
   if (!payload) return taken.shown;
   return {taken.shown.id(), Entry::Kind::raw, std::as_bytes(std::span(*payload)),
-          taken.shown.deliveries()};
+          taken.shown.deliveries(), taken.shown.alignment_class()};
 }
 
 void Dispatcher::run_handler(const Taken& taken, const std::optional<Request>& request) {

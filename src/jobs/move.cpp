@@ -112,8 +112,9 @@ PendingMove::PendingMove(const Lane& lane, Location location, format::Owner owne
   if (lane.destination_.is_durable()) finished_ = lane.finish_last();
 }
 
-bool PendingMove::add(const Message& message, const std::function<void()>& on_added) {
-  if (dedup::append_once(lane_.destination_, message, *this)) on_added();
+bool PendingMove::add(const Message& message, const std::function<void()>& on_added,
+                      std::uint32_t alignment_class) {
+  if (dedup::append_once(lane_.destination_, message, alignment_class, *this)) on_added();
   return !is_lost_;
 }
 
@@ -142,7 +143,7 @@ bool move_dead_letter(const group::View& group, Location location, format::Owner
   PendingMove move(Lane::of_dead_letters(group, delivery.destination), location, owner,
                    state->epoch);
   log::sync_all(group.log());
-  if (!move.add(delivery.message, delivery.on_added)) return false;
+  if (!move.add(delivery.message, delivery.on_added, delivery.alignment_class)) return false;
   log::sync_all(delivery.destination);
   move.acknowledge();
   log::sync_all(group.log());
@@ -152,7 +153,8 @@ bool move_dead_letter(const group::View& group, Location location, format::Owner
 bool move_entry(Log& source, Id id, const Delivery& delivery) {
   EntryMove move(source, id, delivery.destination);
   log::sync_all(source);  // Or a later entry could get this ID after a power loss.
-  const bool has_added = dedup::append_once(delivery.destination, delivery.message, move);
+  const bool has_added =
+      dedup::append_once(delivery.destination, delivery.message, delivery.alignment_class, move);
   if (has_added) delivery.on_added();
   move.finish(move.token);
   return has_added;

@@ -19,6 +19,8 @@ struct Delivery {
   Log& destination;
   /// Called after the add, unless an earlier attempt has made it.
   std::function<void()> on_added;
+  /// Of the payload, as Entry::alignment_class() has it.
+  std::uint32_t alignment_class = 0;
 };
 
 /// The pending entries of a group that go to one stream, one at a time. Moves in different lanes
@@ -67,7 +69,8 @@ class PendingMove final : public dedup::Move {
   PendingMove(const Lane& lane, Location location, format::Owner owner, format::Epoch stamp);
 
   /// False if `owner` does not own the entry. If this throws, the entry is still pending.
-  bool add(const Message& message, const std::function<void()>& on_added);
+  bool add(const Message& message, const std::function<void()>& on_added,
+           std::uint32_t alignment_class = 0);
   void acknowledge() const;
 
  private:

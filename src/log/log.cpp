@@ -92,6 +92,18 @@ std::byte* Log::map(std::uint64_t offset, std::uint64_t size) {
   return mapping->data() + (offset - start);
 }
 
+std::optional<std::uint64_t> Log::offset_of(std::span<const std::byte> bytes) const noexcept {
+  for (unsigned zone = 0; zone < format::zone_count; ++zone) {
+    const os::Mapping* mapping = zones_[zone].load(acquire);  // SYNC(zone)
+    if (mapping == nullptr) continue;
+    const std::size_t size = mapping->bytes().size();
+    const std::uintptr_t into = reinterpret_cast<std::uintptr_t>(bytes.data()) -
+                                reinterpret_cast<std::uintptr_t>(mapping->data());
+    if (into < size && bytes.size() <= size - into) return format::zone_start(zone) + into;
+  }
+  return std::nullopt;
+}
+
 std::uint64_t Log::allocate_extent(std::uint64_t size) {
   std::uint64_t end = header().extents_end.load(relaxed);  // The CAS alone makes it unique.
   for (;;) {

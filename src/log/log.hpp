@@ -7,6 +7,8 @@
 #include <array>
 #include <atomic>
 #include <memory>
+#include <optional>
+#include <span>
 #include <string>
 
 #include <shmq/error.hpp>
@@ -109,6 +111,10 @@ class Log : boost::noncopyable {
     }
     return map(offset, size);
   }
+
+  /// The reverse of at(). Empty if the bytes are not in this log's mappings.
+  [[nodiscard]] std::optional<std::uint64_t> offset_of(
+      std::span<const std::byte> bytes) const noexcept;
 
   /// A range of the file that nobody else has. Dying before it is recorded somewhere skips those
   /// offsets, which take no memory.

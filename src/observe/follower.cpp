@@ -105,14 +105,17 @@ Position Follower::copy_from(const Span& segment, std::size_t count) {
   for (Record record = records.at(index);;
        record = records.at(records.link_at(record.link()), index)) {
     if (record.id > after_ && !deleted[index]) {
-      static_cast<void>(records.entry(record));
+      const std::size_t align = records.entry(record).alignment();
       const std::span<const std::byte> body = records.body(record);
-      const std::size_t offset = bodies_.size();
       // The entries point into `bodies_`, so it must not be reallocated once there is an entry.
-      if (entries_.empty()) bodies_.reserve(std::max(most_page_bytes, body.size() + 8));
-      if (offset + body.size() + 8 > bodies_.capacity()) break;
+      if (entries_.empty()) bodies_.reserve(std::max(most_page_bytes, body.size() + align));
+      // The copy has the alignment that the body has in its segment.
+      const auto next = reinterpret_cast<std::uintptr_t>(bodies_.data() + bodies_.size());
+      const std::size_t offset =
+          bodies_.size() + (record.offset + sizeof(format::RecordHeader) - next) % align;
+      if (offset + body.size() > bodies_.capacity()) break;
+      bodies_.resize(offset);
       bodies_.insert(bodies_.end(), body.begin(), body.end());
-      bodies_.resize(format::round_up(bodies_.size(), 8));
       entries_.push_back(entry_of(record, std::span(bodies_).subspan(offset, body.size())));
     }
     if (++index == end || entries_.size() == count) break;

@@ -31,10 +31,9 @@ struct Inaccessible {
 }
 
 // The kernel does not fault in a mapping that has no access, even one that it locks.
-Inaccessible map_unlocked(const File& file, std::uint64_t offset, std::size_t size) {
+Inaccessible map_unlocked(const File& file, std::uint64_t offset, std::size_t size, int flags) {
   const auto map = [&](std::size_t bytes) {
-    return ::mmap(nullptr, bytes, PROT_NONE, MAP_SHARED, file.descriptor(),
-                  static_cast<off_t>(offset));
+    return ::mmap(nullptr, bytes, PROT_NONE, flags, file.descriptor(), static_cast<off_t>(offset));
   };
   if (void* const whole = map(size); whole != MAP_FAILED) {
     const bool is_locked = ::madvise(whole, 1, MADV_DONTNEED) != 0;  // Only that makes it fail.
@@ -73,10 +72,12 @@ void advise(std::span<std::byte> bytes, int advice) noexcept {
 
 std::size_t page_size() noexcept { return static_cast<std::size_t>(::getpagesize()); }
 
-Mapping::Mapping(const File& file, std::uint64_t offset, std::size_t size, Start start)
+Mapping::Mapping(const File& file, std::uint64_t offset, std::size_t size, Start start,
+                 Writes writes)
     : size_(size), lead_(start == Start::guarded && offset != 0 ? page_size() : 0) {
   const std::size_t whole = lead_ + size;
-  const auto [address, was_locked] = map_unlocked(file, offset - lead_, whole);
+  const auto [address, was_locked] = map_unlocked(
+      file, offset - lead_, whole, writes == Writes::reach_file ? MAP_SHARED : MAP_PRIVATE);
   if (::mprotect(address, whole, PROT_READ | PROT_WRITE) != 0) {
     const int error = errno;
     ::munmap(address, whole);
@@ -93,7 +94,7 @@ Mapping::Mapping(const File& file, std::uint64_t offset, std::size_t size, Start
 
 Mapping::~Mapping() { ::munmap(data_ - lead_, lead_ + size_); }
 
-void* map_inaccessible(const File& file) { return map_unlocked(file, 0, 1).address; }
+void* map_inaccessible(const File& file) { return map_unlocked(file, 0, 1, MAP_SHARED).address; }
 
 std::span<std::byte> from_page_start(std::span<std::byte> bytes) noexcept {
   const std::size_t before = reinterpret_cast<std::uintptr_t>(bytes.data()) % page_size();

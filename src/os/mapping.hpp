@@ -18,7 +18,7 @@ namespace shmq::os {
 /// The machine's page size, which on aarch64 may be 16 or 64 KiB.
 std::size_t page_size() noexcept;
 
-/// A shared, writable mapping of part of a file. It may reach past the end, and outlive the File.
+/// A writable mapping of part of a file. It may reach past the end, and outlive the File.
 class Mapping : boost::noncopyable {
  public:
   /// With `guarded`, the mapping begins with a page that cannot be touched. A later
@@ -26,8 +26,11 @@ class Mapping : boost::noncopyable {
   /// `offset`; for an offset of zero it is the file's first 4 KiB, which then need a mapping of
   /// their own. Kernels before 6.15 have no such pages.
   enum class Start : bool { plain, guarded };
+  /// With `stay_private`, a write goes to a copy of its page. The other pages follow the file.
+  enum class Writes : bool { reach_file, stay_private };
 
-  Mapping(const File& file, std::uint64_t offset, std::size_t size, Start start = Start::plain);
+  Mapping(const File& file, std::uint64_t offset, std::size_t size, Start start = Start::plain,
+          Writes writes = Writes::reach_file);
   ~Mapping();
 
   [[nodiscard]] std::byte* data() const noexcept { return data_; }

@@ -63,13 +63,14 @@ bool take_kind(Number tag, Bytes& rest, Record& record, std::index_sequence<Inde
 }  // namespace
 
 SavedEntry encode_entry(const Entry& entry, std::string& buffer) {
-  if (entry.is_raw()) return {entry.id(), SavedEntry::raw, entry.begin()->value};
+  const Number alignment = SavedEntry::aligned * entry.alignment_class();
+  if (entry.is_raw()) return {entry.id(), SavedEntry::raw + alignment, entry.begin()->value};
   buffer.clear();
   for (const Field& field : entry) {
     put_bytes(buffer, field.name);
     put_bytes(buffer, field.value);
   }
-  return {entry.id(), SavedEntry::fields, buffer};
+  return {entry.id(), SavedEntry::fields + alignment, buffer};
 }
 
 Bytes take_bytes(Bytes& rest) {

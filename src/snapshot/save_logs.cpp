@@ -308,9 +308,7 @@ class StreamSaver {
   SavedEntry describe(const log::Segment& segment, const log::Record& record) {
     entry_.clear();
     segment.append_to(entry_, record);
-    SavedEntry saved = encode_entry(entry_.front(), body_);
-    saved.kind += SavedEntry::aligned * format::RecordAlignment::get(record.flags);
-    return saved;
+    return encode_entry(entry_.front(), body_);
   }
 
   Log& log_;

@@ -448,6 +448,14 @@ TEST_P(Repairing, KeepsRetryTimesConsumerTimesAndTheTokenWindow) {
   EXPECT_EQ(open().stream("s").token_info().window, window);
 }
 
+TEST_P(Repairing, KeepsAFramesAlignment) {
+  open().stream("s").reserve(100, {.fields = {{"a", "b"}}, .align = 4096}).commit();
+  overwrite(file, record_of(file, 300) + offsetof(format::RecordHeader, size), "\xff\xff\xff\x03");
+  EXPECT_EQ(repair(), "1 entry");
+  const Batch newest = open().stream("s").reverse_range({.count = 1});
+  EXPECT_EQ(reinterpret_cast<std::uintptr_t>(newest[0].payload().data()) % 4096, 0U);
+}
+
 TEST_P(Repairing, KeepsDeadlinesAndTheTimersOfLogs) {
   const Time deadline = std::chrono::floor<std::chrono::seconds>(Time::clock::now()) + 1h;
   open().stream("has a timer");

@@ -118,6 +118,55 @@ TEST_F(Frames, KeepTheirAlignmentInASnapshot) {
   }
 }
 
+TEST_F(Frames, KeepTheirAlignmentAsDeadLettersRetriesAndInATail) {
+  const Stream stream = store.stream("s");
+  const Group group = stream.group("g");
+  constexpr std::size_t count = 16;
+  const auto align_of = [](std::uint64_t key) { return std::size_t{8} << 3 * (key / 2 % 4); };
+  for (std::uint64_t key = 0; key < count; ++key) {
+    ReserveOptions options{.align = align_of(key)};
+    if (key % 2 == 0) options.fields = {{"a", "b"}};
+    Reservation frame = stream.reserve(key + (key < 14 ? 100 : mib), options);
+    fill_keyed(frame, key);
+    frame.commit();
+  }
+  std::size_t checked = 0;
+  const auto check = [&](const Entry& entry) {
+    const std::size_t align = align_of(key_of(entry.payload()).value());
+    EXPECT_EQ(entry.alignment(), align);
+    EXPECT_TRUE(is_aligned(entry.payload().data(), align)) << align << " at check " << checked;
+    ++checked;
+  };
+  for (int round = 0; round < 2; ++round) {  // The second is of the retried letters.
+    const std::stop_source stop;
+    Worker(group, [&](const Entry& entry, Job& job) {
+      check(entry);
+      job.reject("no");
+      if (checked % count == 0) stop.request_stop();
+    }).run(stop.get_token());
+    for (const Entry& letter : DeadLetters(group).list()) check(letter);
+    ASSERT_EQ(DeadLetters(group).retry(), count);
+  }
+  for (auto tail = Observer::open(store.path().native()).tail("s").value(); !tail.has_ended();)
+    std::ranges::for_each(tail.read().entries, check);
+  EXPECT_EQ(checked, 5 * count);
+}
+
+TEST_F(Frames, AWriteToAPrivateMappingReachesNobodyElse) {
+  const Stream stream = store.stream("s");
+  add_keyed(stream, 7, 10'000);
+  const Batch batch = stream.range();
+  const std::span<const std::byte> payload = batch[0].payload();
+  const std::shared_ptr<std::byte> mapped = batch.map_private(payload);
+  ASSERT_NE(mapped, nullptr);
+  EXPECT_EQ(key_of(std::span(mapped.get(), payload.size())), 7U);
+  std::fill_n(mapped.get(), payload.size(), std::byte{1});
+  EXPECT_EQ(key_of(payload), 7U);
+  EXPECT_EQ(batch.map_private(std::as_bytes(std::span("elsewhere"))), nullptr);
+  stream.destroy();
+  EXPECT_EQ(batch.map_private(payload), nullptr);
+}
+
 TEST_F(Frames, RefuseWhatCannotBe) {
   const Stream stream = store.stream("s", {.capacity = limits::min_capacity});
   const auto reserving = [&](std::size_t size, const ReserveOptions& options) {
