@@ -7,7 +7,8 @@ namespace shmq {
 
 /// Lets a thread do something of its own while it waits, as an interpreter must look at its
 /// signals. From its construction to its destruction, it is this thread's hook. Hooks nest, and the
-/// newest counts. It covers every wait that a `block` or a `timeout` allows, and an idle Worker.
+/// newest counts. It covers every wait that a `block` or a `timeout` allows, an idle Worker,
+/// and a wait for a file lock that another process holds. It does not cover a wait for the disk.
 class SHMQ_API WaitHook {
  public:
   WaitHook(const WaitHook&) = delete;

@@ -76,6 +76,12 @@ struct WorkerStats {
   std::uint64_t expired = 0;
 };
 
+/// An entry as a handler was given it, and the batch that keeps its memory.
+struct KeptEntry {
+  Batch batch;
+  Entry entry;
+};
+
 /// A handler's control over the entry in hand. It is valid until the handler returns, for one
 /// thread at a time. The last call of retry_after() or reject() decides the entry's fate, even if
 /// the handler then throws.
@@ -95,8 +101,8 @@ class SHMQ_API Job {
   /// failure.
   [[nodiscard]] virtual std::stop_token stop_token() const = 0;
 
-  /// The handler's entry, which then stays valid as long as the result lives, as in a Batch.
-  [[nodiscard]] virtual std::shared_ptr<const Entry> keep_entry() = 0;
+  /// The handler's entry, which then stays valid as long as the result lives.
+  [[nodiscard]] virtual std::shared_ptr<const KeptEntry> keep_entry() = 0;
 
   /// Answers a request at once. False if the entry is no request, its requester has gone, or the
   /// reply is too large for an entry. Only the first reply counts. Throws as

@@ -190,12 +190,12 @@ class Entry:
 
     def view(self, name: str | typing_extensions.Buffer) -> memoryview:
         """
-        A field's value, read-only and with no copy. It is valid as long as it lives.
+        A field's value, read-only and valid as long as it lives. It is a copy only up to 256 KiB.
         """
 
     def array(self, dtype: numpy.typing.DTypeLike | None = None, shape: int | Sequence[int] | None = None) -> numpy.typing.NDArray[Any]:
         """
-        The payload as a read-only NumPy array, with no copy. It is valid as long as it lives. The arguments take the place of the fields 'dtype' and 'shape'.
+        The payload as a read-only NumPy array, with memory as for `view`. The arguments take the place of the fields 'dtype' and 'shape'.
         """
 
 class Batch:
@@ -227,9 +227,9 @@ class Batch:
 class StoreBase:
     def __init__(self, name: str | typing_extensions.Buffer, mode: int, group: str | typing_extensions.Buffer | None, sync: object | None) -> None: ...
 
-    @property
-    def path(self) -> str:
-        """The store's directory."""
+    def _close(self) -> None: ...
+
+    def _path(self) -> str: ...
 
     @property
     def is_durable(self) -> bool:
@@ -262,13 +262,16 @@ class StoreBase:
 
     def _find_stream(self, arg: str | typing_extensions.Buffer, /) -> StreamBase | None: ...
 
+def _move_entries_to_private_memory() -> None: ...
+
 def _remove_store(arg0: str | typing_extensions.Buffer, arg1: bool, /) -> list[str]: ...
 
 class StreamBase:
     def __init__(self, arg: StreamBase) -> None: ...
 
-    @property
-    def name(self) -> str: ...
+    def _close(self) -> None: ...
+
+    def _name(self) -> str: ...
 
     def __len__(self) -> int: ...
 
@@ -296,9 +299,9 @@ class StreamBase:
         It raises ConflictError unless the stream's last ID is `if_last_id`. With a `producer` name, repeating the add with the same `token`, or without one the same content, adds nothing. `max_length` and `min_id` trim the stream afterwards.
         """
 
-    def add_batch(self, messages: Iterable[Mapping[Any, Any] | Sequence[tuple[str | typing_extensions.Buffer, str | typing_extensions.Buffer | float | Id]] | str | typing_extensions.Buffer | Entry], *, id: Id | str | bytes | None = None, if_last_id: Id | str | bytes | None = None, producer: str | typing_extensions.Buffer | None = None, token: str | typing_extensions.Buffer | None = None, max_length: int | None = None, min_id: Id | str | bytes | None = None, block: float | datetime.timedelta = 0.0) -> Id:
+    def add_batch(self, messages: Iterable[Mapping[Any, Any] | Sequence[tuple[str | typing_extensions.Buffer, str | typing_extensions.Buffer | float | Id]] | str | typing_extensions.Buffer | Entry], *, id: Id | str | bytes | None = None, if_last_id: Id | str | bytes | None = None, producer: str | typing_extensions.Buffer | None = None, token: str | typing_extensions.Buffer | None = None, max_length: int | None = None, min_id: Id | str | bytes | None = None, block: float | datetime.timedelta = 0.0) -> Id | None:
         """
-        Adds all of the messages with nothing between them, or none, and returns the last ID. The options are those of `add`.
+        Adds all of the messages with nothing between them, or none, and returns the last ID, or None if there are no messages. The options are those of `add`.
         """
 
     def schedule(self, message: Mapping[Any, Any] | Sequence[tuple[str | typing_extensions.Buffer, str | typing_extensions.Buffer | float | Id]] | str | typing_extensions.Buffer | Entry, delay: float | datetime.timedelta | None = None, *, at: float | datetime.datetime | None = None) -> ScheduleTicket:
@@ -498,8 +501,9 @@ class ConsumerInfo:
 class GroupBase:
     def __init__(self, arg: GroupBase) -> None: ...
 
-    @property
-    def name(self) -> str: ...
+    def _close(self) -> None: ...
+
+    def _name(self) -> str: ...
 
     def info(self) -> GroupInfo: ...
 
@@ -544,6 +548,8 @@ class ConsumerBase:
 
     @property
     def closed(self) -> bool: ...
+
+    def _leave_group(self) -> None: ...
 
     @property
     def name(self) -> str: ...
@@ -787,10 +793,6 @@ class Publication:
     def data(self) -> bytes:
         """The message."""
 
-    @property
-    def payload(self) -> memoryview:
-        """The message, read-only and with no copy."""
-
 class SubscriberBase:
     def __init__(self, store: StoreBase, capacity: int | None) -> None: ...
 
@@ -832,6 +834,8 @@ class SubscriberBase:
 class KeysBase:
     def __init__(self, arg: StoreBase, /) -> None: ...
 
+    def _close(self) -> None: ...
+
     def get(self, name: str | typing_extensions.Buffer) -> bytes | None:
         """A string's value, or None."""
 
@@ -870,11 +874,6 @@ class KeysBase:
 
     def increment_float(self, name: str | typing_extensions.Buffer, by: float) -> float:
         """Adds to a decimal number, and returns the sum."""
-
-    def view(self, name: str | typing_extensions.Buffer) -> memoryview | None:
-        """
-        As `get`, with no copy. While it lives, it keeps the memory of all strings as they were, so let go of it soon.
-        """
 
     def type(self, name: str | typing_extensions.Buffer) -> Literal['none', 'string', 'stream', 'list']: ...
 

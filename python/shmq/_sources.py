@@ -4,16 +4,38 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Iterable, Iterator
 from math import inf
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
 
 from . import _native, _waiting
 
 if TYPE_CHECKING:
-    from typing_extensions import Self
-
+    from ._store import Group, Store, Stream
     from ._types import Message, Seconds, Start
 
     Member: TypeAlias = "Reader | Consumer | Subscriber | Requester | List"
+
+
+_Handle = TypeVar("_Handle")
+
+# These are methods of several classes. One that derives from a compiled class has no second base.
+
+
+def _itself(self: _Handle) -> _Handle:
+    return self
+
+
+def _each_entry(self: Reader | Consumer) -> Iterator[_native.Entry]:
+    """Waits for one after another, until the handle is closed. So does `async for`."""
+    return _waiting.loop(self, self.read)
+
+
+def _next_entry(self: Reader | Consumer) -> Awaitable[_native.Entry]:
+    return _waiting.next_async(self, self.read)
+
+
+async def _read_async(self: Reader | Consumer, count: int = 64) -> _native.Batch:
+    """As `read`, but waits on the event loop, with no limit."""
+    return await _waiting.batch_async(self, lambda: self.read(count))
 
 
 class Reader(_native.ReaderBase):
@@ -22,21 +44,16 @@ class Reader(_native.ReaderBase):
     It holds no entry for itself, so a slow reader can miss some; a group misses none.
     """
 
-    def __init__(self, stream: _native.StreamBase, start: Start) -> None:
+    def __init__(self, stream: Stream, start: Start) -> None:
         super().__init__(stream, start)
         self._stream, self._waiter = stream, _waiting.Waiter()
+        stream.store._adopt(self, Reader.close)
 
     close = _waiting.close
-
-    def __iter__(self) -> Iterator[_native.Entry]:
-        """Waits for one after another, until the handle is closed. So does `async for`."""
-        return _waiting.loop(self, self.read)
-
-    def __aiter__(self) -> Self:
-        return self
-
-    def __anext__(self) -> Awaitable[_native.Entry]:
-        return _waiting.next_async(self, self.read)
+    __iter__ = _each_entry
+    __aiter__ = _itself
+    __anext__ = _next_entry
+    read_async = _read_async
 
     def read_newest(self, *, block: Seconds = 0.0) -> _native.Entry | None:
         """The newest entry that it has not read, passing over all older ones."""
@@ -45,10 +62,6 @@ class Reader(_native.ReaderBase):
             batch = self.read(1, block=block)
             if not batch.missed or batch:
                 return batch[0] if batch else None
-
-    async def read_async(self, count: int = 64) -> _native.Batch:
-        """As `read`, but waits on the event loop, with no limit."""
-        return await _waiting.batch_async(self, lambda: self.read(count))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Reader, (self._stream, self.position)
@@ -63,25 +76,20 @@ class Consumer(_native.ConsumerBase):
     What it reads stays pending under its name until it is acknowledged, also in a loop.
     """
 
-    def __init__(self, group: _native.GroupBase, name: str | bytes) -> None:
+    def __init__(self, group: Group, name: str | bytes) -> None:
         super().__init__(group, name)
         self._group, self._waiter = group, _waiting.Waiter()
+        group.stream.store._adopt(self, Consumer._close_with_store)
 
     close = _waiting.close
+    __iter__ = _each_entry
+    __aiter__ = _itself
+    __anext__ = _next_entry
+    read_async = _read_async
 
-    def __iter__(self) -> Iterator[_native.Entry]:
-        """Waits for one after another, until the handle is closed. So does `async for`."""
-        return _waiting.loop(self, self.read)
-
-    def __aiter__(self) -> Self:
-        return self
-
-    def __anext__(self) -> Awaitable[_native.Entry]:
-        return _waiting.next_async(self, self.read)
-
-    async def read_async(self, count: int = 64) -> _native.Batch:
-        """As `read`, but waits on the event loop, with no limit."""
-        return await _waiting.batch_async(self, lambda: self.read(count))
+    def _close_with_store(self) -> None:
+        self.close()
+        self._leave_group()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Consumer, (self._group, self.name)
@@ -93,10 +101,11 @@ class Consumer(_native.ConsumerBase):
 class List(_native.ListBase):
     """A queue of byte strings with two ends, from `Store.list`. First in is first out."""
 
-    def __init__(self, store: _native.StoreBase, name: str | bytes, capacity: int | None) -> None:
+    def __init__(self, store: Store, name: str | bytes, capacity: int | None) -> None:
         super().__init__(store, name, capacity)
         self._arguments = (store, name, capacity)
         self._waiter = _waiting.Waiter()
+        store._adopt(self, List.close)
 
     close = _waiting.close
 
@@ -128,9 +137,10 @@ class Subscriber(_native.SubscriberBase):
     It never holds up a publisher: when it falls too far behind, its oldest messages are missed.
     """
 
-    def __init__(self, store: _native.StoreBase, capacity: int | None) -> None:
+    def __init__(self, store: Store, capacity: int | None) -> None:
         super().__init__(store, capacity)
         self._waiter = _waiting.Waiter()
+        store._adopt(self, Subscriber.close)
 
     close = _waiting.close
 
@@ -138,8 +148,7 @@ class Subscriber(_native.SubscriberBase):
         """Waits for one after another, until the handle is closed. So does `async for`."""
         return _waiting.loop(self, self.receive)
 
-    def __aiter__(self) -> Self:
-        return self
+    __aiter__ = _itself
 
     def __anext__(self) -> Awaitable[_native.Publication]:
         return _waiting.next_async(self, self.receive)
@@ -163,9 +172,10 @@ class Requester(_native.RequesterBase):
     A loop over it gives each request's Completion, and ends when none is in flight.
     """
 
-    def __init__(self, stream: _native.StreamBase) -> None:
+    def __init__(self, stream: Stream) -> None:
         super().__init__(stream)
         self._waiter = _waiting.Waiter()
+        stream.store._adopt(self, Requester.close)
 
     close = _waiting.close
 
@@ -173,8 +183,7 @@ class Requester(_native.RequesterBase):
         while not self.closed and (completion := self.receive(block=inf)) is not None:
             yield completion
 
-    def __aiter__(self) -> Self:
-        return self
+    __aiter__ = _itself
 
     async def __anext__(self) -> _native.Completion:
         completion = await self._waiter.until(self, self.receive, lambda: self.in_flight == 0)

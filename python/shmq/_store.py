@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
-from collections.abc import Iterable, Sequence
+import weakref
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from . import _native
@@ -12,6 +14,7 @@ from ._sources import Consumer, List, Reader, Replies, Requester, Subscriber
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
+    from typing_extensions import Self
 
     from ._types import Fields, Message, Policy, Seconds, Start
 
@@ -43,7 +46,36 @@ class Store(_native.StoreBase):
         before the call returns.
         """
         super().__init__(_store_name(name), mode, group, sync)
+        self.path = self._path()
+        """The store's directory."""
+        self.closed = False
         self._access = {"mode": mode, "group": group}
+        self._closers: weakref.WeakKeyDictionary[Any, Callable[[Any], None]]
+        self._closers = weakref.WeakKeyDictionary()
+
+    def close(self) -> None:
+        """Closes the store and the handles that it has given, which ends the loops over them.
+
+        Entries and arrays that have been read stay valid.
+        """
+        if self.closed:
+            return
+        self.closed = True
+        self._close()
+        while self._closers:
+            with contextlib.suppress(KeyError):  # The last handle has just been collected.
+                handle, close = self._closers.popitem()
+                close(handle)
+        _native._move_entries_to_private_memory()
+
+    def _adopt(self, handle: object, close: Callable[[Any], None]) -> None:
+        self._closers[handle] = close
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
 
     def stream(
         self,
@@ -122,8 +154,9 @@ class Stream(_native.StreamBase):
 
     def __init__(self, store: Store, opened: _native.StreamBase) -> None:
         super().__init__(opened)
-        self.store = store
+        self.store, self.name = store, self._name()
         self._replies: Replies | None = None
+        store._adopt(self, Stream._close)
 
     def reader(self, start: Start = "oldest") -> Reader:
         """Reads from 'oldest', 'newest' or 'now', after an ID, or from a time on."""
@@ -219,7 +252,8 @@ class Group(_native.GroupBase):
 
     def __init__(self, stream: Stream, opened: _native.GroupBase) -> None:
         super().__init__(opened)
-        self.stream = stream
+        self.stream, self.name = stream, self._name()
+        stream.store._adopt(self, Group._close)
 
     def consumer(self, name: str | bytes) -> Consumer:
         """The consumer of this name, created if absent."""
@@ -238,6 +272,7 @@ class Keys(_native.KeysBase):
     def __init__(self, store: Store) -> None:
         super().__init__(store)
         self.store = store
+        store._adopt(self, Keys._close)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Keys, (self.store,)

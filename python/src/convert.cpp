@@ -57,6 +57,16 @@ void fail_type(const char* expected, nb::handle found) {
   nb::raise_type_error("expected %s, not %s", expected, Py_TYPE(found.ptr())->tp_name);
 }
 
+void fail_integer(const char* name, nb::handle found, std::int64_t least, std::uint64_t most) {
+  if (PyIndex_Check(found.ptr()) == 0)
+    nb::raise_type_error("`%s` must be an integer, not %s", name, Py_TYPE(found.ptr())->tp_name);
+  const nb::object number = checked(PyNumber_Index(found.ptr()));
+  const std::string limit = number < nb::int_(0) ? "at least " + std::to_string(least)
+                                                 : "at most " + std::to_string(most);
+  throw Error(Errc::invalid_argument,
+              '`' + std::string(name) + "` must be " + limit + ", not " + repr_of(number));
+}
+
 std::string_view bytes_of(nb::handle source, nb::object& keeper) {
   PyObject* const object = source.ptr();
   if (PyBytes_Check(object)) {
@@ -167,6 +177,28 @@ void Content::add_field(nb::handle name, nb::handle value) {
   size_ += field.name.size() + field.value.size();
 }
 
+// Another thread may move the entry while the GIL is released, so a small one is copied, and a
+// large one is fixed in place.
+void Content::assign_entry(const PyEntry& entry) {
+  Entry kept = entry.get();
+  size_ = kept.encoded().size();
+  if (size_ >= long_copy_bytes) {
+    entry.hold->fix();
+    keepers_.push_back(nb::cast(entry, nb::rv_policy::copy));
+  } else {
+    const nb::object& copy = keepers_.emplace_back(to_bytes(text_of(kept.encoded())));
+    kept = {kept.id(), kept.kind(), std::as_bytes(std::span(PyBytes_AS_STRING(copy.ptr()), size_)),
+            0};
+  }
+  alignment_ = entry.get().alignment();
+  is_raw_ = kept.is_raw();
+  if (is_raw_) {
+    payload_ = text_of(kept.payload());
+  } else {
+    for (const Field& field : kept) fields_.push_back(field);
+  }
+}
+
 void Content::assign(nb::handle source) {
   PyObject* const object = source.ptr();
   if (PyDict_CheckExact(object)) {
@@ -177,8 +209,8 @@ void Content::assign(nb::handle source) {
     payload_ = bytes_of(source, keepers_.emplace_back());
     size_ = payload_.size();
     is_raw_ = true;
-  } else if (nb::isinstance<PyEntry>(source) && nb::cast<PyEntry&>(source).get().is_raw()) {
-    assign(nb::cast<PyEntry&>(source).payload());
+  } else if (nb::isinstance<PyEntry>(source)) {
+    assign_entry(nb::cast<const PyEntry&>(source));
   } else {
     const bool has_pairs = PyList_Check(object) || PyTuple_Check(object);
     if (!has_pairs && !nb::hasattr(source, "items")) fail_type("fields or a payload", source);

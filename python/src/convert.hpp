@@ -5,9 +5,11 @@
 
 #include <nanobind/nanobind.h>
 
+#include <algorithm>
 #include <array>
 #include <chrono>
 #include <cmath>
+#include <limits>
 #include <optional>
 #include <string>
 #include <vector>
@@ -20,6 +22,8 @@ namespace shmq::python {
 
 namespace nb = nanobind;
 using namespace nb::literals;
+
+struct PyEntry;
 
 /// Takes a new reference from Python's C interface, or throws what it has raised.
 inline nb::object checked(PyObject* result) {
@@ -59,6 +63,32 @@ struct AnyId : Id {};
 inline std::optional<Id> plain(const std::optional<AnyId>& id) { return id; }
 inline std::vector<Id> plain(const std::vector<AnyId>& ids) { return {ids.begin(), ids.end()}; }
 
+template <std::size_t Size>
+struct ArgumentName {
+  // NOLINTNEXTLINE(google-explicit-constructor,*-avoid-c-arrays)
+  constexpr ArgumentName(const char (&name)[Size]) { std::copy_n(name, Size, text.begin()); }
+  std::array<char, Size> text{};
+};
+
+/// An integer argument, whose errors have its name. nanobind's would only list the signature.
+template <class T, ArgumentName Name>
+struct Integer {
+  Integer(T given = 0) noexcept : number(given) {}  // NOLINT(google-explicit-constructor)
+  operator T() const noexcept { return number; }    // NOLINT(google-explicit-constructor)
+  T number;
+};
+template <ArgumentName Name>
+using Unsigned = Integer<std::uint64_t, Name>;
+template <ArgumentName Name>
+using Signed = Integer<std::int64_t, Name>;
+using Count = Unsigned<"count">;
+using MaybeCount = std::optional<Count>;
+using MaybeCapacity = std::optional<Unsigned<"capacity">>;
+using MaybeMaxLength = std::optional<Unsigned<"max_length">>;
+
+[[noreturn]] void fail_integer(const char* name, nb::handle found, std::int64_t least,
+                               std::uint64_t most);
+
 /// What an argument offers as an entry: fields, a raw payload, or another entry.
 class Content {
  public:
@@ -67,14 +97,18 @@ class Content {
     return is_raw_ ? Message::raw(payload_) : Message(std::span(fields_.data(), fields_.size()));
   }
   [[nodiscard]] std::size_t size() const noexcept { return size_; }
+  /// Above `payload_alignment` only for an entry that was reserved so.
+  [[nodiscard]] std::size_t alignment() const noexcept { return alignment_; }
 
  private:
   void add_field(nb::handle name, nb::handle value);
+  void assign_entry(const PyEntry& entry);
 
   boost::container::small_vector<Field, 4> fields_;
   boost::container::small_vector<nb::object, 8> keepers_;
   std::string_view payload_;
   std::size_t size_ = 0;
+  std::size_t alignment_ = payload_alignment;
   bool is_raw_ = false;
 };
 
@@ -149,6 +183,23 @@ struct type_caster<shmq::python::Content> {
                             " | float | shmq._native.Id]] | " SHMQ_DATA " | shmq._native.Entry"))
   bool from_python(handle source, uint8_t /*flags*/, cleanup_list* /*cleanup*/) {
     value.assign(source);
+    return true;
+  }
+};
+
+template <class T, shmq::python::ArgumentName Argument>
+struct type_caster<shmq::python::Integer<T, Argument>> {
+  using Integer = shmq::python::Integer<T, Argument>;
+  NB_TYPE_CASTER(Integer, const_name("int"))
+  bool from_python(handle source, uint8_t flags, cleanup_list* cleanup) {
+    if (PySlice_Check(source.ptr())) return false;  // For another overload.
+    make_caster<T> plain;
+    if (PyIndex_Check(source.ptr()) == 0 ||
+        !plain.from_python(source, flags | static_cast<uint8_t>(cast_flags::convert), cleanup)) {
+      shmq::python::fail_integer(Argument.text.data(), source, std::numeric_limits<T>::min(),
+                                 std::numeric_limits<T>::max());
+    }
+    value = plain.value;
     return true;
   }
 };

@@ -17,24 +17,12 @@ ListOf<Item> list_of(const Range& range, Convert convert) {
   return {std::move(result)};
 }
 
-int get_buffer(PyObject* self, Py_buffer* buffer, int flags) {
-  if (!nb::inst_ready(self)) {
-    buffer->obj = nullptr;
-    PyErr_SetString(PyExc_BufferError, "this view shows nothing");
-    return -1;
-  }
-  const View& view = *nb::inst_ptr<View>(self);
-  return PyBuffer_FillInfo(buffer, self, const_cast<std::byte*>(view.bytes.data()),
-                           static_cast<Py_ssize_t>(view.bytes.size()),
-                           view.is_writable && *view.is_writable ? 0 : 1, flags);
-}
-
 void bind_id(nb::module_& module) {
   nb::class_<Id>(module, "Id",
                  "An entry's identity, written `<ms>-<seq>`. IDs rise strictly within a stream.")
       .def(
           "__init__",
-          [](Id* self, std::uint64_t ms, std::uint64_t seq) {
+          [](Id* self, Unsigned<"ms"> ms, Unsigned<"seq"> seq) {
             new (self) Id{ms, seq};
           },
           "ms"_a = 0, "seq"_a = 0)
@@ -67,6 +55,10 @@ std::string_view field_of(const PyEntry& self, std::string_view name) {
               "entry " + to_string(self.get().id()) +
                   (self.get().is_trimmed() ? " has been trimmed, and so" : "") + " has no field " +
                   nb::repr(to_str(name)).c_str());
+}
+
+MemoryView view_of(const PyEntry& self, std::string_view name) {
+  return MemoryView(buffer_of(field_of(self, name), self.hold, self.get().alignment()));
 }
 
 ListOf<nb::str> names_of(const PyEntry& self) {
@@ -148,17 +140,11 @@ void bind_entry(nb::module_& module) {
           "is_trimmed", [](const PyEntry& self) { return self.get().is_trimmed(); },
           "Whether it is a pending entry that has been trimmed or removed. It has no fields.")
       .def_prop_ro(
-          "payload",
-          [](const PyEntry& self) {
-            return MemoryView(buffer_of(field_of(self, payload_field), self.hold));
-          },
+          "payload", [](const PyEntry& self) { return view_of(self, payload_field); },
           "`view('payload')`.")
-      .def(
-          "view",
-          [](const PyEntry& self, std::string_view name) {
-            return MemoryView(buffer_of(field_of(self, name), self.hold));
-          },
-          "name"_a, "A field's value, read-only and with no copy. It is valid as long as it lives.")
+      .def("view", view_of, "name"_a,
+           "A field's value, read-only and valid as long as it lives. It is a copy only up to 256 "
+           "KiB.")
       .def(
           "array",
           [](nb::handle self, nb::handle dtype, nb::handle shape) {
@@ -173,7 +159,7 @@ void bind_entry(nb::module_& module) {
           nb::sig("def array(self, dtype: numpy.typing.DTypeLike | None = None, shape: int | "
                   "collections.abc.Sequence[int] | None = None) -> "
                   "numpy.typing.NDArray[typing.Any]"),
-          "The payload as a read-only NumPy array, with no copy. It is valid as long as it lives. "
+          "The payload as a read-only NumPy array, with memory as for `view`. "
           "The arguments take the place of the fields 'dtype' and 'shape'.");
 }
 
@@ -191,13 +177,13 @@ void bind_batch(nb::module_& module) {
               "removed first. An empty batch can have missed some.")
       .def("__len__", [](const PyBatch& self) { return self.entries().size(); })
       .def("__getitem__",
-           [](const PyBatch& self, std::int64_t index) {
+           [](const PyBatch& self, Signed<"index"> index) {
              const auto size = static_cast<std::int64_t>(self.entries().size());
              if (index < -size || index >= size) {
                throw nb::index_error(size == 0 ? "the batch is empty; `block` makes a read wait"
                                                : "the batch has no such index");
              }
-             return PyEntry{self.hold, static_cast<std::size_t>(index < 0 ? index + size : index)};
+             return PyEntry{self.hold, static_cast<std::size_t>(index + (index < 0 ? size : 0))};
            })
       .def("__getitem__",
            [](const PyBatch& self, const nb::slice& part) {
@@ -219,23 +205,13 @@ void bind_batch(nb::module_& module) {
 
 }  // namespace
 
-nb::object buffer_of(std::string_view bytes, const Hold::Ref& hold) {
-  if (bytes.size() <= longest_copied_view) return to_bytes(bytes);
-  hold->fix();
-  return nb::cast(View{std::as_bytes(std::span(bytes)), hold});
-}
-
 nb::typed<nb::list, nb::bytes> payloads_of(std::span<const Entry> entries) {
   return list_of<nb::bytes>(entries,
                             [](const Entry& entry) { return to_bytes(text_of(entry.payload())); });
 }
 
 void bind_entries(nb::module_& module) {
-  static std::array<PyType_Slot, 2> slots{
-      {{Py_bf_getbuffer, reinterpret_cast<void*>(get_buffer)}, {0, nullptr}}};
-  const nb::class_<View> view(module, "View", nb::type_slots(slots.data()));
-  view.inc_ref();  // It stays without a name, since only `memoryview` and NumPy use it.
-  nb::delattr(module, "View");
+  bind_view(module);
   bind_id(module);
   bind_entry(module);
   bind_batch(module);

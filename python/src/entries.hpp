@@ -1,28 +1,11 @@
 #pragma once
 
-#include <functional>
-
-#include "convert.hpp"
-#include "hold.hpp"
+#include "view.hpp"
 
 namespace shmq::python {
 
-/// Lends bytes to `memoryview` and NumPy, and keeps them in place.
-struct View {
-  std::span<const std::byte> bytes;
-  Hold::Ref hold;
-  /// For a reservation's bytes: keeps them, and says whether they may be written.
-  std::shared_ptr<const bool> is_writable{};
-};
-
-/// An object with these bytes as its read-only buffer. Short ones are copied, which is quicker than
-/// a view and keeps no pin.
-nb::object buffer_of(std::string_view bytes, const Hold::Ref& hold);
-inline constexpr std::size_t longest_copied_view = 512;
-
 struct PyEntry {
   [[nodiscard]] const Entry& get() const noexcept { return hold->entries()[index]; }
-  [[nodiscard]] nb::object payload() const { return buffer_of(text_of(get().payload()), hold); }
 
   Hold::Ref hold;
   std::size_t index = 0;

@@ -54,8 +54,7 @@ nb::object define(nb::module_& module, const char* name, const std::string& doc,
 }
 
 void raise(const std::system_error& error, nb::handle module) {
-  if (error.code() == std::errc::interrupted && PyErr_Occurred() != nullptr)
-    return;  // A signal handler's exception: see Call.
+  if (PyErr_Occurred() != nullptr) return;  // A signal handler's exception: see Call.
   const nb::object message = to_str(error.what());
   if (error.code().category() == error_category()) {
     const char* const name = class_of(static_cast<Errc>(error.code().value())).name;

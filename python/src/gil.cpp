@@ -1,6 +1,7 @@
 #include "gil.hpp"
 
 #include <atomic>
+#include <exception>
 
 namespace shmq::python {
 namespace {
@@ -8,6 +9,19 @@ namespace {
 constexpr std::chrono::milliseconds signal_interval{30};
 
 std::atomic<unsigned long> main_thread;
+
+// An exception that the main thread is about to raise.
+struct {
+  PyObject* type = nullptr;
+  PyObject* value = nullptr;
+  PyObject* traceback = nullptr;
+} kept;
+
+int raise_kept(void* /*nothing*/) {
+  const auto [type, value, traceback] = std::exchange(kept, {});
+  PyErr_Restore(type, value, traceback);
+  return type == nullptr ? 0 : -1;
+}
 
 }  // namespace
 
@@ -23,16 +37,25 @@ void Call::acquire() noexcept {
 }
 
 Duration Call::while_waiting() noexcept {
+  if (is_paused_) return forever;
   release();
+  if (has_raised_) return Duration(-1);
   if (PyThread_get_thread_ident() != main_thread) return forever;
   const auto now = std::chrono::steady_clock::now();
   if (checked_ == std::chrono::steady_clock::time_point()) checked_ = now;
   if (now < checked_ + signal_interval) return checked_ + signal_interval - now;
   checked_ = now;
-  acquire();
-  const bool has_raised = PyErr_Occurred() != nullptr || PyErr_CheckSignals() != 0;
-  release();
-  return has_raised ? Duration(-1) : signal_interval;
+  const Pause pause(*this);
+  has_raised_ = PyErr_CheckSignals() != 0;
+  return has_raised_ ? Duration(-1) : signal_interval;
+}
+
+// If the wait was for upkeep that the call can do without, the call has succeeded all the same.
+// Python then raises the signal handler's exception just after it.
+void Call::keep_exception() noexcept {
+  if (std::uncaught_exceptions() != 0 || PyErr_Occurred() == nullptr) return;
+  PyErr_Fetch(&kept.type, &kept.value, &kept.traceback);
+  Py_AddPendingCall(raise_kept, nullptr);
 }
 
 }  // namespace shmq::python

@@ -37,26 +37,60 @@ class Call : public WaitHook {
   explicit Call(bool releases_now = true) noexcept {
     if (releases_now) release();
   }
-  ~Call() { acquire(); }
+  ~Call() {
+    acquire();
+    if (has_raised_) keep_exception();
+  }
+
+  /// While it lives, the thread has the GIL and runs Python code, whose waits are not this call's.
+  class Pause {
+   public:
+    explicit Pause(Call& call) noexcept : call_(call) {
+      call_.acquire();
+      call_.is_paused_ = true;
+    }
+    Pause(const Pause&) = delete;
+    Pause& operator=(const Pause&) = delete;
+    ~Pause() {
+      call_.is_paused_ = false;
+      call_.release();
+    }
+
+   private:
+    Call& call_;
+  };
 
   void release() noexcept;
   void acquire() noexcept;
   Duration while_waiting() noexcept override;
 
  private:
+  static void keep_exception() noexcept;
+
   PyThreadState* thread_ = nullptr;  // Null while the GIL is held.
   std::chrono::steady_clock::time_point checked_;
+  bool is_paused_ = false;
+  bool has_raised_ = false;
 };
 
 /// For the calls that are too slow or too rare for the GIL's cost to matter.
 using WithoutGil = nb::call_guard<Call>;
 
-/// For the others. `is_slow` is for a sync or a long copy.
+/// For the others. Even one with no `block` can wait for a lock, as when it has to recover a file.
+struct QuickCall : Call {
+  QuickCall() noexcept : Call(false) {}
+};
+using MayWait = nb::call_guard<QuickCall>;
+
+/// `is_slow` is for a sync or a long copy.
 template <class Work>
-auto run(bool is_slow, Duration block, Work work) {
-  if (!is_slow && block <= Duration::zero()) return work();
+auto run(bool is_slow, Work work) {
   const Call call(is_slow);
   return work();
+}
+template <class Work>
+auto run(Work work) {
+  return run(false, work);
 }
 
 inline constexpr std::size_t long_copy_bytes = std::size_t{256} << 10;

@@ -7,17 +7,17 @@ using std::chrono::milliseconds;
 
 // Another thread may use the consumer while one waits in read().
 template <class Work>
-auto with_consumer(PyConsumer& self, bool is_slow, Duration block, Work work) {
+auto with_consumer(PyConsumer& self, bool is_slow, Work work) {
   return self.use_or([&] { return self.of.group.consumer(self.name); },
                      [&](Consumer& consumer) {
-                       return run(is_slow || self.of.origin.is_durable, block,
+                       return run(is_slow || self.of.origin.is_durable,
                                   [&] { return work(consumer); });
                      });
 }
 
 template <class Work>
-PyBatch read_with(PyConsumer& self, bool is_slow, Duration block, Work work) {
-  Batch batch = with_consumer(self, is_slow, block, work);
+PyBatch read_with(PyConsumer& self, bool is_slow, Work work) {
+  Batch batch = with_consumer(self, is_slow, work);
   self.missed += batch.missed();
   return {std::move(batch), self.of.origin.identity};
 }
@@ -58,7 +58,9 @@ class Acknowledger {
   }
 
   [[nodiscard]] std::size_t by_group(const std::vector<Id>& ids) const {
-    return run(of_.origin.is_durable, {}, [&] { return of_.group.ack(ids); });
+    of_.calls.check_open();
+    const Group group = of_.group;  // Another thread may close the store meanwhile.
+    return run(of_.origin.is_durable, [&] { return group.ack(ids); });
   }
 
   [[nodiscard]] std::optional<Id> id_in(nb::handle what) const {
@@ -95,16 +97,22 @@ void bind_consumer(nb::module_& module) {
   add_closing(type);
   type.def("__init__",
            [](PyConsumer* self, const PyGroup& of, const std::string& name) {
-             Consumer consumer = run(true, {}, [&] { return of.group.consumer(name); });
+             Consumer consumer = run(true, [&] { return of.group.consumer(name); });
              new (self) PyConsumer{Exclusive(std::move(consumer)), of, name};
+           })
+      .def("_leave_group",
+           [](PyConsumer& self) {
+             self.close();
+             self.of.calls.is_closed = true;
+             let_go(self.of.group);
            })
       .def_ro("name", &PyConsumer::name)
       .def_ro("missed", &PyConsumer::missed, "The sum of `Batch.missed` over all its reads.")
       .def(
           "read",
-          [](PyConsumer& self, std::size_t count, Duration block, Duration spin, bool no_ack) {
+          [](PyConsumer& self, Count count, Duration block, Duration spin, bool no_ack) {
             const ReadOptions options{count, block, self.stop(block), spin};
-            return read_with(self, false, block, [&](Consumer& me) {
+            return read_with(self, false, [&](Consumer& me) {
               return no_ack ? me.read_no_ack(options) : me.read(options);
             });
           },
@@ -121,9 +129,8 @@ void bind_consumer(nb::module_& module) {
           "what"_a, nb::sig(ack_signature), ack_doc)
       .def(
           "read_pending",
-          [](PyConsumer& self, const std::optional<AnyId>& after,
-             std::optional<std::size_t> count) {
-            return read_with(self, true, {}, [&](Consumer& me) {
+          [](PyConsumer& self, const std::optional<AnyId>& after, MaybeCount count) {
+            return read_with(self, true, [&](Consumer& me) {
               return me.read_pending(plain(after).value_or(Id::min()), count.value_or(all));
             });
           },
@@ -132,15 +139,15 @@ void bind_consumer(nb::module_& module) {
       .def(
           "claim",
           [](PyConsumer& self, const std::vector<AnyId>& ids, milliseconds min_idle) {
-            return read_with(self, true, {},
+            return read_with(self, true,
                              [&](Consumer& me) { return me.claim(plain(ids), min_idle); });
           },
           "ids"_a, nb::kw_only(), "min_idle"_a = 0.0,
           "Takes over those of `ids` that are pending and have been idle for `min_idle`.")
       .def(
           "claim_idle",
-          [](PyConsumer& self, milliseconds min_idle, std::optional<std::size_t> count) {
-            return read_with(self, true, {}, [&](Consumer& me) {
+          [](PyConsumer& self, milliseconds min_idle, MaybeCount count) {
+            return read_with(self, true, [&](Consumer& me) {
               return me.claim_idle(min_idle, count.value_or(all)).entries;
             });
           },
@@ -174,21 +181,22 @@ void bind_group_records(nb::module_& module) {
 
 void bind_groups(nb::module_& module) {
   bind_group_records(module);
-  nb::class_<PyGroup>(module, "GroupBase")
-      .def(nb::init<const PyGroup&>())
-      .def_prop_ro("name", [](const PyGroup& self) { return self.group.name(); })
+  nb::class_<PyGroup> type(module, "GroupBase");
+  add_closing_with_store(type);
+  type.def(nb::init<const PyGroup&>())
+      .def("_name", [](const PyGroup& self) { return self.group.name(); })
       .def(
           "info", [](const PyGroup& self) { return self.group.info(); }, WithoutGil())
       .def(
-          "lag", [](const PyGroup& self) { return self.group.lag(); },
+          "lag", [](const PyGroup& self) { return self.group.lag(); }, MayWait(),
           "How many entries the group has yet to deliver.")
       .def(
           "pending_count", [](const PyGroup& self) { return self.group.pending_summary().count; },
           WithoutGil())
       .def(
           "pending",
-          [](const PyGroup& self, std::optional<std::size_t> count,
-             const std::optional<std::string>& consumer, milliseconds min_idle) {
+          [](const PyGroup& self, MaybeCount count, const std::optional<std::string>& consumer,
+             milliseconds min_idle) {
             return self.group.pending(
                 {.count = count.value_or(all), .consumer = consumer, .min_idle = min_idle});
           },

@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <chrono>
 #include <system_error>
 
@@ -34,14 +33,9 @@ Holds& holds() {
   return *all;
 }
 
-// A copy keeps as much of its address's alignment as costs no more than its own size.
-std::size_t alignment_for(const Entry& entry) noexcept {
-  return std::clamp<std::size_t>(std::bit_floor(entry.encoded().size()), payload_alignment, 4096);
-}
-
 std::size_t bytes_for(std::span<const Entry> entries) noexcept {
   std::size_t bytes = 0;
-  for (const Entry& entry : entries) bytes += entry.encoded().size() + alignment_for(entry);
+  for (const Entry& entry : entries) bytes += entry.encoded().size() + entry.alignment();
   return bytes;
 }
 
@@ -49,6 +43,12 @@ void review_bequests() {
   const auto now = std::chrono::steady_clock::now();
   if (now < holds().next_review) return;
   holds().next_review = now + std::chrono::milliseconds(10);
+  release_holds_of_exited_children();
+}
+
+}  // namespace
+
+void release_holds_of_exited_children() {
   std::erase_if(holds().bequests, [](const Bequest& bequest) {
     pollfd end{.fd = bequest.pipe[0], .events = 0, .revents = 0};
     if (::poll(&end, 1, 0) != 1) return false;
@@ -56,8 +56,6 @@ void review_bequests() {
     return true;
   });
 }
-
-}  // namespace
 
 Hold::Ref Hold::of(Batch batch, std::size_t stream) {
   Ref hold(new Hold);
@@ -73,6 +71,12 @@ Hold::Ref Hold::of(std::shared_ptr<const void> owner, std::span<const Entry> ent
   hold->entries_ = entries;
   hold->enlist();
   if (entries.empty()) hold->fix();
+  return hold;
+}
+
+Hold::Ref Hold::of(const std::shared_ptr<const KeptEntry>& kept) {
+  Ref hold = of(kept, {&kept->entry, 1});
+  hold->source_ = &kept->batch;
   return hold;
 }
 
@@ -118,20 +122,25 @@ void Hold::copy_entries() {
     const std::span<const std::byte> from = entry.encoded();
     next +=
         (reinterpret_cast<std::uintptr_t>(from.data()) - reinterpret_cast<std::uintptr_t>(next)) %
-        alignment_for(entry);
+        entry.alignment();
     copy->entries.emplace_back(entry.id(), entry.kind(), std::span(next, from.size()),
-                               entry.deliveries());
+                               entry.deliveries(), entry.alignment_class());
     next = std::ranges::copy(from, next).out;
   }
   entries_ = copy->entries;
   owner_ = copy;
   batch_ = {};
+  source_ = &batch_;
+}
+
+void move_holds_to_private_memory() {
+  while (!holds().movable.empty()) holds().movable.front().move_to_private_memory();
 }
 
 void keep_holds_before_fork() {
   Holds& all = holds();
   review_bequests();
-  while (!all.movable.empty()) all.movable.front().move_to_private_memory();
+  move_holds_to_private_memory();
   if (all.fixed.empty()) return;
   Bequest bequest;
   for (Hold& hold : all.fixed) bequest.holds.emplace_back(&hold);

@@ -46,7 +46,12 @@ class Run {
     const Worker worker(std::move(groups), handle, std::move(options));
     const std::stop_callback forward(stop.get_token(), [this] { stop_.request_stop(); });
     call_.release();
-    const WorkerStats stats = worker.run(stop_.get_token());
+    WorkerStats stats;
+    try {
+      stats = worker.run(stop_.get_token());
+    } catch (const Error&) {
+      if (!raised_) throw;
+    }
     call_.acquire();
     if (raised_) std::rethrow_exception(raised_);
     return stats;
@@ -55,19 +60,19 @@ class Run {
  private:
   template <class Work>
   void with_gil(Work work) {
-    call_.acquire();
+    const Call::Pause pause(call_);
     try {
+      if (PyErr_Occurred() != nullptr) nb::raise_python_error();  // A signal handler's: see Call.
       work();
     } catch (const nb::python_error&) {
       if (!raised_) raised_ = std::current_exception();
       stop_.request_stop();
     }
-    call_.release();
   }
 
   // The handler returns the text of its failure, or None.
   static std::optional<std::string> call_handler(nb::handle handler, Job& job) {
-    const nb::object entry = nb::cast(entry_of(job.keep_entry()));
+    const nb::object entry = nb::cast(PyEntry{Hold::of(job.keep_entry())});
     const nb::object control = nb::cast(PyJob{&job});
     PyObject* const result = or_sleep_at_exit([&] {
       return PyObject_CallFunctionObjArgs(handler.ptr(), entry.ptr(), control.ptr(), nullptr);
@@ -132,8 +137,9 @@ void bind_worker(nb::module_& module) {
   module.def(
       "_run_worker",
       [](const std::vector<PyGroup>& groups, nb::handle handler, nb::handle on_event,
-         const std::stop_source& stop, const std::string& name, std::uint32_t max_deliveries,
-         Duration retry_delay, Duration max_retry_delay, Duration lease,
+         const std::stop_source& stop, const std::string& name,
+         Integer<std::uint32_t, "max_deliveries"> max_deliveries, Duration retry_delay,
+         Duration max_retry_delay, Duration lease,
          const std::optional<std::string>& dead_letter_stream, Duration spin,
          const std::optional<std::string>& order_by) {
         std::vector<Group> plain_groups;
@@ -168,9 +174,8 @@ void bind_dead_letters(nb::module_& module) {
           "group"_a, "stream"_a = nb::none())
       .def(
           "list",
-          [](const DeadLetters& self, std::optional<std::size_t> count) {
-            return PyBatch(run(true, {}, [&] { return self.list({.count = count.value_or(all)}); }),
-                           1);
+          [](const DeadLetters& self, MaybeCount count) {
+            return PyBatch(run(true, [&] { return self.list({.count = count.value_or(all)}); }), 1);
           },
           nb::kw_only(), "count"_a = nb::none(), "Oldest first.")
       .def(
@@ -204,14 +209,15 @@ void bind_requests(nb::module_& module) {
       .def_ro("request", &PyCompletion::request, "As `Requester.send` returned it.")
       .def_ro("response", &PyCompletion::response, nb::rv_policy::copy, "None if it timed out.");
   module.def("_request", [](const PyStream& of, const Content& content, Duration timeout) {
-    return reply_of(
-        run(true, timeout, [&] { return of.stream.request(content.message(), {timeout}); }));
+    return reply_of(run(true, [&] { return of.stream.request(content.message(), {timeout}); }));
   });
 
   nb::class_<PyRequester> type(module, "RequesterBase");
   add_closing(type);
-  type.def("__init__", [](PyRequester* self,
-                          const PyStream& of) { new (self) PyRequester(of.stream.requester()); })
+  type.def("__init__",
+           [](PyRequester* self, const PyStream& of) {
+             new (self) PyRequester(run([&] { return of.stream.requester(); }));
+           })
       .def(
           "send",
           [](PyRequester& self, const Content& content, Duration timeout) {
@@ -226,7 +232,7 @@ void bind_requests(nb::module_& module) {
           [](PyRequester& self, Duration block) -> std::optional<PyCompletion> {
             const auto requester = self.use();
             const WaitOptions options{block, self.stop(block)};
-            const auto ended = run(false, block, [&] { return requester->receive(options); });
+            const auto ended = run([&] { return requester->receive(options); });
             if (!ended) return std::nullopt;
             return PyCompletion{ended->request, reply_of(ended->response)};
           },

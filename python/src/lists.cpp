@@ -4,10 +4,9 @@ namespace shmq::python {
 namespace {
 
 template <class Work>
-auto with_list(PyList& self, bool is_slow, Duration block, Work work) {
-  return self.use_any([&](List& list) {
-    return run(is_slow || self.is_durable, block, [&] { return work(list); });
-  });
+auto with_list(PyList& self, bool is_slow, Work work) {
+  return self.use_any(
+      [&](List& list) { return run(is_slow || self.is_durable, [&] { return work(list); }); });
 }
 
 nb::typed<nb::list, nb::bytes> elements_of(const Batch& batch) {
@@ -19,7 +18,7 @@ void bind_ends(nb::class_<PyList>& type) {
           "push",
           [](PyList& self, Value element, Side side, Duration block) {
             const PushOptions options{block, self.stop(block)};
-            with_list(self, element.size() >= long_copy_bytes, block,
+            with_list(self, element.size() >= long_copy_bytes,
                       [&](List& list) { list.push(side, element, options); });
           },
           "element"_a, nb::kw_only(), "side"_a = Side::right, "block"_a = 0.0,
@@ -27,10 +26,10 @@ void bind_ends(nb::class_<PyList>& type) {
       .def(
           "push_batch",
           [](PyList& self, const std::vector<Value>& elements, Side side, Duration block) {
+            if (elements.empty()) return;
             const std::vector<std::string_view> views(elements.begin(), elements.end());
             const PushOptions options{block, self.stop(block)};
-            with_list(self, true, block,
-                      [&](List& list) { list.push_batch(side, views, options); });
+            with_list(self, true, [&](List& list) { list.push_batch(side, views, options); });
           },
           "elements"_a, nb::kw_only(), "side"_a = Side::right, "block"_a = 0.0,
           "Pushes each in turn with nothing between them, or none.")
@@ -38,8 +37,8 @@ void bind_ends(nb::class_<PyList>& type) {
           "pop",
           [](PyList& self, Side side, Duration block) -> std::optional<nb::bytes> {
             const ReadOptions options{1, block, self.stop(block)};
-            const Batch batch = with_list(
-                self, false, block, [&](List& list) { return list.pop_batch(side, options); });
+            const Batch batch =
+                with_list(self, false, [&](List& list) { return list.pop_batch(side, options); });
             if (batch.empty()) return std::nullopt;
             return to_bytes(text_of(batch[0].payload()));
           },
@@ -48,10 +47,10 @@ void bind_ends(nb::class_<PyList>& type) {
           "process then dies; `move_to` keeps it safe.")
       .def(
           "pop_batch",
-          [](PyList& self, std::size_t count, Side side, Duration block) {
+          [](PyList& self, Count count, Side side, Duration block) {
             const ReadOptions options{count, block, self.stop(block)};
-            return elements_of(with_list(
-                self, false, block, [&](List& list) { return list.pop_batch(side, options); }));
+            return elements_of(
+                with_list(self, false, [&](List& list) { return list.pop_batch(side, options); }));
           },
           "count"_a = 64, nb::kw_only(), "side"_a = Side::left, "block"_a = 0.0,
           "As `pop`, for up to `count` elements.")
@@ -60,7 +59,7 @@ void bind_ends(nb::class_<PyList>& type) {
           [](PyList& self, PyList& target, Side from, Side to, Duration block) {
             const WaitOptions options{block, self.stop(block)};
             return to_bytes_or_none(target.use_any([&](List& other) {
-              return with_list(self, false, block,
+              return with_list(self, false,
                                [&](List& list) { return list.move_to(other, from, to, options); });
             }));
           },
@@ -78,9 +77,8 @@ void bind_lists(nb::module_& module) {
   bind_ends(type);
   type.def(
           "__init__",
-          [](PyList* self, const Store& store, const std::string& name,
-             std::optional<std::uint64_t> capacity) {
-            new (self) PyList{Exclusive(store.list(name, {capacity})),
+          [](PyList* self, const PyStore& store, const std::string& name, MaybeCapacity capacity) {
+            new (self) PyList{Exclusive(run([&] { return store.list(name, {capacity}); })),
                               store,
                               name,
                               {capacity},
@@ -90,32 +88,31 @@ void bind_lists(nb::module_& module) {
       .def_ro("name", &PyList::name)
       .def("__len__",
            [](PyList& self) {
-             return with_list(self, false, {}, [](List& list) { return list.length(); });
+             return with_list(self, false, [](List& list) { return list.length(); });
            })
       .def("__getitem__",
-           [](PyList& self, std::int64_t index) {
-             const auto found =
-                 with_list(self, true, {}, [&](List& list) { return list.at(index); });
+           [](PyList& self, Signed<"index"> index) {
+             const auto found = with_list(self, true, [&](List& list) { return list.at(index); });
              if (!found) throw nb::index_error("the list has no such index");
              return to_bytes(*found);
            })
       .def(
           "range",
-          [](PyList& self, std::int64_t first, std::int64_t last) {
+          [](PyList& self, Signed<"first"> first, Signed<"last"> last) {
             return elements_of(
-                with_list(self, true, {}, [&](List& list) { return list.range(first, last); }));
+                with_list(self, true, [&](List& list) { return list.range(first, last); }));
           },
           "first"_a = 0, "last"_a = -1, "The elements from `first` to `last`, both included.")
       .def(
           "trim",
-          [](PyList& self, std::int64_t first, std::int64_t last) {
-            return with_list(self, true, {}, [&](List& list) { return list.trim(first, last); });
+          [](PyList& self, Signed<"first"> first, Signed<"last"> last) {
+            return with_list(self, true, [&](List& list) { return list.trim(first, last); });
           },
           "first"_a, "last"_a, "Removes all but that range, and returns how many went.")
       .def(
           "remove",
-          [](PyList& self, Value element, std::optional<std::size_t> count, Side side) {
-            return with_list(self, true, {}, [&](List& list) {
+          [](PyList& self, Value element, MaybeCount count, Side side) {
+            return with_list(self, true, [&](List& list) {
               return list.remove(element, count.value_or(all), side);
             });
           },

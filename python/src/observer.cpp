@@ -100,9 +100,9 @@ void bind_observer(nb::module_& module) {
   nb::class_<PyTail>(module, "Tail", "Copies of one stream's entries, from `Observer.tail`.")
       .def(
           "read",
-          [](PyTail& self, std::size_t count, Duration block) {
+          [](PyTail& self, Count count, Duration block) {
             const auto tail = self.use();
-            return PyBatch(run(true, block, [&] { return tail->read({count, block}); }));
+            return PyBatch(run(true, [&] { return tail->read({count, block}); }));
           },
           "count"_a = 64, nb::kw_only(), "block"_a = 0.0,
           "Up to `count` entries. If it follows, it polls up to `block` seconds for the first.")
@@ -128,7 +128,7 @@ void bind_observer(nb::module_& module) {
       .def(
           "tail",
           [](PyObserver& self, std::string_view name, const std::optional<AnyId>& after,
-             std::optional<std::uint64_t> last, bool follow) -> std::optional<PyTail> {
+             std::optional<Unsigned<"last">> last, bool follow) -> std::optional<PyTail> {
             const auto tail = self.use()->tail(name, {plain(after).value_or(Id()), last, follow});
             return tail ? std::optional(PyTail(*tail)) : std::nullopt;
           },

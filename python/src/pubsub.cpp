@@ -8,24 +8,21 @@ namespace {
 struct PyPublication {
   std::string channel;
   std::optional<std::string> pattern;
-  nb::object buffer;
+  nb::bytes data;
 };
 
 std::pair<nb::typed<nb::list, PyPublication>, std::uint64_t> receive(PySubscriber& self,
-                                                                     std::size_t count,
-                                                                     Duration block) {
+                                                                     Count count, Duration block) {
   const auto subscriber = self.use();
   const ReadOptions options{count, block, self.stop(block)};
-  const auto messages = std::make_shared<const Publications>(
-      run(false, block, [&] { return subscriber->receive(options); }));
-  const Hold::Ref hold = Hold::of(messages, {});
+  const Publications messages = run([&] { return subscriber->receive(options); });
   nb::list result;
-  for (const Publication& one : *messages) {
+  for (const Publication& one : messages) {
     result.append(PyPublication{std::string(one.channel), std::optional<std::string>(one.pattern),
-                                buffer_of(one.payload, hold)});
+                                to_bytes(one.payload)});
   }
-  self.missed += messages->missed();
-  return {std::move(result), messages->missed()};
+  self.missed += messages.missed();
+  return {std::move(result), messages.missed()};
 }
 
 }  // namespace
@@ -34,15 +31,7 @@ void bind_pubsub(nb::module_& module) {
   bind_record<PyPublication>(module, "Publication", "One message that a Subscriber has received.")
       .def_ro("channel", &PyPublication::channel)
       .def_ro("pattern", &PyPublication::pattern, "None if it came for the channel's name.")
-      .def_prop_ro(
-          "data",
-          [](const PyPublication& self) {
-            return nb::borrow<nb::bytes>(checked(PyBytes_FromObject(self.buffer.ptr())));
-          },
-          "The message.")
-      .def_prop_ro(
-          "payload", [](const PyPublication& self) { return MemoryView(self.buffer); },
-          "The message, read-only and with no copy.");
+      .def_ro("data", &PyPublication::data, "The message.");
 
   nb::class_<PySubscriber> type(module, "SubscriberBase");
   add_closing(type);
@@ -70,7 +59,7 @@ void bind_pubsub(nb::module_& module) {
       "False if there was no such subscription.");
   type.def(
           "__init__",
-          [](PySubscriber* self, const Store& store, std::optional<std::uint64_t> capacity) {
+          [](PySubscriber* self, const PyStore& store, MaybeCapacity capacity) {
             new (self) PySubscriber{Exclusive(store.subscriber({capacity}))};
           },
           "store"_a, "capacity"_a.none())

@@ -3,7 +3,7 @@
 // copy, and the views go on showing the reserved bytes, which nobody else sees.
 //
 // `with stream.reserve_array(...) as image` always leaves one array, in its variable. If that is
-// its only reference, the commit makes it read-only instead.
+// its only reference, the commit makes it a reader's view of the entry instead: see view.hpp.
 #include <algorithm>
 
 #include "handles.hpp"
@@ -12,36 +12,58 @@ namespace shmq::python {
 namespace {
 
 struct Room {
+  PyStream of;
   Reservation reservation;
-  bool is_writable = true;
-  Hold::Ref committed{};  // Keeps the entry in place for the array that was made read-only.
 };
+
+// How NumPy's ABI lays out the start of an array. It has no call that moves one to other memory.
+struct ArrayHead {
+  PyObject object;
+  const std::byte* data;
+};
+
+void make_empty(nb::handle array) {
+  array.attr("__setstate__")(
+      nb::make_tuple(nb::make_tuple(0), array.attr("dtype"), false, nb::bytes("")));
+}
+
+// Empty if the entry has gone already, or memory has run out.
+std::optional<View> view_of_entry(const Stream& stream, Id id) {
+  try {
+    const Hold::Ref hold = Hold::of(stream.range({id, id}), 0);
+    if (hold->entries().empty()) return std::nullopt;
+    const Entry& entry = hold->entries().front();
+    return View::of(text_of(entry.payload()), hold, entry.alignment());
+  } catch (const std::exception&) {
+    return std::nullopt;  // The commit stands all the same.
+  }
+}
 
 class PyReservation {
  public:
-  PyReservation(const PyStream& stream, std::size_t size, Content fields, std::size_t align,
-                std::optional<std::uint64_t> max_length, Duration block)
-      : stream_(stream), fields_(std::move(fields)), size_(size) {
+  PyReservation(const PyStream& of, Unsigned<"size"> size, Content fields, Unsigned<"align"> align,
+                MaybeMaxLength max_length, Duration block)
+      : fields_(std::move(fields)), size_(size) {
     const Message message = fields_.message();
     if (message.is_raw()) throw nb::type_error("`fields` must be names and values");
     options_ = {.fields = {message.fields().begin(), message.fields().end()},
                 .align = align,
                 .max_length = max_length,
                 .block = block};
-    Reservation reservation =
-        run(true, block, [&] { return stream_.stream.reserve(size, options_); });
-    room_ = std::make_shared<Room>(Room{std::move(reservation)});
+    Reservation reservation = run(true, [&] { return of.stream.reserve(size, options_); });
+    room_ = std::make_shared<Room>(Room{of, std::move(reservation)});
   }
 
+  /// Through its hold, a view that a forked child has inherited counts until that child has exited.
   [[nodiscard]] View view() const {
-    return {bytes(*open_room()), nullptr, {room_, &room_->is_writable}};
+    return {.bytes = bytes(*open_room()), .hold = Hold::of(room_, {}), .is_writable = true};
   }
 
   /// `array` is a view of another array that nothing else refers to. NumPy makes that other array
   /// the base of every further view, so its count of references tells whether there are any.
   void lend(nb::object array) { lent_ = std::move(array); }
 
-  void shrink(std::size_t size) {
+  void shrink(Unsigned<"size"> size) {
     if (size > bytes(*open_room()).size()) throw nb::value_error("a reservation cannot grow");
     size_ = size;  // Views may still cover the rest, so it is given back only by the commit.
   }
@@ -52,13 +74,13 @@ class PyReservation {
   Id commit(bool is_lent_in_variable) {
     const AddOptions options{.max_length = options_.max_length, .block = options_.block};
     if (lent_.is_valid() && Py_REFCNT(lent_.ptr()) == 1) lent_.reset();
-    const bool has_views = open_room().use_count() > 1;
+    if (open_room().use_count() > 1) release_holds_of_exited_children();
+    const bool has_views = room_.use_count() > 1;
     const bool has_only_lent = is_lent_in_variable && room_.use_count() == 2 && lent_.is_valid() &&
-                               Py_REFCNT(lent_.ptr()) == 2 &&
-                               Py_REFCNT(nb::getattr(lent_, "base").ptr()) == 2;
+                               has_one_variable(lent_);
     const std::shared_ptr<Room> room = std::move(room_);  // No other thread can make a view now.
     try {
-      if (!has_views) return publish(room->reservation, options);
+      if (!has_views) return publish(*room, options);
       return has_only_lent ? publish_lent(*room, options) : publish_copy(*room, options);
     } catch (...) {
       if (!room->reservation.bytes().empty() || size_ == 0) room_ = room;
@@ -82,10 +104,10 @@ class PyReservation {
     return room.reservation.bytes().first(size_);
   }
 
-  Id publish(Reservation& reservation, const AddOptions& options) const {
-    return run(stream_.origin.is_durable, options.block, [&] {
-      reservation.shrink(size_);
-      return reservation.commit(options);
+  Id publish(Room& room, const AddOptions& options) const {
+    return run(room.of.origin.is_durable, [&] {
+      room.reservation.shrink(size_);
+      return room.reservation.commit(options);
     });
   }
 
@@ -93,46 +115,52 @@ class PyReservation {
     lent_.reset();
     const std::span<const std::byte> content = bytes(room);
     const Call call;
-    Reservation copy = stream_.stream.reserve(size_, options_);
+    Reservation copy = room.of.stream.reserve(size_, options_);
     std::ranges::copy(content, copy.bytes().begin());
     return copy.commit(options);
   }
 
+  // The references are the variable's and `lent_`, then the array's to its base, and then the
+  // base's to its View. getattr() adds one to each of the last two.
+  static bool has_one_variable(nb::handle array) {
+    const nb::object base = nb::getattr(array, "base");
+    const nb::object view = nb::getattr(base, "base", nb::none());
+    return Py_REFCNT(array.ptr()) == 2 && Py_REFCNT(base.ptr()) == 2 &&
+           Py_REFCNT(view.ptr()) == 2 && nb::isinstance<View>(view) &&
+           nb::inst_ptr<View>(view)->hold->use_count() == 1;
+  }
+
   Id publish_lent(Room& room, const AddOptions& options) {
     const nb::object array = std::move(lent_);
-    for (const nb::object& one : {array, nb::getattr(array, "base")})
-      one.attr("setflags")("write"_a = false);
-    const std::span<const std::byte> place = room.reservation.bytes();
-    const auto empty_the_array = [&] {
-      array.attr("__setstate__")(
-          nb::make_tuple(nb::make_tuple(0), array.attr("dtype"), false, nb::bytes("")));
-    };
+    const nb::object base = nb::getattr(array, "base");
+    View& view = *nb::inst_ptr<View>(nb::getattr(base, "base"));
+    view.is_writable = false;
+    for (const nb::handle one : {array, base}) one.attr("setflags")("write"_a = false);
     Id id;
     try {
-      id = publish(room.reservation, options);
+      id = publish(room, options);
     } catch (...) {
       const nb::error_scope pending;
-      empty_the_array();
+      make_empty(array);
       throw;
     }
-    room.is_writable = false;
-    try {
-      Batch entry = stream_.stream.range({id, id});
-      if (!entry.empty() && entry[0].payload().data() == place.data() && size_ == place.size()) {
-        room.committed = Hold::of(std::move(entry), 0);
-        room.committed->fix();
-      }
-    } catch (const Error&) {  // The commit stands all the same.
+    std::optional<View> own = view_of_entry(room.of.stream, id);
+    if (!own) {
+      make_empty(array);
+      return id;
     }
-    if (!room.committed) empty_the_array();  // Its memory is no longer the entry's.
+    // Another thread can have made a view of a global variable while the commit was waiting.
+    if (Py_REFCNT(array.ptr()) > 2 || Py_REFCNT(base.ptr()) > 2) own->former = view.hold;
+    view = std::move(*own);
+    for (const nb::handle one : {array, base})
+      reinterpret_cast<ArrayHead*>(one.ptr())->data = view.bytes.data();
     return id;
   }
 
-  PyStream stream_;
   Content fields_;
   ReserveOptions options_;
   std::size_t size_;
-  std::shared_ptr<Room> room_;  // Each view shares it.
+  std::shared_ptr<Room> room_;  // The hold of each view shares it.
   nb::object lent_;
 };
 
@@ -140,8 +168,8 @@ class PyReservation {
 
 void bind_reservations(nb::module_& module) {
   nb::class_<PyReservation>(module, "ReservationBase")
-      .def(nb::init<const PyStream&, std::size_t, Content, std::size_t,
-                    std::optional<std::uint64_t>, Duration>(),
+      .def(nb::init<const PyStream&, Unsigned<"size">, Content, Unsigned<"align">, MaybeMaxLength,
+                    Duration>(),
            "stream"_a, "size"_a, "fields"_a, "align"_a, "max_length"_a.none(), "block"_a)
       .def("_view", &PyReservation::view, nb::sig("def _view(self) -> typing.Any"))
       .def("_lend", &PyReservation::lend)

@@ -33,7 +33,7 @@ class PySelector : public Exclusive<Selector> {
     }
     const WaitOptions options{block, stop(block)};
     const Marks marks(members_);
-    const auto ready = run(false, block, [&] { return selector->wait(options); });
+    const auto ready = run([&] { return selector->wait(options); });
     return {ready.begin(), ready.end()};
   }
 
@@ -58,7 +58,9 @@ class PySelector : public Exclusive<Selector> {
   void try_add(nb::handle member, std::optional<std::size_t>& number) {
     if (!nb::isinstance<Handle>(member)) return;
     auto& handle = nb::cast<Handle&>(member);
-    number = use()->add(*handle.use());
+    const auto selector = use();
+    const auto added = handle.use();
+    number = run([&] { return selector->add(*added); });
     members_[*number] = handle.usage();
   }
 

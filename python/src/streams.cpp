@@ -4,7 +4,6 @@ namespace shmq::python {
 namespace {
 
 using MaybeId = std::optional<AnyId>;
-using MaybeCount = std::optional<std::uint64_t>;
 using MaybeText = std::optional<std::string_view>;
 
 std::pair<std::vector<Message>, std::size_t> messages_of(const nb::tuple& items,
@@ -21,25 +20,49 @@ std::pair<std::vector<Message>, std::size_t> messages_of(const nb::tuple& items,
   return result;
 }
 
-Id add_one(const PyStream& self, const Content& content, const AddOptions& options) {
-  return run(self.origin.is_durable || content.size() >= long_copy_bytes, options.block,
-             [&] { return self.stream.add(content.message(), options); });
+// Only a reservation can ask for an alignment.
+Id forward(const Stream& stream, const Content& entry, const AddOptions& options) {
+  const Message message = entry.message();
+  std::span<const Field> fields = message.fields();
+  std::span<const std::byte> payload = message.payload();
+  if (!message.is_raw()) {
+    if (fields.size() < 2 || fields.back().name != payload_field)
+      return stream.add(message, options);
+    payload = std::as_bytes(std::span(fields.back().value));
+    fields = fields.first(fields.size() - 1);
+  }
+  Reservation room = stream.reserve(payload.size(), {.fields = {fields.begin(), fields.end()},
+                                                     .align = entry.alignment(),
+                                                     .max_length = options.max_length,
+                                                     .min_id = options.min_id,
+                                                     .block = options.block});
+  std::ranges::copy(payload, room.bytes().begin());
+  return room.commit(options);
 }
 
-Id add_many(const PyStream& self, const nb::typed<nb::iterable, Content>& items,
-            const AddOptions& options) {
+Id add_one(const PyStream& self, const Content& content, const AddOptions& options) {
+  return run(self.origin.is_durable || content.size() >= long_copy_bytes, [&] {
+    if (content.alignment() == payload_alignment || !options.token.producer.empty())
+      return self.stream.add(content.message(), options);
+    return forward(self.stream, content, options);
+  });
+}
+
+std::optional<Id> add_many(const PyStream& self, const nb::typed<nb::iterable, Content>& items,
+                           const AddOptions& options) {
   std::vector<Content> contents;
   const auto messages = messages_of(nb::borrow<nb::tuple>(tuple_of(items)), contents);
-  return run(self.origin.is_durable || messages.second >= long_copy_bytes, options.block,
+  if (contents.empty()) return std::nullopt;
+  return run(self.origin.is_durable || messages.second >= long_copy_bytes,
              [&] { return self.stream.add_batch(messages.first, options); });
 }
 
-template <class What, Id (*Add)(const PyStream&, const What&, const AddOptions&)>
+template <class What, auto Add>
 void bind_add(nb::class_<PyStream>& type, const char* name, const nb::arg& what, const char* doc) {
   type.def(
       name,
       [](const PyStream& self, const What& content, const MaybeId& id, const MaybeId& if_last_id,
-         MaybeText producer, MaybeText token, MaybeCount max_length, const MaybeId& min_id,
+         MaybeText producer, MaybeText token, MaybeMaxLength max_length, const MaybeId& min_id,
          Duration block) {
         return Add(self, content,
                    {.id = plain(id),
@@ -59,7 +82,7 @@ PyBatch read_range(const PyStream& self, const MaybeId& first, const MaybeId& la
                    MaybeCount count) {
   const Range range{plain(first).value_or(Id::min()), plain(last).value_or(Id::max()),
                     count.value_or(all)};
-  return {run(range.count > 1000, {}, [&] { return (self.stream.*Read)(range); }),
+  return {run(range.count > 1000, [&] { return (self.stream.*Read)(range); }),
           self.origin.identity};
 }
 
@@ -68,7 +91,8 @@ void bind_scheduling(nb::module_& module, nb::class_<PyStream>& type) {
                               "Names a scheduled entry to `Stream.cancel` in any process.")
       .def(
           "__init__",
-          [](ScheduleTicket* self, AnyId id, std::uint8_t tier, std::uint64_t stream) {
+          [](ScheduleTicket* self, AnyId id, Integer<std::uint8_t, "tier"> tier,
+             Unsigned<"stream"> stream) {
             new (self) ScheduleTicket{id, tier, stream};
           },
           "id"_a, "tier"_a, "stream"_a)
@@ -111,7 +135,7 @@ void bind_upkeep(nb::module_& module, nb::class_<PyStream>& type) {
           "info", [](const PyStream& self) { return self.stream.info(); }, WithoutGil())
       .def(
           "trim",
-          [](const PyStream& self, MaybeCount max_length, const MaybeId& min_id) {
+          [](const PyStream& self, MaybeMaxLength max_length, const MaybeId& min_id) {
             if (!max_length && !min_id) throw nb::type_error("give `max_length` or `min_id`");
             return self.stream.trim({.max_length = max_length, .min_id = plain(min_id)});
           },
@@ -122,13 +146,14 @@ void bind_upkeep(nb::module_& module, nb::class_<PyStream>& type) {
           WithoutGil(), "Removes one entry. False if there was none.")
       .def(
           "set_capacity",
-          [](const PyStream& self, std::uint64_t bytes) { self.stream.set_capacity(bytes); },
+          [](const PyStream& self, Unsigned<"capacity"> bytes) { self.stream.set_capacity(bytes); },
           "capacity"_a, WithoutGil(), "In bytes. It takes effect at once for all processes.")
       .def(
           "set_policy", [](const PyStream& self, Policy policy) { self.stream.set_policy(policy); },
           "policy"_a, WithoutGil())
       .def(
-          "prefault", [](const PyStream& self, std::size_t bytes) { self.stream.prefault(bytes); },
+          "prefault",
+          [](const PyStream& self, Unsigned<"entry_bytes"> bytes) { self.stream.prefault(bytes); },
           "entry_bytes"_a = 64, WithoutGil(),
           "Takes the memory for the whole capacity now, so that the first lap is not slower.")
       .def(
@@ -164,16 +189,17 @@ void bind_upkeep(nb::module_& module, nb::class_<PyStream>& type) {
 void bind_reader(nb::module_& module) {
   nb::class_<PyReader> type(module, "ReaderBase");
   add_closing(type);
-  type.def("__init__",
-           [](PyReader* self, const PyStream& of, Start start) {
-             new (self) PyReader{Exclusive(of.stream.reader(start)), of.origin};
-           })
+  type.def(
+          "__init__",
+          [](PyReader* self, const PyStream& of, Start start) {
+            new (self) PyReader{Exclusive(run([&] { return of.stream.reader(start); })), of.origin};
+          })
       .def(
           "read",
-          [](PyReader& self, std::size_t count, Duration block, Duration spin) {
+          [](PyReader& self, Count count, Duration block, Duration spin) {
             const auto reader = self.use();
             const ReadOptions options{count, block, self.stop(block), spin};
-            Batch batch = run(self.origin.is_durable, block, [&] { return reader->read(options); });
+            Batch batch = run(self.origin.is_durable, [&] { return reader->read(options); });
             self.missed += batch.missed();
             return PyBatch(std::move(batch), self.origin.identity);
           },
@@ -181,10 +207,18 @@ void bind_reader(nb::module_& module) {
           "Up to `count` entries. Waits up to `block` seconds for the first, and polls for `spin` "
           "of those before it sleeps.")
       .def(
-          "seek", [](PyReader& self, Start start) { self.use()->seek(start); }, "start"_a,
-          "Moves to a start such as `Stream.reader` takes.")
+          "seek",
+          [](PyReader& self, Start start) {
+            const auto reader = self.use();
+            run([&] { reader->seek(start); });
+          },
+          "start"_a, "Moves to a start such as `Stream.reader` takes.")
       .def(
-          "skip_to_newest", [](PyReader& self) { return self.use()->skip_to_newest(); },
+          "skip_to_newest",
+          [](PyReader& self) {
+            const auto reader = self.use();
+            return run([&] { return reader->skip_to_newest(); });
+          },
           "Passes over all but the newest entry, and returns how many that was.")
       .def_prop_ro(
           "position", [](PyReader& self) { return self.use()->position(); },
@@ -196,11 +230,13 @@ void bind_reader(nb::module_& module) {
 
 void bind_streams(nb::module_& module) {
   nb::class_<PyStream> type(module, "StreamBase");
+  add_closing_with_store(type);
   type.def(nb::init<const PyStream&>())
-      .def_prop_ro("name", [](const PyStream& self) { return self.stream.name(); })
-      .def("__len__", [](const PyStream& self) { return self.stream.length(); })
+      .def("_name", [](const PyStream& self) { return self.stream.name(); })
+      .def(
+          "__len__", [](const PyStream& self) { return self.stream.length(); }, MayWait())
       .def_prop_ro(
-          "last_id", [](const PyStream& self) { return self.stream.last_id(); },
+          "last_id", [](const PyStream& self) { return self.stream.last_id(); }, MayWait(),
           "Of the last entry that was added, or `Id(0, 0)`.")
       .def("range", read_range<&Stream::range>, "first"_a = nb::none(), "last"_a = nb::none(),
            nb::kw_only(), "count"_a = nb::none(),
@@ -225,8 +261,8 @@ void bind_streams(nb::module_& module) {
       "`max_length` and `min_id` trim the stream afterwards.");
   bind_add<nb::typed<nb::iterable, Content>, add_many>(
       type, "add_batch", "messages"_a,
-      "Adds all of the messages with nothing between them, or none, and returns the last ID. The "
-      "options are those of `add`.");
+      "Adds all of the messages with nothing between them, or none, and returns the last ID, or "
+      "None if there are no messages. The options are those of `add`.");
   bind_scheduling(module, type);
   bind_upkeep(module, type);
   bind_reader(module);

@@ -1,11 +1,12 @@
 import contextlib
+import ctypes
 import gc
 import os
 import pickle
 
 import numpy as np
 import pytest
-from support import lap
+from support import PATIENCE, lap, program
 
 import shmq
 
@@ -19,6 +20,24 @@ def ring(store):
 
 def address(array):
     return array.__array_interface__["data"][0]
+
+
+def place_in_file(array):
+    """The offset of its bytes in a stream's file, or None if they are in private memory."""
+    with open("/proc/self/maps") as mappings:
+        for line in mappings:
+            addresses, _, offset, *rest = line.split()
+            start, end = (int(number, 16) for number in addresses.split("-"))
+            if start <= address(array) < end and rest[-1].endswith(".stream"):
+                return int(offset, 16) + address(array) - start
+    return None
+
+
+def scribble(array):
+    """Writes in two ways that ignore the read-only flag."""
+    with contextlib.suppress(ValueError):  # A later NumPy may refuse.
+        np.add.at(array, [0], 1)
+    ctypes.memset(address(array) + array.nbytes - 1, 9, 1)
 
 
 def newest(stream):
@@ -77,11 +96,12 @@ def test_objects_are_not_added(stream):
     assert len(stream) == 0
 
 
-def test_a_view_is_read_only_and_no_copy(stream):
-    stream.add_array(np.ones(5000), align=4096)
+@pytest.mark.parametrize("size", [1, 5000, LARGE])
+def test_a_view_is_read_only_and_aligned(stream, size):
+    stream.add_array(np.ones(size, "u1"), align=4096)
     image = newest(stream).array()
-    assert address(image) == address(newest(stream).array())
     assert address(image) % 4096 == 0
+    assert (place_in_file(image) is None) == (size < LARGE), "only a small one is a copy"
     with pytest.raises(ValueError):
         image[0] = 2
     with pytest.raises(ValueError):
@@ -90,10 +110,78 @@ def test_a_view_is_read_only_and_no_copy(stream):
         newest(stream).payload[0] = 2
 
 
+@pytest.mark.parametrize("size", [1, 5000, LARGE])
+def test_a_stray_write_changes_only_its_own_view(stream, group, size):
+    stream.add(b"\7" * size)
+    entry = newest(stream)
+    earlier, written = entry.array("u1"), entry.array("u1")
+    scribble(written)
+    assert written[-1] == 9
+
+    def handle(entry):
+        scribble(np.frombuffer(entry.payload, "u1"))
+        worker.stop()
+
+    worker = shmq.Worker(group, handle)
+    assert worker.run().acknowledged == 1
+    del written
+    assert set(earlier) == set(entry.payload) == set(newest(stream)["payload"]) == {7}
+
+
+def test_a_handlers_large_entry_is_not_copied(stream, group):
+    stream.add_array(np.ones(LARGE, "u1"))
+    places = []
+    worker = shmq.Worker(group, lambda e: (places.append(place_in_file(e.array())), worker.stop()))
+    worker.run()
+    assert places == [place_in_file(newest(stream).array())] != [None]
+
+
+def test_a_view_is_a_copy_where_it_cannot_be_mapped(stream):
+    stream.add_array(np.full(LARGE, 7, "u1"), align=512)
+    entry = newest(stream)
+    views = [entry.payload for _ in range(8200)]  # Far more would use up vm.max_map_count.
+    assert place_in_file(np.frombuffer(views[-1], "u1")) is None
+    del views
+    assert place_in_file(entry.array()) is not None
+    stream.destroy()
+    image = entry.array()
+    assert (place_in_file(image), address(image) % 512) == (None, 0) and (image == 7).all()
+
+
+def test_a_process_that_locks_its_memory_gets_no_copy_either(store, stream):
+    stream.add(b"\7" * 4 * LARGE)
+    code = """
+        import ctypes, resource
+        entry = store.stream("s").range()[0]
+        if ctypes.CDLL(None).mlockall(2) != 0:  # MCL_FUTURE
+            sys.exit(77)
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+        view = entry.payload
+        print(view[-1], resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before < 500)
+    """
+    with program(store, code) as child:
+        if child.wait(PATIENCE) == 77:
+            pytest.skip("this process may not lock memory")
+        assert child.stdout.read() == "7 True\n"
+
+
+@pytest.mark.parametrize("size", [5000, LARGE])
+def test_a_forwarded_entry_keeps_its_alignment(store, stream, size):
+    stream.add_array(np.full(size, 7, "u1"), {"n": 1}, align=4096)
+    stream.reserve(size, align=4096).commit()
+    target = store.stream("target")
+    for entry in stream.range():
+        target.add(b"odd")
+        target.add(entry)
+        copy = newest(target)
+        assert (copy.items(), copy.is_raw) == (entry.items(), entry.is_raw)
+        assert address(copy.array("u1")) % 4096 == 0
+
+
 def test_views_outlive_everything_else(scratch):
     store = shmq.Store(scratch / "own")
     ring = store.stream("ring", capacity=LARGE, policy="drop_oldest")
-    ring.add_array(np.full((50, 100), 7, "u1"))
+    ring.add_array(np.full((500, 1000), 7, "u1"))
     row, view = newest(ring).array()[3], newest(ring).payload[10:20]
     lap(ring)
     ring.destroy()
@@ -104,7 +192,7 @@ def test_views_outlive_everything_else(scratch):
 
 
 def test_a_forked_childs_view_stays_when_the_parent_drops_its_own(ring):
-    ring.add_array(np.full(5000, 7, "u1"))
+    ring.add_array(np.full(LARGE, 7, "u1"))
     image = newest(ring).array()
     ring.add(b"small")
     entry = newest(ring)
@@ -125,7 +213,11 @@ def test_an_array_is_filled_in_place_and_then_read_only(ring, size):
     room = ring.reserve_array(size, np.uint8, fields={"n": 1})
     with room as image:
         image[:] = 7
-    assert (room.id, address(image)) == (newest(ring).id, address(newest(ring).array()))
+        place = place_in_file(image)
+    assert room.id == newest(ring).id
+    with open(ring.store.path + "/ring.stream", "rb") as file:
+        assert os.pread(file.fileno(), size, place) == b"\7" * size
+    assert size < LARGE or place == place_in_file(newest(ring).array())
     with pytest.raises(ValueError):
         image[0] = 8
     with pytest.raises(ValueError):
@@ -134,7 +226,48 @@ def test_an_array_is_filled_in_place_and_then_read_only(ring, size):
     assert image.size == size and (image == 7).all()
 
 
-@pytest.mark.parametrize("keep", [lambda image: image[10:], memoryview, lambda image: image])
+@pytest.mark.parametrize("size", [5000, LARGE])
+def test_a_stray_write_to_a_committed_array_changes_only_that(ring, size):
+    with ring.reserve_array(size, np.uint8) as image:
+        image[:] = 7
+    scribble(image)
+    scribble(image.base)
+    assert image[-1] == 9 and (newest(ring).array() == 7).all()
+
+
+@pytest.mark.parametrize("child_exits_first", [False, True])
+def test_a_forked_child_can_fill_an_array_but_not_change_the_entry(ring, child_exits_first):
+    may_write, let_write = os.pipe()
+    with ring.reserve_array(LARGE, np.uint8) as image:
+        image[:] = 7
+        place = place_in_file(image)
+        if (child := os.fork()) == 0:
+            if not child_exits_first:
+                os.read(may_write, 1)
+            image[0] = 8
+            os._exit(0)
+        if child_exits_first:
+            os.waitpid(child, 0)
+    os.write(let_write, b"x")
+    if not child_exits_first:
+        os.waitpid(child, 0)
+    os.close(may_write)
+    os.close(let_write)
+    found = newest(ring).array()
+    assert found[0] == (8 if child_exits_first else 7)
+    assert (place_in_file(found) == place) == child_exits_first
+
+
+@pytest.mark.parametrize(
+    "keep",
+    [
+        lambda a: a[10:],
+        memoryview,
+        lambda a: a,
+        lambda a: a.base,
+        lambda a: memoryview(a.base.base),
+    ],
+)
 def test_a_writable_view_that_is_kept_cannot_change_an_entry(ring, keep):
     with ring.reserve_array(LARGE, np.uint8) as image:
         image[:] = 7
@@ -166,23 +299,30 @@ def test_entries_that_move_into_private_memory_stay_aligned(stream):
     assert {address(entry.array()) % 4096 for entry in kept} == {0}
 
 
-def test_an_array_whose_entry_has_moved_is_emptied(ring):
+def test_an_array_follows_an_entry_that_its_commit_has_moved(ring):
     ring.add(bytes(5000))  # Opens a segment that has room for the array too.
     with ring.reserve_array(5000, np.uint8) as image:
         image[:] = 7
         ring.add_batch([bytes(1000)] * 1000)
     assert (newest(ring).array() == 7).all()
+    lap(ring)
+    assert image.size == 5000 and (image == 7).all()
+
+
+def test_an_array_whose_entry_has_gone_at_once_is_emptied(ring):
+    with ring.reserve_array(5000, np.uint8, max_length=0) as image:
+        image[:] = 7
     assert image.size == 0
 
 
 def test_reserved_bytes(stream):
-    room = stream.reserve(2000, fields={"width": 3}, align=512)
+    room = stream.reserve(LARGE + 1000, fields={"width": 3}, align=512)
     with room as buffer:
-        place = address(np.frombuffer(buffer, "u1"))
-        buffer[:1000] = b"x" * 1000
-        room.shrink(1000)
-    assert dict(newest(stream)) == {"width": b"3", "payload": b"x" * 1000}
-    assert address(newest(stream).array("u1")) == place and place % 512 == 0
+        place = place_in_file(np.frombuffer(buffer, "u1"))
+        buffer[:LARGE] = b"x" * LARGE
+        room.shrink(LARGE)
+    assert dict(newest(stream)) == {"width": b"3", "payload": b"x" * LARGE}
+    assert place_in_file(newest(stream).array("u1")) == place and place % 512 == 0
     with pytest.raises(ValueError):
         buffer[0] = 1
     with pytest.raises(ValueError, match="committed"):

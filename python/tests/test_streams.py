@@ -184,6 +184,33 @@ def test_more_entries_can_be_kept_than_a_stream_has_pins(store):
     assert [int(batch[0]["n"]) for batch in kept] == list(map(int, views)) == list(range(20_000))
 
 
+@pytest.mark.parametrize(
+    ("call", "name"),
+    [
+        (lambda stream, n: stream.reader().read(n), "count"),
+        (lambda stream, n: stream.add(b"x", max_length=n), "max_length"),
+        (lambda stream, n: stream.reserve(n), "size"),
+        (lambda stream, n: stream.reserve(1, align=n), "align"),
+        (lambda stream, n: stream.set_capacity(n), "capacity"),
+        (lambda stream, n: shmq.Id(1, n), "seq"),
+        (lambda stream, n: shmq.Worker(stream.group("g"), id, max_deliveries=n).run(), "max_del"),
+    ],
+)
+def test_an_error_names_a_bad_integer(stream, call, name):
+    with pytest.raises(ValueError, match=rf"`{name}.*` must be at least 0, not -1$"):
+        call(stream, -1)
+    with pytest.raises(ValueError, match=rf"`{name}.*` must be at most \d+, not {2**64}$"):
+        call(stream, 2**64)
+    with pytest.raises(TypeError, match=rf"`{name}.*` must be an integer, not float$"):
+        call(stream, 1.5)
+
+
+def test_an_empty_batch_adds_nothing(store, stream):
+    assert stream.add_batch([]) is None and len(stream) == 0
+    store.list("l").push_batch([])
+    assert store.keys().type("l") == "none"
+
+
 def test_claims_and_releases(stream, group, me):
     first, second = stream.add(b"a"), stream.add(b"b")
     me.read()

@@ -1,7 +1,9 @@
 import asyncio
+import fcntl
 import multiprocessing
 import os
 import signal
+import struct
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -39,6 +41,23 @@ def test_a_wait_lets_threads_run_and_ctrl_c_through(store, wait):
         timer.start()
         eval(code, {"shmq": shmq, "store": store, "stream": stream})
     timer.join()
+
+
+@pytest.mark.parametrize("is_in_handler", [False, True])
+def test_ctrl_c_ends_a_wait_for_a_lock(store, stream, group, is_in_handler):
+    stream.add(b"x")
+    wait = shmq.Worker(group, lambda _: stream.group("new")).run
+    timer = threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT))
+    with open(store.path + "/s.stream", "r+b") as file:
+        # This is the lock of a process that is paused while it creates a group.
+        fcntl.fcntl(file, fcntl.F_OFD_SETLK, struct.pack("hhqqi4x", fcntl.F_WRLCK, 0, 0, 1, 0))
+        give_up = threading.Timer(PATIENCE, file.close)
+        with pytest.raises(KeyboardInterrupt):
+            timer.start(), give_up.start()
+            wait() if is_in_handler else stream.group("new")
+        give_up.cancel()
+        assert not file.closed
+    assert stream.group_names() == ["g"]
 
 
 def test_a_signal_handler_that_returns_lets_the_wait_go_on(stream, me):
@@ -81,6 +100,43 @@ def test_closing_ends_another_threads_loop(store, me):
         assert loop.result(PATIENCE) == []
     with pytest.raises(ValueError, match="closed"):
         me.read()
+
+
+def test_closing_a_store_ends_its_loops_and_lets_go_of_it(scratch):
+    with ThreadPoolExecutor(2) as pool:
+        with shmq.Store(scratch / "own") as store:
+            stream = store.stream("s", capacity=16384, policy="keep_all")
+            group, keys, jobs = stream.group("g"), store.keys(), store.list("l")
+            me, others = group.consumer("me"), [store.subscriber("c"), stream.requester()]
+            with (room := stream.reserve(3)) as payload:
+                payload[:] = b"abc"
+            entry = me.read()[0]
+            me.ack(entry)
+            loops = [pool.submit(list, me), pool.submit(list, stream.reader("now"))]
+            await_sleepers(store, "s", 2)
+            stream.trim(max_length=0)
+        assert [loop.result(PATIENCE) for loop in loops] == [[], []]
+    store.close()
+    shmq.remove_store(store.path)  # It refuses a store that is still open.
+    assert (entry.payload, entry.id) == (b"abc", room.id) and all(one.closed for one in others)
+    assert "'g' of 's'" in repr(group)
+    for call in (store.keys, stream.info, group.lag, keys.names, jobs.pop, lambda: me.ack(entry)):
+        with pytest.raises(ValueError, match="closed"):
+            call()
+
+
+def test_a_call_that_is_under_way_survives_the_closing_of_its_store(store):
+    full = store.stream("full", capacity=16384, policy="keep_all")
+    with pytest.raises(shmq.FullError):
+        while True:
+            full.add(bytes(3500))
+    with ThreadPoolExecutor(1) as pool:
+        add = pool.submit(full.add, bytes(3500), block=PATIENCE)
+        await_sleepers(store, "full")
+        store.close()
+        again = shmq.Store(store.path).stream("full")
+        again.trim(max_length=0)
+        assert add.result(PATIENCE) == again.last_id
 
 
 def test_a_loop_that_is_closed_can_still_acknowledge(stream, group, me):

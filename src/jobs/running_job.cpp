@@ -20,11 +20,8 @@ bool RunningJob::extend_lease() {
                       [](DeliveryState& delivery) { delivery.delivered_ms = os::wall_ms(); });
 }
 
-std::shared_ptr<const Entry> RunningJob::keep_entry() {
-  if (!kept_) {
-    const auto both = std::make_shared<std::pair<Batch, Entry>>(std::move(batch_), entry_);
-    kept_ = {both, &both->second};
-  }
+std::shared_ptr<const KeptEntry> RunningJob::keep_entry() {
+  if (!kept_) kept_ = std::make_shared<KeptEntry>(KeptEntry{std::move(batch_), entry_});
   return kept_;
 }
 

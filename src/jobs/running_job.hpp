@@ -35,7 +35,7 @@ class RunningJob final : public Job {
   void reject(std::string_view why) override;
   bool extend_lease() override;
   [[nodiscard]] std::stop_token stop_token() const override { return context_.stop; }
-  [[nodiscard]] std::shared_ptr<const Entry> keep_entry() override;
+  [[nodiscard]] std::shared_ptr<const KeptEntry> keep_entry() override;
   bool reply(const Message& message) override;
 
   Wish wish = Wish::none;
@@ -48,7 +48,7 @@ class RunningJob final : public Job {
   const std::optional<Request>& request_;
   Batch& batch_;
   const Entry& entry_;
-  std::shared_ptr<const Entry> kept_;
+  std::shared_ptr<const KeptEntry> kept_;
 };
 
 }  // namespace shmq::jobs

@@ -9,6 +9,7 @@
 #include "os/clock.hpp"
 #include "os/failure.hpp"
 #include "os/mapping.hpp"
+#include "os/wait_hook.hpp"
 
 namespace shmq::os {
 
@@ -44,7 +45,7 @@ std::unique_ptr<ByteLock> ByteLock::take(const Directory& directory, const std::
     // The last holder may have unlinked the file between our open and our lock.
     if (attempt.lock && !directory.holds(name, inode)) return nullptr;
     if (attempt.failure != Failure::busy) return std::move(attempt.lock);
-    sleep_for(pause);
+    sleep_for(std::chrono::ceil<microseconds>(std::min<Duration>(pause, ask_wait_hook())));
   }
 }
 

@@ -33,7 +33,8 @@ class ByteLock : boost::noncopyable {
   /// and throws Errc::unsupported unless a second descriptor then sees the lock.
   static Attempt try_take(const Directory& directory, const std::string& name, Inode inode,
                           std::uint64_t byte, Mode mode = Mode::sole);
-  /// Waits for the lock. Null if the name no longer leads to this inode.
+  /// Waits for the lock, unless a WaitHook ends the wait. Null if the name no longer leads to this
+  /// inode.
   static std::unique_ptr<ByteLock> take(const Directory& directory, const std::string& name,
                                         Inode inode, std::uint64_t byte);
 

@@ -58,10 +58,10 @@ TEST_F(JobTest, AKeptEntryOutlivesItsHandlerAndItsRoom) {
   stream.set_capacity(limits::min_capacity);
   stream.set_policy(Policy::drop_oldest);
   add_keyed(stream, 7);
-  std::shared_ptr<const Entry> kept;
+  std::shared_ptr<const KeptEntry> kept;
   serve(1, [&](const Entry&, Job& job) { kept = job.keep_entry(); });
   for (int count = 0; count < 2000; ++count) add_keyed(stream, 8);
-  EXPECT_EQ(key_of(kept->payload()), 7U);
+  EXPECT_EQ(key_of(kept->entry.payload()), 7U);
 }
 
 TEST_F(JobTest, RejectMakesADeadLetterAtOnceEvenIfTheHandlerThenThrows) {
