@@ -1,6 +1,6 @@
 # The mutants that the instruction stepper has to catch: see mutant() in mutate.sh.
 # shellcheck shell=bash disable=SC2034
-sample_size=2
+sample_size=3
 
 mutant keep_the_slots_of_the_dead log/acquire.cpp EveryPoint.TakeBackAcquiredSlot 'acquired' \
   'take_back(log, index, word);' ''

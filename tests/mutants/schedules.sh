@@ -1,6 +1,6 @@
 # The mutants that the scheduler has to catch: see mutant() in mutate.sh.
 # shellcheck shell=bash disable=SC2034
-sample_size=4
+sample_size=6
 
 torn='is torn or overwritten'
 unexplained='no order of the calls explains'
