@@ -10,6 +10,8 @@
 #include "durability/fixture.hpp"
 #include "faults/tracer.hpp"
 #include "keys/kinds.hpp"
+#include "keys/strings.hpp"
+#include "keys/transaction.hpp"
 #include "support/files.hpp"
 
 namespace shmq::test {
@@ -63,6 +65,27 @@ TEST_F(DiskKeysTest, AWriterThatStopsInItsSyncHoldsUpNoOther) {
   });
   stopped.await_pause();
   EXPECT_EQ(keys.increment("k"), 2);
+}
+
+// Otherwise a power loss could bring the string back after its name has been used and freed again.
+TEST_F(DiskKeysTest, WhoeverReliesOnAnothersRemovalOfAStringSyncsIt) {
+  const Store store = open();
+  peers::Peer peer(path, os::access_for({}));
+  keys::Strings strings(peer);
+  const auto expect_a_sync = [&](const char* name, const std::function<void()>& call) {
+    store.keys().set(name, "1");
+    keys::Transaction removal(strings.root());  // As by a writer that dies before its sync.
+    removal.read(keys::RecordKind::string, name);
+    removal.remove();
+    ASSERT_TRUE(removal.commit());
+    call();
+    const format::KeyTableHeader& header = removal.pin().table()->header();
+    EXPECT_EQ(header.synced.load(relaxed), header.applied.load(relaxed)) << name;
+  };
+  expect_a_sync("missing", [&] { EXPECT_FALSE(store.keys().remove("missing")); });
+  expect_a_sync("created", [&] { store.stream("created"); });
+  store.set_sync_policy(SyncPolicy::never());
+  expect_a_sync("renamed", [&] { EXPECT_TRUE(store.rename("created", "renamed")); });
 }
 
 // A popper that is woken makes its list's file again, and would be first every time.
@@ -219,6 +242,27 @@ TEST_F(DiskKeysTest, SubscribersOfTheLastBootLeaveNoFileAndNewOnesHearOfExpiry) 
     heard.emplace_back(event.payload);
   }
   EXPECT_EQ(heard, std::vector<std::string>{"k"});
+}
+
+// The header of a spare may reach the disk at any instruction. If it named its new parent while it
+// still said that it was synced up to a seal, recovery would report damage.
+TEST(EveryPoint, PrepareASpareThatWasSealed) {
+  if (const auto reason = why_tracing_is_impossible()) GTEST_SKIP() << *reason;
+  const ScratchDirectory scratch;
+  Store::open(scratch.path().native()).keys().set("k", "1");
+  peers::Peer peer(scratch.path(), os::access_for({}));
+  keys::Strings strings(peer);
+  const keys::Pin pin(strings.root());
+  format::KeyTableHeader& header = pin.table()->header();
+  header.synced.store(format::KeyLink::seal, relaxed);
+  constexpr std::uint64_t parent = 7;
+  const format::KeyTotals inherited{.strings = 1, .bytes = 16};
+  Tracee preparer([&] { traced([&] { pin.table()->begin_chain(inherited, parent); }); }, {});
+  preparer.record([&] { return header.parent.load(relaxed) == parent; });
+  EXPECT_EQ(header.parent.load(relaxed), parent);
+  EXPECT_EQ(header.synced.load(relaxed), format::origin_offset);
+  EXPECT_EQ(header.origin.next.load(relaxed), 0U);
+  EXPECT_TRUE(header.origin.totals == inherited.encode());
 }
 
 // Strings with a torn end, one of them under the name of a newer stream.

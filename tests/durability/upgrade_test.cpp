@@ -1,4 +1,6 @@
 // The upgrade of a store that version 0.2 wrote, cut short at every point and by power losses.
+#include <thread>
+
 #include "durability/fixture.hpp"
 #include "faults/tracer.hpp"
 #include "snapshot/sample.hpp"
@@ -64,6 +66,23 @@ TEST_F(UpgradeTest, APowerLossLeavesTheOlderStringsOrTheNewer) {
     image.write_to(scratch.path() / "image");
     ASSERT_NO_THROW(require_whole(scratch.path() / "image"));
   }
+}
+
+TEST_F(UpgradeTest, OneThatFailsCopiesNothingAndIsNotRepeatedByCallsOnStreams) {
+  unpack_older_store(path);
+  damage_in_file(path / "strings", "stock");
+  bool has_copied = false;
+  disk->on_sync = [&] { return ++syncs[0], has_copied |= !tables_in(path).empty(), 0; };
+  const Store store = open();
+  static_cast<void>(store.find_stream("orders").value().length());
+  EXPECT_FALSE(has_copied);
+  const unsigned before = syncs[0];  // Each attempt syncs its new root.
+  for (int times = 0; times < 5; ++times) {
+    std::this_thread::sleep_for(2ms);
+    EXPECT_TRUE(store.find_stream("orders"));
+  }
+  EXPECT_EQ(syncs[0], before);
+  EXPECT_TRUE(fails_with(Errc::corrupt, [&] { store.keys().set("k", "v"); }));
 }
 
 }  // namespace
