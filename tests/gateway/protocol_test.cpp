@@ -176,6 +176,21 @@ TEST_F(Gateway, TellsMonitorsOfKeysDeadlinesAndTheTime) {
   EXPECT_TRUE(before <= told && told <= seconds()) << told;
 }
 
+// With names this long, the gateway's own memory shows whether it has listed them all.
+TEST_F(Gateway, EstimatesTheDeadlinesOfManyStringsFromASample) {
+  for (int name = 0; name < 20'000; ++name) {
+    store.keys().set(std::string(2000, 'n') + std::to_string(name), "",
+                     {.ttl = name % 4 == 0 ? std::optional(1h) : std::nullopt});
+  }
+  Wire wire = connect();
+  const std::uint64_t peak_before = kernel_figure("VmHWM");
+  const std::string keyspace = wire.ask("INFO keyspace");
+  const std::string start = "db0:keys=20000,expires=";
+  ASSERT_NE(keyspace.find(start), std::string::npos) << keyspace;
+  EXPECT_NEAR(std::stod(keyspace.substr(keyspace.find(start) + start.size())), 5000, 2000);
+  EXPECT_LT(kernel_figure("VmHWM") - kernel_figure("RssShmem"), peak_before + 20'000) << "KiB";
+}
+
 TEST_F(Gateway, AcceptsSettingsThatMeanNothingAndDoesNotClaimToHaveThem) {
   Wire wire = connect();
   EXPECT_EQ(wire.call({"CONFIG", "SET", "save", "", "Stream-Node-Max-Entries", "1"}), "+OK");

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <climits>
+#include <cmath>
 
 #include "commands/settings.hpp"
 #include "common/text.hpp"
@@ -73,20 +74,32 @@ Figures replication_figures(const Client& /*client*/) {
 
 Figures cluster_figures(const Client& /*client*/) { return {{"cluster_enabled", "0"}}; }
 
+// Every stream and list is looked at, but a sample of the strings stands for them all.
 Figures keyspace_figures(const Client& client) {
+  constexpr std::size_t sampled_strings = 1000;
   const Keys keys = client.hub.keys.store().keys();
-  const std::vector<std::string> names = keys.names();
-  if (names.empty()) return {};
-  std::uint64_t expiring = 0;
-  long double total_ms = 0;
-  for (const std::string& name : names) {
-    if (const auto left = keys.expiry(name).ttl()) {
-      ++expiring;
-      total_ms += static_cast<long double>(left->count());
+  const std::uint64_t size = keys.size();
+  if (size == 0) return {};
+  double expiring = 0;
+  double total_ms = 0;
+  const auto add = [&](const std::vector<std::string>& names, std::uint64_t stand_for) {
+    for (const std::string& name : names) {
+      if (const auto left = keys.expiry(name).ttl()) {
+        const double weight = static_cast<double>(stand_for) / static_cast<double>(names.size());
+        expiring += weight;
+        total_ms += weight * static_cast<double>(left->count());
+      }
     }
+  };
+  std::uint64_t strings = size;
+  for (const KeyType type : {KeyType::stream, KeyType::list}) {
+    const std::vector<std::string> logs = keys.scan(0, {.type = type, .count = all}).names;
+    add(logs, logs.size());
+    strings -= std::min<std::uint64_t>(strings, logs.size());
   }
-  const auto mean_ms = static_cast<std::uint64_t>(total_ms / std::max<std::uint64_t>(expiring, 1));
-  return {{"db0", "keys=" + to_string(names.size()) + ",expires=" + to_string(expiring) +
+  add(keys.scan(0, {.type = KeyType::string, .count = sampled_strings}).names, strings);
+  const auto mean_ms = static_cast<std::uint64_t>(total_ms / std::max(expiring, 1.0));
+  return {{"db0", "keys=" + to_string(size) + ",expires=" + to_string(std::llround(expiring)) +
                       ",avg_ttl=" + to_string(mean_ms)}};
 }
 
@@ -104,7 +117,7 @@ constexpr auto sections = std::to_array<Section>({
     {"Stats", activity_figures},
     {"Replication", replication_figures},
     {"Cluster", cluster_figures},
-    {"Keyspace", keyspace_figures, false},  // It opens every key, and ioredis asks at each connect.
+    {"Keyspace", keyspace_figures, false},  // It opens every log, and ioredis asks at each connect.
 });
 
 // The settings that the command line fixes, and those that say what this server does not do.
