@@ -47,18 +47,22 @@ void drop_timer(Keyspace& keyspace, std::string_view name) noexcept {
 void handle_due_timer(Keyspace& keyspace, const Record& timer) {
   if (timer.kind() == RecordKind::timer) return review_timer(keyspace, timer.name());
   PeerId maker = 0;
-  std::memcpy(&maker, timer.name().data(), std::min(sizeof maker, timer.name().size()));
-  review(keyspace, timer.value(), keyspace.peer.is_alive(maker) ? "" : timer.name());
+  const std::size_t size = timer.value().copy(reinterpret_cast<char*>(&maker), sizeof maker);
+  review(keyspace, timer.value().substr(size), keyspace.peer.is_alive(maker) ? "" : timer.name());
 }
 
 PendingTimer::PendingTimer(Keyspace& keyspace, std::string_view name, DeadlineMs deadline)
     : keyspace_(keyspace), name_(name) {
   if (deadline == 0) return;
-  id_ = {keyspace.peer.id(), os::next_serial()};
+  const PeerId maker = keyspace.peer.id();
+  // A PID in the name would move its bucket, and so change the call's path, from run to run.
+  id_ = {format::PeerNumber::get(maker), os::next_serial()};
+  const std::string value =
+      std::string(reinterpret_cast<const char*>(&maker), sizeof maker).append(name);
   Transaction transaction(&keyspace.strings.ensure_root());
   do {
     transaction.read(RecordKind::pending_timer, as_name(id_));
-    transaction.put(name, deadline);
+    transaction.put(value, deadline);
   } while (!transaction.commit());
 }
 

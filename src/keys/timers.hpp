@@ -28,7 +28,7 @@ class PendingTimer : boost::noncopyable {
  private:
   Keyspace& keyspace_;
   std::string_view name_;
-  std::array<std::uint64_t, 2> id_{};  // The peer ID and a serial number, or zeroes.
+  std::array<std::uint64_t, 2> id_{};  // The peer's number and a serial number, or zeroes.
 };
 
 /// Destroys a log, and emits `del` if that was a key and this call was first.
