@@ -28,7 +28,7 @@ namespace shmq::format {
 enum class KeyRecordKind : std::uint8_t {
   string = 1,
   timer = 2,          // The log of this name expires no sooner than the deadline.
-  pending_timer = 3,  // Its name starts with a peer ID, and its value is a log's name.
+  pending_timer = 3,  // Its name is unique. Its value is its maker's ID and a log's name.
 };
 
 /// What a record says, wherever its bytes are.
@@ -213,6 +213,21 @@ struct DeadlineBound {
   using Reviews = Bits<45, 19>;  // Wraps.
 };
 
+/// Reverses the low `bits` of a number. Counting through such numbers covers their range evenly at
+/// every moment.
+///
+/// The index is in the order of the hashes. Whatever removes or hands out strings must not follow
+/// that order, or the strings that are left, or that are set again, would all have their homes in
+/// one part of a smaller index, and form one long run there.
+constexpr std::uint64_t reverse_bits(std::uint64_t number, int bits) noexcept {
+  number = __builtin_bswap64(number);
+  number = (number & 0x0f0f0f0f0f0f0f0f) << 4 | (number >> 4 & 0x0f0f0f0f0f0f0f0f);
+  number = (number & 0x3333333333333333) << 2 | (number >> 2 & 0x3333333333333333);
+  number = (number & 0x5555555555555555) << 1 | (number >> 1 & 0x5555555555555555);
+  return number >> 1 >> (63 - bits);
+}
+static_assert(reverse_bits(0b00110, 5) == 0b01100 && reverse_bits(1, 0) == 0);
+
 /// Where the parts of a table lie.
 struct KeyTableLayout {
   static constexpr std::uint64_t header_bytes = 256;
@@ -234,6 +249,15 @@ struct KeyTableLayout {
   }
   [[nodiscard]] constexpr std::uint64_t nodes() const noexcept {
     return first_leaf() + buckets / buckets_per_leaf;
+  }
+  /// Leaves that are neighbours in the tree cover buckets that lie far apart: see reverse_bits().
+  [[nodiscard]] constexpr std::uint64_t leaf_of(std::uint64_t bucket) const noexcept {
+    return first_leaf() +
+           reverse_bits(bucket / buckets_per_leaf, std::countr_zero(buckets / buckets_per_leaf));
+  }
+  [[nodiscard]] constexpr std::uint64_t first_bucket_of(std::uint64_t leaf) const noexcept {
+    return buckets_per_leaf *
+           reverse_bits(leaf - first_leaf(), std::countr_zero(buckets / buckets_per_leaf));
   }
   [[nodiscard]] constexpr std::uint64_t index() const noexcept {
     return round_up(header_bytes + 8 * nodes(), 128);

@@ -42,14 +42,14 @@ unsigned urgency(const Root& root, const Table& table, const KeyTotals& live) no
   const std::uint64_t allowed = allowance(root, live);
   const std::uint64_t eighth = table.layout().buckets / 8;
   if (waste > 2 * allowed || names > 6 * eighth) return 2;
-  const bool is_half_full = taken + live.removal_bytes > table.layout().capacity / 2;
+  const bool is_half_full = taken + set_aside(live) > table.layout().capacity / 2;
   return waste > allowed || names > 5 * eighth || is_half_full ? 1 : 0;
 }
 
 // The index is large enough that the steps of the writers who fill it finish the copy in time.
 Layout plan(const Root& root, const KeyTotals& live, Room room) {
   const std::uint64_t names = live.records() + room.names;
-  const std::uint64_t bytes = live.bytes + live.removal_bytes + room.bytes;
+  const std::uint64_t bytes = live.bytes + set_aside(live) + room.bytes;
   if (names > Layout::max_buckets / 2 || bytes > Layout::max_capacity / 5) {
     os::fail(Errc::limit_reached,
              "the store holds 134 million strings or 100 GiB of them, which is the limit");
@@ -64,7 +64,7 @@ Layout plan(const Root& root, const KeyTotals& live, Room room) {
 }
 
 std::uint64_t first_need(const Layout& layout, const KeyTotals& live) noexcept {
-  return layout.records() + live.bytes + live.removal_bytes;
+  return layout.records() + live.bytes + set_aside(live);
 }
 
 bool is_large_enough(const Table& spare, const Layout& wanted) noexcept {
@@ -267,8 +267,7 @@ bool remove_unused(Pin& pin) {
   return false;
 }
 
-}  // namespace
-
+// Step 4. The pin has a parent.
 void copy_some(const Pin& pin) {
   const Table& table = *pin.table();
   const Table& parent = *pin.parent();
@@ -305,6 +304,8 @@ void copy_some(const Pin& pin) {
   release_parent(pin);
 }
 
+}  // namespace
+
 bool is_short_of_space(const Root& root, const Table& table, const KeyTotals& live) {
   return waste_in(table, live) > live.bytes / 4 + tolerated_bytes &&
          os::file_system_of(root.peer().directory().file()).free_bytes <
@@ -322,6 +323,15 @@ bool compact(Root& root) {
   return (due != 0 && leave_table(pin, live, {}, due > 1)) || has_removed;
 }
 
+bool take_steps(Root& root, std::uint64_t most) noexcept {
+  bool has_more = false;
+  root.peer().do_housekeeping([&] {
+    while (most != 0 && compact(root)) --most;
+    has_more = most == 0;
+  });
+  return has_more;
+}
+
 void make_room(Root& root, Room room) {
   for (;;) {
     Pin pin(&root);
@@ -332,7 +342,7 @@ void make_room(Root& root, Room room) {
     const KeyTotals live = table.totals(end.offset);
     const format::KeyTableHeader& header = table.header();  // The commit checks both words again.
     if (header.names.load(relaxed) + room.names <= most_names(table) &&
-        header.taken.load(relaxed) + live.removal_bytes + room.bytes <= table.layout().capacity &&
+        header.taken.load(relaxed) + set_aside(live) + room.bytes <= table.layout().capacity &&
         !is_short_of_space(root, table, live)) {
       return;
     }

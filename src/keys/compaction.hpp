@@ -20,8 +20,14 @@ inline constexpr std::uint64_t bytes_per_step = 4096;
 
 /// Takes a step, if one is due, and returns whether more may be.
 bool compact(Root& root);
-/// Takes a step of the copy. The pin has a parent.
-void copy_some(const Pin& pin);
+/// Takes up to so many steps as housekeeping, and returns whether more may be due.
+bool take_steps(Root& root, std::uint64_t most) noexcept;
+
+/// The bytes that a table keeps allocated past its last commit, so that each record can be removed
+/// on a full file system. The margin is for removals that lose a race, or whose writer dies.
+constexpr std::uint64_t set_aside(const KeyTotals& live) noexcept {
+  return live.removal_bytes + live.removal_bytes / 8 + page_bytes;
+}
 
 /// What a commit wants of a table.
 struct Room {

@@ -9,20 +9,20 @@ namespace {
 
 using Layout = format::KeyTableLayout;
 
-// One pass over the parts of the tree of deadlines that are due. It handles the timers that it
-// meets, and collects the strings.
+// One pass over some of the parts of a tree of deadlines that are due. It handles the timers that
+// it meets, and collects the strings.
 class Sweep {
  public:
-  Sweep(Keyspace& keyspace, const Table& table, std::uint64_t now_ms) noexcept
-      : keyspace_(keyspace), table_(table), now_ms_(now_ms) {}
+  /// The table is the pin's own, or its parent.
+  Sweep(Keyspace& keyspace, const Pin& pin, const Table& table, std::uint64_t now_ms) noexcept
+      : keyspace_(keyspace), pin_(pin), table_(table), now_ms_(now_ms) {}
 
   /// Returns the node's bound. The collected strings still count, until the next pass.
   DeadlineMs visit(std::uint64_t node) {
     const DeadlineMs bound = table_.bound(node).get();
     if (!is_past(bound, now_ms_) || work_ >= work_per_batch) return bound;
     return table_.bound(node).review([&] {
-      const std::uint64_t first_leaf = table_.layout().first_leaf();
-      if (node >= first_leaf) return visit_leaf(node - first_leaf);
+      if (node >= table_.layout().first_leaf()) return visit_leaf(node);
       DeadlineMs nearest = 0;
       // Each peer starts at another child, so that rivals seldom collect the same strings.
       const std::uint64_t start = format::PeerNumber::get(keyspace_.peer.id());
@@ -44,17 +44,19 @@ class Sweep {
   DeadlineMs visit_leaf(std::uint64_t leaf) {
     DeadlineMs nearest = 0;
     ++work_;
-    for (std::uint64_t place = 0; place < Layout::buckets_per_leaf; ++place) {
-      // SYNC(deadline)
-      const std::uint64_t word =
-          table_.bucket(leaf * Layout::buckets_per_leaf + place).load(seq_cst);
+    const std::uint64_t first = table_.layout().first_bucket_of(leaf);
+    for (std::uint64_t number = first; number < first + Layout::buckets_per_leaf; ++number) {
+      const std::uint64_t word = table_.bucket(number).load(seq_cst);  // SYNC(deadline)
       if (KeyBucket::Lap::get(word) == table_.lap() && KeyBucket::HasDeadline::get(word) != 0)
         nearest = nearer(nearest, visit_record(table_.record_in(word)));
     }
     return nearest;
   }
 
-  DeadlineMs visit_record(const Record& record) {
+  DeadlineMs visit_record(Record record) {
+    // A parent's record may have been replaced. A later deadline is in the newer table's tree.
+    if (&table_ == pin_.parent() && is_past(record.deadline(), now_ms_))
+      record = pin_.find(record.kind(), record.name());
     if (!is_past(record.deadline(), now_ms_)) return record.deadline();
     if (record.kind() == RecordKind::string && record.is_intact()) {
       ++work_;
@@ -63,7 +65,7 @@ class Sweep {
     work_ += work_per_timer;
     // If it fails, as on a full file system, other keys must still expire.
     keyspace_.peer.do_housekeeping([&] {
-      if (!record.is_intact()) table_.fail_corrupt("a record fails its checksum");
+      pin_.verify(record);
       handle_due_timer(keyspace_, record);
     });
     constexpr std::uint64_t retry_ms = 1000;
@@ -71,6 +73,7 @@ class Sweep {
   }
 
   Keyspace& keyspace_;
+  const Pin& pin_;
   const Table& table_;
   std::uint64_t now_ms_;
   unsigned work_ = 0;
@@ -86,10 +89,10 @@ bool must_wait_for_subscriber(Keyspace& keyspace, std::span<const Record> due,
          pubsub::is_expiry_listener_behind(keyspace.broker.registry(), now_ms);
 }
 
-void remove_expired(Keyspace& keyspace, Root& root, std::span<const Record> due,
-                    std::uint64_t now_ms) {
+void remove_together(Keyspace& keyspace, Root& root, std::span<const Record> due,
+                     std::uint64_t now_ms) {
   std::vector<std::string_view> removed;
-  Transaction transaction(&root);
+  Transaction transaction(&root, Transaction::Purpose::reaping);
   do {
     removed.clear();
     for (const Record& record : due) {
@@ -103,40 +106,57 @@ void remove_expired(Keyspace& keyspace, Root& root, std::span<const Record> due,
     keyspace.events.emit(EventClass::expired, "expired", name);
 }
 
+// On a full file system the strings go one by one, since a lost race then wastes only one record's
+// bytes. A reaper that meets a rival leaves the rest to it, or each of them would be a race.
+void remove_expired(Keyspace& keyspace, const Pin& pin, std::span<const Record> due,
+                    std::uint64_t now_ms) {
+  if (!os::throws(Errc::no_space, [&] { remove_together(keyspace, pin.root(), due, now_ms); }))
+    return;
+  for (const Record& record : due) {
+    if (remove_if_expired(keyspace, record.name()) != Removal::done) return;
+  }
+}
+
 }  // namespace
 
-Housekeeper::Backlog Housekeeper::reap(std::uint64_t now_ms) noexcept {
+// While a table is copying, each record is covered by its tree or by the parent's.
+Housekeeper::Backlog Housekeeper::reap_batch(std::uint64_t now_ms) {
+  bool waits = false;
+  const DeadlineMs next = Bound(keyspace_.peer.shared().next_deadline).review([&]() -> DeadlineMs {
+    Pin pin(keyspace_.strings.root());
+    pin.catch_up();
+    if (pin.table() == nullptr) return 0;
+    const auto parent_bound = [&] { return pin.parent() ? pin.parent()->bound(0).get() : 0; };
+    Sweep sweep(keyspace_, pin, is_past(parent_bound(), now_ms) ? *pin.parent() : *pin.table(),
+                now_ms);
+    sweep.visit(0);
+    std::ranges::stable_sort(sweep.strings, {}, &Record::deadline);
+    waits = must_wait_for_subscriber(keyspace_, sweep.strings, now_ms);
+    if (!waits) remove_expired(keyspace_, pin, sweep.strings, now_ms);
+    return nearer(parent_bound(), pin.table()->bound(0).get());
+  });
+  if (waits) return Backlog::stuck;
+  return is_past(next, now_ms) ? Backlog::more : Backlog::none;
+}
+
+Housekeeper::Backlog Housekeeper::reap(std::uint64_t now_ms, unsigned steps) noexcept {
   if (stuck_ms_.load(relaxed) == now_ms || keyspace_.strings.is_out_of_reach(now_ms))
     return Backlog::stuck;
   Backlog left = Backlog::stuck;
-  keyspace_.peer.do_housekeeping([&] {
-    bool waits = false;
-    const DeadlineMs next =
-        Bound(keyspace_.peer.shared().next_deadline).review([&]() -> DeadlineMs {
-          Pin pin(keyspace_.strings.root());
-          pin.catch_up();
-          if (pin.table() == nullptr) return 0;
-          // The table's tree covers all records only once they are copied.
-          if (pin.parent() != nullptr) return copy_some(pin), format::deadline_passed;
-          Sweep sweep(keyspace_, *pin.table(), now_ms);
-          const DeadlineMs nearest = sweep.visit(0);
-          std::ranges::stable_sort(sweep.strings, {}, &Record::deadline);
-          waits = must_wait_for_subscriber(keyspace_, sweep.strings, now_ms);
-          if (!waits) remove_expired(keyspace_, pin.root(), sweep.strings, now_ms);
-          return nearest;
-        });
-    if (!waits) left = is_past(next, now_ms) ? Backlog::more : Backlog::none;
-  });
+  keyspace_.peer.do_housekeeping([&] { left = reap_batch(now_ms); });
   if (left == Backlog::stuck) stuck_ms_.store(os::wall_ms(), relaxed);
-  // The pin has kept the table, which the removals may have made waste.
-  if (left == Backlog::none) is_compacting_.store(true, relaxed);
+  if (Root* const root = keyspace_.strings.known_root())
+    is_compacting_.store(take_steps(*root, steps), relaxed);
   return left;
 }
 
 void Housekeeper::reap_all() noexcept {
   run();
-  while (has_expired_keys() && reap(os::wall_ms()) == Backlog::more) {
+  if (!has_expired_keys()) return;
+  while (has_expired_keys() && reap(os::wall_ms(), 0) == Backlog::more) {
   }
+  if (Root* const root = keyspace_.strings.known_root())
+    is_compacting_.store(take_steps(*root, steps_per_batch), relaxed);
 }
 
 os::Instant Housekeeper::reap_and_reschedule() noexcept {

@@ -31,12 +31,15 @@ class Housekeeper : boost::noncopyable {
     return (is_past(keyspace_.strings.next_deadline(), now_ms) && reap(now_ms) == Backlog::more) ||
            is_compacting_.load(relaxed);
   }
-  /// Reaps until no key is left to reap, or a subscriber needs time.
+  /// Reaps until no key is left to reap, or a subscriber needs time. However many that is, it takes
+  /// only a few steps of compaction.
   void reap_all() noexcept;
   /// Reaps a batch, and returns when to try again.
   [[nodiscard]] os::Instant reap_and_reschedule() noexcept;
 
  private:
+  static constexpr unsigned steps_per_batch = 4;
+
   enum class Backlog : std::uint8_t { none, more, stuck };
 
   [[nodiscard]] bool is_upkeep_due(std::uint64_t now_ms) const noexcept {
@@ -44,7 +47,9 @@ class Housekeeper : boost::noncopyable {
     return now_ms - upkeep_ms_.load(relaxed) >= (is_compacting_.load(relaxed) ? 1 : second);
   }
   void do_upkeep(std::uint64_t now_ms) noexcept;
-  Backlog reap(std::uint64_t now_ms) noexcept;
+  Backlog reap_batch(std::uint64_t now_ms);
+  /// A batch, and then up to so many steps of compaction.
+  Backlog reap(std::uint64_t now_ms, unsigned steps = steps_per_batch) noexcept;
 
   Keyspace& keyspace_;
   std::atomic<std::uint64_t> upkeep_ms_{0};

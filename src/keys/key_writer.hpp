@@ -58,6 +58,7 @@ class KeyWriter final : Transaction::Guard {
   }
   void remove(std::size_t nth = 0) noexcept { transaction_.remove(nth); }
   void overwrite(std::size_t nth) noexcept { transaction_.overwrite(nth); }
+  [[nodiscard]] bool are_reads_current() { return transaction_.are_reads_current(); }
   /// Publishes an event after the commit.
   void emit(EventClass of, const char* event, std::string_view name) {
     if (keyspace_.events.wants(of)) [[unlikely]]

@@ -43,20 +43,22 @@ Keyspace::Keyspace(peers::Peer& of, pubsub::Broker& publisher) : peer(of), broke
   };
 }
 
-bool remove_if_expired(Keyspace& keyspace, std::string_view name) {
+Removal remove_if_expired(Keyspace& keyspace, std::string_view name) {
   Transaction transaction(keyspace.strings.root());
   do {
     const Record found = transaction.read(RecordKind::string, name);
-    if (!is_past(found.deadline(), os::wall_ms())) return !found;
+    if (!found) return Removal::done_by_another;
+    if (!is_past(found.deadline(), os::wall_ms())) return Removal::not_due;
     transaction.remove();
   } while (!transaction.commit());
   keyspace.events.emit(EventClass::expired, "expired", name);
-  return true;
+  return Removal::done;
 }
 
 void FoundString::check_deadline(Keyspace& keyspace, std::string_view name) {
   while (is_past(record_.deadline(), os::wall_ms())) {
-    if (remove_if_expired(keyspace, name)) return static_cast<void>(record_ = {});
+    record_ = {};
+    if (remove_if_expired(keyspace, name) != Removal::not_due) return;
     pin_.renew();
     record_ = pin_.find(RecordKind::string, name);
   }

@@ -22,9 +22,11 @@ struct Keyspace : boost::noncopyable {
   Events events{peer, broker};
 };
 
-/// Removes a string that has been found expired, so that a slow writer cannot bring it back. False
-/// if a writer has been first, and it is there.
-bool remove_if_expired(Keyspace& keyspace, std::string_view name);
+enum class Removal : std::uint8_t { done, done_by_another, not_due };
+
+/// Removes a string that has been found expired, so that a slow writer cannot bring it back. It is
+/// `not_due` if such a writer has been first.
+Removal remove_if_expired(Keyspace& keyspace, std::string_view name);
 
 /// A string that existed, unexpired, at some moment during the call.
 class FoundString {

@@ -14,6 +14,7 @@ namespace {
 // Scans go by the top bits of the names' hashes, which outlast any change of the table's size.
 using Place = format::Bits<16, 48>;
 constexpr std::uint64_t places = Place::max + 1;
+constexpr unsigned most_slice_bits = std::bit_width(KeyTotals::Count::max / 8);
 
 using RecordsByName = std::unordered_map<std::string_view, Record>;
 
@@ -66,25 +67,36 @@ void collect_places(const Table& table, std::uint64_t from, std::uint64_t to, Re
   }
 }
 
-std::uint64_t scan_strings(Keyspace& keyspace, std::uint64_t from, const ScanOptions& options,
+// Returns the next cursor.
+std::uint64_t scan_strings(Keyspace& keyspace, std::uint64_t cursor, const ScanOptions& options,
                            std::size_t count, std::vector<std::string>& into) {
   const std::uint64_t now_ms = os::wall_ms();
   Pin pin(keyspace.strings.root());
   const ChainEnd end = pin.catch_up();
-  if (pin.table() == nullptr) return places;
+  if (pin.table() == nullptr || cursor / places > 1 + most_slice_bits) return 0;
   const std::uint64_t strings = pin.table()->totals(end.offset).strings;
+  const int bits =
+      cursor == places ? 64 - std::countl_zero(strings / 8) : static_cast<int>(cursor / places) - 1;
+  const std::uint64_t slice = places >> bits;
+  std::uint64_t from = cursor % places;
   const std::uint64_t to =
       strings <= count ? places : std::min(places, from + (places / strings + 1) * count);
   RecordsByName found;
-  if (pin.parent() != nullptr) collect_places(*pin.parent(), from, to, found);
-  collect_places(*pin.table(), from, to, found);
+  // If most strings have gone since the first page, the slices that are left may be very many.
+  for (std::uint64_t most = pin.table()->layout().buckets; from < to && most != 0; --most) {
+    const std::uint64_t first = format::reverse_bits(from / slice, bits) * slice + from % slice;
+    const std::uint64_t width = std::min(to - from, slice - from % slice);
+    if (pin.parent() != nullptr) collect_places(*pin.parent(), first, first + width, found);
+    collect_places(*pin.table(), first, first + width, found);
+    from += width;
+  }
   for (const auto& [name, record] : found) {
     if (!record.is_removal() && !is_past(record.deadline(), now_ms) &&
         matches(options, KeyType::string, name)) {
       into.emplace_back(name);
     }
   }
-  return to;
+  return from < places ? static_cast<std::uint64_t>(1 + bits) * places + from : 0;
 }
 
 // The lookups see some of the commits that are made meanwhile, and the chain then gives them all.
@@ -133,12 +145,12 @@ ScanPage scan(Keyspace& keyspace, std::uint64_t cursor, const ScanOptions& optio
                  ? places
                  : scan_logs(keyspace, cursor, options, count, page.names);
   }
-  if (cursor >= places && options.type.value_or(KeyType::string) != KeyType::string) return page;
-  if (cursor >= places && cursor < 2 * places) {
-    count = std::max<std::size_t>(count, 1);
-    cursor = places + scan_strings(keyspace, cursor - places, options, count, page.names);
+  if (cursor < places) {
+    page.cursor = cursor;
+  } else if (options.type.value_or(KeyType::string) == KeyType::string) {
+    page.cursor =
+        scan_strings(keyspace, cursor, options, std::max<std::size_t>(count, 1), page.names);
   }
-  page.cursor = cursor < 2 * places ? cursor : 0;
   return page;
 }
 

@@ -1,8 +1,11 @@
 // The calls that go through many keys. shmq::Keys documents them.
 //
 // A scan goes through the logs and then the strings, so that it meets a log that is overwritten
-// meanwhile as one or the other. Its cursor is a place in the order of hashes, plus 2^48 among the
-// strings.
+// meanwhile as one or the other. The cursor's low 48 bits say how far it has come through the range
+// of hashes. Among the logs it goes in order, and the cursor's other bits are zero.
+//
+// For the strings, the first page cuts that range into 2^n slices of a few strings each, and the
+// other bits hold 1 + n. The slices are taken in the order of format::reverse_bits().
 #pragma once
 
 #include <shmq/keys.hpp>

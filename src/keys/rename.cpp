@@ -16,10 +16,7 @@ class Renaming {
 
   Renamed run() {
     for (;;) {
-      const Renamed moved = move_string();
-      // The key in the way may be the source, which a rival has just renamed.
-      if (moved == Renamed::done || (moved == Renamed::name_taken && FoundString(keyspace_, from_)))
-        return moved;
+      if (const Renamed moved = move_string(); moved != Renamed::no_such_key) return moved;
       // Two renames that each destroyed the other's source would lose both keys.
       if (!lock_ && open_key_log(keyspace_, from_)) take_lock();
       const auto log = lock_ ? open_key_log(keyspace_, from_) : nullptr;
@@ -46,6 +43,7 @@ class Renaming {
     return if_taken_ == IfTaken::refuse ? Renamed::name_taken : Renamed::done;
   }
 
+  // Renamed::no_such_key says only that the caller must look for the source again.
   Renamed move_string() {
     Renamed result{};
     KeyWriter writer(keyspace_, KeyWriter::Creates::no);
@@ -54,7 +52,11 @@ class Renaming {
       result = source ? onto_itself() : Renamed::no_such_key;
       if (!source || from_ == to_) continue;
       const Occupant target = writer.look_up(to_);
-      if (target.kind && if_taken_ == IfTaken::refuse) continue;
+      if (target.kind && if_taken_ == IfTaken::refuse) {
+        // The key in the way may be the source, which a rival has just renamed.
+        if (!writer.are_reads_current()) result = Renamed::no_such_key;
+        continue;
+      }
       if (target.is_log && !lock_) take_lock();
       result = Renamed::done;
       writer.remove(0);
@@ -71,7 +73,11 @@ class Renaming {
     const bool has_string = static_cast<bool>(FoundString(keyspace_, to_));
     const auto target = has_string ? nullptr : open_key_log(keyspace_, to_);
     const bool has_log = target && exists(*target);
-    if ((has_string || has_log) && if_taken_ == IfTaken::refuse) return Renamed::name_taken;
+    if ((has_string || has_log) && if_taken_ == IfTaken::refuse) {
+      // The source may have gone before the other key came.
+      if (!exists(source) || catalog::is_destroyed(source)) return std::nullopt;
+      return Renamed::name_taken;
+    }
 
     bool is_linked = false;
     const PendingTimer timer(keyspace_, to_, deadline_of(source));

@@ -102,8 +102,7 @@ void Table::inherit(Record record, std::uint64_t offset) const {
 }
 
 void Table::lower_bounds(std::uint64_t bucket_number, DeadlineMs deadline) const {
-  std::uint64_t node =
-      layout_.first_leaf() + bucket_number / format::KeyTableLayout::buckets_per_leaf;
+  std::uint64_t node = layout_.leaf_of(bucket_number);
   for (bound(node).lower(deadline); node != 0; bound(node).lower(deadline)) {
     node = (node - 1) / format::KeyTableLayout::children;
   }

@@ -9,6 +9,9 @@ using format::KeyCommit;
 constexpr std::uint64_t name_bits =
     Record::Kind::put(UINT64_MAX) | Record::NameSize::put(UINT64_MAX);
 
+// Freeing is quick however large the value, so it must not earn a whole compaction.
+constexpr std::uint64_t most_steps_for_freeing = 32;
+
 }  // namespace
 
 struct Transaction::Effect {
@@ -18,17 +21,16 @@ struct Transaction::Effect {
   bool only_removes = true;
 };
 
-Transaction::Transaction(Root* root) : root_(root), pin_(root) { begin(); }
+Transaction::Transaction(Root* root, Purpose purpose) : root_(root), purpose_(purpose), pin_(root) {
+  begin();
+}
 
 Transaction::~Transaction() {
   if (patience_ != 0) root_->shared().patience.replace(patience_, 0, relaxed);
-  if (steps_ == 0) [[likely]]
+  if (steps_ == 0 || purpose_ == Purpose::reaping) [[likely]]
     return;
   pin_.reset();
-  root_->peer().do_housekeeping([this] {
-    while (compact(*root_) && --steps_ != 0) {
-    }
-  });
+  take_steps(*root_, steps_);
 }
 
 inline void Transaction::begin() {
@@ -97,8 +99,12 @@ inline Transaction::Effect Transaction::measure() const noexcept {
 inline std::uint64_t Transaction::reserve(const Effect& effect) const {
   const Table& table = *pin_->table();
   format::KeyTableHeader& header = table.header();
-  const std::uint64_t aside =
-      effect.only_removes ? 0 : table.totals(base_).removal_bytes + effect.gain.removal_bytes;
+  std::uint64_t aside = 0;
+  if (!effect.only_removes) {
+    aside = set_aside(table.totals(base_) + effect.gain);
+  } else if (purpose_ == Purpose::reaping) {
+    aside = set_aside(table.totals(base_));
+  }
   for (std::uint64_t offset = header.taken.load(acquire);;) {
     if (offset < table.inherited_end() || offset > table.allocated() || offset % 8 != 0)
         [[unlikely]]
@@ -140,32 +146,42 @@ inline std::uint64_t Transaction::write(std::uint64_t offset, std::uint64_t end)
   return content;
 }
 
-inline bool Transaction::link(std::uint64_t offset, const Effect& effect, Guard* guard) {
+// Follows the chain to its end. Empty if it is sealed, or if a commit on the way has changed a name
+// that was read, unless overwrite() allows that.
+inline std::optional<ChainEnd> Transaction::follow(std::uint64_t from, Effect& effect) {
+  const Table& table = *pin_->table();
+  bool conflicts = false;
+  const auto meet = [&](const Record& record) {
+    const std::uint64_t hash = table.key(record.kind(), record.name()).hash;
+    for (Change& change : std::ranges::equal_range(changes_, hash, {}, &Change::hash)) {
+      conflicts = conflicts || !change.overwrites || record.is_removal() ||
+                  record.kind() != RecordKind::string || record.name() != change.name;
+      effect.gain.bytes -= record.bytes() - std::exchange(change.old_bytes, record.bytes());
+    }
+  };
+  const ChainEnd end = table.walk(from, [&](std::uint64_t /*before*/, std::uint64_t commit) {
+    if (!conflicts) table.for_each_record(commit, meet);
+  });
+  if (end.link.is_seal()) ask_for_patience(4 * std::max(patience_, bytes_per_step));
+  return conflicts || end.link.is_seal() ? std::nullopt : std::optional(end);
+}
+
+bool Transaction::are_reads_current() {
+  std::ranges::sort(changes_, {}, &Change::hash);
+  Effect unused;
+  return follow(base_, unused).has_value();
+}
+
+inline bool Transaction::link(std::uint64_t offset, Effect effect, Guard* guard) {
   const Table& table = *pin_->table();
   const std::uint64_t content = write(offset, offset + effect.bytes);
   if (guard != nullptr && !guard->holds(false)) return false;
-  const auto hash_of = [](const Change& change) { return change.hash; };
-  if (changes_.size() > 1) std::ranges::sort(changes_, {}, hash_of);
-  std::uint64_t replaced = 0;  // Bytes, beyond those that were read. It may wrap round.
+  if (changes_.size() > 1) std::ranges::sort(changes_, {}, &Change::hash);
   for (std::uint64_t last = base_;;) {
-    bool conflicts = false;
-    const ChainEnd end = table.walk(last, [&](std::uint64_t /*before*/, std::uint64_t commit) {
-      if (conflicts) return;
-      table.for_each_record(commit, [&](const Record& record) {
-        const std::uint64_t hash = table.key(record.kind(), record.name()).hash;
-        for (auto next = std::ranges::lower_bound(changes_, hash, {}, hash_of);
-             next != changes_.end() && next->hash == hash; ++next) {
-          Change& change = *next;
-          conflicts = conflicts || !change.overwrites || record.is_removal() ||
-                      record.kind() != RecordKind::string || record.name() != change.name;
-          replaced += record.bytes() - std::exchange(change.old_bytes, record.bytes());
-        }
-      });
-    });
-    if (end.link.is_seal()) ask_for_patience(4 * std::max(patience_, bytes_per_step));
-    if (conflicts || end.link.is_seal()) [[unlikely]]
+    const std::optional<ChainEnd> end = follow(last, effect);
+    if (!end) [[unlikely]]
       return false;
-    last = end.offset;
+    last = end->offset;
     // SYNC(admission): read after the link, which a later fence changes.
     const std::uint64_t fences = root_->shared().fences.load(seq_cst);
     if (std::exchange(fences_, fences) != fences && guard != nullptr) [[unlikely]] {
@@ -173,15 +189,16 @@ inline bool Transaction::link(std::uint64_t offset, const Effect& effect, Guard*
       continue;
     }
     const KeyTotals before = table.totals(last);
-    const KeyTotals after = before + effect.gain + KeyTotals{.bytes = -replaced};
+    const KeyTotals after = before + effect.gain;
     table.commit(offset).totals = after.encode();
     const KeyLink link = format::link_to_commit(offset, content, after.encode());
     // The commit. SYNC(record): publishes its bytes.
-    if (!table.commit(last).next.replace(end.link.word, link.word, seq_cst)) continue;
+    if (!table.commit(last).next.replace(end->link.word, link.word, seq_cst)) continue;
 
     const std::uint64_t freed =
         before.bytes / bytes_per_step - std::min(before.bytes, after.bytes) / bytes_per_step;
-    steps_ = (offset + effect.bytes) / bytes_per_step - offset / bytes_per_step + freed;
+    steps_ = (offset + effect.bytes) / bytes_per_step - offset / bytes_per_step +
+             std::min(freed, most_steps_for_freeing);
     // Enough to give back a small table on a full file system, which only now can go.
     if (after.records() == 0) steps_ += 4;
     root_->peer().after_commit([&] { table.catch_up(); });

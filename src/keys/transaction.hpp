@@ -6,6 +6,8 @@
 // bytes until the next compaction. Dying after it leaves a commit that the next writer applies.
 //
 // Every live record has pages set aside for its removal, so deleting and expiring need no memory.
+// Bytes that lose a race can be given back only if nobody has reserved any since. So a reaper's
+// batch, which rivals may well try too, must leave those pages alone.
 #pragma once
 
 #include "keys/compaction.hpp"
@@ -16,8 +18,11 @@ namespace shmq::keys {
 
 class Transaction : boost::noncopyable {
  public:
+  /// A reaper's batch spends no page that is set aside, and leaves compaction to its caller.
+  enum class Purpose : bool { change, reaping };
+
   /// `root` is null if the store has none, and then nothing can be committed.
-  explicit Transaction(Root* root);
+  explicit Transaction(Root* root, Purpose purpose = Purpose::change);
   /// Takes the steps of compaction that the commit has earned.
   ~Transaction();
 
@@ -29,6 +34,9 @@ class Transaction : boost::noncopyable {
   void remove(std::size_t nth = 0) noexcept;
   /// Says that the put() of a string rests only on its having a value, so others may change that.
   void overwrite(std::size_t nth) noexcept;
+
+  /// Whether no commit has changed a string that was read. A commit() of no change does not check.
+  [[nodiscard]] bool are_reads_current();
 
   [[nodiscard]] const Pin& pin() const noexcept { return *pin_; }
   [[nodiscard]] std::size_t reads() const noexcept { return changes_.size(); }
@@ -70,9 +78,11 @@ class Transaction : boost::noncopyable {
   [[nodiscard]] bool try_commit(const Effect& effect, Guard* guard);
   [[nodiscard]] std::uint64_t reserve(const Effect& effect) const;
   [[nodiscard]] std::uint64_t write(std::uint64_t offset, std::uint64_t end) const noexcept;
-  [[nodiscard]] bool link(std::uint64_t offset, const Effect& effect, Guard* guard);
+  [[nodiscard]] std::optional<ChainEnd> follow(std::uint64_t from, Effect& effect);
+  [[nodiscard]] bool link(std::uint64_t offset, Effect effect, Guard* guard);
 
   Root* root_;
+  Purpose purpose_;
   std::optional<Pin> pin_;
   std::uint64_t base_ = 0;  // The reads have seen every commit up to this one.
   std::uint64_t fences_ = 0;

@@ -28,10 +28,9 @@ namespace {
 constexpr int most_attempts = 8;
 constexpr int most_listings = 16;
 
-// Visits once each string as it was at the commit `last`, expired or not, in no order. The index is
-// newer than that, but a name keeps its bucket, so this notes each bucket's record of that time.
-void for_each_string(const keys::Pin& pin, std::uint64_t last,
-                     const std::function<void(const keys::Record&)>& visit) {
+// Each string as it was at the commit `last`, expired or not. The index is newer than that, but a
+// name keeps its bucket, so this notes each bucket's record of that time.
+std::vector<keys::Record> strings_at(const keys::Pin& pin, std::uint64_t last) {
   const keys::Table& table = *pin.table();
   std::vector<const std::byte*> latest(table.layout().buckets);
   // A damaged record could hide a string, or bring back an older value.
@@ -45,8 +44,11 @@ void for_each_string(const keys::Pin& pin, std::uint64_t last,
     table.for_each_record(at,
                           [&](const auto& one) { latest[bucket_of(one).number] = one.start(); });
   }
+  std::vector<keys::Record> strings;
+  strings.reserve(table.totals(last).strings);
   const auto visit_string = [&](const keys::Record& record) {
-    if (record.kind() == keys::RecordKind::string && !record.is_removal()) visit(record);
+    if (record.kind() == keys::RecordKind::string && !record.is_removal())
+      strings.push_back(record);
   };
   const auto visit_inherited = [&](const keys::Record& record) {
     const keys::Table::Probe found = bucket_of(record);
@@ -64,6 +66,20 @@ void for_each_string(const keys::Pin& pin, std::uint64_t last,
   for (const std::byte* const start : latest) {
     if (start != nullptr)
       visit_string(table.record(static_cast<std::uint64_t>(start - table.at(0))));
+  }
+  return strings;
+}
+
+// The snapshot may be loaded into this store again, so the order is that of reverse_bits().
+void for_each_string(const keys::Pin& pin, std::uint64_t last,
+                     const std::function<void(const keys::Record&)>& visit) {
+  constexpr std::size_t run = 8;
+  const std::vector<keys::Record> strings = strings_at(pin, last);
+  const int bits = 64 - std::countl_zero(strings.size() / run);
+  for (std::uint64_t step = 0; step >> bits == 0; ++step) {
+    const std::size_t first = run * format::reverse_bits(step, bits);
+    for (std::size_t at = first; at < std::min(first + run, strings.size()); ++at)
+      visit(strings[at]);
   }
 }
 

@@ -4,6 +4,9 @@
 
 #include <shmq/observer.hpp>
 
+#include "keys/strings.hpp"
+#include "keys/transaction.hpp"
+#include "os/clock.hpp"
 #include "schedules/explore.hpp"
 #include "support/files.hpp"
 #include "support/support.hpp"
@@ -140,6 +143,100 @@ TEST(Races, AStringAndAStreamNeverShareAName) {
   const Script stream = enter([](Actor& actor) { actor.store().stream("k"); });
   explore_race({.prepare = set_counter, .scripts = {string, stream}});
   explore_race({.prepare = set_counter, .scripts = {stream, string}});
+}
+
+// In each of these races, "a" and "b" never exist together.
+TEST(Races, ARenameIsRefusedOnlyIfBothKeysExist) {
+  const Script rename = [](Actor& actor) {
+    require(strings_of(actor).rename_if_free("a", "b") != Renamed::name_taken, "it was refused");
+  };
+  const Script string = [](Actor& actor) { strings_of(actor).set("a", ""); };
+  const Script to_and_fro = [&](Actor& actor) {
+    for (int times = 0; times < 8; ++times) {
+      rename(actor);
+      require(strings_of(actor).rename_if_free("b", "a") != Renamed::name_taken, "it was refused");
+    }
+  };
+  explore_race({.prepare = string, .scripts = {rename, rename}});
+  explore_randomly(100, [&](Random&) {
+    return Scenario{.prepare = string, .scripts = {to_and_fro, to_and_fro}};
+  });
+  const Script stream = [](Actor& actor) { actor.store().stream("a"); };
+  const Script replace = [](Actor& actor) {
+    if (strings_of(actor).remove("a")) strings_of(actor).set("b", "", {.only_if = SetIf::absent});
+  };
+  explore_race({.prepare = stream, .scripts = {rename, replace}});
+}
+
+// The store as a peer sees it that does no housekeeping.
+struct Onlooker {
+  explicit Onlooker(const Actor& actor) : peer(actor.store().path(), os::access_for({})) {}
+
+  peers::Peer peer;
+  keys::Strings strings{peer};
+};
+
+// The scheduler's clock passes only by being read.
+constexpr auto mortal_ttl = 10s;
+void outlast_mortals() {
+  for (const std::uint64_t end = os::wall_ms() + mortal_ttl / 1ms; os::wall_ms() <= end;) {
+  }
+}
+
+void reap(Actor& actor) { static_cast<void>(strings_of(actor).exists("kept")); }
+
+TEST(Races, RivalReapersLeaveThePagesThatAreSetAsideForRemovals) {
+  const Script prepare = [](Actor& actor) {
+    set_counter(actor);
+    for (char letter = 'a'; letter < 'm'; ++letter) {
+      strings_of(actor).set(std::string(2000, letter), "",
+                            {.ttl = letter < 'i' ? std::optional(mortal_ttl) : std::nullopt});
+    }
+    outlast_mortals();
+  };
+  const Script holds = [](Actor& actor) {
+    Onlooker onlooker(actor);
+    keys::Pin pin(onlooker.strings.root());
+    const std::uint64_t last = pin.catch_up().offset;
+    const keys::Table& table = *pin.table();
+    require(
+        table.allocated() - table.header().taken.load(relaxed) >= table.totals(last).removal_bytes,
+        "on a full file system, the other strings could not be removed");
+  };
+  explore_race({.prepare = prepare, .scripts = {reap, reap}, .holds = holds});
+}
+
+// "old" expires in the parent and "new" in the next table. "saved" has a deadline only in the
+// parent.
+TEST(Races, ExactlyTheStringsThatAreDueGoDuringACopy) {
+  const Script prepare = [](Actor& actor) {
+    set_counter(actor);
+    strings_of(actor).set_all({{"old", ""}, {"saved", ""}}, {.ttl = mortal_ttl});
+    Onlooker onlooker(actor);
+    keys::Root& root = *onlooker.strings.root();
+    const auto put = [&](std::string_view name, std::string_view value, std::uint64_t deadline) {
+      keys::Transaction stepless(&root, keys::Transaction::Purpose::reaping);
+      do {
+        stepless.read(keys::RecordKind::string, name);
+        stepless.put(value, deadline);
+      } while (!stepless.commit());
+    };
+    while (keys::Pin(&root).parent() == nullptr) {
+      put("n", std::string(8 * kib, '0'), 0);
+      keys::compact(root);
+    }
+    put("saved", "", 0);
+    put("new", "", os::wall_ms());
+    outlast_mortals();
+  };
+  const Script count = [](Actor& actor) {
+    require(strings_of(actor).size() == 6,  // With the stream.
+            "an expired string is counted, or another has gone");
+  };
+  const Script holds = [&](Actor& actor) { count(actor), require_sound_strings(actor); };
+  const Scenario scenario{.prepare = prepare, .scripts = {count, count}, .holds = holds};
+  // A copy makes thousands of accesses.
+  is_soak() ? explore_race(scenario) : explore_randomly(60, [&](Random&) { return scenario; });
 }
 
 TEST(Races, OneOfTwoConditionalAddsWins) {

@@ -2,6 +2,7 @@
 #include <sys/mount.h>
 
 #include <fstream>
+#include <thread>
 
 #include "support/support.hpp"
 #include "surroundings/volume.hpp"
@@ -130,6 +131,31 @@ TEST_F(CrowdedShm, DeletingAllStringsFreesTheirMemoryWithNoPageFree) {
     EXPECT_TRUE(eventually([&] {
       return !store.keys().exists("0") && std::filesystem::space("/dev/shm").available > 9 * mib;
     }));
+  });
+}
+
+TEST_F(CrowdedShm, RivalReapersLeaveEveryOtherStringRemovableWithNoPageFree) {
+  in_64_mib([](const Store& store) {
+    const Keys keys = store.keys();
+    std::vector<std::string> names;
+    std::vector<Field> strings;
+    for (int name = 0; name < 8000; ++name)
+      names.push_back(std::string(500, 'n') + std::to_string(name));
+    for (const std::string& name : names) strings.push_back({name, ""});
+    keys.set_all(std::span(strings).first(100));
+    keys.set_all(std::span(strings).subspan(100), {.ttl = 300ms});
+    const auto due = std::chrono::steady_clock::now() + 302ms;
+    take_every_free_page();
+    std::vector<Child> reapers;
+    while (reapers.size() < 8) {
+      reapers.emplace_back([&] {
+        std::this_thread::sleep_until(due);
+        static_cast<void>(keys.size());
+      });
+    }
+    for (Child& reaper : reapers) ASSERT_TRUE(reaper.succeeds());
+    EXPECT_EQ(keys.size(), 100U);
+    for (const std::string& name : std::span(names).first(100)) ASSERT_TRUE(keys.remove(name));
   });
 }
 
