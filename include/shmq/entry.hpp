@@ -224,7 +224,7 @@ class SHMQ_API Batch {
 
   /// Maps `bytes`, which belong to one of the entries, a second time as copy-on-write memory, for
   /// code that cannot be kept from writing to them. A write changes only that mapping. Use it only
-  /// while the batch lives. Null if the stream has gone, or the kernel refuses the mapping.
+  /// while the batch lives. Null if it cannot be mapped, as may be once the stream has gone.
   [[nodiscard]] std::shared_ptr<std::byte> map_private(
       std::span<const std::byte> bytes) const noexcept;
 

@@ -3,6 +3,7 @@ import ctypes
 import gc
 import os
 import pickle
+import resource
 
 import numpy as np
 import pytest
@@ -124,8 +125,21 @@ def test_a_stray_write_changes_only_its_own_view(stream, group, size):
 
     worker = shmq.Worker(group, handle)
     assert worker.run().acknowledged == 1
-    del written
+    del written  # The next view must not get its mapping.
     assert set(earlier) == set(entry.payload) == set(newest(stream)["payload"]) == {7}
+
+
+def test_a_mapping_is_used_again_and_shows_the_new_frame(ring):
+    faults = set()
+    for number in range(30):
+        ring.add(bytes([number]) * (LARGE + number))
+        image = newest(ring).array("u1")
+        assert (image == number).all()
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+        del image
+        assert newest(ring).array("u1").max() == number
+        faults.add(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
+    assert min(faults) == 0
 
 
 def test_a_handlers_large_entry_is_not_copied(stream, group):
@@ -142,9 +156,10 @@ def test_a_view_is_a_copy_where_it_cannot_be_mapped(stream):
     views = [entry.payload for _ in range(8200)]  # Far more would use up vm.max_map_count.
     assert place_in_file(np.frombuffer(views[-1], "u1")) is None
     del views
-    assert place_in_file(entry.array()) is not None
+    assert place_in_file(mapped := entry.array()) is not None
     stream.destroy()
     image = entry.array()
+    assert (mapped == 7).all()
     assert (place_in_file(image), address(image) % 512) == (None, 0) and (image == 7).all()
 
 
@@ -163,6 +178,22 @@ def test_a_process_that_locks_its_memory_gets_no_copy_either(store, stream):
         if child.wait(PATIENCE) == 77:
             pytest.skip("this process may not lock memory")
         assert child.stdout.read() == "7 True\n"
+
+
+def test_locking_all_memory_leaves_no_stale_frames(store, ring):
+    code = """
+        import ctypes
+        ring = store.stream("ring")
+        for number in range(40):
+            if number == 20 and ctypes.CDLL(None).mlockall(1) != 0:  # MCL_CURRENT
+                sys.exit(77)
+            ring.add(bytes([number]) * 2**20)
+            assert ring.reverse_range(count=1)[0].payload[-1] == number
+    """
+    with program(store, code) as child:
+        if child.wait(PATIENCE) == 77:
+            pytest.skip("this process may not lock memory")
+        assert child.returncode == 0
 
 
 @pytest.mark.parametrize("size", [5000, LARGE])

@@ -53,19 +53,10 @@ void Entry::fail_as(std::size_t size, std::size_t align) const {
 }
 
 std::shared_ptr<std::byte> Batch::map_private(std::span<const std::byte> bytes) const noexcept {
-  if (empty() || bytes.empty()) return nullptr;
-  const Log& log = detail::BatchBuffer::log_of(*this);
-  const std::optional<std::uint64_t> offset = log.offset_of(bytes);
-  if (!offset) return nullptr;
-  const std::size_t lead = *offset % os::page_size();
-  try {
-    const auto mapping = std::make_shared<const os::Mapping>(
-        log.reopen(), *offset - lead, lead + bytes.size(), os::Mapping::Start::plain,
-        os::Mapping::Writes::stay_private);
-    return {mapping, mapping->data() + lead};
-  } catch (const std::exception&) {
-    return nullptr;
-  }
+  std::shared_ptr<std::byte> mapped;
+  if (!empty() && !bytes.empty())
+    os::best_effort([&] { mapped = detail::BatchBuffer::log_of(*this).map_private(bytes); });
+  return mapped;
 }
 
 void Batch::give_back() noexcept {

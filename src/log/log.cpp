@@ -4,6 +4,7 @@
 
 #include "format/allocated_ranges.hpp"
 #include "os/failure.hpp"
+#include "os/private_mappings.hpp"
 
 namespace shmq::log {
 namespace {
@@ -32,7 +33,8 @@ Log::Log(peers::Peer& peer, const Retention& retention, const os::File& file, st
       is_durable_(peer.is_durable() && format::is_key(header().identity.kind)),
       next_check_(next_check_time()),
       file_name_(std::move(file_name)),
-      path_(file.path()) {
+      path_(file.path()),
+      private_mappings_(std::make_shared<os::PrivateMappings>()) {
   format::LogDurability& marks = header().durability;
   const auto& promised_size = needs_recovery() ? marks.synced_size : header().file_size;
   const std::uint64_t promised = promised_size.load(seq_cst);  // SYNC(file size)
@@ -92,16 +94,19 @@ std::byte* Log::map(std::uint64_t offset, std::uint64_t size) {
   return mapping->data() + (offset - start);
 }
 
-std::optional<std::uint64_t> Log::offset_of(std::span<const std::byte> bytes) const noexcept {
+std::shared_ptr<std::byte> Log::map_private(std::span<const std::byte> bytes) const {
+  static_assert(sizeof(format::StreamFront) >= 64 << 10, "entries lie beyond the first page");
   for (unsigned zone = 0; zone < format::zone_count; ++zone) {
     const os::Mapping* mapping = zones_[zone].load(acquire);  // SYNC(zone)
     if (mapping == nullptr) continue;
     const std::size_t size = mapping->bytes().size();
     const std::uintptr_t into = reinterpret_cast<std::uintptr_t>(bytes.data()) -
                                 reinterpret_cast<std::uintptr_t>(mapping->data());
-    if (into < size && bytes.size() <= size - into) return format::zone_start(zone) + into;
+    if (into >= size || bytes.size() > size - into) continue;
+    return private_mappings_->map({format::zone_start(zone) + into, bytes.size()},
+                                  [this] { return reopen(); });
   }
-  return std::nullopt;
+  return nullptr;
 }
 
 std::uint64_t Log::allocate_extent(std::uint64_t size) {
@@ -179,6 +184,7 @@ void Log::guard_against_full_disk(const os::File& file) {
     const os::Mapping* mapping = zone.load(acquire);  // SYNC(zone)
     if (mapping != nullptr) os::depopulate(mapping->bytes());
   }
+  private_mappings_->drop_idle();
   os::drop_cached_pages(file);
   format::restore_allocation(file, needs_recovery());
 }

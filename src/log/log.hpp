@@ -7,7 +7,6 @@
 #include <array>
 #include <atomic>
 #include <memory>
-#include <optional>
 #include <span>
 #include <string>
 
@@ -20,6 +19,10 @@
 #include "peers/peer.hpp"
 
 #include <boost/core/noncopyable.hpp>
+
+namespace shmq::os {
+class PrivateMappings;
+}
 
 namespace shmq::log {
 
@@ -112,9 +115,8 @@ class Log : boost::noncopyable {
     return map(offset, size);
   }
 
-  /// The reverse of at(). Empty if the bytes are not in this log's mappings.
-  [[nodiscard]] std::optional<std::uint64_t> offset_of(
-      std::span<const std::byte> bytes) const noexcept;
+  /// As Batch::map_private(). Null if the bytes are not in this log's mappings.
+  [[nodiscard]] std::shared_ptr<std::byte> map_private(std::span<const std::byte> bytes) const;
 
   /// A range of the file that nobody else has. Dying before it is recorded somewhere skips those
   /// offsets, which take no memory.
@@ -237,6 +239,7 @@ class Log : boost::noncopyable {
   std::string file_name_;
   std::string path_;
   std::string name_;
+  std::shared_ptr<os::PrivateMappings> private_mappings_;
 };
 
 /// The byte of a stream's file that administration locks.

@@ -87,7 +87,7 @@ Mapping::Mapping(const File& file, std::uint64_t offset, std::size_t size, Start
   ::madvise(address, whole, MADV_DONTDUMP);  // A core dump would give every hole a page.
   if (file.is_read_at_random()) ::madvise(address, whole, MADV_RANDOM);
   if (start == Start::guarded && (lead_ != 0 || page_size() == guardable_first_page)) {
-    ::madvise(address, 1, madv_guard_install);
+    has_guard_ = ::madvise(address, 1, madv_guard_install) == 0;
   }
   if (was_locked && may_lock_without_limit()) ::mlock2(address, whole, MLOCK_ONFAULT);
 }

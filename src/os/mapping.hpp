@@ -35,11 +35,13 @@ class Mapping : boost::noncopyable {
 
   [[nodiscard]] std::byte* data() const noexcept { return data_; }
   [[nodiscard]] std::span<std::byte> bytes() const noexcept { return {data_, size_}; }
+  [[nodiscard]] bool has_guard() const noexcept { return has_guard_; }
 
  private:
   std::byte* data_ = nullptr;
   std::size_t size_;
   std::size_t lead_;  // Bytes that are mapped before `data_`.
+  bool has_guard_ = false;
 };
 
 /// Maps a file's first page with no access to it, and in a way that counts against no lock limit.
