@@ -109,7 +109,9 @@ ReserveOptions Stream::for_room(const AddOptions& options) noexcept {
 bool Stream::reserve_into(Reservation& reservation, std::size_t size,
                           const ReserveOptions& options) const {
   state_->check_usable();
-  frames::Frame frame(*state_->log, options.fields, size, options.align);
+  reservation.state().stream = state_;
+  frames::Frame& frame =
+      reservation.state().frame.emplace(*state_->log, options.fields, size, options.align);
   const auto attempt = [&](std::uint64_t /*now_ms*/) {
     return writing::Outcome{
         {}, frame.place(options.fields) ? writing::Status::ok : writing::Status::full};
@@ -120,11 +122,9 @@ bool Stream::reserve_into(Reservation& reservation, std::size_t size,
                           .references = options.references,
                           .block = options.block,
                           .stop = options.stop};
-    if (!detail::retry_for_room(*state_, room, attempt).ok()) return false;
+    if (!detail::retry_for_room(*state_, room, attempt).ok()) reservation.state().frame.reset();
   }
-  reservation.state().stream = state_;
-  reservation.state().frame.emplace(std::move(frame));
-  return true;
+  return reservation.state().frame.has_value();
 }
 
 Reservation Stream::reserve(std::size_t size, const ReserveOptions& options) const {

@@ -47,7 +47,7 @@ writing::Outcome append_with_intent(Log& log, std::span<const Message> messages,
       }
       std::memcpy(uncommitted.body(), &intent, sizeof intent);
       const writing::Outcome outcome = uncommitted.commit(options, now_ms, &check);
-      if (outcome.ok()) log.peer().after_commit([&] { apply_tokens(log); });
+      if (outcome.ok()) log.peer().after_commit([&] { check.apply_committed(intent, outcome.id); });
       if (outcome.status != Status::gate_closed) return outcome;
     }
   });

@@ -67,10 +67,14 @@ Digest digest_content(Digest before, const Message& message) {
 }  // namespace
 
 TokenCheck::TokenCheck(Log& log, std::uint64_t now_ms) : log_(log), now_ms_(now_ms) {
-  log::Pin pin(log);
-  const log::Tail tail = log::find_tail(pin);
+  const writing::ThreadState& thread = writing::thread_state(log);
+  log::Pin pin(log, thread.hazard);
+  const log::Tail tail = thread.tail.try_pin_end(pin)
+                             ? log::Tail{thread.tail.segment, thread.tail.end}
+                             : log::find_tail(pin);
   apply_up_to(tail);
   sequence_ = tail.segment.ref().sequence;
+  first_ = tail.segment.first();
   checked_ = tail.end.count;
   log.header().tokens.last_segment.raise(sequence_ + 1);  // SYNC(token): precedes the commit.
 }
@@ -136,6 +140,13 @@ bool TokenCheck::admits(const log::Segment& tail, std::uint32_t count) {
     if (has_token(tail.record_at(checked_))) return false;
   }
   return true;
+}
+
+// The commit came where admits() was last asked, and by T1 every intent below that is applied.
+void TokenCheck::apply_committed(const format::TokenIntent& intent, Id last) const {
+  const Position position = first_ + checked_;
+  TokenTable(log_, 0).apply(intent, position, last);
+  log_.header().tokens.applied.raise(position + intent.entries);  // SYNC(token)
 }
 
 Digest digest_token(Digest producer, std::string_view name, std::span<const Message> messages) {

@@ -36,12 +36,15 @@ class TokenCheck final : public writing::Gate {
   /// Whether the table is unchanged since this check began. If not, what was read may be torn.
   bool is_current();
   bool admits(const log::Segment& tail, std::uint32_t count) override;
+  /// After the commit that this has admitted, of a batch whose last ID is `last`.
+  void apply_committed(const format::TokenIntent& intent, Id last) const;
 
  private:
   Log& log_;
   std::uint64_t now_ms_;
   Sequence sequence_ = 0;
-  std::uint32_t checked_ = 0;  // The index in segment `sequence_` from which intents are new.
+  Position first_ = 0;         // Of segment `sequence_`.
+  std::uint32_t checked_ = 0;  // The index in that segment from which intents are new.
 };
 
 /// The digest of a producer's token: of its `name` or, if that is empty, of the messages.

@@ -226,6 +226,12 @@ struct TailState {
     return pin.log().header().tail.load(seq_cst) == tail_word;  // SYNC(pin), SYNC(tail)
   }
 
+  /// Pins the segment, and returns whether the log still ends at `end`. That spares a find_tail().
+  [[gnu::always_inline]] bool try_pin_end(Pin& pin) const {
+    return end.link_offset != 0 && try_pin(pin) && !pin.log().is_renamed() &&
+           segment.link_at(end.link_offset) == format::link_empty;
+  }
+
   /// Reserves the range in the segment, which is pinned. False as for reserve_range().
   template <Reserve Reserves>
   [[gnu::always_inline]] bool reserve(ReservedRange& range) noexcept {

@@ -52,9 +52,16 @@ void UncommittedAppend::size_body(std::uint32_t size, std::uint32_t flags) noexc
 }
 
 bool UncommittedAppend::place() {
+  ThreadState& thread = thread_state(log());
+  const bool may_share_segment = !is_large_frame();
+  if (may_share_segment && thread.tail.try_pin_end(pin_)) {
+    thread.hazard = pin_.last_hazard();
+    // A copy, since allocating can run housekeeping that uses the thread's state.
+    if (take(Segment(thread.tail.segment))) return true;
+  }
   for (;;) {
     const Tail tail = log::find_tail(pin_);
-    if (!is_large_frame() && take(tail.segment)) return true;
+    if (may_share_segment && take(tail.segment)) return true;
 
     const std::uint32_t bytes = format::indexed_bytes(range_.count, range_.bytes + slack());
     const std::uint64_t at =

@@ -22,7 +22,7 @@ class UncommittedAppend {
  public:
   /// For `count` records of `bytes` in all, as format::record_bytes counts them.
   UncommittedAppend(Log& log, std::uint32_t count, std::uint32_t bytes) noexcept
-      : pin_(log), range_{count, bytes} {}
+      : pin_(log, thread_state(log).hazard), range_{count, bytes} {}
   UncommittedAppend(UncommittedAppend&& other) noexcept
       : UncommittedAppend(other.log(), other.range_.count, other.range_.bytes) {
     swap(other);

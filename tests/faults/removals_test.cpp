@@ -206,6 +206,23 @@ TEST(EveryPoint, FinishToken) {
                    .holds = resend_both});
 }
 
+// The victim remembers where its first add has ended, and a rival's token comes in between.
+TEST(EveryPoint, AddWithTokenWhereItsLastAddEnded) {
+  const auto resend_second = [](World& w) {
+    const std::uint64_t key = w.victim_journal().offers.begin()[1].first_key;
+    return add_keyed(w.stream, key, usual_bytes, {.token = token});
+  };
+  Id first;
+  try_every_point(
+      {.prepare =
+           [](Actor& a) {
+             a.add({.token = {"producer", "first"}}), a.stage(1);
+           },
+       .operation = add_with_token,
+       .meanwhile = [&](World& w) { first = resend_second(w); },
+       .holds = [&](World& w) { require(resend_second(w) == first, "a token has two IDs"); }});
+}
+
 TEST(EveryPoint, SetTokenWindow) {
   static constexpr TokenWindow wanted{200s, 7};
   try_every_point({

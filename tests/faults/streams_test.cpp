@@ -170,6 +170,13 @@ TEST(EveryPoint, CommitFrame) {
                    .holds = require_frames_aligned});
 }
 
+TEST(EveryPoint, CommitFrameWhereItsLastAddEnded) {
+  try_every_point({.set_up = add_five,
+                   .prepare = [](Actor& a) { a.add(), a.stage(1); },
+                   .operation = [](Actor& a) { reserve_frame(a), a.commit(); },
+                   .holds = require_frames_aligned});
+}
+
 TEST(EveryPoint, CommitFrameCopiedForward) {
   try_every_point({
       .prepare = reserve_frame,
