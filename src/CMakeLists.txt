@@ -14,6 +14,8 @@ function(shmq_add_library target)
   # Pairing 8-byte moves into 16-byte ones defeats store forwarding, and a load that cannot be
   # forwarded waits for every earlier store, those to lines that a reader holds included.
   target_compile_options(${target} PRIVATE -fno-tree-slp-vectorize)
+  # Or no exported function is inlined where the library itself calls it.
+  target_compile_options(${target} PRIVATE -fno-semantic-interposition)
   if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     # Without -mcx16 a 16-byte compare-and-swap is not one instruction.
     target_compile_options(${target} PRIVATE -mcx16 -mprfchw)

@@ -150,19 +150,21 @@ inline void encode(std::span<const Field> fields, std::byte* out) noexcept {
 }
 
 /// Takes one name or value off the front of `rest`. Empty if the bytes are malformed.
-inline std::optional<std::string_view> decode(std::string_view& rest) noexcept {
-  std::size_t size = 0;
-  for (unsigned shift = 0; !rest.empty(); shift = std::min(shift + 7, 56U)) {
-    const auto byte = static_cast<unsigned char>(rest.front());
-    rest.remove_prefix(1);
-    size |= std::size_t{byte & 0x7fU} << shift;
-    if (byte >= 0x80) continue;
-    if (size > rest.size()) break;
-    const std::string_view text(rest.data(), size);
-    rest.remove_prefix(size);
-    return text;
-  }
-  return std::nullopt;
+[[gnu::always_inline]] inline std::optional<std::string_view> decode(
+    std::string_view& rest) noexcept {
+  const char* at = rest.data();
+  const char* const end = at + rest.size();
+  if (at == end) return std::nullopt;
+  auto byte = static_cast<unsigned char>(*at++);
+  std::size_t size = byte & 0x7fU;
+  for (unsigned shift = 7; byte >= 0x80; shift = std::min(shift + 7, 56U)) [[unlikely]] {
+      if (at == end) return std::nullopt;
+      byte = static_cast<unsigned char>(*at++);
+      size |= std::size_t{byte & 0x7fU} << shift;
+    }
+  if (size > static_cast<std::size_t>(end - at)) return std::nullopt;
+  rest = {at + size, end};
+  return std::string_view(at, size);
 }
 
 }  // namespace shmq::format

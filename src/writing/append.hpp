@@ -55,20 +55,34 @@ template <class Items>
       });
 }
 
+/// Writes a batch's records after the first, from `offset` on. As a function of its own, with
+/// copies of its arguments, it keeps all that the loop needs in registers.
+template <class Items>
+[[gnu::noinline]] void write_followers(const Segment& in, const ReservedRange& whole,
+                                       std::uint32_t offset, Items items,
+                                       std::uint32_t flags) noexcept {
+  const Segment segment = in;
+  const ReservedRange range = whole;
+  for (std::uint32_t ordinal = 1; ordinal < range.count; ++ordinal) {
+    const Message& message = as_message(items[ordinal]);
+    const auto size = static_cast<std::uint32_t>(format::encoded_size(message));
+    write_message(segment, range, offset, ordinal, message, size, flags);
+    offset += format::record_bytes(size);
+    prefetch_after(segment, offset, format::record_bytes(size));
+  }
+}
+
 /// Each record gets `flags` beside its own. The first leaves `token_bytes` free before its body.
 template <class Items>
 [[gnu::always_inline]] inline void write_records(const Segment& segment, const ReservedRange& range,
                                                  Items items, std::uint32_t flags,
                                                  std::uint32_t token_bytes = 0) noexcept {
-  std::uint32_t offset = range.offset;
-  for (std::uint32_t ordinal = 0; ordinal < items.size(); ++ordinal) {
-    const Message& message = as_message(items[ordinal]);
-    const auto size = static_cast<std::uint32_t>(format::encoded_size(message)) + token_bytes;
-    write_message(segment, range, offset, ordinal, message, size, flags, token_bytes);
-    offset += format::record_bytes(size);
-    prefetch_after(segment, offset, format::record_bytes(size));
-    token_bytes = 0;
-  }
+  const Message& first = as_message(items.front());
+  const auto size = static_cast<std::uint32_t>(format::encoded_size(first)) + token_bytes;
+  write_message(segment, range, range.offset, 0, first, size, flags, token_bytes);
+  const std::uint32_t offset = range.offset + format::record_bytes(size);
+  prefetch_after(segment, offset, format::record_bytes(size));
+  if (items.size() > 1) write_followers(segment, range, offset, items, flags);
 }
 
 /// Pins the tail, and makes it the segment that `tail` remembers.
