@@ -164,7 +164,8 @@ class SHMQ_API Consumer {
   /// Acknowledges an entry, whichever consumer has it. False if it was not pending.
   bool ack(Id id);
   /// Acknowledges each entry of a batch, and returns how many were pending. Throws
-  /// Errc::invalid_argument if the batch was read from another stream.
+  /// Errc::invalid_argument if the batch was read from another stream. For the batch that it has
+  /// just read, it leaves Errc::removed to the next call.
   std::size_t ack(const Batch& batch);
 
  private:

@@ -22,7 +22,7 @@ namespace {
     return group::deliver(state.view, state.member, {options.count, needs_ack, now_ms, polls},
                           buffer.pin(), buffer.entries());
   };
-  return detail::read_from(state, options, step);
+  return detail::read_from(state, options, step, &state.member.to_read);
 }
 
 // Every entry that the cursor passes gets a stamp: see group/recovery.hpp. A failed sync must not
@@ -79,6 +79,7 @@ void check_same_stream(const Log& ours, const Log& theirs) {
 [[gnu::noinline]] std::size_t acknowledge_rest(detail::ConsumerState& state, const Batch& batch,
                                                std::size_t done) {
   if (done == 0) {
+    state.stream().check_usable();
     state.view.check();
     if (batch.empty()) return 0;
     check_same_stream(state.log(), detail::BatchBuffer::log_of(batch));
@@ -139,9 +140,9 @@ bool Consumer::ack(Id id) {
 
 std::size_t Consumer::ack(const Batch& batch) {
   detail::ConsumerState& state = *state_;
-  state.stream().check_usable();
+  // The read of the last delivery has done the rest of check_usable(), whose clock costs 6 ns.
   const std::size_t done =
-      batch.empty()
+      batch.empty() || state.log().is_deleted() || state.log().has_expired()
           ? 0
           : group::acknowledge_if_last(state.view, state.member, {batch.begin(), batch.size()});
   if (done != 0 && done == batch.size() && !state.log().is_durable()) [[likely]]

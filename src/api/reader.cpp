@@ -16,7 +16,7 @@ Batch Reader::read(const ReadOptions& options) {
   const auto step = [&](detail::BatchBuffer & buffer, bool polls) __attribute__((always_inline)) {
     return reading::read_on(buffer.pin(), state.bookmark, options.count, polls, buffer.entries());
   };
-  return detail::read_from(state, options, step);
+  return detail::read_from(state, options, step, &state.bookmark.place);
 }
 
 void Reader::seek(Start start) {

@@ -141,9 +141,10 @@ class BlockingRead final : public peers::Awaited {
 
 /// One read call, whose caller has checked that the log is there. `step` fills a buffer and returns
 /// how many entries were missed. It is given the buffer, and whether to poll for a stretch first.
+/// `end`, if given, is where `step` leaves the place after the last entry that it has read.
 template <class Step>
-[[gnu::always_inline]] inline Batch read_from(Source& source, const ReadOptions& options,
-                                              Step step) {
+[[gnu::always_inline]] inline Batch read_from(Source& source, const ReadOptions& options, Step step,
+                                              const log::Place* end = nullptr) {
   if (options.count == 0) [[unlikely]]
     fail_zero_count();
   const bool spins = options.block > Duration::zero() && options.spin > Duration::zero();
@@ -156,7 +157,11 @@ template <class Step>
     return BlockingRead(source, buffer, step).run(options);
   });
   source.pass_on();
-  if (batch.size() > 1) source.pacer.found(batch.size(), batch.size() < options.count);
+  if (batch.size() > 1) {
+    // A full batch pins the segment of `end`, and may have reached the writer too.
+    const bool is_full = batch.size() == options.count;
+    source.pacer.found(batch.size(), !is_full || (end != nullptr && end->has_record() == false));
+  }
   return batch;
 }
 

@@ -77,7 +77,7 @@ Batch SubscriberState::receive(const ReadOptions& options) {
     trimmer_.passed(log(), bookmark_.place);
     return overrun + membership_->take_misses();
   };
-  return read_from(*this, options, step);
+  return read_from(*this, options, step, &bookmark_.place);
 }
 
 void SubscriberState::fail_inherited() {

@@ -113,6 +113,10 @@ struct DeliveryState {
   [[nodiscard]] constexpr bool is_pending() const noexcept {
     return status == DeliveryStatus::pending || status == DeliveryStatus::changing;
   }
+  /// The low word, which is all that an acknowledgement writes.
+  static constexpr std::uint64_t acknowledged_in(Epoch epoch) noexcept {
+    return DeliveryState{.status = DeliveryStatus::acknowledged, .epoch = epoch}.encode().low;
+  }
   static constexpr DeliveryState decode(Pair pair) noexcept {
     return {static_cast<DeliveryStatus>(StatusBits::get(pair.low)), OwnerBits::get(pair.low),
             EpochBits::get32(pair.low), TimeBits::get(pair.high), DeliveriesBits::get32(pair.high)};

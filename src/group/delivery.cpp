@@ -34,8 +34,7 @@ bool commit_from(const View& group, Member& member, std::uint64_t now_ms, const 
   member.standing = {&group.entry_of(member.owner), held};
   const std::uint64_t high = Cursor{.owner = member.owner, .epoch = cursor.epoch}.encode().high;
   if (!commit_delivery(group, member, now_ms, found, high, count)) return false;
-  last.acknowledged =
-      DeliveryState{.status = DeliveryStatus::acknowledged, .epoch = cursor.epoch}.encode().low;
+  last.acknowledged = DeliveryState::acknowledged_in(cursor.epoch);
   member.standing.incarnation = group.log().peer().incarnation_of_id();
   return true;
 }
@@ -130,8 +129,7 @@ std::uint64_t deliver_by_walking(const View& group, Member& member, const Reques
 bool has_work(const View& group, const Member& member) {
   log::Pin pin(group.log());
   if (can_resume(group, member, pin)) {
-    const format::Link next = member.to_read.next_link().load(seq_cst);  // SYNC(wake)
-    if (next == format::link_empty || format::is_record(next)) return next != format::link_empty;
+    if (const auto follows = member.to_read.has_record()) return *follows;
   }
   const Cursor cursor = group.cursor();
   log::Walker walker(pin);

@@ -62,8 +62,7 @@ void Ledger::stamp_last_delivery() const {
 
 // Passes over the commonest states: those that were acknowledged in this epoch.
 std::uint32_t Ledger::skip_acknowledged(std::uint32_t from, std::uint32_t to) const noexcept {
-  const std::uint64_t done =
-      DeliveryState{.status = DeliveryStatus::acknowledged, .epoch = cursor_.epoch}.encode().low;
+  const std::uint64_t done = DeliveryState::acknowledged_in(cursor_.epoch);
   const format::SharedPair* const states = &table_.at(0);
   while (from < to && states[from].low.load(seq_cst) == done) ++from;  // SYNC(delivery)
   return from;

@@ -22,6 +22,12 @@ struct Place {
   [[nodiscard]] const format::Shared<format::Link>& next_link() const noexcept {
     return segment.link(link);
   }
+  /// Whether a record follows. Empty if a seal does. The segment is pinned.
+  [[nodiscard]] std::optional<bool> has_record() const noexcept {
+    const format::Link next = next_link().load(seq_cst);  // SYNC(wake)
+    if (next != format::link_empty && !format::is_record(next)) return std::nullopt;
+    return next != format::link_empty;
+  }
 };
 
 /// Polls the next link for one stretch, or until it is no longer empty. Polling without a pause

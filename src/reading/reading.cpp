@@ -93,8 +93,7 @@ bool has_unread(Log& log, Bookmark& bookmark) {
   if (bookmark.gone != 0) return true;
   log::Pin pin(log);
   if (bookmark.wants_all && can_resume(pin, bookmark.place)) {
-    const format::Link next = bookmark.place.next_link().load(seq_cst);  // SYNC(wake)
-    if (next == format::link_empty || format::is_record(next)) return next != format::link_empty;
+    if (const auto follows = bookmark.place.has_record()) return *follows;
   }
   bookmark.wants_all = false;
   log::Walker walker(pin);
