@@ -41,11 +41,14 @@ Id forward(const Stream& stream, const Content& entry, const AddOptions& options
 }
 
 Id add_one(const PyStream& self, const Content& content, const AddOptions& options) {
-  return run(self.origin.is_durable || content.size() >= long_copy_bytes, [&] {
+  const auto add = [&] {
     if (content.alignment() == payload_alignment || !options.token.producer.empty())
       return self.stream.add(content.message(), options);
     return forward(self.stream, content, options);
-  });
+  };
+  const bool is_slow = self.origin.is_durable || content.size() >= long_copy_bytes;
+  // An add in memory takes no lock, so without `block` it can do without a Call.
+  return is_slow || options.block > Duration::zero() ? run(is_slow, add) : add();
 }
 
 std::optional<Id> add_many(const PyStream& self, const nb::typed<nb::iterable, Content>& items,
