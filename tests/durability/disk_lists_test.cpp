@@ -146,6 +146,35 @@ TEST_F(DiskListTest, WhoeverFinishesADeadPeersMoveSyncsTheTargetFirst) {
   }
 }
 
+// A scan leaves hints that pass over removed elements. A hint may reach the disk without the
+// removals.
+TEST_F(DiskListTest, ElementsThatAPowerLossBringsBackAreFoundFromBothEnds) {
+  std::mt19937_64 random(choose_seed());
+  std::vector<Image> images;
+  {
+    const Store store = open({.sync = SyncPolicy::never()});
+    List list = store.list("list");
+    const std::string kept(20 * kib, 'k');  // So that one segment has room for all.
+    list.push(Side::right, kept);
+    for (int i = 0; i < 600; ++i) list.push(Side::right, "removed");
+    store.sync();
+    Disk watched(path);
+    watched.during_sync = [] { ADD_FAILURE() << "the removals are synced"; };
+    ASSERT_EQ(list.remove("removed"), 600U);
+    ASSERT_EQ(list.pop(Side::right), kept);
+    watched.look();
+    while (images.size() < 60) images.push_back(watched.lose_power(random));
+  }
+  for (const Image& image : images) {
+    image.write_to(path);
+    List list = open().list("list");
+    const std::size_t found = list.range().size();
+    ASSERT_EQ(list.length(), found) << "an element is passed over";
+    ASSERT_EQ(list.pop_batch(Side::right, {.count = all}).size(), found)
+        << "an element is passed over";
+  }
+}
+
 TEST_F(DiskListTest, ASyncOfTheStoreFinishesADeadPeersMove) {
   prepare(SyncPolicy::never());
   stop_a_mover().kill();

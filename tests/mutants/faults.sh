@@ -26,8 +26,9 @@ mutant lower_the_last_id_over_old_records catalog/settings.cpp EveryPoint.LowerL
 mutant take_a_moved_element_before_its_sync list/link.cpp PowerLoss.ListsAndMovesBetweenThem \
   'the moved element .* is lost' 'const bool is_safe =' 'take(*state, 1); const bool is_safe ='
 
-mutant trust_the_skips_of_the_last_boot list/recovery.cpp PowerLoss.ListsAndMovesBetweenThem \
-  'fewer elements|wrong answer|which is not' 'skip.store(0, relaxed);' '{}'
+mutant trust_the_skips_of_the_last_boot list/recovery.cpp \
+  DiskListTest.ElementsThatAPowerLossBringsBackAreFoundFromBothEnds \
+  'fewer elements|is passed over' 'skip.store(0, relaxed);' '{}'
 
 mutant return_from_a_trim_that_is_open list/edit.cpp \
   DiskListTest.ATrimThatAHelperTakesOverIsWholeWhenItReturns 'Which is: . 1, 2' \
