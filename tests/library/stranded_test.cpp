@@ -9,7 +9,11 @@ namespace {
 // Small enough to run quickly. Its 256 KiB segments hold about 2,500 of these entries, so with
 // whole segments it would be full after 256 survivors, as a default stream would.
 constexpr std::uint64_t capacity = 64 * mib;
+#ifdef __SANITIZE_ADDRESS__
+constexpr std::uint64_t survivors = 1500;  // The usual number would take over a minute.
+#else
 constexpr std::uint64_t survivors = 5000;
+#endif
 
 class StrandedTest : public StoreTest {
  protected:
