@@ -24,6 +24,13 @@ using std::chrono::milliseconds;
   return store.keyspace;
 }
 
+// For a call that will look this name up.
+[[gnu::always_inline]] inline keys::Keyspace& reaped(detail::StoreState& store,
+                                                     std::string_view name) noexcept {
+  if (const keys::Root* const root = store.keyspace.strings.known_root()) root->prefetch(name);
+  return reaped(store);
+}
+
 // A name that is too long to be written is simply missing when it is read.
 bool can_exist(std::string_view name) noexcept { return name.size() <= limits::stream_name_bytes; }
 
@@ -86,7 +93,7 @@ struct Facts {
 
 Facts facts_of(const std::shared_ptr<detail::StoreState>& store, std::string_view name) {
   if (!can_exist(name)) return {};
-  keys::Keyspace& keyspace = reaped(*store);
+  keys::Keyspace& keyspace = reaped(*store, name);
   if (const FoundString found(keyspace, name); found) return {KeyType::string, found->deadline()};
   if (const auto found = detail::open_any_log(store, name)) {
     const DeadlineMs deadline = keys::deadline_of(*found->log);
@@ -108,7 +115,7 @@ std::optional<milliseconds> Expiry::ttl() const noexcept {
 
 struct PinnedString::State {
   State(const std::shared_ptr<detail::StoreState>& of, std::string_view name)
-      : store(of), found(reaped(*of), name) {}
+      : store(of), found(reaped(*of, name), name) {}
 
   std::shared_ptr<detail::StoreState> store;  // Keeps the mappings.
   FoundString found;
@@ -153,7 +160,7 @@ PinnedString::~PinnedString() {
 PinnedString Keys::view(std::string_view name) const { return {state_, name}; }
 
 std::optional<std::string> Keys::get(std::string_view name) const {
-  keys::Keyspace& keyspace = reaped(*state_);
+  keys::Keyspace& keyspace = reaped(*state_, name);
   if (const FoundString found(keyspace, name); found)
     return std::optional<std::string>(std::in_place, found.checked_value());
   report_miss(keyspace, name);
@@ -180,7 +187,7 @@ std::vector<std::optional<std::string>> Keys::get_all(
 
 bool Keys::set(std::string_view name, std::string_view value, const SetOptions& options) const {
   check_string({name, value});
-  return keys::assign(reaped(*state_), {name, value}, assignment(options)).stored;
+  return keys::assign(reaped(*state_, name), {name, value}, assignment(options)).stored;
 }
 
 bool Keys::set_all(std::span<const Field> strings, const SetOptions& options) const {
@@ -193,7 +200,7 @@ Exchange Keys::exchange(std::string_view name, std::string_view value,
   check_string({name, value});
   keys::Assignment request = assignment(options);
   request.wants_previous = true;
-  return keys::assign(reaped(*state_), {name, value}, request);
+  return keys::assign(reaped(*state_, name), {name, value}, request);
 }
 
 std::optional<std::string> Keys::take(std::string_view name) const {
@@ -203,28 +210,29 @@ std::optional<std::string> Keys::take(std::string_view name) const {
 std::optional<std::string> Keys::get_and_expire(std::string_view name,
                                                 std::optional<Deadline> deadline) const {
   if (!can_exist(name)) return std::nullopt;
-  return keys::get_and_set_deadline(reaped(*state_), name, deadline ? deadline_at(*deadline) : 0);
+  return keys::get_and_set_deadline(reaped(*state_, name), name,
+                                    deadline ? deadline_at(*deadline) : 0);
 }
 
 std::int64_t Keys::increment(std::string_view name, std::int64_t by) const {
   check_name(name);
-  return keys::increment(reaped(*state_), name, by);
+  return keys::increment(reaped(*state_, name), name, by);
 }
 
 std::string Keys::increment_float(std::string_view name, long double by) const {
   check_name(name);
-  return keys::increment_float(reaped(*state_), name, by);
+  return keys::increment_float(reaped(*state_, name), name, by);
 }
 
 std::size_t Keys::append(std::string_view name, std::string_view tail) const {
   check_name(name);
-  return keys::append(reaped(*state_), name, tail);
+  return keys::append(reaped(*state_, name), name, tail);
 }
 
 KeyType Keys::type(std::string_view name) const { return facts_of(state_, name).type; }
 
 bool Keys::remove(std::string_view name) const {
-  return can_exist(name) && keys::remove(reaped(*state_), name);
+  return can_exist(name) && keys::remove(reaped(*state_, name), name);
 }
 
 bool Store::rename(std::string_view from, std::string_view to) const {
@@ -240,16 +248,17 @@ Renamed Keys::rename_if_free(std::string_view from, std::string_view to) const {
 }
 
 bool Keys::expire(std::string_view name, milliseconds ttl, ExpireIf only_if) const {
-  return can_exist(name) && keys::set_deadline(reaped(*state_), name, deadline_in(ttl), only_if);
+  return can_exist(name) &&
+         keys::set_deadline(reaped(*state_, name), name, deadline_in(ttl), only_if);
 }
 
 bool Keys::expire_at(std::string_view name, Deadline deadline, ExpireIf only_if) const {
   return can_exist(name) &&
-         keys::set_deadline(reaped(*state_), name, deadline_at(deadline), only_if);
+         keys::set_deadline(reaped(*state_, name), name, deadline_at(deadline), only_if);
 }
 
 bool Keys::persist(std::string_view name) const {
-  return can_exist(name) && keys::set_deadline(reaped(*state_), name, 0, {.has_one = true});
+  return can_exist(name) && keys::set_deadline(reaped(*state_, name), name, 0, {.has_one = true});
 }
 
 Expiry Keys::expiry(std::string_view name) const {

@@ -99,6 +99,8 @@ void Root::remap(Mapped& mapped, std::uint64_t word) {
   const KeyTables tables = KeyTables::decode(word);
   auto current = table(tables.current, tables.current != 0);
   auto other = table(tables.other, tables.is_copying);
+  large_indexes_[0].store(current ? current->index_hint() : 0, relaxed);
+  large_indexes_[1].store(tables.is_copying ? other->index_hint() : 0, relaxed);
   mapped.word.store(Mapped::changing, seq_cst);
   mapped.current.swap(current);
   mapped.other.swap(other);

@@ -43,6 +43,15 @@ class Root : boost::noncopyable {
   /// Whether a living peer has the table pinned. A peer that wants to reuse the table gives its
   /// `own` slot, and then neither that counts, nor a peer that only allocates.
   [[nodiscard]] bool is_pinned(KeyTableId id, const format::KeyHazardSlot* own = nullptr);
+  /// Starts to fetch a string's buckets, so that the cache misses overlap with the work before its
+  /// lookup. It needs no pin, since a prefetch of a stale address does nothing.
+  [[gnu::always_inline]] void prefetch(std::string_view name) const noexcept {
+    if (large_indexes_[0].load(relaxed) == 0) return;
+    const std::uint64_t hash = format::hash_key(shared().seed, RecordKind::string, name);
+    for (const auto& index : large_indexes_) {
+      if (const std::uint64_t hint = index.load(relaxed)) Table::prefetch_home(hint, hash);
+    }
+  }
   /// An ID that no table has had.
   [[nodiscard]] KeyTableId draw_id() const noexcept {
     const std::uint32_t count = shared().last_id.fetch_add(1, relaxed);  // Only unique.
@@ -77,6 +86,8 @@ class Root : boost::noncopyable {
   os::Inode inode_;
   os::Mapping mapping_;
   std::atomic<std::uint32_t> checked_hazards_{format::first_key_hazards};
+  // The index_hint() of the table that was last mapped as current, and of its parent.
+  std::array<std::atomic<std::uint64_t>, 2> large_indexes_{};
   std::array<Mapped, format::first_key_hazards> mapped_;
   os::Cache<std::vector<std::weak_ptr<const Table>>> tables_;  // So that slots share mappings.
 };
@@ -166,7 +177,6 @@ class Pin {
   /// A commit of one record shows when its bucket changes, so a reader need not touch the chain.
   /// One that meets a part of a larger commit applies the rest before it tells anyone.
   [[nodiscard, gnu::always_inline]] Found look_up(const Key& key) const {
-    if (parent_ != nullptr) __builtin_prefetch(&parent_->bucket(parent_->home(key.hash)));
     Table::Probe found = table_->probe(key);
     const bool has_bucket = static_cast<bool>(found.record);
     if (!has_bucket && parent_ != nullptr) {

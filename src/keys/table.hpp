@@ -151,6 +151,17 @@ class Table : boost::noncopyable {
     return {kind, name, format::hash_key(seed_, kind, name)};
   }
   [[nodiscard]] std::uint64_t home(std::uint64_t hash) const noexcept { return hash >> shift_; }
+  /// The index's address, with home()'s shift in its low bits. Zero if it is small enough to stay
+  /// in the cache.
+  [[nodiscard]] std::uint64_t index_hint() const noexcept {
+    return layout_.buckets > 32'768 ? reinterpret_cast<std::uintptr_t>(index_) | shift_ : 0;
+  }
+  static void prefetch_home(std::uint64_t hint, std::uint64_t hash) noexcept {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    const auto* home = reinterpret_cast<const Bucket*>(hint / 64 * 64 + 8 * (hash >> hint % 64));
+    __builtin_prefetch(home);
+    __builtin_prefetch(home + 2);  // A probe often goes a little further.
+  }
   /// Any number will do, since the index wraps round.
   [[nodiscard]] Bucket& bucket(std::uint64_t number) const noexcept {
     return index_[number & (layout_.buckets - 1)];
@@ -173,6 +184,8 @@ class Table : boost::noncopyable {
       const std::uint64_t word = index_[number].load(seq_cst);  // SYNC(record)
       if (KeyBucket::Lap::get(word) != this_lap) return {number, word, {}};
       if (KeyBucket::Tag::get(word) == (key.hash & KeyBucket::Tag::max)) {
+        // A small record may reach into the next cache line, which would be a miss of its own.
+        __builtin_prefetch(at(8 * KeyBucket::Offset::get(word)) + 28 + key.name.size());
         const Record found = record_in(word);
         if (found.kind() == key.kind && found.name() == key.name) [[likely]]
           return {number, word, found};
