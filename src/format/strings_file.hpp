@@ -191,6 +191,20 @@ inline KeyLink link_to_commit(std::uint64_t offset, std::uint64_t content, Pair 
   return KeyLink::to(offset, hash(std::as_bytes(std::span(&totals, 1)), content + offset));
 }
 
+/// The end of the commit that a link leads to, or zero unless that is whole. `record_at` gives the
+/// record at an offset, or none.
+template <class RecordAt>
+std::uint64_t end_of_commit(KeyLink link, std::uint64_t content, Pair totals, RecordAt record_at) {
+  for (std::uint64_t offset = link.offset() + sizeof(KeyCommit);;) {
+    const KeyRecord record = record_at(offset);
+    if (!record) return 0;
+    content = digest_key_record(content, record.checksum());
+    offset += record.bytes();
+    if (record.ends_commit())
+      return link_to_commit(link.offset(), content, totals).word == link.word ? offset : 0;
+  }
+}
+
 // Tables.
 
 /// A word of the index. It is unused unless it has the table's lap.

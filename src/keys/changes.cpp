@@ -36,11 +36,13 @@ bool admits(const KeyWriter& writer, const Assignment& request, const Occupant& 
 }
 
 // Decides on the `nth` name that was read. A key whose deadline has come is never stored.
-void store(KeyWriter& writer, const Assignment& request, const Occupant& occupant,
-           const Field& string, std::size_t nth) {
+void store(Keyspace& keyspace, KeyWriter& writer, const Assignment& request,
+           const Occupant& occupant, const Field& string, std::size_t nth) {
   if (request.deadline == format::deadline_passed) {
     writer.remove(nth);
     if (occupant.string) writer.emit(EventClass::generic, "del", string.name);
+    const auto log = occupant.is_log ? open_key_log(keyspace, string.name) : nullptr;
+    if (log) remove_log(keyspace, *log);
     return;
   }
   writer.put(string.value, request.deadline.value_or(occupant.deadline), nth);
@@ -57,11 +59,6 @@ void store(KeyWriter& writer, const Assignment& request, const Occupant& occupan
   }
   writer.emit(EventClass::string, "set", string.name);
   if (request.deadline.value_or(0) != 0) writer.emit(EventClass::generic, "expire", string.name);
-}
-
-// For a log that an assignment with a deadline in the past has found in its way.
-void remove_log_named(Keyspace& keyspace, std::string_view name) {
-  if (const auto log = open_key_log(keyspace, name)) remove_log(keyspace, *log);
 }
 
 // Gives a string the value that `compute` makes of its present one, if any, and keeps its deadline.
@@ -183,10 +180,7 @@ Exchange assign(Keyspace& keyspace, const Field& string, const Assignment& reque
       result.previous.reset();
       if (occupant.string) result.previous = writer.checked_value(occupant.string);
     }
-    if (!result.stored) continue;
-    store(writer, request, occupant, string, 0);
-    if (occupant.is_log && request.deadline == format::deadline_passed)
-      remove_log_named(keyspace, string.name);
+    if (result.stored) store(keyspace, writer, request, occupant, string, 0);
   } while (!writer.commit());
   return result;
 }
@@ -203,9 +197,7 @@ bool assign_all(Keyspace& keyspace, std::span<const Field> strings, const Assign
     });
     for (const Field& one : is_admitted ? strings : strings.first(0)) {
       const std::size_t nth = places.at(one.name);
-      store(writer, request, occupants[nth], one, nth);
-      if (occupants[nth].is_log && request.deadline == format::deadline_passed)
-        remove_log_named(keyspace, one.name);
+      store(keyspace, writer, request, occupants[nth], one, nth);
       // For a name that comes again.
       occupants[nth] = {
           .string = {}, .kind = FileKind::strings, .deadline = occupants[nth].deadline};

@@ -152,9 +152,8 @@ void seal_with(Pin& pin, const Table& spare) {
     }
     spare.allocate(first_need(spare.layout(), live));
     spare.begin_chain(live, table.header().incarnation());
-    const KeyLink seal = KeyLink::to(KeyLink::seal, spare.id());
     // The commit. SYNC(record): publishes the spare's header.
-    if (table.commit(end.offset).next.replace(end.link.word, seal.word, seq_cst)) break;
+    if (table.extend(end, KeyLink::to(KeyLink::seal, spare.id()))) break;
   }
   // A large write that is still under way asks again, and one whose writer has died does not.
   auto& patience = pin.root().shared().patience;
@@ -198,9 +197,7 @@ bool leave_table(Pin& pin, const KeyTotals& live, Room room, bool is_urgent) {
   } catch (const Error& error) {
     const ChainEnd end = pin.table()->catch_up();
     if (error.code() != Errc::no_space || pin.table()->totals(end.offset).records() != 0) throw;
-    const KeyLink seal = KeyLink::to(KeyLink::seal, 0);  // SYNC(record)
-    if (!end.link.is_seal())
-      pin.table()->commit(end.offset).next.replace(end.link.word, seal.word, seq_cst);
+    if (!end.link.is_seal()) pin.table()->extend(end, KeyLink::to(KeyLink::seal, 0));
     return true;
   }
 }
@@ -314,11 +311,10 @@ bool is_short_of_space(const Root& root, const Table& table, const KeyTotals& li
 
 bool compact(Root& root) {
   Pin pin(&root);
-  const ChainEnd end = pin.catch_up();
+  const KeyTotals live = pin.totals();
   const bool has_removed = remove_unused(pin);
   if (pin.table() == nullptr) return has_removed;
   if (pin.parent() != nullptr) return copy_some(pin), true;
-  const KeyTotals live = pin.table()->totals(end.offset);
   const unsigned due = urgency(root, *pin.table(), live);
   return (due != 0 && leave_table(pin, live, {}, due > 1)) || has_removed;
 }
@@ -335,11 +331,10 @@ bool take_steps(Root& root, std::uint64_t most) noexcept {
 void make_room(Root& root, Room room) {
   for (;;) {
     Pin pin(&root);
-    const ChainEnd end = pin.catch_up();
+    const KeyTotals live = pin.totals();
     if (remove_unused(pin)) continue;
     if (pin.table() == nullptr) return create_first_table(pin, room);
     const Table& table = *pin.table();
-    const KeyTotals live = table.totals(end.offset);
     const format::KeyTableHeader& header = table.header();  // The commit checks both words again.
     if (header.names.load(relaxed) + room.names <= most_names(table) &&
         header.taken.load(relaxed) + set_aside(live) + room.bytes <= table.layout().capacity &&

@@ -1,7 +1,6 @@
 #include "keys/housekeeping.hpp"
 
 #include "keys/timers.hpp"
-#include "keys/transaction.hpp"
 #include "pubsub/backlog.hpp"
 
 namespace shmq::keys {
@@ -47,7 +46,7 @@ class Sweep {
     const std::uint64_t first = table_.layout().first_bucket_of(leaf);
     for (std::uint64_t number = first; number < first + Layout::buckets_per_leaf; ++number) {
       const std::uint64_t word = table_.bucket(number).load(seq_cst);  // SYNC(deadline)
-      if (KeyBucket::Lap::get(word) == table_.lap() && KeyBucket::HasDeadline::get(word) != 0)
+      if (table_.is_used(word) && KeyBucket::HasDeadline::get(word) != 0)
         nearest = nearer(nearest, visit_record(table_.record_in(word)));
     }
     return nearest;
@@ -89,31 +88,15 @@ bool must_wait_for_subscriber(Keyspace& keyspace, std::span<const Record> due,
          pubsub::is_expiry_listener_behind(keyspace.broker.registry(), now_ms);
 }
 
-void remove_together(Keyspace& keyspace, Root& root, std::span<const Record> due,
-                     std::uint64_t now_ms) {
-  std::vector<std::string_view> removed;
-  Transaction transaction(&root, Transaction::Purpose::reaping);
-  do {
-    removed.clear();
-    for (const Record& record : due) {
-      const Record found = transaction.read(RecordKind::string, record.name());
-      if (!found || !is_past(found.deadline(), now_ms)) continue;
-      transaction.remove(transaction.reads() - 1);
-      removed.push_back(record.name());
-    }
-  } while (!transaction.commit());
-  for (const std::string_view name : removed)
-    keyspace.events.emit(EventClass::expired, "expired", name);
-}
-
 // On a full file system the strings go one by one, since a lost race then wastes only one record's
 // bytes. A reaper that meets a rival leaves the rest to it, or each of them would be a race.
-void remove_expired(Keyspace& keyspace, const Pin& pin, std::span<const Record> due,
-                    std::uint64_t now_ms) {
-  if (!os::throws(Errc::no_space, [&] { remove_together(keyspace, pin.root(), due, now_ms); }))
-    return;
-  for (const Record& record : due) {
-    if (remove_if_expired(keyspace, record.name()) != Removal::done) return;
+void remove_batch(Keyspace& keyspace, std::span<const Record> due) {
+  std::vector<std::string_view> names(due.size());
+  std::ranges::transform(due, names.begin(), &Record::name);
+  const auto remove_all = [&] { remove_expired(keyspace, names, Transaction::Purpose::reaping); };
+  if (!os::throws(Errc::no_space, remove_all)) return;
+  for (const std::string_view& name : names) {
+    if (remove_expired(keyspace, {&name, 1}) == 0) return;
   }
 }
 
@@ -132,7 +115,7 @@ Housekeeper::Backlog Housekeeper::reap_batch(std::uint64_t now_ms) {
     sweep.visit(0);
     std::ranges::stable_sort(sweep.strings, {}, &Record::deadline);
     waits = must_wait_for_subscriber(keyspace_, sweep.strings, now_ms);
-    if (!waits) remove_expired(keyspace_, pin, sweep.strings, now_ms);
+    if (!waits) remove_batch(keyspace_, sweep.strings);
     return nearer(parent_bound(), pin.table()->bound(0).get());
   });
   if (waits) return Backlog::stuck;
@@ -145,8 +128,7 @@ Housekeeper::Backlog Housekeeper::reap(std::uint64_t now_ms, unsigned steps) noe
   Backlog left = Backlog::stuck;
   keyspace_.peer.do_housekeeping([&] { left = reap_batch(now_ms); });
   if (left == Backlog::stuck) stuck_ms_.store(os::wall_ms(), relaxed);
-  if (Root* const root = keyspace_.strings.known_root())
-    is_compacting_.store(take_steps(*root, steps), relaxed);
+  compact(steps);
   return left;
 }
 
@@ -155,8 +137,7 @@ void Housekeeper::reap_all() noexcept {
   if (!has_expired_keys()) return;
   while (has_expired_keys() && reap(os::wall_ms(), 0) == Backlog::more) {
   }
-  if (Root* const root = keyspace_.strings.known_root())
-    is_compacting_.store(take_steps(*root, steps_per_batch), relaxed);
+  compact(steps_per_batch);
 }
 
 os::Instant Housekeeper::reap_and_reschedule() noexcept {
@@ -168,15 +149,16 @@ os::Instant Housekeeper::reap_and_reschedule() noexcept {
          std::chrono::milliseconds(std::clamp<std::uint64_t>((now_ms - next) / 8, 1, 20));
 }
 
-// A process that has not used the strings leaves them alone.
 void Housekeeper::do_upkeep(std::uint64_t now_ms) noexcept {
   upkeep_ms_.store(now_ms, relaxed);
-  bool has_more = false;
-  keyspace_.peer.do_housekeeping([&] {
-    keyspace_.strings.check_files();
-    if (Root* const root = keyspace_.strings.known_root()) has_more = compact(*root);
-  });
-  is_compacting_.store(has_more, relaxed);
+  keyspace_.peer.do_housekeeping([&] { keyspace_.strings.check_files(); });
+  compact(1);
+}
+
+// A process that has not used the strings leaves them alone.
+void Housekeeper::compact(unsigned steps) noexcept {
+  Root* const root = keyspace_.strings.known_root();
+  is_compacting_.store(root != nullptr && take_steps(*root, steps), relaxed);
 }
 
 }  // namespace shmq::keys

@@ -47,6 +47,7 @@ class Housekeeper : boost::noncopyable {
     return now_ms - upkeep_ms_.load(relaxed) >= (is_compacting_.load(relaxed) ? 1 : second);
   }
   void do_upkeep(std::uint64_t now_ms) noexcept;
+  void compact(unsigned steps) noexcept;
   Backlog reap_batch(std::uint64_t now_ms);
   /// A batch, and then up to so many steps of compaction.
   Backlog reap(std::uint64_t now_ms, unsigned steps = steps_per_batch) noexcept;

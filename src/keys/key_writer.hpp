@@ -5,7 +5,6 @@
 
 #include "catalog/destroy.hpp"
 #include "keys/timers.hpp"
-#include "keys/transaction.hpp"
 
 namespace shmq::keys {
 

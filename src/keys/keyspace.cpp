@@ -1,7 +1,6 @@
 #include "keys/keyspace.hpp"
 
 #include "catalog/destroy.hpp"
-#include "keys/transaction.hpp"
 #include "log/cut.hpp"
 
 namespace shmq::keys {
@@ -43,22 +42,27 @@ Keyspace::Keyspace(peers::Peer& of, pubsub::Broker& publisher) : peer(of), broke
   };
 }
 
-Removal remove_if_expired(Keyspace& keyspace, std::string_view name) {
-  Transaction transaction(keyspace.strings.root());
+std::size_t remove_expired(Keyspace& keyspace, std::span<const std::string_view> names,
+                           Transaction::Purpose purpose) {
+  std::vector<std::string_view> removed;
+  Transaction transaction(keyspace.strings.root(), purpose);
   do {
-    const Record found = transaction.read(RecordKind::string, name);
-    if (!found) return Removal::done_by_another;
-    if (!is_past(found.deadline(), os::wall_ms())) return Removal::not_due;
-    transaction.remove();
+    removed.clear();
+    const std::uint64_t now_ms = os::wall_ms();
+    for (const std::string_view name : names) {
+      if (!is_past(transaction.read(RecordKind::string, name).deadline(), now_ms)) continue;
+      transaction.remove(transaction.reads() - 1);
+      removed.push_back(name);
+    }
   } while (!transaction.commit());
-  keyspace.events.emit(EventClass::expired, "expired", name);
-  return Removal::done;
+  for (const std::string_view name : removed)
+    keyspace.events.emit(EventClass::expired, "expired", name);
+  return removed.size();
 }
 
 void FoundString::check_deadline(Keyspace& keyspace, std::string_view name) {
   while (is_past(record_.deadline(), os::wall_ms())) {
-    record_ = {};
-    if (remove_if_expired(keyspace, name) != Removal::not_due) return;
+    remove_expired(keyspace, {&name, 1});
     pin_.renew();
     record_ = pin_.find(RecordKind::string, name);
   }

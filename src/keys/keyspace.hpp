@@ -9,6 +9,7 @@
 #include "keys/events.hpp"
 #include "keys/kinds.hpp"
 #include "keys/sync.hpp"
+#include "keys/transaction.hpp"
 
 namespace shmq::keys {
 
@@ -22,11 +23,10 @@ struct Keyspace : boost::noncopyable {
   Events events{peer, broker};
 };
 
-enum class Removal : std::uint8_t { done, done_by_another, not_due };
-
-/// Removes a string that has been found expired, so that a slow writer cannot bring it back. It is
-/// `not_due` if such a writer has been first.
-Removal remove_if_expired(Keyspace& keyspace, std::string_view name);
+/// Removes those of the strings that have expired, so that a slow writer cannot bring them back.
+/// Returns how many that was.
+std::size_t remove_expired(Keyspace& keyspace, std::span<const std::string_view> names,
+                           Transaction::Purpose purpose = Transaction::Purpose::change);
 
 /// A string that existed, unexpired, at some moment during the call.
 class FoundString {

@@ -56,7 +56,7 @@ void collect_places(const Table& table, std::uint64_t from, std::uint64_t to, Re
   const std::uint64_t first = table.home(Place::put(from));
   for (std::uint64_t number = first; number < first + table.layout().buckets; ++number) {
     const std::uint64_t word = table.bucket(number).load(seq_cst);  // SYNC(record)
-    if (KeyBucket::Lap::get(word) != table.lap()) {
+    if (!table.is_used(word)) {
       if (number >= table.home(Place::put(to - 1))) return;
       continue;
     }
@@ -72,9 +72,8 @@ std::uint64_t scan_strings(Keyspace& keyspace, std::uint64_t cursor, const ScanO
                            std::size_t count, std::vector<std::string>& into) {
   const std::uint64_t now_ms = os::wall_ms();
   Pin pin(keyspace.strings.root());
-  const ChainEnd end = pin.catch_up();
+  const std::uint64_t strings = pin.totals().strings;
   if (pin.table() == nullptr || cursor / places > 1 + most_slice_bits) return 0;
-  const std::uint64_t strings = pin.table()->totals(end.offset).strings;
   const int bits =
       cursor == places ? 64 - std::countl_zero(strings / 8) : static_cast<int>(cursor / places) - 1;
   const std::uint64_t slice = places >> bits;
@@ -157,9 +156,7 @@ ScanPage scan(Keyspace& keyspace, std::uint64_t cursor, const ScanOptions& optio
 std::uint64_t count_keys(Keyspace& keyspace) {
   std::uint64_t count = 0;
   for_each_key_log(keyspace, [&](const Log& /*log*/) { ++count; });
-  Pin pin(keyspace.strings.root());
-  const ChainEnd end = pin.catch_up();
-  return count + (pin.table() != nullptr ? pin.table()->totals(end.offset).strings : 0);
+  return count + Pin(keyspace.strings.root()).totals().strings;
 }
 
 void get_all(Keyspace& keyspace, std::span<const std::string_view> names,
@@ -168,13 +165,14 @@ void get_all(Keyspace& keyspace, std::span<const std::string_view> names,
     Pin pin(keyspace.strings.root());
     const RecordsByName found = find_at_one_moment(pin, names);
     const std::uint64_t now_ms = os::wall_ms();
-    bool has_expired = false;
+    std::vector<std::string_view> expired;
     for (const auto& [name, record] : found) {
-      if (!is_past(record.deadline(), now_ms)) continue;
-      has_expired = true;
-      remove_if_expired(keyspace, name);
+      if (is_past(record.deadline(), now_ms)) expired.push_back(name);
     }
-    if (has_expired) continue;
+    if (!expired.empty()) {
+      remove_expired(keyspace, expired);
+      continue;  // They may have expired after the moment that `found` shows.
+    }
     for (const std::string_view name : names) {
       const auto place = found.find(name);
       if (place != found.end()) pin.verify(place->second);

@@ -21,17 +21,11 @@ struct Remains {
 // The end of the commit that a link leads to, or zero unless that is whole.
 std::uint64_t end_if_whole(const Table& table, KeyLink link) {
   if (!link.is_commit() || !table.can_be_commit(link.offset())) return 0;
-  std::uint64_t content = table.header().incarnation();
-  std::uint64_t offset = link.offset() + sizeof(format::KeyCommit);
-  for (bool is_last = false; !is_last;) {
-    const Record record = table.try_record(offset);
-    if (!record || !record.is_intact()) return 0;
-    content = format::digest_key_record(content, record.checksum());
-    offset += record.bytes();
-    is_last = record.ends_commit();
-  }
-  const format::Pair totals = table.commit(link.offset()).totals;
-  return format::link_to_commit(link.offset(), content, totals).word == link.word ? offset : 0;
+  return format::end_of_commit(link, table.header().incarnation(),
+                               table.commit(link.offset()).totals, [&](std::uint64_t offset) {
+                                 const Record record = table.try_record(offset);
+                                 return record && record.is_intact() ? record : Record();
+                               });
 }
 
 Remains survey(std::shared_ptr<const Table> table, bool is_from_memory) {

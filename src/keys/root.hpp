@@ -159,6 +159,11 @@ class Pin {
     }
     return {};
   }
+  /// Catches up, and returns the totals as they are then.
+  KeyTotals totals() {
+    const ChainEnd end = catch_up();
+    return table_ != nullptr ? table_->totals(end.offset) : KeyTotals{};
+  }
 
   [[nodiscard]] Root& root() const noexcept { return hazard_->root(); }
   [[nodiscard]] KeyTables tables() const noexcept { return KeyTables::decode(word_); }

@@ -16,16 +16,7 @@ Strings::~Strings() {
   }
 }
 
-Root* Strings::open() {
-  try {
-    return open_or_throw();
-  } catch (const Error&) {
-    failed_ms_.store(os::wall_ms(), relaxed);
-    throw;
-  }
-}
-
-Root* Strings::open_or_throw() {
+Root* Strings::open() try {
   for (;;) {
     auto file = peer_.directory().open(format::strings_file_name);
     if (!file) return peer_.check_present(), nullptr;
@@ -48,6 +39,9 @@ Root* Strings::open_or_throw() {
     kept->older = opened_.exchange(kept, acq_rel);
     return &kept->root;
   }
+} catch (const Error&) {
+  failed_ms_.store(os::wall_ms(), relaxed);
+  throw;
 }
 
 Root& Strings::ensure_root() {
@@ -62,29 +56,20 @@ Root& Strings::ensure_root() {
 void Strings::check_files() {
   Root* known = known_root();
   if (known == nullptr) return;
-  const auto forget = [&] {
-    root_.compare_exchange_strong(known, nullptr, acq_rel);
-  };  // SYNC(attach)
+  // SYNC(attach)
+  const auto forget = [&] { root_.compare_exchange_strong(known, nullptr, acq_rel); };
   if (!peer_.directory().holds(format::strings_file_name, known->inode())) return forget();
-  // After a failure a write could raise SIGBUS. The next call then opens the files again, and
-  // fails.
-  const auto restore = [&](const auto& restore_one) {
-    try {
-      restore_one();
-    } catch (const Error&) {
-      forget();
-      throw;
+  try {
+    if (!peer_.guard_if_nearly_full()) return;
+    known->restore_allocation();
+    const Pin pin(known);
+    for (const Table* const table : {pin.table(), pin.parent()}) {
+      if (table != nullptr) table->restore_allocation(table->open());
     }
-  };
-  bool is_nearly_full = false;
-  restore([&] {
-    is_nearly_full = peer_.guard_if_nearly_full();
-    if (is_nearly_full) known->restore_allocation();
-  });
-  if (!is_nearly_full) return;
-  const Pin pin(known);
-  for (const Table* const table : {pin.table(), pin.parent()}) {
-    if (table != nullptr) restore([&] { table->restore_allocation(table->open()); });
+  } catch (const Error& error) {
+    // A write could now raise SIGBUS. The next call opens the files again instead, and fails.
+    if (error.code() != Errc::corrupt) forget();
+    throw;
   }
 }
 

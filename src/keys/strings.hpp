@@ -57,7 +57,6 @@ class Strings : boost::noncopyable {
   };
 
   Root* open();
-  Root* open_or_throw();
 
   peers::Peer& peer_;
   std::atomic<Root*> root_{nullptr};

@@ -139,6 +139,10 @@ class Table : boost::noncopyable {
     return walk(header().applied.load(seq_cst),       // SYNC(record)
                 [this](std::uint64_t last, std::uint64_t next) { apply(last, next); });
   }
+  /// A commit, by the CAS of the last link. False if that has changed. SYNC(record)
+  bool extend(ChainEnd end, KeyLink link) const {  // NOLINT(modernize-use-nodiscard)
+    return commit(end.offset).next.replace(end.link.word, link.word, seq_cst);
+  }
   /// Applies the commit `next`, if `last` is still the last that is applied.
   void apply(std::uint64_t last, std::uint64_t next) const;
   /// Puts the copy of a record that lies at `offset` in the index, unless its name is there. It may
@@ -168,6 +172,9 @@ class Table : boost::noncopyable {
   }
   [[nodiscard]] std::uint64_t lap() const noexcept {
     return KeyBucket::lap_of(header().laps.load(relaxed));  // Constant while the table is pinned.
+  }
+  [[nodiscard]] bool is_used(std::uint64_t bucket_word) const noexcept {
+    return KeyBucket::Lap::get(bucket_word) == lap();
   }
   [[nodiscard, gnu::always_inline]] Record record_in(std::uint64_t bucket_word) const {
     return record(8 * KeyBucket::Offset::get(bucket_word));

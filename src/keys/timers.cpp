@@ -1,7 +1,6 @@
 #include "keys/timers.hpp"
 
 #include "catalog/destroy.hpp"
-#include "keys/transaction.hpp"
 
 namespace shmq::keys {
 namespace {
@@ -59,11 +58,8 @@ PendingTimer::PendingTimer(Keyspace& keyspace, std::string_view name, DeadlineMs
   id_ = {format::PeerNumber::get(maker), os::next_serial()};
   const std::string value =
       std::string(reinterpret_cast<const char*>(&maker), sizeof maker).append(name);
-  Transaction transaction(&keyspace.strings.ensure_root());
-  do {
-    transaction.read(RecordKind::pending_timer, as_name(id_));
-    transaction.put(value, deadline);
-  } while (!transaction.commit());
+  put_record(keyspace.strings.ensure_root(),
+             {RecordKind::pending_timer, as_name(id_), value, deadline});
 }
 
 PendingTimer::~PendingTimer() {

@@ -194,7 +194,7 @@ inline bool Transaction::link(std::uint64_t offset, Effect effect, Guard* guard)
     table.commit(offset).totals = after.encode();
     const KeyLink link = format::link_to_commit(offset, content, after.encode());
     // The commit. SYNC(record): publishes its bytes.
-    if (!table.commit(last).next.replace(end->link.word, link.word, seq_cst)) continue;
+    if (!table.extend(*end, link)) continue;
 
     const std::uint64_t freed =
         before.bytes / bytes_per_step - std::min(before.bytes, after.bytes) / bytes_per_step;
@@ -249,14 +249,21 @@ bool Transaction::commit(Guard* guard) {
   return false;
 }
 
+void put_record(Root& root, const format::KeyContent& record) {
+  Transaction transaction(&root);
+  do {
+    transaction.read(record.kind, record.name);
+    transaction.put(record.value, record.deadline);
+  } while (!transaction.commit());
+}
+
 void fence(Root& root) {
   root.shared().fences.fetch_add(1, seq_cst);  // SYNC(admission), as is the CAS.
   Pin pin(&root);
   const ChainEnd end = pin.catch_up();
   if (pin.table() == nullptr) return;
   // If this fails, the link has changed since, which does as well.
-  const KeyLink changed = KeyLink::to(0, end.link.extra() + 1);
-  pin.table()->commit(end.offset).next.replace(end.link.word, changed.word, seq_cst);
+  pin.table()->extend(end, KeyLink::to(0, end.link.extra() + 1));
   pin.catch_up();
 }
 

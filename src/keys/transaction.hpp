@@ -91,6 +91,9 @@ class Transaction : boost::noncopyable {
   std::uint64_t steps_ = 0;
 };
 
+/// Commits one record, whatever its name had.
+void put_record(Root& root, const format::KeyContent& record);
+
 /// SYNC(admission): after this, every transaction that is under way has committed or will ask its
 /// Guard again. So it sees what the caller has done to the directory, or the caller sees its
 /// commit.

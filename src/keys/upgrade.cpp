@@ -20,15 +20,9 @@ void upgrade_strings(peers::Peer& peer, const os::File& old) {
   const peers::PendingFile pending = peer.pending_file();
   try {
     Root root(peer, Root::create(peer, pending.name()));
-    const auto damage =
-        format::read_strings_v2(old, peer.session(), format::IfDamaged::visit_nothing,
-                                [&](const format::KeyContent& record) {
-                                  Transaction transaction(&root);
-                                  do {
-                                    transaction.read(record.kind, record.name);
-                                    transaction.put(record.value, record.deadline);
-                                  } while (!transaction.commit());
-                                });
+    const auto damage = format::read_strings_v2(
+        old, peer.session(), format::IfDamaged::visit_nothing,
+        [&](const format::KeyContent& record) { put_record(root, record); });
     if (damage.fault != nullptr) format::fail_corrupt(old.path(), FileKind::strings, damage.fault);
     while (compact(root)) {
     }

@@ -40,17 +40,9 @@ struct TableCopy {
     return offset == format::origin_offset ? header->origin : window.as<KeyCommit>(offset - first);
   }
   bool leads_to_whole_commit(KeyLink link, bool verifies) {
-    if (!holds(link.offset(), sizeof(KeyCommit))) return false;
-    const format::Pair totals = commit(link.offset()).totals;
-    std::uint64_t content = header->incarnation();
-    for (std::uint64_t offset = link.offset() + sizeof(KeyCommit);;) {
-      const KeyRecord next = record(offset, verifies);
-      if (!next) return false;
-      content = format::digest_key_record(content, next.checksum());
-      if (next.ends_commit()) break;
-      offset += next.bytes();
-    }
-    return format::link_to_commit(link.offset(), content, totals).word == link.word;
+    const auto record_at = [&](std::uint64_t offset) { return record(offset, verifies); };
+    return holds(link.offset(), sizeof(KeyCommit)) &&
+           end_of_commit(link, header->incarnation(), commit(link.offset()).totals, record_at) != 0;
   }
   [[nodiscard]] bool is_reused() const {
     return file.status().links == 0 ||

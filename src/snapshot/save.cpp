@@ -57,8 +57,7 @@ std::vector<keys::Record> strings_at(const keys::Pin& pin, std::uint64_t last) {
   if (const keys::Table* const parent = pin.parent()) {
     for (std::uint64_t number = 0; number < parent->layout().buckets; ++number) {
       const std::uint64_t word = parent->bucket(number).load(relaxed);  // It is constant.
-      if (keys::KeyBucket::Lap::get(word) == parent->lap())
-        visit_inherited(parent->record_in(word));
+      if (parent->is_used(word)) visit_inherited(parent->record_in(word));
     }
   } else {
     table.for_each_inherited([&](keys::Record one, auto /*offset*/) { visit_inherited(one); });

@@ -30,11 +30,7 @@ class CompactionTest : public KeysTest {
 
   /// Looking through it reaps nothing and takes no step.
   shmq::keys::Root& root() { return strings_.ensure_root(); }
-  std::uint64_t stored_strings() {
-    Pin pin(&root());
-    const std::uint64_t last = pin.catch_up().offset;
-    return pin.table()->totals(last).strings;
-  }
+  std::uint64_t stored_strings() { return Pin(&root()).totals().strings; }
   bool is_copying() { return Pin(&root()).parent() != nullptr; }
   void finish_compacting() {
     while (compact(root())) {
@@ -50,7 +46,7 @@ class CompactionTest : public KeysTest {
     std::uint64_t probes = 0;
     for (std::uint64_t number = 0; number < buckets; ++number) {
       const std::uint64_t word = table.bucket(number).load(relaxed);
-      if (format::KeyBucket::Lap::get(word) != table.lap()) continue;
+      if (!table.is_used(word)) continue;
       const format::KeyRecord record = table.record_in(word);
       ++names;
       probes += 1 + (number - table.home(table.key(record.kind(), record.name()).hash)) % buckets;
