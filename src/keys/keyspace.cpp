@@ -63,6 +63,8 @@ std::size_t remove_expired(Keyspace& keyspace, std::span<const std::string_view>
 void FoundString::check_deadline(Keyspace& keyspace, std::string_view name) {
   while (is_past(record_.deadline(), os::wall_ms())) {
     remove_expired(keyspace, {&name, 1});
+    // If the root has been replaced meanwhile, the string has gone with it.
+    if (keyspace.strings.known_root() != &pin_.root()) return static_cast<void>(record_ = {});
     pin_.renew();
     record_ = pin_.find(RecordKind::string, name);
   }

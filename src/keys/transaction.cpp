@@ -127,7 +127,6 @@ inline std::uint64_t Transaction::write(std::uint64_t offset, std::uint64_t end)
   const Table& table = *pin_->table();
   std::uint64_t content = table.header().incarnation();
   reinterpret_cast<KeyCommit*>(table.at(offset))->next.store(0, relaxed);
-  __builtin_prefetch(table.at(end) + 256, 1);  // For later commits, whose CAS would wait for it.
   offset += sizeof(KeyCommit);
   for (const Change& change : changes_) {
     if (!change.is_written) continue;
