@@ -153,7 +153,9 @@ inline std::optional<ChainEnd> Transaction::follow(std::uint64_t from, Effect& e
   bool conflicts = false;
   const auto meet = [&](const Record& record) {
     const std::uint64_t hash = table.key(record.kind(), record.name()).hash;
-    for (Change& change : std::ranges::equal_range(changes_, hash, {}, &Change::hash)) {
+    for (auto next = std::ranges::lower_bound(changes_, hash, {}, &Change::hash);
+         next != changes_.end() && next->hash == hash; ++next) {
+      Change& change = *next;
       conflicts = conflicts || !change.overwrites || record.is_removal() ||
                   record.kind() != RecordKind::string || record.name() != change.name;
       effect.gain.bytes -= record.bytes() - std::exchange(change.old_bytes, record.bytes());
