@@ -15,10 +15,10 @@ struct {
   PyObject* type = nullptr;
   PyObject* value = nullptr;
   PyObject* traceback = nullptr;
-} kept;
+} deferred;
 
-int raise_kept(void* /*nothing*/) {
-  const auto [type, value, traceback] = std::exchange(kept, {});
+int raise_deferred(void* /*nothing*/) {
+  const auto [type, value, traceback] = std::exchange(deferred, {});
   PyErr_Restore(type, value, traceback);
   return type == nullptr ? 0 : -1;
 }
@@ -52,10 +52,10 @@ Duration Call::while_waiting() noexcept {
 
 // If the wait was for upkeep that the call can do without, the call has succeeded all the same.
 // Python then raises the signal handler's exception just after it.
-void Call::keep_exception() noexcept {
+void Call::defer_exception() noexcept {
   if (std::uncaught_exceptions() != 0 || PyErr_Occurred() == nullptr) return;
-  PyErr_Fetch(&kept.type, &kept.value, &kept.traceback);
-  Py_AddPendingCall(raise_kept, nullptr);
+  PyErr_Fetch(&deferred.type, &deferred.value, &deferred.traceback);
+  Py_AddPendingCall(raise_deferred, nullptr);
 }
 
 }  // namespace shmq::python

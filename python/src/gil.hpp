@@ -39,7 +39,7 @@ class Call : public WaitHook {
   }
   ~Call() {
     acquire();
-    if (has_raised_) keep_exception();
+    if (has_raised_) defer_exception();
   }
 
   /// While it lives, the thread has the GIL and runs Python code, whose waits are not this call's.
@@ -65,7 +65,7 @@ class Call : public WaitHook {
   Duration while_waiting() noexcept override;
 
  private:
-  static void keep_exception() noexcept;
+  static void defer_exception() noexcept;
 
   PyThreadState* thread_ = nullptr;  // Null while the GIL is held.
   std::chrono::steady_clock::time_point checked_;

@@ -133,8 +133,8 @@ struct nanobind::detail::type_caster<Handle> : type_caster_base<Handle> {
   type_caster& operator=(const type_caster&) = delete;
   ~type_caster() {
     if (!used_.is_valid()) return;
-    Handle& self = *inst_ptr<Handle>(used_);
-    if (--self.calls.running == 0 && self.calls.is_closed) shmq::python::let_go(self.handle());
+    Handle& used = *inst_ptr<Handle>(used_);
+    if (--used.calls.running == 0 && used.calls.is_closed) shmq::python::let_go(used.handle());
   }
 
   bool from_python(handle source, uint8_t flags, cleanup_list* cleanup) {
