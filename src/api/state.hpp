@@ -83,11 +83,16 @@ struct StreamState : boost::noncopyable {
       events.emit(format::EventClass::stream, event, log->name());
   }
 
+  /// Whether the time has come to look for scheduled entries.
+  [[nodiscard, gnu::always_inline]] bool is_delivery_due() const noexcept {
+    const std::uint64_t due_ms = log->header().next_due.load(seq_cst);  // SYNC(schedule)
+    return due_ms != 0 && due_ms <= os::wall_ms();
+  }
+
   /// Every read begins with this, and every wait repeats it: see schedule.cpp. Of a long backlog it
   /// delivers only a few more than the caller wants.
   [[gnu::always_inline]] void deliver_if_due(std::size_t wanted = 1) const noexcept {
-    const std::uint64_t due_ms = log->header().next_due.load(seq_cst);  // SYNC(schedule)
-    if (due_ms != 0 && due_ms <= os::wall_ms()) [[unlikely]]
+    if (is_delivery_due()) [[unlikely]]
       deliver_scheduled(wanted);
   }
 

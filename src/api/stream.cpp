@@ -21,10 +21,21 @@ Log& usable(const detail::StreamState& state) {
   return *state.log;
 }
 
-Log& up_to_date(const detail::StreamState& state, std::size_t wanted = all) {
+// For a call that describes the stream's end, which every overdue entry moves.
+Log& up_to_date(const detail::StreamState& state) {
   state.check_usable();
-  state.deliver_if_due(wanted);
+  state.deliver_if_due(all);
   return *state.log;
+}
+
+// Delivers up to `wanted` overdue entries if the range could include them. They get IDs above the
+// stream's last and from the present millisecond on, so an earlier range needs none.
+void prepare_range(const detail::StreamState& state, const Range& range, std::size_t wanted) {
+  state.check_usable();
+  if (!state.is_delivery_due()) return;
+  const bool can_gain =
+      range.count != 0 && range.last.ms >= os::wall_ms() && range.last > log::last_id(*state.log);
+  state.deliver_scheduled(can_gain ? wanted : 0);
 }
 
 template <class Write>
@@ -63,10 +74,7 @@ const std::string& Stream::name() const noexcept { return state_->log->name(); }
 
 std::uint64_t Stream::length() const { return log::length_from(up_to_date(*state_), 0); }
 
-Id Stream::last_id() const {
-  log::Pin pin(up_to_date(*state_));
-  return log::find_tail(pin).end.id;
-}
+Id Stream::last_id() const { return log::last_id(up_to_date(*state_)); }
 
 TokenInfo Stream::token_info() const { return dedup::token_info(usable(*state_)); }
 
@@ -86,12 +94,12 @@ StreamInfo Stream::info() const {
 }
 
 Batch Stream::range(const Range& range) const {
-  up_to_date(*state_, range.count);
+  prepare_range(*state_, range, range.count);
   return read_once(state_, range, reading::read_range);
 }
 
 Batch Stream::reverse_range(const Range& range) const {
-  up_to_date(*state_);
+  prepare_range(*state_, range, all);
   return read_once(state_, range, reading::read_reverse_range);
 }
 

@@ -117,13 +117,6 @@ void populate(const log::Segment& segment) {
   }
 }
 
-// Only an estimate.
-std::uint64_t allocated_bytes(const Log& log) {
-  std::uint64_t bytes = 0;
-  for (const format::Slot& slot : log::slots(log)) bytes += slot.allocated.load(relaxed);
-  return bytes;
-}
-
 }  // namespace
 
 void check_options(const StreamOptions& options) {
@@ -174,7 +167,7 @@ void prefault(Log& log, std::size_t entry_bytes) {
   log.header().prefaulted.store(1, relaxed);  // Only a preference.
 
   for (std::uint64_t left = log::capacity(log) / bytes + 1;
-       left > 0 && allocated_bytes(log) < log::capacity(log) + bytes / 2; --left) {
+       left > 0 && log::allocated_bytes(log) < log::capacity(log) + bytes / 2; --left) {
     static_cast<void>(log::acquire_fresh(log, bytes));
   }
 

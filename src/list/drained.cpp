@@ -11,10 +11,8 @@ constexpr std::uint64_t idle_allowance = std::uint64_t{1} << 20;
 
 void free_idle_memory(const log::Tail& tail) {
   Log& log = tail.segment.log();
-  std::uint64_t allocated = 0;  // Only an estimate, so the loads are relaxed.
-  for (const format::Slot& slot : log::slots(log)) allocated += slot.allocated.load(relaxed);
   const std::uint64_t live = log::measure(tail).live_bytes;
-  if (allocated > 2 * live + idle_allowance) log::free_idle_slots(log, live);
+  if (log::allocated_bytes(log) > 2 * live + idle_allowance) log::free_idle_slots(log, live);
 }
 
 }  // namespace

@@ -127,4 +127,17 @@ inline Position tail_position(Log& log) {
   return find_tail(pin).position();
 }
 
+/// The log's last ID, at some moment during the call.
+inline Id last_id(Log& log) {
+  Pin pin(log);
+  return find_tail(pin).end.id;
+}
+
+/// The memory of all slots, live or not. Only an estimate, so the loads are relaxed.
+inline std::uint64_t allocated_bytes(const Log& log) {
+  std::uint64_t bytes = 0;
+  for (const format::Slot& slot : slots(log)) bytes += slot.allocated.load(relaxed);
+  return bytes;
+}
+
 }  // namespace shmq::log

@@ -234,6 +234,27 @@ TEST_F(ScheduleTest, AReadDeliversLittleMoreOfABacklogThanItWantsAndKeepsTheOrde
   EXPECT_EQ(keys(stream.range()), run_of(0, total));
 }
 
+TEST_F(ScheduleTest, OnlyARangeThatCouldIncludeABacklogDeliversAllOfIt) {
+  constexpr std::uint64_t total = 1000;
+  const Id ahead{static_cast<std::uint64_t>((wall_time() + 1h).time_since_epoch().count()), 0};
+  stream.add(Message::raw(make_payload(total, 64)), {.id = ahead});
+  for (const std::uint64_t key : run_of(0, total)) schedule(key, Time());
+  const auto waiting = [&] { return Observer::open(path.native()).key("s").value().scheduled; };
+
+  EXPECT_EQ(keys(stream.range({ahead, ahead})), run_of(total, 1));
+  EXPECT_EQ(keys(stream.reverse_range({.last = ahead, .count = 1})), run_of(total, 1));
+  EXPECT_TRUE(stream.reverse_range({.count = 0}).empty());
+  EXPECT_EQ(waiting(), total - 3 * 64);
+  EXPECT_EQ(keys(stream.reverse_range({.count = 1})), run_of(total - 1, 1));
+  EXPECT_EQ(waiting(), 0U);
+}
+
+TEST_F(ScheduleTest, ARangeThatEndsInThePastLeavesABacklogAlone) {
+  for (const std::uint64_t key : run_of(0, 1000)) schedule(key, Time());
+  EXPECT_TRUE(stream.range({.last = {1000, 0}}).empty());
+  EXPECT_EQ(Observer::open(path.native()).key("s").value().scheduled, 1000U - 64);
+}
+
 TEST_F(ScheduleTest, WhatCouldNeverBeAddedIsRefusedAtOnce) {
   stream.set_capacity(16 * kib);
   EXPECT_TRUE(fails_with(Errc::too_large,
