@@ -21,11 +21,13 @@ Companion group_in(std::shared_ptr<StreamState> stream, std::string_view name) {
               : nullptr;
 }
 
-// Dying between the creation and the look leaves an empty stream, if `of` was deleted meanwhile.
 Companion create_companion(const StreamState& of, const std::string& name, std::string_view group) {
   const auto add_group = [group](Log& log) { group::create_group(log, group, {Start::oldest()}); };
-  Companion made = group_in(ensure_log(of.store, FileKind::stream, name, {}, add_group), group);
-  catalog::destroy_companions_if_deleted(*of.log);
+  Companion made;
+  {
+    const catalog::CompanionIntent intent(*of.log);
+    made = group_in(ensure_log(of.store, FileKind::stream, name, {}, add_group), group);
+  }
   of.log->check_not_deleted();
   if (made) return made;
   os::fail(Errc::wrong_type, "shmq needs the name " + os::quote(name) +
@@ -76,6 +78,8 @@ Companion ensure_retries(const GroupState& of) {
   if (!found) {
     const Companions companions = catalog::announce_companion(*of.stream->log, Companions::retries);
     found = create_companion(*of.stream, companions.retry_name(of.name), format::retry_group);
+    destroy_stray_retries(*of.stream->log, of.name);
+    of.view.check();
   }
   return with_capacity_of(*of.stream, std::move(found));
 }
@@ -85,6 +89,15 @@ void destroy_retries(const group::View& group, std::string_view name) {
   if (!companions.may_have(Companions::retries)) return;
   catalog::destroy_companion(group.log(), companions.retry_name(name),
                              [&group] { return group.exists(); });
+}
+
+void destroy_stray_retries(Log& stream, std::string_view group) noexcept {
+  const Companions companions = catalog::companions_of(stream);
+  if (!companions.may_have(Companions::retries)) return;
+  stream.peer().after_commit([&] {
+    catalog::destroy_companion(stream, companions.retry_name(group),
+                               [&] { return !group::find_group(stream, group); });
+  });
 }
 
 void trim_finished(const GroupState& companion) {

@@ -171,8 +171,10 @@ bool Stream::destroy_group(std::string_view name) const {
     detail::destroy_retries(*view, name);
   const bool destroyed =
       write_to(*state_, [&](Log& log) { return group::destroy_group(log, name); });
-  if (destroyed) state_->emit("xgroup-destroy");
-  return destroyed;
+  if (!destroyed) return false;
+  detail::destroy_stray_retries(*state_->log, name);
+  state_->emit("xgroup-destroy");
+  return true;
 }
 
 std::vector<std::string> Stream::group_names() const { return group::group_names(usable(*state_)); }

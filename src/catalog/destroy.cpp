@@ -110,6 +110,18 @@ void destroy_companions_if_deleted(Log& log) noexcept {
   });
 }
 
+CompanionIntent::CompanionIntent(Log& stream)
+    : stream_(stream), file_name_(format::intent_file_name(stream.peer().id())) {
+  if (!link_file(stream.peer(), {stream.file_name(), stream.inode()}, file_name_))
+    stream.fail_gone();
+  if (stream.is_durable()) os::sync(stream.peer().directory());  // Before the companion's name.
+}
+
+CompanionIntent::~CompanionIntent() {
+  destroy_companions_if_deleted(stream_);
+  stream_.peer().after_commit([this] { stream_.peer().directory().unlink(file_name_); });
+}
+
 Eviction::Eviction(Log& log, const std::function<bool()>& unwanted) : log_(log) {
   const std::optional<bool> committed = commit_destruction(log, unwanted);
   committed_ = committed.value_or(false);

@@ -3,7 +3,8 @@
 //
 // A stream's companions are deleted after its commit and before its file is unlinked, so whoever
 // finishes a dead deleter's work deletes them too. SYNC(companions): a creator makes the companion
-// and then looks whether the stream is deleted, and a deleter does the reverse.
+// and then looks whether the stream is deleted, and a deleter does the reverse. If the creator dies
+// before its look, the next peer to list the keys looks for it: see CompanionIntent.
 #pragma once
 
 #include <functional>
@@ -32,6 +33,20 @@ void finish_destruction(Log& log);
 void destroy_companion(Log& stream, const std::string& name, const std::function<bool()>& unwanted);
 /// Does nothing unless the log is marked as deleted. Failures are counted, not thrown.
 void destroy_companions_if_deleted(Log& log) noexcept;
+
+/// Held while a peer makes a companion. The stream may be deleted meanwhile by a peer that finds no
+/// companion yet, so the destructor calls destroy_companions_if_deleted(). Until then the stream's
+/// file has a further name, through which a listing makes that call if this peer dies.
+class CompanionIntent : boost::noncopyable {
+ public:
+  /// Throws Errc::stream_deleted if the stream has lost its name.
+  explicit CompanionIntent(Log& stream);
+  ~CompanionIntent();
+
+ private:
+  Log& stream_;
+  std::string file_name_;
+};
 
 /// Like destroy_log_if(), to give the name to another key. The log's sleepers are woken only by the
 /// destructor, or they would make a new log there first. Dying leaves them to their next tick.

@@ -35,6 +35,18 @@ bool check_other_name(const Log& log) {
                                    ", so it has been renamed or copied; undo that");
 }
 
+// Ends the CompanionIntent of a peer that has died. Anyone may repeat this.
+void end_intent_if_abandoned(peers::Peer& peer, const std::string& file_name) {
+  if (peer.is_alive(format::peer_in_name(file_name))) return;
+  try {
+    if (const auto stream = map_log_file(peer, {FileKind::stream, &log::no_retention}, file_name))
+      destroy_companions_if_deleted(*stream);
+  } catch (const Error& error) {
+    if (os::is_callers_fault(error)) throw;  // If the file is at fault, no later peer can do more.
+  }
+  peer.directory().unlink(file_name);
+}
+
 }  // namespace
 
 OpenLog map_log_file(peers::Peer& peer, const Family& family, const std::string& file_name) {
@@ -100,6 +112,8 @@ std::vector<std::string> log_files(peers::Peer& peer) {
       files.push_back(std::move(name));
     } else if (role == Role::kept) {
       peer.do_housekeeping([&] { remove_if_not_kept(peer, name); });
+    } else if (role == Role::intent) {
+      peer.do_housekeeping([&] { end_intent_if_abandoned(peer, name); });
     } else if (role == Role::tombstone) {
       peer.do_housekeeping([&] { unlink_tombstone(peer.directory(), name); });
     } else if (role == Role::pending) {

@@ -2,6 +2,8 @@
 
 #include <charconv>
 
+#include "format/file_names.hpp"
+
 namespace shmq::format {
 namespace {
 
@@ -11,10 +13,8 @@ constexpr std::size_t tag_digits = 15;
 }  // namespace
 
 std::string Companions::prefix() const {
-  std::string name(companion_stem);
-  for (std::size_t digit = tag_digits; digit-- > 0;)
-    name += "0123456789abcdef"[tag() >> 4 * digit & 15];
-  return name;
+  const std::string digits = hexadecimal(tag());
+  return std::string(companion_stem).append(digits, digits.size() - tag_digits);
 }
 
 std::optional<Companions> Companions::named_in(std::string_view name) noexcept {

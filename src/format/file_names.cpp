@@ -17,6 +17,7 @@ constexpr std::string_view key_suffix = ".stream";
 constexpr std::string_view inbox_suffix = ".inbox";
 constexpr std::string_view pending_suffix = ".new";
 constexpr std::string_view kept_suffix = ".kept";
+constexpr std::string_view intent_suffix = ".intent";
 constexpr std::string_view tombstone_suffix = ".deleted";
 constexpr std::string_view table_prefix = "strings-";
 constexpr const char* doorbell_prefix = "doorbell-";
@@ -31,13 +32,20 @@ bool is_number(std::string_view text, std::string_view digits = "0123456789") {
   return !text.empty() && text.find_first_not_of(digits) == std::string_view::npos;
 }
 
+// A peer's ID and a random number.
+std::string fresh_stem(PeerId maker) { return hexadecimal(maker) + hexadecimal(os::random_word()); }
+
+bool is_fresh_stem(std::string_view stem) {
+  return stem.size() == 2 * word_digits && is_number(stem, "0123456789abcdef");
+}
+
+}  // namespace
+
 std::string hexadecimal(std::uint64_t word) {
   std::array<char, word_digits + 1> digits{};
   static_cast<void>(std::snprintf(digits.data(), digits.size(), "%016" PRIx64, word));
   return {digits.data(), word_digits};
 }
-
-}  // namespace
 
 Role role_of(std::string_view name) {
   const std::size_t dot = std::min(name.rfind('.'), name.size());
@@ -49,11 +57,9 @@ Role role_of(std::string_view name) {
   if (suffix == damaged_suffix && role_of(stem) != Role::foreign) return Role::damaged;
   if (suffix == tombstone_suffix && is_number(stem)) return Role::tombstone;
   if (suffix == kept_suffix && is_number(stem, "0123456789abcdef-")) return Role::kept;
-  if (name == old_pending_strings_name ||
-      (suffix == pending_suffix && stem.size() == 2 * word_digits &&
-       is_number(stem, "0123456789abcdef"))) {
+  if (suffix == intent_suffix && is_fresh_stem(stem)) return Role::intent;
+  if (name == old_pending_strings_name || (suffix == pending_suffix && is_fresh_stem(stem)))
     return Role::pending;
-  }
   const std::string_view doorbell = doorbell_prefix;
   if (name.starts_with(doorbell) && is_number(name.substr(doorbell.size()))) return Role::doorbell;
   if (name.starts_with(table_prefix) && name.size() > table_prefix.size() + word_digits &&
@@ -96,9 +102,9 @@ std::array<char, 24> doorbell_file_name(std::uint32_t doorbell) noexcept {
   return name;
 }
 
-std::string pending_file_name(PeerId maker) {
-  return (hexadecimal(maker) + hexadecimal(os::random_word())).append(pending_suffix);
-}
+std::string pending_file_name(PeerId maker) { return fresh_stem(maker).append(pending_suffix); }
+
+std::string intent_file_name(PeerId maker) { return fresh_stem(maker).append(intent_suffix); }
 
 std::string kept_file_name(PeerId saver, std::uint64_t file_identity) {
   return (hexadecimal(saver) + '-' + hexadecimal(file_identity)).append(kept_suffix);

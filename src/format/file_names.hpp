@@ -36,6 +36,7 @@ enum class Role : std::uint8_t {
   pending,    // A file that is being made, under a temporary name.
   tombstone,  // A deleted log that is about to be unlinked.
   kept,       // A further name of a log, for a snapshot that has yet to copy it.
+  intent,     // A further name of a stream, while a peer makes one of its companions.
   damaged,    // Set aside by a repair.
 };
 
@@ -43,8 +44,12 @@ Role role_of(std::string_view name);
 
 /// Whether the next process to list the store removes such a file once nobody needs it.
 constexpr bool is_temporary(Role role) noexcept {
-  return role == Role::pending || role == Role::tombstone || role == Role::kept;
+  return role == Role::pending || role == Role::tombstone || role == Role::kept ||
+         role == Role::intent;
 }
+
+/// Sixteen digits, in lower case.
+std::string hexadecimal(std::uint64_t word);
 
 /// Percent-encodes the log's name, and shortens a long one with a hash; the header holds the true
 /// name. A stream and a list of one name get the same file name. Throws Errc::too_large.
@@ -56,7 +61,8 @@ std::array<char, 24> doorbell_file_name(std::uint32_t doorbell) noexcept;
 /// A fresh temporary name that holds its maker's peer ID.
 std::string pending_file_name(PeerId maker);
 std::string kept_file_name(PeerId saver, std::uint64_t file_identity);
-/// The peer ID in a pending or kept name.
+std::string intent_file_name(PeerId maker);
+/// The peer ID in a pending or kept name, or in an intent's.
 PeerId peer_in_name(const std::string& name);
 
 /// For a table of strings, from the file identity of its root.

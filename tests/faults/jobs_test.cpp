@@ -1,6 +1,7 @@
 // Scheduling, order by key and retried dead letters at every point. They use a second stream,
 // "jobs", and say for themselves what must hold there.
 #include "faults/job_stream.hpp"
+#include "os/failure.hpp"
 
 namespace shmq::test {
 namespace {
@@ -122,6 +123,53 @@ TEST(EveryPoint, ReplaceAStreamWithASchedule) {
       [](const shmq::Keys& all_keys) { all_keys.set("jobs", "text", {.replace_any_type = true}); });
 }
 
+TEST(EveryPoint, ScheduleWhileTheStreamIsDeleted) {
+  try_every_point({
+      .set_up = [](World& w) { create_jobs_with_fixed_tag(w.store); },
+      .prepare = open_jobs,
+      .operation =
+          [](Actor& a) {
+            os::throws(Errc::stream_deleted, [&] {
+              a.other_stream->schedule({{"name", "v"}}, 1h);
+            });
+          },
+      .meanwhile = [](World& w) { w.store.destroy_stream("jobs"); },
+      .holds = [](World& w) { require(count_companions(w.store) == 0, "a companion is left"); },
+  });
+}
+
+// This takes two faults: a pause, in which the stream is deleted, and then a kill.
+TEST(Companions, OneThatADeadPeerMadeForADeletedStreamIsRemoved) {
+  if (const auto reason = why_tracing_is_impossible()) GTEST_SKIP() << *reason;
+  const ScratchDirectory scratch;
+  run_watched("two faults", scratch, [&] {
+    stay_on_this_processor();
+    const Store store = Store::open((scratch.path() / "s").native());
+    jobs_in(store);
+    const auto has_file = [&](const std::function<bool(const std::filesystem::path&)>& is_wanted) {
+      return std::any_of(std::filesystem::directory_iterator(store.path()), {}, is_wanted);
+    };
+    const auto is_being_made = [](const std::filesystem::path& file) {
+      return file.extension() == ".new" && std::filesystem::hard_link_count(file) == 1;
+    };
+    const auto is_companion = [](const std::filesystem::path& file) {
+      return file.filename().native().starts_with("shmq.");
+    };
+    const auto schedule = [&] {
+      const Stream jobs = jobs_in(Store::open(store.path().native()));
+      traced([&] { jobs.schedule({{"name", "v"}}, 1h); });
+    };
+    Tracee victim(schedule, {});
+    victim.record([&] { return has_file(is_being_made); });
+    store.destroy_stream("jobs");
+    victim.record([&] { return has_file(is_companion); });
+    victim.kill();
+    require(has_file(is_companion), "the victim has made no companion");
+    require(store.stream_names().empty(), "a companion is left");
+    require(files_in(store.path()) == std::vector<std::string>{"store"}, "a file is left");
+  });
+}
+
 // Its handler notes each entry's name in the stream "done". It stops after an entry whose name is
 // in `last`.
 void work_in_order(const Store& store, const char* name, std::string_view last) {
@@ -195,6 +243,21 @@ TEST(EveryPoint, RetryDeadLetters) {
             require(letters_in(w.store).list().empty(), "a letter is left");
             require(added_to_companion(w.store, ":retry:g") == 2, "a letter is lost or repeated");
           },
+  });
+}
+
+TEST(EveryPoint, RetryDeadLettersWhileTheGroupIsDestroyed) {
+  std::optional<DeadLetters> letters;  // The victim's.
+  try_every_point({
+      .set_up = bury_two,
+      .prepare = [&](Actor& a) { letters.emplace(job_group(a.store)); },
+      .operation =
+          [&](Actor& /*a*/) {
+            os::throws(Errc::stream_deleted,
+                       [&] { os::throws(Errc::no_such_group, [&] { letters->retry(); }); });
+          },
+      .meanwhile = [](World& w) { jobs_in(w.store).destroy_group("g"); },
+      .holds = [](World& w) { require(count_companions(w.store) == 0, "a companion is left"); },
   });
 }
 
