@@ -35,7 +35,7 @@ struct OpenLogs {
 };
 
 struct StoreState {
-  StoreState(std::filesystem::path path, const os::Access& access) : peer(std::move(path), access) {
+  StoreState(const std::filesystem::path& path, const os::Access& access) : peer(path, access) {
     peer.free_history = [this](std::uint64_t bytes) {
       return catalog::free_history(peer, keys::key_logs(), bytes);
     };

@@ -35,8 +35,8 @@ class Pages {
   // For an extent of this size, of which `bytes` are allocated.
   void check_extent(std::uint64_t offset, std::uint64_t size, std::uint64_t bytes) {
     if (offset < sizeof(StreamFront) || offset % page_bytes != 0 || bytes > size ||
-        offset > format::zone_end(format::zone_count - 1) - size) {
-      log_.fail_corrupt("an extent lies outside the file");
+        offset > format::max_file_bytes - size) {
+      log_.fail_corrupt(format::extent_outside_file);
     }
     extents_end_ = std::max(extents_end_, format::round_up(offset + size, page_bytes));
   }

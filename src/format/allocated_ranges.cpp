@@ -17,7 +17,7 @@ T copied(const Shared<T>& word) noexcept {
 template <class T>
 std::vector<T> read_items(const os::File& file, std::uint64_t offset, std::size_t count = 1) {
   std::vector<T> items(count);
-  if (offset < zone_end(zone_count - 1)) {
+  if (offset < max_file_bytes) {
     file.read_at(offset, std::as_writable_bytes(std::span(items)));
   }
   return items;

@@ -73,10 +73,8 @@ Role role_of(std::string_view name) {
 }
 
 std::string log_file_name(FileKind kind, std::string_view name) {
-  if (name.size() > limits::stream_name_bytes) {
-    os::fail(Errc::too_large, "a key's name may have " + std::to_string(limits::stream_name_bytes) +
-                                  " bytes, not " + std::to_string(name.size()) + "; shorten it");
-  }
+  if (name.size() > limits::stream_name_bytes)
+    os::fail_too_long("a key's name", name.size(), limits::stream_name_bytes);
   std::string encoded;
   for (const char& byte : name) {
     const bool misleads = encoded.empty() && (byte == '.' || byte == '-');

@@ -1,8 +1,9 @@
-// The name of a group or a consumer, which can be read while its entry is being reused.
+// Names in shared words, which can be read while their entry is being reused.
 #pragma once
 
 #include <algorithm>
 #include <cstring>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -18,21 +19,31 @@ inline std::uint64_t name_word_at(std::string_view name, std::size_t offset) noe
   return word;
 }
 
-/// SYNC(name): a reader that sees any word of a newer name also sees that the entry has changed.
-inline void write_name(SharedName& shared, std::string_view name) noexcept {
-  shared.size.store(name.size(), release);
+/// The caller has checked that `words` has room for the name.
+inline void store_name(std::span<Shared<std::uint64_t>> words, std::string_view name) noexcept {
   for (std::size_t offset = 0; offset < name.size(); offset += name_word_bytes) {
-    shared.words[offset / name_word_bytes].store(name_word_at(name, offset), release);
+    words[offset / name_word_bytes].store(name_word_at(name, offset), release);
   }
 }
 
-inline std::string read_name(const SharedName& shared) {
-  std::string name(std::min(shared.size.load(acquire), sizeof shared.words), '\0');
+/// A size beyond `words` is cut to fit.
+inline std::string load_name(std::span<const Shared<std::uint64_t>> words, std::uint64_t size) {
+  std::string name(std::min(size, words.size_bytes()), '\0');
   for (std::size_t offset = 0; offset < name.size(); offset += name_word_bytes) {
-    const std::uint64_t word = shared.words[offset / name_word_bytes].load(acquire);
+    const std::uint64_t word = words[offset / name_word_bytes].load(acquire);
     std::memcpy(name.data() + offset, &word, std::min(name_word_bytes, name.size() - offset));
   }
   return name;
+}
+
+/// SYNC(name): a reader that sees any word of a newer name also sees that the entry has changed.
+inline void write_name(SharedName& shared, std::string_view name) noexcept {
+  shared.size.store(name.size(), release);
+  store_name(shared.words, name);
+}
+
+inline std::string read_name(const SharedName& shared) {
+  return load_name(shared.words, shared.size.load(acquire));
 }
 
 inline bool has_name(const SharedName& shared, std::string_view name) noexcept {

@@ -108,6 +108,18 @@ SHMQ_ASSERT_LAYOUT(StoreFile, 0x81000, (peers, 64), (doorbell_limit, 72), (ticke
                    (failures, 224), (key_events, 256), (next_deadline, 264), (cut, 272),
                    (durability, 384), (keys, 448), (doorbells, 4096));
 
+/// The part of the store file that has pages, if it has this many doorbells.
+constexpr std::uint64_t store_file_bytes(std::uint32_t doorbells) noexcept {
+  return offsetof(StoreFile, doorbells) + doorbells * sizeof(Doorbell);
+}
+
+[[nodiscard]] constexpr Fault check_doorbell_limit(std::uint32_t limit,
+                                                   std::uint64_t file_size) noexcept {
+  const bool is_sound = limit >= first_doorbells && limit <= limits::sleepers_per_store &&
+                        file_size >= store_file_bytes(limit);
+  return is_sound ? nullptr : "it is shorter than its doorbells";
+}
+
 /// Pages after the doorbells that nobody reads or writes: see Peer::keep_reserve().
 inline constexpr std::uint64_t reserve_offset = 0x90000;
 inline constexpr std::uint64_t reserve_bytes = 4 * page_bytes;

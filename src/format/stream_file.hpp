@@ -281,6 +281,7 @@ inline constexpr unsigned zone_count = 10;
 constexpr std::uint64_t zone_end(unsigned zone) noexcept {
   return std::uint64_t{16} << 20 << (2 * zone);
 }
+inline constexpr std::uint64_t max_file_bytes = zone_end(zone_count - 1);
 constexpr std::uint64_t zone_start(unsigned zone) noexcept {
   return zone == 0 ? 0 : zone_end(zone - 1);
 }

@@ -19,7 +19,7 @@ void begin_claims(const View& group, Member& member) {
 }
 
 bool can_revive(const log::Segment& segment, std::uint32_t index) {
-  return log::is_present(segment, index) && log::is_live(segment.log(), segment.ref());
+  return log::is_present(segment, index) && segment.is_live();
 }
 
 DeliveryState claimed_state(DeliveryState delivery, const ClaimOptions& options,

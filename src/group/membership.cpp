@@ -111,8 +111,7 @@ bool is_alive(const View& group, std::uint64_t high) {
 // Makes this peer the holder, if `displace` allows. Returns false if the consumer is not live.
 bool hold(const View& group, const Member& member, Displace displace) {
   format::SharedPair& word = group.entry_of(member.owner).word;
-  const std::uint64_t ours =
-      group.log().peer().id() | (member.is_worker ? format::held_by_worker : 0);
+  const std::uint64_t ours = holder_word(group, member);
   for (;;) {
     const format::Pair seen = word.load();  // SYNC(consumer)
     if (seen.low != group.entry_word(ConsumerState::live, member.owner)) return false;

@@ -38,13 +38,17 @@ Id last_delivered(const View& group) {
   return std::max(last_id, format::to_id(group.block().delivered[cursor.epoch & 1].load()));
 }
 
+std::uint64_t read_offset(const View& group, format::Epoch epoch) noexcept {
+  // SYNC(cursor): stored before the epoch began.
+  const std::uint64_t offset = group.block().read_offset[epoch & 1].load(relaxed);
+  return offset != format::no_read_offset ? offset
+                                          : group.log().header().added_offset.load(relaxed);
+}
+
 std::uint64_t entries_read(const View& group) {
   const Cursor cursor = group.cursor();
-  // SYNC(cursor): stored before the epoch began.
-  const std::uint64_t offset = group.block().read_offset[cursor.epoch & 1].load(relaxed);
-  return next_to_deliver(group, cursor) + (offset != format::no_read_offset
-                                               ? offset
-                                               : group.log().header().added_offset.load(relaxed));
+  const std::uint64_t offset = read_offset(group, cursor.epoch);
+  return next_to_deliver(group, cursor) + offset;
 }
 
 bool is_fresh(const View& group) {

@@ -10,6 +10,8 @@ namespace shmq::group {
 
 Id last_delivered(const View& group);
 std::uint64_t entries_read(const View& group);
+/// What turns a position of this epoch's cursor into a count of entries read.
+std::uint64_t read_offset(const View& group, format::Epoch epoch) noexcept;
 /// As GroupInfo::is_fresh.
 bool is_fresh(const View& group);
 std::uint64_t lag(const View& group);

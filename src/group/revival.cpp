@@ -37,7 +37,7 @@ bool revive(const View& group, const log::Segment& segment, std::uint32_t index,
   // No cursor ever has the epoch that was skipped, so a later delivery overrides this stamp.
   desired.epoch = begin_epoch(group) - 1;
   static_cast<void>(group.cursor());
-  if (!log::is_live(group.log(), segment.ref())) return false;
+  if (!segment.is_live()) return false;
   // As in a claim, a deletion of the consumer that this misses will set the state back.
   if (member != nullptr && !stay_joined(group, *member, Displace::the_dead)) return false;
   desired.status = DeliveryStatus::pending;

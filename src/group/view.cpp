@@ -42,9 +42,8 @@ void View::fail_destroyed() const {
 }
 
 void check_name(const char* kind, std::string_view name, std::size_t limit) {
-  if (name.size() <= limit) return;
-  os::fail(Errc::too_large, std::string("a ") + kind + "'s name may have " + std::to_string(limit) +
-                                " bytes, not " + std::to_string(name.size()) + "; shorten it");
+  if (name.size() > limit)
+    os::fail_too_long(std::string("a ") + kind + "'s name", name.size(), limit);
 }
 
 }  // namespace shmq::group

@@ -2,7 +2,6 @@
 // a request.
 #pragma once
 
-#include <charconv>
 #include <optional>
 #include <vector>
 
@@ -37,16 +36,6 @@ inline std::optional<std::string_view> first_field(const Entry& entry, std::stri
   if (entry.is_raw()) return std::nullopt;
   const Entry::Iterator first = entry.begin();
   return first != Entry::end() && first->name == name ? std::optional(first->value) : std::nullopt;
-}
-
-/// Takes a decimal number, and one space if that follows, off the front of `text`.
-inline std::optional<std::uint64_t> take_number(std::string_view& text) noexcept {
-  std::uint64_t number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc()) return std::nullopt;
-  text.remove_prefix(static_cast<std::size_t>(end - text.data()));
-  if (text.starts_with(' ')) text.remove_prefix(1);
-  return number;
 }
 
 }  // namespace shmq::jobs

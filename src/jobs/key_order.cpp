@@ -21,8 +21,7 @@ void KeyOrder::extend_to(Position limit) {
   scan.set_range(indexed_, limit);
   while (const auto found = scan.next()) {
     const log::Segment& segment = scan.ledger().segment();
-    const log::Record record = scan.record(*found);
-    if (const auto key = key_of(format::entry_of(record, segment.body(record)))) {
+    if (const auto key = key_of(entry_at(segment, found->index))) {
       queues_[*key].push_back({segment.ref(), scan.position(*found)});
     }
     indexed_ = scan.position(*found) + 1;
@@ -60,8 +59,7 @@ bool KeyOrder::is_first(Key key, const group::LastDelivery& read) {
       const auto index = static_cast<std::uint32_t>(other - segment.first());
       if (!ledger.pending(index)) {
         note_finished(other);
-      } else if (const log::Record record = segment.record_at(index);
-                 key_of(format::entry_of(record, segment.body(record))) == key) {
+      } else if (key_of(entry_at(segment, index)) == key) {
         return false;
       }
     }

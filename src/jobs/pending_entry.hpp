@@ -26,6 +26,12 @@ auto at_location(const group::View& group, log::Pin& pin, Location location, Vis
   return visit(ledger, static_cast<std::uint32_t>(location.position - segment->first()));
 }
 
+/// The committed entry with this index in a pinned segment.
+inline Entry entry_at(const log::Segment& segment, std::uint32_t index) {
+  const log::Record record = segment.record_at(index);
+  return format::entry_of(record, segment.body(record));
+}
+
 /// Empty if the entry is not pending.
 inline std::optional<DeliveryState> pending_state(const group::View& group, Location location) {
   log::Pin pin(group.log());

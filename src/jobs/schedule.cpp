@@ -1,5 +1,7 @@
 #include "jobs/schedule.hpp"
 
+#include <charconv>
+
 #include "format/companions.hpp"
 #include "format/fields.hpp"
 #include "group/acknowledger.hpp"
@@ -21,13 +23,10 @@ format::Owner leaving(const group::View& schedule) { return schedule.unowned(Why
 std::optional<std::uint64_t> time_of(const Entry& entry) {
   auto text = first_field(entry, format::due_field);
   if (!text) text = first_field(entry, format::raw_due_field);
-  const auto due_ms = text ? take_number(*text) : std::nullopt;
-  return due_ms ? std::optional(std::min(*due_ms, format::parked_ms - 1)) : std::nullopt;
-}
-
-Entry entry_at(const log::Segment& segment, std::uint32_t index) {
-  const log::Record record = segment.record_at(index);
-  return format::entry_of(record, segment.body(record));
+  std::uint64_t due_ms = 0;
+  if (!text || std::from_chars(text->data(), text->data() + text->size(), due_ms).ec != std::errc())
+    return std::nullopt;
+  return std::min(due_ms, format::parked_ms - 1);
 }
 
 // A hint counts from this long before its segment's last ID. Earlier times make it zero.

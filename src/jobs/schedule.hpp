@@ -2,11 +2,9 @@
 //
 // The add to the companion commits the scheduling. The entry's delivery state in the companion's
 // one group then goes through these steps, each by a CAS that any peer may make:
-//  1. Read, by a consumer that all peers share. Until the next step its time is only in its first
-//  field.
+//  1. Read, by a consumer that all peers share. Its time is still only in its first field.
 //  2. Waiting: unowned as "deferred", with its time. timetable.hpp finds what is due.
-//  3. Leaving: unowned as "failed". A cancellation acknowledges the entry, but only before this
-//  step.
+//  3. Leaving: unowned as "failed". Until now, a cancellation may acknowledge the entry.
 //  4. Acknowledged, by the move to its stream: see move.hpp.
 // A peer that dies leaves the entry at one of those steps, and the next delivery pass goes on from
 // there.

@@ -37,7 +37,7 @@ struct Popper {
   const State state = help_finish(log);
   if (state.removed() != place.position) return {};
   pin.move_to(segment.ref().sequence);
-  if (!log::is_live(log, segment.ref())) return {};
+  if (!segment.is_live()) return {};
   const format::Link link = segment.link(place.link).load(seq_cst);  // SYNC(commit)
   if (!format::is_record(link)) return {};
 

@@ -1,9 +1,8 @@
 #include "list/link.hpp"
 
-#include <cstring>
-
 #include "catalog/rename.hpp"
 #include "durability/sync_policy.hpp"
+#include "format/name.hpp"
 #include "list/scan.hpp"
 #include "log/sync.hpp"
 #include "os/failure.hpp"
@@ -68,7 +67,7 @@ std::span<MoveIntent> move_intents(Log& log) {
   if (limit == 0) return {};
   const std::uint64_t offset = header_of(log).move_intents.load(seq_cst);
   if (limit > format::max_moves || offset % page_bytes != 0)
-    log.fail_corrupt("a table has an impossible size");
+    log.fail_corrupt(format::impossible_table_size);
   return {reinterpret_cast<MoveIntent*>(log.at(offset, limit * sizeof(MoveIntent))), limit};
 }
 
@@ -77,12 +76,7 @@ catalog::OpenLog open_other(const Log& log, const MoveIntent& move_intent) {
   const std::uint64_t size = move_intent.name_size.load(acquire);
   if (size > limits::stream_name_bytes) log.fail_corrupt("a name is too long");
   if (file == 0) return nullptr;
-  std::string name(format::round_up(size, 8), '\0');
-  for (std::size_t at = 0; at < name.size(); at += 8) {
-    const std::uint64_t word = move_intent.name[at / 8].load(acquire);
-    std::memcpy(name.data() + at, &word, 8);
-  }
-  name.resize(size);
+  const std::string name = format::load_name(move_intent.name, size);
   auto other = catalog::open_log(log.peer(), lists_like(log), name);
   if (other && other->header().identity.file == file) return other;
   return catalog::open_renamed(log.peer(), lists_like(log), file);

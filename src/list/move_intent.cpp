@@ -1,7 +1,6 @@
 #include "list/move_intent.hpp"
 
-#include <cstring>
-
+#include "format/name.hpp"
 #include "list/helping.hpp"
 #include "os/failure.hpp"
 
@@ -31,11 +30,7 @@ void write_name(MoveIntent& intent, const Log& other) {
   const std::string& name = other.name();
   intent.file.store(0, relaxed);
   intent.name_size.store(name.size(), release);  // SYNC(move): all three releases.
-  for (std::size_t at = 0; at < name.size(); at += 8) {
-    std::uint64_t word = 0;
-    std::memcpy(&word, name.data() + at, std::min<std::size_t>(8, name.size() - at));
-    intent.name[at / 8].store(word, release);
-  }
+  format::store_name(intent.name, name);
   intent.file.store(file, release);
 }
 

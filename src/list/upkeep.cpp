@@ -40,9 +40,6 @@ class Elements final : public log::Retention {
     }
     return held <= most;
   }
-  [[nodiscard]] std::string explain(const log::Segment& /*segment*/) const override {
-    return "its elements have not been popped; pop them";
-  }
   void recover(Log& log, log::RecoveryCause /*cause*/) const override { list::recover(log); }
   void before_destruction(Log& log) const override { finish_arrivals(log); }
 };

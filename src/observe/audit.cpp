@@ -35,7 +35,7 @@ void check_extents(const LogFile& log) {
   const auto add = [&](std::uint64_t offset, std::uint64_t size) {
     if (offset == 0) return;
     require(offset >= sizeof(StreamFront) && offset % page_bytes == 0 &&
-                offset < format::zone_end(format::zone_count - 1) &&
+                offset < format::max_file_bytes &&
                 offset + size <= format::zone_end(format::zone_of(offset)),
             format::extent_outside_file);
     extents.emplace_back(offset, offset + size);
@@ -74,7 +74,7 @@ void check_extents(const LogFile& log) {
   require(std::ranges::adjacent_find(extents, overlap) == extents.end(),
           "two of its extents overlap");
   const auto end = log.read<std::uint64_t>(offsetof(StreamHeader, extents_end));
-  require(end % page_bytes == 0 && end <= format::zone_end(format::zone_count - 1) &&
+  require(end % page_bytes == 0 && end <= format::max_file_bytes &&
               (extents.empty() || extents.back().second <= end),
           "its extents end at an impossible place");
 }

@@ -8,6 +8,7 @@
 #include "observe/strings.hpp"
 #include "os/cgroup.hpp"
 #include "os/clock.hpp"
+#include "os/directory.hpp"
 #include "os/failure.hpp"
 
 namespace shmq::observe {
@@ -167,11 +168,7 @@ class Checker {
   void check_store_file() {
     const format::StoreFile* const front = observed_.front();
     if (front == nullptr || observed_.awaits_recovery()) return;
-    const std::uint32_t limit = peek(front->doorbell_limit);
-    if (limit < format::first_doorbells || limit > limits::sleepers_per_store ||
-        store_->size < offsetof(format::StoreFile, doorbells) + limit * sizeof(format::Doorbell)) {
-      throw Damage{"it is shorter than its doorbells"};
-    }
+    require_sound(format::check_doorbell_limit(peek(front->doorbell_limit), store_->size));
     require(!observed_.is_on_disk() || peek(front->durability.session) != 0, "it has no session");
     require(peek(front->peers) < format::PeerNumber::max, "its count of peers is impossible");
   }
@@ -295,7 +292,7 @@ class Checker {
   void check_surroundings() {
     const os::FileStatus directory = folder_.file().status();
     const unsigned mode = store_ ? store_->mode & DEFFILEMODE : S_IRUSR | S_IWUSR;
-    const unsigned needed = mode | (mode & (S_IRUSR | S_IRGRP | S_IROTH)) >> 2;
+    const unsigned needed = os::directory_mode(mode) & ACCESSPERMS;
     if ((mode & S_IWUSR) == 0 || (directory.mode & needed) != needed) {
       add(Severity::fault,
           "the directory's mode " + octal(directory.mode) + " and the files' " + octal(mode) +

@@ -47,8 +47,7 @@ Span span_of(const Slot& slot, std::uint32_t index) {
   if (span.ref.sequence == 0) throw Damage{format::impossible_segment_size};
   span.offset = extent.offset;
   span.extent_bytes = extent.size;
-  require(span.offset >= sizeof(format::StreamFront) &&
-              span.offset < format::zone_end(format::zone_count - 1),
+  require(span.offset >= sizeof(format::StreamFront) && span.offset < format::max_file_bytes,
           format::extent_outside_file);
   return span;
 }

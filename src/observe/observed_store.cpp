@@ -81,9 +81,8 @@ void ObservedStore::refresh() {
                "the file \"store\" is missing from " + os::quote(folder_.path().native()));
     }
     file_.emplace(std::move(*file)).keep();
-    format::check_identity(
-        *file_, FileKind::store,
-        offsetof(StoreFile, doorbells) + format::first_doorbells * sizeof(format::Doorbell));
+    format::check_identity(*file_, FileKind::store,
+                           format::store_file_bytes(format::first_doorbells));
     front_.emplace(*file_, 0);
   } catch (const Error& error) {
     store_error_ = error;

@@ -49,29 +49,6 @@ std::string describe(unsigned owner, unsigned group, unsigned mode) {
   fail_system(error, action, path);
 }
 
-File open_directory(const std::filesystem::path& path) {
-  const bool is_new = ::mkdir(path.c_str(), S_IRWXU) == 0;
-  if (!is_new && errno != EEXIST) {
-    if (errno == ENOENT) {
-      fail(std::errc::no_such_file_or_directory,
-           "cannot create the store " + quote(path.native()) +
-               ": its parent directory does not exist; create that first");
-    }
-    const std::filesystem::path parent = path.parent_path() / "";
-    fail_on(errno, "create a store in", AT_FDCWD, parent.c_str(), parent);
-  }
-  const int descriptor = open_at(AT_FDCWD, path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
-  if (descriptor < 0) fail_on(errno, "open", AT_FDCWD, path.c_str(), path);
-  File directory(descriptor, path);
-  if (const char* const objection = file_system_of(directory).objection) {
-    if (is_new) ::rmdir(path.c_str());
-    fail_unsupported(quote(path.native()) + ' ' + objection);
-  }
-  directory.keep();
-  directory.lock_against_cleaners();
-  return directory;
-}
-
 unsigned look_up_group(const std::string& name) {
   unsigned number = 0;
   const char* const end = name.data() + name.size();
@@ -120,6 +97,11 @@ Access access_for(const StoreOptions& options) {
   return access;
 }
 
+Access access_of(const FileStatus& status) noexcept {
+  const unsigned mode = status.mode & DEFFILEMODE;
+  return {mode, (mode & S_IRWXG) != 0 ? std::optional(status.group) : std::nullopt};
+}
+
 void apply_access(const File& file, const Access& access) {
   if (access.group && file.status().group != *access.group &&
       ::fchown(file.descriptor(), static_cast<uid_t>(-1), *access.group) != 0) {
@@ -130,24 +112,56 @@ void apply_access(const File& file, const Access& access) {
     fail_system(errno, "set the mode of", file.path());
 }
 
-Directory::Directory(std::filesystem::path path, const Access& access)
-    : path_(std::move(path)),
+struct Directory::Opened {
+  File file;
+  FileSystem file_system;
+};
+
+Directory::Opened Directory::open_or_create(const std::filesystem::path& path) {
+  const bool is_new = ::mkdir(path.c_str(), S_IRWXU) == 0;
+  if (!is_new && errno != EEXIST) {
+    if (errno == ENOENT) {
+      fail(std::errc::no_such_file_or_directory,
+           "cannot create the store " + quote(path.native()) +
+               ": its parent directory does not exist; create that first");
+    }
+    const std::filesystem::path parent = path.parent_path() / "";
+    fail_on(errno, "create a store in", AT_FDCWD, parent.c_str(), parent);
+  }
+  const int descriptor = open_at(AT_FDCWD, path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+  if (descriptor < 0) fail_on(errno, "open", AT_FDCWD, path.c_str(), path);
+  File directory(descriptor, path);
+  const FileSystem file_system = file_system_of(directory);
+  if (file_system.objection != nullptr) {
+    if (is_new) ::rmdir(path.c_str());
+    fail_unsupported(quote(path.native()) + ' ' + file_system.objection);
+  }
+  directory.keep();
+  directory.lock_against_cleaners();
+  return {std::move(directory), file_system};
+}
+
+Directory::Directory(const std::filesystem::path& path, const Access& access)
+    : Directory(open_or_create(path), access) {}
+
+Directory::Directory(Opened opened, const Access& access)
+    : path_(opened.file.path()),
       mode_(access.mode),
-      file_(open_directory(path_)),
-      file_system_(file_system_of(file_)) {
-  check_owner(file_);
+      file_(std::move(opened.file)),
+      file_system_(opened.file_system) {
+  const FileStatus status = file_.status();
+  check_owner(file_, status);
   // Done while the directory is empty and not just after mkdir, so that the next opener finishes
   // for a creator that died in between.
   const bool shared = access.group || (access.mode & (group_access | other_access)) != 0;
-  if (shared && file_.status().owner == ::geteuid() && names().empty()) {
+  if (shared && status.owner == ::geteuid() && names().empty()) {
     apply_access(file_, {directory_mode(access.mode), access.group});
   }
 }
 
 // Whoever owns a store's files can read and forge its entries, so another user's count only if the
 // caller declared the store shared with a group that really links the two.
-void Directory::check_owner(const File& file) const {
-  const FileStatus status = file.status();
+void Directory::check_owner(const File& file, const FileStatus& status) const {
   if (status.owner == ::geteuid() || status.owner == 0) return;
   if ((mode_ & other_access) != 0) return;
   const bool in_group =
@@ -180,8 +194,9 @@ std::optional<File> Directory::open(const std::string& name) const {
     fail_on(errno, "open", file_.descriptor(), name.c_str(), path);
   }
   File file(descriptor, path);
-  check_owner(file);
-  if (!S_ISREG(file.status().mode)) fail_on(ENXIO, "open", descriptor, "", path);
+  const FileStatus status = file.status();
+  check_owner(file, status);
+  if (!S_ISREG(status.mode)) fail_on(ENXIO, "open", descriptor, "", path);
   if (!file_system_.is_in_memory) file.read_at_random();
   return file;
 }

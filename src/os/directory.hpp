@@ -26,6 +26,9 @@ struct Access {
 /// Checks the options and looks the group up.
 Access access_for(const StoreOptions& options);
 
+/// For a new file that is to be like this one. The group counts only if it has any rights.
+Access access_of(const FileStatus& status) noexcept;
+
 /// The directory that a store's name stands for. Throws Errc::invalid_argument.
 std::filesystem::path store_path(std::string_view name);
 
@@ -39,7 +42,7 @@ void apply_access(const File& file, const Access& access);
 class Directory {
  public:
   /// Opens the directory, creating it if absent. Refuses another user's unless `access` shares it.
-  Directory(std::filesystem::path path, const Access& access);
+  Directory(const std::filesystem::path& path, const Access& access);
 
   [[nodiscard]] const std::filesystem::path& path() const noexcept { return path_; }
   [[nodiscard]] const File& file() const noexcept { return file_; }
@@ -74,7 +77,11 @@ class Directory {
   [[noreturn]] void fail_change(int error, const char* action) const;
 
  private:
-  void check_owner(const File& file) const;
+  struct Opened;
+
+  Directory(Opened opened, const Access& access);
+  static Opened open_or_create(const std::filesystem::path& path);
+  void check_owner(const File& file, const FileStatus& status) const;
 
   std::filesystem::path path_;
   unsigned mode_;

@@ -62,6 +62,11 @@ void fail(std::errc code, const std::string& message) {
   throw Error(std::make_error_code(code), message);
 }
 
+void fail_too_long(std::string_view subject, std::size_t size, std::size_t limit) {
+  fail(Errc::too_large, std::string(subject) + " may have " + std::to_string(limit) +
+                            " bytes, not " + std::to_string(size) + "; shorten it");
+}
+
 void fail_unsupported(const std::string& cause) {
   fail(Errc::unsupported, cause + "; put the store on tmpfs, ext4, XFS or Btrfs");
 }

@@ -11,6 +11,9 @@ namespace shmq::os {
 [[noreturn]] void fail(Errc code, const std::string& message);
 [[noreturn]] void fail(std::errc code, const std::string& message);
 
+/// Throws Errc::too_large. `subject` is such as "a key's name".
+[[noreturn]] void fail_too_long(std::string_view subject, std::size_t size, std::size_t limit);
+
 /// Throws Errc::unsupported, and names the file systems that would do.
 [[noreturn]] void fail_unsupported(const std::string& cause);
 

@@ -10,12 +10,9 @@
 namespace shmq::peers {
 namespace {
 
+using format::store_file_bytes;
 using format::store_file_name;
 using format::StoreFile;
-
-constexpr std::uint64_t size_with(std::uint32_t doorbells) {
-  return offsetof(StoreFile, doorbells) + doorbells * sizeof(format::Doorbell);
-}
 
 os::File open_or_create(const os::Directory& directory, const os::Access& access) {
   for (;;) {
@@ -27,7 +24,7 @@ os::File open_or_create(const os::Directory& directory, const os::Access& access
     PendingFile pending(directory, format::dead_peer, nullptr);
     const os::File fresh = directory.create(pending.name(), access);
     os::punch(fresh, 0, os::page_size());  // Fails now if the file system cannot punch.
-    os::preallocate(fresh, 0, size_with(format::first_doorbells));
+    os::preallocate(fresh, 0, store_file_bytes(format::first_doorbells));
     const os::Mapping mapping(fresh, 0, sizeof(StoreFile));
     auto& shared = *reinterpret_cast<StoreFile*>(mapping.data());
     shared.identity = format::make_identity(FileKind::store, os::random_word());
@@ -41,12 +38,10 @@ os::File open_or_create(const os::Directory& directory, const os::Access& access
 // Older builds would not keep the newer words up to date, so this shuts them out. The commit is the
 // write of the version, which is all that changes.
 void raise_version(const os::Directory& directory, const os::File& file) {
-  const auto is_current = [&] {
-    return format::check_identity(file, FileKind::store, 0).version == format::version;
-  };
-  if (is_current()) return;
-  // Peers of this build attach only once the version has risen.
-  if (file.is_locked_from(format::lowest_peer) && !is_current()) {
+  // Peers of this build attach only once the version has risen, so the version is read second.
+  const bool is_in_use = file.is_locked_from(format::lowest_peer);
+  if (format::check_identity(file, FileKind::store, 0).version == format::version) return;
+  if (is_in_use) {
     os::fail(Errc::version_mismatch,
              directory.label() +
                  " is in use by an older version of shmq; stop those processes, and this one will "
@@ -58,15 +53,16 @@ void raise_version(const os::Directory& directory, const os::File& file) {
 
 }  // namespace
 
-Peer::Peer(std::filesystem::path path, const os::Access& access)
-    : directory_(std::move(path), access),
+Peer::Peer(const std::filesystem::path& path, const os::Access& access)
+    : directory_(path, access),
       file_(open_or_create(directory_, access)),
       store_id_(
-          format::check_identity(file_, FileKind::store, size_with(format::first_doorbells)).store),
+          format::check_identity(file_, FileKind::store, store_file_bytes(format::first_doorbells))
+              .store),
       first_page_(file_, 0, offsetof(StoreFile, doorbells)),
       mapping_(file_, 0, sizeof(StoreFile), os::Mapping::Start::guarded) {
   if (!guard_if_nearly_full()) restore_allocation();
-  raise_version(directory_, file_);
+  if (shared().identity.version != format::version) raise_version(directory_, file_);
   if (directory_.file_system().is_in_memory) {
     // The store may be a copy from a disk. Its checksums lapse, and are made again if it goes back.
     if (shared().durability.boot.load(relaxed) != 0) shared().durability.boot.store(0, relaxed);
@@ -81,7 +77,7 @@ Peer::Peer(std::filesystem::path path, const os::Access& access)
 void Peer::restore_allocation() const {
   os::restore_allocation(file_, [this] {
     const std::uint32_t limit = shared().doorbell_limit.load(seq_cst);  // SYNC(limit)
-    return std::vector<os::ByteRange>{{0, size_with(limit)}};
+    return std::vector<os::ByteRange>{{0, store_file_bytes(limit)}};
   });
 }
 
@@ -171,11 +167,7 @@ bool Peer::is_alive(PeerId id) const {
   return is(id) || (format::is_possible_peer(id) && file_.is_locked(id));
 }
 
-os::Access Peer::access() const {
-  const os::FileStatus status = file_.status();
-  const unsigned mode = status.mode & DEFFILEMODE;
-  return {mode, (mode & S_IRWXG) != 0 ? std::optional(status.group) : std::nullopt};
-}
+os::Access Peer::access() const { return os::access_of(file_.status()); }
 
 void Peer::fail_removed() const {
   os::fail(Errc::removed, directory_.label() +
@@ -187,10 +179,8 @@ std::uint32_t Peer::doorbell_limit() {
   // SYNC(limit): pairs with the raise in add_doorbells().
   const std::uint32_t limit = shared().doorbell_limit.load(seq_cst);
   if (limit != checked_doorbells_.load(relaxed)) {  // Caches a fact about the file.
-    if (limit < format::first_doorbells || limit > limits::sleepers_per_store ||
-        file_.status().size < size_with(limit)) {
-      format::fail_corrupt(file_.path(), FileKind::store, "it is shorter than its doorbells");
-    }
+    if (const format::Fault fault = format::check_doorbell_limit(limit, file_.status().size))
+      format::fail_corrupt(file_.path(), FileKind::store, fault);
     checked_doorbells_.store(limit, relaxed);
   }
   return limit;
@@ -198,7 +188,7 @@ std::uint32_t Peer::doorbell_limit() {
 
 void Peer::add_doorbells(std::uint32_t seen) {
   const auto preallocate = [this](std::uint32_t count) {
-    with_space([&] { os::preallocate(file_, 0, size_with(count)); });
+    with_space([&] { os::preallocate(file_, 0, store_file_bytes(count)); });
   };
   if (!format::grow_table(shared().doorbell_limit, seen, limits::sleepers_per_store, preallocate)) {
     os::fail(Errc::limit_reached,

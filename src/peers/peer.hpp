@@ -36,7 +36,7 @@ class Peer {
  public:
   /// Opens the store, creating it if absent. The commit point of creation is the naming of the
   /// store file; dying before it leaves at most a directory and a PendingFile.
-  Peer(std::filesystem::path path, const os::Access& access);
+  Peer(const std::filesystem::path& path, const os::Access& access);
 
   /// In a forked child the first call attaches afresh, as does the first after the lock was lost.
   [[gnu::always_inline]] PeerId id() {

@@ -39,8 +39,8 @@ class ReadySet {
 
   /// From now on each ring also rings this ticket, unless it is blank.
   void forward_to(Ticket ticket) const noexcept {
-    doorbell_.forward.store(ticket.encode(), seq_cst);
-  }  // SYNC(ready set)
+    doorbell_.forward.store(ticket.encode(), seq_cst);  // SYNC(ready set)
+  }
 
   /// Empties the set. Visits each member below `members` that has been rung, and perhaps others.
   template <class Visit>

@@ -68,11 +68,8 @@ std::optional<std::string> read_records(const Registry& registry, SubscriberRef 
 }  // namespace
 
 void check_name_size(std::string_view name) {
-  if (name.size() > limits::channel_bytes) {
-    os::fail(Errc::too_large, "a channel or pattern may have " +
-                                  std::to_string(limits::channel_bytes) + " bytes, not " +
-                                  std::to_string(name.size()) + "; shorten it");
-  }
+  if (name.size() > limits::channel_bytes)
+    os::fail_too_long("a channel or pattern", name.size(), limits::channel_bytes);
 }
 
 Journal::Journal(const Registry& registry, SubscriberRef ref) : registry_(registry), ref_(ref) {

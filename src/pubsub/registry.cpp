@@ -131,8 +131,7 @@ void Registry::add_slots(std::uint32_t seen) {
     peer_.with_space([&] { os::preallocate(reopen(), 0, size_with(count)); });
   };
   if (!format::grow_table(shared_->limit, seen, limits::subscribers_per_store, preallocate)) {
-    os::fail(Errc::limit_reached, "the store " + os::quote(peer_.directory().path().native()) +
-                                      " has " + std::to_string(seen) +
+    os::fail(Errc::limit_reached, peer_.directory().label() + " has " + std::to_string(seen) +
                                       " subscribers, which is the limit; let one subscriber take "
                                       "several channels");
   }

@@ -48,8 +48,8 @@ std::unique_ptr<os::ByteLock> take_loader_lock(const os::Directory& store) {
       os::ByteLock::try_take(store, format::store_file_name, status->inode, format::loader_byte)
           .lock;
   if (!lock) {
-    os::fail(Errc::in_use, "another snapshot is being loaded into the store " +
-                               os::quote(store.path().native()) + "; wait for it");
+    os::fail(Errc::in_use,
+             "another snapshot is being loaded into " + store.label() + "; wait for it");
   }
   return lock;
 }

@@ -48,8 +48,9 @@ void set_file_access(const os::Folder& folder, const std::string& name, const os
 }
 
 os::Access access_like(const os::FileStatus& status) {
-  const unsigned mode = (status.mode & DEFFILEMODE) | S_IRUSR | S_IWUSR;
-  return {mode, (mode & S_IRWXG) != 0 ? std::optional(status.group) : std::nullopt};
+  os::Access access = os::access_of(status);
+  access.mode |= S_IRUSR | S_IWUSR;
+  return access;
 }
 
 class Repairer {

@@ -14,9 +14,7 @@ constexpr std::uint64_t rows_per_read = 1U << 10;
 
 // The result is valid only if the group is still in the cursor's epoch afterwards.
 GroupSurvey take_place(const group::View& view, const format::Cursor& cursor, Id last_delivered) {
-  // SYNC(cursor): stored before the epoch began.
-  std::uint64_t offset = view.block().read_offset[cursor.epoch & 1].load(relaxed);
-  if (offset == format::no_read_offset) offset = view.log().header().added_offset.load(relaxed);
+  const std::uint64_t offset = group::read_offset(view, cursor.epoch);
   return {.index = view.index(),
           .incarnation = view.incarnation(),
           .cursor = cursor,
