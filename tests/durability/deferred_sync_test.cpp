@@ -2,6 +2,7 @@
 #include <thread>
 
 #include "durability/fixture.hpp"
+#include "faults/scenario.hpp"
 
 namespace shmq::test {
 namespace {
@@ -150,6 +151,51 @@ TEST_F(DeferredSyncTest, AWorkerSyncsItsLastAckBeforeItWaits) {
     const std::jthread running([&](const std::stop_token& stop) { worker.run(stop); });
     EXPECT_TRUE(eventually([&] { return syncs[0] > by_handler; }));
   }
+}
+
+/// Writes to a stream, a list and a string, and gives `finish` the sync that is then owed.
+void write_deferred(const std::filesystem::path& path, std::uint64_t key,
+                    const std::function<void(const std::function<void()>&)>& finish) {
+  const Store store = Store::open(path.native());
+  DeferredSync deferred(store);
+  deferred.run([&] {
+    add_keyed(store.stream("s"), key);
+    store.list("l").push(Side::right, std::to_string(key));
+    store.keys().set("k", std::to_string(key));
+  });
+  finish([&] { deferred.sync(); });
+}
+
+void require_written(const std::filesystem::path& path) {
+  const Store store = Store::open(path.native());
+  require(keys(store.stream("s").range()) == run_of(0, 3), "an entry is lost");
+  require(store.list("l").length() == 3, "an element is lost");
+  require(store.keys().get("k") == "2", "a string is lost");
+}
+
+TEST(EveryPoint, DeferredSync) {
+  using Path = std::filesystem::path;
+  const auto lose_power = [](const Path& path) {
+    write_deferred(path, 0, [](const auto& sync) { sync(); });
+    std::mt19937_64 random(choose_seed());
+    return Disk(path).lose_power(random);
+  };
+  const auto victim = [](const Path& path) { write_deferred(path, 1, traced); };
+  // The victim's sync began before these writes, so it must not be taken for theirs.
+  const auto rival = [](const Path& path) {
+    Disk watched(path);
+    write_deferred(path, 2, [&](const auto& sync) {
+      sync();
+      watched.look();
+      std::mt19937_64 random(choose_seed());
+      watched.lose_power(random).write_to(path.parent_path() / "image");
+    });
+  };
+  const auto holds = [](const Path& path, bool /*victim_died*/) {
+    require_written(path);
+    require_written(path.parent_path() / "image");
+  };
+  try_every_point_on_disk({lose_power, victim, rival, holds, /*rival_may_wait=*/false});
 }
 
 }  // namespace

@@ -295,7 +295,7 @@ TEST(EveryPoint, RecoverStrings) {
     require(keys.get("count") == (victim_died ? "1" : "2"), "an increment is lost");
     require(keys.type("s") == KeyType::stream, "the older key has won");
   };
-  try_every_point_of_recovery({keys_to_recover, victim, rival, holds});
+  try_every_point_on_disk({keys_to_recover, victim, rival, holds});
 }
 
 }  // namespace

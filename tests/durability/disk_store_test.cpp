@@ -371,7 +371,7 @@ TEST(EveryPoint, RecoverAfterPowerLoss) {
         std::ranges::count_if(newest, [](const Entry& one) { return !one.is_raw(); });
     require(added == (victim_died ? 1 : 2), "an add is lost");
   };
-  try_every_point_of_recovery({image_to_recover, victim, use_recovered, holds});
+  try_every_point_on_disk({image_to_recover, victim, use_recovered, holds});
 }
 
 }  // namespace

@@ -4,12 +4,12 @@
 
 namespace shmq::test {
 
-void try_every_point_of_recovery(const RecoveryScenario& scenario) {
+void try_every_point_on_disk(const DiskScenario& scenario) {
   if (const auto reason = why_tracing_is_impossible()) GTEST_SKIP() << *reason;
   const PretendDisk disk;
   const ScratchDirectory scratch;
   const std::filesystem::path path = scratch.path() / "s";
-  run_watched("recovery", scratch, [&] {
+  run_watched("disk", scratch, [&] {
     stay_on_this_processor();
     const Image image = scenario.lose_power(path);
     const auto play_victim = [&] {
@@ -29,8 +29,9 @@ void try_every_point_of_recovery(const RecoveryScenario& scenario) {
           victim.run_to(trace, point);
           Child rival([&] { scenario.rival(path); });
           if (dies) victim.kill();
+          require(scenario.rival_may_wait || rival.succeeds(), "the rival failed");
           require(dies || victim.finishes(), "the victim failed after it was resumed");
-          require(rival.succeeds(), "the rival failed");
+          require(!scenario.rival_may_wait || rival.succeeds(), "the rival failed");
           scenario.holds(path, dies);
         } catch (const std::exception& error) {
           throw std::runtime_error(title_of(fault, trace, point) + ": " + error.what());

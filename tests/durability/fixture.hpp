@@ -32,17 +32,19 @@ class DiskFixture : public ::testing::Test {
 };
 
 /// Each part is given the store's path.
-struct RecoveryScenario {
+struct DiskScenario {
   using Path = std::filesystem::path;
 
   std::function<Image(const Path&)> lose_power;
-  std::function<void(const Path&)> victim;  ///< Opens the store within traced(), and then writes.
+  std::function<void(const Path&)> victim;  ///< Opens the store, and calls traced().
   std::function<void(const Path&)> rival;
   std::function<void(const Path&, bool victim_died)> holds;
+  /// As it does for a recovery. If not, it must finish while the victim is paused.
+  bool rival_may_wait = true;
 };
 
-/// Kills and pauses a recovery at every point. A rival that starts meanwhile waits for it, or takes
-/// over. Neither may undo the other's write.
-void try_every_point_of_recovery(const RecoveryScenario& scenario);
+/// After the power loss, kills and pauses the victim at every point, and starts the rival there.
+/// Neither may undo the other's write.
+void try_every_point_on_disk(const DiskScenario& scenario);
 
 }  // namespace shmq::test

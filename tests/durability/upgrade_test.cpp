@@ -42,7 +42,7 @@ TEST(EveryPoint, UpgradeStrings) {
             "an increment is lost");
     require_whole(path);
   };
-  try_every_point_of_recovery({unpack, victim, rival, holds});
+  try_every_point_on_disk({unpack, victim, rival, holds});
 }
 
 using UpgradeTest = DiskFixture;
