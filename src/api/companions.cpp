@@ -5,6 +5,7 @@
 #include "catalog/settings.hpp"
 #include "group/administration.hpp"
 #include "group/pending_scan.hpp"
+#include "jobs/companions.hpp"
 #include "log/settings.hpp"
 #include "log/trim.hpp"
 
@@ -78,26 +79,10 @@ Companion ensure_retries(const GroupState& of) {
   if (!found) {
     const Companions companions = catalog::announce_companion(*of.stream->log, Companions::retries);
     found = create_companion(*of.stream, companions.retry_name(of.name), format::retry_group);
-    destroy_stray_retries(*of.stream->log, of.name);
+    jobs::destroy_stray_retries(*of.stream->log, of.name);
     of.view.check();
   }
   return with_capacity_of(*of.stream, std::move(found));
-}
-
-void destroy_retries(const group::View& group, std::string_view name) {
-  const Companions companions = catalog::companions_of(group.log());
-  if (!companions.may_have(Companions::retries)) return;
-  catalog::destroy_companion(group.log(), companions.retry_name(name),
-                             [&group] { return group.exists(); });
-}
-
-void destroy_stray_retries(Log& stream, std::string_view group) noexcept {
-  const Companions companions = catalog::companions_of(stream);
-  if (!companions.may_have(Companions::retries)) return;
-  stream.peer().after_commit([&] {
-    catalog::destroy_companion(stream, companions.retry_name(group),
-                               [&] { return !group::find_group(stream, group); });
-  });
 }
 
 void trim_finished(const GroupState& companion) {

@@ -1,12 +1,12 @@
 #include <shmq/stream.hpp>
 
-#include "api/companions.hpp"
 #include "api/source.hpp"
 #include "catalog/settings.hpp"
 #include "dedup/tokens.hpp"
 #include "durability/sync_policy.hpp"
 #include "group/administration.hpp"
 #include "group/removal.hpp"
+#include "jobs/companions.hpp"
 #include "keys/timers.hpp"
 #include "log/recycler.hpp"
 #include "log/settings.hpp"
@@ -168,11 +168,11 @@ std::optional<Group> Stream::find_group(std::string_view name) const {
 bool Stream::destroy_group(std::string_view name) const {
   // First, so that dying in between leaves no retried letter to a later group of this name.
   if (const auto view = group::find_group(usable(*state_), name))
-    detail::destroy_retries(*view, name);
+    jobs::destroy_retries(*view, name);
   const bool destroyed =
       write_to(*state_, [&](Log& log) { return group::destroy_group(log, name); });
   if (!destroyed) return false;
-  detail::destroy_stray_retries(*state_->log, name);
+  jobs::destroy_stray_retries(*state_->log, name);
   state_->emit("xgroup-destroy");
   return true;
 }
