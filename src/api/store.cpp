@@ -100,8 +100,7 @@ bool Store::destroy_stream(std::string_view name) const {
     stream = detail::find_log(state_, FileKind::stream, name);
     return stream && keys::remove_log(state_->keyspace, *stream->log);
   } catch (const Error& error) {
-    // Opening needs free space if it has to finish a rename or a recovery.
-    if (!keys::is_damage(error) && (stream || error.code() != Errc::no_space)) throw;
+    if (stream ? !keys::is_damage(error) : !keys::bars_opening(error)) throw;
     return catalog::remove_log_file(state_->peer, FileKind::stream, name);
   }
 }

@@ -255,8 +255,7 @@ bool remove(Keyspace& keyspace, std::string_view name) {
     if (!is_string) log = catalog::open_log(keyspace.peer, key_logs(), name);
     if (log && remove_log(keyspace, *log)) return true;
   } catch (const Error& error) {
-    // Opening takes room if it has to finish a rename or a recovery.
-    if (!is_damage(error) && (log || error.code() != Errc::no_space)) throw;
+    if (log ? !is_damage(error) : !bars_opening(error)) throw;
     // It may be the strings that are damaged, and then this throws again.
     static_cast<void>(FoundString(keyspace, name));
     if (catalog::remove_log_file(keyspace.peer, FileKind::stream, name)) return true;

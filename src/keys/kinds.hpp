@@ -20,6 +20,12 @@ inline bool is_damage(const Error& error) noexcept {
   return error.code() == Errc::corrupt || error.code() == Errc::foreign_file;
 }
 
+/// Whether a file that is to be removed must go unopened, after this error in opening it. That
+/// takes room if it has to finish a rename, a recovery or an upgrade.
+inline bool bars_opening(const Error& error) noexcept {
+  return is_damage(error) || error.code() == Errc::no_space;
+}
+
 [[noreturn]] void fail_wrong_type(std::string_view name, FileKind found, FileKind wanted);
 
 }  // namespace shmq::keys

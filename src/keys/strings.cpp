@@ -78,8 +78,7 @@ void Strings::clear() {
   try {
     if (Root* const found = root()) drop_tables(*found);
   } catch (const Error& error) {
-    // Opening takes room if it has to finish a recovery or an upgrade.
-    if (!is_damage(error) && error.code() != Errc::no_space) throw;
+    if (!bars_opening(error)) throw;
     std::unique_ptr<os::ByteLock> lock;  // Against a recovery or an upgrade.
     if (const auto file = peer_.directory().open(format::strings_file_name)) {
       const os::Inode inode = file->status().inode;
