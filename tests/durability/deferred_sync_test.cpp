@@ -175,19 +175,18 @@ void require_written(const std::filesystem::path& path) {
 
 TEST(EveryPoint, DeferredSync) {
   using Path = std::filesystem::path;
-  const auto lose_power = [](const Path& path) {
+  std::mt19937_64 random(choose_seed());
+  const auto lose_power = [&](const Path& path) {
     write_deferred(path, 0, [](const auto& sync) { sync(); });
-    std::mt19937_64 random(choose_seed());
     return Disk(path).lose_power(random);
   };
   const auto victim = [](const Path& path) { write_deferred(path, 1, traced); };
   // The victim's sync began before these writes, so it must not be taken for theirs.
-  const auto rival = [](const Path& path) {
+  const auto rival = [&](const Path& path) {
     Disk watched(path);
     write_deferred(path, 2, [&](const auto& sync) {
       sync();
       watched.look();
-      std::mt19937_64 random(choose_seed());
       watched.lose_power(random).write_to(path.parent_path() / "image");
     });
   };
