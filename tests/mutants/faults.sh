@@ -42,6 +42,10 @@ mutant copy_between_seal_and_link list/push.cpp \
   'ListSteps.AMoveNoLongerReadsItsElementOnceItHasSealedASegmentForIt' 'after the seal' \
   'if (!fresh) return false;' 'if (!fresh) return false; value_ = element.bytes;'
 
+mutant make_a_companion_unannounced api/companions.cpp \
+  Companions.OneThatADeadPeerMadeForADeletedStreamIsRemoved 'a companion is left' \
+  'const catalog::CompanionIntent intent(*of.log);' ''
+
 mutant add_with_an_idle_pin log/pin.hpp EveryPoint.ProducerAddsInItsSpare \
   'torn|damaged|corrupt|lost' $'clear_idle_mark();\n    return true;' 'return true;' api/add.cpp
 
