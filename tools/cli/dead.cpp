@@ -87,10 +87,7 @@ std::string letter_line(const Entry& letter, console::Format format) {
                      inspect::shown(letter["dead.deliveries"]) + ": " +
                      inspect::in_quotes(letter["dead.error"]) + ')';
   for (auto field = std::next(letter.begin(), envelope_fields); field != Entry::end(); ++field) {
-    line.append(" ")
-        .append(inspect::shown(field->name))
-        .append("=")
-        .append(inspect::shown(field->value));
+    inspect::append_field(line, field->name, field->value);
   }
   return line += '\n';
 }

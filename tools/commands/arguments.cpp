@@ -1,7 +1,11 @@
 #include "commands/arguments.hpp"
 
 #include <algorithm>
+#include <cctype>
+#include <cerrno>
 #include <charconv>
+#include <cmath>
+#include <cstdlib>
 #include <optional>
 #include <utility>
 
@@ -59,6 +63,17 @@ std::int64_t parse_integer(std::string_view text, std::string_view complaint) {
 
 std::uint64_t parse_count(std::string_view text) {
   return static_cast<std::uint64_t>(std::max<std::int64_t>(parse_integer(text), 0));
+}
+
+std::optional<long double> parse_float(std::string_view text) {
+  const std::string terminated(text);
+  char* end = nullptr;
+  errno = 0;
+  const long double value = std::strtold(terminated.c_str(), &end);
+  const bool is_whole = !text.empty() && end == terminated.c_str() + text.size() &&
+                        std::isspace(static_cast<unsigned char>(text[0])) == 0;
+  const bool is_lost = errno == ERANGE && (std::isinf(value) || value == 0);
+  return is_whole && !is_lost && !std::isnan(value) ? std::optional(value) : std::nullopt;
 }
 
 Id parse_id(std::string_view text, std::uint64_t missing_seq) {

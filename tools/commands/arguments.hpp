@@ -7,6 +7,7 @@
 #include <exception>
 #include <initializer_list>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -89,6 +90,8 @@ std::int64_t parse_integer(
     std::string_view complaint = "ERR value is not an integer or out of range");
 /// As parse_integer(), but a negative number counts as zero.
 std::uint64_t parse_count(std::string_view text);
+/// Empty unless all of the text is one number, which may be infinite.
+std::optional<long double> parse_float(std::string_view text);
 
 /// `<ms>-<seq>`, or a bare `<ms>` with `missing_seq`.
 Id parse_id(std::string_view text, std::uint64_t missing_seq = 0);

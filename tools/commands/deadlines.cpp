@@ -58,10 +58,9 @@ Reply report_expiry(Call& call, TimeUnit unit, bool is_absolute) {
 
 milliseconds parse_time(std::string_view text, TimeUnit unit, bool is_absolute,
                         std::string_view command) {
-  const auto now = std::chrono::floor<milliseconds>(std::chrono::system_clock::now());
   std::int64_t time = 0;
   if (__builtin_mul_overflow(parse_integer(text), static_cast<std::int64_t>(unit), &time) ||
-      (!is_absolute && milliseconds(time) > shmq::Deadline::max() - now)) {
+      (!is_absolute && milliseconds(time) > Deadline::max() - time_now())) {
     refuse_expire_time(command);
   }
   return milliseconds(time);
@@ -69,6 +68,16 @@ milliseconds parse_time(std::string_view text, TimeUnit unit, bool is_absolute,
 
 void refuse_expire_time(std::string_view command) {
   throw Refusal{"ERR invalid expire time in '", command, "' command"};
+}
+
+Duration block_for(long double timeout_ms) {
+  if (timeout_ms < 0) throw Refusal{"ERR timeout is negative"};
+  if (timeout_ms > static_cast<long double>((Time::max() - time_now()).count())) {
+    throw Refusal{"ERR timeout is out of range"};
+  }
+  const milliseconds block(static_cast<std::int64_t>(timeout_ms));
+  const bool endless = block.count() == 0 || block > std::chrono::floor<milliseconds>(forever);
+  return endless ? forever : Duration(block);
 }
 
 Reply expire(Call& call) { return set_expiry(call, TimeUnit::seconds, false, "expire"); }

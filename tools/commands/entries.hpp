@@ -1,7 +1,6 @@
 // Copying entries out of a stream into replies.
 #pragma once
 
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 
@@ -30,10 +29,6 @@ void spend_on(const Entry& entry, ReplyBudget& budget);
 /// A count that has stopped rising shows as the one at which Redis's stop.
 inline Integer deliveries_reply(std::uint32_t deliveries) {
   return deliveries == Entry::max_deliveries ? INT64_MAX : deliveries;
-}
-
-inline Time time_now() {
-  return std::chrono::floor<std::chrono::milliseconds>(std::chrono::system_clock::now());
 }
 
 /// The entries of a range. It leaves out those added meanwhile, so writers cannot keep it going.

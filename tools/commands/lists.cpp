@@ -1,12 +1,9 @@
 // The list commands.
 #include <algorithm>
-#include <cctype>
-#include <cerrno>
-#include <chrono>
 #include <cmath>
-#include <cstdlib>
 #include <vector>
 
+#include "commands/deadlines.hpp"
 #include "commands/handlers.hpp"
 #include "commands/keyspace.hpp"
 
@@ -15,26 +12,10 @@ namespace {
 
 // Fractional seconds, rounded up to the millisecond. Zero is for ever.
 Duration parse_timeout(std::string_view word) {
-  using std::chrono::milliseconds;
   if (word == "0") return forever;
-  const std::string text(word);
-  char* end = nullptr;
-  errno = 0;
-  const long double seconds = std::strtold(text.c_str(), &end);
-  if (text.empty() || std::isspace(static_cast<unsigned char>(text[0])) != 0 ||
-      end != text.c_str() + text.size() || std::isnan(seconds) ||
-      (errno == ERANGE && (std::isinf(seconds) || seconds == 0))) {
-    throw Refusal{"ERR timeout is not a float or out of range"};
-  }
-  const long double ms = std::ceil(seconds * 1000);
-  if (ms < 0) throw Refusal{"ERR timeout is negative"};
-  const auto now = std::chrono::system_clock::now().time_since_epoch();
-  if (ms > static_cast<long double>(INT64_MAX - std::chrono::floor<milliseconds>(now).count())) {
-    throw Refusal{"ERR timeout is out of range"};
-  }
-  const milliseconds block(static_cast<std::int64_t>(ms));
-  const bool endless = block.count() == 0 || block > std::chrono::floor<milliseconds>(forever);
-  return endless ? forever : Duration(block);
+  const std::optional<long double> seconds = parse_float(word);
+  if (!seconds) throw Refusal{"ERR timeout is not a float or out of range"};
+  return block_for(std::ceil(*seconds * 1000));
 }
 
 Side take_side(Arguments& args) {
@@ -105,14 +86,13 @@ Reply pop_first(Call& call, Words keys, Duration block, Take take) {
     *call.suspension = Suspension{Suspension::Kind::list, keys, block};
     return NullArray{};
   }
-  const auto start = std::chrono::steady_clock::now();
+  const Countdown countdown(block);
   std::vector<std::shared_ptr<List>> lists;
   Selector selector;
   for (const std::string_view key : keys) selector.add(*lists.emplace_back(call.keys.list(key)));
   for (;;) {
-    const Duration spent = std::chrono::steady_clock::now() - start;
-    if (spent >= block || call.stop.stop_requested()) return NullArray{};
-    selector.wait({.block = block == forever ? forever : block - spent, .stop = call.stop});
+    if (countdown.is_over() || call.stop.stop_requested()) return NullArray{};
+    selector.wait({.block = countdown.left(), .stop = call.stop});
     for (const auto& list : lists) {
       if (auto taken = take(*list)) return array_of(list->name(), *std::move(taken));
     }

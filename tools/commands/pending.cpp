@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "commands/deadlines.hpp"
 #include "commands/entries.hpp"
 #include "commands/handlers.hpp"
 #include "commands/lookups.hpp"

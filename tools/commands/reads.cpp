@@ -6,6 +6,7 @@
 #include <thread>
 #include <vector>
 
+#include "commands/deadlines.hpp"
 #include "commands/entries.hpp"
 #include "commands/handlers.hpp"
 #include "commands/keyspace.hpp"
@@ -25,21 +26,6 @@ Duration claim_poll(Duration last_look) {
   return std::clamp<Duration>(rest_per_look * last_look, milliseconds(10), milliseconds(1000));
 }
 
-class Deadline {
- public:
-  explicit Deadline(Duration block) : block_(block) {}
-
-  [[nodiscard]] Duration left() const {
-    if (block_ == forever) return forever;
-    return std::max(block_ - (std::chrono::steady_clock::now() - start_), Duration::zero());
-  }
-  [[nodiscard]] bool passed() const { return left() == Duration::zero(); }
-
- private:
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-  Duration block_;
-};
-
 enum class Via : std::uint8_t { reader, group };
 
 struct ReadRequest {
@@ -54,14 +40,8 @@ struct ReadRequest {
 };
 
 Duration parse_block(std::string_view text) {
-  const milliseconds block(parse_integer(text, "ERR timeout is not an integer or out of range"));
-  if (block < milliseconds::zero()) throw Refusal{"ERR timeout is negative"};
-  const auto now = std::chrono::system_clock::now().time_since_epoch();
-  if (block > milliseconds::max() - std::chrono::floor<milliseconds>(now)) {
-    throw Refusal{"ERR timeout is out of range"};
-  }
-  const bool endless = block.count() == 0 || block > std::chrono::floor<milliseconds>(forever);
-  return endless ? forever : Duration(block);
+  return block_for(static_cast<long double>(
+      parse_integer(text, "ERR timeout is not an integer or out of range")));
 }
 
 bool take_group_option(Arguments& args, Via via, std::string_view option, std::size_t values) {
@@ -160,7 +140,7 @@ Entries read_cursor(Call& call, Cursor& cursor) {
 }
 
 // Returns when a stream has grown, gone or appeared, or when the wait is over.
-void await_change(Call& call, const std::vector<Cursor>& cursors, const Deadline& deadline) {
+void await_change(Call& call, const std::vector<Cursor>& cursors, const Countdown& countdown) {
   Selector selector;
   std::vector<Reader> readers;
   std::vector<std::string_view> missing;
@@ -176,8 +156,8 @@ void await_change(Call& call, const std::vector<Cursor>& cursors, const Deadline
   const auto appeared = [&](std::string_view key) {
     return stream_if_any(call.keys, key).has_value();
   };
-  while (!deadline.passed() && !call.stop.stop_requested()) {
-    const Duration block = std::min(slice, deadline.left());
+  while (!countdown.is_over() && !call.stop.stop_requested()) {
+    const Duration block = std::min(slice, countdown.left());
     if (readers.empty()) {
       std::this_thread::sleep_for(block);
     } else if (!selector.wait({.block = block, .stop = call.stop, .spin = {}}).empty()) {
@@ -289,7 +269,7 @@ Reply xread(Call& call) {
   for (std::size_t i = 0; i < request.keys.size(); ++i) {
     cursors.push_back(resolve(call.keys, request.keys[i], request.ids[i], request.count));
   }
-  const Deadline deadline(request.block);
+  const Countdown countdown(request.block);
   while (true) {
     Array streams;
     for (Cursor& cursor : cursors) {
@@ -297,14 +277,14 @@ Reply xread(Call& call) {
       if (!entries.empty()) add_stream(streams, cursor.key, std::move(entries));
     }
     if (!streams.empty()) return PairMap{std::move(streams)};
-    if (deadline.passed() || call.stop.stop_requested()) return NullArray{};
+    if (countdown.is_over() || call.stop.stop_requested()) return NullArray{};
     if (call.suspension != nullptr) {
       Suspension& wait = call.suspension->emplace(
           Suspension{Suspension::Kind::stream, request.keys, request.block});
       for (const Cursor& cursor : cursors) wait.after.push_back(cursor.after);
       return NullArray{};
     }
-    unless_gone([&] { await_change(call, cursors, deadline); });
+    unless_gone([&] { await_change(call, cursors, countdown); });
   }
 }
 
@@ -319,12 +299,12 @@ Reply xreadgroup(Call& call) {
     claims = claims && !sources.back().history;
     sources.back().claims = claims;
   }
-  const Deadline deadline(request.block);
+  const Countdown countdown(request.block);
   while (true) {
     const auto began = std::chrono::steady_clock::now();
     Array streams = deliver_all(sources, request, call.budget);
     if (!streams.empty()) return PairMap{std::move(streams)};
-    if (deadline.passed() || call.stop.stop_requested()) return NullArray{};
+    if (countdown.is_over() || call.stop.stop_requested()) return NullArray{};
     const Duration slice =
         request.claim ? claim_poll(std::chrono::steady_clock::now() - began) : forever;
     if (call.suspension != nullptr) {
@@ -339,7 +319,7 @@ Reply xreadgroup(Call& call) {
     unless_gone([&] {
       Selector selector;
       for (const Source& source : sources) selector.add(source.open->consumer(request.consumer));
-      selector.wait({.block = std::min(slice, deadline.left()), .stop = call.stop});
+      selector.wait({.block = std::min(slice, countdown.left()), .stop = call.stop});
     });
   }
 }

@@ -1,6 +1,4 @@
 // Strings and counters.
-#include <cerrno>
-#include <cmath>
 #include <limits>
 
 #include "commands/deadlines.hpp"
@@ -15,7 +13,7 @@ void set_lifetime(SetOptions& options, std::string_view text, TimeUnit unit, boo
   if (parse_integer(text) <= 0) refuse_expire_time(command);
   const std::chrono::milliseconds time = parse_time(text, unit, is_absolute, command);
   if (is_absolute) {
-    options.deadline = shmq::Deadline(time);
+    options.deadline = Deadline(time);
   } else {
     options.ttl = time;
   }
@@ -82,17 +80,6 @@ bool set_pairs(Call& call, SetIf only_if, std::string_view command) {
   return call.keys.store().keys().set_all(strings, {.only_if = only_if, .replace_any_type = true});
 }
 
-std::optional<long double> parse_float(std::string_view text) {
-  const std::string terminated(text);
-  char* end = nullptr;
-  errno = 0;
-  const long double value = std::strtold(terminated.c_str(), &end);
-  const bool is_whole = !text.empty() && end == terminated.c_str() + text.size() &&
-                        std::isspace(static_cast<unsigned char>(text[0])) == 0;
-  const bool is_lost = errno == ERANGE && (std::isinf(value) || value == 0);
-  return is_whole && !is_lost && !std::isnan(value) ? std::optional(value) : std::nullopt;
-}
-
 }  // namespace
 
 Reply set(Call& call) {
@@ -136,9 +123,7 @@ Reply getex(Call& call) {
   if (!keys.view(key)) return NullBulk{};
   SetOptions options;
   lifetime.apply(options);
-  using std::chrono::milliseconds;
-  if (options.ttl)
-    options.deadline = floor<milliseconds>(shmq::Deadline::clock::now()) + *options.ttl;
+  if (options.ttl) options.deadline = time_now() + *options.ttl;
   return bulk_or_null(keys.get_and_expire(key, options.deadline));
 }
 
@@ -152,7 +137,7 @@ Reply delex(Call& call) {
   if (type == KeyType::none) return Integer{0};
   if (type != KeyType::string)
     throw Refusal{"ERR Key should be of string type if conditions are specified"};
-  SetOptions options{.deadline = shmq::Deadline()};
+  SetOptions options{.deadline = Deadline()};
   if (!take_comparison(call.args, options))
     throw Refusal{"ERR Invalid condition. Use IFEQ, IFNE, IFDEQ, or IFDNE"};
   const Exchange removal = keys.exchange(key, "", options);

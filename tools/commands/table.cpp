@@ -11,8 +11,6 @@
 namespace shmq::commands {
 namespace {
 
-constexpr std::size_t many = SIZE_MAX;
-
 Reply help_for(std::string_view name) {
   Array lines;
   for (const Command& command : command_table()) {

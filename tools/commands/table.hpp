@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>
@@ -10,6 +11,9 @@
 #include "commands/call.hpp"
 
 namespace shmq::commands {
+
+/// For a command that takes any number of arguments.
+inline constexpr std::size_t many = SIZE_MAX;
 
 struct Command {
   std::string_view name;

@@ -35,10 +35,10 @@ Role role_of(const Command& command) {
     return Role::feeds;
   }
   const bool reads = is_among(
-      command, {"LPOS",       "TIME",        "GETRANGE", "XLEN",   "XRANGE", "XREVRANGE", "XREAD",
-                "XINFO",      "XPENDING",    "LLEN",     "LINDEX", "LRANGE", "GET",       "MGET",
-                "STRLEN",     "TTL",         "PTTL",     "EXISTS", "TYPE",   "KEYS",      "SCAN",
-                "EXPIRETIME", "PEXPIRETIME", "DBSIZE",   "PING",   "PUBSUB", "CONFIG"});
+      command, {"LPOS",        "TIME",   "XLEN",   "XRANGE", "XREVRANGE", "XREAD", "XINFO",
+                "XPENDING",    "LLEN",   "LINDEX", "LRANGE", "GET",       "MGET",  "STRLEN",
+                "TTL",         "PTTL",   "EXISTS", "TYPE",   "KEYS",      "SCAN",  "EXPIRETIME",
+                "PEXPIRETIME", "DBSIZE", "PING",   "PUBSUB", "CONFIG"});
   return reads ? Role::reads : Role::writes;
 }
 

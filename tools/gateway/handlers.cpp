@@ -8,7 +8,7 @@
 namespace shmq::gateway {
 namespace {
 
-constexpr std::size_t many = SIZE_MAX;
+using commands::many;
 
 Reply usages_of(const Client& client, std::string_view name) {
   commands::Array lines;

@@ -1,6 +1,7 @@
 // `shmq ls` and `shmq inspect`.
 #include <array>
 
+#include "commands/deadlines.hpp"
 #include "commands/entries.hpp"
 #include "inspect/common.hpp"
 

@@ -71,8 +71,7 @@ std::string json_line(const Entry& entry) {
 
 std::string text_line(const Entry& entry) {
   std::string line = to_string(entry.id());
-  for (const Field& field : entry)
-    line.append(" ").append(shown(field.name)).append("=").append(shown(field.value));
+  for (const Field& field : entry) append_field(line, field.name, field.value);
   return line += '\n';
 }
 

@@ -93,6 +93,10 @@ std::string shown(std::string_view bytes) {
   return text;
 }
 
+void append_field(std::string& line, std::string_view name, std::string_view value) {
+  line.append(" ").append(shown(name)).append("=").append(shown(value));
+}
+
 std::size_t width_of(std::string_view text) {
   std::size_t width = 0;
   while (!text.empty()) width += columns_of(take_character(text));

@@ -24,6 +24,8 @@ std::string escaped(std::string_view bytes, bool unicode);
 std::string in_quotes(std::string_view bytes);
 /// As in_quotes(), but without the quotes if the text is one plain word.
 std::string shown(std::string_view bytes);
+/// Appends ` name=value`, each of them as shown().
+void append_field(std::string& line, std::string_view name, std::string_view value);
 
 /// The terminal columns that escaped text takes.
 std::size_t width_of(std::string_view text);

@@ -4,7 +4,7 @@
 #include <array>
 #include <set>
 
-#include "commands/entries.hpp"
+#include "commands/deadlines.hpp"
 #include "inspect/text.hpp"
 
 namespace shmq::inspect {
