@@ -122,6 +122,8 @@ struct ScheduleTicket {
 class SHMQ_API Stream {
  public:
   [[nodiscard]] const std::string& name() const noexcept;
+  /// False once calls throw Errc::stream_deleted. Unlike a read, it adds no scheduled entries.
+  [[nodiscard]] bool exists() const;
 
   /// Adds an entry, which every reader can see once this returns. Blocks up to `options.block` for
   /// room. Throws Errc::full, too_large, id_too_small, ids_exhausted, conflict, no_space or pinned;

@@ -74,6 +74,11 @@ const std::string& Stream::name() const noexcept { return state_->log->name(); }
 
 std::uint64_t Stream::length() const { return log::length_from(up_to_date(*state_), 0); }
 
+bool Stream::exists() const {
+  // Only the tail tells of a deletion whose maker has died just after its commit.
+  return !os::throws(Errc::stream_deleted, [this] { log::tail_position(usable(*state_)); });
+}
+
 Id Stream::last_id() const { return log::last_id(up_to_date(*state_)); }
 
 TokenInfo Stream::token_info() const { return dedup::token_info(usable(*state_)); }

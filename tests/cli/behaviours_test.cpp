@@ -397,6 +397,20 @@ TEST_F(Behaviour, ExpiryAndFlushingFailABlockedGroupRead) {
   }
 }
 
+TEST_F(Behaviour, OnlyACommandThatNeedsAWholeBacklogOfScheduledEntriesWaitsForIt) {
+  expect({{"XGROUP CREATE s g $ MKSTREAM", ok}, {"XLEN s", "0"}});
+  const Stream stream = Store::open(sandbox.store()).stream("s");
+  for (int count = 0; count < 1000; ++count) stream.schedule({{"f", "v"}}, Time());
+  const std::string one = R"([["*",["f","v"]]])";
+  expect({{"XADD s * f v", "\"*\""},
+          {"XRANGE s - 5", "[]"},
+          {"XRANGE s - + COUNT 1", one},
+          {"XREAD COUNT 1 BLOCK 0 STREAMS s 0", R"([["s",)" + one + "]]"},
+          {"XREADGROUP GROUP g c COUNT 1 STREAMS s >", R"([["s",)" + one + "]]"}});
+  EXPECT_GT(Observer::open(sandbox.store()).key("s").value().scheduled, 500U);
+  expect({{"XLEN s", "1001"}});
+}
+
 TEST_F(Behaviour, ABlockedReadOutwaitsAString) {
   expect({add("s", 1)});
   expect_woken({"XREAD BLOCK 0 STREAMS s 1", from("s", {2})},

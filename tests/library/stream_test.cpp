@@ -250,11 +250,13 @@ TEST_F(StreamTest, DeletionFailsOldHandlesAndFreesTheName) {
   Reader reader = other.reader();
   Consumer consumer = other.group("g").consumer("c");
   Reservation frame = other.reserve(8);
+  EXPECT_TRUE(other.exists());
   EXPECT_TRUE(store.destroy_stream("s"));
 
   EXPECT_FALSE(store.destroy_stream("s"));
   EXPECT_FALSE(store.find_stream("s"));
   EXPECT_EQ(store.stream("s").info().entries_added, 0U);
+  EXPECT_FALSE(other.exists());
   EXPECT_EQ(other.try_add({{"k", "v"}}).error, Errc::stream_deleted);
   EXPECT_EQ(frame.try_commit().error, Errc::stream_deleted);
   EXPECT_TRUE(fails_with(Errc::stream_deleted, [&] { reader.read(); }, {"\"s\""}));

@@ -77,9 +77,10 @@ void spend_on(const Entry& entry, ReplyBudget& budget) {
 Entries range_entries(const Stream& stream, Range range, Order order, ReplyBudget& budget) {
   constexpr std::size_t most_in_view = 16 * page_entries;
   const bool forward = order == Order::oldest_first;
-  range.last = std::min(range.last, stream.last_id());
   Entries entries;
   while (entries.size() < range.count && range.first <= range.last) {
+    // Only now, since to tell its last ID the stream must add every scheduled entry that is due.
+    if (entries.size() == most_in_view) range.last = std::min(range.last, stream.last_id());
     const Range page{range.first, range.last, std::min(range.count - entries.size(), most_in_view)};
     Batch batch = forward ? stream.range(page) : stream.reverse_range(page);
     if (batch.empty()) break;
@@ -88,9 +89,10 @@ Entries range_entries(const Stream& stream, Range range, Order order, ReplyBudge
       spend_on(entry, budget);
     }
     const Id reached = batch.back().id();
+    const bool is_last = batch.size() < page.count;
     entries.append(std::move(batch));
     const std::optional<Id> resume = forward ? reached.next() : reached.previous();
-    if (!resume) break;
+    if (is_last || !resume) break;
     (forward ? range.first : range.last) = *resume;
   }
   return entries;

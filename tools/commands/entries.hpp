@@ -31,7 +31,8 @@ inline Integer deliveries_reply(std::uint32_t deliveries) {
   return deliveries == Entry::max_deliveries ? INT64_MAX : deliveries;
 }
 
-/// The entries of a range. It leaves out those added meanwhile, so writers cannot keep it going.
+/// The entries of a range. It leaves out those added after its first page, so writers cannot keep
+/// it going.
 Entries range_entries(const Stream& stream, Range range, Order order, ReplyBudget& budget);
 
 }  // namespace shmq::commands

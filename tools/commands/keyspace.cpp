@@ -25,11 +25,7 @@ void prune(Cache& cache, IsNeeded is_needed) {
   });
 }
 
-// The cheapest calls that fail once the handle is stale.
-bool is_alive(const Stream& stream) {
-  return unless_gone([&] { static_cast<void>(stream.last_id()); });
-}
-
+// The cheapest call that fails once the handle is stale.
 bool is_alive(const Group& group) {
   return unless_gone([&] { static_cast<void>(group.lag()); });
 }
@@ -44,7 +40,7 @@ Consumer& OpenGroup::consumer(std::string_view name) {
 
 std::optional<Stream> Keyspace::find_stream(std::string_view key) {
   if (const auto cached = streams_.find(key); cached != streams_.end()) {
-    if (is_alive(cached->second)) return cached->second;
+    if (cached->second.exists()) return cached->second;
     forget(key);
   }
   if (key.size() > limits::stream_name_bytes) return std::nullopt;
@@ -98,7 +94,7 @@ void Keyspace::forget_all() { *this = Keyspace(store_, cache_size_); }
 
 void Keyspace::forget_unneeded() {
   prune(groups_, [](const auto& open) { return is_alive(open->group()); });
-  prune(streams_, [](const Stream& stream) { return is_alive(stream); });
+  prune(streams_, [](const Stream& stream) { return stream.exists(); });
   prune(lists_, [](const auto& list) { return list->length() != 0; });
 }
 

@@ -87,8 +87,6 @@ struct Cursor {
   std::string_view key;
   Id after;
   std::size_t count = all;
-  /// The stream's last ID when it was last read. No entry between `after` and this is left.
-  Id seen{};
   /// Empty while the key is missing.
   std::optional<Stream> stream{};
 };
@@ -131,8 +129,7 @@ Entries read_cursor(Call& call, Cursor& cursor) {
   const bool alive = unless_gone([&] {
     const std::optional<Id> first = cursor.after.next();
     if (!cursor.stream || !first) return;
-    cursor.seen = cursor.stream->last_id();
-    entries = range_entries(*cursor.stream, {*first, cursor.seen, cursor.count},
+    entries = range_entries(*cursor.stream, {*first, Id::max(), cursor.count},
                             Order::oldest_first, call.budget);
   });
   if (!alive) cursor.stream.reset();
@@ -146,7 +143,11 @@ void await_change(Call& call, const std::vector<Cursor>& cursors, const Countdow
   std::vector<std::string_view> missing;
   for (const Cursor& cursor : cursors) {
     if (cursor.stream) {
-      const Start start = Start::after(std::max(cursor.after, cursor.seen));
+      // From the last ID, or else entries that have gone would make it ready for ever.
+      const Id last = cursor.stream->last_id();
+      if (last > cursor.after && !cursor.stream->range({*cursor.after.next(), last, 1}).empty())
+        return;
+      const Start start = Start::after(std::max(cursor.after, last));
       selector.add(readers.emplace_back(cursor.stream->reader(start)));
     } else {
       missing.push_back(cursor.key);
@@ -222,7 +223,7 @@ void deliver(const Source& source, const ReadRequest& request, Entries& entries,
              ReplyBudget& budget) {
   Consumer& consumer = source.open->consumer(request.consumer);
   if (source.claims) claim_idle(consumer, request, entries.copied, budget);
-  const Id last = source.open->stream().last_id();
+  std::optional<Id> last;  // So that writers cannot keep it going.
   Id reached = source.history.value_or(Id::min());
   while (entries.size() < request.count && !budget.is_spent()) {
     const ReadOptions page{.count = std::min(request.count - entries.size(), page_entries)};
@@ -237,7 +238,9 @@ void deliver(const Source& source, const ReadRequest& request, Entries& entries,
     }
     reached = batch.back().id();
     if (!source.claims) entries.append(std::move(batch));
-    if (reached >= last) return;
+    if (entries.size() == request.count) return;
+    if (!last) last = source.open->stream().last_id();
+    if (reached >= *last) return;
   }
 }
 
