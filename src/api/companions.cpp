@@ -4,10 +4,8 @@
 #include "catalog/destroy.hpp"
 #include "catalog/settings.hpp"
 #include "group/administration.hpp"
-#include "group/pending_scan.hpp"
 #include "jobs/companions.hpp"
 #include "log/settings.hpp"
-#include "log/trim.hpp"
 
 namespace shmq::detail {
 namespace {
@@ -83,17 +81,6 @@ Companion ensure_retries(const GroupState& of) {
     of.view.check();
   }
   return with_capacity_of(*of.stream, std::move(found));
-}
-
-void trim_finished(const GroupState& companion) {
-  Log& log = companion.view.log();
-  log::Pin pin(log);
-  const Position read = companion.view.cursor().next;
-  group::PendingScan scan(companion.view, pin, Id::min());
-  const auto first = scan.next();
-  const Position head = first ? std::min(scan.position(*first), read) : read;
-  pin.drop();
-  if (log::raise_head(log, head) < head) log::free_emptied(log);
 }
 
 }  // namespace shmq::detail

@@ -16,7 +16,4 @@ Companion find_retries(const GroupState& of);
 Companion ensure_tier(const StreamState& stream, std::size_t tier);
 Companion ensure_retries(const GroupState& of);
 
-/// Gives back the memory of the entries at a companion's start that its group has finished.
-void trim_finished(const GroupState& companion);
-
 }  // namespace shmq::detail

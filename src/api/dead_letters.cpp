@@ -9,6 +9,7 @@
 #include "durability/sync_policy.hpp"
 #include "format/companions.hpp"
 #include "group/removal.hpp"
+#include "jobs/companions.hpp"
 #include "jobs/envelope.hpp"
 #include "jobs/move.hpp"
 #include "log/sync.hpp"
@@ -74,9 +75,7 @@ void for_each_letter(const GroupState& of, Log& letters, const Choice& choice, V
   const std::span<const Id> ids = choice.entries.value_or(std::span<const Id>());
   const std::set<Id> chosen(ids.begin(), ids.end());
   const Sender sender(of, letters.name());
-  log::Pin tail_pin(letters);
-  const Id last = std::min(choice.letters.last, log::find_tail(tail_pin).end.id);
-  tail_pin.drop();
+  const Id last = std::min(choice.letters.last, log::last_id(letters));
   for (std::optional<Id> first = choice.letters.first; first;) {
     log::Pin pin(letters);
     std::vector<Entry> page;
@@ -105,7 +104,7 @@ std::size_t drop_letters(const GroupState& of, std::string_view name, const Choi
 // The workers hear of the stream before it has an entry: see Dispatcher::may_start().
 std::shared_ptr<StreamState> prepare_retries(const GroupState& of) {
   const auto retries = detail::ensure_retries(of);
-  detail::trim_finished(*retries);
+  jobs::trim_finished(retries->view);
   log::sync_all(retries->view.log());
   of.view.announce_release();
   return retries->stream;

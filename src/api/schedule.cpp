@@ -13,6 +13,7 @@
 #include "api/companions.hpp"
 #include "catalog/companions.hpp"
 #include "jobs/backoff.hpp"
+#include "jobs/companions.hpp"
 #include "jobs/timetable.hpp"
 
 namespace shmq {
@@ -134,7 +135,7 @@ void deliver_due(const StreamState& stream, std::size_t most) {
     if (const Tier& tier = now_there.at(number)) {
       lower_hint(*stream.log,
                  std::min(next_ms, jobs::earliest_from(tier->view.log(), ends.at(number))));
-      trim_finished(*tier);
+      jobs::trim_finished(tier->view);
     }
   }
 }

@@ -3,6 +3,8 @@
 #include "catalog/companions.hpp"
 #include "catalog/destroy.hpp"
 #include "group/administration.hpp"
+#include "group/pending_scan.hpp"
+#include "log/trim.hpp"
 
 namespace shmq::jobs {
 
@@ -22,6 +24,17 @@ void destroy_stray_retries(Log& stream, std::string_view group) noexcept {
     catalog::destroy_companion(stream, companions.retry_name(group),
                                [&] { return !group::find_group(stream, group); });
   });
+}
+
+void trim_finished(const group::View& companion) {
+  Log& log = companion.log();
+  log::Pin pin(log);
+  const Position read = companion.cursor().next;
+  group::PendingScan scan(companion, pin, Id::min());
+  const auto first = scan.next();
+  const Position head = first ? std::min(scan.position(*first), read) : read;
+  pin.drop();
+  if (log::raise_head(log, head) < head) log::free_emptied(log);
 }
 
 }  // namespace shmq::jobs

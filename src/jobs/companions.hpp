@@ -13,4 +13,7 @@ void destroy_retries(const group::View& group, std::string_view name);
 /// their companion calls it, and so does whoever has destroyed the group. SYNC(companions).
 void destroy_stray_retries(Log& stream, std::string_view group) noexcept;
 
+/// Gives back the memory of the entries at a companion's start that its group has finished.
+void trim_finished(const group::View& companion);
+
 }  // namespace shmq::jobs

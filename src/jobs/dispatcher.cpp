@@ -14,17 +14,12 @@ constexpr std::uint64_t liveness_interval_ms = 20;
 // time.
 constexpr std::uint64_t keys_per_ms_of_pause = 500;
 
-constexpr std::uint64_t distance(std::uint64_t one_ms, std::uint64_t other_ms) noexcept {
-  return std::max(one_ms, other_ms) -
-         std::min(one_ms, other_ms);  // The clock may have stepped back.
-}
-
 // Nothing wakes a sleeper when a process dies, so the workers of a group take turns to poll. This
 // removes the consumers of dead processes, which leaves their entries unowned.
 void check_liveness(const group::View& group, std::uint64_t now_ms) {
   auto& checked_ms = group.block().liveness_checked_ms;  // A hint: at worst a check is late.
   const std::uint64_t last = checked_ms.load(relaxed);
-  if (distance(last, now_ms) < liveness_interval_ms) return;
+  if (os::ms_apart(last, now_ms) < liveness_interval_ms) return;
   if (checked_ms.replace(last, now_ms, relaxed)) group::dismiss_departed(group);
 }
 
@@ -223,7 +218,7 @@ void Dispatcher::find_ready(KeyOrder::Key key) {
 }
 
 void Dispatcher::sweep(std::uint64_t now_ms) {
-  if (!order_ || distance(swept_ms_, now_ms) <
+  if (!order_ || os::ms_apart(swept_ms_, now_ms) <
                      liveness_interval_ms + order_->key_count() / keys_per_ms_of_pause)
     return;
   swept_ms_ = now_ms;

@@ -67,4 +67,9 @@ inline void relax() noexcept {
 #endif
 }
 
+/// For timers on the wall clock, which may have stepped back.
+constexpr std::uint64_t ms_apart(std::uint64_t one_ms, std::uint64_t other_ms) noexcept {
+  return one_ms < other_ms ? other_ms - one_ms : one_ms - other_ms;
+}
+
 }  // namespace shmq::os

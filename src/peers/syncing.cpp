@@ -188,8 +188,7 @@ bool is_sync_overdue(const Peer& peer, format::SyncClock& clock) {
   const std::uint64_t now_ms = os::wall_ms();
   const std::uint64_t last = clock.synced_ms.load(relaxed);
   const auto interval = static_cast<std::uint64_t>(sync_policy(peer).interval.count());
-  return std::max(now_ms, last) - std::min(now_ms, last) >= interval &&
-         clock.synced_ms.replace(last, now_ms, relaxed);
+  return os::ms_apart(now_ms, last) >= interval && clock.synced_ms.replace(last, now_ms, relaxed);
 }
 
 }  // namespace shmq::peers

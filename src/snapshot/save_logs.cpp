@@ -60,7 +60,7 @@ std::optional<SavedToken> token_before(const dedup::TokenTable& table, const for
 // Saves the tokens of the entries below `end`, whose intents must have been applied. A token
 // without its entry would make the loaded stream drop that entry when its producer sends it again.
 // The tokens of dead letters are not saved, since they name positions in another file.
-void apply_tokens_before_retiring(Log& log, Position end, Writer& out) {
+void save_tokens(Log& log, Position end, Writer& out) {
   const dedup::TokenTable table(log, os::wall_ms());
   for (std::uint32_t level = 0; level < format::token_levels; ++level) {
     for (const format::TokenRow& row : table.level(level)) {
@@ -217,7 +217,7 @@ class StreamSaver {
     out_.put(describe(key, survey));
     if (const Number word = catalog::companions_of(log_).word) out_.put(SavedCompanions{word});
     apply_tokens();
-    apply_tokens_before_retiring(log_, mark_.end, out_);
+    save_tokens(log_, mark_.end, out_);
     for (Number number = 0; number < groups_.size(); ++number) {
       groups_[number].pass_dead_letters(segments_, mark_.end);
       groups_[number].begin(number, out_);
