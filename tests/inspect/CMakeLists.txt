@@ -1,5 +1,5 @@
 add_executable(shmq_inspect_test command_test.cpp health_test.cpp observer_test.cpp refusal_test.cpp
-  ../cli/child.cpp)
+  repair_test.cpp ../cli/child.cpp)
 add_dependencies(shmq_inspect_test shmq_cli)
 target_compile_definitions(shmq_inspect_test PRIVATE SHMQ_CLI_DIR="$<TARGET_FILE_DIR:shmq_cli>"
   SHMQ_COMPLETION="${PROJECT_SOURCE_DIR}/tools/cli/shmq.bash"

@@ -1,5 +1,7 @@
-// Running the inspector's commands on a private store, in a shell or in tmux.
+// Looking at a private store: at its files, or through the inspector's commands in a shell or tmux.
 #pragma once
+
+#include <fstream>
 
 #include <gmock/gmock.h>
 
@@ -7,6 +9,23 @@
 #include "support/support.hpp"
 
 namespace shmq::test {
+
+inline int rounds(int usual) { return std::getenv("SHMQ_SOAK") != nullptr ? 10 * usual : usual; }
+
+inline std::string content_of(const std::filesystem::path& file) {
+  std::string bytes(std::filesystem::file_size(file), '\0');
+  std::ifstream(file).read(bytes.data(), static_cast<std::streamsize>(bytes.size()));
+  return bytes;
+}
+
+inline std::string faults_of(const Observer& observer) {
+  std::string text;
+  for (const Finding& finding : observer.check()) {
+    if (finding.severity == Finding::Severity::fault)
+      text += finding.file + ": " + finding.problem + '\n';
+  }
+  return text;
+}
 
 class Inspector : public ::testing::Test {
  protected:
