@@ -18,7 +18,7 @@ os::Instant next_check_time() noexcept {
   return os::Instant((os::coarse_now().time_since_epoch() / check_interval + 1) * check_interval);
 }
 
-constexpr std::uint64_t max_file_bytes = format::zone_end(format::zone_count - 1);
+using format::max_file_bytes;
 
 }  // namespace
 
@@ -78,7 +78,7 @@ std::byte* Log::map(std::uint64_t offset, std::uint64_t size) {
   const unsigned zone = format::zone_of(offset);
   if (offset < sizeof(format::StreamFront) || offset >= file_size || size > file_size - offset ||
       offset + size > format::zone_end(zone)) {
-    fail_corrupt("an extent lies outside the file");
+    fail_corrupt(format::extent_outside_file);
   }
 
   const std::uint64_t start = format::zone_start(zone);
@@ -133,7 +133,7 @@ void Log::preallocate(std::uint64_t offset, std::uint64_t size) {
 }
 
 void Log::preallocate_from_free_space(std::uint64_t offset, std::uint64_t size) {
-  if (offset > max_file_bytes) fail_corrupt("an extent lies outside the file");
+  if (offset > max_file_bytes) fail_corrupt(format::extent_outside_file);
   os::preallocate(reopen(), offset, size);
   header().file_size.raise(offset + size);  // SYNC(file size): only once the file is that long.
 }
@@ -145,7 +145,7 @@ void Log::preallocate(const void* in_front, std::uint64_t size) {
 
 void Log::punch(std::uint64_t offset, std::uint64_t size) {
   if (offset < sizeof(format::StreamFront) || offset > max_file_bytes) {
-    fail_corrupt("an extent lies outside the file");
+    fail_corrupt(format::extent_outside_file);
   }
   os::punch(reopen(), offset, size);
 }

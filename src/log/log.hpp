@@ -173,14 +173,11 @@ class Log : boost::noncopyable {
   /// For a caller that has just read the wall clock: calls check_usable() once in a millisecond.
   /// That caller must also call check_not_deleted(), or find the tail.
   [[gnu::always_inline]] bool check_usable(std::uint64_t wall_ms) {
-    if (was_checked_in(wall_ms)) [[likely]]
+    if (wall_ms == checked_ms_.load(relaxed)) [[likely]]  // Only a timer.
       return false;
     const bool is_due = check_usable();
     checked_ms_.store(wall_ms, relaxed);
     return is_due;
-  }
-  [[nodiscard]] bool was_checked_in(std::uint64_t wall_ms) const noexcept {
-    return wall_ms == checked_ms_.load(relaxed);  // Only a timer.
   }
   /// Brings the next periodic check forward.
   void check_again_in(Duration time) noexcept {
