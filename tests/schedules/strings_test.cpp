@@ -234,7 +234,7 @@ TEST(Races, ExactlyTheStringsThatAreDueGoDuringACopy) {
             "an expired string is counted, or another has gone");
   };
   const Script holds = [&](Actor& actor) { count(actor), require_sound_strings(actor); };
-  const Scenario scenario{.prepare = prepare, .scripts = {count, count}, .holds = holds};
+  Scenario scenario{.prepare = prepare, .scripts = {count, count}, .holds = holds};
   // A copy makes thousands of accesses.
   is_soak() ? explore_race(scenario) : explore_randomly(60, [&](Random&) { return scenario; });
 }
