@@ -129,8 +129,8 @@ Entries read_cursor(Call& call, Cursor& cursor) {
   const bool alive = unless_gone([&] {
     const std::optional<Id> first = cursor.after.next();
     if (!cursor.stream || !first) return;
-    entries = range_entries(*cursor.stream, {*first, Id::max(), cursor.count},
-                            Order::oldest_first, call.budget);
+    entries = range_entries(*cursor.stream, {*first, Id::max(), cursor.count}, Order::oldest_first,
+                            call.budget);
   });
   if (!alive) cursor.stream.reset();
   return entries;
