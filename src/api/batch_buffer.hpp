@@ -4,6 +4,7 @@
 #include <array>
 #include <atomic>
 #include <memory>
+#include <type_traits>
 #include <vector>
 
 #include <shmq/entry.hpp>
@@ -34,14 +35,18 @@ class BatchBuffer {
     return references_.load(format::acquire) != 1;  // SYNC(buffer)
   }
 
-  /// Runs `fill`, which returns how many entries were missed, and lends out the result.
+  /// Runs `fill`, which may return how many entries were missed, and lends out the result.
   template <class Fill>
   [[gnu::always_inline]] Batch lend(Fill fill) {
     entries_.clear();
     pin_.drop();  // A forked child must not go on with its parent's hazard slot.
     std::uint64_t missed = 0;
     try {
-      missed = fill();
+      if constexpr (std::is_void_v<decltype(fill())>) {
+        fill();
+      } else {
+        missed = fill();
+      }
     } catch (...) {
       pin_.drop();
       throw;

@@ -12,8 +12,7 @@ namespace {
 
 [[gnu::always_inline]] inline Batch read_new(detail::ConsumerState& state,
                                              const ReadOptions& options, bool needs_ack) {
-  state.member.last_delivery.entries =
-      nullptr;  // The buffer of these entries is about to be reused.
+  state.before_reusing_buffer();
   state.log().check_not_deleted();
   state.stream().deliver_if_due(options.count);
   const auto step = [&](detail::BatchBuffer & buffer, bool polls) __attribute__((always_inline)) {
@@ -50,8 +49,7 @@ namespace {
 template <class Fill>
 Batch read_old(detail::ConsumerState& state, Fill fill) {
   state.stream().check_usable();
-  state.member.last_delivery.entries =
-      nullptr;  // The buffer of these entries is about to be reused.
+  state.before_reusing_buffer();
   detail::BatchBuffer& buffer = state.free_buffer();
   return buffer.lend([&] {
     try {
@@ -63,7 +61,6 @@ Batch read_old(detail::ConsumerState& state, Fill fill) {
       if (buffer.entries().empty()) throw;
       state.log().peer().after_commit([&] { durability::make_durable(state.log()); });
     }
-    return std::uint64_t{0};
   });
 }
 

@@ -158,7 +158,6 @@ Batch DeadLetters::list(const Range& range) const {
     reading::read_range(buffer->pin(), *found, buffer->entries());
     std::erase_if(buffer->entries(),
                   [&](const Entry& letter) { return !sender.entry_id_in(letter); });
-    return std::uint64_t{0};
   });
 }
 

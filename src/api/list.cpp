@@ -131,7 +131,6 @@ template <class Values>
       state.pass_on();
       after_pop(state, side, removal);
     }
-    return std::uint64_t{0};
   });
 }
 
@@ -322,7 +321,6 @@ Batch List::range(std::int64_t first, std::int64_t last) {
     detail::BatchBuffer& buffer = state_->free_buffer();
     return buffer.lend([&] {
       list::read_range(buffer.pin(), state_->popper.cache, first, last, buffer.entries());
-      return std::uint64_t{0};
     });
   });
 }

@@ -93,6 +93,8 @@ class ConsumerState final : public Source {
     log::enlist(log(), log().front().for_entries, ticket, view.index());
   }
   void wake_next() noexcept override { group::pass_on_wake(view, member); }
+  /// Every read begins with this, since acks look for their entries in the last read's buffer.
+  void before_reusing_buffer() noexcept { member.last_delivery.entries = nullptr; }
 
   os::WallClock clock;
   group::View view;

@@ -47,10 +47,7 @@ auto write_to(const detail::StreamState& state, Write write) {
 template <class Read>
 Batch read_once(const std::shared_ptr<detail::StreamState>& state, const Range& range, Read read) {
   const auto buffer = detail::BatchBuffer::make(state);
-  return buffer->lend([&] {
-    read(buffer->pin(), range, buffer->entries());
-    return std::uint64_t{0};
-  });
+  return buffer->lend([&] { read(buffer->pin(), range, buffer->entries()); });
 }
 
 std::shared_ptr<const detail::GroupState> group_state(std::shared_ptr<detail::StreamState> stream,

@@ -67,12 +67,9 @@ class Worker::Membership final : public jobs::Queue, boost::noncopyable {
   Batch collect(const Fill& fill) override {
     detail::ConsumerState& state = *joined_.state;
     state.stream().check_usable();
-    state.member.last_delivery.entries = nullptr;  // Their buffer is about to be reused.
+    state.before_reusing_buffer();
     detail::BatchBuffer& buffer = state.free_buffer();
-    return buffer.lend([&] {
-      fill(buffer.pin(), buffer.entries());
-      return std::uint64_t{0};
-    });
+    return buffer.lend([&] { fill(buffer.pin(), buffer.entries()); });
   }
 
   bool dead_letter(jobs::Location location, const Entry& shown, std::string_view error) override {

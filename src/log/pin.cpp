@@ -88,7 +88,7 @@ void Hazard::take_any(Log& log) {
       met_other = met_other || hazard.owner.load(relaxed) != me ||
                   (hazard.anchor.load(relaxed) & format::pin_is_idle) != 0;
     }
-    if (!std::has_single_bit(table.size())) log.fail_corrupt("a table has an impossible size");
+    if (!std::has_single_bit(table.size())) log.fail_corrupt(format::impossible_table_size);
     make_hazards(log, table);
   }
 }
