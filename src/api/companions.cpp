@@ -76,8 +76,10 @@ Companion ensure_retries(const GroupState& of) {
   Companion found = find_retries(of);
   if (!found) {
     const Companions companions = catalog::announce_companion(*of.stream->log, Companions::retries);
-    found = create_companion(*of.stream, companions.retry_name(of.name), format::retry_group);
-    jobs::destroy_stray_retries(*of.stream->log, of.name);
+    {
+      const os::Finally look{[&] { jobs::destroy_stray_retries(*of.stream->log, of.name); }};
+      found = create_companion(*of.stream, companions.retry_name(of.name), format::retry_group);
+    }
     of.view.check();
   }
   return with_capacity_of(*of.stream, std::move(found));

@@ -99,15 +99,17 @@ void destroy_companion(Log& stream, const std::string& name,
   if (has_no_users && unwanted()) unlink_log_file(peer, file_name);
 }
 
-void destroy_companions_if_deleted(Log& log) noexcept {
-  // SYNC(companions)
-  if ((log.header().generation.load(seq_cst) & format::generation_is_deleted) == 0) return;
-  log.peer().after_commit([&log] {
+bool destroy_companions_if_deleted(Log& log) noexcept {
+  if (!is_marked_deleted(log)) return true;
+  bool is_done = false;
+  log.peer().after_commit([&] {
     const std::vector<std::string> names = companion_names(log);
     // Or a power loss could leave the stream without its companions.
     if (!names.empty()) log::sync_front(log);
     for (const std::string& name : names) destroy_companion(log, name, [] { return true; });
+    is_done = true;
   });
+  return is_done;
 }
 
 CompanionIntent::CompanionIntent(Log& stream)
@@ -118,7 +120,7 @@ CompanionIntent::CompanionIntent(Log& stream)
 }
 
 CompanionIntent::~CompanionIntent() {
-  destroy_companions_if_deleted(stream_);
+  if (!destroy_companions_if_deleted(stream_)) return;  // A listing tries again after our end.
   stream_.peer().after_commit([this] { stream_.peer().directory().unlink(file_name_); });
 }
 

@@ -19,6 +19,12 @@ namespace shmq::catalog {
 /// Whether the log's deletion has been committed, or a rename has ended this handle.
 bool is_destroyed(Log& log);
 
+/// Unlike is_destroyed(), this is false for a log that has only been renamed.
+inline bool is_marked_deleted(const Log& log) noexcept {
+  // SYNC(companions)
+  return (log.header().generation.load(seq_cst) & format::generation_is_deleted) != 0;
+}
+
 /// Deletes the log if `unwanted` says so, and nothing is added between that call and the commit.
 bool destroy_log_if(Log& log, const std::function<bool()>& unwanted);
 /// False if another peer deleted the log first.
@@ -31,8 +37,8 @@ void finish_destruction(Log& log);
 
 /// Deletes one of the stream's companions, if `unwanted` holds just before the commit.
 void destroy_companion(Log& stream, const std::string& name, const std::function<bool()>& unwanted);
-/// Does nothing unless the log is marked as deleted. Failures are counted, not thrown.
-void destroy_companions_if_deleted(Log& log) noexcept;
+/// Does nothing unless the log is marked as deleted. A failure is counted, and returns false.
+bool destroy_companions_if_deleted(Log& log) noexcept;
 
 /// Held while a peer makes a companion. The stream may be deleted meanwhile by a peer that finds no
 /// companion yet, so the destructor calls destroy_companions_if_deleted(). Until then the stream's

@@ -39,8 +39,8 @@ bool check_other_name(const Log& log) {
 void end_intent_if_abandoned(peers::Peer& peer, const std::string& file_name) {
   if (peer.is_alive(format::peer_in_name(file_name))) return;
   try {
-    if (const auto stream = map_log_file(peer, {FileKind::stream, &log::no_retention}, file_name))
-      destroy_companions_if_deleted(*stream);
+    const auto stream = map_log_file(peer, {FileKind::stream, &log::no_retention}, file_name);
+    if (stream && !destroy_companions_if_deleted(*stream)) return;
   } catch (const Error& error) {
     if (os::is_callers_fault(error)) throw;  // If the file is at fault, no later peer can do more.
   }

@@ -21,8 +21,9 @@ void destroy_stray_retries(Log& stream, std::string_view group) noexcept {
   const Companions companions = catalog::companions_of(stream);
   if (!companions.may_have(Companions::retries)) return;
   stream.peer().after_commit([&] {
-    catalog::destroy_companion(stream, companions.retry_name(group),
-                               [&] { return !group::find_group(stream, group); });
+    catalog::destroy_companion(stream, companions.retry_name(group), [&] {
+      return catalog::is_marked_deleted(stream) || !group::find_group(stream, group);
+    });
   });
 }
 

@@ -246,7 +246,7 @@ TEST(EveryPoint, RetryDeadLetters) {
   });
 }
 
-TEST(EveryPoint, RetryDeadLettersWhileTheGroupIsDestroyed) {
+void try_retrying_letters(const Work& meanwhile) {
   std::optional<DeadLetters> letters;  // The victim's.
   try_every_point({
       .set_up = bury_two,
@@ -256,8 +256,20 @@ TEST(EveryPoint, RetryDeadLettersWhileTheGroupIsDestroyed) {
             os::throws(Errc::stream_deleted,
                        [&] { os::throws(Errc::no_such_group, [&] { letters->retry(); }); });
           },
-      .meanwhile = [](World& w) { jobs_in(w.store).destroy_group("g"); },
+      .meanwhile = meanwhile,
       .holds = [](World& w) { require(count_companions(w.store) == 0, "a companion is left"); },
+  });
+}
+
+TEST(EveryPoint, RetryDeadLettersWhileTheGroupIsDestroyed) {
+  try_retrying_letters([](World& w) { jobs_in(w.store).destroy_group("g"); });
+}
+
+// The stream's deleter no longer finds the group, and so does not know its companion's name.
+TEST(EveryPoint, RetryDeadLettersWhileTheGroupAndThenTheStreamAreDestroyed) {
+  try_retrying_letters([](World& w) {
+    jobs_in(w.store).destroy_group("g");
+    w.store.destroy_stream("jobs");
   });
 }
 
