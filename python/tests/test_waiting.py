@@ -125,6 +125,17 @@ def test_closing_a_store_ends_its_loops_and_lets_go_of_it(scratch):
             call()
 
 
+@pytest.mark.parametrize("count", [1, 3])
+def test_a_worker_lets_go_of_a_closed_store_and_refuses_to_run(scratch, count):
+    with shmq.Store(scratch / "own") as store:
+        worker = shmq.Worker([store.stream(f"s{n}").group("g") for n in range(count)], id)
+        worker.stop()
+        worker.run()
+    shmq.remove_store(store.path)  # It refuses a store that is still open.
+    with pytest.raises(ValueError, match="closed"):
+        worker.run()
+
+
 def test_a_call_that_is_under_way_survives_the_closing_of_its_store(store):
     full = store.stream("full", capacity=16384, policy="keep_all")
     with pytest.raises(shmq.FullError):
