@@ -21,12 +21,13 @@ class _Room(_native.ReservationBase):
     id: _native.Id | None = None
     """The entry's ID, once it is committed."""
 
-    def _is_lent_in_variable(self) -> bool:
-        return False
+    def _find_lent(self) -> tuple[bool, bool]:
+        """Whether the lent array is in a variable, and whether other threads can read that."""
+        return False, False
 
     def commit(self) -> _native.Id:
         """Adds the entry. If a writable view of it is still alive, this adds a copy."""
-        self.id = self._commit(self._is_lent_in_variable())
+        self.id = self._commit(*self._find_lent())
         return self.id
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
@@ -109,15 +110,19 @@ class ArrayReservation(_Room):
         self._lent_id = id(array)
         return array
 
-    def _is_lent_in_variable(self) -> bool:
+    def _find_lent(self) -> tuple[bool, bool]:
         """A count of references cannot tell a variable from a wrapper that could still write."""
         if self._lent_id is None:
-            return False
+            return False, False
         frame = sys._getframe(2)  # The caller of commit().
         if frame.f_code is _Room.__exit__.__code__ and frame.f_back is not None:
             frame = frame.f_back
-        variables = frame.f_locals
+        variables, code = frame.f_locals, frame.f_code
         is_found = self._lent_id in map(id, variables.values())
-        if sys.version_info < (3, 13) and frame.f_code.co_flags & inspect.CO_OPTIMIZED:
+        if not code.co_flags & inspect.CO_OPTIMIZED:  # A module or a class, not a function.
+            return is_found, True
+        cells = code.co_cellvars + code.co_freevars
+        is_shared = self._lent_id in map(id, map(variables.get, cells))
+        if sys.version_info < (3, 13):
             variables.clear()  # This is a copy, which the frame would keep.
-        return is_found
+        return is_found, is_shared

@@ -3,7 +3,8 @@
 // copy, and the views go on showing the reserved bytes, which nobody else sees.
 //
 // `with stream.reserve_array(...) as image` always leaves one array, in its variable. If that is
-// its only reference, the commit makes it a reader's view of the entry instead: see view.hpp.
+// its only reference, the commit makes it a reader's view of the entry instead: see view.hpp. If
+// other threads could reach that variable during the commit, the array first gets a private copy.
 #include <algorithm>
 
 #include "handles.hpp"
@@ -25,6 +26,13 @@ struct ArrayHead {
 void make_empty(nb::handle array) {
   array.attr("__setstate__")(
       nb::make_tuple(nb::make_tuple(0), array.attr("dtype"), false, nb::bytes("")));
+}
+
+// `array` is the only view of `base`, which has its memory from `view`.
+void move_array(nb::handle array, nb::handle base, View& view, View to) {
+  view = std::move(to);
+  for (const nb::handle one : {array, base})
+    reinterpret_cast<ArrayHead*>(one.ptr())->data = view.bytes.data();
 }
 
 // Empty if the entry has gone already, or memory has run out.
@@ -70,8 +78,9 @@ class PyReservation {
 
   [[nodiscard]] bool is_open() const noexcept { return room_ != nullptr; }
 
-  /// `is_lent_in_variable` says that one of the lent array's references is a plain variable.
-  Id commit(bool is_lent_in_variable) {
+  /// `is_lent_in_variable` says that one of the lent array's references is a variable, and
+  /// `is_variable_shared` that it is a global's or a closure's.
+  Id commit(bool is_lent_in_variable, bool is_variable_shared) {
     const AddOptions options{.max_length = options_.max_length, .block = options_.block};
     if (lent_.is_valid() && Py_REFCNT(lent_.ptr()) == 1) lent_.reset();
     if (open_room().use_count() > 1) release_holds_of_exited_children();
@@ -81,7 +90,8 @@ class PyReservation {
     const std::shared_ptr<Room> room = std::move(room_);  // No other thread can make a view now.
     try {
       if (!has_views) return publish(*room, options);
-      return has_only_lent ? publish_lent(*room, options) : publish_copy(*room, options);
+      if (!has_only_lent) return publish_copy(*room, options);
+      return publish_lent(*room, options, is_variable_shared && may_release_gil(*room));
     } catch (...) {
       if (!room->reservation.bytes().empty() || size_ == 0) room_ = room;
       throw;
@@ -104,11 +114,16 @@ class PyReservation {
     return room.reservation.bytes().first(size_);
   }
 
+  [[nodiscard]] bool may_release_gil(const Room& room) const noexcept {
+    return room.of.origin.is_durable || options_.block > Duration::zero();
+  }
+
   Id publish(Room& room, const AddOptions& options) const {
-    return run(room.of.origin.is_durable, [&] {
+    const auto commit_room = [&] {
       room.reservation.shrink(size_);
       return room.reservation.commit(options);
-    });
+    };
+    return may_release_gil(room) ? run(room.of.origin.is_durable, commit_room) : commit_room();
   }
 
   Id publish_copy(const Room& room, const AddOptions& options) {
@@ -130,7 +145,7 @@ class PyReservation {
            nb::inst_ptr<View>(view)->hold->use_count() == 1;
   }
 
-  Id publish_lent(Room& room, const AddOptions& options) {
+  Id publish_lent(Room& room, const AddOptions& options, bool needs_copy) {
     const nb::object array = std::move(lent_);
     const nb::object base = nb::getattr(array, "base");
     View& view = *nb::inst_ptr<View>(nb::getattr(base, "base"));
@@ -138,6 +153,10 @@ class PyReservation {
     for (const nb::handle one : {array, base}) one.attr("setflags")("write"_a = false);
     Id id;
     try {
+      if (needs_copy) {
+        const std::size_t alignment = std::max<std::size_t>(options_.align, payload_alignment);
+        move_array(array, base, view, View::of(text_of(view.bytes), {}, alignment));
+      }
       id = publish(room, options);
     } catch (...) {
       const nb::error_scope pending;
@@ -149,11 +168,10 @@ class PyReservation {
       make_empty(array);
       return id;
     }
-    // Another thread can have made a view of a global variable while the commit was waiting.
+    if (needs_copy) return id;  // Another thread may have a view of that copy by now.
+    // A debugger can reach even a local variable while the commit waits.
     if (Py_REFCNT(array.ptr()) > 2 || Py_REFCNT(base.ptr()) > 2) own->former = view.hold;
-    view = std::move(*own);
-    for (const nb::handle one : {array, base})
-      reinterpret_cast<ArrayHead*>(one.ptr())->data = view.bytes.data();
+    move_array(array, base, view, std::move(*own));
     return id;
   }
 

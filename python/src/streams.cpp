@@ -31,6 +31,10 @@ Id forward(const Stream& stream, const Content& entry, const AddOptions& options
     payload = std::as_bytes(std::span(fields.back().value));
     fields = fields.first(fields.size() - 1);
   }
+  // Reserving can drop entries or wait. A plain add refuses an ID before it does either.
+  if (options.if_last_id && *options.if_last_id != stream.last_id())
+    return stream.add(message, {.if_last_id = Id::max()});  // No add can follow that ID.
+  if (options.id && *options.id <= stream.last_id()) return stream.add(message, options);
   Reservation room = stream.reserve(payload.size(), {.fields = {fields.begin(), fields.end()},
                                                      .align = entry.alignment(),
                                                      .max_length = options.max_length,

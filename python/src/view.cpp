@@ -32,7 +32,8 @@ int get_buffer(PyObject* self, Py_buffer* buffer, int flags) {
 }  // namespace
 
 View View::of(std::string_view bytes, const Hold::Ref& hold, std::size_t alignment) {
-  if (bytes.size() > longest_copied && mappings < most_mappings) {
+  // Bytes that no hold keeps can only be copied.
+  if (hold && bytes.size() > longest_copied && mappings < most_mappings) {
     if (const auto mapped = hold->map_private(std::as_bytes(std::span(bytes)))) {
       hold->fix();
       ++mappings;

@@ -4,10 +4,11 @@ import gc
 import os
 import pickle
 import resource
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support import PATIENCE, lap, program
+from support import PATIENCE, await_sleepers, lap, program
 
 import shmq
 
@@ -209,6 +210,23 @@ def test_a_forwarded_entry_keeps_its_alignment(store, stream, size):
         assert address(copy.array("u1")) % 4096 == 0
 
 
+@pytest.mark.parametrize("policy", ["drop_oldest", "keep_all"])
+def test_a_forwarded_entry_whose_id_is_refused_makes_no_room(store, stream, policy):
+    stream.add_array(np.zeros(LARGE, "u1"), align=4096)
+    entry, target = newest(stream), store.stream("target", capacity=4 * LARGE, policy=policy)
+    with contextlib.suppress(shmq.FullError):
+        lap(target, LARGE // 8)
+    before = len(target)
+    with pytest.raises(shmq.Error, match="must be above"):
+        target.add(entry, id=target.last_id)
+    with pytest.raises(shmq.ConflictError):
+        target.add(entry, if_last_id="0-1")
+    assert len(target) == before
+    target.trim(max_length=0)
+    target.add(entry, id=shmq.Id(1 << 60, 0), if_last_id=target.last_id)
+    assert address(newest(target).array()) % 4096 == 0
+
+
 def test_views_outlive_everything_else(scratch):
     store = shmq.Store(scratch / "own")
     ring = store.stream("ring", capacity=LARGE, policy="drop_oldest")
@@ -309,6 +327,34 @@ def test_a_writable_view_that_is_kept_cannot_change_an_entry(ring, keep):
     kept[0] = 8
     assert (entry.array() == 7).all()
     assert all(set(payload) == {255} for payload in ring.range().payloads())
+
+
+@pytest.mark.parametrize("variable", ["global", "closure"])
+def test_a_view_that_is_made_while_the_commit_waits_is_private(store, variable):
+    stream = store.stream("full", capacity=LARGE, policy="keep_all")
+    stream.add(bytes(5000))
+    room, module = stream.reserve_array(5000, np.uint8, block=PATIENCE), {}
+    with contextlib.suppress(shmq.FullError):  # The commit will need room to move the entry.
+        lap(stream)
+
+    def borrow():
+        await_sleepers(store, "full")
+        view = (module["image"] if variable == "global" else image)[:]
+        stream.trim(max_length=0)
+        return view
+
+    with ThreadPoolExecutor(1) as pool:
+        borrowed = pool.submit(borrow)
+        if variable == "global":
+            module["room"] = room
+            exec("with room as image: image[:] = 7", module)
+        else:
+            with room as image:
+                image[:] = 7
+    view = borrowed.result()
+    assert place_in_file(view) is None and view.size == 5000 and (view == 7).all()
+    scribble(view)
+    assert (newest(stream).array() == 7).all()
 
 
 def test_a_wrapper_that_outlives_the_variable_cannot_change_an_entry(ring):

@@ -145,6 +145,9 @@ Result<Reservation> Stream::try_reserve(std::size_t size,
 
 Id Stream::add(const AlignedPayload& payload, const AddOptions& options) const {
   refuse_token(options);
+  detail::before_add(*state_, options);  // A refused add must not make room first.
+  const writing::Outcome chosen = writing::check_chosen_id(*state_->log, 1, options);
+  if (!chosen.ok()) writing::fail_add(*state_->log, chosen);
   ReserveOptions room = for_room(options);
   room.align = payload.align;
   Reservation reservation = reserve(payload.bytes.size(), room);

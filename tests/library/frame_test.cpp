@@ -217,6 +217,21 @@ TEST_F(Frames, APayloadBehindFieldsIsAligned) {
   EXPECT_EQ(briefly(stream.reverse_range({.count = 1}))[0].as<Tick>().price, 2.5);
 }
 
+TEST_F(Frames, AnAlignedAddWhoseIdIsRefusedMakesNoRoom) {
+  const std::vector<std::byte> bytes(mib);
+  const AlignedPayload payload{bytes, 4096};
+  for (const Policy policy : {Policy::drop_oldest, Policy::keep_all}) {
+    const Stream stream = store.stream("s", {.capacity = 4 * mib, .policy = policy});
+    for (int i = 0; i < 8; ++i) std::ignore = stream.try_add(payload);
+    const auto length = stream.length();
+    EXPECT_EQ(stream.try_add(payload, {.id = stream.last_id()}).error, Errc::id_too_small);
+    EXPECT_EQ(stream.try_add(payload, {.if_last_id = Id{0, 1}}).error, Errc::conflict);
+    EXPECT_EQ(stream.try_add(payload, {.id = Id::max(), .ms = 1}).error, Errc::invalid_argument);
+    EXPECT_EQ(stream.length(), length);
+    stream.destroy();
+  }
+}
+
 TEST_F(Frames, AReaderCanStartAtATime) {
   const Stream stream = store.stream("s");
   for (const Id id : {Id{0, 1}, Id{999, 9}, Id{1000, 0}, Id{1001, 0}})
