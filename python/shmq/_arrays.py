@@ -28,7 +28,10 @@ def plain_dtype(dtype: DTypeLike) -> np.dtype[Any]:
 
 
 def dimensions(shape: int | Sequence[int]) -> tuple[int, ...]:
-    sizes = tuple(map(operator.index, shape if isinstance(shape, Iterable) else [shape]))
+    try:
+        sizes = tuple(map(operator.index, shape if isinstance(shape, Iterable) else [shape]))
+    except TypeError:
+        raise TypeError(f"`shape` must be one or more integers, not {shape!r}") from None
     if any(size < 0 for size in sizes):
         raise ValueError(f"the shape {sizes} has a negative size")
     return sizes

@@ -670,7 +670,8 @@ class _Stop:
 
     def request(self) -> None: ...
 
-def _run_worker(groups: Iterable[GroupBase], handler: object, on_event: object | None, stop: _Stop, name: str | typing_extensions.Buffer, max_deliveries: int, retry_delay: float | datetime.timedelta, max_retry_delay: float | datetime.timedelta, lease: float | datetime.timedelta, dead_letter_stream: str | typing_extensions.Buffer | None, spin: float | datetime.timedelta, order_by: str | typing_extensions.Buffer | None) -> WorkerStats: ...
+def _run_worker(groups: Iterable[GroupBase], handler: object, on_event: object | None, stop: _Stop | None, name: str | typing_extensions.Buffer, max_deliveries: int, retry_delay: float | datetime.timedelta, max_retry_delay: float | datetime.timedelta, lease: float | datetime.timedelta, dead_letter_stream: str | typing_extensions.Buffer | None, spin: float | datetime.timedelta, order_by: str | typing_extensions.Buffer | None) -> WorkerStats:
+    """Without `stop`, it only checks the arguments."""
 
 class DeadLetters:
     """
@@ -682,13 +683,19 @@ class DeadLetters:
     def list(self, *, count: int | None = None) -> Batch:
         """Oldest first."""
 
-    def retry(self, ids: Iterable[Id | str | bytes] | None = None) -> int:
+    def retry(self, ids: Entry | Iterable[Entry | Id | str | bytes] | None = None) -> int:
         """
         Hands these letters, or all, back to the group's workers, and returns how many.
+
+        Give letters from `list`, or the IDs that their entries had: `letter['dead.id']`, not `letter.id`. Any that this group does not have are passed over.
         """
 
-    def drop(self, ids: Iterable[Id | str | bytes] | None = None) -> int:
-        """Removes these letters, or all, and returns how many."""
+    def drop(self, ids: Entry | Iterable[Entry | Id | str | bytes] | None = None) -> int:
+        """
+        Removes these letters, or all, and returns how many.
+
+        Give letters from `list`, or the IDs that their entries had: `letter['dead.id']`, not `letter.id`. Any that this group does not have are passed over.
+        """
 
 class Completion:
     """How one request of a Requester has ended."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import numbers
 import os
 import weakref
 from collections.abc import Callable, Iterable, Sequence
@@ -24,8 +25,13 @@ def _store_name(name: str | os.PathLike[str]) -> bytes:
     return os.fsencode(os.path.abspath(name) if isinstance(name, os.PathLike) else name)
 
 
-def _whole(capacity: float | None) -> int | None:
-    return None if capacity is None else int(capacity)  # People write 1e9.
+def _whole(capacity: Any) -> Any:
+    """People write 1e9. The compiled module checks whatever is not such a number."""
+    if not isinstance(capacity, numbers.Real) or isinstance(capacity, numbers.Integral):
+        return capacity
+    if not float(capacity).is_integer():
+        raise ValueError(f"`capacity` must be a whole number of bytes, but is {capacity}")
+    return int(float(capacity))
 
 
 class Store(_native.StoreBase):

@@ -93,6 +93,7 @@ class Worker:
             "on_event": on_event or functools.partial(_log_event, served),
             "spin": spin,
         }
+        _native._run_worker(handler=self._handle, stop=None, **self._options)  # Only checks them.
 
     def run(self) -> _native.WorkerStats:
         """Works until `stop`. Several threads may call it at once.

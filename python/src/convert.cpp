@@ -51,6 +51,16 @@ bool is_number(nb::handle source) {
   return PyNumber_Check(source.ptr()) != 0 && PySequence_Check(source.ptr()) == 0;
 }
 
+// The scalar in an array of no dimensions, or else the object itself.
+nb::object scalar_of(nb::handle source) {
+  const bool is_array = PyNumber_Check(source.ptr()) != 0 && PySequence_Check(source.ptr()) != 0 &&
+                        PyObject_CheckBuffer(source.ptr()) != 0;
+  if (!is_array || !nb::getattr(source, "ndim", nb::none()).equal(nb::int_(0)))
+    return nb::borrow(source);
+  const nb::tuple no_index = nb::make_tuple();
+  return run_python([&] { return PyObject_GetItem(source.ptr(), no_index.ptr()); });
+}
+
 }  // namespace
 
 void fail_type(const char* expected, nb::handle found) {
@@ -61,10 +71,12 @@ void fail_integer(const char* name, nb::handle found, std::int64_t least, std::u
   if (PyIndex_Check(found.ptr()) == 0)
     nb::raise_type_error("`%s` must be an integer, not %s", name, Py_TYPE(found.ptr())->tp_name);
   const nb::object number = checked(PyNumber_Index(found.ptr()));
-  const std::string limit = number < nb::int_(0) ? "at least " + std::to_string(least)
-                                                 : "at most " + std::to_string(most);
+  std::string limit = "must be at most " + std::to_string(most);
+  // Where the type is the only bound, the library may still refuse zero.
+  if (number < nb::int_(least))
+    limit = least == 0 ? "cannot be negative" : "must be at least " + std::to_string(least);
   throw Error(Errc::invalid_argument,
-              '`' + std::string(name) + "` must be " + limit + ", not " + repr_of(number));
+              '`' + std::string(name) + "` " + limit + ", but is " + repr_of(number));
 }
 
 std::string_view bytes_of(nb::handle source, nb::object& keeper) {
@@ -89,8 +101,10 @@ std::string_view bytes_of(nb::handle source, nb::object& keeper) {
   return {static_cast<const char*>(buffer.buf), static_cast<std::size_t>(buffer.len)};
 }
 
-std::string_view value_of(nb::handle source, nb::object& keeper) {
-  if (PyUnicode_Check(source.ptr()) || PyBytes_Check(source.ptr())) return bytes_of(source, keeper);
+std::string_view value_of(nb::handle value, nb::object& keeper) {
+  if (PyUnicode_Check(value.ptr()) || PyBytes_Check(value.ptr())) return bytes_of(value, keeper);
+  const nb::object source = scalar_of(value);
+  if (PyUnicode_Check(source.ptr())) return bytes_of(source, keeper);
   const bool is_text = is_number(source) || nb::isinstance<Id>(source);
   if (!is_text && PyObject_CheckBuffer(source.ptr()) != 0) return bytes_of(source, keeper);
   // The text of a bool would be true to whoever reads it, even for False.
@@ -199,7 +213,8 @@ void Content::assign_entry(const PyEntry& entry) {
   }
 }
 
-void Content::assign(nb::handle source) {
+void Content::assign(nb::handle message) {
+  const nb::object source = scalar_of(message);
   PyObject* const object = source.ptr();
   if (PyDict_CheckExact(object)) {
     for (const auto [name, value] : nb::borrow<nb::dict>(source)) add_field(name, value);

@@ -36,7 +36,7 @@ inline constexpr double endless_seconds = 9e9;
 /// The bytes of a `str` or a buffer. They stay in place as long as `keeper` lives.
 std::string_view bytes_of(nb::handle source, nb::object& keeper);
 /// As bytes_of(), but a number or an ID stands for its text.
-std::string_view value_of(nb::handle source, nb::object& keeper);
+std::string_view value_of(nb::handle value, nb::object& keeper);
 Duration duration_of(nb::handle source);
 Time time_of(nb::handle source);
 Id id_of(nb::handle source);
@@ -71,18 +71,19 @@ struct ArgumentName {
 };
 
 /// An integer argument, whose errors have its name. nanobind's would only list the signature.
-template <class T, ArgumentName Name>
+template <class T, ArgumentName Name, T Least = std::numeric_limits<T>::min(),
+          T Most = std::numeric_limits<T>::max()>
 struct Integer {
-  Integer(T given = 0) noexcept : number(given) {}  // NOLINT(google-explicit-constructor)
-  operator T() const noexcept { return number; }    // NOLINT(google-explicit-constructor)
+  Integer(T given = {}) noexcept : number(given) {}  // NOLINT(google-explicit-constructor)
+  operator T() const noexcept { return number; }     // NOLINT(google-explicit-constructor)
   T number;
 };
 template <ArgumentName Name>
 using Unsigned = Integer<std::uint64_t, Name>;
 template <ArgumentName Name>
 using Signed = Integer<std::int64_t, Name>;
-using Count = Unsigned<"count">;
-using MaybeCount = std::optional<Count>;
+using Count = Integer<std::uint64_t, "count", 1>;
+using MaybeCount = std::optional<Unsigned<"count">>;
 using MaybeCapacity = std::optional<Unsigned<"capacity">>;
 using MaybeMaxLength = std::optional<Unsigned<"max_length">>;
 
@@ -92,7 +93,7 @@ using MaybeMaxLength = std::optional<Unsigned<"max_length">>;
 /// What an argument offers as an entry: fields, a raw payload, or another entry.
 class Content {
  public:
-  void assign(nb::handle source);
+  void assign(nb::handle message);
   [[nodiscard]] Message message() const noexcept {
     return is_raw_ ? Message::raw(payload_) : Message(std::span(fields_.data(), fields_.size()));
   }
@@ -187,17 +188,17 @@ struct type_caster<shmq::python::Content> {
   }
 };
 
-template <class T, shmq::python::ArgumentName Argument>
-struct type_caster<shmq::python::Integer<T, Argument>> {
-  using Integer = shmq::python::Integer<T, Argument>;
+template <class T, shmq::python::ArgumentName Argument, T Least, T Most>
+struct type_caster<shmq::python::Integer<T, Argument, Least, Most>> {
+  using Integer = shmq::python::Integer<T, Argument, Least, Most>;
   NB_TYPE_CASTER(Integer, const_name("int"))
   bool from_python(handle source, uint8_t flags, cleanup_list* cleanup) {
     if (PySlice_Check(source.ptr())) return false;  // For another overload.
     make_caster<T> plain;
     if (PyIndex_Check(source.ptr()) == 0 ||
-        !plain.from_python(source, flags | static_cast<uint8_t>(cast_flags::convert), cleanup)) {
-      shmq::python::fail_integer(Argument.text.data(), source, std::numeric_limits<T>::min(),
-                                 std::numeric_limits<T>::max());
+        !plain.from_python(source, flags | static_cast<uint8_t>(cast_flags::convert), cleanup) ||
+        std::clamp(plain.value, Least, Most) != plain.value) {
+      shmq::python::fail_integer(Argument.text.data(), source, Least, Most);
     }
     value = plain.value;
     return true;

@@ -1,4 +1,68 @@
+#include <set>
+
 #include "handles.hpp"
+
+namespace shmq::python {
+namespace {
+
+// An argument that chooses dead letters: as themselves, or by the IDs that their entries had.
+class Letters {
+ public:
+  Letters() = default;
+  explicit Letters(nb::handle source) {
+    const nb::object items =
+        nb::isinstance<PyEntry>(source) ? nb::object(nb::make_tuple(source)) : tuple_of(source);
+    for (const nb::handle item : items) {
+      if (nb::isinstance<PyEntry>(item)) {
+        letters_.insert(key_of(nb::cast<const PyEntry&>(item).get()));
+      } else {
+        ids_.push_back(id_of(item));
+      }
+    }
+  }
+
+  // Another group can have a letter for the same entry, so only letters that `among` has count.
+  [[nodiscard]] std::vector<Id> entry_ids(const DeadLetters& among) const {
+    std::vector<Id> ids = ids_;
+    if (letters_.empty()) return ids;
+    const Batch found = among.list({letters_.begin()->letter, letters_.rbegin()->letter});
+    for (const Entry& letter : found) {
+      if (const Key key = key_of(letter); letters_.contains(key)) ids.push_back(key.entry);
+    }
+    return ids;
+  }
+
+ private:
+  struct Key {
+    Id letter;
+    Id entry;
+    std::string stream;
+    std::string group;
+    auto operator<=>(const Key&) const = default;
+  };
+
+  static Key key_of(const Entry& letter) {
+    const auto field = [&](std::string_view name) { return letter.find(name).value_or(""); };
+    const std::optional<Id> entry = Id::parse(field("dead.id"));
+    if (!entry) {
+      throw Error(Errc::invalid_argument, "the entry " + to_string(letter.id()) +
+                                              " is no dead letter: it has no ID in 'dead.id'");
+    }
+    return {letter.id(), *entry, std::string(field("dead.stream")),
+            std::string(field("dead.group"))};
+  }
+
+  std::vector<Id> ids_;
+  std::set<Key> letters_;
+};
+
+}  // namespace
+}  // namespace shmq::python
+
+SHMQ_IN_NANOBIND(SHMQ_CASTER(shmq::python::Letters,
+                             "shmq._native.Entry | collections.abc.Iterable[shmq._native.Entry | "
+                             "shmq._native.Id | str | bytes]",
+                             "None", Letters(source), none()))
 
 SHMQ_IN_NANOBIND(SHMQ_WORDS(shmq::WorkerEvent::Kind,
                             "'failed', 'dead_lettered', 'stuck', 'moved', 'gone', 'missed', "
@@ -28,7 +92,7 @@ struct PyEvent {
 class Run {
  public:
   WorkerStats run(std::vector<Group> groups, WorkerOptions options, nb::handle handler,
-                  nb::handle on_event, const std::stop_source& stop) {
+                  nb::handle on_event, const std::stop_source* stop) {
     if (!on_event.is_none()) {
       options.on_event = [&](const WorkerEvent& event) {
         with_gil([&] {
@@ -44,7 +108,8 @@ class Run {
       if (error) throw std::runtime_error(*error);
     };
     const Worker worker(std::move(groups), handle, std::move(options));
-    const std::stop_callback forward(stop.get_token(), [this] { stop_.request_stop(); });
+    if (stop == nullptr) return {};
+    const std::stop_callback forward(stop->get_token(), [this] { stop_.request_stop(); });
     call_.release();
     WorkerStats stats;
     try {
@@ -137,9 +202,9 @@ void bind_worker(nb::module_& module) {
   module.def(
       "_run_worker",
       [](const std::vector<PyGroup>& groups, nb::handle handler, nb::handle on_event,
-         const std::stop_source& stop, const std::string& name,
-         Integer<std::uint32_t, "max_deliveries"> max_deliveries, Duration retry_delay,
-         Duration max_retry_delay, Duration lease,
+         const std::stop_source* stop, const std::string& name,
+         Integer<std::uint32_t, "max_deliveries", 1, Entry::max_deliveries> max_deliveries,
+         Duration retry_delay, Duration max_retry_delay, Duration lease,
          const std::optional<std::string>& dead_letter_stream, Duration spin,
          const std::optional<std::string>& order_by) {
         std::vector<Group> plain_groups;
@@ -156,13 +221,12 @@ void bind_worker(nb::module_& module) {
                           .order_by = order_by},
                          handler, on_event, stop);
       },
-      "groups"_a, "handler"_a, "on_event"_a.none(), "stop"_a, "name"_a, "max_deliveries"_a,
+      "groups"_a, "handler"_a, "on_event"_a.none(), "stop"_a.none(), "name"_a, "max_deliveries"_a,
       "retry_delay"_a, "max_retry_delay"_a, "lease"_a, "dead_letter_stream"_a.none(), "spin"_a,
-      "order_by"_a.none());
+      "order_by"_a.none(), "Without `stop`, it only checks the arguments.");
 }
 
 void bind_dead_letters(nb::module_& module) {
-  using MaybeIds = std::optional<std::vector<AnyId>>;
   nb::class_<DeadLetters>(module, "DeadLetters",
                           "The entries that a group's workers have given up on. Each is named by "
                           "the ID that it had at first, which is its field 'dead.id'.")
@@ -180,18 +244,22 @@ void bind_dead_letters(nb::module_& module) {
           nb::kw_only(), "count"_a = nb::none(), "Oldest first.")
       .def(
           "retry",
-          [](const DeadLetters& self, const MaybeIds& ids) {
-            return ids ? self.retry(plain(*ids)) : self.retry();
+          [](const DeadLetters& self, const std::optional<Letters>& ids) {
+            return ids ? self.retry(ids->entry_ids(self)) : self.retry();
           },
           "ids"_a = nb::none(), WithoutGil(),
-          "Hands these letters, or all, back to the group's workers, and returns how many.")
+          "Hands these letters, or all, back to the group's workers, and returns how many.\n\n"
+          "Give letters from `list`, or the IDs that their entries had: `letter['dead.id']`, not "
+          "`letter.id`. Any that this group does not have are passed over.")
       .def(
           "drop",
-          [](const DeadLetters& self, const MaybeIds& ids) {
-            return ids ? self.drop(plain(*ids)) : self.drop();
+          [](const DeadLetters& self, const std::optional<Letters>& ids) {
+            return ids ? self.drop(ids->entry_ids(self)) : self.drop();
           },
           "ids"_a = nb::none(), WithoutGil(),
-          "Removes these letters, or all, and returns how many.");
+          "Removes these letters, or all, and returns how many.\n\n"
+          "Give letters from `list`, or the IDs that their entries had: `letter['dead.id']`, not "
+          "`letter.id`. Any that this group does not have are passed over.");
 }
 
 std::optional<PyEntry> reply_of(const std::optional<Response>& response) {

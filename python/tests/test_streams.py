@@ -51,6 +51,10 @@ class Level(enum.IntEnum):
         (0.1, b"0.1"),
         (np.int16(5), b"5"),
         (np.float32(1.5), b"1.5"),
+        (np.array(5), b"5"),
+        (np.array(1.5, "f4"), b"1.5"),
+        (np.array("ü"), "ü".encode()),
+        (np.array([5], "u1"), b"\5"),
         (Level.HIGH, b"3"),
         (shmq.Id(1, 2), b"1-2"),
     ],
@@ -187,22 +191,57 @@ def test_more_entries_can_be_kept_than_a_stream_has_pins(store):
 @pytest.mark.parametrize(
     ("call", "name"),
     [
-        (lambda stream, n: stream.reader().read(n), "count"),
+        (lambda stream, n: stream.range(count=n), "count"),
         (lambda stream, n: stream.add(b"x", max_length=n), "max_length"),
         (lambda stream, n: stream.reserve(n), "size"),
         (lambda stream, n: stream.reserve(1, align=n), "align"),
         (lambda stream, n: stream.set_capacity(n), "capacity"),
         (lambda stream, n: shmq.Id(1, n), "seq"),
-        (lambda stream, n: shmq.Worker(stream.group("g"), id, max_deliveries=n).run(), "max_del"),
     ],
 )
 def test_an_error_names_a_bad_integer(stream, call, name):
-    with pytest.raises(ValueError, match=rf"`{name}.*` must be at least 0, not -1$"):
+    with pytest.raises(ValueError, match=rf"`{name}.*` cannot be negative, but is -1$"):
         call(stream, -1)
-    with pytest.raises(ValueError, match=rf"`{name}.*` must be at most \d+, not {2**64}$"):
+    with pytest.raises(ValueError, match=rf"`{name}.*` must be at most \d+, but is {2**64}$"):
         call(stream, 2**64)
     with pytest.raises(TypeError, match=rf"`{name}.*` must be an integer, not float$"):
         call(stream, 1.5)
+
+
+@pytest.mark.parametrize("count", [-1, 0])
+def test_a_read_takes_at_least_one(store, stream, me, count):
+    for read in (
+        stream.reader().read,
+        me.read,
+        store.list("l").pop_batch,
+        store.subscriber().receive,
+    ):
+        with pytest.raises(ValueError, match=f"^`count` must be at least 1, but is {count}$"):
+            read(count)
+
+
+@pytest.mark.parametrize("make", [shmq.Store.stream, shmq.Store.list, shmq.Store.subscriber])
+def test_a_capacity_is_a_whole_number(store, make):
+    for text in ("64MiB", "100000", b"100000"):
+        with pytest.raises(TypeError, match="`capacity` must be an integer"):
+            make(store, "x", capacity=text)
+    for number in (100000.7, np.float32(100000.5), float("inf"), float("nan")):
+        with pytest.raises(ValueError, match="`capacity` must be a whole number"):
+            make(store, "x", capacity=number)
+    assert store.keys().type("x") == "none"
+    for number in (1e6, np.int64(10**6)):
+        make(store, "x", capacity=number)
+
+
+def test_an_error_names_a_bad_shape(stream):
+    with pytest.raises(TypeError, match="`shape` must be"):
+        stream.reserve_array((2, 1.5), "u1")
+
+
+def test_an_array_of_no_dimensions_is_refused_where_its_scalar_is(stream):
+    for message in (np.array(5), {"a": np.array(False)}):
+        with pytest.raises(TypeError, match="not numpy"):
+            stream.add(message)
 
 
 def test_an_empty_batch_adds_nothing(store, stream):

@@ -57,6 +57,38 @@ def test_a_failing_entry_is_logged_retried_and_kept_as_a_dead_letter(stream, gro
     assert (kept[0].id, dict(kept[0])) == (added, {"n": b"x"})
 
 
+@pytest.mark.parametrize("verb", ["retry", "drop"])
+def test_dead_letters_are_chosen_as_themselves_or_by_their_entries_ids(stream, group, verb):
+    other = stream.group("other")
+    added = [stream.add({"n": n}) for n in range(6)]
+    for one in (group, other):
+        serve(one, 6, lambda entry, job: job.reject("no"))
+    letters = shmq.DeadLetters(group)
+    act, listed = getattr(letters, verb), letters.list()
+    assert act(shmq.DeadLetters(other).list()) == act([]) == 0
+    with pytest.raises(ValueError, match="no dead letter"):
+        act([listed[0], stream.range()[0]])
+    assert act([listed[0], added[1], listed[3]]) == 3
+    assert act(listed[4]) == 1
+    assert [letter["n"] for letter in letters.list()] == [b"2", b"5"]
+    assert act(listed) == 2
+
+
+@pytest.mark.parametrize(
+    ("option", "value", "message"),
+    [
+        ("max_deliveries", -1, "`max_deliveries` must be at least 1, but is -1"),
+        ("max_deliveries", 0, "`max_deliveries` must be at least 1, but is 0"),
+        ("max_deliveries", 2**64, "`max_deliveries` must be at most 1048575"),
+        ("lease", 0, "lease must be above zero"),
+        ("order_by", "", "order_by must name a field"),
+    ],
+)
+def test_a_bad_option_is_refused_before_a_run(group, option, value, message):
+    with pytest.raises(ValueError, match=message):
+        shmq.Worker(group, id, **{option: value})
+
+
 def test_priorities_schedules_and_the_jobs_controls(store, stream, group):
     urgent = store.stream("urgent")
     stream.add(b"reject")
