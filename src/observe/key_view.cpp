@@ -194,8 +194,11 @@ class ViewBuilder {
       } else if (consumer.holder != 0) {
         state = observed_.is_alive(consumer.holder) ? State::alive : State::dead;
       }
-      group.consumers.push_back({consumer.name, state, process_of(consumer.holder), shares[owner],
-                                 time_at(consumer.seen_ms)});
+      // A load or a recovery leaves a holder that is dead, and that never was a process.
+      const ProcessId process =
+          consumer.holder == format::dead_peer ? 0 : process_of(consumer.holder);
+      group.consumers.push_back(
+          {consumer.name, state, process, shares[owner], time_at(consumer.seen_ms)});
     }
     std::ranges::sort(group.consumers, {}, &ConsumerView::name);
   }

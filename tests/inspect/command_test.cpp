@@ -58,6 +58,25 @@ TEST_F(Inspector, SaysWhatHoldsTheRoom) {
   EXPECT_THAT(refusal("shmq inspect other"), HasSubstr("there is no key"));
 }
 
+TEST_F(Inspector, AdvisesWhatFreesTheRoom) {
+  make_stuck("orders");
+  const auto advice = [&] { return output("shmq inspect orders | tr '\\n' ' '"); };
+  EXPECT_THAT(advice(), HasSubstr("Start a worker, which takes over its entries, or XACK them."));
+  const Group group = open().stream("orders").group("billing");
+  Consumer living = group.consumer("living");
+  static_cast<void>(living.claim_idle(std::chrono::milliseconds(0), all));
+  EXPECT_THAT(advice(), HasSubstr("start a worker with a lease, or XACK its entries."));
+  group.release(std::vector{group.pending({.count = 1}).at(0).id});
+  EXPECT_THAT(advice(), HasSubstr("awaits a claim. Start a worker, or XACK it."));
+}
+
+TEST_F(Inspector, ALoadedConsumerHasNoProcess) {
+  make_stuck("orders");
+  EXPECT_THAT(output("shmq snapshot save saved && shmq DEL orders && shmq snapshot load saved && "
+                     "shmq inspect orders"),
+              ContainsRegex("w1 +billing +- +dead +10 "));
+}
+
 TEST_F(Inspector, UsersBytesStayData) {
   const Stream stream = open().stream(nasty);
   stream.add({{nasty, nasty}});

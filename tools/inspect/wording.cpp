@@ -45,7 +45,7 @@ std::string explain_pending(const GroupView& group) {
   }
   if (owner == group.consumers.end()) {
     return "group " + in_quotes(group.name) + ", in which " + entry +
-           " has been released and awaits a claim. Run a worker, or XAUTOCLAIM it.";
+           " has been released and awaits a claim. Start a worker, or XACK it.";
   }
   const bool is_dead = owner->state == ConsumerView::State::dead;
   const std::string process = owner->process == 0 ? "no process"
@@ -54,8 +54,8 @@ std::string explain_pending(const GroupView& group) {
   return "consumer " + in_quotes(owner->name) + " (" + process + ") of group " +
          in_quotes(group.name) + ", which has had " + entry + " for " +
          age_text(age_of(oldest.delivered)) + " without acknowledging it. " +
-         (is_dead ? "Restart it, or XAUTOCLAIM its entries."
-                  : "If it is stuck, XAUTOCLAIM its entries.");
+         (is_dead ? "Start a worker, which takes over its entries, or XACK them."
+                  : "If it is stuck, start a worker with a lease, or XACK its entries.");
 }
 
 std::string explain_unread(const GroupView& group) {
