@@ -6,6 +6,8 @@
 // SYNC(admission) makes one of them notice the other.
 #pragma once
 
+#include <atomic>
+
 #include "keys/events.hpp"
 #include "keys/kinds.hpp"
 #include "keys/sync.hpp"
@@ -21,6 +23,8 @@ struct Keyspace : boost::noncopyable {
   pubsub::Broker& broker;
   Strings strings{peer};
   Events events{peer, broker};
+  /// Counts this peer's pending timers, to name each. It orders nothing.
+  std::atomic<std::uint64_t> pending_timers{0};
 };
 
 /// Removes those of the strings that have expired, so that a slow writer cannot bring them back.

@@ -54,8 +54,8 @@ PendingTimer::PendingTimer(Keyspace& keyspace, std::string_view name, DeadlineMs
     : keyspace_(keyspace), name_(name) {
   if (deadline == 0) return;
   const PeerId maker = keyspace.peer.id();
-  // A PID in the name would move its bucket, and so change the call's path, from run to run.
-  id_ = {format::PeerNumber::get(maker), os::next_serial()};
+  // The name depends on this store alone, so that the call takes the same path in every run.
+  id_ = {format::PeerNumber::get(maker), keyspace.pending_timers.fetch_add(1, relaxed)};
   const std::string value =
       std::string(reinterpret_cast<const char*>(&maker), sizeof maker).append(name);
   put_record(keyspace.strings.ensure_root(),
