@@ -72,9 +72,10 @@ TEST_F(Inspector, AdvisesWhatFreesTheRoom) {
 
 TEST_F(Inspector, ALoadedConsumerHasNoProcess) {
   make_stuck("orders");
-  EXPECT_THAT(output("shmq snapshot save saved && shmq DEL orders && shmq snapshot load saved && "
-                     "shmq inspect orders"),
-              ContainsRegex("w1 +billing +- +dead +10 "));
+  output("shmq snapshot save saved");
+  output("shmq DEL orders");
+  output("shmq snapshot load saved");
+  EXPECT_THAT(output("shmq inspect orders"), ContainsRegex("w1 +billing +- +dead +10 "));
 }
 
 TEST_F(Inspector, UsersBytesStayData) {
