@@ -21,9 +21,13 @@ set_source_files_properties(../support/support.cpp PROPERTIES COMPILE_OPTIONS -O
 
 file(GLOB sources CONFIGURE_DEPENDS ../library/*.cpp)
 shmq_add_sanitized(asan address,undefined ${sources})
-# A thousand processes, each with its shadow memory, could use up the machine's.
-gtest_discover_tests(shmq_asan_tests DISCOVERY_MODE PRE_TEST TEST_PREFIX asan.
-  TEST_FILTER -LimitTest.OverAThousandProcessesAreAttachedAndAsleepAtOnce
+set(unfit
+  # A thousand processes, each with its shadow memory, could use up the machine's.
+  LimitTest.OverAThousandProcessesAreAttachedAndAsleepAtOnce
+  # It allows no descriptor, and without one for a pipe UBSan takes every vtable for invalid.
+  RoomTest.ASegmentThatCouldNotBeFreedIsNotReusedWithItsOldDeliveryStates)
+list(JOIN unfit : unfit)
+gtest_discover_tests(shmq_asan_tests DISCOVERY_MODE PRE_TEST TEST_PREFIX asan. TEST_FILTER -${unfit}
   PROPERTIES TIMEOUT 300 ENVIRONMENT UBSAN_OPTIONS=print_stacktrace=1)
 
 # ThreadSanitizer sees only one process, and takes two mappings of a file for different memory. So
