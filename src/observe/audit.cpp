@@ -223,7 +223,7 @@ class Auditor {
       link = read_segment(segment);
       if (whole_) attempt([&] { check_deletions(log_, segment); });
     }
-    const Position end = ring_.segments.empty() ? 0 : ring_.end();
+    const Position end = ring_.end();
     const Position synced = has_checksums_ ? peek(log_.header().durability.synced_end) : 0;
     if (!whole_ && end < synced) {
       note("the entries after " + to_string(audit_.last_id) +

@@ -36,7 +36,10 @@ struct Ring {
   Position head = 0;
   bool is_destroyed = false;
 
-  [[nodiscard]] Position end() const noexcept { return segments.back().end(); }
+  /// Zero if an audit has found no segment.
+  [[nodiscard]] Position end() const noexcept {
+    return segments.empty() ? 0 : segments.back().end();
+  }
   /// The first segment that reaches past this position, or null.
   [[nodiscard]] const Span* find(Position position) const noexcept {
     const auto found = std::ranges::upper_bound(segments, position, {}, &Span::end);
